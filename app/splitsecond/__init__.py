@@ -1,0 +1,1 @@
+"""A browser chat for local language models that shows where each reply's time goes."""

@@ -1,0 +1,29 @@
+"""Telling watchers that something changed, without ever waiting for them."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Changes:
+    """A watcher is a flag, not a queue: a slow one catches up in one go, and holds no backlog."""
+
+    def __init__(self) -> None:
+        self._flags: set[asyncio.Event] = set()
+
+    @property
+    def is_watched(self) -> bool:
+        return bool(self._flags)
+
+    def announce(self) -> None:
+        for flag in self._flags:
+            flag.set()
+
+    @contextmanager
+    def watch(self) -> Iterator[asyncio.Event]:
+        flag = asyncio.Event()
+        self._flags.add(flag)
+        try:
+            yield flag
+        finally:
+            self._flags.remove(flag)

@@ -1,0 +1,1 @@
+"""Child processes: starting one, being one, and the lines of JSON that pass between."""

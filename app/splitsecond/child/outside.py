@@ -1,0 +1,47 @@
+"""A child process as its parent sees it."""
+
+import asyncio
+import os
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from splitsecond.child.wire import Command, Report, decode_report, encode
+
+
+class Child:
+    def __init__(self, commands: asyncio.StreamWriter, reports: asyncio.StreamReader) -> None:
+        self._commands = commands
+        self._reports = reports
+
+    def send(self, command: Command) -> None:
+        self._commands.write(encode(command))
+
+    async def reports(self) -> AsyncIterator[Report]:
+        """Ends when the child does. A line that its death cut short is dropped."""
+        while (line := await self._reports.readline()).endswith(b"\n"):
+            yield decode_report(line)
+
+
+@asynccontextmanager
+async def spawn(module: str, argument: object, log: int | None = None) -> AsyncIterator[Child]:
+    """Run `module` while the block lasts. Its stderr goes to the descriptor `log`, or to ours."""
+    process = await asyncio.create_subprocess_exec(
+        # -P: a stray file in the working folder must not shadow a module.
+        *(sys.executable, "-P", "-m", module, encode(argument).decode()),
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=log,
+        # Otherwise a crashing engine tries to attach a debugger before it exits.
+        env=os.environ | {"GGML_NO_BACKTRACE": "1"},
+        # Ctrl+C is for the parent, which then ends the child.
+        start_new_session=True,
+    )
+    assert process.stdin
+    assert process.stdout
+    try:
+        yield Child(process.stdin, process.stdout)
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.communicate()

@@ -1,0 +1,78 @@
+"""The messages between a parent and its child, one line of JSON each."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Generic, Literal, TypeVar
+
+import orjson
+from pydantic import Field, TypeAdapter
+
+from splitsecond.protocol import Event, Failed, Loading, Ready, Request
+from splitsecond.settings import EngineSettings, Quant
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """The worker's argument."""
+
+    path: Path
+    settings: EngineSettings
+
+
+@dataclass(frozen=True, slots=True)
+class Quantize:
+    """The quantiser's argument."""
+
+    source: Path
+    target: Path
+    quant: Quant
+
+
+@dataclass(frozen=True, slots=True)
+class Submit:
+    request: Request
+    sent_ns: int
+    kind: Literal["submit"] = "submit"
+
+
+@dataclass(frozen=True, slots=True)
+class Cancel:
+    request_id: str
+    kind: Literal["cancel"] = "cancel"
+
+
+@dataclass(frozen=True, slots=True)
+class Happened:
+    request_id: str
+    event: Event
+    kind: Literal["happened"] = "happened"
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """A model's file is complete."""
+
+    path: Path
+    kind: Literal["prepared"] = "prepared"
+
+
+Command = Annotated[Submit | Cancel, Field(discriminator="kind")]
+Report = Annotated[Happened | Loading | Ready | Prepared | Failed, Field(discriminator="kind")]
+
+
+def encode(message: object) -> bytes:
+    return orjson.dumps(message, default=str, option=orjson.OPT_APPEND_NEWLINE)
+
+
+class Decoder(Generic[T]):
+    def __init__(self, adapter: TypeAdapter[T]) -> None:
+        self._adapter = adapter
+
+    def __call__(self, line: bytes | str) -> T:
+        return self._adapter.validate_python(orjson.loads(line))
+
+
+decode_command: Decoder[Command] = Decoder(TypeAdapter(Command))
+decode_report: Decoder[Report] = Decoder(TypeAdapter(Report))

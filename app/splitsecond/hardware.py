@@ -1,0 +1,31 @@
+"""The machine that figures were measured on."""
+
+import platform
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+
+@dataclass(frozen=True)
+class Hardware:
+    system: str
+    cpu: str
+    cores: int | None
+    memory_bytes: int
+
+
+def this_machine() -> Hardware:
+    return Hardware(
+        system=f"{platform.system()} {platform.machine()}",
+        cpu=_cpu_name(),
+        cores=psutil.cpu_count(logical=False),
+        memory_bytes=psutil.virtual_memory().total,
+    )
+
+
+def _cpu_name() -> str:
+    info = Path("/proc/cpuinfo")  # platform.processor() is empty on most of Linux
+    name = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
+    return name[1] if name else platform.processor() or platform.machine()
