@@ -1,0 +1,67 @@
+"""The models folder. A file appears in it under its own name only once it is complete."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from splitsecond.models.gguf_files import parts
+from splitsecond.models.source import Folder, Repository
+
+DEFAULT_QUANT = "q8_0"
+
+
+class ModelCache:
+    def __init__(self, root: Path, source: Folder | Repository) -> None:
+        self._quant = source.quant
+        if isinstance(source, Repository):
+            self._name = source.id.partition("/")[2]
+            self.folder = root.absolute() / source.id.replace("/", "--")
+        else:
+            self._name = source.path.name
+            self.folder = root.absolute() / f"{self._name}-{_fingerprint(source.path)}"
+
+    @property
+    def converted(self) -> Path:
+        """Where the conversion of this source belongs."""
+        return self.folder / f"{self._name}-{(self._quant or DEFAULT_QUANT).upper()}.gguf"
+
+    def find(self) -> Path | None:
+        """The model, if it is all here. This never uses the network."""
+        if self.converted.is_file():
+            return self.converted
+        if self._pointer.is_file():
+            path = Path(os.fsdecode(self._pointer.read_bytes()))
+            if all(path.with_name(name).is_file() for name in parts(path.name)):
+                return path
+        return None
+
+    def remember(self, downloaded: Path) -> None:
+        """Note where a downloaded GGUF is: it stays in the hub's cache, which other tools share."""
+        with completing(self._pointer) as partial:
+            partial.write_bytes(os.fsencode(downloaded.absolute()))
+
+    @property
+    def _pointer(self) -> Path:
+        return self.folder / f"{self._quant or 'default'}.path"
+
+
+@contextmanager
+def completing(path: Path) -> Iterator[Path]:
+    """A file to write, which becomes `path` if the block succeeds."""
+    partial = path.with_suffix(".partial")
+    try:
+        yield partial
+        with partial.open("r+b") as stream:
+            os.fsync(stream.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _fingerprint(folder: Path) -> str:
+    """Changes when the folder's files do, so that new weights are converted anew."""
+    files = [file for file in sorted(folder.iterdir()) if file.is_file()]
+    facts = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]

@@ -1,0 +1,1 @@
+"""Llama-architecture safetensors to GGUF, a tensor at a time and without PyTorch."""

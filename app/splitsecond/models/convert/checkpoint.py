@@ -1,0 +1,82 @@
+"""A model as the transformers library saves it, and whether we can convert it faithfully."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import orjson
+from pydantic import ValidationError
+
+from splitsecond.errors import PlainError
+from splitsecond.models.convert.llama import LlamaConfig, UnconvertibleError
+from splitsecond.models.convert.tokenizer import Tokenizer
+
+CONFIG = "config.json"
+TEXTS = (
+    CONFIG,
+    "chat_template.jinja",
+    "chat_template.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    label: str  # the repository or folder, as its user knows it
+    folder: Path
+    config: LlamaConfig
+    tokenizer: Tokenizer
+    generation: dict[str, Any]
+
+    def weight_files(self) -> list[Path]:
+        names = weights_among(file.name for file in self.folder.iterdir())
+        if not names:
+            raise PlainError(f"{self.label} has no model.safetensors.")
+        return [self.folder / name for name in names]
+
+
+def weights_among(names: Iterable[str]) -> list[str]:
+    return sorted(name for name in names if re.fullmatch(r"model[^/]*\.safetensors", name))
+
+
+def read(folder: Path, label: str) -> Checkpoint:
+    """Read everything but the weights, which need not be there yet."""
+    if not (folder / CONFIG).is_file():
+        raise PlainError(
+            f"{label} has no {CONFIG}, so it is not a safetensors model.\n"
+            "For a GGUF, give the path of the file itself."
+        )
+    texts = {
+        name: _read_object(folder / name)
+        for name in TEXTS
+        if name.endswith(".json") and (folder / name).is_file()
+    }
+    try:
+        config = LlamaConfig.parse(texts[CONFIG])
+        if "tokenizer.json" not in texts:
+            raise UnconvertibleError("it has no tokenizer.json")
+        tokenizer = Tokenizer.parse(texts["tokenizer.json"], folder, config.vocab_size)
+    except UnconvertibleError as error:
+        raise PlainError(
+            f"{label} cannot be converted: {error}.\n"
+            "Use a GGUF of it: search huggingface.co for its name and “GGUF”."
+        ) from error
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"]))
+        raise PlainError(f"{folder / CONFIG}: {key}: {problem['msg']}.") from error
+    return Checkpoint(label, folder, config, tokenizer, texts.get("generation_config.json", {}))
+
+
+def _read_object(path: Path) -> dict[str, Any]:
+    try:
+        content = orjson.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise PlainError(f"{path} is not valid JSON in UTF-8: {error}.") from error
+    if not isinstance(content, dict):
+        raise PlainError(f"{path} does not hold a JSON object.")
+    return content

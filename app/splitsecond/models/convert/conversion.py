@@ -1,0 +1,88 @@
+"""Writing the GGUF, and having the engine quantise it."""
+
+import asyncio
+from contextlib import closing
+from pathlib import Path
+from subprocess import DEVNULL
+
+import gguf
+
+from splitsecond.child.inside import Reporter
+from splitsecond.child.outside import spawn
+from splitsecond.child.wire import Prepared, Quantize
+from splitsecond.errors import PlainError
+from splitsecond.models.cache import completing
+from splitsecond.models.convert.checkpoint import Checkpoint
+from splitsecond.models.convert.weights import list_tensors
+from splitsecond.protocol import Loading
+from splitsecond.settings import Quant
+
+_FILE_TYPES = {"F32": gguf.LlamaFileType.ALL_F32, "F16": gguf.LlamaFileType.MOSTLY_F16}
+
+
+def convert(checkpoint: Checkpoint, quant: Quant, target: Path, report: Reporter) -> Path:
+    with completing(target) as partial:
+        if quant.upper() in _FILE_TYPES:
+            _write(checkpoint, quant.upper(), partial, report)
+            return target
+        unquantised = partial.with_suffix(".unquantised.partial")
+        try:
+            _write(checkpoint, None, unquantised, report)
+            asyncio.run(_quantize(Quantize(unquantised, partial, quant), checkpoint.label, report))
+        finally:
+            unquantised.unlink(missing_ok=True)
+    return target
+
+
+def _write(checkpoint: Checkpoint, precision: str | None, path: Path, report: Reporter) -> None:
+    tensors = list_tensors(checkpoint, precision)
+    with closing(gguf.GGUFWriter(path, "llama")) as writer:
+        writer.add_name(Path(checkpoint.label).name)
+        if precision:
+            writer.add_file_type(_FILE_TYPES[precision])
+        checkpoint.config.add_to(writer)
+        checkpoint.tokenizer.add_to(writer)
+        _add_generation_defaults(checkpoint, writer)
+        for tensor in tensors:
+            tensor.declare(writer)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_ti_data_to_file()
+
+        written, total = 0, sum(tensor.nbytes for tensor in tensors)
+        for tensor in tensors:
+            writer.write_tensor_data(tensor.read())
+            written += tensor.nbytes
+            report(Loading("Converting to GGUF", written / total))
+
+
+def _add_generation_defaults(checkpoint: Checkpoint, writer: gguf.GGUFWriter) -> None:
+    generation = checkpoint.generation
+    for key, add in [
+        ("temperature", writer.add_sampling_temp),
+        ("top_p", writer.add_sampling_top_p),
+        ("min_p", writer.add_sampling_min_p),
+        ("repetition_penalty", writer.add_sampling_penalty_repeat),
+    ]:
+        if isinstance(value := generation.get(key), int | float):
+            add(float(value))
+    if isinstance(top_k := generation.get("top_k"), int):
+        writer.add_sampling_top_k(top_k)
+
+    # A GGUF has room for two tokens that end a turn, beside the tokenizer's own EOS.
+    ends = generation.get("eos_token_id")
+    eos = checkpoint.tokenizer.special.special_token_ids.get("eos")
+    others = [end for end in (ends if isinstance(ends, list) else [ends]) if end not in (eos, None)]
+    for add_end, end in zip(
+        [writer.add_eot_token_id, writer.add_eom_token_id], others, strict=False
+    ):
+        add_end(end)
+
+
+async def _quantize(job: Quantize, label: str, report: Reporter) -> None:
+    async with spawn("splitsecond.worker.llama.quantize", job, log=DEVNULL) as child:
+        async for message in child.reports():
+            if isinstance(message, Prepared):
+                return
+            report(message)
+    raise PlainError(f"The engine could not quantise {label}. Is the disk or the memory full?")

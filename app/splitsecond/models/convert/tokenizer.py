@@ -1,0 +1,113 @@
+"""tokenizer.json in llama.cpp's terms.
+
+llama.cpp has its ways of splitting text built in, and a GGUF only names one. A tokenizer that
+matches none of them is refused: the nearest guess would run, and quietly read prompts wrongly.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import gguf
+
+from splitsecond.models.convert.llama import UnconvertibleError
+
+_WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
+_REST = r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+_SPLITTERS = {
+    ("gpt-2 words",): "gpt-2",
+    ("single digits", "gpt-2 words"): "smollm",
+    (_WORDS + r"\p{N}{1,3}" + _REST,): "llama-bpe",
+    (_WORDS + r"\p{N}" + _REST,): "qwen2",
+}
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    tokens: list[str]
+    types: list[gguf.TokenType]
+    special: gguf.SpecialVocab
+    splitter: str | None  # None for SentencePiece, which works on the whole text
+    prefixes_space: bool
+
+    @classmethod
+    def parse(cls, spec: dict[str, Any], folder: Path, size: int) -> Self:
+        try:
+            if spec["model"]["type"] != "BPE":
+                raise UnconvertibleError(f"its tokenizer is {spec['model']['type']}, not BPE")
+            splitter = None if spec["model"].get("byte_fallback") else _splitter(spec)
+            tokens, types = _vocabulary(spec, size)
+            special = gguf.SpecialVocab(folder, load_merges=True, n_vocab=size)
+            return cls(tokens, types, special, splitter, _prefixes_space(spec))
+        except (LookupError, TypeError, ValueError) as error:
+            raise UnconvertibleError(f"its tokenizer files are malformed ({error})") from error
+
+    def add_to(self, writer: gguf.GGUFWriter) -> None:
+        writer.add_tokenizer_model("gpt2" if self.splitter else "llama")
+        writer.add_tokenizer_pre(self.splitter or "default")
+        writer.add_token_list(self.tokens)
+        writer.add_token_types(self.types)
+        writer.add_add_space_prefix(self.prefixes_space)
+        if not self.splitter:
+            writer.add_token_scores(self._scores())
+        # Left unsaid, llama.cpp would assume a BOS for some kinds of tokenizer.
+        self.special.add_special_token.setdefault("bos", False)
+        self.special.add_to_gguf(writer, quiet=True)
+
+    def _scores(self) -> list[float]:
+        """SentencePiece merges by score, and tokenizer.json by rank: the same order, negated."""
+        ranks: dict[str, int] = {}
+        for rank, merge in enumerate(self.special.merges):
+            ranks.setdefault(merge.replace(" ", ""), rank)
+        return [-float(ranks.get(token, len(self.special.merges))) for token in self.tokens]
+
+
+def _vocabulary(spec: dict[str, Any], size: int) -> tuple[list[str], list[gguf.TokenType]]:
+    # The embedding may be padded beyond the tokenizer's last token.
+    tokens = [f"[PAD{index}]" for index in range(size)]
+    types = [gguf.TokenType.UNUSED] * size
+    bytes_ = {f"<0x{byte:02X}>" for byte in range(256) if spec["model"].get("byte_fallback")}
+    for text, index in spec["model"]["vocab"].items():
+        tokens[index] = text
+        types[index] = gguf.TokenType.BYTE if text in bytes_ else gguf.TokenType.NORMAL
+    for added in spec.get("added_tokens", []):
+        text, index = added["content"], added["id"]
+        # Some models leave their turn markers unflagged.
+        is_control = added["special"] or text.startswith(("<|", "<｜"))
+        tokens[index] = text
+        types[index] = gguf.TokenType.CONTROL if is_control else gguf.TokenType.USER_DEFINED
+    return tokens, types
+
+
+def _steps(spec: dict[str, Any], stage: str) -> list[dict[str, Any]]:
+    step = spec.get(stage)
+    return step.get("pretokenizers", step.get("normalizers", [step])) if step else []
+
+
+def _splitter(spec: dict[str, Any]) -> str:
+    splits = []
+    for step in _steps(spec, "pre_tokenizer"):
+        match step:
+            case {"type": "Digits", "individual_digits": True}:
+                splits.append("single digits")
+            case {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated"}:
+                splits.append(pattern)
+            case {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}:
+                pass
+            case {"type": "ByteLevel", "add_prefix_space": False}:
+                splits.append("gpt-2 words")
+            case _:
+                splits.append("unknown")
+    splitter = _SPLITTERS.get(tuple(splits))
+    if splitter is None:
+        raise UnconvertibleError("its tokenizer splits text in a way that we cannot match")
+    return splitter
+
+
+def _prefixes_space(spec: dict[str, Any]) -> bool:
+    """Whether text after a control token gains a space. A prompt starts with such a token."""
+    return any(
+        step["type"] == "Prepend"
+        or (step["type"] == "Metaspace" and step.get("prepend_scheme", "always") == "always")
+        for step in _steps(spec, "normalizer") + _steps(spec, "pre_tokenizer")
+    )

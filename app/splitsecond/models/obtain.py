@@ -1,0 +1,38 @@
+"""The way in: a model's file, from the cache at once or else from a child that prepares it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from splitsecond.child.outside import spawn
+from splitsecond.child.wire import Prepared
+from splitsecond.errors import PlainError
+from splitsecond.models.cache import ModelCache
+from splitsecond.models.gguf_files import checked
+from splitsecond.models.source import GgufFile, identify
+from splitsecond.protocol import Failed, Loading
+from splitsecond.settings import ModelChoice
+
+
+async def obtain(choice: ModelChoice, on_progress: Callable[[Loading], None]) -> Path:
+    try:
+        source = identify(choice)
+        if isinstance(source, GgufFile):
+            return checked(source.path)
+        cached = ModelCache(choice.models_dir, source).find()
+    except OSError as error:
+        raise PlainError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    return checked(cached or await _prepare(choice, on_progress))
+
+
+async def _prepare(choice: ModelChoice, on_progress: Callable[[Loading], None]) -> Path:
+    # In a child, the memory that converting takes is given back, and Ctrl+C ends it at once.
+    async with spawn("splitsecond.models.prepare", choice) as child:
+        async for report in child.reports():
+            match report:
+                case Loading():
+                    on_progress(report)
+                case Prepared(path):
+                    return path
+                case Failed(error):
+                    raise PlainError(error)
+    raise PlainError(f"Preparing {choice.name} was cut short. Run the command again.")

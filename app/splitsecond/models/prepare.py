@@ -1,0 +1,80 @@
+"""The child process that downloads and converts a model."""
+
+import sys
+from pathlib import Path
+from typing import cast, get_args
+
+from filelock import FileLock
+from pydantic import TypeAdapter
+
+from splitsecond.child.inside import Reporter, attached_to_parent
+from splitsecond.child.wire import Decoder, Prepared
+from splitsecond.errors import PlainError
+from splitsecond.models import gguf_files
+from splitsecond.models.cache import DEFAULT_QUANT, ModelCache
+from splitsecond.models.convert import checkpoint
+from splitsecond.models.convert.conversion import convert
+from splitsecond.models.hub import HubRepository
+from splitsecond.models.source import Folder, GgufFile, Repository, identify
+from splitsecond.protocol import Loading
+from splitsecond.settings import ModelChoice, Quant
+
+
+def prepare(source: Folder | Repository, cache: ModelCache, report: Reporter) -> Path:
+    if isinstance(source, Folder):
+        quant = _convertible(source.quant, str(source.path))
+        return convert(
+            checkpoint.read(source.path, str(source.path)), quant, cache.converted, report
+        )
+
+    repository = HubRepository(source.id, report)
+    ggufs = gguf_files.models_among(repository.files)
+    if chosen := gguf_files.pick(ggufs, source.quant):
+        path = repository.download(gguf_files.parts(chosen)) / chosen
+        cache.remember(path)
+        return path
+    if checkpoint.CONFIG in repository.files and checkpoint.weights_among(repository.files):
+        quant = _convertible(source.quant, source.id)
+        return convert(_download_checkpoint(repository), quant, cache.converted, report)
+    if ggufs:
+        missing = f"no {source.quant.upper()} file" if source.quant else "several models"
+        tags = ", ".join(sorted({gguf_files.quant_of(name).upper() for name in ggufs}))
+        raise PlainError(f"{source.id} has {missing}. Use {source.id}:TAG with one of {tags}.")
+    raise PlainError(f"{source.id} has neither GGUF files nor safetensors weights.")
+
+
+def _download_checkpoint(repository: HubRepository) -> checkpoint.Checkpoint:
+    # The small files come first, so that a model we cannot convert costs no large download.
+    folder = repository.download([name for name in repository.files if name in checkpoint.TEXTS])
+    described = checkpoint.read(folder, repository.id)
+    repository.download(checkpoint.weights_among(repository.files))
+    return described
+
+
+def _convertible(quant: str | None, name: str) -> Quant:
+    if quant not in (None, *get_args(Quant)):
+        raise PlainError(
+            f"{name} has safetensors weights, which convert to {', '.join(get_args(Quant))}.\n"
+            f"For {quant}, use a GGUF of it."
+        )
+    return cast(Quant, quant or DEFAULT_QUANT)
+
+
+def main() -> None:
+    with attached_to_parent() as report:
+        choice = Decoder(TypeAdapter(ModelChoice))(sys.argv[1])
+        source = identify(choice)
+        assert not isinstance(source, GgufFile)
+        cache = ModelCache(choice.models_dir, source)
+        report(Loading(f"Looking for {choice.name}"))
+        try:
+            # Of two processes that want one model, the second waits and then finds it done.
+            with FileLock(cache.folder / ".lock"):
+                path = cache.find() or prepare(source, cache, report)
+        except OSError as error:
+            raise PlainError(f"Cannot prepare {choice.name}: {error}.") from error
+        report(Prepared(path))
+
+
+if __name__ == "__main__":
+    main()
