@@ -1,0 +1,31 @@
+"""One request inside the worker, and its line back to the web process."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from splitsecond.child.inside import Reporter
+from splitsecond.child.wire import Happened
+from splitsecond.protocol import Clock, Event, Phase, Request, Spent
+
+
+@dataclass(eq=False)
+class Job:
+    request: Request
+    report: Reporter
+    clock: Clock
+    prompt: list[int] = field(default_factory=list)
+    cancelled: bool = False
+
+    def emit(self, event: Event) -> None:
+        self.report(Happened(self.request.id, event))
+
+    def spent(self, phase: Phase, since_ns: int) -> None:
+        now = self.clock()
+        self.emit(Spent(now, phase, now - since_ns))
+
+    @contextmanager
+    def timing(self, phase: Phase) -> Iterator[None]:
+        started_ns = self.clock()
+        yield
+        self.spent(phase, started_ns)

@@ -1,0 +1,38 @@
+"""The child process that quantises a GGUF."""
+
+import ctypes
+import os
+import re
+import sys
+
+import llama_cpp
+from pydantic import TypeAdapter
+
+from splitsecond.child.inside import attached_to_parent
+from splitsecond.child.wire import Decoder, Prepared, Quantize
+from splitsecond.protocol import Loading
+from splitsecond.worker.llama.log import EngineLog
+
+_FILE_TYPES = {"q8_0": llama_cpp.LLAMA_FTYPE_MOSTLY_Q8_0, "q4_0": llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_0}
+
+
+def main() -> None:
+    with attached_to_parent() as report:
+        job = Decoder(TypeAdapter(Quantize))(sys.argv[1])
+
+        def report_progress(line: str) -> None:
+            # The log is the only sign of progress: "[  12/ 272] blk.1.attn_k.weight …"
+            if tensor := re.match(r"\[ *(\d+)/ *(\d+)\]", line):
+                done = (int(tensor[1]) - 1) / int(tensor[2])
+                report(Loading(f"Quantising to {job.quant.upper()}", done))
+
+        _log = EngineLog(report_progress)
+        params = llama_cpp.llama_model_quantize_default_params()
+        params.ftype = _FILE_TYPES[job.quant]
+        source, target = os.fsencode(job.source), os.fsencode(job.target)
+        if llama_cpp.llama_model_quantize(source, target, ctypes.byref(params)) == 0:
+            report(Prepared(job.target))
+
+
+if __name__ == "__main__":
+    main()

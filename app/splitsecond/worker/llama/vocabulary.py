@@ -1,0 +1,65 @@
+"""Text to tokens and back."""
+
+import ctypes
+
+import llama_cpp
+
+from splitsecond.worker.backend import Marker
+from splitsecond.worker.llama.model import Model
+
+_CONTROL = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
+
+
+class LlamaVocabulary:
+    def __init__(self, model: Model) -> None:
+        handle = llama_cpp.llama_model_get_vocab(model.handle)
+        assert handle
+        self._handle = handle
+        self.size = llama_cpp.llama_vocab_n_tokens(handle)
+        self.markers: dict[str, Marker] = {}
+        self.turn_ends = frozenset(
+            token for token in range(self.size) if llama_cpp.llama_vocab_is_eog(handle, token)
+        )
+        for token in range(self.size):
+            attributes = llama_cpp.llama_vocab_get_attr(handle, token)
+            if attributes & (_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED):
+                self.markers[self._text(token)] = Marker(
+                    token,
+                    is_control=bool(attributes & _CONTROL),
+                    eats_space_before=bool(attributes & llama_cpp.LLAMA_TOKEN_ATTR_LSTRIP),
+                    eats_space_after=bool(attributes & llama_cpp.LLAMA_TOKEN_ATTR_RSTRIP),
+                )
+        bos = llama_cpp.llama_vocab_bos(handle)
+        self.bos_text = self._text(bos)
+        self.eos_text = self._text(llama_cpp.llama_vocab_eos(handle))
+        self.required_bos = bos if bos >= 0 and llama_cpp.llama_vocab_get_add_bos(handle) else None
+
+    def suppressed(self) -> list[int]:
+        """Tokens that the model's makers say must never be sampled."""
+        count = ctypes.c_int32()
+        tokens = llama_cpp.llama_vocab_get_suppress_tokens(self._handle, ctypes.pointer(count))
+        return [tokens[index] for index in range(count.value)]
+
+    def tokenize(self, text: str) -> list[int]:
+        data = text.encode()
+        # At worst a token for each byte, after each space has become the three bytes of "▁".
+        tokens = (llama_cpp.llama_token * (3 * len(data) + 3))()
+        count = llama_cpp.llama_tokenize(
+            self._handle, data, len(data), tokens, len(tokens), False, False
+        )
+        return tokens[:count]
+
+    def piece(self, token: int) -> bytes:
+        size = -llama_cpp.llama_token_to_piece(self._handle, token, b"", 0, 0, False)
+        buffer = ctypes.create_string_buffer(size)
+        llama_cpp.llama_token_to_piece(self._handle, token, buffer, size, 0, False)
+        return buffer.raw
+
+    def ends_turn(self, token: int) -> bool:
+        return token in self.turn_ends
+
+    def _text(self, token: int) -> str:
+        if token == llama_cpp.LLAMA_TOKEN_NULL:
+            return ""
+        text: bytes = llama_cpp.llama_vocab_get_text(self._handle, token)
+        return text.decode(errors="replace")

@@ -1,0 +1,84 @@
+"""From messages to tokens, where only the template can write a control token.
+
+Before the template runs, each marker inside a message is broken by a character that no valid text
+holds. The markers left whole in the result are the template's own. The text between them is mended
+and tokenised as plain text, in the same pieces that the model's tokenizer would use.
+"""
+
+import re
+from array import array
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
+
+from splitsecond.protocol import Message
+from splitsecond.worker.backend import Vocabulary
+from splitsecond.worker.template import ChatTemplate
+
+_BREAK = "\ud800"  # half of a surrogate pair
+_SPACE = " \t\n\v\f\r"
+_LONGEST_REMEMBERED = 16_384
+
+
+class PromptBuilder:
+    def __init__(self, template: ChatTemplate, vocabulary: Vocabulary) -> None:
+        self._template = template
+        self._vocabulary = vocabulary
+        # A follow-up repeats all earlier messages, and each call to the tokenizer costs 0.2 ms.
+        self._remembered = lru_cache(1024)(lambda text: array("i", vocabulary.tokenize(text)))
+        controls = [text for text, marker in vocabulary.markers.items() if marker.is_control]
+        # Tags such as <think> are markers too, though the engine matches them even in plain text.
+        self._tags = [
+            text
+            for text, marker in vocabulary.markers.items()
+            if not marker.is_control
+            and re.fullmatch(r"<.+>|\[.+\]", text)
+            and text in template.source
+        ]
+        self._whole_marker = re.compile(f"({_any_of(controls + self._tags)})(?!{_BREAK})")
+        self._control_start = _starts_of(controls)
+        self._marker_start = _starts_of(controls + self._tags)
+        self._inside_tag = re.compile(
+            "|".join(f"(?<={re.escape(tag[0])})(?={re.escape(tag[1:])})" for tag in self._tags)
+            or "(?!)"
+        )
+
+    def render(self, messages: Iterable[Message]) -> str:
+        return self._template.render(map(self._with_markers_broken, messages))
+
+    def tokenize(self, rendered: str) -> list[int]:
+        pieces = self._whole_marker.split(rendered)
+        texts, markers = pieces[::2], [self._vocabulary.markers[text] for text in pieces[1::2]]
+        tokens: list[int] = []
+        for before, text, after in zip([None, *markers], texts, [*markers, None], strict=True):
+            if before and before.eats_space_after:
+                text = text.lstrip(_SPACE)
+            if after and after.eats_space_before:
+                text = text.rstrip(_SPACE)
+            for part in self._inside_tag.split(text.replace(_BREAK, "")):
+                tokens += self._tokenize_text(part)
+            if after:
+                tokens.append(after.token)
+        bos = self._vocabulary.required_bos
+        return tokens if bos is None or tokens[:1] == [bos] else [bos, *tokens]
+
+    def _tokenize_text(self, text: str) -> Sequence[int]:
+        if len(text) > _LONGEST_REMEMBERED:
+            return self._vocabulary.tokenize(text)
+        return self._remembered(text)
+
+    def _with_markers_broken(self, message: Message) -> Message:
+        # The model wrote the tags in its own replies, and templates look for them there.
+        starts = self._control_start if message.role == "assistant" else self._marker_start
+        return Message(message.role, starts.sub(rf"\g<0>{_BREAK}", message.content))
+
+
+def _any_of(texts: Collection[str]) -> str:
+    longest_first = sorted(filter(None, texts), key=len, reverse=True)
+    return "|".join(map(re.escape, longest_first)) or "(?!)"
+
+
+def _starts_of(texts: Collection[str]) -> re.Pattern[str]:
+    """Matches the first character of every occurrence, overlapping ones too."""
+    # The first lookahead is a cheap test: a vocabulary can have thousands of markers.
+    initials = _any_of({text[:1] for text in texts})
+    return re.compile(f"(?={initials})(?={_any_of(texts)}).", re.DOTALL)

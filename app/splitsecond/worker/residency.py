@@ -1,0 +1,44 @@
+"""Which conversation's tokens each sequence holds, and who must leave to make room. Pure."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(eq=False)
+class Resident:
+    sequence: int
+    conversation: str | None = None
+    tokens: list[int] = field(default_factory=list)
+
+    def shared_with(self, prompt: list[int]) -> int:
+        pairs = enumerate(zip(self.tokens, prompt, strict=False))
+        differing = (index for index, (held, wanted) in pairs if held != wanted)
+        return next(differing, min(len(self.tokens), len(prompt)))
+
+
+class Residency:
+    def __init__(self, cells: int, sequences: int) -> None:
+        self._cells = cells
+        self._least_recent_first = [Resident(sequence) for sequence in range(sequences)]
+
+    def claim(self, conversation: str) -> Resident:
+        """The conversation's own sequence, or else the longest unused, with nothing to reuse."""
+        residents = self._least_recent_first
+        resident = next((r for r in residents if r.conversation == conversation), residents[0])
+        residents.remove(resident)
+        if resident.conversation != conversation:
+            resident = Resident(resident.sequence, conversation)
+        residents.append(resident)
+        return resident
+
+    def make_room(self, resident: Resident, length: int) -> list[int]:
+        """Evict others until `resident` can hold `length` tokens. Gives the sequences to clear."""
+        others = [r for r in self._least_recent_first if r is not resident and r.tokens]
+        lacking = length + sum(len(other.tokens) for other in others) - self._cells
+        evicted = []
+        for other in others:
+            if lacking <= 0:
+                break
+            lacking -= len(other.tokens)
+            other.tokens.clear()
+            evicted.append(other.sequence)
+        return evicted

@@ -1,0 +1,53 @@
+"""A model's own Jinja chat template, in the sandbox and the dialect that templates expect."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import NoReturn
+
+from jinja2 import TemplateError, nodes
+from jinja2.ext import Extension, loopcontrols
+from jinja2.parser import Parser
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from splitsecond.errors import PlainError
+from splitsecond.protocol import Message
+
+
+class ChatTemplate:
+    def __init__(self, source: str, bos_text: str, eos_text: str) -> None:
+        self.source = source
+        environment = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationTag]
+        )
+        names = {
+            "bos_token": bos_text,
+            "eos_token": eos_text,
+            "add_generation_prompt": True,
+            "raise_exception": _raise_exception,
+            "strftime_now": lambda pattern: datetime.now().strftime(pattern),
+        }
+        try:
+            self._template = environment.from_string(source, names)
+        except TemplateError as error:
+            raise PlainError(f"The model's chat template is not valid Jinja: {error}") from error
+
+    def render(self, messages: Iterable[Message]) -> str:
+        turns = [{"role": message.role, "content": message.content} for message in messages]
+        try:
+            return self._template.render(messages=turns)
+        except Exception as error:  # a template is a stranger's program, and can raise anything
+            raise PlainError(f"The model's chat template refused this chat: {error}") from error
+
+
+class _GenerationTag(Extension):
+    """`{% generation %}` marks the assistant's text for training. Here it is just its body."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> list[nodes.Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+def _raise_exception(message: str) -> NoReturn:
+    raise TemplateError(message)

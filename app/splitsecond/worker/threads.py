@@ -1,0 +1,73 @@
+"""How many threads each step gets.
+
+The engine's threads spin while they wait for each other, so one that loses its core stalls them
+all. By default we use the cores that other programs, such as the browser, leave free.
+"""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import psutil
+
+from splitsecond.protocol import Clock
+
+MOST_THREADS = 16  # beyond this, memory is the limit and waiting for each other only adds cost
+LOOK_EVERY_NS = 250_000_000  # the system counts idle time in ticks of 10 ms
+
+
+class ThreadPolicy(Protocol):
+    def for_step(self, tokens: int) -> int: ...
+
+
+@dataclass(frozen=True)
+class FixedThreads:
+    count: int
+
+    def for_step(self, tokens: int) -> int:
+        return self.count
+
+
+class YieldingThreads:
+    def __init__(
+        self, most: int, decode_worth: float, spare_seconds: Callable[[], float], clock: Clock
+    ) -> None:
+        """`decode_worth` is the share of decoding speed that the last thread adds."""
+        self._most = most
+        self._decode_worth = decode_worth
+        self._spare_seconds = spare_seconds
+        self._clock = clock
+        self._looked_ns, self._spare_s = clock(), spare_seconds()
+        self._free_cores = float(most)
+
+    def for_step(self, tokens: int) -> int:
+        self._look()
+        # Another program that takes a tenth of a core from us stalls every thread for that tenth.
+        worth = self._decode_worth if tokens == 1 else 1 / self._most
+        return max(1, min(self._most, int(self._free_cores + worth)))
+
+    def _look(self) -> None:
+        now = self._clock()
+        if now - self._looked_ns >= LOOK_EVERY_NS:
+            spare_s = self._spare_seconds()
+            self._free_cores = (spare_s - self._spare_s) / ((now - self._looked_ns) / 1e9)
+            self._looked_ns, self._spare_s = now, spare_s
+
+
+def usable_cores() -> int:
+    return min(psutil.cpu_count(logical=False) or MOST_THREADS, len(_our_cpus()), MOST_THREADS)
+
+
+def spare_cpu_seconds() -> float:
+    """CPU time so far that no other program took: what was idle, and what we used."""
+    times = psutil.cpu_times(percpu=True)
+    ours = [times[cpu] for cpu in _our_cpus() if cpu < len(times)]
+    return sum(cpu.idle + getattr(cpu, "iowait", 0) for cpu in ours) + time.process_time()
+
+
+def _our_cpus() -> set[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
