@@ -1,0 +1,1 @@
+"""Events in, figures out. Nothing here reads a clock. docs/figures.md has the definitions."""
