@@ -1,0 +1,57 @@
+"""The one place where the parts are built and connected."""
+
+import asyncio
+import logging
+import threading
+import webbrowser
+from pathlib import Path
+
+from splitsecond.chat.chats import Chats
+from splitsecond.engines.local import LocalEngine
+from splitsecond.hardware import this_machine
+from splitsecond.models.obtain import obtain
+from splitsecond.protocol import Engine, Loading, system_clock
+from splitsecond.settings import ModelChoice, Settings
+from splitsecond.terminal import showing_progress
+from splitsecond.web.app import create_app
+from splitsecond.web.server import create_server, listen, url_of
+from splitsecond.web.services import Services
+from splitsecond.web.templating import Templates
+
+log = logging.getLogger(__name__)
+
+
+async def serve(settings: Settings) -> None:
+    """Until a signal ends the server, or the model turns out not to start."""
+    with listen(settings.server) as listener:
+        engine_log = settings.data_dir / "engine.log"
+        engine = LocalEngine(settings.model, settings.engine, engine_log, system_clock)
+        templates = Templates(is_starter_model=settings.model.is_starter)
+        chats = Chats(engine, system_clock)
+        services = Services(engine, chats, templates, this_machine(), system_clock)
+        server = create_server(create_app(services, settings.server))
+
+        greeting = asyncio.create_task(_greet(engine, url_of(listener), settings))
+        running = asyncio.create_task(engine.run())
+        running.add_done_callback(lambda _: setattr(server, "should_exit", True))
+        await server.serve([listener])
+        greeting.cancel()
+        if not running.cancel():
+            running.result()
+
+
+async def pull(choice: ModelChoice) -> Path:
+    with showing_progress() as show:
+        return await obtain(choice, show)
+
+
+async def _greet(engine: Engine, url: str, settings: Settings) -> None:
+    with showing_progress() as show:
+        async for status in engine.statuses():
+            if not isinstance(status, Loading):
+                break
+            show(status)
+    log.info("Ready at %s (Ctrl+C to quit)", url)
+    if settings.server.open_browser:
+        # With some browsers, this returns only when the browser quits.
+        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()

@@ -1,0 +1,51 @@
+"""Progress in the terminal: a bar on a screen, and a few plain lines in a log."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from splitsecond.protocol import Loading
+
+
+@contextmanager
+def showing_progress() -> Iterator[Callable[[Loading], None]]:
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield _Lines(console).show
+        return
+    name = TextColumn("{task.description}", markup=False)
+    columns = (name, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
+    with Progress(*columns, console=console, transient=True) as progress:
+        yield _Bar(progress).show
+
+
+class _Bar:
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._task = progress.add_task("", total=None)
+        self._activity = ""
+
+    def show(self, loading: Loading) -> None:
+        if loading.activity != self._activity:
+            self._activity = loading.activity
+            self._progress.remove_task(self._task)
+            self._task = self._progress.add_task(loading.activity, total=None)
+        if loading.fraction is not None:
+            self._progress.update(self._task, total=1, completed=loading.fraction)
+
+
+class _Lines:
+    """One line for each quarter of an activity."""
+
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._last = ("", 0)
+
+    def show(self, loading: Loading) -> None:
+        quarter = int(4 * (loading.fraction or 0))
+        if (loading.activity, quarter) != self._last:
+            self._last = (loading.activity, quarter)
+            done = f" {25 * quarter}%" if quarter else ""
+            self._console.out(f"{loading.activity}…{done}", highlight=False)

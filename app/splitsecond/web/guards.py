@@ -1,0 +1,61 @@
+"""Keeping other sites out.
+
+Any page that the user visits can send requests to a loopback port, and open a socket to it. The
+`Origin` check stops that. The `Host` check stops a site that points its own name at this machine.
+"""
+
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from splitsecond.settings import ServerSettings
+
+_LOOPBACK_NAMES = {"localhost", "127.0.0.1", "::1"}
+_RESPONSE_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    # With no-referrer, browsers would post the sign-in form with "Origin: null".
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-cache",
+}
+
+
+class SiteGuard:
+    def __init__(self, app: ASGIApp, settings: ServerSettings) -> None:
+        self._app = app
+        self._added = {name for host in settings.allowed_hosts if (name := _hostname(host))}
+        self._own = _LOOPBACK_NAMES | self._added | {settings.host.lower()}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_RESPONSE_HEADERS)
+            await send(message)
+
+        objection = self._objection(scope)
+        app = PlainTextResponse(objection, 403) if objection else self._app
+        await app(scope, receive, send_with_headers)
+
+    def _objection(self, scope: Scope) -> str | None:
+        headers = Headers(scope=scope)
+        host, origin = headers.get("host", "").lower(), headers.get("origin")
+        reached_at = scope["server"][0]
+        if _hostname(host) not in self._own | {reached_at}:
+            return f"This server does not answer to {host}. Add that name with --allowed-host."
+        if origin is not None:
+            site = origin.lower().partition("://")[2]
+            # A proxy may change the Host or drop its port, so an added name is enough by itself.
+            if site != host and _hostname(site) not in self._added:
+                return f"Pages from {origin} may not use this server."
+        return None
+
+
+def _hostname(address: str) -> str | None:
+    try:
+        return urlsplit(address if "//" in address else f"//{address}").hostname
+    except ValueError:
+        return None

@@ -1,0 +1,59 @@
+"""The listening socket, and uvicorn on it."""
+
+import errno
+import ipaddress
+import os
+import socket
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from splitsecond.errors import PlainError
+from splitsecond.settings import ServerSettings
+
+MAX_FRAME_BYTES = 16 * 2**20
+
+
+def listen(settings: ServerSettings) -> socket.socket:
+    host, port = settings.host, settings.port
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        address = socket.getaddrinfo(host, port, family, socket.SOCK_STREAM)[0][4]
+    except (OSError, UnicodeError) as error:
+        raise PlainError(f"--host {host} is not an address or a name of this machine.") from error
+    if not settings.token and not ipaddress.ip_address(address[0]).is_loopback:
+        raise PlainError(
+            f"--host {host} lets other machines connect, so it needs a token.\n"
+            "Give --token, or set SPLITSECOND_TOKEN."
+        )
+    try:
+        listener = socket.create_server(address, family=family)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise PlainError(f"Port {port} is in use. Choose another with --port.") from error
+        reason = os.strerror(error.errno or 0)
+        raise PlainError(f"Cannot listen on {host}, port {port}: {reason}.") from error
+    # Accepted sockets inherit this. asyncio sets it only on listeners that it made itself, and
+    # without it a small frame can wait 40 ms for the previous one's acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+
+
+def create_server(app: ASGIApp) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        ws="websockets-sansio",
+        ws_max_size=MAX_FRAME_BYTES,
+        ws_per_message_deflate=False,  # frames are small, and the time is the model's
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=2,
+    )
+    return uvicorn.Server(config)

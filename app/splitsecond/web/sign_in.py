@@ -1,0 +1,61 @@
+"""`--token`: a bearer header for programs, and a form that sets a cookie for people."""
+
+import hmac
+from urllib.parse import parse_qs
+
+from starlette.requests import HTTPConnection, Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from splitsecond.web.templating import Templates
+
+COOKIE = "splitsecond"
+COOKIE_LIFE_S = 30 * 24 * 3600
+MAX_FORM_BYTES = 8192
+
+
+class TokenGuard:
+    def __init__(self, app: ASGIApp, token: str, templates: Templates) -> None:
+        self._app = app
+        self._token = token.encode()
+        self._templates = templates
+        # Browsers send a cookie to every port of a host, so it must not be the token itself.
+        self._pass = hmac.new(self._token, b"signed in", "sha256").hexdigest()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope["path"]
+        app: ASGIApp
+        if path == "/sign-in" and scope.get("method") == "POST":
+            app = await self._sign_in(Request(scope, receive))
+        elif path == "/health" or path.startswith("/static/") or self._admits(scope):
+            app = self._app
+        else:
+            app = self._form(path, was_wrong=False)
+        await app(scope, receive, send)
+
+    def _admits(self, scope: Scope) -> bool:
+        connection = HTTPConnection(scope)
+        scheme, _, bearer = connection.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            return hmac.compare_digest(bearer.strip().encode("latin-1"), self._token)
+        return hmac.compare_digest(connection.cookies.get(COOKIE, "").encode(), self._pass.encode())
+
+    async def _sign_in(self, request: Request) -> Response:
+        body = b""
+        async for chunk in request.stream():
+            if len(body := body + chunk) > MAX_FORM_BYTES:
+                return Response(status_code=413)
+        form = {key: values[0] for key, values in parse_qs(body.decode("latin-1")).items()}
+        wanted = form.get("next", "")
+        # Only a conversation's address is followed, so the form cannot lead to another site.
+        destination = wanted if wanted.startswith("/c/") else "/"
+        if not hmac.compare_digest(form.get("token", "").strip().encode(), self._token):
+            return self._form(destination, was_wrong=True)
+        response = RedirectResponse(destination, 303)
+        is_https = request.url.scheme == "https"
+        response.set_cookie(COOKIE, self._pass, COOKIE_LIFE_S, httponly=True, secure=is_https)
+        return response
+
+    def _form(self, destination: str, *, was_wrong: bool) -> Response:
+        html = self._templates.render("sign_in", destination=destination, was_wrong=was_wrong)
+        return HTMLResponse(html, 401, {"WWW-Authenticate": "Bearer"})

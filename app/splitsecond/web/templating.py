@@ -1,0 +1,46 @@
+"""The templates and static files, and Jinja set up for them."""
+
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from splitsecond.web import bar, units
+
+
+def asset_folder(name: str) -> Path:
+    """A wheel has these inside the package, and a checkout at its root."""
+    package = Path(__file__).parents[1]
+    return package / name if (package / name).is_dir() else package.parents[1] / name
+
+
+class Templates:
+    def __init__(self, *, is_starter_model: bool) -> None:
+        environment = Environment(
+            loader=FileSystemLoader(asset_folder("templates")),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        environment.filters |= {
+            "count": units.count,
+            "duration": units.duration,
+            "estimate": units.estimate,
+            "rate": units.rate,
+            "stopwatch": units.stopwatch,
+            "time_segments": bar.time_segments,
+        }
+        environment.globals["is_starter_model"] = is_starter_model
+        # Compiled now, so that no reply waits for it.
+        self._templates = {n: environment.get_template(n) for n in environment.list_templates()}
+
+    def render(self, name: str, **values: object) -> Markup:
+        return Markup(self._templates[f"{name}.html"].render(values))
+
+
+def swap(target_id: str, html: Markup, how: str = "outerMorph") -> Markup:
+    """One change to the page, as htmx applies it. A morph keeps the nodes that stay the same."""
+    partial = Markup('<hx-partial hx-target="#{}" hx-swap="{}">{}</hx-partial>')
+    return partial.format(target_id, how, html.strip())

@@ -1,0 +1,44 @@
+"""Figures as people read them."""
+
+from typing import NamedTuple
+
+UNKNOWN = "–"
+
+
+class Reading(NamedTuple):
+    number: str
+    unit: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.number} {self.unit}".strip()
+
+
+def duration(ms: float | None) -> Reading:
+    """The limits are where rounding would add a digit: 999.6 ms is 1.00 s."""
+    if ms is None:
+        return Reading(UNKNOWN)
+    if ms < 999.5:
+        return Reading(f"{ms:.0f}", "ms")
+    return Reading(f"{ms / 1000:.2f}" if ms < 9995 else f"{ms / 1000:,.1f}", "s")
+
+
+def stopwatch(ms: float) -> Reading:
+    """A running clock. It rounds down, so it never shows more than the time that it stops at."""
+    return Reading(f"{ms // 100 / 10:,.1f}", "s")
+
+
+def estimate(ms: float) -> str:
+    if ms < 1000:
+        return "under 1 s"
+    return f"about {ms / 1000:.0f} s" if ms < 119_500 else f"about {ms / 60_000:.0f} min"
+
+
+def rate(per_second: float | None) -> Reading:
+    if per_second is None:
+        return Reading(UNKNOWN)
+    decimals = 2 if per_second < 0.995 else 1 if per_second < 99.95 else 0
+    return Reading(f"{per_second:,.{decimals}f}", "tok/s")
+
+
+def count(number: int) -> Reading:
+    return Reading(f"{number:,}")
