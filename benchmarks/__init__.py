@@ -1,0 +1,1 @@
+"""The speed and memory targets, measured: `uv run python -m benchmarks`."""

@@ -1,0 +1,137 @@
+"""One function for each group of targets."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from playwright.sync_api import Browser, Page
+
+from benchmarks.bare import BareEngine
+from benchmarks.results import REST_S, Result, interleave, rate_ratio
+from harness.browser import message_box
+from harness.client import chatting, fetch_trace
+from harness.server import Server
+from splitsecond.worker.threads import usable_cores
+
+STORY = "Write a long story about a lighthouse keeper."
+STORY_PROMPT_TOKENS = 39
+REPLY = {"max_tokens": 128, "ignore_eos": True, "seed": 1}
+PROMPT_OF_512 = "Count these:" + " word" * 479
+ENGINE_PHASES = ("queue", "cache", "prefill", "sample")
+
+
+@dataclass(frozen=True)
+class Bench:
+    server: Server
+    bare: BareEngine
+    browser: Browser
+    rounds: int
+
+
+def decode(bench: Bench) -> Iterator[Result]:
+    def through_socket() -> float:
+        with chatting(bench.server.url) as chat:
+            chat.send(STORY, **REPLY)
+            first = chat.until("decoding")
+            tokens: int = chat.finish()["metrics"]["tokens"]
+            return (tokens - 1) / (chat.frames[-1].arrived_s - first.arrived_s)
+
+    def in_chromium() -> float:
+        with _open_chat(bench, REPLY) as page:
+            return float(_ask(bench, page, STORY)["metrics"]["tokens_per_second"])
+
+    steps = REPLY["max_tokens"] - 1
+    bare = _best_threads(partial(bench.bare.decode_rate, STORY_PROMPT_TOKENS, steps))
+    arms = {"socket": through_socket, "bare": bare, "Chromium": in_chromium}
+    samples = interleave(arms, bench.rounds)
+    yield rate_ratio("Decode rate through the socket", 0.95, samples, "socket", "bare")
+    yield rate_ratio("Decode rate while Chromium renders", 0.85, samples, "Chromium", "bare")
+
+
+def prefill(bench: Bench) -> Iterator[Result]:
+    def rate(strategy: str) -> float:
+        """From the first chunk's start to the last one's end, so progress reports count too."""
+        with chatting(bench.server.url) as chat:
+            events = chat.ask(PROMPT_OF_512, max_tokens=1, prefill=strategy)["events"]
+        chunks = [event for event in events if event["kind"] == "prefilled"]
+        if (tokens := sum(chunk["tokens"] for chunk in chunks)) != 512:
+            raise RuntimeError(f"the prompt has {tokens} tokens, not 512")
+        return float(512e9 / (chunks[-1]["at_ns"] - chunks[0]["at_ns"] + chunks[0]["took_ns"]))
+
+    batched, single = partial(rate, "batched"), partial(rate, "autoregressive")
+    bare = _best_threads(partial(bench.bare.prefill_rate, 512))
+    samples = interleave({"batched": batched, "bare": bare}, bench.rounds)
+    yield rate_ratio("Prefill rate with progress", 0.9, samples, "batched", "bare")
+    samples = interleave({"batched": batched, "single": single}, max(3, bench.rounds // 2))
+    yield rate_ratio("Batched against autoregressive prefill", 4, samples, "batched", "single")
+
+
+def latency(bench: Bench) -> Iterator[Result]:
+    with _open_chat(bench, {"max_tokens": 12}) as page:
+        questions = [f"Name a fruit, for the time number {n}." for n in range(bench.rounds + 1)]
+        warm = [_ask(bench, page, question)["metrics"] for question in questions][1:]
+    own = [m["ttft_ms"] - sum(m["phases_ms"][phase] for phase in ENGINE_PHASES) for m in warm]
+    yield Result("TTFT that is neither queue nor engine", "ms", "≤", 5, own)
+    yield Result("TTFT that no phase names", "ms", "≤", 2, [m["phases_ms"]["other"] for m in warm])
+    painting = [m["on_screen_ms"] - m["ttft_ms"] for m in warm]
+    yield Result("Enter to painted text, less TTFT", "ms", "≤", 50, painting)
+
+
+def stop(bench: Bench) -> Iterator[Result]:
+    def milliseconds(state: str, message: str) -> float:
+        with chatting(bench.server.url) as chat:
+            chat.send(message, prefill_chunk=2048, ignore_eos=True)
+            chat.until(state)
+            time.sleep(REST_S)
+            asked_s = time.perf_counter()
+            chat.stop()
+            return 1000 * (chat.until("stopped").arrived_s - asked_s)
+
+    for state, message in [("prefill", PROMPT_OF_512 * 4), ("decoding", STORY)]:
+        samples = [milliseconds(state, message) for _ in range(bench.rounds)]
+        yield Result(f"Stop during {state}", "ms", "≤", 500, samples, f"worst {max(samples):.0f}")
+
+
+def weight(bench: Bench) -> Iterator[Result]:
+    with bench.browser.new_page() as page:
+        page.goto(bench.server.url)
+        page.evaluate("Promise.all([...document.fonts].map((font) => font.load()))")
+        sizes = page.evaluate("performance.getEntries().map((entry) => entry.transferSize ?? 0)")
+    yield Result("Page weight with every font", "KB", "≤", 300, [sum(sizes) / 1e3])
+    yield Result(
+        "Web process's memory", "MB", "≤", 120, [bench.server.process.memory_info().rss / 1e6]
+    )
+
+
+def _best_threads(rate: Callable[[int], float]) -> Callable[[], float]:
+    cores = usable_cores()
+    arms = {str(n): partial(rate, n) for n in {1, max(1, cores // 2), max(1, cores - 1), cores}}
+    trials = interleave(arms, rounds=3)
+    return arms[max(trials, key=lambda threads: statistics.median(trials[threads]))]
+
+
+def _open_chat(bench: Bench, options: dict[str, int]) -> Page:
+    page = bench.browser.new_page()
+    page.goto(bench.server.url, wait_until="networkidle")
+    page.evaluate(
+        """(options) => document.addEventListener("htmx:ws:before:message:outgoing",
+            ({ detail }) => { detail.message.values.options = options; })""",
+        options,
+    )
+    return page
+
+
+def _ask(bench: Bench, page: Page, message: str) -> dict[str, Any]:
+    """Waits by the server's log: Playwright's own waiting would poll the page, and take a core."""
+    logged = bench.server.log.stat().st_size
+    message_box(page).fill(message)
+    time.sleep(REST_S)
+    page.keyboard.press("Enter")
+    while bench.server.log.stat().st_size == logged:
+        time.sleep(REST_S)
+    reply = page.locator("article").last
+    reply.get_by_text("On screen after").wait_for()
+    return fetch_trace(bench.server.url, reply.get_attribute("data-reply") or "")

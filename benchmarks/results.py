@@ -1,0 +1,54 @@
+"""Samples, how they are taken, and how they are judged."""
+
+import random
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+# Long enough for the last arm's threads to stop spinning, and for its load to be forgotten.
+REST_S = 0.3
+
+
+@dataclass(frozen=True)
+class Result:
+    measure: str
+    unit: str
+    bound: Literal["≥", "≤"]
+    target: float
+    samples: list[float]
+    detail: str = ""
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.samples)
+
+    @property
+    def holds(self) -> bool:
+        return self.median >= self.target if self.bound == "≥" else self.median <= self.target
+
+    def interval(self) -> tuple[float, float]:
+        """95% for the median, by the bootstrap."""
+        draw = random.Random(0).choices
+        medians = [statistics.median(draw(self.samples, k=len(self.samples))) for _ in range(2000)]
+        cuts = statistics.quantiles(medians, n=40)
+        return cuts[0], cuts[-1]
+
+
+def interleave(arms: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+    """Each arm once a round, forwards and then backwards, so that drift favours none."""
+    samples: dict[str, list[float]] = {name: [] for name in arms}
+    for round_ in range(rounds):
+        for name in list(arms)[:: -1 if round_ % 2 else 1]:
+            time.sleep(REST_S)
+            samples[name].append(arms[name]())
+    return samples
+
+
+def rate_ratio(
+    measure: str, target: float, samples: Mapping[str, list[float]], ours: str, theirs: str
+) -> Result:
+    ratios = [a / b for a, b in zip(samples[ours], samples[theirs], strict=True)]
+    rates = [f"{name} {statistics.median(samples[name]):.1f}" for name in (ours, theirs)]
+    return Result(measure, "×", "≥", target, ratios, f"{', '.join(rates)} tok/s")

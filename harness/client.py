@@ -1,0 +1,90 @@
+"""A chat over the real socket, without a browser."""
+
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx2
+import orjson
+from websockets.sync.client import ClientConnection, connect
+
+FINAL_STATES = ("done", "stopped", "failed")
+
+
+@dataclass(frozen=True)
+class Frame:
+    arrived_s: float
+    fields: dict[str, str]
+
+    @property
+    def html(self) -> str:
+        return self.fields.get("content", "")
+
+    def shows(self, *states: str) -> bool:
+        return any(f'data-state="{state}"' in self.html for state in states)
+
+
+@dataclass
+class Chat:
+    url: str
+    socket: ClientConnection
+    headers: dict[str, str]
+    reply_id: str = ""
+    frames: list[Frame] = field(default_factory=list)  # since the last message
+
+    def act(self, **action: object) -> None:
+        self.socket.send(orjson.dumps(action).decode())
+
+    def send(self, message: str, **options: object) -> None:
+        self.frames = []
+        self.act(action="send", message=message, options=options)
+
+    def stop(self) -> None:
+        self.act(action="stop", reply=self.reply_id)
+
+    def receive(self) -> Frame:
+        data = self.socket.recv(timeout=120)
+        frame = Frame(time.perf_counter(), orjson.loads(data))
+        self.reply_id = frame.fields.get("accepted", self.reply_id)
+        self.frames.append(frame)
+        return frame
+
+    def until(self, *states: str) -> Frame:
+        """The first frame that shows one of the states, or a refusal."""
+        while not ((frame := self.receive()).shows(*states) or "refused" in frame.fields):
+            pass
+        return frame
+
+    def finish(self) -> dict[str, Any]:
+        """Wait for the reply's end, and give its trace."""
+        if refusal := self.until(*FINAL_STATES).fields.get("refused"):
+            raise RuntimeError(refusal)
+        return fetch_trace(self.url, self.reply_id, self.headers)
+
+    def ask(self, message: str, **options: object) -> dict[str, Any]:
+        self.send(message, **options)
+        return self.finish()
+
+
+def get(url: str, headers: dict[str, str] | None = None) -> httpx2.Response:
+    return httpx2.get(url, headers=headers, trust_env=False, verify=False)  # loopback, plain HTTP
+
+
+def fetch_trace(url: str, reply_id: str, headers: dict[str, str] | None = None) -> dict[str, Any]:
+    response = get(f"{url}/replies/{reply_id}.json", headers).raise_for_status()
+    trace: dict[str, Any] = orjson.loads(response.content)
+    return trace
+
+
+@contextmanager
+def chatting(
+    url: str, conversation: str | None = None, headers: dict[str, str] | None = None
+) -> Iterator[Chat]:
+    address = f"ws{url.removeprefix('http')}/c/{conversation or secrets.token_hex(8)}/socket"
+    with connect(address, additional_headers=headers, proxy=None, max_size=None) as socket:
+        chat = Chat(url, socket, headers or {})
+        chat.receive()  # the snapshot
+        yield chat

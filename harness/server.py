@@ -1,0 +1,83 @@
+"""splitsecond as a process, started as a user would start it."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import psutil
+
+T = TypeVar("T")
+
+COMMAND = str(Path(sys.executable).with_name("splitsecond"))
+
+
+def environment(**added: str) -> dict[str, str]:
+    """Ours, without the settings of whoever runs the tests."""
+    return {k: v for k, v in os.environ.items() if not k.startswith("SPLITSECOND_")} | added
+
+
+def wait_for(condition: Callable[[], T | None], timeout_s: float = 60) -> T:
+    deadline = time.monotonic() + timeout_s
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"still waiting after {timeout_s} s")
+        time.sleep(0.02)
+    return result
+
+
+def pull(model: str, quant: str) -> Path:
+    command = [COMMAND, "pull", model, "--quant", quant]
+    output = subprocess.check_output(command, env=environment(), text=True)
+    return Path(output.splitlines()[-1])
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    process: psutil.Process
+    log: Path
+
+    @property
+    def worker(self) -> psutil.Process:
+        [worker] = self.process.children()
+        return worker
+
+
+@contextmanager
+def running(command: Sequence[str], env: Mapping[str, str] | None = None) -> Iterator[Server]:
+    """Run a command that serves, from an empty folder, until the block ends."""
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "server.log")
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                command,
+                cwd=folder,
+                env=environment(SPLITSECOND_DATA_DIR=folder, **(env or {})),
+                stdout=output,
+                stderr=output,
+            )
+
+        def address() -> re.Match[str] | None:
+            if process.poll() is not None:
+                raise RuntimeError(f"the server exited:\n{log.read_text()}")
+            return re.search(r"Ready at (\S+)/ ", log.read_text())
+
+        try:
+            yield Server(wait_for(address, 600)[1], psutil.Process(process.pid), log)
+        finally:
+            process.terminate()
+            process.wait(30)
+
+
+@contextmanager
+def serving(model: Path | str, *flags: str) -> Iterator[Server]:
+    with running([COMMAND, "--model", str(model), "--port", "0", "--no-browser", *flags]) as server:
+        yield server
