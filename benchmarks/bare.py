@@ -1,6 +1,7 @@
-"""The ceiling: `llama_decode` in a loop at the library's defaults, with nothing around it."""
+"""The ceiling: `llama_decode` in a loop at the library's defaults, with not even a sampler."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import llama_cpp
@@ -21,16 +22,19 @@ class BareEngine:
     def prefill_rate(self, tokens: int, threads: int) -> float:
         llama_cpp.llama_set_n_threads(self._context, threads, threads)
         llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(self._context), False)
-        return tokens / self._seconds_for(tokens)
+        started = time.perf_counter()
+        self._decode(range(1000, 1000 + tokens))
+        return tokens / (time.perf_counter() - started)
 
     def decode_rate(self, prompt_tokens: int, steps: int, threads: int) -> float:
         self.prefill_rate(prompt_tokens, threads)
-        return steps / sum(self._seconds_for(1) for _ in range(steps))
-
-    def _seconds_for(self, count: int) -> float:
-        tokens = (llama_cpp.llama_token * count)(*range(1000, 1000 + count))
         started = time.perf_counter()
-        if llama_cpp.llama_decode(self._context, llama_cpp.llama_batch_get_one(tokens, count)):
+        for _ in range(steps):
+            self._decode([1000])
+        return steps / (time.perf_counter() - started)
+
+    def _decode(self, tokens: Sequence[int]) -> None:
+        array = (llama_cpp.llama_token * len(tokens))(*tokens)
+        if llama_cpp.llama_decode(self._context, llama_cpp.llama_batch_get_one(array, len(array))):
             raise RuntimeError("llama_decode failed")
         llama_cpp.llama_synchronize(self._context)
-        return time.perf_counter() - started

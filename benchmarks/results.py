@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 # Long enough for the last arm's threads to stop spinning, and for its load to be forgotten.
-REST_S = 0.3
+REST_S = 0.6
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ class Cancel:
 @dataclass(frozen=True, slots=True)
 class Happened:
     request_id: str
-    event: Event
+    events: list[Event]
     kind: Literal["happened"] = "happened"
 
 

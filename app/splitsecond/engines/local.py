@@ -113,8 +113,9 @@ class LocalEngine:
         async with spawn("splitsecond.worker", launch, log) as worker:
             async for report in worker.reports():
                 match report:
-                    case Happened(request_id, event):
-                        self._deliver(request_id, event)
+                    case Happened(request_id, events):
+                        for event in events:
+                            self._deliver(request_id, event)
                     case Loading():
                         self._set_status(report)
                     case Ready():

@@ -13,7 +13,7 @@ from splitsecond.web.reply_view import ReplyView
 from splitsecond.web.templating import Templates, swap
 
 FRAME_NS = NS_PER_S // 30
-CLOCK_TICK_NS = NS_PER_S // 10
+CLOCK_TICK_NS = NS_PER_S // 5
 
 
 class ConversationView:
@@ -45,9 +45,11 @@ class ConversationView:
         recent = self._recent_replies
         if any(reply.has_new_state for reply in recent):
             return self._last_frame_ns
+        if any(reply.is_behind for reply in recent):
+            return self._last_frame_ns + FRAME_NS
         if any(reply.shown.is_waiting for reply in recent):
             return self._last_frame_ns + CLOCK_TICK_NS
-        return self._last_frame_ns + FRAME_NS if any(r.is_behind for r in recent) else None
+        return None
 
     def frame(self, now_ns: int) -> Markup:
         if self._has_lost_a_turn:
@@ -84,10 +86,15 @@ class ConversationView:
 
     def _render_surroundings(self) -> dict[str, Markup]:
         render = self._templates.render
-        started = [reply.shown for reply in self._replies if reply.shown.started]
+        # A turn that ended without text is no part of later prompts.
+        counted = [
+            timeline
+            for timeline in (reply.shown for reply in self._replies)
+            if timeline.emissions or timeline.state == "prefill"
+        ]
         running = [reply.turn for reply in self._replies if not reply.shown.finished]
         return {
             "chats": render("chats", chats=self._chats.recent(), current=self._conversation),
-            "context": render("context", reply=started[-1] if started else None),
+            "context": render("context", reply=counted[-1] if counted else None),
             "action": render("action", running=running[-1] if running else None),
         }

@@ -1,5 +1,6 @@
 """Builds the worker's parts around a model, and warms them up."""
 
+import threading
 from dataclasses import dataclass
 
 from splitsecond.child.inside import Reporter
@@ -16,6 +17,7 @@ from splitsecond.worker.llama.model import ENGINE, Model
 from splitsecond.worker.llama.sampling import sampling_defaults
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
 from splitsecond.worker.loop import DecodeLoop
+from splitsecond.worker.pacing import report_interval_ns
 from splitsecond.worker.prompt import PromptBuilder
 from splitsecond.worker.residency import Residency
 from splitsecond.worker.template import ChatTemplate
@@ -44,11 +46,8 @@ def build(launch: Launch, report: Reporter, clock: Clock) -> Worker:
     most = settings.threads or threads.usable_cores()
     calibration = Calibration(backend, most, clock)
     measured = Options(prefill="batched", prefill_chunk=calibration.prefill_chunk())
-    policy: threads.ThreadPolicy = threads.FixedThreads(most)
     yields = settings.threads is None and most > 1
-    if yields:
-        worth = calibration.last_thread_worth()
-        policy = threads.YieldingThreads(most, worth, threads.spare_cpu_seconds, clock)
+    policy = _yielding(most, calibration, clock) if yields else threads.FixedThreads(most)
 
     limit = min(cells, model.trained_context)
     loop = DecodeLoop(
@@ -58,6 +57,7 @@ def build(launch: Launch, report: Reporter, clock: Clock) -> Worker:
         policy,
         ModelInfo(model.name, model.quant, ENGINE, model.device, most, yields, limit),
         settings.defaults.over(measured).over(sampling_defaults(model)),
+        report_interval_ns(model.device, most, len(threads.our_cpus())),
     )
     _rehearse(loop, prompts, clock)
     waitlist = Waitlist(clock)
@@ -71,6 +71,13 @@ def _prompt_builder(model: Model, vocabulary: LlamaVocabulary) -> PromptBuilder:
         )
     template = ChatTemplate(model.chat_template, vocabulary.bos_text, vocabulary.eos_text)
     return PromptBuilder(template, vocabulary)
+
+
+def _yielding(most: int, calibration: Calibration, clock: Clock) -> threads.ThreadPolicy:
+    worth = calibration.last_thread_worth()
+    policy = threads.YieldingThreads(most, worth, threads.spare_cpu_seconds, clock)
+    threading.Thread(target=policy.keep_looking, daemon=True).start()
+    return policy
 
 
 def _rehearse(loop: DecodeLoop, prompts: PromptBuilder, clock: Clock) -> None:

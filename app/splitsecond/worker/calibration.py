@@ -31,8 +31,6 @@ class Calibration:
 
     def last_thread_worth(self) -> float:
         """The share of decoding speed that would be lost with one thread fewer."""
-        if self._threads == 1:
-            return 0
         with_it, without_it = (self._best_ns(1, n) for n in (self._threads, self._threads - 1))
         # The floor keeps noise from costing a thread on an idle machine.
         return min(max(1 - with_it / without_it, 0.2 / self._threads), 1 / self._threads)

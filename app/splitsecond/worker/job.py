@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from splitsecond.child.inside import Reporter
 from splitsecond.child.wire import Happened
 from splitsecond.protocol import Clock, Event, Phase, Request, Spent
+from splitsecond.worker.pacing import Pacer
 
 
 @dataclass(eq=False)
@@ -16,9 +17,11 @@ class Job:
     clock: Clock
     prompt: list[int] = field(default_factory=list)
     cancelled: bool = False
+    pacer: Pacer = field(default_factory=Pacer)
 
     def emit(self, event: Event) -> None:
-        self.report(Happened(self.request.id, event))
+        if events := self.pacer.add(event):
+            self.report(Happened(self.request.id, events))
 
     def spent(self, phase: Phase, since_ns: int) -> None:
         now = self.clock()

@@ -20,6 +20,7 @@ class DecodeLoop:
     threads: ThreadPolicy
     model: ModelInfo
     defaults: Options
+    report_interval_ns: int
 
     def run(self, job: Job) -> None:
         try:
@@ -30,6 +31,7 @@ class DecodeLoop:
             job.emit(Finished(job.clock(), finish))
 
     def _generate(self, job: Job) -> Finish:
+        job.pacer.interval_ns = self.report_interval_ns
         options = self._settled(job.request.options)
         with job.timing("cache"):
             resident = self._reuse(job, options)
@@ -52,7 +54,8 @@ class DecodeLoop:
     def _step(self, generation: Generation) -> Finish | None:
         job, span = generation.job, generation.next_span()
         started_ns = job.clock()
-        self._make_room(generation.resident, span.position + len(span.tokens))
+        if (length := span.position + len(span.tokens)) > generation.resident.room:
+            self._make_room(generation.resident, length)
         self.backend.use_threads(self.threads.for_step(len(span.tokens)))
         # The engine calls this back after every graph node, which a one-token step cannot afford.
         should_abort = (lambda: job.cancelled) if len(span.tokens) > 1 else None

@@ -8,6 +8,7 @@ class Resident:
     sequence: int
     conversation: str | None = None
     tokens: list[int] = field(default_factory=list)
+    room: int = 0  # how many it could hold, as of the last `make_room` for it
 
     def shared_with(self, prompt: list[int]) -> int:
         pairs = enumerate(zip(self.tokens, prompt, strict=False))
@@ -30,15 +31,17 @@ class Residency:
         residents.append(resident)
         return resident
 
+    def _room_for(self, resident: Resident) -> int:
+        """The most tokens that it can hold while everyone else stays."""
+        others = (r for r in self._least_recent_first if r is not resident)
+        return self._cells - sum(len(other.tokens) for other in others)
+
     def make_room(self, resident: Resident, length: int) -> list[int]:
         """Evict others until `resident` can hold `length` tokens. Gives the sequences to clear."""
-        others = [r for r in self._least_recent_first if r is not resident and r.tokens]
-        lacking = length + sum(len(other.tokens) for other in others) - self._cells
         evicted = []
-        for other in others:
-            if lacking <= 0:
-                break
-            lacking -= len(other.tokens)
-            other.tokens.clear()
-            evicted.append(other.sequence)
+        for other in self._least_recent_first:
+            if other is not resident and other.tokens and self._room_for(resident) < length:
+                other.tokens.clear()
+                evicted.append(other.sequence)
+        resident.room = self._room_for(resident)
         return evicted

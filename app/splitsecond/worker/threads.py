@@ -15,7 +15,7 @@ import psutil
 from splitsecond.protocol import Clock
 
 MOST_THREADS = 16  # beyond this, memory is the limit and waiting for each other only adds cost
-LOOK_EVERY_NS = 250_000_000  # the system counts idle time in ticks of 10 ms
+LOOK_EVERY_S = 0.25  # the system counts idle time in ticks of 10 ms
 
 
 class ThreadPolicy(Protocol):
@@ -40,34 +40,39 @@ class YieldingThreads:
         self._spare_seconds = spare_seconds
         self._clock = clock
         self._looked_ns, self._spare_s = clock(), spare_seconds()
-        self._free_cores = float(most)
+        self._free_cores = (float(most), float(most))
 
     def for_step(self, tokens: int) -> int:
-        self._look()
         # Another program that takes a tenth of a core from us stalls every thread for that tenth.
         worth = self._decode_worth if tokens == 1 else 1 / self._most
-        return max(1, min(self._most, int(self._free_cores + worth)))
+        # One busy look is only a burst, such as a page loading.
+        return max(1, min(self._most, int(max(self._free_cores) + worth)))
 
-    def _look(self) -> None:
-        now = self._clock()
-        if now - self._looked_ns >= LOOK_EVERY_NS:
-            spare_s = self._spare_seconds()
-            self._free_cores = (spare_s - self._spare_s) / ((now - self._looked_ns) / 1e9)
-            self._looked_ns, self._spare_s = now, spare_s
+    def look(self) -> None:
+        now, spare_s = self._clock(), self._spare_seconds()
+        free = (spare_s - self._spare_s) / ((now - self._looked_ns) / 1e9)
+        self._free_cores = (self._free_cores[1], free)
+        self._looked_ns, self._spare_s = now, spare_s
+
+    def keep_looking(self) -> None:
+        """Also between replies, so that the first step of the next one has fresh news."""
+        while True:
+            time.sleep(LOOK_EVERY_S)
+            self.look()
 
 
 def usable_cores() -> int:
-    return min(psutil.cpu_count(logical=False) or MOST_THREADS, len(_our_cpus()), MOST_THREADS)
+    return min(psutil.cpu_count(logical=False) or MOST_THREADS, len(our_cpus()), MOST_THREADS)
 
 
 def spare_cpu_seconds() -> float:
     """CPU time so far that no other program took: what was idle, and what we used."""
     times = psutil.cpu_times(percpu=True)
-    ours = [times[cpu] for cpu in _our_cpus() if cpu < len(times)]
+    ours = [times[cpu] for cpu in our_cpus() if cpu < len(times)]
     return sum(cpu.idle + getattr(cpu, "iowait", 0) for cpu in ours) + time.process_time()
 
 
-def _our_cpus() -> set[int]:
+def our_cpus() -> set[int]:
     if hasattr(os, "sched_getaffinity"):
         return os.sched_getaffinity(0)
     return set(range(os.cpu_count() or 1))

@@ -40,18 +40,16 @@ class LlamaContext:
         self._memory = llama_cpp.llama_get_memory(handle)
         if not self._memory:
             raise PlainError(f"{model.path} is not a model that writes text.")
-        self._batch = llama_cpp.llama_batch_init(MAX_PREFILL_CHUNK, 0, 1)
+        self._batch = _Batch(MAX_PREFILL_CHUNK)
+        self._threads = 0
         self._window = llama_cpp.llama_model_n_swa(model.handle)
         self._has_running_state = llama_cpp.llama_model_is_recurrent(
             model.handle
         ) or llama_cpp.llama_model_is_hybrid(model.handle)
 
     def compute(self, span: Span, should_abort: Callable[[], bool] | None = None) -> bool:
-        self._fill_batch(span)
-        with self._abortable(should_abort):
-            result = llama_cpp.llama_decode(self.handle, self._batch)
-        # On a GPU, llama_decode returns before the work is done.
-        llama_cpp.llama_synchronize(self.handle)
+        self._batch.fill(span)
+        result = self._decode_abortably(should_abort) if should_abort else self._decode()
         if result == 0:
             return True
         # Finished micro-batches stay behind, and a recurrent state may be half updated.
@@ -76,7 +74,9 @@ class LlamaContext:
             yield lambda: llama_cpp.llama_sampler_sample(chain, self.handle, -1)
 
     def use_threads(self, count: int) -> None:
-        llama_cpp.llama_set_n_threads(self.handle, count, count)
+        if count != self._threads:  # the call logs, which costs a step more than the check does
+            self._threads = count
+            llama_cpp.llama_set_n_threads(self.handle, count, count)
 
     def _can_continue(self, sequence: int, count: int) -> bool:
         if llama_cpp.llama_memory_seq_pos_max(self._memory, sequence) != count - 1:
@@ -85,29 +85,36 @@ class LlamaContext:
         oldest = llama_cpp.llama_memory_seq_pos_min(self._memory, sequence)
         return not self._window or oldest <= max(0, count - self._window + 1)
 
-    def _fill_batch(self, span: Span) -> None:
-        batch = self._batch
-        tokens, positions, logits = batch.token, batch.pos, batch.logits
-        sequence_counts, sequences = batch.n_seq_id, batch.seq_id
-        for row, token in enumerate(span.tokens):
-            tokens[row] = token
-            positions[row] = span.position + row
-            sequence_counts[row] = 1
-            sequences[row][0] = span.sequence
-            logits[row] = False
-        batch.n_tokens = len(span.tokens)
-        logits[batch.n_tokens - 1] = span.wants_logits
-
-    @contextmanager
-    def _abortable(self, should_abort: Callable[[], bool] | None) -> Iterator[None]:
-        if should_abort is None:
-            yield
-            return
+    def _decode_abortably(self, should_abort: Callable[[], bool]) -> int:
         callback = llama_cpp.ggml_abort_callback(lambda _user_data: should_abort())
         llama_cpp.llama_set_abort_callback(self.handle, callback, ctypes.c_void_p())
-        try:
-            yield
-        finally:
-            # The bindings take an empty callback, but not None.
-            none = llama_cpp.ggml_abort_callback()
-            llama_cpp.llama_set_abort_callback(self.handle, none, ctypes.c_void_p())
+        result = self._decode()
+        # The bindings take an empty callback, but not None.
+        none = llama_cpp.ggml_abort_callback()
+        llama_cpp.llama_set_abort_callback(self.handle, none, ctypes.c_void_p())
+        return result
+
+    def _decode(self) -> int:
+        result: int = llama_cpp.llama_decode(self.handle, self._batch.native)
+        # On a GPU, llama_decode returns before the work is done.
+        llama_cpp.llama_synchronize(self.handle)
+        return result
+
+
+class _Batch:
+    def __init__(self, capacity: int) -> None:
+        self.native = native = llama_cpp.llama_batch_init(capacity, 0, 1)
+        # Reading a pointer out of the struct makes a new object each time, so read each once.
+        self._tokens, self._positions, self._logits = native.token, native.pos, native.logits
+        self._sequences = [native.seq_id[row] for row in range(capacity)]
+        for row in range(capacity):
+            native.n_seq_id[row] = 1
+
+    def fill(self, span: Span) -> None:
+        last = len(span.tokens) - 1
+        for row, token in enumerate(span.tokens):
+            self._tokens[row] = token
+            self._positions[row] = span.position + row
+            self._sequences[row][0] = span.sequence
+            self._logits[row] = span.wants_logits and row == last
+        self.native.n_tokens = last + 1

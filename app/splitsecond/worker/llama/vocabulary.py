@@ -15,6 +15,7 @@ class LlamaVocabulary:
         handle = llama_cpp.llama_model_get_vocab(model.handle)
         assert handle
         self._handle = handle
+        self._piece_buffer = ctypes.create_string_buffer(16)
         self.size = llama_cpp.llama_vocab_n_tokens(handle)
         self.markers: dict[str, Marker] = {}
         self.turn_ends = frozenset(
@@ -50,10 +51,12 @@ class LlamaVocabulary:
         return tokens[:count]
 
     def piece(self, token: int) -> bytes:
-        size = -llama_cpp.llama_token_to_piece(self._handle, token, b"", 0, 0, False)
-        buffer = ctypes.create_string_buffer(size)
-        llama_cpp.llama_token_to_piece(self._handle, token, buffer, size, 0, False)
-        return buffer.raw
+        buffer = self._piece_buffer
+        size = llama_cpp.llama_token_to_piece(self._handle, token, buffer, len(buffer), 0, False)
+        if size < 0:
+            self._piece_buffer = ctypes.create_string_buffer(-size)
+            return self.piece(token)
+        return buffer.raw[:size]
 
     def ends_turn(self, token: int) -> bool:
         return token in self.turn_ends
