@@ -12,6 +12,8 @@ from markupsafe import Markup
 # turn the paragraph above it into a heading for a moment.
 _UNDECIDED_LINE = re.compile(r"(?<=\n)(?:[-=*_+#>`~: \t]*|[ \t]*\d+[.)]?[ \t]*|[-|: \t]*)\Z")
 _INLINE_MARKS = re.compile(r"\\.|`+|\*+")
+_OPENING_MARK = re.compile(r"`|(?<!\w)\*+[^\s*]")  # not the star of "2 * 3" or "a*b"
+_UNDECIDED_END = "*` "
 
 
 def _adapt_to_page(state: StateCore) -> None:
@@ -51,8 +53,8 @@ class MarkdownStream:
         self._rest += text
         shown = _UNDECIDED_LINE.sub("", self._rest)
         tokens = _PARSER.parse(shown)
-        if closing := _closing_marks(tokens, shown):
-            tokens = _PARSER.parse(shown.rstrip("*` ") + closing)
+        if (closed := _with_marks_closed(shown, tokens)) != shown:
+            tokens = _PARSER.parse(closed)
         blocks = _blocks(tokens)
 
         # Until two of its lines are whole, a block may still turn out to continue the one before.
@@ -74,16 +76,19 @@ def _blocks(tokens: list[Token]) -> list[_Block]:
     return blocks
 
 
-def _closing_marks(tokens: list[Token], text: str) -> str:
-    """What would close the bold or code that is being written, so its marks never show."""
+def _with_marks_closed(text: str, tokens: list[Token]) -> str:
+    """Close the emphasis or code that is being written, so that its marks never show."""
     last = next((token for token in reversed(tokens) if token.nesting == 0), None)
     if last is None or last.type != "inline" or text.endswith("\n"):
-        return ""
+        return text
+    content = last.content.rstrip(_UNDECIDED_END)
     opened: list[str] = []
-    for mark in _INLINE_MARKS.findall(last.content.rstrip("*` ")):
-        in_code = bool(opened) and opened[-1].startswith("`")
+    for found in _INLINE_MARKS.finditer(content):
+        mark, in_code = found[0], bool(opened) and opened[-1].startswith("`")
         if opened[-1:] == [mark]:
             opened.pop()
-        elif not in_code and (mark == "**" or mark.startswith("`")):
+        elif not in_code and _OPENING_MARK.match(content, found.start()):
             opened.append(mark)
-    return "".join(reversed(opened))
+    if not content or (content == last.content and not opened):
+        return text
+    return text.rstrip(_UNDECIDED_END) + "".join(reversed(opened))

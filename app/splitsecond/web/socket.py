@@ -37,7 +37,7 @@ class Stop:
 class ReportPaint:
     action: Literal["painted"]
     reply: str
-    on_screen_ms: Annotated[float, Field(ge=0)]
+    on_screen_ms: Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 Action = Send | Stop | ReportPaint

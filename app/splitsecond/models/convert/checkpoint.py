@@ -50,16 +50,13 @@ def read(folder: Path, label: str) -> Checkpoint:
             f"{label} has no {CONFIG}, so it is not a safetensors model.\n"
             "For a GGUF, give the path of the file itself."
         )
-    texts = {
-        name: _read_object(folder / name)
-        for name in TEXTS
-        if name.endswith(".json") and (folder / name).is_file()
-    }
+    texts = {name: _read_text(folder / name) for name in TEXTS if (folder / name).is_file()}
+    objects = {n: _parse(text, folder / n) for n, text in texts.items() if n.endswith(".json")}
     try:
-        config = LlamaConfig.parse(texts[CONFIG])
-        if "tokenizer.json" not in texts:
+        config = LlamaConfig.parse(objects[CONFIG])
+        if "tokenizer.json" not in objects:
             raise UnconvertibleError("it has no tokenizer.json")
-        tokenizer = Tokenizer.parse(texts["tokenizer.json"], folder, config.vocab_size)
+        tokenizer = Tokenizer.parse(objects["tokenizer.json"], texts, config.vocab_size)
     except UnconvertibleError as error:
         raise PlainError(
             f"{label} cannot be converted: {error}.\n"
@@ -69,14 +66,21 @@ def read(folder: Path, label: str) -> Checkpoint:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"]))
         raise PlainError(f"{folder / CONFIG}: {key}: {problem['msg']}.") from error
-    return Checkpoint(label, folder, config, tokenizer, texts.get("generation_config.json", {}))
+    return Checkpoint(label, folder, config, tokenizer, objects.get("generation_config.json", {}))
 
 
-def _read_object(path: Path) -> dict[str, Any]:
+def _read_text(path: Path) -> str:
     try:
-        content = orjson.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise PlainError(f"{path} is not valid JSON in UTF-8: {error}.") from error
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise PlainError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def _parse(text: str, path: Path) -> dict[str, Any]:
+    try:
+        content = orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        raise PlainError(f"{path} is not valid JSON: {error}.") from error
     if not isinstance(content, dict):
         raise PlainError(f"{path} does not hold a JSON object.")
     return content

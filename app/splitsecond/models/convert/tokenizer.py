@@ -4,6 +4,7 @@ llama.cpp has its ways of splitting text built in, and a GGUF only names one. A 
 matches none of them is refused: the nearest guess would run, and quietly read prompts wrongly.
 """
 
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -31,13 +32,13 @@ class Tokenizer:
     prefixes_space: bool
 
     @classmethod
-    def parse(cls, spec: dict[str, Any], folder: Path, size: int) -> Self:
+    def parse(cls, spec: dict[str, Any], texts: dict[str, str], size: int) -> Self:
         try:
             if spec["model"]["type"] != "BPE":
                 raise UnconvertibleError(f"its tokenizer is {spec['model']['type']}, not BPE")
             splitter = None if spec["model"].get("byte_fallback") else _splitter(spec)
             tokens, types = _vocabulary(spec, size)
-            special = gguf.SpecialVocab(folder, load_merges=True, n_vocab=size)
+            special = _special_vocabulary(texts, size)
             return cls(tokens, types, special, splitter, _prefixes_space(spec))
         except (LookupError, TypeError, ValueError) as error:
             raise UnconvertibleError(f"its tokenizer files are malformed ({error})") from error
@@ -60,6 +61,14 @@ class Tokenizer:
         for rank, merge in enumerate(self.special.merges):
             ranks.setdefault(merge.replace(" ", ""), rank)
         return [-float(ranks.get(token, len(self.special.merges))) for token in self.tokens]
+
+
+def _special_vocabulary(texts: dict[str, str], size: int) -> gguf.SpecialVocab:
+    """gguf reads a folder by itself, and fails on a byte order mark, so it gets clean copies."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in texts.items():
+            Path(folder, name).write_text(text, encoding="utf-8")
+        return gguf.SpecialVocab(folder, load_merges=True, n_vocab=size)
 
 
 def _vocabulary(spec: dict[str, Any], size: int) -> tuple[list[str], list[gguf.TokenType]]:
