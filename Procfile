@@ -1,0 +1,1 @@
+web: splitsecond --host 0.0.0.0 --port "$PORT" --no-browser

@@ -1,0 +1,54 @@
+import pytest
+from hypothesis import settings
+
+from harness import MODEL
+from harness.browser import chromium
+from harness.server import pull
+from tests.support.checkpoints import write_checkpoint
+from tests.support.commands import pulled
+from tests.support.scripted_app import scripted_app
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def q8_model():
+    return pull(MODEL, "q8_0")
+
+
+@pytest.fixture(scope="session")
+def f32_model():
+    return pull(MODEL, "f32")
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """A GGUF of random weights: it loads in a moment, and says nothing that means anything."""
+    folder = tmp_path_factory.mktemp("tiny")
+    write_checkpoint(folder / "tiny")
+    return pulled(folder / "tiny", "--quant", "f16", "--models-dir", folder / "models")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    # Not for the session: Playwright keeps an event loop running, which asyncio.run refuses.
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """A page on which a script error or a policy violation fails the test."""
+    problems = []
+    with browser.new_page() as page:
+        page.on("pageerror", problems.append)
+        page.on("console", lambda m: "Security Policy" in m.text and problems.append(m.text))
+        yield page
+    assert not problems
+
+
+@pytest.fixture
+def app():
+    with scripted_app() as app:
+        yield app

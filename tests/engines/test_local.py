@@ -1,0 +1,73 @@
+"""The supervisor, over a real worker process."""
+
+import asyncio
+import shutil
+from contextlib import asynccontextmanager, suppress
+
+import psutil
+
+from splitsecond.engines.local import LocalEngine
+from splitsecond.metrics.timeline import Timeline
+from splitsecond.protocol import Message, Options, Request, system_clock
+from splitsecond.settings import EngineSettings, ModelChoice
+
+
+@asynccontextmanager
+async def engine_on(path, tmp_path):
+    engine = LocalEngine(ModelChoice(str(path)), EngineSettings(), tmp_path / "log", system_clock)
+    running = asyncio.create_task(engine.run())
+    try:
+        async with asyncio.timeout(60):
+            yield engine
+    finally:
+        running.cancel()
+        with suppress(asyncio.CancelledError):
+            await running
+
+
+async def ask(engine, request_id="id", on_event=lambda _event: None):
+    options = Options(max_tokens=20, ignore_eos=True)
+    timeline = Timeline(system_clock())
+    async for event in engine.generate(Request(request_id, "c", (Message("user", "Hi"),), options)):
+        timeline.add(event)
+        on_event(event)
+    return timeline
+
+
+async def reaches(engine, kind):
+    async for status in engine.statuses():
+        if status.kind == kind:
+            return status
+    return None
+
+
+def test_a_request_during_loading_waits_and_books_it_as_load(tiny_model, tmp_path):
+    async def scenario():
+        async with engine_on(tiny_model, tmp_path) as engine:
+            return await asyncio.gather(
+                ask(engine, "kept"), ask(engine, "stopped", lambda _event: engine.cancel("stopped"))
+            )
+
+    kept, stopped = asyncio.run(scenario())
+    assert (kept.events[0].kind, kept.events[0].place, kept.state) == ("queued", None, "done")
+    assert max(kept.phases_ms, key=kept.phases_ms.get) == "load"
+    assert [event.kind for event in stopped.events] == ["queued", "spent", "finished"]
+
+
+def test_a_restart_that_fails_says_why_and_is_tried_again(tiny_model, tmp_path):
+    path = shutil.copy(tiny_model, tmp_path / "model.gguf")
+
+    async def scenario():
+        async with engine_on(path, tmp_path) as engine:
+            await reaches(engine, "ready")
+            path.unlink()
+            path.write_bytes(tiny_model.read_bytes()[:-100])
+            [worker] = [p for p in psutil.Process().children() if str(path) in p.cmdline()[-1]]
+            worker.kill()
+            await reaches(engine, "loading")
+            assert "truncated" in (await ask(engine)).finished.error
+            assert engine.status.kind == "failed"
+            shutil.copy(tiny_model, path)
+            assert (await ask(engine)).state == "done"
+
+    asyncio.run(scenario())

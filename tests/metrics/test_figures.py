@@ -1,0 +1,93 @@
+"""The definitions in docs/figures.md, and the mistakes that they are there to prevent."""
+
+import pytest
+
+from splitsecond.metrics.figures import Gaps, figures_of
+from tests.support.events import (
+    emission,
+    finished,
+    prefilled,
+    queued,
+    spent,
+    started,
+    steady_reply,
+    timeline,
+)
+
+
+def figures(*events):
+    return figures_of(timeline(*events))
+
+
+def test_the_rate_divides_gaps_by_gaps_and_leaves_prefill_out():
+    reply = figures(*steady_reply(tokens=11))
+    assert (reply.ttft_ms, reply.decode_ms, reply.total_ms) == (2000, 1000, 3000)
+    assert (reply.tokens, reply.tokens_per_second) == (11, 10.0)
+
+
+def test_two_tokens_do_not_double_the_rate():
+    assert figures(*steady_reply(tokens=2)).tokens_per_second == 10.0
+
+
+def test_one_emission_has_no_rate_and_no_gaps():
+    reply = figures(*steady_reply(tokens=1))
+    assert (reply.decode_ms, reply.tokens_per_second, reply.gap_ms) == (0, None, Gaps())
+
+
+def test_all_tokens_of_the_first_emission_are_left_out_of_the_rate():
+    reply = figures(started(0), emission(100, "😀", tokens=3), emission(300, "é", tokens=2))
+    assert (reply.tokens, reply.tokens_per_second) == (5, 10.0)
+
+
+def test_only_output_ends_ttft():
+    reply = figures(queued(2.6, 1), started(3), prefilled(900, 100, 897))
+    assert (reply.ttft_ms, reply.decode_ms, reply.total_ms, reply.phases_ms) == (None,) * 4
+
+
+def test_a_reply_stopped_after_three_tokens_has_three_and_the_stop_is_not_decoding():
+    reply = figures(*steady_reply(tokens=3)[:-1], finished(9000, "cancelled"))
+    assert (reply.tokens, reply.decode_ms, reply.tokens_per_second) == (3, 200, 10.0)
+
+
+def test_queueing_is_in_ttft_and_named():
+    reply = figures(queued(1, 1), spent(23_000, "queue", 23_000), started(23_000), emission(23_300))
+    assert (reply.ttft_ms, reply.phases_ms["queue"]) == (23_300, 23_000)
+
+
+def test_time_that_no_phase_names_is_shown_as_other():
+    reply = figures(spent(5, "template", 2), started(6), prefilled(106, 100, 100), emission(267))
+    assert reply.phases_ms["other"] == 165
+    assert sum(reply.phases_ms.values()) == reply.ttft_ms
+
+
+def test_a_cache_hit_does_not_inflate_the_prefill_rate():
+    reply = figures(started(0, prompt=1000, reused=950), prefilled(500, 50, 500), emission(501))
+    assert reply.prefill_tokens_per_second == 100
+    assert (reply.prompt_tokens, reply.reused_tokens, reply.computed_tokens) == (1000, 950, 50)
+
+
+def test_a_reply_without_output_lasts_until_its_end():
+    reply = figures(started(0), prefilled(400, 40, 400), finished(450, "cancelled"))
+    assert (reply.ttft_ms, reply.total_ms, reply.tokens) == (None, 450, 0)
+    assert sum(reply.phases_ms.values()) == 450
+
+
+def test_a_reply_that_never_started_knows_nothing_of_its_prompt():
+    reply = figures(queued(1, 1), finished(50, "cancelled"))
+    assert (reply.prompt_tokens, reply.reused_tokens, reply.prefill_tokens_per_second) == (
+        None,
+    ) * 3
+
+
+def test_gaps_are_ones_that_happened():
+    reply = figures(*map(emission, [0, 10, 30, 70, 1070]))
+    assert reply.gap_ms == Gaps(p50=20, p95=1000, max=1000)
+
+
+@pytest.mark.parametrize("slope", [0, 0.002])
+def test_time_left_follows_cost_as_it_grows_with_depth(slope):
+    chunks = [prefilled(0, 128, 128 * (3 + slope * (128 * n + 64))) for n in range(40)]
+    assert timeline(started(0, prompt=128 * 40)).prefill_left_ms is None
+    reply = timeline(started(0, prompt=128 * 40), *chunks[:12])
+    truth_ms = sum(chunk.took_ns for chunk in chunks[12:]) / 1e6
+    assert reply.prefill_left_ms == pytest.approx(truth_ms, rel=0.06)

@@ -1,0 +1,96 @@
+"""Starting, failing to start, and ending."""
+
+import signal
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness.client import chatting, get
+from harness.server import COMMAND, running, serving, wait_for
+from tests.support.checkpoints import write_checkpoint
+from tests.support.commands import plain_error, splitsecond
+from tests.support.processes import has_ended
+
+
+@pytest.fixture
+def start(tmp_path):
+    usual = ["--no-browser", "--port", "0", "--data-dir", tmp_path, "--models-dir", tmp_path]
+    return lambda *flags: splitsecond(*usual, *flags)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (None, "There is no model at"),
+        (lambda _data: b"", "is not a GGUF file"),
+        (lambda _data: b"<html>Not found</html>", "is not a GGUF file"),
+        (lambda data: data[:6], "truncated"),
+        (lambda data: data[:3000], "truncated"),
+        (lambda data: data[:-1000], "truncated"),
+        (lambda data: data.replace(b"llama", b"llamb"), "architecture"),
+    ],
+)
+def test_a_bad_model_file_is_named(start, tiny_model, tmp_path, damage, message):
+    path = tmp_path / "my model.gguf"
+    if damage:
+        path.write_bytes(damage(tiny_model.read_bytes()))
+    error = plain_error(start("--model", path))
+    assert str(path) in error
+    assert message in error
+
+
+def test_a_model_without_a_chat_template_is_refused(start, tmp_path):
+    write_checkpoint(tmp_path / "base", template=None)
+    assert "no chat template" in plain_error(start("--model", tmp_path / "base", "--quant", "f16"))
+
+
+def test_a_busy_port_is_named(start, tiny_model):
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        port = busy.getsockname()[1]
+        assert f"Port {port} is in use" in plain_error(start("--model", tiny_model, "--port", port))
+
+
+@pytest.mark.parametrize("token", [[], ["--token", " "]])
+def test_binding_beyond_loopback_needs_a_token(start, tiny_model, token):
+    assert "needs a token" in plain_error(start("--model", tiny_model, "--host", "0.0.0.0", *token))
+
+
+@pytest.mark.parametrize("flag", [["--temperature", "nan"], ["--quant", "q9"], ["--context", "0"]])
+def test_a_bad_value_names_its_flag(start, flag):
+    result = start(*flag)
+    assert result.returncode == 2
+    assert flag[0] in result.stderr
+
+
+def test_settings_come_from_the_environment_too_and_the_browser_opens(tiny_model, tmp_path):
+    opener = tmp_path / "browser"
+    opener.write_text(f'#!/bin/sh\necho "$1" > "{tmp_path}/opened"\n')
+    opener.chmod(0o755)
+    settings = {"MODEL": str(tiny_model), "PORT": "0", "PREFILL_CHUNK": "5", "CONTEXT": "64"}
+    env = {f"SPLITSECOND_{name}": value for name, value in settings.items()}
+    with running([COMMAND], env | {"BROWSER": str(opener)}) as server, chatting(server.url) as chat:
+        trace = chat.ask("Hi", ignore_eos=True)
+        opened = tmp_path / "opened"
+        assert wait_for(lambda: opened.exists() and opened.read_text()) == f"{server.url}/\n"
+    assert (trace["settings"]["prefill_chunk"], trace["metrics"]["finish"]) == (5, "context")
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_the_worker_never_outlives_the_web_process(q8_model, ending):
+    with serving(q8_model) as server, chatting(server.url) as chat:
+        worker = server.worker
+        chat.send(" word" * 6000, prefill_chunk=2048)
+        chat.until("prefill")
+        server.process.send_signal(ending)
+        wait_for(lambda: has_ended(worker) and has_ended(server.process), timeout_s=20)
+        assert "Traceback" not in server.log.read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_web_process_never_loads_the_engine(tiny_model):
+    with serving(tiny_model) as server:
+        assert "libllama" in Path(f"/proc/{server.worker.pid}/maps").read_text()
+        assert "libllama" not in Path(f"/proc/{server.process.pid}/maps").read_text()
+        assert get(f"{server.url}/health").status_code == 200

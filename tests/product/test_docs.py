@@ -1,0 +1,30 @@
+import dataclasses
+import re
+from pathlib import Path
+from typing import get_args
+
+import pytest
+import typer
+
+from splitsecond.cli import app
+from splitsecond.metrics.figures import Figures
+from splitsecond.protocol import Options, Phase
+from splitsecond.web.routes import ChatRoutes
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("server.md", [param.opts[0] for param in typer.main.get_command(app).params]),
+        ("server.md", [route.path for route in ChatRoutes(None).table()]),
+        ("server.md", [field.name for field in dataclasses.fields(Options)]),
+        ("figures.md", [field.name for field in dataclasses.fields(Figures)]),
+        ("figures.md", get_args(Phase)),
+    ],
+    ids=["flags", "routes", "options", "figures", "phases"],
+)
+def test_every_public_name_is_documented(page, names):
+    documented = re.findall(r"`([^`\s]+)[^`\n]*`", (DOCS / page).read_text())
+    assert set(names) <= set(documented)

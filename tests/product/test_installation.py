@@ -1,0 +1,47 @@
+"""The product away from its checkout."""
+
+import os
+import socket
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from harness.client import chatting, get
+from harness.server import COMMAND, running
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_a_built_wheel_chats_from_another_folder(tiny_model, tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    # Shows that the wheel's files are the ones being served.
+    (tmp_path / "site/splitsecond/static/from-the-wheel.txt").touch()
+
+    command = [COMMAND, "--model", str(tiny_model), "--port", "0", "--no-browser"]
+    with running(command, {"PYTHONPATH": str(tmp_path / "site")}) as server:
+        for path in ("", "static/from-the-wheel.txt", "static/vendor/htmx-4.0.1/htmx.min.js"):
+            assert get(f"{server.url}/{path}").status_code == 200
+        with chatting(server.url) as chat:
+            assert chat.ask("Hi", max_tokens=20, ignore_eos=True)["text"]
+
+
+def test_the_procfile_honours_the_port_and_the_token(tiny_model):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    scripts = Path(COMMAND).parent
+    env = {
+        "PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}",
+        "PORT": str(port),
+        "PYTHONUNBUFFERED": "1",
+        "SPLITSECOND_TOKEN": "sesame",
+        "SPLITSECOND_MODEL": str(tiny_model),
+    }
+    with running([str(scripts / "honcho"), "-f", str(ROOT / "Procfile"), "start"], env) as server:
+        assert server.url == f"http://127.0.0.1:{port}"
+        assert get(server.url).status_code == 401
+        with chatting(server.url, headers={"Authorization": "Bearer sesame"}) as chat:
+            assert chat.ask("Hi", max_tokens=20, ignore_eos=True)["text"]

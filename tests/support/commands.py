@@ -1,0 +1,28 @@
+"""Commands that end by themselves."""
+
+import subprocess
+from pathlib import Path
+
+from harness.server import COMMAND, environment
+
+
+def splitsecond(*arguments, **env):
+    command = [COMMAND, *map(str, arguments)]
+    return subprocess.run(
+        command, env=environment(**env), capture_output=True, text=True, timeout=120, check=False
+    )
+
+
+def pulled(*arguments, **env):
+    result = splitsecond("pull", *arguments, **env)
+    assert result.returncode == 0, result.stderr
+    return Path(result.stdout.splitlines()[-1])
+
+
+def plain_error(result):
+    """The message of a command that failed as it should: briefly, and in our own words."""
+    assert result.returncode == 1, result.stderr
+    progress, _, message = result.stderr.partition("splitsecond: ")
+    assert all("…" in line for line in progress.splitlines()), progress
+    assert 1 <= len(message.splitlines()) <= 3, message
+    return message

@@ -1,0 +1,66 @@
+"""Made-up events, with times in milliseconds since t0."""
+
+from splitsecond.metrics.timeline import Timeline
+from splitsecond.protocol import (
+    Emission,
+    Finished,
+    ModelInfo,
+    Options,
+    Prefilled,
+    Queued,
+    Spent,
+    Started,
+)
+
+MS = 1_000_000
+T0 = 5_000 * MS
+MODEL = ModelInfo("Scripted", "Q8_0", "none", "CPU", 2, False, 8192)
+
+
+class ManualClock:
+    def __init__(self):
+        self.ns = T0
+
+    def __call__(self):
+        return self.ns
+
+    def advance(self, ms):
+        self.ns += round(ms * MS)
+
+
+def at(ms):
+    return T0 + round(ms * MS)
+
+
+def queued(ms, place):
+    return Queued(at(ms), place)
+
+
+def spent(ms, phase, took_ms):
+    return Spent(at(ms), phase, round(took_ms * MS))
+
+
+def started(ms, prompt=100, reused=0):
+    return Started(at(ms), prompt, reused, MODEL, Options())
+
+
+def prefilled(ms, tokens, took_ms):
+    return Prefilled(at(ms), tokens, round(took_ms * MS))
+
+
+def emission(ms, text="a", tokens=1):
+    return Emission(at(ms), text, tokens)
+
+
+def finished(ms, finish="stop", error=None, refused=False):
+    return Finished(at(ms), finish, error, refused)
+
+
+def timeline(*events):
+    return Timeline(T0, events)
+
+
+def steady_reply(tokens=11):
+    """2 s of prefill, then tokens 100 ms apart."""
+    emissions = [emission(2000 + 100 * n, f"w{n} ") for n in range(tokens)]
+    return [started(0), prefilled(2000, 100, 2000), *emissions, finished(2000 + 100 * tokens)]

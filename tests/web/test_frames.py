@@ -1,0 +1,98 @@
+"""What a page is sent, and when."""
+
+import re
+from datetime import UTC, datetime
+
+import pytest
+
+from splitsecond.chat.chats import Chats
+from splitsecond.chat.conversation import Conversation, Turn
+from splitsecond.protocol import Message, Request
+from splitsecond.web.conversation_view import ConversationView
+from splitsecond.web.templating import Templates
+from tests.support.events import (
+    at,
+    emission,
+    finished,
+    prefilled,
+    queued,
+    started,
+    steady_reply,
+    timeline,
+)
+
+TEMPLATES = Templates(is_starter_model=False)
+
+
+class Watched:
+    def __init__(self):
+        request = Request("r", "c", (Message("user", "Hi"),))
+        self.turn = Turn(request, timeline(), datetime.now(UTC))
+        conversation = Conversation("c", [self.turn])
+        self.view = ConversationView(conversation, Chats(None, None), TEMPLATES)
+        self.view.snapshot(at(0))
+
+    def frames(self, *events, now_ns=None):
+        """The frames that are due once these have happened."""
+        for event in events:
+            self.turn.timeline.add(event)
+        now_ns, frames = now_ns or events[-1].at_ns, []
+        while (due_ns := self.view.due_ns()) is not None and due_ns <= now_ns:
+            frames.append(self.view.frame(now_ns))
+        return frames
+
+
+def values(html):
+    return {k: float(v) for k, v in re.findall(r'data-metric="(\w+)" data-value="(.+?)"', html)}
+
+
+def words(html):
+    return " ".join(re.sub("<.*?>", " ", html).split())
+
+
+def test_the_first_text_goes_out_at_once_and_alone_even_from_a_burst():
+    first, rest = Watched().frames(started(0), emission(1, "One"), emission(2, " two"), finished(3))
+    assert "<p>One</p>" in first
+    assert values(first) == {"ttft_ms": 1, "decode_ms": 0, "tokens": 1}
+    assert "<p>One two</p>" in rest
+
+
+def test_later_text_is_merged_into_thirty_frames_a_second_and_the_end_is_not_held():
+    page = Watched()
+    page.frames(started(0), emission(0))
+    frames = [frame for ms in range(1, 1001) for frame in page.frames(emission(ms))]
+    assert 28 <= len(frames) <= 30
+    [last] = page.frames(finished(1000))
+    assert values(last)["tokens"] == 1001
+
+
+@pytest.mark.parametrize("size", [1, 4, 20])
+def test_figures_are_the_same_at_any_frame_size(size):
+    page, events = Watched(), steady_reply(tokens=14)
+    frames = [f for n in range(0, len(events), size) for f in page.frames(*events[n : n + size])]
+    expected = {"ttft_ms": 2000, "decode_ms": 1300, "tokens_per_second": 10, "tokens": 14}
+    assert values(frames[-1]) == expected
+
+
+def test_a_queued_reply_shows_its_place_and_a_clock_that_runs_without_events():
+    page = Watched()
+    page.frames(queued(50, 2))
+    [frame] = page.frames(now_ns=at(23_000))
+    assert "Waiting 23.0 s" in words(frame)
+    assert "number 2 in line" in words(frame)
+    assert values(frame) == {"tokens": 0}
+
+
+def test_progress_is_over_the_tokens_that_need_computing():
+    page = Watched()
+    events = [started(0, prompt=1544, reused=334), prefilled(500, 128, 500)]
+    frames = [frame for event in events for frame in page.frames(event)]
+    bars = [re.search(r'<progress.* max="(\d+)" value="(\d+)"', frame).groups() for frame in frames]
+    assert bars == [("1210", "0"), ("1210", "128")]
+    assert "128 of 1,210 new tokens, 1,082 to go, about 4 s left. Reused 334." in words(frames[1])
+
+
+def test_a_finished_reply_needs_no_more_frames():
+    page = Watched()
+    page.frames(*steady_reply())
+    assert page.view.due_ns() is None

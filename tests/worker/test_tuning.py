@@ -1,0 +1,42 @@
+import pytest
+
+from splitsecond.worker.calibration import LARGE_STEP, SMALL_STEP, smallest_fast_chunk
+from splitsecond.worker.pacing import report_interval_ns
+from splitsecond.worker.threads import YieldingThreads
+from tests.support.events import ManualClock
+
+
+@pytest.mark.parametrize(
+    ("fixed", "chunk"), [(0, 128), (15, 128), (30, 192), (50, 256), (5000, 512)]
+)
+def test_the_chunk_is_the_smallest_that_keeps_nine_tenths_of_the_speed(fixed, chunk):
+    assert smallest_fast_chunk(fixed + SMALL_STEP, fixed + LARGE_STEP) == chunk
+
+
+def threads_after(free_cores, most=2, worth=0.3, tokens=1):
+    clock, spare = ManualClock(), []
+    policy = YieldingThreads(most, worth, lambda: sum(spare), clock)
+    for cores in free_cores:
+        clock.advance(1000)
+        spare.append(cores)
+        policy.look()
+    return policy.for_step(tokens)
+
+
+@pytest.mark.parametrize(
+    ("free_cores", "expected"),
+    [([], 2), ([1.85, 1.85], 2), ([2, 1], 2), ([1.1, 1.1], 1), ([0, 0], 1), ([1, 1, 1.9], 2)],
+)
+def test_a_core_is_given_up_while_another_program_needs_it(free_cores, expected):
+    assert threads_after(free_cores) == expected
+
+
+def test_a_thread_that_adds_little_is_given_up_sooner_but_not_in_prefill():
+    assert threads_after([1.8, 1.8], worth=0.1) == 1
+    assert threads_after([1.8, 1.8], worth=0.1, tokens=128) == 2
+
+
+def test_reports_are_batched_only_where_the_model_has_all_of_a_few_cores():
+    assert report_interval_ns("CPU", threads=2, cpus=2) > 0
+    for machine in [("CPU", 1, 2), ("CPU", 4, 8), ("CPU", 8, 8), ("GPU", 2, 2)]:
+        assert report_interval_ns(*machine) == 0
