@@ -132,7 +132,7 @@ def test_each_kind_of_tokenizer_splits_as_its_original_does(folder, tokenizer):
 
 
 def test_defaults_come_from_the_model_and_else_from_llama_cpp(folder):
-    generation = {"temperature": 0.5, "top_k": -1, "top_p": 7, "eos_token_id": [1, 9]}
+    generation = {"temperature": 0.5, "top_k": -1, "top_p": 7, "eos_token_id": [1, 9.0]}
     write_checkpoint(folder, generation=generation)
     loop = RealWorker(converted(folder), context=None).parts.loop
     options = loop.defaults
@@ -162,10 +162,14 @@ def test_files_saved_on_windows_give_the_same_model(folder):
 @pytest.mark.parametrize(
     ("changes", "reason"),
     [
-        ({"model_type": "gpt2", "architectures": ["GPT2LMHeadModel"]}, "GPT2LMHeadModel"),
+        ({"model_type": "gpt2"}, "gpt2"),
         ({"quantization_config": {"bits": 4}}, "already quantised"),
         ({"rope_scaling": {"rope_type": "yarn"}}, "yarn"),
-        ({"tokenizer": byte_level_tokenizer({"type": "Whitespace"})}, "splits text"),
+        ({"tokenizer": byte_level_tokenizer(split_by(r"\d+"))}, "splits text"),
+        (
+            {"tokenizer": byte_level_tokenizer() | {"normalizer": {"type": "Lowercase"}}},
+            "Lowercase",
+        ),
     ],
 )
 def test_what_cannot_be_converted_faithfully_is_sent_to_a_gguf(folder, changes, reason):
@@ -181,6 +185,11 @@ def test_what_cannot_be_converted_faithfully_is_sent_to_a_gguf(folder, changes, 
         ("model-00002-of-00002.safetensors", None, "lacks weights"),
         ("config.json", lambda data: data[:-9], "config.json is not valid JSON"),
         ("config.json", lambda data: data.replace(b"hidden_size", b"x"), "hidden_size"),
+        (
+            "generation_config.json",
+            lambda _data: b'{"top_k": "n/a"}',
+            "generation_config.json: top_k",
+        ),
         ("config.json", None, "has no config.json"),
         ("tokenizer.json", lambda _data: b"{}", "tokenizer files are malformed"),
     ],

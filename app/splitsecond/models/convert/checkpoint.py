@@ -1,24 +1,28 @@
 """A model as the transformers library saves it, and whether we can convert it faithfully."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 from pydantic import ValidationError
 
 from splitsecond.errors import PlainError
+from splitsecond.models.convert.generation import GenerationConfig
 from splitsecond.models.convert.llama import LlamaConfig, UnconvertibleError
 from splitsecond.models.convert.tokenizer import Tokenizer
 
+T = TypeVar("T")
+
 CONFIG = "config.json"
+GENERATION = "generation_config.json"
 TEXTS = (
     CONFIG,
     "chat_template.jinja",
     "chat_template.json",
-    "generation_config.json",
+    GENERATION,
     "tokenizer.json",
     "tokenizer_config.json",
 )
@@ -30,7 +34,7 @@ class Checkpoint:
     folder: Path
     config: LlamaConfig
     tokenizer: Tokenizer
-    generation: dict[str, Any]
+    generation: GenerationConfig
 
     def weight_files(self) -> list[Path]:
         names = weights_among(file.name for file in self.folder.iterdir())
@@ -53,7 +57,7 @@ def read(folder: Path, label: str) -> Checkpoint:
     texts = {name: _read_text(folder / name) for name in TEXTS if (folder / name).is_file()}
     objects = {n: _parse(text, folder / n) for n, text in texts.items() if n.endswith(".json")}
     try:
-        config = LlamaConfig.parse(objects[CONFIG])
+        config = _validated(LlamaConfig.parse, objects[CONFIG], folder / CONFIG)
         if "tokenizer.json" not in objects:
             raise UnconvertibleError("it has no tokenizer.json")
         tokenizer = Tokenizer.parse(objects["tokenizer.json"], texts, config.vocab_size)
@@ -62,11 +66,17 @@ def read(folder: Path, label: str) -> Checkpoint:
             f"{label} cannot be converted: {error}.\n"
             "Use a GGUF of it: search huggingface.co for its name and “GGUF”."
         ) from error
+    advice = objects.get(GENERATION, {})
+    generation = _validated(GenerationConfig.model_validate, advice, folder / GENERATION)
+    return Checkpoint(label, folder, config, tokenizer, generation)
+
+
+def _validated(parse: Callable[[dict[str, Any]], T], content: dict[str, Any], path: Path) -> T:
+    try:
+        return parse(content)
     except ValidationError as error:
         problem = error.errors()[0]
-        key = ".".join(map(str, problem["loc"]))
-        raise PlainError(f"{folder / CONFIG}: {key}: {problem['msg']}.") from error
-    return Checkpoint(label, folder, config, tokenizer, objects.get("generation_config.json", {}))
+        raise PlainError(f"{path}: {problem['loc'][0]}: {problem['msg']}.") from error
 
 
 def _read_text(path: Path) -> str:

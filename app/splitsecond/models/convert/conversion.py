@@ -42,7 +42,9 @@ def _write(checkpoint: Checkpoint, precision: str | None, path: Path, report: Re
             writer.add_file_type(_FILE_TYPES[precision])
         checkpoint.config.add_to(writer)
         checkpoint.tokenizer.add_to(writer)
-        _add_generation_defaults(checkpoint, writer)
+        checkpoint.generation.add_to(
+            writer, checkpoint.tokenizer.special.special_token_ids.get("eos")
+        )
         for tensor in tensors:
             tensor.declare(writer)
         writer.write_header_to_file()
@@ -54,29 +56,6 @@ def _write(checkpoint: Checkpoint, precision: str | None, path: Path, report: Re
             writer.write_tensor_data(tensor.read())
             written += tensor.nbytes
             report(Loading("Converting to GGUF", written / total))
-
-
-def _add_generation_defaults(checkpoint: Checkpoint, writer: gguf.GGUFWriter) -> None:
-    generation = checkpoint.generation
-    for key, add in [
-        ("temperature", writer.add_sampling_temp),
-        ("top_p", writer.add_sampling_top_p),
-        ("min_p", writer.add_sampling_min_p),
-        ("repetition_penalty", writer.add_sampling_penalty_repeat),
-    ]:
-        if isinstance(value := generation.get(key), int | float):
-            add(float(value))
-    if isinstance(top_k := generation.get("top_k"), int):
-        writer.add_sampling_top_k(top_k)
-
-    # A GGUF has room for two tokens that end a turn, beside the tokenizer's own EOS.
-    ends = generation.get("eos_token_id")
-    eos = checkpoint.tokenizer.special.special_token_ids.get("eos")
-    others = [end for end in (ends if isinstance(ends, list) else [ends]) if end not in (eos, None)]
-    for add_end, end in zip(
-        [writer.add_eot_token_id, writer.add_eom_token_id], others, strict=False
-    ):
-        add_end(end)
 
 
 async def _quantize(job: Quantize, label: str, report: Reporter) -> None:

@@ -40,8 +40,8 @@ class LlamaConfig(BaseModel):
     @classmethod
     def parse(cls, config: dict[str, Any]) -> Self:
         if config.get("model_type") != "llama":
-            name = (config.get("architectures") or [config.get("model_type", "unknown")])[0]
-            raise UnconvertibleError(f"its architecture is {name}, and only Llama's converts")
+            name = config.get("model_type")
+            raise UnconvertibleError(f"its model_type is {name!r}, and only 'llama' converts")
         if config.get("quantization_config"):
             raise UnconvertibleError("its weights are already quantised")
         if config.get("hidden_act", "silu") != "silu":

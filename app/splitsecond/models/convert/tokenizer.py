@@ -13,6 +13,10 @@ import gguf
 
 from splitsecond.models.convert.llama import UnconvertibleError
 
+_SENTENCEPIECE_STEPS = {"Prepend", "Replace", "Metaspace"}
+# The engine does not apply NFC, but keyboards already write text that way.
+_BYTE_LEVEL_STEPS = {"NFC", "Digits", "Split", "ByteLevel"}
+
 _WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
 _REST = r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 _SPLITTERS = {
@@ -36,7 +40,9 @@ class Tokenizer:
         try:
             if spec["model"]["type"] != "BPE":
                 raise UnconvertibleError(f"its tokenizer is {spec['model']['type']}, not BPE")
-            splitter = None if spec["model"].get("byte_fallback") else _splitter(spec)
+            is_sentencepiece = bool(spec["model"].get("byte_fallback"))
+            _check_steps(spec, _SENTENCEPIECE_STEPS if is_sentencepiece else _BYTE_LEVEL_STEPS)
+            splitter = None if is_sentencepiece else _splitter(spec)
             tokens, types = _vocabulary(spec, size)
             special = _special_vocabulary(texts, size)
             return cls(tokens, types, special, splitter, _prefixes_space(spec))
@@ -91,6 +97,12 @@ def _vocabulary(spec: dict[str, Any], size: int) -> tuple[list[str], list[gguf.T
 def _steps(spec: dict[str, Any], stage: str) -> list[dict[str, Any]]:
     step = spec.get(stage)
     return step.get("pretokenizers", step.get("normalizers", [step])) if step else []
+
+
+def _check_steps(spec: dict[str, Any], known: set[str]) -> None:
+    for step in _steps(spec, "normalizer") + _steps(spec, "pre_tokenizer"):
+        if step["type"] not in known:
+            raise UnconvertibleError(f"its tokenizer has a {step['type']} step")
 
 
 def _splitter(spec: dict[str, Any]) -> str:
