@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -18,14 +19,18 @@ from splitsecond.settings import (
     STARTER_MODEL,
     EngineSettings,
     ModelChoice,
-    Quant,
     ServerSettings,
     Settings,
 )
 
 T = TypeVar("T")
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # its tables cut long defaults short
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
 
 def flag(name: str, description: str, **rules: Any) -> Any:
@@ -33,10 +38,21 @@ def flag(name: str, description: str, **rules: Any) -> Any:
     return typer.Option(f"--{name}", envvar=variable, help=description, **rules)
 
 
+def _tag(value: str) -> str:
+    if not re.fullmatch(r"[\w.-]+", value, re.ASCII):
+        raise typer.BadParameter("give a name such as q8_0.")
+    return value.lower()
+
+
 MODEL_HELP = "A GGUF file, a Hugging Face repository (OWNER/NAME[:TAG]), or a safetensors folder."
 QuantFlag = Annotated[
-    Quant | None,
-    flag("quant", "The precision to fetch or convert to. f32 is exact.", case_sensitive=False),
+    str | None,
+    flag(
+        "quant",
+        "f32 (exact), f16, q8_0, q4_0, or a GGUF repository's tag.",
+        parser=_tag,
+        metavar="Q",
+    ),
 ]
 ModelsDirFlag = Annotated[Path, flag("models-dir", "Where converted models are kept.")]
 

@@ -19,7 +19,7 @@ DEFAULT_MODELS_DIR = platformdirs.user_cache_path("splitsecond", appauthor=False
 @dataclass(frozen=True)
 class ModelChoice:
     name: str = STARTER_MODEL
-    quant: Quant | None = None
+    quant: str | None = None  # in lower case: a `Quant`, or any tag of a GGUF repository
     models_dir: Path = DEFAULT_MODELS_DIR
 
     @property

@@ -8,6 +8,7 @@ import gguf
 import psutil
 import pytest
 
+from harness import MODEL
 from harness.server import COMMAND, environment, wait_for
 from splitsecond.models.cache import completing
 from splitsecond.models.gguf_files import models_among, pick
@@ -143,6 +144,15 @@ def test_an_interrupted_download_leaves_no_model_and_no_process(
     assert pulled("acme/m", *models).read_bytes() == b"GGUF" * 1000
 
 
+def test_ctrl_c_during_a_conversion_leaves_no_file(q8_model, models, tmp_path):
+    command = [COMMAND, "pull", MODEL, *models]
+    with subprocess.Popen(command, env=environment(), stderr=subprocess.PIPE, text=True) as process:
+        assert any("Quantising" in line for line in process.stderr)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert not list((tmp_path / "models").glob("Hugging*/*"))
+
+
 def test_a_file_gets_its_name_only_when_it_is_complete(tmp_path):
     with completing(tmp_path / "m.gguf") as partial:
         partial.write_bytes(b"GGUF")
@@ -154,7 +164,10 @@ def test_a_file_gets_its_name_only_when_it_is_complete(tmp_path):
     ("arguments", "message"),
     [
         (["acme/unknown"], "acme/unknown is neither a path here nor a repository"),
-        (["acme/m:Q5_K_M"], "acme/m has no Q5_K_M file. Use acme/m:TAG with one of IQ2_XS, Q6_K."),
+        (
+            ["acme/m", "--quant", "Q5_K_M"],
+            "acme/m has no Q5_K_M file. Use acme/m:TAG with one of IQ2_XS, Q6_K.",
+        ),
         (["acme/m"], "acme/m has several models"),
         (["acme/m:Q6_K", "--quant", "f16"], "disagree"),
         (["acme/empty"], "acme/empty has neither"),

@@ -57,7 +57,7 @@ def test_binding_beyond_loopback_needs_a_token(start, tiny_model, token):
     assert "needs a token" in plain_error(start("--model", tiny_model, "--host", "0.0.0.0", *token))
 
 
-@pytest.mark.parametrize("flag", [["--temperature", "nan"], ["--quant", "q9"], ["--context", "0"]])
+@pytest.mark.parametrize("flag", [["--temperature", "nan"], ["--quant", "q 8"], ["--context", "0"]])
 def test_a_bad_value_names_its_flag(start, flag):
     result = start(*flag)
     assert result.returncode == 2

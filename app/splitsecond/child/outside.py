@@ -8,6 +8,9 @@ from contextlib import asynccontextmanager, suppress
 
 from splitsecond.child.wire import Command, Report, decode_report, encode
 
+MAX_REPORT_BYTES = 2**28
+PATIENCE_S = 1
+
 
 class Child:
     def __init__(self, commands: asyncio.StreamWriter, reports: asyncio.StreamReader) -> None:
@@ -32,6 +35,7 @@ async def spawn(module: str, argument: object, log: int | None = None) -> AsyncI
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         stderr=log,
+        limit=MAX_REPORT_BYTES,
         # Otherwise a crashing engine tries to attach a debugger before it exits.
         env=os.environ | {"GGML_NO_BACKTRACE": "1"},
         # Ctrl+C is for the parent, which then ends the child.
@@ -41,6 +45,16 @@ async def spawn(module: str, argument: object, log: int | None = None) -> AsyncI
     assert process.stdout
     try:
         yield Child(process.stdin, process.stdout)
+    finally:
+        await _end(process)
+
+
+async def _end(process: asyncio.subprocess.Process) -> None:
+    """Ask first, so that it can remove what it half wrote."""
+    try:
+        with suppress(ProcessLookupError, TimeoutError):
+            process.terminate()
+            await asyncio.wait_for(process.communicate(), PATIENCE_S)
     finally:
         with suppress(ProcessLookupError):
             process.kill()

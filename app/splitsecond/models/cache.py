@@ -27,6 +27,10 @@ class ModelCache:
         """Where the conversion of this source belongs."""
         return self.folder / f"{self._name}-{(self._quant or DEFAULT_QUANT).upper()}.gguf"
 
+    @property
+    def lock(self) -> Path:
+        return self.folder.parent / ".locks" / self.folder.name
+
     def find(self) -> Path | None:
         """The model, if it is all here. This never uses the network."""
         if self.converted.is_file():
@@ -51,6 +55,7 @@ class ModelCache:
 def completing(path: Path) -> Iterator[Path]:
     """A file to write, which becomes `path` if the block succeeds."""
     partial = path.with_suffix(".partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
     try:
         yield partial
         with partial.open("r+b") as stream:

@@ -1,5 +1,6 @@
 """The child process that downloads and converts a model."""
 
+import signal
 import sys
 from pathlib import Path
 from typing import cast, get_args
@@ -61,6 +62,7 @@ def _convertible(quant: str | None, name: str) -> Quant:
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinds, removing partial files
     with attached_to_parent() as report:
         choice = Decoder(TypeAdapter(ModelChoice))(sys.argv[1])
         source = identify(choice)
@@ -69,7 +71,7 @@ def main() -> None:
         report(Loading(f"Looking for {choice.name}"))
         try:
             # Of two processes that want one model, the second waits and then finds it done.
-            with FileLock(cache.folder / ".lock"):
+            with FileLock(cache.lock):
                 path = cache.find() or prepare(source, cache, report)
         except OSError as error:
             raise PlainError(f"Cannot prepare {choice.name}: {error}.") from error
