@@ -74,6 +74,7 @@ class Request:
     conversation: str
     messages: tuple[Message, ...]
     options: Options = Options()
+    is_drawn: bool = False  # a page draws its events, so a crowded engine may send them in batches
 
 
 @dataclass(frozen=True, slots=True)

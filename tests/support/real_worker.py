@@ -13,9 +13,10 @@ from splitsecond.worker.assembly import build
 
 
 class RealWorker:
-    def __init__(self, path, **settings):
+    def __init__(self, path, clock=system_clock, **settings):
         settings = EngineSettings(**{"threads": 2, "context": 1024} | settings)
-        self.parts = build(Launch(path, settings), lambda _report: None, system_clock)
+        self.parts = build(Launch(path, settings), lambda _report: None, lambda work: work(), clock)
+        self._clock = clock
         self.vocabulary = self.parts.loop.vocabulary
         self.prompt = []
         self.logits = []  # of the last reply, one row for each emission
@@ -25,14 +26,14 @@ class RealWorker:
         turns = tuple(Message("user", m) if isinstance(m, str) else Message(*m) for m in messages)
         options = Options(**{"temperature": 0, "max_tokens": 24} | options)
         request = Request("id", conversation or secrets.token_hex(), turns, options)
-        timeline = Timeline(system_clock())
+        timeline = Timeline(self._clock())
         self.logits = []
 
         def report(happened):
             for event in happened.events:
                 timeline.add(event)
 
-        self.parts.intake.handle(Submit(request, system_clock()), report)
+        self.parts.intake.handle(Submit(request, self._clock()), report)
         job = self.parts.waitlist.take()
         self.prompt = job.prompt
         emit = job.emit

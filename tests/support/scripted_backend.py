@@ -92,11 +92,14 @@ class ScriptedWorker:
         self.backend = ScriptedBackend(self.clock, context)
         self.timelines = {}
         self.batches = []
+        self.defer = lambda work: work()
         vocabulary = ByteVocabulary()
         template = ChatTemplate("{% for m in messages %}{{ m.content }}<end>{% endfor %}", "", "")
         self._waitlist = Waitlist(self.clock)
         prompts = PromptBuilder(template, vocabulary)
-        self._intake = Intake(prompts, context, self._waitlist, self.clock)
+        self._intake = Intake(
+            prompts, context, self._waitlist, lambda work: self.defer(work), self.clock
+        )
         self._loop = DecodeLoop(
             self.backend,
             vocabulary,
@@ -107,11 +110,11 @@ class ScriptedWorker:
             report_interval_ns,
         )
 
-    def submit(self, *texts, conversation="c", **options):
+    def submit(self, *texts, conversation="c", is_drawn=True, **options):
         request_id = str(len(self.timelines))
         self.timelines[request_id] = Timeline(self.clock())
         messages = tuple(Message("user", text) for text in texts)
-        request = Request(request_id, conversation, messages, Options(**options))
+        request = Request(request_id, conversation, messages, Options(**options), is_drawn)
         self._intake.handle(Submit(request, self.clock()), self._report)
         return request_id
 

@@ -70,6 +70,13 @@ def test_a_prompt_with_no_room_for_a_reply_is_refused_before_any_step(worker):
     assert not worker.backend.spans
 
 
+@pytest.mark.parametrize(
+    ("size", "advice"), [(50, "Start a new chat."), (150, "Shorten the message.")]
+)
+def test_a_refusal_gives_advice_that_can_work(worker, size, advice):
+    assert worker.timelines[worker.submit("x" * 60, "y" * size)].finished.error.endswith(advice)
+
+
 def test_a_follow_up_computes_only_its_new_tokens_even_after_another_chat(worker):
     worker.ask("hello")
     worker.ask("other", conversation="another")
@@ -134,6 +141,21 @@ def test_stop_in_decoding_keeps_the_text(worker):
     assert (reply.text, reply.tokens, reply.state) == ("abc", 3, "stopped")
 
 
+def test_stop_does_not_wait_for_a_prompt_that_is_being_built(worker):
+    worker.submit("first")
+    deferred = []
+    worker.defer = deferred.append
+    worker.submit("second")
+    worker.cancel("0")
+    worker.cancel("1")
+    assert [reply.state for reply in worker.timelines.values()] == ["stopped", "queued"]
+    worker.clock.advance(500)
+    for work in deferred:
+        work()
+    assert worker.timelines["1"].state == "stopped"
+    assert worker.timelines["1"].phases_ms["queue"] == 500
+
+
 def test_a_failed_step_fails_one_reply_only(worker):
     def fail():
         raise ComputeError("out of memory")
@@ -144,9 +166,10 @@ def test_a_failed_step_fails_one_reply_only(worker):
 
 
 def test_batching_reports_sends_the_first_text_alone_and_changes_no_figure():
-    prompt, paced = ScriptedWorker(), ScriptedWorker(report_interval_ns=100 * MS)
+    prompt, paced = (ScriptedWorker(report_interval_ns=100 * MS) for _ in range(2))
     prompt.backend.reply = paced.backend.reply = b"fourteen bytes"
-    a, b = prompt.ask("hi"), paced.ask("hi")
+    a, b = prompt.ask("hi", is_drawn=False), paced.ask("hi")
+    assert all(len(batch) == 1 for batch in prompt.batches)
     texts = ["".join(e.text for e in batch if e.kind == "emission") for batch in paced.batches]
     assert list(filter(None, texts)) == ["f", "ourteen ", "bytes"]
     assert (a.ttft_ms, a.decode_ms, a.emissions) == (b.ttft_ms, b.decode_ms, b.emissions)

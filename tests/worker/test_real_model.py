@@ -1,6 +1,7 @@
 """SmolLM2-135M-Instruct, converted by us, against what its makers' libraries give."""
 
 import huggingface_hub
+import llama_cpp
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,6 +10,7 @@ from tokenizers import Tokenizer
 
 from harness import MODEL
 from splitsecond.worker.backend import Span
+from tests.support.events import ManualClock
 from tests.support.real_worker import RealWorker
 
 # Messages, prompt tokens, text, tokens, finish, and the first token's log-probability, from
@@ -89,6 +91,13 @@ def test_an_aborted_step_leaves_the_sequence_as_it_was(worker):
     assert not backend.compute(span, should_abort=lambda: next(nodes) > 20)
     assert next(nodes) < 30
     assert backend.compute(Span(sequence, len(worker.prompt), [100], wants_logits=True))
+
+
+def test_waiting_for_an_asynchronous_device_is_booked_to_prefill(tiny_model, monkeypatch):
+    clock = ManualClock()
+    monkeypatch.setattr(llama_cpp, "llama_synchronize", lambda _context: clock.advance(70))
+    phases = RealWorker(tiny_model, clock).ask("Hi", max_tokens=1).phases_ms
+    assert (phases["prefill"], phases["sample"]) == (70, 0)
 
 
 def test_a_typed_marker_is_tokenised_as_the_text_that_it_is(worker, tokenizer):

@@ -61,7 +61,7 @@ class Chats:
         _check(conversation, text)
         saving_ns = self._clock()
         messages = (*conversation.history(), Message("user", text))
-        request = Request(new_id(), conversation.id, messages, options)
+        request = Request(new_id(), conversation.id, messages, options, is_drawn=True)
         turn = self._turns[request.id] = Turn(request, Timeline(t0_ns), datetime.now(UTC))
         conversation.turns.append(turn)
         saved_ns = self._clock()

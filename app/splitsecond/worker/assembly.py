@@ -10,7 +10,7 @@ from splitsecond.protocol import Clock, Loading, Message, ModelInfo, Options, Re
 from splitsecond.settings import DEFAULT_CONTEXT_CAP
 from splitsecond.worker import threads
 from splitsecond.worker.calibration import Calibration
-from splitsecond.worker.intake import Intake
+from splitsecond.worker.intake import Defer, Intake
 from splitsecond.worker.job import Job
 from splitsecond.worker.llama.context import LlamaContext
 from splitsecond.worker.llama.model import ENGINE, Model
@@ -33,7 +33,7 @@ class Worker:
     loop: DecodeLoop
 
 
-def build(launch: Launch, report: Reporter, clock: Clock) -> Worker:
+def build(launch: Launch, report: Reporter, defer: Defer, clock: Clock) -> Worker:
     settings = launch.settings
     model = Model(launch.path, lambda done: report(Loading("Loading the model", done)))
     vocabulary = LlamaVocabulary(model)
@@ -61,7 +61,7 @@ def build(launch: Launch, report: Reporter, clock: Clock) -> Worker:
     )
     _rehearse(loop, prompts, clock)
     waitlist = Waitlist(clock)
-    return Worker(Intake(prompts, limit, waitlist, clock), waitlist, loop)
+    return Worker(Intake(prompts, limit, waitlist, defer, clock), waitlist, loop)
 
 
 def _prompt_builder(model: Model, vocabulary: LlamaVocabulary) -> PromptBuilder:

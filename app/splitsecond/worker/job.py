@@ -17,9 +17,11 @@ class Job:
     clock: Clock
     prompt: list[int] = field(default_factory=list)
     cancelled: bool = False
+    is_over: bool = False
     pacer: Pacer = field(default_factory=Pacer)
 
     def emit(self, event: Event) -> None:
+        self.is_over = event.kind == "finished"
         if events := self.pacer.add(event):
             self.report(Happened(self.request.id, events))
 

@@ -31,7 +31,8 @@ class DecodeLoop:
             job.emit(Finished(job.clock(), finish))
 
     def _generate(self, job: Job) -> Finish:
-        job.pacer.interval_ns = self.report_interval_ns
+        if job.request.is_drawn:
+            job.pacer.interval_ns = self.report_interval_ns
         options = self._settled(job.request.options)
         with job.timing("cache"):
             resident = self._reuse(job, options)

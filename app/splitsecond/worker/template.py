@@ -1,7 +1,9 @@
 """A model's own Jinja chat template, in the sandbox and the dialect that templates expect."""
 
+import json
 from collections.abc import Iterable
 from datetime import datetime
+from functools import partial
 from typing import NoReturn
 
 from jinja2 import TemplateError, nodes
@@ -19,10 +21,14 @@ class ChatTemplate:
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationTag]
         )
+        # Jinja's own filter escapes HTML, and orjson omits the spaces that models were trained on.
+        environment.filters["tojson"] = partial(json.dumps, ensure_ascii=False)
         names = {
             "bos_token": bos_text,
             "eos_token": eos_text,
             "add_generation_prompt": True,
+            "tools": None,
+            "documents": None,
             "raise_exception": _raise_exception,
             "strftime_now": lambda pattern: datetime.now().strftime(pattern),
         }

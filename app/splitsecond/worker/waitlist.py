@@ -32,7 +32,7 @@ class Waitlist:
                     return
 
     def take(self) -> Job:
-        """The next job, when there is one. Calling this says that the previous one is over."""
+        """The next job, when there is one."""
         with self._changed:
             self._running = None
             self._changed.wait_for(lambda: self._joined_ns)
@@ -42,7 +42,8 @@ class Waitlist:
             return job
 
     def _announce(self, first: int) -> None:
+        is_busy = self._running is not None and not self._running.is_over
         for index, job in list(enumerate(self._joined_ns))[first:]:
             # With the engine idle, the head of the line is about to run: it is not waiting.
-            if place := index + (self._running is not None):
+            if place := index + is_busy:
                 job.emit(Queued(self._clock(), place))
