@@ -29,14 +29,19 @@ async def serve(settings: Settings) -> None:
         templates = Templates(is_starter_model=settings.model.is_starter)
         chats = Chats(engine, system_clock)
         services = Services(engine, chats, templates, this_machine(), system_clock)
-        server = create_server(create_app(services, settings.server))
 
         greeting = asyncio.create_task(_greet(engine, url_of(listener), settings))
         running = asyncio.create_task(engine.run())
+
+        async def stop_engine() -> None:
+            greeting.cancel()
+            running.cancel()
+            await asyncio.wait([greeting, running])
+
+        server = create_server(create_app(services, settings.server), stop_engine)
         running.add_done_callback(lambda _: setattr(server, "should_exit", True))
         await server.serve([listener])
-        greeting.cancel()
-        if not running.cancel():
+        if not running.cancelled():
             running.result()
 
 

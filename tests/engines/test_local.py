@@ -25,8 +25,8 @@ async def engine_on(path, tmp_path):
             await running
 
 
-async def ask(engine, request_id="id", on_event=lambda _event: None):
-    options = Options(max_tokens=20, ignore_eos=True)
+async def ask(engine, request_id="id", on_event=lambda _event: None, max_tokens=20):
+    options = Options(max_tokens=max_tokens, ignore_eos=True)
     timeline = Timeline(system_clock())
     async for event in engine.generate(Request(request_id, "c", (Message("user", "Hi"),), options)):
         timeline.add(event)
@@ -39,6 +39,31 @@ async def reaches(engine, kind):
         if status.kind == kind:
             return status
     return None
+
+
+def kill_worker(path):
+    [worker] = [p for p in psutil.Process().children() if str(path) in " ".join(p.cmdline())]
+    worker.kill()
+
+
+def test_a_crash_fails_the_running_reply_and_the_waiting_one_gets_its_turn(q8_model, tmp_path):
+    def crash_once_in_line(event):
+        if event.kind == "queued" and event.place:
+            kill_worker(q8_model)
+
+    async def scenario():
+        async with engine_on(q8_model, tmp_path) as engine:
+            writing = asyncio.Event()
+            running = asyncio.create_task(
+                ask(engine, "running", lambda e: e.kind == "emission" and writing.set(), None)
+            )
+            await writing.wait()
+            return await asyncio.gather(running, ask(engine, "waiting", crash_once_in_line))
+
+    running, waiting = asyncio.run(scenario())
+    assert (running.state, waiting.state) == ("failed", "done")
+    waits = [e.phase for e in waiting.events if e.kind == "spent" and e.phase in ("queue", "load")]
+    assert waits == ["queue", "queue", "load", "queue", "queue"]
 
 
 def test_a_request_during_loading_waits_and_books_it_as_load(tiny_model, tmp_path):
@@ -62,10 +87,11 @@ def test_a_restart_that_fails_says_why_and_is_tried_again(tiny_model, tmp_path):
             await reaches(engine, "ready")
             path.unlink()
             path.write_bytes(tiny_model.read_bytes()[:-100])
-            [worker] = [p for p in psutil.Process().children() if str(path) in p.cmdline()[-1]]
-            worker.kill()
+            kill_worker(path)
             await reaches(engine, "loading")
-            assert "truncated" in (await ask(engine)).finished.error
+            failed = await ask(engine)
+            assert "truncated" in failed.finished.error
+            assert max(failed.phases_ms, key=failed.phases_ms.get) == "load"
             assert engine.status.kind == "failed"
             shutil.copy(tiny_model, path)
             assert (await ask(engine)).state == "done"

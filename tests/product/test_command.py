@@ -88,6 +88,15 @@ def test_the_worker_never_outlives_the_web_process(q8_model, ending):
         assert "Traceback" not in server.log.read_text()
 
 
+def test_a_shutdown_ends_the_running_reply_on_the_page_and_in_the_log(q8_model):
+    with serving(q8_model) as server, chatting(server.url) as chat:
+        chat.send("Hi", ignore_eos=True)
+        chat.until("decoding")
+        server.process.terminate()
+        assert "The server was shut down." in chat.until("failed").html
+        assert "failed finish=interrupted" in server.log.read_text()
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_the_web_process_never_loads_the_engine(tiny_model):
     with serving(tiny_model) as server:

@@ -74,7 +74,7 @@ def scripted_app(*, is_starter_model=False, port=0, **server_settings):
     settings = ServerSettings(port=port, **server_settings)
     templates = Templates(is_starter_model=is_starter_model)
     services = Services(engine, Chats(engine, clock), templates, this_machine(), clock)
-    server = create_server(create_app(services, settings))
+    server = create_server(create_app(services, settings), lambda: asyncio.sleep(0))
     with listen(settings) as listener:
         thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
         thread.start()

@@ -53,8 +53,7 @@ class Chats:
         try:
             yield conversation
         finally:
-            if not conversation.turns and not conversation.changes.is_watched:
-                del self._conversations[conversation_id]
+            self._drop_if_unused(conversation)
 
     def send(self, conversation: Conversation, text: str, options: Options, t0_ns: int) -> Turn:
         """`t0_ns` is when the server received the message."""
@@ -92,7 +91,13 @@ class Chats:
             conversation.changes.announce()
         figures = figures_of(turn.timeline)
         pairs = (f"{key}={_loggable(getattr(figures, key))}" for key in _LOGGED)
-        log.info("reply %s %s", turn.id, " ".join(pairs))
+        outcome = turn.timeline.state if turn.id in self._turns else "refused"
+        log.info("reply %s %s %s", turn.id, outcome, " ".join(pairs))
+        self._drop_if_unused(conversation)
+
+    def _drop_if_unused(self, conversation: Conversation) -> None:
+        if not conversation.turns and not conversation.changes.is_watched:
+            self._conversations.pop(conversation.id, None)
 
 
 def _check(conversation: Conversation, text: str) -> None:

@@ -1,14 +1,15 @@
 """The engine that runs a model on this machine, in a worker process that it keeps alive."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
 from splitsecond.changes import Changes
-from splitsecond.child.outside import Child, spawn
-from splitsecond.child.wire import Cancel, Happened, Launch, Submit
+from splitsecond.child.outside import spawn
+from splitsecond.child.wire import Happened, Launch
+from splitsecond.engines.requests import OpenRequests
 from splitsecond.errors import PlainError
 from splitsecond.models.obtain import obtain
 from splitsecond.protocol import (
@@ -17,25 +18,15 @@ from splitsecond.protocol import (
     Failed,
     Finished,
     Loading,
-    Queued,
     Ready,
     Request,
-    Spent,
     Status,
 )
 from splitsecond.settings import EngineSettings, ModelChoice
 
 LONGEST_PAUSE_S = 30
-WORKER_DIED = "The model's process stopped unexpectedly. It restarts by itself: send again."
 
-
-@dataclass
-class _Open:
-    """A request that has not had its `Finished` yet."""
-
-    request: Request
-    events: asyncio.Queue[Event] = field(default_factory=asyncio.Queue)
-    held_since_ns: int | None = None  # while it waits for a worker
+log = logging.getLogger(__name__)
 
 
 class LocalEngine:
@@ -45,11 +36,9 @@ class LocalEngine:
         self._model = model
         self._settings = settings
         self._log_path = log_path
-        self._clock = clock
         self._status: Status = Loading("Starting")
         self._status_changes = Changes()
-        self._worker: Child | None = None
-        self._open: dict[str, _Open] = {}
+        self._requests = OpenRequests(clock)
 
     @property
     def status(self) -> Status:
@@ -63,95 +52,64 @@ class LocalEngine:
                 changed.clear()
 
     async def generate(self, request: Request) -> AsyncIterator[Event]:
-        entry = self._open[request.id] = _Open(request)
-        if self._worker:
-            self._worker.send(Submit(request, self._clock()))
-        else:
-            entry.held_since_ns = self._clock()
-            self._deliver(request.id, Queued(entry.held_since_ns, None))
+        events = self._requests.add(request)
         try:
-            while not isinstance(event := await entry.events.get(), Finished):
+            while not isinstance(event := await events.get(), Finished):
                 yield event
             yield event
         finally:
             self.cancel(request.id)  # in case the reader left early
 
     def cancel(self, request_id: str) -> None:
-        if request_id not in self._open:
-            return
-        if self._worker:
-            self._worker.send(Cancel(request_id))
-        else:
-            self._end_hold(self._open[request_id])
-            self._deliver(request_id, Finished(self._clock(), "cancelled"))
+        self._requests.cancel(request_id)
 
     async def run(self) -> None:
         """Serve until cancelled. Raises `PlainError` if the model cannot start the first time."""
         try:
             launch = Launch(await obtain(self._model, self._set_status), self._settings)
-            with self._open_log() as log:
-                await self._run_worker(launch, log.fileno())
-                await self._keep_restarting(launch, log.fileno())
+            with self._open_log() as log_file:
+                await self._run_worker(launch, log_file.fileno())
+                await self._keep_restarting(launch, log_file.fileno())
         finally:
-            self._end_all(Finished(self._clock(), "interrupted", "The server was shut down."))
+            self._requests.end_all("interrupted", "The server was shut down.")
 
-    async def _keep_restarting(self, launch: Launch, log: int) -> None:
+    async def _keep_restarting(self, launch: Launch, stderr: int) -> None:
         pause_s = 1
         while True:
             try:
-                await self._run_worker(launch, log)
+                await self._run_worker(launch, stderr)
                 pause_s = 1
             except PlainError as error:
                 self._set_status(Failed(str(error)))
-                self._end_all(Finished(self._clock(), "error", str(error)))
+                self._requests.end_all("error", str(error))
+                log.warning("%s\nTrying again in %d s.", error, pause_s)
                 await asyncio.sleep(pause_s)
                 pause_s = min(2 * pause_s, LONGEST_PAUSE_S)
 
-    async def _run_worker(self, launch: Launch, log: int) -> None:
+    async def _run_worker(self, launch: Launch, stderr: int) -> None:
         """Returns when a worker that was ready has died."""
         self._set_status(Loading("Loading the model"))
-        async with spawn("splitsecond.worker", launch, log) as worker:
+        async with spawn("splitsecond.worker", launch, stderr) as worker:
             async for report in worker.reports():
                 match report:
                     case Happened(request_id, events):
                         for event in events:
-                            self._deliver(request_id, event)
+                            self._requests.deliver(request_id, event)
                     case Loading():
                         self._set_status(report)
                     case Ready():
-                        self._hand_over(worker)
+                        self._requests.hand_to(worker)
                         self._set_status(report)
                     case Failed(error):
                         raise PlainError(error)
-            if self._worker is None:
+            if not isinstance(self._status, Ready):
                 raise PlainError(
                     f"The engine crashed while loading {launch.path}.\n"
                     f"The file may be damaged, or too large for the memory. See {self._log_path}."
                 )
-            self._worker = None
+            log.warning("The model's process stopped, and is restarting. See %s.", self._log_path)
             self._set_status(Loading("Restarting the model"))
-            self._end_all(Finished(self._clock(), "error", WORKER_DIED))
-
-    def _hand_over(self, worker: Child) -> None:
-        self._worker = worker
-        for entry in self._open.values():
-            self._end_hold(entry)
-            worker.send(Submit(entry.request, self._clock()))
-
-    def _end_hold(self, entry: _Open) -> None:
-        if entry.held_since_ns is not None:
-            now = self._clock()
-            entry.events.put_nowait(Spent(now, "load", now - entry.held_since_ns))
-            entry.held_since_ns = None
-
-    def _deliver(self, request_id: str, event: Event) -> None:
-        self._open[request_id].events.put_nowait(event)
-        if isinstance(event, Finished):
-            del self._open[request_id]
-
-    def _end_all(self, ending: Finished) -> None:
-        for request_id in list(self._open):
-            self._deliver(request_id, ending)
+            self._requests.lose_worker()
 
     def _set_status(self, status: Status) -> None:
         self._status = status

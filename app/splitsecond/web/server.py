@@ -1,9 +1,11 @@
 """The listening socket, and uvicorn on it."""
 
+import asyncio
 import errno
 import ipaddress
 import os
 import socket
+from collections.abc import Awaitable, Callable
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -12,6 +14,9 @@ from splitsecond.errors import PlainError
 from splitsecond.settings import ServerSettings
 
 MAX_FRAME_BYTES = 16 * 2**20
+LAST_FRAMES_S = 0.05
+
+Farewell = Callable[[], Awaitable[object]]
 
 
 def listen(settings: ServerSettings) -> socket.socket:
@@ -45,7 +50,20 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
 
 
-def create_server(app: ASGIApp) -> uvicorn.Server:
+class Server(uvicorn.Server):
+    """Runs `before_closing` when it is told to stop, while its sockets are still open."""
+
+    def __init__(self, config: uvicorn.Config, before_closing: Farewell) -> None:
+        super().__init__(config)
+        self._before_closing = before_closing
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await self._before_closing()
+        await asyncio.sleep(LAST_FRAMES_S)
+        await super().shutdown(sockets)
+
+
+def create_server(app: ASGIApp, before_closing: Farewell) -> Server:
     config = uvicorn.Config(
         app,
         ws="websockets-sansio",
@@ -56,4 +74,4 @@ def create_server(app: ASGIApp) -> uvicorn.Server:
         access_log=False,
         timeout_graceful_shutdown=2,
     )
-    return uvicorn.Server(config)
+    return Server(config, before_closing)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import orjson
 from pydantic import Field, TypeAdapter, ValidationError
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketDisconnected
 
 from splitsecond.chat.conversation import Conversation, Turn
 from splitsecond.errors import PlainError
@@ -68,7 +68,7 @@ class ChatSocket:
                 tasks.create_task(self._receive_actions())
                 tasks.create_task(self._send_frames())
                 tasks.create_task(self._send_statuses())
-        except* WebSocketDisconnect:
+        except* (WebSocketDisconnect, WebSocketDisconnected):
             pass
 
     async def _receive_actions(self) -> None:

@@ -1,0 +1,83 @@
+"""The requests that have not ended, which outlive any one worker."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from splitsecond.child.outside import Child
+from splitsecond.child.wire import Cancel, Submit
+from splitsecond.protocol import Clock, Event, Finish, Finished, Queued, Request, Spent
+
+WORKER_DIED = "The model's process stopped unexpectedly. It restarts by itself: send again."
+
+
+@dataclass
+class _Open:
+    request: Request
+    events: asyncio.Queue[Event] = field(default_factory=asyncio.Queue)
+    waiting: Queued | None = None  # the event that began a wait that is not yet booked
+
+
+class OpenRequests:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._worker: Child | None = None
+        self._open: dict[str, _Open] = {}
+
+    def add(self, request: Request) -> asyncio.Queue[Event]:
+        entry = self._open[request.id] = _Open(request)
+        self._dispatch(entry)
+        return entry.events
+
+    def cancel(self, request_id: str) -> None:
+        if request_id not in self._open:
+            return
+        if self._worker:
+            self._worker.send(Cancel(request_id))
+        else:
+            self._end(self._open[request_id], "cancelled")
+
+    def deliver(self, request_id: str, event: Event) -> None:
+        entry = self._open[request_id]
+        entry.events.put_nowait(event)
+        match event:
+            case Queued():
+                entry.waiting = entry.waiting or event
+            case Spent(phase="queue" | "load"):
+                entry.waiting = None
+            case Finished():
+                del self._open[request_id]
+
+    def hand_to(self, worker: Child) -> None:
+        self._worker = worker
+        for entry in self._open.values():
+            self._dispatch(entry)
+
+    def lose_worker(self) -> None:
+        """Those waiting in line wait on for the next worker. Any other may have killed this one."""
+        self._worker = None
+        for entry in list(self._open.values()):
+            if entry.waiting:
+                self._dispatch(entry)
+            else:
+                self._end(entry, "error", WORKER_DIED)
+
+    def end_all(self, finish: Finish, error: str) -> None:
+        for entry in list(self._open.values()):
+            self._end(entry, finish, error)
+
+    def _dispatch(self, entry: _Open) -> None:
+        self._book_wait(entry)
+        if self._worker:
+            self._worker.send(Submit(entry.request, self._clock()))
+        else:
+            self.deliver(entry.request.id, Queued(self._clock(), None))
+
+    def _end(self, entry: _Open, finish: Finish, error: str | None = None) -> None:
+        self._book_wait(entry)
+        self.deliver(entry.request.id, Finished(self._clock(), finish, error))
+
+    def _book_wait(self, entry: _Open) -> None:
+        if since := entry.waiting:
+            now = self._clock()
+            spent = Spent(now, "load" if since.place is None else "queue", now - since.at_ns)
+            self.deliver(entry.request.id, spent)
