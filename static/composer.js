@@ -7,6 +7,7 @@ const form = document.getElementById("composer");
 const box = form.elements.message;
 const notice = document.getElementById("notice");
 
+const DRAFT = "draft";
 const MESSAGE_TOO_BIG = 1009;
 const COMPOSING = 229; // Safari ends a composition before the Enter that confirms it arrives.
 
@@ -15,6 +16,11 @@ let sent = null; // { text, at, accepted }
 
 const isOffline = () => document.body.classList.contains("offline");
 const stopButton = () => document.getElementById("stop");
+
+// Unsent text follows the tab through a reload, or into a new chat.
+box.value ||= sessionStorage.getItem(DRAFT) ?? "";
+sessionStorage.removeItem(DRAFT);
+window.addEventListener("pagehide", () => sessionStorage.setItem(DRAFT, box.value));
 
 box.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.shiftKey) return;
@@ -67,11 +73,5 @@ document.addEventListener("htmx:ws:close", ({ detail }) => {
   sent = null;
   if (detail.code === MESSAGE_TOO_BIG) {
     notice.textContent = "This message is over the limit of 1,000,000 characters. Shorten it.";
-  } else {
-    document.body.classList.add("offline");
   }
-});
-
-document.addEventListener("htmx:ws:after:connection", () => {
-  document.body.classList.remove("offline");
 });

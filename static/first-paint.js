@@ -11,6 +11,8 @@ export function reportFirstPaint(reply, sentAt, connection) {
       document.removeEventListener("htmx:ws:after:message:incoming", look);
       // An animation frame runs just before a paint, so a task that it starts runs just after.
       requestAnimationFrame(() => setTimeout(report));
+    } else if (["done", "stopped", "failed"].includes(article.dataset.state)) {
+      watching.abort();
     }
   }
 

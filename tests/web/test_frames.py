@@ -66,6 +66,13 @@ def test_later_text_is_merged_into_thirty_frames_a_second_and_the_end_is_not_hel
     assert values(last)["tokens"] == 1001
 
 
+def test_a_very_long_open_block_gets_fewer_frames():
+    page = Watched()
+    page.frames(started(0), emission(0, "- item\n" * 1000))
+    frames = [frame for ms in range(10, 1001, 10) for frame in page.frames(emission(ms))]
+    assert 3 <= len(frames) <= 8
+
+
 @pytest.mark.parametrize("size", [1, 4, 20])
 def test_figures_are_the_same_at_any_frame_size(size):
     page, events = Watched(), steady_reply(tokens=14)

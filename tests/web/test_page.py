@@ -136,6 +136,9 @@ def test_a_refused_message_comes_back_to_the_box(page, app):
     expect(message_box(page)).to_have_value("Too long")
     expect(page.locator("article")).to_have_count(0)
     expect(page).to_have_url(f"{app.url}/")
+    with page.expect_navigation():
+        page.get_by_role("link", name="New chat").click()
+    expect(message_box(page)).to_have_value("Too long")
 
 
 def test_offline_the_page_says_so_keeps_the_draft_and_reconnects(page):
@@ -146,6 +149,7 @@ def test_offline_the_page_says_so_keeps_the_draft_and_reconnects(page):
     send(page, "Draft")
     with scripted_app(port=urlsplit(first.url).port) as second:
         expect(page.get_by_text("cannot be reached")).to_be_hidden()
+        expect(page.get_by_role("alert")).to_contain_text("The server restarted")
         expect(message_box(page)).to_have_value("Draft")
         message_box(page).press("Enter")
         assert second.next_script().request.messages[-1].content == "Draft"
@@ -165,6 +169,8 @@ def test_signing_in_leads_to_a_chat_that_works(page):
         page.get_by_role("button", name="Sign in").click()
         page.wait_for_url(f"{app.url}/")
         assert begin(page, app)[1].request.messages[0].content == "Hi"
+    with scripted_app(token="changed", port=urlsplit(app.url).port):
+        expect(page.get_by_label("Token")).to_be_visible()
 
 
 def test_the_colours_follow_the_system(page):

@@ -14,6 +14,8 @@ from splitsecond.web.templating import Templates, swap
 
 FRAME_NS = NS_PER_S // 30
 CLOCK_TICK_NS = NS_PER_S // 5
+# An open block is rendered and sent whole, so a very long list or code block gets fewer frames.
+REST_NS_PER_CHARACTER = 12_000
 
 
 class ConversationView:
@@ -24,6 +26,7 @@ class ConversationView:
         self._replies: list[ReplyView] = []
         self._surroundings: dict[str, Markup] = {}
         self._last_frame_ns = 0
+        self._last_frame_size = 0
 
     def parts(self, now_ns: int) -> dict[str, Markup]:
         """Everything as it is now, by element id. A page load and a new socket both start here."""
@@ -46,7 +49,9 @@ class ConversationView:
         if any(reply.has_new_state for reply in recent):
             return self._last_frame_ns
         if any(reply.is_behind for reply in recent):
-            return self._last_frame_ns + FRAME_NS
+            return self._last_frame_ns + max(
+                FRAME_NS, self._last_frame_size * REST_NS_PER_CHARACTER
+            )
         if any(reply.shown.is_waiting for reply in recent):
             return self._last_frame_ns + CLOCK_TICK_NS
         return None
@@ -66,7 +71,9 @@ class ConversationView:
         if is_milestone:
             before, self._surroundings = self._surroundings, self._render_surroundings()
             swaps += [swap(n, html) for n, html in self._surroundings.items() if html != before[n]]
-        return Markup().join(swaps)
+        frame = Markup().join(swaps)
+        self._last_frame_size = 0 if is_milestone else len(frame)
+        return frame
 
     @property
     def _new_turns(self) -> list[Turn]:

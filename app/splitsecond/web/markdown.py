@@ -8,12 +8,7 @@ from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
 from markupsafe import Markup
 
-# Such a line may yet become a list item, a rule, a fence or a table. Drawn now, a lone "-" would
-# turn the paragraph above it into a heading for a moment.
-_UNDECIDED_LINE = re.compile(r"(?<=\n)(?:[-=*_+#>`~: \t]*|[ \t]*\d+[.)]?[ \t]*|[-|: \t]*)\Z")
-_INLINE_MARKS = re.compile(r"\\.|`+|\*+")
-_OPENING_MARK = re.compile(r"`|(?<!\w)\*+[^\s*]")  # not the star of "2 * 3" or "a*b"
-_UNDECIDED_END = "*` "
+from splitsecond.web import unfinished
 
 
 def _adapt_to_page(state: StateCore) -> None:
@@ -51,10 +46,10 @@ class MarkdownStream:
     def extend(self, text: str) -> list[Markup]:
         """Add text, and give the blocks that are still open, which follow the settled ones."""
         self._rest += text
-        shown = _UNDECIDED_LINE.sub("", self._rest)
+        shown = unfinished.without_undecided_line(self._rest)
         tokens = _PARSER.parse(shown)
-        if (closed := _with_marks_closed(shown, tokens)) != shown:
-            tokens = _PARSER.parse(closed)
+        if (completed := unfinished.completed(shown, tokens)) != shown:
+            tokens = _PARSER.parse(completed)
         blocks = _blocks(tokens)
 
         # Until two of its lines are whole, a block may still turn out to continue the one before.
@@ -74,21 +69,3 @@ def _blocks(tokens: list[Token]) -> list[_Block]:
             blocks.append(_Block((tokens[start].map or [0])[0], Markup(html)))
             start = index + 1
     return blocks
-
-
-def _with_marks_closed(text: str, tokens: list[Token]) -> str:
-    """Close the emphasis or code that is being written, so that its marks never show."""
-    last = next((token for token in reversed(tokens) if token.nesting == 0), None)
-    if last is None or last.type != "inline" or text.endswith("\n"):
-        return text
-    content = last.content.rstrip(_UNDECIDED_END)
-    opened: list[str] = []
-    for found in _INLINE_MARKS.finditer(content):
-        mark, in_code = found[0], bool(opened) and opened[-1].startswith("`")
-        if opened[-1:] == [mark]:
-            opened.pop()
-        elif not in_code and _OPENING_MARK.match(content, found.start()):
-            opened.append(mark)
-    if not content or (content == last.content and not opened):
-        return text
-    return text.rstrip(_UNDECIDED_END) + "".join(reversed(opened))

@@ -1,0 +1,49 @@
+"""Markdown that is still being written, completed so that it already looks as it will."""
+
+import re
+
+from markdown_it.token import Token
+
+# Such a line may yet become a list item, a rule, a fence or a table. Drawn now, a lone "-" would
+# turn the paragraph above it into a heading for a moment.
+_UNDECIDED_LINE = re.compile(r"(?<=\n)(?:[-=*_+#>`~: \t]*|[ \t]*\d+[.)]?[ \t]*|[-|: \t]*)\Z")
+_UNDECIDED_END = "*` "
+_INLINE_MARKS = re.compile(r"\\.|`+|\*+")
+# Not the stars of "2 ** 3", "a*b" or "*.py".
+_OPENING_MARK = re.compile(r"`|(?<!\w)(?:\*\*+[^\s*]|\*[^\W\d])")
+
+
+def without_undecided_line(text: str) -> str:
+    return _UNDECIDED_LINE.sub("", text)
+
+
+def completed(text: str, tokens: list[Token]) -> str:
+    """`tokens` is the text as parsed. Code blocks are left alone, and no earlier line moves."""
+    last = next((token for token in reversed(tokens) if token.content), None)
+    if last is None or last.type != "inline":
+        return text
+    if not text.endswith("\n") and (kept := text.rstrip(_UNDECIDED_END)):
+        closing = _closing_marks(last.content.rstrip(_UNDECIDED_END))
+        if closing or last.content.endswith(tuple(_UNDECIDED_END)):
+            text = without_undecided_line(kept + closing)
+    return _with_table_begun(text) if tokens[-1].type == "paragraph_close" else text
+
+
+def _closing_marks(content: str) -> str:
+    opened: list[str] = []
+    for found in _INLINE_MARKS.finditer(content):
+        mark, in_code = found[0], bool(opened) and opened[-1].startswith("`")
+        if opened[-1:] == [mark]:
+            opened.pop()
+        elif not in_code and _OPENING_MARK.match(content, found.start()):
+            opened.append(mark)
+    return "".join(reversed(opened))
+
+
+def _with_table_begun(text: str) -> str:
+    """A header row is only a paragraph until the row of dashes under it arrives."""
+    begun = text.removesuffix("\n")
+    row = begun.rpartition("\n")[2].strip()
+    if not re.match(r"\|\s*[^|\s]", row):
+        return text
+    return begun + "\n" + "|-" * len(row[1:].removesuffix("|").split("|")) + "|"
