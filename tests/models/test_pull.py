@@ -3,8 +3,10 @@
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import gguf
+import huggingface_hub
 import psutil
 import pytest
 
@@ -144,13 +146,15 @@ def test_an_interrupted_download_leaves_no_model_and_no_process(
     assert pulled("acme/m", *models).read_bytes() == b"GGUF" * 1000
 
 
-def test_ctrl_c_during_a_conversion_leaves_no_file(q8_model, models, tmp_path):
-    command = [COMMAND, "pull", MODEL, *models]
+def test_ctrl_c_during_a_conversion_leaves_no_file(models, tmp_path):
+    for name in ("model.safetensors", "config.json", "tokenizer.json"):
+        folder = Path(huggingface_hub.hf_hub_download(MODEL, name)).parent
+    command = [COMMAND, "pull", folder, *models]
     with subprocess.Popen(command, env=environment(), stderr=subprocess.PIPE, text=True) as process:
         assert any("Quantising" in line for line in process.stderr)
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stderr.read()
-    assert not list((tmp_path / "models").glob("Hugging*/*"))
+    assert not list((tmp_path / "models").glob("[!.]*/*"))
 
 
 def test_a_file_gets_its_name_only_when_it_is_complete(tmp_path):

@@ -110,9 +110,13 @@ def test_the_longest_unused_chat_makes_room(worker):
 
 def test_waiting_requests_hear_their_place_and_can_leave(worker):
     later = []
-    at_step(worker, 1, lambda: later.extend(worker.submit("hi") for _ in range(3)))
+
+    def three_arrive_and_one_leaves():
+        later.extend(worker.submit("hi") for _ in range(3))
+        worker.cancel(later[0])
+
+    at_step(worker, 1, three_arrive_and_one_leaves)
     first = worker.ask("hi")
-    worker.cancel(later[0])
     second = worker.run_next()
 
     def places(reply):
@@ -125,6 +129,11 @@ def test_waiting_requests_hear_their_place_and_can_leave(worker):
     ]
     assert worker.timelines[later[0]].state == "stopped"
     assert second.phases_ms["queue"] == 43
+
+
+def test_a_request_that_arrives_as_a_reply_ends_is_not_told_to_wait(worker):
+    worker.ask("hi")
+    assert worker.ask("hi").queued is None
 
 
 def test_stop_aborts_a_chunk_and_keeps_the_finished_ones(worker):

@@ -45,7 +45,8 @@ def test_markers_that_swallow_spaces_do():
 def test_templates_get_the_dialect_that_they_expect():
     source = (
         "{% for m in messages %}\n  {% generation %}a{% endgeneration %}{% break %}{% endfor %}"
-        "{{ strftime_now('%%') }}{{ 'g' if add_generation_prompt and tools is none }}{{ ['é<', 1]|tojson }}"
+        "{{ strftime_now('%%') }}{{ 'g' if add_generation_prompt and tools is none }}"
+        "{{ ['é<', 1]|tojson }}"
     )
     assert bytes(tokens(source)).decode() == 'a%g["é<", 1]'
 

@@ -2,6 +2,8 @@
 
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import cast, get_args
 
@@ -61,8 +63,17 @@ def _convertible(quant: str | None, name: str) -> Quant:
     return cast(Quant, quant or DEFAULT_QUANT)
 
 
+@contextmanager
+def _unwinding_when_ended() -> Iterator[None]:
+    """So that partial files are removed when the parent ends us."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
 def main() -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinds, removing partial files
     with attached_to_parent() as report:
         choice = Decoder(TypeAdapter(ModelChoice))(sys.argv[1])
         source = identify(choice)
@@ -71,7 +82,7 @@ def main() -> None:
         report(Loading(f"Looking for {choice.name}"))
         try:
             # Of two processes that want one model, the second waits and then finds it done.
-            with FileLock(cache.lock):
+            with _unwinding_when_ended(), FileLock(cache.lock):
                 path = cache.find() or prepare(source, cache, report)
         except OSError as error:
             raise PlainError(f"Cannot prepare {choice.name}: {error}.") from error

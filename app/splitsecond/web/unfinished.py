@@ -22,7 +22,8 @@ def completed(text: str, tokens: list[Token]) -> str:
     last = next((token for token in reversed(tokens) if token.content), None)
     if last is None or last.type != "inline":
         return text
-    if not text.endswith("\n") and (kept := text.rstrip(_UNDECIDED_END)):
+    is_being_written = text.rstrip(" ").endswith(last.content[-1])  # no line end or "|" follows
+    if is_being_written and (kept := text.rstrip(_UNDECIDED_END)):
         closing = _closing_marks(last.content.rstrip(_UNDECIDED_END))
         if closing or last.content.endswith(tuple(_UNDECIDED_END)):
             text = without_undecided_line(kept + closing)
