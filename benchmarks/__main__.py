@@ -22,6 +22,7 @@ GROUPS = {
         measures.decode,
         measures.prefill,
         measures.latency,
+        measures.warmth,
         measures.stop,
         measures.weight,
     )
@@ -30,7 +31,7 @@ GROUPS = {
 
 def main(
     groups: Annotated[list[str] | None, typer.Argument(help=f"Of: {', '.join(GROUPS)}")] = None,
-    rounds: Annotated[int, typer.Option(min=1)] = 21,
+    rounds: Annotated[int, typer.Option(min=1)] = 31,
     model: str = MODEL,
     json: Annotated[Path | None, typer.Option(help="Also write every sample here.")] = None,
 ) -> None:
@@ -39,7 +40,7 @@ def main(
     path = pull(model, "q8_0")
     results: list[Result] = []
     with serving(path) as server, chromium() as browser:
-        bench = measures.Bench(server, BareEngine(path), browser, rounds)
+        bench = measures.Bench(path, server, BareEngine(path), browser, rounds)
         for name in groups or GROUPS:
             typer.echo(f"Measuring {name}…", err=True)
             results += GROUPS[name](bench)

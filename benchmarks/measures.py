@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from playwright.sync_api import Browser, Page
@@ -13,7 +14,7 @@ from benchmarks.bare import BareEngine
 from benchmarks.results import REST_S, Result, interleave, rate_ratio
 from harness.browser import message_box
 from harness.client import chatting, fetch_trace
-from harness.server import Server
+from harness.server import Server, serving
 from splitsecond.worker.threads import usable_cores
 
 STORY = "Write a long story about a lighthouse keeper."
@@ -25,6 +26,7 @@ ENGINE_PHASES = ("queue", "cache", "prefill", "sample")
 
 @dataclass(frozen=True)
 class Bench:
+    model: Path
     server: Server
     bare: BareEngine
     browser: Browser
@@ -79,6 +81,27 @@ def latency(bench: Bench) -> Iterator[Result]:
     painting = [m["on_screen_ms"] - m["ttft_ms"] for m in warm]
     yield Result("Enter to painted text, less TTFT", "ms", "≤", 50, painting)
 
+    def on_a_new_page() -> float:
+        with _open_chat(bench, {"max_tokens": 12}) as page:
+            metrics = _ask(bench, page, STORY)["metrics"]
+        return float(metrics["on_screen_ms"] - metrics["ttft_ms"])
+
+    painting = [on_a_new_page() for _ in range(bench.rounds)]
+    yield Result("The same for a new page's first message", "ms", "≤", 50, painting)
+
+
+def warmth(bench: Bench) -> Iterator[Result]:
+    def first_over_tenth() -> float:
+        ttfts = []
+        with serving(bench.model) as server:
+            for _ in range(10):
+                with chatting(server.url) as chat:
+                    ttfts.append(chat.ask(STORY, max_tokens=1)["metrics"]["ttft_ms"])
+        return float(ttfts[0] / ttfts[-1])
+
+    ratios = [first_over_tenth() for _ in range(max(3, bench.rounds // 3))]
+    yield Result("TTFT of the first reply against the tenth", "×", "≤", 1.2, ratios)
+
 
 def stop(bench: Bench) -> Iterator[Result]:
     def milliseconds(state: str, message: str) -> float:
@@ -92,7 +115,9 @@ def stop(bench: Bench) -> Iterator[Result]:
 
     for state, message in [("prefill", PROMPT_OF_512 * 4), ("decoding", STORY)]:
         samples = [milliseconds(state, message) for _ in range(bench.rounds)]
-        yield Result(f"Stop during {state}", "ms", "≤", 500, samples, f"worst {max(samples):.0f}")
+        yield Result(
+            f"Stop during {state}", "ms", "≤", 500, [max(samples)], f"the worst of {len(samples)}"
+        )
 
 
 def weight(bench: Bench) -> Iterator[Result]:
