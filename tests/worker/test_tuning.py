@@ -25,15 +25,15 @@ def threads_after(free_cores, most=2, worth=0.3, tokens=1):
 
 @pytest.mark.parametrize(
     ("free_cores", "expected"),
-    [([], 2), ([1.85, 1.85], 2), ([2, 1], 2), ([1.1, 1.1], 1), ([0, 0], 1), ([1, 1, 1.9], 2)],
+    [([], 2), ([1.85] * 4, 2), ([1] * 3, 2), ([1.1] * 4, 1), ([0] * 4, 1), ([1] * 4 + [1.9], 2)],
 )
 def test_a_core_is_given_up_while_another_program_needs_it(free_cores, expected):
     assert threads_after(free_cores) == expected
 
 
 def test_a_thread_that_adds_little_is_given_up_sooner_but_not_in_prefill():
-    assert threads_after([1.8, 1.8], worth=0.1) == 1
-    assert threads_after([1.8, 1.8], worth=0.1, tokens=128) == 2
+    assert threads_after([1.8] * 4, worth=0.1) == 1
+    assert threads_after([1.8] * 4, worth=0.1, tokens=128) == 2
 
 
 def test_reports_are_batched_only_where_the_model_has_all_of_a_few_cores():

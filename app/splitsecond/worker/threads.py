@@ -16,6 +16,7 @@ from splitsecond.protocol import Clock
 
 MOST_THREADS = 16  # beyond this, memory is the limit and waiting for each other only adds cost
 LOOK_EVERY_S = 0.25  # the system counts idle time in ticks of 10 ms
+LOOKS_TO_YIELD = 4  # fewer busy ones are only a burst, such as the page drawing a new turn
 
 
 class ThreadPolicy(Protocol):
@@ -40,18 +41,17 @@ class YieldingThreads:
         self._spare_seconds = spare_seconds
         self._clock = clock
         self._looked_ns, self._spare_s = clock(), spare_seconds()
-        self._free_cores = (float(most), float(most))
+        self._free_cores = (float(most),) * LOOKS_TO_YIELD
 
     def for_step(self, tokens: int) -> int:
         # Another program that takes a tenth of a core from us stalls every thread for that tenth.
         worth = self._decode_worth if tokens == 1 else 1 / self._most
-        # One busy look is only a burst, such as a page loading.
         return max(1, min(self._most, int(max(self._free_cores) + worth)))
 
     def look(self) -> None:
         now, spare_s = self._clock(), self._spare_seconds()
         free = (spare_s - self._spare_s) / ((now - self._looked_ns) / 1e9)
-        self._free_cores = (self._free_cores[1], free)
+        self._free_cores = (*self._free_cores[1:], free)
         self._looked_ns, self._spare_s = now, spare_s
 
     def keep_looking(self) -> None:
