@@ -99,6 +99,14 @@ def test_progress_is_over_the_tokens_that_need_computing():
     assert "128 of 1,210 new tokens, 1,082 to go, about 4 s left. Reused 334." in words(frames[1])
 
 
+def test_the_last_chunk_rides_with_the_first_text():
+    page = Watched()
+    page.frames(started(0))
+    assert page.frames(prefilled(100, 100, 100)) == []
+    [frame] = page.frames(emission(101))
+    assert "read 100 at 1,000 tok/s" in words(frame)
+
+
 def test_a_finished_reply_needs_no_more_frames():
     page = Watched()
     page.frames(*steady_reply())

@@ -48,7 +48,7 @@ class ConversationView:
         recent = self._recent_replies
         if any(reply.has_new_state for reply in recent):
             return self._last_frame_ns
-        if any(reply.is_behind for reply in recent):
+        if any(reply.is_behind and not reply.is_about_to_write for reply in recent):
             return self._last_frame_ns + max(
                 FRAME_NS, self._last_frame_size * REST_NS_PER_CHARACTER
             )

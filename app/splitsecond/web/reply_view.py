@@ -29,6 +29,12 @@ class ReplyView:
     def has_new_state(self) -> bool:
         return self.shown.state != self.turn.timeline.state
 
+    @property
+    def is_about_to_write(self) -> bool:
+        """The prompt is read. A frame for that alone would delay the first text, which is next."""
+        timeline = self.turn.timeline
+        return timeline.is_waiting and timeline.computed_tokens == timeline.new_tokens
+
     def catch_up(self) -> None:
         """Take in new events, but pause at the first text: it goes out alone."""
         had_text = bool(self.shown.emissions)
