@@ -18,6 +18,8 @@ from splitsecond.web.services import Services
 from splitsecond.web.templating import swap
 
 STATUS_INTERVAL_S = 0.1
+# The worker gets this long to take a message up, before drawing it competes for the cores.
+HEAD_START_S = 0.005
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ class ChatSocket:
 
     async def _send_frames(self) -> None:
         while True:
+            if "accepted" in self._receipt:
+                await asyncio.sleep(HEAD_START_S)
             self._changed.clear()
             self._note_refusal()
             now_ns, due_ns = self._services.clock(), self._view.due_ns()
