@@ -32,6 +32,12 @@ Phase = Literal[
     "shared",
     "sample",
 ]
+StallCause = Literal["evicting", "fewer_threads", "starved"]
+CacheOutcome = Literal["extended", "repeated", "diverged", "untrimmable", "cold", "evicted", "off"]
+
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+PositiveCount = Annotated[int, Field(ge=1, lt=2**63)]
+StopString = Annotated[str, Field(min_length=1, max_length=200)]
 
 MAX_PREFILL_CHUNK = 2048
 
@@ -54,6 +60,7 @@ class Options:
     repeat_penalty: Annotated[float, Field(ge=0.01, le=100)] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32 - 1)] | None = None
     max_tokens: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+    stop: Annotated[tuple[StopString, ...], Field(max_length=16)] | None = None
     prefill: PrefillStrategy | None = None
     prefill_chunk: Annotated[int, Field(ge=1, le=MAX_PREFILL_CHUNK)] | None = None
     reuse: bool = True
@@ -75,6 +82,24 @@ class Request:
     messages: tuple[Message, ...]
     options: Options = Options()
     is_drawn: bool = False  # a page draws its events, so a crowded engine may send them in batches
+    begun: str = ""  # text that the reply already has, and goes on from
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """Text that may join a prompt, after `depth` other tokens."""
+
+    text: str
+    depth: int = 0
+    prefill: PrefillStrategy | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A passage's exact size, and a guess at how long prefill would take over it."""
+
+    tokens: int
+    reading_ms: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +119,7 @@ class Spent:
 
     at_ns: int
     phase: Phase
-    took_ns: int
+    took_ns: Count
     kind: Literal["spent"] = "spent"
 
 
@@ -108,14 +133,44 @@ class Queued:
 
 
 @dataclass(frozen=True, slots=True)
+class Divergence:
+    """A few tokens on each side of the place where a prompt first differs from the cache."""
+
+    before: str
+    cached: str
+    wanted: str
+
+
+@dataclass(frozen=True, slots=True)
+class CacheCheck:
+    """What the cache held for a conversation, and how far the prompt agreed with it."""
+
+    outcome: CacheOutcome
+    held_tokens: Count = 0
+    matched_tokens: Count = 0
+    divergence: Divergence | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Prompted:
+    """The prompt, exactly as the chat template rendered it."""
+
+    at_ns: int
+    text: str
+    kind: Literal["prompted"] = "prompted"
+
+
+@dataclass(frozen=True, slots=True)
 class Started:
     """The engine took the request up. `options` leaves no choice open but the token limit."""
 
     at_ns: int
-    prompt_tokens: int
-    reused_tokens: int
+    prompt_tokens: PositiveCount
+    reused_tokens: Count
     model: ModelInfo
     options: Options
+    cache: CacheCheck | None = None
+    opens_reasoning: bool = False  # the template ended the prompt with "<think>"
     kind: Literal["started"] = "started"
 
 
@@ -124,8 +179,8 @@ class Prefilled:
     """One chunk of the prompt was computed."""
 
     at_ns: int
-    tokens: int
-    took_ns: int
+    tokens: PositiveCount
+    took_ns: Count
     kind: Literal["prefilled"] = "prefilled"
 
 
@@ -135,7 +190,8 @@ class Emission:
 
     at_ns: int
     text: str
-    tokens: int
+    tokens: PositiveCount
+    cause: StallCause | None = None  # what the engine saw slow it down since the one before
     kind: Literal["emission"] = "emission"
 
 
@@ -144,7 +200,7 @@ class Painted:
     """The sender's browser reported how long its first text took to appear, on its own clock."""
 
     at_ns: int
-    on_screen_ms: float
+    on_screen_ms: Annotated[float, Field(ge=0, allow_inf_nan=False)]
     kind: Literal["painted"] = "painted"
 
 
@@ -156,13 +212,24 @@ class Finished:
     finish: Finish
     error: str | None = None
     refused: bool = False
+    leave_out: int | None = None  # it would be taken without this many of its oldest turns
     kind: Literal["finished"] = "finished"
 
 
+@dataclass(frozen=True, slots=True)
+class Continued:
+    """A reply that had ended goes on, in a new round whose t0 this is."""
+
+    at_ns: int
+    kind: Literal["continued"] = "continued"
+
+
 Event = Annotated[
-    Spent | Queued | Started | Prefilled | Emission | Painted | Finished,
+    Spent | Queued | Started | Prefilled | Emission | Painted | Finished | Continued,
     Field(discriminator="kind"),
 ]
+# A prompt repeats the one before it, so it is kept apart from the timeline, as a difference.
+EngineEvent = Annotated[Event | Prompted, Field(discriminator="kind")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,6 +244,7 @@ class Loading:
 @dataclass(frozen=True, slots=True)
 class Ready:
     model: ModelInfo
+    defaults: Options = Options()
     kind: Literal["ready"] = "ready"
 
 
@@ -196,8 +264,14 @@ class Engine(Protocol):
     def statuses(self) -> AsyncIterator[Status]:
         """The status now, then the latest one whenever it has changed."""
 
-    def generate(self, request: Request) -> AsyncIterator[Event]:
+    def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
         """The request's events, up to its `Finished`."""
 
     def cancel(self, request_id: str) -> None:
         """End a request early. Its events still arrive. One that has ended is left alone."""
+
+    async def estimate(self, passage: Passage) -> Estimate:
+        """Waits for the model to load. Raises `PlainError` if it cannot."""
+
+    def forget(self, conversation: str) -> None:
+        """Drop whatever is held of a conversation's text."""

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 import psutil
 
 from splitsecond.engines.local import LocalEngine
-from splitsecond.metrics.timeline import Timeline
+from splitsecond.metrics.round import Round
 from splitsecond.protocol import Message, Options, Request, system_clock
 from splitsecond.settings import EngineSettings, ModelChoice
 
@@ -27,7 +27,7 @@ async def engine_on(path, tmp_path):
 
 async def ask(engine, request_id="id", on_event=lambda _event: None, max_tokens=20):
     options = Options(max_tokens=max_tokens, ignore_eos=True)
-    timeline = Timeline(system_clock())
+    timeline = Round(system_clock())
     async for event in engine.generate(Request(request_id, "c", (Message("user", "Hi"),), options)):
         timeline.add(event)
         on_event(event)

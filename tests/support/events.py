@@ -1,7 +1,10 @@
 """Made-up events, with times in milliseconds since t0."""
 
+import dataclasses
+
 from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol import (
+    Continued,
     Emission,
     Finished,
     ModelInfo,
@@ -40,24 +43,28 @@ def spent(ms, phase, took_ms):
     return Spent(at(ms), phase, round(took_ms * MS))
 
 
-def started(ms, prompt=100, reused=0):
-    return Started(at(ms), prompt, reused, MODEL, Options())
+def started(ms, prompt=100, reused=0, options=Options(), **details):
+    return Started(at(ms), prompt, reused, MODEL, options, **details)
 
 
 def prefilled(ms, tokens, took_ms):
     return Prefilled(at(ms), tokens, round(took_ms * MS))
 
 
-def emission(ms, text="a", tokens=1):
-    return Emission(at(ms), text, tokens)
+def emission(ms, text="a", tokens=1, cause=None):
+    return Emission(at(ms), text, tokens, cause)
 
 
-def finished(ms, finish="stop", error=None, refused=False):
-    return Finished(at(ms), finish, error, refused)
+def finished(ms, finish="stop", error=None, refused=False, leave_out=None):
+    return Finished(at(ms), finish, error, refused, leave_out)
+
+
+def continued(ms):
+    return Continued(at(ms))
 
 
 def timeline(*events):
-    return Timeline(T0, events)
+    return Timeline(dataclasses.replace(event, at_ns=event.at_ns - T0) for event in events)
 
 
 def steady_reply(tokens=11):

@@ -6,7 +6,7 @@ import llama_cpp
 import numpy as np
 
 from splitsecond.child.wire import Launch, Submit
-from splitsecond.metrics.timeline import Timeline
+from splitsecond.metrics.round import Round
 from splitsecond.protocol import Emission, Message, Options, Request, system_clock
 from splitsecond.settings import EngineSettings
 from splitsecond.worker.assembly import build
@@ -26,7 +26,7 @@ class RealWorker:
         turns = tuple(Message("user", m) if isinstance(m, str) else Message(*m) for m in messages)
         options = Options(**{"temperature": 0, "max_tokens": 24} | options)
         request = Request("id", conversation or secrets.token_hex(), turns, options)
-        timeline = Timeline(self._clock())
+        timeline = Round(self._clock())
         self.logits = []
 
         def report(happened):

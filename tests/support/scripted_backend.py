@@ -2,19 +2,20 @@
 
 import dataclasses
 from contextlib import contextmanager
+from types import SimpleNamespace
 
-from splitsecond.child.wire import Cancel, Submit
-from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Message, Options, Request
+from splitsecond.child.wire import Cancel, Forget, Measure, Submit
+from splitsecond.metrics.round import Round
+from splitsecond.protocol import Message, Options, Passage, Prompted, Request
 from splitsecond.worker.backend import Marker
 from splitsecond.worker.intake import Intake
 from splitsecond.worker.loop import DecodeLoop
 from splitsecond.worker.prompt import PromptBuilder
 from splitsecond.worker.residency import Residency
+from splitsecond.worker.speed import ReadingSpeed
 from splitsecond.worker.template import ChatTemplate
-from splitsecond.worker.threads import FixedThreads
 from splitsecond.worker.waitlist import Waitlist
-from tests.support.events import MODEL, ManualClock
+from tests.support.events import MODEL, MS, ManualClock
 
 BOS, END, THINK = 256, 257, 258
 STEP_MS, TOKEN_MS, SAMPLE_MS = 10, 2, 1
@@ -36,6 +37,9 @@ class ByteVocabulary:
 
     def piece(self, token):
         return bytes([token]) if token < 256 else b""
+
+    def spelling(self, token):
+        return self.piece(token) or [b"<s>", b"<end>", b"<think>"][token - BOS]
 
     def ends_turn(self, token):
         return token == END
@@ -91,35 +95,48 @@ class ScriptedWorker:
         self.clock = ManualClock()
         self.backend = ScriptedBackend(self.clock, context)
         self.timelines = {}
+        self.prompt_texts = []
         self.batches = []
+        self.stolen_ns = 0  # time in which the process did not run
         self.defer = lambda work: work()
         vocabulary = ByteVocabulary()
         template = ChatTemplate("{% for m in messages %}{{ m.content }}<end>{% endfor %}", "", "")
+        self.threads = SimpleNamespace(for_step=lambda _tokens: MODEL.threads)
         self._waitlist = Waitlist(self.clock)
         prompts = PromptBuilder(template, vocabulary)
-        self._intake = Intake(
-            prompts, context, self._waitlist, lambda work: self.defer(work), self.clock
-        )
         self._loop = DecodeLoop(
             self.backend,
             vocabulary,
             Residency(context, sequences),
-            FixedThreads(1),
+            self.threads,
             dataclasses.replace(MODEL, context=context),
             Options(prefill="batched", prefill_chunk=8),
             report_interval_ns,
+            ReadingSpeed(4 * MS, 12 * MS, doubling_depth=1000),
+            lambda: self.clock() - self.stolen_ns,
+        )
+        self._intake = Intake(
+            prompts, self._loop, self._waitlist, lambda work: self.defer(work), self.clock
         )
 
-    def submit(self, *texts, conversation="c", is_drawn=True, **options):
+    def submit(self, *texts, conversation="c", is_drawn=True, begun="", **options):
         request_id = str(len(self.timelines))
-        self.timelines[request_id] = Timeline(self.clock())
-        messages = tuple(Message("user", text) for text in texts)
-        request = Request(request_id, conversation, messages, Options(**options), is_drawn)
+        self.timelines[request_id] = Round(self.clock())
+        messages = tuple(t if isinstance(t, Message) else Message("user", t) for t in texts)
+        request = Request(request_id, conversation, messages, Options(**options), is_drawn, begun)
         self._intake.handle(Submit(request, self.clock()), self._report)
         return request_id
 
     def cancel(self, request_id):
         self._intake.handle(Cancel(request_id), self._report)
+
+    def forget(self, conversation):
+        self._intake.handle(Forget(conversation), self._report)
+
+    def estimate(self, text, **place):
+        reports = []
+        self._intake.handle(Measure(0, Passage(text, **place)), reports.append)
+        return reports[0].estimate
 
     def run_next(self):
         job = self._waitlist.take()
@@ -135,4 +152,7 @@ class ScriptedWorker:
         for event in happened.events:
             timeline = self.timelines[happened.request_id]
             assert not timeline.finished
-            timeline.add(event)
+            if isinstance(event, Prompted):
+                self.prompt_texts.append(event.text)
+            else:
+                timeline.add(event)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitsecond.protocol import Prefilled, Queued
+from splitsecond.protocol import Message, Prefilled, Queued
 from splitsecond.worker.backend import ComputeError
 from tests.support.events import MS
 from tests.support.scripted_backend import ScriptedWorker
@@ -70,11 +70,46 @@ def test_a_prompt_with_no_room_for_a_reply_is_refused_before_any_step(worker):
     assert not worker.backend.spans
 
 
+@pytest.mark.parametrize(("size", "leave_out"), [(15, 2), (40, 3), (90, 4), (95, None)])
+def test_a_refusal_says_how_many_turns_must_go_to_leave_room_for_a_reply(worker, size, leave_out):
+    turn = [Message("user", "q" * 9), Message("assistant", "a" * 14)]
+    request = worker.submit(Message("system", "rule"), *turn * 4, "y" * size)
+    ending = worker.timelines[request].finished
+    assert (ending.refused, ending.leave_out) == (True, leave_out)
+    assert ("Shorten the system prompt or the message." in ending.error) == (leave_out is None)
+
+
+def test_a_continued_reply_computes_only_its_last_token(worker):
+    worker.ask("hi", max_tokens=1)
+    assert worker.ask("hi", begun="o").computed_tokens == 1
+    worker.ask("hi", begun="<end>")
+    assert worker.prompt_texts[1:] == ["hi<end>o", "hi<end><end>"]
+    assert bytes(worker.backend.sequences[0][3:8]) == b"<end>"
+
+
 @pytest.mark.parametrize(
-    ("size", "advice"), [(50, "Start a new chat."), (150, "Shorten the message.")]
+    ("reply", "emissions"),
+    [
+        (b"aEND b", [("a", 1)]),
+        (b"aENb", [("a", 1), ("ENb", 3)]),
+        (b"aEN", [("a", 1), ("EN", 2)]),
+        (b"EEND", [("E", 1)]),
+        (b"END", []),
+    ],
 )
-def test_a_refusal_gives_advice_that_can_work(worker, size, advice):
-    assert worker.timelines[worker.submit("x" * 60, "y" * size)].finished.error.endswith(advice)
+def test_a_stop_string_is_never_shown_or_counted(worker, reply, emissions):
+    worker.backend.reply = reply
+    result = worker.ask("hi", stop=("END",))
+    assert [(e.text, e.tokens) for e in result.emissions] == emissions
+    assert result.finished.finish == "stop"
+
+
+def test_a_forgotten_conversation_leaves_the_cache(worker):
+    worker.ask("secret")
+    worker.forget("c")
+    worker.ask("x", conversation="other")
+    assert [bytes(held[:1]) for held in worker.backend.sequences.values()] == [b"x"]
+    assert worker.ask("secret").started.cache.outcome == "cold"
 
 
 def test_a_follow_up_computes_only_its_new_tokens_even_after_another_chat(worker):
@@ -178,7 +213,7 @@ def test_batching_reports_sends_the_first_text_alone_and_changes_no_figure():
     prompt, paced = (ScriptedWorker(report_interval_ns=100 * MS) for _ in range(2))
     prompt.backend.reply = paced.backend.reply = b"fourteen bytes"
     a, b = prompt.ask("hi", is_drawn=False), paced.ask("hi")
-    assert all(len(batch) == 1 for batch in prompt.batches)
+    assert all(len(batch) == 1 for batch in prompt.batches if batch[0].kind == "emission")
     texts = ["".join(e.text for e in batch if e.kind == "emission") for batch in paced.batches]
     assert list(filter(None, texts)) == ["f", "ourteen ", "bytes"]
     assert (a.ttft_ms, a.decode_ms, a.emissions) == (b.ttft_ms, b.decode_ms, b.emissions)

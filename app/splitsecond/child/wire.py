@@ -7,7 +7,7 @@ from typing import Annotated, Generic, Literal, TypeVar
 import orjson
 from pydantic import Field, TypeAdapter
 
-from splitsecond.protocol import Event, Failed, Loading, Ready, Request
+from splitsecond.protocol import EngineEvent, Estimate, Failed, Loading, Passage, Ready, Request
 from splitsecond.settings import EngineSettings, Quant
 
 T = TypeVar("T")
@@ -44,9 +44,29 @@ class Cancel:
 
 
 @dataclass(frozen=True, slots=True)
+class Forget:
+    conversation: str
+    kind: Literal["forget"] = "forget"
+
+
+@dataclass(frozen=True, slots=True)
+class Measure:
+    number: int
+    passage: Passage
+    kind: Literal["measure"] = "measure"
+
+
+@dataclass(frozen=True, slots=True)
+class Measured:
+    number: int
+    estimate: Estimate
+    kind: Literal["measured"] = "measured"
+
+
+@dataclass(frozen=True, slots=True)
 class Happened:
     request_id: str
-    events: list[Event]
+    events: list[EngineEvent]
     kind: Literal["happened"] = "happened"
 
 
@@ -58,8 +78,8 @@ class Prepared:
     kind: Literal["prepared"] = "prepared"
 
 
-Command = Annotated[Submit | Cancel, Field(discriminator="kind")]
-Report = Annotated[Happened | Loading | Ready | Prepared | Failed, Field(discriminator="kind")]
+Command = Annotated[Submit | Cancel | Forget | Measure, Field(discriminator="kind")]
+Report = Annotated[Happened | Measured | Loading | Ready | Prepared | Failed, Field(discriminator="kind")]
 
 
 def encode(message: object) -> bytes:

@@ -7,17 +7,20 @@ from pathlib import Path
 from typing import BinaryIO
 
 from splitsecond.changes import Changes
-from splitsecond.child.outside import spawn
-from splitsecond.child.wire import Happened, Launch
+from splitsecond.child.outside import Child, spawn
+from splitsecond.child.wire import Forget, Happened, Launch, Measured
+from splitsecond.engines.estimates import OpenEstimates
 from splitsecond.engines.requests import OpenRequests
 from splitsecond.errors import PlainError
 from splitsecond.models.obtain import obtain
 from splitsecond.protocol import (
     Clock,
-    Event,
+    EngineEvent,
+    Estimate,
     Failed,
     Finished,
     Loading,
+    Passage,
     Ready,
     Request,
     Status,
@@ -39,6 +42,8 @@ class LocalEngine:
         self._status: Status = Loading("Starting")
         self._status_changes = Changes()
         self._requests = OpenRequests(clock)
+        self._estimates = OpenEstimates()
+        self._worker: Child | None = None
 
     @property
     def status(self) -> Status:
@@ -51,7 +56,7 @@ class LocalEngine:
                 await changed.wait()
                 changed.clear()
 
-    async def generate(self, request: Request) -> AsyncIterator[Event]:
+    async def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
         events = self._requests.add(request)
         try:
             while not isinstance(event := await events.get(), Finished):
@@ -62,6 +67,18 @@ class LocalEngine:
 
     def cancel(self, request_id: str) -> None:
         self._requests.cancel(request_id)
+
+    async def estimate(self, passage: Passage) -> Estimate:
+        async for status in self.statuses():
+            if isinstance(status, Failed):
+                raise PlainError(status.error)
+            if self._worker:
+                return await self._estimates.ask(self._worker, passage)
+        raise AssertionError("statuses never end")
+
+    def forget(self, conversation: str) -> None:
+        if self._worker:  # a new one starts with nothing
+            self._worker.send(Forget(conversation))
 
     async def run(self) -> None:
         """Serve until cancelled. Raises `PlainError` if the model cannot start the first time."""
@@ -95,9 +112,12 @@ class LocalEngine:
                     case Happened(request_id, events):
                         for event in events:
                             self._requests.deliver(request_id, event)
+                    case Measured():
+                        self._estimates.deliver(report)
                     case Loading():
                         self._set_status(report)
                     case Ready():
+                        self._worker = worker
                         self._requests.hand_to(worker)
                         self._set_status(report)
                     case Failed(error):
@@ -109,7 +129,9 @@ class LocalEngine:
                 )
             log.warning("The model's process stopped, and is restarting. See %s.", self._log_path)
             self._set_status(Loading("Restarting the model"))
+            self._worker = None
             self._requests.lose_worker()
+            self._estimates.lose_worker()
 
     def _set_status(self, status: Status) -> None:
         self._status = status

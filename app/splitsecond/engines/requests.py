@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from splitsecond.child.outside import Child
 from splitsecond.child.wire import Cancel, Submit
-from splitsecond.protocol import Clock, Event, Finish, Finished, Queued, Request, Spent
+from splitsecond.protocol import Clock, EngineEvent, Finish, Finished, Queued, Request, Spent
 
 WORKER_DIED = "The model's process stopped unexpectedly. It restarts by itself: send again."
 
@@ -13,7 +13,7 @@ WORKER_DIED = "The model's process stopped unexpectedly. It restarts by itself: 
 @dataclass
 class _Open:
     request: Request
-    events: asyncio.Queue[Event] = field(default_factory=asyncio.Queue)
+    events: asyncio.Queue[EngineEvent] = field(default_factory=asyncio.Queue)
     waiting: Queued | None = None  # the event that began a wait that is not yet booked
 
 
@@ -23,7 +23,7 @@ class OpenRequests:
         self._worker: Child | None = None
         self._open: dict[str, _Open] = {}
 
-    def add(self, request: Request) -> asyncio.Queue[Event]:
+    def add(self, request: Request) -> asyncio.Queue[EngineEvent]:
         entry = self._open[request.id] = _Open(request)
         self._dispatch(entry)
         return entry.events
@@ -36,7 +36,7 @@ class OpenRequests:
         else:
             self._end(self._open[request_id], "cancelled")
 
-    def deliver(self, request_id: str, event: Event) -> None:
+    def deliver(self, request_id: str, event: EngineEvent) -> None:
         entry = self._open[request_id]
         entry.events.put_nowait(event)
         match event:

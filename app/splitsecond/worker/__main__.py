@@ -31,7 +31,7 @@ def main() -> None:
 
         for work in (read_commands, run_deferred):
             threading.Thread(target=_exit_after, args=[work], daemon=True).start()
-        report(Ready(worker.loop.model))
+        report(Ready(worker.loop.model, worker.loop.defaults))
         while True:
             worker.loop.run(worker.waitlist.take())
 

@@ -1,6 +1,7 @@
 """Builds the worker's parts around a model, and warms them up."""
 
 import threading
+import time
 from dataclasses import dataclass
 
 from splitsecond.child.inside import Reporter
@@ -58,10 +59,12 @@ def build(launch: Launch, report: Reporter, defer: Defer, clock: Clock) -> Worke
         ModelInfo(model.name, model.quant, ENGINE, model.device, most, yields, limit),
         settings.defaults.over(measured).over(sampling_defaults(model)),
         report_interval_ns(model.device, most, len(threads.our_cpus())),
+        calibration.reading_speed(model.doubling_depth),
+        time.process_time_ns,
     )
     _rehearse(loop, prompts, clock)
     waitlist = Waitlist(clock)
-    return Worker(Intake(prompts, limit, waitlist, defer, clock), waitlist, loop)
+    return Worker(Intake(prompts, loop, waitlist, defer, clock), waitlist, loop)
 
 
 def _prompt_builder(model: Model, vocabulary: LlamaVocabulary) -> PromptBuilder:

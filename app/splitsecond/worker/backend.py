@@ -44,6 +44,9 @@ class Vocabulary(Protocol):
     def piece(self, token: int) -> bytes:
         """A token's bytes, which may be part of a character. Control tokens have none."""
 
+    def spelling(self, token: int) -> bytes:
+        """The same, but a control token is spelt out."""
+
     def ends_turn(self, token: int) -> bool: ...
 
 

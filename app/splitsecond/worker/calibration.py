@@ -2,6 +2,7 @@
 
 from splitsecond.protocol import Clock
 from splitsecond.worker.backend import Backend, Span
+from splitsecond.worker.speed import ReadingSpeed
 
 # No size below 128: telling those apart takes longer than anyone would wait at start-up.
 CHUNK_SIZES = (128, 192, 256, 384, 512)
@@ -24,10 +25,15 @@ class Calibration:
         self._threads = threads
         self._clock = clock
         self._step_ns(1, threads)  # the first step reads the weights from disk
+        self._measured_ns: dict[tuple[int, int], int] = {}
 
     def prefill_chunk(self) -> int:
         small, large = (self._best_ns(size, self._threads) for size in (SMALL_STEP, LARGE_STEP))
         return smallest_fast_chunk(small, large)
+
+    def reading_speed(self, doubling_depth: float) -> ReadingSpeed:
+        batched, single = (self._best_ns(size, self._threads) / size for size in (LARGE_STEP, 1))
+        return ReadingSpeed(batched, single, doubling_depth)
 
     def last_thread_worth(self) -> float:
         """The share of decoding speed that would be lost with one thread fewer."""
@@ -37,10 +43,12 @@ class Calibration:
 
     def _best_ns(self, tokens: int, threads: int) -> int:
         """Noise only ever adds time, so the fastest of a few runs is the truest."""
+        if known := self._measured_ns.get((tokens, threads)):
+            return known
         runs: list[int] = []
         while len(runs) < 8 and sum(runs) < REPEAT_WITHIN_NS:
             runs.append(self._step_ns(tokens, threads))
-        return min(runs)
+        return self._measured_ns.setdefault((tokens, threads), min(runs))
 
     def _step_ns(self, tokens: int, threads: int) -> int:
         self._backend.use_threads(threads)

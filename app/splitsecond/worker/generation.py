@@ -6,11 +6,12 @@ sample when it lacks none.
 
 from collections.abc import Callable
 
-from splitsecond.protocol import Emission, Finish, Prefilled, Spent
+from splitsecond.protocol import Emission, Finish, Options, Prefilled, Spent
 from splitsecond.worker.backend import Span, Vocabulary
 from splitsecond.worker.job import Job
 from splitsecond.worker.residency import Resident
-from splitsecond.worker.text import TextAssembler
+from splitsecond.worker.stalls import StallWatch
+from splitsecond.worker.text import Release, TextAssembler
 
 
 class Generation:
@@ -20,20 +21,20 @@ class Generation:
         resident: Resident,
         vocabulary: Vocabulary,
         sample: Callable[[], int],
-        *,
-        chunk: int,
-        max_tokens: int | None,
+        stalls: StallWatch,
+        options: Options,
         limit: int,
     ) -> None:
         self.job = job
         self.resident = resident
+        self.stalls = stalls
         self._vocabulary = vocabulary
         self._sample = sample
-        self._chunk = chunk
-        self._max_tokens = max_tokens
+        self._chunk = options.prefill_chunk or 1
+        self._max_tokens = options.max_tokens
         self._limit = limit
         self._tokens = list(job.prompt)
-        self._text = TextAssembler()
+        self._text = TextAssembler(options.stop or ())
         self._sampling_since_ns: int | None = None
 
     @property
@@ -53,16 +54,26 @@ class Generation:
         self.resident.tokens += span.tokens
         return self._extend(self._sample()) if span.wants_logits else None
 
+    def release_held_text(self) -> None:
+        """At the end: what looked like the start of a stop string was none."""
+        self._emit(self._text.flush())
+
     def _extend(self, token: int) -> Finish | None:
         if self._vocabulary.ends_turn(token):
             return "stop"
         self._tokens.append(token)
-        if released := self._text.add(self._vocabulary.piece(token)):
-            now = self.job.clock()
-            if self._sampling_since_ns is not None:
-                self.job.emit(Spent(now, "sample", now - self._sampling_since_ns))
-                self._sampling_since_ns = None
-            self.job.emit(Emission(now, *released))
+        self._emit(self._text.add(self._vocabulary.piece(token)))
+        if self._text.has_stopped:
+            return "stop"
         if len(self._tokens) - len(self.job.prompt) == self._max_tokens:
             return "length"
         return "context" if len(self._tokens) >= self._limit else None
+
+    def _emit(self, release: Release | None) -> None:
+        if release is None:
+            return
+        now = self.job.clock()
+        if self._sampling_since_ns is not None:
+            self.job.emit(Spent(now, "sample", now - self._sampling_since_ns))
+            self._sampling_since_ns = None
+        self.job.emit(Emission(now, *release, self.stalls.cause(now, release.tokens)))

@@ -5,65 +5,76 @@ for another request's step. Prompts are built on a further thread, since a huge 
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from splitsecond.child.inside import Reporter
-from splitsecond.child.wire import Cancel, Command, Submit
+from splitsecond.child.wire import Cancel, Command, Forget, Measure, Measured, Submit
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Clock, Finished
+from splitsecond.protocol import Clock, Estimate, Finished
 from splitsecond.worker.job import Job
-from splitsecond.worker.prompt import PromptBuilder
+from splitsecond.worker.loop import DecodeLoop
+from splitsecond.worker.overflow import explain_overflow
+from splitsecond.worker.prompt import PromptBuilder, mended
 from splitsecond.worker.waitlist import Waitlist
 
 # Has a function run on another thread, after those that were deferred before it.
 Defer = Callable[[Callable[[], None]], None]
 
 
+@dataclass(frozen=True)
 class Intake:
-    def __init__(
-        self, prompts: PromptBuilder, limit: int, waitlist: Waitlist, defer: Defer, clock: Clock
-    ) -> None:
-        self._prompts = prompts
-        self._limit = limit
-        self._waitlist = waitlist
-        self._defer = defer
-        self._clock = clock
+    prompts: PromptBuilder
+    loop: DecodeLoop
+    waitlist: Waitlist
+    defer: Defer
+    clock: Clock
 
     def handle(self, command: Command, report: Reporter) -> None:
         match command:
             case Cancel(request_id):
-                self._waitlist.cancel(request_id)
+                self.waitlist.cancel(request_id)
                 # Once more, in case its prompt is still being built.
-                self._defer(partial(self._waitlist.cancel, request_id))
+                self.defer(partial(self.waitlist.cancel, request_id))
             case Submit(request, sent_ns):
-                job = Job(request, report, self._clock)
+                job = Job(request, report, self.clock)
                 job.spent("transit", sent_ns)
-                self._defer(partial(self._admit, job, self._clock()))
+                self.defer(partial(self._admit, job, self.clock()))
+            case Measure():
+                self.defer(lambda: report(self._measure(command)))
+            case Forget(conversation):
+                self.defer(partial(self._forget, conversation))
 
     def _admit(self, job: Job, arrived_ns: int) -> None:
         job.spent("queue", arrived_ns)
+        limit = self.loop.model.context
         try:
             self._build_prompt(job)
+            if len(job.prompt) < limit:
+                return self.waitlist.add(job)
+            reason, leave_out = explain_overflow(self.prompts, job.request, len(job.prompt), limit)
         except PlainError as error:
-            job.emit(Finished(self._clock(), "error", str(error), refused=True))
-        else:
-            self._waitlist.add(job)
+            reason, leave_out = str(error), None
+        return job.emit(Finished(self.clock(), "error", reason, refused=True, leave_out=leave_out))
 
     def _build_prompt(self, job: Job) -> None:
         with job.timing("template"):
-            rendered = self._prompts.render(job.request.messages)
+            rendered = self.prompts.render(job.request.messages)
+            job.opens_reasoning = rendered.rstrip().endswith("<think>")
+            rendered += self.prompts.render_begun(job.request.begun)
+            job.prompt_text = mended(rendered)
         with job.timing("tokenize"):
-            job.prompt = self._prompts.tokenize(rendered)
+            job.prompt = self.prompts.tokenize(rendered)
         if not job.prompt:
             raise PlainError("The model's chat template made an empty prompt.")
-        if len(job.prompt) >= self._limit:
-            advice = "Start a new chat." if self._fits_alone(job) else "Shorten the message."
-            raise PlainError(
-                f"This prompt is {len(job.prompt):,} tokens, and the context holds "
-                f"{self._limit:,} with the reply. {advice}"
-            )
 
-    def _fits_alone(self, job: Job) -> bool:
-        *earlier, last = job.request.messages
-        prompts = self._prompts
-        return bool(earlier) and len(prompts.tokenize(prompts.render([last]))) < self._limit
+    def _forget(self, conversation: str) -> None:
+        self.prompts.forget()
+        self.waitlist.add_chore(partial(self.loop.forget, conversation))
+
+    def _measure(self, command: Measure) -> Measured:
+        passage = command.passage
+        tokens = self.prompts.count(passage.text)
+        strategy = passage.prefill or self.loop.defaults.prefill
+        reading_ms = self.loop.speed.reading_ms(tokens, passage.depth, strategy)
+        return Measured(command.number, Estimate(tokens, reading_ms))

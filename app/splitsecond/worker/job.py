@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from splitsecond.child.inside import Reporter
 from splitsecond.child.wire import Happened
-from splitsecond.protocol import Clock, Event, Phase, Request, Spent
+from splitsecond.protocol import Clock, EngineEvent, Phase, Request, Spent
 from splitsecond.worker.pacing import Pacer
 
 
@@ -16,11 +16,13 @@ class Job:
     report: Reporter
     clock: Clock
     prompt: list[int] = field(default_factory=list)
+    prompt_text: str = ""
+    opens_reasoning: bool = False
     cancelled: bool = False
     is_over: bool = False
     pacer: Pacer = field(default_factory=Pacer)
 
-    def emit(self, event: Event) -> None:
+    def emit(self, event: EngineEvent) -> None:
         self.is_over = event.kind == "finished"
         if events := self.pacer.add(event):
             self.report(Happened(self.request.id, events))

@@ -5,7 +5,7 @@ threads: about 15 ms for each frame on a small machine. Events are stamped befor
 so holding them changes no figure.
 """
 
-from splitsecond.protocol import Event
+from splitsecond.protocol import EngineEvent
 
 CROWDED_INTERVAL_NS = 200_000_000
 FEW_CPUS = 4  # with more, giving the browser a whole core costs the model little
@@ -18,15 +18,17 @@ def report_interval_ns(device: str, threads: int, cpus: int) -> int:
 class Pacer:
     def __init__(self) -> None:
         self.interval_ns = 0
-        self._held: list[Event] = []
+        self._held: list[EngineEvent] = []
         self._last_kind = ""
         self._released_ns = 0
 
-    def add(self, event: Event) -> list[Event]:
+    def add(self, event: EngineEvent) -> list[EngineEvent]:
         """The events to send now. Only more of the same is held, never a phase's start or end."""
         is_routine = event.kind == self._last_kind and event.kind in ("emission", "prefilled")
         self._last_kind = event.kind
         self._held.append(event)
+        if event.kind == "prompted":  # it rides with the start, which is next
+            return []
         if is_routine and event.at_ns - self._released_ns < self.interval_ns:
             return []
         released, self._held, self._released_ns = self._held, [], event.at_ns

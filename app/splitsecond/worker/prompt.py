@@ -45,6 +45,17 @@ class PromptBuilder:
     def render(self, messages: Iterable[Message]) -> str:
         return self._template.render(map(self._with_markers_broken, messages))
 
+    def render_begun(self, reply: str) -> str:
+        """The start of a reply, to follow what `render` gave."""
+        return self._with_markers_broken(Message("assistant", reply)).content
+
+    def count(self, text: str) -> int:
+        """Nothing is remembered of the text: it may be a draft."""
+        return len(self._vocabulary.tokenize(text))
+
+    def forget(self) -> None:
+        self._remembered.cache_clear()
+
     def tokenize(self, rendered: str) -> list[int]:
         pieces = self._whole_marker.split(rendered)
         texts, markers = pieces[::2], [self._vocabulary.markers[text] for text in pieces[1::2]]
@@ -54,7 +65,7 @@ class PromptBuilder:
                 text = text.lstrip(_SPACE)
             if after and after.eats_space_before:
                 text = text.rstrip(_SPACE)
-            for part in self._inside_tag.split(text.replace(_BREAK, "")):
+            for part in self._inside_tag.split(mended(text)):
                 tokens += self._tokenize_text(part)
             if after:
                 tokens.append(after.token)
@@ -70,6 +81,10 @@ class PromptBuilder:
         # The model wrote the tags in its own replies, and templates look for them there.
         starts = self._control_start if message.role == "assistant" else self._marker_start
         return Message(message.role, starts.sub(rf"\g<0>{_BREAK}", message.content))
+
+
+def mended(rendered: str) -> str:
+    return rendered.replace(_BREAK, "")
 
 
 def _any_of(texts: Collection[str]) -> str:

@@ -1,6 +1,9 @@
 """Which conversation's tokens each sequence holds, and who must leave to make room. Pure."""
 
+from collections import deque
 from dataclasses import dataclass, field
+
+REMEMBERED_EVICTIONS = 1000
 
 
 @dataclass(eq=False)
@@ -20,6 +23,10 @@ class Residency:
     def __init__(self, cells: int, sequences: int) -> None:
         self._cells = cells
         self._least_recent_first = [Resident(sequence) for sequence in range(sequences)]
+        self._evicted: deque[str | None] = deque(maxlen=REMEMBERED_EVICTIONS)
+
+    def has_evicted(self, conversation: str) -> bool:
+        return conversation in self._evicted
 
     def claim(self, conversation: str) -> Resident:
         """The conversation's own sequence, or else the longest unused, with nothing to reuse."""
@@ -27,9 +34,20 @@ class Residency:
         resident = next((r for r in residents if r.conversation == conversation), residents[0])
         residents.remove(resident)
         if resident.conversation != conversation:
+            self._evict(resident)
             resident = Resident(resident.sequence, conversation)
         residents.append(resident)
         return resident
+
+    def release(self, conversation: str) -> list[int]:
+        """Its sequence is the next to be claimed. Gives that, to be cleared, if there is one."""
+        residents = self._least_recent_first
+        for resident in residents:
+            if resident.conversation == conversation:
+                residents.remove(resident)
+                residents.insert(0, Resident(resident.sequence))
+                return [resident.sequence]
+        return []
 
     def _room_for(self, resident: Resident) -> int:
         """The most tokens that it can hold while everyone else stays."""
@@ -41,7 +59,12 @@ class Residency:
         evicted = []
         for other in self._least_recent_first:
             if other is not resident and other.tokens and self._room_for(resident) < length:
-                other.tokens.clear()
+                self._evict(other)
                 evicted.append(other.sequence)
         resident.room = self._room_for(resident)
         return evicted
+
+    def _evict(self, resident: Resident) -> None:
+        if resident.tokens:
+            self._evicted.append(resident.conversation)
+            resident.tokens.clear()

@@ -1,18 +1,62 @@
-"""Tokens' bytes to whole characters."""
+"""Tokens' bytes to text that may be shown: whole characters, and no part of a stop string."""
 
 import codecs
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Release(NamedTuple):
+    text: str
+    tokens: int
 
 
 class TextAssembler:
-    def __init__(self) -> None:
+    def __init__(self, stops: Sequence[str]) -> None:
+        self.has_stopped = False
+        self._stops = stops
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self._held_tokens = 0
+        self._undecoded_tokens = 0
+        self._held: list[Release] = []
 
-    def add(self, piece: bytes) -> tuple[str, int] | None:
-        """The text that this token completes and the tokens that it took, or None to hold it."""
-        self._held_tokens += 1
-        text = self._decoder.decode(piece)
-        if not text:
+    def add(self, piece: bytes) -> Release | None:
+        """The text that this token sets free, if any."""
+        self._undecoded_tokens += 1
+        if not (text := self._decoder.decode(piece)):
             return None
-        tokens, self._held_tokens = self._held_tokens, 0
-        return text, tokens
+        self._held.append(Release(text, self._undecoded_tokens))
+        self._undecoded_tokens = 0
+        if not self._stops:
+            return self.flush()
+        held = "".join(part.text for part in self._held)
+        if found := [held.index(stop) for stop in self._stops if stop in held]:
+            return self._stop_at(min(found))
+        return self._release(self._parts_within(self._safe_length(held)))
+
+    def flush(self) -> Release | None:
+        return self._release(len(self._held))
+
+    def _stop_at(self, length: int) -> Release | None:
+        """A token that is cut by the stop string counts. Those inside it do not."""
+        self.has_stopped = True
+        release = self._release(self._parts_within(length - 1) + 1) if length else None
+        self._held.clear()
+        return release and Release(release.text[:length], release.tokens)
+
+    def _safe_length(self, held: str) -> int:
+        """Up to where a stop string may have begun."""
+        for start in range(len(held)):
+            if any(stop.startswith(held[start:]) for stop in self._stops):
+                return start
+        return len(held)
+
+    def _parts_within(self, length: int) -> int:
+        for index, part in enumerate(self._held):
+            if (length := length - len(part.text)) < 0:
+                return index
+        return len(self._held)
+
+    def _release(self, count: int) -> Release | None:
+        parts, self._held = self._held[:count], self._held[count:]
+        if len(parts) < 2:
+            return parts[0] if parts else None
+        return Release("".join(part.text for part in parts), sum(part.tokens for part in parts))

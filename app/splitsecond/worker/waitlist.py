@@ -1,6 +1,7 @@
 """The line of jobs, shared by the thread that admits them and the one that runs them."""
 
 import threading
+from collections.abc import Callable
 
 from splitsecond.protocol import Clock, Finished, Queued
 from splitsecond.worker.job import Job
@@ -12,6 +13,13 @@ class Waitlist:
         self._changed = threading.Condition()
         self._joined_ns: dict[Job, int] = {}
         self._running: Job | None = None
+        self._chores: list[Callable[[], None]] = []
+
+    def add_chore(self, chore: Callable[[], None]) -> None:
+        """Brief work for the loop's own thread, between two jobs."""
+        with self._changed:
+            self._chores.append(chore)
+            self._changed.notify()
 
     def add(self, job: Job) -> None:
         with self._changed:
@@ -35,7 +43,11 @@ class Waitlist:
         """The next job, when there is one."""
         with self._changed:
             self._running = None
-            self._changed.wait_for(lambda: self._joined_ns)
+            while self._chores or not self._joined_ns:
+                if self._chores:
+                    self._chores.pop(0)()
+                else:
+                    self._changed.wait()
             job = self._running = next(iter(self._joined_ns))
             job.spent("queue", self._joined_ns.pop(job))
             self._announce(first=0)

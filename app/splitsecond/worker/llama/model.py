@@ -62,6 +62,13 @@ class Model:
         return int(llama_cpp.llama_model_n_ctx_train(self.handle))
 
     @property
+    def doubling_depth(self) -> float:
+        """How deep a token lies when attending to those before it costs as much as its weights."""
+        layers = llama_cpp.llama_model_n_layer(self.handle)
+        width = llama_cpp.llama_model_n_embd(self.handle)
+        return float(llama_cpp.llama_model_n_params(self.handle) / (2 * layers * width))
+
+    @property
     def chat_template(self) -> str | None:
         return self.metadata("tokenizer.chat_template")
 

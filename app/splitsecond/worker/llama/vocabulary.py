@@ -51,11 +51,17 @@ class LlamaVocabulary:
         return tokens[:count]
 
     def piece(self, token: int) -> bytes:
+        return self._piece(token, special=False)
+
+    def spelling(self, token: int) -> bytes:
+        return self._piece(token, special=True)
+
+    def _piece(self, token: int, *, special: bool) -> bytes:
         buffer = self._piece_buffer
-        size = llama_cpp.llama_token_to_piece(self._handle, token, buffer, len(buffer), 0, False)
+        size = llama_cpp.llama_token_to_piece(self._handle, token, buffer, len(buffer), 0, special)
         if size < 0:
             self._piece_buffer = ctypes.create_string_buffer(-size)
-            return self.piece(token)
+            return self._piece(token, special=special)
         return buffer.raw[:size]
 
     def ends_turn(self, token: int) -> bool:

@@ -1,0 +1,28 @@
+"""How long reading a passage would take, going by the steps that this worker has timed.
+
+A token attends to all before it, so its cost grows with its depth, at a rate that follows from
+the model's shape. What is learnt is the cost at depth 0.
+"""
+
+from splitsecond.protocol import PrefillStrategy
+
+FULL_BATCH = 32  # in a smaller step, the fixed cost hides the cost of a token
+MEMORY_TOKENS = 1000
+
+
+class ReadingSpeed:
+    def __init__(self, batched_ns: float, single_ns: float, doubling_depth: float) -> None:
+        self._token_ns = {"batched": batched_ns, "autoregressive": single_ns}
+        self._doubling_depth = doubling_depth
+
+    def observe(self, tokens: int, depth: int, took_ns: int) -> None:
+        if tokens == 1 or tokens >= FULL_BATCH:
+            strategy = "autoregressive" if tokens == 1 else "batched"
+            surprise_ns = took_ns / self._work(tokens, depth) - self._token_ns[strategy]
+            self._token_ns[strategy] += surprise_ns * tokens / (tokens + MEMORY_TOKENS)
+
+    def reading_ms(self, tokens: int, depth: int, strategy: PrefillStrategy | None) -> float:
+        return self._work(tokens, depth) * self._token_ns[strategy or "batched"] / 1e6
+
+    def _work(self, tokens: int, depth: int) -> float:
+        return tokens * (1 + (depth + tokens / 2) / self._doubling_depth)

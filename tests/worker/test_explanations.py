@@ -1,0 +1,82 @@
+"""What the worker says about reuse, stalls and the time that a passage would take."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from splitsecond.protocol import CacheCheck, Divergence
+from splitsecond.worker.text import TextAssembler
+from tests.support.events import MS
+from tests.support.scripted_backend import ScriptedWorker
+
+
+@pytest.fixture
+def worker():
+    return ScriptedWorker()
+
+
+def test_each_way_of_meeting_the_cache_is_named(worker):
+    assert worker.ask("hello").started.cache == CacheCheck("cold")
+    assert worker.ask("hello").started.cache == CacheCheck("repeated", 8, 6)
+    assert worker.ask("hello", "ok", "b").started.cache == CacheCheck("extended", 8, 8)
+    differing = Divergence("hel", "lo<end>ok<end>b<end>", "p<end>")
+    assert worker.ask("help").started.cache == CacheCheck("diverged", 13, 3, differing)
+    assert worker.ask("help", reuse=False).started.cache.outcome == "off"
+    worker.backend.can_trim = False
+    assert worker.ask("hello").started.cache.outcome == "untrimmable"
+    worker.ask("x" * 96, conversation="large")
+    assert worker.ask("hello").started.cache.outcome == "evicted"
+
+
+def causes(worker, at_step, disturb):
+    worker.backend.reply, worker.backend.spans = b"abcde", []
+    worker.backend.during_step = lambda: len(worker.backend.spans) == at_step and disturb()
+    return [emission.cause for emission in worker.ask("hi").emissions]
+
+
+@pytest.mark.parametrize(("stolen_ms", "cause"), [(50, "starved"), (0, None)])
+def test_a_slow_step_is_blamed_on_the_system_only_if_time_was_taken_away(worker, stolen_ms, cause):
+    def stall():
+        worker.clock.advance(50)
+        worker.stolen_ns += stolen_ms * MS
+
+    assert causes(worker, 4, stall) == [None, None, None, cause, None]
+
+
+def test_steps_on_fewer_threads_say_so(worker):
+    def yield_a_core():
+        worker.threads.for_step = lambda _tokens: 1
+
+    assert causes(worker, 3, yield_a_core) == [None, None, None, "fewer_threads", "fewer_threads"]
+
+
+def test_a_step_that_evicts_another_chat_says_so(worker):
+    worker.ask("x" * 92, conversation="large")
+    assert causes(worker, 0, None) == [None, None, None, "evicting", None]
+
+
+def test_reading_time_grows_with_depth_and_follows_the_strategy(worker):
+    estimate = worker.estimate("x" * 1000)
+    assert (estimate.tokens, estimate.reading_ms) == (1000, 6000)
+    assert worker.estimate("x" * 1000, depth=500).reading_ms == 8000
+    assert worker.estimate("x" * 1000, prefill="autoregressive").reading_ms == 18_000
+
+
+def test_reading_time_learns_from_the_chunks_that_were_timed():
+    worker = ScriptedWorker(context=5000)
+    before = worker.estimate("x" * 100).reading_ms
+    worker.ask("x" * 4000, prefill_chunk=500)
+    assert worker.estimate("x" * 100).reading_ms < before / 2
+
+
+@given(st.lists(st.text("abé", min_size=1, max_size=3)), st.text("abé", min_size=1, max_size=4))
+def test_text_ends_at_the_first_stop_string_however_it_is_cut_into_tokens(pieces, stop):
+    assembler, releases = TextAssembler([stop]), []
+    for piece in pieces:
+        if not assembler.has_stopped:
+            releases.append(assembler.add(piece.encode()))
+    releases = list(filter(None, [*releases, assembler.flush()]))
+    expected = "".join(pieces).partition(stop)[0]
+    assert "".join(release.text for release in releases) == expected
+    begun = sum(len("".join(pieces[:n])) < len(expected) for n in range(len(pieces)))
+    assert sum(release.tokens for release in releases) == begun
