@@ -2,8 +2,10 @@
 
 import pytest
 
-from splitsecond.metrics.figures import Gaps, figures_of
+from splitsecond.metrics.figures import figures_of
+from splitsecond.metrics.gaps import Gaps
 from tests.support.events import (
+    continued,
     emission,
     finished,
     prefilled,
@@ -87,7 +89,28 @@ def test_gaps_are_ones_that_happened():
 @pytest.mark.parametrize("slope", [0, 0.002])
 def test_time_left_follows_cost_as_it_grows_with_depth(slope):
     chunks = [prefilled(0, 128, 128 * (3 + slope * (128 * n + 64))) for n in range(40)]
-    assert timeline(started(0, prompt=128 * 40)).prefill_left_ms is None
+    assert timeline(started(0, prompt=128 * 40)).first.prefill_left_ms is None
     reply = timeline(started(0, prompt=128 * 40), *chunks[:12])
     truth_ms = sum(chunk.took_ns for chunk in chunks[12:]) / 1e6
-    assert reply.prefill_left_ms == pytest.approx(truth_ms, rel=0.06)
+    assert reply.first.prefill_left_ms == pytest.approx(truth_ms, rel=0.06)
+
+
+def test_a_continued_reply_keeps_its_first_wait_and_never_counts_the_second_as_decoding():
+    first = [*steady_reply(tokens=3)[:-1], finished(2500, "cancelled")]
+    second = [continued(2500), started(2501), emission(9000), emission(9600), finished(9640)]
+    reply = figures(*first, *second)
+    assert (reply.ttft_ms, reply.decode_ms, reply.total_ms, reply.tokens) == (2000, 800, 2800, 5)
+    assert (reply.tokens_per_second, reply.gap_ms.max, reply.finish) == (3 / 0.8, 600, "stop")
+
+
+def test_the_step_that_ends_the_turn_is_after_the_answer_and_in_no_other_figure():
+    reply = figures(*steady_reply(tokens=2))
+    assert (reply.after_ms, reply.total_ms) == ({"end_of_turn": 100}, 2100)
+
+
+def test_reasoning_has_its_own_duration_and_the_answer_its_own_wait():
+    texts = ["<think>", "Hm", "</think>", "\n\n", "Yes", "."]
+    reply = figures(started(0), *(emission(500 + 100 * n, text) for n, text in enumerate(texts)))
+    assert (reply.ttft_ms, reply.reasoning_ms, reply.first_answer_ms) == (500, 200, 900)
+    plain = figures(*steady_reply())
+    assert (plain.reasoning_ms, plain.first_answer_ms) == (None, None)

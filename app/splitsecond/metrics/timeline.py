@@ -1,52 +1,24 @@
-"""A reply as of some event. Adding the next one, and reading a live figure, take constant time."""
+"""A whole reply as of some event: one round, and another for each time that it was continued.
 
-from collections import Counter
+Its clock starts at 0 with the first round, and stands still between rounds.
+"""
+
 from collections.abc import Iterable
-from typing import Literal, get_args
 
-from splitsecond.metrics.forecast import PrefillForecast
-from splitsecond.protocol import (
-    Emission,
-    Event,
-    Finish,
-    Finished,
-    Painted,
-    Phase,
-    Prefilled,
-    Queued,
-    Spent,
-    Started,
-)
-
-State = Literal["queued", "prefill", "decoding", "done", "stopped", "failed"]
-
-NS_PER_MS = 1_000_000
-NS_PER_S = 1_000_000_000
-
-_FINAL_STATES: dict[Finish, State] = {
-    "stop": "done",
-    "length": "done",
-    "context": "done",
-    "cancelled": "stopped",
-    "interrupted": "failed",
-    "error": "failed",
-}
+from splitsecond.metrics.reasoning import ReasoningSplit
+from splitsecond.metrics.round import NS_PER_MS, Round, State
+from splitsecond.protocol import Continued, Emission, Event, Finished, Painted, Started
 
 
 class Timeline:
-    def __init__(self, t0_ns: int, events: Iterable[Event] = ()) -> None:
-        self.t0_ns = t0_ns
+    def __init__(self, events: Iterable[Event] = ()) -> None:
         self.events: list[Event] = []
-        self.queued: Queued | None = None
-        self.started: Started | None = None
+        self.rounds = [Round(0)]
         self.emissions: list[Emission] = []
-        self.finished: Finished | None = None
+        self.split = ReasoningSplit()
         self.on_screen_ms: float | None = None
-        self.tokens = 0
-        self.computed_tokens = 0
-        self._computing_ns = 0
-        self._spent_ns: Counter[Phase] = Counter()
-        self._forecast = PrefillForecast()
+        self._answered_at: Emission | None = None
+        self._reasoning_ns = 0
         for event in events:
             self.add(event)
 
@@ -54,86 +26,99 @@ class Timeline:
         self.events.append(event)
         match event:
             case Emission():
-                self.emissions.append(event)
-                self.tokens += event.tokens
-            case Spent():
-                self._spent_ns[event.phase] += event.took_ns
-            case Prefilled():
-                self._forecast.add(event.tokens, event.took_ns)
-                self.computed_tokens += event.tokens
-                self._computing_ns += event.took_ns
-                self._spent_ns["prefill"] += event.took_ns
-            case Queued():
-                self.queued = event
-            case Started():
-                self.started = event
+                self._add_text(event)
+            case Started() if not self.emissions:
+                self.split = ReasoningSplit(is_open=event.opens_reasoning)
+            case Continued():
+                self.rounds.append(Round(event.at_ns))
             case Painted():
                 self.on_screen_ms = event.on_screen_ms
-            case Finished():
-                self.finished = event
+        self.current.add(event)
+
+    def _add_text(self, emission: Emission) -> None:
+        if self.split.is_reasoning and (earlier := self.current.emissions):
+            self._reasoning_ns += emission.at_ns - earlier[-1].at_ns
+        self.emissions.append(emission)
+        self.split.add(emission.text)
+        if self._answered_at is None and self.split.answer:
+            self._answered_at = emission
+
+    @property
+    def first(self) -> Round:
+        return self.rounds[0]
+
+    @property
+    def current(self) -> Round:
+        return self.rounds[-1]
 
     @property
     def state(self) -> State:
-        if self.finished:
-            return _FINAL_STATES[self.finished.finish]
-        if self.emissions:
-            return "decoding"
-        return "prefill" if self.started else "queued"
+        return self.current.state
 
     @property
-    def is_waiting(self) -> bool:
-        return not self.emissions and not self.finished
+    def finished(self) -> Finished | None:
+        return self.current.finished
+
+    @property
+    def last_ns(self) -> int:
+        return self.current.last_ns
 
     @property
     def text(self) -> str:
         return "".join(emission.text for emission in self.emissions)
 
-    def waited_ms(self, now_ns: int) -> float:
-        return (now_ns - self.t0_ns) / NS_PER_MS
+    @property
+    def answer(self) -> str:
+        return self.split.whole()[1]
+
+    @property
+    def tokens(self) -> int:
+        return sum(round_.tokens for round_ in self.rounds)
 
     @property
     def ttft_ms(self) -> float | None:
-        return self.waited_ms(self.emissions[0].at_ns) if self.emissions else None
+        return self.first.ttft_ms
 
     @property
     def decode_ms(self) -> float | None:
-        if not self.emissions:
-            return None
-        return (self.emissions[-1].at_ns - self.emissions[0].at_ns) / NS_PER_MS
+        return sum(round_.decode_ms or 0 for round_ in self.rounds) if self.emissions else None
 
     @property
     def total_ms(self) -> float | None:
-        if self.emissions:
-            return self.waited_ms(self.emissions[-1].at_ns)
-        return self.waited_ms(self.finished.at_ns) if self.finished else None
+        if (first_ms := self.first.total_ms) is None:
+            return None
+        return first_ms + sum(round_.decode_ms or 0 for round_ in self.rounds[1:])
 
     @property
     def tokens_per_second(self) -> float | None:
-        # The first emission's tokens were made before the decoding clock started.
         if not (decode_ms := self.decode_ms):
             return None
-        return (self.tokens - self.emissions[0].tokens) * 1000 / decode_ms
+        return sum(round_.timed_tokens for round_ in self.rounds) * 1000 / decode_ms
 
     @property
-    def new_tokens(self) -> int | None:
-        """The part of the prompt that needs computing."""
-        return self.started.prompt_tokens - self.started.reused_tokens if self.started else None
+    def reasoning_ms(self) -> float | None:
+        """The part of decoding that was reasoning, up to its closing tag."""
+        has_begun = self.split.has_reasoning and self.emissions
+        return self._reasoning_ns / NS_PER_MS if has_begun else None
 
     @property
-    def prefill_tokens_per_second(self) -> float | None:
-        return self.computed_tokens * NS_PER_S / self._computing_ns if self._computing_ns else None
-
-    @property
-    def prefill_left_ms(self) -> float | None:
-        """An estimate, as of the last finished chunk."""
-        left_ns = self._forecast.time_to_reach(self.new_tokens or 0)
-        return None if left_ns is None else left_ns / NS_PER_MS
-
-    @property
-    def phases_ms(self) -> dict[str, float] | None:
-        """The parts of the wait, once it is over: by the first output, or by the end."""
-        if (over := self.emissions[0] if self.emissions else self.finished) is None:
+    def first_answer_ms(self) -> float | None:
+        """Like `total_ms`, it leaves out the waits of later rounds."""
+        if not self.split.has_reasoning or (answer := self._answered_at) is None:
             return None
-        parts_ns = {phase: self._spent_ns[phase] for phase in get_args(Phase)}
-        parts_ns["other"] = over.at_ns - self.t0_ns - sum(parts_ns.values())
-        return {phase: ns / NS_PER_MS for phase, ns in parts_ns.items()}
+        rounds = [r for r in self.rounds if r.emissions and r.emissions[0].at_ns <= answer.at_ns]
+        decode_ns = sum(min(r.emissions[-1].at_ns, answer.at_ns) - r.emissions[0].at_ns for r in rounds)
+        return (self.emissions[0].at_ns + decode_ns) / NS_PER_MS
+
+    @property
+    def context_tokens(self) -> int | None:
+        """How much of the context the reply fills. A running round's output joins when it ends."""
+        for round_ in reversed(self.rounds):
+            if round_.started:
+                return round_.started.prompt_tokens + (round_.tokens if round_.finished else 0)
+        return None
+
+
+def interruption(timeline: Timeline) -> Finished:
+    """The end of a reply that was cut off unseen. All that is known is its last event."""
+    return Finished(timeline.last_ns, "interrupted", "The server stopped while writing this reply.")

@@ -40,5 +40,24 @@ def rate(per_second: float | None) -> Reading:
     return Reading(f"{per_second:,.{decimals}f}", "tok/s")
 
 
+def fine(ms: float | None) -> Reading:
+    """For the inspector, where a tenth of a millisecond can matter."""
+    return Reading(UNKNOWN) if ms is None else Reading(f"{ms:,.1f}", "ms")
+
+
+def share(part: float) -> str:
+    """Only the whole is 100%."""
+    return "100%" if part >= 1 else f"{min(round(100 * part), 99)}%"
+
+
+def size(text: str) -> str:
+    size_bytes = len(text.encode())
+    return f"{size_bytes} B" if size_bytes < 1000 else f"{size_bytes / 1000:,.0f} KB"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def count(number: int) -> Reading:
     return Reading(f"{number:,}")

@@ -1,6 +1,6 @@
 import pytest
 
-from splitsecond.web.units import duration, estimate, rate, stopwatch
+from splitsecond.metrics.units import duration, estimate, rate, stopwatch
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,37 @@
+"""Whether events from outside could have happened, and so give figures that mean something."""
+
+from collections.abc import Iterable
+
+from splitsecond.metrics.timeline import Timeline
+from splitsecond.protocol import Continued, Emission, Event, Finished, Painted, Prefilled, Started
+
+LONGEST_NS = 2**62
+
+
+def first_contradiction(events: Iterable[Event]) -> str | None:
+    timeline, last_ns = Timeline(), 0
+    for number, event in enumerate(events, 1):
+        if not isinstance(event, Painted):  # the browser reports it when it likes
+            if not last_ns <= event.at_ns < LONGEST_NS:
+                return f"event {number} is out of order in time"
+            if not _can_follow(timeline, event):
+                return f"event {number}, {event.kind}, cannot follow those before it"
+            last_ns = event.at_ns
+        timeline.add(event)
+    if any(round_.phases_ms and round_.phases_ms["other"] < 0 for round_ in timeline.rounds):
+        return "the phases take longer than the wait"
+    return None
+
+
+def _can_follow(timeline: Timeline, event: Event) -> bool:
+    round_ = timeline.current
+    if round_.finished:
+        return isinstance(event, Continued)
+    match event:
+        case Continued():
+            return False
+        case Started():
+            return not round_.started and event.reused_tokens <= event.prompt_tokens
+        case Prefilled() | Emission() | Finished(finish="context"):
+            return round_.started is not None
+    return True

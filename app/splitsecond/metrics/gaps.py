@@ -1,0 +1,37 @@
+"""The gaps between emissions, and which of them were stalls."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+
+from splitsecond.metrics.round import NS_PER_MS, Round
+from splitsecond.protocol import Emission
+
+STALL_FACTOR = 2
+STALL_MARGIN_MS = 10  # on a fast device, twice the median is not yet a pause that anyone sees
+
+
+@dataclass(frozen=True)
+class Gaps:
+    p50: float | None = None
+    p95: float | None = None
+    max: float | None = None
+
+    def is_stall(self, ms: float) -> bool:
+        if self.p50 is None:
+            return False
+        return ms > max(STALL_FACTOR * self.p50, self.p50 + STALL_MARGIN_MS)
+
+
+def gaps_before(round_: Round) -> list[tuple[Emission, float]]:
+    """Each emission but the first, with the milliseconds since the one before it."""
+    return [(b, (b.at_ns - a.at_ns) / NS_PER_MS) for a, b in pairwise(round_.emissions)]
+
+
+def gaps_of(rounds: Iterable[Round]) -> Gaps:
+    """By nearest rank, so that each is a gap that really happened."""
+    gaps = sorted(ms for round_ in rounds for _, ms in gaps_before(round_))
+    if not gaps:
+        return Gaps()
+    return Gaps(*(gaps[math.ceil(percent * len(gaps) / 100) - 1] for percent in (50, 95, 100)))

@@ -1,0 +1,33 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from splitsecond.metrics.reasoning import ReasoningSplit
+
+
+def split(pieces, is_open=False):
+    splitter = ReasoningSplit(is_open=is_open)
+    for piece in pieces:
+        splitter.add(piece)
+    return splitter.whole()
+
+
+@pytest.mark.parametrize(
+    ("text", "is_open", "expected"),
+    [
+        ("\n<think>a < b</think>\n\nYes", False, ("a < b", "Yes")),
+        ("a</think>Yes</think>", True, ("a", "Yes</think>")),
+        ("<think>a</think>b", True, ("a", "b")),
+        ("Use <think>a</think>", False, ("", "Use <think>a</think>")),
+        ("<think>cut </thi", False, ("cut </thi", "")),
+        (" <thi", False, ("", " <thi")),
+    ],
+)
+def test_only_a_leading_block_is_reasoning(text, is_open, expected):
+    assert split([text], is_open) == expected
+
+
+@given(st.lists(st.sampled_from(["<think>", "</think>", "<", "</", " ", "a"])), st.booleans())
+def test_the_split_does_not_depend_on_how_the_text_is_cut(pieces, is_open):
+    text = "".join(pieces)
+    assert split(pieces, is_open) == split(text, is_open) == split([text], is_open)
