@@ -1,0 +1,82 @@
+"""An open database. Writes queue onto one thread, so the event loop never waits for the disk."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from splitsecond.store.failures import DamageError, explained
+
+T = TypeVar("T")
+Work = Callable[[sqlite3.Connection], T]
+
+
+def connect(path: Path, mode: Literal["ro", "rw"]) -> sqlite3.Connection:
+    address = f"{path.as_uri()}?mode={mode}"
+    return sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._writer = connect(path, "rw")
+        for setting in ("foreign_keys = ON", "secure_delete = ON", "synchronous = FULL"):
+            self._writer.execute(f"PRAGMA {setting}")
+        self._reader = connect(path, "ro")
+        self._thread = ThreadPoolExecutor(1, "store")
+        self._damage: DamageError | None = None
+
+    def read(self, query: Work[T]) -> T:
+        """For look-ups by key. With a write-ahead log, a reader never waits for the writer."""
+        return self._attempt(query, self._reader)
+
+    async def scan(self, query: Work[T]) -> T:
+        """For a query that may take a while: it gets a thread and a connection of its own."""
+
+        def run() -> T:
+            with explained(self._path), closing(connect(self._path, "ro")) as connection:
+                return self._attempt(query, connection)
+
+        return await asyncio.to_thread(run)
+
+    def write(self, change: Work[T]) -> asyncio.Future[T]:
+        """One transaction, after all that were asked for before. It is on disk when this is done."""
+
+        def transaction(connection: sqlite3.Connection) -> T:
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                return change(connection)
+
+        return self._queue(transaction)
+
+    def scrub(self) -> asyncio.Future[None]:
+        """Empty the log, which still holds the pages as they were before a deletion."""
+
+        def checkpoint(connection: sqlite3.Connection) -> None:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+        return self._queue(checkpoint)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self._reader.close()
+        self._writer.close()
+
+    def _queue(self, work: Work[T]) -> asyncio.Future[T]:
+        def run() -> T:
+            if self._damage:  # writing to a damaged file can destroy what could be recovered
+                raise self._damage.with_traceback(None)
+            return self._attempt(work, self._writer)
+
+        return asyncio.get_running_loop().run_in_executor(self._thread, run)
+
+    def _attempt(self, work: Work[T], connection: sqlite3.Connection) -> T:
+        try:
+            with explained(self._path):
+                return work(connection)
+        except DamageError as error:
+            self._damage = error
+            raise

@@ -1,0 +1,101 @@
+"""What the rest of the program asks of the database. A write is queued when it is called."""
+
+from collections.abc import Awaitable, Sequence
+from datetime import datetime, timedelta
+from sqlite3 import Connection
+
+from splitsecond.metrics.timeline import Timeline, interruption
+from splitsecond.protocol import Event
+from splitsecond.store import rows, search
+from splitsecond.store.database import Database
+from splitsecond.store.records import ConversationRecord, Progress, Question, Setup, TurnRecord
+
+KEEP_EMPTY_FOR = timedelta(days=7)
+
+Restored = tuple[ConversationRecord, Sequence[tuple[Question, Progress]]]
+
+
+class History:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def conversation(self, conversation_id: str) -> ConversationRecord | None:
+        return self._database.read(lambda db: rows.conversation(db, conversation_id))
+
+    def recent(self, limit: int | None = None) -> list[ConversationRecord]:
+        """Those that have a message, the most recently active first."""
+        return self._database.read(lambda db: rows.recent(db, limit or -1))
+
+    def turns(self, conversation_id: str) -> list[TurnRecord]:
+        return self._database.read(lambda db: rows.turns(db, conversation_id))
+
+    def events(self, turn_id: str) -> list[Event]:
+        return self._database.read(lambda db: rows.events(db, turn_id))
+
+    def owner(self, turn_id: str) -> str | None:
+        """The id of the turn's conversation."""
+        return self._database.read(lambda db: rows.owner(db, turn_id))
+
+    def default_setup(self) -> Setup:
+        return self._database.read(rows.default_setup)
+
+    async def search(self, typed: str) -> list[search.Hit]:
+        return await self._database.scan(lambda db: search.find(db, typed))
+
+    def save_default_setup(self, setup: Setup) -> Awaitable[None]:
+        return self._database.write(lambda db: rows.put_default_setup(db, setup))
+
+    def save_conversation(self, record: ConversationRecord) -> Awaitable[object]:
+        return self._database.write(lambda db: rows.put_conversation(db, record))
+
+    def save_question(self, record: ConversationRecord, question: Question) -> Awaitable[None]:
+        def change(db: Connection) -> None:
+            rows.put_question(db, rows.put_conversation(db, record), question)
+
+        return self._database.write(change)
+
+    def save_progress(self, replies: Sequence[Progress]) -> Awaitable[None]:
+        def change(db: Connection) -> None:
+            for progress in replies:
+                rows.put_progress(db, progress)
+
+        return self._database.write(change)
+
+    def take_back(self, record: ConversationRecord, turn_ids: Sequence[str]) -> Awaitable[None]:
+        def change(db: Connection) -> None:
+            rows.delete_turns(db, turn_ids)
+            rows.put_conversation(db, record)
+
+        return self._database.write(change)
+
+    def restore(self, restored: Restored) -> Awaitable[None]:
+        record, turns = restored
+
+        def change(db: Connection) -> None:
+            number = rows.put_conversation(db, record)
+            for question, progress in turns:
+                rows.put_question(db, number, question)
+                rows.put_progress(db, progress)
+
+        return self._database.write(change)
+
+    async def delete(self, conversation_id: str) -> None:
+        def change(db: Connection) -> None:
+            rows.delete_conversation(db, conversation_id)
+            search.purge(db)
+
+        await self._database.write(change)
+        await self._database.scrub()
+
+    def recover(self, now: datetime) -> Awaitable[None]:
+        """At start-up: end the replies that a crash cut off, and drop abandoned settings."""
+
+        def change(db: Connection) -> None:
+            for turn_id, prompts in rows.unfinished(db):
+                timeline = Timeline(rows.events(db, turn_id))
+                timeline.add(interruption(timeline))
+                rows.put_progress(db, Progress(turn_id, 0, timeline.events, prompts, timeline.answer))
+            for conversation_id in rows.abandoned(db, now - KEEP_EMPTY_FOR):
+                rows.delete_conversation(db, conversation_id)
+
+        return self._database.write(change)

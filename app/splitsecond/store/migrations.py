@@ -1,0 +1,66 @@
+"""The database's format. Version n is the first n of these, applied in order.
+
+A released migration never changes: add another.
+"""
+
+import sqlite3
+
+APPLICATION_ID = int.from_bytes(b"splt")
+
+MIGRATIONS = (
+    """
+    CREATE TABLE conversations (
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        title TEXT,
+        active_at TEXT NOT NULL,  -- ISO 8601 in UTC, so it sorts as text
+        setup TEXT NOT NULL,
+        leaf TEXT
+    );
+    CREATE INDEX conversations_by_activity ON conversations (active_at);
+
+    CREATE TABLE turns (
+        number INTEGER PRIMARY KEY,  -- (conversation << 20) + 1, 2, 3...
+        id TEXT NOT NULL UNIQUE,
+        conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
+        parent TEXT REFERENCES turns (id) DEFERRABLE INITIALLY DEFERRED,
+        question TEXT NOT NULL,
+        prompts TEXT NOT NULL DEFAULT '[]',
+        answer TEXT  -- NULL while the reply is being written
+    );
+    CREATE INDEX turns_by_conversation ON turns (conversation);
+    CREATE INDEX turns_by_parent ON turns (parent);
+    CREATE INDEX unfinished_turns ON turns (id) WHERE answer IS NULL;
+
+    CREATE TABLE events (
+        turn INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE,
+        position INTEGER NOT NULL,  -- of the batch's first event
+        batch TEXT NOT NULL,
+        PRIMARY KEY (turn, position)
+    );
+
+    CREATE TABLE preferences (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+
+    -- A turn's row has the turn's number, and a title's has conversation << 20.
+    CREATE VIRTUAL TABLE search USING fts5 (text, tokenize = 'unicode61 remove_diacritics 2');
+    """,
+)
+
+
+def version_of(connection: sqlite3.Connection) -> int:
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    return version
+
+
+def migrate(connection: sqlite3.Connection, migrations: tuple[str, ...]) -> None:
+    """Each is one transaction with its version number, so a crash leaves a whole version."""
+    for version in range(version_of(connection), len(migrations)):
+        connection.executescript(
+            f"""
+            BEGIN IMMEDIATE;
+            {migrations[version]};
+            PRAGMA application_id = {APPLICATION_ID};
+            PRAGMA user_version = {version + 1};
+            COMMIT;
+            """
+        )

@@ -1,0 +1,72 @@
+"""Claiming the data folder, and making sure that its database is one that we may write to."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from splitsecond.store.database import Database, connect
+from splitsecond.store.failures import DamageError, StorageError, explained
+from splitsecond.store.migrations import APPLICATION_ID, MIGRATIONS, migrate, version_of
+
+DATABASE_NAME = "history.sqlite3"
+
+
+@contextmanager
+def open_database(folder: Path, migrations: tuple[str, ...] = MIGRATIONS) -> Iterator[Database]:
+    path = folder.absolute() / DATABASE_NAME
+    with _claimed(path):
+        with explained(path):
+            with closing(connect(path, "ro")) as connection:
+                _examine(connection, path, newest=len(migrations))
+            with closing(connect(path, "rw")) as connection:
+                migrate(connection, migrations)
+                connection.execute("PRAGMA journal_mode = WAL")
+            database = Database(path)
+        with closing(database):
+            yield database
+
+
+@contextmanager
+def _claimed(path: Path) -> Iterator[None]:
+    """The system drops the lock with the process, so a crash leaves none behind."""
+    folder = path.parent
+    lock = FileLock(folder / "server.lock", blocking=False)
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not path.exists():
+            path.touch(mode=0o600)
+        lock.acquire()
+    except Timeout as error:
+        raise StorageError(
+            f"Another splitsecond is already using {folder}. "
+            "Use that one, stop it, or choose another --data-dir."
+        ) from error
+    except OSError as error:
+        raise StorageError(
+            f"Cannot write to {folder}: {error.strerror}. Choose another --data-dir."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _examine(connection: sqlite3.Connection, path: Path, newest: int) -> None:
+    [application] = connection.execute("PRAGMA application_id").fetchone()
+    [tables] = connection.execute("SELECT count(*) FROM sqlite_master").fetchone()
+    if application != APPLICATION_ID and (application or tables):
+        raise StorageError(
+            f"{path} is another program's database, and is left as it is. "
+            "Move it away, or choose another --data-dir."
+        )
+    if (version := version_of(connection)) > newest:
+        raise StorageError(
+            f"{path} is from a newer splitsecond (format {version}; this one knows up to "
+            f"{newest}), and is left as it is. Upgrade, or choose another --data-dir."
+        )
+    [verdict] = connection.execute("PRAGMA quick_check(1)").fetchone()
+    if verdict != "ok":
+        raise DamageError(path, verdict.splitlines()[-1])

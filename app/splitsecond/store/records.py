@@ -1,0 +1,84 @@
+"""What is kept of conversations. The database and the JSON export both hold these."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import AwareDatetime, Field
+
+from splitsecond.hardware import Hardware
+from splitsecond.protocol import Count, Event, Options
+
+MAX_TITLE_CHARACTERS = 200
+MAX_SYSTEM_CHARACTERS = 100_000
+MAX_NAME_CHARACTERS = 255
+
+ID_PATTERN = r"[A-Za-z0-9_-]{1,64}"  # safe in an address, a selector and a file name
+
+Id = Annotated[str, Field(pattern=f"^{ID_PATTERN}$")]
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """A conversation's settings."""
+
+    system: Annotated[str, Field(max_length=MAX_SYSTEM_CHARACTERS)] = ""
+    options: Options = Options()
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    name: Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARACTERS)]
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ConversationRecord:
+    id: Id
+    title: Annotated[str, Field(max_length=MAX_TITLE_CHARACTERS)] | None
+    active_at: AwareDatetime
+    setup: Setup
+    leaf: Id | None  # the last turn of the branch that is shown
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """The half of a turn that is fixed when it is sent."""
+
+    id: Id
+    parent: Id | None
+    sent_at: AwareDatetime
+    message: str
+    attachments: tuple[Attachment, ...]
+    setup: Setup
+    left_out: Count  # how many of the branch's oldest turns the model was not given
+    hardware: Hardware
+
+
+@dataclass(frozen=True, slots=True)
+class PromptRecord:
+    """A round's prompt: the first `shared` characters of the one before it, then `rest`."""
+
+    round: Count
+    left_out: Count
+    shared: Count
+    rest: str
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """A reply's events from `position` on, in place of any that were there."""
+
+    turn: str
+    position: int
+    events: list[Event]
+    prompts: tuple[PromptRecord, ...]
+    answer: str | None  # once it has ended
+
+
+@dataclass(frozen=True, slots=True)
+class TurnRecord:
+    """A turn without its events, which are many and are read only when they are needed."""
+
+    question: Question
+    prompts: tuple[PromptRecord, ...] = ()
+    answer: str = ""

@@ -1,0 +1,155 @@
+"""Records to rows and back. Each function runs inside a transaction that its caller opened."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from sqlite3 import Connection
+
+import orjson
+from pydantic import TypeAdapter
+
+from splitsecond.protocol import Event
+from splitsecond.store import search
+from splitsecond.store.records import (
+    ConversationRecord,
+    Progress,
+    PromptRecord,
+    Question,
+    Setup,
+    TurnRecord,
+)
+from splitsecond.store.search import TURN_BITS
+
+_EVENTS = TypeAdapter(list[Event])
+_PROMPTS = TypeAdapter(tuple[PromptRecord, ...])
+_QUESTION = TypeAdapter(Question)
+_SETUP = TypeAdapter(Setup)
+
+_CONVERSATIONS = "SELECT id, title, active_at, setup, leaf FROM conversations"
+
+
+def conversation(db: Connection, conversation_id: str) -> ConversationRecord | None:
+    row = db.execute(f"{_CONVERSATIONS} WHERE id = ?", [conversation_id]).fetchone()
+    return _conversation_of(*row) if row else None
+
+
+def recent(db: Connection, limit: int) -> list[ConversationRecord]:
+    query = f"{_CONVERSATIONS} WHERE leaf IS NOT NULL ORDER BY active_at DESC, number DESC LIMIT ?"
+    return [_conversation_of(*row) for row in db.execute(query, [limit])]
+
+
+def turns(db: Connection, conversation_id: str) -> list[TurnRecord]:
+    """In the order that they were sent, so a parent comes before its children."""
+    rows = db.execute(
+        """SELECT question, prompts, answer FROM turns
+        WHERE conversation = (SELECT number FROM conversations WHERE id = ?) ORDER BY number""",
+        [conversation_id],
+    )
+    return [
+        TurnRecord(_QUESTION.validate_json(question), _PROMPTS.validate_json(prompts), answer or "")
+        for question, prompts, answer in rows
+    ]
+
+
+def events(db: Connection, turn_id: str) -> list[Event]:
+    rows = db.execute(
+        "SELECT batch FROM events JOIN turns ON turn = number WHERE id = ? ORDER BY position",
+        [turn_id],
+    )
+    return [event for [batch] in rows for event in _EVENTS.validate_json(batch)]
+
+
+def owner(db: Connection, turn_id: str) -> str | None:
+    query = "SELECT c.id FROM turns t JOIN conversations c ON c.number = conversation WHERE t.id = ?"
+    row = db.execute(query, [turn_id]).fetchone()
+    return row[0] if row else None
+
+
+def unfinished(db: Connection) -> list[tuple[str, tuple[PromptRecord, ...]]]:
+    rows = db.execute("SELECT id, prompts FROM turns WHERE answer IS NULL")
+    return [(turn_id, _PROMPTS.validate_json(prompts)) for turn_id, prompts in rows]
+
+
+def default_setup(db: Connection) -> Setup:
+    row = db.execute("SELECT value FROM preferences WHERE name = 'default_setup'").fetchone()
+    return _SETUP.validate_json(row[0]) if row else Setup()
+
+
+def put_default_setup(db: Connection, setup: Setup) -> None:
+    db.execute("INSERT OR REPLACE INTO preferences VALUES ('default_setup', ?)", [_json(setup)])
+
+
+def put_conversation(db: Connection, record: ConversationRecord) -> int:
+    before = db.execute("SELECT title FROM conversations WHERE id = ?", [record.id]).fetchone()
+    [[number]] = db.execute(
+        """INSERT INTO conversations (id, title, active_at, setup, leaf) VALUES (?, ?, ?, ?, ?)
+        ON CONFLICT (id) DO UPDATE SET title = excluded.title, active_at = excluded.active_at,
+            setup = excluded.setup, leaf = excluded.leaf
+        RETURNING number""",
+        [record.id, record.title, _instant(record.active_at), _json(record.setup), record.leaf],
+    )
+    if before != (record.title,):
+        search.index(db, number << TURN_BITS, [record.title or ""])
+    return int(number)
+
+
+def put_question(db: Connection, conversation_number: int, question: Question) -> None:
+    [last] = db.execute(
+        "SELECT max(number) FROM turns WHERE conversation = ?", [conversation_number]
+    ).fetchone()
+    number = (last or conversation_number << TURN_BITS) + 1
+    db.execute(
+        "INSERT INTO turns (number, id, conversation, parent, question) VALUES (?, ?, ?, ?, ?)",
+        [number, question.id, conversation_number, question.parent, _json(question)],
+    )
+
+
+def put_progress(db: Connection, progress: Progress) -> None:
+    row = db.execute("SELECT number FROM turns WHERE id = ?", [progress.turn]).fetchone()
+    if row is None:  # deleted meanwhile
+        return
+    [number] = row
+    db.execute("DELETE FROM events WHERE turn = ? AND position >= ?", [number, progress.position])
+    db.execute(
+        "INSERT INTO events VALUES (?, ?, ?)", [number, progress.position, _json(progress.events)]
+    )
+    [[question]] = db.execute(
+        "UPDATE turns SET prompts = ?, answer = ? WHERE number = ? RETURNING question",
+        [_json(progress.prompts), progress.answer, number],
+    )
+    if progress.answer is not None:
+        asked = _QUESTION.validate_json(question)
+        attached = (part for item in asked.attachments for part in (item.name, item.text))
+        search.index(db, number, [asked.message, progress.answer, *attached])
+
+
+def delete_turns(db: Connection, turn_ids: Sequence[str]) -> None:
+    for turn_id in turn_ids:
+        for [number] in db.execute("DELETE FROM turns WHERE id = ? RETURNING number", [turn_id]).fetchall():
+            search.unindex(db, number, number)
+
+
+def delete_conversation(db: Connection, conversation_id: str) -> None:
+    query = "DELETE FROM conversations WHERE id = ? RETURNING number"
+    for [number] in db.execute(query, [conversation_id]).fetchall():
+        search.unindex(db, number << TURN_BITS, ((number + 1) << TURN_BITS) - 1)
+
+
+def abandoned(db: Connection, before: datetime) -> list[str]:
+    """Conversations that were given settings, but never a message."""
+    query = "SELECT id FROM conversations WHERE leaf IS NULL AND active_at < ?"
+    return [row[0] for row in db.execute(query, [_instant(before)])]
+
+
+def _conversation_of(
+    conversation_id: str, title: str | None, active_at: str, setup: str, leaf: str | None
+) -> ConversationRecord:
+    active = datetime.fromisoformat(active_at)
+    return ConversationRecord(conversation_id, title, active, _SETUP.validate_json(setup), leaf)
+
+
+def _instant(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="microseconds")
+
+
+def _json(value: object) -> str:
+    return orjson.dumps(value).decode()

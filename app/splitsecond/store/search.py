@@ -1,0 +1,79 @@
+"""Full-text search over titles, messages, attachments and answers."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from sqlite3 import Connection
+
+# A row's number starts with its conversation's, so hits are grouped without reading any turn.
+TURN_BITS = 20
+MAX_HITS = 50
+MAX_TERMS = 16
+SHORTEST_PREFIX = 3  # a shorter one matches much of the index, and slowly
+
+_MARK, _JOINT = "\x01", "\u200b"
+_CONTROLS = re.compile(r"[\x00-\x08]")
+# Thai, kana and Han are written without spaces. Each character is indexed as a word, and a word
+# of them is looked for as a phrase.
+_UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]")
+
+
+@dataclass(frozen=True)
+class Hit:
+    conversation: str
+    title: str
+    turn: str | None  # its latest that matches, or none if only the title does
+    excerpt: list[str]  # every second piece is a match
+
+
+def index(db: Connection, number: int, texts: Iterable[str]) -> None:
+    text = _separated("\n".join(texts))
+    db.execute("INSERT OR REPLACE INTO search (rowid, text) VALUES (?, ?)", [number, text])
+
+
+def unindex(db: Connection, first: int, last: int) -> None:
+    db.execute("DELETE FROM search WHERE rowid BETWEEN ? AND ?", [first, last])
+
+
+def purge(db: Connection) -> None:
+    """The index only marks deleted words as such. Merging it drops them."""
+    db.execute("INSERT INTO search (search) VALUES ('optimize')")
+
+
+def find(db: Connection, typed: str) -> list[Hit]:
+    """The most recently active conversations in which one turn, or the title, has every term."""
+    if not (query := _query(typed)):
+        return []
+    db.execute("BEGIN")  # both statements see the same history
+    found = db.execute(
+        f"""SELECT hit, c.id, title, (SELECT id FROM turns WHERE number = hit)
+        FROM (
+            SELECT max(rowid) AS hit FROM search WHERE search MATCH ? GROUP BY rowid >> {TURN_BITS}
+        ) JOIN conversations c ON c.number = hit >> {TURN_BITS}
+        WHERE leaf IS NOT NULL ORDER BY active_at DESC LIMIT {MAX_HITS}""",
+        [query],
+    ).fetchall()
+    # The "+" keeps SQLite from running the match again for each row.
+    excerpts = dict(
+        db.execute(
+            f"""SELECT rowid, snippet(search, 0, ?1, ?1, '…', 14) FROM search
+            WHERE search MATCH ?2 AND +rowid IN (SELECT value FROM json_each(?3))""",
+            [_MARK, query, str([row[0] for row in found])],
+        )
+    )
+    return [
+        Hit(conversation, title, turn, excerpts[hit].replace(_JOINT, "").split(_MARK))
+        for hit, conversation, title, turn in found
+    ]
+
+
+def _query(typed: str) -> str:
+    """Every term is quoted, so nothing that is typed is FTS syntax. The last may be unfinished."""
+    terms = [term for term in re.findall(r'"[^"]*"|[^\s"]+', typed) if re.search(r"[^\W_]", term)]
+    quoted = ['"{}"'.format(_separated(term.strip('"'))) for term in terms[:MAX_TERMS]]
+    is_prefix = re.search(rf"[^\W_]{{{SHORTEST_PREFIX}}}\Z", typed)
+    return " ".join(quoted) + ("*" if is_prefix else "")
+
+
+def _separated(text: str) -> str:
+    return _UNSPACED.sub(rf"{_JOINT}\g<0>{_JOINT}", _CONTROLS.sub(" ", text))
