@@ -1,26 +1,25 @@
-"""All conversations, and the running of their turns. A turn outlives whoever started it."""
+"""All conversations: finding them, and changing what is not a reply.
 
-import asyncio
-import logging
+A conversation is in memory, once, for as long as a page, a reply or a write refers to it.
+"""
+
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime
+from collections.abc import Callable
+from datetime import datetime
+from functools import partial
+from typing import Any
+from weakref import WeakValueDictionary
 
-from splitsecond.chat.conversation import Conversation, Turn
+from splitsecond.changes import Changes
+from splitsecond.chat.conversation import Conversation
+from splitsecond.chat.turn import Turn
 from splitsecond.errors import PlainError
-from splitsecond.metrics.figures import figures_of
-from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Clock, Engine, Finished, Message, Options, Painted, Request, Spent
+from splitsecond.protocol import Engine
+from splitsecond.store.failures import StorageError
+from splitsecond.store.history import History
+from splitsecond.store.records import ConversationRecord, Setup
 
-MAX_MESSAGE_CHARACTERS = 1_000_000
-
-_LOGGED = (
-    *("finish", "ttft_ms", "decode_ms", "tokens", "tokens_per_second"),
-    *("reused_tokens", "computed_tokens", "prefill_tokens_per_second"),
-)
-
-log = logging.getLogger(__name__)
+Calendar = Callable[[], datetime]
 
 
 def new_id() -> str:
@@ -28,91 +27,90 @@ def new_id() -> str:
 
 
 class Chats:
-    def __init__(self, engine: Engine, clock: Clock) -> None:
+    def __init__(self, history: History, engine: Engine, calendar: Calendar) -> None:
+        self.history = history
+        self.calendar = calendar
+        self.changes = Changes()  # to the list of them
         self._engine = engine
-        self._clock = clock
-        self._conversations: dict[str, Conversation] = {}
-        self._turns: dict[str, Turn] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._open: WeakValueDictionary[str, Conversation] = WeakValueDictionary()
 
-    def recent(self) -> list[Conversation]:
-        begun = (c for c in self._conversations.values() if c.turns)
-        return sorted(begun, key=lambda c: c.turns[-1].timeline.t0_ns, reverse=True)
+    def find(self, conversation_id: str) -> Conversation | None:
+        if conversation := self._open.get(conversation_id):
+            return conversation if conversation.is_stored or conversation.turns else None
+        if not (record := self.history.conversation(conversation_id)):
+            return None
+        conversation = self._open[record.id] = Conversation(record, is_stored=True)
+        for stored in self.history.turns(record.id):
+            parent = conversation.turns.get(stored.question.parent or "")
+            conversation.add(Turn(stored, parent, partial(self.history.events, stored.question.id)))
+        return conversation
 
-    def conversation(self, conversation_id: str) -> Conversation | None:
-        return self._conversations.get(conversation_id)
+    def visit(self, conversation_id: str) -> Conversation:
+        """The conversation, new if need be. It is stored once it has a message or settings."""
+        if conversation := self.find(conversation_id):
+            return conversation
+        setup = self.history.default_setup()
+        record = ConversationRecord(conversation_id, None, self.calendar(), setup, None)
+        return self._open.setdefault(conversation_id, Conversation(record, is_stored=False))
 
-    def turn(self, reply_id: str) -> Turn | None:
-        return self._turns.get(reply_id)
+    def is_open(self, conversation_id: str) -> bool:
+        return conversation_id in self._open
 
-    @contextmanager
-    def visit(self, conversation_id: str) -> Iterator[Conversation]:
-        """The conversation, new if need be. One that is still empty goes with its last watcher."""
-        new = Conversation(conversation_id)
-        conversation = self._conversations.setdefault(conversation_id, new)
+    def holding(self, turn_id: str) -> Conversation | None:
+        for conversation in self._open.values():
+            if turn_id in conversation.turns:
+                return conversation
+        owner = self.history.owner(turn_id)
+        # What is in memory is newer than what is on disk.
+        return self.find(owner) if owner and owner not in self._open else None
+
+    async def rename(self, conversation_id: str, title: str) -> None:
+        if not (title := " ".join(title.split())):
+            raise PlainError("The title is empty.")
+        await self._change(self._existing(conversation_id), title=title)
+        self.changes.announce()
+
+    async def configure(self, conversation: Conversation, setup: Setup, *, as_default: bool) -> None:
+        await self._change(conversation, setup=setup)
+        if as_default:
+            await self.history.save_default_setup(setup)
+
+    async def show(self, conversation: Conversation, turn: Turn) -> None:
+        """Move to the latest branch through this turn, unless it is shown already."""
+        if turn not in conversation.branch:
+            conversation.require_idle()
+            await self._change(conversation, leaf=conversation.latest_leaf_under(turn).id)
+
+    async def delete(self, conversation_id: str) -> None:
+        conversation = self._existing(conversation_id)
+        conversation.require_kept()
+        conversation.fate = "deleting"
         try:
-            yield conversation
-        finally:
-            self._drop_if_unused(conversation)
-
-    def send(self, conversation: Conversation, text: str, options: Options, t0_ns: int) -> Turn:
-        """`t0_ns` is when the server received the message."""
-        _check(conversation, text)
-        saving_ns = self._clock()
-        messages = (*conversation.history(), Message("user", text))
-        request = Request(new_id(), conversation.id, messages, options, is_drawn=True)
-        turn = self._turns[request.id] = Turn(request, Timeline(t0_ns), datetime.now(UTC))
-        conversation.turns.append(turn)
-        saved_ns = self._clock()
-        turn.timeline.add(Spent(saved_ns, "save", saved_ns - saving_ns))
-
-        # Tasks run in order, so the engine has the request before any page is drawn.
-        task = asyncio.create_task(self._run(conversation, turn))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+            await self.history.delete(conversation.id)
+        except StorageError:
+            conversation.fate = "kept"
+            raise
+        conversation.fate = "deleted"
+        del self._open[conversation.id]
+        if conversation.running:
+            self._engine.cancel(conversation.running.id)
+        self._engine.forget(conversation.id)
         conversation.changes.announce()
-        return turn
+        self.changes.announce()
 
-    def stop(self, reply_id: str) -> None:
-        # In line behind the turn's task, which may not have reached the engine yet.
-        asyncio.get_running_loop().call_soon(self._engine.cancel, reply_id)
+    def _existing(self, conversation_id: str) -> Conversation:
+        if not (conversation := self.find(conversation_id)):
+            raise PlainError("There is no such chat.")
+        return conversation
 
-    def painted(self, conversation: Conversation, reply_id: str, on_screen_ms: float) -> None:
-        turn = self.turn(reply_id)
-        if turn and turn.timeline.emissions and turn.timeline.on_screen_ms is None:
-            turn.timeline.add(Painted(self._clock(), on_screen_ms))
-            conversation.changes.announce()
-
-    async def _run(self, conversation: Conversation, turn: Turn) -> None:
-        async for event in self._engine.generate(turn.request):
-            turn.timeline.add(event)
-            if isinstance(event, Finished) and event.refused:
-                conversation.turns.remove(self._turns.pop(turn.id))
-            conversation.changes.announce()
-        figures = figures_of(turn.timeline)
-        pairs = (f"{key}={_loggable(getattr(figures, key))}" for key in _LOGGED)
-        outcome = turn.timeline.state if turn.id in self._turns else "refused"
-        log.info("reply %s %s %s", turn.id, outcome, " ".join(pairs))
-        self._drop_if_unused(conversation)
-
-    def _drop_if_unused(self, conversation: Conversation) -> None:
-        if not conversation.turns and not conversation.changes.is_watched:
-            self._conversations.pop(conversation.id, None)
-
-
-def _check(conversation: Conversation, text: str) -> None:
-    if conversation.running:
-        raise PlainError("A reply is still being written. Wait for it, or stop it.")
-    if not text.strip():
-        raise PlainError("The message is empty.")
-    if len(text) > MAX_MESSAGE_CHARACTERS:
-        raise PlainError(
-            f"This message is {len(text):,} characters, and the limit is "
-            f"{MAX_MESSAGE_CHARACTERS:,}. Shorten it."
-        )
-
-
-def _loggable(value: object) -> object:
-    if value is None:
-        return "-"
-    return round(value, 1) if isinstance(value, float) else value
+    async def _change(self, conversation: Conversation, **fields: Any) -> None:
+        conversation.require_kept()
+        before = {name: getattr(conversation.record, name) for name in fields}
+        conversation.change(**fields)
+        try:
+            await self.history.save_conversation(conversation.record)
+        except StorageError:
+            conversation.change(**before)
+            raise
+        conversation.is_stored = True
+        conversation.change()

@@ -1,51 +1,73 @@
-"""A conversation, and its turns: a message each, with the timeline of its reply."""
+"""A conversation: its tree of turns, and the one branch of it that is shown and answered."""
 
-from dataclasses import dataclass, field
-from datetime import datetime
+import dataclasses
+from typing import Any, Literal
 
 from splitsecond.changes import Changes
-from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Message, Request
-
-TITLE_LENGTH = 60
-
-
-@dataclass(frozen=True, eq=False)
-class Turn:
-    request: Request
-    timeline: Timeline
-    sent_at: datetime
-
-    @property
-    def id(self) -> str:
-        return self.request.id
-
-    @property
-    def message(self) -> str:
-        return self.request.messages[-1].content
+from splitsecond.chat.turn import Turn
+from splitsecond.errors import PlainError
+from splitsecond.store.records import ConversationRecord
 
 
-@dataclass(frozen=True, eq=False)
 class Conversation:
-    id: str
-    turns: list[Turn] = field(default_factory=list)
-    changes: Changes = field(default_factory=Changes)
+    def __init__(self, record: ConversationRecord, *, is_stored: bool) -> None:
+        self.id = record.id
+        self.record = record
+        self.is_stored = is_stored
+        self.fate: Literal["kept", "deleting", "deleted"] = "kept"
+        self.turns: dict[str, Turn] = {}  # oldest first
+        self.running: Turn | None = None
+        self.changes = Changes()
+        self.revision = 0  # rises with each change to anything but a timeline
+        self._first_turns: list[Turn] = []
+        self._branch: list[Turn] | None = None
 
     @property
-    def title(self) -> str | None:
-        return (
-            " ".join(self.turns[0].message.lstrip()[:TITLE_LENGTH].split()) if self.turns else None
-        )
+    def branch(self) -> list[Turn]:
+        if self._branch is None:
+            self._branch = self.turns[self.record.leaf].branch if self.record.leaf else []
+        return self._branch
 
-    @property
-    def running(self) -> Turn | None:
-        return self.turns[-1] if self.turns and not self.turns[-1].timeline.finished else None
+    def turn(self, turn_id: str) -> Turn:
+        if turn_id not in self.turns:
+            raise PlainError("There is no such reply in this chat.")
+        return self.turns[turn_id]
 
-    def history(self) -> list[Message]:
-        """What the model sees. A message that got no text is left out: turns must alternate."""
-        return [
-            message
-            for turn in self.turns
-            if turn.timeline.emissions
-            for message in (Message("user", turn.message), Message("assistant", turn.timeline.text))
-        ]
+    def siblings(self, turn: Turn) -> list[Turn]:
+        """With the turn itself, oldest first."""
+        return turn.parent.children if turn.parent else self._first_turns
+
+    def change(self, **fields: Any) -> None:
+        self.record = dataclasses.replace(self.record, **fields)
+        self._branch = None
+        self.revision += 1
+        self.changes.announce()
+
+    def add(self, turn: Turn) -> None:
+        self.turns[turn.id] = turn
+        self.siblings(turn).append(turn)
+
+    def remove(self, turn: Turn) -> list[str]:
+        """With all that follows it. Gives their ids."""
+        removed = [turn]
+        for gone in removed:
+            removed += gone.children
+            del self.turns[gone.id]
+        self.siblings(turn).remove(turn)
+        return [gone.id for gone in removed]
+
+    def latest_leaf_under(self, turn: Turn) -> Turn:
+        family, latest = {turn}, turn
+        for later in self.turns.values():
+            if later.parent in family:
+                family.add(latest := later)
+        return latest
+
+    def require_idle(self) -> None:
+        self.require_kept()
+        if self.running:
+            raise PlainError("A reply is still being written. Wait for it, or stop it.")
+
+    def require_kept(self) -> None:
+        if self.fate != "kept":
+            raise PlainError("This chat has been deleted.")

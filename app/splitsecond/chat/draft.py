@@ -1,0 +1,29 @@
+"""A message on its way in, and the limits that it must keep."""
+
+from dataclasses import dataclass
+
+from splitsecond.errors import PlainError
+from splitsecond.store.records import Attachment
+
+MAX_MESSAGE_CHARACTERS = 1_000_000
+MAX_ATTACHMENTS = 20
+
+
+@dataclass(frozen=True)
+class Draft:
+    message: str
+    attachments: tuple[Attachment, ...] = ()
+    id: str | None = None  # chosen by the sender, so that sending it twice runs it once
+    instead_of: str | None = None  # the turn that it is an edit or a regeneration of
+
+    def check(self) -> None:
+        if not self.message.strip() and not self.attachments:
+            raise PlainError("The message is empty.")
+        if len(self.attachments) > MAX_ATTACHMENTS:
+            raise PlainError(f"A message may have {MAX_ATTACHMENTS} attachments. Remove some.")
+        size = len(self.message) + sum(len(attachment.text) for attachment in self.attachments)
+        if size > MAX_MESSAGE_CHARACTERS:
+            raise PlainError(
+                f"This message is {size:,} characters, and the limit is "
+                f"{MAX_MESSAGE_CHARACTERS:,}. Shorten it."
+            )

@@ -1,0 +1,23 @@
+"""The line that the server logs for a reply: its main figures, and none of its text."""
+
+from splitsecond.chat.turn import Turn
+from splitsecond.metrics.figures import figures_of_round
+
+_KEYS = (
+    *("finish", "ttft_ms", "decode_ms", "tokens", "tokens_per_second"),
+    *("reused_tokens", "computed_tokens", "prefill_tokens_per_second"),
+)
+
+
+def log_line(turn: Turn, *, is_refused: bool) -> str:
+    if is_refused:
+        return f"reply {turn.id} refused"
+    figures = figures_of_round(turn.timeline.current)
+    pairs = (f"{key}={_loggable(getattr(figures, key))}" for key in _KEYS)
+    return f"reply {turn.id} {turn.timeline.state} {' '.join(pairs)}"
+
+
+def _loggable(value: object) -> object:
+    if value is None:
+        return "-"
+    return round(value, 1) if isinstance(value, float) else value

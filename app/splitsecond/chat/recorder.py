@@ -1,0 +1,85 @@
+"""Copies replies to disk as they grow, from behind: nothing waits for it."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from splitsecond.changes import Changes
+from splitsecond.chat.conversation import Conversation
+from splitsecond.chat.turn import Turn
+from splitsecond.store.failures import StorageError
+from splitsecond.store.history import History
+from splitsecond.store.records import Progress
+
+# With the worker's batching and the write itself, a crash loses less than a second.
+INTERVAL_S = 0.4
+
+log = logging.getLogger(__name__)
+
+
+class Recorder:
+    def __init__(self, history: History, announce_to: Changes) -> None:
+        self.problem: str | None = None  # why replies are not being saved
+        self._history = history
+        self._announce_to = announce_to
+        # Holding a turn's conversation keeps it in memory until the disk has caught up.
+        self._behind: dict[Turn, Conversation] = {}
+        self._is_urgent = asyncio.Event()
+        self._is_closing = False
+        self._task: asyncio.Task[None] | None = None
+
+    def note(self, conversation: Conversation, turn: Turn) -> None:
+        """The turn has new events."""
+        self._behind[turn] = conversation
+        if turn.timeline.finished:
+            self._is_urgent.set()
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._catch_up())
+
+    def drop(self, turn: Turn) -> None:
+        """It was taken back, and its id may come again."""
+        self._behind.pop(turn, None)
+
+    async def close(self) -> None:
+        """Save what is left, with one last try."""
+        self._is_closing = True
+        self._is_urgent.set()
+        if self._task:
+            await self._task
+
+    async def _catch_up(self) -> None:
+        while self._behind:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(INTERVAL_S):
+                    await self._is_urgent.wait()
+            self._is_urgent.clear()
+            await self._save()
+            if self.problem and self._is_closing:
+                return
+
+    async def _save(self) -> None:
+        saving, self._behind = self._behind, {}
+        timelines = {turn: turn.timeline for turn in saving}
+        replies = [_progress_of(turn) for turn in saving]
+        try:
+            await self._history.save_progress(replies)
+        except StorageError as error:
+            self._behind = saving | self._behind
+            self._report(str(error))
+            return
+        for turn, progress in zip(saving, replies, strict=True):
+            if turn.timeline is timelines[turn]:  # it was not rewound meanwhile
+                turn.saved_events = progress.position + len(progress.events)
+        self._report(None)
+
+    def _report(self, problem: str | None) -> None:
+        if problem != self.problem:
+            log.warning("%s", f"Replies are not being saved. {problem}" if problem else "Saved.")
+            self.problem = problem
+            self._announce_to.announce()
+
+
+def _progress_of(turn: Turn) -> Progress:
+    timeline, position = turn.timeline, turn.saved_events
+    answer = turn.answer if timeline.finished else None
+    return Progress(turn.id, position, timeline.events[position:], turn.prompts, answer)

@@ -1,0 +1,30 @@
+"""One round of a reply, as whoever asked for it sees it."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from splitsecond.chat.conversation import Conversation
+from splitsecond.chat.turn import Turn
+
+
+@dataclass(frozen=True)
+class Trim:
+    """What would make a prompt fit: `leave_out` turns in all, which is `more` than now."""
+
+    leave_out: int
+    more: int
+
+
+@dataclass(frozen=True)
+class Refusal:
+    reason: str
+    trim: Trim | None = None
+
+
+@dataclass(eq=False)
+class Run:
+    conversation: Conversation
+    turn: Turn
+    refusal: Refusal | None = None  # the round was then taken back, as if it had not been asked for
+    is_stored: asyncio.Event = field(default_factory=asyncio.Event)  # or refused
+    is_over: asyncio.Event = field(default_factory=asyncio.Event)

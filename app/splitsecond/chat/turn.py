@@ -1,0 +1,97 @@
+"""A message and its reply. Turns form a tree: an edit or a regeneration is a sibling."""
+
+import dataclasses
+import os.path
+from collections.abc import Callable
+from functools import cached_property
+
+from splitsecond.chat.wording import as_prompt
+from splitsecond.metrics.timeline import Timeline
+from splitsecond.protocol import Event, Message
+from splitsecond.store.records import PromptRecord, TurnRecord
+
+_CONTINUABLE = ("cancelled", "length", "context", "interrupted", "error")
+
+
+class Turn:
+    def __init__(
+        self, record: TurnRecord, parent: "Turn | None", stored_events: Callable[[], list[Event]]
+    ) -> None:
+        self.id = record.question.id
+        self.question = record.question
+        self.prompts = record.prompts
+        self.answer = record.answer  # as of the last round's end
+        self.parent = parent
+        self.children: list[Turn] = []
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.origin_ns = 0  # while it runs: the reading of the clock at the timeline's zero
+        self.saved_events = 0
+        self._stored_events = stored_events
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        """Read on first use: a long chat is opened and answered without most of its events."""
+        events = self._stored_events()
+        self.saved_events = len(events)
+        return Timeline(events)
+
+    def record(self, event: Event) -> None:
+        self.timeline.add(dataclasses.replace(event, at_ns=event.at_ns - self.origin_ns))
+        if event.kind == "finished":
+            self.answer = self.timeline.answer
+
+    def rewind(self, events: int) -> None:
+        """Back to when the timeline was this long."""
+        self.timeline = Timeline(self.timeline.events[:events])
+        self.saved_events = 0
+
+    @property
+    def branch(self) -> list["Turn"]:
+        """From the first turn to this one."""
+        turns = [self]
+        while parent := turns[-1].parent:
+            turns.append(parent)
+        return turns[::-1]
+
+    @property
+    def left_out(self) -> int:
+        return self.prompts[-1].left_out if self.prompts else self.question.left_out
+
+    @property
+    def can_continue(self) -> bool:
+        """Not once a later turn has been answered in the light of it."""
+        finished = self.timeline.finished
+        is_cut_short = finished is not None and finished.finish in _CONTINUABLE
+        return is_cut_short and bool(self.timeline.emissions) and not self.children
+
+    def remembered(self, left_out: int) -> list["Turn"]:
+        """The earlier turns that the model sees. Roles must alternate, so each needs an answer."""
+        return [turn for turn in self.branch[left_out:-1] if turn.answer]
+
+    def messages(self, left_out: int) -> tuple[Message, ...]:
+        system = self.question.setup.system
+        messages = [Message("system", system)] if system.strip() else []
+        for turn in self.remembered(left_out):
+            messages += [turn._as_message, Message("assistant", turn.answer)]
+        return (*messages, self._as_message)
+
+    @cached_property
+    def _as_message(self) -> Message:
+        return Message("user", as_prompt(self.question.message, self.question.attachments))
+
+    def prompt_texts(self) -> dict[int, str]:
+        """Each round's prompt, by the round's index."""
+        text, texts = "", {}
+        for turn in self.branch:
+            for prompt in turn.prompts:
+                text = text[: prompt.shared] + prompt.rest
+                if turn is self:
+                    texts[prompt.round] = text
+        return texts
+
+    def note_prompt(self, text: str, round_: int, left_out: int) -> None:
+        """Kept whole, the prompts of a chat would grow with the square of its length."""
+        latest = next((turn for turn in reversed(self.branch) if turn.prompts), None)
+        before = list(latest.prompt_texts().values())[-1] if latest else ""
+        shared = len(before if text.startswith(before) else os.path.commonprefix([before, text]))
+        self.prompts += (PromptRecord(round_, left_out, shared, text[shared:]),)

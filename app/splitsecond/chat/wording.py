@@ -1,0 +1,29 @@
+"""The text that is made from a message: what the model reads, and the chat's title."""
+
+import re
+from collections.abc import Sequence
+
+from splitsecond.store.records import Attachment
+
+TITLE_LENGTH = 60
+
+
+def as_prompt(message: str, attachments: Sequence[Attachment]) -> str:
+    """Attachments go first, so that editing the question still reuses them."""
+    return "\n\n".join(filter(None, [*map(framed, attachments), message]))
+
+
+def framed(attachment: Attachment) -> str:
+    longest = max(map(len, re.findall("`+", attachment.text)), default=0)
+    fence = "`" * max(3, longest + 1)
+    body = attachment.text.removesuffix("\n")
+    return f"{attachment.name}:\n{fence}\n{body}\n{fence}"
+
+
+def title_of(message: str, attachments: Sequence[Attachment]) -> str:
+    source = message.strip() or attachments[0].name
+    words = " ".join(source[: 10 * TITLE_LENGTH].split())
+    if len(words) <= TITLE_LENGTH:
+        return words
+    start = words[:TITLE_LENGTH]
+    return (start.rpartition(" ")[0] if " " in start[TITLE_LENGTH // 2 :] else start) + "…"
