@@ -1,0 +1,95 @@
+"""Checking a JSON export, all of it, before any of it is stored."""
+
+import asyncio
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+from pydantic import TypeAdapter, ValidationError
+
+from splitsecond.errors import PlainError
+from splitsecond.exports.archive import ARCHIVE_VERSION, FORMAT
+from splitsecond.metrics.consistency import first_contradiction
+from splitsecond.protocol import Event
+from splitsecond.store.records import ConversationRecord, PromptRecord, Question, Setup
+
+
+@dataclass(frozen=True)
+class ArchivedTurn:
+    question: Question
+    prompts: tuple[PromptRecord, ...]
+    events: list[Event]
+
+
+@dataclass(frozen=True)
+class ArchivedChat:
+    conversation: ConversationRecord
+    turns: list[ArchivedTurn]
+
+
+@dataclass(frozen=True)
+class Archive:
+    default_setup: Setup | None
+    chats: list[ArchivedChat]
+
+
+_SETUP: TypeAdapter[Setup | None] = TypeAdapter(Setup | None)
+_CHAT = TypeAdapter(ArchivedChat)
+
+
+async def read_archive(data: bytes) -> Archive:
+    document = _document(data)
+    chats = []
+    for number, entry in enumerate(document["conversations"], 1):
+        chats.append(_validated(_CHAT, entry, f"Chat {number}"))
+        if flaw := _flaw(chats[-1]):
+            raise PlainError(f"Chat {number} in this file is damaged: {flaw}.")
+        await asyncio.sleep(0)
+    return Archive(_validated(_SETUP, document.get("default_setup"), "A setting"), chats)
+
+
+def _document(data: bytes) -> dict[str, Any]:
+    try:
+        document = json.loads(data)  # unlike orjson, it reads the marks and UTF-16 of Windows
+    except (ValueError, RecursionError) as error:
+        raise PlainError(
+            f"This file is not JSON, or is cut short: {error}. Choose a JSON export of chats."
+        ) from error
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise PlainError("This file is not an export of splitsecond's chats.")
+    version = document.get("version")
+    if isinstance(version, int) and version > ARCHIVE_VERSION:
+        raise PlainError(
+            f"This export is from a newer splitsecond (format {version}; this one knows up to "
+            f"{ARCHIVE_VERSION}). Upgrade to import it."
+        )
+    if version != ARCHIVE_VERSION or not isinstance(document.get("conversations"), list):
+        raise PlainError("This export is damaged: it lacks its version or its conversations.")
+    return document
+
+
+def _validated(adapter: TypeAdapter[Any], value: object, what: str) -> Any:
+    try:
+        return adapter.validate_json(orjson.dumps(value))
+    except orjson.JSONEncodeError as error:
+        raise PlainError(f"{what} in this file is damaged: {error}.") from error
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"]))
+        raise PlainError(f"{what} in this file is damaged at {place}: {problem['msg']}.") from error
+
+
+def _flaw(chat: ArchivedChat) -> str | None:
+    seen: set[str | None] = {None}
+    for turn in chat.turns:
+        question = turn.question
+        if question.id in seen or question.parent not in seen:
+            return f"turn {question.id} comes twice, or before its parent"
+        if contradiction := first_contradiction(turn.events):
+            return f"in reply {question.id}, {contradiction}"
+        seen.add(question.id)
+    record = chat.conversation
+    if record.leaf not in seen or (chat.turns and not (record.leaf and record.title)):
+        return "it lacks its title or its last turn"
+    return None

@@ -1,0 +1,66 @@
+"""Adding an export's conversations to the history. Nothing that is there is ever replaced."""
+
+import dataclasses
+from collections import Counter
+from typing import Literal
+
+from splitsecond.chat.chats import Chats, new_id
+from splitsecond.chat.turn import Turn
+from splitsecond.exports.archive_reader import Archive, ArchivedChat, ArchivedTurn
+from splitsecond.metrics.timeline import Timeline, interruption
+from splitsecond.store.records import Progress, Question, Setup
+
+Outcome = Literal["added", "present", "copied"]
+
+
+async def import_archive(archive: Archive, chats: Chats) -> Counter[Outcome]:
+    """A chat at a time, so an import that fails halfway can simply be done again."""
+    outcomes: Counter[Outcome] = Counter()
+    try:
+        # An export lists the latest first.
+        for chat in reversed(archive.chats):
+            outcomes[await _import(chat, chats)] += 1
+        if archive.default_setup and chats.history.default_setup() == Setup():
+            await chats.history.save_default_setup(archive.default_setup)
+    finally:
+        chats.changes.announce()
+    return outcomes
+
+
+async def _import(chat: ArchivedChat, chats: Chats) -> Outcome:
+    here = chats.find(chat.conversation.id)
+    if here and all(_is_in(here.turns, turn) for turn in chat.turns):
+        return "present"
+    clashes = (
+        chats.is_open(chat.conversation.id)
+        or any(chats.history.owner(turn.question.id) for turn in chat.turns)
+    )
+    if clashes:
+        chat = _with_new_ids(chat)
+    await chats.history.restore((chat.conversation, [_stored(turn) for turn in chat.turns]))
+    return "copied" if here else "added"
+
+
+def _is_in(turns: dict[str, Turn], turn: ArchivedTurn) -> bool:
+    """It may have been continued since, here or there."""
+    known = turns.get(turn.question.id)
+    return known is not None and known.timeline.text.startswith(Timeline(turn.events).text)
+
+
+def _stored(turn: ArchivedTurn) -> tuple[Question, Progress]:
+    timeline = Timeline(turn.events)
+    if not timeline.finished:  # it was exported as it was being written
+        timeline.add(interruption(timeline))
+    progress = Progress(turn.question.id, 0, timeline.events, turn.prompts, timeline.answer)
+    return turn.question, progress
+
+
+def _with_new_ids(chat: ArchivedChat) -> ArchivedChat:
+    ids: dict[str | None, str] = {turn.question.id: new_id() for turn in chat.turns}
+    turns = []
+    for turn in chat.turns:
+        old = turn.question
+        question = dataclasses.replace(old, id=ids[old.id], parent=ids.get(old.parent))
+        turns.append(dataclasses.replace(turn, question=question))
+    leaf = ids.get(chat.conversation.leaf)
+    return ArchivedChat(dataclasses.replace(chat.conversation, id=new_id(), leaf=leaf), turns)

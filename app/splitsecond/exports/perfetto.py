@@ -1,0 +1,50 @@
+"""A reply in Chrome's Trace Event Format, which Perfetto opens. Its times are in microseconds."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+from splitsecond.chat.turn import Turn
+from splitsecond.metrics.round import Round
+from splitsecond.protocol import Prefilled, Spent
+
+_TRACKS = {"Reply": 1, "Phases": 2, "Tokens": 3}
+
+
+def chrome_trace_of(turn: Turn) -> dict[str, Any]:
+    names = [
+        {"ph": "M", "name": "process_name", "pid": 1, "args": {"name": f"Reply {turn.id}"}},
+        *(
+            {"ph": "M", "name": "thread_name", "pid": 1, "tid": tid, "args": {"name": name}}
+            for name, tid in _TRACKS.items()
+        ),
+    ]
+    slices = [piece for round_ in turn.timeline.rounds for piece in _slices(round_)]
+    return {"displayTimeUnit": "ms", "traceEvents": names + slices}
+
+
+def _slices(round_: Round) -> Iterator[dict[str, Any]]:
+    emissions, finished = round_.emissions, round_.finished
+    if over := emissions[0] if emissions else finished:
+        yield _slice("Reply", "wait", round_.t0_ns, over.at_ns)
+    for event in round_.events:
+        match event:
+            case Spent(at_ns, phase, took_ns):
+                yield _slice("Phases", phase, at_ns - took_ns, at_ns)
+            case Prefilled(at_ns, tokens, took_ns):
+                yield _slice("Phases", "prefill", at_ns - took_ns, at_ns, tokens=tokens)
+    if not emissions:
+        return
+    yield _slice("Reply", "decode", emissions[0].at_ns, emissions[-1].at_ns, tokens=round_.tokens)
+    for before, emission in pairwise([emissions[0], *emissions]):
+        details = {"tokens": emission.tokens, "cause": emission.cause}
+        yield _slice("Tokens", emission.text, before.at_ns, emission.at_ns, **details)
+    if finished and round_.after_ms:
+        yield _slice("Reply", "end_of_turn", emissions[-1].at_ns, finished.at_ns)
+
+
+def _slice(track: str, name: str, start_ns: int, end_ns: int, **details: object) -> dict[str, Any]:
+    # Whole microseconds: slices that touch would otherwise overlap by a rounding error.
+    start, end = start_ns // 1000, end_ns // 1000
+    place = {"pid": 1, "tid": _TRACKS[track], "ts": start, "dur": end - start}
+    return {"ph": "X", "cat": track.lower(), "name": name, **place, "args": details}
