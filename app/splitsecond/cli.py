@@ -81,7 +81,7 @@ def serve(
         list[str] | None, flag("allowed-host", "Another name to answer to. May be repeated.")
     ] = None,
     no_browser: Annotated[bool, flag("no-browser", "Do not open the browser.")] = False,
-    data_dir: Annotated[Path, flag("data-dir", "Where the engine's log goes.")] = DEFAULT_DATA_DIR,
+    data_dir: Annotated[Path, flag("data-dir", "Where the history is kept.")] = DEFAULT_DATA_DIR,
     models_dir: ModelsDirFlag = DEFAULT_MODELS_DIR,
 ) -> None:
     """Chat with a local language model, and see where each reply's time goes."""

@@ -1,21 +1,58 @@
 """The ASGI application: routes behind guards."""
 
+from functools import partial
+
 from starlette.applications import Starlette
-from starlette.routing import Mount
+from starlette.convertors import StringConvertor, register_url_convertor
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
+from starlette.responses import HTMLResponse, Response
+from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
+from splitsecond.errors import PlainError
 from splitsecond.settings import ServerSettings
+from splitsecond.store.failures import StorageError
+from splitsecond.store.records import ID_PATTERN
 from splitsecond.web.guards import SiteGuard
-from splitsecond.web.routes import ChatRoutes
+from splitsecond.web.http import JSONResponse
+from splitsecond.web.routes.downloads import DownloadRoutes
+from splitsecond.web.routes.pages import PageRoutes
+from splitsecond.web.routes.parts import PartRoutes
+from splitsecond.web.routes.uploads import UploadRoutes
 from splitsecond.web.services import Services
 from splitsecond.web.sign_in import TokenGuard
-from splitsecond.web.templating import asset_folder
+from splitsecond.web.templating import Templates, asset_folder
+
+
+class _IdConvertor(StringConvertor):
+    regex = ID_PATTERN
+
+
+def route_table(services: Services) -> list[BaseRoute]:
+    register_url_convertor("id", _IdConvertor())
+    groups = (PageRoutes, PartRoutes, DownloadRoutes, UploadRoutes)
+    return [route for group in groups for route in group(services).table()]
 
 
 def create_app(services: Services, settings: ServerSettings) -> ASGIApp:
     static = Mount("/static", StaticFiles(directory=asset_folder("static")))
-    app: ASGIApp = Starlette(routes=[*ChatRoutes(services).table(), static])
+    explain = partial(_explain, services.templates)
+    app: ASGIApp = Starlette(
+        routes=[*route_table(services), static],
+        exception_handlers={PlainError: explain, HTTPException: explain},
+    )
     if settings.token:
         app = TokenGuard(app, settings.token, services.templates)
     return SiteGuard(app, settings)
+
+
+async def _explain(templates: Templates, request: HTTPConnection, error: Exception) -> Response:
+    """As a page to a browser that navigates, and as JSON to everyone else."""
+    status, reason, headers = 500 if isinstance(error, StorageError) else 400, str(error), None
+    if isinstance(error, HTTPException):
+        status, reason, headers = error.status_code, error.detail, error.headers
+    if "text/html" in request.headers.get("accept", ""):
+        return HTMLResponse(templates.render("problem", reason=reason), status, headers)
+    return JSONResponse({"error": reason}, status, headers)

@@ -14,7 +14,7 @@ class Segment:
 
 
 def time_segments(timeline: Timeline) -> list[Segment]:
-    phases, total_ms = timeline.phases_ms, timeline.total_ms
+    phases, total_ms = timeline.first.phases_ms, timeline.total_ms
     if phases is None or not total_ms:
         return []
     parts = {

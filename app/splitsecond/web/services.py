@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from splitsecond.chat.chats import Chats
-from splitsecond.hardware import Hardware
+from splitsecond.chat.replies import Replies
 from splitsecond.protocol import Clock, Engine
 from splitsecond.web.templating import Templates
 
@@ -12,6 +12,6 @@ from splitsecond.web.templating import Templates
 class Services:
     engine: Engine
     chats: Chats
+    replies: Replies
     templates: Templates
-    hardware: Hardware
     clock: Clock

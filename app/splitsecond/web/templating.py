@@ -1,11 +1,13 @@
 """The templates and static files, and Jinja set up for them."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from splitsecond.web import bar, units
+from splitsecond.metrics import units
+from splitsecond.web import bar
 
 
 def asset_folder(name: str) -> Path:
@@ -26,9 +28,13 @@ class Templates:
         )
         environment.filters |= {
             "count": units.count,
+            "counted": units.counted,
             "duration": units.duration,
             "estimate": units.estimate,
+            "fine": units.fine,
             "rate": units.rate,
+            "share": units.share,
+            "size": units.size,
             "stopwatch": units.stopwatch,
             "time_segments": bar.time_segments,
         }
@@ -38,6 +44,17 @@ class Templates:
 
     def render(self, name: str, **values: object) -> Markup:
         return Markup(self._templates[f"{name}.html"].render(values))
+
+
+class Drawn:
+    """Parts of a page as they were last sent, by element id."""
+
+    def __init__(self, parts: Mapping[str, Markup] | None = None) -> None:
+        self._parts = parts or {}
+
+    def swaps_to(self, parts: Mapping[str, Markup]) -> Markup:
+        before, self._parts = self._parts, parts
+        return Markup().join(swap(n, html) for n, html in parts.items() if html != before.get(n))
 
 
 def swap(target_id: str, html: Markup, how: str = "outerMorph") -> Markup:

@@ -7,14 +7,17 @@ from markdown_it.token import Token
 # Such a line may yet become a list item, a rule, a fence or a table. Drawn now, a lone "-" would
 # turn the paragraph above it into a heading for a moment.
 _UNDECIDED_LINE = re.compile(r"(?<=\n)(?:[-=*_+#>`~: \t]*|[ \t]*\d+[.)]?[ \t]*|[-|: \t]*)\Z")
+# Until its line ends, a fence's language may be the start of another's name.
+_UNDECIDED_FENCE = re.compile(r"(?<=```)[\w+#-]+\Z")
 _UNDECIDED_END = "*` "
 _INLINE_MARKS = re.compile(r"\\.|`+|\*+")
 # Not the stars of "2 ** 3", "a*b" or "*.py".
 _OPENING_MARK = re.compile(r"`|(?<!\w)(?:\*\*+[^\s*]|\*[^\W\d])")
+_OPEN_BRACKET = re.compile(r"\[[^\]]*\Z|\]\([^)]*\Z|\\\((?!.*\\\))", re.DOTALL)
 
 
 def without_undecided_line(text: str) -> str:
-    return _UNDECIDED_LINE.sub("", text)
+    return _UNDECIDED_LINE.sub("", _UNDECIDED_FENCE.sub("", text))
 
 
 def completed(text: str, tokens: list[Token]) -> str:
@@ -28,6 +31,11 @@ def completed(text: str, tokens: list[Token]) -> str:
         if closing or last.content.endswith(tuple(_UNDECIDED_END)):
             text = without_undecided_line(kept + closing)
     return _with_table_begun(text) if tokens[-1].type == "paragraph_close" else text
+
+
+def has_open_marks(text: str) -> bool:
+    """Whether emphasis, code, a link or a formula may go on past the end of this text."""
+    return bool(_closing_marks(text) or _OPEN_BRACKET.search(text) or text.count("$") % 2)
 
 
 def _closing_marks(content: str) -> str:

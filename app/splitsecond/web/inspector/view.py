@@ -1,0 +1,68 @@
+"""One page's inspector: the reply that it is open on, and when it should be drawn again."""
+
+from markupsafe import Markup
+
+from splitsecond.chat.conversation import Conversation
+from splitsecond.chat.turn import Turn
+from splitsecond.metrics.diagnosis import diagnose
+from splitsecond.metrics.figures import figures_of
+from splitsecond.metrics.round import NS_PER_S
+from splitsecond.web.inspector.gap_chart import gap_chart
+from splitsecond.web.inspector.waterfall import waterfall
+from splitsecond.web.templating import Drawn, Templates
+
+# It is drawn whole, at the model's expense, so seldom, and more seldom as the reply grows.
+FRAME_NS = NS_PER_S // 2
+REST_NS_PER_EMISSION = 400_000
+
+_SECTIONS = ("wait", "gaps", "cache", "working", "origin")
+
+
+class InspectorView:
+    def __init__(self, conversation: Conversation, templates: Templates, reply: str | None) -> None:
+        self._conversation = conversation
+        self._templates = templates
+        self.show(reply)
+
+    def show(self, reply: str | None) -> None:
+        self._reply = reply
+        self._drawn = Drawn()
+        self._drawn_events: int | None = None
+        self._last_frame_ns = 0
+
+    def due_ns(self) -> int | None:
+        if not (turn := self._conversation.turns.get(self._reply or "")):
+            return None
+        timeline = turn.timeline
+        has_news = len(timeline.events) != self._drawn_events
+        if self._drawn_events is None or (has_news and timeline.finished):
+            return self._last_frame_ns
+        if has_news or timeline.current.is_waiting:
+            rest_ns = len(timeline.emissions) * REST_NS_PER_EMISSION
+            return self._last_frame_ns + max(FRAME_NS, rest_ns)
+        return None
+
+    def frame(self, now_ns: int) -> Markup:
+        turn = self._conversation.turn(self._reply or "")
+        self._last_frame_ns, self._drawn_events = now_ns, len(turn.timeline.events)
+        values = _values(turn, now_ns - turn.origin_ns)
+        render = self._templates.render
+        parts = {f"inspector-{name}": render(f"inspector/{name}", **values) for name in _SECTIONS}
+        return self._drawn.swaps_to(parts)
+
+
+def _values(turn: Turn, now_ns: int) -> dict[str, object]:
+    timeline, prompts = turn.timeline, turn.prompt_texts()
+    has_history = bool(turn.remembered(turn.question.left_out))
+    rounds = [
+        {
+            "round": round_,
+            "waterfall": waterfall(round_, now_ns),
+            "diagnosis": diagnose(round_, has_history=has_history or index > 0),
+            "prompt": prompts.get(index),
+        }
+        for index, round_ in enumerate(timeline.rounds)
+    ]
+    figures = figures_of(timeline)
+    chart = gap_chart(timeline, figures.gap_ms)
+    return {"turn": turn, "reply": timeline, "figures": figures, "rounds": rounds, "chart": chart}

@@ -1,0 +1,52 @@
+"""A round's phases, one under the other, with figures that add up as they are shown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from splitsecond.metrics.round import Round
+
+# As they happen. A phase that comes in several pieces is drawn as one.
+_ORDER = (
+    *("save", "load", "transit", "template", "tokenize", "constraint", "queue", "cache"),
+    *("image", "prefill", "shared", "sample", "other"),
+)
+
+
+@dataclass(frozen=True)
+class Step:
+    phase: str
+    ms: float  # rounded for showing
+    start_percent: float
+    width_percent: float
+
+
+@dataclass(frozen=True)
+class Waterfall:
+    steps: list[Step]
+    total_ms: float
+
+
+def waterfall(round_: Round, now_ns: int) -> Waterfall:
+    """While the wait lasts, what has not been booked yet is the step "ongoing"."""
+    phases = round_.phases_ms or round_.phases_ms_until(max(now_ns, round_.last_ns))
+    parts = {name: phases[name] for name in _ORDER if phases[name]}
+    if round_.is_waiting:
+        parts["ongoing"] = parts.pop("other", 0)
+    if round_.decode_ms is not None:
+        parts["decode"] = round_.decode_ms
+    total_ms = sum(parts.values())
+    steps, start = [], 0.0
+    for (name, ms), tenths in zip(parts.items(), _tenths(list(parts.values())), strict=True):
+        width = 100 * ms / total_ms if total_ms else 0
+        steps.append(Step(name, tenths / 10, round(start, 2), round(width, 2)))
+        start += width
+    return Waterfall(steps, round(10 * total_ms) / 10)
+
+
+def _tenths(parts_ms: Sequence[float]) -> list[int]:
+    """Each is rounded up or down, by largest remainder, so that the sum is the rounded sum."""
+    tenths = [int(10 * ms // 1) for ms in parts_ms]
+    by_remainder = sorted(range(len(tenths)), key=lambda n: tenths[n] - 10 * parts_ms[n])
+    for index in by_remainder[: round(10 * sum(parts_ms)) - sum(tenths)]:
+        tenths[index] += 1
+    return tenths

@@ -1,0 +1,119 @@
+"""What a client may ask over the socket. docs/server.md describes each."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import orjson
+from pydantic import Field, TypeAdapter, ValidationError
+
+from splitsecond.errors import PlainError
+from splitsecond.protocol import Count, Options
+from splitsecond.store.records import (
+    MAX_SYSTEM_CHARACTERS,
+    MAX_TITLE_CHARACTERS,
+    Attachment,
+    Id,
+)
+
+
+@dataclass(frozen=True)
+class Send:
+    action: Literal["send"]
+    message: str
+    attachments: tuple[Attachment, ...] = ()
+    id: Id | None = None
+    instead_of: Id | None = None
+    options: Options = Options()
+    leave_out: Count | None = None
+
+
+@dataclass(frozen=True)
+class Regenerate:
+    action: Literal["regenerate"]
+    reply: Id
+    id: Id | None = None
+    options: Options = Options()
+    leave_out: Count | None = None
+
+
+@dataclass(frozen=True)
+class Continue:
+    action: Literal["continue"]
+    reply: Id
+    options: Options = Options()
+    leave_out: Count | None = None
+
+
+@dataclass(frozen=True)
+class Stop:
+    action: Literal["stop"]
+    reply: str
+
+
+@dataclass(frozen=True)
+class ReportPaint:
+    action: Literal["painted"]
+    reply: str
+    on_screen_ms: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+@dataclass(frozen=True)
+class Show:
+    action: Literal["show"]
+    reply: Id
+
+
+@dataclass(frozen=True)
+class ShowEarlier:
+    action: Literal["earlier"]
+
+
+@dataclass(frozen=True)
+class ShowMoreChats:
+    action: Literal["more_chats"]
+
+
+@dataclass(frozen=True)
+class Inspect:
+    action: Literal["inspect"]
+    reply: Id | None
+
+
+@dataclass(frozen=True)
+class Configure:
+    action: Literal["configure"]
+    system: Annotated[str, Field(max_length=MAX_SYSTEM_CHARACTERS)] = ""
+    options: Options = Options()
+    as_default: bool = False
+
+
+@dataclass(frozen=True)
+class Rename:
+    action: Literal["rename"]
+    conversation: Id
+    title: Annotated[str, Field(max_length=MAX_TITLE_CHARACTERS)]
+
+
+@dataclass(frozen=True)
+class Delete:
+    action: Literal["delete"]
+    conversation: Id
+
+
+Ask = Send | Regenerate | Continue
+Look = Show | ShowEarlier | ShowMoreChats | Inspect
+Change = Configure | Rename | Delete
+Action = Ask | Look | Change | Stop | ReportPaint
+
+_ACTIONS: TypeAdapter[Action] = TypeAdapter(Annotated[Action, Field(discriminator="action")])
+
+
+def parse_action(data: str | bytes) -> Action:
+    try:
+        return _ACTIONS.validate_python(orjson.loads(data))
+    except orjson.JSONDecodeError as error:
+        raise PlainError(f"The message could not be read: {error.msg}.") from error
+    except ValidationError as error:
+        problem = error.errors()[0]
+        field = ".".join(map(str, problem["loc"][1:])) or "action"
+        raise PlainError(f"{field}: {problem['msg']}.") from error

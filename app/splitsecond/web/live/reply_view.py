@@ -1,0 +1,89 @@
+"""One page's copy of a reply: how far through the events it is, and the swaps that move it on."""
+
+from markupsafe import Markup
+
+from splitsecond.chat.turn import Turn
+from splitsecond.metrics.timeline import Timeline
+from splitsecond.web.live.text_view import TextView
+from splitsecond.web.templating import Templates, swap
+
+LONG_REPLY = 500  # emissions
+
+
+class ReplyView:
+    def __init__(self, turn: Turn, templates: Templates, *, caught_up: bool) -> None:
+        self.turn = turn
+        self.source = turn.timeline
+        self.shown = Timeline(self.source.events if caught_up else ())
+        self._templates = templates
+        self._reasoning = TextView(f"reasoning-{turn.id}")
+        self._answer = TextView(f"text-{turn.id}")
+        if not caught_up:
+            self._catch_up()
+
+    @property
+    def is_behind(self) -> bool:
+        return len(self.shown.events) < len(self.source.events)
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.shown.current.is_waiting
+
+    @property
+    def has_new_stage(self) -> bool:
+        return self.is_behind and _stage(self.shown) != _stage(self.source)
+
+    @property
+    def is_about_to_write(self) -> bool:
+        """The prompt is read. A frame for that alone would delay the first text, which is next."""
+        round_ = self.source.current
+        return round_.is_waiting and round_.computed_tokens == round_.new_tokens
+
+    def whole(self, now_ns: int) -> Markup:
+        split = self.shown.split
+        if self.shown.finished:
+            reasoning, answer = split.whole()
+            html = self._reasoning.finished(reasoning), self._answer.finished(answer)
+        else:
+            html = self._reasoning.so_far(split.reasoning), self._answer.so_far(split.answer)
+        return self._render("reply", now_ns, reasoning=html[0], text=html[1])
+
+    def advance(self, now_ns: int) -> Markup:
+        stage = _stage(self.shown)
+        self._catch_up()
+        if _stage(self.shown) != stage:
+            return swap(f"reply-{self.turn.id}", self.whole(now_ns))
+        swaps, split = Markup(), self.shown.split
+        if not self.shown.finished:
+            swaps += self._reasoning.advance(split.reasoning) + self._answer.advance(split.answer)
+        if split.is_reasoning and self.shown.emissions:
+            swaps += swap(f"thinking-{self.turn.id}", self._render("thinking", now_ns))
+        return swaps + swap(f"figures-{self.turn.id}", self._render("figures", now_ns))
+
+    def _catch_up(self) -> None:
+        """Take in new events, but let the first text go out alone.
+
+        The last text of a long reply goes ahead of its end too, which renders all of it again.
+        """
+        shown, had_emissions = self.shown, len(self.shown.emissions)
+        for event in self.source.events[len(shown.events) :]:
+            if event.kind == "finished" and len(shown.emissions) > max(had_emissions, LONG_REPLY):
+                return
+            shown.add(event)
+            if event.kind == "emission" and len(shown.current.emissions) == 1:
+                return
+
+    def _render(self, name: str, now_ns: int, **values: object) -> Markup:
+        return self._templates.render(
+            f"turn/{name}",
+            id=self.turn.id,
+            reply=self.shown,
+            now_ns=now_ns - self.turn.origin_ns,
+            **values,
+        )
+
+
+def _stage(timeline: Timeline) -> object:
+    """When this changes, so does the reply's markup as a whole."""
+    split = timeline.split
+    return len(timeline.rounds), timeline.state, split.has_reasoning, split.is_reasoning

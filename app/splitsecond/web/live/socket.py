@@ -1,0 +1,153 @@
+"""One page's WebSocket: actions come in, and frames and receipts go out."""
+
+import asyncio
+import dataclasses
+from collections import deque
+from contextlib import suppress
+
+import orjson
+from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketDisconnected
+
+from splitsecond.chat.conversation import Conversation
+from splitsecond.chat.run import Run
+from splitsecond.errors import PlainError
+from splitsecond.metrics.round import NS_PER_S
+from splitsecond.web.inspector.view import InspectorView
+from splitsecond.web.live import actions, commands
+from splitsecond.web.live.conversation_view import ConversationView
+from splitsecond.web.live.sidebar_view import SidebarView
+from splitsecond.web.services import Services
+from splitsecond.web.templating import Drawn, swap
+
+# The worker gets this long to take a message up, before drawing it competes for the cores.
+HEAD_START_S = 0.005
+# The status and the list of chats are in no hurry.
+SURROUNDINGS_INTERVAL_S = 0.1
+
+Receipt = dict[str, object]
+
+
+class ChatSocket:
+    def __init__(self, websocket: WebSocket, conversation: Conversation, services: Services) -> None:
+        self._websocket = websocket
+        self._conversation = conversation
+        self._services = services
+        asked = websocket.query_params
+        self._view = ConversationView(conversation, services.templates, asked.get("from"))
+        self._inspector = InspectorView(conversation, services.templates, asked.get("details"))
+        self._sidebar = SidebarView(services, conversation.id)
+        self._receipts: deque[Receipt] = deque()  # for this page alone; each rides on a frame
+        self._has_just_asked = False
+        self._tasks = asyncio.TaskGroup()
+
+    async def serve(self) -> None:
+        try:
+            await self._websocket.accept()
+            await self._send(content=self._view.snapshot(self._services.clock()))
+            async with self._tasks:
+                self._tasks.create_task(self._receive_actions())
+                self._tasks.create_task(self._send_frames())
+                self._tasks.create_task(self._send_statuses())
+                self._tasks.create_task(self._send_sidebars())
+        except* (WebSocketDisconnect, WebSocketDisconnected):
+            pass
+
+    async def _receive_actions(self) -> None:
+        while (message := await self._websocket.receive())["type"] == "websocket.receive":
+            received_ns = self._services.clock()
+            about: Receipt = {}
+            try:
+                action = actions.parse_action(message.get("text") or message.get("bytes") or "")
+                about = {"action": action.action}
+                await self._act(action, received_ns)
+            except PlainError as error:
+                self._tell(about | {"refused": str(error)})
+        raise WebSocketDisconnect
+
+    async def _act(self, action: actions.Action, received_ns: int) -> None:
+        conversation, chats, replies = self._conversation, self._services.chats, self._services.replies
+        match action:
+            case actions.Send() | actions.Regenerate() | actions.Continue():
+                run = commands.ask(replies, conversation, action, received_ns)
+                self._has_just_asked = True
+                self._tasks.create_task(self._follow(run, action.action))
+            case actions.Configure() | actions.Rename() | actions.Delete():
+                # Once begun, it is finished even if the page goes.
+                await asyncio.shield(commands.change(chats, conversation, action))
+                self._tell({"done": action.action})
+            case actions.Stop():
+                replies.stop(action.reply)
+            case actions.ReportPaint():
+                replies.painted(conversation, action.reply, action.on_screen_ms)
+            case actions.Show():
+                turn = conversation.turn(action.reply)
+                await asyncio.shield(chats.show(conversation, turn))
+                self._view.reach_back(turn.depth)
+                conversation.changes.announce()
+            case actions.ShowEarlier():
+                self._view.reach_back()
+                conversation.changes.announce()
+            case actions.Inspect():
+                self._inspector.show(action.reply)
+                conversation.changes.announce()
+            case actions.ShowMoreChats():
+                self._sidebar.grow()
+                chats.changes.announce()
+
+    async def _follow(self, run: Run, action: str) -> None:
+        """A message is accepted once it is on disk. The engine may still refuse it after that."""
+        await run.is_stored.wait()
+        if not run.refusal:
+            self._tell({"accepted": run.turn.id, "conversation": run.conversation.id})
+        await run.is_over.wait()
+        if refusal := run.refusal:
+            trim = dataclasses.asdict(refusal.trim) if refusal.trim else {}
+            self._tell({"action": action, "refused": refusal.reason, **trim})
+        else:
+            self._tell({"over": run.turn.id})
+
+    def _tell(self, receipt: Receipt) -> None:
+        self._receipts.append(receipt)
+        self._conversation.changes.announce()
+
+    async def _send_frames(self) -> None:
+        with self._conversation.changes.watch() as changed:
+            while self._conversation.fate != "deleted":
+                if self._has_just_asked:
+                    self._has_just_asked = False
+                    await asyncio.sleep(HEAD_START_S)
+                changed.clear()
+                now_ns = self._services.clock()
+                dues = [(view, view.due_ns()) for view in (self._view, self._inspector)]
+                due = [view for view, due_ns in dues if due_ns is not None and due_ns <= now_ns]
+                if due or self._receipts:
+                    receipt = self._receipts.popleft() if self._receipts else {}
+                    await self._send(content=due[0].frame(now_ns) if due else "", **receipt)
+                    await asyncio.sleep(0)  # sending does not yield unless the socket is full
+                    continue
+                waits_s = [(due_ns - now_ns) / NS_PER_S for _, due_ns in dues if due_ns is not None]
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(waits_s, default=None)):
+                        await changed.wait()
+        await self._send(deleted=self._conversation.id)
+
+    async def _send_statuses(self) -> None:
+        async for status in self._services.engine.statuses():
+            html = self._services.templates.render("chat/status", status=status)
+            await self._send(content=swap("status", html))
+            await asyncio.sleep(SURROUNDINGS_INTERVAL_S)
+
+    async def _send_sidebars(self) -> None:
+        drawn = Drawn()
+        with self._services.chats.changes.watch() as changed:
+            while True:
+                changed.clear()
+                if swaps := drawn.swaps_to(self._sidebar.parts()):
+                    await self._send(content=swaps)
+                await changed.wait()
+                await asyncio.sleep(SURROUNDINGS_INTERVAL_S)
+
+    async def _send(self, **fields: object) -> None:
+        frame = {name: value for name, value in fields.items() if value != ""}
+        if frame:
+            await self._websocket.send_text(orjson.dumps(frame).decode())

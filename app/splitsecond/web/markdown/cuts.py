@@ -1,0 +1,80 @@
+"""Where the block that is being written can be cut, so that its start need not be parsed again."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from markdown_it.token import Token
+
+from splitsecond.web.markdown import blocks, unfinished
+from splitsecond.web.markdown.block import Block
+from splitsecond.web.markdown.parser import PARSER
+
+# A cut changes how the rest is read, until the reply ends and is rendered whole. So it waits
+# for a good place, up to the second of each pair.
+CODE_LINES, MOST_CODE_LINES = 8, 20
+PARAGRAPH_CHARACTERS, MOST_PARAGRAPH_CHARACTERS = 400, 1200
+UNDECIDED_CHARACTERS = 40
+
+_IN_STRING_OR_COMMENT = re.compile(r'"""|\'\'\'|/\*|\*/|`')
+_WORD = r"(?=[^\W_])(?!\d+[.)])"  # a line that starts like this can only be a paragraph
+_WORD_START = re.compile(rf"(?<=[ \n\u3000-\u9fff\uff00-\uffef]){_WORD}")
+_ANY_LETTER = re.compile(_WORD)
+
+
+@dataclass(frozen=True)
+class Cut:
+    block: Block  # as it is shown from now on
+    count: int  # of its parts that are before the cut
+    offset: int  # in the source
+    primer: str = ""  # put before the rest, it has that parsed as more of the same block
+
+
+def cut_in(source: str, starts: Sequence[int], tokens: Sequence[Token], block: Block) -> Cut | None:
+    """`starts` has the offset of each line of `source`, the unfinished last one too."""
+    first_line = line_of(tokens)
+    kind, head_lines = tokens[0].type, 0
+    if kind == "paragraph_open":
+        return _paragraph_cut(source, starts[first_line])
+    if kind == "fence":
+        head_lines = 1
+        count = _code_lines_to_settle(tokens[0].content.split("\n")[:-1])
+        line = first_line + head_lines + count
+    elif kind in (*blocks.LISTS, "table_open"):
+        head_lines = 2 if kind == "table_open" else 0
+        # The part that is kept has a whole first line, so it will stay a part.
+        lines = [n for n in map(line_of, blocks.parts_of(tokens)) if n + 1 < len(starts)]
+        count, line = (len(lines) - 1, lines[-1]) if lines else (0, 0)
+    else:
+        return None
+    if not count:
+        return None
+    primer = source[starts[first_line] : starts[first_line + head_lines]]
+    return Cut(block, count, starts[line], primer)
+
+
+def line_of(tokens: Sequence[Token]) -> int:
+    return (tokens[0].map or [0])[0]
+
+
+def _code_lines_to_settle(lines: Sequence[str]) -> int:
+    """The lexer starts afresh at a cut, which a string or comment of many lines would confuse."""
+    if len(lines) <= CODE_LINES:
+        return 0
+    is_inside = len(_IN_STRING_OR_COMMENT.findall("\n".join(lines[:-1]))) % 2
+    return 0 if is_inside and len(lines) <= MOST_CODE_LINES else len(lines) - 1
+
+
+def _paragraph_cut(source: str, start: int) -> Cut | None:
+    if (length := len(source) - start) <= PARAGRAPH_CHARACTERS:
+        return None
+    is_overdue = length > MOST_PARAGRAPH_CHARACTERS
+    end = len(source) - UNDECIDED_CHARACTERS
+    places = (_ANY_LETTER if is_overdue else _WORD_START).finditer(source, max(start, end - 100), end)
+    if not (offset := max((place.start() for place in places), default=0)):
+        return None
+    text = source[start:offset].lstrip()
+    if not is_overdue and ("|" in source[start:] or unfinished.has_open_marks(text)):
+        return None
+    parts = [PARSER.renderInline(text), PARSER.renderInline(source[offset:].rstrip())]
+    return Cut(Block("<p>", "span", parts, "</p>"), 1, offset)

@@ -1,0 +1,104 @@
+"""TeX between dollars or escaped brackets, as MathML. What cannot be converted stays as written."""
+
+import re
+from collections.abc import Sequence
+from html import escape, unescape
+from xml.etree.ElementTree import Element
+
+from latex2mathml.converter import convert_to_element
+from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
+from markdown_it.rules_inline import StateInline
+from markdown_it.token import Token
+
+MAX_TEX = 4_000
+
+# A single dollar follows Pandoc's rule, which leaves "$5 and $10" alone.
+_INLINE = re.compile(
+    r"\$\$(?P<display>[^$`]+)\$\$"
+    r"|\\\[(?P<bracketed>(?:(?!\\\[)[^`])+?)\\\]"
+    r"|\\\((?P<parenthesised>(?:(?!\\\()[^`])+?)\\\)"
+    r"|(?<![0-9A-Za-z$])\$(?P<dollars>(?!\s)(?:\\.|[^\\$`\n])+(?<!\s))\$(?![0-9A-Za-z$])"
+)
+_CLOSERS = {"$$": "$$", r"\[": r"\]"}
+# Not href, style, class or colours, which TeX commands can also set.
+_ATTRIBUTES = frozenset(
+    {"accent", "columnalign", "display", "displaystyle", "fence", "form", "largeop"}
+    | {"linethickness", "lspace", "mathvariant", "maxsize", "minsize", "movablelimits"}
+    | {"notation", "rspace", "scriptlevel", "separator", "stretchy"}
+)
+_SPACE_WIDTH = re.compile(r"-?\d?\.?\d*em")
+
+
+def plugin(parser: MarkdownIt) -> None:
+    parser.inline.ruler.before("escape", "maths", _inline)
+    interrupts = ["paragraph", "reference", "blockquote", "list"]
+    parser.block.ruler.before("table", "maths", _block, {"alt": interrupts})
+    parser.add_render_rule("maths", _render)
+
+
+def _inline(state: StateInline, silent: bool) -> bool:
+    if state.src[state.pos] not in "$\\":
+        return False
+    found = _INLINE.match(state.src, state.pos, min(state.posMax, state.pos + MAX_TEX))
+    if not found or not (kind := found.lastgroup):
+        return False
+    if not silent:
+        token = state.push("maths", "", 0)
+        token.content, token.markup = found[kind], found[0]
+        token.info = "block" if kind in ("display", "bracketed") else "inline"
+    state.pos = found.end()
+    return True
+
+
+def _block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """With its opener on a line of its own, a formula's lines cannot become a list or a heading."""
+
+    def line(number: int) -> str:
+        return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]].strip()
+
+    if not (closer := _CLOSERS.get(line(start))) or state.is_code_block(start):
+        return False
+    if silent:
+        return True
+    lines = [line(start)]
+    for number in range(start + 1, end):
+        if not line(number):
+            break
+        lines.append(line(number))
+        if lines[-1].endswith(closer):
+            break
+    state.line = start + len(lines)
+    token = state.push("maths", "", 0)
+    token.info, token.map, token.markup = "block", [start, state.line], "\n".join(lines)
+    if len(lines) > 1 and lines[-1].endswith(closer):
+        token.content = "\n".join(lines[1:]).removesuffix(closer)
+    return True
+
+
+def _render(_renderer: object, tokens: Sequence[Token], index: int, *_rest: object) -> str:
+    token = tokens[index]
+    tex = token.content.strip()
+    html = _mathml(tex, token.info) if 0 < len(tex) <= MAX_TEX else None
+    html = html or f'<code class="tex">{escape(token.markup)}</code>'
+    return f'<span class="formula" tabindex="0">{html}</span>' if token.info == "block" else html
+
+
+def _mathml(tex: str, display: str) -> str | None:
+    # The converter lines up the columns of align*, but not of these.
+    known = re.sub(r"(?<=\\begin\{)aligned\}|(?<=\\end\{)aligned\}", "align*}", tex)
+    try:
+        return _serialised(convert_to_element(known, display=display))
+    except Exception:  # it has a dozen errors with no common base, and raises built-in ones too
+        return None
+
+
+def _serialised(element: Element) -> str:
+    """The converter's own serialiser lets the HTML in a \\text{} through."""
+    attributes = "".join(
+        f' {name}="{escape(value)}"'
+        for name, value in element.items()
+        if name in _ATTRIBUTES or (name == "width" and _SPACE_WIDTH.fullmatch(value))
+    )
+    inside = escape(unescape(element.text or "")) + "".join(map(_serialised, element))
+    return f"<{element.tag}{attributes}>{inside}</{element.tag}>"

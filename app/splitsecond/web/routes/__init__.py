@@ -1,0 +1,1 @@
+"""The addresses, in groups. Each has a `table`."""

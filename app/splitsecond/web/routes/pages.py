@@ -1,0 +1,53 @@
+"""The chat's page, its socket, and the health check."""
+
+from dataclasses import dataclass
+
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+from starlette.routing import BaseRoute, Route, WebSocketRoute
+from starlette.websockets import WebSocket
+
+from splitsecond.chat.chats import new_id
+from splitsecond.chat.conversation import Conversation
+from splitsecond.protocol import Ready
+from splitsecond.web.http import JSONResponse, named_conversation
+from splitsecond.web.live.conversation_view import ConversationView
+from splitsecond.web.live.sidebar_view import SidebarView
+from splitsecond.web.live.socket import ChatSocket
+from splitsecond.web.services import Services
+
+
+@dataclass(frozen=True)
+class PageRoutes:
+    services: Services
+
+    def table(self) -> list[BaseRoute]:
+        return [
+            Route("/", self.new_chat),
+            Route("/c/{id:id}", self.chat),
+            WebSocketRoute("/c/{id:id}/socket", self.socket),
+            Route("/health", self.health),
+        ]
+
+    async def new_chat(self, request: Request) -> Response:
+        return self._page(self.services.chats.visit(new_id()))
+
+    async def chat(self, request: Request) -> Response:
+        return self._page(named_conversation(request, self.services.chats))
+
+    async def socket(self, websocket: WebSocket) -> None:
+        conversation = self.services.chats.visit(websocket.path_params["id"])
+        await ChatSocket(websocket, conversation, self.services).serve()
+
+    async def health(self, request: Request) -> Response:
+        status = self.services.engine.status
+        return JSONResponse({"status": status.kind}, 200 if isinstance(status, Ready) else 503)
+
+    def _page(self, conversation: Conversation) -> Response:
+        services = self.services
+        parts = ConversationView(conversation, services.templates).parts(services.clock())
+        parts |= SidebarView(services, conversation.id).parts()
+        html = services.templates.render(
+            "chat/page", conversation=conversation, parts=parts, status=services.engine.status
+        )
+        return HTMLResponse(html)

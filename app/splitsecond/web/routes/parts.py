@@ -1,0 +1,59 @@
+"""Pieces of HTML that the page fetches when they are wanted: search results and dialogs."""
+
+from dataclasses import dataclass
+
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+from starlette.routing import BaseRoute, Route
+
+from splitsecond.protocol import Options, Ready
+from splitsecond.store.search import MAX_HITS
+from splitsecond.web.http import named_conversation
+from splitsecond.web.inspector.depth_chart import depth_charts
+from splitsecond.web.services import Services
+
+
+@dataclass(frozen=True)
+class PartRoutes:
+    services: Services
+
+    def table(self) -> list[BaseRoute]:
+        return [
+            Route("/parts/search", self.search),
+            Route("/parts/{id:id}/settings", self.settings),
+            Route("/parts/{id:id}/chart", self.chart),
+            Route("/parts/{id:id}/export", self.export),
+            Route("/parts/{id:id}/rename", self.rename),
+            Route("/parts/{id:id}/delete", self.delete),
+        ]
+
+    async def search(self, request: Request) -> Response:
+        typed = request.query_params.get("q", "").lstrip()
+        hits = await self.services.chats.history.search(typed)
+        return self._html("chat/results", typed=typed, hits=hits, is_cut=len(hits) == MAX_HITS)
+
+    async def settings(self, request: Request) -> Response:
+        setup = self.services.chats.visit(request.path_params["id"]).record.setup
+        status = self.services.engine.status
+        defaults = status.defaults if isinstance(status, Ready) else Options()
+        return self._html("dialogs/settings", setup=setup, defaults=defaults)
+
+    async def chart(self, request: Request) -> Response:
+        conversation = self.services.chats.visit(request.path_params["id"])
+        charts = await depth_charts(conversation.branch)
+        return self._html("dialogs/chart", conversation=conversation, charts=charts)
+
+    async def export(self, request: Request) -> Response:
+        conversation = self.services.chats.visit(request.path_params["id"])
+        return self._html("dialogs/export", conversation=conversation)
+
+    async def rename(self, request: Request) -> Response:
+        conversation = named_conversation(request, self.services.chats)
+        return self._html("dialogs/rename", record=conversation.record)
+
+    async def delete(self, request: Request) -> Response:
+        conversation = named_conversation(request, self.services.chats)
+        return self._html("dialogs/delete", record=conversation.record)
+
+    def _html(self, template: str, **values: object) -> Response:
+        return HTMLResponse(self.services.templates.render(template, **values))

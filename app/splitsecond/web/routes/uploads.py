@@ -1,0 +1,77 @@
+"""Files that come in: attachments, which are read and handed back, and exports, which are stored."""
+
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter, ValidationError
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route
+
+from splitsecond.attachments.reading import MAX_FILE_BYTES, read_file
+from splitsecond.chat.draft import MAX_MESSAGE_CHARACTERS
+from splitsecond.chat.wording import framed
+from splitsecond.errors import PlainError
+from splitsecond.exports.archive_reader import read_archive
+from splitsecond.exports.importing import import_archive
+from splitsecond.metrics import units
+from splitsecond.protocol import Passage, Ready
+from splitsecond.store.records import MAX_NAME_CHARACTERS, Attachment
+from splitsecond.web.http import JSONResponse, body_within
+from splitsecond.web.services import Services
+
+MAX_IMPORT_BYTES = 256 * 2**20
+
+_ATTACHMENT = TypeAdapter(Attachment)
+
+
+@dataclass(frozen=True)
+class UploadRoutes:
+    services: Services
+
+    def table(self) -> list[BaseRoute]:
+        return [
+            Route("/attachments", self.read_attachment, methods=["POST"]),
+            Route("/c/{id:id}/estimate", self.estimate, methods=["POST"]),
+            Route("/import", self.import_chats, methods=["POST"]),
+        ]
+
+    async def read_attachment(self, request: Request) -> Response:
+        name = " ".join(request.query_params.get("name", "").split())[:MAX_NAME_CHARACTERS] or "File"
+        data = await body_within(request, MAX_FILE_BYTES, name)
+        contents = await read_file(name, data, MAX_MESSAGE_CHARACTERS)
+        return JSONResponse({"name": name, "text": contents.text, "remark": contents.remark})
+
+    async def estimate(self, request: Request) -> Response:
+        """For an attachment as the model would get it, after the conversation so far."""
+        attachment = _attachment(await body_within(request, MAX_FILE_BYTES, "The attachment"))
+        conversation = self.services.chats.visit(request.path_params["id"])
+        answered = (turn for turn in reversed(conversation.branch) if turn.answer)
+        depth = next((turn.timeline.context_tokens or 0 for turn in answered), 0)
+        engine, strategy = self.services.engine, conversation.record.setup.options.prefill
+        estimate = await engine.estimate(Passage(framed(attachment), depth, strategy))
+        status = engine.status
+        limit = status.model.context if isinstance(status, Ready) else None
+        fits = limit is None or estimate.tokens < limit
+        cost = (
+            f"{units.estimate(estimate.reading_ms)} to read"
+            if fits
+            else f"more than the context of {limit:,}"
+        )
+        summary = f"{units.counted(estimate.tokens, 'token')} · {cost}"
+        figures = {"tokens": estimate.tokens, "reading_ms": estimate.reading_ms}
+        return JSONResponse({**figures, "fits": fits, "summary": summary})
+
+    async def import_chats(self, request: Request) -> Response:
+        archive = await read_archive(await body_within(request, MAX_IMPORT_BYTES, "This file"))
+        outcomes = await import_archive(archive, self.services.chats)
+        return JSONResponse({name: outcomes[name] for name in ("added", "copied", "present")})
+
+
+def _attachment(body: bytes) -> Attachment:
+    try:
+        attachment = _ATTACHMENT.validate_json(body)
+    except ValidationError as error:
+        raise PlainError(f"The attachment cannot be read: {error.errors()[0]['msg']}.") from error
+    if len(attachment.text) > MAX_MESSAGE_CHARACTERS:
+        raise PlainError(f"It has more than {MAX_MESSAGE_CHARACTERS:,} characters.")
+    return attachment
