@@ -14,6 +14,8 @@ from splitsecond.metrics.consistency import first_contradiction
 from splitsecond.protocol import Event
 from splitsecond.store.records import ConversationRecord, PromptRecord, Question, Setup
 
+MAX_IMPORT_BYTES = 256 * 2**20
+
 
 @dataclass(frozen=True)
 class ArchivedTurn:

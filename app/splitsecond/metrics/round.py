@@ -129,6 +129,10 @@ class Round:
         return self.started.prompt_tokens - self.started.reused_tokens if self.started else None
 
     @property
+    def computing_ms(self) -> float:
+        return self._computing_ns / NS_PER_MS
+
+    @property
     def prefill_tokens_per_second(self) -> float | None:
         return self.computed_tokens * NS_PER_S / self._computing_ns if self._computing_ns else None
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from splitsecond.metrics.reasoning import ReasoningSplit
 from splitsecond.metrics.round import NS_PER_MS, Round, State
-from splitsecond.protocol import Continued, Emission, Event, Finished, Painted, Started
+from splitsecond.protocol import Continued, Emission, Event, Finished, ModelInfo, Painted, Started
 
 
 class Timeline:
@@ -109,6 +109,11 @@ class Timeline:
         rounds = [r for r in self.rounds if r.emissions and r.emissions[0].at_ns <= answer.at_ns]
         decode_ns = sum(min(r.emissions[-1].at_ns, answer.at_ns) - r.emissions[0].at_ns for r in rounds)
         return (self.emissions[0].at_ns + decode_ns) / NS_PER_MS
+
+    @property
+    def model(self) -> ModelInfo | None:
+        """The one that took up its latest round."""
+        return next((r.started.model for r in reversed(self.rounds) if r.started), None)
 
     @property
     def context_tokens(self) -> int | None:

@@ -61,3 +61,14 @@ def counted(number: int, noun: str) -> str:
 
 def count(number: int) -> Reading:
     return Reading(f"{number:,}")
+
+
+def setting(value: object) -> str:
+    """A model's file holds 32-bit floats, in which 0.9 is 0.89999998."""
+    if value is None:
+        return ""
+    return f"{value:.7g}" if isinstance(value, float) else str(value)
+
+
+def one_line(text: str) -> str:
+    return text.replace("\\", "\\\\").replace("\n", "\\n")

@@ -15,7 +15,7 @@ from splitsecond.web.templating import Drawn, Templates
 FRAME_NS = NS_PER_S // 2
 REST_NS_PER_EMISSION = 400_000
 
-_SECTIONS = ("wait", "gaps", "cache", "working", "origin")
+SECTIONS = ("wait", "gaps", "cache", "working", "origin")
 
 
 class InspectorView:
@@ -47,7 +47,7 @@ class InspectorView:
         self._last_frame_ns, self._drawn_events = now_ns, len(turn.timeline.events)
         values = _values(turn, now_ns - turn.origin_ns)
         render = self._templates.render
-        parts = {f"inspector-{name}": render(f"inspector/{name}", **values) for name in _SECTIONS}
+        parts = {f"inspector-{name}": render(f"inspector/{name}", **values) for name in SECTIONS}
         return self._drawn.swaps_to(parts)
 
 

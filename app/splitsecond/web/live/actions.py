@@ -108,11 +108,19 @@ Action = Ask | Look | Change | Stop | ReportPaint
 _ACTIONS: TypeAdapter[Action] = TypeAdapter(Annotated[Action, Field(discriminator="action")])
 
 
-def parse_action(data: str | bytes) -> Action:
+def fields_of(data: str | bytes) -> dict[str, object]:
     try:
-        return _ACTIONS.validate_python(orjson.loads(data))
+        fields = orjson.loads(data)
     except orjson.JSONDecodeError as error:
         raise PlainError(f"The message could not be read: {error.msg}.") from error
+    if not isinstance(fields, dict):
+        raise PlainError("The message is not an object with an action.")
+    return fields
+
+
+def action_of(fields: dict[str, object]) -> Action:
+    try:
+        return _ACTIONS.validate_python(fields)
     except ValidationError as error:
         problem = error.errors()[0]
         field = ".".join(map(str, problem["loc"][1:])) or "action"

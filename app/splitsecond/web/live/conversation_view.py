@@ -12,6 +12,7 @@ from markupsafe import Markup
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
 from splitsecond.metrics.round import NS_PER_S
+from splitsecond.protocol import Engine, Ready
 from splitsecond.web.live.reply_view import ReplyView
 from splitsecond.web.live.turn_view import TurnView
 from splitsecond.web.templating import Drawn, Templates, swap
@@ -25,11 +26,12 @@ REST_NS_PER_CHARACTER = 2_000
 
 class ConversationView:
     def __init__(
-        self, conversation: Conversation, templates: Templates, first_turn: str | None = None
+        self, conversation: Conversation, templates: Templates, engine: Engine, first_turn: str | None = None
     ) -> None:
         """`first_turn` is where the page began before it lost its socket."""
         self._conversation = conversation
         self._templates = templates
+        self._engine = engine
         first = conversation.turns.get(first_turn or "")
         self._start = first.depth if first and first in conversation.branch else self._usual_start
         self._wanted_start = self._start
@@ -55,6 +57,10 @@ class ConversationView:
         """To the turn at this depth, or by a screenful or two."""
         wanted = self._start - TURNS_AT_ONCE if depth is None else depth
         self._wanted_start = max(0, min(self._wanted_start, wanted))
+
+    def note_new_status(self) -> None:
+        """The context meter shows the limit of the model that is loaded now."""
+        self._revision = -1
 
     def due_ns(self) -> int | None:
         """When the next frame should go out, unless something else happens first."""
@@ -137,9 +143,10 @@ class ConversationView:
             for shown in (view.reply.shown for view in reversed(self._turns))
             if shown.emissions or shown.state == "prefill"
         )
+        model = status.model if isinstance(status := self._engine.status, Ready) else None
         values: dict[str, dict[str, object]] = {
             "title": {"conversation": conversation},
-            "context": {"reply": next(counted, None), "conversation": conversation},
+            "context": {"reply": next(counted, None), "model": model},
             "earlier": {"count": self._start},
             "action": {"running": running},
         }

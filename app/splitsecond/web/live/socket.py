@@ -33,7 +33,7 @@ class ChatSocket:
         self._conversation = conversation
         self._services = services
         asked = websocket.query_params
-        self._view = ConversationView(conversation, services.templates, asked.get("from"))
+        self._view = ConversationView(conversation, services.templates, services.engine, asked.get("from"))
         self._inspector = InspectorView(conversation, services.templates, asked.get("details"))
         self._sidebar = SidebarView(services, conversation.id)
         self._receipts: deque[Receipt] = deque()  # for this page alone; each rides on a frame
@@ -57,9 +57,9 @@ class ChatSocket:
             received_ns = self._services.clock()
             about: Receipt = {}
             try:
-                action = actions.parse_action(message.get("text") or message.get("bytes") or "")
-                about = {"action": action.action}
-                await self._act(action, received_ns)
+                fields = actions.fields_of(message.get("text") or message.get("bytes") or "")
+                about = {"action": fields.get("action")}
+                await self._act(actions.action_of(fields), received_ns)
             except PlainError as error:
                 self._tell(about | {"refused": str(error)})
         raise WebSocketDisconnect
@@ -135,6 +135,8 @@ class ChatSocket:
         async for status in self._services.engine.statuses():
             html = self._services.templates.render("chat/status", status=status)
             await self._send(content=swap("status", html))
+            self._view.note_new_status()
+            self._conversation.changes.announce()
             await asyncio.sleep(SURROUNDINGS_INTERVAL_S)
 
     async def _send_sidebars(self) -> None:

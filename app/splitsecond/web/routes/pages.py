@@ -7,6 +7,8 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
+from splitsecond.attachments.reading import MAX_FILE_BYTES
+from splitsecond.web.inspector.view import SECTIONS
 from splitsecond.chat.chats import new_id
 from splitsecond.chat.conversation import Conversation
 from splitsecond.protocol import Ready
@@ -45,9 +47,14 @@ class PageRoutes:
 
     def _page(self, conversation: Conversation) -> Response:
         services = self.services
-        parts = ConversationView(conversation, services.templates).parts(services.clock())
+        parts = ConversationView(conversation, services.templates, services.engine).parts(services.clock())
         parts |= SidebarView(services, conversation.id).parts()
         html = services.templates.render(
-            "chat/page", conversation=conversation, parts=parts, status=services.engine.status
+            "chat/page",
+            conversation=conversation,
+            parts=parts,
+            status=services.engine.status,
+            inspector_sections=SECTIONS,
+            max_file_bytes=MAX_FILE_BYTES,
         )
         return HTMLResponse(html)

@@ -6,6 +6,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Route
 
+from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES
 from splitsecond.protocol import Options, Ready
 from splitsecond.store.search import MAX_HITS
 from splitsecond.web.http import named_conversation
@@ -30,7 +31,7 @@ class PartRoutes:
     async def search(self, request: Request) -> Response:
         typed = request.query_params.get("q", "").lstrip()
         hits = await self.services.chats.history.search(typed)
-        return self._html("chat/results", typed=typed, hits=hits, is_cut=len(hits) == MAX_HITS)
+        return self._html("chat/results", hits=hits, is_cut=len(hits) == MAX_HITS)
 
     async def settings(self, request: Request) -> Response:
         setup = self.services.chats.visit(request.path_params["id"]).record.setup
@@ -45,7 +46,7 @@ class PartRoutes:
 
     async def export(self, request: Request) -> Response:
         conversation = self.services.chats.visit(request.path_params["id"])
-        return self._html("dialogs/export", conversation=conversation)
+        return self._html("dialogs/export", conversation=conversation, max_import_bytes=MAX_IMPORT_BYTES)
 
     async def rename(self, request: Request) -> Response:
         conversation = named_conversation(request, self.services.chats)

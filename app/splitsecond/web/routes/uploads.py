@@ -11,15 +11,13 @@ from splitsecond.attachments.reading import MAX_FILE_BYTES, read_file
 from splitsecond.chat.draft import MAX_MESSAGE_CHARACTERS
 from splitsecond.chat.wording import framed
 from splitsecond.errors import PlainError
-from splitsecond.exports.archive_reader import read_archive
+from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES, read_archive
 from splitsecond.exports.importing import import_archive
 from splitsecond.metrics import units
 from splitsecond.protocol import Passage, Ready
 from splitsecond.store.records import MAX_NAME_CHARACTERS, Attachment
 from splitsecond.web.http import JSONResponse, body_within
 from splitsecond.web.services import Services
-
-MAX_IMPORT_BYTES = 256 * 2**20
 
 _ATTACHMENT = TypeAdapter(Attachment)
 

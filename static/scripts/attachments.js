@@ -1,0 +1,101 @@
+// Files and long pastes, as chips above the message box, each with its cost.
+
+import { request, upload } from "./http.js";
+import { byId, conversation, notify, on } from "./page.js";
+import { afterFrame } from "./socket.js";
+
+const LONG_PASTE = 2500;
+
+const box = byId("box");
+const chips = byId("chips");
+const picker = byId("files");
+const contents = new WeakMap(); // by chip, once its file has been read
+
+export const attached = () => [...chips.children].flatMap((chip) => contents.get(chip) ?? []);
+
+export const isReading = () => attached().length < chips.childElementCount;
+
+export function setAttached(attachments) {
+  for (const chip of [...chips.children]) if (contents.has(chip)) chip.remove();
+  for (const attachment of attachments) fill(addChip(attachment.name), attachment);
+}
+
+function addChip(name) {
+  const chip = byId("chip").content.firstElementChild.cloneNode(true);
+  chip.querySelector(".name").textContent = name;
+  chip.querySelector("small").textContent = "Reading…";
+  return chips.appendChild(chip);
+}
+
+function fill(chip, attachment) {
+  contents.set(chip, attachment);
+  chip.querySelector(".contents").textContent = attachment.text;
+  chip.querySelector("small").textContent = "Counting tokens…";
+  estimate(chip);
+}
+
+async function estimate(chip) {
+  const { name, text, remark } = contents.get(chip);
+  const asked = { method: "POST", body: JSON.stringify({ name, text }) };
+  const { summary, fits } = await request(`/c/${conversation}/estimate`, asked)
+    .then((answer) => answer.json())
+    .catch((error) => ({ summary: error.message }));
+  const label = chip.querySelector("small");
+  label.textContent = [summary, remark].filter(Boolean).join(" · ");
+  label.classList.toggle("problem", !fits);
+}
+
+async function attach(files) {
+  notify();
+  const problems = [];
+  for (const [file, chip] of [...files].map((file) => [file, addChip(file.name)])) {
+    const address = `/attachments?${new URLSearchParams({ name: file.name })}`;
+    try {
+      fill(chip, await upload(address, file, picker.dataset.maxBytes));
+    } catch (error) {
+      chip.remove();
+      problems.push(error.message);
+    }
+    notify(problems.join("\n"));
+  }
+}
+
+byId("attach").addEventListener("click", () => picker.click());
+
+picker.addEventListener("change", () => {
+  attach(picker.files);
+  picker.value = "";
+});
+
+box.addEventListener("paste", (event) => {
+  // A spreadsheet copies its cells as text and as a picture, so text comes first.
+  const text = event.clipboardData.getData("text/plain").replace(/\r\n?/g, "\n").toWellFormed();
+  const { files } = event.clipboardData;
+  if (text.length > LONG_PASTE) fill(addChip("Pasted text"), { name: "Pasted text", text });
+  else if (files.length && (!text || text.includes(files[0].name))) attach(files);
+  else return;
+  event.preventDefault();
+});
+
+for (const type of ["dragover", "dragleave", "drop"]) {
+  document.addEventListener(type, (event) => {
+    if (!event.dataTransfer.types.includes("Files") || event.target.type === "file") return;
+    event.preventDefault();
+    document.body.classList.toggle("dropping", type === "dragover");
+    if (type === "drop") attach(event.dataTransfer.files);
+  });
+}
+
+on("click", "#chips button", (button) => {
+  const chip = button.closest("li");
+  if (button.value === "unpack") {
+    box.value = [contents.get(chip)?.text, box.value].filter(Boolean).join("\n\n");
+  }
+  chip.remove();
+  box.focus();
+});
+
+// Reading is slower deeper in a chat, and at another prefill strategy.
+afterFrame(({ over, done }) => {
+  if (over || done) [...chips.children].filter((chip) => contents.has(chip)).forEach(estimate);
+});

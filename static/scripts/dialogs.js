@@ -1,0 +1,74 @@
+// The one dialog. The server draws its contents, and its forms go over the socket.
+
+import { request, upload } from "./http.js";
+import { forget } from "./memory.js";
+import { byId, notify, on } from "./page.js";
+import { act, afterFrame } from "./socket.js";
+
+const dialog = byId("dialog");
+let submitted = null;
+
+function say(text, { isProblem = true } = {}) {
+  const notice = byId("dialog-notice");
+  notice.textContent = text;
+  notice.className = isProblem ? "problem" : "";
+  notice.scrollIntoView({ block: "nearest" });
+}
+
+on("click", "[data-dialog]", async (button) => {
+  try {
+    dialog.innerHTML = await (await request(button.dataset.dialog)).text();
+  } catch (error) {
+    return notify(error.message);
+  }
+  dialog.showModal();
+  document.activeElement.closest("input")?.select();
+});
+
+on("click", "[data-close]", () => dialog.close());
+
+on("submit", "dialog form", (form, event) => {
+  event.preventDefault();
+  const { action } = form.dataset;
+  const fields = action === "configure" ? setupOf(form) : Object.fromEntries(new FormData(form));
+  submitted = { action, ...fields };
+  if (!act(submitted)) say("The server cannot be reached. Try again when it is back.");
+});
+
+function setupOf(form) {
+  const { system, stop, prefill, as_default } = form.elements;
+  const unescaped = (line) => line.replace(/\\([n\\])/g, (_all, sign) => (sign === "n" ? "\n" : sign));
+  const strings = stop.value.split("\n").filter(Boolean).map(unescaped);
+  const options = { stop: strings.length ? strings : null, prefill: prefill.value || null };
+  for (const input of form.querySelectorAll("[type=number]")) {
+    options[input.name] = input.value ? input.valueAsNumber : null;
+  }
+  return { system: system.value, options, as_default: as_default.checked };
+}
+
+afterFrame(({ done, refused, action }) => {
+  if (!submitted || (done ?? action) !== submitted.action) return;
+  if (refused) return (dialog.open ? say : notify)(refused);
+  if (done === "delete") forget(`/c/${submitted.conversation}`);
+  dialog.close();
+});
+
+on("change", "#import", async (input) => {
+  const [file] = input.files;
+  if (!file) return;
+  say(`Importing ${file.name}…`, { isProblem: false });
+  try {
+    say(summary(await upload("/import", file, input.dataset.maxBytes)), { isProblem: false });
+  } catch (error) {
+    say(error.message);
+  }
+  input.value = "";
+});
+
+function summary({ added, copied, present }) {
+  return [
+    `Chats imported: ${added + copied}.`,
+    copied && `Added as copies, because they differ from the ones here: ${copied}.`,
+    present && `Already here: ${present}.`,
+  ].filter(Boolean).join(" ");
+}

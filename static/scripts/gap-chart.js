@@ -1,0 +1,116 @@
+// Links the inspector's bars and the reply's text, both ways, and marks the stalls in the text.
+
+import { Alignment } from "./alignment.js";
+import { inspectedReply } from "./inspector.js";
+import { byId, on } from "./page.js";
+import { afterFrame } from "./socket.js";
+
+const REACH_PX = 1.5; // where bars are thinner than the pointer, it takes the tallest near it
+const MOST_MARKED = 200;
+const MILLISECONDS = new Intl.NumberFormat("en", { minimumFractionDigits: 1, maximumFractionDigits: 1 });
+
+const marks = { stall: new Highlight(), pointed: new Highlight() };
+for (const name in marks) CSS.highlights.set(name, marks[name]);
+
+let data = null; // the chart's, as it was last read
+let bars = []; // { text, ms, cause, start, end }
+let alignment = null;
+let pointed = null;
+
+function refresh() {
+  const reply = inspectedReply();
+  const chart = reply && byId("gap-chart");
+  if (!chart || chart.dataset.of !== reply.dataset.reply) {
+    data = alignment = pointed = null;
+    return Object.values(marks).forEach((highlight) => highlight.clear());
+  }
+  if (data !== chart.dataset.bars) bars = barsOf((data = chart.dataset.bars));
+  const source = bars.map((bar) => bar.text).join("");
+  alignment = new Alignment(source, [...reply.querySelectorAll(".prose")]);
+  highlight(marks.stall, bars.filter((bar) => bar.cause).slice(0, MOST_MARKED));
+  if (pointed !== null) highlight(marks.pointed, bars.slice(pointed, pointed + 1));
+}
+
+function barsOf(json) {
+  let end = 0;
+  return JSON.parse(json).map(([text, ms, cause]) => {
+    return { text, ms, cause, start: end, end: (end += text.length) };
+  });
+}
+
+function highlight(mark, marked) {
+  mark.clear();
+  for (const { text, start, end } of marked) {
+    const spaces = text.trim() ? text.length - text.trimStart().length : 0;
+    for (const range of alignment.rangesOf(start + spaces, end)) mark.add(range);
+  }
+}
+
+function point(index) {
+  if (!alignment || index === pointed || !bars[index]) return;
+  const { text, ms, cause } = bars[(pointed = index)];
+  const quoted = `“${text.replace(/^ +(?=\S)/, "").replaceAll("\n", "↵")}”`;
+  byId("gap-readout").textContent =
+    ms === null ? `${quoted} ended a wait.` : `${MILLISECONDS.format(ms)} ms before ${quoted}${cause ? `, ${cause}` : ""}.`;
+  byId("gap-slider").value = index;
+  byId("gap-cursor").setAttribute("x", index - 0.15);
+  highlight(marks.pointed, [bars[index]]);
+}
+
+/** Brings the pointed text into view. */
+function reveal() {
+  const [mark] = marks.pointed;
+  if (!mark) return;
+  mark.startContainer.parentElement.closest("details")?.setAttribute("open", "");
+  const range = new Range();
+  range.setStart(mark.startContainer, mark.startOffset);
+  range.setEnd(mark.endContainer, mark.endOffset);
+  const [text, view] = [range, byId("scroller")].map((box) => box.getBoundingClientRect());
+  if (text.top < view.top || text.bottom > view.bottom) {
+    byId("scroller").scrollTop += text.top - view.top - view.height / 2;
+  }
+}
+
+function barUnder(svg, x) {
+  const { left, width } = svg.getBoundingClientRect();
+  const perPixel = svg.viewBox.baseVal.width / width;
+  const reach = perPixel > 1 / 3 ? REACH_PX : 0;
+  const [first, last] = [-reach, reach].map((dx) => Math.max(0, Math.floor((x + dx - left) * perPixel)));
+  const near = bars.slice(first, last + 1).map((bar) => bar.ms ?? 0);
+  return first + Math.max(0, near.indexOf(Math.max(...near)));
+}
+
+on("pointermove", "#gap-chart svg", (svg, event) => point(barUnder(svg, event.clientX)));
+
+on("click", "#gap-chart svg", (svg, event) => {
+  point(barUnder(svg, event.clientX));
+  byId("gap-slider").focus();
+  reveal();
+});
+
+on("input", "#gap-slider", (slider) => {
+  point(slider.valueAsNumber);
+  reveal();
+});
+
+on("click", "[data-bar]", (link, event) => {
+  event.preventDefault();
+  point(Number(link.dataset.bar));
+  reveal();
+});
+
+for (const type of ["pointermove", "click"]) {
+  on(type, ".inspected .prose", (_text, { clientX, clientY }) => {
+    const caret = alignment && document.caretPositionFromPoint(clientX, clientY);
+    const place = caret && alignment.sourceOf(caret.offsetNode, characterAt(caret, clientX));
+    if (Number.isInteger(place)) point(bars.findIndex((bar) => place < bar.end));
+  });
+}
+
+/** A caret falls on the nearer side of a character, which may be after it. */
+function characterAt(caret, x) {
+  return caret.offset && caret.getClientRect().left > x ? caret.offset - 1 : caret.offset;
+}
+
+afterFrame(refresh);
+new ResizeObserver(refresh).observe(byId("inspector")); // it closes with no frame

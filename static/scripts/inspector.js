@@ -1,0 +1,59 @@
+// Opens and closes the panel that explains a reply. The server fills it.
+
+import { remember } from "./memory.js";
+import { byId, lastReply, on, turnOf } from "./page.js";
+import { act, addToAddress, afterFrame } from "./socket.js";
+
+const panel = byId("inspector");
+const lastId = () => lastReply()?.dataset.reply ?? null;
+
+let inspected = null;
+let latest = lastId();
+
+export const inspectedReply = () => inspected && byId(`reply-${inspected}`);
+
+function inspect(reply) {
+  inspected = reply;
+  panel.hidden = !reply;
+  // A figure belongs to one reply, so the last one's go at once.
+  for (const section of panel.querySelectorAll("section")) section.replaceChildren();
+  act({ action: "inspect", reply });
+  mark();
+}
+
+// On the turn, which frames leave alone, and not on the reply, which they morph.
+function mark() {
+  document.querySelector(".inspected")?.classList.remove("inspected");
+  byId(`turn-${inspected}`)?.classList.add("inspected");
+}
+
+function close() {
+  const opener = inspectedReply()?.querySelector("[data-tool=inspect]");
+  inspect(null);
+  opener?.focus({ preventScroll: true });
+}
+
+on("click", "[data-tool=inspect]", (button) => {
+  const reply = turnOf(button).dataset.turn;
+  if (reply === inspected) return close();
+  inspect(reply);
+  panel.focus();
+});
+
+byId("close-inspector").addEventListener("click", close);
+
+panel.addEventListener("keydown", (event) => {
+  if (event.key !== "Escape") return;
+  event.preventDefault();
+  close();
+});
+
+// While it is open, it moves on to each new reply, and off a branch that is no longer shown.
+afterFrame(() => {
+  if (inspected && (lastId() !== latest || !inspectedReply())) inspect(lastId());
+  else if (inspected && !inspectedReply().closest(".inspected")) mark();
+  latest = lastId();
+});
+
+addToAddress("details", () => inspected);
+inspect(remember("details", () => inspected) ?? null);

@@ -1,0 +1,25 @@
+// What the other scripts ask of the page.
+
+export const byId = (id) => document.getElementById(id);
+
+export const conversation = byId("app").dataset.conversation;
+
+export const lastReply = () => byId("turns").lastElementChild?.querySelector("article");
+
+export const hasEnded = (reply) => ["done", "stopped", "failed"].includes(reply.dataset.state);
+
+export const turnOf = (element) => element.closest("[data-turn]");
+
+/** For elements that the server may add or replace at any time. */
+export function on(type, selector, handle) {
+  document.addEventListener(type, (event) => {
+    const element = event.target.closest?.(selector);
+    if (element) handle(element, event);
+  });
+}
+
+/** Tells the user of a problem, or with no text, clears it. */
+export function notify(text = "") {
+  byId("notice").textContent = text;
+  byId("choice").hidden = true;
+}

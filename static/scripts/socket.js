@@ -1,0 +1,67 @@
+// The page's socket. htmx applies each frame; this sends actions and brings a lost socket back.
+
+import { byId } from "./page.js";
+
+const RETRY_MS = 400;
+
+const app = byId("app");
+let socket = null;
+let latestReceipt = {};
+
+export const isOffline = () => document.body.classList.contains("offline");
+
+/** Says whether it went out. */
+export function act(action) {
+  if (socket?.readyState !== WebSocket.OPEN) return false;
+  // Half of a surrogate pair is no text, and the server would not read the rest.
+  socket.send(JSON.stringify(action, (_key, value) => value?.toWellFormed?.() ?? value));
+  return true;
+}
+
+const hook = (name, argument) => (handle) =>
+  app.addEventListener(`htmx:ws:${name}`, ({ detail }) => handle(argument(detail)));
+
+export const onOpen = hook("after:connection", () => {});
+export const onClose = hook("close", (detail) => detail.code);
+export const beforeFrame = hook("before:message:incoming", () => {});
+/** The handler gets the frame's fields, once its content is on the page. */
+export const afterFrame = hook("after:message:incoming", () => latestReceipt);
+
+/** Tells the server, on each new socket, something that this page shows. */
+export function addToAddress(name, current) {
+  app.addEventListener("htmx:ws:before:connection", ({ detail: { connection } }) => {
+    const address = new URL(connection.url);
+    if (current()) address.searchParams.set(name, current());
+    connection.url = address.href;
+  });
+}
+
+app.addEventListener("htmx:ws:before:message:incoming", ({ detail }) => {
+  latestReceipt = JSON.parse(detail.message.data);
+});
+
+app.addEventListener("htmx:ws:after:connection", ({ detail }) => {
+  socket = detail.connection.socket;
+  showOffline(false);
+});
+
+onClose(() => {
+  showOffline(true);
+  setTimeout(awaitServer, RETRY_MS);
+});
+
+// Browsers delay a socket by seconds after a few have failed, so plain requests do the waiting.
+// They can also tell that the token has changed, and a reload then brings the sign-in form.
+async function awaitServer() {
+  const asked = { method: "HEAD", signal: AbortSignal.timeout(1500) };
+  const answer = await fetch("/", asked).catch(() => null);
+  if (answer?.status === 401) location.reload();
+  else if (answer?.ok) app.dispatchEvent(new Event("reconnect"));
+  else setTimeout(awaitServer, RETRY_MS);
+}
+
+function showOffline(offline) {
+  if (offline === isOffline()) return;
+  document.body.classList.toggle("offline", offline);
+  byId("offline").textContent = offline ? "Offline: the server cannot be reached. Trying again…" : "";
+}
