@@ -11,17 +11,15 @@ import httpx2
 import orjson
 from websockets.sync.client import ClientConnection, connect
 
-FINAL_STATES = ("done", "stopped", "failed")
-
 
 @dataclass(frozen=True)
 class Frame:
     arrived_s: float
-    fields: dict[str, str]
+    fields: dict[str, Any]
 
     @property
     def html(self) -> str:
-        return self.fields.get("content", "")
+        return str(self.fields.get("content", ""))
 
     def shows(self, *states: str) -> bool:
         return any(f'data-state="{state}"' in self.html for state in states)
@@ -30,6 +28,7 @@ class Frame:
 @dataclass
 class Chat:
     url: str
+    conversation: str
     socket: ClientConnection
     headers: dict[str, str]
     reply_id: str = ""
@@ -39,8 +38,17 @@ class Chat:
         self.socket.send(orjson.dumps(action).decode())
 
     def send(self, message: str, **options: object) -> None:
+        self.request(action="send", message=message, options=options)
+
+    def request(self, **action: object) -> None:
+        """Ask for a new reply."""
         self.frames = []
-        self.act(action="send", message=message, options=options)
+        self.reply_id = str(action.setdefault("id", secrets.token_hex(8)))
+        self.act(**action)
+
+    def change(self, **action: object) -> None:
+        self.act(**action)
+        self.receipt("done")
 
     def stop(self) -> None:
         self.act(action="stop", reply=self.reply_id)
@@ -48,7 +56,6 @@ class Chat:
     def receive(self) -> Frame:
         data = self.socket.recv(timeout=120)
         frame = Frame(time.perf_counter(), orjson.loads(data))
-        self.reply_id = frame.fields.get("accepted", self.reply_id)
         self.frames.append(frame)
         return frame
 
@@ -58,10 +65,16 @@ class Chat:
             pass
         return frame
 
+    def receipt(self, name: str) -> dict[str, Any]:
+        while name not in (fields := self.receive().fields):
+            if "refused" in fields:
+                raise RuntimeError(fields["refused"])
+        return fields
+
     def finish(self) -> dict[str, Any]:
         """Wait for the reply's end, and give its trace."""
-        if refusal := self.until(*FINAL_STATES).fields.get("refused"):
-            raise RuntimeError(refusal)
+        if not any("over" in frame.fields for frame in self.frames):
+            self.receipt("over")
         return fetch_trace(self.url, self.reply_id, self.headers)
 
     def ask(self, message: str, **options: object) -> dict[str, Any]:
@@ -71,6 +84,10 @@ class Chat:
 
 def get(url: str, headers: dict[str, str] | None = None) -> httpx2.Response:
     return httpx2.get(url, headers=headers, trust_env=False, verify=False)  # loopback, plain HTTP
+
+
+def post(url: str, content: bytes) -> httpx2.Response:
+    return httpx2.post(url, content=content, timeout=120, trust_env=False, verify=False)
 
 
 def fetch_trace(url: str, reply_id: str, headers: dict[str, str] | None = None) -> dict[str, Any]:
@@ -83,8 +100,9 @@ def fetch_trace(url: str, reply_id: str, headers: dict[str, str] | None = None) 
 def chatting(
     url: str, conversation: str | None = None, headers: dict[str, str] | None = None
 ) -> Iterator[Chat]:
-    address = f"ws{url.removeprefix('http')}/c/{conversation or secrets.token_hex(8)}/socket"
+    conversation = conversation or secrets.token_hex(8)
+    address = f"ws{url.removeprefix('http')}/c/{conversation}/socket"
     with connect(address, additional_headers=headers, proxy=None, max_size=None) as socket:
-        chat = Chat(url, socket, headers or {})
+        chat = Chat(url, conversation, socket, headers or {})
         chat.receive()  # the snapshot
         yield chat

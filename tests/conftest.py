@@ -52,3 +52,8 @@ def page(browser):
 def app():
     with scripted_app() as app:
         yield app
+
+
+@pytest.fixture
+def opened(page, app):
+    page.goto(app.url)

@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 
 from splitsecond.chat.chats import Chats
+from splitsecond.chat.replies import Replies
 from splitsecond.engines.local import LocalEngine
 from splitsecond.hardware import this_machine
 from splitsecond.models.obtain import obtain
 from splitsecond.protocol import Clock, Engine, Loading, system_clock
 from splitsecond.settings import ModelChoice, Settings
-from splitsecond.chat.replies import Replies
 from splitsecond.store.database import Database
 from splitsecond.store.history import History
 from splitsecond.store.opening import open_database
@@ -51,7 +51,9 @@ async def serve(settings: Settings) -> None:
             running.result()
 
 
-async def connect(database: Database, engine: Engine, templates: Templates, clock: Clock) -> Services:
+async def connect(
+    database: Database, engine: Engine, templates: Templates, clock: Clock
+) -> Services:
     chats = Chats(History(database), engine, partial(datetime.now, UTC))
     await chats.history.recover(chats.calendar())
     return Services(engine, chats, Replies(chats, engine, this_machine(), clock), templates, clock)

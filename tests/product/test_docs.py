@@ -9,7 +9,8 @@ import typer
 from splitsecond.cli import app
 from splitsecond.metrics.figures import Figures
 from splitsecond.protocol import Options, Phase
-from splitsecond.web.routes import ChatRoutes
+from splitsecond.web.app import route_table
+from splitsecond.web.live.actions import Action
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -18,12 +19,13 @@ DOCS = Path(__file__).parents[2] / "docs"
     ("page", "names"),
     [
         ("server.md", [param.opts[0] for param in typer.main.get_command(app).params]),
-        ("server.md", [route.path for route in ChatRoutes(None).table()]),
+        ("server.md", [route.path_format for route in route_table(None)]),
+        ("server.md", [get_args(a.__annotations__["action"])[0] for a in get_args(Action)]),
         ("server.md", [field.name for field in dataclasses.fields(Options)]),
         ("figures.md", [field.name for field in dataclasses.fields(Figures)]),
         ("figures.md", get_args(Phase)),
     ],
-    ids=["flags", "routes", "options", "figures", "phases"],
+    ids=["flags", "routes", "actions", "options", "figures", "phases"],
 )
 def test_every_public_name_is_documented(page, names):
     documented = re.findall(r"`([^`\s]+)[^`\n]*`", (DOCS / page).read_text())

@@ -1,27 +1,31 @@
 """The real web app, on a loopback port, over an engine that says only what a test tells it to."""
 
 import asyncio
+import dataclasses
 import queue
+import tempfile
 import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness.server import wait_for
-from splitsecond.chat.chats import Chats
-from splitsecond.hardware import this_machine
-from splitsecond.protocol import Finished, Ready
+from splitsecond.main import connect
+from splitsecond.protocol import Estimate, Finished, Ready
 from splitsecond.settings import ServerSettings
+from splitsecond.store.database import Database
+from splitsecond.store.opening import open_database
 from splitsecond.web.app import create_app
 from splitsecond.web.server import create_server, listen, url_of
-from splitsecond.web.services import Services
 from splitsecond.web.templating import Templates
-from tests.support.events import MODEL, ManualClock
+from tests.support.events import MODEL, T0, ManualClock, emission, finished, started
 
 
 class ScriptedEngine:
     def __init__(self, clock):
         self.status = Ready(MODEL)
         self.arrivals = queue.Queue()
+        self.forgotten = []
         self._clock = clock
         self._events = {}
 
@@ -30,13 +34,28 @@ class ScriptedEngine:
 
     async def generate(self, request):
         events = self._events[request.id] = asyncio.Queue()
-        self.arrivals.put(Script(request, events, asyncio.get_running_loop(), self._clock))
+        loop = asyncio.get_running_loop()
+        self.arrivals.put(Script(request, events, loop, self._clock, self._clock()))
         while not isinstance(event := await events.get(), Finished):
             yield event
+        del self._events[request.id]
         yield event
 
-    def cancel(self, request_id):
-        self._events[request_id].put_nowait(Finished(self._clock(), "cancelled"))
+    def cancel(self, request_id, finish="cancelled"):
+        if events := self._events.get(request_id):
+            events.put_nowait(Finished(self._clock(), finish))
+
+    async def estimate(self, passage):
+        """A token for each word, read in 10 ms."""
+        tokens = len(passage.text.split())
+        return Estimate(tokens, 10 * tokens)
+
+    def forget(self, conversation):
+        self.forgotten.append(conversation)
+
+    def shut_down(self):
+        for request_id in self._events:
+            self.cancel(request_id, "interrupted")
 
 
 @dataclass
@@ -45,9 +64,11 @@ class Script:
     events: asyncio.Queue
     loop: asyncio.AbstractEventLoop
     clock: ManualClock
+    t0_ns: int
 
     def play(self, *events):
-        """These happen all at once, and the clock moves to the last of them."""
+        """These happen all at once, timed from this request, and the clock moves to the last."""
+        events = [dataclasses.replace(e, at_ns=e.at_ns - T0 + self.t0_ns) for e in events]
 
         def happen():
             self.clock.ns = max(self.clock.ns, events[-1].at_ns)
@@ -56,31 +77,62 @@ class Script:
 
         self.loop.call_soon_threadsafe(happen)
 
+    def answer(self, text, finish="stop"):
+        self.play(started(0), emission(10, text), finished(20, finish))
+
+    @property
+    def contents(self):
+        return [message.content for message in self.request.messages]
+
 
 @dataclass
 class ScriptedApp:
     url: str
     engine: ScriptedEngine
     clock: ManualClock
+    folder: Path
+    database: Database
 
     def next_script(self):
         return self.engine.arrivals.get(timeout=30)
 
+    def exchange(self, chat, message, answer, **fields):
+        """A whole turn over a socket. Gives its script."""
+        chat.request(action="send", message=message, **fields)
+        script = self.next_script()
+        script.answer(answer)
+        chat.receipt("over")
+        return script
+
 
 @contextmanager
-def scripted_app(*, is_starter_model=False, port=0, **server_settings):
+def scripted_app(folder=None, *, is_starter_model=False, port=0, **server_settings):
     clock = ManualClock()
     engine = ScriptedEngine(clock)
     settings = ServerSettings(port=port, **server_settings)
-    templates = Templates(is_starter_model=is_starter_model)
-    services = Services(engine, Chats(engine, clock), templates, this_machine(), clock)
-    server = create_server(create_app(services, settings), lambda: asyncio.sleep(0))
-    with listen(settings) as listener:
-        thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+    servers = []
+
+    async def serve(database, listener):
+        templates = Templates(is_starter_model=is_starter_model)
+        services = await connect(database, engine, templates, clock)
+
+        async def wind_down():
+            engine.shut_down()
+            await services.replies.close()
+
+        servers.append(create_server(create_app(services, settings), wind_down))
+        await servers[0].serve([listener])
+
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        open_database(folder := Path(folder or scratch)) as database,
+        listen(settings) as listener,
+    ):
+        thread = threading.Thread(target=asyncio.run, args=[serve(database, listener)], daemon=True)
         thread.start()
-        wait_for(lambda: server.started)
+        wait_for(lambda: servers and servers[0].started)
         try:
-            yield ScriptedApp(url_of(listener).rstrip("/"), engine, clock)
+            yield ScriptedApp(url_of(listener).rstrip("/"), engine, clock, folder, database)
         finally:
-            server.should_exit = True
+            servers[0].should_exit = True
             thread.join()

@@ -1,45 +1,11 @@
 """What a page is sent, and when."""
 
 import re
-from datetime import UTC, datetime
 
 import pytest
 
-from splitsecond.chat.chats import Chats
-from splitsecond.chat.conversation import Conversation, Turn
-from splitsecond.protocol import Message, Request
-from splitsecond.web.conversation_view import ConversationView
-from splitsecond.web.templating import Templates
-from tests.support.events import (
-    at,
-    emission,
-    finished,
-    prefilled,
-    queued,
-    started,
-    steady_reply,
-    timeline,
-)
-
-TEMPLATES = Templates(is_starter_model=False)
-
-
-class Watched:
-    def __init__(self):
-        request = Request("r", "c", (Message("user", "Hi"),))
-        self.turn = Turn(request, timeline(), datetime.now(UTC))
-        conversation = Conversation("c", [self.turn])
-        self.view = ConversationView(conversation, Chats(None, None), TEMPLATES)
-        self.view.snapshot(at(0))
-
-    def frames(self, *events, now_ns=None):
-        """The frames that are due once these have happened."""
-        for event in events:
-            self.turn.timeline.add(event)
-        now_ns, frames = now_ns or events[-1].at_ns, []
-        while (due_ns := self.view.due_ns()) is not None and due_ns <= now_ns:
-            frames.append(self.view.frame(now_ns))
-        return frames
+from tests.support.events import at, emission, finished, prefilled, queued, started, steady_reply
+from tests.support.watching import Watched
 
 
 def values(html):
@@ -62,13 +28,33 @@ def test_later_text_is_merged_into_thirty_frames_a_second_and_the_end_is_not_hel
     page.frames(started(0), emission(0))
     frames = [frame for ms in range(1, 1001) for frame in page.frames(emission(ms))]
     assert 28 <= len(frames) <= 30
-    [last] = page.frames(finished(1000))
+    *_, last = page.frames(finished(1000))
     assert values(last)["tokens"] == 1001
 
 
-def test_a_very_long_open_block_gets_fewer_frames():
+@pytest.mark.parametrize(
+    ("opening", "piece"),
+    [
+        ("", "Some words in a sentence. More of them.\n\n"),
+        ("", "One paragraph that goes on and on, "),
+        ("", "没有空格的一段很长的文字。"),
+        ("```python\n", "total = add(total, 1)  # more\n"),
+        ("", "- an item\n"),
+        ("| a | b |\n|-|-|\n", "| 1 | 2 |\n"),
+    ],
+    ids=["paragraphs", "one paragraph", "unspaced", "code", "list", "table"],
+)
+def test_a_frame_does_not_grow_with_the_reply(opening, piece):
     page = Watched()
-    page.frames(started(0), emission(0, "- item\n" * 1000))
+    page.frames(started(0), emission(0, opening + piece))
+    sizes = [len(frame) for n in range(1, 400) for frame in page.frames(emission(50 * n, piece))]
+    assert len(sizes) == 399
+    assert max(sizes[-50:]) < 1.1 * max(sizes[:50])
+
+
+def test_a_very_long_block_that_cannot_be_cut_gets_fewer_frames():
+    page = Watched()
+    page.frames(started(0), emission(0, "> quoted words\n" * 4000))
     frames = [frame for ms in range(10, 1001, 10) for frame in page.frames(emission(ms))]
     assert 3 <= len(frames) <= 8
 

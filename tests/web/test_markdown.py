@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitsecond.web.markdown import MarkdownStream, render
+from splitsecond.web.markdown import blocks
+from splitsecond.web.markdown.stream import MarkdownStream
 
 BLOCKS = [
     "A plain **bold** paragraph\nof two lines.",
@@ -15,28 +16,50 @@ BLOCKS = [
     "> quoted\r\n> twice",
     "| a | b |\n|:-|-:|\n| 1 | 2 |",
     "---",
+    "$$\n- x^2\n$$",
+    "Inline $a_1$ and \\(b\\).",
+    "```js\n" + "let x = 'a'; // b\n" * 25 + "```",
+    "".join(f"{n}. item **{n}**\n" for n in range(1, 12)).strip(),
+    "| a |\n|-|" + "\n| `1` |" * 9,
 ]
+
+
+def render(text):
+    return "".join(block.html() for block in blocks.render(text))
 
 
 def shown(*pieces):
     """The HTML after each piece."""
     stream = MarkdownStream()
     for piece in pieces:
-        open_blocks = stream.extend(piece)
-        yield "".join(stream.settled + open_blocks)
+        stream.extend(piece)
+        yield "".join(block.html() for block in stream.blocks())
+
+
+def cut_up(text, size):
+    return [text[start : start + size] for start in range(0, len(text), size)]
 
 
 @given(st.lists(st.sampled_from(BLOCKS), min_size=1, max_size=6), st.integers(1, 30))
-def test_however_the_text_is_cut_it_ends_as_the_whole_does(blocks, size):
-    text = "\n\n".join(blocks) + "\n"
-    *_, last = shown(*(text[start : start + size] for start in range(0, len(text), size)))
-    assert last == "".join(render(text))
+def test_however_the_text_is_cut_it_ends_as_the_whole_does(chosen, size):
+    text = "\n\n".join(chosen) + "\n"
+    *_, last = shown(*cut_up(text, size))
+    assert last == render(text)
 
 
-def test_finished_blocks_are_not_parsed_again():
-    stream = MarkdownStream()
-    assert len(stream.extend("para\n\n" * 100)) == 1
-    assert len(stream.settled) == 99
+@given(st.lists(st.sampled_from(["word ", "**bold words** ", "`co de` ", "1. ", "$x y$ "])))
+def test_a_long_paragraph_keeps_its_text_and_marks_across_cuts(words):
+    text = "Start " + "".join(words * 8) + "end " * 120 + "end"
+    *_, last = shown(*cut_up(text, 7))
+    assert "<span>" in last
+    assert re.sub("</?span>", "", last) == render(text)
+
+
+@given(st.lists(st.sampled_from([*"-*`$|>#[]( \n\r\t", "```", "1.", "a" * 50, "\n\n", "\\["])))
+def test_no_run_of_marks_loses_a_word(marks):
+    text = "".join(marks) + "\n\nend"
+    *_, last = shown(*cut_up(text, 3))
+    assert "end" in last
 
 
 @pytest.mark.parametrize(
@@ -58,7 +81,7 @@ def test_half_written_marks_never_show(text, flicker):
 
 @pytest.mark.parametrize("first", ["1", "Hi", "<"])
 def test_the_first_text_is_never_held_back(first):
-    assert re.fullmatch(r"<p>.+</p>\n", next(shown(first)))
+    assert re.fullmatch("<p>.+</p>", next(shown(first)))
 
 
 @pytest.mark.parametrize(
@@ -70,13 +93,40 @@ def test_the_first_text_is_never_held_back(first):
         "[a](javascript:alert(1))",
         '</hx-partial><hx-partial hx-target="body">',
         '```"><img src=x>\ncode',
+        "```html\n<script>alert(1)</script>",
+        r"$\text{<img src=x onerror=alert(1)>}$",
+        r"$\text{&lt;script&gt;}$",
+        r"$$\href{javascript:alert(1)}{x}$$",
     ],
 )
 def test_a_models_text_can_make_no_active_element(text):
-    assert not re.search(r'<(script|img|/?hx-)|href="javascript', "".join(render(text)))
+    assert not re.search(r'<(script|img|/?hx-)|href="javascript', render(text))
 
 
 def test_tables_align_without_inline_styles():
-    html = "".join(render("| a |\n|-:|\n| 1 |"))
+    html = render("| a |\n|-:|\n| 1 |")
     assert '<td class="align-right">' in html
     assert "style=" not in html
+
+
+def test_code_is_highlighted_only_in_a_known_language():
+    assert '<span class="keyword">def</span>' in render("```Python\ndef f(): ...\n```")
+    assert 'class="keyword"' not in render("```nonesuch\ndef f(): ...\n```")
+
+
+@pytest.mark.parametrize(
+    ("text", "display"),
+    [
+        ("So $x^2$.", "inline"),
+        (r"So \(x^2\).", "inline"),
+        ("$$x^2$$", "block"),
+        ("So:\n\\[\nx^2\n\\]", "block"),
+    ],
+)
+def test_maths_is_drawn_in_each_way_that_models_write_it(text, display):
+    assert f'<math display="{display}"><mrow><msup><mi>x</mi><mn>2</mn>' in render(text)
+
+
+@pytest.mark.parametrize("text", ["It costs $5 or $10.", "Run `echo $a$`", r"$\frac{$", "US$5 A$6"])
+def test_what_is_not_maths_keeps_its_dollars(text):
+    assert render(text).count("$") == 2

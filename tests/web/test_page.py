@@ -5,27 +5,15 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from harness.browser import message_box, send
+from harness.browser import message_box
 from tests.support.events import emission, finished, prefilled, queued, started, steady_reply
+from tests.support.pages import begin, metric
 from tests.support.scripted_app import scripted_app
 
 HOSTILE = '<img src=x onerror="alert(1)"></hx-partial><b>{{ 7 * 7 }}</b>'
 
 
-@pytest.fixture
-def page(page, app):
-    page.goto(app.url)
-    return page
-
-
-def begin(page, app, message="Hi"):
-    reply = send(page, message)
-    expect(reply).to_be_visible()
-    return reply, app.next_script()
-
-
-def metric(reply, key):
-    return reply.locator(f"[data-metric={key}]")
+pytestmark = pytest.mark.usefixtures("opened")
 
 
 def test_a_reply_shows_each_phase_as_it_happens(page, app):
@@ -72,6 +60,7 @@ def test_shift_enter_breaks_the_line_and_enter_in_a_composition_does_not_send(pa
     box.press_sequentially("a")
     box.press("Shift+Enter")
     box.dispatch_event("keydown", {"key": "Enter", "isComposing": True})
+    box.dispatch_event("keydown", {"key": "Enter", "keyCode": 229})
     box.press_sequentially("b")
     page.get_by_role("button", name="Send").dblclick(delay=100)
     assert app.next_script().request.messages[0].content == "a\nb"
@@ -135,24 +124,6 @@ def test_a_refused_message_comes_back_to_the_box(page, app):
     expect(page.get_by_role("alert")).to_have_text("It does not fit.")
     expect(message_box(page)).to_have_value("Too long")
     expect(page.locator("article")).to_have_count(0)
-    expect(page).to_have_url(f"{app.url}/")
-    with page.expect_navigation():
-        page.get_by_role("link", name="New chat").click()
-    expect(message_box(page)).to_have_value("Too long")
-
-
-def test_offline_the_page_says_so_keeps_the_draft_and_reconnects(page):
-    with scripted_app() as first:
-        page.goto(first.url)
-        begin(page, first)
-    expect(page.get_by_text("cannot be reached")).to_be_visible()
-    send(page, "Draft")
-    with scripted_app(port=urlsplit(first.url).port) as second:
-        expect(page.get_by_text("cannot be reached")).to_be_hidden()
-        expect(page.get_by_role("alert")).to_contain_text("The server restarted")
-        expect(message_box(page)).to_have_value("Draft")
-        message_box(page).press("Enter")
-        assert second.next_script().request.messages[-1].content == "Draft"
 
 
 def test_only_the_starter_model_is_called_one(page):

@@ -4,7 +4,7 @@ import pytest
 
 from harness.client import chatting, get
 from harness.server import wait_for
-from splitsecond.chat.chats import MAX_MESSAGE_CHARACTERS
+from splitsecond.chat.draft import MAX_MESSAGE_CHARACTERS
 from splitsecond.protocol import Loading, Message
 from tests.support.events import emission, finished, started, steady_reply
 
@@ -18,7 +18,8 @@ def test_the_trace_holds_the_reply_and_all_that_made_it(app):
     assert script.request.options.temperature == 0.5
     assert (trace["version"], trace["text"], trace["model"]["name"]) == (1, "w0 w1 ", "Scripted")
     assert trace["messages"] == [{"role": "user", "content": "Hi"}]
-    assert trace["events"][-2] == {"kind": "emission", "at_ns": 2.1e9, "text": "w1 ", "tokens": 1}
+    last_text = {"kind": "emission", "at_ns": 2.1e9, "text": "w1 ", "tokens": 1, "cause": None}
+    assert trace["events"][-2] == last_text
     assert (trace["metrics"]["ttft_ms"], trace["metrics"]["phases_ms"]["prefill"]) == (2000, 2000)
     assert trace["hardware"]["memory_bytes"] > 0
 

@@ -14,8 +14,15 @@ from splitsecond.errors import PlainError
 MAX_FILE_BYTES = 25 * 2**20
 PDF_TIME_LIMIT_S = 60
 
-# Among more, a short Western file is often taken for another alphabet, and silently misread.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# Those that Windows saves in, with the names that people know.
+_UNICODE = ("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32")
+_CODE_PAGES = {
+    **{f"cp{number}": f"Windows-{number}" for number in range(1250, 1259)},
+    **{"cp874": "Windows-874", "cp932": "Shift JIS", "cp949": "EUC-KR", "cp950": "Big5"},
+    "gb18030": "GBK",
+}
+# A short file fits many encodings, and the library would take "café" for another alphabet.
+_LIKELIEST = ("utf_8", "cp1252")
 _BINARY = re.compile(r"[\x00-\x06\x0e-\x19]")
 _ADVICE = {
     "is a spreadsheet. Save it as CSV": (".xlsx", ".xls", ".ods", ".numbers"),
@@ -59,11 +66,19 @@ async def _contents(suffix: str, data: bytes, max_characters: int) -> Contents:
 
 
 def _text_contents(data: bytes) -> Contents:
-    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=0.9).best()
+    fitting = charset_normalizer.from_bytes(
+        data, threshold=0.9, cp_isolation=[*_UNICODE, *_CODE_PAGES], preemptive_behaviour=False
+    )
+    match = min(
+        fitting, key=lambda m: [e not in m.could_be_from_charset for e in _LIKELIEST], default=None
+    )
     if match is None or _BINARY.search(text := str(match)):
-        raise PlainError("is not text in UTF-8, UTF-16 or Windows-1252. If it is text, save it as UTF-8")
-    is_guess = match.encoding == "cp1252" and not data.isascii()
-    return Contents(re.sub(r"\r\n?", "\n", text), "read as Windows-1252" if is_guess else "")
+        raise PlainError("is not text in a known encoding. If it is text, save it as UTF-8")
+    names = match.could_be_from_charset
+    guess = (
+        None if "utf_8" in names else _CODE_PAGES.get("cp1252" if "cp1252" in names else names[0])
+    )
+    return Contents(re.sub(r"\r\n?", "\n", text), f"read as {guess}" if guess else "")
 
 
 async def _pdf_contents(data: bytes, max_characters: int) -> Contents:

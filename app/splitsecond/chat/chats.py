@@ -70,7 +70,9 @@ class Chats:
         await self._change(self._existing(conversation_id), title=title)
         self.changes.announce()
 
-    async def configure(self, conversation: Conversation, setup: Setup, *, as_default: bool) -> None:
+    async def configure(
+        self, conversation: Conversation, setup: Setup, *, as_default: bool
+    ) -> None:
         await self._change(conversation, setup=setup)
         if as_default:
             await self.history.save_default_setup(setup)

@@ -168,7 +168,9 @@ class Replies:
         self._spawn(self._run(run, request, left_out, undo))
         return run
 
-    async def _run(self, run: Run, request: Request, left_out: int, undo: Callable[[], None]) -> None:
+    async def _run(
+        self, run: Run, request: Request, left_out: int, undo: Callable[[], None]
+    ) -> None:
         conversation, turn = run.conversation, run.turn
         async for event in self._engine.generate(request):
             if isinstance(event, Prompted):

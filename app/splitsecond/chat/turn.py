@@ -1,7 +1,7 @@
 """A message and its reply. Turns form a tree: an edit or a regeneration is a sibling."""
 
 import dataclasses
-import os.path
+from bisect import bisect_left
 from collections.abc import Callable
 from functools import cached_property
 
@@ -93,5 +93,7 @@ class Turn:
         """Kept whole, the prompts of a chat would grow with the square of its length."""
         latest = next((turn for turn in reversed(self.branch) if turn.prompts), None)
         before = list(latest.prompt_texts().values())[-1] if latest else ""
-        shared = len(before if text.startswith(before) else os.path.commonprefix([before, text]))
+        shared = bisect_left(
+            range(len(before)), True, key=lambda n: text[: n + 1] != before[: n + 1]
+        )
         self.prompts += (PromptRecord(round_, left_out, shared, text[shared:]),)

@@ -79,7 +79,9 @@ class Prepared:
 
 
 Command = Annotated[Submit | Cancel | Forget | Measure, Field(discriminator="kind")]
-Report = Annotated[Happened | Measured | Loading | Ready | Prepared | Failed, Field(discriminator="kind")]
+Report = Annotated[
+    Happened | Measured | Loading | Ready | Prepared | Failed, Field(discriminator="kind")
+]
 
 
 def encode(message: object) -> bytes:

@@ -2,9 +2,10 @@
 
 import dataclasses
 from collections import Counter
+from hashlib import blake2s
 from typing import Literal
 
-from splitsecond.chat.chats import Chats, new_id
+from splitsecond.chat.chats import Chats
 from splitsecond.chat.turn import Turn
 from splitsecond.exports.archive_reader import Archive, ArchivedChat, ArchivedTurn
 from splitsecond.metrics.timeline import Timeline, interruption
@@ -31,14 +32,11 @@ async def _import(chat: ArchivedChat, chats: Chats) -> Outcome:
     here = chats.find(chat.conversation.id)
     if here and all(_is_in(here.turns, turn) for turn in chat.turns):
         return "present"
-    clashes = (
-        chats.is_open(chat.conversation.id)
-        or any(chats.history.owner(turn.question.id) for turn in chat.turns)
-    )
-    if clashes:
-        chat = _with_new_ids(chat)
+    if chats.is_open(chat.conversation.id) or any(chats.holding(t.question.id) for t in chat.turns):
+        outcome = await _import(_with_new_ids(chat), chats)
+        return "copied" if here and outcome == "added" else outcome
     await chats.history.restore((chat.conversation, [_stored(turn) for turn in chat.turns]))
-    return "copied" if here else "added"
+    return "added"
 
 
 def _is_in(turns: dict[str, Turn], turn: ArchivedTurn) -> bool:
@@ -56,11 +54,16 @@ def _stored(turn: ArchivedTurn) -> tuple[Question, Progress]:
 
 
 def _with_new_ids(chat: ArchivedChat) -> ArchivedChat:
-    ids: dict[str | None, str] = {turn.question.id: new_id() for turn in chat.turns}
+    """The same ones each time, so that a second import finds the copy."""
+
+    def renamed(old: str) -> str:
+        return blake2s(f"{chat.conversation.id} {old}".encode(), digest_size=8).hexdigest()
+
+    ids: dict[str | None, str] = {t.question.id: renamed(t.question.id) for t in chat.turns}
     turns = []
     for turn in chat.turns:
         old = turn.question
         question = dataclasses.replace(old, id=ids[old.id], parent=ids.get(old.parent))
         turns.append(dataclasses.replace(turn, question=question))
     leaf = ids.get(chat.conversation.leaf)
-    return ArchivedChat(dataclasses.replace(chat.conversation, id=new_id(), leaf=leaf), turns)
+    return ArchivedChat(dataclasses.replace(chat.conversation, id=renamed(""), leaf=leaf), turns)

@@ -39,6 +39,9 @@ def _prefill_remedy(round_: Round, has_history: bool) -> PrefillRemedy:
         if cache.outcome in ("cold", "off"):
             return "reuse"
         # Only if what was lost could have been most of the work.
-        if cache.outcome == "diverged" and cache.held_tokens - cache.matched_tokens > new_tokens / 2:
+        if (
+            cache.outcome == "diverged"
+            and cache.held_tokens - cache.matched_tokens > new_tokens / 2
+        ):
             return "same_start"
     return "shorter"

@@ -107,7 +107,9 @@ class Timeline:
         if not self.split.has_reasoning or (answer := self._answered_at) is None:
             return None
         rounds = [r for r in self.rounds if r.emissions and r.emissions[0].at_ns <= answer.at_ns]
-        decode_ns = sum(min(r.emissions[-1].at_ns, answer.at_ns) - r.emissions[0].at_ns for r in rounds)
+        decode_ns = sum(
+            min(r.emissions[-1].at_ns, answer.at_ns) - r.emissions[0].at_ns for r in rounds
+        )
         return (self.emissions[0].at_ns + decode_ns) / NS_PER_MS
 
     @property

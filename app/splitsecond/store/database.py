@@ -43,7 +43,7 @@ class Database:
         return await asyncio.to_thread(run)
 
     def write(self, change: Work[T]) -> asyncio.Future[T]:
-        """One transaction, after all that were asked for before. It is on disk when this is done."""
+        """One transaction, after all that were asked for before. It is on disk once this ends."""
 
         def transaction(connection: sqlite3.Connection) -> T:
             with connection:

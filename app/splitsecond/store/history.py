@@ -94,7 +94,9 @@ class History:
             for turn_id, prompts in rows.unfinished(db):
                 timeline = Timeline(rows.events(db, turn_id))
                 timeline.add(interruption(timeline))
-                rows.put_progress(db, Progress(turn_id, 0, timeline.events, prompts, timeline.answer))
+                rows.put_progress(
+                    db, Progress(turn_id, 0, timeline.events, prompts, timeline.answer)
+                )
             for conversation_id in rows.abandoned(db, now - KEEP_EMPTY_FOR):
                 rows.delete_conversation(db, conversation_id)
 

@@ -59,7 +59,9 @@ def events(db: Connection, turn_id: str) -> list[Event]:
 
 
 def owner(db: Connection, turn_id: str) -> str | None:
-    query = "SELECT c.id FROM turns t JOIN conversations c ON c.number = conversation WHERE t.id = ?"
+    query = (
+        "SELECT c.id FROM turns t JOIN conversations c ON c.number = conversation WHERE t.id = ?"
+    )
     row = db.execute(query, [turn_id]).fetchone()
     return row[0] if row else None
 
@@ -124,7 +126,9 @@ def put_progress(db: Connection, progress: Progress) -> None:
 
 def delete_turns(db: Connection, turn_ids: Sequence[str]) -> None:
     for turn_id in turn_ids:
-        for [number] in db.execute("DELETE FROM turns WHERE id = ? RETURNING number", [turn_id]).fetchall():
+        for [number] in db.execute(
+            "DELETE FROM turns WHERE id = ? RETURNING number", [turn_id]
+        ).fetchall():
             search.unindex(db, number, number)
 
 

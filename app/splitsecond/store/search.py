@@ -56,7 +56,7 @@ def find(db: Connection, typed: str) -> list[Hit]:
     # The "+" keeps SQLite from running the match again for each row.
     excerpts = dict(
         db.execute(
-            f"""SELECT rowid, snippet(search, 0, ?1, ?1, '…', 14) FROM search
+            """SELECT rowid, snippet(search, 0, ?1, ?1, '…', 14) FROM search
             WHERE search MATCH ?2 AND +rowid IN (SELECT value FROM json_each(?3))""",
             [_MARK, query, str([row[0] for row in found])],
         )

@@ -42,14 +42,19 @@ def gap_chart(timeline: Timeline, gaps: Gaps) -> GapChart:
         for emission, ms in gaps_before(round_):
             bars.append(Bar(emission.text, ms, _cause(emission) if gaps.is_stall(ms) else None))
     width = 0.7 if len(bars) <= MOST_SPACED else 1
-    usual, stalled = [], []
+    usual: list[str] = []
+    stalled: list[str] = []
     for index, bar in enumerate(bars):
         if bar.ms and gaps.max:
             shape = f"M{index} {HEIGHT}v-{max(1, HEIGHT * bar.ms / gaps.max):.3g}h{width}V{HEIGHT}z"
             (stalled if bar.cause else usual).append(shape)
-    stalls = sorted((n for n, bar in enumerate(bars) if bar.cause), key=lambda n: -(bars[n].ms or 0))
+    stalls = sorted(
+        (n for n, bar in enumerate(bars) if bar.cause), key=lambda n: -(bars[n].ms or 0)
+    )
     slots = max(FEWEST_SLOTS, len(bars))
-    return GapChart(bars, slots, "".join(usual), "".join(stalled), len(stalls), stalls[:STALLS_LISTED])
+    return GapChart(
+        bars, slots, "".join(usual), "".join(stalled), len(stalls), stalls[:STALLS_LISTED]
+    )
 
 
 def _cause(emission: Emission) -> str:

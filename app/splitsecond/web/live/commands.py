@@ -1,9 +1,9 @@
 """Actions that change a conversation, carried out."""
 
+from splitsecond.chat.chats import Chats
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.draft import Draft
 from splitsecond.chat.replies import Replies, Terms
-from splitsecond.chat.chats import Chats
 from splitsecond.chat.run import Run
 from splitsecond.store.records import Setup
 from splitsecond.web.live.actions import (

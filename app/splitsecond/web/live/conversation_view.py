@@ -26,7 +26,11 @@ REST_NS_PER_CHARACTER = 2_000
 
 class ConversationView:
     def __init__(
-        self, conversation: Conversation, templates: Templates, engine: Engine, first_turn: str | None = None
+        self,
+        conversation: Conversation,
+        templates: Templates,
+        engine: Engine,
+        first_turn: str | None = None,
     ) -> None:
         """`first_turn` is where the page began before it lost its socket."""
         self._conversation = conversation

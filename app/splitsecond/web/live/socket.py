@@ -28,12 +28,16 @@ Receipt = dict[str, object]
 
 
 class ChatSocket:
-    def __init__(self, websocket: WebSocket, conversation: Conversation, services: Services) -> None:
+    def __init__(
+        self, websocket: WebSocket, conversation: Conversation, services: Services
+    ) -> None:
         self._websocket = websocket
         self._conversation = conversation
         self._services = services
         asked = websocket.query_params
-        self._view = ConversationView(conversation, services.templates, services.engine, asked.get("from"))
+        self._view = ConversationView(
+            conversation, services.templates, services.engine, asked.get("from")
+        )
         self._inspector = InspectorView(conversation, services.templates, asked.get("details"))
         self._sidebar = SidebarView(services, conversation.id)
         self._receipts: deque[Receipt] = deque()  # for this page alone; each rides on a frame
@@ -65,7 +69,11 @@ class ChatSocket:
         raise WebSocketDisconnect
 
     async def _act(self, action: actions.Action, received_ns: int) -> None:
-        conversation, chats, replies = self._conversation, self._services.chats, self._services.replies
+        conversation, chats, replies = (
+            self._conversation,
+            self._services.chats,
+            self._services.replies,
+        )
         match action:
             case actions.Send() | actions.Regenerate() | actions.Continue():
                 run = commands.ask(replies, conversation, action, received_ns)

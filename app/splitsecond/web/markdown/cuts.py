@@ -70,8 +70,8 @@ def _paragraph_cut(source: str, start: int) -> Cut | None:
         return None
     is_overdue = length > MOST_PARAGRAPH_CHARACTERS
     end = len(source) - UNDECIDED_CHARACTERS
-    places = (_ANY_LETTER if is_overdue else _WORD_START).finditer(source, max(start, end - 100), end)
-    if not (offset := max((place.start() for place in places), default=0)):
+    places = (_ANY_LETTER if is_overdue else _WORD_START).finditer(source, max(start, end - 100))
+    if not (offset := max((place.start() for place in places if place.start() < end), default=0)):
         return None
     text = source[start:offset].lstrip()
     if not is_overdue and ("|" in source[start:] or unfinished.has_open_marks(text)):

@@ -78,4 +78,6 @@ class DownloadRoutes:
 def _download(pieces: AsyncIterator[str | bytes], title: str | None, suffix: str) -> Response:
     stem = "-".join(re.findall(r"\w+", title or ""))[:60] or "splitsecond-chats"
     disposition = f"attachment; filename*=UTF-8''{quote(stem)}.{suffix}"
-    return StreamingResponse(pieces, 200, {"Content-Disposition": disposition}, _MEDIA_TYPES[suffix])
+    return StreamingResponse(
+        pieces, 200, {"Content-Disposition": disposition}, _MEDIA_TYPES[suffix]
+    )

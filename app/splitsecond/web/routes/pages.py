@@ -8,11 +8,11 @@ from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
 from splitsecond.attachments.reading import MAX_FILE_BYTES
-from splitsecond.web.inspector.view import SECTIONS
 from splitsecond.chat.chats import new_id
 from splitsecond.chat.conversation import Conversation
 from splitsecond.protocol import Ready
 from splitsecond.web.http import JSONResponse, named_conversation
+from splitsecond.web.inspector.view import SECTIONS
 from splitsecond.web.live.conversation_view import ConversationView
 from splitsecond.web.live.sidebar_view import SidebarView
 from splitsecond.web.live.socket import ChatSocket
@@ -47,7 +47,9 @@ class PageRoutes:
 
     def _page(self, conversation: Conversation) -> Response:
         services = self.services
-        parts = ConversationView(conversation, services.templates, services.engine).parts(services.clock())
+        parts = ConversationView(conversation, services.templates, services.engine).parts(
+            services.clock()
+        )
         parts |= SidebarView(services, conversation.id).parts()
         html = services.templates.render(
             "chat/page",

@@ -46,7 +46,9 @@ class PartRoutes:
 
     async def export(self, request: Request) -> Response:
         conversation = self.services.chats.visit(request.path_params["id"])
-        return self._html("dialogs/export", conversation=conversation, max_import_bytes=MAX_IMPORT_BYTES)
+        return self._html(
+            "dialogs/export", conversation=conversation, max_import_bytes=MAX_IMPORT_BYTES
+        )
 
     async def rename(self, request: Request) -> Response:
         conversation = named_conversation(request, self.services.chats)

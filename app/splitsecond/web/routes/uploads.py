@@ -1,4 +1,4 @@
-"""Files that come in: attachments, which are read and handed back, and exports, which are stored."""
+"""Files that come in: attachments, to be read and handed back, and exports, to be stored."""
 
 from dataclasses import dataclass
 
@@ -34,7 +34,9 @@ class UploadRoutes:
         ]
 
     async def read_attachment(self, request: Request) -> Response:
-        name = " ".join(request.query_params.get("name", "").split())[:MAX_NAME_CHARACTERS] or "File"
+        name = (
+            " ".join(request.query_params.get("name", "").split())[:MAX_NAME_CHARACTERS] or "File"
+        )
         data = await body_within(request, MAX_FILE_BYTES, name)
         contents = await read_file(name, data, MAX_MESSAGE_CHARACTERS)
         return JSONResponse({"name": name, "text": contents.text, "remark": contents.remark})
