@@ -2,7 +2,7 @@
 
 const parts = {};
 const recalled = JSON.parse(sessionStorage.getItem(location.pathname)) ?? {};
-let savedAt = location.pathname;
+let savedAt = location.pathname; // where this page last left a copy
 
 /** Gives the part as it was left. */
 export function remember(name, current) {
@@ -20,8 +20,13 @@ export function leaveFor(address, carried = {}) {
   location.assign(address);
 }
 
+function dropCopy() {
+  if (savedAt) forget(savedAt);
+  savedAt = null;
+}
+
 function save() {
-  forget(savedAt);
+  dropCopy();
   const kept = Object.entries(parts).map(([name, current]) => [name, current()]);
   if (!kept.some(([, value]) => value)) return;
   sessionStorage.setItem((savedAt = location.pathname), JSON.stringify(Object.fromEntries(kept)));
@@ -29,6 +34,6 @@ function save() {
 
 // A hidden tab can be discarded with no further event. A new chat's address changes, so while
 // the page is in view, no copy is left to go stale.
-forget(savedAt);
-document.addEventListener("visibilitychange", () => (document.hidden ? save() : forget(savedAt)));
+dropCopy();
+document.addEventListener("visibilitychange", () => (document.hidden ? save() : dropCopy()));
 window.addEventListener("pagehide", save);

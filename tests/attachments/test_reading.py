@@ -51,7 +51,7 @@ def test_a_short_western_file_is_not_taken_for_another_alphabet(text):
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
-        ("Имя,Город\nИван,Москва\nМария,Санкт-Петербург\n", "Windows-1251"),
+        ("Имя,Город\nИван,Москва\nМария,Санкт-Петербург\n", "Windows-1251"),  # noqa: RUF001
         ("名前,都市\n田中,東京\n鈴木,大阪\n", "Shift JIS"),
         ("姓名,城市\n张三,北京\n李四,上海\n", "GBK"),
     ],

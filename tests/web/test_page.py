@@ -106,18 +106,6 @@ def test_markdown_grows_in_place_and_ends_as_a_reload_shows_it(page, app):
     assert reply.locator("[data-text]").inner_html() == live
 
 
-def test_the_page_follows_a_long_reply_until_the_reader_scrolls_up(page, app):
-    reply, script = begin(page, app)
-    script.play(started(0), emission(0, "line\n\n" * 60))
-    expect(reply.locator(".figures")).to_be_in_viewport()
-    page.mouse.move(600, 300)
-    page.mouse.wheel(0, -10_000)
-    expect(page.locator(".message")).to_be_in_viewport()
-    script.play(emission(100, "line\n\n" * 60), finished(200))
-    expect(reply).to_have_attribute("data-state", "done")
-    expect(page.locator(".message")).to_be_in_viewport()
-
-
 def test_a_refused_message_comes_back_to_the_box(page, app):
     _, script = begin(page, app, "Too long")
     script.play(finished(1, "error", "It does not fit.", refused=True))

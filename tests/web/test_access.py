@@ -1,0 +1,103 @@
+"""Screen readers, keyboards, phones and reduced motion."""
+
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from harness.browser import message_box
+from tests.support.events import emission, finished, prefilled, started
+from tests.support.pages import begin, button, exchange, metric
+
+pytestmark = pytest.mark.usefixtures("opened")
+
+AXE = Path(__file__).parents[1] / "vendor/axe-core-4.14.1/axe.min.js"
+PHONE, DESK = {"width": 320, "height": 640}, {"width": 1440, "height": 1400}
+RICH = [
+    "<think>Hmm.</think># Title\n\nA [link](http://a.test), `code` and $x^2$.\n\n> Quoted\n\n",
+    f"```python\ndef f(x):  # {'long ' * 40}\n    return len('a') + 1\n```\n\n",
+    f"| a | b |\n|-|-|\n| {'wide' * 40} | 2 |\n\n",
+    f"$$\\frac{{1}}{{2}}{' + x' * 60}$$",
+]
+
+
+def assert_usable(page):
+    found = page.evaluate("axe.run().then((results) => results.violations)")
+    serious = [v for v in found if v["impact"] in ("serious", "critical")]
+    assert [(v["id"], [node["html"][:80] for node in v["nodes"]]) for v in serious] == []
+    too_wide = """[...document.querySelectorAll("html, #scroller, #inspector, dialog")]
+        .filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.id)"""
+    assert page.evaluate(too_wide) == []
+
+
+@pytest.mark.parametrize("size", [PHONE, DESK], ids=["phone", "desk"])
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_axe_finds_nothing_serious_and_nothing_spills_sideways(page, app, scheme, size):
+    page.emulate_media(color_scheme=scheme)
+    page.set_viewport_size(size)
+    page.evaluate(AXE.read_text())
+    assert_usable(page)
+
+    page.locator("#files").set_input_files({"name": "n" * 80, "mimeType": "", "buffer": b"x"})
+    expect(page.locator("#chips")).to_contain_text("tokens ·")
+    assert_usable(page)
+    reply, script = begin(page, app, "A long message. " * 99)
+    times = [100, 110, 120, 900]
+    script.play(started(0), *map(emission, times, RICH), finished(990, "error", "It broke."))
+    expect(reply).to_have_attribute("data-state", "failed")
+    reply.locator("summary").click()
+    running, script = begin(page, app)
+    script.play(started(0), prefilled(10, 50, 10))
+    expect(running.locator("progress")).to_be_visible()
+    button(reply, "Details").click()
+    expect(page.get_by_role("slider")).to_be_attached()
+    assert_usable(page)
+
+    for name in ("Settings", "Chart", "Export"):
+        button(page, name).click()
+        expect(page.get_by_role("dialog")).to_be_visible()
+        assert_usable(page)
+        page.keyboard.press("Escape")
+    if size is PHONE:
+        button(page, "Chats").click()
+    assert_usable(page)
+    page.get_by_role("searchbox").fill("quoted")
+    expect(page.locator("#results mark")).to_be_visible()
+    assert_usable(page)
+    expect(running).to_have_attribute("data-state", "prefill")
+
+
+def test_a_screen_reader_hears_a_reply_once_and_only_when_it_has_ended(page, app):
+    page.evaluate(
+        """() => {
+            window.heard = [];
+            const live = "[aria-live], [role=status], [role=alert], [role=log], output";
+            new MutationObserver((changes) => changes.forEach(({ target }) => {
+                const region = (target.closest ? target : target.parentElement)?.closest(live);
+                if (region?.textContent) heard.push(region.textContent.trim());
+            })).observe(document.body, { subtree: true, childList: true, characterData: true });
+        }"""
+    )
+    reply, script = begin(page, app)
+    script.play(started(0))
+    for number, word in enumerate(["One", " **two**", " three"], 1):
+        script.play(emission(100 * number, word))
+        expect(metric(reply, "tokens")).to_have_text(str(number))
+    assert page.evaluate("heard") == []
+    script.play(finished(400))
+    button(reply, "Details").click()
+    expect(page.get_by_role("slider")).to_be_attached()
+    assert page.evaluate("heard") == ["One two three"]
+
+
+def test_the_tab_key_reaches_every_control(page, app):
+    exchange(page, app, "Hi", "```\ncode\n```", "length")
+    message_box(page).focus()
+    reached, name = set(), "document.activeElement.ariaLabel ?? document.activeElement.innerText"
+    for _ in range(30):
+        page.keyboard.press("Tab")
+        reached.add(page.evaluate(name).strip())
+    assert reached >= {
+        *("+ New chat", "Search chats", "Hi", "Rename", "Delete", "Settings", "Chart", "Export"),
+        *("Edit", "Copy", "Copy code", "Details ›", "Regenerate", "Continue", "Attach", "Send"),
+    }

@@ -1,0 +1,97 @@
+"""The Details panel and the conversation's chart, in Chromium."""
+
+import pytest
+from playwright.sync_api import expect
+
+from splitsecond.protocol import CacheCheck, Divergence, Prompted
+from tests.support.events import at, emission, finished, prefilled, queued, spent, started
+from tests.support.pages import begin, button, exchange
+
+pytestmark = pytest.mark.usefixtures("opened")
+
+POINTED = """() => [...CSS.highlights.get("pointed")].map((range) =>
+    range.startContainer.data.slice(range.startOffset, range.endOffset)).join("")"""
+
+
+@pytest.fixture
+def panel(page):
+    return page.get_by_role("complementary", name="Details")
+
+
+@pytest.fixture
+def reply(page, app):
+    exchange(page, app)
+    reply, script = begin(page, app)
+    cache = CacheCheck("diverged", 500, 20, Divergence("You are ", "kind", "<b>terse"))
+    words = ["the", " **the", "**", " [the](http://the.test)", " the", " end"]
+    times = [1000, 1020, 1040, 1060, 1260, 1280]
+    script.play(
+        spent(0.34, "template", 0.34),
+        spent(0.68, "tokenize", 0.34),
+        Prompted(at(1), "<s>You are <b>terse"),
+        started(1, prompt=220, reused=20, cache=cache),
+        prefilled(999.66, 200, 998.64),
+        *(emission(ms, word, cause="evicting") for ms, word in zip(times, words, strict=True)),
+        finished(1300),
+    )
+    expect(reply).to_have_attribute("data-state", "done")
+    button(reply, "Details").click()
+    return reply
+
+
+def test_it_explains_a_reply_with_the_replys_own_numbers(reply, panel):
+    rows = panel.locator("tbody td:last-child")
+    expect(rows).to_have_count(5)
+    tenths = [round(10 * float(text.split()[0])) for text in rows.all_inner_texts()]
+    assert sum(tenths) == 12_800
+    expect(panel.locator("tfoot")).to_contain_text("1,280.0 ms")
+    for text in (
+        "99% of the wait was reading 200 new prompt tokens; the prompt had changed after token 20",
+        "After the answer: end of turn 20.0 ms",
+        "200.0 ms before “the”, while another chat was moved out of the cache",
+        "first differs from them at token 21",
+        "(6 − 1) ÷ 280.0 ms = 17.9 tok/s",
+        "200 ÷ 998.6 ms = 200 tok/s",
+    ):
+        expect(panel).to_contain_text(text)
+    expect(panel.locator("ins")).to_have_text("<b>terse")
+    expect(panel.locator("pre")).to_have_text("<s>You are <b>terse")
+
+
+def test_the_chart_leads_to_the_text_and_the_text_to_the_chart(page, reply, panel):
+    panel.get_by_role("slider").press("End")
+    expect(panel.locator("output")).to_have_text("20.0 ms before “end”.")
+    assert page.evaluate(POINTED) == "end"
+    reply.locator("[data-text] a").hover()
+    expect(panel.get_by_role("slider")).to_have_value("3")
+    reply.locator("[data-text] strong").hover()
+    expect(panel.get_by_role("slider")).to_have_value("1")
+    panel.locator("#gap-chart .stall").hover()
+    expect(panel.locator("output")).to_contain_text("200.0 ms before “the”, while another chat")
+    assert page.evaluate("[...CSS.highlights.get('pointed')][0].startContainer.data") == " the end"
+
+
+def test_it_follows_a_running_reply_and_escape_closes_it_without_stopping(page, app, reply, panel):
+    running, script = begin(page, app)
+    script.play(queued(1, 1))
+    expect(panel).to_contain_text("The wait is not over yet.")
+    expect(panel).not_to_contain_text("17.9")
+    script.play(spent(3000, "queue", 3000), started(3000), emission(4000))
+    expect(panel).to_contain_text("75% of the wait was in line behind other replies")
+    page.reload()
+    expect(panel).to_contain_text("75% of the wait")
+    panel.press("Escape")
+    expect(panel).to_be_hidden()
+    expect(button(running, "Details")).to_be_focused()
+    expect(running).to_have_attribute("data-state", "decoding")
+
+
+def test_the_conversations_chart_has_a_dot_for_each_known_figure(page, reply):
+    button(page, "Chart").click()
+    expect(page.locator(".scatter a")).to_have_text(
+        [
+            "Turn 1: 10 ms at 100 tokens",
+            "Turn 2: 1.00 s at 220 tokens",
+            "Turn 2: 17.9 tok/s at 220 tokens",
+        ]
+    )

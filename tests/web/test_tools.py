@@ -1,0 +1,155 @@
+"""What people do with turns and chats, in Chromium."""
+
+import pytest
+from playwright.sync_api import expect
+
+from harness.browser import message_box
+from tests.support.events import finished
+from tests.support.pages import begin, button, exchange, texts
+
+pytestmark = pytest.mark.usefixtures("opened")
+
+
+def attach(page, name, data):
+    page.locator("#files").set_input_files({"name": name, "mimeType": "", "buffer": data})
+
+
+def test_editing_makes_a_branch_and_gives_the_draft_back(page, app):
+    attach(page, "a.txt", b"\n<b>kept</b>")
+    expect(page.locator("#chips")).to_contain_text("tokens ·")
+    _, first = exchange(page, app, "Old", "One")
+    message_box(page).fill("Draft")
+    button(page, "Edit").click()
+    expect(message_box(page)).to_have_value("Old")
+    message_box(page).fill("New")
+    message_box(page).press("Enter")
+    script = app.next_script()
+    assert script.contents == [first.contents[0].replace("Old", "New")]
+    script.answer("Two")
+    expect(texts(page)).to_have_text(["New", "Two"])
+    expect(message_box(page)).to_have_value("Draft")
+
+    expect(button(page, "Regenerate")).to_be_visible()
+    button(page, "Previous branch").press("Enter")
+    expect(texts(page)).to_have_text(["Old", "One"])
+    expect(button(page, "Previous branch")).to_be_focused()
+    page.reload()
+    expect(page.locator(".place")).to_have_text("1 / 2")
+
+
+def test_a_reply_is_continued_in_place_and_regenerated_beside_itself(page, app):
+    exchange(page, app, "Hi", "Hel", "cancelled")
+    button(page, "Continue").click()
+    app.next_script().answer("lo")
+    expect(texts(page)).to_have_text(["Hi", "Hello"])
+    button(page, "Regenerate").click()
+    app.next_script().answer("Hey")
+    expect(texts(page)).to_have_text(["Hi", "Hey"])
+    expect(page.locator(".place")).to_have_text("2 / 2")
+
+
+def test_copying_gives_the_source(page, app):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    answer = '**So**:\n```py\nif a < "b":\n\n\tpass\n```'
+    exchange(page, app, " a\n  b", f"<think>Hmm</think>{answer}")
+    for kind, text in [
+        ("message", " a\n  b"),
+        ("reply", answer),
+        ("code", 'if a < "b":\n\n\tpass'),
+    ]:
+        page.locator(f"[data-copy={kind}]").click()
+        assert page.evaluate("navigator.clipboard.readText()") == text
+
+
+def test_settings_reach_the_engine_and_come_back_as_typed(page, app):
+    typed = {
+        "System prompt": "\nBe <brief>",
+        "Top-p": "0.9",
+        "Seed": "7",
+        "Stop strings": "\\n\n\\\\n",
+    }
+    button(page, "Settings").click()
+    for label, value in typed.items():
+        page.get_by_label(label).fill(value)
+    page.get_by_label("Prefill").select_option("autoregressive")
+    button(page, "Save").click()
+    expect(page.get_by_role("dialog")).to_be_hidden()
+    page.reload()
+    _, script = exchange(page, app)
+    options = script.request.options
+    assert script.contents == ["\nBe <brief>", "Hi"]
+    assert (options.top_p, options.top_k, options.seed) == (0.9, None, 7)
+    assert (options.stop, options.prefill) == (("\n", "\\n"), "autoregressive")
+    button(page, "Settings").click()
+    for label, value in typed.items():
+        expect(page.get_by_label(label)).to_have_value(value)
+    page.get_by_label("Stop strings").fill("a" * 201)
+    button(page, "Save").click()
+    expect(page.get_by_role("dialog")).to_contain_text("200 characters")
+
+
+@pytest.fixture
+def outgrown(page, app):
+    exchange(page, app, "First", "One")
+    expect(page.locator("#context")).to_have_text("Context 101 of 8,192")
+    _, script = begin(page, app, "Too much")
+    script.play(finished(1, "error", "It does not fit.", refused=True, leave_out=1))
+
+
+def test_leaving_out_the_oldest_turns_marks_them(page, app, outgrown):
+    button(page, "Leave out the oldest turn").click()
+    assert app.next_script().contents == ["Too much"]
+    expect(page.locator(".turn").first).to_contain_text("Left out")
+    expect(page.locator(".turn").nth(1)).not_to_contain_text("Left out")
+    expect(message_box(page)).to_have_value("")
+
+
+def test_a_new_chat_takes_the_message_that_did_not_fit(page, app, outgrown):
+    button(page, "Start a new chat").click()
+    expect(page).to_have_url(f"{app.url}/")
+    expect(message_box(page)).to_have_value("Too much")
+
+
+def test_a_drop_and_a_long_paste_become_attachments_with_their_cost(page, app):
+    message_box(page).evaluate(
+        """(box) => {
+            const [dropped, pasted] = [new DataTransfer(), new DataTransfer()];
+            dropped.items.add(new File(["a,b"], "t.csv"));
+            pasted.setData("text/plain", "word ".repeat(996));
+            box.dispatchEvent(new DragEvent("drop", { dataTransfer: dropped, bubbles: true }));
+            box.dispatchEvent(new ClipboardEvent("paste", { clipboardData: pasted }));
+        }"""
+    )
+    expect(page.locator("#chips summary")).to_have_text(
+        ["t.csv 4 tokens · under 1 s to read", "Pasted text 1,000 tokens · about 10 s to read"]
+    )
+    attach(page, "b.xlsx", b"PK")
+    expect(page.get_by_role("alert")).to_have_text("b.xlsx is a spreadsheet. Save it as CSV.")
+    button(page, "Remove attachment").last.click()
+    button(page, "Send").click()
+    assert app.next_script().contents == ["t.csv:\n```\na,b\n```"]
+    expect(page.locator("#chips li")).to_have_count(0)
+
+
+def test_a_chat_is_renamed_exported_deleted_and_imported(page, app):
+    exchange(page, app, "Old title")
+    button(page, "Rename").press("Enter")
+    expect(page.get_by_role("textbox", name="Title")).to_be_focused()
+    page.keyboard.type("New title\n")
+    expect(page).to_have_title("New title · splitsecond")
+
+    button(page, "Export").click()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="This chat as JSON").click()
+    page.keyboard.press("Escape")
+    message_box(page).fill("A secret draft")
+    button(page, "Delete").press("Enter")
+    button(page.get_by_role("dialog"), "Delete").click()
+    expect(page).to_have_url(f"{app.url}/")
+    expect(page.locator("#chats a")).to_have_count(0)
+    assert "secret" not in page.evaluate("JSON.stringify(sessionStorage)")
+
+    button(page, "Import and back up").click()
+    page.get_by_label("Import a JSON export").set_input_files(download.value.path())
+    expect(page.get_by_role("dialog")).to_contain_text("Chats imported: 1.")
+    expect(page.locator("#chats a")).to_have_text("New title")
