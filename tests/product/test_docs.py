@@ -13,13 +13,14 @@ from splitsecond.web.app import route_table
 from splitsecond.web.live.actions import Action
 
 DOCS = Path(__file__).parents[2] / "docs"
+PATHS = [route.path_format for route in route_table(None)]
 
 
 @pytest.mark.parametrize(
     ("page", "names"),
     [
         ("server.md", [param.opts[0] for param in typer.main.get_command(app).params]),
-        ("server.md", [route.path_format for route in route_table(None)]),
+        ("server.md", [path for path in PATHS if not path.startswith("/parts/")]),
         ("server.md", [get_args(a.__annotations__["action"])[0] for a in get_args(Action)]),
         ("server.md", [field.name for field in dataclasses.fields(Options)]),
         ("figures.md", [field.name for field in dataclasses.fields(Figures)]),

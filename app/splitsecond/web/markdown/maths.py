@@ -27,6 +27,7 @@ _ATTRIBUTES = frozenset(
     | {"linethickness", "lspace", "mathvariant", "maxsize", "minsize", "movablelimits"}
     | {"notation", "rspace", "scriptlevel", "separator", "stretchy"}
 )
+_OPERATORS = frozenset("±∓×÷·")  # the converter takes them for names, which get no spacing
 _SPACE_WIDTH = re.compile(r"-?\d?\.?\d*em")
 
 
@@ -100,5 +101,6 @@ def _serialised(element: Element) -> str:
         for name, value in element.items()
         if name in _ATTRIBUTES or (name == "width" and _SPACE_WIDTH.fullmatch(value))
     )
-    inside = escape(unescape(element.text or "")) + "".join(map(_serialised, element))
-    return f"<{element.tag}{attributes}>{inside}</{element.tag}>"
+    text = unescape(element.text or "")
+    tag = "mo" if element.tag == "mi" and text in _OPERATORS else element.tag
+    return f"<{tag}{attributes}>{escape(text)}{''.join(map(_serialised, element))}</{tag}>"
