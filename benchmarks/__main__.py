@@ -8,8 +8,9 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import measures
+from benchmarks import history, inference, streaming
 from benchmarks.bare import BareEngine
+from benchmarks.bench import Bench
 from benchmarks.results import Result
 from harness import MODEL
 from harness.browser import chromium
@@ -19,12 +20,16 @@ from splitsecond.hardware import this_machine
 GROUPS = {
     group.__name__: group
     for group in (
-        measures.decode,
-        measures.prefill,
-        measures.latency,
-        measures.warmth,
-        measures.stop,
-        measures.weight,
+        inference.decode,
+        inference.prefill,
+        inference.latency,
+        inference.warmth,
+        inference.stop,
+        inference.weight,
+        streaming.frames,
+        streaming.lag,
+        history.history,
+        history.storing,
     )
 }
 
@@ -40,7 +45,7 @@ def main(
     path = pull(model, "q8_0")
     results: list[Result] = []
     with serving(path) as server, chromium() as browser:
-        bench = measures.Bench(path, server, BareEngine(path), browser, rounds)
+        bench = Bench(path, server, BareEngine(path), browser, rounds)
         for name in groups or GROUPS:
             typer.echo(f"Measuring {name}…", err=True)
             results += GROUPS[name](bench)

@@ -5,7 +5,9 @@ import statistics
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
+
+T = TypeVar("T")
 
 # Long enough for the last arm's threads to stop spinning, and for its load to be forgotten.
 REST_S = 0.6
@@ -36,12 +38,14 @@ class Result:
         return cuts[0], cuts[-1]
 
 
-def interleave(arms: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+def interleave(
+    arms: Mapping[str, Callable[[], T]], rounds: int, rest_s: float = REST_S
+) -> dict[str, list[T]]:
     """Each arm once a round, forwards and then backwards, so that drift favours none."""
-    samples: dict[str, list[float]] = {name: [] for name in arms}
+    samples: dict[str, list[T]] = {name: [] for name in arms}
     for round_ in range(rounds):
         for name in list(arms)[:: -1 if round_ % 2 else 1]:
-            time.sleep(REST_S)
+            time.sleep(rest_s)
             samples[name].append(arms[name]())
     return samples
 

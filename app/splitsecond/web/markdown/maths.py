@@ -27,7 +27,6 @@ _ATTRIBUTES = frozenset(
     | {"linethickness", "lspace", "mathvariant", "maxsize", "minsize", "movablelimits"}
     | {"notation", "rspace", "scriptlevel", "separator", "stretchy"}
 )
-_OPERATORS = frozenset("±∓×÷·")  # the converter takes them for names, which get no spacing
 _SPACE_WIDTH = re.compile(r"-?\d?\.?\d*em")
 
 
@@ -102,5 +101,10 @@ def _serialised(element: Element) -> str:
         if name in _ATTRIBUTES or (name == "width" and _SPACE_WIDTH.fullmatch(value))
     )
     text = unescape(element.text or "")
-    tag = "mo" if element.tag == "mi" and text in _OPERATORS else element.tag
+    tag = element.tag
+    # The converter takes these for names, which get no spacing.
+    if tag == "mi" and text == "±":
+        tag = "mo"
+    elif tag == "mi" and len(text) > 1 and not attributes:  # such as "sin"
+        tag, attributes = "mo", ' lspace="0.17em" rspace="0.17em"'
     return f"<{tag}{attributes}>{escape(text)}{''.join(map(_serialised, element))}</{tag}>"

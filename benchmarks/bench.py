@@ -1,0 +1,36 @@
+"""What every group of measures is given, and how it works the page."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from playwright.sync_api import Browser, Page
+
+from benchmarks.bare import BareEngine
+from benchmarks.results import REST_S
+from harness.browser import message_box
+from harness.client import fetch_trace
+from harness.server import Server
+
+
+@dataclass(frozen=True)
+class Bench:
+    model: Path
+    server: Server
+    bare: BareEngine
+    browser: Browser
+    rounds: int
+
+
+def ask_on_page(server: Server, page: Page, message: str) -> dict[str, Any]:
+    """Waits by the server's log: Playwright's own waiting would poll the page, and take a core."""
+    logged = server.log.stat().st_size
+    message_box(page).fill(message)
+    time.sleep(REST_S)
+    page.keyboard.press("Enter")
+    while server.log.stat().st_size == logged:
+        time.sleep(REST_S)
+    reply = page.locator("article").last
+    reply.get_by_text("On screen after").wait_for()
+    return fetch_trace(server.url, reply.get_attribute("data-reply") or "")

@@ -1,0 +1,96 @@
+"""The real web app as a process, over an engine that writes at an exact rate and costs nothing.
+
+A message names its reply: "code 10000 1000" is 10,000 tokens of code at 1,000 a second.
+"""
+
+import asyncio
+import logging
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from benchmarks import texts
+from harness.server import Server, running
+from splitsecond.main import connect
+from splitsecond.protocol import (
+    Emission,
+    EngineEvent,
+    Estimate,
+    Finished,
+    ModelInfo,
+    Passage,
+    Ready,
+    Request,
+    Started,
+    Status,
+    system_clock,
+)
+from splitsecond.settings import ServerSettings
+from splitsecond.store.database import Database, Work
+from splitsecond.store.opening import DATABASE_NAME, open_database
+from splitsecond.web.app import create_app
+from splitsecond.web.server import create_server, listen, url_of
+from splitsecond.web.templating import Templates
+
+MODEL = ModelInfo("Scripted", "Q8_0", "none", "CPU", 1, False, 1_000_000)
+
+
+class PacedEngine:
+    status = Ready(MODEL)
+
+    async def statuses(self) -> AsyncIterator[Status]:
+        yield self.status
+
+    async def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
+        """Like a worker, it stamps a token when it is due, however late the web side takes it."""
+        kind, count, rate = request.messages[-1].content.split()
+        tokens = texts.tokens(kind, int(count))
+        start_ns = system_clock()
+        yield Started(start_ns, 1, 0, MODEL, request.options)
+        for number, token in enumerate(tokens):
+            due_ns = start_ns + number * 10**9 // int(rate)
+            await asyncio.sleep((due_ns - system_clock()) / 1e9)
+            yield Emission(due_ns, token, 1)
+        yield Finished(system_clock(), "stop")
+
+    def cancel(self, request_id: str) -> None:
+        raise NotImplementedError
+
+    async def estimate(self, passage: Passage) -> Estimate:
+        raise NotImplementedError
+
+    def forget(self, conversation: str) -> None:
+        raise NotImplementedError
+
+
+class UnwrittenDatabase(Database):
+    """The control, against which the cost of storing is measured."""
+
+    def write(self, change: Work[Any]) -> asyncio.Future[Any]:
+        return asyncio.ensure_future(asyncio.sleep(0))
+
+
+def scripted_server(
+    folder: Path | str = "", *, stores: bool = True
+) -> AbstractContextManager[Server]:
+    command = [sys.executable, "-m", __name__, str(folder), "stores" if stores else "drops"]
+    return running(command, {"PYTHONPATH": str(Path(__file__).parents[1])})
+
+
+async def _serve(folder: Path, *, stores: bool) -> None:
+    settings, templates = ServerSettings(port=0), Templates(is_starter_model=False)
+    with open_database(folder) as database, listen(settings) as listener:
+        used = database if stores else UnwrittenDatabase(folder / DATABASE_NAME)
+        services = await connect(used, PacedEngine(), templates, system_clock)
+        logging.info("Ready at %s (scripted)", url_of(listener))
+        await create_server(create_app(services, settings), services.replies.close).serve(
+            [listener]
+        )
+
+
+if __name__ == "__main__":
+    logging.basicConfig(level=logging.INFO)
+    logging.getLogger("uvicorn").setLevel(logging.WARNING)
+    asyncio.run(_serve(Path(sys.argv[1] or ".").absolute(), stores=sys.argv[2] == "stores"))

@@ -1,0 +1,42 @@
+"""Made-up replies, a token at a time. Words are as unevenly common as in a real language."""
+
+import random
+from collections.abc import Callable, Iterator
+from itertools import accumulate, islice
+
+_dice = random.Random(0)
+WORDS = ["".join(_dice.choices("etaoinshrdlu", k=_dice.randint(3, 8))) for _ in range(30_000)]
+_ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
+
+
+def words(dice: random.Random, count: int) -> list[str]:
+    return dice.choices(WORDS, cum_weights=_ZIPF, k=count)
+
+
+def _sentence(dice: random.Random) -> list[str]:
+    first, *middle, stressed = words(dice, dice.randint(8, 20))
+    return [f" {first.title()}", *(f" {word}" for word in middle), " **", stressed, "**", "."]
+
+
+def _prose(dice: random.Random) -> Iterator[str]:
+    while True:
+        for _ in range(dice.randint(2, 5)):
+            yield from _sentence(dice)
+        yield "\n\n"
+
+
+def _code(dice: random.Random) -> Iterator[str]:
+    yield "```python\n"
+    while True:
+        name, argument = words(dice, 2)
+        yield from ("def", f" {name}", "(", argument, "):", "\n")
+        for word in words(dice, dice.randint(2, 6)):
+            yield from ("   ", f" {word}", " =", f" {name}", '("', word, '",', " 1", ")", "\n")
+        yield "\n"
+
+
+KINDS: dict[str, Callable[[random.Random], Iterator[str]]] = {"prose": _prose, "code": _code}
+
+
+def tokens(kind: str, count: int, seed: int = 0) -> list[str]:
+    return list(islice(KINDS[kind](random.Random(seed)), count))
