@@ -57,7 +57,8 @@ def prefill(bench: Bench) -> Iterator[Result]:
 
     batched, single = partial(rate, "batched"), partial(rate, "autoregressive")
     bare = _best_threads(partial(bench.bare.prefill_rate, 512))
-    samples = interleave({"batched": batched, "bare": bare}, bench.rounds)
+    arms: dict[str, Callable[[], float]] = {"batched": batched, "bare": bare}
+    samples = interleave(arms, bench.rounds)
     yield rate_ratio("Prefill rate with progress", 0.9, samples, "batched", "bare")
     samples = interleave({"batched": batched, "single": single}, max(3, bench.rounds // 2))
     yield rate_ratio("Batched against autoregressive prefill", 4, samples, "batched", "single")

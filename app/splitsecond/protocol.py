@@ -63,8 +63,8 @@ class Options:
     stop: Annotated[tuple[StopString, ...], Field(max_length=16)] | None = None
     prefill: PrefillStrategy | None = None
     prefill_chunk: Annotated[int, Field(ge=1, le=MAX_PREFILL_CHUNK)] | None = None
-    reuse: bool = True
-    ignore_eos: bool = False
+    reuse: bool | None = None
+    ignore_eos: bool | None = None
 
     def over(self, defaults: "Options") -> "Options":
         """These options, with each open choice taken from `defaults`."""

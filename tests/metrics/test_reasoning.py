@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from splitsecond.metrics.reasoning import ReasoningSplit
+from tests.support.events import emission, started, timeline
 
 
 def split(pieces, is_open=False):
@@ -31,3 +32,9 @@ def test_only_a_leading_block_is_reasoning(text, is_open, expected):
 def test_the_split_does_not_depend_on_how_the_text_is_cut(pieces, is_open):
     text = "".join(pieces)
     assert split(pieces, is_open) == split(text, is_open) == split([text], is_open)
+
+
+def test_reasoning_is_timed_from_the_first_text_even_if_its_tag_comes_in_pieces():
+    pieces = ["\n", "<", "think>", "a", "</think>", "\n", "b"]
+    reply = timeline(started(0), *(emission(100 * n, text) for n, text in enumerate(pieces, 1)))
+    assert (reply.reasoning_ms, reply.first_answer_ms) == (400, 700)

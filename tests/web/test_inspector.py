@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from harness.client import chatting
 from splitsecond.protocol import CacheCheck, Divergence, Prompted
 from tests.support.events import at, emission, finished, prefilled, queued, spent, started
 from tests.support.pages import begin, button, exchange
@@ -20,7 +21,9 @@ def panel(page):
 
 @pytest.fixture
 def reply(page, app):
-    exchange(page, app)
+    _, first = exchange(page, app)
+    with chatting(app.url, first.request.conversation) as chat:
+        chat.change(action="configure", system="<b>terse")
     reply, script = begin(page, app)
     cache = CacheCheck("diverged", 500, 20, Divergence("You are ", "kind", "<b>terse"))
     words = ["the", " **the", "**", " [the](http://the.test)", " the", " end"]

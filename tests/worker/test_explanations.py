@@ -74,7 +74,7 @@ def test_text_ends_at_the_first_stop_string_however_it_is_cut_into_tokens(pieces
     assembler, releases = TextAssembler([stop]), []
     for piece in pieces:
         if not assembler.has_stopped:
-            releases.append(assembler.add(piece.encode()))
+            releases.append(assembler.add(piece.encode(), 0))
     releases = list(filter(None, [*releases, assembler.flush()]))
     expected = "".join(pieces).partition(stop)[0]
     assert "".join(release.text for release in releases) == expected

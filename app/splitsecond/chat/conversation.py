@@ -1,11 +1,14 @@
 """A conversation: its tree of turns, and the one branch of it that is shown and answered."""
 
+import asyncio
 import dataclasses
-from typing import Any, Literal
+from itertools import pairwise
+from typing import Any
 
 from splitsecond.changes import Changes
 from splitsecond.chat.turn import Turn
 from splitsecond.errors import PlainError
+from splitsecond.metrics.diagnosis import Past
 from splitsecond.store.records import ConversationRecord
 
 
@@ -14,7 +17,8 @@ class Conversation:
         self.id = record.id
         self.record = record
         self.is_stored = is_stored
-        self.fate: Literal["kept", "deleting", "deleted"] = "kept"
+        self.is_kept = True  # until its deletion begins
+        self.is_deleted = asyncio.Event()
         self.turns: dict[str, Turn] = {}  # oldest first
         self.running: Turn | None = None
         self.changes = Changes()
@@ -63,11 +67,22 @@ class Conversation:
                 family.add(latest := later)
         return latest
 
+    def past_of(self, turn: Turn) -> Past:
+        """Against the turn that was sent before it, whose prompt the engine had cached."""
+        if not turn.remembered(turn.question.left_out) and not turn.question.left_out:
+            return "none"
+        before = next(a for a, b in pairwise(self.turns.values()) if b is turn)
+        if before.question.setup.system != turn.question.setup.system:
+            return "new_system"
+        if turn.question.left_out > before.left_out:
+            return "trimmed"
+        return "same" if turn.parent in before.branch else "other_branch"
+
     def require_idle(self) -> None:
         self.require_kept()
         if self.running:
             raise PlainError("A reply is still being written. Wait for it, or stop it.")
 
     def require_kept(self) -> None:
-        if self.fate != "kept":
+        if not self.is_kept:
             raise PlainError("This chat has been deleted.")

@@ -5,7 +5,25 @@ from typing import Literal
 
 from splitsecond.metrics.round import Round
 
-PrefillRemedy = Literal["batching", "reuse", "same_start", "more_context", "shorter", "faster"]
+PrefillRemedy = Literal[
+    "batching",
+    "reuse",
+    "same_start",
+    "leave_in",
+    "same_branch",
+    "more_context",
+    "shorter",
+    "faster",
+]
+# What a prompt has before its own message: nothing, or earlier turns. Since the request before
+# it, those may have got another system prompt, have lost their oldest, or be another branch's.
+Past = Literal["none", "same", "new_system", "trimmed", "other_branch"]
+
+_UNDOING: dict[Past, PrefillRemedy] = {
+    "new_system": "same_start",
+    "trimmed": "leave_in",
+    "other_branch": "same_branch",
+}
 
 SHORT_PROMPT = 64  # most of one this short is the template's, and not the user's to cut
 
@@ -17,31 +35,28 @@ class Diagnosis:
     prefill_remedy: PrefillRemedy | None
 
 
-def diagnose(round_: Round, *, has_history: bool) -> Diagnosis | None:
-    """Once the wait is over. `has_history` says that the prompt held earlier turns or rounds."""
+def diagnose(round_: Round, past: Past) -> Diagnosis | None:
+    """Once the wait is over."""
     phases = round_.phases_ms
     if phases is None or not (wait_ms := sum(phases.values())):
         return None
     phase = max(phases, key=lambda name: phases[name])
-    remedy = _prefill_remedy(round_, has_history) if phase == "prefill" else None
+    remedy = _prefill_remedy(round_, past) if phase == "prefill" else None
     return Diagnosis(phase, phases[phase] / wait_ms, remedy)
 
 
-def _prefill_remedy(round_: Round, has_history: bool) -> PrefillRemedy:
+def _prefill_remedy(round_: Round, past: Past) -> PrefillRemedy:
     started, new_tokens = round_.started, round_.new_tokens or 0
     if started and started.options.prefill == "autoregressive" and new_tokens > 1:
         return "batching"
     if new_tokens < SHORT_PROMPT:
         return "faster"
-    if started and (cache := started.cache) and has_history:
+    if started and (cache := started.cache) and past != "none":
         if cache.outcome == "evicted":
             return "more_context"
         if cache.outcome in ("cold", "off"):
             return "reuse"
-        # Only if what was lost could have been most of the work.
-        if (
-            cache.outcome == "diverged"
-            and cache.held_tokens - cache.matched_tokens > new_tokens / 2
-        ):
-            return "same_start"
+        # Only if the user changed something, and what that lost could be most of the work.
+        if past != "same" and cache.held_tokens - cache.matched_tokens > new_tokens / 2:
+            return _UNDOING[past]
     return "shorter"

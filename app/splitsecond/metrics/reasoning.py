@@ -19,7 +19,12 @@ class ReasoningSplit:
 
     @property
     def is_reasoning(self) -> bool:
-        return self.has_reasoning and self._stage in ("start", "reasoning")
+        return self.has_reasoning and self.may_be_reasoning
+
+    @property
+    def may_be_reasoning(self) -> bool:
+        """Also while the text so far could be the start of the opening tag."""
+        return self._stage in ("start", "reasoning")
 
     def add(self, text: str) -> None:
         if self._stage == "answer":

@@ -103,9 +103,13 @@ class Round:
 
     @property
     def total_ms(self) -> float | None:
-        if self.emissions:
-            return self.waited_ms(self.emissions[-1].at_ns)
-        return self.waited_ms(self.finished.at_ns) if self.finished else None
+        last = self.emissions[-1] if self.emissions else self._seen_end
+        return self.waited_ms(last.at_ns) if last else None
+
+    @property
+    def _seen_end(self) -> Finished | None:
+        """After a crash, all that is known is that the round lasted until its last event."""
+        return None if self.finished and self.finished.finish == "interrupted" else self.finished
 
     @property
     def timed_tokens(self) -> int:
@@ -145,7 +149,7 @@ class Round:
     @property
     def phases_ms(self) -> dict[str, float] | None:
         """The parts of the wait, once it is over: by the first output, or by the end."""
-        over = self.emissions[0] if self.emissions else self.finished
+        over = self.emissions[0] if self.emissions else self._seen_end
         return self.phases_ms_until(over.at_ns) if over else None
 
     def phases_ms_until(self, at_ns: int) -> dict[str, float]:

@@ -36,7 +36,7 @@ class Timeline:
         self.current.add(event)
 
     def _add_text(self, emission: Emission) -> None:
-        if self.split.is_reasoning and (earlier := self.current.emissions):
+        if self.split.may_be_reasoning and (earlier := self.current.emissions):
             self._reasoning_ns += emission.at_ns - earlier[-1].at_ns
         self.emissions.append(emission)
         self.split.add(emission.text)
@@ -119,10 +119,10 @@ class Timeline:
 
     @property
     def context_tokens(self) -> int | None:
-        """How much of the context the reply fills. A running round's output joins when it ends."""
+        """How much of the context the reply fills."""
         for round_ in reversed(self.rounds):
             if round_.started:
-                return round_.started.prompt_tokens + (round_.tokens if round_.finished else 0)
+                return round_.started.prompt_tokens + round_.tokens
         return None
 
 

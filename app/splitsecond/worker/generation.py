@@ -36,6 +36,7 @@ class Generation:
         self._tokens = list(job.prompt)
         self._text = TextAssembler(options.stop or ())
         self._sampling_since_ns: int | None = None
+        self._emitted_ns: int | None = None
 
     @property
     def is_prefilling(self) -> bool:
@@ -56,24 +57,30 @@ class Generation:
 
     def release_held_text(self) -> None:
         """At the end: what looked like the start of a stop string was none."""
-        self._emit(self._text.flush())
+        self._emit(self._text.flush(), is_last=True)
 
     def _extend(self, token: int) -> Finish | None:
         if self._vocabulary.ends_turn(token):
             return "stop"
         self._tokens.append(token)
-        self._emit(self._text.add(self._vocabulary.piece(token)))
+        release = self._text.add(self._vocabulary.piece(token), self.job.clock())
+        self._emit(release, is_last=self._text.has_stopped)
         if self._text.has_stopped:
             return "stop"
         if len(self._tokens) - len(self.job.prompt) == self._max_tokens:
             return "length"
         return "context" if len(self._tokens) >= self._limit else None
 
-    def _emit(self, release: Release | None) -> None:
+    def _emit(self, release: Release | None, *, is_last: bool) -> None:
         if release is None:
             return
         now = self.job.clock()
         if self._sampling_since_ns is not None:
             self.job.emit(Spent(now, "sample", now - self._sampling_since_ns))
             self._sampling_since_ns = None
-        self.job.emit(Emission(now, *release, self.stalls.cause(now, release.tokens)))
+        cause = self.stalls.cause(now, release.tokens)
+        if is_last and self._emitted_ns is not None:
+            # Since then the model has only made its stop string or end of turn, which n leaves out.
+            now, cause = max(release.made_ns, self._emitted_ns), None
+        self._emitted_ns = now
+        self.job.emit(Emission(now, release.text, release.tokens, cause))

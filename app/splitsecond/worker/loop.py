@@ -85,7 +85,8 @@ class DecodeLoop:
         return "cancelled"
 
     def _settled(self, asked: Options) -> Options:
-        options = asked.over(self.defaults).over(Options(seed=secrets.randbits(31)))
+        usual = Options(seed=secrets.randbits(31), reuse=True, ignore_eos=False)
+        options = asked.over(self.defaults).over(usual)
         if options.prefill == "autoregressive":
             return dataclasses.replace(options, prefill_chunk=1)
         return options

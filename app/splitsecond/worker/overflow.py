@@ -21,7 +21,9 @@ def explain_overflow(
         rendered = prompts.render(messages[: starts[0]] + messages[starts[turns] :])
         return len(prompts.tokenize(rendered + prompts.render_begun(request.begun)))
 
-    sizes = f"This prompt is {tokens:,} tokens, and the context holds {limit:,} with the reply."
+    sizes = (
+        f"This prompt is {tokens:,} tokens, and the context holds {limit:,}: no reply would fit."
+    )
     if earlier_turns > 0 and size_without(earlier_turns) < limit:
         room = SHARE_TO_FILL * limit
         return sizes, bisect_left(range(earlier_turns), True, key=lambda n: size_without(n) <= room)

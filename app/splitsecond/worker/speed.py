@@ -14,12 +14,16 @@ class ReadingSpeed:
     def __init__(self, batched_ns: float, single_ns: float, doubling_depth: float) -> None:
         self._token_ns = {"batched": batched_ns, "autoregressive": single_ns}
         self._doubling_depth = doubling_depth
+        # The start-up's timings count for little: the machine is often busy then.
+        self._weights = dict.fromkeys(self._token_ns, FULL_BATCH)
 
     def observe(self, tokens: int, depth: int, took_ns: int) -> None:
         if tokens == 1 or tokens >= FULL_BATCH:
             strategy = "autoregressive" if tokens == 1 else "batched"
             surprise_ns = took_ns / self._work(tokens, depth) - self._token_ns[strategy]
-            self._token_ns[strategy] += surprise_ns * tokens / (tokens + MEMORY_TOKENS)
+            weight = self._weights[strategy] + tokens
+            self._token_ns[strategy] += surprise_ns * tokens / weight
+            self._weights[strategy] = min(weight, MEMORY_TOKENS)
 
     def reading_ms(self, tokens: int, depth: int, strategy: PrefillStrategy | None) -> float:
         return self._work(tokens, depth) * self._token_ns[strategy or "batched"] / 1e6

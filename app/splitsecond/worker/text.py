@@ -8,6 +8,7 @@ from typing import NamedTuple
 class Release(NamedTuple):
     text: str
     tokens: int
+    made_ns: int  # when the last of them was
 
 
 class TextAssembler:
@@ -18,12 +19,12 @@ class TextAssembler:
         self._undecoded_tokens = 0
         self._held: list[Release] = []
 
-    def add(self, piece: bytes) -> Release | None:
+    def add(self, piece: bytes, now_ns: int) -> Release | None:
         """The text that this token sets free, if any."""
         self._undecoded_tokens += 1
         if not (text := self._decoder.decode(piece)):
             return None
-        self._held.append(Release(text, self._undecoded_tokens))
+        self._held.append(Release(text, self._undecoded_tokens, now_ns))
         self._undecoded_tokens = 0
         if not self._stops:
             return self.flush()
@@ -40,7 +41,7 @@ class TextAssembler:
         self.has_stopped = True
         release = self._release(self._parts_within(length - 1) + 1) if length else None
         self._held.clear()
-        return release and Release(release.text[:length], release.tokens)
+        return release and release._replace(text=release.text[:length])
 
     def _safe_length(self, held: str) -> int:
         """Up to where a stop string may have begun."""
@@ -59,4 +60,5 @@ class TextAssembler:
         parts, self._held = self._held[:count], self._held[count:]
         if len(parts) < 2:
             return parts[0] if parts else None
-        return Release("".join(part.text for part in parts), sum(part.tokens for part in parts))
+        text, tokens = "".join(part.text for part in parts), sum(part.tokens for part in parts)
+        return Release(text, tokens, parts[-1].made_ns)

@@ -4,7 +4,7 @@ from markupsafe import Markup
 
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
-from splitsecond.metrics.diagnosis import diagnose
+from splitsecond.metrics.diagnosis import Past, diagnose
 from splitsecond.metrics.figures import figures_of
 from splitsecond.metrics.round import NS_PER_S
 from splitsecond.web.inspector.gap_chart import gap_chart
@@ -45,20 +45,19 @@ class InspectorView:
     def frame(self, now_ns: int) -> Markup:
         turn = self._conversation.turn(self._reply or "")
         self._last_frame_ns, self._drawn_events = now_ns, len(turn.timeline.events)
-        values = _values(turn, now_ns - turn.origin_ns)
+        values = _values(turn, self._conversation.past_of(turn), now_ns - turn.origin_ns)
         render = self._templates.render
         parts = {f"inspector-{name}": render(f"inspector/{name}", **values) for name in SECTIONS}
         return self._drawn.swaps_to(parts)
 
 
-def _values(turn: Turn, now_ns: int) -> dict[str, object]:
+def _values(turn: Turn, past: Past, now_ns: int) -> dict[str, object]:
     timeline, prompts = turn.timeline, turn.prompt_texts()
-    has_history = bool(turn.remembered(turn.question.left_out))
     rounds = [
         {
             "round": round_,
             "waterfall": waterfall(round_, now_ns),
-            "diagnosis": diagnose(round_, has_history=has_history or index > 0),
+            "diagnosis": diagnose(round_, "same" if index else past),
             "prompt": prompts.get(index),
         }
         for index, round_ in enumerate(timeline.rounds)

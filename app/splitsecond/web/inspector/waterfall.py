@@ -28,7 +28,8 @@ class Waterfall:
 
 def waterfall(round_: Round, now_ns: int) -> Waterfall:
     """While the wait lasts, what has not been booked yet is the step "ongoing"."""
-    phases = round_.phases_ms or round_.phases_ms_until(max(now_ns, round_.last_ns))
+    if not (phases := round_.phases_ms):
+        phases = round_.phases_ms_until(max(now_ns if round_.is_waiting else 0, round_.last_ns))
     parts = {name: phases[name] for name in _ORDER if phases[name]}
     if round_.is_waiting:
         parts["ongoing"] = parts.pop("other", 0)
