@@ -11,10 +11,6 @@ class Changes:
     def __init__(self) -> None:
         self._flags: set[asyncio.Event] = set()
 
-    @property
-    def is_watched(self) -> bool:
-        return bool(self._flags)
-
     def announce(self) -> None:
         for flag in self._flags:
             flag.set()

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import threading
 import webbrowser
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from splitsecond.models.obtain import obtain
 from splitsecond.protocol import Clock, Engine, Loading, system_clock
 from splitsecond.settings import ModelChoice, Settings
 from splitsecond.store.database import Database
+from splitsecond.store.failures import StorageError
 from splitsecond.store.history import History
 from splitsecond.store.opening import open_database
 from splitsecond.terminal import showing_progress
@@ -56,6 +58,8 @@ async def connect(
 ) -> Services:
     chats = Chats(History(database), engine, partial(datetime.now, UTC))
     await chats.history.recover(chats.calendar())
+    with suppress(StorageError):  # then the next deletion does it
+        await chats.history.scrub(afresh=False)
     return Services(engine, chats, Replies(chats, engine, this_machine(), clock), templates, clock)
 
 

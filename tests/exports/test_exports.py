@@ -71,7 +71,7 @@ def test_a_reply_exported_while_it_runs_comes_back_as_interrupted(app, other):
         (b"splitsecond-chats", b"other", "not an export"),
         (b'"version":1', b'"version":2', "newer splitsecond"),
         (b'"parent":"t1"', b'"parent":"t9"', "before its parent"),
-        (b'"id":"t3"', b'"id":"t3\\" onclick"', "turns.2.question.id"),
+        (b'"id":"t3"', b'"id":"t3\\" onclick"', "turn 3, in this file is damaged at question.id"),
         (b'"at_ns":2500000000', b'"at_ns":5', "out of order"),
         (b'"leaf":"t3"', b'"leaf":"t9"', "last turn"),
     ],

@@ -96,4 +96,4 @@ def test_an_outgrown_chat_asks_and_the_inspector_shows_where_the_prompt_changed(
     expect(page.locator("#inspector del")).to_contain_text("apple apple")
     expect(page.locator("#inspector ins")).to_contain_text("pear pear")
     expect(page.locator("#inspector pre")).to_contain_text("<|im_start|>user\nSay: pear")
-    expect(page.locator(".verdict")).to_contain_text("the prompt had changed after token")
+    expect(page.locator(".verdict")).to_contain_text("leaving out turns changed the prompt")

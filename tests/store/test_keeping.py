@@ -8,8 +8,10 @@ import pytest
 
 from harness.client import chatting, fetch_trace, get
 from harness.server import wait_for
+from splitsecond.store.database import connect
 from splitsecond.store.history import History
-from tests.support.events import emission, finished, started, steady_reply
+from splitsecond.store.opening import DATABASE_NAME
+from tests.support.events import emission, finished, queued, started, steady_reply
 from tests.support.scripted_app import scripted_app
 
 
@@ -86,7 +88,8 @@ def test_a_reply_that_fills_the_disk_is_saved_once_there_is_room(app):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_no_word_of_a_deleted_chat_is_left_in_the_folder(app, seed):
+def test_no_word_of_a_deleted_chat_is_left_in_the_folder(app, seed, monkeypatch):
+    monkeypatch.setattr("splitsecond.store.search.PURGE_PAGES", 2)  # so that it takes many steps
     dice = random.Random(seed)
     names = [f"{letter}zq{letter}jx" for letter in "abcdefgh"]
 
@@ -117,3 +120,56 @@ def test_deleting_a_chat_stops_its_reply_and_does_not_bring_it_back(tmp_path):
         assert chat.receipt("deleted")["deleted"] == "c"
         assert get(f"{app.url}/replies/{chat.reply_id}.json").status_code == 404
     assert not any(b"Unspeakable" in path.read_bytes() for path in tmp_path.iterdir())
+
+
+def test_a_change_that_waits_for_the_disk_holds_up_neither_t0_nor_stop(app):
+    disk = threading.Event()
+    with chatting(app.url) as chat:
+        on_writer(app, lambda _db: disk.wait(30))
+        chat.act(action="configure", options={"top_k": 3, "reuse": False})
+        chat.send("Hi")
+        options = app.next_script().request.options
+        chat.stop()
+        chat.until("stopped")
+        disk.set()
+    assert (options.top_k, options.reuse) == (3, False)
+
+
+def test_a_message_refused_after_its_sender_left_stays_as_a_failed_turn(app):
+    with chatting(app.url, "c") as chat:
+        chat.send("Too long")
+        chat.receipt("accepted")
+    with chatting(app.url, "c") as again:
+        app.next_script().play(finished(1, "error", "It does not fit.", refused=True))
+        assert "It does not fit." in again.until("failed").html
+        assert "Too long" in again.frames[0].html
+
+
+def test_a_wait_that_a_crash_cut_off_has_no_figures(app, tmp_path):
+    with chatting(app.url) as chat:
+        chat.send("Hi")
+        app.next_script().play(queued(2, 1))
+        wait_for(lambda: len(History(app.database).events(chat.reply_id)) == 2)
+        shutil.copytree(app.folder, tmp_path / "crashed")
+    with (
+        scripted_app(tmp_path / "crashed") as after,
+        chatting(after.url, chat.conversation) as again,
+    ):
+        metrics = fetch_trace(after.url, chat.reply_id)["metrics"]
+        again.act(action="inspect", reply=chat.reply_id)
+        while "stopped while this was in line" not in again.receive().html:
+            pass
+    assert (metrics["total_ms"], metrics["phases_ms"]) == (None, None)
+
+
+def test_a_deletion_that_a_reader_holds_up_says_so_and_the_next_start_ends_it(tmp_path):
+    with scripted_app(tmp_path) as app, chatting(app.url, "c") as chat:
+        app.exchange(chat, "Hi", "Unspeakable")
+        reader = connect(tmp_path / DATABASE_NAME, "ro")
+        reader.execute("BEGIN").execute("SELECT * FROM turns").fetchall()
+        chat.act(action="delete", conversation="c")
+        assert "The chat is deleted, but its words may stay" in chat.until().fields["refused"]
+        assert get(f"{app.url}/c/c").status_code == 404
+    reader.close()
+    with scripted_app(tmp_path):
+        assert not any(b"nspeakable" in path.read_bytes() for path in tmp_path.iterdir())

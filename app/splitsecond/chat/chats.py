@@ -86,19 +86,24 @@ class Chats:
     async def delete(self, conversation_id: str) -> None:
         conversation = self._existing(conversation_id)
         conversation.require_kept()
-        conversation.fate = "deleting"
+        conversation.is_kept = False
         try:
             await self.history.delete(conversation.id)
         except StorageError:
-            conversation.fate = "kept"
+            conversation.is_kept = True
             raise
-        conversation.fate = "deleted"
-        del self._open[conversation.id]
         if conversation.running:
             self._engine.cancel(conversation.running.id)
         self._engine.forget(conversation.id)
-        conversation.changes.announce()
-        self.changes.announce()
+        try:
+            await self.history.scrub()
+        except StorageError as error:
+            left = "The chat is deleted, but its words may stay on the disk until the next start."
+            raise StorageError(f"{left} {error}") from error
+        finally:
+            del self._open[conversation.id]
+            conversation.is_deleted.set()
+            self.changes.announce()
 
     def _existing(self, conversation_id: str) -> Conversation:
         if not (conversation := self.find(conversation_id)):

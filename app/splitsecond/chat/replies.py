@@ -175,7 +175,7 @@ class Replies:
         async for event in self._engine.generate(request):
             if isinstance(event, Prompted):
                 turn.note_prompt(event.text, len(turn.timeline.rounds) - 1, left_out)
-            elif isinstance(event, Finished) and event.refused:
+            elif isinstance(event, Finished) and event.refused and await _can_take_back(run):
                 run.refusal = Refusal(event.error or "", _trim(turn, left_out, event.leave_out))
             else:
                 turn.record(event)
@@ -206,7 +206,7 @@ class Replies:
     async def _unstore(self, conversation: Conversation, turn_ids: list[str]) -> None:
         # If this fails, the turn comes back after a restart, as an interrupted one.
         with suppress(StorageError):
-            if conversation.is_stored and conversation.fate == "kept":
+            if conversation.is_stored and conversation.is_kept:
                 await self._chats.history.take_back(conversation.record, turn_ids)
         self._chats.changes.announce()
 
@@ -215,6 +215,12 @@ class Replies:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+
+
+async def _can_take_back(run: Run) -> bool:
+    """Once its sender has left, the stored message is the only copy. It stays, as a failed turn."""
+    await run.is_stored.wait()
+    return bool(run.followers or run.refusal or len(run.turn.timeline.rounds) > 1)
 
 
 def _trim(turn: Turn, left_out: int, surplus: int | None) -> Trim | None:

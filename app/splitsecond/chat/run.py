@@ -1,6 +1,8 @@
 """One round of a reply, as whoever asked for it sees it."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from splitsecond.chat.conversation import Conversation
@@ -28,3 +30,12 @@ class Run:
     refusal: Refusal | None = None  # the round was then taken back, as if it had not been asked for
     is_stored: asyncio.Event = field(default_factory=asyncio.Event)  # or refused
     is_over: asyncio.Event = field(default_factory=asyncio.Event)
+    followers: int = 0  # senders who are still there to take a refused message back
+
+    @contextmanager
+    def followed(self) -> Iterator[None]:
+        self.followers += 1
+        try:
+            yield
+        finally:
+            self.followers -= 1

@@ -1,6 +1,5 @@
 """Checking a JSON export, all of it, before any of it is stored."""
 
-import asyncio
 import json
 from dataclasses import dataclass
 from typing import Any
@@ -37,23 +36,25 @@ class Archive:
 
 
 _SETUP: TypeAdapter[Setup | None] = TypeAdapter(Setup | None)
-_CHAT = TypeAdapter(ArchivedChat)
+_CONVERSATION = TypeAdapter(ConversationRecord)
+_TURN = TypeAdapter(ArchivedTurn)
 
 
-async def read_archive(data: bytes) -> Archive:
+def read_archive(data: bytes) -> Archive:
+    """For a thread. No step of it holds the interpreter for longer than a turn takes."""
     document = _document(data)
     chats = []
     for number, entry in enumerate(document["conversations"], 1):
-        chats.append(_validated(_CHAT, entry, f"Chat {number}"))
+        chats.append(_chat(entry, f"Chat {number}"))
         if flaw := _flaw(chats[-1]):
             raise PlainError(f"Chat {number} in this file is damaged: {flaw}.")
-        await asyncio.sleep(0)
     return Archive(_validated(_SETUP, document.get("default_setup"), "A setting"), chats)
 
 
 def _document(data: bytes) -> dict[str, Any]:
     try:
-        document = json.loads(data)  # unlike orjson, it reads the marks and UTF-16 of Windows
+        # Unlike orjson, it reads Windows' marks and UTF-16. The hook lets other threads run.
+        document = json.loads(data, object_hook=lambda fields: fields)
     except (ValueError, RecursionError) as error:
         raise PlainError(
             f"This file is not JSON, or is cut short: {error}. Choose a JSON export of chats."
@@ -69,6 +70,15 @@ def _document(data: bytes) -> dict[str, Any]:
     if version != ARCHIVE_VERSION or not isinstance(document.get("conversations"), list):
         raise PlainError("This export is damaged: it lacks its version or its conversations.")
     return document
+
+
+def _chat(entry: object, what: str) -> ArchivedChat:
+    if not isinstance(entry, dict) or not isinstance(turns := entry.get("turns"), list):
+        raise PlainError(f"{what} in this file is damaged: it lacks its turns.")
+    return ArchivedChat(
+        _validated(_CONVERSATION, entry.get("conversation"), what),
+        [_validated(_TURN, turn, f"{what}, turn {n},") for n, turn in enumerate(turns, 1)],
+    )
 
 
 def _validated(adapter: TypeAdapter[Any], value: object, what: str) -> Any:

@@ -1,12 +1,13 @@
 """Adding an export's conversations to the history. Nothing that is there is ever replaced."""
 
+import asyncio
 import dataclasses
 from collections import Counter
 from hashlib import blake2s
 from typing import Literal
 
 from splitsecond.chat.chats import Chats
-from splitsecond.chat.turn import Turn
+from splitsecond.chat.conversation import Conversation
 from splitsecond.exports.archive_reader import Archive, ArchivedChat, ArchivedTurn
 from splitsecond.metrics.timeline import Timeline, interruption
 from splitsecond.store.records import Progress, Question, Setup
@@ -30,19 +31,24 @@ async def import_archive(archive: Archive, chats: Chats) -> Counter[Outcome]:
 
 async def _import(chat: ArchivedChat, chats: Chats) -> Outcome:
     here = chats.find(chat.conversation.id)
-    if here and all(_is_in(here.turns, turn) for turn in chat.turns):
+    if here and await _holds(here, chat):
         return "present"
     if chats.is_open(chat.conversation.id) or any(chats.holding(t.question.id) for t in chat.turns):
         outcome = await _import(_with_new_ids(chat), chats)
         return "copied" if here and outcome == "added" else outcome
-    await chats.history.restore((chat.conversation, [_stored(turn) for turn in chat.turns]))
+    turns = await asyncio.to_thread(list, map(_stored, chat.turns))
+    await chats.history.restore((chat.conversation, turns))
     return "added"
 
 
-def _is_in(turns: dict[str, Turn], turn: ArchivedTurn) -> bool:
-    """It may have been continued since, here or there."""
-    known = turns.get(turn.question.id)
-    return known is not None and known.timeline.text.startswith(Timeline(turn.events).text)
+async def _holds(here: Conversation, chat: ArchivedChat) -> bool:
+    """Its replies may have been continued since."""
+    for turn in chat.turns:
+        known = here.turns.get(turn.question.id)
+        if not (known and known.timeline.text.startswith(Timeline(turn.events).text)):
+            return False
+        await asyncio.sleep(0)
+    return True
 
 
 def _stored(turn: ArchivedTurn) -> tuple[Question, Progress]:

@@ -9,6 +9,7 @@ from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
 from splitsecond.chat.wording import as_prompt
 from splitsecond.metrics import units
+from splitsecond.metrics.timeline import Timeline
 
 
 async def transcript(conversations: Iterable[Conversation]) -> AsyncIterator[str]:
@@ -39,8 +40,13 @@ def _parts(turn: Turn) -> Iterator[str]:
         f"*First token {units.duration(timeline.ttft_ms)} · "
         f"decoding {units.duration(timeline.decode_ms)} · "
         f"speed {units.rate(timeline.tokens_per_second)} · "
-        f"tokens {units.count(timeline.tokens)} · {timeline.state}*"
+        f"tokens {units.count(timeline.tokens)} · {_ending(timeline)}*"
     )
+
+
+def _ending(timeline: Timeline) -> str:
+    finish = timeline.finished and timeline.finished.finish
+    return "cut off" if finish in ("length", "context") else timeline.state
 
 
 def _closed(text: str) -> str:

@@ -8,7 +8,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from splitsecond.store.failures import DamageError, explained
+from splitsecond.store.failures import DamageError, StorageError, explained
+
+# The writer waits this long for another program, so that saving a reply is never far behind.
+BUSY_TIMEOUT_S = 0.3
+LOG_TRIES = 5
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
@@ -16,7 +20,9 @@ Work = Callable[[sqlite3.Connection], T]
 
 def connect(path: Path, mode: Literal["ro", "rw"]) -> sqlite3.Connection:
     address = f"{path.as_uri()}?mode={mode}"
-    return sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
+    return sqlite3.connect(
+        address, timeout=BUSY_TIMEOUT_S, uri=True, isolation_level=None, check_same_thread=False
+    )
 
 
 class Database:
@@ -52,13 +58,16 @@ class Database:
 
         return self._queue(transaction)
 
-    def scrub(self) -> asyncio.Future[None]:
-        """Empty the log, which still holds the pages as they were before a deletion."""
+    async def empty_log(self) -> None:
+        """The write-ahead log still holds pages as they were. It is in use while anyone reads."""
 
-        def checkpoint(connection: sqlite3.Connection) -> None:
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        def is_in_use(connection: sqlite3.Connection) -> bool:
+            return bool(connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
 
-        return self._queue(checkpoint)
+        for _ in range(LOG_TRIES):
+            if not await self._queue(is_in_use):
+                return
+        raise StorageError(f"Another program is reading {self._path}.")
 
     def close(self) -> None:
         self._thread.shutdown()

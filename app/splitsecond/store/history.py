@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from sqlite3 import Connection
 
 from splitsecond.metrics.timeline import Timeline, interruption
@@ -79,13 +80,14 @@ class History:
 
         return self._database.write(change)
 
-    async def delete(self, conversation_id: str) -> None:
-        def change(db: Connection) -> None:
-            rows.delete_conversation(db, conversation_id)
-            search.purge(db)
+    def delete(self, conversation_id: str) -> Awaitable[None]:
+        return self._database.write(lambda db: rows.delete_conversation(db, conversation_id))
 
-        await self._database.write(change)
-        await self._database.scrub()
+    async def scrub(self, *, afresh: bool = True) -> None:
+        """Erase what is left of deleted rows, in steps, between which replies are saved."""
+        while await self._database.write(partial(search.purge_some, afresh=afresh)):
+            afresh = False
+        await self._database.empty_log()
 
     def recover(self, now: datetime) -> Awaitable[None]:
         """At start-up: end the replies that a crash cut off, and drop abandoned settings."""

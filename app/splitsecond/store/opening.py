@@ -12,10 +12,16 @@ from splitsecond.store.failures import DamageError, StorageError, explained
 from splitsecond.store.migrations import APPLICATION_ID, MIGRATIONS, migrate, version_of
 
 DATABASE_NAME = "history.sqlite3"
+OLDEST_SQLITE = (3, 35)  # for RETURNING
 
 
 @contextmanager
 def open_database(folder: Path, migrations: tuple[str, ...] = MIGRATIONS) -> Iterator[Database]:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise StorageError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and the history needs 3.35. "
+            "Run splitsecond with uv's own Python: uv run --managed-python splitsecond"
+        )
     path = folder.absolute() / DATABASE_NAME
     with _claimed(path):
         with explained(path):
@@ -56,7 +62,8 @@ def _claimed(path: Path) -> Iterator[None]:
 
 def _examine(connection: sqlite3.Connection, path: Path, newest: int) -> None:
     [application] = connection.execute("PRAGMA application_id").fetchone()
-    [tables] = connection.execute("SELECT count(*) FROM sqlite_master").fetchone()
+    ordinary = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage"
+    tables = [name for [name] in connection.execute(ordinary)]
     if application != APPLICATION_ID and (application or tables):
         raise StorageError(
             f"{path} is another program's database, and is left as it is. "
@@ -67,6 +74,9 @@ def _examine(connection: sqlite3.Connection, path: Path, newest: int) -> None:
             f"{path} is from a newer splitsecond (format {version}; this one knows up to "
             f"{newest}), and is left as it is. Upgrade, or choose another --data-dir."
         )
-    [verdict] = connection.execute("PRAGMA quick_check(1)").fetchone()
-    if verdict != "ok":
-        raise DamageError(path, verdict.splitlines()[-1])
+    # By name, because SQLite 3.44 tries to write when it checks a search table. That one's
+    # contents are ordinary tables.
+    for name in tables:
+        [verdict] = connection.execute("SELECT * FROM pragma_quick_check(?)", [name]).fetchone()
+        if verdict != "ok":
+            raise DamageError(path, verdict.splitlines()[-1])

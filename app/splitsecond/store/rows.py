@@ -1,4 +1,4 @@
-"""Records to rows and back. Each function runs inside a transaction that its caller opened."""
+"""Records to rows and back. Those that write run inside a transaction of their caller's."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime

@@ -9,6 +9,7 @@ from sqlite3 import Connection
 TURN_BITS = 20
 MAX_HITS = 50
 MAX_TERMS = 16
+PURGE_PAGES = 200
 SHORTEST_PREFIX = 3  # a shorter one matches much of the index, and slowly
 
 _MARK, _JOINT = "\x01", "\u200b"
@@ -35,9 +36,14 @@ def unindex(db: Connection, first: int, last: int) -> None:
     db.execute("DELETE FROM search WHERE rowid BETWEEN ? AND ?", [first, last])
 
 
-def purge(db: Connection) -> None:
-    """The index only marks deleted words as such. Merging it drops them."""
-    db.execute("INSERT INTO search (search) VALUES ('optimize')")
+def purge_some(db: Connection, *, afresh: bool) -> bool:
+    """The index only marks deleted words as such, until all of it is merged. Says if more is left.
+
+    FTS5 takes a negative size as the start of such a merge, and a positive one as going on with it.
+    """
+    before, pages = db.total_changes, -PURGE_PAGES if afresh else PURGE_PAGES
+    db.execute("INSERT INTO search (search, rank) VALUES ('merge', ?)", [pages])
+    return db.total_changes - before >= 2
 
 
 def find(db: Connection, typed: str) -> list[Hit]:

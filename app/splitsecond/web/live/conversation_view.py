@@ -19,6 +19,7 @@ from splitsecond.web.templating import Drawn, Templates, swap
 
 FRAME_NS = NS_PER_S // 30
 CLOCK_TICK_NS = NS_PER_S // 5
+METER_TICK_NS = NS_PER_S
 TURNS_AT_ONCE = 12
 # A quotation or a single list item is sent whole while it grows, so a huge one gets fewer frames.
 REST_NS_PER_CHARACTER = 2_000
@@ -42,7 +43,7 @@ class ConversationView:
         self._turns: list[TurnView] = []
         self._revision = -1
         self._surroundings = Drawn()
-        self._last_frame_ns = 0
+        self._last_frame_ns = self._last_meter_ns = 0
         self._last_frame_size = 0
 
     def parts(self, now_ns: int) -> dict[str, Markup]:
@@ -86,6 +87,8 @@ class ConversationView:
         if is_milestone:
             swaps += [view.retool() for view in self._turns]
             swaps += self._add_turns(now_ns)
+        if is_milestone or now_ns >= self._last_meter_ns + METER_TICK_NS:
+            self._last_meter_ns = now_ns
             swaps.append(self._surroundings.swaps_to(self._render_surroundings()))
         frame = Markup().join(swaps)
         self._last_frame_size = 0 if is_milestone else len(frame)

@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 from collections import deque
+from collections.abc import Coroutine
 from contextlib import suppress
 
 import orjson
@@ -53,6 +54,7 @@ class ChatSocket:
                 self._tasks.create_task(self._send_frames())
                 self._tasks.create_task(self._send_statuses())
                 self._tasks.create_task(self._send_sidebars())
+                self._tasks.create_task(self._tell_of_deletion())
         except* (WebSocketDisconnect, WebSocketDisconnected):
             pass
 
@@ -80,16 +82,14 @@ class ChatSocket:
                 self._has_just_asked = True
                 self._tasks.create_task(self._follow(run, action.action))
             case actions.Configure() | actions.Rename() | actions.Delete():
-                # Once begun, it is finished even if the page goes.
-                await asyncio.shield(commands.change(chats, conversation, action))
-                self._tell({"done": action.action})
+                await self._begin(commands.change(chats, conversation, action), action.action)
             case actions.Stop():
                 replies.stop(action.reply)
             case actions.ReportPaint():
                 replies.painted(conversation, action.reply, action.on_screen_ms)
             case actions.Show():
                 turn = conversation.turn(action.reply)
-                await asyncio.shield(chats.show(conversation, turn))
+                await self._begin(chats.show(conversation, turn), action.action)
                 self._view.reach_back(turn.depth)
                 conversation.changes.announce()
             case actions.ShowEarlier():
@@ -102,17 +102,35 @@ class ChatSocket:
                 self._sidebar.grow()
                 chats.changes.announce()
 
+    async def _begin(self, change: Coroutine[None, None, None], action: str) -> None:
+        """Returns once it is made in memory: the next action's t0, or a stop, waits for no disk."""
+        self._tasks.create_task(self._report(asyncio.create_task(change), action))
+        await asyncio.sleep(0)
+
+    async def _report(self, change: asyncio.Task[None], action: str) -> None:
+        try:
+            await asyncio.shield(change)  # it is finished even if the page goes
+        except PlainError as error:
+            self._tell({"action": action, "refused": str(error)})
+        else:
+            self._tell({"done": action})
+
     async def _follow(self, run: Run, action: str) -> None:
         """A message is accepted once it is on disk. The engine may still refuse it after that."""
-        await run.is_stored.wait()
-        if not run.refusal:
-            self._tell({"accepted": run.turn.id, "conversation": run.conversation.id})
-        await run.is_over.wait()
+        with run.followed():
+            await run.is_stored.wait()
+            if not run.refusal:
+                self._tell({"accepted": run.turn.id, "conversation": run.conversation.id})
+            await run.is_over.wait()
         if refusal := run.refusal:
             trim = dataclasses.asdict(refusal.trim) if refusal.trim else {}
             self._tell({"action": action, "refused": refusal.reason, **trim})
         else:
             self._tell({"over": run.turn.id})
+
+    async def _tell_of_deletion(self) -> None:
+        await self._conversation.is_deleted.wait()
+        self._tell({"deleted": self._conversation.id})
 
     def _tell(self, receipt: Receipt) -> None:
         self._receipts.append(receipt)
@@ -120,7 +138,7 @@ class ChatSocket:
 
     async def _send_frames(self) -> None:
         with self._conversation.changes.watch() as changed:
-            while self._conversation.fate != "deleted":
+            while True:
                 if self._has_just_asked:
                     self._has_just_asked = False
                     await asyncio.sleep(HEAD_START_S)
@@ -137,7 +155,6 @@ class ChatSocket:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(waits_s, default=None)):
                         await changed.wait()
-        await self._send(deleted=self._conversation.id)
 
     async def _send_statuses(self) -> None:
         async for status in self._services.engine.statuses():
