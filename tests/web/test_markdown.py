@@ -130,3 +130,17 @@ def test_maths_is_drawn_in_each_way_that_models_write_it(text, display):
 @pytest.mark.parametrize("text", ["It costs $5 or $10.", "Run `echo $a$`", r"$\frac{$", "US$5 A$6"])
 def test_what_is_not_maths_keeps_its_dollars(text):
     assert render(text).count("$") == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "html"),
+    [
+        ("2*3*4 and (a)*(b)*c are *products*", "2*3*4 and (a)*(b)*c are <em>products</em>"),
+        ("**注意。**这是", "<strong>注意。</strong>这是"),
+        ("| a | b |\n|-|-|\n| `x|y` | 2 |", "<td><code>x|y</code></td>\n<td>2</td>"),
+        ("| a | b |\n|-|-|\n| $|x|$ | 2 |", "</math></td>\n<td>2</td>"),
+        ("| a | b |\n|-|-|\n| $5 | $6 |", "<td>$5</td>\n<td>$6</td>"),
+    ],
+)
+def test_what_models_write_against_the_specification_loses_nothing(text, html):
+    assert html in render(text)
