@@ -18,7 +18,9 @@ afterFrame(() => {
 function announce(reply) {
   awaited = null;
   const parts = reply.querySelectorAll("[data-text], .ending");
-  announcer.textContent = [...parts].map((part) => part.innerText).join("\n");
+  const bars = [...reply.querySelectorAll("[data-text] [data-chrome]")];
+  const text = [...parts].map((part) => part.innerText).join("\n");
+  announcer.textContent = bars.reduce((rest, bar) => rest.replace(bar.innerText, ""), text);
   clearTimeout(clearing);
   clearing = setTimeout(() => announcer.replaceChildren(), LINGER_MS);
 }

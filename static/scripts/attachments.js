@@ -16,8 +16,13 @@ export const attached = () => [...chips.children].flatMap((chip) => contents.get
 export const isReading = () => attached().length < chips.childElementCount;
 
 export function setAttached(attachments) {
-  for (const chip of [...chips.children]) if (contents.has(chip)) chip.remove();
-  for (const attachment of attachments) fill(addChip(attachment.name), attachment);
+  const shown = attached();
+  for (const chip of [...chips.children]) {
+    if (contents.has(chip) && !attachments.includes(contents.get(chip))) chip.remove();
+  }
+  for (const attachment of attachments.filter((one) => !shown.includes(one))) {
+    fill(addChip(attachment.name), attachment);
+  }
 }
 
 function addChip(name) {
@@ -45,13 +50,23 @@ async function estimate(chip) {
   label.classList.toggle("problem", !fits);
 }
 
+async function read(chip, file, encoding = "") {
+  const address = `/attachments?${new URLSearchParams({ name: file.name, encoding })}`;
+  const attachment = await upload(address, file, picker.dataset.maxBytes);
+  fill(chip, attachment);
+  if (!attachment.encoding) return;
+  const choice = chip.querySelector("select");
+  choice.parentElement.hidden = false;
+  choice.value = attachment.encoding;
+  choice.onchange = () => read(chip, file, choice.value).catch((error) => notify(error.message));
+}
+
 async function attach(files) {
   notify();
   const problems = [];
   for (const [file, chip] of [...files].map((file) => [file, addChip(file.name)])) {
-    const address = `/attachments?${new URLSearchParams({ name: file.name })}`;
     try {
-      fill(chip, await upload(address, file, picker.dataset.maxBytes));
+      await read(chip, file);
     } catch (error) {
       chip.remove();
       problems.push(error.message);
@@ -97,5 +112,5 @@ on("click", "#chips button", (button) => {
 
 // Reading is slower deeper in a chat, and at another prefill strategy.
 afterFrame(({ over, done }) => {
-  if (over || done) [...chips.children].filter((chip) => contents.has(chip)).forEach(estimate);
+  if (over || done === "configure") [...chips.children].filter((chip) => contents.has(chip)).forEach(estimate);
 });

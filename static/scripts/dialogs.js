@@ -1,8 +1,9 @@
 // The one dialog. The server draws its contents, and its forms go over the socket.
 
 import { request, upload } from "./http.js";
-import { forget } from "./memory.js";
-import { byId, notify, on } from "./page.js";
+import * as draft from "./draft.js";
+import { forget, forgetThisPage, leaveFor } from "./memory.js";
+import { byId, conversation, notify, on } from "./page.js";
 import { act, afterFrame } from "./socket.js";
 
 const dialog = byId("dialog");
@@ -49,8 +50,20 @@ function setupOf(form) {
 afterFrame(({ done, refused, action }) => {
   if (!submitted || (done ?? action) !== submitted.action) return;
   if (refused) return (dialog.open ? say : notify)(refused);
-  if (done === "delete") forget(`/c/${submitted.conversation}`);
   dialog.close();
+  if (done === "delete") forget(`/c/${submitted.conversation}`);
+  if (!isDeletingThisChat()) return;
+  forgetThisPage();
+  leaveFor("/", {});
+});
+
+const isDeletingThisChat = () => submitted?.action === "delete" && submitted.conversation === conversation;
+
+afterFrame(({ deleted }) => {
+  if (!deleted || isDeletingThisChat()) return;
+  const unsent = draft.joined(draft.takeAll(), draft.takeAll()); // an edit, then what it displaced
+  forgetThisPage();
+  leaveFor("/", { draft: unsent, notice: "That chat was deleted in another tab." });
 });
 
 on("change", "#import", async (input) => {

@@ -1,11 +1,13 @@
 // The message that is being written: its text, its attachments, and the turn that it edits.
 
 import { attached, setAttached } from "./attachments.js";
-import { remember } from "./memory.js";
-import { byId } from "./page.js";
+import { carried, remember } from "./memory.js";
+import { byId, notify } from "./page.js";
+
+const EMPTY = { message: "", attachments: [] };
 
 const box = byId("box");
-let editing = null; // { reply, displaced }: the draft that was here comes back afterwards
+let editing = null; // { reply, original, displaced }: the draft that was here comes back afterwards
 
 export function current() {
   return { message: box.value, attachments: attached(), instead_of: editing?.reply };
@@ -14,9 +16,13 @@ export function current() {
 export const isEmpty = ({ message, attachments }) => !message.trim() && !attachments.length;
 
 export function edit(draft) {
-  editing = { reply: draft.instead_of, displaced: editing?.displaced ?? current() };
-  show(draft);
   box.focus();
+  if (editing && box.value !== editing.original) {
+    return notify("Another edit is under way. Send it or cancel it first.");
+  }
+  const displaced = editing?.displaced ?? current();
+  editing = { reply: draft.instead_of, original: draft.message, displaced };
+  show(draft);
 }
 
 export function cancelEdit() {
@@ -25,27 +31,38 @@ export function cancelEdit() {
   if (displaced) show(displaced);
 }
 
+/** Empties the box, for a draft that goes to another chat. */
+export function takeAll() {
+  const taken = joined(current());
+  show(EMPTY);
+  cancelEdit();
+  return taken;
+}
+
 /** The server has it. What was typed or attached since it was sent stays. */
 export function takeOut(sent) {
   const { message, attachments } = current();
   const wasSent = (a) => sent.attachments.some((b) => a.name === b.name && a.text === b.text);
-  show({
+  const rest = {
     message: message.startsWith(sent.message) ? message.slice(sent.message.length) : message,
     attachments: attachments.filter((attachment) => !wasSent(attachment)),
-  });
-  if (!sent.instead_of) return;
-  const rest = current();
-  cancelEdit();
-  show(joined(current(), rest));
+  };
+  const displaced = (sent.instead_of && editing?.displaced) || EMPTY;
+  if (sent.instead_of) editing = null;
+  show(joined(displaced, rest));
 }
 
 /** The engine refused it after all. */
 export function putBack(sent) {
-  if (sent.instead_of) edit(sent);
-  else show(joined(sent, current()));
+  if (sent.instead_of && !editing) {
+    editing = { reply: sent.instead_of, original: null, displaced: current() };
+    show(sent);
+  } else {
+    show(joined(sent, current()));
+  }
 }
 
-function joined(...drafts) {
+export function joined(...drafts) {
   return {
     message: drafts.map((draft) => draft.message).filter(Boolean).join("\n"),
     attachments: drafts.flatMap((draft) => draft.attachments),
@@ -56,10 +73,16 @@ function show({ message, attachments }) {
   box.value = message;
   setAttached(attachments);
   byId("editing").hidden = !editing;
+  byId("edited").textContent = (editing?.original ?? message).slice(0, 100);
 }
 
-const left = remember("draft", () => (editing || !isEmpty(current())) && { ...current(), editing });
-if (left) {
-  editing = left.editing;
-  show(left);
-}
+const left = remember("draft", (isTight) => {
+  const draft = { ...current(), editing };
+  if (!editing && isEmpty(draft)) return null;
+  return isTight ? { ...draft, attachments: [], hasLost: draft.attachments.length > 0 } : draft;
+});
+
+editing = left?.editing ?? null;
+if (left || carried.draft) show(joined(left ?? EMPTY, carried.draft ?? EMPTY));
+if (left?.hasLost) notify("The draft's attachments were too large to keep. Attach them again.");
+if (carried.notice) notify(carried.notice);

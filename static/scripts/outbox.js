@@ -3,14 +3,18 @@
 
 import * as draft from "./draft.js";
 import { reportFirstPaint } from "./first-paint.js";
-import { leaveFor, remember } from "./memory.js";
+import { forgetThisPage, leaveFor, remember } from "./memory.js";
 import { byId, conversation, notify } from "./page.js";
 import { followEnd } from "./scrolling.js";
 import { act, afterFrame, isOffline, onClose, onOpen } from "./socket.js";
 
 const MESSAGE_TOO_BIG = 1009;
 
-let pending = remember("outbox", () => pending) ?? null; // { action, isAccepted }
+// A further round has no id of its own, so asking for it again could add a second one.
+const repeatable = () => (pending?.action.action === "continue" ? null : pending);
+
+// { action, isAccepted }
+let pending = remember("outbox", (isTight) => (isTight ? null : repeatable())) ?? null;
 let askedAt = null;
 let turnedDown = null; // an action that would fit without the oldest turns
 
@@ -30,8 +34,7 @@ onOpen(() => pending && act(pending.action));
 
 onClose((code) => {
   askedAt = null;
-  // A round has no id of its own, so asking again could add a second one.
-  if (pending?.action.action === "continue") pending = null;
+  pending = repeatable();
   if (code === MESSAGE_TOO_BIG) {
     pending = null;
     notify("This message is over the limit of 1,000,000 characters. Shorten it.");
@@ -52,9 +55,9 @@ function accept(receipt) {
   pending.isAccepted = true;
   if (askedAt !== null) reportFirstPaint(receipt.accepted, askedAt);
   // A new chat was reloaded just as its first message went out, and got another id.
-  if (receipt.conversation !== conversation) {
-    leaveFor(`/c/${receipt.conversation}`, { draft: draft.current(), outbox: pending });
-  }
+  if (receipt.conversation === conversation) return;
+  forgetThisPage();
+  leaveFor(`/c/${receipt.conversation}`, { draft: draft.takeAll() });
 }
 
 function refuse({ refused, leave_out, more }) {
@@ -73,7 +76,4 @@ byId("leave-out").addEventListener("click", (event) => {
   byId("box").focus();
 });
 
-byId("start-afresh").addEventListener("click", () => {
-  const { message, attachments } = draft.current();
-  leaveFor("/", { draft: { message, attachments } });
-});
+byId("start-afresh").addEventListener("click", () => leaveFor("/", { draft: draft.takeAll() }));

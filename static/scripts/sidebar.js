@@ -1,9 +1,8 @@
 // Searching the chats, and keeping the address and the tab's title in step with this one.
 
 import { request } from "./http.js";
-import { leaveFor } from "./memory.js";
 import { byId, on } from "./page.js";
-import { act, afterFrame } from "./socket.js";
+import { act, addToAddress, afterFrame } from "./socket.js";
 
 const TYPING_PAUSE_MS = 100;
 
@@ -40,4 +39,6 @@ function followTitle() {
 }
 
 followTitle();
-afterFrame(({ deleted }) => (deleted ? leaveFor("/") : followTitle()));
+afterFrame(followTitle);
+// If the chat was deleted while this page was offline, its new socket must not start it again.
+addToAddress("stored", () => byId("title").hasAttribute("data-stored") && 1);

@@ -11,8 +11,8 @@ from splitsecond.errors import PlainError
 TABLE = 'name;price\n"Café “Zoë”";3,50 €\n'
 
 
-def read(data, name="file.csv"):
-    return asyncio.run(read_file(name, data, max_characters=1000))
+def read(data, name="file.csv", encoding=None):
+    return asyncio.run(read_file(name, data, 1000, encoding))
 
 
 def named(**entries):
@@ -44,7 +44,7 @@ def test_files_as_windows_and_spreadsheets_save_them_read_the_same(encoding, lin
 )
 def test_a_short_western_file_is_not_taken_for_another_alphabet(text):
     contents = read(text.encode("cp1252"))
-    assert (contents.text, contents.remark) == (text, "read as Windows-1252")
+    assert (contents.text, contents.remark) == (text, "read as Western (Windows-1252)")
     assert read(text.encode()).text == text
 
 
@@ -52,13 +52,21 @@ def test_a_short_western_file_is_not_taken_for_another_alphabet(text):
     ("text", "encoding"),
     [
         ("Имя,Город\nИван,Москва\nМария,Санкт-Петербург\n", "Windows-1251"),  # noqa: RUF001
+        ("id,name,mail\n" + "7,Иван,user@example.com\n" * 30, "Windows-1251"),
         ("名前,都市\n田中,東京\n鈴木,大阪\n", "Shift JIS"),
         ("姓名,城市\n张三,北京\n李四,上海\n", "GBK"),
     ],
 )
 def test_another_alphabets_code_page_is_read_and_named(text, encoding):
     contents = read(text.encode(encoding))
-    assert (contents.text, contents.remark) == (text, f"read as {encoding}")
+    assert contents.text == text
+    assert encoding in contents.remark
+
+
+def test_the_sender_can_overrule_a_guess():
+    assert read("Grüße 東".encode()[:-1], encoding="utf_8").text == "Grüße \ufffd"
+    with pytest.raises(PlainError, match="cannot be read as rot13"):
+        read(b"text", encoding="rot13")
 
 
 @pytest.mark.parametrize("password", [None, ""])

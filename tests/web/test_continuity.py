@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.browser import message_box, send
+from harness.client import chatting
 from tests.support.events import emission, finished, started
 from tests.support.pages import begin, button, exchange, metric, texts
 from tests.support.scripted_app import scripted_app
@@ -131,3 +132,41 @@ def test_offline_the_page_says_so_keeps_the_draft_and_goes_on_after_a_restart(pa
         expect(message_box(page)).to_have_value("Draft")
         button(page, "Send").click()
         assert second.next_script().contents == ["Hi", "Half", "Draft"]
+
+
+def test_coming_back_to_a_continued_reply_does_not_continue_it_again(page, app, opened):
+    exchange(page, app, "Hi", "Hel", "length")
+    button(page, "Continue").click()
+    script = app.next_script()
+    page.goto(app.url)
+    script.answer("lo", "length")
+    page.go_back()
+    exchange(page, app, "Next", "Yes")
+    expect(texts(page)).to_have_text(["Hi", "Hello", "Next", "Yes"])
+
+
+@pytest.mark.parametrize("is_offline", [False, True])
+def test_a_chat_deleted_elsewhere_stays_deleted_and_the_draft_is_kept(page, app, line, is_offline):
+    _, script = begin(page, app, "Secret")
+    expect(message_box(page)).to_have_value("")
+    script.play(started(0))
+    expect(page.locator("progress")).to_be_visible()
+    message_box(page).fill("Unsent")
+    line.is_deaf = is_offline
+    with chatting(app.url) as other:
+        other.change(action="delete", conversation=script.request.conversation)
+    if is_offline:
+        line.hang_up()
+    expect(page.get_by_role("alert")).to_have_text("That chat was deleted in another tab.")
+    expect(message_box(page)).to_have_value("Unsent")
+    assert app.engine.arrivals.empty()
+
+
+def test_a_draft_too_large_for_the_browser_keeps_its_text_and_says_so(page, opened):
+    files = [{"name": f"{n}.txt", "mimeType": "", "buffer": b"a" * 900_000} for n in range(7)]
+    page.locator("#files").set_input_files(files)
+    expect(page.locator("#chips li").last).to_contain_text("tokens ·")
+    message_box(page).fill("Typed")
+    page.reload()
+    expect(message_box(page)).to_have_value("Typed")
+    expect(page.get_by_role("alert")).to_contain_text("too large to keep")

@@ -153,3 +153,27 @@ def test_a_chat_is_renamed_exported_deleted_and_imported(page, app):
     page.get_by_label("Import a JSON export").set_input_files(download.value.path())
     expect(page.get_by_role("dialog")).to_contain_text("Chats imported: 1.")
     expect(page.locator("#chats a")).to_have_text("New title")
+
+
+def test_a_wrongly_guessed_code_page_can_be_put_right(page, app):
+    attach(page, "a.csv", "id,name\n1,Łukasz".encode("cp1250"))
+    page.get_by_text("read as Western").click()
+    page.get_by_label("Wrong letters?").select_option("cp1250")
+    expect(page.locator("#chips .contents")).to_contain_text("Łukasz")
+    assert "Łukasz" in begin(page, app)[1].contents[0]
+
+
+def test_an_edit_in_progress_is_not_lost_to_another_nor_its_draft_to_a_new_chat(page, app):
+    exchange(page, app, "One")
+    exchange(page, app, "Two")
+    message_box(page).fill("Draft")
+    button(page, "Edit").last.click()
+    message_box(page).fill("Rewritten")
+    button(page, "Edit").first.click()
+    message_box(page).press("Enter")
+    app.next_script().play(finished(1, "error", "No room.", refused=True, leave_out=1))
+    button(page, "Start a new chat").click()
+    expect(page).to_have_url(f"{app.url}/")
+    expect(message_box(page)).to_have_value("Rewritten")
+    page.go_back()
+    expect(message_box(page)).to_have_value("Draft")

@@ -7,14 +7,14 @@ from starlette.convertors import StringConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, Response
-from starlette.routing import BaseRoute, Mount
-from starlette.staticfiles import StaticFiles
+from starlette.routing import BaseRoute
 from starlette.types import ASGIApp
 
 from splitsecond.errors import PlainError
 from splitsecond.settings import ServerSettings
 from splitsecond.store.failures import StorageError
 from splitsecond.store.records import ID_PATTERN
+from splitsecond.web.assets import static_mounts
 from splitsecond.web.guards import SiteGuard
 from splitsecond.web.http import JSONResponse
 from splitsecond.web.routes.downloads import DownloadRoutes
@@ -23,7 +23,7 @@ from splitsecond.web.routes.parts import PartRoutes
 from splitsecond.web.routes.uploads import UploadRoutes
 from splitsecond.web.services import Services
 from splitsecond.web.sign_in import TokenGuard
-from splitsecond.web.templating import Templates, asset_folder
+from splitsecond.web.templating import Templates
 
 
 class _IdConvertor(StringConvertor):
@@ -37,10 +37,9 @@ def route_table(services: Services) -> list[BaseRoute]:
 
 
 def create_app(services: Services, settings: ServerSettings) -> ASGIApp:
-    static = Mount("/static", StaticFiles(directory=asset_folder("static")))
     explain = partial(_explain, services.templates)
     app: ASGIApp = Starlette(
-        routes=[*route_table(services), static],
+        routes=[*route_table(services), *static_mounts(services.templates.static)],
         exception_handlers={PlainError: explain, HTTPException: explain},
     )
     if settings.token:

@@ -20,7 +20,6 @@ _RESPONSE_HEADERS = {
     "X-Content-Type-Options": "nosniff",
     # With no-referrer, browsers would post the sign-in form with "Origin: null".
     "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-cache",
 }
 
 
@@ -33,7 +32,10 @@ class SiteGuard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_RESPONSE_HEADERS)
+                headers = MutableHeaders(scope=message)
+                headers.update(_RESPONSE_HEADERS)
+                # A chat must leave no copy in the browser's cache, where deleting cannot reach.
+                headers.setdefault("Cache-Control", "no-store")
             await send(message)
 
         objection = self._objection(scope)

@@ -1,19 +1,13 @@
-"""The templates and static files, and Jinja set up for them."""
+"""Jinja set up for the page, and the swaps that carry what it renders."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from splitsecond.metrics import units
 from splitsecond.web import bar
-
-
-def asset_folder(name: str) -> Path:
-    """A wheel has these inside the package, and a checkout at its root."""
-    package = Path(__file__).parents[1]
-    return package / name if (package / name).is_dir() else package.parents[1] / name
+from splitsecond.web.assets import asset_folder, lasting_address
 
 
 class Templates:
@@ -40,7 +34,11 @@ class Templates:
             "stopwatch": units.stopwatch,
             "time_segments": bar.time_segments,
         }
-        environment.globals["is_starter_model"] = is_starter_model
+        self.static = lasting_address()
+        scripts = sorted(path.name for path in asset_folder("static").glob("scripts/*.js"))
+        environment.globals.update(
+            is_starter_model=is_starter_model, static=self.static, scripts=scripts
+        )
         # Compiled now, so that no reply waits for it.
         self._templates = {n: environment.get_template(n) for n in environment.list_templates()}
 

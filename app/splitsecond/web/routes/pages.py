@@ -8,6 +8,7 @@ from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
 from splitsecond.attachments.reading import MAX_FILE_BYTES
+from splitsecond.attachments.text import ENCODINGS
 from splitsecond.chat.chats import new_id
 from splitsecond.chat.conversation import Conversation
 from splitsecond.protocol import Ready
@@ -38,8 +39,14 @@ class PageRoutes:
         return self._page(named_conversation(request, self.services.chats))
 
     async def socket(self, websocket: WebSocket) -> None:
-        conversation = self.services.chats.visit(websocket.path_params["id"])
-        await ChatSocket(websocket, conversation, self.services).serve()
+        chats, conversation_id = self.services.chats, websocket.path_params["id"]
+        open_chat = chats.find if "stored" in websocket.query_params else chats.visit
+        if conversation := open_chat(conversation_id):
+            await ChatSocket(websocket, conversation, self.services).serve()
+        else:
+            await websocket.accept()
+            await websocket.send_json({"deleted": conversation_id})
+            await websocket.close()
 
     async def health(self, request: Request) -> Response:
         status = self.services.engine.status
@@ -58,5 +65,6 @@ class PageRoutes:
             status=services.engine.status,
             inspector_sections=SECTIONS,
             max_file_bytes=MAX_FILE_BYTES,
+            encodings=ENCODINGS,
         )
         return HTMLResponse(html)

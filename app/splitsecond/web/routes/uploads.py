@@ -1,5 +1,7 @@
 """Files that come in: attachments, to be read and handed back, and exports, to be stored."""
 
+import asyncio
+import dataclasses
 from dataclasses import dataclass
 
 from pydantic import TypeAdapter, ValidationError
@@ -38,8 +40,10 @@ class UploadRoutes:
             " ".join(request.query_params.get("name", "").split())[:MAX_NAME_CHARACTERS] or "File"
         )
         data = await body_within(request, MAX_FILE_BYTES, name)
-        contents = await read_file(name, data, MAX_MESSAGE_CHARACTERS)
-        return JSONResponse({"name": name, "text": contents.text, "remark": contents.remark})
+        contents = await read_file(
+            name, data, MAX_MESSAGE_CHARACTERS, request.query_params.get("encoding")
+        )
+        return JSONResponse({"name": name, **dataclasses.asdict(contents)})
 
     async def estimate(self, request: Request) -> Response:
         """For an attachment as the model would get it, after the conversation so far."""
@@ -62,7 +66,8 @@ class UploadRoutes:
         return JSONResponse({**figures, "fits": fits, "summary": summary})
 
     async def import_chats(self, request: Request) -> Response:
-        archive = await read_archive(await body_within(request, MAX_IMPORT_BYTES, "This file"))
+        data = await body_within(request, MAX_IMPORT_BYTES, "This file")
+        archive = await asyncio.to_thread(read_archive, data)
         outcomes = await import_archive(archive, self.services.chats)
         return JSONResponse({name: outcomes[name] for name in ("added", "copied", "present")})
 
