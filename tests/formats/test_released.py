@@ -1,0 +1,50 @@
+"""Each numbered folder holds one history, as a database and as an export in that format.
+
+They are never edited: whatever a release stored must open whole in every later one.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness.client import chatting, get, post
+from splitsecond.store.migrations import MIGRATIONS
+from tests.support.scripted_app import scripted_app
+
+
+@pytest.fixture(params=range(1, len(MIGRATIONS) + 1))
+def sample(request):
+    return Path(__file__).with_name(str(request.param))
+
+
+def projected(now, then):
+    """`now`, without the fields that have been added since `then`."""
+    match now, then:
+        case dict(), dict():
+            return {name: projected(now[name], then[name]) for name in then if name in now}
+        case list(), list() if len(now) == len(then):
+            return list(map(projected, now, then))
+    return now
+
+
+def assert_whole(app, sample):
+    then = json.loads((sample / "export.json").read_bytes())
+    del then["version"]
+    assert projected(get(f"{app.url}/export.json").json(), then) == then
+    assert "#turn-attached" in get(f"{app.url}/parts/search?q=zurich").text
+    with chatting(app.url, "trip") as chat:
+        assert "Interrupted." in chat.frames[0].html
+        assert app.exchange(chat, "And now?", "Home.").contents[0] == "Answer briefly."
+
+
+def test_a_database_opens_whole(sample, tmp_path):
+    shutil.copy(sample / "history.sqlite3", tmp_path)
+    with scripted_app(tmp_path) as app:
+        assert_whole(app, sample)
+
+
+def test_an_export_is_imported_whole(sample, app):
+    post(f"{app.url}/import", (sample / "export.json").read_bytes()).raise_for_status()
+    assert_whole(app, sample)
