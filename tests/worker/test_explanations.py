@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from splitsecond.protocol import CacheCheck, Divergence
 from splitsecond.worker.text import TextAssembler
 from tests.support.events import MS
-from tests.support.scripted_backend import ScriptedWorker
+from tests.support.scripted_backend import SAMPLE_MS, STEP_MS, TOKEN_MS, ScriptedWorker
 
 
 @pytest.fixture
@@ -80,3 +80,11 @@ def test_text_ends_at_the_first_stop_string_however_it_is_cut_into_tokens(pieces
     assert "".join(release.text for release in releases) == expected
     begun = sum(len("".join(pieces[:n])) < len(expected) for n in range(len(pieces)))
     assert sum(release.tokens for release in releases) == begun
+
+
+@pytest.mark.parametrize("reply", [b"abcSTOP", b"abS"])
+def test_waiting_to_see_a_stop_string_does_not_slow_the_rate(worker, reply):
+    worker.backend.reply = reply
+    emissions = worker.ask("hi", stop=("cSTOP!", "STOP")).emissions
+    assert sum(emission.tokens for emission in emissions) == 3
+    assert emissions[-1].at_ns - emissions[0].at_ns == 2 * (STEP_MS + TOKEN_MS + SAMPLE_MS) * MS
