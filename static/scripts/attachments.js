@@ -50,15 +50,24 @@ async function estimate(chip) {
   label.classList.toggle("problem", !fits);
 }
 
-async function read(chip, file, encoding = "") {
-  const address = `/attachments?${new URLSearchParams({ name: file.name, encoding })}`;
+// Windows saves in the code page of its user's language, which is most likely the browser's too.
+function usualCodePage({ options }) {
+  const isSpoken = (language) => `${navigator.language}-`.startsWith(`${language}-`);
+  const usual = [...options].find((option) => option.dataset.languages.split(" ").some(isSpoken));
+  return (usual ?? options[0]).value;
+}
+
+async function read(chip, file, codePage) {
+  const choice = chip.querySelector("select");
+  const query = { name: file.name, code_page: codePage ?? usualCodePage(choice) };
+  const address = `/attachments?${new URLSearchParams(query)}`;
   const attachment = await upload(address, file, picker.dataset.maxBytes);
   fill(chip, attachment);
-  if (!attachment.encoding) return;
-  const choice = chip.querySelector("select");
+  if (!attachment.code_page) return;
   choice.parentElement.hidden = false;
-  choice.value = attachment.encoding;
+  choice.value = attachment.code_page;
   choice.onchange = () => read(chip, file, choice.value).catch((error) => notify(error.message));
+  if (codePage && codePage !== attachment.code_page) notify(`${file.name} is not in that code page.`);
 }
 
 async function attach(files) {

@@ -5,14 +5,14 @@ import pytest
 from pypdf import PdfWriter
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
-from splitsecond.attachments.reading import read_file
+from splitsecond.attachments.reading import Contents, read_file
 from splitsecond.errors import PlainError
 
 TABLE = 'name;price\n"Café “Zoë”";3,50 €\n'
 
 
-def read(data, name="file.csv", encoding=None):
-    return asyncio.run(read_file(name, data, 1000, encoding))
+def read(data, name="file.csv", code_page="cp1252"):
+    return asyncio.run(read_file(name, data, 1000, code_page))
 
 
 def named(**entries):
@@ -34,39 +34,46 @@ def pdf(*pages, password=None):
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 def test_files_as_windows_and_spreadsheets_save_them_read_the_same(encoding, line_end):
     assert read(TABLE.replace("\n", line_end).encode(encoding)).text == TABLE
 
 
 @pytest.mark.parametrize(
-    "text", ["é", "café au lait", "Größe,Maß\n1,2\n", "© 2024 Acme®", "25°C or £5", "naïve – so"]
+    "text", ["é", "café au lait", "Größe,Maß\n1,2\n", "© 2024 Acme®", "25°C or £5", "£5,£6,£7"]
 )
 def test_a_short_western_file_is_not_taken_for_another_alphabet(text):
     contents = read(text.encode("cp1252"))
-    assert (contents.text, contents.remark) == (text, "read as Western (Windows-1252)")
-    assert read(text.encode()).text == text
+    assert contents.text == text
+    assert "not UTF-8, so read as Western" in contents.remark
+    assert read(text.encode()) == Contents(text)
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding"),
+    ("text", "code_page"),
     [
-        ("Имя,Город\nИван,Москва\nМария,Санкт-Петербург\n", "Windows-1251"),  # noqa: RUF001
-        ("id,name,mail\n" + "7,Иван,user@example.com\n" * 30, "Windows-1251"),
-        ("名前,都市\n田中,東京\n鈴木,大阪\n", "Shift JIS"),
-        ("姓名,城市\n张三,北京\n李四,上海\n", "GBK"),
+        ("Иван,Москва", "cp1251"),
+        ("田中,東京", "cp932"),
+        ("张三,北京", "gb18030"),
+        ("Łódź", "cp1250"),
     ],
 )
-def test_another_alphabets_code_page_is_read_and_named(text, encoding):
-    contents = read(text.encode(encoding))
+def test_the_senders_code_page_is_used_for_all_but_unicode(text, code_page):
+    contents = read(text.encode(code_page), code_page=code_page)
+    assert (contents.text, contents.code_page) == (text, code_page)
+    assert read(text.encode(), code_page=code_page) == Contents(text)
+
+
+def test_a_code_page_that_does_not_fit_gives_way_to_a_named_guess():
+    text = "名前,都市。\n田中,東京。\n鈴木,大阪。\n"
+    contents = read(text.encode("cp932"))
     assert contents.text == text
-    assert encoding in contents.remark
+    assert "Shift JIS" in contents.remark
 
 
-def test_the_sender_can_overrule_a_guess():
-    assert read("Grüße 東".encode()[:-1], encoding="utf_8").text == "Grüße \ufffd"
+def test_an_unknown_code_page_is_refused():
     with pytest.raises(PlainError, match="cannot be read as rot13"):
-        read(b"text", encoding="rot13")
+        read(b"text", code_page="rot13")
 
 
 @pytest.mark.parametrize("password", [None, ""])
@@ -82,6 +89,7 @@ def test_a_pdf_gives_its_text_and_says_what_it_could_not_read(password):
         ("a.txt", b"\xef\xbb\xbf\r\n", "is empty"),
         ("a.txt", b"a" * 1001, "more than 1,000 characters"),
         ("a.bin", bytes(range(256)), "is not text"),
+        ("a.txt", "no mark".encode("utf-16-le"), "save it as UTF-8"),
         ("a.XLSX", b"PK", "Save it as CSV"),
         ("a.png", b"\x89PNG", "is a picture"),
         ("a.pdf", pdf(""), "may be a scan"),

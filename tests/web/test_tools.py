@@ -157,10 +157,20 @@ def test_a_chat_is_renamed_exported_deleted_and_imported(page, app):
 
 def test_a_wrongly_guessed_code_page_can_be_put_right(page, app):
     attach(page, "a.csv", "id,name\n1,Łukasz".encode("cp1250"))
-    page.get_by_text("read as Western").click()
+    page.locator("#chips summary", has_text="read as Western").click()
     page.get_by_label("Wrong letters?").select_option("cp1250")
     expect(page.locator("#chips .contents")).to_contain_text("Łukasz")
     assert "Łukasz" in begin(page, app)[1].contents[0]
+
+
+@pytest.mark.parametrize(
+    ("locale", "text", "code_page"), [("ru-RU", "Иван", "cp1251"), ("zh-TW", "臺北", "cp950")]
+)
+def test_the_browsers_language_chooses_the_code_page(browser, app, locale, text, code_page):
+    with browser.new_page(locale=locale) as page:
+        page.goto(app.url)
+        attach(page, "a.csv", text.encode(code_page))
+        expect(page.locator("#chips .contents")).to_have_text(text)
 
 
 def test_an_edit_in_progress_is_not_lost_to_another_nor_its_draft_to_a_new_chat(page, app):

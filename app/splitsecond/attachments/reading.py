@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from splitsecond.attachments.text import ENCODINGS, decoded
+from splitsecond.attachments.text import CODE_PAGES, WESTERN, decoded
 from splitsecond.errors import PlainError
 
 MAX_FILE_BYTES = 25 * 2**20
@@ -28,14 +28,14 @@ _ADVICE = {
 class Contents:
     text: str
     remark: str = ""  # what the sender should know about how it was read
-    encoding: str | None = None  # if another might be right
+    code_page: str | None = None  # if it was read in one, since another might be right
 
 
 async def read_file(
-    name: str, data: bytes, max_characters: int, encoding: str | None = None
+    name: str, data: bytes, max_characters: int, code_page: str = WESTERN
 ) -> Contents:
     try:
-        contents = await _contents(PurePath(name).suffix.lower(), data, max_characters, encoding)
+        contents = await _contents(PurePath(name).suffix.lower(), data, max_characters, code_page)
         if not contents.text.strip():
             raise PlainError("is empty")
         if len(contents.text) > max_characters:
@@ -45,9 +45,7 @@ async def read_file(
     return contents
 
 
-async def _contents(
-    suffix: str, data: bytes, max_characters: int, encoding: str | None
-) -> Contents:
+async def _contents(suffix: str, data: bytes, max_characters: int, code_page: str) -> Contents:
     if data and (suffix == ".pdf" or data.startswith(b"%PDF-")):
         return await _pdf_contents(data, max_characters)
     for advice, suffixes in _ADVICE.items():
@@ -55,8 +53,11 @@ async def _contents(
             raise PlainError(advice)
     if len(data) > 4 * (max_characters + 1):  # no encoding has longer characters
         raise _too_long(max_characters)
-    text, encoding = await asyncio.to_thread(decoded, data, encoding)
-    return Contents(text, f"read as {ENCODINGS[encoding]}" if encoding else "", encoding)
+    text, encoding = await asyncio.to_thread(decoded, data, code_page)
+    if encoding is None:
+        return Contents(text)
+    name = CODE_PAGES[encoding].name if encoding in CODE_PAGES else encoding
+    return Contents(text, f"not UTF-8, so read as {name}. Open it to check", encoding)
 
 
 async def _pdf_contents(data: bytes, max_characters: int) -> Contents:

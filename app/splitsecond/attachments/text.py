@@ -1,54 +1,44 @@
-"""A text file's characters. Which code page it is in can only be guessed, so the sender may say."""
+"""A text file's characters. Only Unicode can be recognised, so the sender names the code page."""
 
 import re
+from typing import NamedTuple
 
-import charset_normalizer
-from charset_normalizer import CharsetMatch
+from bs4.dammit import UnicodeDammit
 
 from splitsecond.errors import PlainError
 
-# Those that Windows saves in, with the names that people know.
-ENCODINGS = {
-    "utf_8": "UTF-8",
-    "cp1252": "Western (Windows-1252)",
-    "cp1250": "Central European (Windows-1250)",
-    "cp1257": "Baltic (Windows-1257)",
-    "cp1254": "Turkish (Windows-1254)",
-    "cp1251": "Cyrillic (Windows-1251)",
-    "cp1253": "Greek (Windows-1253)",
-    "cp1255": "Hebrew (Windows-1255)",
-    "cp1256": "Arabic (Windows-1256)",
-    "cp874": "Thai (Windows-874)",
-    "cp932": "Japanese (Shift JIS)",
-    "cp949": "Korean (EUC-KR)",
-    "gb18030": "Chinese (GBK)",
-    "cp950": "Chinese (Big5)",
+
+class CodePage(NamedTuple):
+    name: str
+    languages: str  # for which Windows saves in it
+
+
+WESTERN = "cp1252"
+CODE_PAGES = {
+    WESTERN: CodePage("Western (Windows-1252)", ""),
+    "cp1250": CodePage("Central European (Windows-1250)", "bs cs hr hu pl ro sk sl sq"),
+    "cp1257": CodePage("Baltic (Windows-1257)", "et lt lv"),
+    "cp1254": CodePage("Turkish (Windows-1254)", "az tr"),
+    "cp1251": CodePage("Cyrillic (Windows-1251)", "be bg mk ru sr uk"),
+    "cp1253": CodePage("Greek (Windows-1253)", "el"),
+    "cp1255": CodePage("Hebrew (Windows-1255)", "he"),
+    "cp1256": CodePage("Arabic (Windows-1256)", "ar fa ur"),
+    "cp874": CodePage("Thai (Windows-874)", "th"),
+    "cp932": CodePage("Japanese (Shift JIS)", "ja"),
+    "cp949": CodePage("Korean (EUC-KR)", "ko"),
+    "cp950": CodePage("Chinese (Big5)", "zh-HK zh-TW"),
+    "gb18030": CodePage("Chinese (GBK)", "zh"),
 }
-_WIDE = ("utf_16", "utf_16_le", "utf_16_be", "utf_32")
 _BINARY = re.compile(r"[\x00-\x06\x0e-\x19]")
 
 
-def decoded(data: bytes, chosen: str | None) -> tuple[str, str | None]:
-    """The text, and the one of `ENCODINGS` that it was read in, where that is open to doubt."""
-    if chosen and chosen not in ENCODINGS:
-        raise PlainError(f"cannot be read as {chosen}. Choose from {', '.join(ENCODINGS)}")
-    text, encoding = (data.decode(chosen, "replace"), chosen) if chosen else _guessed(data)
+def decoded(data: bytes, code_page: str) -> tuple[str, str | None]:
+    """The text and, unless it is UTF-8 or has a byte order mark, what it was read as."""
+    if code_page not in CODE_PAGES:
+        raise PlainError(f"cannot be read as {code_page}. Choose from {', '.join(CODE_PAGES)}")
+    file = UnicodeDammit(data, user_encodings=["utf-8", code_page])
+    text, encoding = file.unicode_markup, file.original_encoding
     if text is None or _BINARY.search(text):
         raise PlainError("is not text in a known encoding. If it is text, save it as UTF-8")
-    return re.sub(r"\r\n?", "\n", text), encoding
-
-
-def _guessed(data: bytes) -> tuple[str | None, str | None]:
-    fitting = charset_normalizer.from_bytes(
-        data, threshold=0.9, cp_isolation=[*ENCODINGS, *_WIDE], preemptive_behaviour=False
-    )
-    if (match := min(fitting, key=_unlikeliness, default=None)) is None:
-        return None, None
-    encoding = next((name for name in ENCODINGS if name in match.could_be_from_charset), None)
-    return str(match), None if encoding == "utf_8" else encoding
-
-
-def _unlikeliness(match: CharsetMatch) -> tuple[bool, float, bool]:
-    """The library's own order can pass over valid UTF-8, and reads "señor" as "seńor"."""
-    names = match.could_be_from_charset
-    return "utf_8" not in names, match.chaos, "cp1252" not in names
+    is_certain = encoding in ("utf-8", file.detector.sniffed_encoding)
+    return re.sub(r"\r\n?", "\n", text), None if is_certain else encoding

@@ -8,7 +8,7 @@ from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
 from splitsecond.attachments.reading import MAX_FILE_BYTES
-from splitsecond.attachments.text import ENCODINGS
+from splitsecond.attachments.text import CODE_PAGES
 from splitsecond.chat.chats import new_id
 from splitsecond.chat.conversation import Conversation
 from splitsecond.protocol import Ready
@@ -65,6 +65,6 @@ class PageRoutes:
             status=services.engine.status,
             inspector_sections=SECTIONS,
             max_file_bytes=MAX_FILE_BYTES,
-            encodings=ENCODINGS,
+            code_pages=CODE_PAGES,
         )
         return HTMLResponse(html)

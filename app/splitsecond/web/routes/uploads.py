@@ -10,6 +10,7 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from splitsecond.attachments.reading import MAX_FILE_BYTES, read_file
+from splitsecond.attachments.text import WESTERN
 from splitsecond.chat.draft import MAX_MESSAGE_CHARACTERS
 from splitsecond.chat.wording import framed
 from splitsecond.errors import PlainError
@@ -40,9 +41,8 @@ class UploadRoutes:
             " ".join(request.query_params.get("name", "").split())[:MAX_NAME_CHARACTERS] or "File"
         )
         data = await body_within(request, MAX_FILE_BYTES, name)
-        contents = await read_file(
-            name, data, MAX_MESSAGE_CHARACTERS, request.query_params.get("encoding")
-        )
+        code_page = request.query_params.get("code_page", WESTERN)
+        contents = await read_file(name, data, MAX_MESSAGE_CHARACTERS, code_page)
         return JSONResponse({"name": name, **dataclasses.asdict(contents)})
 
     async def estimate(self, request: Request) -> Response:
