@@ -1,5 +1,7 @@
 """SmolLM2-135M-Instruct, converted by us, against what its makers' libraries give."""
 
+import gc
+
 import huggingface_hub
 import llama_cpp
 import numpy as np
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from harness import MODEL
-from splitsecond.worker.backend import Span
+from splitsecond.worker.backend import ComputeError, Span
 from tests.support.events import ManualClock
 from tests.support.real_worker import RealWorker
 
@@ -98,6 +100,15 @@ def test_waiting_for_an_asynchronous_device_is_booked_to_prefill(tiny_model, mon
     monkeypatch.setattr(llama_cpp, "llama_synchronize", lambda _context: clock.advance(70))
     phases = RealWorker(tiny_model, clock).ask("Hi", max_tokens=1).phases_ms
     assert (phases["prefill"], phases["sample"]) == (70, 0)
+
+
+def test_the_engine_can_still_log_once_another_model_is_dropped(tiny_model, capsys):
+    kept = RealWorker(tiny_model)
+    RealWorker(tiny_model)
+    gc.collect()
+    with pytest.raises(ComputeError):
+        kept.parts.loop.backend.compute(Span(0, 0, [10**6], wants_logits=True))
+    assert "invalid token" in capsys.readouterr().err
 
 
 def test_a_typed_marker_is_tokenised_as_the_text_that_it_is(worker, tokenizer):

@@ -3,6 +3,7 @@
 import ctypes
 import sys
 from collections.abc import Callable
+from typing import ClassVar
 
 import llama_cpp
 
@@ -10,13 +11,17 @@ _WARNING, _ERROR = 3, 4
 
 
 class EngineLog:
-    """Sends warnings and errors to stderr. Keep it referenced for as long as the engine runs."""
+    """Sends warnings and errors to stderr, until another takes its place."""
+
+    # The engine has one callback for the whole process, and crashes if that is collected.
+    _installed: ClassVar["EngineLog"]
 
     def __init__(self, listener: Callable[[str], None] | None = None) -> None:
         self.errors: list[str] = []
         self._listener = listener
         self._callback = llama_cpp.llama_log_callback(self._receive)
         llama_cpp.llama_log_set(self._callback, ctypes.c_void_p())
+        EngineLog._installed = self
 
     def _receive(self, level: int, raw: bytes, _user_data: object) -> None:
         text = raw.decode(errors="replace")

@@ -26,7 +26,7 @@ def main() -> None:
                 done = (int(tensor[1]) - 1) / int(tensor[2])
                 report(Loading(f"Quantising to {job.quant.upper()}", done))
 
-        _log = EngineLog(report_progress)
+        EngineLog(report_progress)
         params = llama_cpp.llama_model_quantize_default_params()
         params.ftype = _FILE_TYPES[job.quant]
         source, target = os.fsencode(job.source), os.fsencode(job.target)
