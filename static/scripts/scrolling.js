@@ -3,6 +3,8 @@
 import { byId, on } from "./page.js";
 import { act, addToAddress, afterFrame, beforeFrame, onOpen } from "./socket.js";
 
+const SETTLING_MS = 300;
+
 const scroller = byId("scroller");
 const turns = byId("turns");
 
@@ -56,13 +58,14 @@ const growth = new ResizeObserver(() => {
 growth.observe(scroller);
 growth.observe(turns);
 
-// Earlier turns are fetched as the reader nears them.
+// Earlier turns are fetched as the reader nears them, and once unasked, for the browser's Find.
 const showEarlier = () => byId("earlier").firstChild && act({ action: "earlier" });
 const nearing = new IntersectionObserver(
   (entries) => entries.at(-1).isIntersecting && !following && !sought && showEarlier(),
   { root: scroller, rootMargin: "600px" },
 );
 nearing.observe(byId("earlier"));
+new Promise(onOpen).then(() => setTimeout(showEarlier, SETTLING_MS));
 on("click", "#earlier button", showEarlier);
 addToAddress("from", () => turns.firstElementChild?.dataset.turn);
 

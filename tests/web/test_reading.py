@@ -89,12 +89,21 @@ def test_a_long_chat_opens_at_its_end_and_reaches_back_without_a_jump(page, app)
         for n in range(40):
             app.exchange(chat, f"Question {n}.", f"Answer{n}", id=f"t{n}")
     page.goto(f"{app.url}/c/long")
-    expect(page.get_by_text("Answer39")).to_be_in_viewport()
-    expect(page.locator("article")).to_have_count(12)
-    page.locator("#scroller").evaluate("scroller => scroller.scrollTop = 0")
     expect(page.locator("article")).to_have_count(24)
-    expect(page.get_by_text("Answer28")).to_be_in_viewport()
+    expect(page.get_by_text("Answer39")).to_be_in_viewport()
+    page.locator("#scroller").evaluate("scroller => scroller.scrollTop = 0")
+    expect(page.locator("article")).to_have_count(36)
+    expect(page.get_by_text("Answer16")).to_be_in_viewport()
 
     page.get_by_role("searchbox").fill("answer2 ")
     page.locator("#results a").click()
     expect(page.locator("#turn-t2")).to_be_in_viewport()
+
+
+def test_a_chat_of_long_turns_opens_with_the_last_and_then_gets_the_rest(page, app):
+    with chatting(app.url, "long") as chat:
+        for n in range(5):
+            app.exchange(chat, "More", "word " * 500 + f"\n\nEnd{n}")
+    assert page.goto(f"{app.url}/c/long").text().count("<article") == 2
+    expect(page.locator("article")).to_have_count(5)
+    expect(page.get_by_text("End4")).to_be_in_viewport()

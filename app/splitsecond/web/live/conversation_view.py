@@ -21,6 +21,7 @@ FRAME_NS = NS_PER_S // 30
 CLOCK_TICK_NS = NS_PER_S // 5
 METER_TICK_NS = NS_PER_S
 TURNS_AT_ONCE = 12
+OPENING_CHARACTERS = 4_000  # fills a tall screen
 # A quotation or a single list item is sent whole while it grows, so a huge one gets fewer frames.
 REST_NS_PER_CHARACTER = 2_000
 
@@ -38,7 +39,7 @@ class ConversationView:
         self._templates = templates
         self._engine = engine
         first = conversation.turns.get(first_turn or "")
-        self._start = first.depth if first and first in conversation.branch else self._usual_start
+        self._start = first.depth if first and first in conversation.branch else self._opening_start
         self._wanted_start = self._start
         self._turns: list[TurnView] = []
         self._revision = -1
@@ -97,6 +98,16 @@ class ConversationView:
     @property
     def _usual_start(self) -> int:
         return max(0, len(self._conversation.branch) - TURNS_AT_ONCE)
+
+    @property
+    def _opening_start(self) -> int:
+        """Long turns are slow to lay out, so a page opens with few, and then asks for more."""
+        characters = 0
+        for turn in reversed(self._conversation.branch[self._usual_start :]):
+            characters += len(turn.question.message) + len(turn.answer)
+            if characters >= OPENING_CHARACTERS:
+                return turn.depth
+        return self._usual_start
 
     @property
     def _has_other_turns(self) -> bool:
