@@ -73,6 +73,7 @@ def test_a_reply_exported_while_it_runs_comes_back_as_interrupted(app, other):
         (b'"parent":"t1"', b'"parent":"t9"', "before its parent"),
         (b'"id":"t3"', b'"id":"t3\\" onclick"', "turn 3, in this file is damaged at question.id"),
         (b'"at_ns":2500000000', b'"at_ns":5', "out of order"),
+        (b'"temperature":null', b'"temperature":NaN', "options.temperature"),
         (b'"leaf":"t3"', b'"leaf":"t9"', "last turn"),
     ],
 )

@@ -54,7 +54,8 @@ def read_archive(data: bytes) -> Archive:
 def _document(data: bytes) -> dict[str, Any]:
     try:
         # Unlike orjson, it reads Windows' marks and UTF-16. The hook lets other threads run.
-        document = json.loads(data, object_hook=lambda fields: fields)
+        # NaN stays text, to be refused with its place: as a float it would turn into null.
+        document = json.loads(data, object_hook=lambda fields: fields, parse_constant=str)
     except (ValueError, RecursionError) as error:
         raise PlainError(
             f"This file is not JSON, or is cut short: {error}. Choose a JSON export of chats."
