@@ -26,4 +26,6 @@ def title_of(message: str, attachments: Sequence[Attachment]) -> str:
     if len(words) <= TITLE_LENGTH:
         return words
     start = words[:TITLE_LENGTH]
-    return (start.rpartition(" ")[0] if " " in start[TITLE_LENGTH // 2 :] else start) + "…"
+    if " " in start[TITLE_LENGTH // 2 :]:
+        start = start.rpartition(" ")[0]
+    return start.rstrip(".,") + "…"
