@@ -101,3 +101,21 @@ def test_the_tab_key_reaches_every_control(page, app):
         *("+ New chat", "Search chats", "Hi", "Rename", "Delete", "Settings", "Chart", "Export"),
         *("Edit", "Copy", "Copy code", "Details ›", "Regenerate", "Continue", "Attach", "Send"),
     }
+
+
+@pytest.mark.parametrize(("motion", "glides"), [("no-preference", True), ("reduce", False)])
+def test_the_bar_glides_unless_motion_is_reduced(page, app, motion, glides):
+    page.emulate_media(reduced_motion=motion)
+    # The bar's fill is inside the browser's own element, where scripts cannot see it move.
+    devtools, animations = page.context.new_cdp_session(page), []
+    devtools.on("Animation.animationCreated", lambda event: animations.append(event))
+    devtools.send("Animation.enable")
+    reply, script = begin(page, app)
+    script.play(started(0))
+    expect(reply.locator("progress")).to_be_visible()
+    for done in (10, 20, 30):
+        script.play(prefilled(done, 10, 10))
+        app.clock.advance(100)
+        expect(reply.locator("progress")).to_have_attribute("value", str(done))
+        page.evaluate("new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)))")
+    assert bool(animations) is glides
