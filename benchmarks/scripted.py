@@ -85,9 +85,9 @@ async def _serve(folder: Path, *, stores: bool) -> None:
         used = database if stores else UnwrittenDatabase(folder / DATABASE_NAME)
         services = await connect(used, PacedEngine(), templates, system_clock)
         logging.info("Ready at %s (scripted)", url_of(listener))
-        await create_server(create_app(services, settings), services.replies.close).serve(
-            [listener]
-        )
+        await create_server(
+            create_app(services, settings), listener, services.replies.close
+        ).serve()
 
 
 if __name__ == "__main__":

@@ -1,21 +1,18 @@
 """Headless Chromium on the chat page."""
 
-import os
-import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from playwright.sync_api import Browser, Locator, Page, sync_playwright
 
-_NAMES = ("chromium", "chromium-browser", "google-chrome")
+from splitsecond.commands.chromium import find_chromium
 
 
 @contextmanager
-def chromium() -> Iterator[Browser]:
-    """The one that $CHROMIUM names, else one on the PATH, else Playwright's own."""
-    path = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, _NAMES)), None)
+def chromium(flags: Sequence[str] = ()) -> Iterator[Browser]:
+    """The machine's, or else Playwright's own."""
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        yield playwright.chromium.launch(executable_path=find_chromium(), args=flags)
 
 
 def message_box(page: Page) -> Locator:

@@ -5,14 +5,18 @@ import logging
 import re
 from collections.abc import Coroutine
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 import typer
 from pydantic import TypeAdapter, ValidationError
+from typer.core import TyperGroup
 
 from splitsecond import main
+from splitsecond.commands import preflight
+from splitsecond.commands.snapshot import Shot, take_snapshot
 from splitsecond.errors import PlainError
 from splitsecond.protocol import MAX_PREFILL_CHUNK, Options, PrefillStrategy
+from splitsecond.recordings.library import BUNDLED
 from splitsecond.settings import (
     DEFAULT_DATA_DIR,
     DEFAULT_MODELS_DIR,
@@ -22,14 +26,35 @@ from splitsecond.settings import (
     ServerSettings,
     Settings,
 )
+from splitsecond.web.replay.address import Address, Scheme, View
 
 T = TypeVar("T")
 
+BUNDLED_NAME = "bundled"
+_HELP = ("-h", "--help")
+_WITH_SERVER_FLAGS = ("check", "kiosk")
+
+
+class _Commands(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        # Typer has no flag whose value may be left out.
+        if "--replay" in args:
+            after = args.index("--replay") + 1
+            if "".join(args[after:][:1])[:1] in ("", "-"):
+                args = [*args[:after], BUNDLED_NAME, *args[after:]]
+        # These commands take the server's flags after their name, and Typer wants them before.
+        if args and args[0] in _WITH_SERVER_FLAGS and not set(args) & set(_HELP):
+            args = [*args[1:], args[0]]
+        ctx.meta["server_flags"] = args[:-1]
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(
+    cls=_Commands,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # its tables cut long defaults short
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": _HELP},
 )
 
 
@@ -55,6 +80,7 @@ QuantFlag = Annotated[
     ),
 ]
 ModelsDirFlag = Annotated[Path, flag("models-dir", "Where converted models are kept.")]
+BoothConfigFlag = Annotated[Path | None, flag("booth-config", "A booth's settings, in TOML.")]
 
 
 @app.callback(invoke_without_command=True)
@@ -83,24 +109,88 @@ def serve(
     no_browser: Annotated[bool, flag("no-browser", "Do not open the browser.")] = False,
     data_dir: Annotated[Path, flag("data-dir", "Where the history is kept.")] = DEFAULT_DATA_DIR,
     models_dir: ModelsDirFlag = DEFAULT_MODELS_DIR,
+    theme: Annotated[Path | None, flag("theme", "A CSS file that restyles the app.")] = None,
+    replay: Annotated[
+        str | None,
+        flag(
+            "replay", "Play a trace, a folder of them or, bare, the bundled ones.", metavar="[PATH]"
+        ),
+    ] = None,
+    booth: Annotated[bool, flag("booth", "Serve an unattended demonstration.")] = False,
+    booth_config: BoothConfigFlag = None,
 ) -> None:
     """Chat with a local language model, and see where each reply's time goes."""
-    if command.invoked_subcommand:
+    if command.invoked_subcommand not in (None, *_WITH_SERVER_FLAGS):
         return
-    defaults = _options(
-        prefill=prefill, prefill_chunk=prefill_chunk, temperature=temperature, max_tokens=max_tokens
+    defaults = _validated(
+        Options,
+        prefill=prefill,
+        prefill_chunk=prefill_chunk,
+        temperature=temperature,
+        max_tokens=max_tokens,
     )
-    settings = Settings(
+    command.obj = Settings(
         ModelChoice(model, quant, models_dir.expanduser()),
         EngineSettings(context, threads, quant == "f32", defaults),
         ServerSettings(
             host, port, (token or "").strip(), tuple(allowed_host or ()), not no_browser
         ),
         data_dir.expanduser(),
+        theme=_style_sheet(theme),
+        replay=BUNDLED if replay == BUNDLED_NAME else Path(replay).expanduser() if replay else None,
+        is_booth=booth or booth_config is not None,
+        booth_config=booth_config and booth_config.expanduser(),
     )
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("splitsecond").setLevel(logging.INFO)
-    _run(main.serve(settings))
+    if not command.invoked_subcommand:
+        _run(main.serve(command.obj))
+
+
+@app.command()
+def check(command: typer.Context) -> None:
+    """See whether this machine is ready to serve. Takes the server's flags."""
+    raise typer.Exit(0 if _run(preflight.run_checks(command.obj, typer.echo)) else 1)
+
+
+@app.command()
+def kiosk(command: typer.Context) -> None:
+    """Run a booth in a full-screen window, and keep both alive. Takes the server's flags."""
+    from splitsecond.commands.kiosk import run_kiosk  # a server need not hold its libraries
+
+    _run(run_kiosk(command.obj, command.meta["server_flags"]))
+
+
+@app.command()
+def snapshot(
+    trace: Annotated[Path, typer.Argument(help="A reply's trace.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The PNG to write.")],
+    at: Annotated[
+        float | None, typer.Option(help="Milliseconds since the message. By default, the end.")
+    ] = None,
+    view: View = "chat",
+    theme: Annotated[
+        list[Path] | None, flag("theme", "light, dark, or a CSS file. May be repeated.")
+    ] = None,
+    size: Annotated[
+        str | None, typer.Option(metavar="WxH", help="1280x800, or 1920x1080 for the booth.")
+    ] = None,
+    booth_config: BoothConfigFlag = None,
+) -> None:
+    """Save a picture of a replay, frozen at an instant. Needs the extra "snapshot"."""
+    schemes = [name for name in get_args(Scheme) if Path(name) in (theme or ())]
+    sheets = [path for path in theme or () if str(path) not in schemes]
+    if len(schemes) > 1 or len(sheets) > 1:
+        raise typer.BadParameter("give one CSS file, and light or dark.", param_hint="--theme")
+    address = _validated(Address, at=at, view=view, theme=next(iter(schemes), None))
+    settings = Settings(
+        server=ServerSettings(port=0),
+        theme=_style_sheet(next(iter(sheets), None)),
+        replay=trace,
+        booth_config=booth_config,
+    )
+    size = size or ("1920x1080" if view == "booth" else "1280x800")
+    _run(take_snapshot(settings, Shot(address, *_dimensions(size), output)))
 
 
 @app.command()
@@ -113,9 +203,21 @@ def pull(
     typer.echo(_run(main.pull(ModelChoice(model, quant, models_dir.expanduser()))))
 
 
-def _options(**values: object) -> Options:
+def _style_sheet(path: Path | None) -> Path | None:
+    if path and not path.expanduser().is_file():
+        raise typer.BadParameter(f"there is no CSS file at {path}.", param_hint="--theme")
+    return path and path.expanduser().absolute()
+
+
+def _dimensions(size: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"([1-9]\d{2,3})[x×]([1-9]\d{2,3})", size, re.IGNORECASE)):
+        raise typer.BadParameter("give one such as 1280x800, of 100 to 9999.", param_hint="--size")
+    return int(match[1]), int(match[2])
+
+
+def _validated(kind: type[T], **values: object) -> T:
     try:
-        return TypeAdapter(Options).validate_python(values)
+        return TypeAdapter(kind).validate_python(values)
     except ValidationError as error:
         problem = error.errors()[0]
         name = str(problem["loc"][0]).replace("_", "-")

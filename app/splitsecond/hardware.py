@@ -2,18 +2,11 @@
 
 import platform
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
-
-@dataclass(frozen=True)
-class Hardware:
-    system: str
-    cpu: str
-    cores: int | None
-    memory_bytes: int
+from splitsecond.protocol import Hardware
 
 
 def this_machine() -> Hardware:

@@ -2,70 +2,147 @@
 
 import asyncio
 import logging
+import tempfile
 import threading
 import webbrowser
-from contextlib import suppress
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from splitsecond.chat.chats import Chats
+from splitsecond.booth.booth import Booth
+from splitsecond.booth.config import BoothConfig
+from splitsecond.booth.config_file import read_config
+from splitsecond.booth.speaker import Speaker
+from splitsecond.booth.tally import Tally
+from splitsecond.chat.chats import Calendar, Chats
 from splitsecond.chat.replies import Replies
-from splitsecond.engines.local import LocalEngine
+from splitsecond.engines.fallback import FallbackEngine
+from splitsecond.engines.local import ATTENDED, UNATTENDED, LocalEngine, Supervision
+from splitsecond.engines.replay import ReplayEngine
 from splitsecond.hardware import this_machine
 from splitsecond.models.obtain import obtain
 from splitsecond.protocol import Clock, Engine, Loading, system_clock
+from splitsecond.recordings.library import BUNDLED, Library, read_library
 from splitsecond.settings import ModelChoice, Settings
+from splitsecond.store.booth_days import BoothDays
 from splitsecond.store.database import Database
 from splitsecond.store.failures import StorageError
 from splitsecond.store.history import History
 from splitsecond.store.opening import open_database
 from splitsecond.terminal import showing_progress
 from splitsecond.web.app import create_app
-from splitsecond.web.server import create_server, listen, url_of
+from splitsecond.web.server import Server, create_server, listen, url_of
 from splitsecond.web.services import Services
 from splitsecond.web.templating import Templates
+
+Job = Coroutine[None, None, None]
 
 log = logging.getLogger(__name__)
 
 
-async def serve(settings: Settings) -> None:
+async def serve(settings: Settings, supervision: Supervision | None = None) -> None:
     """Until a signal ends the server, or the model turns out not to start."""
-    with open_database(settings.data_dir) as database, listen(settings.server) as listener:
-        engine_log = settings.data_dir / "engine.log"
-        engine = LocalEngine(settings.model, settings.engine, engine_log, system_clock)
-        templates = Templates(is_starter_model=settings.model.is_starter)
-        services = await connect(database, engine, templates, system_clock)
+    async with opened(settings, supervision) as (server, engine, url):
+        greeting = asyncio.create_task(_greet(engine, url, settings))
+        await server.serve()
+        greeting.cancel()
 
-        greeting = asyncio.create_task(_greet(engine, url_of(listener), settings))
-        running = asyncio.create_task(engine.run())
+
+@asynccontextmanager
+async def opened(
+    settings: Settings, supervision: Supervision | None = None
+) -> AsyncIterator[tuple[Server, Engine, str]]:
+    """A server that listens and has yet to serve, its engine, and its address."""
+    config, library = read_config(settings.booth_config), read_library(settings.replay or BUNDLED)
+    templates = Templates(is_starter_model=settings.model.is_starter, theme=settings.theme)
+    with (
+        _data_folder(settings) as folder,
+        open_database(folder) as database,
+        listen(settings.server, is_booth=settings.is_booth) as listener,
+    ):
+        engine, jobs = _engine_for(settings, library, supervision)
+        services = await connect(database, engine, templates, system_clock, library, config)
+        booth = open_booth(services, database) if settings.is_booth else None
+        running = [asyncio.create_task(job) for job in (*jobs, *([booth.run()] if booth else ()))]
 
         async def wind_down() -> None:
-            greeting.cancel()
-            running.cancel()
-            await asyncio.wait([greeting, running])
+            for task in running:
+                task.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
             await services.replies.close()
 
-        server = create_server(create_app(services, settings.server), wind_down)
-        running.add_done_callback(lambda _: setattr(server, "should_exit", True))
-        await server.serve([listener])
-        if not running.cancelled():
-            running.result()
+        server = create_server(create_app(services, settings.server, booth), listener, wind_down)
+        for task in running:
+            task.add_done_callback(lambda _: setattr(server, "should_exit", True))
+        yield server, engine, url_of(listener)
+        for task in running:
+            if not task.cancelled():
+                task.result()
 
 
 async def connect(
-    database: Database, engine: Engine, templates: Templates, clock: Clock
+    database: Database,
+    engine: Engine,
+    templates: Templates,
+    clock: Clock,
+    library: Library | None = None,
+    booth_config: BoothConfig | None = None,
+    calendar: Calendar = partial(datetime.now, UTC),
 ) -> Services:
-    chats = Chats(History(database), engine, partial(datetime.now, UTC))
+    chats = Chats(History(database), engine, calendar)
     await chats.history.recover(chats.calendar())
     with suppress(StorageError):  # then the next deletion does it
         await chats.history.scrub(afresh=False)
-    return Services(engine, chats, Replies(chats, engine, this_machine(), clock), templates, clock)
+    replies = Replies(chats, engine, this_machine(), clock)
+    library, booth_config = library or read_library(), booth_config or BoothConfig()
+    return Services(engine, chats, replies, templates, clock, library, booth_config)
+
+
+def open_booth(services: Services, database: Database) -> Booth:
+    calendar = services.chats.calendar
+    speaker = Speaker(
+        services.engine, services.booth_config, this_machine(), services.clock, calendar
+    )
+    return Booth(speaker, Tally(BoothDays(database), calendar))
+
+
+def local_engine(
+    settings: Settings, log_path: Path, supervision: Supervision = ATTENDED
+) -> LocalEngine:
+    return LocalEngine(settings.model, settings.engine, log_path, system_clock, supervision)
 
 
 async def pull(choice: ModelChoice) -> Path:
     with showing_progress() as show:
         return await obtain(choice, show)
+
+
+def _engine_for(
+    settings: Settings, library: Library, supervision: Supervision | None
+) -> tuple[Engine, list[Job]]:
+    """With the jobs that must run for as long as it is used."""
+    recordings = ReplayEngine(library, system_clock)
+    if settings.replay:
+        return recordings, []
+    log_path = settings.data_dir / "engine.log"
+    if not settings.is_booth:
+        model = local_engine(settings, log_path)
+        return model, [model.run()]
+    model = local_engine(settings, log_path, supervision or UNATTENDED)
+    fallback = FallbackEngine(model, recordings)
+    return fallback, [fallback.follow_model(), model.run()]
+
+
+@contextmanager
+def _data_folder(settings: Settings) -> Iterator[Path]:
+    """Replays stay out of the history, and can be served beside it. A booth has totals to keep."""
+    if settings.is_booth or not settings.replay:
+        yield settings.data_dir
+        return
+    with tempfile.TemporaryDirectory(prefix="splitsecond-") as folder:
+        yield Path(folder)
 
 
 async def _greet(engine: Engine, url: str, settings: Settings) -> None:

@@ -1,7 +1,7 @@
 """What is asked of an engine, and the timestamped events that it answers with.
 
 Events hold counts and instants, never rates: `metrics` derives those. Every request ends in
-exactly one `Finished`.
+exactly one `Finished`, but for the replay of a reply that was continued, which has one a round.
 """
 
 import time
@@ -111,6 +111,25 @@ class ModelInfo:
     threads: int
     yields_threads: bool  # whether it uses fewer while other programs are busy
     context: int  # the most tokens that one conversation may hold
+
+
+@dataclass(frozen=True, slots=True)
+class Hardware:
+    system: str
+    cpu: str
+    cores: int | None
+    memory_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Replayed:
+    """All that follows was recorded earlier, in answer to `asked`. This instant is its t0."""
+
+    at_ns: int
+    asked: str
+    model: ModelInfo | None  # unknown if no engine took the reply up
+    hardware: Hardware
+    kind: Literal["replayed"] = "replayed"
 
 
 @dataclass(frozen=True, slots=True)
@@ -225,7 +244,7 @@ class Continued:
 
 
 Event = Annotated[
-    Spent | Queued | Started | Prefilled | Emission | Painted | Finished | Continued,
+    Replayed | Spent | Queued | Started | Prefilled | Emission | Painted | Finished | Continued,
     Field(discriminator="kind"),
 ]
 # A prompt repeats the one before it, so it is kept apart from the timeline, as a difference.
@@ -254,7 +273,14 @@ class Failed:
     kind: Literal["failed"] = "failed"
 
 
-Status = Loading | Ready | Failed
+@dataclass(frozen=True, slots=True)
+class Replaying:
+    """No model is running, and recordings answer in its place."""
+
+    kind: Literal["replaying"] = "replaying"
+
+
+Status = Loading | Ready | Failed | Replaying
 
 
 class Engine(Protocol):

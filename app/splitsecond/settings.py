@@ -46,7 +46,11 @@ class ServerSettings:
 
 @dataclass(frozen=True)
 class Settings:
-    model: ModelChoice
-    engine: EngineSettings
-    server: ServerSettings
-    data_dir: Path
+    model: ModelChoice = ModelChoice()
+    engine: EngineSettings = EngineSettings()
+    server: ServerSettings = ServerSettings()
+    data_dir: Path = DEFAULT_DATA_DIR
+    theme: Path | None = None
+    replay: Path | None = None  # a trace or a folder of them, which answer in place of a model
+    is_booth: bool = False
+    booth_config: Path | None = None

@@ -1,7 +1,6 @@
 // Links the inspector's bars and the reply's text, both ways, and marks the stalls in the text.
 
 import { Alignment } from "./alignment.js";
-import { inspectedReply } from "./inspector.js";
 import { byId, on } from "./page.js";
 import { afterFrame } from "./socket.js";
 
@@ -18,7 +17,7 @@ let alignment = null;
 let pointed = null;
 
 function refresh() {
-  const reply = inspectedReply();
+  const reply = document.querySelector(".inspected article");
   const chart = reply && byId("gap-chart");
   if (!chart || chart.dataset.of !== reply.dataset.reply) {
     data = alignment = pointed = null;

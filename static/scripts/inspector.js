@@ -10,7 +10,7 @@ const lastId = () => lastReply()?.dataset.reply ?? null;
 let inspected = null;
 let latest = lastId();
 
-export const inspectedReply = () => inspected && byId(`reply-${inspected}`);
+const inspectedReply = () => inspected && byId(`reply-${inspected}`);
 
 function inspect(reply) {
   inspected = reply;

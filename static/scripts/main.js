@@ -4,8 +4,8 @@ import "./announcer.js";
 import "./composer.js";
 import "./copying.js";
 import "./dialogs.js";
-import "./gap-chart.js";
 import "./inspector.js";
+import "./gap-chart.js"; // after the inspector, which marks the reply on each frame
 import "./reasoning.js";
 import "./scrolling.js";
 import "./selection.js";

@@ -4,7 +4,7 @@ export const byId = (id) => document.getElementById(id);
 
 export const conversation = byId("app").dataset.conversation;
 
-export const lastReply = () => byId("turns").lastElementChild?.querySelector("article");
+export const lastReply = () => (byId("turns")?.lastElementChild ?? byId("screen"))?.querySelector("article");
 
 export const hasEnded = (reply) => ["done", "stopped", "failed"].includes(reply.dataset.state);
 

@@ -3,6 +3,7 @@
 import { byId } from "./page.js";
 
 const RETRY_MS = 400;
+export const COME_BACK = 4000; // the server is well, and wants a new socket
 
 const app = byId("app");
 let socket = null;
@@ -45,10 +46,13 @@ app.addEventListener("htmx:ws:after:connection", ({ detail }) => {
   showOffline(false);
 });
 
-onClose(() => {
+onClose((code) => {
+  if (code === COME_BACK) return setTimeout(reconnect);
   showOffline(true);
   setTimeout(awaitServer, RETRY_MS);
 });
+
+const reconnect = () => app.dispatchEvent(new Event("reconnect"));
 
 // Browsers delay a socket by seconds after a few have failed, so plain requests do the waiting.
 // They can also tell that the token has changed, and a reload then brings the sign-in form.
@@ -56,7 +60,7 @@ async function awaitServer() {
   const asked = { method: "HEAD", signal: AbortSignal.timeout(1500) };
   const answer = await fetch("/", asked).catch(() => null);
   if (answer?.status === 401) location.reload();
-  else if (answer?.ok) app.dispatchEvent(new Event("reconnect"));
+  else if (answer?.ok) reconnect();
   else setTimeout(awaitServer, RETRY_MS);
 }
 

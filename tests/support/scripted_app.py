@@ -120,8 +120,8 @@ def scripted_app(folder=None, *, is_starter_model=False, port=0, **server_settin
             engine.shut_down()
             await services.replies.close()
 
-        servers.append(create_server(create_app(services, settings), wind_down))
-        await servers[0].serve([listener])
+        servers.append(create_server(create_app(services, settings), listener, wind_down))
+        await servers[0].serve()
 
     with (
         tempfile.TemporaryDirectory() as scratch,

@@ -14,7 +14,8 @@ def log_line(turn: Turn, *, is_refused: bool) -> str:
         return f"reply {turn.id} refused"
     figures = figures_of_round(turn.timeline.current)
     pairs = (f"{key}={_loggable(getattr(figures, key))}" for key in _KEYS)
-    return f"reply {turn.id} {turn.timeline.state} {' '.join(pairs)}"
+    kind = "replay" if turn.timeline.replayed else "reply"
+    return f"{kind} {turn.id} {turn.timeline.state} {' '.join(pairs)}"
 
 
 def _loggable(value: object) -> object:

@@ -18,15 +18,16 @@ from splitsecond.chat.run import Refusal, Run, Trim
 from splitsecond.chat.turn import Turn
 from splitsecond.chat.wording import title_of
 from splitsecond.errors import PlainError
-from splitsecond.hardware import Hardware
 from splitsecond.protocol import (
     Clock,
     Continued,
     Engine,
     Finished,
+    Hardware,
     Options,
     Painted,
     Prompted,
+    Replayed,
     Request,
     Spent,
 )
@@ -111,7 +112,7 @@ class Replies:
 
     def painted(self, conversation: Conversation, reply_id: str, on_screen_ms: float) -> None:
         turn = conversation.turns.get(reply_id)
-        if turn and turn.origin_ns and turn.timeline.emissions and not turn.timeline.on_screen_ms:
+        if turn and turn.awaits_paint:
             turn.record(Painted(self._clock(), on_screen_ms))
             self.recorder.note(conversation, turn)
             conversation.changes.announce()
@@ -181,6 +182,8 @@ class Replies:
                 turn.record(event)
                 self.recorder.note(conversation, turn)
                 conversation.changes.announce()
+                if isinstance(event, Replayed):
+                    conversation.change()
         conversation.running = None
         await run.is_stored.wait()
         log.info("%s", log_line(turn, is_refused=run.refusal is not None))

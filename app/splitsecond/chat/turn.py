@@ -7,7 +7,7 @@ from functools import cached_property
 
 from splitsecond.chat.wording import as_prompt
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Event, Message
+from splitsecond.protocol import Event, Hardware, Message
 from splitsecond.store.records import PromptRecord, TurnRecord
 
 _CONTINUABLE = ("cancelled", "length", "context", "interrupted", "error")
@@ -36,6 +36,9 @@ class Turn:
         return Timeline(events)
 
     def record(self, event: Event) -> None:
+        if event.kind == "replayed":  # no work of this server's belongs in a recording's figures
+            self.rewind(0)
+            self.origin_ns = event.at_ns
         self.timeline.add(dataclasses.replace(event, at_ns=event.at_ns - self.origin_ns))
         if event.kind == "finished":
             self.answer = self.timeline.answer
@@ -62,7 +65,20 @@ class Turn:
         """Not once a later turn has been answered in the light of it."""
         finished = self.timeline.finished
         is_cut_short = finished is not None and finished.finish in _CONTINUABLE
-        return is_cut_short and bool(self.timeline.emissions) and not self.children
+        has_own_text = bool(self.timeline.emissions) and not self.timeline.replayed
+        return is_cut_short and has_own_text and not self.children
+
+    @property
+    def awaits_paint(self) -> bool:
+        """Whether this server wrote it, and has not yet heard when its first text appeared."""
+        timeline = self.timeline
+        is_live = bool(self.origin_ns) and not timeline.replayed
+        return is_live and bool(timeline.emissions) and not timeline.on_screen_ms
+
+    @property
+    def hardware(self) -> Hardware:
+        """What its figures were measured on."""
+        return (self.timeline.replayed or self.question).hardware
 
     def remembered(self, left_out: int) -> list["Turn"]:
         """The earlier turns that the model sees. Roles must alternate, so each needs an answer."""

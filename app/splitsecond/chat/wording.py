@@ -21,7 +21,7 @@ def framed(attachment: Attachment) -> str:
 
 
 def title_of(message: str, attachments: Sequence[Attachment]) -> str:
-    source = message.strip() or attachments[0].name
+    source = message.strip() or next((attachment.name for attachment in attachments), "")
     words = " ".join(source[: 10 * TITLE_LENGTH].split())
     if len(words) <= TITLE_LENGTH:
         return words

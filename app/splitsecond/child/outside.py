@@ -13,9 +13,16 @@ PATIENCE_S = 1
 
 
 class Child:
-    def __init__(self, commands: asyncio.StreamWriter, reports: asyncio.StreamReader) -> None:
-        self._commands = commands
-        self._reports = reports
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdin
+        assert process.stdout
+        self._process = process
+        self._commands = process.stdin
+        self._reports = process.stdout
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError):
+            self._process.kill()
 
     def send(self, command: Command) -> None:
         self._commands.write(encode(command))
@@ -41,20 +48,18 @@ async def spawn(module: str, argument: object, log: int | None = None) -> AsyncI
         # Ctrl+C is for the parent, which then ends the child.
         start_new_session=True,
     )
-    assert process.stdin
-    assert process.stdout
     try:
-        yield Child(process.stdin, process.stdout)
+        yield Child(process)
     finally:
-        await _end(process)
+        await end(process, PATIENCE_S)
 
 
-async def _end(process: asyncio.subprocess.Process) -> None:
+async def end(process: asyncio.subprocess.Process, patience_s: float) -> None:
     """Ask first, so that it can remove what it half wrote."""
     try:
         with suppress(ProcessLookupError, TimeoutError):
             process.terminate()
-            await asyncio.wait_for(process.communicate(), PATIENCE_S)
+            await asyncio.wait_for(process.communicate(), patience_s)
     finally:
         with suppress(ProcessLookupError):
             process.kill()

@@ -1,8 +1,10 @@
 """The engine that runs a model on this machine, in a worker process that it keeps alive."""
 
 import asyncio
+import importlib.util
 import logging
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,6 +14,7 @@ from splitsecond.child.wire import Forget, Happened, Launch, Measured
 from splitsecond.engines.estimates import OpenEstimates
 from splitsecond.engines.requests import OpenRequests
 from splitsecond.errors import PlainError
+from splitsecond.metrics.round import NS_PER_S
 from splitsecond.models.obtain import obtain
 from splitsecond.protocol import (
     Clock,
@@ -32,10 +35,27 @@ LONGEST_PAUSE_S = 30
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Supervision:
+    keeps_trying: bool = False  # also with a model that has never started
+    patience_s: float | None = None  # a worker that is silent on a reply this long is restarted
+    worker: str = "splitsecond.worker"
+
+
+ATTENDED = Supervision()
+UNATTENDED = Supervision(keeps_trying=True, patience_s=45)
+
+
 class LocalEngine:
     def __init__(
-        self, model: ModelChoice, settings: EngineSettings, log_path: Path, clock: Clock
+        self,
+        model: ModelChoice,
+        settings: EngineSettings,
+        log_path: Path,
+        clock: Clock,
+        supervision: Supervision = ATTENDED,
     ) -> None:
+        self._supervision = supervision
         self._model = model
         self._settings = settings
         self._log_path = log_path
@@ -43,6 +63,7 @@ class LocalEngine:
         self._status_changes = Changes()
         self._requests = OpenRequests(clock)
         self._estimates = OpenEstimates()
+        self._launch: Launch | None = None
         self._worker: Child | None = None
 
     @property
@@ -81,20 +102,29 @@ class LocalEngine:
             self._worker.send(Forget(conversation))
 
     async def run(self) -> None:
-        """Serve until cancelled. Raises `PlainError` if the model cannot start the first time."""
+        """Serve until cancelled. Attended, raises `PlainError` if the model never starts."""
+        watchdog = asyncio.create_task(self._end_silent_workers())
         try:
-            launch = Launch(await obtain(self._model, self._set_status), self._settings)
             with self._open_log() as log_file:
-                await self._run_worker(launch, log_file.fileno())
-                await self._keep_restarting(launch, log_file.fileno())
+                if not self._supervision.keeps_trying:
+                    await self._run_worker(log_file.fileno())
+                await self._keep_restarting(log_file.fileno())
         finally:
+            watchdog.cancel()
             self._requests.end_all("interrupted", "The server was shut down.")
 
-    async def _keep_restarting(self, launch: Launch, stderr: int) -> None:
+    async def _end_silent_workers(self) -> None:
+        while patience_s := self._supervision.patience_s:
+            await asyncio.sleep(patience_s / 10)
+            if self._worker and self._requests.longest_silence_ns() > patience_s * NS_PER_S:
+                log.warning("The model's process has been silent for %g s.", patience_s)
+                self._worker.kill()
+
+    async def _keep_restarting(self, stderr: int) -> None:
         pause_s = 1
         while True:
             try:
-                await self._run_worker(launch, stderr)
+                await self._run_worker(stderr)
                 pause_s = 1
             except PlainError as error:
                 self._set_status(Failed(str(error)))
@@ -103,10 +133,18 @@ class LocalEngine:
                 await asyncio.sleep(pause_s)
                 pause_s = min(2 * pause_s, LONGEST_PAUSE_S)
 
-    async def _run_worker(self, launch: Launch, stderr: int) -> None:
+    async def _prepare(self) -> Launch:
+        if not importlib.util.find_spec("llama_cpp"):
+            raise PlainError(
+                "This installation has no engine (llama-cpp-python), so it can only --replay."
+            )
+        return Launch(await obtain(self._model, self._set_status), self._settings)
+
+    async def _run_worker(self, stderr: int) -> None:
         """Returns when a worker that was ready has died."""
+        launch = self._launch = self._launch or await self._prepare()
         self._set_status(Loading("Loading the model"))
-        async with spawn("splitsecond.worker", launch, stderr) as worker:
+        async with spawn(self._supervision.worker, launch, stderr) as worker:
             async for report in worker.reports():
                 match report:
                     case Happened(request_id, events):

@@ -15,6 +15,7 @@ class _Open:
     request: Request
     events: asyncio.Queue[EngineEvent] = field(default_factory=asyncio.Queue)
     waiting: Queued | None = None  # the event that began a wait that is not yet booked
+    heard_ns: int = 0  # when a worker was last given it, or said anything of it
 
 
 class OpenRequests:
@@ -39,6 +40,7 @@ class OpenRequests:
     def deliver(self, request_id: str, event: EngineEvent) -> None:
         entry = self._open[request_id]
         entry.events.put_nowait(event)
+        entry.heard_ns = event.at_ns
         match event:
             case Queued():
                 entry.waiting = entry.waiting or event
@@ -46,6 +48,11 @@ class OpenRequests:
                 entry.waiting = None
             case Finished():
                 del self._open[request_id]
+
+    def longest_silence_ns(self) -> int:
+        """Of the requests that the worker should be at work on."""
+        now = self._clock()
+        return max((now - e.heard_ns for e in self._open.values() if not e.waiting), default=0)
 
     def hand_to(self, worker: Child) -> None:
         self._worker = worker
@@ -68,7 +75,8 @@ class OpenRequests:
     def _dispatch(self, entry: _Open) -> None:
         self._book_wait(entry)
         if self._worker:
-            self._worker.send(Submit(entry.request, self._clock()))
+            entry.heard_ns = self._clock()
+            self._worker.send(Submit(entry.request, entry.heard_ns))
         else:
             self.deliver(entry.request.id, Queued(self._clock(), None))
 

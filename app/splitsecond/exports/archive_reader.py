@@ -1,12 +1,11 @@
 """Checking a JSON export, all of it, before any of it is stored."""
 
-import json
 from dataclasses import dataclass
 from typing import Any
 
-import orjson
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
+from splitsecond.documents import parsed_json, validated
 from splitsecond.errors import PlainError
 from splitsecond.exports.archive import ARCHIVE_VERSION, FORMAT
 from splitsecond.metrics.consistency import first_contradiction
@@ -52,14 +51,7 @@ def read_archive(data: bytes) -> Archive:
 
 
 def _document(data: bytes) -> dict[str, Any]:
-    try:
-        # Unlike orjson, it reads Windows' marks and UTF-16. The hook lets other threads run.
-        # NaN stays text, to be refused with its place: as a float it would turn into null.
-        document = json.loads(data, object_hook=lambda fields: fields, parse_constant=str)
-    except (ValueError, RecursionError) as error:
-        raise PlainError(
-            f"This file is not JSON, or is cut short: {error}. Choose a JSON export of chats."
-        ) from error
+    document = parsed_json(data, "This file", "Choose a JSON export of chats.")
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise PlainError("This file is not an export of splitsecond's chats.")
     version = document.get("version")
@@ -83,14 +75,7 @@ def _chat(entry: object, what: str) -> ArchivedChat:
 
 
 def _validated(adapter: TypeAdapter[Any], value: object, what: str) -> Any:
-    try:
-        return adapter.validate_json(orjson.dumps(value))
-    except orjson.JSONEncodeError as error:
-        raise PlainError(f"{what} in this file is damaged: {error}.") from error
-    except ValidationError as error:
-        problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"]))
-        raise PlainError(f"{what} in this file is damaged at {place}: {problem['msg']}.") from error
+    return validated(adapter, value, f"{what} in this file")
 
 
 def _flaw(chat: ArchivedChat) -> str | None:

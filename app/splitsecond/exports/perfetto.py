@@ -12,8 +12,9 @@ _TRACKS = {"Reply": 1, "Phases": 2, "Tokens": 3}
 
 
 def chrome_trace_of(turn: Turn) -> dict[str, Any]:
+    kind = "Replay" if turn.timeline.replayed else "Reply"
     names = [
-        {"ph": "M", "name": "process_name", "pid": 1, "args": {"name": f"Reply {turn.id}"}},
+        {"ph": "M", "name": "process_name", "pid": 1, "args": {"name": f"{kind} {turn.id}"}},
         *(
             {"ph": "M", "name": "thread_name", "pid": 1, "tid": tid, "args": {"name": name}}
             for name, tid in _TRACKS.items()

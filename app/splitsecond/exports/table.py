@@ -22,7 +22,7 @@ _FIGURES = (
 _PHASES = (*get_args(Phase), "other")
 _OPTIONS = ("temperature", "top_k", "top_p", "min_p", "repeat_penalty", "seed", "prefill")
 _HEADER = (
-    *("reply", "turn", "is_shown", "sent_at", "message", "model", "quant", *_FIGURES),
+    *("reply", "turn", "is_shown", "is_replay", "sent_at", "message", "model", "quant", *_FIGURES),
     *("gap_p50_ms", "gap_p95_ms", "gap_max_ms", *(f"phase_{name}_ms" for name in _PHASES)),
     *_OPTIONS,
 )
@@ -42,7 +42,8 @@ def _row(turn: Turn, *, is_shown: bool) -> list[object]:
     figures, started = figures_of(turn.timeline), turn.timeline.first.started
     question, gaps = turn.question, figures.gap_ms
     return [
-        *(turn.id, turn.depth + 1, is_shown, question.sent_at.isoformat(timespec="seconds")),
+        *(turn.id, turn.depth + 1, is_shown, turn.timeline.replayed is not None),
+        question.sent_at.isoformat(timespec="seconds"),
         question.message[:EXCERPT_CHARACTERS],
         *((started.model.name, started.model.quant) if started else (None, None)),
         *(getattr(figures, key) for key in _FIGURES),

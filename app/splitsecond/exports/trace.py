@@ -3,12 +3,12 @@
 from typing import Any
 
 from splitsecond.chat.turn import Turn
+from splitsecond.metrics.diagnosis import Past
 from splitsecond.metrics.figures import figures_of, figures_of_round
+from splitsecond.recordings.reader import TRACE_VERSION
 
-TRACE_VERSION = 1
 
-
-def trace_of(turn: Turn) -> dict[str, Any]:
+def trace_of(turn: Turn, past: Past) -> dict[str, Any]:
     question, timeline, prompts = turn.question, turn.timeline, turn.prompt_texts()
     started = timeline.first.started
     return {
@@ -16,6 +16,10 @@ def trace_of(turn: Turn) -> dict[str, Any]:
         "id": turn.id,
         "sent_at": question.sent_at,
         "state": timeline.state,
+        "message": question.message,
+        "attachments": question.attachments,
+        "left_out": turn.left_out,
+        "past": past,
         "messages": turn.messages(question.left_out),
         "text": timeline.text,
         "metrics": figures_of(timeline),
@@ -25,6 +29,6 @@ def trace_of(turn: Turn) -> dict[str, Any]:
         ],
         "settings": started.options if started else question.setup.options,
         "model": started.model if started else None,
-        "hardware": question.hardware,
+        "hardware": turn.hardware,
         "events": timeline.events,
     }

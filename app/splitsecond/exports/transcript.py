@@ -33,7 +33,8 @@ def _parts(turn: Turn) -> Iterator[str]:
     started = timeline.first.started
     yield f"## You, {question.sent_at.astimezone():%Y-%m-%d %H:%M}"
     yield _closed(as_prompt(question.message, question.attachments))
-    yield f"## {started.model.name if started else 'Reply'}"
+    label = f" (a replay, recorded on {turn.hardware.cpu})" if timeline.replayed else ""
+    yield f"## {started.model.name if started else 'Reply'}{label}"
     yield textwrap.indent(reasoning.strip(), "> ", lambda _line: True)
     yield _closed(answer)
     yield (

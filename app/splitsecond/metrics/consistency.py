@@ -3,7 +3,16 @@
 from collections.abc import Iterable
 
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Continued, Emission, Event, Finished, Painted, Prefilled, Started
+from splitsecond.protocol import (
+    Continued,
+    Emission,
+    Event,
+    Finished,
+    Painted,
+    Prefilled,
+    Replayed,
+    Started,
+)
 
 LONGEST_NS = 2**62
 
@@ -30,8 +39,12 @@ def _can_follow(timeline: Timeline, event: Event) -> bool:
     match event:
         case Continued():
             return False
+        case Replayed():
+            return not timeline.events and not event.at_ns
         case Started():
             return not round_.started and event.reused_tokens <= event.prompt_tokens
-        case Prefilled() | Emission() | Finished(finish="context"):
+        case Prefilled():
+            return round_.computed_tokens + event.tokens <= (round_.new_tokens or 0)
+        case Emission() | Finished(finish="context"):
             return round_.started is not None
     return True

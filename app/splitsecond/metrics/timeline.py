@@ -7,7 +7,16 @@ from collections.abc import Iterable
 
 from splitsecond.metrics.reasoning import ReasoningSplit
 from splitsecond.metrics.round import NS_PER_MS, Round, State
-from splitsecond.protocol import Continued, Emission, Event, Finished, ModelInfo, Painted, Started
+from splitsecond.protocol import (
+    Continued,
+    Emission,
+    Event,
+    Finished,
+    ModelInfo,
+    Painted,
+    Replayed,
+    Started,
+)
 
 
 class Timeline:
@@ -17,6 +26,7 @@ class Timeline:
         self.emissions: list[Emission] = []
         self.split = ReasoningSplit()
         self.on_screen_ms: float | None = None
+        self.replayed: Replayed | None = None
         self._answered_at: Emission | None = None
         self._reasoning_ns = 0
         for event in events:
@@ -33,6 +43,8 @@ class Timeline:
                 self.rounds.append(Round(event.at_ns))
             case Painted():
                 self.on_screen_ms = event.on_screen_ms
+            case Replayed():
+                self.replayed = event
         self.current.add(event)
 
     def _add_text(self, emission: Emission) -> None:

@@ -22,6 +22,11 @@ def duration(ms: float | None) -> Reading:
     return Reading(f"{ms / 1000:.2f}" if ms < 9995 else f"{ms / 1000:,.1f}", "s")
 
 
+def seconds(ms: float | None) -> Reading:
+    """For figures that stand side by side, where 666 ms would look like more than 2.1 s."""
+    return duration(ms) if ms is None or ms >= 999.5 else Reading(f"{ms / 1000:.2f}", "s")
+
+
 def stopwatch(ms: float) -> Reading:
     """A running clock. It rounds down, so it never shows more than the time that it stops at."""
     return Reading(f"{ms // 100 / 10:,.1f}", "s")

@@ -14,6 +14,11 @@ from splitsecond.settings import ModelChoice
 
 
 async def obtain(choice: ModelChoice, on_progress: Callable[[Loading], None]) -> Path:
+    return at_hand(choice) or checked(await _prepare(choice, on_progress))
+
+
+def at_hand(choice: ModelChoice) -> Path | None:
+    """If it needs no download or conversion."""
     try:
         source = identify(choice)
         if isinstance(source, GgufFile):
@@ -21,7 +26,7 @@ async def obtain(choice: ModelChoice, on_progress: Callable[[Loading], None]) ->
         cached = ModelCache(choice.models_dir, source).find()
     except OSError as error:
         raise PlainError(f"Cannot read {error.filename}: {error.strerror}.") from error
-    return checked(cached or await _prepare(choice, on_progress))
+    return cached and checked(cached)
 
 
 async def _prepare(choice: ModelChoice, on_progress: Callable[[Loading], None]) -> Path:

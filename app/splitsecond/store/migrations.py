@@ -44,6 +44,15 @@ MIGRATIONS = (
     -- A turn's row has the turn's number, and a title's has conversation << 20.
     CREATE VIRTUAL TABLE search USING fts5 (text, tokenize = 'unicode61 remove_diacritics 2');
     """,
+    """
+    CREATE TABLE booth_days (
+        day TEXT PRIMARY KEY,  -- ISO 8601, in local time
+        visitors INTEGER NOT NULL,
+        replies INTEGER NOT NULL,
+        tokens_read INTEGER NOT NULL,
+        tokens_written INTEGER NOT NULL
+    );
+    """,
 )
 
 

@@ -5,8 +5,7 @@ from typing import Annotated
 
 from pydantic import AwareDatetime, Field
 
-from splitsecond.hardware import Hardware
-from splitsecond.protocol import Count, Event, Options
+from splitsecond.protocol import Count, Event, Hardware, Options
 
 MAX_TITLE_CHARACTERS = 200
 MAX_SYSTEM_CHARACTERS = 100_000

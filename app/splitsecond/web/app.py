@@ -10,16 +10,21 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp
 
+from splitsecond.booth.booth import Booth
 from splitsecond.errors import PlainError
 from splitsecond.settings import ServerSettings
 from splitsecond.store.failures import StorageError
 from splitsecond.store.records import ID_PATTERN
 from splitsecond.web.assets import static_mounts
+from splitsecond.web.booth.gate import BoothGate
 from splitsecond.web.guards import SiteGuard
 from splitsecond.web.http import JSONResponse
+from splitsecond.web.routes.booth import BoothRoutes
 from splitsecond.web.routes.downloads import DownloadRoutes
+from splitsecond.web.routes.looks import LookRoutes
 from splitsecond.web.routes.pages import PageRoutes
 from splitsecond.web.routes.parts import PartRoutes
+from splitsecond.web.routes.replays import ReplayRoutes
 from splitsecond.web.routes.uploads import UploadRoutes
 from splitsecond.web.services import Services
 from splitsecond.web.sign_in import TokenGuard
@@ -32,19 +37,25 @@ class _IdConvertor(StringConvertor):
 
 def route_table(services: Services) -> list[BaseRoute]:
     register_url_convertor("id", _IdConvertor())
-    groups = (PageRoutes, PartRoutes, DownloadRoutes, UploadRoutes)
+    groups = (PageRoutes, PartRoutes, DownloadRoutes, UploadRoutes, ReplayRoutes, LookRoutes)
     return [route for group in groups for route in group(services).table()]
 
 
-def create_app(services: Services, settings: ServerSettings) -> ASGIApp:
-    explain = partial(_explain, services.templates)
-    app: ASGIApp = Starlette(
-        routes=[*route_table(services), *static_mounts(services.templates.static)],
-        exception_handlers={PlainError: explain, HTTPException: explain},
+def create_app(services: Services, settings: ServerSettings, booth: Booth | None = None) -> ASGIApp:
+    templates = services.templates
+    app = _serving([*route_table(services), *static_mounts(templates.static)], templates)
+    guard = TokenGuard(app, settings.token, templates) if settings.token else None
+    if booth:
+        visitors = _serving(BoothRoutes(services, booth, settings).table(), templates)
+        return SiteGuard(BoothGate(visitors, app, guard), settings)
+    return SiteGuard(guard or app, settings)
+
+
+def _serving(routes: list[BaseRoute], templates: Templates) -> Starlette:
+    explain = partial(_explain, templates)
+    return Starlette(
+        routes=routes, exception_handlers={PlainError: explain, HTTPException: explain}
     )
-    if settings.token:
-        app = TokenGuard(app, settings.token, services.templates)
-    return SiteGuard(app, settings)
 
 
 async def _explain(templates: Templates, request: HTTPConnection, error: Exception) -> Response:

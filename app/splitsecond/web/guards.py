@@ -15,7 +15,8 @@ from splitsecond.settings import ServerSettings
 _LOOPBACK_NAMES = {"localhost", "127.0.0.1", "::1"}
 _RESPONSE_HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+        "default-src 'self'; img-src 'self' data:; font-src 'self' data:; "  # data: is for themes
+        "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
     # With no-referrer, browsers would post the sign-in form with "Origin: null".

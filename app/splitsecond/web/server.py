@@ -19,14 +19,15 @@ LAST_FRAMES_S = 0.05
 Farewell = Callable[[], Awaitable[object]]
 
 
-def listen(settings: ServerSettings) -> socket.socket:
+def listen(settings: ServerSettings, *, is_booth: bool = False) -> socket.socket:
+    """A booth needs no token beyond loopback: without one, all but the booth itself is closed."""
     host, port = settings.host, settings.port
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         address = socket.getaddrinfo(host, port, family, socket.SOCK_STREAM)[0][4]
     except (OSError, UnicodeError) as error:
         raise PlainError(f"--host {host} is not an address or a name of this machine.") from error
-    if not settings.token and not ipaddress.ip_address(address[0]).is_loopback:
+    if not (settings.token or is_booth or ipaddress.ip_address(address[0]).is_loopback):
         raise PlainError(
             f"--host {host} lets other machines connect, so it needs a token.\n"
             "Give --token, or set SPLITSECOND_TOKEN."
@@ -53,9 +54,13 @@ def url_of(listener: socket.socket) -> str:
 class Server(uvicorn.Server):
     """Runs `before_closing` when it is told to stop, while its sockets are still open."""
 
-    def __init__(self, config: uvicorn.Config, before_closing: Farewell) -> None:
+    def __init__(self, config: uvicorn.Config, listener: socket.socket, before_closing: Farewell):
         super().__init__(config)
+        self._listener = listener
         self._before_closing = before_closing
+
+    async def serve(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().serve([self._listener])
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await self._before_closing()
@@ -63,7 +68,7 @@ class Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def create_server(app: ASGIApp, before_closing: Farewell) -> Server:
+def create_server(app: ASGIApp, listener: socket.socket, before_closing: Farewell) -> Server:
     config = uvicorn.Config(
         app,
         ws="websockets-sansio",
@@ -74,4 +79,4 @@ def create_server(app: ASGIApp, before_closing: Farewell) -> Server:
         access_log=False,
         timeout_graceful_shutdown=2,
     )
-    return Server(config, before_closing)
+    return Server(config, listener, before_closing)

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from splitsecond.booth.config import BoothConfig
 from splitsecond.chat.chats import Chats
 from splitsecond.chat.replies import Replies
 from splitsecond.protocol import Clock, Engine
+from splitsecond.recordings.library import Library
 from splitsecond.web.templating import Templates
 
 
@@ -15,3 +17,5 @@ class Services:
     replies: Replies
     templates: Templates
     clock: Clock
+    library: Library
+    booth_config: BoothConfig  # replays have a booth's view, also where there is no booth

@@ -14,6 +14,10 @@ COOKIE_LIFE_S = 30 * 24 * 3600
 MAX_FORM_BYTES = 8192
 
 
+def is_open_to_all(path: str) -> bool:
+    return path == "/health" or path.startswith("/static/")
+
+
 class TokenGuard:
     def __init__(self, app: ASGIApp, token: str, templates: Templates) -> None:
         self._app = app
@@ -27,13 +31,13 @@ class TokenGuard:
         app: ASGIApp
         if path == "/sign-in" and scope.get("method") == "POST":
             app = await self._sign_in(Request(scope, receive))
-        elif path == "/health" or path.startswith("/static/") or self._admits(scope):
+        elif is_open_to_all(path) or self.admits(scope):
             app = self._app
         else:
             app = self._form(path, was_wrong=False)
         await app(scope, receive, send)
 
-    def _admits(self, scope: Scope) -> bool:
+    def admits(self, scope: Scope) -> bool:
         connection = HTTPConnection(scope)
         scheme, _, bearer = connection.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":

@@ -1,6 +1,7 @@
 """Jinja set up for the page, and the swaps that carry what it renders."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
@@ -11,7 +12,8 @@ from splitsecond.web.assets import asset_folder, lasting_address
 
 
 class Templates:
-    def __init__(self, *, is_starter_model: bool) -> None:
+    def __init__(self, *, is_starter_model: bool, theme: Path | None = None) -> None:
+        self.theme = theme
         environment = Environment(
             loader=FileSystemLoader(asset_folder("templates")),
             autoescape=True,
@@ -28,6 +30,7 @@ class Templates:
             "fine": units.fine,
             "one_line": units.one_line,
             "rate": units.rate,
+            "seconds": units.seconds,
             "setting": units.setting,
             "share": units.share,
             "size": units.size,
@@ -37,7 +40,11 @@ class Templates:
         self.static = lasting_address()
         scripts = sorted(path.name for path in asset_folder("static").glob("scripts/*.js"))
         environment.globals.update(
-            is_starter_model=is_starter_model, static=self.static, scripts=scripts
+            is_starter_model=is_starter_model,
+            static=self.static,
+            scripts=scripts,
+            has_theme=theme is not None,
+            scheme=None,  # light or dark, on a page that does not leave it to the browser
         )
         # Compiled now, so that no reply waits for it.
         self._templates = {n: environment.get_template(n) for n in environment.list_templates()}

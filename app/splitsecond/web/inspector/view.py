@@ -3,6 +3,7 @@
 from markupsafe import Markup
 
 from splitsecond.chat.conversation import Conversation
+from splitsecond.chat.playback import Playback
 from splitsecond.chat.turn import Turn
 from splitsecond.metrics.diagnosis import Past, diagnose
 from splitsecond.metrics.figures import figures_of
@@ -43,12 +44,16 @@ class InspectorView:
         return None
 
     def frame(self, now_ns: int) -> Markup:
-        turn = self._conversation.turn(self._reply or "")
+        return self._drawn.swaps_to(self.parts(now_ns))
+
+    def parts(self, now_ns: int) -> dict[str, Markup]:
+        conversation = self._conversation
+        turn = conversation.turn(self._reply or "")
         self._last_frame_ns, self._drawn_events = now_ns, len(turn.timeline.events)
-        values = _values(turn, self._conversation.past_of(turn), now_ns - turn.origin_ns)
+        values = _values(turn, conversation.past_of(turn), now_ns - turn.origin_ns)
+        values["is_playback"] = isinstance(conversation, Playback)
         render = self._templates.render
-        parts = {f"inspector-{name}": render(f"inspector/{name}", **values) for name in SECTIONS}
-        return self._drawn.swaps_to(parts)
+        return {f"inspector-{name}": render(f"inspector/{name}", **values) for name in SECTIONS}
 
 
 def _values(turn: Turn, past: Past, now_ns: int) -> dict[str, object]:

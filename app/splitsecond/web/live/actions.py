@@ -1,7 +1,7 @@
 """What a client may ask over the socket. docs/server.md describes each."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 import orjson
 from pydantic import Field, TypeAdapter, ValidationError
@@ -14,6 +14,8 @@ from splitsecond.store.records import (
     Attachment,
     Id,
 )
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ Look = Show | ShowEarlier | ShowMoreChats | Inspect
 Change = Configure | Rename | Delete
 Action = Ask | Look | Change | Stop | ReportPaint
 
-_ACTIONS: TypeAdapter[Action] = TypeAdapter(Annotated[Action, Field(discriminator="action")])
+ACTIONS: TypeAdapter[Action] = TypeAdapter(Annotated[Action, Field(discriminator="action")])
 
 
 def fields_of(data: str | bytes) -> dict[str, object]:
@@ -118,9 +120,9 @@ def fields_of(data: str | bytes) -> dict[str, object]:
     return fields
 
 
-def action_of(fields: dict[str, object]) -> Action:
+def action_of(fields: dict[str, object], actions: TypeAdapter[T]) -> T:
     try:
-        return _ACTIONS.validate_python(fields)
+        return actions.validate_python(fields)
     except ValidationError as error:
         problem = error.errors()[0]
         field = ".".join(map(str, problem["loc"][1:])) or "action"

@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Coroutine
 from contextlib import suppress
 
-import orjson
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketDisconnected
 
 from splitsecond.chat.conversation import Conversation
@@ -18,6 +17,7 @@ from splitsecond.web.live import actions, commands
 from splitsecond.web.live.conversation_view import ConversationView
 from splitsecond.web.live.sidebar_view import SidebarView
 from splitsecond.web.services import Services
+from splitsecond.web.sockets import messages_of, send_frame
 from splitsecond.web.templating import Drawn, swap
 
 # The worker gets this long to take a message up, before drawing it competes for the cores.
@@ -59,16 +59,15 @@ class ChatSocket:
             pass
 
     async def _receive_actions(self) -> None:
-        while (message := await self._websocket.receive())["type"] == "websocket.receive":
+        async for data in messages_of(self._websocket):
             received_ns = self._services.clock()
             about: Receipt = {}
             try:
-                fields = actions.fields_of(message.get("text") or message.get("bytes") or "")
+                fields = actions.fields_of(data)
                 about = {"action": fields.get("action")}
-                await self._act(actions.action_of(fields), received_ns)
+                await self._act(actions.action_of(fields, actions.ACTIONS), received_ns)
             except PlainError as error:
                 self._tell(about | {"refused": str(error)})
-        raise WebSocketDisconnect
 
     async def _act(self, action: actions.Action, received_ns: int) -> None:
         conversation, chats, replies = (
@@ -175,6 +174,4 @@ class ChatSocket:
                 await asyncio.sleep(SURROUNDINGS_INTERVAL_S)
 
     async def _send(self, **fields: object) -> None:
-        frame = {name: value for name, value in fields.items() if value != ""}
-        if frame:
-            await self._websocket.send_text(orjson.dumps(frame).decode())
+        await send_frame(self._websocket, **fields)

@@ -39,10 +39,12 @@ class DownloadRoutes:
         ]
 
     async def trace(self, request: Request) -> Response:
-        return JSONResponse(trace_of(self._named_turn(request)))
+        conversation, turn = self._named_turn(request)
+        return JSONResponse(trace_of(turn, conversation.past_of(turn)))
 
     async def chrome_trace(self, request: Request) -> Response:
-        return JSONResponse(chrome_trace_of(self._named_turn(request)))
+        _, turn = self._named_turn(request)
+        return JSONResponse(chrome_trace_of(turn))
 
     async def chat_as_json(self, request: Request) -> Response:
         chat = named_conversation(request, self.services.chats)
@@ -63,11 +65,11 @@ class DownloadRoutes:
     async def all_as_markdown(self, request: Request) -> Response:
         return _download(transcript(self._all_chats()), None, "md")
 
-    def _named_turn(self, request: Request) -> Turn:
+    def _named_turn(self, request: Request) -> tuple[Conversation, Turn]:
         reply_id = request.path_params["id"]
         if not (conversation := self.services.chats.holding(reply_id)):
             raise HTTPException(404, "There is no such reply.")
-        return conversation.turn(reply_id)
+        return conversation, conversation.turn(reply_id)
 
     def _all_chats(self) -> Iterator[Conversation]:
         """One in memory at a time."""

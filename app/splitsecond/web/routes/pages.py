@@ -11,7 +11,7 @@ from splitsecond.attachments.reading import MAX_FILE_BYTES
 from splitsecond.attachments.text import CODE_PAGES
 from splitsecond.chat.chats import new_id
 from splitsecond.chat.conversation import Conversation
-from splitsecond.protocol import Ready
+from splitsecond.protocol import Ready, Replaying
 from splitsecond.web.http import JSONResponse, named_conversation
 from splitsecond.web.inspector.view import SECTIONS
 from splitsecond.web.live.conversation_view import ConversationView
@@ -50,7 +50,8 @@ class PageRoutes:
 
     async def health(self, request: Request) -> Response:
         status = self.services.engine.status
-        return JSONResponse({"status": status.kind}, 200 if isinstance(status, Ready) else 503)
+        can_answer = isinstance(status, Ready | Replaying)
+        return JSONResponse({"status": status.kind}, 200 if can_answer else 503)
 
     def _page(self, conversation: Conversation) -> Response:
         services = self.services
@@ -63,6 +64,7 @@ class PageRoutes:
             conversation=conversation,
             parts=parts,
             status=services.engine.status,
+            library=services.library,
             inspector_sections=SECTIONS,
             max_file_bytes=MAX_FILE_BYTES,
             code_pages=CODE_PAGES,

@@ -1,0 +1,1 @@
+"""The unattended demonstration. What visitors say stays in memory, for one visit."""

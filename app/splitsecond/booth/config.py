@@ -1,0 +1,63 @@
+"""What the operator may choose. docs/booth.md describes each key."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+
+from splitsecond.booth import prepared
+from splitsecond.booth.words import checked_entry
+
+
+def _text(most: int) -> StringConstraints:
+    return StringConstraints(strip_whitespace=True, min_length=1, max_length=most)
+
+
+Colour = Annotated[str, Field(pattern=r"^#([0-9a-fA-F]{3}){1,2}$")]
+Prompt = Annotated[str, _text(500)]
+BlockedWord = Annotated[str, _text(60), AfterValidator(checked_entry)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class Colours(Table):
+    page: Colour | None = None
+    ink: Colour | None = None
+    reused: Colour | None = None
+    prefill: Colour | None = None
+    decode: Colour | None = None
+    stall: Colour | None = None
+
+
+class Reading(Table):
+    page: Annotated[str, _text(20_000)]
+    question: Prompt
+
+
+class Prompts(Table):
+    system: Annotated[str, Field(max_length=2000)] = prepared.SYSTEM
+    quick: Annotated[list[Prompt], Field(min_length=1, max_length=100)] = list(prepared.QUICK)
+    long: Reading = Reading(page=prepared.LONG_PAGE, question=prepared.LONG_QUESTION)
+    race: Reading = Reading(page=prepared.RACE_PAGE, question=prepared.RACE_QUESTION)
+
+
+class Limits(Table):
+    prompt_characters: Annotated[int, Field(ge=1, le=4000)] = 300
+    reply_tokens: Annotated[int, Field(ge=1, le=1000)] = 120
+    requests_per_minute: Annotated[int, Field(ge=1, le=100_000)] = 20
+    line: Annotated[int, Field(ge=1, le=100)] = 10
+
+
+class BoothConfig(Table):
+    title: Annotated[str, _text(80)] = "Watch a language model work"
+    logo: str | None = None
+    theme: Literal["dark", "light"] = "dark"
+    typing: bool = True
+    blocked_words: Annotated[list[BlockedWord], Field(max_length=5000)] = []
+    idle_seconds: Annotated[float, Field(ge=1, le=86_400)] = 60
+    rest_seconds: Annotated[float, Field(ge=0, le=86_400)] = 10
+    phone_address: Annotated[str, Field(pattern=r"^https?://[!-~]{1,200}$")] | None = None
+    colours: Colours = Colours()
+    prompts: Prompts = Prompts()
+    limits: Limits = Limits()

@@ -1,0 +1,92 @@
+"""The booth's TOML file. A mistake in it is named by its key or its line."""
+
+import difflib
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from splitsecond.attachments.text import WESTERN, decoded
+from splitsecond.booth.config import BoothConfig, Table
+from splitsecond.errors import PlainError
+
+MAX_FILE_BYTES = 2**20
+LOGO_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".webp", ".gif")
+
+_EXPECTED = {
+    "colours": 'give a colour such as "#ffb13b"',
+    "phone_address": 'give an address such as "http://192.168.1.20:8000/"',
+}
+
+
+def read_config(path: Path | None) -> BoothConfig:
+    if path is None:
+        return BoothConfig()
+    try:
+        config = BoothConfig.model_validate(tomllib.loads(_text_of(path)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise PlainError(f"{path} is not valid TOML: {error}.") from error
+    except ValidationError as error:
+        # A misspelt key also makes the right one go missing, which says less.
+        problem = min(error.errors(), key=lambda found: found["type"] == "missing")
+        raise PlainError(f"In {path}, {_explained(problem)}") from error
+    if config.logo is None:
+        return config
+    return config.model_copy(update={"logo": str(_logo(config.logo, path))})
+
+
+def _text_of(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise PlainError("is over the limit of 1 MB")
+        text, guessed_as = decoded(data, WESTERN) if data else ("", None)
+        if guessed_as:  # a wrong guess would let blocked words through
+            raise PlainError("is not in UTF-8. Save it as that")
+    except OSError as error:
+        raise PlainError(f"Cannot read {path}: {error.strerror}.") from error
+    except PlainError as error:
+        raise PlainError(f"{path} {error}.") from error
+    return text
+
+
+def _logo(name: str, config_path: Path) -> Path:
+    logo = (config_path.parent / Path(name).expanduser()).absolute()
+    if not logo.is_file():
+        raise PlainError(f"In {config_path}, logo: there is no file {logo}.")
+    if logo.suffix.lower() not in LOGO_SUFFIXES:
+        raise PlainError(f"In {config_path}, logo: give one of {', '.join(LOGO_SUFFIXES)}.")
+    return logo
+
+
+def _explained(problem: ErrorDetails) -> str:
+    place = problem["loc"]
+    key = ".".join(part for part in place if isinstance(part, str))
+    item = "".join(f", item {part + 1}" for part in place if isinstance(part, int))
+    match problem["type"]:
+        case "extra_forbidden":
+            return f"{key} is not a setting. {_suggestion(str(place[-1]))}"
+        case "string_pattern_mismatch":
+            return f"{key}: {_EXPECTED[str(place[0])]}."
+        case "model_type":
+            return f"{key} should be a table, under the heading [{key}]."
+    return f"{key}{item}: {problem['msg'].removeprefix('Value error, ')}."
+
+
+def _suggestion(name: str) -> str:
+    keys = dict(_keys(BoothConfig, "at the top, before any [heading]", ""))
+    if not (close := difflib.get_close_matches(name.lower(), keys, 1)):
+        return "The manual's booth page lists them."
+    return f"Did you mean {close[0]}, {keys[close[0]]}?"
+
+
+def _keys(table: type[Table], where: str, prefix: str) -> Iterator[tuple[str, str]]:
+    for name, field in table.model_fields.items():
+        if isinstance(field.default, Table):
+            yield f"[{prefix}{name}]", "as a heading"
+            yield from _keys(type(field.default), f"under [{prefix}{name}]", f"{prefix}{name}.")
+        else:
+            yield name, where

@@ -1,0 +1,34 @@
+"""What the booth asks of the model."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from splitsecond.booth.config import Prompts, Reading
+from splitsecond.protocol import Options
+from splitsecond.store.records import Attachment
+
+Demonstration = Literal["quick", "long", "again", "race"]
+
+RACE_REPLY_TOKENS = 24  # the race is over the reading
+
+
+@dataclass(frozen=True)
+class Cue:
+    thread: Literal["talk", "page", "race"]  # each is a conversation of its own in the cache
+    message: str
+    attachments: tuple[Attachment, ...] = ()
+    options: Options = Options()
+
+
+def long_page(prompts: Prompts, *, reuse: bool) -> Cue:
+    return _reading("page", prompts.long, Options(temperature=0, prefill="batched", reuse=reuse))
+
+
+def racers(prompts: Prompts) -> list[Cue]:
+    cold = Options(temperature=0, max_tokens=RACE_REPLY_TOKENS, reuse=False)
+    strategies = (Options(prefill="batched"), Options(prefill="autoregressive"))
+    return [_reading("race", prompts.race, strategy.over(cold)) for strategy in strategies]
+
+
+def _reading(thread: Literal["page", "race"], reading: Reading, options: Options) -> Cue:
+    return Cue(thread, reading.question, (Attachment("Page", reading.page),), options)

@@ -1,0 +1,30 @@
+"""One visitor's time at the booth."""
+
+import secrets
+from dataclasses import dataclass, field
+
+from splitsecond.booth.performer import Performer
+
+
+@dataclass(frozen=True)
+class Device:
+    address: str
+    is_stand: bool  # the laptop's own screen
+
+
+@dataclass(eq=False)
+class Visit:
+    device: Device
+    performer: Performer
+    secret: str = field(default_factory=secrets.token_urlsafe, repr=False)
+    screens: int = 0
+    touched_ns: int | None = None  # until then, its screen shows the attract loop
+    has_asked: bool = False
+    is_over: bool = False
+
+    def idle_ns(self, now_ns: int) -> int:
+        """Watching a reply is not idleness."""
+        if self.touched_ns is None or self.performer.is_working:
+            return 0
+        show = self.performer.show
+        return now_ns - max(self.touched_ns, (show and show.ends_ns) or 0)

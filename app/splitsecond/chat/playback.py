@@ -1,0 +1,38 @@
+"""A recording as a conversation of one turn, which can be wound to any instant."""
+
+from splitsecond.chat.conversation import Conversation
+from splitsecond.chat.turn import Turn
+from splitsecond.chat.wording import title_of
+from splitsecond.metrics.diagnosis import Past
+from splitsecond.recordings.recording import Recording
+from splitsecond.store.records import ConversationRecord, PromptRecord, TurnRecord
+
+
+def recording_of(turn: Turn, past: Past) -> Recording:
+    question, events = turn.question, list(turn.timeline.events)
+    return Recording(question, turn.messages(question.left_out), past, turn.prompt_texts(), events)
+
+
+class Playback(Conversation):
+    def __init__(self, recording: Recording) -> None:
+        question = recording.question
+        title = title_of(question.message, question.attachments)
+        record = ConversationRecord("replay", title, question.sent_at, question.setup, question.id)
+        super().__init__(record, is_stored=False)
+        prompts = (PromptRecord(n, question.left_out, 0, t) for n, t in recording.prompts.items())
+        self.recording = recording
+        self.played = Turn(TurnRecord(question, tuple(prompts)), None, stored_events=list)
+        self.add(self.played)
+        self._at_ns = 0
+        self.seek(0)
+
+    def past_of(self, turn: Turn) -> Past:
+        return self.recording.past
+
+    def seek(self, at_ns: int) -> None:
+        """The turn then holds every event up to and including this instant, and no other."""
+        if at_ns < self._at_ns:
+            self.played.rewind(0)
+        self._at_ns, events = at_ns, self.recording.timeline.events
+        while (n := len(self.played.timeline.events)) < len(events) and events[n].at_ns <= at_ns:
+            self.played.record(events[n])

@@ -1,0 +1,115 @@
+"""A booth's server and its full-screen window, each started again if it dies or stops answering."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+
+from wakepy import keep
+
+from splitsecond.booth.config_file import read_config
+from splitsecond.child.outside import end
+from splitsecond.commands.chromium import find_chromium
+from splitsecond.commands.pulse import Pulse
+from splitsecond.errors import PlainError
+from splitsecond.settings import Settings
+from splitsecond.web.server import listen, url_of
+
+LOOK_S = 0.5
+PATIENCE_S = 30  # for a process that is alive, but silent
+LAST_WORDS_S = 5
+
+_WINDOW_FLAGS = (
+    *("--kiosk", "--incognito", "--no-first-run", "--no-default-browser-check", "--noerrdialogs"),
+    *("--disable-pinch", "--overscroll-history-navigation=0", "--disable-features=Translate"),
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+    # A crash report would put the page's memory on disk, and a keyring would ask to be unlocked.
+    *("--disable-breakpad", "--no-proxy-server", "--password-store=basic"),
+)
+
+log = logging.getLogger(__name__)
+
+
+async def run_kiosk(settings: Settings, server_flags: Sequence[str]) -> None:
+    """Until a signal ends it. A mistake that shows at the first start ends it too."""
+    if not (browser := find_chromium()):
+        raise PlainError("A kiosk needs Chromium or Chrome. Install it, or name it in CHROMIUM.")
+    read_config(settings.booth_config)
+    with listen(settings.server, is_booth=True) as listener:
+        url, port = url_of(listener), listener.getsockname()[1]  # a restart must keep the port
+    server = [sys.executable, "-P", "-m", "splitsecond", *server_flags]
+    server += ["--booth", "--no-browser", "--port", str(port)]
+    pulse = Pulse(url)
+    with keep.presenting(on_fail=_cannot_keep_awake):
+        log.info("The kiosk is at %s (Ctrl+C here to quit)", url)
+        jobs = [
+            asyncio.create_task(_keep_server(server, pulse)),
+            asyncio.create_task(_keep_window(browser, f"{url}booth", pulse)),
+        ]
+        loop = asyncio.get_running_loop()
+        for ending in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(ending, lambda *_: loop.call_soon_threadsafe(jobs[0].cancel))
+        done, pending = await asyncio.wait(jobs, return_when=asyncio.FIRST_COMPLETED)
+        for job in pending:
+            job.cancel()
+        await asyncio.wait(jobs)
+        with suppress(asyncio.CancelledError):
+            await done.pop()
+
+
+async def _keep_server(command: Sequence[str], pulse: Pulse) -> None:
+    while True:
+        async with _running(command) as server:
+            heard = time.monotonic()
+            while server.returncode is None and time.monotonic() - heard < PATIENCE_S:
+                if await pulse.take():
+                    heard = time.monotonic()
+                await asyncio.sleep(LOOK_S)
+        if not pulse.has_answered:
+            raise PlainError("The booth's server did not start. Mend what it says above.")
+        log.warning("The server has stopped, and is started again.")
+        await asyncio.sleep(LOOK_S)
+
+
+async def _keep_window(browser: str, url: str, pulse: Pulse) -> None:
+    """A tab that has crashed, frozen or left the booth is no longer heard by the server."""
+    as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    while True:
+        await pulse.is_answering.wait()
+        began = time.monotonic()
+        with tempfile.TemporaryDirectory(
+            prefix="splitsecond-", ignore_cleanup_errors=True
+        ) as profile:
+            command = [browser, *_WINDOW_FLAGS, *as_root, f"--user-data-dir={profile}", url]
+            async with _running(command, is_quiet=True) as window:
+                while window.returncode is None and pulse.stand_silence_s(began) < PATIENCE_S:  # noqa: ASYNC110
+                    await asyncio.sleep(LOOK_S)
+        if time.monotonic() - began > LAST_WORDS_S or pulse.has_heard_stand(began):
+            log.warning("The window has closed or stopped, and is opened again.")
+        else:
+            log.warning("%s closed at once. Is there a display? Trying again.", browser)
+            await asyncio.sleep(LAST_WORDS_S)
+
+
+@asynccontextmanager
+async def _running(
+    command: Sequence[str], *, is_quiet: bool = False
+) -> AsyncIterator[asyncio.subprocess.Process]:
+    output = asyncio.subprocess.DEVNULL if is_quiet else None
+    try:
+        process = await asyncio.create_subprocess_exec(*command, stdout=output, stderr=output)
+    except OSError as error:
+        raise PlainError(f"Cannot start {command[0]}: {error.strerror}.") from error
+    try:
+        yield process
+    finally:
+        await end(process, LAST_WORDS_S)
+
+
+def _cannot_keep_awake(_result: object) -> None:
+    log.warning("The system refused to stay awake. Turn off sleep and the screen lock by hand.")

@@ -1,0 +1,93 @@
+"""The model while it can run, and recordings while it cannot."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+
+from splitsecond.changes import Changes
+from splitsecond.protocol import (
+    Engine,
+    EngineEvent,
+    Estimate,
+    Failed,
+    Finished,
+    Loading,
+    Passage,
+    Request,
+    Status,
+)
+
+# A model that loads, but fails this many replies in a row, is left alone for a while.
+MOST_FAILURES = 3
+RETRY_AFTER_S = 60
+
+log = logging.getLogger(__name__)
+
+
+class FallbackEngine:
+    def __init__(self, model: Engine, recordings: Engine, retry_after_s: float = RETRY_AFTER_S):
+        self._model = model
+        self._recordings = recordings
+        self._retry_after_s = retry_after_s
+        self._cannot_load = False
+        self._is_resting = False
+        self._failures = 0
+        self._changes = Changes()
+
+    @property
+    def status(self) -> Status:
+        return self._current.status
+
+    async def statuses(self) -> AsyncIterator[Status]:
+        with self._changes.watch() as changed:
+            while True:
+                yield self.status
+                await changed.wait()
+                changed.clear()
+
+    async def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
+        if self._current is self._model:
+            async for event in self._model.generate(request):
+                if isinstance(event, Finished):
+                    if event.finish == "error" and isinstance(self._model.status, Failed):
+                        break  # it waited for a model that never came
+                    self._note(event)
+                yield event
+            else:
+                return
+        async for event in self._recordings.generate(request):
+            yield event
+
+    def cancel(self, request_id: str) -> None:
+        self._model.cancel(request_id)
+        self._recordings.cancel(request_id)
+
+    async def estimate(self, passage: Passage) -> Estimate:
+        return await self._current.estimate(passage)
+
+    def forget(self, conversation: str) -> None:
+        self._model.forget(conversation)
+
+    async def follow_model(self) -> None:
+        """Until cancelled. Each new try at loading leaves the recordings on until it succeeds."""
+        async for status in self._model.statuses():
+            if not isinstance(status, Loading):
+                self._cannot_load = isinstance(status, Failed)
+            self._changes.announce()
+
+    @property
+    def _current(self) -> Engine:
+        return self._recordings if self._cannot_load or self._is_resting else self._model
+
+    def _note(self, end: Finished) -> None:
+        if end.refused or end.finish == "cancelled":
+            return
+        self._failures = self._failures + 1 if end.finish == "error" else 0
+        if self._failures >= MOST_FAILURES and not self._is_resting:
+            log.warning("The model keeps failing. Replays stand in for %g s.", self._retry_after_s)
+            self._rest(True)
+            asyncio.get_running_loop().call_later(self._retry_after_s, self._rest, False)
+
+    def _rest(self, is_resting: bool) -> None:
+        self._is_resting = is_resting
+        self._changes.announce()

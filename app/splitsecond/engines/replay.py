@@ -1,0 +1,109 @@
+"""The engine that runs no model: it answers with recordings, at the pace that they were made."""
+
+import asyncio
+import dataclasses
+from collections import deque
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
+
+from splitsecond.errors import PlainError
+from splitsecond.metrics.round import NS_PER_S
+from splitsecond.protocol import (
+    Clock,
+    Continued,
+    EngineEvent,
+    Estimate,
+    Finished,
+    Passage,
+    Prompted,
+    Replaying,
+    Request,
+    Status,
+)
+from splitsecond.recordings.library import Library
+from splitsecond.recordings.recording import Recording
+
+
+class ReplayEngine:
+    status = Replaying()
+
+    def __init__(self, library: Library, clock: Clock) -> None:
+        self._least_recent_first = deque(library.values())
+        self._clock = clock
+        self._stops: dict[str, asyncio.Event] = {}
+
+    async def statuses(self) -> AsyncIterator[Status]:
+        yield self.status
+
+    async def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
+        """Events keep their recorded stamps however late they go out, and so their figures."""
+        stop = self._stops[request.id] = asyncio.Event()
+        t0_ns = self._clock()
+        try:
+            for event in _script(self._choose(request)):
+                due_ns = t0_ns + event.at_ns
+                if (wait_ns := due_ns - self._clock()) > 0 and await _is_set_within(stop, wait_ns):
+                    yield Finished(min(self._clock(), due_ns), "cancelled")
+                    return
+                yield dataclasses.replace(event, at_ns=due_ns)
+        finally:
+            del self._stops[request.id]
+
+    def cancel(self, request_id: str) -> None:
+        if stop := self._stops.get(request_id):
+            stop.set()
+
+    async def estimate(self, passage: Passage) -> Estimate:
+        raise PlainError("No model is running to count its tokens.")
+
+    def forget(self, conversation: str) -> None:
+        """It keeps nothing of a request."""
+
+    def _choose(self, request: Request) -> Recording:
+        """The one most like the request. Equals take turns."""
+        chosen = max(self._least_recent_first, key=lambda recording: _likeness(recording, request))
+        self._least_recent_first.remove(chosen)
+        self._least_recent_first.append(chosen)
+        return chosen
+
+
+def _likeness(recording: Recording, request: Request) -> tuple[bool, ...]:
+    question, asked = recording.question, request.options
+    typed = request.messages[-1].content.strip().casefold()
+    wordings = (question.message, recording.messages[-1].content)
+    if typed not in (wording.strip().casefold() for wording in wordings):
+        return False, not question.attachments and recording.past == "none"
+    used = question.setup.options
+    return (
+        True,
+        (used.prefill or "batched") == (asked.prefill or "batched"),
+        (used.reuse is False) == (asked.reuse is False),
+    )
+
+
+def _script(recording: Recording) -> Iterator[EngineEvent]:
+    """The events as an engine gives them: with prompts, with an end last, and no refusal."""
+    timeline, round_ = recording.timeline, 0
+    end = timeline.finished
+    assert end
+    for event in timeline.events:
+        round_ += isinstance(event, Continued)
+        if event.kind == "started" and round_ in recording.prompts:
+            yield Prompted(event.at_ns, recording.prompts[round_])
+        if event.kind == "painted":
+            yield dataclasses.replace(event, at_ns=min(event.at_ns, end.at_ns))
+        elif event is not end:
+            yield _unrefused(event) if isinstance(event, Finished) else event
+    yield _unrefused(end)
+
+
+def _unrefused(end: Finished) -> Finished:
+    """It was the recorded request that was refused, not this one."""
+    return dataclasses.replace(end, refused=False, leave_out=None)
+
+
+async def _is_set_within(flag: asyncio.Event, wait_ns: int) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(wait_ns / NS_PER_S):
+            await flag.wait()
+    return flag.is_set()

@@ -1,0 +1,1 @@
+"""Replies that were made earlier, read back from their traces."""

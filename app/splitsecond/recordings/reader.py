@@ -1,0 +1,85 @@
+"""Checking a trace, all of it, before any of it is shown. Its figures are derived again."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AwareDatetime, Field, TypeAdapter
+
+from splitsecond.documents import parsed_json, validated
+from splitsecond.errors import PlainError
+from splitsecond.metrics.consistency import first_contradiction
+from splitsecond.metrics.diagnosis import Past
+from splitsecond.protocol import Count, Event, Hardware, Message, Options
+from splitsecond.recordings.recording import Recording
+from splitsecond.store.records import Attachment, Id, Question, Setup
+
+TRACE_VERSION = 1
+MAX_TRACE_BYTES = 16 * 2**20
+
+_ADVICE = 'Save a trace with "Trace as JSON" in a reply\'s details.'
+
+
+@dataclass(frozen=True)
+class _Round:
+    prompt: str | None
+
+
+@dataclass(frozen=True)
+class _Trace:
+    id: Id
+    sent_at: AwareDatetime
+    messages: Annotated[tuple[Message, ...], Field(min_length=1)]
+    hardware: Hardware
+    events: Annotated[list[Event], Field(min_length=1)]
+    rounds: tuple[_Round, ...] = ()
+    settings: Options = Options()
+    message: str | None = None
+    attachments: tuple[Attachment, ...] = ()
+    left_out: Count = 0
+    past: Past | None = None
+
+
+_TRACE = TypeAdapter(_Trace)
+
+
+def read_trace(path: Path) -> Recording:
+    trace = validated(_TRACE, _document(path), str(path))
+    if contradiction := first_contradiction(trace.events):
+        raise PlainError(f"{path} is damaged: {contradiction}.")
+    message = trace.messages[-1].content if trace.message is None else trace.message
+    question = Question(
+        id=trace.id,
+        parent=None,
+        sent_at=trace.sent_at,
+        message=message,
+        attachments=trace.attachments,
+        setup=Setup(options=trace.settings),
+        left_out=trace.left_out,
+        hardware=trace.hardware,
+    )
+    has_earlier_turns = any(said.role == "assistant" for said in trace.messages)
+    past = trace.past or ("same" if has_earlier_turns else "none")
+    prompts = {index: round_.prompt for index, round_ in enumerate(trace.rounds) if round_.prompt}
+    return Recording(question, trace.messages, past, prompts, trace.events)
+
+
+def _document(path: Path) -> object:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_TRACE_BYTES + 1)
+    except OSError as error:
+        raise PlainError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(data) > MAX_TRACE_BYTES:
+        raise PlainError(f"{path} is too large: a trace's limit is {MAX_TRACE_BYTES // 2**20} MB.")
+    match document := parsed_json(data, str(path), _ADVICE):
+        case {"format": _}:
+            raise PlainError(f"{path} is an export of chats, not a trace. {_ADVICE}")
+        case {"version": int(version)} if version > TRACE_VERSION:
+            raise PlainError(
+                f"{path} is from a newer splitsecond (trace version {version}; this one knows up "
+                f"to {TRACE_VERSION}). Upgrade to replay it."
+            )
+        case {"version": version} if version == TRACE_VERSION:
+            return document
+    raise PlainError(f"{path} is not a reply's trace: it lacks a known version. {_ADVICE}")

@@ -1,0 +1,1 @@
+"""The booth's screens, and the gate that keeps visitors to them."""

@@ -1,0 +1,32 @@
+"""What a booth's page may ask over its socket."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from splitsecond.booth.cues import Demonstration
+
+
+@dataclass(frozen=True)
+class Ask:
+    action: Literal["send"]
+    message: str
+
+
+@dataclass(frozen=True)
+class Demonstrate:
+    action: Literal["demonstrate"]
+    name: Demonstration
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A `beat` says that the page is alive, and a `touch` that someone is there."""
+
+    action: Literal["beat", "touch", "stop", "start_over"]
+
+
+Action = Ask | Demonstrate | Signal
+
+ACTIONS: TypeAdapter[Action] = TypeAdapter(Annotated[Action, Field(discriminator="action")])

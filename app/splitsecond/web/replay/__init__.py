@@ -1,0 +1,1 @@
+"""Recordings on a page: frozen at an instant, or under a scrubber."""

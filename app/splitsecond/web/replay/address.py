@@ -1,0 +1,33 @@
+"""The query of a replay's address."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from splitsecond.errors import PlainError
+from splitsecond.metrics.round import NS_PER_MS
+
+View = Literal["chat", "inspector", "booth"]
+Scheme = Literal["light", "dark"]
+Instant = Annotated[float, Field(ge=0, le=1e12, allow_inf_nan=False)]  # in milliseconds
+
+
+class Address(BaseModel, frozen=True):
+    trace: str | None = None
+    against: str | None = None
+    at: Instant | None = None
+    view: View = "chat"
+    theme: Scheme | None = None
+
+
+def address_of(query: Mapping[str, str]) -> Address:
+    try:
+        return Address.model_validate({name: value for name, value in query.items() if value})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise PlainError(f"In this address, {problem['loc'][0]}: {problem['msg']}.") from error
+
+
+def in_ns(ms: float) -> int:
+    return round(ms * NS_PER_MS)

@@ -1,0 +1,91 @@
+"""Playbacks as a page shows them, through the views and templates of live replies."""
+
+from collections.abc import Sequence
+
+from markupsafe import Markup
+
+from splitsecond.booth.show import Scene, lane_at
+from splitsecond.chat.playback import Playback
+from splitsecond.protocol import Replaying
+from splitsecond.web.booth.screen import scene_parts
+from splitsecond.web.inspector.view import InspectorView
+from splitsecond.web.live.text_view import TextView
+from splitsecond.web.live.turn_view import TurnView
+from splitsecond.web.replay.address import View
+from splitsecond.web.templating import Drawn, Templates
+
+EARLIER_MESSAGES = 12
+
+
+class ChatReplayView:
+    def __init__(self, playbacks: Sequence[Playback], templates: Templates, *, inspects: bool):
+        self._playbacks = playbacks
+        self._templates = templates
+        first = playbacks[0]
+        self._inspector = InspectorView(first, templates, first.played.id) if inspects else None
+        self._turns: list[TurnView] = []
+        self._drawn = Drawn()
+
+    def parts(self, at_ns: int) -> dict[str, Markup]:
+        """Everything at this instant, by element id, whatever was drawn before."""
+        self._seek(at_ns)
+        self._turns = [
+            TurnView(playback, playback.played, self._templates, caught_up=True)
+            for playback in self._playbacks
+        ]
+        self._drawn = Drawn(panel := self._inspector.parts(at_ns) if self._inspector else {})
+        return {f"turn-{view.turn.id}": view.whole(at_ns) for view in self._turns} | panel
+
+    def advance(self, at_ns: int) -> Markup:
+        """The least swaps to a later instant."""
+        self._seek(at_ns)
+        swaps = []
+        for view in self._turns:
+            if view.reply.is_behind or view.reply.is_waiting:
+                swaps += [view.reply.advance(at_ns), view.retool()]
+        inspector = self._inspector
+        if inspector and (due_ns := inspector.due_ns()) is not None and due_ns <= at_ns:
+            swaps.append(self._drawn.swaps_to(inspector.parts(at_ns)))
+        return Markup().join(swaps)
+
+    def _seek(self, at_ns: int) -> None:
+        for playback in self._playbacks:
+            playback.seek(at_ns)
+
+
+class BoothReplayView:
+    def __init__(self, playbacks: Sequence[Playback], templates: Templates) -> None:
+        self._playbacks = playbacks
+        self._templates = templates
+        self._drawn = Drawn()
+
+    def parts(self, at_ns: int) -> dict[str, Markup]:
+        lanes = tuple(lane_at(playback, at_ns) for playback in self._playbacks)
+        parts = scene_parts(self._templates, Scene(lanes, is_race=len(lanes) > 1), Replaying())
+        self._drawn = Drawn(parts)
+        return parts
+
+    def advance(self, at_ns: int) -> Markup:
+        before = self._drawn
+        return before.swaps_to(self.parts(at_ns))
+
+
+ReplayView = ChatReplayView | BoothReplayView
+
+
+def view_of(playbacks: Sequence[Playback], view: View, templates: Templates) -> ReplayView:
+    if view == "booth":
+        return BoothReplayView(playbacks, templates)
+    return ChatReplayView(playbacks, templates, inspects=view == "inspector")
+
+
+def earlier_messages(playback: Playback) -> list[tuple[str, str]]:
+    """Each role, with a user's text or a model's HTML. A trace has no figures for these."""
+    said = [message for message in playback.recording.messages[:-1] if message.role != "system"]
+    return [
+        (
+            role,
+            text if role == "user" else TextView(f"said-{playback.played.id}-{n}").finished(text),
+        )
+        for n, (role, text) in enumerate((m.role, m.content) for m in said[-EARLIER_MESSAGES:])
+    ]

@@ -1,0 +1,44 @@
+"""The theme, and a booth's colours and logo. Like all under /static, they need no token."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import BaseRoute, Route
+
+from splitsecond.web.services import Services
+
+_VARIABLES = {"stall": "problem"}
+
+
+@dataclass(frozen=True)
+class LookRoutes:
+    services: Services
+
+    def table(self) -> list[BaseRoute]:
+        return [
+            Route("/static/theme.css", self.theme),
+            Route("/static/booth/colours.css", self.colours),
+            Route("/static/booth/logo", self.logo),
+        ]
+
+    async def theme(self, request: Request) -> Response:
+        """Read each time, so that a reload shows an edit."""
+        return _file(self.services.templates.theme, "text/css")
+
+    async def colours(self, request: Request) -> Response:
+        chosen = self.services.booth_config.colours.model_dump(exclude_none=True)
+        rules = (f"--{_VARIABLES.get(name, name)}: {value};" for name, value in chosen.items())
+        return Response(f":root {{ {' '.join(rules)} }}", media_type="text/css")
+
+    async def logo(self, request: Request) -> Response:
+        logo = self.services.booth_config.logo
+        return _file(Path(logo) if logo else None, None)
+
+
+def _file(path: Path | None, media_type: str | None) -> Response:
+    if not path or not path.is_file():
+        raise HTTPException(404, "There is no such file.")
+    return FileResponse(path, media_type=media_type)

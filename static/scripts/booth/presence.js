@@ -1,0 +1,17 @@
+// A screen that nobody minds: it stays awake, and keeps telling the server that it is alive.
+
+import { act, onOpen } from "../socket.js";
+
+const BEAT_MS = 5000;
+
+// Sending is also how a page finds out that its socket died while the machine slept.
+const beat = () => act({ action: "beat" });
+
+onOpen(beat);
+setInterval(beat, BEAT_MS);
+
+// The lock is lost whenever the page is hidden. Over plain HTTP, only the laptop itself has one.
+const stayAwake = () => document.hidden || navigator.wakeLock?.request("screen").catch(() => {});
+
+stayAwake();
+document.addEventListener("visibilitychange", stayAwake);
