@@ -6,6 +6,7 @@ from hypothesis import settings
 from harness import MODEL
 from harness.browser import chromium
 from harness.server import pull
+from splitsecond.commands.chromium import STEADY_FLAGS
 from tests.support.checkpoints import write_checkpoint
 from tests.support.commands import pulled
 from tests.support.scripted_app import scripted_app
@@ -15,6 +16,12 @@ settings.load_profile("seeded")
 
 # A shell's background job ignores Ctrl+C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_addoption(parser):
+    add = parser.getgroup("screenshots").addoption
+    add("--update-baselines", action="store_true", help="Make what is drawn now the baselines.")
+    add("--redraw-baselines", action="store_true", help="Compare as if on another renderer.")
 
 
 @pytest.fixture(scope="session")
@@ -38,7 +45,7 @@ def tiny_model(tmp_path_factory):
 @pytest.fixture(scope="module")
 def browser():
     # Not for the session: Playwright keeps an event loop running, which asyncio.run refuses.
-    with chromium() as browser:
+    with chromium(STEADY_FLAGS) as browser:
         yield browser
 
 

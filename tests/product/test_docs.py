@@ -6,27 +6,43 @@ from typing import get_args
 import pytest
 import typer
 
+from splitsecond.booth.config import BoothConfig, Colours, Limits, Prompts
 from splitsecond.cli import app
 from splitsecond.metrics.figures import Figures
 from splitsecond.protocol import Options, Phase
 from splitsecond.web.app import route_table
 from splitsecond.web.live.actions import Action
+from splitsecond.web.routes.booth import BoothRoutes
 
 DOCS = Path(__file__).parents[2] / "docs"
-PATHS = [route.path_format for route in route_table(None)]
+PATHS = [route.path_format for route in route_table(None) + BoothRoutes(*[None] * 3).table()]
+COMMANDS = typer.main.get_command(app).commands
+BOOTH_KEYS = [
+    f"{prefix}{key}"
+    for prefix, table in [
+        ("", BoothConfig),
+        ("colours.", Colours),
+        ("prompts.", Prompts),
+        ("limits.", Limits),
+    ]
+    for key in table.model_fields
+    if key not in ("colours", "prompts", "limits")
+]
 
 
 @pytest.mark.parametrize(
     ("page", "names"),
     [
         ("server.md", [param.opts[0] for param in typer.main.get_command(app).params]),
-        ("server.md", [path for path in PATHS if not path.startswith("/parts/")]),
+        ("server.md", [path for path in PATHS if not path.startswith(("/parts/", "/static/"))]),
         ("server.md", [get_args(a.__annotations__["action"])[0] for a in get_args(Action)]),
         ("server.md", [field.name for field in dataclasses.fields(Options)]),
         ("figures.md", [field.name for field in dataclasses.fields(Figures)]),
         ("figures.md", get_args(Phase)),
+        ("screenshots.md", [param.opts[0] for param in COMMANDS["snapshot"].params[1:]]),
+        ("booth.md", BOOTH_KEYS),
     ],
-    ids=["flags", "routes", "actions", "options", "figures", "phases"],
+    ids=["flags", "routes", "actions", "options", "figures", "phases", "snapshot", "booth"],
 )
 def test_every_public_name_is_documented(page, names):
     documented = re.findall(r"`([^`\s]+)[^`\n]*`", (DOCS / page).read_text())

@@ -7,10 +7,12 @@ import tempfile
 import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from harness.server import wait_for
-from splitsecond.main import connect
+from splitsecond.changes import Changes
+from splitsecond.main import connect, open_booth
 from splitsecond.protocol import Estimate, Finished, Ready
 from splitsecond.settings import ServerSettings
 from splitsecond.store.database import Database
@@ -28,9 +30,18 @@ class ScriptedEngine:
         self.forgotten = []
         self._clock = clock
         self._events = {}
+        self._status_changes = Changes()
 
     async def statuses(self):
-        yield self.status
+        with self._status_changes.watch() as changed:
+            while True:
+                yield self.status
+                await changed.wait()
+                changed.clear()
+
+    def become(self, status):
+        self.status = status
+        self._status_changes.announce()
 
     async def generate(self, request):
         events = self._events[request.id] = asyncio.Queue()
@@ -106,7 +117,16 @@ class ScriptedApp:
 
 
 @contextmanager
-def scripted_app(folder=None, *, is_starter_model=False, port=0, **server_settings):
+def scripted_app(
+    folder=None,
+    *,
+    is_starter_model=False,
+    port=0,
+    booth=None,
+    calendar=lambda: datetime.now(UTC),
+    **server_settings,
+):
+    """`booth` is the configuration of one, if it is to be one."""
     clock = ManualClock()
     engine = ScriptedEngine(clock)
     settings = ServerSettings(port=port, **server_settings)
@@ -114,19 +134,23 @@ def scripted_app(folder=None, *, is_starter_model=False, port=0, **server_settin
 
     async def serve(database, listener):
         templates = Templates(is_starter_model=is_starter_model)
-        services = await connect(database, engine, templates, clock)
+        services = await connect(database, engine, templates, clock, None, booth, calendar)
+        opened = booth and open_booth(services, database)
+        ticking = opened and asyncio.create_task(opened.run())
 
         async def wind_down():
+            if ticking:
+                ticking.cancel()
             engine.shut_down()
             await services.replies.close()
 
-        servers.append(create_server(create_app(services, settings), listener, wind_down))
+        servers.append(create_server(create_app(services, settings, opened), listener, wind_down))
         await servers[0].serve()
 
     with (
         tempfile.TemporaryDirectory() as scratch,
         open_database(folder := Path(folder or scratch)) as database,
-        listen(settings) as listener,
+        listen(settings, is_booth=bool(booth)) as listener,
     ):
         thread = threading.Thread(target=asyncio.run, args=[serve(database, listener)], daemon=True)
         thread.start()

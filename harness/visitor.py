@@ -1,0 +1,72 @@
+"""A booth's visitor over the real socket, without a browser."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+from websockets.sync.client import ClientConnection, connect
+
+from harness.client import fetch_trace
+
+_REPLY = re.compile(r'data-reply="(\w+)" data-state="(\w+)"')
+
+
+@dataclass
+class Screen:
+    url: str
+    socket: ClientConnection
+    seen: str = ""  # all the HTML that it was sent
+    states: dict[str, str] = field(default_factory=dict)  # of each reply, oldest first
+
+    @property
+    def headers(self) -> dict[str, str]:
+        assert self.socket.response
+        return {"Cookie": self.socket.response.headers["set-cookie"].partition(";")[0]}
+
+    def act(self, action: str, **fields: object) -> None:
+        self.socket.send(orjson.dumps({"action": action, **fields}).decode())
+
+    def receive(self) -> dict[str, Any]:
+        frame: dict[str, Any] = orjson.loads(self.socket.recv(timeout=120))
+        self.seen += frame.get("content", "")
+        self.states.update(_REPLY.findall(frame.get("content", "")))
+        return frame
+
+    def until(self, text: str) -> str:
+        """The next frame's HTML that holds it."""
+        while text not in (html := str(self.receive().get("content", ""))):
+            pass
+        return html
+
+    def refusal(self) -> str:
+        while "refused" not in (frame := self.receive()):
+            pass
+        return str(frame["refused"])
+
+    def traces_of(self, count: int, action: str, **fields: object) -> list[dict[str, Any]]:
+        """Do something that makes this many replies, and wait for their ends."""
+        before = len(self.states)
+        self.act(action, **fields)
+        while (
+            sum(s in ("done", "stopped", "failed") for s in [*self.states.values()][before:])
+            < count
+        ):
+            self.receive()
+        return [fetch_trace(self.url, reply, self.headers) for reply in [*self.states][before:]]
+
+
+@contextmanager
+def watching(
+    url: str, page: str = "booth", address: str = "127.0.0.1", headers: dict[str, str] | None = None
+) -> Iterator[Screen]:
+    """From any other loopback address, it is a phone."""
+    target = f"ws{url.removeprefix('http')}/{page}/socket"
+    with connect(
+        target, additional_headers=headers, proxy=None, source_address=(address, 0)
+    ) as socket:
+        screen = Screen(url, socket)
+        screen.receive()
+        yield screen

@@ -1,0 +1,38 @@
+"""What a picture depends on besides its markup: the browser's build, the system, and fonts."""
+
+import hashlib
+import platform
+
+from playwright.sync_api import Browser, Page
+
+from tests.screenshots.markup import VENDOR, Markup, draw
+
+_FONT = next(VENDOR.glob("inter-*/Inter-Regular*")).relative_to(VENDOR).as_posix()
+_PROBE = Markup(
+    "<!doctype html><head></head><p>Waiting 0.125 s</p><h1>68.1 tok/s</h1><meter value=.4></meter>",
+    f"""@font-face {{ font-family: probe; src: url(../vendor/{_FONT}) }}
+    p, h1 {{ font-family: probe; border: 1px dashed #d97706; border-radius: 9px }}""",
+)
+
+
+def fingerprint(browser: Browser) -> str:
+    """One version can draw in two ways, on other system libraries, so it draws a probe too."""
+    with browser.new_page(viewport={"width": 300, "height": 200}) as page:
+        probe = hashlib.blake2s(draw(_PROBE, page), digest_size=6).hexdigest()
+    return f"Chromium {browser.version}, {platform.system()} {platform.machine()}, probe {probe}"
+
+
+def system_fonts(page: Page) -> dict[str, str]:
+    """Each font that draws some text and is not bundled, with that text."""
+    session = page.context.new_cdp_session(page)
+    root = session.send("DOM.getDocument", {"depth": -1, "pierce": True})["root"]
+    session.send("CSS.enable")
+    found, nodes = {}, [root]
+    for node in nodes:
+        nodes += [*node.get("children", ()), *node.get("shadowRoots", ())]
+        texts = (child["nodeValue"] for child in node.get("children", ()) if child["nodeType"] == 3)
+        if text := "".join(texts).strip():
+            fonts = session.send("CSS.getPlatformFontsForNode", {"nodeId": node["nodeId"]})["fonts"]
+            found |= {font["familyName"]: text for font in fonts if not font["isCustomFont"]}
+    session.detach()
+    return found

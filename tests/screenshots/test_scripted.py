@@ -1,0 +1,121 @@
+"""States that no trace holds, from the real app on a scripted engine and clock.
+
+Messages come from a socket of their own: a page that sent one would add its own clock's figure.
+"""
+
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect
+
+from harness.client import chatting
+from harness.visitor import watching
+from splitsecond.booth.config import BoothConfig
+from splitsecond.engines.requests import WORKER_DIED
+from splitsecond.protocol import Loading
+from tests.support.events import emission, finished, prefilled, queued, started
+from tests.support.scripted_app import scripted_app
+
+RICH = """\
+## Tides
+
+The **Moon** pulls the sea into *two* bulges, so `period = 12.4` hours. See [a table](http://a.test):
+
+| Body | Distance | Share |
+|:--|--:|--:|
+| Moon | 384,400 km | 69% |
+| Sun | 149,600,000 km | 31% |
+
+1. The pull falls as $1/r^2$.
+   - Its *difference* falls faster:
+
+$$a = \\frac{2GMR}{r^3}$$
+
+> Spring tides come at new and full moon.
+
+```python
+def tide(hours: float) -> float:  # metres
+    return 1.5 * cos(tau * hours / 12.4)
+```
+"""
+BEGUN = [
+    started(4, prompt=40, reused=12),
+    prefilled(180, 28, 175),
+    *(
+        emission(182 + 25 * n, f"{word} ")
+        for n, word in enumerate(["The", "Moon", "pulls", "the", "sea"])
+    ),
+]
+
+
+@contextmanager
+def asked(page, app, *events):
+    """The page is opened once these have happened."""
+    with chatting(app.url, "tides") as chat:
+        chat.request(action="send", message="What causes the tides?", id="reply")
+        chat.receipt("accepted")
+        app.next_script().play(*events)
+        if events[-1].kind == "finished":
+            chat.finish()
+        with page.expect_websocket() as opening:
+            page.goto(f"{app.url}/c/tides")
+        expect(page.locator("#chats a")).to_have_count(1)
+        yield opening.value
+
+
+def test_empty(page, matches):
+    with scripted_app(is_starter_model=True) as app:
+        page.goto(app.url)
+        matches("empty", ("phone", "laptop", "1080p"))
+
+
+def test_loading(page, app, matches):
+    app.engine.status = Loading("Loading the model", 0.4)
+    with asked(page, app, queued(1500, None)):
+        expect(page.locator(".note")).to_contain_text("until the model has loaded")
+        matches("loading")
+
+
+def test_queued(page, app, matches):
+    with asked(page, app, queued(2300, 2)):
+        expect(page.locator(".note")).to_contain_text("number 2")
+        matches("queued")
+
+
+@pytest.mark.parametrize(
+    ("state", "end"),
+    [("stopped", finished(300, "cancelled")), ("failed", finished(300, "error", WORKER_DIED))],
+)
+def test_cut_short(page, app, matches, state, end):
+    with asked(page, app, *BEGUN, end):
+        matches(state)
+
+
+def test_offline(page, matches):
+    with scripted_app() as app, asked(page, app, *BEGUN, finished(300)):
+        page.wait_for_load_state("networkidle")
+    expect(page.locator("#offline")).to_contain_text("Offline")
+    matches("offline")
+
+
+def test_rich_markdown(page, app, matches):
+    pieces = (emission(182 + 90 * n, line, 7) for n, line in enumerate(RICH.splitlines(True)))
+    with asked(page, app, *BEGUN[:2], *pieces, finished(2400)):
+        matches("markdown", ("phone", "laptop", "1080p"))
+
+
+def test_the_booth_welcomes(page, matches):
+    with scripted_app(booth=BoothConfig()) as app:
+        page.goto(app.url)
+        matches("booth-welcome", ("phone", "1080p"))
+
+
+def test_the_stage(page, matches):
+    config = BoothConfig(phone_address="http://booth.test/")
+    with scripted_app(booth=config) as app, watching(app.url) as visitor:
+        visitor.act("send", message="What causes the tides?")
+        app.next_script().play(*BEGUN, finished(300))
+        visitor.until('data-state="done"')
+        page.goto(f"{app.url}/stage")
+        expect(page.locator("[data-state=done]")).to_be_visible()
+        matches("stage", ("1080p",))
