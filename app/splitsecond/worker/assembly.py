@@ -2,7 +2,6 @@
 
 import threading
 import time
-from dataclasses import dataclass
 
 from splitsecond.child.inside import Reporter
 from splitsecond.child.wire import Launch
@@ -21,17 +20,11 @@ from splitsecond.worker.loop import DecodeLoop
 from splitsecond.worker.pacing import report_interval_ns
 from splitsecond.worker.prompt import PromptBuilder
 from splitsecond.worker.residency import Residency
+from splitsecond.worker.service import Worker
 from splitsecond.worker.template import ChatTemplate
 from splitsecond.worker.waitlist import Waitlist
 
 SEQUENCES = 8
-
-
-@dataclass(frozen=True)
-class Worker:
-    intake: Intake
-    waitlist: Waitlist
-    loop: DecodeLoop
 
 
 def build(launch: Launch, report: Reporter, defer: Defer, clock: Clock) -> Worker:

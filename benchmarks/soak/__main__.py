@@ -1,0 +1,110 @@
+"""Runs each engine's day, prints what became of the replies and the memory, and fails on a miss.
+
+The worker is killed now and then in the first part of a day. A warm-up follows, and then a stretch
+without kills, whose first and last tenths are compared.
+"""
+
+import random
+import statistics
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import psutil
+import typer
+from playwright.sync_api import Browser
+
+from benchmarks.soak.visitors import CONFIG, Crowd
+from harness import MODEL
+from harness.browser import chromium
+from harness.server import Server, pull, running, serving
+
+KILLING_SHARE, WARM_UP_SHARE = 0.3, 0.2
+KILLS = 20
+MOST_GROWTH = 0.1
+
+Sample = dict[str, int]
+
+
+def main(
+    scripted: Annotated[int, typer.Option(min=0, help="Visitors on the scripted engine.")] = 2000,
+    real: Annotated[int, typer.Option(min=0, help="Visitors on the real model.")] = 200,
+    model: str = MODEL,
+    seed: int = 1,
+) -> None:
+    path, holds = pull(model, "q8_0"), True
+    with tempfile.TemporaryDirectory() as folder:
+        (config := Path(folder, "booth.toml")).write_text(CONFIG)
+        command = [sys.executable, "-m", f"{__package__}.scripted", str(path), str(config)]
+        days = {
+            "scripted": (
+                scripted,
+                running(command, {"PYTHONPATH": str(Path(__file__).parents[2])}),
+            ),
+            "real": (real, serving(path, "--booth-config", str(config))),
+        }
+        for name, (visitors, starting) in days.items():
+            if visitors:
+                typer.echo(f"{visitors:,} visitors on the {name} engine")
+                with starting as server, chromium() as browser:
+                    holds &= _day(server, browser, visitors, random.Random(seed))
+    raise typer.Exit(0 if holds else 1)
+
+
+def _day(server: Server, browser: Browser, visitors: int, chance: random.Random) -> bool:
+    page = browser.new_page(viewport={"width": 1280, "height": 720})
+    errors: list[object] = []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.goto(server.url)
+    crowd, samples, killed = Crowd(page, chance), [], []
+    risky = range(int(visitors * KILLING_SHARE))
+    unlucky = chance.sample(risky, min(KILLS, len(risky) // 4))
+
+    def kill() -> None:
+        for worker in server.process.children():  # there is none between two restarts
+            with suppress(psutil.NoSuchProcess):
+                worker.kill()
+                killed.append(worker)
+
+    for number in range(visitors):
+        crowd.visit(number, kill if number in unlucky else None)
+        if number >= visitors * (KILLING_SHARE + WARM_UP_SHARE):
+            samples.append(_memory(server, browser))
+    errors += ["a traceback"] * server.log.read_text().count("Traceback")
+    endings = ", ".join(f"{count:,} {state}" for state, count in crowd.endings.most_common())
+    typer.echo(f"  {len(killed)} kills. Requests: {endings}. Errors: {errors or 'none'}")
+    return _is_steady(samples) and not errors and not crowd.endings["hanging"]
+
+
+def _memory(server: Server, browser: Browser) -> Sample:
+    session = browser.new_browser_cdp_session()
+    processes = session.send("SystemInfo.getProcessInfo")["processInfo"]
+    session.detach()
+    renderers = [psutil.Process(p["id"]) for p in processes if p["type"] == "renderer"]
+    return {
+        "server": server.process.memory_info().rss,
+        "worker": server.worker.memory_info().rss,
+        "tab": max(renderer.memory_info().rss for renderer in renderers),  # the others are spares
+    }
+
+
+def _is_steady(samples: Sequence[Sample]) -> bool:
+    tenth, growths = max(1, len(samples) // 10), []
+    for name in samples[0]:
+        first, last = (
+            statistics.median(sample[name] for sample in part) / 1e6
+            for part in (samples[:tenth], samples[-tenth:])
+        )
+        growths.append(last / first - 1)
+        typer.echo(
+            f"  {name}: {first:.1f} MB, then {last:.1f} MB, {growths[-1]:+.1%} "
+            f"over {len(samples):,} visitors"
+        )
+    return max(growths) < MOST_GROWTH
+
+
+if __name__ == "__main__":
+    typer.run(main)
