@@ -12,6 +12,7 @@ from websockets.sync.client import ClientConnection, connect
 from harness.client import fetch_trace
 
 _REPLY = re.compile(r'data-reply="(\w+)" data-state="(\w+)"')
+_ENDS = ("done", "stopped", "failed")
 
 
 @dataclass
@@ -47,13 +48,10 @@ class Screen:
         return str(frame["refused"])
 
     def traces_of(self, count: int, action: str, **fields: object) -> list[dict[str, Any]]:
-        """Do something that makes this many replies, and wait for their ends."""
+        """Do something that makes this many replies, and wait for the last one's end."""
         before = len(self.states)
         self.act(action, **fields)
-        while (
-            sum(s in ("done", "stopped", "failed") for s in [*self.states.values()][before:])
-            < count
-        ):
+        while len(self.states) < before + count or [*self.states.values()][-1] not in _ENDS:
             self.receive()
         return [fetch_trace(self.url, reply, self.headers) for reply in [*self.states][before:]]
 

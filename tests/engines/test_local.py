@@ -6,15 +6,16 @@ from contextlib import asynccontextmanager, suppress
 
 import psutil
 
-from splitsecond.engines.local import LocalEngine
+from splitsecond.engines.local import ATTENDED, LocalEngine, Supervision
 from splitsecond.metrics.round import Round
 from splitsecond.protocol import Message, Options, Request, system_clock
 from splitsecond.settings import EngineSettings, ModelChoice
 
 
 @asynccontextmanager
-async def engine_on(path, tmp_path):
-    engine = LocalEngine(ModelChoice(str(path)), EngineSettings(), tmp_path / "log", system_clock)
+async def engine_on(path, tmp_path, supervision=ATTENDED):
+    model = ModelChoice(str(path))
+    engine = LocalEngine(model, EngineSettings(), tmp_path / "log", system_clock, supervision)
     running = asyncio.create_task(engine.run())
     try:
         async with asyncio.timeout(60):
@@ -41,9 +42,13 @@ async def reaches(engine, kind):
     return None
 
 
-def kill_worker(path):
+def worker_on(path):
     [worker] = [p for p in psutil.Process().children() if str(path) in " ".join(p.cmdline())]
-    worker.kill()
+    return worker
+
+
+def kill_worker(path):
+    worker_on(path).kill()
 
 
 def test_a_crash_fails_the_running_reply_and_the_waiting_one_gets_its_turn(q8_model, tmp_path):
@@ -77,6 +82,18 @@ def test_a_request_during_loading_waits_and_books_it_as_load(tiny_model, tmp_pat
     assert (kept.events[0].kind, kept.events[0].place, kept.state) == ("queued", None, "done")
     assert max(kept.phases_ms, key=kept.phases_ms.get) == "load"
     assert [event.kind for event in stopped.events] == ["queued", "spent", "finished"]
+
+
+def test_unattended_a_frozen_worker_is_replaced(q8_model, tmp_path):
+    def freeze(event):
+        if event.kind == "started":
+            worker_on(q8_model).suspend()
+
+    async def scenario():
+        async with engine_on(q8_model, tmp_path, Supervision(patience_s=3)) as engine:
+            return await ask(engine, "frozen", freeze, None), await ask(engine, "next")
+
+    assert [reply.state for reply in asyncio.run(scenario())] == ["failed", "done"]
 
 
 def test_a_restart_that_fails_says_why_and_is_tried_again(tiny_model, tmp_path):

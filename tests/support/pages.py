@@ -29,3 +29,7 @@ def button(parent, name):
 def texts(page):
     """Each message and its answer."""
     return page.locator(".message, [data-text]")
+
+
+def markup_of(element):
+    return element.evaluate("(element) => element.outerHTML")

@@ -1,17 +1,15 @@
 """Screen readers, keyboards, phones and reduced motion."""
 
-from pathlib import Path
-
 import pytest
 from playwright.sync_api import expect
 
 from harness.browser import message_box
+from tests.support.access import assert_usable
 from tests.support.events import emission, finished, prefilled, started
 from tests.support.pages import begin, button, exchange, metric
 
 pytestmark = pytest.mark.usefixtures("opened")
 
-AXE = Path(__file__).parents[1] / "vendor/axe-core-4.14.1/axe.min.js"
 PHONE, DESK = {"width": 320, "height": 640}, {"width": 1440, "height": 1400}
 RICH = [
     "<think>Hmm.</think># Title\n\nA [link](http://a.test), `code` and $x^2$.\n\n> Quoted\n\n",
@@ -21,21 +19,11 @@ RICH = [
 ]
 
 
-def assert_usable(page):
-    found = page.evaluate("axe.run().then((results) => results.violations)")
-    serious = [v for v in found if v["impact"] in ("serious", "critical")]
-    assert [(v["id"], [node["html"][:80] for node in v["nodes"]]) for v in serious] == []
-    too_wide = """[...document.querySelectorAll("html, #scroller, #inspector, dialog")]
-        .filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.id)"""
-    assert page.evaluate(too_wide) == []
-
-
 @pytest.mark.parametrize("size", [PHONE, DESK], ids=["phone", "desk"])
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_axe_finds_nothing_serious_and_nothing_spills_sideways(page, app, scheme, size):
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size(size)
-    page.evaluate(AXE.read_text())
     assert_usable(page)
 
     page.locator("#files").set_input_files({"name": "n" * 80, "mimeType": "", "buffer": b"x"})

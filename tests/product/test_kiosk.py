@@ -1,0 +1,51 @@
+"""The kiosk, with a real Chromium that is made headless."""
+
+import shlex
+
+import pytest
+
+from harness.client import get
+from harness.server import COMMAND, running, wait_for
+from splitsecond.commands.chromium import find_chromium
+from tests.support.commands import splitsecond
+from tests.support.processes import has_ended
+
+
+@pytest.fixture
+def headless(tmp_path, browser):
+    real = find_chromium() or browser.browser_type.executable_path
+    script = tmp_path / "chromium"
+    script.write_text(f'#!/bin/sh\nexec {shlex.quote(real)} --headless --disable-gpu "$@"\n')
+    script.chmod(0o755)
+    return str(script)
+
+
+def test_a_dead_server_or_window_is_started_again_and_both_end_with_the_kiosk(headless):
+    with running([COMMAND, "kiosk", "--replay", "--port", "0"], {"CHROMIUM": headless}) as kiosk:
+
+        def child(flag):
+            living = (process for process in kiosk.process.children() if not has_ended(process))
+            return next((p for p in living if flag in " ".join(p.cmdline())), None)
+
+        def is_on_screen():
+            silent_s = get(f"{kiosk.url}/booth/pulse").json()["stand_silent_s"]
+            return silent_s is not None and silent_s < 1
+
+        wait_for(is_on_screen)
+        server, window = child("--booth"), child("--kiosk")
+        server.kill()
+        wait_for(lambda: kiosk.log.read_text().count("Ready at") == 2)
+        wait_for(is_on_screen)
+        assert child("--kiosk") == window
+
+        window.kill()
+        wait_for(lambda: child("--kiosk") not in (None, window))
+        wait_for(is_on_screen)
+        family = [child("--booth"), child("--kiosk")]
+    assert all(map(has_ended, family))
+
+
+def test_a_server_that_never_starts_ends_the_kiosk(headless, tmp_path):
+    result = splitsecond("kiosk", "--replay", tmp_path, "--port", "0", CHROMIUM=headless)
+    assert result.returncode == 1
+    assert "no traces" in result.stderr
