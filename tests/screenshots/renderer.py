@@ -9,14 +9,15 @@ from tests.screenshots.markup import VENDOR, Markup, draw
 
 _FONT = next(VENDOR.glob("inter-*/Inter-Regular*")).relative_to(VENDOR).as_posix()
 _PROBE = Markup(
-    "<!doctype html><head></head><p>Waiting 0.125 s</p><h1>68.1 tok/s</h1><meter value=.4></meter>",
+    """<!doctype html><head></head><p>Waiting 0.125 s</p><h1>68.1 tok/s</h1><meter value=.4></meter>
+    The system's <code>own</code> <button>fonts</button>""",
     f"""@font-face {{ font-family: probe; src: url(../vendor/{_FONT}) }}
     p, h1 {{ font-family: probe; border: 1px dashed #d97706; border-radius: 9px }}""",
 )
 
 
 def fingerprint(browser: Browser) -> str:
-    """One version can draw in two ways, on other system libraries, so it draws a probe too."""
+    """One version can draw in two ways, on other libraries or fonts, so it draws a probe too."""
     with browser.new_page(viewport={"width": 300, "height": 200}) as page:
         probe = hashlib.blake2s(draw(_PROBE, page), digest_size=6).hexdigest()
     return f"Chromium {browser.version}, {platform.system()} {platform.machine()}, probe {probe}"
