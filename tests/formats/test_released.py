@@ -5,12 +5,15 @@ They are never edited: whatever a release stored must open whole in every later 
 
 import json
 import shutil
+from datetime import date
 from pathlib import Path
 
 import pytest
 
 from harness.client import chatting, get, post
+from splitsecond.store.booth_days import BoothDays, Totals
 from splitsecond.store.migrations import MIGRATIONS
+from splitsecond.store.opening import open_database
 from tests.support.scripted_app import scripted_app
 
 
@@ -48,3 +51,10 @@ def test_a_database_opens_whole(sample, tmp_path):
 def test_an_export_is_imported_whole(sample, app):
     post(f"{app.url}/import", (sample / "export.json").read_bytes()).raise_for_status()
     assert_whole(app, sample)
+
+
+@pytest.mark.parametrize("sample", range(2, len(MIGRATIONS) + 1), indirect=True)
+def test_a_booths_totals_open_whole(sample, tmp_path):
+    shutil.copy(sample / "history.sqlite3", tmp_path)
+    with open_database(tmp_path) as database:
+        assert BoothDays(database).totals(date(2026, 12, 26)) == Totals(1, 1, 20, 3)

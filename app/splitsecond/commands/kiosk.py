@@ -87,8 +87,9 @@ async def _keep_window(browser: str, url: str, pulse: Pulse) -> None:
         ) as profile:
             command = [browser, *_WINDOW_FLAGS, *as_root, f"--user-data-dir={profile}", url]
             async with _running(command, is_quiet=True) as window:
-                while window.returncode is None and pulse.stand_silence_s(began) < PATIENCE_S:  # noqa: ASYNC110
-                    await asyncio.sleep(LOOK_S)
+                while window.returncode is None and pulse.stand_silence_s(began) < PATIENCE_S:
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(window.wait(), LOOK_S)
         if time.monotonic() - began > LAST_WORDS_S or pulse.has_heard_stand(began):
             log.warning("The window has closed or stopped, and is opened again.")
         else:

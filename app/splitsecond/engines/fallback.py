@@ -25,7 +25,9 @@ log = logging.getLogger(__name__)
 
 
 class FallbackEngine:
-    def __init__(self, model: Engine, recordings: Engine, retry_after_s: float = RETRY_AFTER_S):
+    def __init__(
+        self, model: Engine, recordings: Engine, retry_after_s: float = RETRY_AFTER_S
+    ) -> None:
         self._model = model
         self._recordings = recordings
         self._retry_after_s = retry_after_s

@@ -54,7 +54,9 @@ def url_of(listener: socket.socket) -> str:
 class Server(uvicorn.Server):
     """Runs `before_closing` when it is told to stop, while its sockets are still open."""
 
-    def __init__(self, config: uvicorn.Config, listener: socket.socket, before_closing: Farewell):
+    def __init__(
+        self, config: uvicorn.Config, listener: socket.socket, before_closing: Farewell
+    ) -> None:
         super().__init__(config)
         self._listener = listener
         self._before_closing = before_closing

@@ -30,7 +30,9 @@ _ACTIONS: TypeAdapter[Wind] = TypeAdapter(Annotated[Wind, Field(discriminator="a
 
 
 class ReplaySocket:
-    def __init__(self, websocket: WebSocket, view: ReplayView, length_ns: int, clock: Clock):
+    def __init__(
+        self, websocket: WebSocket, view: ReplayView, length_ns: int, clock: Clock
+    ) -> None:
         self._websocket = websocket
         self._view = view
         self._length_ns = length_ns

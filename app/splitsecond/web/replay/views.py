@@ -18,7 +18,9 @@ EARLIER_MESSAGES = 12
 
 
 class ChatReplayView:
-    def __init__(self, playbacks: Sequence[Playback], templates: Templates, *, inspects: bool):
+    def __init__(
+        self, playbacks: Sequence[Playback], templates: Templates, *, inspects: bool
+    ) -> None:
         self._playbacks = playbacks
         self._templates = templates
         first = playbacks[0]
