@@ -141,3 +141,18 @@ def test_the_figures_are_right_and_everything_fits(page, booth, size):
     assert_usable(page)
     for control in page.locator("#controls button").all():
         expect(control).to_be_in_viewport(ratio=1)
+
+
+@pytest.mark.parametrize("mode", ["fullscreen", "browser"])
+def test_only_in_full_screen_are_the_browsers_shortcuts_refused(page, booth, mode):
+    page.add_init_script(f"matchMedia = (query) => ({{ matches: query.includes('{mode}') }})")
+    page.goto(booth.url)
+    page.evaluate("""() => {
+      window.refused = [];
+      addEventListener("keydown", (event) => event.defaultPrevented && refused.push(event.key));
+    }""")
+    for keys in ("h", "Control+a", "Control+t", "F12", "Shift+Escape"):
+        page.keyboard.press(keys)
+    expect(message_box(page)).to_have_value("h")
+    refused = set(page.evaluate("refused")) - {"Control"}
+    assert refused == ({"t", "F12", "Escape"} if mode == "fullscreen" else set())

@@ -7,9 +7,12 @@ import signal
 import sys
 import tempfile
 import time
+from asyncio.subprocess import DEVNULL, Process
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 
+import psutil
 from wakepy import keep
 
 from splitsecond.booth.config_file import read_config
@@ -28,8 +31,7 @@ _WINDOW_FLAGS = (
     *("--kiosk", "--incognito", "--no-first-run", "--no-default-browser-check", "--noerrdialogs"),
     *("--disable-pinch", "--overscroll-history-navigation=0", "--disable-features=Translate"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-    # A crash report would put the page's memory on disk, and a keyring would ask to be unlocked.
-    *("--disable-breakpad", "--no-proxy-server", "--password-store=basic"),
+    *("--no-proxy-server", "--password-store=basic"),  # a keyring would ask to be unlocked
 )
 
 log = logging.getLogger(__name__)
@@ -86,7 +88,9 @@ async def _keep_window(browser: str, url: str, pulse: Pulse) -> None:
             prefix="splitsecond-", ignore_cleanup_errors=True
         ) as profile:
             command = [browser, *_WINDOW_FLAGS, *as_root, f"--user-data-dir={profile}", url]
-            async with _running(command, is_quiet=True) as window:
+            # A crash dump holds some of the page's memory, so it must go with the profile.
+            env = os.environ | {"BREAKPAD_DUMP_LOCATION": profile}
+            async with _running(command, env=env, stdout=DEVNULL, stderr=DEVNULL) as window:
                 while window.returncode is None and pulse.stand_silence_s(began) < PATIENCE_S:
                     with suppress(TimeoutError):
                         await asyncio.wait_for(window.wait(), LOOK_S)
@@ -98,18 +102,22 @@ async def _keep_window(browser: str, url: str, pulse: Pulse) -> None:
 
 
 @asynccontextmanager
-async def _running(
-    command: Sequence[str], *, is_quiet: bool = False
-) -> AsyncIterator[asyncio.subprocess.Process]:
-    output = asyncio.subprocess.DEVNULL if is_quiet else None
+async def _running(command: Sequence[str], **options: Any) -> AsyncIterator[Process]:
     try:
-        process = await asyncio.create_subprocess_exec(*command, stdout=output, stderr=output)
+        process = await asyncio.create_subprocess_exec(*command, **options)
     except OSError as error:
         raise PlainError(f"Cannot start {command[0]}: {error.strerror}.") from error
     try:
         yield process
     finally:
+        descendants = []
+        if process.returncode is None:
+            with suppress(psutil.NoSuchProcess):
+                descendants = psutil.Process(process.pid).children(recursive=True)
         await end(process, LAST_WORDS_S)
+        for descendant in descendants:  # a frozen one does not notice that it is an orphan
+            with suppress(psutil.NoSuchProcess):
+                descendant.kill()
 
 
 def _cannot_keep_awake(_result: object) -> None:

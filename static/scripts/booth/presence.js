@@ -4,8 +4,9 @@ import { act, onOpen } from "../socket.js";
 
 const BEAT_MS = 5000;
 
-// Sending is also how a page finds out that its socket died while the machine slept.
-const beat = () => act({ action: "beat" });
+// Sending is also how a page finds out that its socket died while the machine slept. One that
+// something has covered falls silent, so that a kiosk opens it again.
+const beat = () => document.hidden || act({ action: "beat" });
 
 onOpen(beat);
 setInterval(beat, BEAT_MS);

@@ -1,6 +1,7 @@
 // A visitor's controls. Nothing here touches the browser's storage.
 
 import "../announcer.js";
+import "./lockdown.js";
 import "./presence.js";
 import { byId, on } from "../page.js";
 import { act, afterFrame, COME_BACK, isOffline, onClose, onOpen } from "../socket.js";
@@ -76,9 +77,6 @@ document.addEventListener("keydown", (event) => {
   if (isLetter) byId("box")?.focus();
   if (event.key === "Escape" && byId("stop")) ask({ action: "stop" });
 });
-
-// A long press would offer the browser's menu, and with it a way out of the booth.
-document.addEventListener("contextmenu", (event) => event.preventDefault());
 
 afterFrame(({ accepted, refused, is_blocked: isBlocked }) => {
   if (refused) byId("notice").textContent = refused;

@@ -1,0 +1,22 @@
+// Keeps visitors on the page. Only in full screen does a browser let a page refuse its shortcuts.
+
+const EDITING = /^(a|y|z|Arrow\w+|Backspace|Delete|Home|End)$/i;
+
+const fullScreen = matchMedia("(display-mode: fullscreen)");
+
+function isBrowserShortcut(event) {
+  const { key, ctrlKey, metaKey, altKey } = event;
+  if (event.getModifierState("AltGraph")) return false; // it types a character
+  if (ctrlKey || metaKey) return !EDITING.test(key);
+  return /^(F\d+|Escape|Browser\w+)$/.test(key) || (altKey && key === "Home");
+}
+
+function refuse(type, isUnwanted) {
+  const listener = (event) => isUnwanted(event) && event.preventDefault();
+  document.addEventListener(type, listener, { passive: false });
+}
+
+refuse("keydown", (event) => fullScreen.matches && isBrowserShortcut(event));
+refuse("wheel", (event) => fullScreen.matches && event.ctrlKey); // it zooms
+refuse("paste", () => fullScreen.matches); // the clipboard outlives a visit
+refuse("contextmenu", () => true); // a long press opens it too
