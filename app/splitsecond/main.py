@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import signal
 import tempfile
 import threading
 import webbrowser
@@ -46,6 +47,8 @@ async def serve(settings: Settings, supervision: Supervision | None = None) -> N
     """Until a signal ends the server, or the model turns out not to start."""
     async with opened(settings, supervision) as (server, engine, url):
         greeting = asyncio.create_task(_greet(engine, url, settings))
+        # Once it has stopped, uvicorn raises the signal again, which would skip all tidying up.
+        signal.signal(signal.SIGTERM, server.handle_exit)
         await server.serve()
         greeting.cancel()
 

@@ -55,6 +55,12 @@ def test_the_bundled_set_plays_without_the_engine_or_the_data_folder(tmp_path):
         assert not (server.log.parent / "history.sqlite3").exists()
 
 
+def test_a_replays_chats_go_with_the_server(tmp_path):
+    with replaying(TMPDIR=str(tmp_path)):
+        assert list(tmp_path.glob("*/history.sqlite3"))
+    assert not list(tmp_path.iterdir())
+
+
 def test_two_servers_in_two_time_zones_give_the_same_page_and_pixels(page):
     seen = []
     for zone, source in [("Pacific/Kiritimati", BUNDLED), ("Etc/GMT+12", BUNDLED / "python.json")]:
