@@ -23,6 +23,8 @@ from splitsecond.protocol import (
 from splitsecond.recordings.library import Library
 from splitsecond.recordings.recording import Recording
 
+NO_CONTINUING = "No model is running, and a recording cannot continue this reply."
+
 
 class ReplayEngine:
     status = Replaying()
@@ -37,6 +39,9 @@ class ReplayEngine:
 
     async def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
         """Events keep their recorded stamps however late they go out, and so their figures."""
+        if request.begun:
+            yield Finished(self._clock(), "error", NO_CONTINUING, refused=True)
+            return
         stop = self._stops[request.id] = asyncio.Event()
         t0_ns = self._clock()
         try:
