@@ -1,6 +1,7 @@
 """What a visitor can ask, and what is left afterwards."""
 
 import re
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -12,7 +13,7 @@ from harness.visitor import watching
 from splitsecond.booth.config import BoothConfig
 from splitsecond.booth.performer import LONGEST_TALK
 from splitsecond.protocol import Options
-from tests.support.events import emission, finished, prefilled, started
+from tests.support.events import emission, finished, prefilled, spent, started
 from tests.support.scripted_app import scripted_app
 
 SECRET = "zebra-crossing"
@@ -160,6 +161,22 @@ def test_the_race_runs_in_turn_and_then_from_its_timelines(booth):
         booth.clock.advance(2000 + 600)  # the pause, and into the race
         assert "Replay" in visitor.until("side by side")
         assert list(visitor.states.values()) == ["done", "prefill"]
+
+
+@pytest.mark.parametrize("is_one_model", [True, False])
+def test_the_caches_verdict_leaves_out_the_line_and_compares_like_with_like(booth, is_one_model):
+    with watching(booth.url) as visitor:
+        visitor.act("demonstrate", name="again")
+        cold = started(0), prefilled(3000, 100, 3000), emission(3000), finished(3000)
+        booth.next_script().play(*cold)
+        start = started(9000, 100, 99)
+        if not is_one_model:
+            start = replace(start, model=replace(start.model, name="Another"))
+        script = booth.next_script()
+        script.play(spent(9000, "queue", 9000), start, emission(9030), finished(9030))
+        visitor.until(f'data-reply="{script.request.id}" data-state="done"')
+    verdict = re.search(r"began in <strong>0.03\ss</strong>.*<strong>3.00\ss", visitor.seen)
+    assert bool(verdict) == ("with the cache" in visitor.seen) == is_one_model
 
 
 def test_the_attract_loop_rests_and_gives_way_at_a_touch(open_booth):

@@ -65,8 +65,10 @@ class Performer:
         self._latest = show, asyncio.create_task(self._perform(show, script, before))
 
     async def _perform(self, show: Show, script: Script, before: asyncio.Task[None] | None) -> None:
-        if before:
+        if before and not before.done():
+            waiting_ns = self._speaker.clock()
             await asyncio.wait([before])
+            show.waited_ns = self._speaker.clock() - waiting_ns
         try:
             await script(show)
         finally:
@@ -105,7 +107,8 @@ class Performer:
             return None
         speaker, now_ns = self._speaker, self._speaker.clock()
         turn = speaker.new_turn(cue, parent, now_ns if show.turns else show.began_ns)
-        turn.record(Spent(now_ns, "queue", now_ns - turn.origin_ns))  # behind the show before
+        if not show.turns:
+            turn.record(Spent(now_ns, "queue", show.waited_ns))
         show.turns.append(turn)
         self.show = show
         self.turns.append(turn)

@@ -29,6 +29,7 @@ class Scene:
 class Show:
     def __init__(self, began_ns: int, *, is_prepared: bool, is_race: bool = False) -> None:
         self.began_ns = began_ns
+        self.waited_ns = 0  # for the show before it to end
         self.ends_ns: int | None = None  # once the engine has done its part
         self.is_stopped = False
         self.turns: list[Turn] = []

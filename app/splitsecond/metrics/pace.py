@@ -23,4 +23,28 @@ def batching_gain(batched: Timeline, one_by_one: Timeline) -> float | None:
     strategies = (a.started.options.prefill, b.started.options.prefill)
     if strategies != ("batched", "autoregressive") or a.computed_tokens != b.computed_tokens:
         return None
-    return b.computing_ms / a.computing_ms
+    return b.computing_ms / a.computing_ms if _are_comparable(batched, one_by_one) else None
+
+
+def waits_with_and_without_cache(cached: Timeline, cold: Timeline) -> tuple[float, float] | None:
+    """Each up to the first text, less its time in line, which no cache can change."""
+    started = cached.first.started
+    if not (started and started.reused_tokens and _are_comparable(cached, cold)):
+        return None
+    if cached.ttft_ms is None or cold.ttft_ms is None:
+        return None
+    return cached.ttft_ms - in_line_ms(cached), cold.ttft_ms - in_line_ms(cold)
+
+
+def in_line_ms(timeline: Timeline) -> float:
+    phases = timeline.first.phases_ms
+    return phases["queue"] + phases["load"] if phases else 0
+
+
+def _are_comparable(*timelines: Timeline) -> bool:
+    """One model, on one machine, with prompts of one length. A recording may be from anywhere."""
+    conditions = {
+        (t.model, t.replayed and t.replayed.hardware, (s := t.first.started) and s.prompt_tokens)
+        for t in timelines
+    }
+    return len(conditions) == 1

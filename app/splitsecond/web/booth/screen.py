@@ -6,7 +6,12 @@ from markupsafe import Markup
 
 from splitsecond.booth.show import Lane, Scene
 from splitsecond.metrics.gaps import gaps_of
-from splitsecond.metrics.pace import batching_gain, times_reading_pace
+from splitsecond.metrics.pace import (
+    batching_gain,
+    in_line_ms,
+    times_reading_pace,
+    waits_with_and_without_cache,
+)
 from splitsecond.protocol import Status
 from splitsecond.web.inspector.gap_chart import gap_chart
 from splitsecond.web.live.text_view import TextView
@@ -29,7 +34,7 @@ def scene_parts(
         lanes=lanes,
         is_race=scene.is_race,
         is_public=is_public,
-        first_time=scene.first_time,
+        waits=scene.first_time and waits_with_and_without_cache(timelines[0], scene.first_time),
         gain=batching_gain(*timelines) if len(timelines) == 2 else None,
     )
     origins = [{"model": model, "hardware": hardware} for model, hardware in replays]
@@ -46,6 +51,7 @@ def _lane(lane: Lane, *, has_words: bool) -> dict[str, object]:
         "id": lane.turn.id,
         "reply": timeline,
         "now_ns": lane.now_ns,
+        "in_line_ms": in_line_ms(timeline),
         "pace": times_reading_pace(timeline),
         "chart": gap_chart(timeline, gaps_of(timeline.rounds)),
         "words": _words(lane) if has_words else None,
