@@ -1,8 +1,11 @@
 """Telling watchers that something changed, without ever waiting for them."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class Changes:
@@ -23,3 +26,11 @@ class Changes:
             yield flag
         finally:
             self._flags.remove(flag)
+
+    async def follow(self, read: Callable[[], T]) -> AsyncIterator[T]:
+        """A value now, and after each change."""
+        with self.watch() as changed:
+            while True:
+                yield read()
+                await changed.wait()
+                changed.clear()

@@ -5,6 +5,7 @@ import shutil
 from contextlib import asynccontextmanager, suppress
 
 import psutil
+import pytest
 
 from splitsecond.engines.local import ATTENDED, LocalEngine, Supervision
 from splitsecond.metrics.round import Round
@@ -94,6 +95,36 @@ def test_unattended_a_frozen_worker_is_replaced(q8_model, tmp_path):
             return await ask(engine, "frozen", freeze, None), await ask(engine, "next")
 
     assert [reply.state for reply in asyncio.run(scenario())] == ["failed", "done"]
+
+
+def test_unattended_a_worker_that_freezes_while_loading_counts_as_failed(tiny_model, tmp_path):
+    (tmp_path / "frozen.py").write_text("import time; time.sleep(60)")
+    supervision = Supervision(keeps_trying=True, loading_patience_s=0.1, worker="frozen")
+
+    async def scenario():
+        async with engine_on(tiny_model, tmp_path, supervision) as engine:
+            return await ask(engine)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(tmp_path))
+        assert "stopped answering while loading" in asyncio.run(scenario()).finished.error
+
+
+def test_a_stop_that_a_dying_worker_never_read_still_holds(q8_model, tmp_path):
+    async def scenario():
+        async with engine_on(q8_model, tmp_path) as engine:
+
+            def stop_unheard(event):
+                if event.kind == "queued" and event.place:
+                    worker_on(q8_model).suspend()
+                    engine.cancel("waiting")
+                    kill_worker(q8_model)
+
+            await reaches(engine, "ready")
+            running = ask(engine, "running", max_tokens=None)
+            return await asyncio.gather(running, ask(engine, "waiting", stop_unheard))
+
+    assert [reply.state for reply in asyncio.run(scenario())] == ["failed", "stopped"]
 
 
 def test_a_restart_that_fails_says_why_and_is_tried_again(tiny_model, tmp_path):

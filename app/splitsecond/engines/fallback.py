@@ -40,12 +40,8 @@ class FallbackEngine:
     def status(self) -> Status:
         return self._current.status
 
-    async def statuses(self) -> AsyncIterator[Status]:
-        with self._changes.watch() as changed:
-            while True:
-                yield self.status
-                await changed.wait()
-                changed.clear()
+    def statuses(self) -> AsyncIterator[Status]:
+        return self._changes.follow(lambda: self.status)
 
     async def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
         if self._current is self._model:

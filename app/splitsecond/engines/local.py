@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from splitsecond.changes import Changes
 from splitsecond.child.outside import Child, spawn
-from splitsecond.child.wire import Forget, Happened, Launch, Measured
+from splitsecond.child.wire import Forget, Happened, Launch, Measured, Report
 from splitsecond.engines.estimates import OpenEstimates
 from splitsecond.engines.requests import OpenRequests
 from splitsecond.errors import PlainError
@@ -39,11 +39,12 @@ log = logging.getLogger(__name__)
 class Supervision:
     keeps_trying: bool = False  # also with a model that has never started
     patience_s: float | None = None  # a worker that is silent on a reply this long is restarted
+    loading_patience_s: float | None = None  # the same while it loads and warms up
     worker: str = "splitsecond.worker"
 
 
 ATTENDED = Supervision()
-UNATTENDED = Supervision(keeps_trying=True, patience_s=45)
+UNATTENDED = Supervision(keeps_trying=True, patience_s=45, loading_patience_s=180)
 
 
 class LocalEngine:
@@ -70,12 +71,8 @@ class LocalEngine:
     def status(self) -> Status:
         return self._status
 
-    async def statuses(self) -> AsyncIterator[Status]:
-        with self._status_changes.watch() as changed:
-            while True:
-                yield self._status
-                await changed.wait()
-                changed.clear()
+    def statuses(self) -> AsyncIterator[Status]:
+        return self._status_changes.follow(lambda: self.status)
 
     async def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
         events = self._requests.add(request)
@@ -145,31 +142,45 @@ class LocalEngine:
         launch = self._launch = self._launch or await self._prepare()
         self._set_status(Loading("Loading the model"))
         async with spawn(self._supervision.worker, launch, stderr) as worker:
-            async for report in worker.reports():
+            reports = worker.reports()
+            ready = await self._loaded(reports, launch.path)
+            self._worker = worker
+            self._requests.hand_to(worker)
+            self._set_status(ready)
+            async for report in reports:
                 match report:
                     case Happened(request_id, events):
                         for event in events:
                             self._requests.deliver(request_id, event)
                     case Measured():
                         self._estimates.deliver(report)
-                    case Loading():
-                        self._set_status(report)
-                    case Ready():
-                        self._worker = worker
-                        self._requests.hand_to(worker)
-                        self._set_status(report)
                     case Failed(error):
                         raise PlainError(error)
-            if not isinstance(self._status, Ready):
-                raise PlainError(
-                    f"The engine crashed while loading {launch.path}.\n"
-                    f"The file may be damaged, or too large for the memory. See {self._log_path}."
-                )
             log.warning("The model's process stopped, and is restarting. See %s.", self._log_path)
             self._set_status(Loading("Restarting the model"))
             self._worker = None
             self._requests.lose_worker()
             self._estimates.lose_worker()
+
+    async def _loaded(self, reports: AsyncIterator[Report], path: Path) -> Ready:
+        while True:
+            try:
+                async with asyncio.timeout(self._supervision.loading_patience_s):
+                    report = await anext(reports, None)
+            except TimeoutError as error:
+                raise PlainError(f"The engine stopped answering while loading {path}.") from error
+            match report:
+                case Ready():
+                    return report
+                case Loading():
+                    self._set_status(report)
+                case Failed(reason):
+                    raise PlainError(reason)
+                case None:
+                    raise PlainError(
+                        f"The engine crashed while loading {path}.\nThe file may be damaged, "
+                        f"or too large for the memory. See {self._log_path}."
+                    )
 
     def _set_status(self, status: Status) -> None:
         self._status = status

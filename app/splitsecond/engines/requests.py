@@ -16,6 +16,7 @@ class _Open:
     events: asyncio.Queue[EngineEvent] = field(default_factory=asyncio.Queue)
     waiting: Queued | None = None  # the event that began a wait that is not yet booked
     heard_ns: int = 0  # when a worker was last given it, or said anything of it
+    is_cancelled: bool = False
 
 
 class OpenRequests:
@@ -33,6 +34,7 @@ class OpenRequests:
         if request_id not in self._open:
             return
         if self._worker:
+            self._open[request_id].is_cancelled = True
             self._worker.send(Cancel(request_id))
         else:
             self._end(self._open[request_id], "cancelled")
@@ -63,7 +65,9 @@ class OpenRequests:
         """Those waiting in line wait on for the next worker. Any other may have killed this one."""
         self._worker = None
         for entry in list(self._open.values()):
-            if entry.waiting:
+            if entry.is_cancelled:
+                self._end(entry, "cancelled")
+            elif entry.waiting:
                 self._dispatch(entry)
             else:
                 self._end(entry, "error", WORKER_DIED)
