@@ -26,7 +26,7 @@ def test_an_empty_file_gives_the_defaults(tmp_path):
     assert read(tmp_path, "") == BoothConfig()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_file_from_windows_reads_the_same(tmp_path, encoding):
     config = read(tmp_path, 'title = "Café"\r\nidle_seconds = 30\r\n', encoding)
     assert config == BoothConfig(title="Café", idle_seconds=30)
@@ -63,6 +63,7 @@ def test_a_mistake_is_named(tmp_path, text, named):
         read(tmp_path, text)
 
 
-def test_an_encoding_that_could_only_be_guessed_is_refused(tmp_path):
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_an_encoding_that_toml_forbids_is_named(tmp_path, encoding):
     with pytest.raises(PlainError, match="not in UTF-8"):
-        read(tmp_path, 'blocked_words = ["blöd"]', "cp1252")
+        read(tmp_path, 'blocked_words = ["blöd"]', encoding)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from splitsecond.booth.words import Blocklist, ReplyFilter
 from tests.support.events import emission, finished
 
-WORDS = Blocklist(["ass", "Café noir", "darn*", "馬鹿", "f-word"])
+WORDS = Blocklist(["ass", "Café noir", "darn*", "馬鹿", "f-word", "a$$"])
 
 
 def filtered(pieces):
@@ -25,13 +25,14 @@ def filtered(pieces):
         "darned",
         "この馬鹿者",
         "F word",
+        "an A$$.",
     ],
 )
 def test_a_blocked_word_is_found_however_it_is_dressed(text):
     assert WORDS.blocks(text)
 
 
-@pytest.mark.parametrize("text", ["class", "assume", "a ss", "café", "undarned", "", "馬"])
+@pytest.mark.parametrize("text", ["class", "assume", "a ss", "café", "undarned", "", "馬", "a $"])
 def test_a_word_that_only_holds_one_is_not(text):
     assert not WORDS.blocks(text)
 

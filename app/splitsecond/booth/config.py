@@ -7,6 +7,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstra
 from splitsecond.booth import prepared
 from splitsecond.booth.words import checked_entry
 
+MOST_BLOCKED = 1000  # that many take about a millisecond to look for, at every token
+
 
 def _text(most: int) -> StringConstraints:
     return StringConstraints(strip_whitespace=True, min_length=1, max_length=most)
@@ -54,7 +56,7 @@ class BoothConfig(Table):
     logo: str | None = None
     theme: Literal["dark", "light"] = "dark"
     typing: bool = True
-    blocked_words: Annotated[list[BlockedWord], Field(max_length=5000)] = []
+    blocked_words: Annotated[list[BlockedWord], Field(max_length=MOST_BLOCKED)] = []
     idle_seconds: Annotated[float, Field(ge=1, le=86_400)] = 60
     rest_seconds: Annotated[float, Field(ge=0, le=86_400)] = 10
     phone_address: Annotated[str, Field(pattern=r"^https?://[!-~]{1,200}$")] | None = None

@@ -8,11 +8,10 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from splitsecond.attachments.text import WESTERN, decoded
 from splitsecond.booth.config import BoothConfig, Table
 from splitsecond.errors import PlainError
 
-MAX_FILE_BYTES = 2**20
+MAX_CHARACTERS = 1_000_000
 LOGO_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".webp", ".gif")
 
 _EXPECTED = {
@@ -39,17 +38,14 @@ def read_config(path: Path | None) -> BoothConfig:
 
 def _text_of(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise PlainError("is over the limit of 1 MB")
-        text, guessed_as = decoded(data, WESTERN) if data else ("", None)
-        if guessed_as:  # a wrong guess would let blocked words through
-            raise PlainError("is not in UTF-8. Save it as that")
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_CHARACTERS + 1)
     except OSError as error:
         raise PlainError(f"Cannot read {path}: {error.strerror}.") from error
-    except PlainError as error:
-        raise PlainError(f"{path} {error}.") from error
+    except UnicodeDecodeError as error:
+        raise PlainError(f"{path} is not in UTF-8, as TOML must be. Save it as that.") from error
+    if len(text) > MAX_CHARACTERS:
+        raise PlainError(f"{path} is over the limit of {MAX_CHARACTERS:,} characters.")
     return text
 
 

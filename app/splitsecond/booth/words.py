@@ -16,6 +16,7 @@ MASK = "•"
 _LETTER = r"[^\W_]"
 _MARKS = r"[*_~`\\]*"
 _BETWEEN_WORDS = r"[\W_]+"
+_WORD_OF_ENTRY = re.compile(r"[^-\s_*'’]+")  # other symbols are its own, as in "c++"
 
 
 def checked_entry(entry: str) -> str:
@@ -93,7 +94,7 @@ def _folded(text: str) -> tuple[str, list[int]]:
 
 def _pattern_of(entry: str) -> tuple[str, list[str], str]:
     """What must come before it, its steps, and what must come after."""
-    words = re.findall(rf"{_LETTER}+", _folded(entry)[0])
+    words = _WORD_OF_ENTRY.findall(_folded(entry)[0])
     steps: list[str] = []
     for word in words:
         steps += [_BETWEEN_WORDS, *(step for c in word for step in (_MARKS, re.escape(c)))]
