@@ -149,7 +149,7 @@ def serve(
 
 @app.command()
 def check(command: typer.Context) -> None:
-    """See whether this machine is ready to serve. Takes the server's flags."""
+    """See whether this machine is ready to be a booth. Takes the server's flags."""
     raise typer.Exit(0 if _run(preflight.run_checks(command.obj, typer.echo)) else 1)
 
 

@@ -5,11 +5,12 @@ import socket
 
 import pytest
 
-from harness.client import get
+from harness.client import chatting, fetch_trace, get
 from harness.server import serving, wait_for
 from harness.visitor import watching
 from splitsecond.commands import preflight
 from tests.support.commands import plain_error, splitsecond
+from tests.support.scripted_app import scripted_app
 
 SECRET = "quokkaword"
 
@@ -74,6 +75,20 @@ def test_labelled_replays_stand_in_until_the_model_can_run(tiny_model, tmp_path)
         assert "replayed" not in [event["kind"] for event in trace["events"]]
 
 
+def test_a_recording_never_continues_the_operators_stored_reply(tmp_path):
+    with scripted_app(tmp_path) as app, chatting(app.url, "mine") as chat:
+        chat.send("Hi")
+        app.next_script().answer("My own", "length")
+        before = chat.finish()
+    flags = ("--booth", "--token", "sesame", "--data-dir", str(tmp_path))
+    operator = {"Authorization": "Bearer sesame"}
+    with serving(tmp_path / "none.gguf", *flags) as server:
+        with chatting(server.url, "mine", headers=operator) as chat:
+            chat.request(action="continue", reply=before["id"])
+            assert "cannot continue" in chat.receipt("refused")["refused"]
+        assert fetch_trace(server.url, before["id"], operator) == before
+
+
 def test_a_mistake_in_the_settings_stops_the_start(tmp_path):
     (tmp_path / "booth.toml").write_text("idle = 5")
     assert "idle is not a setting" in plain_error(
@@ -88,6 +103,13 @@ def test_the_check_times_a_reply(q8_model, tmp_path):
     assert {"Memory", "Disk", "Power"} <= set(verdicts)
     assert "then 32 tokens at" in result.stdout
     assert result.returncode == ("FAIL" in verdicts.values())  # this may be a laptop on battery
+
+
+def test_the_check_takes_what_a_kiosk_takes(tmp_path):
+    flags = ("--replay", "--host", "0.0.0.0", "--port", "0", "--data-dir", tmp_path)
+    lines = splitsecond("check", *flags).stdout
+    assert "ok    Model     None is needed" in lines
+    assert "ok    Port" in lines
 
 
 def test_the_check_gives_advice_for_each_failure_and_downloads_nothing(tmp_path):

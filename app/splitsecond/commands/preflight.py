@@ -1,4 +1,4 @@
-"""The morning's checks, for the flags that the server will get. Nothing is downloaded."""
+"""The morning's checks, for the flags that the booth will get. Nothing is downloaded."""
 
 import asyncio
 import shutil
@@ -18,6 +18,7 @@ from splitsecond.metrics import units
 from splitsecond.metrics.pace import times_reading_pace
 from splitsecond.models.gguf_files import parts
 from splitsecond.models.obtain import at_hand
+from splitsecond.recordings.library import read_library
 from splitsecond.settings import Settings
 from splitsecond.web.server import listen
 
@@ -58,6 +59,8 @@ async def _findings(settings: Settings) -> AsyncIterator[tuple[str, Finding]]:
 
 
 def _model(settings: Settings) -> tuple[Path | None, Finding]:
+    if settings.replay:
+        return None, _recordings(settings.replay)
     choice = settings.model
     try:
         path = at_hand(choice)
@@ -68,6 +71,14 @@ def _model(settings: Settings) -> tuple[Path | None, Finding]:
     command = f"splitsecond pull {choice.name}{f' --quant {choice.quant}' if choice.quant else ''}"
     advice = f"While there is a network, run: {command}"
     return None, Finding("FAIL", f"{choice.name} is not cached in {choice.models_dir}.", advice)
+
+
+def _recordings(path: Path) -> Finding:
+    try:
+        count = len(read_library(path))
+    except PlainError as error:
+        return Finding("FAIL", str(error))
+    return Finding("ok", f"None is needed: it replays {units.counted(count, 'recording')}.")
 
 
 def _size_of(model: Path) -> int:
@@ -103,7 +114,7 @@ def disk(folder: Path, free_bytes: int) -> Finding:
 
 def _port(settings: Settings) -> Finding:
     try:
-        listen(settings.server, is_booth=settings.is_booth).close()
+        listen(settings.server, is_booth=True).close()
     except PlainError as error:
         return Finding("FAIL", str(error))
     return Finding("ok", f"{settings.server.port or 'A port'} is free on {settings.server.host}.")

@@ -61,5 +61,6 @@ async def _picture_of(url: str, shot: Shot) -> bytes:
                 'Install it, name it in CHROMIUM, or run "playwright install chromium".'
             ) from error
         page = await browser.new_page(viewport={"width": shot.width, "height": shot.height})
-        await page.goto(url)
+        if (response := await page.goto(url)) and not response.ok:
+            raise PlainError(f"The replay's page answered with status {response.status}.")
         return await page.screenshot(animations="disabled")  # it waits for the fonts

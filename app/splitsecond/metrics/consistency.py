@@ -20,9 +20,10 @@ LONGEST_NS = 2**62
 def first_contradiction(events: Iterable[Event]) -> str | None:
     timeline, last_ns = Timeline(), 0
     for number, event in enumerate(events, 1):
-        if not isinstance(event, Painted):  # the browser reports it when it likes
-            if not last_ns <= event.at_ns < LONGEST_NS:
-                return f"event {number} is out of order in time"
+        is_paint = isinstance(event, Painted)  # the browser reports it when it likes
+        if not (0 if is_paint else last_ns) <= event.at_ns < LONGEST_NS:
+            return f"event {number} is out of order in time"
+        if not is_paint:
             if not _can_follow(timeline, event):
                 return f"event {number}, {event.kind}, cannot follow those before it"
             last_ns = event.at_ns

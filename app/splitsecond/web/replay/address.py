@@ -10,7 +10,7 @@ from splitsecond.metrics.round import NS_PER_MS
 
 View = Literal["chat", "inspector", "booth"]
 Scheme = Literal["light", "dark"]
-Instant = Annotated[float, Field(ge=0, le=1e12, allow_inf_nan=False)]  # in milliseconds
+Instant = Annotated[float, Field(ge=0, le=1e13, allow_inf_nan=False)]  # in milliseconds
 
 
 class Address(BaseModel, frozen=True):
