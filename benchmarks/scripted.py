@@ -13,6 +13,7 @@ from typing import Any
 
 from benchmarks import texts
 from harness.server import Server, running
+from splitsecond.booth.config import BoothConfig
 from splitsecond.main import connect
 from splitsecond.protocol import (
     Emission,
@@ -83,7 +84,7 @@ async def _serve(folder: Path, *, stores: bool) -> None:
     settings, templates = ServerSettings(port=0), Templates(is_starter_model=False)
     with open_database(folder) as database, listen(settings) as listener:
         used = database if stores else UnwrittenDatabase(folder / DATABASE_NAME)
-        services = await connect(used, PacedEngine(), templates, system_clock)
+        services = await connect(used, PacedEngine(), templates, system_clock, {}, BoothConfig())
         logging.info("Ready at %s (scripted)", url_of(listener))
         await create_server(
             create_app(services, settings), listener, services.replies.close

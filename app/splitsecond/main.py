@@ -90,8 +90,8 @@ async def connect(
     engine: Engine,
     templates: Templates,
     clock: Clock,
-    library: Library | None = None,
-    booth_config: BoothConfig | None = None,
+    library: Library,
+    booth_config: BoothConfig,
     calendar: Calendar = partial(datetime.now, UTC),
 ) -> Services:
     chats = Chats(History(database), engine, calendar)
@@ -99,7 +99,6 @@ async def connect(
     with suppress(StorageError):  # then the next deletion does it
         await chats.history.scrub(afresh=False)
     replies = Replies(chats, engine, this_machine(), clock)
-    library, booth_config = library or read_library(), booth_config or BoothConfig()
     return Services(engine, chats, replies, templates, clock, library, booth_config)
 
 

@@ -20,6 +20,7 @@ from playwright.sync_api import Browser
 from benchmarks.soak.visitors import CONFIG, Crowd
 from harness import MODEL
 from harness.browser import chromium
+from harness.client import get
 from harness.server import Server, pull, running, serving
 
 KILLING_SHARE, WARM_UP_SHARE = 0.3, 0.2
@@ -56,8 +57,8 @@ def main(
 
 def _day(server: Server, browser: Browser, visitors: int, chance: random.Random) -> bool:
     page = browser.new_page(viewport={"width": 1280, "height": 720})
-    errors: list[object] = []
-    page.on("pageerror", lambda error: errors.append(error))
+    errors: set[str] = set()
+    page.on("pageerror", lambda error: errors.add(error.message))
     page.goto(server.url)
     crowd, samples, killed = Crowd(page, chance), [], []
     risky = range(int(visitors * KILLING_SHARE))
@@ -70,10 +71,16 @@ def _day(server: Server, browser: Browser, visitors: int, chance: random.Random)
                 killed.append(worker)
 
     for number in range(visitors):
+        failures = crowd.endings["failed"]
         crowd.visit(number, kill if number in unlucky else None)
         if number >= visitors * (KILLING_SHARE + WARM_UP_SHARE):
             samples.append(_memory(server, browser))
-    errors += ["a traceback"] * server.log.read_text().count("Traceback")
+            if crowd.endings["failed"] > failures:
+                errors.add("a reply failed without a kill")
+            if get(f"{server.url}/health").json()["status"] != "ready":
+                errors.add("the engine was not running")
+    if "Traceback" in server.log.read_text():
+        errors.add("the server logged a traceback")
     endings = ", ".join(f"{count:,} {state}" for state, count in crowd.endings.most_common())
     typer.echo(f"  {len(killed)} kills. Requests: {endings}. Errors: {errors or 'none'}")
     return _is_steady(samples) and not errors and not crowd.endings["hanging"]

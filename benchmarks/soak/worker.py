@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
+from harness.vocabulary import END, ByteVocabulary
 from splitsecond.child.inside import Reporter
 from splitsecond.child.wire import Launch
 from splitsecond.protocol import Clock, ModelInfo, Options
-from splitsecond.worker.backend import Marker, Span
+from splitsecond.worker.backend import Span
 from splitsecond.worker.intake import Defer, Intake
 from splitsecond.worker.loop import DecodeLoop
 from splitsecond.worker.prompt import PromptBuilder
@@ -19,29 +20,9 @@ from splitsecond.worker.template import ChatTemplate
 from splitsecond.worker.threads import FixedThreads
 from splitsecond.worker.waitlist import Waitlist
 
-END = 256
 CELLS = 8192
 STEP_S = 0.0003
 REPLY = b"It is **so**, says [a page](http://a.test):\n\n- one `thing`\n- and $x^2$ more"
-
-
-class ByteVocabulary:
-    bos_text, eos_text = "", "<end>"
-    required_bos: int | None = None
-
-    def __init__(self) -> None:
-        self.markers = {self.eos_text: Marker(END, is_control=True)}
-
-    def tokenize(self, text: str) -> list[int]:
-        return list(text.encode())
-
-    def piece(self, token: int) -> bytes:
-        return b"" if token == END else bytes([token])
-
-    spelling = piece
-
-    def ends_turn(self, token: int) -> bool:
-        return token == END
 
 
 class ScriptedBackend:

@@ -11,9 +11,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from harness.server import wait_for
+from splitsecond.booth.config import BoothConfig
 from splitsecond.changes import Changes
 from splitsecond.main import connect, open_booth
 from splitsecond.protocol import Estimate, Finished, Ready
+from splitsecond.recordings.library import read_library
 from splitsecond.settings import ServerSettings
 from splitsecond.store.database import Database
 from splitsecond.store.opening import open_database
@@ -21,6 +23,8 @@ from splitsecond.web.app import create_app
 from splitsecond.web.server import create_server, listen, url_of
 from splitsecond.web.templating import Templates
 from tests.support.events import MODEL, T0, ManualClock, emission, finished, started
+
+LIBRARY = read_library()
 
 
 class ScriptedEngine:
@@ -32,12 +36,8 @@ class ScriptedEngine:
         self._events = {}
         self._status_changes = Changes()
 
-    async def statuses(self):
-        with self._status_changes.watch() as changed:
-            while True:
-                yield self.status
-                await changed.wait()
-                changed.clear()
+    def statuses(self):
+        return self._status_changes.follow(lambda: self.status)
 
     def become(self, status):
         self.status = status
@@ -134,7 +134,8 @@ def scripted_app(
 
     async def serve(database, listener):
         templates = Templates(is_starter_model=is_starter_model)
-        services = await connect(database, engine, templates, clock, None, booth, calendar)
+        config = booth or BoothConfig()
+        services = await connect(database, engine, templates, clock, LIBRARY, config, calendar)
         opened = booth and open_booth(services, database)
         ticking = opened and asyncio.create_task(opened.run())
 

@@ -4,10 +4,10 @@ import dataclasses
 from contextlib import contextmanager
 from types import SimpleNamespace
 
+from harness.vocabulary import END, ByteVocabulary
 from splitsecond.child.wire import Cancel, Forget, Measure, Submit
 from splitsecond.metrics.round import Round
 from splitsecond.protocol import Message, Options, Passage, Prompted, Request
-from splitsecond.worker.backend import Marker
 from splitsecond.worker.intake import Intake
 from splitsecond.worker.loop import DecodeLoop
 from splitsecond.worker.prompt import PromptBuilder
@@ -17,32 +17,7 @@ from splitsecond.worker.template import ChatTemplate
 from splitsecond.worker.waitlist import Waitlist
 from tests.support.events import MODEL, MS, ManualClock
 
-BOS, END, THINK = 256, 257, 258
 STEP_MS, TOKEN_MS, SAMPLE_MS = 10, 2, 1
-
-
-class ByteVocabulary:
-    bos_text, eos_text, required_bos = "<s>", "<end>", None
-
-    def __init__(self):
-        self.markers = {
-            "<s>": Marker(BOS, is_control=True),
-            "<end>": Marker(END, is_control=True),
-            "<think>": Marker(THINK, is_control=False),
-        }
-
-    def tokenize(self, text):
-        # As in llama.cpp, a marker that is not a control token matches even in plain text.
-        return [THINK if b == 255 else b for b in text.encode().replace(b"<think>", b"\xff")]
-
-    def piece(self, token):
-        return bytes([token]) if token < 256 else b""
-
-    def spelling(self, token):
-        return self.piece(token) or [b"<s>", b"<end>", b"<think>"][token - BOS]
-
-    def ends_turn(self, token):
-        return token == END
 
 
 class ScriptedBackend:

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.vocabulary import BOS, END, THINK, ByteVocabulary
 from splitsecond.errors import PlainError
 from splitsecond.protocol import Message
 from splitsecond.worker.backend import Marker
 from splitsecond.worker.prompt import PromptBuilder
 from splitsecond.worker.template import ChatTemplate
-from tests.support.scripted_backend import BOS, END, THINK, ByteVocabulary
 
 CONTENT = "{{ messages[0].content }}"
 

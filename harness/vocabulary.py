@@ -1,0 +1,30 @@
+"""A vocabulary for scripted backends: each byte is a token, and there are three markers."""
+
+from splitsecond.worker.backend import Marker
+
+BOS, END, THINK = 256, 257, 258
+
+
+class ByteVocabulary:
+    bos_text, eos_text = "<s>", "<end>"
+    required_bos: int | None = None
+
+    def __init__(self) -> None:
+        self.markers = {
+            "<s>": Marker(BOS, is_control=True),
+            "<end>": Marker(END, is_control=True),
+            "<think>": Marker(THINK, is_control=False),
+        }
+
+    def tokenize(self, text: str) -> list[int]:
+        # As in llama.cpp, a marker that is not a control token matches even in plain text.
+        return [THINK if b == 255 else b for b in text.encode().replace(b"<think>", b"\xff")]
+
+    def piece(self, token: int) -> bytes:
+        return bytes([token]) if token < BOS else b""
+
+    def spelling(self, token: int) -> bytes:
+        return self.piece(token) or [b"<s>", b"<end>", b"<think>"][token - BOS]
+
+    def ends_turn(self, token: int) -> bool:
+        return token == END
