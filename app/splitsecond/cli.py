@@ -178,6 +178,8 @@ def snapshot(
     booth_config: BoothConfigFlag = None,
 ) -> None:
     """Save a picture of a replay, frozen at an instant. Needs the extra "snapshot"."""
+    if output.suffix.lower() != ".png":
+        raise typer.BadParameter("give a name that ends in .png.", param_hint="--output")
     schemes = [name for name in get_args(Scheme) if Path(name) in (theme or ())]
     sheets = [path for path in theme or () if str(path) not in schemes]
     if len(schemes) > 1 or len(sheets) > 1:

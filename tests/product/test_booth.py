@@ -105,6 +105,11 @@ def test_the_check_times_a_reply(q8_model, tmp_path):
     assert result.returncode == ("FAIL" in verdicts.values())  # this may be a laptop on battery
 
 
+def test_the_check_names_a_page_that_does_not_fit(q8_model, tmp_path):
+    flags = ("--model", q8_model, "--context", "256", "--port", "0", "--data-dir", tmp_path)
+    assert "FAIL  Reply     prompts.long" in splitsecond("check", *flags).stdout
+
+
 def test_the_check_takes_what_a_kiosk_takes(tmp_path):
     flags = ("--replay", "--host", "0.0.0.0", "--port", "0", "--data-dir", tmp_path)
     lines = splitsecond("check", *flags).stdout

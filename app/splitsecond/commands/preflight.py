@@ -10,9 +10,10 @@ from typing import Literal
 
 import psutil
 
+from splitsecond.booth.config import BoothConfig
 from splitsecond.booth.config_file import read_config
 from splitsecond.commands.chromium import find_chromium
-from splitsecond.commands.trial import trial_reply
+from splitsecond.commands.trial import TooLongError, trial_reply
 from splitsecond.errors import PlainError
 from splitsecond.metrics import units
 from splitsecond.metrics.pace import times_reading_pace
@@ -53,9 +54,12 @@ async def _findings(settings: Settings) -> AsyncIterator[tuple[str, Finding]]:
     battery = psutil.sensors_battery()
     yield "Power", power(*((battery.percent, battery.power_plugged) if battery else (None, None)))
     yield "Browser", _browser()
+    config = BoothConfig()
     if settings.booth_config:
-        yield "Settings", _booth_config(settings.booth_config)
-    yield "Reply", await _reply(settings) if path else Finding("skip", "There is no model to try.")
+        config, finding = _booth_config(settings.booth_config)
+        yield "Settings", finding
+    no_model = Finding("skip", "There is no model to try.")
+    yield "Reply", await _reply(settings, config) if path else no_model
 
 
 def _model(settings: Settings) -> tuple[Path | None, Finding]:
@@ -65,7 +69,7 @@ def _model(settings: Settings) -> tuple[Path | None, Finding]:
     try:
         path = at_hand(choice)
     except PlainError as error:
-        return None, Finding("FAIL", str(error))
+        return None, Finding("FAIL", str(error), "Fetch it again, or choose another --model.")
     if path:
         return path, Finding("ok", f"{path.name}, {_size_of(path) / GB:.2f} GB, needs no network.")
     command = f"splitsecond pull {choice.name}{f' --quant {choice.quant}' if choice.quant else ''}"
@@ -138,19 +142,21 @@ def _browser() -> Finding:
     return Finding("warn", "There is no Chromium or Chrome.", advice)
 
 
-def _booth_config(path: Path) -> Finding:
+def _booth_config(path: Path) -> tuple[BoothConfig, Finding]:
     try:
-        read_config(path)
+        return read_config(path), Finding("ok", f"{path} has no mistakes.")
     except PlainError as error:
-        return Finding("FAIL", str(error))
-    return Finding("ok", f"{path} has no mistakes.")
+        return BoothConfig(), Finding("FAIL", str(error))
 
 
-async def _reply(settings: Settings) -> Finding:
+async def _reply(settings: Settings, config: BoothConfig) -> Finding:
     try:
-        timeline = await trial_reply(settings)
+        timeline = await trial_reply(settings, config.prompts)
+    except TooLongError as error:
+        return Finding("FAIL", str(error), "Shorten it in --booth-config, or raise --context.")
     except PlainError as error:
-        return Finding("FAIL", str(error), "A booth would fall back to replays.")
+        advice = "Try another or a smaller --model. With this one, a booth would show replays."
+        return Finding("FAIL", str(error), advice)
     fact = (
         f"First token after {units.duration(timeline.ttft_ms)}, then "
         f"{units.counted(timeline.tokens, 'token')} at {units.rate(timeline.tokens_per_second)}."
