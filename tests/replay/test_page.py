@@ -100,6 +100,23 @@ def test_a_stored_reply_is_replayed_from_the_inspector_and_raced(page, app, open
     expect(page.locator(".replay-mark")).to_have_count(2)
 
 
+def test_details_are_those_of_the_lane_that_was_asked(page, app):
+    page.goto(f"{app.url}/replay?trace=bees&against=python#at=60000&paused")
+    page.get_by_label("Speed").select_option("4×")
+    button(page.get_by_role("region", name="Reply 2"), "Details").click()
+    expect(page.locator("#inspector")).to_contain_text("leap year")
+    expect(page.get_by_label("Speed")).to_have_value("4")
+
+
+@pytest.mark.parametrize(
+    ("pair", "has_verdict"),
+    [("race-one-by-one&against=race-batched", True), ("bees&against=race-one-by-one", False)],
+)
+def test_a_race_has_a_verdict_in_either_order_but_only_over_one_prompt(app, pair, has_verdict):
+    html = get(f"{app.url}/replay?view=booth&at=60000&trace={pair}").text
+    assert ("times as fast" in html) == has_verdict
+
+
 def test_a_reply_can_race_itself(app):
     html = get(f"{app.url}/replay?trace=sky&against=sky&at=900").text
     ids = re.findall(r' id="([^"]+)"', html)

@@ -14,6 +14,9 @@ let at = Math.min(Number(carried.get("at")) || 0, length);
 let isPlaying = !carried.has("paused");
 let windings = 0;
 
+speed.value = carried.get("speed");
+speed.value ||= "1";
+
 const hasEnded = () => Math.ceil(at) >= length;
 
 function wind(playing, to = null) {
@@ -40,10 +43,17 @@ function addressWith(changes) {
   return address;
 }
 
-function showView(view) {
-  const address = addressWith({ view });
-  address.hash = `at=${at}${isPlaying ? "" : "&paused"}`;
+function goOnWith(changes) {
+  const address = addressWith(changes);
+  address.hash = `at=${at}&speed=${speed.value}${isPlaying ? "" : "&paused"}`;
   location.assign(address);
+}
+
+// The inspector is the first lane's, so the second changes places with it.
+function inspect(button) {
+  const { trace, against } = byId("chooser").elements;
+  if (button.closest("#scroller")) goOnWith({ view: byId("inspector") ? "chat" : "inspector" });
+  else goOnWith({ view: "inspector", trace: against.value, against: trace.value });
 }
 
 const toggle = () => wind(!isPlaying, !isPlaying && hasEnded() ? 0 : null);
@@ -52,9 +62,9 @@ play.addEventListener("click", toggle);
 scrubber.addEventListener("input", () => wind(false, scrubber.valueAsNumber));
 speed.addEventListener("change", () => wind(isPlaying));
 on("change", "#chooser select", ({ name, value }) =>
-  name === "view" ? showView(value) : location.assign(addressWith({ [name]: value })),
+  name === "view" ? goOnWith({ view: value }) : location.assign(addressWith({ [name]: value })),
 );
-on("click", "[data-tool=inspect]", () => showView(byId("inspector") ? "chat" : "inspector"));
+on("click", "[data-tool=inspect]", inspect);
 
 document.addEventListener("keydown", (event) => {
   if (event.key !== " " || event.target.closest("button, select, summary")) return;
