@@ -22,6 +22,11 @@ def test_the_manuals_example_is_read(tmp_path):
     assert config.limits.reply_tokens == 80
 
 
+@pytest.mark.parametrize(("page", "scheme"), [("#ffffff", "light"), ("#123", "dark")])
+def test_the_theme_follows_the_pages_colour(tmp_path, page, scheme):
+    assert read(tmp_path, f'colours.page = "{page}"').scheme == scheme
+
+
 def test_an_empty_file_gives_the_defaults(tmp_path):
     assert read(tmp_path, "") == BoothConfig()
 
@@ -52,6 +57,8 @@ def test_a_file_from_windows_reads_the_same(tmp_path, encoding):
         ('[prompts.long]\npage = "a"', "prompts.long.question: Field required"),
         ('prompts = "a"', "prompts should be a table"),
         ('blocked_words = ["ok", "*"]', "blocked_words, item 2: give a word"),
+        ('[colours]\nink = "#333"', "too like its background"),
+        ('theme = "dark"\n[colours]\npage = "#ffe"', "too like its background"),
         ('logo = "missing.png"', "logo: there is no file"),
         ('logo = "booth.toml"', "logo: give one of"),
         ("#" * 2**20 + "\n", "over the limit"),

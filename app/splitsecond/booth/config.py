@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
 from splitsecond.booth import prepared
+from splitsecond.booth.contrast import BLACK, LEAST_FOR_LARGE_TEXT, WHITE, contrast
 from splitsecond.booth.words import checked_entry
 
 MOST_BLOCKED = 1000  # that many take about a millisecond to look for, at every token
@@ -54,7 +55,7 @@ class Limits(Table):
 class BoothConfig(Table):
     title: Annotated[str, _text(80)] = "Watch a language model work"
     logo: str | None = None
-    theme: Literal["dark", "light"] = "dark"
+    theme: Literal["dark", "light"] | None = None
     typing: bool = True
     blocked_words: Annotated[list[BlockedWord], Field(max_length=MOST_BLOCKED)] = []
     idle_seconds: Annotated[float, Field(ge=1, le=86_400)] = 60
@@ -63,3 +64,13 @@ class BoothConfig(Table):
     colours: Colours = Colours()
     prompts: Prompts = Prompts()
     limits: Limits = Limits()
+
+    @property
+    def scheme(self) -> Literal["dark", "light"]:
+        page = self.colours.page or BLACK
+        return self.theme or ("light" if contrast(page, BLACK) > contrast(page, WHITE) else "dark")
+
+    @property
+    def is_readable(self) -> bool:
+        page, ink = (BLACK, WHITE) if self.scheme == "dark" else (WHITE, BLACK)
+        return contrast(self.colours.page or page, self.colours.ink or ink) >= LEAST_FOR_LARGE_TEXT

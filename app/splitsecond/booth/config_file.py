@@ -31,6 +31,11 @@ def read_config(path: Path | None) -> BoothConfig:
         # A misspelt key also makes the right one go missing, which says less.
         problem = min(error.errors(), key=lambda found: found["type"] == "missing")
         raise PlainError(f"In {path}, {_explained(problem)}") from error
+    if not config.is_readable:
+        raise PlainError(
+            f"In {path}, the text would be too like its background to read. "
+            "Change colours.ink, colours.page or theme."
+        )
     if config.logo is None:
         return config
     return config.model_copy(update={"logo": str(_logo(config.logo, path))})

@@ -75,7 +75,7 @@ class BoothRoutes:
     def _page(self, template: str, view: BoothView) -> Response:
         config, parts = self.booth.config, view.parts(Scene())
         render = self.services.templates.render
-        return HTMLResponse(render(template, config=config, parts=parts, scheme=config.theme))
+        return HTMLResponse(render(template, config=config, parts=parts, scheme=config.scheme))
 
     def _stage_view(self, connection: HTTPConnection) -> StageView:
         port, clock = connection.scope["server"][1], self.services.clock

@@ -41,7 +41,7 @@ class ReplayRoutes:
             is_frozen=is_frozen,
             choices={} if is_frozen else choices(address, self.services),
             length_ms=math.ceil(_length_ns(playbacks) / NS_PER_MS),
-            scheme=address.theme or (config.theme if is_booth else None),
+            scheme=address.theme or (config.scheme if is_booth else None),
             config=config,
             inspector_sections=SECTIONS,
         )
