@@ -156,7 +156,8 @@ def test_the_race_runs_in_turn_and_then_from_its_timelines(booth):
                 emission(read_ms),
                 finished(read_ms),
             )
-        visitor.until("4.0 times as fast")
+        headlines = re.findall(r'"reading_ms" data-value="(.*?)"', visitor.until("4.0 times as"))
+        assert headlines == ["500.0", "2000.0"]
         assert "Replay" not in visitor.seen
         booth.clock.advance(2000 + 600)  # the pause, and into the race
         assert "Replay" in visitor.until("side by side")
@@ -177,6 +178,18 @@ def test_the_caches_verdict_leaves_out_the_line_and_compares_like_with_like(boot
         visitor.until(f'data-reply="{script.request.id}" data-state="done"')
     verdict = re.search(r"began in <strong>0.03\ss</strong>.*<strong>3.00\ss", visitor.seen)
     assert bool(verdict) == ("with the cache" in visitor.seen) == is_one_model
+
+
+def test_a_page_that_the_cache_has_lost_is_read_and_then_asked_again(booth):
+    with watching(booth.url) as visitor:
+        for name, reused in (("long", [0]), ("again", [0, 99]), ("again", [99])):
+            visitor.act("demonstrate", name=name)
+            for tokens in reused:
+                script = booth.next_script()
+                script.play(started(0, 100, tokens), emission(10), finished(10))
+            shown = visitor.until(f'data-reply="{script.request.id}" data-state="done"')
+            assert ("with the cache" in shown) == (name == "again")
+    assert booth.engine.arrivals.empty()
 
 
 def test_the_attract_loop_rests_and_gives_way_at_a_touch(open_booth):

@@ -29,7 +29,7 @@ class Performer:
         self._threads: set[str] = set()
         self._latest: tuple[Show, asyncio.Task[None]] | None = None
         self._talk: Turn | None = None
-        self._page: Turn | None = None
+        self._cold_page: Turn | None = None
 
     @property
     def is_working(self) -> bool:
@@ -87,15 +87,19 @@ class Performer:
         self._talk = await self._reply(show, Cue("talk", self._speaker.quick_question()))
 
     async def _long(self, show: Show) -> None:
-        turn = await self._reply(show, cues.long_page(self._speaker.prompts, reuse=False))
-        self._page = turn if turn and turn.timeline.emissions else None
+        await self._read_page(show, reuse=False)
 
     async def _again(self, show: Show) -> None:
-        if not self._page:
-            await self._long(show)
-        if self._page and not show.is_stopped and not _has_failed(show):
-            show.first_time = self._page.timeline
-            await self._reply(show, cues.long_page(self._speaker.prompts, reuse=True))
+        """If the cache has not got the page, as after a crowd or a crash, that takes two goes."""
+        await self._read_page(show, reuse=self._cold_page is not None)
+        if self._cold_page in show.turns and not _has_failed(show):
+            await self._read_page(show, reuse=True)
+
+    async def _read_page(self, show: Show, *, reuse: bool) -> None:
+        show.first_time = self._cold_page.timeline if self._cold_page and reuse else None
+        turn = await self._reply(show, cues.long_page(self._speaker.prompts, reuse=reuse))
+        if turn and (started := turn.timeline.first.started) and not started.reused_tokens:
+            self._cold_page = turn if turn.timeline.emissions else None
 
     async def _race(self, show: Show) -> None:
         for cue in cues.racers(self._speaker.prompts):

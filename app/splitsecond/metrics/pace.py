@@ -1,5 +1,6 @@
 """Figures as a passer-by can picture them."""
 
+from splitsecond.metrics.round import NS_PER_MS
 from splitsecond.metrics.timeline import Timeline
 
 WORDS_READ_PER_MINUTE = 238  # an adult's average, reading English non-fiction in silence
@@ -15,15 +16,25 @@ def times_reading_pace(timeline: Timeline) -> float | None:
     return words * 60_000 / timeline.decode_ms / WORDS_READ_PER_MINUTE
 
 
-def batching_gain(batched: Timeline, one_by_one: Timeline) -> float | None:
-    """Known once both have read the same number of tokens, each in its way, up to a first text."""
-    a, b = batched.first, one_by_one.first
-    if not (a.started and b.started and a.emissions and b.emissions and a.computing_ms):
+def reading_ms(timeline: Timeline, now_ns: int) -> float | None:
+    """The time spent computing the prompt so far, the step that is under way included."""
+    round_ = timeline.first
+    if not round_.started:
         return None
-    strategies = (a.started.options.prefill, b.started.options.prefill)
-    if strategies != ("batched", "autoregressive") or a.computed_tokens != b.computed_tokens:
+    under_way_ns = max(0, now_ns - round_.last_ns) if round_.is_waiting else 0
+    return round_.computing_ms + under_way_ns / NS_PER_MS
+
+
+def batching_gain(*racers: Timeline) -> float | None:
+    """Known once two have read the same number of tokens, each in its way, up to a first text."""
+    rounds = (racer.first for racer in racers)
+    read = {r.started.options.prefill: r for r in rounds if r.started and r.emissions}
+    batched, one_by_one = read.get("batched"), read.get("autoregressive")
+    if not (batched and one_by_one and batched.computing_ms and _are_comparable(*racers)):
         return None
-    return b.computing_ms / a.computing_ms if _are_comparable(batched, one_by_one) else None
+    if batched.computed_tokens != one_by_one.computed_tokens:
+        return None
+    return one_by_one.computing_ms / batched.computing_ms
 
 
 def waits_with_and_without_cache(cached: Timeline, cold: Timeline) -> tuple[float, float] | None:

@@ -5,13 +5,8 @@ import re
 from markupsafe import Markup
 
 from splitsecond.booth.show import Lane, Scene
+from splitsecond.metrics import pace
 from splitsecond.metrics.gaps import gaps_of
-from splitsecond.metrics.pace import (
-    batching_gain,
-    in_line_ms,
-    times_reading_pace,
-    waits_with_and_without_cache,
-)
 from splitsecond.protocol import Status
 from splitsecond.web.inspector.gap_chart import gap_chart
 from splitsecond.web.live.text_view import TextView
@@ -29,13 +24,14 @@ def scene_parts(
     lanes = [_lane(lane, has_words=has_words) for lane in scene.lanes]
     timelines = [lane.turn.timeline for lane in scene.lanes]
     replays = list(dict.fromkeys((r.model, r.hardware) for t in timelines if (r := t.replayed)))
+    cold = scene.first_time
     screen = templates.render(
         "booth/screen",
         lanes=lanes,
         is_race=scene.is_race,
         is_public=is_public,
-        waits=scene.first_time and waits_with_and_without_cache(timelines[0], scene.first_time),
-        gain=batching_gain(*timelines) if len(timelines) == 2 else None,
+        waits=cold and pace.waits_with_and_without_cache(timelines[0], cold),
+        gain=pace.batching_gain(*timelines),
     )
     origins = [{"model": model, "hardware": hardware} for model, hardware in replays]
     return {
@@ -51,8 +47,9 @@ def _lane(lane: Lane, *, has_words: bool) -> dict[str, object]:
         "id": lane.turn.id,
         "reply": timeline,
         "now_ns": lane.now_ns,
-        "in_line_ms": in_line_ms(timeline),
-        "pace": times_reading_pace(timeline),
+        "reading_ms": pace.reading_ms(timeline, lane.now_ns),
+        "in_line_ms": pace.in_line_ms(timeline),
+        "pace": pace.times_reading_pace(timeline),
         "chart": gap_chart(timeline, gaps_of(timeline.rounds)),
         "words": _words(lane) if has_words else None,
     }
