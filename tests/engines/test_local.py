@@ -36,6 +36,16 @@ async def ask(engine, request_id="id", on_event=lambda _event: None, max_tokens=
     return timeline
 
 
+async def ask_behind_another(engine, on_event):
+    """Asks once the other is writing, so that the place in line is announced exactly once."""
+    writing = asyncio.Event()
+    running = asyncio.create_task(
+        ask(engine, "running", lambda e: e.kind == "emission" and writing.set(), None)
+    )
+    await writing.wait()
+    return await asyncio.gather(running, ask(engine, "waiting", on_event))
+
+
 async def reaches(engine, kind):
     async for status in engine.statuses():
         if status.kind == kind:
@@ -59,12 +69,7 @@ def test_a_crash_fails_the_running_reply_and_the_waiting_one_gets_its_turn(q8_mo
 
     async def scenario():
         async with engine_on(q8_model, tmp_path) as engine:
-            writing = asyncio.Event()
-            running = asyncio.create_task(
-                ask(engine, "running", lambda e: e.kind == "emission" and writing.set(), None)
-            )
-            await writing.wait()
-            return await asyncio.gather(running, ask(engine, "waiting", crash_once_in_line))
+            return await ask_behind_another(engine, crash_once_in_line)
 
     running, waiting = asyncio.run(scenario())
     assert (running.state, waiting.state) == ("failed", "done")
@@ -120,9 +125,7 @@ def test_a_stop_that_a_dying_worker_never_read_still_holds(q8_model, tmp_path):
                     engine.cancel("waiting")
                     kill_worker(q8_model)
 
-            await reaches(engine, "ready")
-            running = ask(engine, "running", max_tokens=None)
-            return await asyncio.gather(running, ask(engine, "waiting", stop_unheard))
+            return await ask_behind_another(engine, stop_unheard)
 
     assert [reply.state for reply in asyncio.run(scenario())] == ["failed", "stopped"]
 
