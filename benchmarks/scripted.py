@@ -70,6 +70,10 @@ class PacedEngine:
     async def detokenize(self, tokens: Sequence[int]) -> str:
         raise NotImplementedError
 
+    @property
+    def cache(self) -> None:
+        return None
+
     def forget(self, conversation: str) -> None:
         raise NotImplementedError
 

@@ -33,8 +33,12 @@ Phase = Literal[
     "sample",
     "remote",
 ]
-StallCause = Literal["evicting", "fewer_threads", "starved"]
-CacheOutcome = Literal["extended", "repeated", "diverged", "untrimmable", "cold", "evicted", "off"]
+StallCause = Literal["displaced", "sharing", "evicting", "fewer_threads", "starved"]
+CacheOutcome = Literal[
+    "extended", "repeated", "diverged", "untrimmable", "shared", "cold", "evicted", "off", "seeded"
+]
+CacheMode = Literal["on", "off", "auto", "shadow"]
+Shelter = Literal["memory", "disk"]  # where a state is parked
 
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 PositiveCount = Annotated[int, Field(ge=1, lt=2**63)]
@@ -68,6 +72,7 @@ class Options:
     prefill_chunk: Annotated[int, Field(ge=1, le=MAX_PREFILL_CHUNK)] | None = None
     reuse: bool | None = None
     ignore_eos: bool | None = None
+    speculation: bool | None = None
 
     def over(self, defaults: "Options") -> "Options":
         """These options, with each open choice taken from `defaults`."""
@@ -88,6 +93,8 @@ class Request:
     begun: str = ""  # text that the reply already has, and goes on from
     raw: str | tuple[int, ...] | None = None  # the whole prompt, in place of messages and template
     t0_ns: int | None = None  # when the server received it, if that was before the engine did
+    is_saved: bool = False  # its conversation is in the history, so its state may go to disk
+    group: str | None = None  # shared by several answers to one prompt, which is read once
 
 
 @dataclass(frozen=True, slots=True)
@@ -191,6 +198,7 @@ class Queued:
 
     at_ns: int
     place: int | None
+    is_sharing: bool = False  # it waits only for another request to read the start of its prompt
     kind: Literal["queued"] = "queued"
 
 
@@ -220,6 +228,7 @@ class CacheCheck:
     held_tokens: Count = 0
     matched_tokens: Count = 0
     divergence: Divergence | None = None
+    restored_from: Shelter | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -242,6 +251,7 @@ class Started:
     options: Options
     cache: CacheCheck | None = None
     opens_reasoning: bool = False  # the template ended the prompt with "<think>"
+    read_ahead_tokens: Count = 0  # computed before it was sent, and no part of those reused
     kind: Literal["started"] = "started"
 
 
@@ -263,7 +273,28 @@ class Emission:
     text: str
     tokens: PositiveCount | None  # a remote server's chunk may hold any number
     cause: StallCause | None = None  # what the engine saw slow it down since the one before
+    drafted: Count = 0  # those of its tokens that were guessed, and then found right
     kind: Literal["emission"] = "emission"
+
+
+@dataclass(frozen=True, slots=True)
+class Drafted:
+    """One step checked a draft. `wasted_ns` is what guessing and checking its wrong end took."""
+
+    at_ns: int
+    tokens: PositiveCount
+    accepted: Count
+    wasted_ns: Count
+    kind: Literal["drafted"] = "drafted"
+
+
+@dataclass(frozen=True, slots=True)
+class Parked:
+    """After the answer, the conversation's state was copied to where eviction cannot reach it."""
+
+    at_ns: int
+    took_ns: Count
+    kind: Literal["parked"] = "parked"
 
 
 @dataclass(frozen=True, slots=True)
@@ -316,6 +347,8 @@ Event = Annotated[
     | Started
     | Prefilled
     | Emission
+    | Drafted
+    | Parked
     | Reported
     | Painted
     | Finished
@@ -358,9 +391,53 @@ class Replaying:
 Status = Loading | Ready | Failed | Replaying
 
 
+@dataclass(frozen=True, slots=True)
+class Holdings:
+    """What one of the cache's stores holds."""
+
+    chats: int
+    bytes: int
+    budget_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class CacheUsage:
+    mode: CacheMode
+    resident_chats: int
+    resident_tokens: int  # a prefix that several share counts once
+    resident_bytes: int
+    pool_tokens: int
+    memory: Holdings
+    disk: Holdings | None  # a booth has none
+    parking_pays: bool  # by the rule that `auto` follows and `shadow` only logs
+
+
+class Cache(Protocol):
+    """What an engine on this machine keeps of prompts, and computes before it is asked."""
+
+    @property
+    def reads_ahead(self) -> bool: ...
+
+    def read_ahead(self, request: Request) -> None:
+        """Compute its prompt when there is nothing else to do, in place of any earlier draft of
+        its conversation. It has no events, and is skipped if it could not be used."""
+
+    def drop_draft(self, conversation: str) -> None: ...
+
+    async def usage(self) -> CacheUsage:
+        """Waits and raises as `Engine.estimate` does."""
+
+    async def clear(self) -> CacheUsage:
+        """Of all but the replies that are running. Gives what is left."""
+
+
 class Engine(Protocol):
     @property
     def status(self) -> Status: ...
+
+    @property
+    def cache(self) -> Cache | None:
+        """`None` where the model runs elsewhere, or not at all."""
 
     def statuses(self) -> AsyncIterator[Status]:
         """The status now, then the latest one whenever it has changed."""

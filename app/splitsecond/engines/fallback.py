@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from splitsecond.changes import Changes
 from splitsecond.protocol import (
+    Cache,
     Engine,
     EngineEvent,
     Estimate,
@@ -41,6 +42,10 @@ class FallbackEngine:
     @property
     def status(self) -> Status:
         return self._current.status
+
+    @property
+    def cache(self) -> Cache | None:
+        return self._current.cache
 
     def statuses(self) -> AsyncIterator[Status]:
         return self._changes.follow(lambda: self.status)

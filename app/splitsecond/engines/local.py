@@ -50,6 +50,8 @@ UNATTENDED = Supervision(keeps_trying=True, patience_s=45, loading_patience_s=18
 
 
 class LocalEngine:
+    cache = None
+
     def __init__(
         self,
         model: ModelChoice,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from splitsecond.metrics.monitor import Monitor
 from splitsecond.metrics.round import Round
 from splitsecond.protocol import (
+    Cache,
     Clock,
     Engine,
     EngineEvent,
@@ -30,6 +31,10 @@ class MonitoredEngine:
     @property
     def status(self) -> Status:
         return self.engine.status
+
+    @property
+    def cache(self) -> Cache | None:
+        return self.engine.cache
 
     def statuses(self) -> AsyncIterator[Status]:
         return self.engine.statuses()

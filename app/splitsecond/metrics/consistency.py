@@ -5,11 +5,13 @@ from collections.abc import Iterable
 from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol import (
     Continued,
+    Drafted,
     Emission,
     Event,
     Finished,
     Forwarded,
     Painted,
+    Parked,
     Prefilled,
     Replayed,
     Reported,
@@ -53,10 +55,18 @@ def _can_follow(timeline: Timeline, event: Event) -> bool:
             return round_.forwarded is not None and _adds_up(event)
         case Prefilled():
             return (round_.computed_tokens or 0) + event.tokens <= (round_.new_tokens or 0)
-        case Emission() | Finished(finish="context"):
+        case Emission():
+            return round_.started is not None and event.drafted <= (event.tokens or 0)
+        case Drafted():
+            return bool(round_.emissions) and event.accepted <= event.tokens
+        case Parked():
+            after_ns = event.at_ns - round_.emissions[-1].at_ns if round_.emissions else -1
+            return event.took_ns <= after_ns
+        case Finished(finish="context"):
             return round_.started is not None
     return True
 
 
 def _adds_up(sizes: Started | Reported) -> bool:
-    return (sizes.reused_tokens or 0) <= (sizes.prompt_tokens or 0)
+    ahead = sizes.read_ahead_tokens if isinstance(sizes, Started) else 0
+    return (sizes.reused_tokens or 0) + ahead <= (sizes.prompt_tokens or 0)

@@ -6,9 +6,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 from splitsecond.metrics.gaps import Gaps, gaps_of
-from splitsecond.metrics.round import Round
+from splitsecond.metrics.round import NS_PER_MS, Round
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Finish
+from splitsecond.protocol import Drafted, Finish
+
+
+@dataclass(frozen=True)
+class Speculation:
+    drafted_tokens: int
+    accepted_tokens: int
+    wasted_ms: float
 
 
 @dataclass(frozen=True)
@@ -32,13 +39,14 @@ class Figures:
     reasoning_ms: float | None = None
     timed_by: Literal["engine", "client"] = "engine"
     rate_is_approximate: bool = False
+    speculation: Speculation | None = None
 
 
 def is_cache_hit(figures: Figures) -> bool | None:
     """Whether the cache held half of the prompt or more. A template's opening alone is no hit."""
     if figures.reused_tokens is None or not figures.prompt_tokens:
         return None
-    return 2 * figures.reused_tokens >= figures.prompt_tokens
+    return 2 * (figures.reused_tokens + (figures.read_ahead_tokens or 0)) >= figures.prompt_tokens
 
 
 def figures_of(timeline: Timeline) -> Figures:
@@ -61,12 +69,15 @@ def figures_of(timeline: Timeline) -> Figures:
         reasoning_ms=timeline.reasoning_ms,
         timed_by="client" if timeline.server else "engine",
         rate_is_approximate=timeline.rate_is_approximate,
+        speculation=_speculation([draft for r in timeline.rounds for draft in r.drafts]),
     )
 
 
 def figures_of_round(round_: Round) -> Figures:
-    reused, computed = round_.reused_tokens, round_.computed_tokens
-    prompt = round_.prompt_tokens if reused is None or computed is None else reused + computed
+    reused, ahead, computed = round_.reused_tokens, round_.read_ahead_tokens, round_.computed_tokens
+    prompt = round_.prompt_tokens
+    if reused is not None and computed is not None:
+        prompt = reused + (ahead or 0) + computed
     return Figures(
         ttft_ms=round_.ttft_ms,
         decode_ms=round_.decode_ms,
@@ -76,7 +87,7 @@ def figures_of_round(round_: Round) -> Figures:
         gap_ms=gaps_of([round_]),
         prompt_tokens=prompt,
         reused_tokens=reused,
-        read_ahead_tokens=0 if round_.started else None,
+        read_ahead_tokens=ahead,
         computed_tokens=computed,
         prefill_tokens_per_second=round_.prefill_tokens_per_second,
         phases_ms=_known_phases(round_),
@@ -84,6 +95,17 @@ def figures_of_round(round_: Round) -> Figures:
         after_ms=round_.after_ms,
         timed_by="client" if round_.forwarded else "engine",
         rate_is_approximate=round_.rate_is_approximate,
+        speculation=_speculation(round_.drafts),
+    )
+
+
+def _speculation(drafts: list[Drafted]) -> Speculation | None:
+    if not drafts:
+        return None
+    return Speculation(
+        sum(draft.tokens for draft in drafts),
+        sum(draft.accepted for draft in drafts),
+        sum(draft.wasted_ns for draft in drafts) / NS_PER_MS,
     )
 
 

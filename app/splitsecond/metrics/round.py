@@ -6,11 +6,13 @@ from typing import Literal, get_args
 
 from splitsecond.metrics.forecast import PrefillForecast
 from splitsecond.protocol import (
+    Drafted,
     Emission,
     Event,
     Finish,
     Finished,
     Forwarded,
+    Parked,
     Phase,
     Prefilled,
     Queued,
@@ -43,6 +45,8 @@ class Round:
         self.started: Started | None = None
         self.reported: Reported | None = None
         self.emissions: list[Emission] = []
+        self.drafts: list[Drafted] = []
+        self.parked: Parked | None = None
         self.finished: Finished | None = None
         self._least_tokens = 0  # an emission without a count holds at least one
         self._has_uncounted = False
@@ -51,6 +55,7 @@ class Round:
         self._computing_ns = 0
         self._spent_ns: Counter[Phase] = Counter()
         self._forecast = PrefillForecast()
+        self._forecast_shared_ns = 0
         for event in events:
             self.add(event)
 
@@ -65,10 +70,16 @@ class Round:
             case Spent():
                 self._spent_ns[event.phase] += event.took_ns
             case Prefilled():
-                self._forecast.add(event.tokens, event.took_ns)
+                shared_ns = self._spent_ns["shared"] - self._forecast_shared_ns
+                self._forecast.add(event.tokens, event.took_ns + shared_ns)
+                self._forecast_shared_ns += shared_ns
                 self._prefilled_tokens += event.tokens
                 self._computing_ns += event.took_ns
                 self._spent_ns["prefill"] += event.took_ns
+            case Drafted():
+                self.drafts.append(event)
+            case Parked():
+                self.parked = event
             case Queued():
                 self.queued = event
             case Forwarded():
@@ -161,11 +172,13 @@ class Round:
     @property
     def after_ms(self) -> dict[str, float]:
         """After its last text, the model still has to make the token or string that ends it."""
-        if not (self.emissions and self.finished and self.finished.finish == "stop"):
+        if not (self.emissions and self.finished) or self.forwarded:
             return {}
-        if self.forwarded:  # when its stream ended says nothing of that
-            return {}
-        return {"end_of_turn": (self.finished.at_ns - self.emissions[-1].at_ns) / NS_PER_MS}
+        after_ns = {"parking": self.parked.took_ns} if self.parked else {}
+        if self.finished.finish == "stop":
+            rest_ns = self.finished.at_ns - self.emissions[-1].at_ns - sum(after_ns.values())
+            after_ns = {"end_of_turn": rest_ns} | after_ns
+        return {work: ns / NS_PER_MS for work, ns in after_ns.items()}
 
     @property
     def _sizes(self) -> Started | Reported | None:
@@ -180,11 +193,15 @@ class Round:
         return self._sizes.reused_tokens if self._sizes else None
 
     @property
+    def read_ahead_tokens(self) -> int | None:
+        return self.started.read_ahead_tokens if self.started else None
+
+    @property
     def new_tokens(self) -> int | None:
         """The part of the prompt that needs computing."""
         if self.prompt_tokens is None or self.reused_tokens is None:
             return None
-        return self.prompt_tokens - self.reused_tokens
+        return self.prompt_tokens - self.reused_tokens - (self.read_ahead_tokens or 0)
 
     @property
     def computed_tokens(self) -> int | None:

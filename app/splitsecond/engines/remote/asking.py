@@ -14,9 +14,11 @@ def offered(options: Options, model: RemoteModel) -> Options:
     """Every server reads in batches of its own choosing, so asking for just that is no choice."""
     if chooses_prefill(model):
         return options
+    if options.speculation:
+        raise RefusalError(f"{model.server} cannot be told to speculate.")
     if options.prefill == "autoregressive" or options.prefill_chunk:
         raise RefusalError(f"{model.server} cannot be told how to read a prompt.")
-    return dataclasses.replace(options, prefill=None)
+    return dataclasses.replace(options, prefill=None, speculation=None)
 
 
 def body_of(

@@ -54,6 +54,8 @@ class _Detokenized(BaseModel):
 
 
 class RemoteEngine:
+    cache = None
+
     def __init__(self, remote: Remote, defaults: Options, clock: Clock) -> None:
         self._remote = remote
         self._defaults = defaults
