@@ -14,7 +14,7 @@ from harness.server import wait_for
 from splitsecond.booth.config import BoothConfig
 from splitsecond.changes import Changes
 from splitsecond.main import connect, open_booth
-from splitsecond.protocol import Estimate, Finished, Ready
+from splitsecond.protocol import CacheUsage, Estimate, Finished, Holdings, Ready
 from splitsecond.recordings.library import read_library
 from splitsecond.settings import ServerSettings
 from splitsecond.store.database import Database
@@ -25,11 +25,45 @@ from splitsecond.web.templating import Templates
 from tests.support.events import MODEL, T0, ManualClock, emission, finished, started
 
 LIBRARY = read_library()
+MIB = 2**20
+
+
+class ScriptedCache:
+    def __init__(self, *, reads_ahead=True):
+        self.reads_ahead = reads_ahead
+        self.drafts = []
+        self.dropped = []
+        self.held = CacheUsage(
+            mode="on",
+            resident_chats=2,
+            resident_tokens=3000,
+            resident_bytes=66 * MIB,
+            pool_tokens=8192,
+            memory=Holdings(3, 120 * MIB, 512 * MIB),
+            disk=Holdings(14, 700 * MIB, 2048 * MIB),
+            parking_pays=True,
+        )
+
+    def read_ahead(self, request):
+        self.drafts.append(request)
+
+    def drop_draft(self, conversation):
+        self.dropped.append(conversation)
+
+    async def usage(self):
+        return self.held
+
+    async def clear(self):
+        held = self.held
+        memory, disk = (Holdings(0, 0, store.budget_bytes) for store in (held.memory, held.disk))
+        self.held = CacheUsage(held.mode, 0, 0, 0, held.pool_tokens, memory, disk, True)
+        return self.held
 
 
 class ScriptedEngine:
     def __init__(self, clock):
         self.status = Ready(MODEL)
+        self.cache = None
         self.arrivals = queue.Queue()
         self.forgotten = []
         self.cancelled = []
@@ -108,6 +142,9 @@ class ScriptedApp:
 
     def next_script(self):
         return self.engine.arrivals.get(timeout=30)
+
+    def next_scripts(self, count=3):
+        return [self.next_script() for _ in range(count)]
 
     def exchange(self, chat, message, answer, **fields):
         """A whole turn over a socket. Gives its script."""

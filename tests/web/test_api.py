@@ -1,14 +1,10 @@
 """The API through OpenAI's own client, over a scripted engine."""
 
 import json
-import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from urllib.parse import urlsplit
 
 import openai
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from harness.client import chatting, get, post
 from harness.server import wait_for
@@ -17,8 +13,7 @@ from splitsecond.web.api import answer
 from tests.support.clients import openai_client
 from tests.support.events import emission, finished, prefilled, queued, spent, started, steady_reply
 from tests.support.scripted_app import scripted_app
-
-HI = [{"role": "user", "content": "Hi"}]
+from tests.web.calls import HI, calling, monitored
 
 
 def answered(app, events, call, **fields):
@@ -40,26 +35,6 @@ def chat(app, events, messages=HI, **fields):
     return answered(
         app, events, lambda client: client.chat.completions.create, messages=messages, **fields
     )
-
-
-@contextmanager
-def calling(app, **fields):
-    """A request that is left open. Leaving the block hangs up."""
-    body = json.dumps({"messages": HI} | fields)
-    with socket.create_connection(("127.0.0.1", urlsplit(app.url).port), 30) as line:
-        head = (
-            f"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
-        )
-        line.sendall(f"{head}\r\n\r\n{body}".encode())
-        yield app.next_script(), line
-
-
-def monitored(app):
-    families = text_string_to_metric_families(get(f"{app.url}/metrics").text)
-    totals = {}
-    for sample in (sample for family in families for sample in family.samples):
-        totals[sample.name] = totals.get(sample.name, 0) + sample.value
-    return totals
 
 
 def test_a_reply_has_its_text_untouched_and_its_figures_three_ways(app):
@@ -157,7 +132,9 @@ def test_a_raw_prompt_is_text_or_tokens(app, prompt, raw):
             {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]},
             "messages.0.content.0.type",
         ),
-        ({"n": 2}, "n"),
+        ({"n": 0}, "n"),
+        ({"n": 17}, "n"),
+        ({"speculation": 1}, "speculation"),
         ({"logprobs": 0}, "logprobs"),
         ({"logit_bias": {"5": 1}}, "logit_bias"),
         ({"tools": [{"type": "function"}]}, "tools"),

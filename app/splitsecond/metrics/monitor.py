@@ -1,5 +1,7 @@
 """Running totals for Prometheus, under OpenTelemetry's names for generative AI where it has any."""
 
+from collections.abc import Sequence
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
 from splitsecond.metrics.figures import Figures, figures_of_round, is_cache_hit
@@ -51,13 +53,21 @@ class Monitor:
     def waiting(self) -> int:
         return sum(not round_.started for round_ in self._open)
 
+    @property
+    def cache_hits(self) -> int:
+        return self._total("cache_hits")
+
+    @property
+    def cache_misses(self) -> int:
+        return self._total("cache_misses")
+
     def exposition(self) -> bytes:
         return generate_latest(self._registry)
 
-    def admits(self, request: Request) -> bool:
-        """If there is room. It is then kept for the request, which must begin."""
-        if has_room := len(self._open) + len(self._admitted) < self.capacity:
-            self._admitted.add(request.id)
+    def admits(self, requests: Sequence[Request]) -> bool:
+        """If there is room for all. It is then kept for them, and each must begin."""
+        if has_room := len(self._open) + len(self._admitted) + len(requests) <= self.capacity:
+            self._admitted.update(request.id for request in requests)
         return has_room
 
     def begin(self, round_: Round, request: Request) -> None:
@@ -85,6 +95,9 @@ class Monitor:
             self._first_token.labels(*labels).observe(round_.ttft_ms / 1000)
         if is_whole and round_.tokens_per_second and round_.tokens is not None:
             self._per_token.labels(*labels).observe(1 / round_.tokens_per_second)
+
+    def _total(self, counter: str) -> int:
+        return int(self._registry.get_sample_value(f"splitsecond_{counter}_total") or 0)
 
     def _count_tokens(self, figures: Figures) -> None:
         self._written.inc(figures.tokens or 0)

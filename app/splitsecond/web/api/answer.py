@@ -4,7 +4,7 @@ A stream's headers wait until the engine has taken the request, so a refusal sti
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import suppress
 
 import orjson
@@ -23,9 +23,13 @@ _STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"x-accel-buffering
 
 class Answer:
     def __init__(
-        self, events: AsyncIterator[Event], documents: Documents, cancel: Callable[[], None]
+        self,
+        choices: Sequence[AsyncIterator[Event]],
+        documents: Documents,
+        cancel: Callable[[], None],
     ) -> None:
-        self._events = events
+        """`cancel` ends every choice."""
+        self._choices = choices
         self._documents = documents
         self._cancel = cancel
         self._failure: ApiError | None = None
@@ -59,39 +63,48 @@ class Answer:
         self._cancel()
 
     async def _follow(self) -> None:
-        async for event in self._events:
+        async with asyncio.TaskGroup() as tasks:
+            for index in range(len(self._choices)):
+                tasks.create_task(self._follow_choice(index))
+
+    async def _follow_choice(self, index: int) -> None:
+        async for event in self._choices[index]:
             self._failure = self._failure or self._failure_in(event)
+            if self._failure:  # each time: a choice may reach the engine after another has failed
+                self._cancel()
             if self._documents.asking.stream:
                 self._is_streaming |= not self._failure and _is_taken_up(event)
-                self._unsent += (b"data: %s\n\n" % orjson.dumps(c) for c in self._chunks(event))
+                chunks = self._chunks(index, event)
+                self._unsent += (b"data: %s\n\n" % orjson.dumps(chunk) for chunk in chunks)
                 self._has_news.set()
 
     def _failure_in(self, event: Event) -> ApiError | None:
         match event:
             case Replayed():
-                self._cancel()
                 return ApiError(503, NO_MODEL)
             case Finished(refused=True):
                 return ApiError(400, event.error or "")
             case Finished(retry_after_s=int(wait_s)):
                 return ApiError(429, event.error or "", headers={"Retry-After": str(wait_s)})
             case Finished(finish="error"):
-                return ApiError(502 if self._documents.timeline.server else 500, event.error or "")
+                is_remote = any(timeline.server for timeline in self._documents.timelines)
+                return ApiError(502 if is_remote else 500, event.error or "")
             case Finished(finish="interrupted" | "cancelled"):
                 return ApiError(503, event.error or "The reply was stopped.")
         return None
 
-    def _chunks(self, event: Event) -> Iterator[Document]:
+    def _chunks(self, index: int, event: Event) -> Iterator[Document]:
         documents = self._documents
         match event:
             case _ if self._failure:
                 return
             case Emission():
-                yield documents.text(event.text)
-            case Started(prompt_tokens=int()) | Prefilled() if documents.asking.return_progress:
-                yield documents.progress()
+                yield documents.text(index, event.text)
+            case Started(prompt_tokens=int()) | Prefilled() if index == 0:
+                if documents.asking.return_progress:
+                    yield documents.progress()
             case Finished():
-                yield from documents.ending()
+                yield from documents.ending(index)
 
     async def _stream(self, following: asyncio.Task[None], send: Send) -> None:
         """Sends nothing for a request that fails at once."""

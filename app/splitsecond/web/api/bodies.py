@@ -1,14 +1,16 @@
-"""What a client may ask for, and the engine's request that it comes to."""
+"""What a client may ask for, and the engine's requests that it comes to."""
 
+import dataclasses
 from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, BeforeValidator, Field, TypeAdapter, ValidationError
 
+from splitsecond.chat.seeds import SEEDS, for_answer
 from splitsecond.protocol import Message, Options, PrefillStrategy, Request
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import Fields, explained
 
-SEEDS = 2**32 - 1
+MAX_CHOICES = 16
 RAW_MAX_TOKENS = 16  # OpenAI's default for a raw completion
 
 Limit = Annotated[int, Field(ge=1, lt=2**31)]
@@ -44,6 +46,7 @@ class Asking(Fields):
     """The limits of what is passed on to `Options` are checked there."""
 
     model: str | None = None
+    n: Annotated[int, Field(ge=1, le=MAX_CHOICES)] = 1
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
     return_progress: bool = False
@@ -67,6 +70,7 @@ class Asking(Fields):
     cache_prompt: bool | None = None
     prefill: PrefillStrategy | None = None
     prefill_chunk: int | None = None
+    speculation: bool | None = None
 
     def options(self) -> Options:
         if self.min_tokens and (self.stop or not self.ignore_eos):
@@ -83,6 +87,20 @@ class Asking(Fields):
             return _OPTIONS.validate_python(chosen)
         except ValidationError as error:
             raise explained(error) from error
+
+    def fanned_out(self, request: Request) -> list[Request]:
+        """One for each choice."""
+        if self.n == 1:
+            return [request]
+        return [
+            dataclasses.replace(
+                request,
+                id=f"{request.id}-{index}",
+                options=for_answer(request.options, index),
+                group=request.id,
+            )
+            for index in range(self.n)
+        ]
 
 
 class Part(Fields):

@@ -1,5 +1,6 @@
-"""A reply as OpenAI's JSON, with llama-server's additions and ours. All is from its timeline."""
+"""Replies as OpenAI's JSON, with llama-server's additions and ours. All is from their timelines."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,66 +20,70 @@ class Documents:
     id: str
     created: int
     asking: Asking
-    timeline: Timeline
+    timelines: Sequence[Timeline]  # one for each choice
 
     def whole(self) -> Document:
-        text = self.timeline.text
-        said = {"role": "assistant", "content": text, "refusal": None}
-        choice = self._choice({"message": said}, text, self._finish_reason)
-        head = self._head("chat.completion", [choice])
-        return head | {"usage": self._usage()} | self._figures()
+        choices = []
+        for index, timeline in enumerate(self.timelines):
+            said = {"role": "assistant", "content": timeline.text, "refusal": None}
+            choices.append(self._last_choice(index, {"message": said}, timeline.text))
+        head = self._head("chat.completion", choices)
+        return head | {"usage": self._usage()} | _figures(self.timelines[0])
 
     def progress(self) -> Document:
-        """It has no choice, which a client could take for the first text."""
-        round_ = self._round
-        reused = round_.reused_tokens or 0
+        """Of the first choice, which reads for all. A client could take a choice here for text."""
+        round_ = self.timelines[0].first
+        cached = _cached_tokens(round_) or 0
         progress = {
             "total": round_.prompt_tokens,
-            "cache": reused,
-            "processed": reused + (round_.computed_tokens or 0),
+            "cache": cached,
+            "processed": cached + (round_.computed_tokens or 0),
             "time_ms": round(round_.computing_ms or 0),
         }
         return self._chunk([]) | {"prompt_progress": progress}
 
-    def text(self, text: str) -> Document:
-        role = {"role": "assistant"} if len(self.timeline.emissions) == 1 else {}
-        chunk = self._chunk([self._choice({"delta": role | {"content": text}}, text, None)])
+    def text(self, index: int, text: str) -> Document:
+        timeline = self.timelines[index]
+        role = {"role": "assistant"} if len(timeline.emissions) == 1 else {}
+        choice = self._choice(index, {"delta": role | {"content": text}}, text)
+        chunk = self._chunk([choice])
         if self.asking.timings_per_token:
-            chunk["timings"] = timings_of(self._round)
+            chunk["timings"] = timings_of(self.timelines[0].first)
+            if self.asking.n > 1:
+                choice["timings"] = timings_of(timeline.first)
         if self.asking.stream_options.continuous_usage_stats:
             chunk["usage"] = self._usage()
         return chunk
 
-    def ending(self) -> list[Document]:
-        role = {} if self.timeline.emissions else {"role": "assistant", "content": ""}
-        chunks = [self._chunk([self._choice({"delta": role}, "", self._finish_reason)])]
-        if self.asking.stream_options.include_usage:
-            chunks.append(self._chunk([]) | {"usage": self._usage()})
-        chunks[-1] |= self._figures()
+    def ending(self, index: int) -> list[Document]:
+        """Of one choice and, if it is the last to end, of the stream."""
+        role = {} if self.timelines[index].emissions else {"role": "assistant", "content": ""}
+        chunks = [self._chunk([self._last_choice(index, {"delta": role}, "")])]
+        if all(timeline.finished for timeline in self.timelines):
+            if self.asking.stream_options.include_usage:
+                chunks.append(self._chunk([]) | {"usage": self._usage()})
+            chunks[-1] |= _figures(self.timelines[0])
         return chunks
-
-    @property
-    def _round(self) -> Round:
-        return self.timeline.first
 
     @property
     def _is_chat(self) -> bool:
         return isinstance(self.asking, ChatAsking)
 
-    @property
-    def _finish_reason(self) -> str:
-        end = self.timeline.finished
-        return "stop" if end and end.finish == "stop" else "length"
-
-    def _choice(self, of_chat: Document, text: str, finish_reason: str | None) -> Document:
+    def _choice(self, index: int, of_chat: Document, text: str) -> Document:
         said = of_chat if self._is_chat else {"text": text}
-        return {"index": 0, **said, "logprobs": None, "finish_reason": finish_reason}
+        return {"index": index, **said, "logprobs": None, "finish_reason": None}
+
+    def _last_choice(self, index: int, of_chat: Document, text: str) -> Document:
+        timeline = self.timelines[index]
+        reason = "stop" if timeline.finished and timeline.finished.finish == "stop" else "length"
+        choice = self._choice(index, of_chat, text) | {"finish_reason": reason}
+        return choice | _figures(timeline) if self.asking.n > 1 else choice
 
     def _chunk(self, choices: list[Document]) -> Document:
         return self._head("chat.completion.chunk", choices)
 
     def _head(self, of_chat: str, choices: list[Document]) -> Document:
-        model = self.timeline.model
+        model = next(filter(None, (timeline.model for timeline in self.timelines)), None)
         return {
             "id": self.id,
             "object": of_chat if self._is_chat else "text_completion",
@@ -89,18 +94,29 @@ class Documents:
 
     def _usage(self) -> Document | None:
         """A remote server may not have counted."""
-        round_ = self._round
-        if round_.prompt_tokens is None or round_.tokens is None:
+        rounds = [timeline.first for timeline in self.timelines]
+        prompt = next(filter(None, (round_.prompt_tokens for round_ in rounds)), None)
+        counts = [round_.tokens for round_ in rounds if round_.tokens is not None]
+        if prompt is None or len(counts) < len(rounds):
             return None
+        # What one choice read for the others was not in the cache when the request came.
+        cached = min((n for n in map(_cached_tokens, rounds) if n is not None), default=None)
         return {
-            "prompt_tokens": round_.prompt_tokens,
-            "completion_tokens": round_.tokens,
-            "total_tokens": round_.prompt_tokens + round_.tokens,
-            "prompt_tokens_details": {"cached_tokens": round_.reused_tokens},
+            "prompt_tokens": prompt,
+            "completion_tokens": sum(counts),
+            "total_tokens": prompt + sum(counts),
+            "prompt_tokens_details": {"cached_tokens": cached},
         }
 
-    def _figures(self) -> Document:
-        return {"timings": timings_of(self._round), "metrics": figures_of(self.timeline)}
+
+def _figures(timeline: Timeline) -> Document:
+    return {"timings": timings_of(timeline.first), "metrics": figures_of(timeline)}
+
+
+def _cached_tokens(round_: Round) -> int | None:
+    """With those computed for it, they make up the prompt."""
+    reused = round_.reused_tokens
+    return None if reused is None else reused + (round_.read_ahead_tokens or 0)
 
 
 def timings_of(round_: Round) -> Document:
@@ -108,7 +124,7 @@ def timings_of(round_: Round) -> Document:
     prompt_ms = (sum(phases[name] for name in _PROMPT_PHASES) or None) if phases else None
     rate = None if round_.rate_is_approximate else round_.tokens_per_second
     return {
-        "cache_n": round_.reused_tokens,
+        "cache_n": _cached_tokens(round_),
         "prompt_n": read,
         "prompt_ms": prompt_ms,
         "prompt_per_token_ms": prompt_ms / read if prompt_ms and read else None,

@@ -18,7 +18,6 @@ _WITHOUT_EFFECT = {
 }
 # Features that are not here, each with the values that ask for nothing.
 _WHEN_OFF: dict[str, tuple[object, ...]] = {
-    "n": (1,),
     "best_of": (1,),
     "echo": (False,),
     "suffix": ("",),

@@ -1,7 +1,6 @@
 """The routes for programs: OpenAI's, llama-server's tokenizer, and Prometheus's."""
 
 from dataclasses import dataclass
-from functools import partial
 
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.requests import Request
@@ -70,15 +69,22 @@ class ApiRoutes:
         services, engine = self.services, self.services.engine
         t0_ns = services.clock()
         asking = await read(http, kind)
-        request = asking.request(f"{prefix}-{new_id()}")
+        completion_id = f"{prefix}-{new_id()}"
+        requests = asking.fanned_out(asking.request(completion_id))
         if isinstance(engine.status, Replaying):
             raise ApiError(503, NO_MODEL)
-        if not services.monitor.admits(request):
-            most = services.monitor.capacity
+        if asking.n > (most := services.monitor.capacity):
+            raise ApiError(400, f"n is more than the queue's {most} requests.", param="n")
+        if not services.monitor.admits(requests):
             raise ApiError(429, f"The queue is full, at {most} requests.", headers=_RETRY)
-        documents = Documents(request.id, self._now_s, asking, timeline := Timeline())
-        events = follow(engine, request, timeline, t0_ns)
-        return Answer(events, documents, partial(engine.cancel, request.id))
+        timelines = [Timeline() for _ in requests]
+        choices = [follow(engine, *pair, t0_ns) for pair in zip(requests, timelines, strict=True)]
+
+        def cancel() -> None:
+            for request in requests:
+                engine.cancel(request.id)
+
+        return Answer(choices, Documents(completion_id, self._now_s, asking, timelines), cancel)
 
     @property
     def _now_s(self) -> int:

@@ -1,0 +1,13 @@
+"""The seeds of several answers to one prompt, which differ and still repeat."""
+
+import dataclasses
+
+from splitsecond.protocol import Options
+
+SEEDS = 2**32 - 1
+
+
+def for_answer(options: Options, index: int) -> Options:
+    if options.seed is None:
+        return options
+    return dataclasses.replace(options, seed=(options.seed + index) % SEEDS)
