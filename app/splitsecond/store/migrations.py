@@ -53,6 +53,7 @@ MIGRATIONS = (
         tokens_written INTEGER NOT NULL
     );
     """,
+    "ALTER TABLE conversations ADD COLUMN side_by_side INTEGER NOT NULL DEFAULT 1",
 )
 
 

@@ -10,10 +10,12 @@ from splitsecond.protocol import Count, Event, Hardware, Options
 MAX_TITLE_CHARACTERS = 200
 MAX_SYSTEM_CHARACTERS = 100_000
 MAX_NAME_CHARACTERS = 255
+MAX_SIDE_BY_SIDE = 3
 
 ID_PATTERN = r"[A-Za-z0-9_-]{1,64}"  # safe in an address, a selector and a file name
 
 Id = Annotated[str, Field(pattern=f"^{ID_PATTERN}$")]
+Answers = Annotated[int, Field(ge=1, le=MAX_SIDE_BY_SIDE)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,7 @@ class ConversationRecord:
     active_at: AwareDatetime
     setup: Setup
     leaf: Id | None  # the last turn of the branch that is shown
+    side_by_side: Answers = 1  # the leaf and its next siblings, until one of them is kept
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,7 +24,7 @@ _PROMPTS = TypeAdapter(tuple[PromptRecord, ...])
 _QUESTION = TypeAdapter(Question)
 _SETUP = TypeAdapter(Setup)
 
-_CONVERSATIONS = "SELECT id, title, active_at, setup, leaf FROM conversations"
+_CONVERSATIONS = "SELECT id, title, active_at, setup, leaf, side_by_side FROM conversations"
 
 
 def conversation(db: Connection, conversation_id: str) -> ConversationRecord | None:
@@ -83,11 +83,15 @@ def put_default_setup(db: Connection, setup: Setup) -> None:
 def put_conversation(db: Connection, record: ConversationRecord) -> int:
     before = db.execute("SELECT title FROM conversations WHERE id = ?", [record.id]).fetchone()
     [[number]] = db.execute(
-        """INSERT INTO conversations (id, title, active_at, setup, leaf) VALUES (?, ?, ?, ?, ?)
+        """INSERT INTO conversations (id, title, active_at, setup, leaf, side_by_side)
+        VALUES (?, ?, ?, ?, ?, ?)
         ON CONFLICT (id) DO UPDATE SET title = excluded.title, active_at = excluded.active_at,
-            setup = excluded.setup, leaf = excluded.leaf
+            setup = excluded.setup, leaf = excluded.leaf, side_by_side = excluded.side_by_side
         RETURNING number""",
-        [record.id, record.title, _instant(record.active_at), _json(record.setup), record.leaf],
+        [
+            *(record.id, record.title, _instant(record.active_at), _json(record.setup)),
+            *(record.leaf, record.side_by_side),
+        ],
     )
     if before != (record.title,):
         search.index(db, number << TURN_BITS, [record.title or ""])
@@ -145,10 +149,10 @@ def abandoned(db: Connection, before: datetime) -> list[str]:
 
 
 def _conversation_of(
-    conversation_id: str, title: str | None, active_at: str, setup: str, leaf: str | None
+    chat_id: str, title: str | None, active_at: str, setup: str, leaf: str | None, side_by_side: int
 ) -> ConversationRecord:
-    active = datetime.fromisoformat(active_at)
-    return ConversationRecord(conversation_id, title, active, _SETUP.validate_json(setup), leaf)
+    active, settings = datetime.fromisoformat(active_at), _SETUP.validate_json(setup)
+    return ConversationRecord(chat_id, title, active, settings, leaf, side_by_side)
 
 
 def _instant(moment: datetime) -> str:
