@@ -1,6 +1,6 @@
 // A screen reader hears a reply once, when it has ended. Nothing in a reply is a live region.
 
-import { byId, hasEnded, lastReply } from "./page.js";
+import { byId, hasEnded, lastReplies } from "./page.js";
 import { afterFrame } from "./socket.js";
 
 const LINGER_MS = 5000; // afterwards, a reader going down the page should not meet it again
@@ -10,17 +10,22 @@ let awaited = null;
 let clearing = null;
 
 afterFrame(() => {
-  const reply = lastReply();
-  if (reply && !hasEnded(reply)) awaited = reply.id;
-  else if (reply?.id === awaited) announce(reply);
+  const replies = lastReplies();
+  if (!replies.every(hasEnded)) awaited = replies[0].id;
+  else if (replies[0]?.id === awaited) announce(replies);
 });
 
-function announce(reply) {
-  awaited = null;
+function wordsOf(reply) {
   const parts = reply.querySelectorAll("[data-text], .ending");
   const bars = [...reply.querySelectorAll("[data-text] [data-chrome]")];
   const text = [...parts].map((part) => part.innerText).join("\n");
-  announcer.textContent = bars.reduce((rest, bar) => rest.replace(bar.innerText, ""), text);
+  return bars.reduce((rest, bar) => rest.replace(bar.innerText, ""), text);
+}
+
+function announce(replies) {
+  awaited = null;
+  const name = (index) => (replies.length > 1 ? `Answer ${index + 1}: ` : "");
+  announcer.textContent = replies.map((reply, index) => name(index) + wordsOf(reply)).join("\n");
   clearTimeout(clearing);
   clearing = setTimeout(() => announcer.replaceChildren(), LINGER_MS);
 }

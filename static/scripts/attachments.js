@@ -1,7 +1,7 @@
 // Files and long pastes, as chips above the message box, each with its cost.
 
 import { request, upload } from "./http.js";
-import { byId, conversation, notify, on } from "./page.js";
+import { byId, conversation, noteNewDraft, notify, on } from "./page.js";
 import { afterFrame } from "./socket.js";
 
 const LONG_PASTE = 2500;
@@ -37,6 +37,7 @@ function fill(chip, attachment) {
   chip.querySelector(".contents").textContent = attachment.text;
   chip.querySelector("small").textContent = "Counting tokens…";
   estimate(chip);
+  noteNewDraft();
 }
 
 async function estimate(chip) {
@@ -116,6 +117,7 @@ on("click", "#chips button", (button) => {
     box.value = [contents.get(chip)?.text, box.value].filter(Boolean).join("\n\n");
   }
   chip.remove();
+  noteNewDraft();
   box.focus();
 });
 

@@ -66,6 +66,18 @@ afterFrame(({ deleted }) => {
   leaveFor("/", { draft: unsent, notice: "That chat was deleted in another tab." });
 });
 
+on("click", "#clear-cache", async () => {
+  try {
+    const cleared = await (await request("/parts/cache", { method: "POST" })).text();
+    if (!byId("clear-cache")) return; // another dialog has been opened since
+    dialog.innerHTML = cleared;
+    byId("clear-cache").focus();
+    say("Cleared, but for any reply that is being written.", { isProblem: false });
+  } catch (error) {
+    say(error.message);
+  }
+});
+
 on("change", "#import", async (input) => {
   const [file] = input.files;
   if (!file) return;

@@ -1,17 +1,24 @@
-// The message that is being written: its text, its attachments, and the turn that it edits.
+// The message that is being written: its text, its attachments, the turn that it edits, and how
+// many answers it asks for.
 
 import { attached, setAttached } from "./attachments.js";
 import { carried, remember } from "./memory.js";
-import { byId, notify } from "./page.js";
+import { byId, noteNewDraft, notify } from "./page.js";
 
 const EMPTY = { message: "", attachments: [] };
 
 const box = byId("box");
+const three = byId("three");
 let editing = null; // { reply, original, displaced }: the draft that was here comes back afterwards
 
 export function current() {
-  return { message: box.value, attachments: attached(), instead_of: editing?.reply };
+  const answers = three.ariaPressed === "true" ? 3 : 1;
+  return { message: box.value, attachments: attached(), instead_of: editing?.reply, answers };
 }
+
+const askFor = (answers) => (three.ariaPressed = answers > 1);
+
+three.addEventListener("click", () => askFor(current().answers > 1 ? 1 : 3));
 
 export const isEmpty = ({ message, attachments }) => !message.trim() && !attachments.length;
 
@@ -49,11 +56,13 @@ export function takeOut(sent) {
   };
   const displaced = (sent.instead_of && editing?.displaced) || EMPTY;
   if (sent.instead_of) editing = null;
+  if (sent.answers > 1) askFor(1);
   show(joined(displaced, rest));
 }
 
 /** The engine refused it after all. */
 export function putBack(sent) {
+  if (sent.answers > 1) askFor(sent.answers);
   if (sent.instead_of && !editing) {
     editing = { reply: sent.instead_of, original: null, displaced: current() };
     show(sent);
@@ -74,6 +83,7 @@ function show({ message, attachments }) {
   setAttached(attachments);
   byId("editing").hidden = !editing;
   byId("edited").textContent = (editing?.original ?? message).slice(0, 100);
+  noteNewDraft();
 }
 
 const left = remember("draft", (isTight) => {
@@ -83,6 +93,7 @@ const left = remember("draft", (isTight) => {
 });
 
 editing = left?.editing ?? null;
+askFor(left?.answers);
 if (left || carried.draft) show(joined(left ?? EMPTY, carried.draft ?? EMPTY));
 if (left?.hasLost) notify("The draft's attachments were too large to keep. Attach them again.");
 if (carried.notice) notify(carried.notice);

@@ -6,6 +6,7 @@ import "./copying.js";
 import "./dialogs.js";
 import "./inspector.js";
 import "./gap-chart.js"; // after the inspector, which marks the reply on each frame
+import "./read-ahead.js"; // after the outbox, whose state it reads on each frame
 import "./reasoning.js";
 import "./scrolling.js";
 import "./selection.js";

@@ -18,6 +18,8 @@ let pending = remember("outbox", (isTight) => (isTight ? null : repeatable())) ?
 let askedAt = null;
 let turnedDown = null; // an action that would fit without the oldest turns
 
+export const isAsking = () => pending !== null;
+
 /** `at` is when the user asked, on this page's clock. */
 export function ask(action, at) {
   if (isOffline() || (pending && !pending.isAccepted)) return;

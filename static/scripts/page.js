@@ -4,7 +4,12 @@ export const byId = (id) => document.getElementById(id);
 
 export const conversation = byId("app").dataset.conversation;
 
-export const lastReply = () => (byId("turns")?.lastElementChild ?? byId("screen"))?.querySelector("article");
+const lastTurn = () => byId("turns")?.lastElementChild ?? byId("screen");
+
+export const lastReply = () => lastTurn()?.querySelector("article");
+
+/** With any that stand beside it. */
+export const lastReplies = () => [...(lastTurn()?.querySelectorAll("article") ?? [])];
 
 export const hasEnded = (reply) => ["done", "stopped", "failed"].includes(reply.dataset.state);
 
@@ -17,6 +22,9 @@ export function on(type, selector, handle) {
     if (element) handle(element, event);
   });
 }
+
+/** The draft has changed, other than by typing. */
+export const noteNewDraft = () => byId("box").dispatchEvent(new Event("redraft"));
 
 /** Tells the user of a problem, or with no text, clears it. */
 export function notify(text = "") {

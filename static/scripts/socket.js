@@ -11,6 +11,9 @@ let latestReceipt = {};
 
 export const isOffline = () => document.body.classList.contains("offline");
 
+/** Whether something that was sent has yet to leave the browser. */
+export const isSending = () => socket?.bufferedAmount > 0;
+
 /** Says whether it went out. */
 export function act(action) {
   if (socket?.readyState !== WebSocket.OPEN) return false;

@@ -8,6 +8,9 @@ import { act, afterFrame } from "./socket.js";
 
 let nextFocus = null; // the selector of the button that takes over from one that is leaving
 
+// The button is about to go. On a phone, the box would bring up the keyboard.
+const moveOn = (event) => byId(event.pointerType === "touch" ? "scroller" : "box").focus();
+
 on("click", "[data-tool=edit]", (button) => {
   const turn = turnOf(button);
   const textOf = (parent, selector) => parent.querySelector(selector).textContent;
@@ -19,9 +22,15 @@ on("click", "[data-tool=edit]", (button) => {
 });
 
 on("click", "[data-tool=regenerate], [data-tool=continue]", (button, event) => {
-  ask({ action: button.dataset.tool, reply: turnOf(button).dataset.turn }, event.timeStamp);
-  // The button is about to go. On a phone, the box would bring up the keyboard.
-  byId(event.pointerType === "touch" ? "scroller" : "box").focus();
+  const { tool, answers } = button.dataset;
+  ask({ action: tool, reply: turnOf(button).dataset.turn, answers: answers && Number(answers) }, event.timeStamp);
+  moveOn(event);
+});
+
+on("click", "[data-tool=keep]", (button, event) => {
+  if (!act({ action: "keep", reply: turnOf(button).dataset.turn })) return;
+  notify();
+  moveOn(event);
 });
 
 on("click", "[data-tool=branch]", ({ name, value }) => {
@@ -32,7 +41,7 @@ on("click", "[data-tool=branch]", ({ name, value }) => {
 });
 
 afterFrame(({ action, refused }) => {
-  if (refused && action === "show") notify(refused);
+  if (refused && ["show", "keep"].includes(action)) notify(refused);
   const button = nextFocus && document.querySelector(nextFocus);
   button?.focus();
   if (button || refused) nextFocus = null;

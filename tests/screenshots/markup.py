@@ -22,6 +22,12 @@ _CAPTURE = """() => {
 _SCROLL = """() => document.querySelectorAll("[data-scroll-top]")
   .forEach((element) => (element.scrollTop = element.dataset.scrollTop))"""
 
+# Markup says that a dialog is open, but not that it is above the page.
+_RAISE_DIALOG = """() => document.querySelectorAll("dialog[open]").forEach((dialog) => {
+  dialog.close();
+  dialog.showModal();
+})"""
+
 _SETTLE = """async () => {
   const frame = () => new Promise(requestAnimationFrame);
   document.activeElement?.blur();
@@ -88,6 +94,7 @@ def draw(markup: Markup, page: Page) -> bytes:
 
     page.route("**", answer)
     page.goto("http://localhost/styles/page.html")
+    page.evaluate(_RAISE_DIALOG)
     page.evaluate(_SETTLE)
     page.evaluate(_SCROLL)
     picture = picture_of(page)

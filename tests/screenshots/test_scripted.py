@@ -14,8 +14,9 @@ from harness.visitor import watching
 from splitsecond.booth.config import BoothConfig
 from splitsecond.engines.requests import WORKER_DIED
 from splitsecond.protocol import Forwarded, Loading, Options, Ready, RemoteModel, Started
-from tests.support.events import emission, finished, prefilled, queued, started
-from tests.support.scripted_app import scripted_app
+from tests.support.events import MS, emission, finished, prefilled, queued, started
+from tests.support.pages import button
+from tests.support.scripted_app import ScriptedCache, scripted_app
 
 RICH = """\
 ## Tides
@@ -112,6 +113,42 @@ def test_a_remote_reply_of_which_little_is_known(page, app, matches):
     begun = Started(first.at_ns, None, None, model, Options())
     with asked(page, app, Forwarded(0, model.server), begun, *texts, finished(300)):
         matches("remote")
+
+
+def test_three_answers(page, app, matches):
+    answers = [
+        "The Moon pulls the sea into two bulges, and the Earth turns beneath them.",
+        "Gravity. The Moon's pull is **stronger** on the near side of the Earth than on the far "
+        "side, which stretches the oceans. The Sun adds about half as much again.",
+        "Mostly the Moon.",
+    ]
+    with chatting(app.url, "tides") as chat:
+        chat.request(action="send", message="What causes the tides?", id="reply", answers=3)
+        for index, (script, text) in enumerate(zip(app.next_scripts(), answers, strict=True)):
+            reading = [started(180, prompt=40, reused=40)] if index else BEGUN[:2]
+            words = [emission(182 + 31 * n, f"{word} ") for n, word in enumerate(text.split())]
+            script.play(*reading, *words, finished(182 + 31 * len(words)))
+        chat.finish()
+    page.goto(f"{app.url}/c/tides")
+    expect(button(page, "Keep this one")).to_have_count(3)
+    matches("three-answers", ("phone", "laptop", "1080p"))
+
+
+def test_read_ahead(page, app, matches):
+    app.engine.cache = ScriptedCache()
+    begun = started(4, prompt=40, reused=12, read_ahead_tokens=28)
+    words = [replace(event, at_ns=event.at_ns - 176 * MS) for event in BEGUN[2:]]
+    with asked(page, app, begun, *words, finished(130)):
+        matches("read-ahead")
+
+
+def test_the_cache_dialog(page, app, matches):
+    cache = app.engine.cache = ScriptedCache()
+    cache.held = replace(cache.held, mode="auto")
+    with asked(page, app, *BEGUN, finished(300)):
+        button(page, "Cache").click()
+        expect(button(page, "Clear the cache")).to_be_visible()
+        matches("cache")
 
 
 def test_the_booth_welcomes(page, matches):

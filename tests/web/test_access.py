@@ -88,6 +88,7 @@ def test_the_tab_key_reaches_every_control(page, app):
     assert reached >= {
         *("+ New chat", "Search chats", "Hi", "Rename", "Delete", "Settings", "Chart", "Export"),
         *("Edit", "Copy", "Copy code", "Details ›", "Regenerate", "Continue", "Attach", "Send"),
+        *("Three answers", "Ask for three"),
     }
 
 

@@ -80,6 +80,19 @@ def test_a_message_whose_receipt_was_lost_is_sent_again_and_runs_once(page, app,
     assert app.engine.arrivals.empty()
 
 
+def test_three_answers_outlast_a_lost_receipt_and_run_once(page, app, line):
+    button(page, "Ask for three").click()
+    scripts = [send_unheard(page, app, line, "Thrice"), *app.next_scripts(2)]
+    scripts[0].answer("x")
+    line.hang_up()
+    expect(message_box(page)).to_have_value("")
+    scripts[1].answer("y")
+    scripts[2].answer("z")
+    expect(texts(page)).to_have_text(["First", "Reply", "Thrice", "x", "y", "z"])
+    expect(button(page, "Keep this one")).to_have_count(3)
+    assert app.engine.arrivals.empty()
+
+
 def test_a_message_whose_refusal_was_lost_still_comes_back(page, app, line):
     _, script = begin(page, app, "Too long")
     expect(message_box(page)).to_have_value("")

@@ -81,7 +81,15 @@ class Chats:
         """Move to the latest branch through this turn, unless it is shown already."""
         if turn not in conversation.branch:
             conversation.require_idle()
-            await self._change(conversation, leaf=conversation.latest_leaf_under(turn).id)
+            leaf = conversation.latest_leaf_under(turn)
+            await self._change(conversation, leaf=leaf.id, side_by_side=1)
+
+    async def keep(self, conversation: Conversation, turn: Turn) -> None:
+        """Go on with this one of the answers that stand side by side."""
+        conversation.require_idle()
+        if turn not in conversation.shown_with(conversation.branch[-1]):
+            raise PlainError("That is not one of the answers to choose from.")
+        await self._change(conversation, leaf=turn.id, side_by_side=1)
 
     async def delete(self, conversation_id: str) -> None:
         conversation = self._existing(conversation_id)

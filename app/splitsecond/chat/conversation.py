@@ -20,7 +20,7 @@ class Conversation:
         self.is_kept = True  # until its deletion begins
         self.is_deleted = asyncio.Event()
         self.turns: dict[str, Turn] = {}  # oldest first
-        self.running: Turn | None = None
+        self.writing: list[Turn] = []  # one reply, or those side by side that have not ended
         self.changes = Changes()
         self.revision = 0  # rises with each change to anything but a timeline
         self._first_turns: list[Turn] = []
@@ -32,6 +32,10 @@ class Conversation:
             self._branch = self.turns[self.record.leaf].branch if self.record.leaf else []
         return self._branch
 
+    @property
+    def running(self) -> Turn | None:
+        return self.writing[0] if self.writing else None
+
     def turn(self, turn_id: str) -> Turn:
         if turn_id not in self.turns:
             raise PlainError("There is no such reply in this chat.")
@@ -40,6 +44,13 @@ class Conversation:
     def siblings(self, turn: Turn) -> list[Turn]:
         """With the turn itself, oldest first."""
         return turn.parent.children if turn.parent else self._first_turns
+
+    def shown_with(self, turn: Turn) -> list[Turn]:
+        """The turn, and any other answers that stand beside it until one is kept."""
+        if turn.id != self.record.leaf:
+            return [turn]
+        siblings = self.siblings(turn)
+        return siblings[siblings.index(turn) :][: self.record.side_by_side]
 
     def change(self, **fields: Any) -> None:
         self.record = dataclasses.replace(self.record, **fields)
@@ -80,7 +91,7 @@ class Conversation:
 
     def require_idle(self) -> None:
         self.require_kept()
-        if self.running:
+        if self.writing:
             raise PlainError("A reply is still being written. Wait for it, or stop it.")
 
     def require_kept(self) -> None:

@@ -19,6 +19,9 @@ class Draft:
     def check(self) -> None:
         if not self.message.strip() and not self.attachments:
             raise PlainError("The message is empty.")
+        self.check_size()
+
+    def check_size(self) -> None:
         if len(self.attachments) > MAX_ATTACHMENTS:
             raise PlainError(f"A message may have {MAX_ATTACHMENTS} attachments. Remove some.")
         size = len(self.message) + sum(len(attachment.text) for attachment in self.attachments)

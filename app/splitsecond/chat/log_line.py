@@ -5,7 +5,7 @@ from splitsecond.metrics.figures import figures_of_round
 
 _KEYS = (
     *("finish", "ttft_ms", "decode_ms", "tokens", "tokens_per_second"),
-    *("reused_tokens", "computed_tokens", "prefill_tokens_per_second"),
+    *("reused_tokens", "read_ahead_tokens", "computed_tokens", "prefill_tokens_per_second"),
 )
 
 

@@ -4,12 +4,13 @@ The engine gets a request before its message is stored, so the disk is never par
 """
 
 import asyncio
+import dataclasses
 import logging
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from dataclasses import dataclass
 
-from splitsecond.chat.chats import Chats, new_id
+from splitsecond.chat.asking import Terms, new_turns, requests_for
+from splitsecond.chat.chats import Chats
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.draft import Draft
 from splitsecond.chat.log_line import log_line
@@ -24,7 +25,6 @@ from splitsecond.protocol import (
     Engine,
     Finished,
     Hardware,
-    Options,
     Painted,
     Prompted,
     Replayed,
@@ -32,18 +32,8 @@ from splitsecond.protocol import (
     Spent,
 )
 from splitsecond.store.failures import StorageError
-from splitsecond.store.records import Question, Setup, TurnRecord
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Terms:
-    """How one round is asked for."""
-
-    t0_ns: int  # when the server received the message
-    options: Options = Options()  # over the conversation's own
-    leave_out: int | None = None  # of the oldest turns; by default, as many as before
 
 
 class Replies:
@@ -53,7 +43,7 @@ class Replies:
         self._engine = engine
         self._hardware = hardware
         self._clock = clock
-        self._runs: dict[str, Run] = {}
+        self._runs: dict[str, Run] = {}  # under the id of each of its turns
         self._tasks: set[asyncio.Task[None]] = set()
 
     def send(self, conversation: Conversation, draft: Draft, terms: Terms) -> Run:
@@ -63,38 +53,52 @@ class Replies:
         saving_ns = self._clock()
         conversation.require_idle()
         draft.check()
-        turn = self._new_turn(conversation, draft, terms)
-        before, question = conversation.record, turn.question
-        conversation.add(turn)
+        before, sent_at = conversation.record, self._chats.calendar()
+        turns = new_turns(conversation, draft, terms, sent_at, self._hardware)
+        for turn in turns:
+            conversation.add(turn)
         title = before.title or title_of(draft.message, draft.attachments)
-        conversation.change(title=title, leaf=turn.id, active_at=question.sent_at)
-        messages = turn.messages(question.left_out)
-        request = Request(
-            turn.id,
-            conversation.id,
-            messages,
-            question.setup.options,
-            is_drawn=True,
-            t0_ns=terms.t0_ns,
+        conversation.change(
+            title=title, leaf=turns[0].id, side_by_side=len(turns), active_at=sent_at
         )
+        requests = requests_for(conversation, turns)
 
         def undo() -> None:
-            self.recorder.drop(turn)
-            removed = conversation.remove(turn)
-            title = conversation.record.title if conversation.turns else None
-            conversation.change(title=title, leaf=before.leaf, active_at=before.active_at)
+            removed = []
+            for turn in turns:
+                self.recorder.drop(turn)
+                removed += conversation.remove(turn)
+            conversation.change(
+                title=conversation.record.title if conversation.turns else None,
+                leaf=before.leaf,
+                side_by_side=before.side_by_side,
+                active_at=before.active_at,
+            )
             self._spawn(self._unstore(conversation, removed))
 
         saved_ns = self._clock()
-        turn.record(Spent(saved_ns, "save", saved_ns - saving_ns))
-        run = self._start(conversation, turn, request, question.left_out, undo)
+        for turn in turns:
+            turn.record(Spent(saved_ns, "save", saved_ns - saving_ns))
+        run = self._start(Run(conversation, turns), requests, turns[0].question.left_out, undo)
         self._spawn(self._store(run))
         return run
+
+    def rehearse(self, conversation: Conversation, draft: Draft) -> Request:
+        """The request that sending the draft would make, even an empty one. Nothing is kept."""
+        conversation.require_idle()
+        draft.check_size()
+        terms, now = Terms(self._clock()), self._chats.calendar()
+        turns = new_turns(conversation, draft, terms, now, self._hardware)
+        [request] = requests_for(conversation, turns)
+        # A new chat may never reach the history, and then no deletion would remove its state.
+        return dataclasses.replace(request, is_saved=conversation.is_stored)
 
     def resume(self, conversation: Conversation, turn: Turn, terms: Terms) -> Run:
         conversation.require_idle()
         if not turn.can_continue or turn not in conversation.branch:
             raise PlainError("Only the last reply can be continued, and only if it was cut short.")
+        if len(conversation.shown_with(turn)) > 1:
+            raise PlainError("Keep one of the answers first.")
         left_out = min(turn.depth, turn.left_out if terms.leave_out is None else terms.leave_out)
         options = terms.options.over(conversation.record.setup.options)
         messages, begun = turn.messages(left_out), turn.timeline.text
@@ -106,6 +110,7 @@ class Replies:
             is_drawn=True,
             begun=begun,
             t0_ns=terms.t0_ns,
+            is_saved=True,
         )
         events_before = len(turn.timeline.events)
 
@@ -117,13 +122,16 @@ class Replies:
         turn.origin_ns = terms.t0_ns - turn.timeline.last_ns
         turn.record(Continued(terms.t0_ns))
         conversation.change()
-        run = self._start(conversation, turn, request, left_out, undo)
+        run = self._start(Run(conversation, [turn]), [request], left_out, undo)
         run.is_stored.set()
         return run
 
     def stop(self, reply_id: str) -> None:
-        # In line behind the run's task, which may not have reached the engine yet.
-        asyncio.get_running_loop().call_soon(self._engine.cancel, reply_id)
+        """With any that are being written beside it."""
+        run = self._runs.get(reply_id)
+        for turn_id in [turn.id for turn in run.turns] if run else [reply_id]:
+            # In line behind the run's tasks, which may not have reached the engine yet.
+            asyncio.get_running_loop().call_soon(self._engine.cancel, turn_id)
 
     def painted(self, conversation: Conversation, reply_id: str, on_screen_ms: float) -> None:
         turn = conversation.turns.get(reply_id)
@@ -143,51 +151,24 @@ class Replies:
             return self._runs[turn_id]
         if not (conversation := self._chats.holding(turn_id)):
             return None
-        run = Run(conversation, conversation.turn(turn_id))
+        run = Run(conversation, [conversation.turn(turn_id)])
         run.is_stored.set()
         run.is_over.set()
         return run
 
-    def _new_turn(self, conversation: Conversation, draft: Draft, terms: Terms) -> Turn:
-        if draft.instead_of:
-            neighbour: Turn | None = conversation.turn(draft.instead_of)
-            parent = conversation.turn(draft.instead_of).parent
-        else:
-            neighbour = parent = conversation.branch[-1] if conversation.branch else None
-        inherited = neighbour.left_out if neighbour else 0
-        left_out = inherited if terms.leave_out is None else terms.leave_out
-        setup = conversation.record.setup
-        question = Question(
-            id=draft.id or new_id(),
-            parent=parent.id if parent else None,
-            sent_at=self._chats.calendar(),
-            message=draft.message,
-            attachments=draft.attachments,
-            setup=Setup(setup.system, terms.options.over(setup.options)),
-            left_out=min(left_out, parent.depth + 1 if parent else 0),
-            hardware=self._hardware,
-        )
-        turn = Turn(TurnRecord(question), parent, stored_events=list)
-        turn.origin_ns = terms.t0_ns
-        return turn
-
     def _start(
-        self,
-        conversation: Conversation,
-        turn: Turn,
-        request: Request,
-        left_out: int,
-        undo: Callable[[], None],
+        self, run: Run, requests: list[Request], left_out: int, undo: Callable[[], None]
     ) -> Run:
-        run = self._runs[turn.id] = Run(conversation, turn)
-        conversation.running = turn
-        self._spawn(self._run(run, request, left_out, undo))
+        run.conversation.writing = list(run.turns)
+        for turn, request in zip(run.turns, requests, strict=True):
+            self._runs[turn.id] = run
+            self._spawn(self._write(run, turn, request, left_out, undo))
         return run
 
-    async def _run(
-        self, run: Run, request: Request, left_out: int, undo: Callable[[], None]
+    async def _write(
+        self, run: Run, turn: Turn, request: Request, left_out: int, undo: Callable[[], None]
     ) -> None:
-        conversation, turn = run.conversation, run.turn
+        conversation = run.conversation
         async for event in self._engine.generate(request):
             if isinstance(event, Prompted):
                 turn.note_prompt(event.text, len(turn.timeline.rounds) - 1, left_out)
@@ -199,23 +180,31 @@ class Replies:
                 conversation.changes.announce()
                 if isinstance(event, Replayed):
                     conversation.change()
-        conversation.running = None
+        conversation.writing.remove(turn)
+        if not conversation.writing:
+            await self._end(run, undo)
+        elif run.refusal or not conversation.is_kept:
+            self.stop(run.id)
+
+    async def _end(self, run: Run, undo: Callable[[], None]) -> None:
         await run.is_stored.wait()
-        log.info("%s", log_line(turn, is_refused=run.refusal is not None))
+        for turn in run.turns:
+            log.info("%s", log_line(turn, is_refused=run.refusal is not None))
+            if self._runs.get(turn.id) is run:
+                del self._runs[turn.id]
         if run.refusal:
             undo()
-        if self._runs.get(turn.id) is run:
-            del self._runs[turn.id]
         run.is_over.set()
 
     async def _store(self, run: Run) -> None:
         conversation = run.conversation
         try:
             conversation.require_kept()
-            await self._chats.history.save_question(conversation.record, run.turn.question)
+            questions = [turn.question for turn in run.turns]
+            await self._chats.history.save_questions(conversation.record, questions)
         except PlainError as error:
             run.refusal = Refusal(f"This message could not be saved. {error}")
-            self._engine.cancel(run.turn.id)
+            self.stop(run.id)
         else:
             conversation.is_stored = True
             self._chats.changes.announce()
@@ -238,7 +227,7 @@ class Replies:
 async def _can_take_back(run: Run) -> bool:
     """Once its sender has left, the stored message is the only copy. It stays, as a failed turn."""
     await run.is_stored.wait()
-    return bool(run.followers or run.refusal or len(run.turn.timeline.rounds) > 1)
+    return bool(run.followers or run.refusal or len(run.turns[0].timeline.rounds) > 1)
 
 
 def _trim(turn: Turn, left_out: int, surplus: int | None) -> Trim | None:

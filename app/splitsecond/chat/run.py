@@ -1,7 +1,7 @@
-"""One round of a reply, as whoever asked for it sees it."""
+"""One round of a reply, or of several side by side, as whoever asked for it sees it."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -26,11 +26,16 @@ class Refusal:
 @dataclass(eq=False)
 class Run:
     conversation: Conversation
-    turn: Turn
+    turns: Sequence[Turn]
     refusal: Refusal | None = None  # the round was then taken back, as if it had not been asked for
     is_stored: asyncio.Event = field(default_factory=asyncio.Event)  # or refused
     is_over: asyncio.Event = field(default_factory=asyncio.Event)
     followers: int = 0  # senders who are still there to take a refused message back
+
+    @property
+    def id(self) -> str:
+        """The one that its sender knows it by."""
+        return self.turns[0].id
 
     @contextmanager
     def followed(self) -> Iterator[None]:

@@ -14,7 +14,8 @@ EXCERPT_CHARACTERS = 200
 
 _FIGURES = (
     *("finish", "ttft_ms", "decode_ms", "total_ms", "tokens", "tokens_per_second"),
-    *("prompt_tokens", "reused_tokens", "computed_tokens", "prefill_tokens_per_second"),
+    *("prompt_tokens", "reused_tokens", "read_ahead_tokens", "computed_tokens"),
+    "prefill_tokens_per_second",
     *("on_screen_ms", "first_answer_ms", "reasoning_ms", "timed_by", "rate_is_approximate"),
 )
 _PHASES = (*get_args(Phase), "other")

@@ -49,9 +49,13 @@ class History:
     def save_conversation(self, record: ConversationRecord) -> Awaitable[object]:
         return self._database.write(lambda db: rows.put_conversation(db, record))
 
-    def save_question(self, record: ConversationRecord, question: Question) -> Awaitable[None]:
+    def save_questions(
+        self, record: ConversationRecord, questions: Sequence[Question]
+    ) -> Awaitable[None]:
         def change(db: Connection) -> None:
-            rows.put_question(db, rows.put_conversation(db, record), question)
+            number = rows.put_conversation(db, record)
+            for question in questions:
+                rows.put_question(db, number, question)
 
         return self._database.write(change)
 

@@ -1,5 +1,6 @@
 """The ASGI application: routes behind guards."""
 
+import dataclasses
 from functools import partial
 
 from starlette.applications import Starlette
@@ -54,6 +55,7 @@ def route_table(services: Services) -> list[BaseRoute]:
 
 
 def create_app(services: Services, settings: ServerSettings, booth: Booth | None = None) -> ASGIApp:
+    services = dataclasses.replace(services, is_booth=booth is not None)
     templates = services.templates
     app = _serving([*route_table(services), *static_mounts(templates.static)], templates)
     guard = TokenGuard(app, settings.token, templates) if settings.token else None

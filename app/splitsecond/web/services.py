@@ -7,7 +7,7 @@ from splitsecond.chat.chats import Chats
 from splitsecond.chat.replies import Replies
 from splitsecond.lab.laboratory import Laboratory
 from splitsecond.metrics.monitor import Monitor
-from splitsecond.protocol import Clock, Engine
+from splitsecond.protocol import Cache, Clock, Engine
 from splitsecond.recordings.library import Library
 from splitsecond.web.templating import Templates
 
@@ -23,3 +23,10 @@ class Services:
     booth_config: BoothConfig  # replays have a booth's view, also where there is no booth
     monitor: Monitor
     laboratory: Laboratory
+    is_booth: bool = False
+
+    @property
+    def draft_reader(self) -> Cache | None:
+        """In a booth the cores are the visitors', also while the operator types."""
+        cache = self.engine.cache
+        return cache if cache and cache.reads_ahead and not self.is_booth else None

@@ -11,6 +11,7 @@ from splitsecond.protocol import Count, Options
 from splitsecond.store.records import (
     MAX_SYSTEM_CHARACTERS,
     MAX_TITLE_CHARACTERS,
+    Answers,
     Attachment,
     Id,
 )
@@ -27,6 +28,7 @@ class Send:
     instead_of: Id | None = None
     options: Options = Options()
     leave_out: Count | None = None
+    answers: Answers = 1
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Regenerate:
     id: Id | None = None
     options: Options = Options()
     leave_out: Count | None = None
+    answers: Answers = 1
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,19 @@ class Continue:
     reply: Id
     options: Options = Options()
     leave_out: Count | None = None
+
+
+@dataclass(frozen=True)
+class ReadDraft:
+    action: Literal["draft"]
+    message: str
+    attachments: tuple[Attachment, ...] | None = None  # by default, those of the draft before
+    instead_of: Id | None = None
+
+
+@dataclass(frozen=True)
+class DropDraft:
+    action: Literal["drop_draft"]
 
 
 @dataclass(frozen=True)
@@ -62,6 +78,12 @@ class ReportPaint:
 @dataclass(frozen=True)
 class Show:
     action: Literal["show"]
+    reply: Id
+
+
+@dataclass(frozen=True)
+class Keep:
+    action: Literal["keep"]
     reply: Id
 
 
@@ -104,8 +126,8 @@ class Delete:
 
 Ask = Send | Regenerate | Continue
 Look = Show | ShowEarlier | ShowMoreChats | Inspect
-Change = Configure | Rename | Delete
-Action = Ask | Look | Change | Stop | ReportPaint
+Change = Keep | Configure | Rename | Delete
+Action = Ask | Look | Change | ReadDraft | DropDraft | Stop | ReportPaint
 
 ACTIONS: TypeAdapter[Action] = TypeAdapter(Annotated[Action, Field(discriminator="action")])
 

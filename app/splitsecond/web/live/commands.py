@@ -1,9 +1,10 @@
 """Actions that change a conversation, carried out."""
 
+from splitsecond.chat.asking import Terms
 from splitsecond.chat.chats import Chats
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.draft import Draft
-from splitsecond.chat.replies import Replies, Terms
+from splitsecond.chat.replies import Replies
 from splitsecond.chat.run import Run
 from splitsecond.store.records import Setup
 from splitsecond.web.live.actions import (
@@ -12,6 +13,7 @@ from splitsecond.web.live.actions import (
     Configure,
     Continue,
     Delete,
+    Keep,
     Regenerate,
     Rename,
     Send,
@@ -19,7 +21,8 @@ from splitsecond.web.live.actions import (
 
 
 def ask(replies: Replies, conversation: Conversation, action: Ask, t0_ns: int) -> Run:
-    terms = Terms(t0_ns, action.options, action.leave_out)
+    answers = 1 if isinstance(action, Continue) else action.answers
+    terms = Terms(t0_ns, action.options, action.leave_out, answers)
     match action:
         case Send():
             draft = Draft(action.message, action.attachments, action.id, action.instead_of)
@@ -33,6 +36,8 @@ def ask(replies: Replies, conversation: Conversation, action: Ask, t0_ns: int) -
 
 async def change(chats: Chats, conversation: Conversation, action: Change) -> None:
     match action:
+        case Keep():
+            await chats.keep(conversation, conversation.turn(action.reply))
         case Configure():
             setup = Setup(action.system, action.options)
             await chats.configure(conversation, setup, as_default=action.as_default)

@@ -14,6 +14,7 @@ from splitsecond.chat.turn import Turn
 from splitsecond.metrics.round import NS_PER_S
 from splitsecond.protocol import Engine, Ready
 from splitsecond.web.live.reply_view import ReplyView
+from splitsecond.web.live.side_by_side_view import SideBySideView
 from splitsecond.web.live.turn_view import TurnView
 from splitsecond.web.templating import Drawn, Templates, swap
 
@@ -24,6 +25,8 @@ TURNS_AT_ONCE = 12
 OPENING_CHARACTERS = 4_000  # fills a tall screen
 # A quotation or a single list item is sent whole while it grows, so a huge one gets fewer frames.
 REST_NS_PER_CHARACTER = 2_000
+
+ExchangeView = TurnView | SideBySideView
 
 
 class ConversationView:
@@ -41,7 +44,7 @@ class ConversationView:
         first = conversation.turns.get(first_turn or "")
         self._start = first.depth if first and first in conversation.branch else self._opening_start
         self._wanted_start = self._start
-        self._turns: list[TurnView] = []
+        self._turns: list[ExchangeView] = []
         self._revision = -1
         self._surroundings = Drawn()
         self._last_frame_ns = self._last_meter_ns = 0
@@ -119,7 +122,8 @@ class ConversationView:
 
     @property
     def _moving_replies(self) -> list[ReplyView]:
-        return [view.reply for view in self._turns if view.reply.is_behind or view.reply.is_waiting]
+        replies = (reply for view in self._turns for reply in view.replies)
+        return [reply for reply in replies if reply.is_behind or reply.is_waiting]
 
     def _drop_turns(self) -> Iterator[Markup]:
         """Those that are no longer on the branch."""
@@ -127,7 +131,7 @@ class ConversationView:
         pairs = zip(self._turns, self._conversation.branch[self._start :], strict=False)
         kept = sum(view.shows(turn) for view, turn in pairs)
         for view in self._turns[kept:]:
-            yield swap(f"turn-{view.turn.id}", Markup(), "delete")
+            yield swap(view.element_id, Markup(), "delete")
         del self._turns[kept:]
         if not kept:
             self._start = min(self._start, self._usual_start)
@@ -144,21 +148,24 @@ class ConversationView:
             self._turns, self._start = earlier + self._turns, start
             yield swap("turns", _wholes(earlier, now_ns), "afterbegin")
 
-    def _views_of(self, turns: Sequence[Turn], *, is_live: bool = False) -> list[TurnView]:
+    def _views_of(self, turns: Sequence[Turn], *, is_live: bool = False) -> list[ExchangeView]:
+        return [self._view_of(turn, is_live=is_live) for turn in turns]
+
+    def _view_of(self, turn: Turn, *, is_live: bool) -> ExchangeView:
         """Live, a running reply is followed from its start, so that its first text goes alone."""
-        running = self._conversation.running if is_live else None
-        return [
-            TurnView(self._conversation, turn, self._templates, caught_up=turn is not running)
-            for turn in turns
-        ]
+        conversation = self._conversation
+        if len(answers := conversation.shown_with(turn)) > 1:
+            return SideBySideView(conversation, answers, self._templates, is_live=is_live)
+        is_followed = is_live and turn in conversation.writing
+        return TurnView(conversation, turn, self._templates, caught_up=not is_followed)
 
     def _render_surroundings(self) -> dict[str, Markup]:
         conversation, last = self._conversation, self._turns[-1] if self._turns else None
-        running = last.turn if last and not last.reply.shown.finished else None
+        running = last.turn if last and not all(r.shown.finished for r in last.replies) else None
         # A turn that ended without text is no part of later prompts.
         counted = (
             shown
-            for shown in (view.reply.shown for view in reversed(self._turns))
+            for shown in (view.replies[0].shown for view in reversed(self._turns))
             if (shown.emissions or shown.state == "prefill") and shown.context_tokens
         )
         model = status.model if isinstance(status := self._engine.status, Ready) else None
@@ -171,5 +178,5 @@ class ConversationView:
         return {name: self._templates.render(f"chat/{name}", **v) for name, v in values.items()}
 
 
-def _wholes(views: Sequence[TurnView], now_ns: int) -> Markup:
+def _wholes(views: Sequence[ExchangeView], now_ns: int) -> Markup:
     return Markup().join(view.whole(now_ns) for view in views)

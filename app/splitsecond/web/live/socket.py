@@ -15,6 +15,7 @@ from splitsecond.metrics.round import NS_PER_S
 from splitsecond.web.inspector.view import InspectorView
 from splitsecond.web.live import actions, commands
 from splitsecond.web.live.conversation_view import ConversationView
+from splitsecond.web.live.read_ahead import ReadAhead
 from splitsecond.web.live.sidebar_view import SidebarView
 from splitsecond.web.services import Services
 from splitsecond.web.sockets import messages_of, send_frame
@@ -41,6 +42,7 @@ class ChatSocket:
         )
         self._inspector = InspectorView(conversation, services.templates, asked.get("details"))
         self._sidebar = SidebarView(services, conversation.id)
+        self._read_ahead = ReadAhead(conversation, services)
         self._receipts: deque[Receipt] = deque()  # for this page alone; each rides on a frame
         self._has_just_asked = False
         self._tasks = asyncio.TaskGroup()
@@ -57,6 +59,8 @@ class ChatSocket:
                 self._tasks.create_task(self._tell_of_deletion())
         except* (WebSocketDisconnect, WebSocketDisconnected):
             pass
+        finally:
+            self._read_ahead.drop()
 
     async def _receive_actions(self) -> None:
         async for data in messages_of(self._websocket):
@@ -67,7 +71,8 @@ class ChatSocket:
                 about = {"action": fields.get("action")}
                 await self._act(actions.action_of(fields, actions.ACTIONS), received_ns)
             except PlainError as error:
-                self._tell(about | {"refused": str(error)})
+                if about.get("action") != "draft":  # nobody asked for it, or waits for it
+                    self._tell(about | {"refused": str(error)})
 
     async def _act(self, action: actions.Action, received_ns: int) -> None:
         conversation, chats, replies = (
@@ -80,8 +85,12 @@ class ChatSocket:
                 run = commands.ask(replies, conversation, action, received_ns)
                 self._has_just_asked = True
                 self._tasks.create_task(self._follow(run, action.action))
-            case actions.Configure() | actions.Rename() | actions.Delete():
+            case actions.Keep() | actions.Configure() | actions.Rename() | actions.Delete():
                 await self._begin(commands.change(chats, conversation, action), action.action)
+            case actions.ReadDraft():
+                self._read_ahead.offer(action)
+            case actions.DropDraft():
+                self._read_ahead.drop()
             case actions.Stop():
                 replies.stop(action.reply)
             case actions.ReportPaint():
@@ -119,13 +128,13 @@ class ChatSocket:
         with run.followed():
             await run.is_stored.wait()
             if not run.refusal:
-                self._tell({"accepted": run.turn.id, "conversation": run.conversation.id})
+                self._tell({"accepted": run.id, "conversation": run.conversation.id})
             await run.is_over.wait()
         if refusal := run.refusal:
             trim = dataclasses.asdict(refusal.trim) if refusal.trim else {}
             self._tell({"action": action, "refused": refusal.reason, **trim})
         else:
-            self._tell({"over": run.turn.id})
+            self._tell({"over": run.id})
 
     async def _tell_of_deletion(self) -> None:
         await self._conversation.is_deleted.wait()

@@ -14,13 +14,16 @@ class TurnView:
     ) -> None:
         self.turn = turn
         self.reply = ReplyView(turn, templates, caught_up=caught_up)
+        self.replies = [self.reply]
+        self.element_id = f"turn-{turn.id}"
         self._conversation = conversation
         self._templates = templates
         self._drawn_for: dict[str, object] = {}
 
     def shows(self, turn: Turn) -> bool:
         """A turn whose timeline was rewound must be drawn afresh."""
-        return turn is self.turn and turn.timeline is self.reply.source
+        is_alone = self._conversation.shown_with(turn) == [self.turn]
+        return is_alone and turn.timeline is self.reply.source
 
     def whole(self, now_ns: int) -> Markup:
         self._drawn_for = self._circumstances()

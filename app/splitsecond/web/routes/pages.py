@@ -64,6 +64,8 @@ class PageRoutes:
             conversation=conversation,
             parts=parts,
             status=services.engine.status,
+            has_cache=services.engine.cache is not None,
+            reads_ahead=services.draft_reader is not None,
             library=services.library,
             inspector_sections=SECTIONS,
             max_file_bytes=MAX_FILE_BYTES,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Route
@@ -21,6 +22,7 @@ class PartRoutes:
     def table(self) -> list[BaseRoute]:
         return [
             Route("/parts/search", self.search),
+            Route("/parts/cache", self.cache, methods=["GET", "POST"]),
             Route("/parts/{id:id}/settings", self.settings),
             Route("/parts/{id:id}/chart", self.chart),
             Route("/parts/{id:id}/export", self.export),
@@ -32,6 +34,19 @@ class PartRoutes:
         typed = request.query_params.get("q", "").lstrip()
         hits = await self.services.chats.history.search(typed)
         return self._html("chat/results", hits=hits, is_cut=len(hits) == MAX_HITS)
+
+    async def cache(self, request: Request) -> Response:
+        """A POST clears it first."""
+        engine, monitor = self.services.engine, self.services.monitor
+        if not (cache := engine.cache):
+            raise HTTPException(404, "No model runs here, so there is no cache.")
+        is_clearing, usage = request.method == "POST", None
+        if isinstance(engine.status, Ready):  # asking sooner would wait for the model
+            usage = await (cache.clear() if is_clearing else cache.usage())
+        elif is_clearing:
+            raise HTTPException(503, "The cache can be cleared once the model is running.")
+        hits, misses = monitor.cache_hits, monitor.cache_misses
+        return self._html("dialogs/cache", hits=hits, misses=misses, usage=usage)
 
     async def settings(self, request: Request) -> Response:
         setup = self.services.chats.visit(request.path_params["id"]).record.setup

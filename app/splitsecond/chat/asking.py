@@ -1,0 +1,68 @@
+"""What a draft comes to: its turns, and their requests. Sending and reading ahead share it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from splitsecond.chat.chats import new_id
+from splitsecond.chat.conversation import Conversation
+from splitsecond.chat.draft import Draft
+from splitsecond.chat.seeds import for_answer
+from splitsecond.chat.turn import Turn
+from splitsecond.protocol import Hardware, Options, Request
+from splitsecond.store.records import Question, Setup, TurnRecord
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How one round is asked for."""
+
+    t0_ns: int  # when the server received the message
+    options: Options = Options()  # over the conversation's own
+    leave_out: int | None = None  # of the oldest turns; by default, as many as before
+    answers: int = 1  # to a new message, side by side
+
+
+def new_turns(
+    conversation: Conversation, draft: Draft, terms: Terms, sent_at: datetime, hardware: Hardware
+) -> list[Turn]:
+    """One for each answer. They are not yet part of the conversation."""
+    if draft.instead_of:
+        neighbour: Turn | None = conversation.turn(draft.instead_of)
+        parent = conversation.turn(draft.instead_of).parent
+    else:
+        neighbour = parent = conversation.branch[-1] if conversation.branch else None
+    inherited = neighbour.left_out if neighbour else 0
+    left_out = inherited if terms.leave_out is None else terms.leave_out
+    setup, turns = conversation.record.setup, []
+    for index in range(terms.answers):
+        question = Question(
+            id=draft.id if draft.id and index == 0 else new_id(),
+            parent=parent.id if parent else None,
+            sent_at=sent_at,
+            message=draft.message,
+            attachments=draft.attachments,
+            setup=Setup(setup.system, for_answer(terms.options.over(setup.options), index)),
+            left_out=min(left_out, parent.depth + 1 if parent else 0),
+            hardware=hardware,
+        )
+        turns.append(turn := Turn(TurnRecord(question), parent, stored_events=list))
+        turn.origin_ns = terms.t0_ns
+    return turns
+
+
+def requests_for(conversation: Conversation, turns: list[Turn]) -> list[Request]:
+    first = turns[0]
+    messages = first.messages(first.question.left_out)
+    return [
+        Request(
+            turn.id,
+            conversation.id,
+            messages,
+            turn.question.setup.options,
+            is_drawn=True,
+            t0_ns=turn.origin_ns,
+            is_saved=True,
+            group=first.id if len(turns) > 1 else None,
+        )
+        for turn in turns
+    ]

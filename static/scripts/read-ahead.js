@@ -1,0 +1,65 @@
+// When the draft rests, the server gets it, so that the model has read it by the time it is sent.
+
+import * as draft from "./draft.js";
+import { isAsking } from "./outbox.js";
+import { byId, lastReply } from "./page.js";
+import { act, afterFrame, isSending, onOpen } from "./socket.js";
+
+const REST_MS = 300;
+const MOST_CHARACTERS = 200_000; // a message would wait behind a longer draft, on the socket
+const PREFERENCE = "read ahead";
+
+const box = byId("box");
+const toggle = byId("read-ahead");
+
+let resting = null;
+let offered = null; // the attachments that the server has from this socket
+let situation = null;
+
+const isOn = () => localStorage.getItem(PREFERENCE) !== "off";
+const isBusy = () => isAsking() || Boolean(byId("stop"));
+
+function offerIn(ms) {
+  clearTimeout(resting);
+  resting = setTimeout(offer, ms);
+}
+
+// The draft is read only now, and never while a message is on its way, so none is stale.
+function offer() {
+  if (!isOn() || isBusy() || document.hidden) return;
+  if (isSending()) return offerIn(REST_MS);
+  const { message, attachments, instead_of } = draft.current();
+  const size = attachments.reduce((sum, { text }) => sum + text.length, message.length);
+  const isBlankChat = !size && !offered && !byId("title").hasAttribute("data-stored");
+  if (isBlankChat || size > MOST_CHARACTERS) return;
+  const areKnown = offered?.length === attachments.length && offered.every((one, n) => one === attachments[n]);
+  if (act({ action: "draft", message, instead_of, ...(!areKnown && { attachments }) })) offered = attachments;
+}
+
+function applyPreference() {
+  toggle.ariaChecked = isOn();
+  if (isOn()) return offerIn(0);
+  if (offered) act({ action: "drop_draft" });
+  offered = null;
+}
+
+if (toggle) {
+  applyPreference();
+  toggle.addEventListener("click", () => {
+    localStorage.setItem(PREFERENCE, isOn() ? "off" : "on");
+    applyPreference();
+  });
+  addEventListener("storage", ({ key }) => key === PREFERENCE && applyPreference());
+
+  box.addEventListener("input", () => offerIn(REST_MS));
+  box.addEventListener("redraft", () => offerIn(0));
+  document.addEventListener("visibilitychange", () => offerIn(REST_MS));
+  onOpen(() => (offered = situation = null));
+
+  // A reply has ended, or the branch, the settings or the model have changed.
+  afterFrame(({ done }) => {
+    const before = situation;
+    situation = [isBusy(), lastReply()?.id, byId("status").dataset.status].join();
+    if (situation !== before || done === "configure") offerIn(0);
+  });
+}
