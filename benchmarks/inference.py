@@ -11,11 +11,11 @@ from benchmarks.bench import Bench, ask_on_page
 from benchmarks.results import REST_S, Result, interleave, rate_ratio
 from harness.client import chatting
 from harness.server import serving
-from splitsecond.worker.threads import usable_cores
+from splitsecond.worker.cpus import usable_cores
 
 STORY = "Write a long story about a lighthouse keeper."
 STORY_PROMPT_TOKENS = 39
-REPLY = {"max_tokens": 128, "ignore_eos": True, "seed": 1}
+REPLY = {"max_tokens": 128, "ignore_eos": True, "speculation": False}
 PROMPT_OF_512 = "Count these:" + " word" * 479
 ENGINE_PHASES = ("queue", "cache", "prefill", "sample")
 

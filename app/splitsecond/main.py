@@ -8,6 +8,7 @@ import threading
 import webbrowser
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -33,6 +34,7 @@ from splitsecond.models.obtain import obtain
 from splitsecond.protocol import Clock, Engine, Failed, Loading, system_clock
 from splitsecond.recordings.library import BUNDLED, Library, read_library
 from splitsecond.settings import ModelChoice, ServerSettings, Settings
+from splitsecond.state_files import state_folder
 from splitsecond.store.booth_days import BoothDays
 from splitsecond.store.database import Database
 from splitsecond.store.failures import StorageError
@@ -157,11 +159,17 @@ def _engine_for(
         return recordings, []
     log_path = settings.data_dir / "engine.log"
     if not settings.is_booth:
-        model = model_engine(settings, log_path)
+        model = model_engine(_parking_on_disk(settings), log_path)
         return model, [model.run()]
     model = model_engine(settings, log_path, supervision or UNATTENDED)
     fallback = FallbackEngine(model, recordings)
     return fallback, [fallback.follow_model(), model.run()]
+
+
+def _parking_on_disk(settings: Settings) -> Settings:
+    """Only for the engine that serves the history: not a booth's, nor the lab's."""
+    cache = replace(settings.engine.cache, folder=state_folder(settings.data_dir))
+    return replace(settings, engine=replace(settings.engine, cache=cache))
 
 
 @contextmanager

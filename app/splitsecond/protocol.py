@@ -35,7 +35,16 @@ Phase = Literal[
 ]
 StallCause = Literal["displaced", "sharing", "evicting", "fewer_threads", "starved"]
 CacheOutcome = Literal[
-    "extended", "repeated", "diverged", "untrimmable", "shared", "cold", "evicted", "off", "seeded"
+    "extended",
+    "repeated",
+    "diverged",
+    "untrimmable",
+    "read_ahead",
+    "shared",
+    "cold",
+    "evicted",
+    "off",
+    "seeded",
 ]
 CacheMode = Literal["on", "off", "auto", "shadow"]
 Shelter = Literal["memory", "disk"]  # where a state is parked

@@ -8,7 +8,7 @@ import platformdirs
 from pydantic import ConfigDict, Field, with_config
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Options
+from splitsecond.protocol import CacheMode, Options
 
 Quant = Literal["f32", "f16", "q8_0", "q4_0"]
 
@@ -16,6 +16,7 @@ STARTER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_CONTEXT_CAP = 8192
 LEAST_CONTEXT, MOST_CONTEXT = 16, 2**24
 MOST_THREADS = 512
+MOST_CACHE_MB = 2**24
 DEFAULT_DATA_DIR = platformdirs.user_data_path("splitsecond", appauthor=False)
 DEFAULT_MODELS_DIR = platformdirs.user_cache_path("splitsecond", appauthor=False) / "models"
 
@@ -32,11 +33,21 @@ class ModelChoice:
 
 
 @dataclass(frozen=True)
+class CacheSettings:
+    mode: CacheMode = "on"
+    memory_mb: int | None = None  # by default, it follows the machine's memory
+    disk_mb: int = 4000
+    folder: Path | None = None  # without one, nothing is parked on disk
+
+
+@dataclass(frozen=True)
 class EngineSettings:
     context: int | None = None
     threads: int | None = None
     exact: bool = False
     defaults: Options = Options()
+    cache: CacheSettings = CacheSettings()
+    draft_model: str | None = None  # named as the model is
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -48,6 +59,8 @@ class Restart:
     quant: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")] | None = None
     context: Annotated[int, Field(ge=LEAST_CONTEXT, le=MOST_CONTEXT)] | None = None
     threads: Annotated[int, Field(ge=1, le=MOST_THREADS)] | None = None
+    cache: CacheMode | None = None
+    draft_model: Annotated[str, Field(min_length=1)] | None = None
 
 
 @dataclass(frozen=True)
@@ -86,13 +99,19 @@ class Settings:
         """Another model starts from its own default quant."""
         if remote := self.remote:
             if replace(change, model=None) != Restart():
-                raise PlainError("A remote server's quant, context and threads are set there.")
+                raise PlainError("A remote server's settings, but for its model, are set there.")
             return replace(self, remote=replace(remote, model=change.model or remote.model))
         model, engine = self.model, self.engine
         quant = change.quant.lower() if change.quant else None if change.model else model.quant
-        context, threads = change.context or engine.context, change.threads or engine.threads
         return replace(
             self,
             model=replace(model, name=change.model or model.name, quant=quant),
-            engine=replace(engine, context=context, threads=threads, exact=quant == "f32"),
+            engine=replace(
+                engine,
+                context=change.context or engine.context,
+                threads=change.threads or engine.threads,
+                exact=quant == "f32",
+                cache=replace(engine.cache, mode=change.cache or engine.cache.mode),
+                draft_model=change.draft_model or engine.draft_model,
+            ),
         )

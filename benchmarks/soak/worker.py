@@ -1,62 +1,50 @@
 """The real worker around a scripted backend, whose tokens are bytes and whose reply is fixed."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable, Sequence
 
-from harness.vocabulary import END, ByteVocabulary
+from harness.backend import Script, ScriptedBackend
+from harness.vocabulary import ByteVocabulary
 from splitsecond.child.inside import Reporter
 from splitsecond.child.wire import Launch
 from splitsecond.protocol import Clock, ModelInfo, Options
 from splitsecond.worker.backend import Span
-from splitsecond.worker.intake import Defer, Intake
-from splitsecond.worker.loop import DecodeLoop
+from splitsecond.worker.cache.parking import Parking
+from splitsecond.worker.choices import Choices
+from splitsecond.worker.drafts.costs import SIZES, StepCosts
+from splitsecond.worker.intake import Defer
 from splitsecond.worker.prompt import PromptBuilder
-from splitsecond.worker.residency import Residency
-from splitsecond.worker.service import Worker, serve
+from splitsecond.worker.service import serve
 from splitsecond.worker.speed import ReadingSpeed
 from splitsecond.worker.template import ChatTemplate
-from splitsecond.worker.threads import FixedThreads
-from splitsecond.worker.waitlist import Waitlist
+from splitsecond.worker.threads import Counts
+from splitsecond.worker.wiring import Loaded, Worker, wire
 
 CELLS = 8192
 STEP_S = 0.0003
 REPLY = b"It is **so**, says [a page](http://a.test):\n\n- one `thing`\n- and $x^2$ more"
 
 
-class ScriptedBackend:
-    def compute(self, span: Span, should_abort: Callable[[], bool] | None = None) -> bool:
-        time.sleep(STEP_S)
-        return True
-
-    def keep(self, sequence: int, count: int) -> int:
-        return count
-
-    @contextmanager
-    def sampling(self, options: Options, prompt: Sequence[int]) -> Iterator[Callable[[], int]]:
-        yield partial(next, iter([*REPLY, END]))
-
-    def use_threads(self, count: int) -> None:
-        """It has one."""
+def _take_step(_spans: Sequence[Span], _should_abort: Callable[[], bool]) -> bool:
+    time.sleep(STEP_S)
+    return True
 
 
 def build(launch: Launch, report: Reporter, defer: Defer, clock: Clock) -> Worker:
-    vocabulary, waitlist = ByteVocabulary(), Waitlist(clock)
+    vocabulary = ByteVocabulary()
     template = ChatTemplate("{% for m in messages %}{{ m.content }}<end>{% endfor %}", "", "")
-    loop = DecodeLoop(
-        ScriptedBackend(),
-        vocabulary,
-        Residency(CELLS, 8),
-        FixedThreads(1),
+    loaded = Loaded(
         ModelInfo("Scripted", "none", "none", "CPU", 1, False, CELLS),
-        Options(prefill="batched", prefill_chunk=128),
-        0,
+        ScriptedBackend(Script(REPLY, _take_step), CELLS, 8),
+        vocabulary,
+        PromptBuilder(template, vocabulary),
+        Counts(1, 1),
         ReadingSpeed(1, 1, doubling_depth=CELLS),
+        StepCosts({size: size for size in SIZES}),
         time.process_time_ns,
     )
-    intake = Intake(PromptBuilder(template, vocabulary), loop, waitlist, defer, clock)
-    return Worker(intake, waitlist, loop)
+    choices = Choices(Options(), Options(prefill="batched", prefill_chunk=128), "on")
+    return wire(loaded, choices, Parking(10**7), print, defer, clock)
 
 
 if __name__ == "__main__":

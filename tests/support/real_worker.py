@@ -2,51 +2,37 @@
 
 import secrets
 
-import llama_cpp
 import numpy as np
 
-from splitsecond.child.wire import Launch, Submit
-from splitsecond.metrics.round import Round
-from splitsecond.protocol import Emission, Message, Options, Request, system_clock
+from splitsecond.child.wire import Launch
+from splitsecond.protocol import Options, system_clock
 from splitsecond.settings import EngineSettings
 from splitsecond.worker.assembly import build
+from tests.support.stepped import SteppedWorker
 
 
-class RealWorker:
-    def __init__(self, path, clock=system_clock, **settings):
+class RealWorker(SteppedWorker):
+    options = Options(temperature=0, max_tokens=24)
+
+    def __init__(self, path, clock=system_clock, draft_path=None, **settings):
         settings = EngineSettings(**{"threads": 2, "context": 1024} | settings)
-        self.parts = build(Launch(path, settings), lambda _report: None, lambda work: work(), clock)
-        self._clock = clock
-        self.vocabulary = self.parts.loop.vocabulary
-        self.prompt = []
-        self.logits = []  # of the last reply, one row for each emission
+        launch = Launch(path, settings, draft_path)
+        super().__init__(build(launch, lambda _report: None, lambda work: work(), clock), clock)
+        self.vocabulary = self.parts.intake.vocabulary
+        self.backend = self.loop.keeper.pool.backend
+        self.prompt = []  # of the last reply to start,
+        self.logits = []  # and the row that each of its tokens was picked from
+        self.backend.sampler = self._watched(self.backend.sampler)
 
-    def ask(self, *messages, conversation=None, **options):
-        """Messages are (role, content), or text alone for the user's. Greedy unless told."""
-        turns = tuple(Message("user", m) if isinstance(m, str) else Message(*m) for m in messages)
-        options = Options(**{"temperature": 0, "max_tokens": 24} | options)
-        request = Request("id", conversation or secrets.token_hex(), turns, options)
-        timeline = Round(self._clock())
-        self.logits = []
+    def submit(self, *said, **choices):
+        """A new conversation, unless told."""
+        return super().submit(*said, **{"conversation": secrets.token_hex()} | choices)
 
-        def report(happened):
-            for event in happened.events:
-                timeline.add(event)
+    def _watched(self, make_sampler):
+        def make_watched(options, prompt):
+            sampler, rows = make_sampler(options, prompt), []
+            self.prompt, self.logits, pick = prompt, rows, sampler.pick
+            sampler.pick = lambda logits: rows.append(np.array(logits)) or pick(logits)
+            return sampler
 
-        self.parts.intake.handle(Submit(request, self._clock()), report)
-        job = self.parts.waitlist.take()
-        self.prompt = job.prompt
-        emit = job.emit
-
-        def emit_and_look(event):
-            if isinstance(event, Emission):
-                self.logits.append(self.latest_logits())
-            emit(event)
-
-        job.emit = emit_and_look
-        self.parts.loop.run(job)
-        return timeline
-
-    def latest_logits(self):
-        row = llama_cpp.llama_get_logits_ith(self.parts.loop.backend.handle, -1)
-        return np.ctypeslib.as_array(row, [self.vocabulary.size]).copy()
+        return make_watched

@@ -22,15 +22,23 @@ def test_each_way_of_meeting_the_cache_is_named(worker):
     differing = Divergence("hel", "lo<end>ok<end>b<end>", "p<end>")
     assert worker.ask("help").started.cache == CacheCheck("diverged", 13, 3, differing)
     assert worker.ask("help", reuse=False).started.cache.outcome == "off"
-    worker.backend.can_trim = False
-    assert worker.ask("hello").started.cache.outcome == "untrimmable"
+    assert worker.ask("help", seed=1).started.cache.outcome == "seeded"
+    assert worker.ask("helm", conversation="other").started.cache == CacheCheck("shared", 3, 3)
     worker.ask("x" * 96, conversation="large")
-    assert worker.ask("hello").started.cache.outcome == "evicted"
+    assert worker.ask("help").started.cache == CacheCheck("repeated", 7, 5, None, "memory")
+
+
+def test_a_cache_that_was_lost_or_cannot_be_cut_back_is_named():
+    worker = ScriptedWorker(memory="running", parked_bytes=0)
+    worker.ask("hello")
+    assert worker.ask("help").started.cache.outcome == "untrimmable"
+    worker.ask("x" * 96, conversation="large")
+    assert worker.ask("help").started.cache.outcome == "evicted"
 
 
 def causes(worker, at_step, disturb):
-    worker.backend.reply, worker.backend.spans = b"abcde", []
-    worker.backend.during_step = lambda: len(worker.backend.spans) == at_step and disturb()
+    worker.script.reply = b"abcde"
+    worker.at_step(at_step, disturb)
     return [emission.cause for emission in worker.ask("hi").emissions]
 
 
@@ -52,7 +60,7 @@ def test_steps_on_fewer_threads_say_so(worker):
 
 def test_a_step_that_evicts_another_chat_says_so(worker):
     worker.ask("x" * 92, conversation="large")
-    assert causes(worker, 0, None) == [None, None, None, "evicting", None]
+    assert causes(worker, -1, None) == [None, None, None, "evicting", None]
 
 
 def test_reading_time_grows_with_depth_and_follows_the_strategy(worker):
@@ -84,7 +92,7 @@ def test_text_ends_at_the_first_stop_string_however_it_is_cut_into_tokens(pieces
 
 @pytest.mark.parametrize("reply", [b"abcSTOP", b"abS"])
 def test_waiting_to_see_a_stop_string_does_not_slow_the_rate(worker, reply):
-    worker.backend.reply = reply
+    worker.script.reply = reply
     emissions = worker.ask("hi", stop=("cSTOP!", "STOP")).emissions
     assert sum(emission.tokens for emission in emissions) == 3
     assert emissions[-1].at_ns - emissions[0].at_ns == 2 * (STEP_MS + TOKEN_MS + SAMPLE_MS) * MS

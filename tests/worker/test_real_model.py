@@ -65,10 +65,10 @@ def test_greedy_replies_equal_the_reference(
 
 
 def test_every_way_to_prefill_gives_the_same_text_and_logits(worker):
-    whole = worker.ask("Why is the sky blue?", prefill_chunk=512)
+    whole = worker.ask("Why is the sky blue?", prefill_chunk=512, reuse=False)
     logits = worker.logits
     for options, steps in [({"prefill_chunk": 3}, 12), ({"prefill": "autoregressive"}, 36)]:
-        reply = worker.ask("Why is the sky blue?", **options)
+        reply = worker.ask("Why is the sky blue?", reuse=False, **options)
         assert sum(event.kind == "prefilled" for event in reply.events) == steps
         assert reply.text == whole.text
         np.testing.assert_allclose(worker.logits, logits, rtol=0, atol=1e-4)
@@ -85,14 +85,14 @@ def test_a_follow_up_reuses_the_whole_chat_and_answers_as_a_cold_run_does(worker
 
 
 def test_an_aborted_step_leaves_the_sequence_as_it_was(worker):
-    backend = worker.parts.loop.backend
-    worker.ask("Hi", conversation="aborted", max_tokens=1)
-    sequence = worker.parts.loop.residency.claim("aborted", worker.prompt).sequence
+    backend = worker.backend.apart(64)
+    backend.compute([Span(0, 0, [100] * 5)], 2)
     nodes = iter(range(10**6))
-    span = Span(sequence, len(worker.prompt), [100] * 20, wants_logits=False)
-    assert not backend.compute(span, should_abort=lambda: next(nodes) > 20)
+    assert backend.compute([Span(0, 5, [100] * 20)], 2, lambda: next(nodes) > 20) is None
     assert next(nodes) < 30
-    assert backend.compute(Span(sequence, len(worker.prompt), [100], wants_logits=True))
+    assert backend.keep(0, 5) == 5
+    assert backend.compute([Span(0, 5, [100], 1)], 2)
+    backend.close()
 
 
 def test_waiting_for_an_asynchronous_device_is_booked_to_prefill(tiny_model, monkeypatch):
@@ -107,7 +107,7 @@ def test_the_engine_can_still_log_once_another_model_is_dropped(tiny_model, caps
     RealWorker(tiny_model)
     gc.collect()
     with pytest.raises(ComputeError):
-        kept.parts.loop.backend.compute(Span(0, 0, [10**6], wants_logits=True))
+        kept.backend.compute([Span(0, 0, [10**6], 1)], 1)
     assert "invalid token" in capsys.readouterr().err
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from splitsecond.worker.calibration import LARGE_STEP, SMALL_STEP, smallest_fast_chunk
 from splitsecond.worker.pacing import report_interval_ns
-from splitsecond.worker.threads import YieldingThreads
+from splitsecond.worker.threads import Counts, YieldingThreads
 from tests.support.events import ManualClock
 
 
@@ -15,7 +15,7 @@ def test_the_chunk_is_the_smallest_that_keeps_nine_tenths_of_the_speed(fixed, ch
 
 def threads_after(free_cores, most=2, worth=0.3, tokens=1):
     clock, spare = ManualClock(), []
-    policy = YieldingThreads(most, worth, lambda: sum(spare), clock)
+    policy = YieldingThreads(Counts(most, most), worth, lambda: sum(spare), clock)
     for cores in free_cores:
         clock.advance(1000)
         spare.append(cores)

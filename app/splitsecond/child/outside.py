@@ -34,7 +34,9 @@ class Child:
 
 
 @asynccontextmanager
-async def spawn(module: str, argument: object, log: int | None = None) -> AsyncIterator[Child]:
+async def spawn(
+    module: str, argument: object, log: int | None = None, patience_s: float = PATIENCE_S
+) -> AsyncIterator[Child]:
     """Run `module` while the block lasts. Its stderr goes to the descriptor `log`, or to ours."""
     process = await asyncio.create_subprocess_exec(
         # -P: a stray file in the working folder must not shadow a module.
@@ -51,7 +53,7 @@ async def spawn(module: str, argument: object, log: int | None = None) -> AsyncI
     try:
         yield Child(process)
     finally:
-        await end(process, PATIENCE_S)
+        await end(process, patience_s)
 
 
 async def end(process: asyncio.subprocess.Process, patience_s: float) -> None:

@@ -8,6 +8,7 @@ import orjson
 from pydantic import Field, TypeAdapter
 
 from splitsecond.protocol import (
+    CacheUsage,
     EngineEvent,
     Estimate,
     Failed,
@@ -29,6 +30,7 @@ class Launch:
 
     path: Path
     settings: EngineSettings
+    draft_path: Path | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,9 +61,24 @@ class Forget:
     kind: Literal["forget"] = "forget"
 
 
-# A passage to estimate, text to cut into tokens, or tokens to spell; and what each comes to.
-Question = Passage | Text | list[int]
-Answer = Estimate | Tokens | str | Failed
+@dataclass(frozen=True, slots=True)
+class ReadAhead:
+    """A conversation's draft, as it would be sent, or that it has none any more."""
+
+    conversation: str
+    request: Request | None
+    kind: Literal["read_ahead"] = "read_ahead"
+
+
+@dataclass(frozen=True, slots=True)
+class CacheInquiry:
+    clears_first: bool
+
+
+# A passage to estimate, text to cut into tokens, tokens to spell, or the cache to look at; and
+# what each comes to.
+Question = Passage | Text | list[int] | CacheInquiry
+Answer = Estimate | Tokens | str | CacheUsage | Failed
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +103,14 @@ class Happened:
 
 
 @dataclass(frozen=True, slots=True)
+class Logged:
+    """A line for the server's own log."""
+
+    line: str
+    kind: Literal["logged"] = "logged"
+
+
+@dataclass(frozen=True, slots=True)
 class Prepared:
     """A model's file is complete."""
 
@@ -101,9 +126,9 @@ class Listening:
     kind: Literal["listening"] = "listening"
 
 
-Command = Annotated[Submit | Cancel | Forget | Ask, Field(discriminator="kind")]
+Command = Annotated[Submit | Cancel | Forget | ReadAhead | Ask, Field(discriminator="kind")]
 Report = Annotated[
-    Happened | Answered | Loading | Ready | Prepared | Listening | Failed,
+    Happened | Answered | Logged | Loading | Ready | Prepared | Listening | Failed,
     Field(discriminator="kind"),
 ]
 

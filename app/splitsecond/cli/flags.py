@@ -4,15 +4,22 @@ import asyncio
 import re
 from collections.abc import Coroutine
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import typer
 from pydantic import TypeAdapter, ValidationError
 
 from splitsecond.addresses import api_address
 from splitsecond.errors import PlainError
-from splitsecond.protocol import MAX_PREFILL_CHUNK, PrefillStrategy
-from splitsecond.settings import LEAST_CONTEXT, MOST_CONTEXT, MOST_THREADS, STARTER_MODEL, Remote
+from splitsecond.protocol import MAX_PREFILL_CHUNK, CacheMode, PrefillStrategy
+from splitsecond.settings import (
+    LEAST_CONTEXT,
+    MOST_CACHE_MB,
+    MOST_CONTEXT,
+    MOST_THREADS,
+    STARTER_MODEL,
+    Remote,
+)
 
 T = TypeVar("T")
 
@@ -59,6 +66,23 @@ PrefillFlag = Annotated[PrefillStrategy, flag("prefill", "How prompts are read."
 PrefillChunkFlag = Annotated[
     int | None, flag("prefill-chunk", "Tokens per batched step.", min=1, max=MAX_PREFILL_CHUNK)
 ]
+CacheFlag = Annotated[
+    CacheMode | None, flag("cache", "Whether prompts are reused and parked.", show_default="on")
+]
+CacheMemoryFlag = Annotated[
+    int | None,
+    flag("cache-memory", "Megabytes for chats parked in memory.", min=0, max=MOST_CACHE_MB),
+]
+CacheDiskFlag = Annotated[
+    int, flag("cache-disk", "Megabytes for chats parked on disk.", min=0, max=MOST_CACHE_MB)
+]
+SpeculationFlag = Annotated[
+    Literal["on", "off"] | None,
+    flag("speculation", "Whether tokens are guessed ahead.", show_default="on"),
+]
+DraftModelFlag = Annotated[
+    str | None, flag("draft-model", "A smaller model of the same family, to guess tokens.")
+]
 RemoteFlag = Annotated[
     str | None,
     flag(
@@ -83,8 +107,18 @@ def remote_of(
     if not url:
         return None
     if given := [name for name, value in local.items() if value is not None]:
-        raise typer.BadParameter("it cannot be used with --remote.", param_hint=f"--{given[0]}")
+        raise typer.BadParameter(
+            "it cannot be used with --remote.", param_hint=f"--{given[0]}".replace("_", "-")
+        )
     return Remote(url, model, patience_s=patience_s)
+
+
+def speculates(speculation: str | None, draft_model: str | None) -> bool | None:
+    if draft_model and speculation == "off":
+        raise typer.BadParameter(
+            "it cannot be used with --speculation off.", param_hint="--draft-model"
+        )
+    return None if speculation is None else speculation == "on"
 
 
 def style_sheet(path: Path | None) -> Path | None:

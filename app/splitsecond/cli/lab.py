@@ -14,6 +14,7 @@ from splitsecond.settings import (
     DEFAULT_DATA_DIR,
     DEFAULT_MODELS_DIR,
     STARTER_MODEL,
+    CacheSettings,
     EngineSettings,
     ModelChoice,
     Remote,
@@ -76,6 +77,9 @@ def lab(
     threads: flags.ThreadsFlag = None,
     prefill: flags.PrefillFlag = "batched",
     prefill_chunk: flags.PrefillChunkFlag = None,
+    cache: flags.CacheFlag = None,
+    speculation: flags.SpeculationFlag = None,
+    draft_model: flags.DraftModelFlag = None,
     remote_patience: flags.PatienceFlag = Remote.patience_s,
     data_dir: flags.DataDirFlag = DEFAULT_DATA_DIR,
     models_dir: flags.ModelsDirFlag = DEFAULT_MODELS_DIR,
@@ -90,12 +94,22 @@ def lab(
         plan = EXPERIMENTS[name].of(choices)
     except PlainError as error:
         raise typer.BadParameter(str(error)) from error
-    defaults = Options(prefill=prefill, prefill_chunk=prefill_chunk)
+    speculates = flags.speculates(speculation, draft_model)
+    defaults = Options(prefill=prefill, prefill_chunk=prefill_chunk, speculation=speculates)
     settings = Settings(
         ModelChoice(model or STARTER_MODEL, quant, models_dir.expanduser()),
-        EngineSettings(context, threads, quant == "f32", defaults),
+        EngineSettings(
+            context, threads, quant == "f32", defaults, CacheSettings(cache or "on"), draft_model
+        ),
         remote=flags.remote_of(
-            remote, model, remote_patience, quant=quant, context=context, threads=threads
+            remote,
+            model,
+            remote_patience,
+            quant=quant,
+            context=context,
+            threads=threads,
+            cache=cache,
+            draft_model=draft_model,
         ),
         data_dir=data_dir.expanduser(),
     )

@@ -4,19 +4,32 @@ import asyncio
 import importlib.util
 import logging
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO, cast
 
 from splitsecond.changes import Changes
 from splitsecond.child.outside import Child, spawn
-from splitsecond.child.wire import Answer, Answered, Forget, Happened, Launch, Question, Report
+from splitsecond.child.wire import (
+    Answer,
+    Answered,
+    CacheInquiry,
+    Forget,
+    Happened,
+    Launch,
+    Logged,
+    Question,
+    ReadAhead,
+    Report,
+)
 from splitsecond.engines.questions import OpenQuestions
 from splitsecond.engines.requests import OpenRequests
 from splitsecond.errors import PlainError
 from splitsecond.metrics.round import NS_PER_S
 from splitsecond.models.obtain import obtain
 from splitsecond.protocol import (
+    Cache,
+    CacheUsage,
     Clock,
     EngineEvent,
     Estimate,
@@ -33,6 +46,7 @@ from splitsecond.protocol import (
 from splitsecond.settings import EngineSettings, ModelChoice
 
 LONGEST_PAUSE_S = 30
+PARKING_PATIENCE_S = 3  # at shutdown, for saved chats to reach the disk
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +54,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Supervision:
     keeps_trying: bool = False  # also with a model that has never started
-    patience_s: float | None = None  # a worker that is silent on a reply this long is restarted
+    patience_s: float | None = None  # a worker that is silent on its replies this long is restarted
     loading_patience_s: float | None = None  # the same while it loads and warms up
     worker: str = "splitsecond.worker"
 
@@ -50,8 +64,6 @@ UNATTENDED = Supervision(keeps_trying=True, patience_s=45, loading_patience_s=18
 
 
 class LocalEngine:
-    cache = None
-
     def __init__(
         self,
         model: ModelChoice,
@@ -68,6 +80,7 @@ class LocalEngine:
         self._status_changes = Changes()
         self._requests = OpenRequests(clock)
         self._questions = OpenQuestions()
+        self._drafts: dict[str, Request] = {}  # that wait for a worker
         self._launch: Launch | None = None
         self._worker: Child | None = None
 
@@ -75,10 +88,19 @@ class LocalEngine:
     def status(self) -> Status:
         return self._status
 
+    @property
+    def cache(self) -> Cache:
+        return self
+
+    @property
+    def reads_ahead(self) -> bool:
+        return self._settings.cache.mode != "off"
+
     def statuses(self) -> AsyncIterator[Status]:
         return self._status_changes.follow(lambda: self.status)
 
     async def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
+        self._drafts.pop(request.conversation or "", None)
         events = self._requests.add(request)
         try:
             while not isinstance(event := await events.get(), Finished):
@@ -108,8 +130,26 @@ class LocalEngine:
         raise AssertionError("statuses never end")
 
     def forget(self, conversation: str) -> None:
-        if self._worker:  # a new one starts with nothing
+        self._drafts.pop(conversation, None)
+        if self._worker:  # a new one starts with nothing in its memory
             self._worker.send(Forget(conversation))
+
+    def read_ahead(self, request: Request) -> None:
+        if self._worker and request.conversation:
+            self._worker.send(ReadAhead(request.conversation, request))
+        elif request.conversation:  # as when a chat is opened while the model loads
+            self._drafts[request.conversation] = request
+
+    def drop_draft(self, conversation: str) -> None:
+        self._drafts.pop(conversation, None)
+        if self._worker:
+            self._worker.send(ReadAhead(conversation, None))
+
+    async def usage(self) -> CacheUsage:
+        return cast(CacheUsage, await self._ask(CacheInquiry(clears_first=False)))
+
+    async def clear(self) -> CacheUsage:
+        return cast(CacheUsage, await self._ask(CacheInquiry(clears_first=True)))
 
     async def run(self) -> None:
         """Serve until cancelled. Attended, raises `PlainError` if the model never starts."""
@@ -129,7 +169,7 @@ class LocalEngine:
     async def _end_silent_workers(self) -> None:
         while patience_s := self._supervision.patience_s:
             await asyncio.sleep(patience_s / 10)
-            if self._worker and self._requests.longest_silence_ns() > patience_s * NS_PER_S:
+            if self._worker and self._requests.silence_ns() > patience_s * NS_PER_S:
                 log.warning("The model's process has been silent for %g s.", patience_s)
                 self._worker.kill()
 
@@ -151,17 +191,23 @@ class LocalEngine:
             raise PlainError(
                 "This installation has no engine (llama-cpp-python), so it can only --replay."
             )
-        return Launch(await obtain(self._model, self._set_status), self._settings)
+        path = await obtain(self._model, self._set_status)
+        if not (name := self._settings.draft_model):
+            return Launch(path, self._settings)
+        draft = replace(self._model, name=name, quant=None)
+        return Launch(path, self._settings, await obtain(draft, self._set_status))
 
     async def _run_worker(self, stderr: int) -> None:
         """Returns when a worker that was ready has died."""
         launch = self._launch = self._launch or await self._prepare()
         self._set_status(Loading("Loading the model"))
-        async with spawn(self._supervision.worker, launch, stderr) as worker:
+        async with spawn(self._supervision.worker, launch, stderr, PARKING_PATIENCE_S) as worker:
             reports = worker.reports()
             ready = await self._loaded(reports, launch.path)
             self._worker = worker
             self._requests.hand_to(worker)
+            while self._drafts:
+                self.read_ahead(self._drafts.popitem()[1])
             self._set_status(ready)
             async for report in reports:
                 match report:
@@ -170,6 +216,8 @@ class LocalEngine:
                             self._requests.deliver(request_id, event)
                     case Answered():
                         self._questions.deliver(report)
+                    case Logged(line):
+                        log.info("%s", line)
                     case Failed(error):
                         raise PlainError(error)
             log.warning("The model's process stopped, and is restarting. See %s.", self._log_path)

@@ -51,10 +51,10 @@ class OpenRequests:
             case Finished():
                 del self._open[request_id]
 
-    def longest_silence_ns(self) -> int:
-        """Of the requests that the worker should be at work on."""
+    def silence_ns(self) -> int:
+        """Since the worker spoke of any request that it should be at work on. They take turns."""
         now = self._clock()
-        return max((now - e.heard_ns for e in self._open.values() if not e.waiting), default=0)
+        return min((now - e.heard_ns for e in self._open.values() if not e.waiting), default=0)
 
     def hand_to(self, worker: Child) -> None:
         self._worker = worker

@@ -32,9 +32,12 @@ class Probe:
     began_ns: int
 
     def greedy(self, tokens: int) -> Options:
-        """Exactly so many, where the server is known to take `ignore_eos`."""
+        """Exactly so many, where the server is known to take `ignore_eos`, and a step for each:
+        a model that may not stop repeats itself, which drafts would make look fast."""
         is_known = isinstance(self.model, ModelInfo) or self.model.software is not None
-        return Options(temperature=0, max_tokens=tokens, ignore_eos=is_known or None)
+        return Options(
+            temperature=0, max_tokens=tokens, ignore_eos=is_known or None, speculation=False
+        )
 
     def holds(self, tokens: int) -> bool:
         return self.model.context is None or tokens + SPARE_TOKENS <= self.model.context

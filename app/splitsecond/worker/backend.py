@@ -1,11 +1,16 @@
 """All that the worker needs of the inference library. `llama/` provides it; tests script it."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, NamedTuple, Protocol, Self
 
 from splitsecond.protocol import Options
+
+# What a model keeps of earlier tokens: all of them, the latest, or a summary that it updates.
+Memory = Literal["whole", "window", "running"]
+State = bytes | memoryview
+
+MOST_OUTPUTS = 64  # in one step
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,18 +23,19 @@ class Marker:
     eats_space_after: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Span:
+class Span(NamedTuple):
     """Tokens that continue a sequence, whose first `position` tokens are already computed."""
 
     sequence: int
     position: int
     tokens: Sequence[int]
-    wants_logits: bool
+    outputs: int = 0  # logits are wanted for this many of the last
 
 
 class ComputeError(Exception):
-    pass
+    @property
+    def explained(self) -> str:
+        return f"The engine failed to compute: {self}."
 
 
 class Vocabulary(Protocol):
@@ -51,16 +57,52 @@ class Vocabulary(Protocol):
     def ends_turn(self, token: int) -> bool: ...
 
 
+class Logits(Protocol):
+    """A score for each token. The next step overwrites them, but not a copy."""
+
+    def copy(self) -> Self: ...
+
+
+class Sampler(Protocol):
+    def pick(self, logits: Logits) -> int: ...
+
+    def close(self) -> None: ...
+
+
 class Backend(Protocol):
-    def compute(self, span: Span, should_abort: Callable[[], bool] | None = None) -> bool:
-        """Returns when the device is done: False if aborted, and then the span is not kept."""
+    """One pool of cells, each of which holds a token's state for one or more sequences."""
+
+    cells: int
+    sequences: int
+    memory: Memory
+
+    def compute(
+        self, spans: Sequence[Span], threads: int, should_abort: Callable[[], bool] | None = None
+    ) -> Sequence[Logits] | None:
+        """Returns when the device is done, with the spans' outputs in order, or `None` if it was
+        aborted. After that or an error, `keep` must cut the spans' sequences back."""
 
     def keep(self, sequence: int, count: int) -> int:
         """Drop all but a sequence's first `count` tokens. Gives how many remain: those, or 0."""
 
-    def sampling(
-        self, options: Options, prompt: Sequence[int]
-    ) -> AbstractContextManager[Callable[[], int]]:
-        """Gives a function that picks a token from the latest logits."""
+    def fewest_kept(self, sequence: int) -> int:
+        """`keep` fails below this count."""
 
-    def use_threads(self, count: int) -> None: ...
+    def copy(self, source: int, target: int) -> None:
+        """Let an empty sequence share all of another's cells."""
+
+    def size(self, sequence: int) -> int:
+        """Of what `save` would give, in bytes."""
+
+    def save(self, sequence: int, *, partial: bool = False) -> State:
+        """`partial` takes only what `keep` cannot cut back: the window or the running state."""
+
+    def restore(self, sequence: int, state: State, *, partial: bool = False) -> bool:
+        """Whether it worked. If not, the sequence is left empty."""
+
+    def sampler(self, options: Options, prompt: Sequence[int]) -> Sampler: ...
+
+    def apart(self, cells: int) -> "Backend":
+        """Another pool for the same model, with one sequence. Raises `ComputeError`."""
+
+    def close(self) -> None: ...

@@ -2,13 +2,16 @@
 
 from splitsecond.protocol import Clock
 from splitsecond.worker.backend import Backend, Span
+from splitsecond.worker.drafts.costs import SIZES, StepCosts
 from splitsecond.worker.speed import ReadingSpeed
+from splitsecond.worker.threads import Counts
 
 # No size below 128: telling those apart takes longer than anyone would wait at start-up.
 CHUNK_SIZES = (128, 192, 256, 384, 512)
 SPEED_KEPT = 0.9
 SMALL_STEP, LARGE_STEP = 16, 128
-REPEAT_WITHIN_NS = 400_000_000
+REPEAT_WITHIN_NS = 100_000_000
+FEWER_MUST_GAIN = 0.1  # or noise would cost threads
 
 
 def smallest_fast_chunk(small_step_ns: float, large_step_ns: float) -> int:
@@ -22,38 +25,53 @@ def smallest_fast_chunk(small_step_ns: float, large_step_ns: float) -> int:
 class Calibration:
     def __init__(self, backend: Backend, threads: int, clock: Clock) -> None:
         self._backend = backend
-        self._threads = threads
         self._clock = clock
         self._step_ns(1, threads)  # the first step reads the weights from disk
         self._measured_ns: dict[tuple[int, int], int] = {}
 
-    def prefill_chunk(self) -> int:
-        small, large = (self._best_ns(size, self._threads) for size in (SMALL_STEP, LARGE_STEP))
+    def fastest_counts(self, most: int) -> Counts:
+        """Decoding is bound by memory, and slow cores hold fast ones up, so fewer may be faster."""
+        return Counts(self._fastest(1, most), self._fastest(SMALL_STEP, most))
+
+    def prefill_chunk(self, counts: Counts) -> int:
+        small, large = (self.best_ns(size, counts.prefill) for size in (SMALL_STEP, LARGE_STEP))
         return smallest_fast_chunk(small, large)
 
-    def reading_speed(self, doubling_depth: float) -> ReadingSpeed:
-        batched, single = (self._best_ns(size, self._threads) / size for size in (LARGE_STEP, 1))
+    def reading_speed(self, counts: Counts, doubling_depth: float) -> ReadingSpeed:
+        batched, single = (self.best_ns(n, counts.for_step(n)) / n for n in (LARGE_STEP, 1))
         return ReadingSpeed(batched, single, doubling_depth)
 
-    def last_thread_worth(self) -> float:
-        """The share of decoding speed that would be lost with one thread fewer."""
-        with_it, without_it = (self._best_ns(1, n) for n in (self._threads, self._threads - 1))
-        # The floor keeps noise from costing a thread on an idle machine.
-        return min(max(1 - with_it / without_it, 0.2 / self._threads), 1 / self._threads)
+    def step_costs(self, counts: Counts) -> StepCosts:
+        return StepCosts({size: self.best_ns(size, counts.for_step(size)) for size in SIZES})
 
-    def _best_ns(self, tokens: int, threads: int) -> int:
+    def last_thread_worth(self, threads: int) -> float:
+        """The share of decoding speed that would be lost with one thread fewer."""
+        with_it, without_it = (self.best_ns(1, max(1, n)) for n in (threads, threads - 1))
+        # The floor keeps noise from costing a thread on an idle machine.
+        return min(max(1 - with_it / without_it, 0.2 / threads), 1 / threads)
+
+    def best_ns(self, tokens: int, threads: int) -> int:
         """Noise only ever adds time, so the fastest of a few runs is the truest."""
         if known := self._measured_ns.get((tokens, threads)):
             return known
         runs: list[int] = []
-        while len(runs) < 8 and sum(runs) < REPEAT_WITHIN_NS:
+        while len(runs) < 2 or (len(runs) < 8 and sum(runs) < REPEAT_WITHIN_NS):
             runs.append(self._step_ns(tokens, threads))
+            if runs[0] > 4 * REPEAT_WITHIN_NS:
+                break
         return self._measured_ns.setdefault((tokens, threads), min(runs))
 
+    def _fastest(self, tokens: int, most: int) -> int:
+        best = most
+        for fewer in sorted({max(1, most * quarters // 4) for quarters in (3, 2)}, reverse=True):
+            if self.best_ns(tokens, fewer) < (1 - FEWER_MUST_GAIN) * self.best_ns(tokens, best):
+                best = fewer
+        return best
+
     def _step_ns(self, tokens: int, threads: int) -> int:
-        self._backend.use_threads(threads)
         started_ns = self._clock()
-        self._backend.compute(Span(0, 0, [0] * tokens, wants_logits=tokens == 1))
+        outputs = tokens if tokens in SIZES else 0  # as when a draft is checked
+        self._backend.compute([Span(0, 0, [0] * tokens, outputs)], threads)
         took_ns = self._clock() - started_ns
         self._backend.keep(0, 0)
         return took_ns

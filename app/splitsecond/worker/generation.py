@@ -1,86 +1,117 @@
-"""One reply in the making: which tokens to compute next, and what each finished step means.
+"""One reply in the making: what each finished step means for it, and the events that tell so."""
 
-Prefill and decoding are the same thing here: compute the tokens that the sequence lacks, and
-sample when it lacks none.
-"""
+from collections.abc import Sequence
 
-from collections.abc import Callable
-
-from splitsecond.protocol import Emission, Finish, Options, Prefilled, Spent
-from splitsecond.worker.backend import Span, Vocabulary
-from splitsecond.worker.job import Job
-from splitsecond.worker.residency import Resident
+from splitsecond.protocol import Drafted, Emission, Finish, Prefilled, Spent
+from splitsecond.worker.backend import Backend, Logits, Span, Vocabulary
+from splitsecond.worker.drafts.speculator import Draft, Guesser
+from splitsecond.worker.reading import Reading
 from splitsecond.worker.stalls import StallWatch
-from splitsecond.worker.text import Release, TextAssembler
+from splitsecond.worker.text import Release, TextAssembler, joined
 
 
 class Generation:
     def __init__(
         self,
-        job: Job,
-        resident: Resident,
+        reading: Reading,
+        backend: Backend,
         vocabulary: Vocabulary,
-        sample: Callable[[], int],
+        guessers: Sequence[Guesser],
         stalls: StallWatch,
-        options: Options,
         limit: int,
     ) -> None:
-        self.job = job
-        self.resident = resident
-        self.stalls = stalls
+        self.reading, self.job = reading, reading.job
+        self.backend, self.guessers, self.stalls = backend, guessers, stalls
+        self.last_step = 0
+        options, prompt = self.job.options, self.job.prompt
         self._vocabulary = vocabulary
-        self._sample = sample
-        self._chunk = options.prefill_chunk or 1
-        self._max_tokens = options.max_tokens
-        self._limit = limit
-        self._tokens = list(job.prompt)
+        self._sampler = backend.sampler(options, prompt)
         self._text = TextAssembler(options.stop or ())
+        self._last_length = len(prompt) + (options.max_tokens or limit)
+        self._limit = limit
+        self._shared_ns = 0  # not yet told
         self._sampling_since_ns: int | None = None
         self._emitted_ns: int | None = None
 
     @property
-    def is_prefilling(self) -> bool:
-        return len(self.resident.tokens) < len(self.job.prompt)
+    def has_emitted(self) -> bool:
+        return self._emitted_ns is not None
 
-    def next_span(self) -> Span:
-        start = len(self.resident.tokens)
-        tokens = self._tokens[start : start + self._chunk]
-        return Span(self.resident.sequence, start, tokens, start + len(tokens) == len(self._tokens))
+    @property
+    def tokens_left(self) -> int:
+        return min(self._last_length, self._limit) - len(self.reading.tokens)
 
-    def computed(self, span: Span, started_ns: int) -> Finish | None:
-        """Take in a finished step. Gives the reason, if the reply is now over."""
-        if self.is_prefilling:
-            now = self._sampling_since_ns = self.job.clock()
-            self.job.emit(Prefilled(now, len(span.tokens), now - started_ns))
-        self.resident.tokens += span.tokens
-        return self._extend(self._sample()) if span.wants_logits else None
+    def wait(self, took_ns: int) -> None:
+        """That long was spent on others."""
+        if self._sampling_since_ns is None:
+            self._shared_ns += took_ns
+        else:
+            self.stalls.note("sharing")
 
-    def release_held_text(self) -> None:
-        """At the end: what looked like the start of a stop string was none."""
-        self._emit(self._text.flush(), is_last=True)
+    def prefilled(self, tokens: int, took_ns: int, at_ns: int) -> None:
+        self._tell_shared(at_ns)
+        self.job.emit(Prefilled(at_ns, tokens, took_ns))
 
-    def _extend(self, token: int) -> Finish | None:
-        if self._vocabulary.ends_turn(token):
-            return "stop"
-        self._tokens.append(token)
-        release = self._text.add(self._vocabulary.piece(token), self.job.clock())
+    def begin_writing(self, logits: Logits) -> Finish | None:
+        now = self._sampling_since_ns = self.job.clock()
+        self._tell_shared(now)
+        release, finish = self._extend(self._sampler.pick(logits), is_drafted=False)
         self._emit(release, is_last=self._text.has_stopped)
+        return finish
+
+    def write(
+        self, span: Span, rows: Sequence[Logits], draft: Draft | None, token_ns: float
+    ) -> Finish | None:
+        """Every token is sampled from the model's own logits. A draft only spares it steps."""
+        reading, releases, accepted, finish = self.reading, [], 0, None
+        for index, row in enumerate(rows):
+            reading.resident.tokens.append(span.tokens[index])
+            token = self._sampler.pick(row)
+            is_drafted = index + 1 < len(rows) and token == span.tokens[index + 1]
+            release, finish = self._extend(token, is_drafted=is_drafted)
+            releases.append(release)
+            accepted += is_drafted
+            if finish or not is_drafted:
+                break
+        if draft:
+            size = len(draft.tokens)
+            wasted_ns = int((size - accepted) * (token_ns + draft.took_ns / size))
+            self.job.emit(Drafted(self.job.clock(), size, accepted, wasted_ns))
+        self._emit(joined(releases), is_last=self._text.has_stopped and not draft)
+        return finish
+
+    def close(self) -> None:
+        """What looked like the start of a stop string was none."""
+        self._tell_shared(self.job.clock())
+        self._emit(self._text.flush(), is_last=True)
+        self._sampler.close()
+
+    def _extend(self, token: int, *, is_drafted: bool) -> tuple[Release | None, Finish | None]:
+        if self._vocabulary.ends_turn(token):
+            return None, "stop"
+        tokens = self.reading.tokens
+        tokens.append(token)
+        release = self._text.add(self._vocabulary.piece(token), self.job.clock(), is_drafted)
         if self._text.has_stopped:
-            return "stop"
-        if len(self._tokens) - len(self.job.prompt) == self._max_tokens:
-            return "length"
-        return "context" if len(self._tokens) >= self._limit else None
+            return release, "stop"
+        if len(tokens) == self._last_length:
+            return release, "length"
+        return release, "context" if len(tokens) >= self._limit else None
+
+    def _tell_shared(self, at_ns: int) -> None:
+        if self._shared_ns:
+            self.job.emit(Spent(at_ns, "shared", self._shared_ns))
+            self._shared_ns = 0
 
     def _emit(self, release: Release | None, *, is_last: bool) -> None:
         if release is None:
             return
         now = self.job.clock()
-        if self._sampling_since_ns is not None:
+        if self._emitted_ns is None and self._sampling_since_ns is not None:
             self.job.emit(Spent(now, "sample", now - self._sampling_since_ns))
-            self._sampling_since_ns = None
         cause = self.stalls.cause(now, release.tokens)
         if is_last and self._emitted_ns is not None:
             # Since then the model has only made its stop string or end of turn, which n leaves out.
-            now, cause = max(release.made_ns, self._emitted_ns), None
+            now, cause = max(release.made_ns, self.job.last_event_ns), None
         self._emitted_ns = now
-        self.job.emit(Emission(now, release.text, release.tokens, cause))
+        self.job.emit(Emission(now, release.text, release.tokens, cause, release.drafted))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from splitsecond.child.inside import Reporter
 from splitsecond.child.wire import Happened
-from splitsecond.protocol import Clock, EngineEvent, Phase, Request, Spent
+from splitsecond.protocol import Clock, EngineEvent, Options, Phase, Request, Spent
 from splitsecond.worker.pacing import Pacer
 
 
@@ -15,21 +15,29 @@ class Job:
     request: Request
     report: Reporter
     clock: Clock
+    options: Options = field(default_factory=Options)  # settled: no choice is left open
+    has_fixed_chunks: bool = False  # someone chose their size, or a seed needs them to repeat
+    is_draft: bool = False
     prompt: list[int] = field(default_factory=list)
     prompt_text: str = ""
     opens_reasoning: bool = False
     cancelled: bool = False
-    is_over: bool = False
+    overtaken: int = 0  # in line
+    last_event_ns: int = 0
     pacer: Pacer = field(default_factory=Pacer)
 
+    @property
+    def is_seeded(self) -> bool:
+        return self.request.options.seed is not None
+
     def emit(self, event: EngineEvent) -> None:
-        self.is_over = event.kind == "finished"
+        self.last_event_ns = event.at_ns
         if events := self.pacer.add(event):
             self.report(Happened(self.request.id, events))
 
-    def spent(self, phase: Phase, since_ns: int) -> None:
+    def spent(self, phase: Phase, since_ns: int, until_ns: int | None = None) -> None:
         now = self.clock()
-        self.emit(Spent(now, phase, now - since_ns))
+        self.emit(Spent(now, phase, (until_ns or now) - since_ns))
 
     @contextmanager
     def timing(self, phase: Phase) -> Iterator[None]:

@@ -1,116 +1,168 @@
-"""The decode loop. It takes one job at a time, and ends each with exactly one `Finished`."""
+"""The decode loop. Reading a prompt, writing a token and checking a draft are one kind of step:
+compute what each sequence lacks, and sample where it then lacks nothing."""
 
-import dataclasses
-import secrets
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from splitsecond.protocol import (
-    CacheCheck,
-    Clock,
-    Finish,
-    Finished,
-    ModelInfo,
-    Options,
-    Prompted,
-    Started,
-)
-from splitsecond.worker.backend import Backend, ComputeError, Vocabulary
+from splitsecond.protocol import Clock, Finish
+from splitsecond.worker.backend import ComputeError, Logits, Span
+from splitsecond.worker.cache.keeper import Keeper
+from splitsecond.worker.drafts.speculator import Draft, Speculator
 from splitsecond.worker.generation import Generation
-from splitsecond.worker.job import Job
-from splitsecond.worker.residency import Residency, Resident
-from splitsecond.worker.reuse import check_cache
+from splitsecond.worker.read_ahead import ReadAhead
+from splitsecond.worker.roster import Roster
+from splitsecond.worker.scheduler import plan
 from splitsecond.worker.speed import ReadingSpeed
-from splitsecond.worker.stalls import StallWatch
 from splitsecond.worker.threads import ThreadPolicy
+from splitsecond.worker.waitlist import Waitlist
+
+
+class _Part(NamedTuple):
+    generation: Generation
+    span: Span
+    is_prompt: bool
+    draft: Draft | None = None
 
 
 @dataclass(frozen=True)
 class DecodeLoop:
-    backend: Backend
-    vocabulary: Vocabulary
-    residency: Residency
+    roster: Roster
+    keeper: Keeper
+    waitlist: Waitlist
+    read_ahead: ReadAhead
+    speculator: Speculator
     threads: ThreadPolicy
-    model: ModelInfo
-    defaults: Options
-    report_interval_ns: int
     speed: ReadingSpeed
-    cpu_clock: Clock  # processor time that this process has had
+    clock: Clock
+    _steps: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
-    def run(self, job: Job) -> None:
+    def run(self) -> None:
+        """Until the waitlist is closed."""
+        while not self.waitlist.is_closed:
+            if not self.step():
+                self.waitlist.news.wait()
+        self.keeper.close()
+
+    def step(self) -> bool:
+        """Whether there was anything to do."""
+        roster, waitlist = self.roster, self.waitlist
+        if waitlist.news.is_set() or roster.may_admit:
+            waitlist.news.clear()
+            while waitlist.chores:
+                waitlist.chores.popleft()()
+            roster.update()
+        has_parked = roster.park() is not None
+        if not roster.running:
+            return has_parked or roster.may_admit or self.read_ahead.step()
+        if parts := self._plan():
+            self._compute(parts)
+        return True
+
+    def _plan(self) -> list[_Part]:
+        """A seeded reply has a pool of its own, and the pools take turns."""
+        roster = self.roster
+        backend = min(roster.running, key=lambda generation: generation.last_step).backend
+        members, step = [g for g in roster.running if g.backend is backend], next(self._steps)
+        for generation in members:
+            generation.last_step = step
+            if generation in roster.running:  # an older one may have needed its room
+                roster.find_room(generation, len(generation.reading.tokens))
+        members = [generation for generation in members if generation in roster.running]
+        counts = plan([generation.reading.want() for generation in members], self.speed.token_ns)
+        only_writes = not any(generation.reading.is_prefilling for generation in members)
+        parts, size = [], sum(counts)
+        for generation, count in zip(members, counts, strict=True):
+            reading = generation.reading
+            reading.passed_over = 0 if count else reading.passed_over + 1
+            if count:
+                draft = self._draft(generation, size) if only_writes else None
+                size += len(draft.tokens) if draft else 0
+                span = reading.span(count, draft.tokens if draft else None)
+                parts.append(_Part(generation, span, reading.is_prefilling, draft))
+        return parts
+
+    def _draft(self, generation: Generation, step_size: int) -> Draft | None:
+        if not (generation.guessers and generation.has_emitted):  # the first text goes alone
+            return None
+        reading, most = generation.reading, generation.tokens_left - 1
+        draft = self.speculator.draft(generation.guessers, reading.tokens, most, step_size)
+        length = len(reading.tokens) + len(draft.tokens) if draft else 0
+        return draft if draft and self.keeper.pool.reserve(reading.resident, length) else None
+
+    def _compute(self, parts: list[_Part]) -> None:
+        roster, spans = self.roster, [part.span for part in parts]
+        members = [part.generation for part in parts]
+        size = sum(len(span.tokens) for span in spans)
+        threads = self.threads.for_step(size)
+        # The engine calls this back after every graph node, which only a long step can afford.
+        is_long = size > len(parts) and all(part.is_prompt for part in parts)
+        should_abort = (lambda: self._is_unwanted(members)) if is_long else None
+        started_ns = self.clock()
         try:
-            finish = self._generate(job)
+            rows = members[0].backend.compute(spans, threads, should_abort)
         except ComputeError as error:
-            job.emit(Finished(job.clock(), "error", f"The engine failed to compute: {error}."))
-        else:
-            job.emit(Finished(job.clock(), finish))
+            for generation in members:
+                roster.end(generation, "error", error.explained)
+            return
+        now = self.clock()
+        took_ns = now - started_ns
+        roster.charge(took_ns, but=members)
+        self._book(parts, size, took_ns, now, is_aborted=rows is None)
+        if rows is None:
+            return  # they are all about to end
+        if len(parts) == 1:
+            self.speed.observe(size, spans[0].position, took_ns)
+            if not parts[0].is_prompt:
+                self.speculator.costs.observe(size, took_ns)
+        if threads < self.threads.usual.for_step(size):
+            for generation in members:
+                generation.stalls.note("fewer_threads")
+        self._deliver(parts, rows, took_ns / size)
 
-    def forget(self, conversation: str) -> None:
-        for sequence in self.residency.release(conversation):
-            self.backend.keep(sequence, 0)
+    def _is_unwanted(self, members: list[Generation]) -> bool:
+        return self.waitlist.is_closed or all(generation.job.cancelled for generation in members)
 
-    def _generate(self, job: Job) -> Finish:
-        if job.request.is_drawn:
-            job.pacer.interval_ns = self.report_interval_ns
-        options = self._settled(job.request.options)
-        with job.timing("cache"):
-            resident, cache = self._reuse(job, options)
-        now, sizes = job.clock(), (len(job.prompt), len(resident.tokens))
-        job.emit(Prompted(now, job.prompt_text))
-        job.emit(Started(now, *sizes, self.model, options, cache, job.opens_reasoning))
-        with self.backend.sampling(options, job.prompt) as sample:
-            stalls = StallWatch(self.cpu_clock)
-            generation = Generation(
-                job, resident, self.vocabulary, sample, stalls, options, self.model.context
-            )
-            finish = None
-            while not finish:
-                finish = "cancelled" if job.cancelled else self._step(generation)
-            generation.release_held_text()
+    def _book(
+        self, parts: list[_Part], size: int, took_ns: int, at_ns: int, *, is_aborted: bool
+    ) -> None:
+        """A step's time is split by token count."""
+        for generation, span, is_prompt, _ in parts:
+            own_ns = took_ns * len(span.tokens) // size
+            if len(parts) > 1:
+                generation.wait(took_ns - own_ns)
+            if is_prompt and is_aborted:
+                generation.job.spent("prefill", at_ns - own_ns, at_ns)
+            elif is_prompt:
+                generation.prefilled(len(span.tokens), own_ns, at_ns)
+            self.roster.may_admit |= is_prompt  # another may be waiting to share it
+
+    def _deliver(self, parts: list[_Part], rows: Sequence[Logits], token_ns: float) -> None:
+        """All get their text before any is wound up, which may take longer."""
+        roster, first, finishes = self.roster, 0, list[tuple[Generation, Finish]]()
+        for part in parts:
+            generation, started_ns = part.generation, self.clock()
+            own = rows[first : (first := first + part.span.outputs)]
+            if finish := self._take(part, own, token_ns):
+                finishes.append((generation, finish))
+            roster.charge_waiting(self.clock() - started_ns, but=generation)
+        for generation, finish in finishes:
+            roster.end(generation, finish)
+
+    def _take(self, part: _Part, rows: Sequence[Logits], token_ns: float) -> Finish | None:
+        generation, span, is_prompt, draft = part
+        reading = generation.reading
+        if not is_prompt:
+            finish = generation.write(span, rows, draft, token_ns)
+            if draft:
+                generation.backend.keep(span.sequence, len(reading.resident.tokens))
             return finish
-
-    def _step(self, generation: Generation) -> Finish | None:
-        job, span = generation.job, generation.next_span()
-        started_ns = job.clock()
-        length = span.position + len(span.tokens)
-        evicted = length > generation.resident.room and self._make_room(generation.resident, length)
-        threads = self.threads.for_step(len(span.tokens))
-        self.backend.use_threads(threads)
-        generation.stalls.note_step(evicted=evicted, fewer_threads=threads < self.model.threads)
-        # The engine calls this back after every graph node, which a one-token step cannot afford.
-        should_abort = (lambda: job.cancelled) if len(span.tokens) > 1 else None
-        if self.backend.compute(span, should_abort):
-            self.speed.observe(len(span.tokens), span.position, job.clock() - started_ns)
-            return generation.computed(span, started_ns)
-        job.spent("prefill", started_ns)
-        return "cancelled"
-
-    def _settled(self, asked: Options) -> Options:
-        usual = Options(seed=secrets.randbits(31), reuse=True, ignore_eos=False)
-        options = asked.over(self.defaults).over(usual)
-        if options.prefill == "autoregressive":
-            return dataclasses.replace(options, prefill_chunk=1)
-        return options
-
-    def _reuse(self, job: Job, options: Options) -> tuple[Resident, CacheCheck]:
-        resident = self.residency.claim(job.request.conversation, job.prompt)
-        matched = resident.shared_with(job.prompt)
-        # The last token is always computed: sampling needs its logits.
-        wanted = min(matched, len(job.prompt) - 1) if options.reuse else 0
-        kept = self.backend.keep(resident.sequence, wanted)
-        if not options.reuse:
-            cache = CacheCheck("off")
-        elif not resident.tokens:
-            was_evicted = self.residency.has_evicted(job.request.conversation)
-            cache = CacheCheck("evicted" if was_evicted else "cold")
-        else:
-            cache = check_cache(resident.tokens, job.prompt, matched, kept, self.vocabulary)
-        del resident.tokens[kept:]
-        self._make_room(resident, len(job.prompt))
-        return resident, cache
-
-    def _make_room(self, resident: Resident, length: int) -> bool:
-        """Whether anyone had to leave."""
-        evicted = self.residency.make_room(resident, length)
-        for sequence in evicted:
-            self.backend.keep(sequence, 0)
-        return bool(evicted)
+        reading.read(span, rows[0] if rows else None)
+        finish = generation.begin_writing(rows[0]) if rows else None
+        if reading.wants_checkpoint:
+            started_ns = self.clock()
+            self.keeper.checkpoint(reading.resident)
+            if not rows:
+                generation.job.spent("cache", started_ns)
+        return finish

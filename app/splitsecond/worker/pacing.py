@@ -8,6 +8,7 @@ so holding them changes no figure.
 from splitsecond.protocol import EngineEvent
 
 CROWDED_INTERVAL_NS = 200_000_000
+_RIDERS = ("prompted", "drafted", "parked")  # each goes with the event that follows it
 FEW_CPUS = 4  # with more, giving the browser a whole core costs the model little
 
 
@@ -24,11 +25,11 @@ class Pacer:
 
     def add(self, event: EngineEvent) -> list[EngineEvent]:
         """The events to send now. Only more of the same is held, never a phase's start or end."""
+        self._held.append(event)
+        if event.kind in _RIDERS or (event.kind == "spent" and event.phase in ("shared", "sample")):
+            return []
         is_routine = event.kind == self._last_kind and event.kind in ("emission", "prefilled")
         self._last_kind = event.kind
-        self._held.append(event)
-        if event.kind == "prompted":  # it rides with the start, which is next
-            return []
         if is_routine and event.at_ns - self._released_ns < self.interval_ns:
             return []
         released, self._held, self._released_ns = self._held, [], event.at_ns

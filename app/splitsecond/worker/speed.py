@@ -28,5 +28,9 @@ class ReadingSpeed:
     def reading_ms(self, tokens: int, depth: int, strategy: PrefillStrategy | None) -> float:
         return self._work(tokens, depth) * self._token_ns[strategy or "batched"] / 1e6
 
+    def token_ns(self, depth: int) -> float:
+        """In a batch."""
+        return self._work(1, depth) * self._token_ns["batched"]
+
     def _work(self, tokens: int, depth: int) -> float:
         return tokens * (1 + (depth + tokens / 2) / self._doubling_depth)

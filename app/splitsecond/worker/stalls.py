@@ -3,10 +3,14 @@
 Whether a gap was long enough to be a stall is for `metrics` to say.
 """
 
+from typing import get_args
+
 from splitsecond.protocol import Clock, StallCause
 
 # The system counts processor time in ticks, so a short gap says nothing about it.
 LEAST_LOSS_NS = 8_000_000
+
+_GRAVEST_FIRST = get_args(StallCause)
 
 
 class StallWatch:
@@ -14,33 +18,31 @@ class StallWatch:
         self._cpu_clock = cpu_clock
         self._noted: StallCause | None = None
         self._last: tuple[int, int] | None = None
-        self._tokens = self._wall_ns = self._cpu_ns = 0
+        self._steps = self._wall_ns = self._cpu_ns = 0
 
-    def note_step(self, *, evicted: bool, fewer_threads: bool) -> None:
-        if evicted:
-            self._noted = "evicting"
-        elif fewer_threads:
-            self._noted = self._noted or "fewer_threads"
+    def note(self, cause: StallCause) -> None:
+        self._noted = min(cause, self._noted or cause, key=_GRAVEST_FIRST.index)
 
-    def cause(self, now_ns: int, tokens: int) -> StallCause | None:
-        """Of the gap that an emission of this many tokens ends now."""
+    def cause(self, now_ns: int, steps: int) -> StallCause | None:
+        """Of the gap of this many steps that an emission ends now."""
         cpu_now_ns = self._cpu_clock()
         last, self._last = self._last, (now_ns, cpu_now_ns)
         noted, self._noted = self._noted, None
         if last is None:
             return None
         wall_ns, cpu_ns = now_ns - last[0], cpu_now_ns - last[1]
-        if noted is None and self._was_starved(wall_ns, cpu_ns, tokens):
+        if noted is None and self._was_starved(wall_ns, cpu_ns, steps):
             return "starved"
-        self._tokens += tokens
-        self._wall_ns += wall_ns
-        self._cpu_ns += cpu_ns
+        if noted in (None, "fewer_threads"):
+            self._steps += steps
+            self._wall_ns += wall_ns
+            self._cpu_ns += cpu_ns
         return noted
 
-    def _was_starved(self, wall_ns: int, cpu_ns: int, tokens: int) -> bool:
+    def _was_starved(self, wall_ns: int, cpu_ns: int, steps: int) -> bool:
         """One thread that loses its core stalls all, so look for one thread's worth of loss."""
         if not self._wall_ns:
             return False
-        delay_ns = wall_ns - tokens * self._wall_ns / self._tokens
+        delay_ns = wall_ns - steps * self._wall_ns / self._steps
         lost_ns = wall_ns * self._cpu_ns / self._wall_ns - cpu_ns
         return delay_ns >= LEAST_LOSS_NS and lost_ns >= max(LEAST_LOSS_NS, delay_ns / 2)

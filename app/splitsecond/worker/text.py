@@ -1,7 +1,7 @@
 """Tokens' bytes to text that may be shown: whole characters, and no part of a stop string."""
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 
@@ -9,6 +9,15 @@ class Release(NamedTuple):
     text: str
     tokens: int
     made_ns: int  # when the last of them was
+    drafted: int = 0
+
+
+def joined(releases: Iterable[Release | None]) -> Release | None:
+    parts = [release for release in releases if release]
+    if len(parts) < 2:
+        return parts[0] if parts else None
+    texts, tokens, _, drafted = zip(*parts, strict=True)
+    return Release("".join(texts), sum(tokens), parts[-1].made_ns, sum(drafted))
 
 
 class TextAssembler:
@@ -16,16 +25,17 @@ class TextAssembler:
         self.has_stopped = False
         self._stops = stops
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self._undecoded_tokens = 0
+        self._undecoded_tokens = self._undecoded_drafted = 0
         self._held: list[Release] = []
 
-    def add(self, piece: bytes, now_ns: int) -> Release | None:
+    def add(self, piece: bytes, now_ns: int, is_drafted: bool = False) -> Release | None:
         """The text that this token sets free, if any."""
         self._undecoded_tokens += 1
+        self._undecoded_drafted += is_drafted
         if not (text := self._decoder.decode(piece)):
             return None
-        self._held.append(Release(text, self._undecoded_tokens, now_ns))
-        self._undecoded_tokens = 0
+        self._held.append(Release(text, self._undecoded_tokens, now_ns, self._undecoded_drafted))
+        self._undecoded_tokens = self._undecoded_drafted = 0
         if not self._stops:
             return self.flush()
         held = "".join(part.text for part in self._held)
@@ -58,7 +68,4 @@ class TextAssembler:
 
     def _release(self, count: int) -> Release | None:
         parts, self._held = self._held[:count], self._held[count:]
-        if len(parts) < 2:
-            return parts[0] if parts else None
-        text, tokens = "".join(part.text for part in parts), sum(part.tokens for part in parts)
-        return Release(text, tokens, parts[-1].made_ns)
+        return joined(parts)

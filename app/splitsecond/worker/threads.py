@@ -4,49 +4,55 @@ The engine's threads spin while they wait for each other, so one that loses its 
 all. By default we use the cores that other programs, such as the browser, leave free.
 """
 
-import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Protocol
-
-import psutil
+from typing import NamedTuple, Protocol
 
 from splitsecond.protocol import Clock
 
-MOST_THREADS = 16  # beyond this, memory is the limit and waiting for each other only adds cost
 LOOK_EVERY_S = 0.25  # the system counts idle time in ticks of 10 ms
 LOOKS_TO_YIELD = 4  # fewer busy ones are only a burst, such as the page drawing a new turn
 
 
-class ThreadPolicy(Protocol):
-    def for_step(self, tokens: int) -> int: ...
+class Counts(NamedTuple):
+    """Also the policy that never yields."""
 
+    decode: int
+    prefill: int
 
-@dataclass(frozen=True)
-class FixedThreads:
-    count: int
+    @property
+    def usual(self) -> "Counts":
+        return self
 
     def for_step(self, tokens: int) -> int:
-        return self.count
+        return self.decode if tokens == 1 else self.prefill
+
+
+class ThreadPolicy(Protocol):
+    @property
+    def usual(self) -> Counts:
+        """On a machine that is otherwise idle."""
+
+    def for_step(self, tokens: int) -> int: ...
 
 
 class YieldingThreads:
     def __init__(
-        self, most: int, decode_worth: float, spare_seconds: Callable[[], float], clock: Clock
+        self, usual: Counts, decode_worth: float, spare_seconds: Callable[[], float], clock: Clock
     ) -> None:
         """`decode_worth` is the share of decoding speed that the last thread adds."""
-        self._most = most
+        self.usual = usual
         self._decode_worth = decode_worth
         self._spare_seconds = spare_seconds
         self._clock = clock
         self._looked_ns, self._spare_s = clock(), spare_seconds()
-        self._free_cores = (float(most),) * LOOKS_TO_YIELD
+        self._free_cores = (float(max(usual)),) * LOOKS_TO_YIELD
 
     def for_step(self, tokens: int) -> int:
         # Another program that takes a tenth of a core from us stalls every thread for that tenth.
-        worth = self._decode_worth if tokens == 1 else 1 / self._most
-        return max(1, min(self._most, int(max(self._free_cores) + worth)))
+        most = self.usual.for_step(tokens)
+        worth = self._decode_worth if tokens == 1 else 1 / most
+        return max(1, min(most, int(max(self._free_cores) + worth)))
 
     def look(self) -> None:
         now, spare_s = self._clock(), self._spare_seconds()
@@ -59,20 +65,3 @@ class YieldingThreads:
         while True:
             time.sleep(LOOK_EVERY_S)
             self.look()
-
-
-def usable_cores() -> int:
-    return min(psutil.cpu_count(logical=False) or MOST_THREADS, len(our_cpus()), MOST_THREADS)
-
-
-def spare_cpu_seconds() -> float:
-    """CPU time so far that no other program took: what was idle, and what we used."""
-    times = psutil.cpu_times(percpu=True)
-    ours = [times[cpu] for cpu in our_cpus() if cpu < len(times)]
-    return sum(cpu.idle + getattr(cpu, "iowait", 0) for cpu in ours) + time.process_time()
-
-
-def our_cpus() -> set[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return os.sched_getaffinity(0)
-    return set(range(os.cpu_count() or 1))

@@ -1,61 +1,92 @@
-"""The line of jobs, shared by the thread that admits them and the one that runs them."""
+"""Work for the loop, handed over by the threads that read commands and build prompts."""
 
 import threading
+from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from splitsecond.protocol import Clock, Finished, Queued
 from splitsecond.worker.job import Job
 
 
+@dataclass
+class _Waiting:
+    joined_ns: int
+    told: tuple[int, bool] | None = None  # its place, and whether it waits to share a prompt
+
+
 class Waitlist:
     def __init__(self, clock: Clock) -> None:
+        self.is_closed = False
+        self.news = threading.Event()  # set by all that the loop should look at
+        self.chores: deque[Callable[[], None]] = deque()
         self._clock = clock
-        self._changed = threading.Condition()
-        self._joined_ns: dict[Job, int] = {}
-        self._running: Job | None = None
-        self._chores: list[Callable[[], None]] = []
+        self._lock = threading.Lock()
+        self._line: dict[Job, _Waiting] = {}
+        self._taken: dict[str, Job] = {}
+        self._drafts: dict[str | None, Job] = {}  # by conversation, the latest last
 
-    def add_chore(self, chore: Callable[[], None]) -> None:
-        """Brief work for the loop's own thread, between two jobs."""
-        with self._changed:
-            self._chores.append(chore)
-            self._changed.notify()
+    @property
+    def line(self) -> list[Job]:
+        with self._lock:
+            return list(self._line)
+
+    @property
+    def latest_draft(self) -> Job | None:
+        with self._lock:
+            return next(reversed(self._drafts.values()), None)
 
     def add(self, job: Job) -> None:
-        with self._changed:
-            self._joined_ns[job] = self._clock()
-            self._announce(first=len(self._joined_ns) - 1)
-            self._changed.notify()
+        with self._lock:
+            self._line[job] = _Waiting(self._clock())
+            self._drafts.pop(job.request.conversation, None)
+        self.news.set()
+
+    def add_chore(self, chore: Callable[[], None]) -> None:
+        """Brief work for the loop's own thread, between two steps."""
+        self.chores.append(chore)
+        self.news.set()
+
+    def set_draft(self, conversation: str, job: Job | None) -> None:
+        with self._lock:
+            self._drafts.pop(conversation, None)
+            if job:
+                self._drafts[conversation] = job
+        self.news.set()
+
+    def finish_draft(self, job: Job) -> None:
+        with self._lock:
+            if self._drafts.get(job.request.conversation) is job:
+                del self._drafts[job.request.conversation]
 
     def cancel(self, request_id: str) -> None:
-        """A waiting job ends here and now. The running one is flagged, for the loop to end."""
-        with self._changed:
-            if self._running and self._running.request.id == request_id:
-                self._running.cancelled = True
-            for index, job in enumerate(self._joined_ns):
-                if job.request.id == request_id:
-                    job.spent("queue", self._joined_ns.pop(job))
-                    job.emit(Finished(self._clock(), "cancelled"))
-                    self._announce(first=index)
-                    return
+        """A waiting job ends here and now. A running one is flagged, for the loop to end."""
+        with self._lock:
+            if running := self._taken.get(request_id):
+                running.cancelled = True
+            for job in [job for job in self._line if job.request.id == request_id]:
+                job.spent("queue", self._line.pop(job).joined_ns)
+                job.emit(Finished(self._clock(), "cancelled"))
+        self.news.set()
 
-    def take(self) -> Job:
-        """The next job, when there is one."""
-        with self._changed:
-            self._running = None
-            while self._chores or not self._joined_ns:
-                if self._chores:
-                    self._chores.pop(0)()
-                else:
-                    self._changed.wait()
-            job = self._running = next(iter(self._joined_ns))
-            job.spent("queue", self._joined_ns.pop(job))
-            self._announce(first=0)
-            return job
+    def close(self) -> None:
+        self.is_closed = True
+        self.news.set()
 
-    def _announce(self, first: int) -> None:
-        is_busy = self._running is not None and not self._running.is_over
-        for index, job in list(enumerate(self._joined_ns))[first:]:
-            # With the engine idle, the head of the line is about to run: it is not waiting.
-            if place := index + is_busy:
-                job.emit(Queued(self._clock(), place))
+    def take(self, job: Job, since_ns: int) -> bool:
+        """Unless it has been cancelled. Its wait in line ended at `since_ns`."""
+        with self._lock:
+            if waiting := self._line.pop(job, None):
+                self._taken[job.request.id] = job
+                job.spent("queue", waiting.joined_ns, since_ns)
+            return waiting is not None
+
+    def hold(self, job: Job, place: int, *, is_sharing: bool) -> None:
+        with self._lock:
+            if (waiting := self._line.get(job)) and waiting.told != (place, is_sharing):
+                waiting.told = place, is_sharing
+                job.emit(Queued(self._clock(), place, is_sharing))
+
+    def let_go(self, job: Job) -> None:
+        with self._lock:
+            self._taken.pop(job.request.id, None)

@@ -1,16 +1,16 @@
 """The engine's working memory: one pool of KV cells, shared by a few sequences."""
 
 import ctypes
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import llama_cpp
+import numpy as np
 
-from splitsecond.errors import PlainError
 from splitsecond.protocol import MAX_PREFILL_CHUNK, Options
-from splitsecond.worker.backend import ComputeError, Span
+from splitsecond.worker.backend import MOST_OUTPUTS, ComputeError, Logits, Sampler, Span, State
 from splitsecond.worker.llama.model import Model
-from splitsecond.worker.llama.sampling import sampler_chain
+from splitsecond.worker.llama.sampling import sampler_for
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
 
 _ABORTED = 2
@@ -25,65 +25,103 @@ class LlamaContext:
         params.n_ctx = max(cells, _CELL_BLOCK)
         params.n_batch = MAX_PREFILL_CHUNK
         params.n_seq_max = sequences
+        params.n_outputs_max = MOST_OUTPUTS
         params.kv_unified = True
         if exact:
             params.type_k = params.type_v = llama_cpp.GGML_TYPE_F32
             params.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
         handle = llama_cpp.llama_init_from_model(model.handle, params)
         if not handle:
-            raise PlainError(
-                f"The engine cannot make a context of {cells:,} tokens for {model.path}.\n"
-                "If memory is short, try a smaller --context."
+            raise ComputeError(
+                f"it cannot make a context of {cells:,} tokens. "
+                "If memory is short, try a smaller --context"
             )
         self.handle = handle
-        self._vocabulary = vocabulary
-        self._memory = llama_cpp.llama_get_memory(handle)
-        if not self._memory:
-            raise PlainError(f"{model.path} is not a model that writes text.")
+        self.cells, self.sequences, self.memory = cells, sequences, model.memory
+        self._model, self._vocabulary, self._exact = model, vocabulary, exact
+        self._pool = llama_cpp.llama_get_memory(handle)
+        if not self._pool:
+            raise ComputeError("it is not a model that writes text")
         self._batch = _Batch(MAX_PREFILL_CHUNK)
+        self._row = ctypes.c_float * vocabulary.size
         self._threads = 0
-        self._window = llama_cpp.llama_model_n_swa(model.handle)
-        self._has_running_state = llama_cpp.llama_model_is_recurrent(
-            model.handle
-        ) or llama_cpp.llama_model_is_hybrid(model.handle)
 
-    def compute(self, span: Span, should_abort: Callable[[], bool] | None = None) -> bool:
-        self._batch.fill(span)
+    def compute(
+        self, spans: Sequence[Span], threads: int, should_abort: Callable[[], bool] | None = None
+    ) -> list[Logits] | None:
+        if threads != self._threads:  # the call logs, which costs a step more than the check does
+            self._threads = threads
+            llama_cpp.llama_set_n_threads(self.handle, threads, threads)
+        outputs = self._batch.fill(spans)
+        # A running state that was half updated would be lost, with all that it had read.
+        should_abort = None if self.memory == "running" else should_abort
         result = self._decode_abortably(should_abort) if should_abort else self._decode()
-        if result == 0:
-            return True
-        # Finished micro-batches stay behind, and a recurrent state may be half updated.
-        self.keep(span.sequence, 0 if self._has_running_state else span.position)
-        if result != _ABORTED:
+        if result == _ABORTED:
+            return None
+        if result:
             raise ComputeError(f"llama_decode returned {result}")
-        return False
+        return [self._logits(row) for row in outputs]
 
     def keep(self, sequence: int, count: int) -> int:
         if (
             count
-            and llama_cpp.llama_memory_seq_rm(self._memory, sequence, count, -1)
-            and self._can_continue(sequence, count)
+            and llama_cpp.llama_memory_seq_rm(self._pool, sequence, count, -1)
+            and llama_cpp.llama_memory_seq_pos_max(self._pool, sequence) == count - 1
+            and self.fewest_kept(sequence) <= count
         ):
             return count
-        llama_cpp.llama_memory_seq_rm(self._memory, sequence, -1, -1)
+        llama_cpp.llama_memory_seq_rm(self._pool, sequence, -1, -1)
         return 0
 
-    @contextmanager
-    def sampling(self, options: Options, prompt: Sequence[int]) -> Iterator[Callable[[], int]]:
-        with sampler_chain(self._vocabulary, options, prompt) as chain:
-            yield lambda: llama_cpp.llama_sampler_sample(chain, self.handle, -1)
+    def fewest_kept(self, sequence: int) -> int:
+        if self.memory == "whole":
+            return 0
+        if self.memory == "running":
+            return int(llama_cpp.llama_memory_seq_pos_max(self._pool, sequence)) + 1
+        # Cells that have left the window may have been recycled, and are never saved.
+        oldest: int = llama_cpp.llama_memory_seq_pos_min(self._pool, sequence)
+        return oldest + self._model.window - 1 if oldest > 0 else 0
 
-    def use_threads(self, count: int) -> None:
-        if count != self._threads:  # the call logs, which costs a step more than the check does
-            self._threads = count
-            llama_cpp.llama_set_n_threads(self.handle, count, count)
+    def copy(self, source: int, target: int) -> None:
+        llama_cpp.llama_memory_seq_cp(self._pool, source, target, -1, -1)
 
-    def _can_continue(self, sequence: int, count: int) -> bool:
-        if llama_cpp.llama_memory_seq_pos_max(self._memory, sequence) != count - 1:
-            return False
-        # A sliding window may have recycled cells that the next token would attend to.
-        oldest = llama_cpp.llama_memory_seq_pos_min(self._memory, sequence)
-        return not self._window or oldest <= max(0, count - self._window + 1)
+    def size(self, sequence: int) -> int:
+        return int(llama_cpp.llama_state_seq_get_size_ext(self.handle, sequence, 0))
+
+    def save(self, sequence: int, *, partial: bool = False) -> State:
+        flags = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY if partial else 0
+        size = llama_cpp.llama_state_seq_get_size_ext(self.handle, sequence, flags)
+        state = np.empty(size, np.uint8).data  # unlike a bytearray, it is not zeroed first
+        if not llama_cpp.llama_state_seq_get_data_ext(
+            self.handle, _pointer(state), size, sequence, flags
+        ):
+            raise ComputeError("a sequence's state could not be copied")
+        return state
+
+    def restore(self, sequence: int, state: State, *, partial: bool = False) -> bool:
+        flags = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY if partial else 0
+        if llama_cpp.llama_state_seq_set_data_ext(
+            self.handle, _pointer(state), len(state), sequence, flags
+        ):
+            return True
+        self.keep(sequence, 0)
+        return False
+
+    def sampler(self, options: Options, prompt: Sequence[int]) -> Sampler:
+        return sampler_for(self._vocabulary, options, prompt)
+
+    def apart(self, cells: int) -> "LlamaContext":
+        return LlamaContext(
+            self._model, self._vocabulary, cells=cells, sequences=1, exact=self._exact
+        )
+
+    def close(self) -> None:
+        llama_cpp.llama_batch_free(self._batch.native)
+        llama_cpp.llama_free(self.handle)
+
+    def _logits(self, row: int) -> Logits:
+        first = llama_cpp.llama_get_logits_ith(self.handle, row).contents
+        return np.frombuffer(self._row.from_address(ctypes.addressof(first)), np.float32)
 
     def _decode_abortably(self, should_abort: Callable[[], bool]) -> int:
         callback = llama_cpp.ggml_abort_callback(lambda _user_data: should_abort())
@@ -101,6 +139,10 @@ class LlamaContext:
         return result
 
 
+def _pointer(state: State) -> Any:
+    return np.frombuffer(state, np.uint8).ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))
+
+
 class _Batch:
     def __init__(self, capacity: int) -> None:
         self.native = native = llama_cpp.llama_batch_init(capacity, 0, 1)
@@ -110,11 +152,17 @@ class _Batch:
         for row in range(capacity):
             native.n_seq_id[row] = 1
 
-    def fill(self, span: Span) -> None:
-        last = len(span.tokens) - 1
-        for row, token in enumerate(span.tokens):
-            self._tokens[row] = token
-            self._positions[row] = span.position + row
-            self._sequences[row][0] = span.sequence
-            self._logits[row] = span.wants_logits and row == last
-        self.native.n_tokens = last + 1
+    def fill(self, spans: Sequence[Span]) -> list[int]:
+        """Gives the rows that will have logits."""
+        row, outputs = 0, list[int]()
+        for sequence, position, tokens, wanted in spans:
+            first_output = row + len(tokens) - wanted
+            for offset, token in enumerate(tokens):
+                self._sequences[row][0] = sequence
+                self._tokens[row] = token
+                self._positions[row] = position + offset
+                self._logits[row] = row >= first_output
+                row += 1
+            outputs += range(first_output, row)
+        self.native.n_tokens = row
+        return outputs

@@ -8,6 +8,7 @@ from pathlib import Path
 import llama_cpp
 
 from splitsecond.errors import PlainError
+from splitsecond.worker.backend import Memory
 from splitsecond.worker.llama.log import EngineLog
 
 ENGINE = f"llama-cpp-python {llama_cpp.__version__}"
@@ -60,6 +61,17 @@ class Model:
     @property
     def trained_context(self) -> int:
         return int(llama_cpp.llama_model_n_ctx_train(self.handle))
+
+    @property
+    def window(self) -> int:
+        return int(llama_cpp.llama_model_n_swa(self.handle))
+
+    @property
+    def memory(self) -> Memory:
+        kinds = (llama_cpp.llama_model_is_recurrent, llama_cpp.llama_model_is_hybrid)
+        if any(is_kind(self.handle) for is_kind in kinds):
+            return "running"
+        return "window" if self.window else "whole"
 
     @property
     def doubling_depth(self) -> float:

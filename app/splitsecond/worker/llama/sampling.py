@@ -1,22 +1,26 @@
 """Sampling defaults, and the chain that picks each token."""
 
+import ctypes
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 import llama_cpp
+import numpy as np
 from pydantic import TypeAdapter
 
 from splitsecond.protocol import Options
+from splitsecond.worker.backend import Logits, Sampler
 from splitsecond.worker.llama.model import Model
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
 
 LLAMA_CPP_DEFAULTS = Options(temperature=0.8, top_k=40, top_p=0.95, min_p=0.05, repeat_penalty=1.0)
 PENALTY_WINDOW = 64
 
-Sampler = Any  # the bindings name this pointer type only for type checkers
+Stage = Any  # the bindings name this pointer type only for type checkers
 
+_NO_PENALTIES = (1, 0, 0)
 _METADATA_KEYS = {
     "temperature": "temp",
     "top_k": "top_k",
@@ -37,34 +41,74 @@ def sampling_defaults(model: Model) -> Options:
     return options
 
 
-@contextmanager
-def sampler_chain(
-    vocabulary: LlamaVocabulary, options: Options, prompt: Sequence[int]
-) -> Iterator[Sampler]:
-    chain = llama_cpp.llama_sampler_chain_init(llama_cpp.llama_sampler_chain_default_params())
-    try:
-        for stage in _stages(vocabulary, options):
+def sampler_for(vocabulary: LlamaVocabulary, options: Options, prompt: Sequence[int]) -> Sampler:
+    banned = [*vocabulary.suppressed(), *(vocabulary.turn_ends if options.ignore_eos else ())]
+    if not options.temperature and _penalties(options) == _NO_PENALTIES:
+        return _Greedy(banned)
+    return _Chain(vocabulary.size, banned, options, prompt)
+
+
+class _Greedy:
+    """The engine's chain would first make a record of every token."""
+
+    def __init__(self, banned: list[int]) -> None:
+        self._banned = banned
+
+    def pick(self, logits: Logits) -> int:
+        scores = np.asarray(logits)
+        if (token := int(scores.argmax())) not in self._banned:
+            return token
+        allowed = scores.copy()
+        allowed[self._banned] = -math.inf
+        return int(allowed.argmax())
+
+    def close(self) -> None:
+        """It holds nothing of the engine's."""
+
+
+class _Chain:
+    """Over candidates of its own, so that it can also pick from logits that were kept."""
+
+    def __init__(
+        self, size: int, banned: list[int], options: Options, prompt: Sequence[int]
+    ) -> None:
+        self._banned = banned
+        self._ids = np.arange(size, dtype=np.int32)
+        self._candidates = np.zeros(size, llama_cpp.llama_token_data)
+        self._data = self._candidates.ctypes.data_as(llama_cpp.llama_token_data_p)
+        chain = llama_cpp.llama_sampler_chain_init(llama_cpp.llama_sampler_chain_default_params())
+        self._chain = chain
+        for stage in _stages(size, options):
             llama_cpp.llama_sampler_chain_add(chain, stage)
         for token in prompt[-PENALTY_WINDOW:]:
             llama_cpp.llama_sampler_accept(chain, token)
-        yield chain
-    finally:
-        llama_cpp.llama_sampler_free(chain)
+
+    def pick(self, logits: Logits) -> int:
+        candidates = self._candidates
+        candidates["id"], candidates["logit"] = self._ids, logits
+        candidates["logit"][self._banned] = -math.inf
+        array = llama_cpp.llama_token_data_array(self._data, len(candidates), -1, False)
+        llama_cpp.llama_sampler_apply(self._chain, ctypes.pointer(array))
+        token = int(self._candidates["id"][array.selected])
+        llama_cpp.llama_sampler_accept(self._chain, token)
+        return token
+
+    def close(self) -> None:
+        llama_cpp.llama_sampler_free(self._chain)
 
 
-def _stages(vocabulary: LlamaVocabulary, options: Options) -> Iterator[Sampler]:
-    """In llama.cpp's own order, so that the same settings mean the same as they do there."""
-    if banned := [*vocabulary.suppressed(), *(vocabulary.turn_ends if options.ignore_eos else ())]:
-        bias = llama_cpp.llama_logit_bias
-        biases = (bias * len(banned))(*(bias(token, -math.inf) for token in banned))
-        yield llama_cpp.llama_sampler_init_logit_bias(vocabulary.size, len(banned), biases)
-    penalties = (
+def _penalties(options: Options) -> tuple[float, float, float]:
+    return (
         options.repeat_penalty or 1,
         options.frequency_penalty or 0,
         options.presence_penalty or 0,
     )
-    if penalties != (1, 0, 0):
-        yield llama_cpp.llama_sampler_init_penalties(vocabulary.size, PENALTY_WINDOW, *penalties)
+
+
+def _stages(size: int, options: Options) -> Iterator[Stage]:
+    """In llama.cpp's own order, so that the same settings mean the same as they do there."""
+    if (penalties := _penalties(options)) != _NO_PENALTIES:
+        yield llama_cpp.llama_sampler_init_penalties(size, PENALTY_WINDOW, *penalties)
     if not options.temperature:
         yield llama_cpp.llama_sampler_init_greedy()
         return

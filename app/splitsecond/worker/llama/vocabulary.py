@@ -8,6 +8,7 @@ from splitsecond.worker.backend import Marker
 from splitsecond.worker.llama.model import Model
 
 _PIECE_BYTES = 16  # enough for most
+_MOST_PADDING = 128
 _CONTROL = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
 
 
@@ -41,6 +42,12 @@ class LlamaVocabulary:
         count = ctypes.c_int32()
         tokens = llama_cpp.llama_vocab_get_suppress_tokens(self._handle, ctypes.pointer(count))
         return [tokens[index] for index in range(count.value)]
+
+    def agrees_with(self, other: "LlamaVocabulary") -> bool:
+        """Models of one family may differ in a few tokens that pad the vocabulary's end."""
+        both = range(min(self.size, other.size))
+        is_near = abs(self.size - other.size) <= _MOST_PADDING
+        return is_near and all(self._text(token) == other._text(token) for token in both)
 
     def tokenize(self, text: str) -> list[int]:
         data = text.encode()

@@ -1,0 +1,155 @@
+"""Saved conversations' states on disk. A thread of its own writes them, so no reply waits.
+
+Each is an uncompressed ZIP file, whose checksums cover all that is read from it.
+"""
+
+import hashlib
+import os
+import sys
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from zipfile import ZipFile
+
+import orjson
+
+from splitsecond.protocol import Holdings
+from splitsecond.state_files import SUFFIX, delete_states, state_path
+from splitsecond.worker.cache.holding import Holding, Snapshot
+
+FORMAT = 1
+_UNFINISHED = ".part"
+
+
+def engine_key(model: Path, *settings: object) -> str:
+    """The engine would take another model's state without complaint, and answer nonsense."""
+    file = model.stat()
+    identity = (FORMAT, str(model.resolve()), file.st_size, file.st_mtime_ns, file.st_ctime_ns)
+    return hashlib.sha256(repr((identity, settings)).encode()).hexdigest()[:32]
+
+
+class DiskStore:
+    def __init__(self, folder: Path, key: str, budget_bytes: int) -> None:
+        self._folder = folder
+        self._key = key
+        self._budget_bytes = budget_bytes
+        self._unwritten: dict[str, Snapshot] = {}
+        self._writer = ThreadPoolExecutor(1)
+        self._later(self._sweep)
+
+    def put(self, snapshot: Snapshot) -> None:
+        if snapshot.size <= self._budget_bytes:
+            self._unwritten[snapshot.key] = snapshot
+            self._later(partial(self._write, snapshot))
+
+    def get(self, conversation: str, is_wanted: Callable[[Holding], bool]) -> Snapshot | None:
+        """`is_wanted` sees its tokens and its checkpoints' lengths, before the bulk is read."""
+        if snapshot := self._unwritten.get(conversation):
+            return snapshot if is_wanted(snapshot) else None
+        path = self._path(conversation)
+        try:
+            with ZipFile(path) as file:
+                snapshot = self._read(file, conversation, is_wanted)
+            os.utime(path)  # the longest unused go first
+        except FileNotFoundError:
+            return None
+        except Exception as error:  # damage to a ZIP file's headers can raise nearly anything
+            print(f"{path} is damaged, and its chat is read again: {error!r}", file=sys.stderr)
+            self._later(partial(path.unlink, missing_ok=True))
+            return None
+        return snapshot
+
+    def forget(self, conversation: str | None = None) -> None:
+        """One, or all."""
+        for key in [conversation] if conversation else list(self._unwritten):
+            self._unwritten.pop(key, None)
+        self._later(partial(delete_states, self._folder, conversation))
+
+    def holdings(self) -> Holdings:
+        """Once all that is under way is done. Other models' files count too."""
+        sizes = [file.st_size for file in self._writer.submit(self._files).result().values()]
+        return Holdings(len(sizes), sum(sizes), self._budget_bytes)
+
+    def close(self, last: Iterable[Snapshot]) -> None:
+        """One at a time, so that they are never all in memory, and no more than the budget."""
+        room = self._budget_bytes
+        for snapshot in last:
+            if snapshot.size <= room:
+                room -= snapshot.size
+                self.put(snapshot)
+                self._writer.submit(int).result()
+        self._writer.shutdown()
+
+    def _later(self, work: Callable[[], None]) -> None:
+        def attempt() -> None:
+            try:
+                work()
+            except OSError as error:
+                print(f"The cache on disk cannot be changed: {error}", file=sys.stderr)
+
+        self._writer.submit(attempt)
+
+    def _path(self, conversation: str) -> Path:
+        return state_path(self._folder, conversation, self._key)
+
+    def _read(
+        self, file: ZipFile, conversation: str, is_wanted: Callable[[Holding], bool]
+    ) -> Snapshot | None:
+        about = orjson.loads(file.read("about.json"))
+        if (about["engine"], about["conversation"]) != (self._key, conversation):
+            raise ValueError("it is another model's or another chat's")
+        snapshot = Snapshot(
+            key=conversation,
+            conversation=conversation,
+            is_saved=True,
+            tokens=about["tokens"],
+            checkpoints=dict.fromkeys(about["checkpoints"], b""),
+            state=b"",
+        )
+        if not is_wanted(snapshot):
+            return None
+        snapshot.state = file.read("state")
+        snapshot.checkpoints = {n: file.read(f"checkpoint-{n}") for n in snapshot.checkpoints}
+        return snapshot
+
+    def _write(self, snapshot: Snapshot) -> None:
+        if self._unwritten.get(snapshot.key) is not snapshot:  # forgotten or outdated since
+            return
+        path = self._path(snapshot.key)
+        unfinished = path.with_name(path.name + _UNFINISHED)
+        about = {
+            "engine": self._key,
+            "conversation": snapshot.key,
+            "tokens": snapshot.tokens,
+            "checkpoints": list(snapshot.checkpoints),
+        }
+        try:
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with ZipFile(unfinished, "w") as file:
+                file.writestr("about.json", orjson.dumps(about))
+                file.writestr("state", snapshot.state)
+                for length, state in snapshot.checkpoints.items():
+                    file.writestr(f"checkpoint-{length}", state)
+            unfinished.replace(path)
+        finally:
+            if self._unwritten.get(snapshot.key) is snapshot:
+                self._unwritten.pop(snapshot.key, None)
+            unfinished.unlink(missing_ok=True)
+        self._sweep()
+
+    def _sweep(self) -> None:
+        for unfinished in self._folder.glob(f"*{SUFFIX}{_UNFINISHED}"):
+            unfinished.unlink(missing_ok=True)
+        room = self._budget_bytes
+        for path, file in sorted(self._files().items(), key=lambda item: -item[1].st_mtime_ns):
+            if (room := room - file.st_size) < 0:
+                path.unlink(missing_ok=True)
+
+    def _files(self) -> dict[Path, os.stat_result]:
+        files = {}
+        for path in self._folder.glob(f"*{SUFFIX}"):
+            with suppress(FileNotFoundError):  # the web process deletes them too
+                files[path] = path.stat()
+        return files

@@ -1,0 +1,36 @@
+"""Why a prompt was reused as far as it was, and no further."""
+
+from splitsecond.protocol import CacheCheck, CacheOutcome, Divergence
+from splitsecond.worker.backend import Vocabulary
+from splitsecond.worker.cache.holding import common_length
+from splitsecond.worker.cache.residency import Resident
+from splitsecond.worker.cache.sources import Source
+from splitsecond.worker.job import Job
+from splitsecond.worker.spelling import spelled
+
+EXCERPT_TOKENS = 8
+
+
+def check_cache(job: Job, source: Source, was_lost: bool, vocabulary: Vocabulary) -> CacheCheck:
+    """Nothing is told of another chat's text, nor of words that were deleted from a draft."""
+    prompt, usable = job.prompt, source.tokens
+    if not (source.holding and source.is_own):
+        outcome: CacheOutcome = "evicted" if was_lost else "shared" if usable else "cold"
+        if not (usable or job.options.reuse):
+            outcome = "off"
+        return CacheCheck(outcome, usable, usable, restored_from=source.shelter)
+    if isinstance(source.holding, Resident) and source.holding.draft_from is not None:
+        return CacheCheck("read_ahead", usable, usable)
+    held, divergence = source.holding.tokens, None
+    matched = common_length(held, prompt)
+    outcome = "repeated" if matched == len(prompt) else "extended"
+    if matched < min(len(held), len(prompt)):
+        outcome = "diverged"
+        divergence = Divergence(
+            spelled(held[max(0, matched - EXCERPT_TOKENS) : matched], vocabulary),
+            spelled(held[matched : matched + EXCERPT_TOKENS], vocabulary),
+            spelled(prompt[matched : matched + EXCERPT_TOKENS], vocabulary),
+        )
+    if usable < min(matched, len(prompt) - 1):
+        outcome = "untrimmable"
+    return CacheCheck(outcome, len(held), matched, divergence, source.shelter)

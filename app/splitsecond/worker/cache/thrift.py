@@ -1,0 +1,57 @@
+"""Whether parking repays its cost, and what each cache mode does about that."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from splitsecond.protocol import CacheMode
+
+RECENT_REQUESTS = 24
+
+
+class Account(NamedTuple):
+    """Of one request. While nothing is parked, both are what they would have been."""
+
+    saved_ns: float  # reading that a parked state spared it: 0 unless its conversation returned
+    cost_ns: float  # parking it afterwards
+
+
+def parking_pays(recent: Sequence[Account]) -> bool:
+    """The hit rate times what a hit saves, against what each parking costs."""
+    is_early = len(recent) < RECENT_REQUESTS
+    return is_early or sum(saved_ns - cost_ns for saved_ns, cost_ns in recent) >= 0
+
+
+class Thrift:
+    def __init__(self, mode: CacheMode, log: Callable[[str], None]) -> None:
+        self.pays = True
+        self.mode = mode
+        self._log = log
+        self._recent: deque[Account] = deque(maxlen=RECENT_REQUESTS)
+        self._parked_tokens = self._parking_ns = 0
+
+    @property
+    def allows_parking(self) -> bool:
+        return self.mode != "off" and (self.pays or self.mode != "auto")
+
+    def note_parking(self, tokens: int, took_ns: int) -> None:
+        self._parked_tokens += tokens
+        self._parking_ns += took_ns
+
+    def note_request(self, tokens: int, saved_ns: float) -> None:
+        self._recent.append(
+            Account(saved_ns, tokens * self._parking_ns / (self._parked_tokens or 1))
+        )
+        paid, self.pays = self.pays, parking_pays(self._recent)
+        if paid != self.pays and self.mode in ("auto", "shadow"):
+            self._log(self._decision())
+
+    def _decision(self) -> str:
+        saved_ms, cost_ms = (sum(column) / 1e6 for column in zip(*self._recent, strict=True))
+        hits = sum(account.saved_ns > 0 for account in self._recent)
+        verb = "resume" if self.pays else "stop"
+        does = f"{verb}s" if self.mode == "auto" else f"would {verb}"
+        return (
+            f"The cache {does} parking: {hits} of the last {len(self._recent)} requests returned "
+            f"to a chat, which saves {saved_ms:,.0f} ms for {cost_ms:,.0f} ms of parking."
+        )

@@ -1,0 +1,47 @@
+"""Tokens on their way into a sequence: a prompt, and then the reply that is added to it."""
+
+from splitsecond.worker.backend import Logits, Span
+from splitsecond.worker.cache.residency import Resident
+from splitsecond.worker.job import Job
+from splitsecond.worker.scheduler import Want
+
+_WRITING = Want(1)
+
+
+class Reading:
+    def __init__(self, job: Job, resident: Resident, marks: set[int]) -> None:
+        self.job = job
+        self.resident = resident
+        self.tokens = list(job.prompt)
+        self.marks = marks  # the lengths at which a checkpoint is wanted
+        self.passed_over = 0
+
+    @property
+    def is_prefilling(self) -> bool:
+        return len(self.resident.tokens) < len(self.job.prompt)
+
+    @property
+    def wants_checkpoint(self) -> bool:
+        length = len(self.resident.tokens)
+        return length in self.marks and length not in self.resident.checkpoints
+
+    def want(self) -> Want:
+        if not self.is_prefilling:
+            return _WRITING
+        job, depth = self.job, len(self.resident.tokens)
+        next_stop = min((mark - depth for mark in self.marks if mark > depth), default=None)
+        chunk = job.options.prefill_chunk or 1
+        lacking = len(self.tokens) - depth
+        return Want(lacking, depth, chunk, job.has_fixed_chunks, self.passed_over, next_stop)
+
+    def span(self, count: int, draft: list[int] | None = None) -> Span:
+        start = len(self.resident.tokens)
+        tokens = self.tokens[start : start + count] + (draft or [])
+        outputs = 1 + len(draft or ()) if start + count == len(self.tokens) else 0
+        return Span(self.resident.sequence, start, tokens, outputs)
+
+    def read(self, span: Span, logits: Logits | None) -> None:
+        """A part of the prompt. With its last logits kept, the same prompt needs no step at all."""
+        self.resident.tokens += span.tokens
+        if logits is not None:
+            self.resident.logits = logits.copy()

@@ -1,0 +1,119 @@
+"""The replies under way: taking them in, finding them room, and ending each exactly once."""
+
+from splitsecond.protocol import Clock, Finish, Finished, Parked
+from splitsecond.worker.admission import Admission
+from splitsecond.worker.cache.holding import Snapshot
+from splitsecond.worker.cache.keeper import Keeper
+from splitsecond.worker.cache.residency import Resident
+from splitsecond.worker.cache.sources import Source
+from splitsecond.worker.generation import Generation
+from splitsecond.worker.waitlist import Waitlist
+
+ROOM_TO_RESUME = 64
+
+
+class Roster:
+    def __init__(
+        self, admission: Admission, keeper: Keeper, waitlist: Waitlist, clock: Clock
+    ) -> None:
+        self.running: list[Generation] = []  # the oldest first
+        self.may_admit = True  # whether anything has changed that a waiting job waits for
+        self._displaced: dict[Generation, Snapshot] = {}  # they outgrew the pool together
+        self._admission, self._keeper = admission, keeper
+        self._waitlist, self._clock = waitlist, clock
+
+    @property
+    def awaits_first_token(self) -> bool:
+        return not all(g.has_emitted for g in self.running) or bool(self._waitlist.line)
+
+    def update(self) -> None:
+        for generation in [*self.running, *self._displaced]:
+            if generation.job.cancelled:
+                self.end(generation, "cancelled")
+        self.may_admit = False
+        self._resume()
+        started_ns = self._clock()
+        for generation in self._admission.starts(self.running, is_full=bool(self._displaced)):
+            self.running.append(generation)
+            logits = generation.reading.resident.logits  # if the whole prompt was there already
+            if logits is not None and (finish := generation.begin_writing(logits)):
+                self.end(generation, finish)
+            self.charge(self._clock() - started_ns, but=[generation])
+            started_ns = self._clock()
+
+    def charge(self, took_ns: int, but: list[Generation]) -> None:
+        """All the others have waited this long."""
+        for generation in (*self.running, *self._displaced):
+            if generation not in but:
+                generation.wait(took_ns)
+
+    def charge_waiting(self, took_ns: int, but: Generation) -> None:
+        """The same for a moment that is too short to stall a reply that is being written."""
+        for generation in self.running:
+            if generation is not but and not generation.has_emitted:
+                generation.wait(took_ns)
+
+    def find_room(self, generation: Generation, length: int) -> bool:
+        """The youngest make way for it. False if it had to make way itself."""
+        keeper, resident = self._keeper, generation.reading.resident
+        if generation.job.is_seeded or length <= resident.reserved:
+            return True
+        residents = len(keeper.residency.residents)
+        while not keeper.pool.reserve(resident, length):
+            youngest = next(g for g in reversed(self.running) if not g.job.is_seeded)
+            self._displace(youngest)
+            if youngest is generation:
+                return False
+        if len(keeper.residency.residents) < residents:
+            generation.stalls.note("evicting")
+        return True
+
+    def end(self, generation: Generation, finish: Finish, error: str | None = None) -> None:
+        job, resident = generation.job, generation.reading.resident
+        generation.close()
+        self.may_admit = True
+        if self._displaced.pop(generation, None) is None:
+            self.running.remove(generation)
+            generation.backend.close() if job.is_seeded else self._keeper.release(resident)
+        parked = self.park() if generation.has_emitted else None
+        if parked and parked[0] is resident:
+            job.emit(Parked(self._clock(), parked[1]))
+        self._waitlist.let_go(job)
+        job.emit(Finished(self._clock(), finish, error))
+
+    def park(self) -> tuple[Resident, int] | None:
+        """One conversation, unless that would be on somebody's way to a first token."""
+        if not self._keeper.has_unparked or self.awaits_first_token:
+            return None
+        for generation in self.running:
+            generation.stalls.note("evicting")
+        return self._keeper.park_latest()
+
+    def forget(self, conversation: str) -> None:
+        for generation in [*self.running, *self._displaced]:
+            if generation.job.request.conversation == conversation:
+                self.end(generation, "cancelled")
+        self._keeper.forget(conversation)
+
+    def _displace(self, generation: Generation) -> None:
+        self.running.remove(generation)
+        self._displaced[generation] = self._keeper.pool.snapshot(generation.reading.resident)
+        self._keeper.pool.vacate(generation.reading.resident)
+        generation.stalls.note("displaced")
+
+    def _resume(self) -> None:
+        pool = self._keeper.pool
+        for generation, snapshot in reversed(list(self._displaced.items())):
+            reading, source = generation.reading, Source(snapshot, len(snapshot.tokens))
+            if not pool.fits(
+                source, len(reading.tokens) + min(generation.tokens_left, ROOM_TO_RESUME)
+            ):
+                return
+            del self._displaced[generation]
+            self.running.append(generation)
+            reading.resident = resident = pool.occupy(source, in_place=False)
+            resident.take_name(snapshot)
+            resident.prompt_length = len(generation.job.prompt)
+            pool.reserve(resident, len(reading.tokens))
+            if len(resident.tokens) < source.tokens:
+                self.end(generation, "error", "The engine could not take this reply up again.")

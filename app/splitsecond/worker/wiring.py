@@ -1,0 +1,91 @@
+"""Connects the worker's parts, around any backend."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from splitsecond.protocol import Clock, ModelInfo
+from splitsecond.worker.admission import Admission
+from splitsecond.worker.backend import Backend, Vocabulary
+from splitsecond.worker.cache.keeper import Keeper
+from splitsecond.worker.cache.parking import Parking
+from splitsecond.worker.cache.thrift import Thrift
+from splitsecond.worker.choices import Choices
+from splitsecond.worker.drafts.costs import StepCosts
+from splitsecond.worker.drafts.lookup import Lookup
+from splitsecond.worker.drafts.model import DraftModel, ModelGuesser
+from splitsecond.worker.drafts.speculator import Guesser, Speculator
+from splitsecond.worker.intake import Defer, Intake
+from splitsecond.worker.loop import DecodeLoop
+from splitsecond.worker.prompt import PromptBuilder
+from splitsecond.worker.read_ahead import ReadAhead
+from splitsecond.worker.roster import Roster
+from splitsecond.worker.speed import ReadingSpeed
+from splitsecond.worker.threads import ThreadPolicy
+from splitsecond.worker.waitlist import Waitlist
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A model that is ready, and what is known of its costs."""
+
+    info: ModelInfo
+    backend: Backend
+    vocabulary: Vocabulary
+    prompts: PromptBuilder
+    threads: ThreadPolicy
+    speed: ReadingSpeed
+    costs: StepCosts
+    cpu_clock: Clock
+    report_interval_ns: int = 0
+    draft_model: DraftModel | None = None
+
+
+@dataclass(frozen=True)
+class Worker:
+    intake: Intake
+    loop: DecodeLoop
+
+
+def wire(
+    loaded: Loaded,
+    choices: Choices,
+    parking: Parking,
+    log: Callable[[str], None],
+    defer: Defer,
+    clock: Clock,
+) -> Worker:
+    backend, vocabulary, threads, speed = (
+        loaded.backend,
+        loaded.vocabulary,
+        loaded.threads,
+        loaded.speed,
+    )
+    waitlist = Waitlist(clock)
+    keeper = Keeper(backend, vocabulary, parking, Thrift(choices.cache, log), speed, clock)
+    speculator = Speculator(_kinds_of_guess(loaded), loaded.costs, clock)
+    admission = Admission(
+        backend,
+        vocabulary,
+        keeper,
+        speculator,
+        waitlist,
+        loaded.info,
+        loaded.report_interval_ns,
+        clock,
+        loaded.cpu_clock,
+    )
+    roster = Roster(admission, keeper, waitlist, clock)
+    read_ahead = ReadAhead(backend, keeper, waitlist, threads, speed)
+    loop = DecodeLoop(roster, keeper, waitlist, read_ahead, speculator, threads, speed, clock)
+    intake = Intake(
+        loaded.info, loaded.prompts, vocabulary, choices, loop, loaded.draft_model, defer, clock
+    )
+    return Worker(intake, loop)
+
+
+def _kinds_of_guess(loaded: Loaded) -> Sequence[Callable[[], Guesser]]:
+    if loaded.backend.memory == "running":  # it could not take a wrong guess back
+        return []
+    if model := loaded.draft_model:
+        return [Lookup, lambda: ModelGuesser(model)]
+    return [Lookup]

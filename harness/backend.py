@@ -1,0 +1,128 @@
+"""A backend with no model, for the real worker to run on. It checks every use that is made of it.
+
+Its tokens are bytes. What it says next follows from all that a sequence holds, so a state that is
+reused wrongly shows in the text.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import orjson
+
+from harness.vocabulary import END
+from splitsecond.protocol import Options
+from splitsecond.worker.backend import MOST_OUTPUTS, Logits, Memory, Span, State
+
+_cell_numbers = itertools.count()
+
+
+class Cell(NamedTuple):
+    number: int
+    token: int
+
+
+@dataclass(frozen=True)
+class Seen:
+    """In place of logits: the tokens that they would follow from."""
+
+    tokens: list[int]
+
+    def copy(self) -> "Seen":
+        return self
+
+
+@dataclass
+class Script:
+    reply: bytes = b"ok"
+    # Is given each step's spans, and a function that says whether to abort. Says if it finished.
+    take_step: Callable[[Sequence[Span], Callable[[], bool]], bool] = lambda _spans, _abort: True
+    take_sample: Callable[[], None] = lambda: None
+    take_save: Callable[[], None] = lambda: None
+
+
+@dataclass(frozen=True)
+class ScriptedSampler:
+    script: Script
+    prompt: list[int]
+
+    def pick(self, logits: Logits) -> int:
+        assert isinstance(logits, Seen)
+        self.script.take_sample()
+        whole = [*self.prompt, *self.script.reply, END]
+        assert logits.tokens == whole[: max(len(logits.tokens), len(self.prompt))]
+        return whole[len(logits.tokens)]
+
+    def close(self) -> None:
+        """It holds nothing."""
+
+
+class ScriptedBackend:
+    def __init__(
+        self, script: Script, cells: int, sequences: int, memory: Memory = "whole"
+    ) -> None:
+        self.cells, self.sequences, self.memory = cells, sequences, memory
+        self.held: list[list[Cell]] = [[] for _ in range(sequences)]
+        self._script = script
+
+    def tokens(self, sequence: int) -> list[int]:
+        return [cell.token for cell in self.held[sequence]]
+
+    def compute(
+        self, spans: Sequence[Span], threads: int, should_abort: Callable[[], bool] | None = None
+    ) -> list[Logits] | None:
+        assert all(span.tokens and span.position == len(self.held[span.sequence]) for span in spans)
+        assert sum(span.outputs for span in spans) <= MOST_OUTPUTS
+        can_abort = should_abort if self.memory != "running" else None
+        if not self._script.take_step(spans, can_abort or (lambda: False)):
+            return None
+        rows: list[Logits] = []
+        for span in spans:
+            self._add(span.sequence, span.tokens)
+            tokens = self.tokens(span.sequence)
+            rows += [Seen(tokens[: len(tokens) - back]) for back in reversed(range(span.outputs))]
+        return rows
+
+    def keep(self, sequence: int, count: int) -> int:
+        held = self.held[sequence]
+        del held[count if self.fewest_kept(sequence) <= count <= len(held) else 0 :]
+        return len(held)
+
+    def fewest_kept(self, sequence: int) -> int:
+        return 0 if self.memory == "whole" else len(self.held[sequence])
+
+    def copy(self, source: int, target: int) -> None:
+        assert not self.held[target]
+        self.held[target] = list(self.held[source])
+
+    def size(self, sequence: int) -> int:
+        return len(orjson.dumps(self.tokens(sequence)))
+
+    def save(self, sequence: int, *, partial: bool = False) -> State:
+        self._script.take_save()
+        return orjson.dumps(self.tokens(sequence))
+
+    def restore(self, sequence: int, state: State, *, partial: bool = False) -> bool:
+        tokens = orjson.loads(state)
+        if partial:
+            del self.held[sequence][len(tokens) :]
+            assert self.tokens(sequence) == tokens
+        else:
+            assert not self.held[sequence]
+            self._add(sequence, tokens)
+        return True
+
+    def sampler(self, options: Options, prompt: Sequence[int]) -> ScriptedSampler:
+        return ScriptedSampler(self._script, list(prompt))
+
+    def apart(self, cells: int) -> "ScriptedBackend":
+        return ScriptedBackend(self._script, cells, 1, self.memory)
+
+    def close(self) -> None:
+        self.held.clear()
+
+    def _add(self, sequence: int, tokens: Sequence[int]) -> None:
+        self.held[sequence] += [Cell(next(_cell_numbers), token) for token in tokens]
+        if sum(map(len, self.held)) > self.cells:
+            assert len(set().union(*self.held)) <= self.cells

@@ -1,0 +1,85 @@
+"""A worker in this process, which takes a step only when it is told to."""
+
+from splitsecond.child.wire import Ask, CacheInquiry, Cancel, Forget, ReadAhead, Submit
+from splitsecond.metrics.round import Round
+from splitsecond.protocol import Message, Options, Passage, Prompted, Request
+
+_OF_REQUEST = ("is_drawn", "begun", "is_saved", "group")
+
+
+class SteppedWorker:
+    """Messages are text for the user's, or (role, content)."""
+
+    options = Options()
+
+    def __init__(self, parts, clock):
+        self.parts, self.loop, self.clock = parts, parts.loop, clock
+        self.timelines = {}
+        self.prompt_texts = []
+        self.batches = []
+
+    def request(self, request_id, *said, conversation="c", **choices):
+        messages = tuple(Message("user", m) if isinstance(m, str) else Message(*m) for m in said)
+        fields = {name: choices.pop(name) for name in _OF_REQUEST if name in choices}
+        options = Options(**choices).over(self.options)
+        return Request(request_id, conversation, messages, options, **{"is_drawn": True} | fields)
+
+    def submit(self, *said, **choices):
+        """Gives its timeline, whose `id` is the request's."""
+        timeline = Round(self.clock())
+        timeline.id = str(len(self.timelines))
+        self.timelines[timeline.id] = timeline
+        self.handle(Submit(self.request(timeline.id, *said, **choices), self.clock()))
+        return timeline
+
+    def ask(self, *said, **choices):
+        timeline = self.submit(*said, **choices)
+        self.step_until(lambda: timeline.finished)
+        return timeline
+
+    def type(self, *said, conversation="c", **choices):
+        draft = self.request("draft", *said, conversation=conversation, **choices)
+        self.handle(ReadAhead(conversation, draft if said else None))
+
+    def cancel(self, request_id):
+        self.handle(Cancel(request_id))
+
+    def forget(self, conversation):
+        self.handle(Forget(conversation))
+
+    def estimate(self, text, **place):
+        return self.answer(Passage(text, **place))
+
+    def usage(self, *, clears_first=False):
+        return self.answer(CacheInquiry(clears_first))
+
+    def answer(self, question):
+        reports = []
+        self.parts.intake.handle(Ask(0, question), reports.append)
+        self.step_until(lambda: reports)
+        return reports[0].answer
+
+    def step_until(self, is_reached):
+        while not is_reached():
+            assert self.loop.step() or is_reached(), "the worker has nothing left to do"
+
+    def settle(self):
+        while self.loop.step():
+            pass
+
+    def shut_down(self):
+        self.loop.waitlist.close()
+        self.loop.run()
+
+    def handle(self, command):
+        self.parts.intake.handle(command, self._report)
+
+    def _report(self, happened):
+        self.batches.append(happened.events)
+        for event in happened.events:
+            timeline = self.timelines[happened.request_id]
+            assert not timeline.finished
+            if isinstance(event, Prompted):
+                self.prompt_texts.append(event.text)
+            else:
+                timeline.add(event)
