@@ -78,13 +78,16 @@ def test_each_has_its_own_details(page, app):
     expect(page.locator(".inspected article")).to_have_count(1)
 
 
-@pytest.mark.parametrize(("width", "columns"), [(320, 1), (1024, 3)])
+@pytest.mark.parametrize(("width", "columns_and_rows"), [(320, (1, 3)), (1024, (3, 1))])
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_they_are_usable_in_columns_and_stacked(page, app, scheme, width, columns):
+def test_they_are_usable_in_columns_and_stacked(page, app, scheme, width, columns_and_rows):
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": width, "height": 800})
-    for script in ask_three(page, app):
-        script.answer(f"```\n{'wide ' * 40}\n```\n\n{'w' * 200}")
+    wide, thoughtful, cut_short = ask_three(page, app)
+    wide.answer(f"```\n{'wide ' * 40}\n```\n\n{'w' * 200}")
+    thoughtful.answer("<think>Hmm.</think>So.")
+    cut_short.answer("Well,", "length")
     expect(button(page, "Keep this one")).to_have_count(3)
-    assert len({answer(page, n).bounding_box()["x"] for n in (1, 2, 3)}) == columns
+    boxes = [figures.bounding_box() for figures in page.locator(".figures").all()]
+    assert tuple(len({box[axis] for box in boxes}) for axis in "xy") == columns_and_rows
     assert_usable(page)
