@@ -25,7 +25,7 @@ from splitsecond.web.templating import Templates
 from tests.support.events import MODEL, T0, ManualClock, emission, finished, started
 
 LIBRARY = read_library()
-MIB = 2**20
+MB = 10**6
 
 
 class ScriptedCache:
@@ -37,10 +37,10 @@ class ScriptedCache:
             mode="on",
             resident_chats=2,
             resident_tokens=3000,
-            resident_bytes=66 * MIB,
+            resident_bytes=66 * MB,
             pool_tokens=8192,
-            memory=Holdings(3, 120 * MIB, 512 * MIB),
-            disk=Holdings(14, 700 * MIB, 2048 * MIB),
+            memory=Holdings(3, 120 * MB, 512 * MB),
+            disk=Holdings(14, 700 * MB, 2048 * MB),
             parking_pays=True,
         )
 

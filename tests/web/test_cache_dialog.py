@@ -30,13 +30,13 @@ def test_it_shows_hits_and_holdings_and_clears(page, app, cache):
     expect(page.locator(".tally dd")).to_have_text(["2", "1", "67%"])
     held = page.locator("[data-store] td:last-child")
     expect(held).to_have_text(
-        ["66.0 MiB, 3,000 of 8,192 tokens", "120.0 MiB of 512.0 MiB", "700.0 MiB of 2,048.0 MiB"]
+        ["66.0 MB, 3,000 of 8,192 tokens", "120.0 MB of 512.0 MB", "700.0 MB of 2,048.0 MB"]
     )
     page.set_viewport_size({"width": 320, "height": 640})
     assert_usable(page)
     button(page, "Clear the cache").click()
     expect(held).to_have_text(
-        ["0.0 MiB, 0 of 8,192 tokens", "0.0 MiB of 512.0 MiB", "0.0 MiB of 2,048.0 MiB"]
+        ["0.0 MB, 0 of 8,192 tokens", "0.0 MB of 512.0 MB", "0.0 MB of 2,048.0 MB"]
     )
     expect(button(page, "Clear the cache")).to_be_focused()
 
