@@ -100,10 +100,11 @@ class Chats:
         except StorageError:
             conversation.is_kept = True
             raise
-        if conversation.running:
-            self._engine.cancel(conversation.running.id)
+        for turn in conversation.writing:
+            self._engine.cancel(turn.id)
         self._engine.forget(conversation.id)
         try:
+            await self.history.delete_states(conversation.id)
             await self.history.scrub()
         except StorageError as error:
             left = "The chat is deleted, but its words may stay on the disk until the next start."

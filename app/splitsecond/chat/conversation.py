@@ -32,10 +32,6 @@ class Conversation:
             self._branch = self.turns[self.record.leaf].branch if self.record.leaf else []
         return self._branch
 
-    @property
-    def running(self) -> Turn | None:
-        return self.writing[0] if self.writing else None
-
     def turn(self, turn_id: str) -> Turn:
         if turn_id not in self.turns:
             raise PlainError("There is no such reply in this chat.")

@@ -183,7 +183,7 @@ class Replies:
         conversation.writing.remove(turn)
         if not conversation.writing:
             await self._end(run, undo)
-        elif run.refusal or not conversation.is_kept:
+        elif run.refusal:
             self.stop(run.id)
 
     async def _end(self, run: Run, undo: Callable[[], None]) -> None:

@@ -1,7 +1,7 @@
 """What every child process does first: tie its life to its parent's, and open a line to it."""
 
 import os
-import queue
+import select
 import sys
 import threading
 import time
@@ -23,16 +23,13 @@ def attached_to_parent() -> Iterator[Reporter]:
     # Native code prints too. Keep the real stdout for reports, and send the rest to stderr.
     pipe = os.dup(sys.stdout.fileno())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    outbox: queue.SimpleQueue[Report | None] = queue.SimpleQueue()
-    writer = threading.Thread(target=_write_reports, args=[outbox, pipe], daemon=True)
-    writer.start()
+    outbox = _Outbox(pipe)
     try:
         yield outbox.put
     except PlainError as error:
         outbox.put(Failed(str(error)))
     finally:
-        outbox.put(None)
-        writer.join()
+        outbox.flush()
 
 
 def _exit_with_parent(parent: int) -> None:
@@ -42,12 +39,40 @@ def _exit_with_parent(parent: int) -> None:
     os._exit(1)
 
 
-def _write_reports(outbox: queue.SimpleQueue[Report | None], pipe: int) -> None:
-    try:
-        with open(pipe, "wb") as stream:
-            while report := outbox.get():
-                stream.write(encode(report))
-                if outbox.empty():
-                    stream.flush()
-    except BrokenPipeError:
-        os._exit(1)
+class _Outbox:
+    """Writes at once what the pipe has room for: waking a thread for it would stall the model's."""
+
+    def __init__(self, pipe: int) -> None:
+        os.set_blocking(pipe, False)
+        self._pipe = pipe
+        self._unsent = bytearray()
+        self._changed = threading.Condition(threading.Lock())
+        threading.Thread(target=self._keep_draining, daemon=True).start()
+
+    def put(self, report: Report) -> None:
+        line = encode(report)
+        with self._changed:
+            if self._unsent or (line := line[self._write(line) :]):
+                self._unsent += line
+                self._changed.notify_all()
+
+    def flush(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._unsent)
+
+    def _keep_draining(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._unsent)
+            select.select([], [self._pipe], [])
+            with self._changed:
+                del self._unsent[: self._write(self._unsent)]
+                self._changed.notify_all()
+
+    def _write(self, data: bytes | bytearray) -> int:
+        try:
+            return os.write(self._pipe, data)
+        except BlockingIOError:
+            return 0
+        except BrokenPipeError:
+            os._exit(1)

@@ -11,6 +11,11 @@ from splitsecond.child.wire import Command, Report, decode_report, encode
 MAX_REPORT_BYTES = 2**28
 PATIENCE_S = 1
 
+_DEFAULTS = {
+    "GGML_NO_BACKTRACE": "1",  # or a crashing engine tries to attach a debugger before it exits
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # see `worker/llama/weights.py`
+}
+
 
 class Child:
     def __init__(self, process: asyncio.subprocess.Process) -> None:
@@ -45,8 +50,7 @@ async def spawn(
         stdout=asyncio.subprocess.PIPE,
         stderr=log,
         limit=MAX_REPORT_BYTES,
-        # Otherwise a crashing engine tries to attach a debugger before it exits.
-        env=os.environ | {"GGML_NO_BACKTRACE": "1"},
+        env=_DEFAULTS | os.environ,
         # Ctrl+C is for the parent, which then ends the child.
         start_new_session=True,
     )

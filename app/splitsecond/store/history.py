@@ -1,5 +1,6 @@
 """What the rest of the program asks of the database. A write is queued when it is called."""
 
+import asyncio
 from collections.abc import Awaitable, Sequence
 from datetime import datetime, timedelta
 from functools import partial
@@ -7,8 +8,10 @@ from sqlite3 import Connection
 
 from splitsecond.metrics.timeline import Timeline, interruption
 from splitsecond.protocol import Event
+from splitsecond.state_files import delete_states, state_folder
 from splitsecond.store import rows, search
 from splitsecond.store.database import Database
+from splitsecond.store.failures import StorageError
 from splitsecond.store.records import ConversationRecord, Progress, Question, Setup, TurnRecord
 
 KEEP_EMPTY_FOR = timedelta(days=7)
@@ -86,6 +89,14 @@ class History:
 
     def delete(self, conversation_id: str) -> Awaitable[None]:
         return self._database.write(lambda db: rows.delete_conversation(db, conversation_id))
+
+    async def delete_states(self, conversation_id: str) -> None:
+        """Those that any model parked on disk. A worker may not be there to do it."""
+        folder = state_folder(self._database.folder)
+        try:
+            await asyncio.to_thread(delete_states, folder, conversation_id)
+        except OSError as error:
+            raise StorageError(f"Its state cannot be deleted from {folder}: {error}") from error
 
     async def scrub(self, *, afresh: bool = True) -> None:
         """Erase what is left of deleted rows, in steps, between which replies are saved."""

@@ -52,7 +52,7 @@ class Vocabulary(Protocol):
         """A token's bytes, which may be part of a character. Control tokens have none."""
 
     def spelling(self, token: int) -> bytes:
-        """The same, but a control token is spelt out. Unlike `piece`, any thread may call it."""
+        """The same, but a control token is spelt out."""
 
     def ends_turn(self, token: int) -> bool: ...
 

@@ -9,9 +9,9 @@ from splitsecond.worker.threads import Counts
 # No size below 128: telling those apart takes longer than anyone would wait at start-up.
 CHUNK_SIZES = (128, 192, 256, 384, 512)
 SPEED_KEPT = 0.9
-SMALL_STEP, LARGE_STEP = 16, 128
+SMALL_STEP, WARMING_STEP, LARGE_STEP = 16, 64, 128
 REPEAT_WITHIN_NS = 100_000_000
-FEWER_MUST_GAIN = 0.1  # or noise would cost threads
+FEWER_MUST_GAIN, TURNS_TO_WIN = 0.05, 6
 
 
 def smallest_fast_chunk(small_step_ns: float, large_step_ns: float) -> int:
@@ -26,7 +26,8 @@ class Calibration:
     def __init__(self, backend: Backend, threads: int, clock: Clock) -> None:
         self._backend = backend
         self._clock = clock
-        self._step_ns(1, threads)  # the first step reads the weights from disk
+        # The first step reads the weights from disk, and new threads take a while to find cores.
+        self._step_ns(WARMING_STEP, threads)
         self._measured_ns: dict[tuple[int, int], int] = {}
 
     def fastest_counts(self, most: int) -> Counts:
@@ -47,8 +48,8 @@ class Calibration:
     def last_thread_worth(self, threads: int) -> float:
         """The share of decoding speed that would be lost with one thread fewer."""
         with_it, without_it = (self.best_ns(1, max(1, n)) for n in (threads, threads - 1))
-        # The floor keeps noise from costing a thread on an idle machine.
-        return min(max(1 - with_it / without_it, 0.2 / threads), 1 / threads)
+        # The floor keeps noise, or the server's own work, from costing a thread.
+        return min(max(1 - with_it / without_it, 0.5 / threads), 1 / threads)
 
     def best_ns(self, tokens: int, threads: int) -> int:
         """Noise only ever adds time, so the fastest of a few runs is the truest."""
@@ -62,9 +63,14 @@ class Calibration:
         return self._measured_ns.setdefault((tokens, threads), min(runs))
 
     def _fastest(self, tokens: int, most: int) -> int:
+        """In turns, and fewer must win each: one slow spell must not cost a thread for good."""
         best = most
-        for fewer in sorted({max(1, most * quarters // 4) for quarters in (3, 2)}, reverse=True):
-            if self.best_ns(tokens, fewer) < (1 - FEWER_MUST_GAIN) * self.best_ns(tokens, best):
+        for fewer in sorted({most * quarters // 4 for quarters in (3, 2)} - {0}, reverse=True):
+            ratios = (
+                self._step_ns(tokens, fewer) / max(1, self._step_ns(tokens, best))
+                for _ in range(TURNS_TO_WIN)
+            )
+            if all(ratio < 1 - FEWER_MUST_GAIN for ratio in ratios):
                 best = fewer
         return best
 

@@ -89,7 +89,8 @@ class DecodeLoop:
         reading, most = generation.reading, generation.tokens_left - 1
         draft = self.speculator.draft(generation.guessers, reading.tokens, most, step_size)
         length = len(reading.tokens) + len(draft.tokens) if draft else 0
-        return draft if draft and self.keeper.pool.reserve(reading.resident, length) else None
+        has_room = length <= reading.resident.reserved
+        return draft if has_room or self.keeper.pool.reserve(reading.resident, length) else None
 
     def _compute(self, parts: list[_Part]) -> None:
         roster, spans = self.roster, [part.span for part in parts]

@@ -10,6 +10,7 @@ from splitsecond.worker.generation import Generation
 from splitsecond.worker.waitlist import Waitlist
 
 ROOM_TO_RESUME = 64
+CELLS_AT_ONCE = 16
 
 
 class Roster:
@@ -59,6 +60,10 @@ class Roster:
         if generation.job.is_seeded or length <= resident.reserved:
             return True
         residents = len(keeper.residency.residents)
+        # Counting cells is dear for each token, so free ones are set aside a few at a time.
+        length += max(
+            0, min(CELLS_AT_ONCE, generation.tokens_left, keeper.residency.free_cells) - 1
+        )
         while not keeper.pool.reserve(resident, length):
             youngest = next(g for g in reversed(self.running) if not g.job.is_seeded)
             self._displace(youngest)

@@ -47,18 +47,22 @@ class YieldingThreads:
         self._clock = clock
         self._looked_ns, self._spare_s = clock(), spare_seconds()
         self._free_cores = (float(max(usual)),) * LOOKS_TO_YIELD
+        self._counts = usual
 
     def for_step(self, tokens: int) -> int:
-        # Another program that takes a tenth of a core from us stalls every thread for that tenth.
-        most = self.usual.for_step(tokens)
-        worth = self._decode_worth if tokens == 1 else 1 / most
-        return max(1, min(most, int(max(self._free_cores) + worth)))
+        return self._counts.for_step(tokens)
 
     def look(self) -> None:
         now, spare_s = self._clock(), self._spare_seconds()
         free = (spare_s - self._spare_s) / ((now - self._looked_ns) / 1e9)
         self._free_cores = (*self._free_cores[1:], free)
         self._looked_ns, self._spare_s = now, spare_s
+        # Another program that takes a tenth of a core from us stalls every thread for that tenth.
+        decode, prefill = self.usual
+        self._counts = Counts(
+            max(1, min(decode, int(max(self._free_cores) + self._decode_worth))),
+            max(1, min(prefill, int(max(self._free_cores) + 1 / prefill))),
+        )
 
     def keep_looking(self) -> None:
         """Also between replies, so that the first step of the next one has fresh news."""

@@ -43,7 +43,8 @@ class LlamaContext:
         if not self._pool:
             raise ComputeError("it is not a model that writes text")
         self._batch = _Batch(MAX_PREFILL_CHUNK)
-        self._row = ctypes.c_float * vocabulary.size
+        self._rows: list[Logits] = []
+        self._rows_address = 0
         self._threads = 0
 
     def compute(
@@ -60,7 +61,7 @@ class LlamaContext:
             return None
         if result:
             raise ComputeError(f"llama_decode returned {result}")
-        return [self._logits(row) for row in outputs]
+        return self._logits(outputs) if outputs else []
 
     def keep(self, sequence: int, count: int) -> int:
         if (
@@ -119,9 +120,14 @@ class LlamaContext:
         llama_cpp.llama_batch_free(self._batch.native)
         llama_cpp.llama_free(self.handle)
 
-    def _logits(self, row: int) -> Logits:
-        first = llama_cpp.llama_get_logits_ith(self.handle, row).contents
-        return np.frombuffer(self._row.from_address(ctypes.addressof(first)), np.float32)
+    def _logits(self, count: int) -> list[Logits]:
+        """They lie one after another, in the batch's order, in a buffer that seldom moves."""
+        address = ctypes.addressof(llama_cpp.llama_get_logits(self.handle).contents)
+        if address != self._rows_address or count > len(self._rows):
+            floats = (ctypes.c_float * (count * self._vocabulary.size)).from_address(address)
+            self._rows = list(np.frombuffer(floats, np.float32).reshape(count, -1))
+            self._rows_address = address
+        return self._rows[:count]
 
     def _decode_abortably(self, should_abort: Callable[[], bool]) -> int:
         callback = llama_cpp.ggml_abort_callback(lambda _user_data: should_abort())
@@ -152,9 +158,9 @@ class _Batch:
         for row in range(capacity):
             native.n_seq_id[row] = 1
 
-    def fill(self, spans: Sequence[Span]) -> list[int]:
-        """Gives the rows that will have logits."""
-        row, outputs = 0, list[int]()
+    def fill(self, spans: Sequence[Span]) -> int:
+        """Gives how many rows will have logits."""
+        row = outputs = 0
         for sequence, position, tokens, wanted in spans:
             first_output = row + len(tokens) - wanted
             for offset, token in enumerate(tokens):
@@ -163,6 +169,6 @@ class _Batch:
                 self._positions[row] = position + offset
                 self._logits[row] = row >= first_output
                 row += 1
-            outputs += range(first_output, row)
+            outputs += wanted
         self.native.n_tokens = row
         return outputs

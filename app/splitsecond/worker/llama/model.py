@@ -10,6 +10,7 @@ import llama_cpp
 from splitsecond.errors import PlainError
 from splitsecond.worker.backend import Memory
 from splitsecond.worker.llama.log import EngineLog
+from splitsecond.worker.llama.weights import gains_from_copying
 
 ENGINE = f"llama-cpp-python {llama_cpp.__version__}"
 
@@ -34,6 +35,8 @@ class Model:
             return True
 
         params = llama_cpp.llama_model_default_params()
+        if self.device == "CPU" and gains_from_copying(path):
+            params.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE
         params.progress_callback = llama_cpp.llama_progress_callback(keep_loading)
         handle = llama_cpp.llama_model_load_from_file(os.fsencode(path), params)
         if not handle:

@@ -8,6 +8,7 @@ from typing import Any
 
 import llama_cpp
 import numpy as np
+import numpy.typing as npt
 from pydantic import TypeAdapter
 
 from splitsecond.protocol import Options
@@ -18,6 +19,7 @@ from splitsecond.worker.llama.vocabulary import LlamaVocabulary
 LLAMA_CPP_DEFAULTS = Options(temperature=0.8, top_k=40, top_p=0.95, min_p=0.05, repeat_penalty=1.0)
 PENALTY_WINDOW = 64
 
+Scores = npt.NDArray[np.float32]
 Stage = Any  # the bindings name this pointer type only for type checkers
 
 _NO_PENALTIES = (1, 0, 0)
@@ -58,9 +60,7 @@ class _Greedy:
         scores = np.asarray(logits)
         if (token := int(scores.argmax())) not in self._banned:
             return token
-        allowed = scores.copy()
-        allowed[self._banned] = -math.inf
-        return int(allowed.argmax())
+        return int(_without(self._banned, scores).argmax())
 
     def close(self) -> None:
         """It holds nothing of the engine's."""
@@ -85,8 +85,10 @@ class _Chain:
 
     def pick(self, logits: Logits) -> int:
         candidates = self._candidates
-        candidates["id"], candidates["logit"] = self._ids, logits
-        candidates["logit"][self._banned] = -math.inf
+        candidates["id"], candidates["logit"] = (
+            self._ids,
+            _without(self._banned, np.asarray(logits)),
+        )
         array = llama_cpp.llama_token_data_array(self._data, len(candidates), -1, False)
         llama_cpp.llama_sampler_apply(self._chain, ctypes.pointer(array))
         token = int(self._candidates["id"][array.selected])
@@ -95,6 +97,13 @@ class _Chain:
 
     def close(self) -> None:
         llama_cpp.llama_sampler_free(self._chain)
+
+
+def _without(banned: list[int], scores: Scores) -> Scores:
+    if banned:
+        scores = scores.copy()
+        scores[banned] = -math.inf
+    return scores
 
 
 def _penalties(options: Options) -> tuple[float, float, float]:

@@ -17,7 +17,7 @@ class LlamaVocabulary:
         handle = llama_cpp.llama_model_get_vocab(model.handle)
         assert handle
         self._handle = handle
-        self._piece_buffer = ctypes.create_string_buffer(_PIECE_BYTES)
+        self._pieces: dict[int, bytes] = {}
         self.size = llama_cpp.llama_vocab_n_tokens(handle)
         self.markers: dict[str, Marker] = {}
         self.turn_ends = frozenset(
@@ -59,15 +59,18 @@ class LlamaVocabulary:
         return tokens[:count]
 
     def piece(self, token: int) -> bytes:
-        return self._piece(token, self._piece_buffer, special=False)
+        if (piece := self._pieces.get(token)) is None:
+            piece = self._pieces[token] = self._piece(token, special=False)
+        return piece
 
     def spelling(self, token: int) -> bytes:
-        return self._piece(token, ctypes.create_string_buffer(_PIECE_BYTES), special=True)
+        return self._piece(token, special=True)
 
-    def _piece(self, token: int, buffer: "ctypes.Array[ctypes.c_char]", *, special: bool) -> bytes:
+    def _piece(self, token: int, room: int = _PIECE_BYTES, *, special: bool) -> bytes:
+        buffer = ctypes.create_string_buffer(room)
         size = llama_cpp.llama_token_to_piece(self._handle, token, buffer, len(buffer), 0, special)
         if size < 0:
-            return self._piece(token, ctypes.create_string_buffer(-size), special=special)
+            return self._piece(token, -size, special=special)
         return buffer.raw[:size]
 
     def ends_turn(self, token: int) -> bool:
