@@ -8,7 +8,7 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import history, inference, streaming
+from benchmarks import ahead, history, inference, streaming
 from benchmarks.bare import BareEngine
 from benchmarks.bench import Bench
 from benchmarks.results import Result
@@ -26,6 +26,10 @@ GROUPS = {
         inference.warmth,
         inference.stop,
         inference.weight,
+        ahead.read_ahead,
+        ahead.drafts,
+        ahead.miss,
+        ahead.python,
         streaming.frames,
         streaming.lag,
         history.history,

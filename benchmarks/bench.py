@@ -23,11 +23,11 @@ class Bench:
     rounds: int
 
 
-def ask_on_page(server: Server, page: Page, message: str) -> dict[str, Any]:
+def ask_on_page(server: Server, page: Page, message: str, rest_s: float = REST_S) -> dict[str, Any]:
     """Waits by the server's log: Playwright's own waiting would poll the page, and take a core."""
     logged = server.log.stat().st_size
     message_box(page).fill(message)
-    time.sleep(REST_S)
+    time.sleep(rest_s)
     page.keyboard.press("Enter")
     while server.log.stat().st_size == logged:
         time.sleep(REST_S)

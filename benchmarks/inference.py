@@ -49,7 +49,7 @@ def prefill(bench: Bench) -> Iterator[Result]:
     def rate(strategy: str) -> float:
         """From the first chunk's start to the last one's end, so progress reports count too."""
         with chatting(bench.server.url) as chat:
-            events = chat.ask(PROMPT_OF_512, max_tokens=1, prefill=strategy)["events"]
+            events = chat.ask(PROMPT_OF_512, max_tokens=1, prefill=strategy, reuse=False)["events"]
         chunks = [event for event in events if event["kind"] == "prefilled"]
         if (tokens := sum(chunk["tokens"] for chunk in chunks)) != 512:
             raise RuntimeError(f"the prompt has {tokens} tokens, not 512")
@@ -89,7 +89,7 @@ def warmth(bench: Bench) -> Iterator[Result]:
         with serving(bench.model) as server:
             for _ in range(10):
                 with chatting(server.url) as chat:
-                    ttfts.append(chat.ask(STORY, max_tokens=1)["metrics"]["ttft_ms"])
+                    ttfts.append(chat.ask(STORY, max_tokens=1, reuse=False)["metrics"]["ttft_ms"])
         return float(ttfts[0] / ttfts[-1])
 
     ratios = [first_over_tenth() for _ in range(max(3, bench.rounds // 3))]
@@ -99,7 +99,7 @@ def warmth(bench: Bench) -> Iterator[Result]:
 def stop(bench: Bench) -> Iterator[Result]:
     def milliseconds(state: str, message: str) -> float:
         with chatting(bench.server.url) as chat:
-            chat.send(message, prefill_chunk=2048, ignore_eos=True)
+            chat.send(message, prefill_chunk=2048, ignore_eos=True, reuse=False)
             chat.until(state)
             time.sleep(REST_S)
             asked_s = time.perf_counter()

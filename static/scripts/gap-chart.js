@@ -1,4 +1,4 @@
-// Links the inspector's bars and the reply's text, both ways, and marks the stalls in the text.
+// Links the inspector's bars and the reply's text, both ways, and marks stalls and drafts in the text.
 
 import { Alignment } from "./alignment.js";
 import { byId, on } from "./page.js";
@@ -8,11 +8,11 @@ const REACH_PX = 1.5; // where bars are thinner than the pointer, it takes the t
 const MOST_MARKED = 200;
 const MILLISECONDS = new Intl.NumberFormat("en", { minimumFractionDigits: 1, maximumFractionDigits: 1 });
 
-const marks = { stall: new Highlight(), pointed: new Highlight() };
+const marks = { drafted: new Highlight(), stall: new Highlight(), pointed: new Highlight() };
 for (const name in marks) CSS.highlights.set(name, marks[name]);
 
 let data = null; // the chart's, as it was last read
-let bars = []; // { text, ms, cause, start, end }
+let bars = []; // { text, ms, cause, drafted, start, end }
 let alignment = null;
 let pointed = null;
 
@@ -26,14 +26,15 @@ function refresh() {
   if (data !== chart.dataset.bars) bars = barsOf((data = chart.dataset.bars));
   const source = bars.map((bar) => bar.text).join("");
   alignment = new Alignment(source, [...reply.querySelectorAll(".prose")]);
+  highlight(marks.drafted, bars.filter((bar) => bar.drafted).slice(0, MOST_MARKED));
   highlight(marks.stall, bars.filter((bar) => bar.cause).slice(0, MOST_MARKED));
   if (pointed !== null) highlight(marks.pointed, bars.slice(pointed, pointed + 1));
 }
 
 function barsOf(json) {
   let end = 0;
-  return JSON.parse(json).map(([text, ms, cause]) => {
-    return { text, ms, cause, start: end, end: (end += text.length) };
+  return JSON.parse(json).map(([text, ms, cause, drafted]) => {
+    return { text, ms, cause, drafted, start: end, end: (end += text.length) };
   });
 }
 
@@ -47,10 +48,11 @@ function highlight(mark, marked) {
 
 function point(index) {
   if (!alignment || index === pointed || !bars[index]) return;
-  const { text, ms, cause } = bars[(pointed = index)];
+  const { text, ms, cause, drafted } = bars[(pointed = index)];
   const quoted = `“${text.replace(/^ +(?=\S)/, "").replaceAll("\n", "↵")}”`;
+  const remarks = [drafted && `of which ${drafted} were drafted`, cause].filter(Boolean);
   byId("gap-readout").textContent =
-    ms === null ? `${quoted} ended a wait.` : `${MILLISECONDS.format(ms)} ms before ${quoted}${cause ? `, ${cause}` : ""}.`;
+    ms === null ? `${quoted} ended a wait.` : `${[`${MILLISECONDS.format(ms)} ms before ${quoted}`, ...remarks].join(", ")}.`;
   byId("gap-slider").value = index;
   byId("gap-cursor").setAttribute("x", index - 0.15);
   highlight(marks.pointed, [bars[index]]);

@@ -8,6 +8,7 @@ from splitsecond.child.wire import Launch
 from splitsecond.protocol import Options, system_clock
 from splitsecond.settings import EngineSettings
 from splitsecond.worker.assembly import build
+from splitsecond.worker.drafts.costs import SIZES, StepCosts
 from tests.support.stepped import SteppedWorker
 
 
@@ -27,6 +28,12 @@ class RealWorker(SteppedWorker):
     def submit(self, *said, **choices):
         """A new conversation, unless told."""
         return super().submit(*said, **{"conversation": secrets.token_hex()} | choices)
+
+    def with_free_drafts(self):
+        """Then one is tried whenever there is one, whatever this machine's speed."""
+        free = StepCosts(dict.fromkeys(SIZES, 10**12))
+        vars(self.loop.speculator.costs).update(vars(free), observe=lambda _size, _ns: None)
+        return self
 
     def _watched(self, make_sampler):
         def make_watched(options, prompt):

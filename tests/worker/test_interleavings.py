@@ -13,7 +13,6 @@ from splitsecond.metrics.figures import figures_of_round
 from splitsecond.protocol import Options
 from splitsecond.settings import CacheSettings
 from splitsecond.worker.backend import Span
-from splitsecond.worker.drafts.costs import SIZES, StepCosts
 from tests.support.real_worker import RealWorker
 
 CONTEXT, CHATS, ACTIONS = 256, 5, 150
@@ -42,9 +41,7 @@ class Users:
         self.worker = RealWorker(
             self.path, context=CONTEXT, threads=1, cache=cache, defaults=defaults
         )
-        # Drafts cost nothing, so that they are tried whenever there is one.
-        vars(self.worker.loop.speculator.costs).update(vars(StepCosts(dict.fromkeys(SIZES, 1))))
-        self.worker.loop.speculator.costs.observe = lambda _size, _ns: None
+        self.worker.with_free_drafts()
 
     @property
     def running(self):

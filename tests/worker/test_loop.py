@@ -149,3 +149,11 @@ def test_batching_reports_sends_the_first_text_alone_and_changes_no_figure():
     texts = ["".join(e.text for e in batch if e.kind == "emission") for batch in paced.batches]
     assert list(filter(None, texts)) == ["f", "ourteen ", "bytes"]
     assert (a.ttft_ms, a.decode_ms, a.emissions) == (b.ttft_ms, b.decode_ms, b.emissions)
+
+
+def test_on_a_crowded_machine_a_programs_stream_is_bunched_only_after_its_start():
+    worker = ScriptedWorker(report_interval_ns=100 * MS)
+    worker.script.reply = bytes(range(65, 105))
+    worker.ask("hi", is_drawn=False)
+    sent = [len(batch) for batch in worker.batches if batch[0].kind == "emission"]
+    assert sent == [1] * 30 + [2] * 4 + [1]

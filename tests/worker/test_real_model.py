@@ -1,6 +1,7 @@
 """SmolLM2-135M-Instruct, converted by us, against what its makers' libraries give."""
 
 import gc
+import random
 
 import huggingface_hub
 import llama_cpp
@@ -11,7 +12,9 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from harness import MODEL
+from splitsecond.lab.texts import Texts
 from splitsecond.worker.backend import ComputeError, Span
+from splitsecond.worker.llama.sampling import _Chain
 from tests.support.events import ManualClock
 from tests.support.real_worker import RealWorker
 
@@ -138,3 +141,28 @@ def test_a_seed_repeats_a_sampled_reply_and_another_seed_does_not(worker):
         worker.ask("Tell a story.", temperature=1.5, seed=s, max_tokens=10).text for s in (1, 1, 2)
     ]
     assert texts[0] == texts[1] != texts[2]
+
+
+def test_with_quantised_weights_a_seed_gives_the_same_logits_in_any_crowd(q8_model, monkeypatch):
+    worker, rows = RealWorker(q8_model), []
+    pick = _Chain.pick
+    monkeypatch.setattr(_Chain, "pick", lambda s, row: rows.append(row.copy()) or pick(s, row))
+    story = {"temperature": 1, "seed": 7, "max_tokens": 12}
+    alone = worker.ask("Tell a story.", **story)
+    for words in (5, 60):
+        worker.submit("Count these:" + " word" * words, max_tokens=6)
+    crowded = worker.ask("Tell a story.", **story)
+    assert crowded.text == alone.text
+    np.testing.assert_array_equal(rows[:12], rows[12:])
+
+
+def test_batched_and_drafted_replies_equal_the_reference(worker):
+    replies = [worker.submit(*messages, reuse=False) for messages, *_ in REFERENCE]
+    copied = "Repeat this paragraph exactly, word for word:\n\n" + Texts(
+        random.Random(0)
+    ).sentences(3)
+    plain = worker.ask(copied, speculation=False, max_tokens=40)
+    assert [reply.text for reply in replies] == [text for _, _, text, *_ in REFERENCE]
+    drafted = worker.with_free_drafts().ask(copied, speculation=True, max_tokens=40)
+    assert drafted.text == plain.text
+    assert sum(emission.drafted for emission in drafted.emissions) > 10

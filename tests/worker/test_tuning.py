@@ -1,6 +1,9 @@
+from types import SimpleNamespace
+
 import pytest
 
-from splitsecond.worker.calibration import LARGE_STEP, SMALL_STEP, smallest_fast_chunk
+from splitsecond.worker.calibration import LARGE_STEP, SMALL_STEP, Calibration, smallest_fast_chunk
+from splitsecond.worker.cpus import cpu_quotas
 from splitsecond.worker.pacing import report_interval_ns
 from splitsecond.worker.threads import Counts, YieldingThreads
 from tests.support.events import ManualClock
@@ -40,3 +43,33 @@ def test_reports_are_batched_only_where_the_model_has_all_of_a_few_cores():
     assert report_interval_ns("CPU", threads=2, cpus=2) > 0
     for machine in [("CPU", 1, 2), ("CPU", 4, 8), ("CPU", 8, 8), ("GPU", 2, 2)]:
         assert report_interval_ns(*machine) == 0
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "quotas"),
+    [
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "150000 100000"}, [1.5]),
+        ("0::/seen/by/the/host", {"cpu.max": "50000 100000\n"}, [0.5]),
+        ("3:cpu,cpuacct:/", {"cpu,cpuacct/cpu.cfs_quota_us": "400000"}, [4]),
+        ("3:cpu,cpuacct:/", {"cpu,cpuacct/cpu.cfs_quota_us": "-1"}, []),
+        ("0::/", {}, []),
+    ],
+)
+def test_a_containers_quota_is_found(tmp_path, groups, files, quotas):
+    files = {"cpu,cpuacct/cpu.cfs_period_us": "100000"} | files
+    paths = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (paths | {"proc/self/cgroup": groups}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert cpu_quotas(tmp_path) == quotas
+
+
+def test_decoding_and_prefill_each_get_the_count_that_is_fastest():
+    clock = ManualClock()
+
+    def compute(spans, threads):
+        is_decoding = len(spans[0].tokens) == 1
+        clock.advance({8: 20, 6: 15, 4: 15}[threads] if is_decoding else 240 // threads)
+
+    backend = SimpleNamespace(compute=compute, keep=lambda _sequence, _count: 0)
+    assert Calibration(backend, 8, clock).fastest_counts(8) == Counts(decode=6, prefill=8)

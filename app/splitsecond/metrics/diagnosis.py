@@ -54,7 +54,7 @@ def _prefill_remedy(round_: Round, past: Past) -> PrefillRemedy:
     if started and (cache := started.cache) and past != "none":
         if cache.outcome == "evicted":
             return "more_context"
-        if cache.outcome in ("cold", "off"):
+        if cache.outcome in ("cold", "shared", "off", "seeded"):
             return "reuse"
         # Only if the user changed something, and what that lost could be most of the work.
         if past != "same" and cache.held_tokens - cache.matched_tokens > new_tokens / 2:

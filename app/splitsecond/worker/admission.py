@@ -85,8 +85,7 @@ class Admission:
         if not self.waitlist.take(job, started_ns):
             backend.close() if job.is_seeded else self.keeper.release(resident)
             return
-        if job.request.is_drawn:
-            job.pacer.interval_ns = self.report_interval_ns
+        job.pacer.slow_down(self.report_interval_ns, is_drawn=job.request.is_drawn)
         reading = Reading(job, resident, set() if job.is_seeded else self.keeper.marks_for(job))
         guessers = self.speculator.guessers_for(job.options)
         stalls, limit = StallWatch(self.cpu_clock), self.model.context

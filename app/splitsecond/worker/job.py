@@ -35,6 +35,11 @@ class Job:
         if events := self.pacer.add(event):
             self.report(Happened(self.request.id, events))
 
+    def flush(self) -> None:
+        """Before a pause, so that no text waits through it."""
+        if events := self.pacer.release():
+            self.report(Happened(self.request.id, events))
+
     def spent(self, phase: Phase, since_ns: int, until_ns: int | None = None) -> None:
         now = self.clock()
         self.emit(Spent(now, phase, (until_ns or now) - since_ns))

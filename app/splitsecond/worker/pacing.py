@@ -9,6 +9,9 @@ from splitsecond.protocol import EngineEvent
 
 CROWDED_INTERVAL_NS = 200_000_000
 _RIDERS = ("prompted", "drafted", "parked")  # each goes with the event that follows it
+# A program's stream costs far less than a frame, but on a small model still a tenth of a step.
+# Its start is not held, so that a late last token cannot skew a rate that the client times.
+STREAM_INTERVAL_NS, STREAM_UNHELD = 20_000_000, 32
 FEW_CPUS = 4  # with more, giving the browser a whole core costs the model little
 
 
@@ -18,10 +21,14 @@ def report_interval_ns(device: str, threads: int, cpus: int) -> int:
 
 class Pacer:
     def __init__(self) -> None:
-        self.interval_ns = 0
+        self._interval_ns = self._unheld = 0
         self._held: list[EngineEvent] = []
         self._last_kind = ""
         self._released_ns = 0
+
+    def slow_down(self, interval_ns: int, *, is_drawn: bool) -> None:
+        self._interval_ns = interval_ns if is_drawn else min(interval_ns, STREAM_INTERVAL_NS)
+        self._unheld = 0 if is_drawn else STREAM_UNHELD
 
     def add(self, event: EngineEvent) -> list[EngineEvent]:
         """The events to send now. Only more of the same is held, never a phase's start or end."""
@@ -30,7 +37,13 @@ class Pacer:
             return []
         is_routine = event.kind == self._last_kind and event.kind in ("emission", "prefilled")
         self._last_kind = event.kind
-        if is_routine and event.at_ns - self._released_ns < self.interval_ns:
+        self._unheld -= event.kind == "emission"
+        is_early = event.at_ns - self._released_ns < self._interval_ns
+        if is_routine and is_early and self._unheld <= 0:
             return []
-        released, self._held, self._released_ns = self._held, [], event.at_ns
+        self._released_ns = event.at_ns
+        return self.release()
+
+    def release(self) -> list[EngineEvent]:
+        released, self._held = self._held, []
         return released

@@ -76,6 +76,7 @@ class Roster:
     def end(self, generation: Generation, finish: Finish, error: str | None = None) -> None:
         job, resident = generation.job, generation.reading.resident
         generation.close()
+        job.flush()
         self.may_admit = True
         if self._displaced.pop(generation, None) is None:
             self.running.remove(generation)
@@ -105,6 +106,7 @@ class Roster:
         self._displaced[generation] = self._keeper.pool.snapshot(generation.reading.resident)
         self._keeper.pool.vacate(generation.reading.resident)
         generation.stalls.note("displaced")
+        generation.job.flush()
 
     def _resume(self) -> None:
         pool = self._keeper.pool

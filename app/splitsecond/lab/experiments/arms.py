@@ -1,6 +1,7 @@
 """Settings against the default, in shuffled rounds. The default runs twice, to show the drift."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from pydantic import Field, field_validator
@@ -8,6 +9,7 @@ from pydantic import Field, field_validator
 from splitsecond.errors import PlainError
 from splitsecond.lab.bench import Bench
 from splitsecond.lab.experiments.arm import Arm, parsed
+from splitsecond.lab.experiments.cache_cost import add_cache_cost
 from splitsecond.lab.plan import Plan, PromptTokens, ReplyTokens, Rounds
 from splitsecond.lab.probe import Probe
 from splitsecond.lab.report import (
@@ -65,7 +67,7 @@ class Arms(Plan):
         arms = [parsed(name) for name in self.arm]
         # Two processes differ a little, so where an arm has its own, the drift must show that too.
         restarts = any(arm.restart != Restart() for arm in arms)
-        ready = {DEFAULT: (default, default.greedy(self.reply_tokens))}
+        ready = {DEFAULT: (default, self._usual(default))}
         for arm in (*arms, Arm(AGAIN, Restart(), Options())):
             is_apart = arm.restart != Restart() or (restarts and arm.name == AGAIN)
             try:
@@ -83,6 +85,10 @@ class Arms(Plan):
             probe, options = ready[name]
             await probe.ask(Label(name, round=round_), bench.texts.prompt(stories[round_]), options)
 
+    def _usual(self, probe: Probe) -> Options:
+        """It speculates if the server does, so that an arm can show what that gains."""
+        return replace(probe.greedy(self.reply_tokens), speculation=None)
+
     async def _warmed(
         self, bench: Bench, arm: Arm, probe: Probe | None, words: int
     ) -> tuple[Probe, Options]:
@@ -90,7 +96,7 @@ class Arms(Plan):
         quant, usual = arm.restart.quant, bench.run.subjects[0].model.quant
         if quant and not arm.restart.model and probe.model.quant == usual != quant.upper():
             raise PlainError(f"The model is still {usual}: a GGUF file has only its own quant.")
-        options = arm.options.over(probe.greedy(self.reply_tokens))
+        options = arm.options.over(self._usual(probe))
         prompt = bench.texts.prompt(bench.texts.words(words))
         await probe.ask(Label(arm.name, role="warm-up"), prompt, options)
         return probe, options
@@ -99,6 +105,8 @@ class Arms(Plan):
         report = Report(results={"arms": {}})
         for key in FIGURES:
             self._add_figure(report, run, key)
+        if any(parsed(name).restart.cache for name in self.arm):
+            add_cache_cost(report, run, [DEFAULT, AGAIN, *self.arm])
         for name in self.arm if run.state == "done" else ():
             if judged := report.results["arms"].get(name):
                 said = (_in_words(FIGURES[key][0], judged[key]) for key in FIGURES)

@@ -1,11 +1,12 @@
 """The gap before each emission, as bars, with what the page needs to link each bar to its text."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from splitsecond.metrics.gaps import Gaps, gaps_before
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Emission
+from splitsecond.protocol import Drafted, Emission
 
 HEIGHT = 100
 FEWEST_SLOTS = 40  # a short reply's bars stay bars
@@ -13,7 +14,9 @@ MOST_SPACED = 120  # more than this are too thin to keep apart
 STALLS_LISTED = 5
 
 _CAUSES = {
-    "evicting": "while another chat was moved out of the cache",
+    "displaced": "while other replies had all the room in the context",
+    "sharing": "while the engine also worked on another reply",
+    "evicting": "while another chat was parked, or moved out of the cache",
     "fewer_threads": "while a core was left to other programs",
     "starved": "while the system kept the engine off the processor",
 }
@@ -23,6 +26,7 @@ class Bar(NamedTuple):
     text: str
     ms: float | None  # a round's first emission ends a wait, not a gap
     cause: str | None  # only of a stall
+    drafted: str | None = None  # how much of it was, in words
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class GapChart:
     slots: int
     usual_path: str
     stall_path: str
+    drafted_path: str
     stalls: int
     worst_stalls: list[int]  # indexes of bars
 
@@ -39,28 +44,47 @@ def gap_chart(timeline: Timeline, gaps: Gaps) -> GapChart:
     bars = []
     for round_ in timeline.rounds:
         bars += [Bar(first.text, None, None) for first in round_.emissions[:1]]
+        checked = {id(b) for a, b in pairwise(round_.events) if isinstance(a, Drafted)}
         for emission, ms in gaps_before(round_):
-            cause = _cause(emission, bool(round_.forwarded)) if gaps.is_stall(ms) else None
-            bars.append(Bar(emission.text, ms, cause))
+            # A step that checks a draft is long by design, and is judged by the tokens it gives.
+            is_stall = gaps.is_stall(ms / (emission.drafted + 1))
+            cause = (
+                _cause(emission, bool(round_.forwarded), id(emission) in checked)
+                if is_stall
+                else None
+            )
+            drafted = (
+                f"{emission.drafted} of {emission.tokens} tokens" if emission.drafted else None
+            )
+            bars.append(Bar(emission.text, ms, cause, drafted))
     width = 0.7 if len(bars) <= MOST_SPACED else 1
     usual: list[str] = []
     stalled: list[str] = []
+    guessed: list[str] = []
     for index, bar in enumerate(bars):
         if bar.ms and gaps.max:
             shape = f"M{index} {HEIGHT}v-{max(1, HEIGHT * bar.ms / gaps.max):.3g}h{width}V{HEIGHT}z"
-            (stalled if bar.cause else usual).append(shape)
+            (stalled if bar.cause else guessed if bar.drafted else usual).append(shape)
     stalls = sorted(
         (n for n, bar in enumerate(bars) if bar.cause), key=lambda n: -(bars[n].ms or 0)
     )
     slots = max(FEWEST_SLOTS, len(bars))
     return GapChart(
-        bars, slots, "".join(usual), "".join(stalled), len(stalls), stalls[:STALLS_LISTED]
+        bars,
+        slots,
+        "".join(usual),
+        "".join(stalled),
+        "".join(guessed),
+        len(stalls),
+        stalls[:STALLS_LISTED],
     )
 
 
-def _cause(emission: Emission, is_remote: bool) -> str:
+def _cause(emission: Emission, is_remote: bool, has_checked_draft: bool) -> str:
     if emission.cause:
         return _CAUSES[emission.cause]
+    if has_checked_draft:
+        return "while a draft was checked"
     if (emission.tokens or 0) > 1:
         return f"as {emission.tokens} tokens were held for one character or a possible stop string"
     return "at the server or on the way" if is_remote else "for a cause that the engine did not see"

@@ -1,0 +1,123 @@
+"""What reading ahead, drafts and the cache gain and cost, against the same server without them."""
+
+import os
+import random
+import statistics
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+from unittest.mock import patch
+
+import llama_cpp
+
+from benchmarks.bench import Bench, ask_on_page
+from benchmarks.results import Result, interleave
+from harness.client import chatting
+from splitsecond.child.wire import Launch, Report, Submit, encode
+from splitsecond.lab.texts import Texts
+from splitsecond.protocol import Message, Options, Request, system_clock
+from splitsecond.settings import EngineSettings
+from splitsecond.worker.assembly import build
+
+CHAT_WORDS, TYPED_WORDS, RESTED_S = 880, 60, 1.5
+CHATS_TO_FILL = 140  # more than the cache keeps track of
+
+
+def read_ahead(bench: Bench) -> Iterator[Result]:
+    texts = Texts(random.Random(0))
+    opening, sizes = texts.prompt(texts.words(CHAT_WORDS)), []
+
+    def on_screen_ms(rest_s: float) -> float:
+        with chatting(bench.server.url) as chat:
+            chat.change(action="configure", options={"max_tokens": 8})
+            sizes.append(chat.ask(opening)["metrics"]["prompt_tokens"])
+        with bench.browser.new_page() as page:
+            page.goto(f"{bench.server.url}/c/{chat.conversation}", wait_until="networkidle")
+            typed = " ".join(texts.words(TYPED_WORDS))
+            return float(ask_on_page(bench.server, page, typed, rest_s)["metrics"]["on_screen_ms"])
+
+    arms = {"rested": partial(on_screen_ms, RESTED_S), "at once": partial(on_screen_ms, 0)}
+    samples = interleave(arms, bench.rounds)
+    ratios = [rested / sent for rested, sent in zip(*samples.values(), strict=True)]
+    times = ", ".join(f"{name} {statistics.median(ms):.0f}" for name, ms in samples.items())
+    detail = f"{times} ms, after {sizes[0]} tokens"
+    yield Result(
+        "Enter to painted text, rested against sent at once", "×", "≤", 0.25, ratios, detail
+    )
+
+
+def drafts(bench: Bench) -> Iterator[Result]:
+    texts, replies = Texts(random.Random(0)), []
+    for _ in range(bench.rounds):
+        with chatting(bench.server.url) as chat:
+            replies.append(chat.ask(texts.story_request(), max_tokens=192)["metrics"])
+    wasted = [(reply["speculation"] or {}).get("wasted_ms", 0) for reply in replies]
+    share = 100 * sum(wasted) / sum(reply["decode_ms"] for reply in replies)
+    worst = max(100 * ms / reply["decode_ms"] for ms, reply in zip(wasted, replies, strict=True))
+    detail = f"of all {len(replies)} stories; the worst {worst:.1f}%"
+    yield Result("Decoding time spent on rejected drafts", "%", "≤", 3, [share], detail)
+
+
+def miss(bench: Bench) -> Iterator[Result]:
+    texts = Texts(random.Random(1))
+
+    def fresh(words: int) -> dict[str, Any]:
+        with chatting(bench.server.url) as chat:
+            return dict(chat.ask(texts.prompt(texts.words(words)), max_tokens=1)["metrics"])
+
+    for _ in range(CHATS_TO_FILL):
+        fresh(0)
+    misses = [fresh(TYPED_WORDS) for _ in range(bench.rounds)]
+    parking_ms = statistics.median(figures["after_ms"]["parking"] for figures in misses)
+    costs = [figures["phases_ms"]["cache"] for figures in misses]
+    detail = f"and {parking_ms:.1f} ms of parking after the answer"
+    yield Result("A full cache's cost to a miss", "ms", "≤", 2, costs, detail)
+
+
+def python(bench: Bench) -> Iterator[Result]:
+    """In this process, so that the calls into the engine can be timed."""
+    launch = Launch(bench.model, EngineSettings())
+    worker = build(launch, lambda _report: None, lambda work: work(), system_clock)
+    backend, native_ns = worker.loop.keeper.pool.backend, {"decoding": 0, "sampling": 0}
+
+    def timed(name: str, call: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*arguments: object) -> Any:
+            started_ns, result = system_clock(), call(*arguments)
+            native_ns[name] += system_clock() - started_ns
+            return result
+
+        return run
+
+    def timed_sampler(make: Callable[..., Any], *arguments: object) -> Any:
+        sampler = make(*arguments)
+        sampler.pick = timed("sampling", sampler.pick)
+        return sampler
+
+    def shares(sink: BinaryIO) -> tuple[float, float]:
+        message = Message("user", Texts(random.Random(0)).story_request())
+        request = Request("", None, (message,), Options(max_tokens=66, ignore_eos=True), True)
+        submit = Submit(request, system_clock())
+        worker.intake.handle(submit, partial(_write, sink))
+        worker.loop.step()
+        native_ns.update(decoding=0, sampling=0)
+        started_ns = system_clock()
+        while worker.loop.roster.running and worker.loop.roster.running[0].tokens_left > 32:
+            worker.loop.step()
+        took_ns, (decoding_ns, sampling_ns) = system_clock() - started_ns, native_ns.values()
+        while worker.loop.step():
+            pass
+        return 100 * (1 - (decoding_ns + sampling_ns) / took_ns), 100 * sampling_ns / took_ns
+
+    with (
+        patch.object(llama_cpp, "llama_decode", timed("decoding", llama_cpp.llama_decode)),
+        patch.object(backend, "sampler", partial(timed_sampler, backend.sampler)),
+        Path(os.devnull).open("wb", buffering=0) as sink,
+    ):
+        own, sampling = zip(*(shares(sink) for _ in range(bench.rounds)), strict=True)
+    detail = f"and {statistics.median(sampling):.1f}% in the engine's sampler"
+    yield Result("Python's share of a decode step", "%", "≤", 3, list(own), detail)
+
+
+def _write(sink: BinaryIO, report: Report) -> None:
+    sink.write(encode(report))

@@ -1,0 +1,182 @@
+"""Against llama-server, what `lab versus` cannot do: keep a core busy, restart, and weigh memory."""
+
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import httpx2
+import orjson
+import typer
+
+from benchmarks.results import interleave
+from harness import MODEL
+from harness.client import chatting, get
+from harness.server import COMMAND, environment, free_port, pull, serving, wait_for
+from splitsecond.lab.experiments.workloads import REPLY_TOKENS
+from splitsecond.lab.report import number, shown, times, value_of
+from splitsecond.lab.texts import Texts
+from splitsecond.metrics.intervals import paired_ratio, typical
+from splitsecond.worker.cpus import usable_cores
+
+CHAT_WORDS = 460  # about 550 tokens
+RETURNING = "What happened next?"
+NOTICED_AFTER_S = 2
+
+
+@dataclass(frozen=True)
+class Contest:
+    binary: Path
+    model: Path
+    pairs: int
+
+    @contextmanager
+    def theirs(self) -> Iterator[tuple[str, int]]:
+        """Its address and its process."""
+        url = f"http://127.0.0.1:{(port := free_port())}"
+        flags = ["-m", self.model, "-t", usable_cores(), "-c", 8192, "--port", port]
+
+        def is_ready() -> bool:
+            with suppress(httpx2.TransportError):
+                return get(f"{url}/health").is_success
+            return False
+
+        with _child(self.binary, *flags) as process:
+            wait_for(is_ready)
+            yield url, process
+
+
+def busy(contest: Contest) -> str:
+    def rate(url: str, texts: Texts, **ours: object) -> float:
+        arrivals = _arrivals(url, [texts.story_request()], REPLY_TOKENS, **ours)
+        return (REPLY_TOKENS - 1) / (arrivals[-1] - arrivals[0])
+
+    with (
+        serving(contest.model) as server,
+        contest.theirs() as (url, _),
+        _child(sys.executable, "-c", "while True: pass"),
+    ):
+        time.sleep(NOTICED_AFTER_S)
+        ours = partial(rate, server.url, Texts(random.Random(0)), speculation=False)
+        return _ratio("tok/s", ours, partial(rate, url, Texts(random.Random(0))), contest.pairs)
+
+
+def restart(contest: Contest) -> str:
+    """Ours is asked through the page's socket, since only saved chats are kept on disk."""
+    texts = Texts(random.Random(0))
+    chats: dict[str, list[str]] = {}
+
+    def ours(folder: str) -> float:
+        conversation = next(unasked)
+        with serving(contest.model, "--data-dir", folder) as server:
+            with chatting(server.url, conversation) as chat:
+                sent_s = time.perf_counter()
+                chat.send(RETURNING, temperature=0, max_tokens=8, ignore_eos=True)
+                return 1000 * (chat.until("decoding", "done").arrived_s - sent_s)
+
+    def theirs() -> float:
+        with contest.theirs() as (url, _):
+            return 1000 * _arrivals(url, [*next(unread), RETURNING], 8)[0]
+
+    with tempfile.TemporaryDirectory() as folder:
+        with serving(contest.model, "--data-dir", folder) as server:
+            for _ in range(contest.pairs):
+                with chatting(server.url) as chat:
+                    opening = texts.prompt(texts.words(CHAT_WORDS))
+                    answer = chat.ask(opening, temperature=0, max_tokens=8)["text"]
+                    chats[chat.conversation] = [opening, answer]
+        unasked, unread = iter(chats), iter(chats.values())
+        return _ratio("ms", partial(ours, folder), theirs, contest.pairs)
+
+
+def memory(contest: Contest) -> str:
+    """The peaks of all processes, summed, after two pairs of every workload. Linux only."""
+    with (
+        serving(contest.model) as server,
+        contest.theirs() as (url, process),
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        versus = [
+            "lab",
+            "versus",
+            url,
+            "--remote",
+            server.url,
+            "--pairs",
+            "2",
+            "--data-dir",
+            folder,
+        ]
+        subprocess.run([COMMAND, *versus], env=environment(), check=True, capture_output=True)
+        ours = _peak_mb(server.process.pid) + _peak_mb(server.worker.pid)
+        theirs = _peak_mb(process)
+    return f"ours {ours:,.0f} MB, theirs {theirs:,.0f} MB: {times(ours / theirs)}"
+
+
+MEASURES = {measure.__name__: measure for measure in (busy, restart, memory)}
+
+
+def main(
+    llama_server: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
+    measures: Annotated[list[str] | None, typer.Argument(help=f"Of: {', '.join(MEASURES)}")] = None,
+    pairs: Annotated[int, typer.Option(min=2)] = 16,
+    model: str = MODEL,
+) -> None:
+    if unknown := set(measures or ()) - set(MEASURES):
+        raise typer.BadParameter(f"no such measure: {', '.join(unknown)}")
+    contest = Contest(llama_server, pull(model, "q8_0"), pairs)
+    for name in measures or MEASURES:
+        typer.echo(f"{name}: {MEASURES[name](contest)}")
+
+
+@contextmanager
+def _child(*command: object) -> Iterator[int]:
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(list(map(str, command)), stdout=quiet, stderr=quiet) as process:
+        try:
+            yield process.pid
+        finally:
+            process.terminate()
+
+
+def _arrivals(url: str, said: list[str], tokens: int, **more: object) -> list[float]:
+    """Of each piece of text, in seconds since the request was sent."""
+    roles = ("user", "assistant")
+    messages = [{"role": roles[n % 2], "content": text} for n, text in enumerate(said)]
+    body = {"messages": messages, "temperature": 0, "max_tokens": tokens, "ignore_eos": True}
+    with httpx2.Client(base_url=url, trust_env=False, verify=False, timeout=120) as client:
+        sent_s = time.perf_counter()
+        with client.stream(
+            "POST", "/v1/chat/completions", json=body | more | {"stream": True}
+        ) as got:
+            lines = got.raise_for_status().iter_lines()
+            return [time.perf_counter() - sent_s for line in lines if _has_text(line)]
+
+
+def _has_text(line: str) -> bool:
+    choices = orjson.loads(line[5:])["choices"] if line.startswith("data: {") else []
+    return any(choice["delta"].get("content") for choice in choices)
+
+
+def _ratio(unit: str, ours: Callable[[], float], theirs: Callable[[], float], pairs: int) -> str:
+    samples = interleave({"ours": ours, "theirs": theirs}, pairs)
+    sides = [f"{side} {number(value_of(typical(own)))} {unit}" for side, own in samples.items()]
+    ratio = paired_ratio(list(zip(samples["ours"], samples["theirs"], strict=True)))
+    return f"{', '.join(sides)}: {shown(ratio, times)}, in {pairs} pairs"
+
+
+def _peak_mb(process: int) -> float:
+    [kilobytes] = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
+    return int(kilobytes) * 1024 / 1e6
+
+
+if __name__ == "__main__":
+    typer.run(main)

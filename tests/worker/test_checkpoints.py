@@ -1,0 +1,31 @@
+"""Every kind of model, in the real engine. `test_interleavings` checks that the replies are right."""
+
+import numpy as np
+
+from splitsecond.settings import CacheSettings
+from tests.support.real_worker import RealWorker
+
+SYSTEM, FIRST, SECOND = ("system", "be brief " * 8), "the cat sat " * 8, "on the mat " * 8
+NEW_TURN = 30  # a few words, and the template's
+
+
+def test_a_follow_up_an_edit_and_a_regeneration_are_cheap_even_after_a_restart(any_kind, tmp_path):
+    def start():
+        return RealWorker(any_kind, cache=CacheSettings(folder=tmp_path))
+
+    def computed(*chat):
+        warm = worker.ask(*chat, conversation="c", is_saved=True, ignore_eos=True)
+        logits = worker.logits
+        assert warm.text == cold.ask(*chat, reuse=False, ignore_eos=True).text
+        np.testing.assert_allclose(logits, cold.logits, rtol=0, atol=1e-3)
+        return warm.computed_tokens
+
+    worker, cold = start(), RealWorker(any_kind)
+    chat = [SYSTEM, FIRST, ("assistant", "a reply"), SECOND]
+    assert computed(*chat) > 250
+    assert computed(*chat) == 0
+    worker.shut_down()
+    worker = start()
+    assert computed(*chat) < NEW_TURN
+    assert computed(*chat, ("assistant", "yes"), "why") < 1.5 * NEW_TURN
+    assert computed(*chat[:-1], "an edit") < NEW_TURN
