@@ -1,4 +1,4 @@
-"""Against llama-server, what `lab versus` cannot do: keep a core busy, restart, and weigh memory."""
+"""Against llama-server, what `lab versus` cannot do: a busy core, a restart and memory."""
 
 import random
 import re
@@ -76,11 +76,13 @@ def restart(contest: Contest) -> str:
 
     def ours(folder: str) -> float:
         conversation = next(unasked)
-        with serving(contest.model, "--data-dir", folder) as server:
-            with chatting(server.url, conversation) as chat:
-                sent_s = time.perf_counter()
-                chat.send(RETURNING, temperature=0, max_tokens=8, ignore_eos=True)
-                return 1000 * (chat.until("decoding", "done").arrived_s - sent_s)
+        with (
+            serving(contest.model, "--data-dir", folder) as server,
+            chatting(server.url, conversation) as chat,
+        ):
+            sent_s = time.perf_counter()
+            chat.send(RETURNING, temperature=0, max_tokens=8, ignore_eos=True)
+            return 1000 * (chat.until("decoding", "done").arrived_s - sent_s)
 
     def theirs() -> float:
         with contest.theirs() as (url, _):

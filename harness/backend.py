@@ -63,6 +63,7 @@ class ScriptedBackend:
         self, script: Script, cells: int, sequences: int, memory: Memory = "whole"
     ) -> None:
         self.cells, self.sequences, self.memory = cells, sequences, memory
+        self.window = 0
         self.held: list[list[Cell]] = [[] for _ in range(sequences)]
         self._script = script
 

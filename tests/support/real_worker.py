@@ -19,7 +19,7 @@ class RealWorker(SteppedWorker):
         settings = EngineSettings(**{"threads": 2, "context": 1024} | settings)
         launch = Launch(path, settings, draft_path)
         super().__init__(build(launch, lambda _report: None, lambda work: work(), clock), clock)
-        self.vocabulary = self.parts.intake.vocabulary
+        self.vocabulary = self.parts.intake.preparation.vocabulary
         self.backend = self.loop.keeper.pool.backend
         self.prompt = []  # of the last reply to start,
         self.logits = []  # and the row that each of its tokens was picked from

@@ -1,6 +1,6 @@
 """A worker in this process, which takes a step only when it is told to."""
 
-from splitsecond.child.wire import Ask, CacheInquiry, Cancel, Forget, ReadAhead, Submit
+from splitsecond.child.wire import Ask, CacheInquiry, Cancel, Forget, Typed, Submit
 from splitsecond.metrics.round import Round
 from splitsecond.protocol import Message, Options, Passage, Prompted, Request
 
@@ -14,6 +14,7 @@ class SteppedWorker:
 
     def __init__(self, parts, clock):
         self.parts, self.loop, self.clock = parts, parts.loop, clock
+        self.disk = self.loop.keeper.pool.parking.disk
         self.timelines = {}
         self.prompt_texts = []
         self.batches = []
@@ -39,7 +40,7 @@ class SteppedWorker:
 
     def type(self, *said, conversation="c", **choices):
         draft = self.request("draft", *said, conversation=conversation, **choices)
-        self.handle(ReadAhead(conversation, draft if said else None))
+        self.handle(Typed(conversation, draft if said else None))
 
     def cancel(self, request_id):
         self.handle(Cancel(request_id))
@@ -51,6 +52,8 @@ class SteppedWorker:
         return self.answer(Passage(text, **place))
 
     def usage(self, *, clears_first=False):
+        if self.disk:
+            self.disk.wait()
         return self.answer(CacheInquiry(clears_first))
 
     def answer(self, question):

@@ -150,3 +150,19 @@ def test_a_seeded_request_has_steps_of_its_own_and_neither_reuses_nor_waits():
     assert sizes(worker) == [[128], [2], [23], [1], [1], [1], [1]]
     assert (seeded.reused_tokens, seeded.started.options.speculation) == (0, False)
     assert (seeded.text, other.text) == ("ok", "ok")
+
+
+def test_a_short_prompt_does_not_wait_to_share_with_one_that_gets_no_steps():
+    worker = ScriptedWorker(context=5000, chunk=64)
+    long = worker.submit("a" * 1000, conversation="a")
+    worker.submit("b" * 2000, conversation="b")
+    worker.loop.step()
+    assert worker.ask("b" * 40 + "?", conversation="short").finished
+    assert long.is_waiting
+
+
+def test_with_the_cache_off_answers_still_share_a_prompt_whose_first_ends_at_once():
+    worker = ScriptedWorker(cache="off")
+    replies = [worker.submit("x" * 30, group="g", max_tokens=1) for _ in range(3)]
+    worker.settle()
+    assert ([reply.computed_tokens for reply in replies], worker.held) == ([31, 0, 0], [])

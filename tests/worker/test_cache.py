@@ -210,3 +210,35 @@ def test_the_pool_never_overflows_and_its_count_of_cells_is_the_engines(requests
     worker.settle()
     assert all(reply.state == "done" for reply in worker.timelines.values())
     assert worker.usage().resident_tokens == len(set().union(*worker.backend.held))
+
+
+def test_a_chat_deleted_just_before_the_shutdown_does_not_reach_the_disk(tmp_path):
+    worker = ScriptedWorker(folder=tmp_path)
+    worker.ask("hello", is_saved=True)
+    worker.forget("c")
+    worker.shut_down()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_chat_that_makes_way_for_one_in_line_is_parked_first(worker):
+    for name in "ab":
+        worker.submit(name * 70, conversation=name)
+    worker.settle()
+    assert worker.ask("a" * 70, "ok", "b", conversation="a").reused_tokens == 73
+
+
+def test_a_parked_state_that_there_is_no_room_for_keeps_nobody_waiting():
+    worker = ScriptedWorker(context=1000, chunk=500)
+    worker.ask("s" * 60 + "a" * 800, conversation="parked")
+    worker.script.reply = b"y" * 200
+    running = worker.submit("b" * 600, conversation="running")
+    worker.step_until(lambda: running.emissions)
+    assert worker.ask("s" * 60, conversation="short", max_tokens=1).queued is None
+
+
+def test_a_state_too_large_for_the_memory_goes_to_disk_and_displaces_no_other(tmp_path):
+    worker = ScriptedWorker(parked_bytes=100, folder=tmp_path)
+    worker.ask("small", conversation="small")
+    worker.ask("x" * 80, is_saved=True)
+    usage = worker.usage()
+    assert (usage.memory.chats, usage.disk.chats) == (1, 1)

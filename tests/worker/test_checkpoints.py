@@ -1,4 +1,4 @@
-"""Every kind of model, in the real engine. `test_interleavings` checks that the replies are right."""
+"""Every kind of model, in the real engine. `test_interleavings` has the harder cases."""
 
 import numpy as np
 

@@ -100,7 +100,7 @@ def test_a_draft_model_changes_no_reply_and_is_dropped_if_it_guesses_badly(
     reply = worker.ask("the cat " * 20, **choices)
     assert reply.text == worker.ask("the cat " * 20, speculation=False, **choices).text
     figures = figures_of_round(reply).speculation
-    assert (figures.accepted_tokens > 0.8 * figures.drafted_tokens) == is_alike
+    assert (figures.accepted_tokens > 40) == is_alike
     assert (worker.parts.intake.draft_model.odds.chance > 0.5) == is_alike
 
 

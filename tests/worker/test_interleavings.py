@@ -123,7 +123,7 @@ class Users:
 
 def cold_text(worker, messages, count):
     """With no loop and no cache. It ends early where two tokens all but tie."""
-    prompts, backend = worker.parts.intake.prompts, worker.backend
+    prompts, backend = worker.parts.intake.preparation.prompts, worker.backend
     tokens = prompts.tokenize(prompts.render(worker.request("", *messages).messages))
     backend.keep(0, 0)
     text, span = b"", Span(0, 0, tokens, 1)

@@ -88,3 +88,10 @@ def test_a_draft_that_is_withdrawn_leaves_its_chat_as_it_was(worker):
 )
 def test_nothing_is_read_that_the_message_could_not_use(worker, choices):
     assert typed(worker, "hello", **choices) == 0
+
+
+def test_a_step_that_a_correction_has_made_useless_is_aborted(worker):
+    worker.type("teh" + "x" * 30)
+    worker.at_step(2, lambda: worker.submit("the" + "x" * 30))
+    worker.settle()
+    assert worker.timelines["0"].phases_ms["queue"] < 16

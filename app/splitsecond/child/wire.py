@@ -62,12 +62,12 @@ class Forget:
 
 
 @dataclass(frozen=True, slots=True)
-class ReadAhead:
+class Typed:
     """A conversation's draft, as it would be sent, or that it has none any more."""
 
     conversation: str
     request: Request | None
-    kind: Literal["read_ahead"] = "read_ahead"
+    kind: Literal["typed"] = "typed"
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,7 +126,7 @@ class Listening:
     kind: Literal["listening"] = "listening"
 
 
-Command = Annotated[Submit | Cancel | Forget | ReadAhead | Ask, Field(discriminator="kind")]
+Command = Annotated[Submit | Cancel | Forget | Typed | Ask, Field(discriminator="kind")]
 Report = Annotated[
     Happened | Answered | Logged | Loading | Ready | Prepared | Listening | Failed,
     Field(discriminator="kind"),

@@ -19,8 +19,8 @@ from splitsecond.child.wire import (
     Launch,
     Logged,
     Question,
-    ReadAhead,
     Report,
+    Typed,
 )
 from splitsecond.engines.questions import OpenQuestions
 from splitsecond.engines.requests import OpenRequests
@@ -136,14 +136,14 @@ class LocalEngine:
 
     def read_ahead(self, request: Request) -> None:
         if self._worker and request.conversation:
-            self._worker.send(ReadAhead(request.conversation, request))
+            self._worker.send(Typed(request.conversation, request))
         elif request.conversation:  # as when a chat is opened while the model loads
             self._drafts[request.conversation] = request
 
     def drop_draft(self, conversation: str) -> None:
         self._drafts.pop(conversation, None)
         if self._worker:
-            self._worker.send(ReadAhead(conversation, None))
+            self._worker.send(Typed(conversation, None))
 
     async def usage(self) -> CacheUsage:
         return cast(CacheUsage, await self._ask(CacheInquiry(clears_first=False)))

@@ -46,7 +46,7 @@ def is_cache_hit(figures: Figures) -> bool | None:
     """Whether the cache held half of the prompt or more. A template's opening alone is no hit."""
     if figures.reused_tokens is None or not figures.prompt_tokens:
         return None
-    return 2 * (figures.reused_tokens + (figures.read_ahead_tokens or 0)) >= figures.prompt_tokens
+    return 2 * figures.reused_tokens >= figures.prompt_tokens
 
 
 def figures_of(timeline: Timeline) -> Figures:

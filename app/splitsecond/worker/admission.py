@@ -37,11 +37,10 @@ class Admission:
         blocked: list[Job] = []
         place = 0
         for job in self.waitlist.line:
-            is_sharing = False
             if not (is_full or any(other.overtaken >= MOST_OVERTAKEN for other in blocked)):
                 started_ns = self.clock()
                 try:
-                    backend, claim, is_sharing = self._place(job, running)
+                    backend, claim = self._place(job, running)
                 except ComputeError as error:
                     if self.waitlist.take(job, started_ns):
                         self.waitlist.let_go(job)
@@ -52,38 +51,47 @@ class Admission:
                         other.overtaken += 1
                     yield from self._start(job, backend, claim, started_ns)
                     continue
-            if not is_sharing:
+            if not job.is_sharing:
                 blocked.append(job)
-            self.waitlist.hold(job, place := place + 1, is_sharing=is_sharing)
+            self.waitlist.hold(job, place := place + 1)
 
-    def _place(self, job: Job, running: Sequence[Generation]) -> tuple[Backend, Claim | None, bool]:
-        """Where it can run, if it can. If not, whether it waits only to share another's prompt."""
+    def give_back(self, job: Job, backend: Backend, resident: Resident) -> None:
+        if job.is_seeded:
+            backend.close()
+            return
+        groups = {waiting.request.group for waiting in self.waitlist.line} - {None}
+        self.keeper.release(resident, is_awaited=job.request.group in groups)
+
+    def _place(self, job: Job, running: Sequence[Generation]) -> tuple[Backend, Claim | None]:
+        """Where it can run, if it can now."""
         most = job.options.max_tokens or self.model.context
         if job.is_seeded:
             # Sums over the pool's cells round differently in another order, which others change.
             cells = min(len(job.prompt) + most, self.model.context)
             taken = sum(g.backend.cells for g in running if g.backend is not self.backend)
             if taken + cells > self.backend.cells or len(running) >= self.backend.sequences:
-                return self.backend, None, False
-            return (
-                self.backend.apart(cells),
-                Claim(Resident(sequence=0), CacheCheck("seeded")),
-                False,
-            )
+                return self.backend, None
+            return self.backend.apart(cells), Claim(Resident(sequence=0), CacheCheck("seeded"))
         if not self.keeper.residency.can_run_more:
-            return self.backend, None, False
-        source = self.keeper.sources.best(job)
-        if _awaits_another(job, source.tokens, running):
-            return self.backend, None, True
-        length = min(len(job.prompt) + min(most, REPLY_ROOM), self.model.context)
-        return self.backend, self.keeper.claim(job, source, length), False
+            job.is_sharing = False
+            return self.backend, None
+        room = min(most, REPLY_ROOM, self.backend.cells // 8)
+        length = min(len(job.prompt) + room, self.model.context)
+        source = self.keeper.source_for(job, length)
+        leader = next((g for g in running if _is_worth_awaiting(g, job, source.tokens)), None)
+        job.is_sharing = leader is not None
+        if leader:
+            if self.backend.memory != "whole":
+                leader.reading.mark_for(job.prompt)
+            return self.backend, None
+        return self.backend, self.keeper.claim(job, source, length)
 
     def _start(
         self, job: Job, backend: Backend, claim: Claim, started_ns: int
     ) -> Iterator[Generation]:
         resident, check, read_ahead = claim
         if not self.waitlist.take(job, started_ns):
-            backend.close() if job.is_seeded else self.keeper.release(resident)
+            self.give_back(job, backend, resident)
             return
         job.pacer.slow_down(self.report_interval_ns, is_drawn=job.request.is_drawn)
         reading = Reading(job, resident, set() if job.is_seeded else self.keeper.marks_for(job))
@@ -99,23 +107,14 @@ class Admission:
         yield generation
 
 
-def _awaits_another(job: Job, usable: int, running: Sequence[Generation]) -> bool:
-    """Whether a running job is about to read enough of this one's prompt, and is not slow at it."""
-    for other in running:
-        reading, request = other.reading, other.job.request
-        is_fellow = request.group is not None and request.group == job.request.group
-        is_batched = other.job.options.prefill_chunk != 1
-        if (
-            reading.is_prefilling
-            and not other.job.is_seeded
-            and (is_fellow or (job.options.reuse and is_batched))
-        ):
-            common = common_length(other.job.prompt, job.prompt)
-            is_enough = is_fellow or common - usable >= WORTH_WAITING_FOR
-            if is_enough and len(reading.resident.tokens) < common:
-                if other.backend.memory != "whole":
-                    # Without that prompt's logits, this one computes its own last token.
-                    is_inside = common == len(job.prompt) < len(other.job.prompt)
-                    reading.marks.add(common - is_inside)
-                return True
-    return False
+def _is_worth_awaiting(other: Generation, job: Job, usable: int) -> bool:
+    """Whether it is about to read enough of this job's prompt, and at full speed."""
+    reading, group = other.reading, other.job.request.group
+    if other.job.is_seeded or not reading.is_prefilling:
+        return False
+    common = common_length(other.job.prompt, job.prompt)
+    is_quick = other.job.options.prefill_chunk != 1 and not reading.passed_over
+    is_enough = job.is_sharing or common - usable >= WORTH_WAITING_FOR
+    is_fellow = group is not None and group == job.request.group
+    is_wanted = is_fellow or (bool(job.options.reuse) and is_quick and is_enough)
+    return is_wanted and max(usable, len(reading.resident.tokens)) < common

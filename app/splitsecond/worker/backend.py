@@ -75,6 +75,7 @@ class Backend(Protocol):
     cells: int
     sequences: int
     memory: Memory
+    window: int  # in tokens, or 0 if it has none
 
     def compute(
         self, spans: Sequence[Span], threads: int, should_abort: Callable[[], bool] | None = None

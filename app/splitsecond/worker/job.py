@@ -17,12 +17,13 @@ class Job:
     clock: Clock
     options: Options = field(default_factory=Options)  # settled: no choice is left open
     has_fixed_chunks: bool = False  # someone chose their size, or a seed needs them to repeat
-    is_draft: bool = False
+    is_unsent: bool = False  # a message that is still being typed, to be read ahead
     prompt: list[int] = field(default_factory=list)
     prompt_text: str = ""
     opens_reasoning: bool = False
     cancelled: bool = False
     overtaken: int = 0  # in line
+    is_sharing: bool = False  # it waits for another to read the start of its prompt
     last_event_ns: int = 0
     pacer: Pacer = field(default_factory=Pacer)
 

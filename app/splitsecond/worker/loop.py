@@ -41,8 +41,9 @@ class DecodeLoop:
     def run(self) -> None:
         """Until the waitlist is closed."""
         while not self.waitlist.is_closed:
-            if not self.step():
+            if not (self.step() or self.waitlist.is_closed):
                 self.waitlist.news.wait()
+        self._do_chores()  # a chat that has just been deleted must not reach the disk
         self.keeper.close()
 
     def step(self) -> bool:
@@ -50,8 +51,7 @@ class DecodeLoop:
         roster, waitlist = self.roster, self.waitlist
         if waitlist.news.is_set() or roster.may_admit:
             waitlist.news.clear()
-            while waitlist.chores:
-                waitlist.chores.popleft()()
+            self._do_chores()
             roster.update()
         has_parked = roster.park() is not None
         if not roster.running:
@@ -59,6 +59,10 @@ class DecodeLoop:
         if parts := self._plan():
             self._compute(parts)
         return True
+
+    def _do_chores(self) -> None:
+        while self.waitlist.chores:
+            self.waitlist.chores.popleft()()
 
     def _plan(self) -> list[_Part]:
         """A seeded reply has a pool of its own, and the pools take turns."""
@@ -156,8 +160,9 @@ class DecodeLoop:
         reading = generation.reading
         if not is_prompt:
             finish = generation.write(span, rows, draft, token_ns)
-            if draft:
-                generation.backend.keep(span.sequence, len(reading.resident.tokens))
+            if draft and not generation.backend.keep(span.sequence, len(reading.resident.tokens)):
+                self.roster.end(generation, "error", "The engine could not take a draft back.")
+                return None
             return finish
         reading.read(span, rows[0] if rows else None)
         finish = generation.begin_writing(rows[0]) if rows else None

@@ -56,14 +56,14 @@ class PromptBuilder:
     def forget(self) -> None:
         self._remembered.cache_clear()
 
-    def tokenize(self, rendered: str, *, is_draft: bool = False) -> list[int]:
-        return self.with_start(self.tokenize_marked(rendered, is_draft=is_draft))
+    def tokenize(self, rendered: str, *, is_unsent: bool = False) -> list[int]:
+        return self.with_start(self.tokenize_marked(rendered, is_unsent=is_unsent))
 
     def with_start(self, tokens: list[int]) -> list[int]:
         bos = self._vocabulary.required_bos
         return tokens if bos is None or tokens[:1] == [bos] else [bos, *tokens]
 
-    def tokenize_marked(self, rendered: str, *, is_draft: bool = False) -> list[int]:
+    def tokenize_marked(self, rendered: str, *, is_unsent: bool = False) -> list[int]:
         pieces = self._whole_marker.split(rendered)
         texts, markers = pieces[::2], [self._vocabulary.markers[text] for text in pieces[1::2]]
         tokens: list[int] = []
@@ -73,7 +73,9 @@ class PromptBuilder:
             if after and after.eats_space_before:
                 text = text.rstrip(_SPACE)
             for part in self._inside_tag.split(mended(text)):
-                tokens += self._vocabulary.tokenize(part) if is_draft else self._tokenize_text(part)
+                tokens += (
+                    self._vocabulary.tokenize(part) if is_unsent else self._tokenize_text(part)
+                )
             if after:
                 tokens.append(after.token)
         return tokens

@@ -22,18 +22,20 @@ class ReadAhead:
 
     def step(self) -> bool:
         """Whether there was a draft to work on."""
-        if not (job := self.waitlist.latest_draft):
+        if not (job := self.waitlist.latest_unsent):
             return False
-        claim = self.keeper.claim(job, self.keeper.sources.best(job), len(job.prompt))
+        claim = self.keeper.claim(
+            job, self.keeper.source_for(job, len(job.prompt)), len(job.prompt)
+        )
         assert claim, "it fits alone, and nothing else is running"
         reading = Reading(job, claim.resident, self.keeper.marks_for(job))
         try:
             if reading.is_prefilling:
                 self._read(reading)
             if not reading.is_prefilling:
-                self.waitlist.finish_draft(job)
+                self.waitlist.finish_unsent(job)
         except ComputeError:  # the message will meet it too, and tell of it
-            self.waitlist.finish_draft(job)
+            self.waitlist.finish_unsent(job)
         self.keeper.release(claim.resident)
         return True
 
@@ -53,6 +55,7 @@ class ReadAhead:
         end = span.position + len(span.tokens)
         return self.waitlist.is_closed or any(
             job.request.conversation != draft.request.conversation
-            or job.prompt[span.position : end] != span.tokens
+            or not job.options.reuse
+            or job.prompt[:end] != draft.prompt[:end]
             for job in self.waitlist.line
         )

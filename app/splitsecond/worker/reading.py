@@ -1,6 +1,7 @@
 """Tokens on their way into a sequence: a prompt, and then the reply that is added to it."""
 
 from splitsecond.worker.backend import Logits, Span
+from splitsecond.worker.cache.holding import common_length
 from splitsecond.worker.cache.residency import Resident
 from splitsecond.worker.job import Job
 from splitsecond.worker.scheduler import Want
@@ -24,6 +25,12 @@ class Reading:
     def wants_checkpoint(self) -> bool:
         length = len(self.resident.tokens)
         return length in self.marks and length not in self.resident.checkpoints
+
+    def mark_for(self, prompt: list[int]) -> None:
+        """A checkpoint that this other prompt can start from."""
+        common = common_length(self.job.prompt, prompt)
+        # If it ends inside ours, there are no logits for it, and it computes its own last token.
+        self.marks.add(common - (common == len(prompt) < len(self.job.prompt)))
 
     def want(self) -> Want:
         if not self.is_prefilling:

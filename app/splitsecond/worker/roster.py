@@ -32,14 +32,18 @@ class Roster:
             if generation.job.cancelled:
                 self.end(generation, "cancelled")
         self.may_admit = False
-        self._resume()
+        if self._displaced:
+            started_ns = self._clock()
+            self._resume()
+            self.charge_waiting(self._clock() - started_ns)
         started_ns = self._clock()
         for generation in self._admission.starts(self.running, is_full=bool(self._displaced)):
             self.running.append(generation)
             logits = generation.reading.resident.logits  # if the whole prompt was there already
-            if logits is not None and (finish := generation.begin_writing(logits)):
-                self.end(generation, finish)
+            finish = None if logits is None else generation.begin_writing(logits)
             self.charge(self._clock() - started_ns, but=[generation])
+            if finish:
+                self.end(generation, finish)
             started_ns = self._clock()
 
     def charge(self, took_ns: int, but: list[Generation]) -> None:
@@ -48,17 +52,17 @@ class Roster:
             if generation not in but:
                 generation.wait(took_ns)
 
-    def charge_waiting(self, took_ns: int, but: Generation) -> None:
+    def charge_waiting(self, took_ns: int, but: Generation | None = None) -> None:
         """The same for a moment that is too short to stall a reply that is being written."""
-        for generation in self.running:
+        for generation in (*self.running, *self._displaced):
             if generation is not but and not generation.has_emitted:
                 generation.wait(took_ns)
 
-    def find_room(self, generation: Generation, length: int) -> bool:
-        """The youngest make way for it. False if it had to make way itself."""
+    def find_room(self, generation: Generation, length: int) -> None:
+        """The youngest make way, and that may be this one."""
         keeper, resident = self._keeper, generation.reading.resident
         if generation.job.is_seeded or length <= resident.reserved:
-            return True
+            return
         residents = len(keeper.residency.residents)
         # Counting cells is dear for each token, so free ones are set aside a few at a time.
         length += max(
@@ -66,12 +70,13 @@ class Roster:
         )
         while not keeper.pool.reserve(resident, length):
             youngest = next(g for g in reversed(self.running) if not g.job.is_seeded)
+            started_ns = self._clock()
             self._displace(youngest)
+            self.charge_waiting(self._clock() - started_ns)
             if youngest is generation:
-                return False
+                return
         if len(keeper.residency.residents) < residents:
             generation.stalls.note("evicting")
-        return True
 
     def end(self, generation: Generation, finish: Finish, error: str | None = None) -> None:
         job, resident = generation.job, generation.reading.resident
@@ -80,20 +85,23 @@ class Roster:
         self.may_admit = True
         if self._displaced.pop(generation, None) is None:
             self.running.remove(generation)
-            generation.backend.close() if job.is_seeded else self._keeper.release(resident)
-        parked = self.park() if generation.has_emitted else None
+            self._admission.give_back(job, generation.backend, resident)
+        # Whoever waits for its room would evict it, so then it is now or never.
+        parked = self.park(is_urgent=self._waitlist.wants_room) if generation.has_emitted else None
         if parked and parked[0] is resident:
             job.emit(Parked(self._clock(), parked[1]))
         self._waitlist.let_go(job)
         job.emit(Finished(self._clock(), finish, error))
 
-    def park(self) -> tuple[Resident, int] | None:
+    def park(self, *, is_urgent: bool = False) -> tuple[Resident, int] | None:
         """One conversation, unless that would be on somebody's way to a first token."""
-        if not self._keeper.has_unparked or self.awaits_first_token:
+        if not self._keeper.has_unparked or (self.awaits_first_token and not is_urgent):
             return None
         for generation in self.running:
             generation.stalls.note("evicting")
-        return self._keeper.park_latest()
+        if parked := self._keeper.park_latest():
+            self.charge_waiting(parked[1])
+        return parked
 
     def forget(self, conversation: str) -> None:
         for generation in [*self.running, *self._displaced]:

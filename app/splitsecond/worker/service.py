@@ -39,7 +39,7 @@ def serve(build: Callable[[Launch, Reporter, Defer, Clock], Worker]) -> None:
         for work in (read_commands, run_deferred):
             threading.Thread(target=_exit_on_failure, args=[work], daemon=True).start()
         signal.signal(signal.SIGTERM, close)
-        report(Ready(worker.intake.model, worker.intake.choices.defaults))
+        report(Ready(worker.intake.model, worker.intake.preparation.choices.defaults))
         worker.loop.run()
     os._exit(0)  # Python's own exit would wait for the thread that reads commands
 

@@ -24,7 +24,7 @@ class Waitlist:
         self._lock = threading.Lock()
         self._line: dict[Job, _Waiting] = {}
         self._taken: dict[str, Job] = {}
-        self._drafts: dict[str | None, Job] = {}  # by conversation, the latest last
+        self._unsent: dict[str | None, Job] = {}  # by conversation, the latest last
 
     @property
     def line(self) -> list[Job]:
@@ -32,14 +32,20 @@ class Waitlist:
             return list(self._line)
 
     @property
-    def latest_draft(self) -> Job | None:
+    def wants_room(self) -> bool:
+        """Whether any has been told to wait for it."""
         with self._lock:
-            return next(reversed(self._drafts.values()), None)
+            return any(w.told and not job.is_sharing for job, w in self._line.items())
+
+    @property
+    def latest_unsent(self) -> Job | None:
+        with self._lock:
+            return next(reversed(self._unsent.values()), None)
 
     def add(self, job: Job) -> None:
         with self._lock:
             self._line[job] = _Waiting(self._clock())
-            self._drafts.pop(job.request.conversation, None)
+            self._unsent.pop(job.request.conversation, None)
         self.news.set()
 
     def add_chore(self, chore: Callable[[], None]) -> None:
@@ -47,17 +53,17 @@ class Waitlist:
         self.chores.append(chore)
         self.news.set()
 
-    def set_draft(self, conversation: str, job: Job | None) -> None:
+    def set_unsent(self, conversation: str, job: Job | None) -> None:
         with self._lock:
-            self._drafts.pop(conversation, None)
+            self._unsent.pop(conversation, None)
             if job:
-                self._drafts[conversation] = job
+                self._unsent[conversation] = job
         self.news.set()
 
-    def finish_draft(self, job: Job) -> None:
+    def finish_unsent(self, job: Job) -> None:
         with self._lock:
-            if self._drafts.get(job.request.conversation) is job:
-                del self._drafts[job.request.conversation]
+            if self._unsent.get(job.request.conversation) is job:
+                del self._unsent[job.request.conversation]
 
     def cancel(self, request_id: str) -> None:
         """A waiting job ends here and now. A running one is flagged, for the loop to end."""
@@ -81,11 +87,11 @@ class Waitlist:
                 job.spent("queue", waiting.joined_ns, since_ns)
             return waiting is not None
 
-    def hold(self, job: Job, place: int, *, is_sharing: bool) -> None:
+    def hold(self, job: Job, place: int) -> None:
         with self._lock:
-            if (waiting := self._line.get(job)) and waiting.told != (place, is_sharing):
-                waiting.told = place, is_sharing
-                job.emit(Queued(self._clock(), place, is_sharing))
+            if (waiting := self._line.get(job)) and waiting.told != (place, job.is_sharing):
+                waiting.told = place, job.is_sharing
+                job.emit(Queued(self._clock(), place, job.is_sharing))
 
     def let_go(self, job: Job) -> None:
         with self._lock:

@@ -16,6 +16,7 @@ from splitsecond.worker.drafts.model import DraftModel, ModelGuesser
 from splitsecond.worker.drafts.speculator import Guesser, Speculator
 from splitsecond.worker.intake import Defer, Intake
 from splitsecond.worker.loop import DecodeLoop
+from splitsecond.worker.preparation import Preparation
 from splitsecond.worker.prompt import PromptBuilder
 from splitsecond.worker.read_ahead import ReadAhead
 from splitsecond.worker.roster import Roster
@@ -77,10 +78,8 @@ def wire(
     roster = Roster(admission, keeper, waitlist, clock)
     read_ahead = ReadAhead(backend, keeper, waitlist, threads, speed)
     loop = DecodeLoop(roster, keeper, waitlist, read_ahead, speculator, threads, speed, clock)
-    intake = Intake(
-        loaded.info, loaded.prompts, vocabulary, choices, loop, loaded.draft_model, defer, clock
-    )
-    return Worker(intake, loop)
+    preparation = Preparation(loaded.prompts, vocabulary, choices, loaded.info.context, clock)
+    return Worker(Intake(loaded.info, preparation, loop, loaded.draft_model, defer, clock), loop)
 
 
 def _kinds_of_guess(loaded: Loaded) -> Sequence[Callable[[], Guesser]]:

@@ -6,6 +6,7 @@ Each is an uncompressed ZIP file, whose checksums cover all that is read from it
 import hashlib
 import os
 import sys
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -34,13 +35,13 @@ class DiskStore:
     def __init__(self, folder: Path, key: str, budget_bytes: int) -> None:
         self._folder = folder
         self._key = key
-        self._budget_bytes = budget_bytes
+        self.budget_bytes = budget_bytes
         self._unwritten: dict[str, Snapshot] = {}
         self._writer = ThreadPoolExecutor(1)
         self._later(self._sweep)
 
     def put(self, snapshot: Snapshot) -> None:
-        if snapshot.size <= self._budget_bytes:
+        if snapshot.size <= self.budget_bytes:
             self._unwritten[snapshot.key] = snapshot
             self._later(partial(self._write, snapshot))
 
@@ -65,31 +66,36 @@ class DiskStore:
         """One, or all."""
         for key in [conversation] if conversation else list(self._unwritten):
             self._unwritten.pop(key, None)
-        self._later(partial(delete_states, self._folder, conversation))
+        delete = partial(delete_states, self._folder, conversation)
+        _attempt(delete)
+        self._later(delete)  # in case one is being written
 
     def holdings(self) -> Holdings:
-        """Once all that is under way is done. Other models' files count too."""
-        sizes = [file.st_size for file in self._writer.submit(self._files).result().values()]
-        return Holdings(len(sizes), sum(sizes), self._budget_bytes)
+        """Other models' files count too."""
+        sizes = [file.st_size for file in self._files().values()]
+        return Holdings(len(sizes), sum(sizes), self.budget_bytes)
+
+    def wait(self) -> None:
+        """For all that has been asked of it so far."""
+        self._writer.submit(lambda: None).result()
 
     def close(self, last: Iterable[Snapshot]) -> None:
-        """One at a time, so that they are never all in memory, and no more than the budget."""
-        room = self._budget_bytes
+        """The latest first, within the budget, and one at a time, to spare the memory."""
+        room, written = self.budget_bytes, []
         for snapshot in last:
             if snapshot.size <= room:
                 room -= snapshot.size
                 self.put(snapshot)
-                self._writer.submit(int).result()
+                self.wait()
+                written.append(self._path(snapshot.key))
+        now_ns = time.time_ns()
+        for age_s, path in enumerate(written):  # or the latest would look the longest unused
+            with suppress(OSError):
+                os.utime(path, ns=(now_ns, now_ns - age_s * 10**9))
         self._writer.shutdown()
 
     def _later(self, work: Callable[[], None]) -> None:
-        def attempt() -> None:
-            try:
-                work()
-            except OSError as error:
-                print(f"The cache on disk cannot be changed: {error}", file=sys.stderr)
-
-        self._writer.submit(attempt)
+        self._writer.submit(_attempt, work)
 
     def _path(self, conversation: str) -> Path:
         return state_path(self._folder, conversation, self._key)
@@ -142,7 +148,7 @@ class DiskStore:
     def _sweep(self) -> None:
         for unfinished in self._folder.glob(f"*{SUFFIX}{_UNFINISHED}"):
             unfinished.unlink(missing_ok=True)
-        room = self._budget_bytes
+        room = self.budget_bytes
         for path, file in sorted(self._files().items(), key=lambda item: -item[1].st_mtime_ns):
             if (room := room - file.st_size) < 0:
                 path.unlink(missing_ok=True)
@@ -150,6 +156,13 @@ class DiskStore:
     def _files(self) -> dict[Path, os.stat_result]:
         files = {}
         for path in self._folder.glob(f"*{SUFFIX}"):
-            with suppress(FileNotFoundError):  # the web process deletes them too
+            with suppress(OSError):  # the web process deletes them too
                 files[path] = path.stat()
         return files
+
+
+def _attempt(work: Callable[[], None]) -> None:
+    try:
+        work()
+    except OSError as error:
+        print(f"The cache on disk cannot be changed: {error}", file=sys.stderr)

@@ -19,7 +19,7 @@ def check_cache(job: Job, source: Source, was_lost: bool, vocabulary: Vocabulary
         if not (usable or job.options.reuse):
             outcome = "off"
         return CacheCheck(outcome, usable, usable, restored_from=source.shelter)
-    if isinstance(source.holding, Resident) and source.holding.draft_from is not None:
+    if isinstance(source.holding, Resident) and source.holding.ahead_from is not None:
         return CacheCheck("read_ahead", usable, usable)
     held, divergence = source.holding.tokens, None
     matched = common_length(held, prompt)

@@ -1,5 +1,6 @@
 """The cache as the loop sees it: a sequence for each job, and what becomes of it afterwards."""
 
+from functools import partial
 from typing import NamedTuple
 
 from splitsecond.protocol import CacheCheck, CacheMode, CacheUsage, Clock
@@ -35,22 +36,25 @@ class Keeper:
         self.mode: CacheMode = thrift.mode
         self.residency = Residency(backend.cells, backend.sequences)
         self.pool = Pool(backend, self.residency, parking)
-        self.sources = Sources(backend, self.residency, parking)
+        self._sources = Sources(backend, self.residency, parking)
         self._backend, self._vocabulary = backend, vocabulary
         self._parking, self._thrift = parking, thrift
         self._speed, self._clock = speed, clock
         self._unparked: list[Resident] = []
 
+    def source_for(self, job: Job, length: int) -> Source:
+        """Of those in memory, for a sequence that is to grow to `length`."""
+        return self._sources.best(job, partial(self.pool.fits, length=length))
+
     def claim(self, job: Job, source: Source, length: int) -> Claim | None:
         """A sequence with the prompt's reusable start, unless it could not grow to `length`."""
-        if not self.pool.fits(Source() if source.shelter else source, length):
-            return None
-        source = self.sources.best_with_disk(job, source)
         if not self.pool.fits(source, length):
             return None
-        lost = self.sources.lost_tokens(job, source)
+        source = self._sources.best_with_disk(job, source, partial(self.pool.fits, length=length))
+        lost = self._sources.lost_tokens(job, source)
         check = check_cache(job, source, lost > 0, self._vocabulary)
-        self._account(job, source.tokens if source.shelter else lost)
+        if check.outcome != "read_ahead":  # or a draft would count at each of its steps
+            self._account(job, source.tokens if source.shelter else lost)
         resident, read_ahead = self._occupy(job, source)
         return Claim(resident, check, read_ahead)
 
@@ -66,16 +70,21 @@ class Keeper:
         )
         checkpoints.thin_out(self.residency.residents, self._parking.budget_bytes)
 
-    def release(self, resident: Resident) -> None:
+    def release(self, resident: Resident, *, is_awaited: bool = False) -> None:
+        """`is_awaited` by other answers to its prompt, for which even a cache that is off waits."""
         resident.is_busy, resident.reserved = False, 0
         # A step that was aborted or failed may have left some of its tokens behind.
         self.pool.rewind(resident, len(resident.tokens))
         self.residency.touch(resident)
-        if self.mode == "off" or not resident.tokens:
+        if not resident.tokens:
             self.pool.vacate(resident)
-        elif resident.draft_from is None:
+        elif self.mode == "off":
+            if not is_awaited:
+                self._vacate_idle()
+        elif resident.ahead_from is None:
             resident.is_parked = False
-            self._unparked = [r for r in self._unparked if r is not resident] + [resident]
+            self._unparked = [r for r in self._still_unparked() if r.key != resident.key]
+            self._unparked.append(resident)
 
     @property
     def has_unparked(self) -> bool:
@@ -83,12 +92,10 @@ class Keeper:
 
     def park_latest(self) -> tuple[Resident, int] | None:
         """The last that was released and is still to be parked, and how long that took."""
+        self._unparked = self._still_unparked()
         while self._unparked:
             resident = self._unparked.pop()
-            if resident.is_busy or resident not in self.residency.residents:
-                continue
-            is_too_large = self._backend.size(resident.sequence) > self._parking.budget_bytes
-            if self._thrift.allows_parking and not is_too_large:
+            if self._thrift.allows_parking and self._has_place_for(resident):
                 started_ns = self._clock()
                 self._parking.put(self.pool.snapshot(resident))
                 resident.is_parked = True
@@ -97,9 +104,9 @@ class Keeper:
                 return resident, took_ns
         return None
 
-    def drop_draft(self, conversation: str) -> None:
+    def drop_unsent(self, conversation: str) -> None:
         for resident in self._idle(conversation):
-            if resident.draft_from is not None:
+            if resident.ahead_from is not None:
                 self.pool.vacate(resident)
 
     def forget(self, conversation: str) -> None:
@@ -107,11 +114,10 @@ class Keeper:
         for resident in self._idle(conversation):
             self.pool.vacate(resident)
         self._parking.forget(conversation)
-        self._unparked = [r for r in self._unparked if r.conversation != conversation]
+        self._unparked = self._still_unparked()
 
     def clear(self) -> None:
-        for resident in [r for r in self.residency.residents if not r.is_busy]:
-            self.pool.vacate(resident)
+        self._vacate_idle()
         self._parking.clear()
         self._unparked.clear()
 
@@ -138,7 +144,7 @@ class Keeper:
         latest: dict[str, Resident | Snapshot] = dict(self._parking.snapshots)
         for resident in self.residency.residents:
             self.pool.rewind(resident, len(resident.tokens))  # its last step may have been aborted
-            if resident.draft_from is None and resident.tokens:
+            if resident.ahead_from is None and resident.tokens:
                 latest.pop(resident.key, None)
                 latest[resident.key] = resident
         disk.close(
@@ -150,29 +156,44 @@ class Keeper:
     def _occupy(self, job: Job, source: Source) -> tuple[Resident, int]:
         request, holding = job.request, source.holding
         origin = holding if isinstance(holding, Resident) else None
-        draft_from = origin.draft_from if origin else None
+        ahead_from = origin.ahead_from if origin else None
         continues = holding is not None and source.is_own and not (origin and origin.is_busy)
         key = holding.key if holding and continues else request.conversation or request.id
         # A draft leaves its conversation's sequence as it is: it may never be sent.
-        in_place = continues and (draft_from is not None or not job.is_draft)
+        in_place = continues and (ahead_from is not None or not job.is_unsent)
         resident = self.pool.occupy(source, in_place=in_place)
         kept = len(resident.tokens)
-        reused = kept if draft_from is None else min(kept, draft_from)
+        reused = kept if ahead_from is None else min(kept, ahead_from)
         resident.key, resident.conversation = key, request.conversation
         resident.is_saved, resident.group = request.is_saved, request.group
-        resident.draft_from, resident.is_parked = reused if job.is_draft else None, True
+        resident.ahead_from, resident.is_parked = reused if job.is_unsent else None, True
         if kept < len(job.prompt):
             resident.prompt_length, resident.logits = len(job.prompt), None
         for outdated in self._idle(request.conversation):
-            if outdated.draft_from is not None or not job.is_draft:
+            if outdated.ahead_from is not None or not job.is_unsent:
                 self.pool.vacate(outdated)
         self.pool.reserve(resident, len(job.prompt))
         return resident, kept - reused
 
     def _account(self, job: Job, spared_tokens: int) -> None:
-        if job.options.reuse and (spared_tokens or not job.is_draft):
+        if job.options.reuse and (spared_tokens or not job.is_unsent):
             saved_ns = 1e6 * self._speed.reading_ms(spared_tokens, 0, "batched")
             self._thrift.note_request(len(job.prompt), saved_ns)
+
+    def _still_unparked(self) -> list[Resident]:
+        """Not those that have left, nor any whose chat has a later state in the making."""
+        busy = {resident.key for resident in self.residency.busy}
+        staying = (r for r in self._unparked if r in self.residency.residents)
+        return [r for r in staying if r.key not in busy and not r.is_parked]
+
+    def _has_place_for(self, resident: Resident) -> bool:
+        disk = self._parking.disk if resident.is_saved else None
+        most = max(self._parking.budget_bytes, disk.budget_bytes if disk else 0)
+        return self._backend.size(resident.sequence) <= most
+
+    def _vacate_idle(self) -> None:
+        for resident in [r for r in self.residency.residents if not r.is_busy]:
+            self.pool.vacate(resident)
 
     def _idle(self, conversation: str | None) -> list[Resident]:
         residents = self.residency.residents if conversation else []

@@ -19,11 +19,14 @@ class Parking:
     def put(self, snapshot: Snapshot) -> None:
         self.lost.pop(snapshot.key, None)
         self.snapshots.pop(snapshot.key, None)
+        if snapshot.size > self.budget_bytes:
+            self._put_away(snapshot)
+            return
         self.snapshots[snapshot.key] = snapshot
         while self._bytes > self.budget_bytes or len(self.snapshots) > MOST_SNAPSHOTS:
-            self.put_away(self.snapshots.pop(next(iter(self.snapshots))))
+            self._put_away(self.snapshots.pop(next(iter(self.snapshots))))
 
-    def put_away(self, snapshot: Snapshot) -> None:
+    def _put_away(self, snapshot: Snapshot) -> None:
         if self.disk and snapshot.is_saved:
             self.disk.put(snapshot)
         self.note_loss(snapshot)

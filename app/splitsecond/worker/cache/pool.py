@@ -80,8 +80,8 @@ class Pool:
 
     @property
     def _shares_cells(self) -> bool:
-        """Restoring a checkpoint gives a sequence cells of its own, so others count in full."""
-        return self.backend.memory == "whole"
+        """Restoring a checkpoint gives a window cells of its own, so each counts in full."""
+        return not self.backend.window
 
     def _vacant(self) -> Resident:
         if not self.residency.has_free_sequence and (leaving := self.residency.next_to_leave()):

@@ -19,7 +19,7 @@ class Resident(Holding):
     reserved: int = 0  # while it is busy, it is counted as at least this long
     group: str | None = None
     # For a draft: how many of its tokens were reused, rather than read ahead.
-    draft_from: int | None = None
+    ahead_from: int | None = None
 
     def cut(self, length: int) -> None:
         """What is computed next goes into new cells, whoever else holds the old ones."""

@@ -1,5 +1,6 @@
 """Finding the state from which a prompt has the least left to compute."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -25,29 +26,42 @@ class Source(NamedTuple):
         return self.tokens - restored / RESTORED_PER_COMPUTED, self.is_own
 
 
+Fits = Callable[[Source], bool]
+
+
 @dataclass(frozen=True)
 class Sources:
     backend: Backend
     residency: Residency
     parking: Parking
 
-    def best(self, job: Job) -> Source:
+    def best(self, job: Job, fits: Fits) -> Source:
+        """A parked state comes back whole, so one that there is no room for is passed by."""
         residents = (r for r in self.residency.residents if _may_use(job, r))
         best = _best(Source(), *(self._resident(job, resident) for resident in residents))
         if not job.options.reuse:
             return best
+        snapshots = self.parking.snapshots.values()
         parked = (
-            s for s in self.parking.snapshots.values() if s.may_exceed(best.tokens, job.prompt)
+            self._parked(job, s, "memory")
+            for s in snapshots
+            if s.may_exceed(best.tokens, job.prompt)
         )
-        return _best(best, *(self._parked(job, snapshot, "memory") for snapshot in parked))
+        by_worth = sorted(parked, key=lambda source: source.worth, reverse=True)
+        return _best(best, next(filter(fits, by_worth), best))
 
-    def best_with_disk(self, job: Job, best: Source) -> Source:
+    def best_with_disk(self, job: Job, best: Source, fits: Fits) -> Source:
         disk, conversation = self.parking.disk, job.request.conversation
         if not (disk and conversation and job.request.is_saved and job.options.reuse):
             return best
         if best.is_own:  # what is in memory is newer
             return best
-        found = disk.get(conversation, lambda h: self._parked(job, h, "disk").worth > best.worth)
+
+        def is_wanted(holding: Holding) -> bool:
+            source = self._parked(job, holding, "disk")
+            return source.worth > best.worth and fits(source)
+
+        found = disk.get(conversation, is_wanted)
         return self._parked(job, found, "disk") if found else best
 
     def lost_tokens(self, job: Job, best: Source) -> int:
@@ -77,4 +91,4 @@ def _best(*sources: Source) -> Source:
 def _may_use(job: Job, resident: Resident) -> bool:
     if not job.options.reuse:
         return job.request.group is not None and resident.group == job.request.group
-    return resident.draft_from is None or resident.conversation == job.request.conversation
+    return resident.ahead_from is None or resident.conversation == job.request.conversation

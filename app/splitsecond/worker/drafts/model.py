@@ -36,7 +36,7 @@ class DraftModel:
         return has_room and len(unread) <= patience and max(unread, default=0) < self._known
 
     def continuation(self, tokens: list[int], count: int) -> list[int]:
-        """None, while it has the prompt to catch up on."""
+        """Empty, while it has the prompt to catch up on."""
         self._cut(min(common_length(self.held, tokens), len(tokens) - 1))
         unread = tokens[len(self.held) :]
         guessed: list[int] = []

@@ -38,6 +38,7 @@ class LlamaContext:
             )
         self.handle = handle
         self.cells, self.sequences, self.memory = cells, sequences, model.memory
+        self.window = model.window
         self._model, self._vocabulary, self._exact = model, vocabulary, exact
         self._pool = llama_cpp.llama_get_memory(handle)
         if not self._pool:
@@ -81,7 +82,7 @@ class LlamaContext:
             return int(llama_cpp.llama_memory_seq_pos_max(self._pool, sequence)) + 1
         # Cells that have left the window may have been recycled, and are never saved.
         oldest: int = llama_cpp.llama_memory_seq_pos_min(self._pool, sequence)
-        return oldest + self._model.window - 1 if oldest > 0 else 0
+        return oldest + self.window - 1 if oldest > 0 else 0
 
     def copy(self, source: int, target: int) -> None:
         llama_cpp.llama_memory_seq_cp(self._pool, source, target, -1, -1)
