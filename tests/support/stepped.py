@@ -4,7 +4,7 @@ from splitsecond.child.wire import Ask, CacheInquiry, Cancel, Forget, Typed, Sub
 from splitsecond.metrics.round import Round
 from splitsecond.protocol import Message, Options, Passage, Prompted, Request
 
-_OF_REQUEST = ("is_drawn", "begun", "is_saved", "group")
+_OF_REQUEST = ("is_drawn", "begun", "is_saved", "is_private", "group")
 
 
 class SteppedWorker:

@@ -242,3 +242,11 @@ def test_a_state_too_large_for_the_memory_goes_to_disk_and_displaces_no_other(tm
     worker.ask("x" * 80, is_saved=True)
     usage = worker.usage()
     assert (usage.memory.chats, usage.disk.chats) == (1, 1)
+
+
+def test_a_private_chat_neither_lends_nor_borrows(worker):
+    worker.ask("hello", conversation="open")
+    assert worker.ask("hello visitor", is_private=True).reused_tokens == 0
+    assert worker.ask("hello visitor", conversation="other").reused_tokens == len("hello")
+    crowd_out(worker)
+    assert worker.ask("hello visitor", "ok", "b", is_private=True).reused_tokens == 16

@@ -11,7 +11,6 @@ from splitsecond.booth.show import Show
 from splitsecond.booth.speaker import Speaker
 from splitsecond.chat.chats import new_id
 from splitsecond.chat.turn import Turn
-from splitsecond.metrics.figures import figures_of, is_cache_hit
 from splitsecond.protocol import Spent
 
 LONGEST_TALK = 6  # turns; the next message starts afresh, so that no prompt grows for ever
@@ -99,7 +98,7 @@ class Performer:
     async def _read_page(self, show: Show, *, reuse: bool) -> None:
         show.first_time = self._cold_page.timeline if self._cold_page and reuse else None
         turn = await self._reply(show, cues.long_page(self._speaker.prompts, reuse=reuse))
-        if turn and turn.timeline.first.started and not is_cache_hit(figures_of(turn.timeline)):
+        if turn and turn.timeline.first.started and not turn.timeline.first.reused_tokens:
             self._cold_page = turn if turn.timeline.emissions else None
 
     async def _race(self, show: Show) -> None:

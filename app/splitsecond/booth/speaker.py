@@ -78,7 +78,13 @@ class Speaker:
     async def answer(self, turn: Turn, conversation: str) -> None:
         options, words = turn.question.setup.options, ReplyFilter(self.blocklist)
         request = Request(
-            turn.id, conversation, turn.messages(0), options, is_drawn=True, t0_ns=turn.origin_ns
+            turn.id,
+            conversation,
+            turn.messages(0),
+            options,
+            is_drawn=True,
+            is_private=True,
+            t0_ns=turn.origin_ns,
         )
         self.changes.announce()
         async for event in self.engine.generate(request):

@@ -1,6 +1,5 @@
 """Figures as a passer-by can picture them."""
 
-from splitsecond.metrics.figures import figures_of, is_cache_hit
 from splitsecond.metrics.round import NS_PER_MS
 from splitsecond.metrics.timeline import Timeline
 
@@ -42,7 +41,7 @@ def batching_gain(*racers: Timeline) -> float | None:
 
 def waits_with_and_without_cache(cached: Timeline, cold: Timeline) -> tuple[float, float] | None:
     """Each up to the first text, less its time in line, which no cache can change."""
-    if not (is_cache_hit(figures_of(cached)) and _are_comparable(cached, cold)):
+    if not (cached.first.reused_tokens and _are_comparable(cached, cold)):
         return None
     if cached.ttft_ms is None or cold.ttft_ms is None:
         return None

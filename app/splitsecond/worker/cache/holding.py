@@ -20,6 +20,7 @@ class Holding:
     key: str = ""  # its conversation, or a name of its own for requests without one
     conversation: str | None = None
     is_saved: bool = False
+    is_private: bool = False
     tokens: list[int] = field(default_factory=list)
     prompt_length: int = 0  # of the last request that it served
     logits: Logits | None = None  # at the end of that prompt
@@ -50,7 +51,8 @@ class Holding:
         return 0 < self.prompt_length <= common_length(self.tokens, prompt)
 
     def take_name(self, other: "Holding") -> None:
-        self.key, self.conversation, self.is_saved = other.key, other.conversation, other.is_saved
+        self.key, self.conversation = other.key, other.conversation
+        self.is_saved, self.is_private = other.is_saved, other.is_private
 
     def take_contents(self, other: "Holding") -> None:
         self.tokens, self.checkpoints = list(other.tokens), dict(other.checkpoints)

@@ -41,7 +41,7 @@ class Sources:
         best = _best(Source(), *(self._resident(job, resident) for resident in residents))
         if not job.options.reuse:
             return best
-        snapshots = self.parking.snapshots.values()
+        snapshots = (s for s in self.parking.snapshots.values() if _is_open_to(job, s))
         parked = (
             self._parked(job, s, "memory")
             for s in snapshots
@@ -91,4 +91,10 @@ def _best(*sources: Source) -> Source:
 def _may_use(job: Job, resident: Resident) -> bool:
     if not job.options.reuse:
         return job.request.group is not None and resident.group == job.request.group
-    return resident.ahead_from is None or resident.conversation == job.request.conversation
+    return _is_open_to(job, resident, is_unsent=resident.ahead_from is not None)
+
+
+def _is_open_to(job: Job, holding: Holding, *, is_unsent: bool = False) -> bool:
+    """How much is reused tells whether another's text began the same way."""
+    is_secret = is_unsent or holding.is_private or job.request.is_private
+    return not is_secret or holding.conversation == job.request.conversation
