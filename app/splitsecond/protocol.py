@@ -40,6 +40,7 @@ CacheOutcome = Literal[
     "diverged",
     "untrimmable",
     "read_ahead",
+    "fellow",
     "shared",
     "cold",
     "evicted",
@@ -152,6 +153,7 @@ class ModelInfo:
     threads: int
     yields_threads: bool  # whether it uses fewer while other programs are busy
     context: int  # the most tokens that one conversation may hold
+    draft_model: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -299,6 +301,14 @@ class Drafted:
 
 
 @dataclass(frozen=True, slots=True)
+class SetAside:
+    """Older replies need all the room. This one goes on with its next event."""
+
+    at_ns: int
+    kind: Literal["set_aside"] = "set_aside"
+
+
+@dataclass(frozen=True, slots=True)
 class Parked:
     """After the answer, the conversation's state was copied to where eviction cannot reach it."""
 
@@ -358,6 +368,7 @@ Event = Annotated[
     | Prefilled
     | Emission
     | Drafted
+    | SetAside
     | Parked
     | Reported
     | Painted
@@ -419,7 +430,7 @@ class CacheUsage:
     pool_tokens: int
     memory: Holdings
     disk: Holdings | None  # a booth has none
-    parking_pays: bool  # by the rule that `auto` follows and `shadow` only logs
+    parking_pays: bool | None  # by the rule of `auto` and `shadow`, once it has enough to go by
 
 
 class Cache(Protocol):

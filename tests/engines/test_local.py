@@ -27,8 +27,8 @@ async def engine_on(path, tmp_path, supervision=ATTENDED):
             await running
 
 
-async def ask(engine, request_id="id", on_event=lambda _event: None, max_tokens=20):
-    options = Options(max_tokens=max_tokens, ignore_eos=True)
+async def ask(engine, request_id="id", on_event=lambda _event: None, max_tokens=20, seed=None):
+    options = Options(max_tokens=max_tokens, ignore_eos=True, seed=seed)
     timeline = Round(system_clock())
     async for event in engine.generate(Request(request_id, "c", (Message("user", "Hi"),), options)):
         timeline.add(event)
@@ -37,13 +37,16 @@ async def ask(engine, request_id="id", on_event=lambda _event: None, max_tokens=
 
 
 async def ask_behind_another(engine, on_event):
-    """Asks once the other is writing, so that the place in line is announced exactly once."""
+    """Asks once the other is writing, so that the place in line is announced exactly once.
+
+    A seeded request with no limit takes all the room that such requests have.
+    """
     writing = asyncio.Event()
     running = asyncio.create_task(
-        ask(engine, "running", lambda e: e.kind == "emission" and writing.set(), None)
+        ask(engine, "running", lambda e: e.kind == "emission" and writing.set(), None, seed=1)
     )
     await writing.wait()
-    return await asyncio.gather(running, ask(engine, "waiting", on_event))
+    return await asyncio.gather(running, ask(engine, "waiting", on_event, seed=1))
 
 
 async def reaches(engine, kind):

@@ -68,7 +68,7 @@ def test_logits_equal_those_of_the_original_layout(folder, changes, rope):
     worker = RealWorker(converted(folder))
     worker.ask("The quick brown fox jumps over the lazy dog.", max_tokens=1)
     expected = last_logits(config, weights, worker.prompt, rope)
-    np.testing.assert_allclose(worker.latest_logits(), expected, rtol=0, atol=1e-3)
+    np.testing.assert_allclose(worker.logits[0], expected, rtol=0, atol=1e-3)
 
 
 @pytest.mark.parametrize("quant", ["f16", "q8_0", "q4_0"])
@@ -77,7 +77,9 @@ def test_each_precision_is_what_it_says_and_reports_progress(folder, quant):
     progress = []
     path = converted(folder, quant, progress.append)
     types = {tensor.name: tensor.tensor_type.name for tensor in gguf.GGUFReader(path).tensors}
-    assert types["blk.0.attn_q.weight"] == RealWorker(path).parts.loop.model.quant == quant.upper()
+    assert (
+        types["blk.0.attn_q.weight"] == RealWorker(path).parts.intake.model.quant == quant.upper()
+    )
     last = [step.fraction for step in progress if step.activity == progress[-1].activity]
     assert len(last) > 10
     assert last == sorted(last)
@@ -134,21 +136,21 @@ def test_each_kind_of_tokenizer_splits_as_its_original_does(folder, tokenizer):
 def test_defaults_come_from_the_model_and_else_from_llama_cpp(folder):
     generation = {"temperature": 0.5, "top_k": -1, "top_p": 7, "eos_token_id": [1, 9.0]}
     write_checkpoint(folder, generation=generation)
-    loop = RealWorker(converted(folder), context=None).parts.loop
-    options = loop.defaults
+    worker = RealWorker(converted(folder), context=None)
+    options = worker.parts.intake.preparation.choices.defaults
     assert (options.temperature, options.top_k, options.top_p, options.min_p) == (
         0.5,
         0,
         0.95,
         0.05,
     )
-    assert loop.model.context == 512
-    assert loop.vocabulary.ends_turn(9)
+    assert worker.parts.intake.model.context == 512
+    assert worker.vocabulary.ends_turn(9)
 
 
 def test_the_default_context_is_capped(folder):
     write_checkpoint(folder, max_position_embeddings=131_072)
-    assert RealWorker(converted(folder), context=None).parts.loop.model.context == 8192
+    assert RealWorker(converted(folder), context=None).parts.intake.model.context == 8192
 
 
 def test_files_saved_on_windows_give_the_same_model(folder):

@@ -32,7 +32,7 @@ def reused(traces):
 def test_the_long_page_and_both_racers_run_cold_every_time(booth):
     with watching(booth.url) as visitor:
         cold, cached = visitor.traces_of(2, "demonstrate", name="again")
-        assert reused([cold, cached]) == [0, cold["metrics"]["prompt_tokens"] - 1]
+        assert reused([cold, cached]) == [0, cold["metrics"]["prompt_tokens"]]
         assert reused(visitor.traces_of(1, "demonstrate", name="long")) == [0]
         for _ in range(2):
             racers = visitor.traces_of(2, "demonstrate", name="race")

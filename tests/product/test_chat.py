@@ -69,10 +69,10 @@ def test_a_prompt_that_cannot_fit_is_refused_and_stays_in_the_box(page):
 
 def test_requests_queue_and_stop_works_in_the_queue_and_in_decoding(server):
     with chatting(server.url) as one, chatting(server.url) as two, chatting(server.url) as three:
-        one.send("Hi", **ENDLESS)
+        one.send("Hi", **ENDLESS, seed=1)  # which takes all the room that seeded requests have
         one.until("decoding")
         for place, chat in enumerate([two, three], 1):
-            chat.send("Hi", max_tokens=3)
+            chat.send("Hi", max_tokens=3, seed=1)
             while f"number {place} in line" not in chat.receive().html:
                 pass
         two.stop()

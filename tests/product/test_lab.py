@@ -147,3 +147,12 @@ def test_mistakes_are_named_before_anything_runs(tmp_path):
         (("--threads", "2", "lab", "load"), "go after its name"),
     ]:
         assert reason in splitsecond(*arguments).stderr
+
+
+def test_arms_show_what_the_cache_costs_a_miss(tiny_model, tmp_path):
+    flags = ["--model", tiny_model, "--data-dir", tmp_path, "--json", tmp_path / "run.json"]
+    command = [COMMAND, "lab", "arms", "--arm", "cache=off", "--rounds", "2", *flags]
+    subprocess.run(command, env=environment(), check=True, capture_output=True)
+    arms = json.loads((tmp_path / "run.json").read_bytes())["arms"]
+    assert arms["default"]["parking_ms"] > arms["cache=off"]["parking_ms"] == 0
+    assert arms["default"]["cache_ms"] > 0

@@ -41,7 +41,7 @@ def test_a_draft_that_has_rested_leaves_nothing_to_read_and_changes_no_answer(pa
     message_box(page).press("Enter")
     reply = page.locator("article")
     expect(reply).to_have_attribute("data-state", "done", timeout=SLOW)
-    expect(reply).to_contain_text(f"read {prompt_tokens} ahead as you typed, and had none left")
+    expect(reply).to_contain_text(f"read {prompt_tokens} ahead of sending, and had none left")
     assert fetch_trace(server.url, reply.get_attribute("data-reply"))["text"] == cold["text"]
 
 

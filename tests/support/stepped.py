@@ -1,6 +1,6 @@
 """A worker in this process, which takes a step only when it is told to."""
 
-from splitsecond.child.wire import Ask, CacheInquiry, Cancel, Forget, Typed, Submit
+from splitsecond.child.wire import Ask, CacheInquiry, Cancel, Forget, Submit, Typed
 from splitsecond.metrics.round import Round
 from splitsecond.protocol import Message, Options, Passage, Prompted, Request
 

@@ -43,7 +43,12 @@ def test_it_shows_hits_and_holdings_and_clears(page, app, cache):
 
 @pytest.mark.parametrize(
     ("mode", "pays", "said"),
-    [("auto", True, "Parking pays"), ("auto", False, "is paused"), ("shadow", False, "goes on")],
+    [
+        ("auto", None, "too early"),
+        ("auto", True, "Parking pays"),
+        ("auto", False, "is paused"),
+        ("shadow", False, "goes on"),
+    ],
 )
 def test_it_says_whether_parking_pays_where_that_is_weighed(app, cache, mode, pays, said):
     assert "Parking" not in get(f"{app.url}/parts/cache").text

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.client import chatting
-from splitsecond.protocol import CacheCheck, Divergence, Prompted
+from splitsecond.protocol import CacheCheck, Divergence, Drafted, Emission, Prompted
 from tests.support.events import at, emission, finished, prefilled, queued, spent, started
 from tests.support.pages import begin, button, exchange
 
@@ -98,3 +98,27 @@ def test_the_conversations_chart_has_a_dot_for_each_known_figure(page, reply):
             "Turn 2: 17.9 tok/s at 220 tokens",
         ]
     )
+
+
+def test_drafted_text_is_marked_with_its_acceptance_and_only_a_wasted_step_is_a_stall(
+    page, app, panel
+):
+    reply, script = begin(page, app)
+    script.play(
+        started(1, prompt=20),
+        prefilled(90, 20, 80),
+        *(emission(100 + 10 * n, f"word{n} ") for n in range(5)),
+        Drafted(at(180), 7, 7, 0),
+        Emission(at(180), "all at once ", 8, drafted=7),
+        Drafted(at(220), 7, 0, at(35) - at(0)),
+        emission(220, "end", cause="fewer_threads"),
+        finished(230),
+    )
+    expect(reply).to_have_attribute("data-state", "done")
+    button(reply, "Details").click()
+    expect(panel).to_contain_text("Drafted 14 tokens, and accepted 7 (50%).")
+    expect(panel).to_contain_text("The rejected ones wasted 35.0 ms.")
+    expect(panel.locator(".stalls li")).to_have_text(
+        ["40.0 ms before “end”, while a draft was checked."]
+    )
+    assert page.evaluate(POINTED.replace("pointed", "drafted")).strip() == "all at once"

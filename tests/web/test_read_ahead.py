@@ -116,5 +116,5 @@ def test_the_note_and_the_bar_account_for_what_was_read_ahead(page, app, opened,
         ["100"] if left else []
     )
     script.play(*([prefilled(200, left, 200)] if left else []), emission(200), finished(210))
-    ahead = f"Reused 1,000 tokens, read {1000 - left:,} ahead as you typed"
+    ahead = f"Reused 1,000 tokens, read {1000 - left:,} ahead of sending"
     expect(reply.locator(".note")).to_contain_text(f"{ahead}, {note}")

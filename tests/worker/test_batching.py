@@ -107,6 +107,7 @@ def test_replies_that_outgrow_the_pool_together_take_turns(memory):
     worker = ScriptedWorker(context=400, memory=memory)
     worker.script.reply = bytes(range(33, 127)) * 3
     replies = [worker.submit(name * 20, conversation=name) for name in "ab"]
+    worker.step_until(lambda: replies[1].is_set_aside)
     worker.settle()
     assert [reply.text.encode() for reply in replies] == [worker.script.reply] * 2
     assert "displaced" in [emission.cause for emission in replies[1].emissions]
@@ -129,6 +130,7 @@ def test_several_answers_read_their_prompt_once_and_are_written_together(memory,
     worker.settle()
     assert [reply.computed_tokens for reply in replies] == [31, 0, 0]
     assert replies[1].queued.is_sharing
+    assert [reply.shares_a_fellows_prompt for reply in replies] == [False, True, True]
     assert sizes(worker)[-2:] == [[1, 1, 1]] * 2
 
 

@@ -124,3 +124,10 @@ def test_sampling_keeps_its_distribution(plain_model, monkeypatch):
         seen.update(draft.accepted > 0 for draft in drafted.drafts)
     assert seen[True]
     assert seen[False]
+
+
+def test_a_long_match_that_ends_in_the_prompt_is_no_sign_of_copying():
+    worker = ScriptedWorker(context=2000)
+    worker.script.reply = b"A!"
+    [draft] = worker.ask(PARAGRAPH, "Another answer", PARAGRAPH, speculation=True).drafts
+    assert draft.tokens <= 3

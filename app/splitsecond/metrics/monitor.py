@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
-from splitsecond.metrics.figures import Figures, figures_of_round, is_cache_hit
+from splitsecond.metrics.figures import figures_of_round, is_cache_hit
 from splitsecond.metrics.round import NS_PER_S, Round
 from splitsecond.protocol import Request
 
@@ -85,7 +85,7 @@ class Monitor:
         end = round_.finished
         finish = "cancelled" if not end else "refused" if end.refused else end.finish
         self._requests.labels(finish).inc()
-        self._count_tokens(figures_of_round(round_))
+        self._count_tokens(round_)
         operation = "chat" if request.raw is None else "text_completion"
         labels = (operation, "splitsecond", round_.started.model.name if round_.started else "")
         is_whole = round_.state == "done"
@@ -99,9 +99,11 @@ class Monitor:
     def _total(self, counter: str) -> int:
         return int(self._registry.get_sample_value(f"splitsecond_{counter}_total") or 0)
 
-    def _count_tokens(self, figures: Figures) -> None:
+    def _count_tokens(self, round_: Round) -> None:
+        figures = figures_of_round(round_)
         self._written.inc(figures.tokens or 0)
         self._computed.inc(figures.computed_tokens or 0)
         self._reused.inc(figures.reused_tokens or 0)
-        if figures.ttft_ms is not None and (is_hit := is_cache_hit(figures)) is not None:
+        is_hit = None if round_.shares_a_fellows_prompt else is_cache_hit(figures)
+        if figures.ttft_ms is not None and is_hit is not None:
             (self._hits if is_hit else self._misses).inc()

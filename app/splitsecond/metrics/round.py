@@ -17,6 +17,7 @@ from splitsecond.protocol import (
     Prefilled,
     Queued,
     Reported,
+    SetAside,
     Spent,
     Started,
 )
@@ -104,6 +105,15 @@ class Round:
     @property
     def is_waiting(self) -> bool:
         return not self.emissions and not self.finished
+
+    @property
+    def is_set_aside(self) -> bool:
+        return bool(self.events) and isinstance(self.events[-1], SetAside)
+
+    @property
+    def shares_a_fellows_prompt(self) -> bool:
+        """Then another answer to the same message did the reading, and the cache had no part."""
+        return bool(self.started and self.started.cache and self.started.cache.outcome == "fellow")
 
     @property
     def last_ns(self) -> int:

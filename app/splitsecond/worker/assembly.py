@@ -52,8 +52,11 @@ def build(launch: Launch, report: Reporter, defer: Defer, clock: Clock) -> Worke
     counts, limit = threads.usual, min(cells, model.trained_context)
     chunk = calibration.prefill_chunk(counts)
     found = Options(prefill="batched", prefill_chunk=chunk, speculation=True)
+    drafter = launch.draft_path.stem if launch.draft_path else None
     loaded = Loaded(
-        ModelInfo(model.name, model.quant, ENGINE, model.device, max(counts), yields, limit),
+        ModelInfo(
+            model.name, model.quant, ENGINE, model.device, max(counts), yields, limit, drafter
+        ),
         backend,
         vocabulary,
         prompts,

@@ -9,7 +9,7 @@ from splitsecond.worker.threads import Counts
 # No size below 128: telling those apart takes longer than anyone would wait at start-up.
 CHUNK_SIZES = (128, 192, 256, 384, 512)
 SPEED_KEPT = 0.9
-SMALL_STEP, WARMING_STEP, LARGE_STEP = 16, 64, 128
+SMALL_STEP, WARMING_STEP, LARGE_STEP = 12, 64, 128
 REPEAT_WITHIN_NS = 100_000_000
 FEWER_MUST_GAIN, TURNS_TO_WIN = 0.05, 6
 

@@ -1,6 +1,6 @@
 """The replies under way: taking them in, finding them room, and ending each exactly once."""
 
-from splitsecond.protocol import Clock, Finish, Finished, Parked
+from splitsecond.protocol import Clock, Finish, Finished, Parked, SetAside
 from splitsecond.worker.admission import Admission
 from splitsecond.worker.cache.holding import Snapshot
 from splitsecond.worker.cache.keeper import Keeper
@@ -114,7 +114,7 @@ class Roster:
         self._displaced[generation] = self._keeper.pool.snapshot(generation.reading.resident)
         self._keeper.pool.vacate(generation.reading.resident)
         generation.stalls.note("displaced")
-        generation.job.flush()
+        generation.job.emit(SetAside(self._clock()))
 
     def _resume(self) -> None:
         pool = self._keeper.pool

@@ -12,6 +12,7 @@ HEIGHT = 100
 FEWEST_SLOTS = 40  # a short reply's bars stay bars
 MOST_SPACED = 120  # more than this are too thin to keep apart
 STALLS_LISTED = 5
+SHARED_STEP = 3  # in lone steps
 
 _CAUSES = {
     "displaced": "while other replies had all the room in the context",
@@ -46,8 +47,9 @@ def gap_chart(timeline: Timeline, gaps: Gaps) -> GapChart:
         bars += [Bar(first.text, None, None) for first in round_.emissions[:1]]
         checked = {id(b) for a, b in pairwise(round_.events) if isinstance(a, Drafted)}
         for emission, ms in gaps_before(round_):
-            # A step that checks a draft is long by design, and is judged by the tokens it gives.
-            is_stall = gaps.is_stall(ms / (emission.drafted + 1))
+            # A step that checks a draft, or serves several replies, is long by design.
+            steps = max(emission.drafted + 1, SHARED_STEP if emission.cause == "sharing" else 1)
+            is_stall = gaps.is_stall(ms / steps)
             cause = (
                 _cause(emission, bool(round_.forwarded), id(emission) in checked)
                 if is_stall
@@ -81,10 +83,10 @@ def gap_chart(timeline: Timeline, gaps: Gaps) -> GapChart:
 
 
 def _cause(emission: Emission, is_remote: bool, has_checked_draft: bool) -> str:
+    if has_checked_draft and emission.cause in (None, "fewer_threads"):
+        return "while a draft was checked"
     if emission.cause:
         return _CAUSES[emission.cause]
-    if has_checked_draft:
-        return "while a draft was checked"
     if (emission.tokens or 0) > 1:
         return f"as {emission.tokens} tokens were held for one character or a possible stop string"
     return "at the server or on the way" if is_remote else "for a cause that the engine did not see"

@@ -14,12 +14,15 @@ EXCERPT_TOKENS = 8
 def check_cache(job: Job, source: Source, was_lost: bool, vocabulary: Vocabulary) -> CacheCheck:
     """Nothing is told of another chat's text, nor of words that were deleted from a draft."""
     prompt, usable = job.prompt, source.tokens
+    resident = source.holding if isinstance(source.holding, Resident) else None
+    if resident and resident.group is not None and resident.group == job.request.group:
+        return CacheCheck("fellow", usable, usable)
     if not (source.holding and source.is_own):
         outcome: CacheOutcome = "evicted" if was_lost else "shared" if usable else "cold"
         if not (usable or job.options.reuse):
             outcome = "off"
         return CacheCheck(outcome, usable, usable, restored_from=source.shelter)
-    if isinstance(source.holding, Resident) and source.holding.ahead_from is not None:
+    if resident and resident.ahead_from is not None:
         return CacheCheck("read_ahead", usable, usable)
     held, divergence = source.holding.tokens, None
     matched = common_length(held, prompt)

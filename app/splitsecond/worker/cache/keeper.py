@@ -53,8 +53,8 @@ class Keeper:
         source = self._sources.best_with_disk(job, source, partial(self.pool.fits, length=length))
         lost = self._sources.lost_tokens(job, source)
         check = check_cache(job, source, lost > 0, self._vocabulary)
-        if check.outcome != "read_ahead":  # or a draft would count at each of its steps
-            self._account(job, source.tokens if source.shelter else lost)
+        if check.outcome not in ("read_ahead", "fellow"):  # those have been counted
+            self._account(job, source.tokens if source.shelter and source.is_own else lost)
         resident, read_ahead = self._occupy(job, source)
         return Claim(resident, check, read_ahead)
 
@@ -134,7 +134,7 @@ class Keeper:
             self.residency.cells,
             parking.holdings(),
             parking.disk.holdings() if parking.disk else None,
-            self._thrift.pays,
+            self._thrift.verdict,
         )
 
     def close(self) -> None:

@@ -24,15 +24,19 @@ def parking_pays(recent: Sequence[Account]) -> bool:
 
 class Thrift:
     def __init__(self, mode: CacheMode, log: Callable[[str], None]) -> None:
-        self.pays = True
+        self._pays = True
         self.mode = mode
         self._log = log
         self._recent: deque[Account] = deque(maxlen=RECENT_REQUESTS)
         self._parked_tokens = self._parking_ns = 0
 
     @property
+    def verdict(self) -> bool | None:
+        return self._pays if len(self._recent) == RECENT_REQUESTS else None
+
+    @property
     def allows_parking(self) -> bool:
-        return self.mode != "off" and (self.pays or self.mode != "auto")
+        return self.mode != "off" and (self._pays or self.mode != "auto")
 
     def note_parking(self, tokens: int, took_ns: int) -> None:
         self._parked_tokens += tokens
@@ -42,14 +46,14 @@ class Thrift:
         self._recent.append(
             Account(saved_ns, tokens * self._parking_ns / (self._parked_tokens or 1))
         )
-        paid, self.pays = self.pays, parking_pays(self._recent)
-        if paid != self.pays and self.mode in ("auto", "shadow"):
+        paid, self._pays = self._pays, parking_pays(self._recent)
+        if paid != self._pays and self.mode in ("auto", "shadow"):
             self._log(self._decision())
 
     def _decision(self) -> str:
         saved_ms, cost_ms = (sum(column) / 1e6 for column in zip(*self._recent, strict=True))
         hits = sum(account.saved_ns > 0 for account in self._recent)
-        verb = "resume" if self.pays else "stop"
+        verb = "resume" if self._pays else "stop"
         does = f"{verb}s" if self.mode == "auto" else f"would {verb}"
         return (
             f"The cache {does} parking: {hits} of the last {len(self._recent)} requests returned "

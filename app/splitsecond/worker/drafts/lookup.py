@@ -21,7 +21,7 @@ class Lookup:
             odds[max(length for length in _LENGTHS if length <= matched)]
             for matched in range(_LENGTHS[0], _LENGTHS[-1] + _LONGEST_GUESS)
         ]
-        self._matched = 0
+        self._first = self._matched = 0
         self._guess: list[int] = []
 
     def offer(self, tokens: list[int], *, is_alone: bool) -> Offer | None:
@@ -31,7 +31,10 @@ class Lookup:
             if guessed != token:
                 break
         self._text += "".join(map(chr, new))
-        self._matched, end = self._longest_match()
+        matched, end = self._longest_match()
+        # Only the reply's own part of a match shows that the model is copying: a template repeats.
+        self._first = self._first or len(tokens)
+        self._matched = min(matched, len(tokens) - self._first + _LENGTHS[0])
         # A match that runs into the present is a loop, and comes round again.
         period = tokens[end : end + _LONGEST_GUESS] if self._matched else []
         self._guess = (period * _LONGEST_GUESS)[:_LONGEST_GUESS]

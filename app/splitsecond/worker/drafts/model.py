@@ -11,6 +11,7 @@ from splitsecond.worker.threads import ThreadPolicy
 BELIEF = 0.8
 FADING_UNUSED = 0.995  # for each step, so that a model that was given up on gets another try
 LONGEST_GUESS = SIZES[-2] - 1
+FIRST_GUESS = 3  # it doubles after each that is right to its end
 CATCH_UP = 64  # tokens of the prompt in one step
 # It reads a prompt only for a reply that has gone on for about as long as that will take.
 READ_PER_WRITTEN = 8
@@ -74,6 +75,7 @@ class ModelGuesser:
         self._model = model
         self._steps = 0
         self._position = 0
+        self._longest = FIRST_GUESS
         self._guess: list[int] = []
 
     def offer(self, tokens: list[int], *, is_alone: bool) -> Offer | None:
@@ -82,11 +84,14 @@ class ModelGuesser:
         for guessed, token in zip(self._guess, tokens[self._position :], strict=False):
             odds.note(was_right=guessed == token)
             if guessed != token:
+                self._longest = FIRST_GUESS
                 break
+        else:
+            self._longest = min(max(self._longest, 2 * len(self._guess) + 1), LONGEST_GUESS)
         self._guess, self._steps = [], self._steps + 1
         if not (is_alone and model.can_follow(tokens, CATCH_UP + READ_PER_WRITTEN * self._steps)):
             return None
-        return Offer([odds.chance] * LONGEST_GUESS, model.token_ns)
+        return Offer([odds.chance] * self._longest, model.token_ns)
 
     def guess(self, tokens: list[int], count: int) -> list[int]:
         self._position, self._guess = len(tokens), self._model.continuation(tokens, count)
