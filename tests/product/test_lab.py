@@ -103,7 +103,7 @@ def test_a_ladder_prints_its_table_and_keeps_every_sample(q8_model, tmp_path):
     assert run["per_token_ms_interval"][0] < run["per_token_ms"] < run["per_token_ms_interval"][1]
     assert (run["cache_hits"], run["versions"]["llama-cpp-python"]) == (0, "0.3.38")
     for leg in run["legs"]:
-        assert leg["tokens"] == pytest.approx(leg["size"], rel=0.1)
+        assert leg["tokens"] + 24 == pytest.approx(leg["size"], rel=0.1)  # the template's opening
     assert "The fixed cost, by phase" in result.stdout
     assert re.search(r"Running ladder… \d+%", result.stderr)
     assert len((tmp_path / "run.csv").read_text().splitlines()) == 1 + len(run["samples"])

@@ -51,7 +51,7 @@ def test_it_explains_a_reply_with_the_replys_own_numbers(reply, panel):
     for text in (
         "99% of the wait was reading 200 new prompt tokens; the prompt had changed after token 20",
         "After the answer: end of turn 20.0 ms",
-        "200.0 ms before “the”, while another chat was moved out of the cache",
+        "200.0 ms before “the”, while another chat was parked, or moved out of the cache",
         "first differs from them at token 21",
         "(6 − 1) ÷ 280.0 ms = 17.9 tok/s",
         "200 ÷ 998.6 ms = 200 tok/s",
