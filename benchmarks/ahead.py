@@ -52,10 +52,11 @@ def drafts(bench: Bench) -> Iterator[Result]:
     for _ in range(bench.rounds):
         with chatting(bench.server.url) as chat:
             replies.append(chat.ask(texts.story_request(), max_tokens=192)["metrics"])
-    wasted = [(reply["speculation"] or {}).get("wasted_ms", 0) for reply in replies]
+    tried = [reply["speculation"] for reply in replies]
+    wasted = [drafted["wasted_ms"] if drafted else 0 for drafted in tried]
     share = 100 * sum(wasted) / sum(reply["decode_ms"] for reply in replies)
     worst = max(100 * ms / reply["decode_ms"] for ms, reply in zip(wasted, replies, strict=True))
-    detail = f"of all {len(replies)} stories; the worst {worst:.1f}%"
+    detail = f"{sum(map(bool, tried))} of {len(replies)} stories had drafts; the worst {worst:.1f}%"
     yield Result("Decoding time spent on rejected drafts", "%", "≤", 3, [share], detail)
 
 

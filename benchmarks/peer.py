@@ -100,27 +100,25 @@ def restart(contest: Contest) -> str:
 
 
 def memory(contest: Contest) -> str:
-    """The peaks of all processes, summed, after two pairs of every workload. Linux only."""
+    """The peaks of all processes, summed, as both caches fill. Linux only."""
     with (
         serving(contest.model) as server,
         contest.theirs() as (url, process),
         tempfile.TemporaryDirectory() as folder,
     ):
-        versus = [
-            "lab",
-            "versus",
-            url,
-            "--remote",
-            server.url,
-            "--pairs",
-            "2",
-            "--data-dir",
-            folder,
-        ]
-        subprocess.run([COMMAND, *versus], env=environment(), check=True, capture_output=True)
-        ours = _peak_mb(server.process.pid) + _peak_mb(server.worker.pid)
-        theirs = _peak_mb(process)
-    return f"ours {ours:,.0f} MB, theirs {theirs:,.0f} MB: {times(ours / theirs)}"
+        versus = [COMMAND, "lab", "versus", url, "--remote", server.url, "--data-dir", folder]
+        lines = [""]
+        for pairs in range(0, contest.pairs + 1, 2):
+            if pairs:
+                subprocess.run(
+                    [*versus, "--pairs", "2"], env=environment(), check=True, capture_output=True
+                )
+            web, worker, theirs = map(_peak_mb, (server.process.pid, server.worker.pid, process))
+            lines.append(
+                f"after {pairs} pairs of every workload: ours {web:,.0f} + {worker:,.0f} MB, "
+                f"theirs {theirs:,.0f} MB: {times((web + worker) / theirs)}"
+            )
+    return "\n  ".join(lines)
 
 
 MEASURES = {measure.__name__: measure for measure in (busy, restart, memory)}
