@@ -2,6 +2,7 @@
 
 import dataclasses
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 from harness.backend import Script, ScriptedBackend
 from harness.vocabulary import ByteVocabulary
@@ -50,7 +51,7 @@ class ScriptedWorker(SteppedWorker):
         self.stolen_ns = 0  # time in which the process did not run
         self.defer = lambda work: work()
         usual = Counts(MODEL.threads, MODEL.threads)
-        self.threads = SimpleNamespace(usual=usual, for_step=usual.for_step)
+        self.threads = SimpleNamespace(usual=usual, for_step=usual.for_step, make_way=Mock())
         vocabulary = ByteVocabulary()
         template = ChatTemplate("{% for m in messages %}{{ m.content }}<end>{% endfor %}", "", "")
         loaded = Loaded(

@@ -157,3 +157,12 @@ def test_on_a_crowded_machine_a_programs_stream_is_bunched_only_after_its_start(
     worker.ask("hi", is_drawn=False)
     sent = [len(batch) for batch in worker.batches if batch[0].kind == "emission"]
     assert sent == [1] * 30 + [2] * 4 + [1]
+
+
+@pytest.mark.parametrize(
+    ("interval_ns", "is_drawn", "times"), [(MS, True, 1), (MS, False, 0), (0, True, 0)]
+)
+def test_only_a_page_on_a_crowded_machine_is_left_a_core(interval_ns, is_drawn, times):
+    worker = ScriptedWorker(report_interval_ns=interval_ns)
+    worker.ask("hi", is_drawn=is_drawn)
+    assert worker.threads.make_way.call_count == times

@@ -39,6 +39,15 @@ def test_a_thread_that_adds_little_is_given_up_sooner_but_not_in_prefill():
     assert threads_after([1.8] * 4, worth=0.1, tokens=128) == 2
 
 
+def test_decoding_leaves_a_core_for_a_moment_while_a_page_draws_a_new_turn():
+    clock = ManualClock()
+    policy = YieldingThreads(Counts(2, 2), 0.3, lambda: 0, clock)
+    policy.make_way()
+    assert (policy.for_step(1), policy.for_step(128)) == (1, 2)
+    clock.advance(60)
+    assert policy.for_step(1) == 2
+
+
 def test_reports_are_batched_only_where_the_model_has_all_of_a_few_cores():
     assert report_interval_ns("CPU", threads=2, cpus=2) > 0
     for machine in [("CPU", 1, 2), ("CPU", 4, 8), ("CPU", 8, 8), ("GPU", 2, 2)]:

@@ -13,6 +13,7 @@ from splitsecond.worker.generation import Generation
 from splitsecond.worker.job import Job
 from splitsecond.worker.reading import Reading
 from splitsecond.worker.stalls import StallWatch
+from splitsecond.worker.threads import ThreadPolicy
 from splitsecond.worker.waitlist import Waitlist
 
 REPLY_ROOM = 128  # with less left for its reply, a prompt waits for the others to end
@@ -28,6 +29,7 @@ class Admission:
     speculator: Speculator
     waitlist: Waitlist
     model: ModelInfo
+    threads: ThreadPolicy
     report_interval_ns: int
     clock: Clock
     cpu_clock: Clock  # processor time that this process has had
@@ -94,6 +96,8 @@ class Admission:
             self.give_back(job, backend, resident)
             return
         job.pacer.slow_down(self.report_interval_ns, is_drawn=job.request.is_drawn)
+        if self.report_interval_ns and job.request.is_drawn:
+            self.threads.make_way()
         reading = Reading(job, resident, set() if job.is_seeded else self.keeper.marks_for(job))
         guessers = self.speculator.guessers_for(job.options)
         stalls, limit = StallWatch(self.cpu_clock), self.model.context

@@ -12,6 +12,7 @@ from splitsecond.protocol import Clock
 
 LOOK_EVERY_S = 0.25  # the system counts idle time in ticks of 10 ms
 LOOKS_TO_YIELD = 4  # fewer busy ones are only a burst, such as the page drawing a new turn
+NEW_TURN_NS = 60_000_000  # what a page takes to draw one, with its first text
 
 
 class Counts(NamedTuple):
@@ -27,6 +28,9 @@ class Counts(NamedTuple):
     def for_step(self, tokens: int) -> int:
         return self.decode if tokens == 1 else self.prefill
 
+    def make_way(self) -> None:
+        pass
+
 
 class ThreadPolicy(Protocol):
     @property
@@ -34,6 +38,9 @@ class ThreadPolicy(Protocol):
         """On a machine that is otherwise idle."""
 
     def for_step(self, tokens: int) -> int: ...
+
+    def make_way(self) -> None:
+        """A page is about to draw a new turn, and has no core of its own for that."""
 
 
 class YieldingThreads:
@@ -48,9 +55,15 @@ class YieldingThreads:
         self._looked_ns, self._spare_s = clock(), spare_seconds()
         self._free_cores = (float(max(usual)),) * LOOKS_TO_YIELD
         self._counts = usual
+        self._way_until_ns = 0
 
     def for_step(self, tokens: int) -> int:
+        if tokens == 1 and self._clock() < self._way_until_ns:
+            return max(1, min(self._counts.decode, max(self.usual) - 1))
         return self._counts.for_step(tokens)
+
+    def make_way(self) -> None:
+        self._way_until_ns = self._clock() + NEW_TURN_NS
 
     def look(self) -> None:
         now, spare_s = self._clock(), self._spare_seconds()

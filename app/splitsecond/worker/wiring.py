@@ -71,6 +71,7 @@ def wire(
         speculator,
         waitlist,
         loaded.info,
+        threads,
         loaded.report_interval_ns,
         clock,
         loaded.cpu_clock,
