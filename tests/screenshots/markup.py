@@ -71,8 +71,13 @@ class Sources:
         return Markup(_with_plain_ids(html), css)
 
 
-def picture_of(page: Page) -> bytes:
+def settle(page: Page) -> None:
+    """A page's load does not wait for its fonts."""
     page.evaluate(_SETTLE)
+
+
+def picture_of(page: Page) -> bytes:
+    settle(page)
     return page.screenshot(animations="disabled")
 
 
@@ -95,7 +100,7 @@ def draw(markup: Markup, page: Page) -> bytes:
     page.route("**", answer)
     page.goto("http://localhost/styles/page.html")
     page.evaluate(_RAISE_DIALOG)
-    page.evaluate(_SETTLE)
+    settle(page)
     page.evaluate(_SCROLL)
     picture = picture_of(page)
     page.unroute("**")

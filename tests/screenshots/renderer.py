@@ -5,7 +5,7 @@ import platform
 
 from playwright.sync_api import Browser, Page
 
-from tests.screenshots.markup import VENDOR, Markup, draw
+from tests.screenshots.markup import VENDOR, Markup, draw, settle
 
 _FONT = next(VENDOR.glob("inter-*/Inter-Regular*")).relative_to(VENDOR).as_posix()
 _PROBE = Markup(
@@ -25,6 +25,7 @@ def fingerprint(browser: Browser) -> str:
 
 def system_fonts(page: Page) -> dict[str, str]:
     """Each font that draws some text and is not bundled, with that text."""
+    settle(page)
     session = page.context.new_cdp_session(page)
     root = session.send("DOM.getDocument", {"depth": -1, "pierce": True})["root"]
     session.send("CSS.enable")

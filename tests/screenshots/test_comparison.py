@@ -75,6 +75,16 @@ def test_a_font_that_is_not_bundled_fails(page, fresh):
         fresh()
 
 
+def test_a_bundled_font_that_arrives_late_is_waited_for(page, fresh):
+    def hold_back(route):
+        page.wait_for_timeout(500)
+        route.continue_()
+
+    page.route("**/*.woff2", hold_back)
+    page.reload(wait_until="domcontentloaded")
+    fresh()
+
+
 def test_the_fingerprint_tells_two_ways_of_drawing_apart(browser):
     other = browser.browser_type.launch(
         executable_path=find_chromium(), args=["--force-color-profile=display-p3-d65"]
