@@ -82,3 +82,20 @@ def test_decoding_and_prefill_each_get_the_count_that_is_fastest():
 
     backend = SimpleNamespace(compute=compute, keep=lambda _sequence, _count: 0)
     assert Calibration(backend, 8, clock).fastest_counts(8) == Counts(decode=6, prefill=8)
+
+
+@pytest.mark.parametrize(("free_cores", "most_used"), [(0.2, 1), (1.3, 1), (3.5, 3), (3.8, 4)])
+def test_timings_are_taken_on_the_cores_that_are_free(free_cores, most_used):
+    clock, used = ManualClock(), []
+
+    def compute(_spans, threads):
+        used.append(threads)
+        clock.advance(240 // threads)
+
+    backend = SimpleNamespace(compute=compute, keep=lambda _sequence, _count: 0)
+    calibration = Calibration(backend, 4, clock)
+    used.clear()
+    calibration.keep_to(lambda: free_cores)
+    counts = calibration.fastest_counts(4)
+    calibration.step_costs(counts)
+    assert (max(used), counts) == (most_used, Counts(4, 4))

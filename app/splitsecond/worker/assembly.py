@@ -46,8 +46,11 @@ def build(launch: Launch, report: Reporter, defer: Defer, clock: Clock) -> Worke
 
     report(Loading("Warming up"))
     most = settings.threads or cpus.usable_cores()
+    free_cores = cpus.watch_free_cores(clock)
     calibration = Calibration(backend, most, clock)
     yields = settings.threads is None and most > 1
+    if yields:
+        calibration.keep_to(free_cores)
     threads = _yielding(most, calibration, clock) if yields else Counts(most, most)
     counts, limit = threads.usual, min(cells, model.trained_context)
     chunk = calibration.prefill_chunk(counts)
@@ -93,10 +96,9 @@ def _context(
 
 
 def _yielding(most: int, calibration: Calibration, clock: Clock) -> ThreadPolicy:
-    started_ns, spare_s = clock(), cpus.spare_cpu_seconds()
+    free_cores = cpus.watch_free_cores(clock)
     counts = calibration.fastest_counts(most)
-    free_cores = (cpus.spare_cpu_seconds() - spare_s) * 1e9 / max(1, clock() - started_ns)
-    if free_cores < most - 0.2:  # then it measured another program, which may soon be gone
+    if free_cores() < most - 0.2:  # then it measured another program, which may soon be gone
         counts = Counts(most, most)
     worth = calibration.last_thread_worth(counts.decode)
     policy = YieldingThreads(counts, worth, cpus.spare_cpu_seconds, clock)

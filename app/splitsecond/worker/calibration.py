@@ -1,5 +1,7 @@
 """Warming the engine up, and learning from those steps what suits this model on this machine."""
 
+from collections.abc import Callable
+
 from splitsecond.protocol import Clock
 from splitsecond.worker.backend import Backend, Span
 from splitsecond.worker.drafts.costs import SIZES, StepCosts
@@ -12,6 +14,7 @@ SPEED_KEPT = 0.9
 SMALL_STEP, WARMING_STEP, LARGE_STEP = 12, 64, 128
 REPEAT_WITHIN_NS = 100_000_000
 FEWER_MUST_GAIN, TURNS_TO_WIN = 0.05, 6
+NEARLY_FREE = 0.4  # under a half, which is what a busy program keeps of a core shared with us
 
 
 def smallest_fast_chunk(small_step_ns: float, large_step_ns: float) -> int:
@@ -26,9 +29,14 @@ class Calibration:
     def __init__(self, backend: Backend, threads: int, clock: Clock) -> None:
         self._backend = backend
         self._clock = clock
+        self._free_cores: Callable[[], float] = lambda: threads
         # The first step reads the weights from disk, and new threads take a while to find cores.
         self._step_ns(WARMING_STEP, threads)
         self._measured_ns: dict[tuple[int, int], int] = {}
+
+    def keep_to(self, free_cores: Callable[[], float]) -> None:
+        """With more threads than that, each step would stall, and tell nothing of the model."""
+        self._free_cores = free_cores
 
     def fastest_counts(self, most: int) -> Counts:
         """Decoding is bound by memory, and slow cores hold fast ones up, so fewer may be faster."""
@@ -75,6 +83,7 @@ class Calibration:
         return best
 
     def _step_ns(self, tokens: int, threads: int) -> int:
+        threads = max(1, min(threads, int(self._free_cores() + NEARLY_FREE)))
         started_ns = self._clock()
         outputs = tokens if tokens in SIZES else 0  # as when a draft is checked
         self._backend.compute([Span(0, 0, [0] * tokens, outputs)], threads)

@@ -2,10 +2,13 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
+
+from splitsecond.protocol import Clock
 
 MOST_THREADS = 16  # beyond this, memory is the limit and waiting for each other only adds cost
 
@@ -45,6 +48,12 @@ def spare_cpu_seconds() -> float:
     times = psutil.cpu_times(percpu=True)
     ours = [times[cpu] for cpu in our_cpus() if cpu < len(times)]
     return sum(cpu.idle + getattr(cpu, "iowait", 0) for cpu in ours) + time.process_time()
+
+
+def watch_free_cores(clock: Clock) -> Callable[[], float]:
+    """Its result tells how many cores other programs have left free since, on average."""
+    started_ns, spare_s = clock(), spare_cpu_seconds()
+    return lambda: (spare_cpu_seconds() - spare_s) * 1e9 / max(1, clock() - started_ns)
 
 
 def our_cpus() -> set[int]:
