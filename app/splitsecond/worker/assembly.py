@@ -48,10 +48,10 @@ def build(launch: Launch, report: Reporter, defer: Defer, clock: Clock) -> Worke
     most = settings.threads or cpus.usable_cores()
     free_cores = cpus.watch_free_cores(clock)
     calibration = Calibration(backend, most, clock)
-    yields = settings.threads is None and most > 1
-    if yields:
+    threads: ThreadPolicy = Counts(most, most)
+    if yields := settings.threads is None and most > 1:
         calibration.keep_to(free_cores)
-    threads = _yielding(most, calibration, clock) if yields else Counts(most, most)
+        threads = _yielding(most, calibration, clock)
     counts, limit = threads.usual, min(cells, model.trained_context)
     chunk = calibration.prefill_chunk(counts)
     found = Options(prefill="batched", prefill_chunk=chunk, speculation=True)
@@ -96,7 +96,7 @@ def _context(
 
 
 def _yielding(most: int, calibration: Calibration, clock: Clock) -> ThreadPolicy:
-    free_cores = cpus.watch_free_cores(clock)
+    free_cores = cpus.watch_free_cores(clock)  # anew: only this contest's own time counts
     counts = calibration.fastest_counts(most)
     if free_cores() < most - 0.2:  # then it measured another program, which may soon be gone
         counts = Counts(most, most)
