@@ -10,8 +10,9 @@ from pathlib import Path
 
 from splitsecond.child.outside import spawn
 from splitsecond.child.wire import Listening
-from splitsecond.engines.local import ATTENDED, LocalEngine, Supervision
+from splitsecond.engines.local import LocalEngine
 from splitsecond.engines.remote.engine import RemoteEngine
+from splitsecond.engines.supervisor import ATTENDED, Supervision
 from splitsecond.errors import PlainError
 from splitsecond.protocol import Engine, Failed, Options, system_clock
 from splitsecond.settings import Remote, Restart, ServerSettings, Settings

@@ -21,9 +21,9 @@ from splitsecond.booth.tally import Tally
 from splitsecond.chat.chats import Calendar, Chats
 from splitsecond.chat.replies import Replies
 from splitsecond.engines.fallback import FallbackEngine
-from splitsecond.engines.local import UNATTENDED, Supervision
 from splitsecond.engines.monitored import MonitoredEngine
 from splitsecond.engines.replay import ReplayEngine
+from splitsecond.engines.supervisor import UNATTENDED, Supervision
 from splitsecond.hardware import this_machine
 from splitsecond.lab.bench import Launcher
 from splitsecond.lab.laboratory import Laboratory

@@ -7,7 +7,8 @@ from contextlib import asynccontextmanager, suppress
 import psutil
 import pytest
 
-from splitsecond.engines.local import ATTENDED, LocalEngine, Supervision
+from splitsecond.engines.local import LocalEngine
+from splitsecond.engines.supervisor import ATTENDED, Supervision
 from splitsecond.metrics.round import Round
 from splitsecond.protocol import Message, Options, Request, system_clock
 from splitsecond.settings import EngineSettings, ModelChoice
