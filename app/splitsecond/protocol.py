@@ -7,7 +7,7 @@ exactly one `Finished`, but for the replay of a reply that was continued, which 
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import ConfigDict, Field, with_config
 
@@ -55,6 +55,16 @@ PositiveCount = Annotated[int, Field(ge=1, lt=2**63)]
 StopString = Annotated[str, Field(min_length=1, max_length=200)]
 
 MAX_PREFILL_CHUNK = 2048
+TOOL_NAME_PATTERN = r"[A-Za-z0-9_.-]{1,64}"
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    """What a model is told of a tool. `parameters` is a JSON Schema of an object."""
+
+    name: Annotated[str, Field(pattern=f"^{TOOL_NAME_PATTERN}$")]
+    description: str
+    parameters: dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,6 +164,7 @@ class ModelInfo:
     yields_threads: bool  # whether it uses fewer while other programs are busy
     context: int  # the most tokens that one conversation may hold
     draft_model: str | None = None
+    sees_pictures: bool = False
 
 
 @dataclass(frozen=True, slots=True)

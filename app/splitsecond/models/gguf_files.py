@@ -33,6 +33,25 @@ def models_among(names: Iterable[str]) -> list[str]:
     )
 
 
+def projector_beside(model: Path) -> Path | None:
+    """The one that is named after this model, or else the folder's, if it holds no other model."""
+    files = [file.name for file in model.parent.glob("*.gguf")]
+    projectors = [name for name in files if "mmproj" in name.lower()]
+    if own := [name for name in projectors if _family(name) == _family(model.name)]:
+        return model.with_name(pick_projector(own))
+    is_alone = len({_family(name) for name in models_among(files)}) == 1
+    return model.with_name(pick_projector(projectors)) if projectors and is_alone else None
+
+
+def pick_projector(names: list[str]) -> str:
+    return pick(names, "f16") or min(names)
+
+
+def _family(name: str) -> str:
+    """The same for a model's quantisations, parts and projectors."""
+    return re.sub(r"mmproj|gguf$|[\W_]", "", _QUANT.sub("", _SPLIT.sub("", name.lower())))
+
+
 def quant_of(name: str) -> str:
     found = _QUANT.findall(name.lower())
     return found[-1].replace("fp16", "f16").replace("fp32", "f32") if found else name

@@ -8,35 +8,20 @@ import llama_cpp
 import numpy as np
 
 from splitsecond.protocol import MAX_PREFILL_CHUNK, Options
-from splitsecond.worker.backend import MOST_OUTPUTS, ComputeError, Logits, Sampler, Span, State
+from splitsecond.worker.backend import ComputeError, Logits, Sampler, Span, State
+from splitsecond.worker.llama.allocation import open_context
 from splitsecond.worker.llama.model import Model
 from splitsecond.worker.llama.sampling import sampler_for
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
 
 _ABORTED = 2
-_CELL_BLOCK = 256  # the engine rounds the pool up to this, but not the batch that it allows
 
 
 class LlamaContext:
     def __init__(
         self, model: Model, vocabulary: LlamaVocabulary, *, cells: int, sequences: int, exact: bool
     ) -> None:
-        params = llama_cpp.llama_context_default_params()
-        params.n_ctx = max(cells, _CELL_BLOCK)
-        params.n_batch = MAX_PREFILL_CHUNK
-        params.n_seq_max = sequences
-        params.n_outputs_max = MOST_OUTPUTS
-        params.kv_unified = True
-        if exact:
-            params.type_k = params.type_v = llama_cpp.GGML_TYPE_F32
-            params.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
-        handle = llama_cpp.llama_init_from_model(model.handle, params)
-        if not handle:
-            raise ComputeError(
-                f"it cannot make a context of {cells:,} tokens. "
-                "If memory is short, try a smaller --context"
-            )
-        self.handle = handle
+        self.handle = handle = open_context(model, cells, sequences, exact=exact)
         self.cells, self.sequences, self.memory = cells, sequences, model.memory
         self.window = model.window
         self._model, self._vocabulary, self._exact = model, vocabulary, exact
