@@ -1,0 +1,109 @@
+"""The passages of a conversation's attachments that best match a query.
+
+Each call indexes them afresh, on a thread, so nothing is kept of a chat that has been deleted.
+"""
+
+import asyncio
+import re
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import pairwise, takewhile
+from typing import Any, NamedTuple
+
+from splitsecond.protocol import Tool
+from splitsecond.store.records import Attachment
+from splitsecond.tools.offer import Offer, Surroundings, ToolError
+from splitsecond.tools.parameter import Parameter
+
+MAX_PASSAGES = 3
+PASSAGE_CHARACTERS = 500
+
+_QUERY = Parameter("query", "The words to look for", 120)
+# Thai, kana and Han have no spaces, and Hangul none before a particle. Each character is indexed
+# as a word, and a query looks for neighbouring pairs.
+_UNSPACED = "\u0e00-\u0e7f\u3041-\u30ff\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff"
+_CHARACTER = re.compile(f"([{_UNSPACED}])")
+_RUN = re.compile(f"[{_UNSPACED}]+")
+_WORD = re.compile(rf'[^\s"\x00{_UNSPACED}]+')
+_BREAKS = ("\n\n", "\n", ". ", "。", " ")  # the best first
+
+
+class _Passage(NamedTuple):
+    name: str
+    line: int
+    text: str
+
+    def __str__(self) -> str:
+        last = self.line + self.text.count("\n")
+        lines = f"line {last}" if last == self.line else f"lines {self.line}-{last}"
+        return f"{self.name}, {lines}:\n{self.text}"
+
+
+async def _search(arguments: dict[str, Any], surroundings: Surroundings) -> str:
+    query = _QUERY.read(arguments)
+    files = [file for file in dict.fromkeys(surroundings.attachments) if file.text]
+    if not files:
+        raise ToolError("This conversation has no attached text to search.")
+    abandoned = threading.Event()
+    try:
+        best = await asyncio.to_thread(_best, files, query, abandoned)
+    finally:
+        abandoned.set()
+    names = ", ".join(dict.fromkeys(file.name for file in files))
+    return "\n\n".join(map(str, best)) or f"Nothing matches in {names}. Try other words."
+
+
+def _best(files: Sequence[Attachment], query: str, abandoned: threading.Event) -> list[_Passage]:
+    every = (passage for file in files for passage in _passages(file))
+    rows = (
+        (*passage, " ".join(_CHARACTER.split(passage.text)))
+        for passage in takewhile(lambda _: not abandoned.is_set(), every)
+    )
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute(
+            """CREATE VIRTUAL TABLE passages USING fts5(
+                name, line UNINDEXED, text UNINDEXED, words,
+                tokenize = 'porter unicode61 remove_diacritics 2')"""
+        )
+        db.executemany("INSERT INTO passages VALUES (?, ?, ?, ?)", rows)
+        # A file's name counts for little, since all its passages share it.
+        found = db.execute(
+            """SELECT name, line, text FROM passages WHERE passages MATCH ?
+            ORDER BY bm25(passages, 0.1), rowid LIMIT ?""",
+            [_match(query), MAX_PASSAGES],
+        )
+        return [_Passage(*row) for row in found]
+
+
+def _passages(file: Attachment) -> Iterator[_Passage]:
+    start, line = 0, 1
+    while start < len(file.text):
+        piece = file.text[start : start + PASSAGE_CHARACTERS]
+        if start + len(piece) < len(file.text):
+            piece = _up_to_a_break(piece)
+        if text := piece.strip():
+            yield _Passage(file.name, line + piece.count("\n", 0, piece.index(text)), text)
+        start, line = start + len(piece), line + piece.count("\n")
+
+
+def _up_to_a_break(piece: str) -> str:
+    for mark in _BREAKS:
+        if (at := piece.rfind(mark, len(piece) // 3)) >= 0:
+            return piece[: at + len(mark)]
+    return piece
+
+
+def _match(query: str) -> str:
+    """Any of the terms. Each is quoted, so nothing in a query is FTS syntax."""
+    words = _WORD.findall(query)
+    # "max_tokens" is best found whole, and otherwise in parts.
+    parts = [part for word in words for part in re.split(r"[!-/:-@\[-`{-~]", word)]
+    pairs = [" ".join(pair) for run in _RUN.findall(query) for pair in [*pairwise(run)] or [run]]
+    return " OR ".join(f'"{term}"' for term in dict.fromkeys([*words, *parts, *pairs, ""]))
+
+
+SEARCH = Offer(
+    Tool("search_attachments", "Search the files attached to this chat.", _QUERY.schema), _search
+)

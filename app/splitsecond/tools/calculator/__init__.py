@@ -1,0 +1,1 @@
+"""Arithmetic as people write it. Nothing that is typed is run as code."""

@@ -1,0 +1,111 @@
+"""Operations on fractions: exact where they can be, and refused before they grow large."""
+
+import decimal
+import math
+from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
+from random import Random
+
+from splitsecond.tools.offer import ToolError
+
+MAX_DIGITS = 1000
+TOO_LARGE = f"A number in this would have over {MAX_DIGITS} digits."
+TOO_SMALL = f"A number in this would be below 1e-{MAX_DIGITS}."
+
+_LIMIT = 10**MAX_DIGITS
+_MAX_EXACT_BITS = 2 * _LIMIT.bit_length()
+_DECIMAL_ERROR = Fraction(1, 10**38)
+_FLOAT_ERROR = Fraction(1, 2**48)
+
+
+class Arithmetic:
+    """With `jitter`, each rounded value is put a little more off than rounding could put it."""
+
+    def __init__(self, jitter: Random | None = None) -> None:
+        self.is_exact = True
+        self.notes: set[str] = set()  # readings that the asker may not have meant
+        self._jitter = jitter
+        traps = [decimal.Overflow, decimal.Underflow, decimal.InvalidOperation]
+        self._context = decimal.Context(40, Emin=-MAX_DIGITS, Emax=MAX_DIGITS, traps=traps)
+
+    def bounded(self, x: Fraction) -> Fraction:
+        if abs(x) >= _LIMIT:
+            raise ToolError(TOO_LARGE)
+        if 0 < abs(x) * _LIMIT < 1:
+            raise ToolError(TOO_SMALL)
+        if x.denominator.bit_length() > _MAX_EXACT_BITS:
+            return self._rounded(self._decimal(x))
+        return x
+
+    def constant(self, x: float) -> Fraction:
+        return self._rounded(x)
+
+    def power(self, base: Fraction, exponent: Fraction) -> Fraction:
+        if base in (0, 1):
+            return base ** ((exponent > 0) - (exponent < 0))
+        if base < 0:
+            if exponent.denominator % 2 == 0:
+                raise ToolError("This root of a negative number is not a real number.")
+            return self.power(-base, exponent) * (-1 if exponent.numerator % 2 else 1)
+        if (root := _exact_root(base, exponent.denominator)) is not None:
+            bits = max(root.numerator, root.denominator).bit_length() - 1
+            if bits * abs(exponent.numerator) <= _MAX_EXACT_BITS:
+                return self.bounded(root**exponent.numerator)
+        power = self._context.power(self._decimal(base), self._decimal(exponent))
+        return self.bounded(self._rounded(power))
+
+    def exp(self, x: Fraction) -> Fraction:
+        return self._rounded(self._context.exp(self._decimal(x))) if x else Fraction(1)
+
+    def ln(self, x: Fraction) -> Fraction:
+        if x <= 0:
+            raise ToolError("Only a number above zero has a logarithm.")
+        return self._rounded(self._context.ln(self._decimal(x))) if x != 1 else Fraction(0)
+
+    def log(self, x: Fraction, base: Fraction | None = None) -> Fraction:
+        if base is None:
+            self.notes.add("log is to base 10")
+            base = Fraction(10)
+        was_exact = self.is_exact
+        log = self.ln(x) / self.ln(base)
+        whole, bits = round(log), max(base.numerator, base.denominator).bit_length() - 1
+        if bits * abs(whole) <= _MAX_EXACT_BITS and base**whole == x:
+            self.is_exact = was_exact
+            return Fraction(whole)
+        return log
+
+    def through_floats(self, function: Callable[[float], float], x: Fraction) -> Fraction:
+        near = x if float(x) == x else self._rounded(float(x))
+        return self._rounded(function(float(near)))
+
+    def _decimal(self, x: Fraction) -> Decimal:
+        near = self._context.divide(x.numerator, x.denominator)
+        if Fraction(near) == x:
+            return near
+        x = self._rounded(near)
+        return self._context.divide(x.numerator, x.denominator)
+
+    def _rounded(self, x: Decimal | float) -> Fraction:
+        self.is_exact = False
+        error = _FLOAT_ERROR if isinstance(x, float) else _DECIMAL_ERROR
+        return Fraction(x) * (1 + error * Fraction(self._jitter.gauss() if self._jitter else 0))
+
+
+def _exact_root(x: Fraction, degree: int) -> Fraction | None:
+    if degree == 1:
+        return x
+    if degree > max(x.numerator, x.denominator).bit_length():
+        return None
+    root = Fraction(_whole_root(x.numerator, degree), _whole_root(x.denominator, degree))
+    return root if root**degree == x else None
+
+
+def _whole_root(n: int, degree: int) -> int:
+    if degree == 2:
+        return math.isqrt(n)
+    root = 0
+    for bit in reversed(range(n.bit_length() // degree + 1)):
+        if (root | 1 << bit) ** degree <= n:
+            root |= 1 << bit
+    return root

@@ -1,0 +1,159 @@
+"""Working an expression out by recursive descent. What has two readings is refused."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+
+from splitsecond.tools.calculator.arithmetic import MAX_DIGITS, TOO_LARGE, Arithmetic
+from splitsecond.tools.calculator.functions import CONSTANTS, FUNCTIONS, RADIANS, factorial
+from splitsecond.tools.calculator.tokens import COMMA, TIGHT_COMMA, is_number
+from splitsecond.tools.offer import ToolError
+
+MAX_DEPTH = 30
+
+_END = ""
+_PRODUCTS: dict[str, Callable[[Fraction, Fraction], Fraction]] = {
+    "*": operator.mul,
+    "of": operator.mul,
+    "/": operator.truediv,
+    "//": lambda a, b: Fraction(a // b),
+    "%": operator.mod,
+    "mod": operator.mod,
+}
+_PERCENT = (
+    "A percentage in a sum could be of the other number, or of 1. "
+    "Write 200 * 1.1 or 200 + 0.1, and mod for a remainder."
+)
+_UNWRITTEN = "After a division or a power, an unwritten * has two readings. Add * or brackets."
+
+
+class Expression:
+    def __init__(self, tokens: Sequence[str], arithmetic: Arithmetic) -> None:
+        self._tokens = [*tokens, _END, _END]
+        self._arithmetic = arithmetic
+        self._at = 0
+        self._depth = 0
+        self._percentage = (0, 0)  # the latest one's first token, and the one after its last
+
+    def value(self) -> Fraction:
+        value = self._sum()
+        self._expect(_END)
+        if "°" in self._tokens and not {"asin", "acos", "atan"} & {*self._tokens}:
+            self._arithmetic.notes.discard(RADIANS)
+        return value
+
+    def _sum(self) -> Fraction:
+        value = self._product()
+        while sign := self._take("+", "-"):
+            start, term = self._at, self._product()
+            if self._percentage == (start, self._at):
+                raise ToolError(_PERCENT)
+            value = self._arithmetic.bounded(value + term if sign == "+" else value - term)
+        return value
+
+    def _product(self) -> Fraction:
+        value, last = self._signed(), "*"
+        while (sign := self._take(*_PRODUCTS)) or self._has_unwritten_times():
+            is_tight = sign is None or self._tokens[self._at - 2 : self._at] == ["%", "of"]
+            if is_tight and last not in ("*", "of"):
+                raise ToolError(_UNWRITTEN)
+            last = sign or "*"
+            value = self._arithmetic.bounded(_PRODUCTS[last](value, self._signed()))
+        return value
+
+    def _signed(self) -> Fraction:
+        """Every recursion passes through here."""
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise ToolError(f"This is nested over {MAX_DEPTH} deep.")
+        if sign := self._take("+", "-"):
+            value = self._signed() * (1 if sign == "+" else -1)
+        elif self._take("√"):
+            value = self._arithmetic.power(self._signed(), Fraction(1, 2))
+        else:
+            value = self._power()
+        self._depth -= 1
+        return value
+
+    def _power(self) -> Fraction:
+        base = self._suffixed()
+        if not self._take("^"):
+            return base
+        exponent = self._signed()
+        if self._has_unwritten_times():
+            raise ToolError(_UNWRITTEN)
+        return self._arithmetic.power(base, exponent)
+
+    def _suffixed(self) -> Fraction:
+        start, value = self._at, self._atom()
+        if self._take("!"):
+            return self._arithmetic.bounded(factorial(value))
+        if self._take("°"):
+            self._arithmetic.notes.add(RADIANS)
+            return value * self._arithmetic.constant(math.pi) / 180
+        following = self._tokens[self._at + 1]
+        if not (is_number(following) or _opens_a_factor(following)) and self._take("%"):
+            if following in ("+", "-") and self._tokens[start - 1] not in ("*", "/"):
+                raise ToolError(_PERCENT)
+            self._percentage = (start, self._at)
+            return value / 100
+        return value
+
+    def _atom(self) -> Fraction:
+        if name := self._take(*CONSTANTS):
+            return self._arithmetic.constant(CONSTANTS[name])
+        if name := self._take(*FUNCTIONS):
+            return self._call(name)
+        if self._take("("):
+            value = self._sum()
+            self._expect(")")
+            return value
+        if not is_number(number := self._tokens[self._at]):
+            raise self._unexpected("a number")
+        if abs(int(number.partition("e")[2] or 0)) > MAX_DIGITS:
+            raise ToolError(TOO_LARGE)
+        self._at += 1
+        return self._arithmetic.bounded(Fraction(number))
+
+    def _call(self, name: str) -> Fraction:
+        function = FUNCTIONS[name]
+        self._expect("(")
+        arguments = [self._sum()]
+        while comma := self._take(",", TIGHT_COMMA):
+            if comma == TIGHT_COMMA and function.least == 1:
+                raise ToolError(COMMA)
+            arguments.append(self._sum())
+        self._expect(")")
+        if not function.least <= len(arguments) <= function.most:
+            few_or_many = "few" if len(arguments) < function.least else "many"
+            raise ToolError(f"{name} was given too {few_or_many} numbers.")
+        return self._arithmetic.bounded(Fraction(function.apply(self._arithmetic, *arguments)))
+
+    def _has_unwritten_times(self) -> bool:
+        return _opens_a_factor(self._tokens[self._at])
+
+    def _take(self, *wanted: str) -> str | None:
+        if (token := self._tokens[self._at]) not in wanted:
+            return None
+        self._at += 1
+        return token
+
+    def _expect(self, token: str) -> None:
+        if self._take(token) is None:
+            raise self._unexpected(f'"{token}"' if token else "an operator")
+
+    def _unexpected(self, wanted: str) -> ToolError:
+        token = self._tokens[self._at]
+        if token == TIGHT_COMMA or (token == "," and is_number(self._tokens[self._at + 1])):
+            return ToolError(COMMA)
+        if token.isalpha() and not _opens_a_factor(token) and token not in _PRODUCTS:
+            names = ", ".join([*CONSTANTS, *FUNCTIONS])
+            return ToolError(f'"{token}" is unknown. Use numbers, + - * / ^, and {names}.')
+        found = f'"{token}"' if token else "the end"
+        return ToolError(f"Expected {wanted}, but found {found}.")
+
+
+def _opens_a_factor(token: str) -> bool:
+    """A number does not: "1 500" is no product."""
+    return token in ("(", "√") or token in CONSTANTS or token in FUNCTIONS

@@ -1,0 +1,40 @@
+"""The date and time, here or in a named zone."""
+
+import asyncio
+import difflib
+from typing import Any
+from zoneinfo import ZoneInfo, available_timezones
+
+from splitsecond.protocol import Tool
+from splitsecond.tools.offer import Offer, Surroundings, ToolError
+from splitsecond.tools.parameter import Parameter
+
+_ZONE = Parameter(
+    "zone", "A time zone such as Asia/Tokyo. Leave it out for local time", 40, is_required=False
+)
+
+
+async def _tell(arguments: dict[str, Any], surroundings: Surroundings) -> str:
+    typed = _ZONE.read(arguments)
+    zone = None if typed.lower() in ("", "local") else await asyncio.to_thread(_zone, typed)
+    now = surroundings.now.astimezone(zone)
+    offset = f"{now:%z}"
+    names = [zone.key if zone else "local time", f"{now:%Z}", f"UTC{offset[:3]}:{offset[3:5]}"]
+    return f"{now:%A}, {now.day} {now:%B %Y, %H:%M:%S} ({', '.join(dict.fromkeys(names))})"
+
+
+def _zone(typed: str) -> ZoneInfo:
+    """Models often give only the city. Nothing but a listed name is opened as a file."""
+    keys = sorted(available_timezones())
+    # Etc/GMT+2 is two hours behind, which is not what "GMT+2" means.
+    known = {key.rpartition("/")[2].lower(): key for key in keys if not key.startswith("Etc/")}
+    known |= {key.lower(): key for key in keys}
+    name = typed.lower().replace(" ", "_")
+    if name in known:
+        return ZoneInfo(known[name])
+    close = difflib.get_close_matches(name, known, 1, cutoff=0.85)
+    example = known[close[0]] if close else "Asia/Tokyo"
+    raise ToolError(f'There is no time zone "{typed}". Give a name such as {example}.')
+
+
+CLOCK = Offer(Tool("clock", "Get the current date and time.", _ZONE.schema), _tell)
