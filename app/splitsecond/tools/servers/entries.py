@@ -1,0 +1,113 @@
+"""How to reach one server, as an entry of the file says it."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx2
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
+
+from splitsecond.errors import PlainError
+
+_VARIABLE = re.compile(r"\$\{(?:env:)?(?P<name>[^{}]+?)(?::-(?P<default>[^{}]*))?\}")
+
+
+@dataclass(frozen=True)
+class Program:
+    command: str
+    args: list[str]
+    env: dict[str, str]
+    cwd: Path
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str
+    headers: dict[str, str]
+    is_sse: bool  # the transport before streamable HTTP
+
+
+@dataclass(frozen=True)
+class Mistake:
+    reason: str
+
+
+Entry = Program | Address | Mistake
+
+
+class _Fields(BaseModel, coerce_numbers_to_str=True, hide_input_in_errors=True):
+    """Other apps' own settings are ignored."""
+
+    command: str = ""
+    args: list[str] = []
+    env: dict[str, str | bool] = {}
+    cwd: str = ""
+    url: str = Field("", validation_alias=AliasChoices("url", "serverUrl", "httpUrl"))
+    headers: dict[str, str] = {}
+    type: str = ""
+    disabled: bool = False
+    enabled: bool = True
+
+
+def entry_of(value: object, folder: Path) -> Entry | None:
+    """None if it is switched off. Relative paths start at `folder`."""
+    if not isinstance(value, dict):
+        return Mistake('It should be an object, such as {"command": "my-server"}.')
+    try:
+        fields = _Fields.model_validate({k: v for k, v in value.items() if v is not None})
+        if fields.disabled or not fields.enabled:
+            return None
+        if bool(fields.command) == bool(fields.url):
+            raise PlainError('Give it either a "command" or a "url".')
+        return _program(fields, folder) if fields.command else _address(fields)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        return Mistake(f"{'.'.join(map(str, problem['loc'][:2]))}: {problem['msg']}.")
+    except PlainError as error:
+        return Mistake(str(error))
+
+
+def _program(fields: _Fields, folder: Path) -> Program:
+    env = {
+        name: _expanded(value) if isinstance(value, str) else str(value).lower()
+        for name, value in fields.env.items()
+    }
+    # A program that is given a variable expands it itself, which keeps a key out of `ps`.
+    args = [_at_home(_expanded(arg, *env)) for arg in fields.args]
+    command, cwd = (_at_home(_expanded(path.strip())) for path in (fields.command, fields.cwd))
+    return Program(command, args, env, folder / cwd)
+
+
+def _address(fields: _Fields) -> Address:
+    try:
+        url = httpx2.URL(_expanded(fields.url).strip())
+    except (httpx2.InvalidURL, UnicodeError):
+        url = httpx2.URL()
+    if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
+        raise PlainError('Give its "url" in this form: http://127.0.0.1:3000/mcp')
+    headers = {name: _expanded(value).strip() for name, value in fields.headers.items()}
+    for name, value in headers.items():
+        # The HTTP library's complaint would show the value, which is often a key.
+        if not re.fullmatch("[ -~]*", value):
+            raise PlainError(f"Its header {name} has a character that no header can have.")
+    is_sse = fields.type.lower() == "sse" if fields.type else url.path.rstrip("/").endswith("/sse")
+    return Address(str(url), headers, is_sse)
+
+
+def _expanded(text: str, *kept: str) -> str:
+    def value(variable: re.Match[str]) -> str:
+        if variable[0][2:-1] in kept:
+            return variable[0]
+        found: str | None = os.environ.get(variable["name"], variable["default"])
+        if found is None:
+            raise PlainError(
+                f"It uses {variable[0]}, which is not in the environment. Write the value instead."
+            )
+        return found
+
+    return _VARIABLE.sub(value, text)
+
+
+def _at_home(path: str) -> str:
+    return f"{Path.home()}{path[1:]}" if path == "~" or path.startswith("~/") else path
