@@ -7,7 +7,6 @@ sin(pi) is about 0, and tan(pi/2) is an error rather than a large number.
 import asyncio
 import decimal
 from collections.abc import Sequence
-from contextlib import suppress
 from fractions import Fraction
 from random import Random
 from typing import Any
@@ -56,8 +55,12 @@ def _value(parts: Sequence[str], arithmetic: Arithmetic) -> Fraction:
 def _doubt(parts: Sequence[str], value: Fraction) -> Fraction:
     shifts = []
     for seed in range(TRIALS):
-        with suppress(ToolError):  # jitter can push asin(sin(pi/2)) over the edge
+        try:
             shifts.append(abs(_value(parts, Arithmetic(Random(seed))) - value))
+        except ToolError as error:
+            # Other errors say little: jitter can push asin(sin(pi/2)) over the edge.
+            if str(error) in (TOO_LARGE, TOO_SMALL):
+                raise ToolError(_SENSITIVE) from error
     if not shifts:
         raise ToolError(_SENSITIVE)
     return max(shifts)
