@@ -13,7 +13,16 @@ import orjson
 
 from harness.vocabulary import END
 from splitsecond.protocol import Options
-from splitsecond.worker.backend import MOST_OUTPUTS, Logits, Memory, Span, State
+from splitsecond.worker.backend import (
+    MOST_OUTPUTS,
+    Allowed,
+    Encoded,
+    Logits,
+    Memory,
+    Span,
+    State,
+    Tile,
+)
 
 _cell_numbers = itertools.count()
 
@@ -38,6 +47,8 @@ class Script:
     reply: bytes = b"ok"
     # Is given each step's spans, and a function that says whether to abort. Says if it finished.
     take_step: Callable[[Sequence[Span], Callable[[], bool]], bool] = lambda _spans, _abort: True
+    # The same for the encoding of each tile. Reading one afterwards is a step.
+    take_encode: Callable[[Tile, Callable[[], bool]], bool] = lambda _tile, _abort: True
     take_sample: Callable[[], None] = lambda: None
     take_save: Callable[[], None] = lambda: None
 
@@ -47,12 +58,45 @@ class ScriptedSampler:
     script: Script
     prompt: list[int]
 
-    def pick(self, logits: Logits) -> int:
+    def pick(self, logits: Logits, allowed: Allowed | None = None) -> int:
         assert isinstance(logits, Seen)
         self.script.take_sample()
         whole = [*self.prompt, *self.script.reply, END]
         assert logits.tokens == whole[: max(len(logits.tokens), len(self.prompt))]
+        assert allowed is None or allowed[whole[len(logits.tokens)]]
         return whole[len(logits.tokens)]
+
+    def close(self) -> None:
+        """It holds nothing."""
+
+
+@dataclass(frozen=True)
+class ScriptedTile:
+    tokens: int
+
+
+@dataclass(frozen=True)
+class ScriptedEncoding:
+    tile: Tile
+
+
+@dataclass(frozen=True)
+class ScriptedProjector:
+    """Every picture becomes its tiles, in brackets and with bars between them."""
+
+    script: Script
+    tiles: int = 2
+    tile_tokens: int = 8
+
+    def cut(self, picture: bytes) -> list[list[int] | Tile]:
+        assert picture.startswith((b"\x89PNG", b"\xff\xd8"))
+        parts: list[list[int] | Tile] = []
+        for number in range(self.tiles):
+            parts += [list(b"|" if number else b"["), ScriptedTile(self.tile_tokens)]
+        return [*parts, list(b"]")]
+
+    def encode(self, tile: Tile, should_abort: Callable[[], bool]) -> ScriptedEncoding | None:
+        return ScriptedEncoding(tile) if self.script.take_encode(tile, should_abort) else None
 
     def close(self) -> None:
         """It holds nothing."""
@@ -75,6 +119,7 @@ class ScriptedBackend:
     ) -> list[Logits] | None:
         assert all(span.tokens and span.position == len(self.held[span.sequence]) for span in spans)
         assert sum(span.outputs for span in spans) <= MOST_OUTPUTS
+        assert all(min(span.tokens) >= 0 for span in spans)
         can_abort = should_abort if self.memory != "running" else None
         if not self._script.take_step(spans, can_abort or (lambda: False)):
             return None
@@ -84,6 +129,13 @@ class ScriptedBackend:
             tokens = self.tokens(span.sequence)
             rows += [Seen(tokens[: len(tokens) - back]) for back in reversed(range(span.outputs))]
         return rows
+
+    def see(self, span: Span, encoded: Encoded, threads: int) -> None:
+        assert span.position == len(self.held[span.sequence])
+        assert (len(span.tokens), span.outputs) == (encoded.tile.tokens, 0)
+        assert max(span.tokens) < 0
+        self._script.take_step([span], lambda: False)
+        self._add(span.sequence, span.tokens)
 
     def keep(self, sequence: int, count: int) -> int:
         held = self.held[sequence]

@@ -1,7 +1,7 @@
 """What is asked of an engine, and the timestamped events that it answers with.
 
 Events hold counts and instants, never rates: `metrics` derives those. Every request ends in
-exactly one `Finished`, but for the replay of a reply that was continued, which has one a round.
+exactly one `Finished`, but for the replay of a reply with several rounds, which has more.
 """
 
 import time
@@ -17,7 +17,7 @@ Clock = Callable[[], int]
 system_clock: Clock = time.perf_counter_ns
 
 PrefillStrategy = Literal["batched", "autoregressive"]
-Finish = Literal["stop", "length", "context", "cancelled", "interrupted", "error"]
+Finish = Literal["stop", "length", "context", "tool_calls", "cancelled", "interrupted", "error"]
 Phase = Literal[
     "save",
     "transit",
@@ -55,7 +55,12 @@ PositiveCount = Annotated[int, Field(ge=1, lt=2**63)]
 StopString = Annotated[str, Field(min_length=1, max_length=200)]
 
 MAX_PREFILL_CHUNK = 2048
+MAX_CONSTRAINT_CHARACTERS = 200_000
+MAX_ALTERNATIVES = 20
+MAX_TOOLS = 128
+LEAST_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks
 TOOL_NAME_PATTERN = r"[A-Za-z0-9_.-]{1,64}"
+NO_PICTURES = "This model cannot see pictures. Switch to one that can, or leave them out."
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,9 +73,47 @@ class Tool:
 
 
 @dataclass(frozen=True, slots=True)
+class Call:
+    name: str
+    arguments: str  # JSON
+    id: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Shown:
+    """A picture's data URL, and the index in a message's text before which it stands."""
+
+    url: str
+    at: Count = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    """Its `url` becomes an image's `src`, so one from a browser or a file can be nothing else."""
+
+    url: Annotated[str, Field(pattern=r"^data:image/(png|jpeg);base64,[A-Za-z0-9+/]+={0,2}$")]
+    width: PositiveCount
+    height: PositiveCount
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
-    role: Literal["system", "user", "assistant"]
+    role: Literal["system", "user", "assistant", "tool"]
     content: str
+    pictures: tuple[Shown, ...] = ()
+    calls: tuple[Call, ...] = ()  # that the assistant made
+    call_id: str = ""  # that a tool answers
+
+
+@dataclass(frozen=True, slots=True)
+class Constraint:
+    """What an answer must match. A grammar is GBNF."""
+
+    kind: Literal["json_schema", "grammar", "regex"]
+    source: Annotated[str, Field(min_length=1, max_length=MAX_CONSTRAINT_CHARACTERS)]
+
+
+ANY_OBJECT = Constraint("json_schema", '{"type": "object"}')
 
 
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
@@ -93,6 +136,9 @@ class Options:
     reuse: bool | None = None
     ignore_eos: bool | None = None
     speculation: bool | None = None
+    constraint: Constraint | None = None
+    # Any number, also 0, asks for each token's own probability too.
+    alternatives: Annotated[int, Field(ge=0, le=MAX_ALTERNATIVES)] | None = None
 
     def over(self, defaults: "Options") -> "Options":
         """These options, with each open choice taken from `defaults`."""
@@ -116,6 +162,12 @@ class Request:
     is_saved: bool = False  # its conversation is in the history, so its state may go to disk
     is_private: bool = False  # it shares no cached text with other conversations, either way
     group: str | None = None  # shared by several answers to one prompt, which is read once
+    tools: tuple[Tool, ...] = ()
+    must_call: tuple[str, ...] = ()  # the reply is a call of one of these
+
+    @property
+    def has_pictures(self) -> bool:
+        return any(message.pictures for message in self.messages)
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,6 +206,13 @@ class Piece:
 Tokens = list[int] | list[Piece]
 
 
+def text_or_bytes(piece: bytes) -> str | list[int]:
+    try:
+        return piece.decode()
+    except UnicodeDecodeError:
+        return list(piece)
+
+
 @dataclass(frozen=True, slots=True)
 class ModelInfo:
     name: str
@@ -184,6 +243,11 @@ Model = ModelInfo | RemoteModel
 def chooses_prefill(model: Model) -> bool:
     """Whether a request can say how its prompt is to be read."""
     return isinstance(model, ModelInfo) or model.software == "splitsecond"
+
+
+def is_blind(model: Model) -> bool:
+    """Another server is left to answer for itself."""
+    return isinstance(model, ModelInfo) and not model.sees_pictures
 
 
 @dataclass(frozen=True, slots=True)
@@ -275,6 +339,7 @@ class Started:
     cache: CacheCheck | None = None
     opens_reasoning: bool = False  # the template ended the prompt with "<think>"
     read_ahead_tokens: Count = 0  # computed before it was sent, and no part of those reused
+    tiles: Count = 0  # the parts of pictures that are still to be encoded
     kind: Literal["started"] = "started"
 
 
@@ -289,14 +354,50 @@ class Prefilled:
 
 
 @dataclass(frozen=True, slots=True)
+class Encoded:
+    """One tile of a picture was encoded. Its tokens are then computed as any others are."""
+
+    at_ns: int
+    took_ns: Count
+    kind: Literal["encoded"] = "encoded"
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    piece: (
+        str | list[Annotated[int, Field(ge=0, le=255)]]
+    )  # bytes, where they are no whole characters
+    logprob: Annotated[float, Field(le=0, allow_inf_nan=False)]
+    is_control: bool = False  # then its piece is a spelling that no text shows
+
+
+@dataclass(frozen=True, slots=True)
+class Pick:
+    """A token, and the likeliest in its place: by the model alone, before any sampling setting."""
+
+    token: Candidate
+    alternatives: tuple[Candidate, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class CallPart:
+    """More of a tool call. Its name comes once, and whole. Markup adds to neither field."""
+
+    name: str = ""
+    arguments: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Emission:
-    """Output: whole characters, never empty, and the tokens that it took to make them."""
+    """Output, and the tokens that it took: whole characters of text, part of a call, or both."""
 
     at_ns: int
     text: str
     tokens: PositiveCount | None  # a remote server's chunk may hold any number
     cause: StallCause | None = None  # what the engine saw slow it down since the one before
     drafted: Count = 0  # those of its tokens that were guessed, and then found right
+    call: CallPart | None = None
+    picks: tuple[Pick, ...] | None = None  # if they were asked for
     kind: Literal["emission"] = "emission"
 
 
@@ -363,8 +464,43 @@ class Finished:
 
 
 @dataclass(frozen=True, slots=True)
+class Branched:
+    """The reply starts with another's text, up to a token that the user chose."""
+
+    at_ns: int
+    text: str
+    kind: Literal["branched"] = "branched"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolAsked:
+    """The round's call is to be run here. If it is cut short, a further `Finished` says so."""
+
+    at_ns: int
+    server: str | None = None  # the MCP server whose tool it is
+    needs_approval: bool = False
+    kind: Literal["tool_asked"] = "tool_asked"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolStarted:
+    at_ns: int
+    kind: Literal["tool_started"] = "tool_started"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolAnswered:
+    """What goes back to the model."""
+
+    at_ns: int
+    text: str
+    outcome: Literal["done", "failed", "denied"] = "done"
+    kind: Literal["tool_answered"] = "tool_answered"
+
+
+@dataclass(frozen=True, slots=True)
 class Continued:
-    """A reply that had ended goes on, in a new round whose t0 this is."""
+    """The reply goes on after an end or a tool's answer, in a new round whose t0 this is."""
 
     at_ns: int
     kind: Literal["continued"] = "continued"
@@ -376,6 +512,7 @@ Event = Annotated[
     | Queued
     | Forwarded
     | Started
+    | Encoded
     | Prefilled
     | Emission
     | Drafted
@@ -384,6 +521,10 @@ Event = Annotated[
     | Reported
     | Painted
     | Finished
+    | Branched
+    | ToolAsked
+    | ToolStarted
+    | ToolAnswered
     | Continued,
     Field(discriminator="kind"),
 ]

@@ -39,7 +39,7 @@ class RealWorker(SteppedWorker):
         def make_watched(options, prompt):
             sampler, rows = make_sampler(options, prompt), []
             self.prompt, self.logits, pick = prompt, rows, sampler.pick
-            sampler.pick = lambda logits: rows.append(np.array(logits)) or pick(logits)
+            sampler.pick = lambda row, *mask: rows.append(np.array(row)) or pick(row, *mask)
             return sampler
 
         return make_watched

@@ -165,6 +165,7 @@ def scripted_app(
     calendar=lambda: datetime.now(UTC),
     engine=None,
     clock=None,
+    toolbox=None,
     **server_settings,
 ):
     """`booth` is the configuration of one, if it is to be one. Another `engine` may answer."""
@@ -185,14 +186,16 @@ def scripted_app(
             config,
             calendar,
             most_requests=settings.max_requests,
+            toolbox=toolbox,
         )
         running = hasattr(engine, "run") and asyncio.create_task(engine.run())
+        connecting = toolbox and asyncio.create_task(toolbox.run())
         opened = booth and open_booth(services, database)
         ticking = opened and asyncio.create_task(opened.run())
 
         async def wind_down():
             await services.laboratory.stop()
-            for task in filter(None, (ticking, running)):
+            for task in filter(None, (ticking, running, connecting)):
                 task.cancel()
                 await asyncio.wait([task])
             if isinstance(engine, ScriptedEngine):

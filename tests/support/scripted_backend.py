@@ -4,7 +4,7 @@ import dataclasses
 from types import SimpleNamespace
 from unittest.mock import Mock
 
-from harness.backend import Script, ScriptedBackend
+from harness.backend import Script, ScriptedBackend, ScriptedProjector
 from harness.vocabulary import ByteVocabulary
 from splitsecond.protocol import Options
 from splitsecond.worker.cache.disk import DiskStore
@@ -19,7 +19,7 @@ from splitsecond.worker.wiring import Loaded, wire
 from tests.support.events import MODEL, MS, ManualClock
 from tests.support.stepped import SteppedWorker
 
-STEP_MS, TOKEN_MS, SAMPLE_MS, SAVE_MS = 10, 2, 1, 3
+STEP_MS, TOKEN_MS, SAMPLE_MS, SAVE_MS, TILE_MS = 10, 2, 1, 3, 500
 
 
 class ScriptedWorker(SteppedWorker):
@@ -37,10 +37,14 @@ class ScriptedWorker(SteppedWorker):
         disk_bytes=10**6,
         key="key",
         chunk=8,
+        template="{% for m in messages %}{{ m.content }}<end>{% endfor %}",
+        vocabulary=None,
+        sees=False,
     ):
         clock = ManualClock()
         self.script = Script(
             take_step=self._take_step,
+            take_encode=self._take_encode,
             take_sample=lambda: clock.advance(SAMPLE_MS),
             take_save=lambda: clock.advance(SAVE_MS),
         )
@@ -48,22 +52,23 @@ class ScriptedWorker(SteppedWorker):
         self.steps = []  # each a list of spans
         self.log = []
         self.during_step = lambda: None
+        self.during_encoding = lambda: None
         self.stolen_ns = 0  # time in which the process did not run
         self.defer = lambda work: work()
         usual = Counts(MODEL.threads, MODEL.threads)
         self.threads = SimpleNamespace(usual=usual, for_step=usual.for_step, make_way=Mock())
-        vocabulary = ByteVocabulary()
-        template = ChatTemplate("{% for m in messages %}{{ m.content }}<end>{% endfor %}", "", "")
+        self.vocabulary = vocabulary = vocabulary or ByteVocabulary()
         loaded = Loaded(
             dataclasses.replace(MODEL, context=context),
             self.backend,
             vocabulary,
-            PromptBuilder(template, vocabulary),
+            PromptBuilder(ChatTemplate(template, "", ""), vocabulary),
             self.threads,
             ReadingSpeed(4 * MS, 12 * MS, doubling_depth=1000),
             StepCosts({size: (STEP_MS + TOKEN_MS * size) * MS for size in SIZES}),
             lambda: clock() - self.stolen_ns,
             report_interval_ns,
+            projector=ScriptedProjector(self.script) if sees else None,
         )
         choices = Choices(
             Options(prefill_chunk=chunk), Options(prefill="batched", prefill_chunk=128), cache
@@ -76,12 +81,17 @@ class ScriptedWorker(SteppedWorker):
     def held(self):
         """What each sequence that is in use holds, with a full stop for a marker."""
         tokens = map(self.backend.tokens, range(self.backend.sequences))
-        return ["".join(chr(t) if t < 256 else "." for t in held) for held in tokens if held]
+        return ["".join(chr(t) if 0 <= t < 256 else "." for t in held) for held in tokens if held]
 
     def at_step(self, number, action):
         """Counted from now."""
         number += len(self.steps)
         self.during_step = lambda: len(self.steps) == number and action()
+
+    def _take_encode(self, _tile, should_abort):
+        self.during_encoding()
+        self.clock.advance(TILE_MS)
+        return not should_abort()
 
     def _take_step(self, spans, should_abort):
         self.steps.append(spans)

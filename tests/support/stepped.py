@@ -4,11 +4,11 @@ from splitsecond.child.wire import Ask, CacheInquiry, Cancel, Forget, Submit, Ty
 from splitsecond.metrics.round import Round
 from splitsecond.protocol import Message, Options, Passage, Prompted, Request
 
-_OF_REQUEST = ("is_drawn", "begun", "is_saved", "is_private", "group")
+_OF_REQUEST = ("is_drawn", "begun", "is_saved", "is_private", "group", "tools", "must_call")
 
 
 class SteppedWorker:
-    """Messages are text for the user's, or (role, content)."""
+    """Messages are text for the user's, or a `Message`'s fields."""
 
     options = Options()
 

@@ -103,10 +103,20 @@ class Admission:
         stalls, limit = StallWatch(self.cpu_clock), self.model.context
         generation = Generation(reading, backend, self.vocabulary, guessers, stalls, limit)
         job.spent("cache", started_ns)
-        now, sizes = self.clock(), (len(job.prompt), len(resident.tokens) - read_ahead)
+        now = self.clock()
         job.emit(Prompted(now, job.prompt_text))
         job.emit(
-            Started(now, *sizes, self.model, job.options, check, job.opens_reasoning, read_ahead)
+            Started(
+                now,
+                prompt_tokens=len(job.prompt),
+                reused_tokens=len(resident.tokens) - read_ahead,
+                model=self.model,
+                options=job.options,
+                cache=check,
+                opens_reasoning=job.opens_reasoning,
+                read_ahead_tokens=read_ahead,
+                tiles=len(reading.tiles),
+            )
         )
         yield generation
 

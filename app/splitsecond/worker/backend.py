@@ -4,11 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, Self
 
+import numpy as np
+import numpy.typing as npt
+
 from splitsecond.protocol import Options
 
 # What a model keeps of earlier tokens: all of them, the latest, or a summary that it updates.
 Memory = Literal["whole", "window", "running"]
 State = bytes | memoryview
+Allowed = npt.NDArray[np.bool_]  # for each token
 
 MOST_OUTPUTS = 64  # in one step
 
@@ -64,7 +68,32 @@ class Logits(Protocol):
 
 
 class Sampler(Protocol):
-    def pick(self, logits: Logits) -> int: ...
+    def pick(self, logits: Logits, allowed: Allowed | None = None) -> int: ...
+
+    def close(self) -> None: ...
+
+
+class Tile(Protocol):
+    """A part of a picture that is encoded and read whole. It holds its pixels while it lives."""
+
+    @property
+    def tokens(self) -> int: ...
+
+
+class Encoded(Protocol):
+    """A tile as the language model reads it. Later encodings leave it as it is."""
+
+    @property
+    def tile(self) -> Tile: ...
+
+
+class Projector(Protocol):
+    def cut(self, picture: bytes) -> Sequence[list[int] | Tile]:
+        """What stands for a PNG or JPEG in a prompt: its tiles, and the tokens that wrap them.
+        Any thread may call it, also during an `encode`. Raises `RefusalError`."""
+
+    def encode(self, tile: Tile, should_abort: Callable[[], bool]) -> Encoded | None:
+        """Returns when the device is done, with `None` if it was aborted. Raises `ComputeError`."""
 
     def close(self) -> None: ...
 
@@ -83,8 +112,12 @@ class Backend(Protocol):
         """Returns when the device is done, with the spans' outputs in order, or `None` if it was
         aborted. After that or an error, `keep` must cut the spans' sequences back."""
 
+    def see(self, span: Span, encoded: Encoded, threads: int) -> None:
+        """`compute` for one whole tile, which the span's tokens stand in for. It has no outputs."""
+
     def keep(self, sequence: int, count: int) -> int:
-        """Drop all but a sequence's first `count` tokens. Gives how many remain: those, or 0."""
+        """Drop all but a sequence's first `count` tokens. Gives how many remain: those, or 0.
+        Not every model can keep a part of a tile."""
 
     def fewest_kept(self, sequence: int) -> int:
         """`keep` fails below this count."""

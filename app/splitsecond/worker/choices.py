@@ -26,6 +26,8 @@ class Choices:
         if job.is_seeded:
             chunk = chosen.prefill_chunk or SEEDED_CHUNK
             chosen = replace(chosen, prefill_chunk=chunk, reuse=False, speculation=False)
+        if job.request.has_pictures:  # guesses are made from text alone
+            chosen = replace(chosen, speculation=False)
         if self.cache == "off":
             chosen = replace(chosen, reuse=False)
         usual = Options(seed=secrets.randbits(31), reuse=True, ignore_eos=False)

@@ -1,10 +1,12 @@
 """One reply in the making: what each finished step means for it, and the events that tell so."""
 
+from collections import deque
 from collections.abc import Sequence
 
-from splitsecond.protocol import Drafted, Emission, Finish, Prefilled, Spent
-from splitsecond.worker.backend import Backend, Logits, Span, Vocabulary
+from splitsecond.protocol import Drafted, Emission, Encoded, Finish, Pick, Prefilled, Spent
+from splitsecond.worker.backend import Backend, ComputeError, Logits, Span, Vocabulary
 from splitsecond.worker.drafts.speculator import Draft, Guesser
+from splitsecond.worker.probabilities import pick_of
 from splitsecond.worker.reading import Reading
 from splitsecond.worker.stalls import StallWatch
 from splitsecond.worker.text import Release, TextAssembler, joined
@@ -23,10 +25,13 @@ class Generation:
         self.reading, self.job = reading, reading.job
         self.backend, self.guessers, self.stalls = backend, guessers, stalls
         self.last_step = 0
+        self.error: str | None = None  # why it has to end
         options, prompt = self.job.options, self.job.prompt
         self._vocabulary = vocabulary
         self._sampler = backend.sampler(options, prompt)
-        self._text = TextAssembler(options.stop or ())
+        self._guide = self.job.guide
+        self._text = self._guide or TextAssembler(options.stop or ())
+        self._picks: deque[Pick] = deque()  # of the tokens that are not yet emitted
         self._last_length = len(prompt) + (options.max_tokens or limit)
         self._limit = limit
         self._shared_ns = 0  # not yet told
@@ -48,14 +53,14 @@ class Generation:
         else:
             self.stalls.note("sharing")
 
-    def prefilled(self, tokens: int, took_ns: int, at_ns: int) -> None:
-        self._tell_shared(at_ns)
-        self.job.emit(Prefilled(at_ns, tokens, took_ns))
+    def tell(self, progress: Encoded | Prefilled) -> None:
+        self._tell_shared(progress.at_ns)
+        self.job.emit(progress)
 
     def begin_writing(self, logits: Logits) -> Finish | None:
         now = self._sampling_since_ns = self.job.clock()
         self._tell_shared(now)
-        release, finish = self._extend(self._sampler.pick(logits), is_drafted=False)
+        release, finish, _ = self._extend(logits)
         self._emit(release, is_last=self._text.has_stopped)
         return finish
 
@@ -66,9 +71,8 @@ class Generation:
         reading, releases, accepted, finish = self.reading, [], 0, None
         for index, row in enumerate(rows):
             reading.resident.tokens.append(span.tokens[index])
-            token = self._sampler.pick(row)
-            is_drafted = index + 1 < len(rows) and token == span.tokens[index + 1]
-            release, finish = self._extend(token, is_drafted=is_drafted)
+            guess = span.tokens[index + 1] if index + 1 < len(rows) else None
+            release, finish, is_drafted = self._extend(row, guess)
             releases.append(release)
             accepted += is_drafted
             if finish or not is_drafted:
@@ -86,17 +90,36 @@ class Generation:
         self._emit(self._text.flush(), is_last=True)
         self._sampler.close()
 
-    def _extend(self, token: int, *, is_drafted: bool) -> tuple[Release | None, Finish | None]:
+    def _extend(
+        self, logits: Logits, guess: int | None = None
+    ) -> tuple[Release | None, Finish | None, bool]:
+        """By one token. Also says whether that was the guess."""
+        try:
+            token = self._sampler.pick(logits, self._guide.allowed() if self._guide else None)
+        except ComputeError as error:
+            self.error = error.explained
+            return None, "error", False
+        is_drafted, text = token == guess, self._text
         if self._vocabulary.ends_turn(token):
-            return None, "stop"
-        tokens = self.reading.tokens
-        tokens.append(token)
-        release = self._text.add(self._vocabulary.piece(token), self.job.clock(), is_drafted)
+            return None, "stop", is_drafted
+        self.reading.tokens.append(token)
+        if (alternatives := self.job.options.alternatives) is not None:
+            self._picks.append(pick_of(token, logits, alternatives, self._vocabulary))
+        piece, now = self._vocabulary.piece(token), self.job.clock()
+        if isinstance(text, TextAssembler):
+            release = text.add(piece, now, is_drafted)
+        else:
+            release = text.add(token, piece, now, is_drafted)
+        return release, self._finish(), is_drafted
+
+    def _finish(self) -> Finish | None:
         if self._text.has_stopped:
-            return release, "stop"
-        if len(tokens) == self._last_length:
-            return release, "length"
-        return release, "context" if len(tokens) >= self._limit else None
+            return "stop"
+        if self._guide and (finish := self._guide.finish):
+            return finish
+        if (length := len(self.reading.tokens)) == self._last_length:
+            return "length"
+        return "context" if length >= self._limit else None
 
     def _tell_shared(self, at_ns: int) -> None:
         if self._shared_ns:
@@ -114,4 +137,6 @@ class Generation:
             # Since then the model has only made its stop string or end of turn, which n leaves out.
             now, cause = max(release.made_ns, self.job.last_event_ns), None
         self._emitted_ns = now
-        self.job.emit(Emission(now, release.text, release.tokens, cause, release.drafted))
+        text, tokens, _, drafted, call = release
+        picks = tuple(self._picks.popleft() for _ in range(tokens)) if self._picks else None
+        self.job.emit(Emission(now, text, tokens, cause, drafted, call, picks))

@@ -85,7 +85,7 @@ class Intake:
         self._chore(self._forget_texts)
 
     def _forget_texts(self) -> None:
-        self.preparation.prompts.forget()
+        self.preparation.forget()
         if self.draft_model:
             self.draft_model.forget()
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from splitsecond.child.inside import Reporter
 from splitsecond.child.wire import Happened
 from splitsecond.protocol import Clock, EngineEvent, Options, Phase, Request, Spent
+from splitsecond.worker.guide import Guide
 from splitsecond.worker.pacing import Pacer
+from splitsecond.worker.pictures import Album
 
 
 @dataclass(eq=False)
@@ -21,6 +23,8 @@ class Job:
     prompt: list[int] = field(default_factory=list)
     prompt_text: str = ""
     opens_reasoning: bool = False
+    album: Album | None = None  # if its prompt has pictures
+    guide: Guide | None = None  # if it has a constraint or tools
     cancelled: bool = False
     overtaken: int = 0  # in line
     is_sharing: bool = False  # it waits for another to read the start of its prompt

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from splitsecond.protocol import Clock, Finish
+from splitsecond.protocol import Clock, Finish, Prefilled
 from splitsecond.worker.backend import ComputeError, Logits, Span
 from splitsecond.worker.cache.keeper import Keeper
 from splitsecond.worker.drafts.speculator import Draft, Speculator
 from splitsecond.worker.generation import Generation
+from splitsecond.worker.looking import Looking
 from splitsecond.worker.read_ahead import ReadAhead
 from splitsecond.worker.roster import Roster
 from splitsecond.worker.scheduler import plan
@@ -32,6 +33,7 @@ class DecodeLoop:
     keeper: Keeper
     waitlist: Waitlist
     read_ahead: ReadAhead
+    looking: Looking | None  # for a model that sees
     speculator: Speculator
     threads: ThreadPolicy
     speed: ReadingSpeed
@@ -56,6 +58,8 @@ class DecodeLoop:
         has_parked = roster.park() is not None
         if not roster.running:
             return has_parked or roster.may_admit or self.read_ahead.step()
+        if self.looking and self.looking.step():
+            return True
         if parts := self._plan():
             self._compute(parts)
         return True
@@ -67,8 +71,9 @@ class DecodeLoop:
     def _plan(self) -> list[_Part]:
         """A seeded reply has a pool of its own, and the pools take turns."""
         roster = self.roster
-        backend = min(roster.running, key=lambda generation: generation.last_step).backend
-        members, step = [g for g in roster.running if g.backend is backend], next(self._steps)
+        ready = [generation for generation in roster.running if not generation.reading.is_at_tile]
+        backend = min(ready, key=lambda generation: generation.last_step).backend
+        members, step = [g for g in ready if g.backend is backend], next(self._steps)
         for generation in members:
             generation.last_step = step
             if generation in roster.running:  # an older one may have needed its room
@@ -140,7 +145,7 @@ class DecodeLoop:
             if is_prompt and is_aborted:
                 generation.job.spent("prefill", at_ns - own_ns, at_ns)
             elif is_prompt:
-                generation.prefilled(len(span.tokens), own_ns, at_ns)
+                generation.tell(Prefilled(at_ns, len(span.tokens), own_ns))
             self.roster.may_admit |= is_prompt  # another may be waiting to share it
 
     def _deliver(self, parts: list[_Part], rows: Sequence[Logits], token_ns: float) -> None:

@@ -1,14 +1,21 @@
 """Making a request ready for the loop: its choices settled, and its prompt in tokens."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from json import JSONDecodeError
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Clock, Finished, Request
+from splitsecond.metrics.reasoning import CLOSING, OPENING
+from splitsecond.protocol import NO_PICTURES, Clock, Finished, Message, Request
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.choices import Choices
+from splitsecond.worker.constraints.compiler import Compiler
+from splitsecond.worker.guide import Guide, is_bound_from_start
 from splitsecond.worker.job import Job
 from splitsecond.worker.overflow import explain_overflow
-from splitsecond.worker.prompt import PromptBuilder, mended
+from splitsecond.worker.pictures import Album, Gallery
+from splitsecond.worker.prompt import PromptBuilder, readable
 from splitsecond.worker.spelling import spelled
 
 MOST_CHARACTERS_PER_TOKEN = 12  # a longer draft is taken not to fit, without holding others up
@@ -18,6 +25,8 @@ MOST_CHARACTERS_PER_TOKEN = 12  # a longer draft is taken not to fit, without ho
 class Preparation:
     prompts: PromptBuilder
     vocabulary: Vocabulary
+    compiler: Compiler
+    gallery: Gallery | None  # for a model that sees
     choices: Choices
     limit: int
     clock: Clock
@@ -31,8 +40,10 @@ class Preparation:
             else:
                 self._take_prompt(job, job.request.raw)
             if (size := len(job.prompt)) < self.limit:
+                self._find_guide(job)
                 return None
-            reason, leave_out = explain_overflow(self.prompts, job.request, size, self.limit)
+            size_of = partial(self._size_of, job)
+            reason, leave_out = explain_overflow(size_of, job.request, size, self.limit)
         except PlainError as error:
             reason, leave_out = str(error), None
         return Finished(self.clock(), "error", reason, refused=True, leave_out=leave_out)
@@ -51,16 +62,50 @@ class Preparation:
             return None
         return job if len(job.prompt) < self.limit else None
 
+    def forget(self) -> None:
+        self.prompts.forget()
+        self.compiler.forget()
+        if self.gallery:
+            self.gallery.forget()
+
     def _build_prompt(self, job: Job) -> None:
+        request = job.request
+        if request.has_pictures:
+            if not self.gallery:
+                raise PlainError(NO_PICTURES)
+            with job.timing("image"):
+                urls = (shown.url for message in request.messages for shown in message.pictures)
+                job.album = Album(self.gallery, urls)
         with job.timing("template"):
-            rendered = self.prompts.render(job.request.messages)
-            job.opens_reasoning = rendered.rstrip().endswith("<think>")
-            rendered += self.prompts.render_begun(job.request.begun)
-            job.prompt_text = mended(rendered)
+            rendered, job.opens_reasoning = self._render(job, request.messages)
+            job.prompt_text = readable(rendered)
         with job.timing("tokenize"):
-            job.prompt = self.prompts.tokenize(rendered, is_unsent=job.is_unsent)
+            job.prompt = self._tokenize(job, rendered)
         if not job.prompt:
             raise PlainError("The model's chat template made an empty prompt.")
+
+    def _render(self, job: Job, messages: Sequence[Message]) -> tuple[str, bool]:
+        """With whether the template opened a block of reasoning."""
+        try:
+            rendered = self.prompts.render(messages, job.request.tools)
+        except (JSONDecodeError, RecursionError) as error:
+            raise PlainError(f"A tool call's arguments cannot be read: {error}.") from error
+        is_open = rendered.rstrip().endswith(OPENING)
+        if is_open and is_bound_from_start(job.request, job.options):
+            rendered, is_open = f"{rendered}\n{CLOSING}\n\n", False
+        return rendered + self.prompts.render_begun(job.request.begun), is_open
+
+    def _tokenize(self, job: Job, rendered: str) -> list[int]:
+        pictures = job.album.tokens if job.album else None
+        return self.prompts.tokenize(rendered, pictures, is_unsent=job.is_unsent)
+
+    def _size_of(self, job: Job, messages: Sequence[Message]) -> int:
+        return len(self._tokenize(job, self._render(job, messages)[0]))
+
+    def _find_guide(self, job: Job) -> None:
+        if job.options.constraint or job.request.tools:
+            with job.timing("constraint"):
+                job.guide = Guide(job.request, job.options, self.compiler, job.opens_reasoning)
 
     def _take_prompt(self, job: Job, raw: str | tuple[int, ...]) -> None:
         with job.timing("tokenize"):

@@ -2,26 +2,34 @@
 
 Before the template runs, each marker inside a message is broken by a character that no valid text
 holds. The markers left whole in the result are the template's own. The text between them is mended
-and tokenised as plain text, in the same pieces that the model's tokenizer would use.
+and tokenised as plain text, in the same pieces that the model's tokenizer would use. A picture
+passes through the template as its digest, between two other such characters.
 """
 
+import json
 import re
 from array import array
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
-from splitsecond.protocol import Message
+import orjson
+
+from splitsecond.protocol import Call, Message, Tool
 from splitsecond.worker.backend import Vocabulary
+from splitsecond.worker.dialect import Dialect
+from splitsecond.worker.pictures import PICTURE, digest_of
 from splitsecond.worker.template import ChatTemplate
 
 _BREAK = "\ud800"  # half of a surrogate pair
+_FRAME = "\ud801"
 _SPACE = " \t\n\v\f\r"
 _LONGEST_REMEMBERED = 16_384
 
 
 class PromptBuilder:
     def __init__(self, template: ChatTemplate, vocabulary: Vocabulary) -> None:
-        self._template = template
+        self.dialect = Dialect(template)
         self._vocabulary = vocabulary
         # A follow-up repeats all earlier messages, and each call to the tokenizer costs 0.2 ms.
         self._remembered = lru_cache(1024)(lambda text: array("i", vocabulary.tokenize(text)))
@@ -42,12 +50,18 @@ class PromptBuilder:
             or "(?!)"
         )
 
-    def render(self, messages: Iterable[Message]) -> str:
-        return self._template.render(map(self._with_markers_broken, messages))
+    def render(self, messages: Iterable[Message], tools: Iterable[Tool] = ()) -> str:
+        described = [
+            Tool(
+                tool.name, self._broken(tool.description), _each_text(tool.parameters, self._broken)
+            )
+            for tool in tools
+        ]
+        return self.dialect.render([self._as_text(message) for message in messages], described)
 
     def render_begun(self, reply: str) -> str:
         """The start of a reply, to follow what `render` gave."""
-        return self._with_markers_broken(Message("assistant", reply)).content
+        return self._as_text(Message("assistant", reply)).content
 
     def count(self, text: str) -> int:
         """Nothing is remembered of the text: it may be a draft."""
@@ -56,8 +70,20 @@ class PromptBuilder:
     def forget(self) -> None:
         self._remembered.cache_clear()
 
-    def tokenize(self, rendered: str, *, is_unsent: bool = False) -> list[int]:
-        return self.with_start(self.tokenize_marked(rendered, is_unsent=is_unsent))
+    def tokenize(
+        self,
+        rendered: str,
+        pictures: Mapping[str, Sequence[int]] | None = None,
+        *,
+        is_unsent: bool = False,
+    ) -> list[int]:
+        """`pictures` has the tokens of each, by its digest."""
+        first, *rest = rendered.split(_FRAME)
+        tokens = self.tokenize_marked(first, is_unsent=is_unsent)
+        for digest, text in zip(rest[::2], rest[1::2], strict=True):
+            tokens += (pictures or {})[digest]
+            tokens += self.tokenize_marked(text, is_unsent=is_unsent)
+        return self.with_start(tokens)
 
     def with_start(self, tokens: list[int]) -> list[int]:
         bos = self._vocabulary.required_bos
@@ -85,14 +111,41 @@ class PromptBuilder:
             return self._vocabulary.tokenize(text)
         return self._remembered(text)
 
-    def _with_markers_broken(self, message: Message) -> Message:
+    def _as_text(self, message: Message) -> Message:
+        content = message.content
+        for picture in reversed(message.pictures):
+            framed = f"{_FRAME}{digest_of(picture.url)}{_FRAME}"
+            content = content[: picture.at] + framed + content[picture.at :]
         # The model wrote the tags in its own replies, and templates look for them there.
         starts = self._control_start if message.role == "assistant" else self._marker_start
-        return Message(message.role, starts.sub(rf"\g<0>{_BREAK}", message.content))
+        content = starts.sub(rf"\g<0>{_BREAK}", content)
+        calls = tuple(map(self._broken_call, message.calls))
+        return Message(message.role, content, (), calls, self._broken(message.call_id))
+
+    def _broken_call(self, call: Call) -> Call:
+        """Parsed first, since an escape in JSON can spell a marker."""
+        arguments = _each_text(orjson.loads(call.arguments), self._broken)
+        written = json.dumps(arguments, ensure_ascii=False)
+        return Call(self._broken(call.name), written, self._broken(call.id))
+
+    def _broken(self, text: str) -> str:
+        return self._marker_start.sub(rf"\g<0>{_BREAK}", text)
 
 
 def mended(rendered: str) -> str:
     return rendered.replace(_BREAK, "")
+
+
+def readable(rendered: str) -> str:
+    return re.sub(f"{_FRAME}.*?{_FRAME}", PICTURE, mended(rendered))
+
+
+def _each_text(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {change(key): _each_text(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_each_text(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _any_of(texts: Collection[str]) -> str:

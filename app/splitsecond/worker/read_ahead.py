@@ -30,9 +30,10 @@ class ReadAhead:
         assert claim, "it fits alone, and nothing else is running"
         reading = Reading(job, claim.resident, self.keeper.marks_for(job))
         try:
-            if reading.is_prefilling:
+            if reading.is_prefilling and not reading.is_at_tile:
                 self._read(reading)
-            if not reading.is_prefilling:
+            # Encoding a tile would keep real work waiting for too long.
+            if reading.is_at_tile or not reading.is_prefilling:
                 self.waitlist.finish_unsent(job)
         except ComputeError:  # the message will meet it too, and tell of it
             self.waitlist.finish_unsent(job)

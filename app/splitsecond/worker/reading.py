@@ -4,6 +4,7 @@ from splitsecond.worker.backend import Logits, Span
 from splitsecond.worker.cache.holding import common_length
 from splitsecond.worker.cache.residency import Resident
 from splitsecond.worker.job import Job
+from splitsecond.worker.pictures import tiles_in
 from splitsecond.worker.scheduler import Want
 
 _WRITING = Want(1)
@@ -16,10 +17,16 @@ class Reading:
         self.tokens = list(job.prompt)
         self.marks = marks  # the lengths at which a checkpoint is wanted
         self.passed_over = 0
+        starts = tiles_in(job.prompt) if job.album else []
+        self.tiles = [start for start in starts if start >= len(resident.tokens)]  # still unread
 
     @property
     def is_prefilling(self) -> bool:
         return len(self.resident.tokens) < len(self.job.prompt)
+
+    @property
+    def is_at_tile(self) -> bool:
+        return bool(self.tiles) and self.tiles[0] == len(self.resident.tokens)
 
     @property
     def wants_checkpoint(self) -> bool:
@@ -36,7 +43,8 @@ class Reading:
         if not self.is_prefilling:
             return _WRITING
         job, depth = self.job, len(self.resident.tokens)
-        next_stop = min((mark - depth for mark in self.marks if mark > depth), default=None)
+        stops = (*self.marks, *self.tiles[:1])
+        next_stop = min((stop - depth for stop in stops if stop > depth), default=None)
         chunk = job.options.prefill_chunk or 1
         lacking = len(self.tokens) - depth
         return Want(lacking, depth, chunk, job.has_fixed_chunks, self.passed_over, next_stop)
@@ -49,6 +57,8 @@ class Reading:
 
     def read(self, span: Span, logits: Logits | None) -> None:
         """A part of the prompt. With its last logits kept, the same prompt needs no step at all."""
+        if self.is_at_tile:
+            del self.tiles[0]
         self.resident.tokens += span.tokens
         if logits is not None:
             self.resident.logits = logits.copy()

@@ -91,7 +91,7 @@ class Roster:
         if parked and parked[0] is resident:
             job.emit(Parked(self._clock(), parked[1]))
         self._waitlist.let_go(job)
-        job.emit(Finished(self._clock(), finish, error))
+        job.emit(Finished(self._clock(), finish, error or generation.error))
 
     def park(self, *, is_urgent: bool = False) -> tuple[Resident, int] | None:
         """One conversation, unless that would be on somebody's way to a first token."""

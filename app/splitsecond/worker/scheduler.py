@@ -21,7 +21,7 @@ class Want(NamedTuple):
     chunk: int = 1
     is_chunk_fixed: bool = True
     passed_over: int = 0
-    next_stop: int | None = None  # it must pause after this many, for a checkpoint
+    next_stop: int | None = None  # it must pause after this many, for a checkpoint or a picture
 
 
 def plan(wants: Sequence[Want], token_ns: Callable[[int], float]) -> list[int]:

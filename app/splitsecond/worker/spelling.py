@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Piece, Text, Tokens
+from splitsecond.protocol import Piece, Text, Tokens, text_or_bytes
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.prompt import PromptBuilder
 
@@ -13,7 +13,7 @@ def tokens_of(text: Text, prompts: PromptBuilder, vocabulary: Vocabulary) -> Tok
     tokens = prompts.with_start(cut(text.content)) if text.add_special else cut(text.content)
     if not text.with_pieces:
         return tokens
-    return [Piece(token, _text_or_bytes(vocabulary.spelling(token))) for token in tokens]
+    return [Piece(token, text_or_bytes(vocabulary.spelling(token))) for token in tokens]
 
 
 def spelled(tokens: Sequence[int], vocabulary: Vocabulary) -> str:
@@ -22,10 +22,3 @@ def spelled(tokens: Sequence[int], vocabulary: Vocabulary) -> str:
         if not 0 <= token < vocabulary.size:
             raise PlainError(f"{token} is no token: this model has 0 to {vocabulary.size - 1}.")
     return b"".join(map(vocabulary.spelling, tokens)).decode(errors="replace")
-
-
-def _text_or_bytes(piece: bytes) -> str | list[int]:
-    try:
-        return piece.decode()
-    except UnicodeDecodeError:
-        return list(piece)

@@ -1,7 +1,7 @@
 """A model's own Jinja chat template, in the sandbox and the dialect that templates expect."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from typing import NoReturn
@@ -12,7 +12,8 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Message
+
+Objects = Sequence[Mapping[str, object]]
 
 
 class ChatTemplate:
@@ -27,7 +28,6 @@ class ChatTemplate:
             "bos_token": bos_text,
             "eos_token": eos_text,
             "add_generation_prompt": True,
-            "tools": None,
             "documents": None,
             "raise_exception": _raise_exception,
             "strftime_now": lambda pattern: datetime.now().strftime(pattern),
@@ -37,10 +37,9 @@ class ChatTemplate:
         except TemplateError as error:
             raise PlainError(f"The model's chat template is not valid Jinja: {error}") from error
 
-    def render(self, messages: Iterable[Message]) -> str:
-        turns = [{"role": message.role, "content": message.content} for message in messages]
+    def render(self, turns: Objects, tools: Objects | None = None) -> str:
         try:
-            return self._template.render(messages=turns)
+            return self._template.render(messages=turns, tools=tools)
         except Exception as error:  # a template is a stranger's program, and can raise anything
             raise PlainError(f"The model's chat template refused this chat: {error}") from error
 

@@ -4,20 +4,26 @@ import codecs
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from splitsecond.protocol import CallPart
+
 
 class Release(NamedTuple):
     text: str
     tokens: int
     made_ns: int  # when the last of them was
     drafted: int = 0
+    call: CallPart | None = None
 
 
 def joined(releases: Iterable[Release | None]) -> Release | None:
     parts = [release for release in releases if release]
     if len(parts) < 2:
         return parts[0] if parts else None
-    texts, tokens, _, drafted = zip(*parts, strict=True)
-    return Release("".join(texts), sum(tokens), parts[-1].made_ns, sum(drafted))
+    texts, tokens, _, drafted, _ = zip(*parts, strict=True)
+    call = None
+    if calls := [part.call for part in parts if part.call]:
+        call = CallPart("".join(c.name for c in calls), "".join(c.arguments for c in calls))
+    return Release("".join(texts), sum(tokens), parts[-1].made_ns, sum(drafted), call)
 
 
 class TextAssembler:

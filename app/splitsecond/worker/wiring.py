@@ -5,17 +5,20 @@ from dataclasses import dataclass
 
 from splitsecond.protocol import Clock, ModelInfo
 from splitsecond.worker.admission import Admission
-from splitsecond.worker.backend import Backend, Vocabulary
+from splitsecond.worker.backend import Backend, Projector, Vocabulary
 from splitsecond.worker.cache.keeper import Keeper
 from splitsecond.worker.cache.parking import Parking
 from splitsecond.worker.cache.thrift import Thrift
 from splitsecond.worker.choices import Choices
+from splitsecond.worker.constraints.compiler import Compiler
 from splitsecond.worker.drafts.costs import StepCosts
 from splitsecond.worker.drafts.lookup import Lookup
 from splitsecond.worker.drafts.model import DraftModel, ModelGuesser
 from splitsecond.worker.drafts.speculator import Guesser, Speculator
 from splitsecond.worker.intake import Defer, Intake
+from splitsecond.worker.looking import Looking
 from splitsecond.worker.loop import DecodeLoop
+from splitsecond.worker.pictures import Gallery
 from splitsecond.worker.preparation import Preparation
 from splitsecond.worker.prompt import PromptBuilder
 from splitsecond.worker.read_ahead import ReadAhead
@@ -39,6 +42,7 @@ class Loaded:
     cpu_clock: Clock
     report_interval_ns: int = 0
     draft_model: DraftModel | None = None
+    projector: Projector | None = None
 
 
 @dataclass(frozen=True)
@@ -78,9 +82,19 @@ def wire(
     )
     roster = Roster(admission, keeper, waitlist, clock)
     read_ahead = ReadAhead(backend, keeper, waitlist, threads, speed)
-    loop = DecodeLoop(roster, keeper, waitlist, read_ahead, speculator, threads, speed, clock)
-    preparation = Preparation(loaded.prompts, vocabulary, choices, loaded.info.context, clock)
+    looking = Looking(roster, waitlist, threads, clock) if loaded.projector else None
+    loop = DecodeLoop(
+        roster, keeper, waitlist, read_ahead, looking, speculator, threads, speed, clock
+    )
+    preparation = _preparation(loaded, choices, clock)
     return Worker(Intake(loaded.info, preparation, loop, loaded.draft_model, defer, clock), loop)
+
+
+def _preparation(loaded: Loaded, choices: Choices, clock: Clock) -> Preparation:
+    prompts, vocabulary = loaded.prompts, loaded.vocabulary
+    compiler = Compiler(vocabulary, prompts.dialect.form)
+    gallery = Gallery(loaded.projector) if loaded.projector else None
+    return Preparation(prompts, vocabulary, compiler, gallery, choices, loaded.info.context, clock)
 
 
 def _kinds_of_guess(loaded: Loaded) -> Sequence[Callable[[], Guesser]]:

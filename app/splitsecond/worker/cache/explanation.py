@@ -1,11 +1,14 @@
 """Why a prompt was reused as far as it was, and no further."""
 
+from itertools import groupby
+
 from splitsecond.protocol import CacheCheck, CacheOutcome, Divergence
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.cache.holding import common_length
 from splitsecond.worker.cache.residency import Resident
 from splitsecond.worker.cache.sources import Source
 from splitsecond.worker.job import Job
+from splitsecond.worker.pictures import PICTURE
 from splitsecond.worker.spelling import spelled
 
 EXCERPT_TOKENS = 8
@@ -30,10 +33,15 @@ def check_cache(job: Job, source: Source, was_lost: bool, vocabulary: Vocabulary
     if matched < min(len(held), len(prompt)):
         outcome = "diverged"
         divergence = Divergence(
-            spelled(held[max(0, matched - EXCERPT_TOKENS) : matched], vocabulary),
-            spelled(held[matched : matched + EXCERPT_TOKENS], vocabulary),
-            spelled(prompt[matched : matched + EXCERPT_TOKENS], vocabulary),
+            _excerpt(held[max(0, matched - EXCERPT_TOKENS) : matched], vocabulary),
+            _excerpt(held[matched : matched + EXCERPT_TOKENS], vocabulary),
+            _excerpt(prompt[matched : matched + EXCERPT_TOKENS], vocabulary),
         )
     if usable < min(matched, len(prompt) - 1):
         outcome = "untrimmable"
     return CacheCheck(outcome, len(held), matched, divergence, source.shelter)
+
+
+def _excerpt(tokens: list[int], vocabulary: Vocabulary) -> str:
+    runs = groupby(tokens, key=lambda token: token < 0)
+    return "".join(PICTURE if is_tile else spelled(list(run), vocabulary) for is_tile, run in runs)

@@ -12,7 +12,7 @@ import numpy.typing as npt
 from pydantic import TypeAdapter
 
 from splitsecond.protocol import Options
-from splitsecond.worker.backend import Logits, Sampler
+from splitsecond.worker.backend import Allowed, Logits, Sampler
 from splitsecond.worker.llama.model import Model
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
 
@@ -56,7 +56,10 @@ class _Greedy:
     def __init__(self, banned: list[int]) -> None:
         self._banned = banned
 
-    def pick(self, logits: Logits) -> int:
+    def pick(self, logits: Logits, allowed: Allowed | None = None) -> int:
+        if allowed is not None:
+            tokens = _tokens_among(allowed, self._banned)
+            return int(tokens[np.asarray(logits)[tokens].argmax()])
         scores = np.asarray(logits)
         if (token := int(scores.argmax())) not in self._banned:
             return token
@@ -73,7 +76,7 @@ class _Chain:
         self, size: int, banned: list[int], options: Options, prompt: Sequence[int]
     ) -> None:
         self._banned = banned
-        self._ids = np.arange(size, dtype=np.int32)
+        self._ids = np.arange(size)
         self._candidates = np.zeros(size, llama_cpp.llama_token_data)
         self._data = self._candidates.ctypes.data_as(llama_cpp.llama_token_data_p)
         chain = llama_cpp.llama_sampler_chain_init(llama_cpp.llama_sampler_chain_default_params())
@@ -81,14 +84,17 @@ class _Chain:
         for stage in _stages(size, options):
             llama_cpp.llama_sampler_chain_add(chain, stage)
         for token in prompt[-PENALTY_WINDOW:]:
-            llama_cpp.llama_sampler_accept(chain, token)
+            if token >= 0:  # else it is a cell of a picture
+                llama_cpp.llama_sampler_accept(chain, token)
 
-    def pick(self, logits: Logits) -> int:
-        candidates = self._candidates
-        candidates["id"], candidates["logit"] = (
-            self._ids,
-            _without(self._banned, np.asarray(logits)),
-        )
+    def pick(self, logits: Logits, allowed: Allowed | None = None) -> int:
+        if allowed is None:
+            tokens, scores = self._ids, _without(self._banned, np.asarray(logits))
+        else:
+            tokens = _tokens_among(allowed, self._banned)
+            scores = np.asarray(logits)[tokens]
+        candidates = self._candidates[: len(tokens)]
+        candidates["id"], candidates["logit"] = tokens, scores
         array = llama_cpp.llama_token_data_array(self._data, len(candidates), -1, False)
         llama_cpp.llama_sampler_apply(self._chain, ctypes.pointer(array))
         token = int(self._candidates["id"][array.selected])
@@ -97,6 +103,14 @@ class _Chain:
 
     def close(self) -> None:
         llama_cpp.llama_sampler_free(self._chain)
+
+
+def _tokens_among(allowed: Allowed, banned: list[int]) -> npt.NDArray[np.intp]:
+    """A ban gives way where the constraint leaves nothing else."""
+    if banned and allowed[banned].any():
+        (unbanned := allowed.copy())[banned] = False
+        allowed = unbanned if unbanned.any() else allowed
+    return np.flatnonzero(allowed)
 
 
 def _without(banned: list[int], scores: Scores) -> Scores:

@@ -1,0 +1,43 @@
+"""The ways in which models write a call. Pure."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Form:
+    """A call is `marker`, `gap`, `before_name`, a name, `before_arguments`, JSON and `closing`."""
+
+    marker: str
+    gap: str
+    before_name: str
+    before_arguments: str
+    closing: str
+    may_be_bare: bool = False  # a call that is the whole answer needs no marker
+    has_short_ids: bool = False  # its templates refuse any id but nine letters and digits
+
+    def written(self, name: str, arguments: str) -> str:
+        return f"{self.marker}{self.gap}{self.head(name)}{arguments}{self.closing}"
+
+    def head(self, name: str) -> str:
+        return f"{self.before_name}{name}{self.before_arguments}"
+
+    def bare_openings(self, names: Iterable[str]) -> list[str]:
+        """With the name, so that other JSON is not taken for a call."""
+        return [f'{self.before_name}{name}"' for name in names] if self.may_be_bare else []
+
+
+HERMES = Form("<tool_call>", "\n", '{"name": "', '", "arguments": ', "}\n</tool_call>")
+LLAMA = Form("<|python_tag|>", "", '{"name": "', '", "parameters": ', "}", may_be_bare=True)
+MISTRAL_LIST = Form("[TOOL_CALLS]", "", '[{"name": "', '", "arguments": ', "}]", has_short_ids=True)
+MISTRAL = Form("[TOOL_CALLS]", "", "", "[ARGS]", "", has_short_ids=True)
+
+
+def form_in(rendered: str, name: str) -> Form | None:
+    """That of a call of this tool, as some template wrote it."""
+    for form in (HERMES, MISTRAL_LIST):
+        if any(f"{form.marker}{gap}{form.head(name)}" in rendered for gap in ("", " ", "\n")):
+            return form
+    if f"{MISTRAL.marker}{name}[" in rendered:  # some put an id between the name and [ARGS]
+        return MISTRAL
+    return LLAMA if LLAMA.head(name) in rendered else None

@@ -1,0 +1,82 @@
+"""Grammars to matchers, over one model's tokens."""
+
+import re
+from functools import cached_property, lru_cache
+
+from llguidance import LLMatcher, LLTokenizer, TokenizerWrapper
+
+from splitsecond.errors import PlainError
+from splitsecond.worker.backend import Vocabulary
+from splitsecond.worker.calls.forms import Form
+from splitsecond.worker.constraints.grammars import AnswerGrammar, CallGrammar
+from splitsecond.worker.constraints.matcher import Matcher
+
+REMEMBERED = 16
+
+
+class Compiler:
+    def __init__(self, vocabulary: Vocabulary, form: Form) -> None:
+        self.form = form
+        self._vocabulary = vocabulary
+        written = form.written("", "")
+        # The control tokens that a call is written with count as their spelling.
+        self.spelt = {
+            marker.token: text.encode()
+            for text, marker in vocabulary.markers.items()
+            if marker.is_control and text and text in written
+        }
+        # Copies share what their grammar's lexer has learnt, so later replies are cheaper.
+        self._compiled = lru_cache(REMEMBERED)(self._compile)
+
+    def matcher_for(self, grammar: AnswerGrammar | CallGrammar) -> Matcher:
+        try:
+            native = self._compiled(grammar.source())
+            if native.is_error():
+                raise PlainError(grammar.fault(native.get_error()))
+        except RecursionError as error:
+            raise PlainError("The schema is nested too deeply.") from error
+        return Matcher(native.deep_copy(), self._tokenizer)
+
+    def forget(self) -> None:
+        self._compiled.cache_clear()
+
+    def _compile(self, source: str) -> LLMatcher:
+        return LLMatcher(self._tokenizer, source, log_level=0)
+
+    @cached_property
+    def _tokenizer(self) -> LLTokenizer:
+        """It takes a good part of a second, which a server without constraints never pays."""
+        tokens = _Tokens(self._vocabulary, self.spelt)
+        return LLTokenizer(TokenizerWrapper(tokens), eos_token=tokens.turn_ends)
+
+
+class _Tokens:
+    """A vocabulary under llguidance's names. It calls this to cut up text that is forced."""
+
+    bos_token_id = None
+
+    def __init__(self, vocabulary: Vocabulary, spelt: dict[int, bytes]) -> None:
+        self._vocabulary = vocabulary
+        every = range(vocabulary.size)
+        self.turn_ends = [token for token in every if vocabulary.ends_turn(token)]
+        if not self.turn_ends:
+            raise PlainError("This model has no end-of-turn token, so it cannot be constrained.")
+        self.eos_token_id = self.turn_ends[0]
+        self.tokens = [vocabulary.spelling(token) for token in every]
+        controls = {marker.token for marker in vocabulary.markers.values() if marker.is_control}
+        self.special_token_ids = sorted(controls - spelt.keys() | {*self.turn_ends})
+        self._markers = {text.decode(): token for token, text in spelt.items()}
+        self._marker = re.compile(f"({'|'.join(map(re.escape, self._markers)) or '(?!)'})")
+        # SentencePiece puts a space before any text, so that goes before a line break, and is cut.
+        adds_space = b"".join(map(vocabulary.piece, vocabulary.tokenize("a"))) != b"a"
+        self._lead = "\n" if adds_space else ""
+        self._lead_tokens = len(vocabulary.tokenize(self._lead))
+
+    def __call__(self, data: bytes) -> list[int]:
+        tokens = []
+        for index, part in enumerate(self._marker.split(data.decode())):
+            if index % 2:
+                tokens.append(self._markers[part])
+            elif part:
+                tokens += self._vocabulary.tokenize(self._lead + part)[self._lead_tokens :]
+        return tokens

@@ -1,0 +1,88 @@
+"""Constraints and tool calls as llguidance's grammars. Each raises `PlainError` if it is bad."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from llguidance import LLMatcher
+from llguidance.gbnf_to_lark import gbnf_to_lark
+
+from splitsecond.errors import PlainError
+from splitsecond.protocol import Constraint, Tool
+from splitsecond.worker.calls.forms import Form
+from splitsecond.worker.constraints.schemas import Schema, enforceable, fault_in, parsed
+
+
+@dataclass(frozen=True)
+class AnswerGrammar:
+    constraint: Constraint
+
+    def source(self) -> str:
+        match self.constraint:
+            case Constraint("json_schema", source):
+                return _joined({"json_schema": enforceable(parsed(source))})
+            case Constraint("regex", source):
+                return LLMatcher.grammar_from_regex(source)
+        return LLMatcher.grammar_from_lark(_from_gbnf(self.constraint.source))
+
+    def fault(self, error: str) -> str:
+        """Where llguidance's error comes from."""
+        if self.constraint.kind != "json_schema":
+            return f"The {self.constraint.kind} cannot be enforced: {_plain(error)}"
+        schema = enforceable(parsed(self.constraint.source))
+        return fault_in(schema, "The schema") or f"The schema cannot be enforced: {error}"
+
+
+@dataclass(frozen=True)
+class CallGrammar:
+    tools: Sequence[Tool]
+    form: Form
+    is_forced: bool
+
+    def source(self) -> str:
+        form, tools = self.form, list(enumerate(self.tools))
+        # A model that opens a call by itself may have written its next character already.
+        gap = _quoted(form.gap) if self.is_forced and form.gap else "/[ \\n]/?"
+        opening = f"({_quoted(form.marker)} {gap}){'?' if form.may_be_bare else ''}"
+        calls = " | ".join(f"{_quoted(form.head(tool.name))} @tool{n}" for n, tool in tools)
+        schemas = ({"name": f"tool{n}", "json_schema": _arguments(tool)} for n, tool in tools)
+        start = f"start: {opening} ({calls}) {_quoted(form.closing)}"
+        return _joined({"lark_grammar": start}, *schemas)
+
+    def fault(self, error: str) -> str:
+        faults = (fault_in(_arguments(t), f"The parameters of {t.name}") for t in self.tools)
+        return next(filter(None, faults), f"The tools cannot be enforced: {error}")
+
+
+def _joined(*grammars: dict[str, Any]) -> str:
+    return json.dumps({"grammars": grammars})
+
+
+def _arguments(tool: Tool) -> Schema:
+    if tool.parameters.get("type", "object") != "object":
+        raise PlainError(f"The parameters of {tool.name} must be the schema of an object.")
+    schema = {"type": "object"} | tool.parameters
+    is_bare = not schema.get("properties") and schema.keys() <= {"type", "properties", "title"}
+    return enforceable(schema | {"additionalProperties": False} if is_bare else schema)
+
+
+def _from_gbnf(source: str) -> str:
+    try:
+        lark = gbnf_to_lark(source)
+    except Exception as error:  # it raises nothing narrower
+        raise PlainError(f"The grammar is not GBNF: {error}.") from error
+    # llguidance never gives back what a rule has matched, so `[a-z]+ "s"` could not end. Within one
+    # terminal it does, and a grammar without recursion can be one.
+    whole = lark.replace("\nstart:", "\nstart: THE_WHOLE_GRAMMAR\nTHE_WHOLE_GRAMMAR:", 1)
+    return lark if LLMatcher.validate_grammar(whole) else whole
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text) if text else ""
+
+
+def _plain(error: str) -> str:
+    """A regex's own parser points at the place. Around that is a grammar that nobody typed."""
+    _, found, pointed = error.partition("regex parse error:")
+    return pointed.partition("\n   1 |")[0].rstrip() if found else error.strip()

@@ -1,0 +1,33 @@
+"""One reply's way through its grammar."""
+
+import numpy as np
+from llguidance import LLMatcher, LLTokenizer
+
+from splitsecond.worker.backend import Allowed, ComputeError
+
+
+class Matcher:
+    def __init__(self, native: LLMatcher, tokenizer: LLTokenizer) -> None:
+        self._native, self._tokenizer = native, tokenizer
+
+    @property
+    def is_complete(self) -> bool:
+        """Nothing can follow."""
+        return self._native.is_stopped() and self._native.is_accepting()
+
+    def allowed(self) -> Allowed:
+        bits = np.frombuffer(self._native.compute_bitmask(), np.uint8)
+        if self._native.is_error():
+            reason = self._native.get_error().partition("\n")[0]
+            raise ComputeError(f"the constraint could not be followed ({reason})")
+        return np.unpackbits(bits, count=self._tokenizer.vocab_size, bitorder="little").view(bool)
+
+    def take(self, token: int) -> bool:
+        """Whether it fits. If not, this is of no further use."""
+        return self._native.consume_token(token)
+
+    def take_text(self, text: str) -> bool:
+        """The same, but if it does not fit, nothing changes."""
+        tokens = self._tokenizer.greedy_tokenize(text)
+        fits = self._native.validate_tokens(tokens) == len(tokens)
+        return fits and self._native.consume_tokens(tokens)

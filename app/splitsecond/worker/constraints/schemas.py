@@ -1,0 +1,108 @@
+"""A JSON Schema as llguidance should get it, and the place in it that llguidance refuses."""
+
+import copy
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from llguidance import LLMatcher
+
+from splitsecond.errors import PlainError
+
+Schema = dict[str, Any]
+
+# No whitespace is free, so none can go on for ever. These are the separators of `tojson`.
+_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+_FORMATS = (
+    *("date-time", "time", "date", "duration", "email", "hostname"),
+    *("ipv4", "ipv6", "uuid", "uri"),
+)
+_NAMED = ("properties", "patternProperties", "$defs", "definitions")
+_LISTED = ("anyOf", "oneOf", "allOf", "prefixItems", "items")
+_SINGLE = ("items", "additionalItems", "additionalProperties")
+_MOST_SEARCHED = 300  # parts of a schema, for the one at fault
+_PLAINER = {
+    "oneOf constraints are not supported": "oneOf is supported only where no value could match two "
+    "of its choices. Use anyOf",
+}
+
+
+def parsed(source: str) -> Schema:
+    try:
+        schema = json.loads(source)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise PlainError(f"The schema is not JSON: {error.msg}, at {place}.") from error
+    if not isinstance(schema, dict):
+        raise PlainError("The schema must be a JSON object.")
+    return schema
+
+
+def enforceable(given: Schema) -> Schema:
+    """All that it admits, `given` admits too."""
+    schema = copy.deepcopy(given)
+    parts = [part for _, part in _parts(schema)]
+    can_close = not any(map(_joins_objects, parts))
+    for part in parts:
+        part.pop("x-guidance", None)  # it could ask for keywords to be ignored
+        if part.get("format") not in _FORMATS:  # a mere remark, by the standard
+            part.pop("format", None)
+        if can_close and _lists_its_keys(part):  # or a small model invents keys without end
+            part.setdefault("additionalProperties", False)
+    return schema | {"x-guidance": _STYLE}
+
+
+def fault_in(schema: Schema, label: str) -> str | None:
+    """What llguidance says of the innermost part of an `enforceable` schema that it refuses."""
+    if not (error := _error_of(schema)):
+        return None
+    place = "#"
+    for pointer, part in list(_parts(schema))[1:_MOST_SEARCHED]:
+        is_inside = pointer.startswith(f"{place}/") or "$ref" in _at(schema, place)
+        if is_inside and _error_of(_alone(part, schema)) == error:
+            place = pointer
+    reason = next((said for sign, said in _PLAINER.items() if sign in error), error)
+    return f"{label} cannot be enforced, at {place}: {reason}."
+
+
+def _error_of(schema: Schema) -> str:
+    error = LLMatcher.validate_grammar(json.dumps({"grammars": [{"json_schema": schema}]}))
+    return error.partition("\n  while processing")[0].strip()
+
+
+def _alone(part: Schema, root: Schema) -> Schema:
+    return part | {key: root[key] for key in ("$schema", "$defs", "definitions") if key in root}
+
+
+def _at(schema: Schema, place: str) -> Schema:
+    return next(part for pointer, part in _parts(schema) if pointer == place)
+
+
+def _parts(schema: Any, pointer: str = "#") -> Iterator[tuple[str, Schema]]:
+    """Each before those inside it."""
+    if not isinstance(schema, dict):
+        return
+    yield pointer, schema
+    for keyword, value in schema.items():
+        if keyword in _NAMED and isinstance(value, dict):
+            for name, part in value.items():
+                yield from _parts(part, f"{pointer}/{keyword}/{name}")
+        elif keyword in _LISTED and isinstance(value, list):
+            for index, part in enumerate(value):
+                yield from _parts(part, f"{pointer}/{keyword}/{index}")
+        elif keyword in _SINGLE:
+            yield from _parts(value, f"{pointer}/{keyword}")
+
+
+def _joins_objects(part: Schema) -> bool:
+    """Then the keys that one part lists may be only some of an object's."""
+    has_keys = "properties" in part or "required" in part
+    return "allOf" in part or "oneOf" in part or (has_keys and ("anyOf" in part or "$ref" in part))
+
+
+def _lists_its_keys(part: Schema) -> bool:
+    keys, required = part.get("properties"), part.get("required", [])
+    is_open = any(word in part for word in ("patternProperties", "minProperties", "enum", "const"))
+    if is_open or not (keys and isinstance(keys, dict) and isinstance(required, list)):
+        return False
+    return all(isinstance(key, str) and key in keys for key in required)

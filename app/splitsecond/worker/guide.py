@@ -1,0 +1,77 @@
+"""Holds one reply to its constraint or its tools: the tokens it may take, and what they say."""
+
+import operator
+from functools import reduce
+
+from splitsecond.errors import PlainError
+from splitsecond.metrics.reasoning import ReasoningSplit
+from splitsecond.protocol import Finish, Options, Request
+from splitsecond.worker.backend import Allowed
+from splitsecond.worker.calls.parser import CallParser
+from splitsecond.worker.constraints.compiler import Compiler
+from splitsecond.worker.constraints.grammars import AnswerGrammar, CallGrammar
+from splitsecond.worker.constraints.matcher import Matcher
+from splitsecond.worker.text import Release, TextAssembler
+
+
+def is_bound_from_start(request: Request, options: Options) -> bool:
+    return bool(options.constraint or request.must_call)
+
+
+class Guide:
+    """Raises `PlainError` for a request that cannot be enforced."""
+
+    def __init__(
+        self, request: Request, options: Options, compiler: Compiler, is_reasoning: bool
+    ) -> None:
+        forced, is_bound = request.must_call, is_bound_from_start(request, options)
+        self._spelt = compiler.spelt
+        # What the reply may still turn out to be. With none, its text is free.
+        self._ways: list[Matcher] = []
+        if options.constraint:
+            answer = compiler.matcher_for(AnswerGrammar(options.constraint))
+            if not (forced or answer.take_text(request.begun)):
+                raise PlainError("The reply so far does not match its constraint.")
+            self._ways += [] if forced else [answer]
+        # A stop string would leave constrained text invalid.
+        text = TextAssembler(() if is_bound else options.stop or ())
+        self._text: TextAssembler | CallParser = text
+        if tools := [tool for tool in request.tools if not forced or tool.name in forced]:
+            self._call = compiler.matcher_for(CallGrammar(tools, compiler.form, bool(forced)))
+            self._ways += [self._call] if forced or (is_bound and not request.begun) else []
+            split = ReasoningSplit(is_open=is_reasoning)
+            split.add("" if forced else request.begun)
+            names = [tool.name for tool in tools]
+            self._text = CallParser(
+                compiler.form, names, text, split, self._may_open, opens_late=not is_bound
+            )
+
+    @property
+    def has_stopped(self) -> bool:
+        return self._text.has_stopped
+
+    @property
+    def finish(self) -> Finish | None:
+        """Once nothing can follow, no step is spent on an end-of-turn token."""
+        if len(self._ways) != 1 or not self._ways[0].is_complete:
+            return None
+        is_call = isinstance(self._text, CallParser) and self._text.is_in_call
+        return "tool_calls" if is_call else "stop"
+
+    def allowed(self) -> Allowed | None:
+        """Raises `ComputeError` if a grammar outgrows llguidance's limits."""
+        return reduce(operator.or_, (way.allowed() for way in self._ways)) if self._ways else None
+
+    def add(self, token: int, piece: bytes, now_ns: int, is_drafted: bool) -> Release | None:
+        # One that has failed is kept if it is the last, so that the next step tells why.
+        self._ways = [way for way in self._ways if way.take(token)] or self._ways[:1]
+        return self._text.add(self._spelt.get(token, piece), now_ns, is_drafted)
+
+    def flush(self) -> Release | None:
+        return self._text.flush()
+
+    def _may_open(self, call_so_far: str) -> bool:
+        opens = self._call in self._ways if self._ways else self._call.take_text(call_so_far)
+        if opens:
+            self._ways = [self._call]
+        return opens

@@ -1,0 +1,71 @@
+"""Pictures among a prompt's tokens.
+
+Each cell of a tile is listed as one negative number, taken from the picture's digest. So the cache
+compares, shares and parks pictures just as it does text, and knows nothing of them.
+"""
+
+import base64
+import hashlib
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from splitsecond.worker.backend import Projector, Tile
+
+PICTURE = "[picture]"  # where a prompt is shown
+REMEMBERED = 256
+
+
+def digest_of(url: str) -> str:
+    return hashlib.sha256(url.encode()).hexdigest()
+
+
+def tiles_in(tokens: Sequence[int]) -> list[int]:
+    """Where each starts."""
+    pairs = enumerate(zip([0, *tokens], tokens, strict=False))
+    return [index for index, (before, token) in pairs if token < 0 and token != before]
+
+
+class Gallery:
+    """Cutting a picture up takes a while, so a follow-up is spared it."""
+
+    def __init__(self, projector: Projector) -> None:
+        self.projector = projector
+        self._known = lru_cache(REMEMBERED)(lambda _digest: list[int]())
+
+    def tokens_of(self, digest: str) -> list[int]:
+        """Empty, and to be filled, if it is not known."""
+        return self._known(digest)
+
+    def forget(self) -> None:
+        self._known.cache_clear()
+
+
+class Album:
+    """One request's pictures. Raises `PlainError` for one that the projector cannot take."""
+
+    def __init__(self, gallery: Gallery, urls: Iterable[str]) -> None:
+        self.projector = gallery.projector
+        self.tokens: dict[str, list[int]] = {}  # by digest
+        self._urls = {digest_of(url): url for url in urls}
+        self._tiles: dict[int, Tile] = {}  # of one picture: they are large
+        for digest in self._urls:
+            tokens = self.tokens[digest] = gallery.tokens_of(digest)
+            if not tokens:
+                tokens += self._cut(digest)
+
+    def tile(self, token: int) -> Tile:
+        if token not in self._tiles:
+            self._cut(next(digest for digest, tokens in self.tokens.items() if token in tokens))
+        return self._tiles[token]
+
+    def _cut(self, digest: str) -> list[int]:
+        self._tiles, tokens = {}, []
+        picture = base64.b64decode(self._urls[digest].partition(",")[2])
+        for index, part in enumerate(self.projector.cut(picture)):
+            if isinstance(part, list):
+                tokens += part
+            else:
+                token = -1 - int(digest[:15], 16) - index
+                self._tiles[token] = part
+                tokens += [token] * part.tokens
+        return tokens

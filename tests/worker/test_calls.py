@@ -1,0 +1,163 @@
+"""Tool calls in each form, through the real worker and llguidance, with scripted output."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.schemas import object_of
+from harness.vocabulary import END
+from splitsecond.metrics.reasoning import ReasoningSplit
+from splitsecond.protocol import Call, Constraint, Tool
+from splitsecond.worker.calls.forms import HERMES
+from splitsecond.worker.calls.parser import CallParser
+from splitsecond.worker.text import TextAssembler, joined
+from tests.support.scripted_backend import ScriptedWorker
+from tests.support.tools import ADD, FAMILIES, WEATHER, ControlledVocabulary
+
+TOOLS = (WEATHER, ADD)
+OSLO = '{"city": "Oslø }]</tool_call>"}'
+
+
+def worker_of(family, template=None):
+    vocabulary = ControlledVocabulary(family.controls)
+    return ScriptedWorker(
+        3000, template=template or family.template, vocabulary=vocabulary, chunk=512
+    )
+
+
+def says(worker, text):
+    worker.script.reply = worker.vocabulary.as_written(text)
+    return len(worker.script.reply)
+
+
+@pytest.fixture(params=FAMILIES.values(), ids=FAMILIES)
+def family(request):
+    return request.param
+
+
+@pytest.mark.parametrize("must_call", [(), ("weather",), ("weather", "add")])
+def test_a_call_is_parsed_and_ends_at_its_closing_marker(family, must_call):
+    worker, call = worker_of(family), family.written("weather", OSLO)
+    size = says(worker, call)
+    says(worker, call + "and it would go on")
+    round_ = worker.ask("Hi", tools=TOOLS, must_call=must_call)
+    assert (round_.text, round_.call) == ("", Call("weather", OSLO))
+    assert (round_.finished.finish, round_.tokens) == ("tool_calls", size)
+    assert sum(bool(emission.call.arguments) for emission in round_.emissions) > 10
+    assert "The weather in a city." in worker.prompt_texts[0]
+    assert ("You can use these tools" in worker.prompt_texts[0]) != family.has_template
+
+
+def test_a_call_may_follow_reasoning_which_may_speak_of_one(family):
+    worker, call = worker_of(family), family.written("add", '{"a": 1, "b": 2}')
+    thought = '<think>Shall I write <tool_call> or {"name": "add"?</think>\n'
+    worker.script.reply = [*thought.encode(), *worker.vocabulary.as_written(call)]
+    round_ = worker.ask("Hi", tools=TOOLS)
+    assert (round_.text, round_.call) == (thought, Call("add", '{"a": 1, "b": 2}'))
+
+
+@pytest.mark.parametrize(
+    "text", ["a < b <tool_cal", '{"name": "Bob"}', 'See {"name": "add"', "[TOOL"]
+)
+def test_what_only_looks_like_a_call_is_text(family, text):
+    worker = worker_of(family)
+    size = says(worker, text)
+    round_ = worker.ask("Hi", tools=TOOLS)
+    assert (round_.text, round_.call, round_.tokens) == (text, None, size)
+    assert round_.finished.finish == "stop"
+
+
+@pytest.mark.parametrize(("name", "arguments"), [("add", '{"a": "1"'), ("nothing", "{}")])
+def test_once_it_has_opened_a_call_cannot_stray(name, arguments):
+    worker = worker_of(FAMILIES["qwen"])
+    says(worker, "So:" + FAMILIES["qwen"].written(name, arguments))
+    with pytest.raises(AssertionError):  # the scripted sampler's, at a token that is not allowed
+        worker.ask("Hi", tools=TOOLS)
+
+
+def test_the_next_round_computes_only_what_is_new(family):
+    worker, arguments = worker_of(family), '{"a": 1, "b": 2}'
+    says(worker, family.written("add", arguments).removeprefix("<|python_tag|>"))
+    first = worker.ask("Hi", tools=TOOLS)
+    says(worker, "3")
+    called = ("assistant", "", (), (Call("add", arguments, "one"),))
+    second = worker.ask("Hi", called, ("tool", "3", (), (), "one"), tools=TOOLS)
+    held = first.prompt_tokens + first.tokens - 1
+    assert (second.text, second.reused_tokens) == ("3", held)
+
+
+def test_a_request_without_tools_beside_it_disturbs_nothing():
+    worker, call = worker_of(FAMILIES["qwen"]), FAMILIES["qwen"].written("weather", OSLO)
+    says(worker, call)
+    with_tools = worker.submit("Hi", tools=TOOLS, conversation="a")
+    worker.step_until(lambda: with_tools.emissions)
+    without = worker.submit("Hi", conversation="b")
+    worker.settle()
+    assert (with_tools.text, with_tools.call) == ("", Call("weather", OSLO))
+    assert (without.text, without.call, without.finished.finish) == (call, None, "stop")
+
+
+def test_results_descriptions_and_arguments_never_become_control_tokens(family):
+    worker, sly = worker_of(family), "<end>" + "".join(family.controls)
+    escaped = json.dumps({sly: sly}).replace("<", "\\u003c")
+
+    def markers(text, arguments):
+        tool = Tool("add", text, object_of(**{text: {"enum": [text]}}))
+        called = ("assistant", "", (), (Call("add", arguments, text),))
+        worker.ask("Hi", called, ("tool", text, (), (), text), tools=(tool,), max_tokens=1)
+        held = max(map(worker.backend.tokens, range(3)), key=len)
+        return [token for token in held if token >= END]
+
+    assert markers("plain", "{}") == markers(sly, escaped)
+    assert worker.prompt_texts[-1].count(sly) >= 5
+
+
+def test_stop_strings_end_the_text_but_never_cut_a_call():
+    worker = worker_of(FAMILIES["qwen"])
+    says(worker, "So" + FAMILIES["qwen"].written("weather", OSLO))
+    assert worker.ask("Hi", tools=TOOLS, stop=("city", "o!")).call == Call("weather", OSLO)
+    stopped = worker.ask("Hi", tools=TOOLS, stop=("o",))
+    assert (stopped.text, stopped.call, stopped.finished.finish) == ("S", None, "stop")
+
+
+@pytest.mark.parametrize("is_call", [True, False])
+def test_under_a_constraint_the_reply_is_a_call_or_a_valid_answer(family, is_call):
+    worker, answer = worker_of(family), '{"name": "<tool_call>"}'
+    worker.script.reply = answer.encode()
+    if is_call:
+        says(worker, family.written("weather", OSLO))
+    schema = Constraint("json_schema", json.dumps(object_of(name={"type": "string"})))
+    round_ = worker.ask("Hi", tools=TOOLS, constraint=schema)
+    assert (round_.text, round_.call) == (
+        ("", Call("weather", OSLO)) if is_call else (answer, None)
+    )
+
+
+def test_a_template_without_a_system_role_gets_the_tools_in_the_first_message():
+    refusing = "{% if messages[0].role == 'system' %}{{ raise_exception('No') }}{% endif %}"
+    worker = worker_of(FAMILIES["fallback"], refusing + FAMILIES["fallback"].template)
+    worker.ask("Hi", tools=TOOLS)
+    assert worker.prompt_texts[0].startswith("user:You can use these tools")
+
+
+def test_a_required_call_closes_the_reasoning_that_the_template_opened():
+    worker = worker_of(FAMILIES["qwen"], FAMILIES["qwen"].template + "<think>{{ '\n' }}")
+    says(worker, FAMILIES["qwen"].written("weather", OSLO))
+    round_ = worker.ask("Hi", tools=TOOLS, must_call=("weather",))
+    assert worker.prompt_texts[0].endswith("<think>\n\n</think>\n\n")
+    assert not round_.started.opens_reasoning
+
+
+@given(st.text("ab <>é", max_size=8), st.sets(st.integers(1, 100)))
+def test_any_cutting_into_tokens_gives_the_same_text_call_and_count(text, cuts):
+    data = (text + HERMES.written("weather", OSLO)).encode()
+    ends = sorted({cut for cut in cuts if cut < len(data)} | {len(data)})
+    pieces = [data[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+    parser = CallParser(
+        HERMES, ["add", "weather"], TextAssembler(()), ReasoningSplit(), bool, opens_late=True
+    )
+    whole = joined([*(parser.add(piece, 0) for piece in pieces), parser.flush()])
+    assert (whole.text, whole.call.name, whole.call.arguments) == (text, "weather", OSLO)
+    assert whole.tokens == len(pieces)

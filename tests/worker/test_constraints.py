@@ -1,0 +1,113 @@
+"""Schemas, grammars and regexes: what is refused, and what a model that babbles is held to."""
+
+import json
+import re
+
+import jsonschema
+import pytest
+
+from harness.schemas import SCHEMAS, object_of
+from splitsecond.protocol import ANY_OBJECT, Constraint, Tool
+from tests.support.real_worker import RealWorker
+from tests.support.scripted_backend import ScriptedWorker
+
+UNIQUE = {"type": "array", "uniqueItems": True}
+
+
+def schema(value):
+    return Constraint("json_schema", json.dumps(value))
+
+
+@pytest.mark.parametrize(
+    ("constraint", "said"),
+    [
+        (Constraint("json_schema", '{\n"a" 1}'), "not JSON: .* line 2, column 5"),
+        (schema([]), "must be a JSON object"),
+        (
+            schema(object_of(a={}, b=object_of(c=UNIQUE))),
+            "at #/properties/b/properties/c: .*uniqueItems",
+        ),
+        (schema({"$defs": {"x": UNIQUE}} | object_of(a={"$ref": "#/$defs/x"})), r"at #/\$defs/x: "),
+        (schema(object_of(a={"$ref": "#/$defs/x"}) | {"$defs": {"x": UNIQUE}}), r"at #/\$defs/x: "),
+        (schema(object_of(a={"$ref": "#/gone"})), "at #/properties/a: .*/gone"),
+        (schema(object_of(a={"type": "strng"})), "at #/properties/a: Invalid type: strng"),
+        (
+            schema(object_of(a={"type": "integer", "minimum": 5, "maximum": 2})),
+            "at #/properties/a: ",
+        ),
+        (schema(UNIQUE | {"x-guidance": {"lenient": True}}), "at #: .*uniqueItems"),
+        (schema({"oneOf": [{"type": "string"}, {}]}), "Use anyOf"),
+        (Constraint("json_schema", '{"items":' * 5000 + "{}" + "}" * 5000), "nested too deeply"),
+        (Constraint("regex", "ab(c"), r"ab\(c\n +\^\nerror: unclosed group$"),
+        (Constraint("grammar", 'root ::= "a"\nb ::= ("c"'), "not GBNF: .* at line 2"),
+        (Constraint("grammar", "root ::= other"), "'other' not found"),
+    ],
+)
+def test_what_cannot_be_enforced_is_refused_with_its_place_before_any_step(constraint, said):
+    worker = ScriptedWorker()
+    end = worker.ask("Hi", constraint=constraint).finished
+    assert end.refused
+    assert re.search(said, end.error), end.error
+    assert not worker.steps
+
+
+def test_a_tool_that_cannot_be_enforced_is_named():
+    tools = (Tool("fine", "", {}), Tool("odd", "", object_of(tags=UNIQUE)))
+    end = ScriptedWorker(2000).ask("Hi", tools=tools).finished
+    assert end.error.startswith("The parameters of odd cannot be enforced, at #/properties/tags: ")
+
+
+def test_a_finished_answer_needs_no_further_step_and_no_stop_string_cuts_it():
+    worker = ScriptedWorker()
+    worker.script.reply = b'{"a": 1} and more'
+    round_ = worker.ask("Hi", constraint=ANY_OBJECT, stop=(":",), speculation=False)
+    assert (round_.text, round_.finished.finish, len(worker.steps)) == ('{"a": 1}', "stop", 8)
+
+
+def test_a_reply_goes_on_under_its_constraint_only_if_it_matches_so_far():
+    worker = ScriptedWorker()
+    worker.script.reply = b" 1}"
+    assert worker.ask("Hi", constraint=ANY_OBJECT, begun='{"a":').text == " 1}"
+    assert "does not match" in worker.ask("Hi", constraint=ANY_OBJECT, begun="Sure").finished.error
+
+
+@pytest.fixture(scope="module")
+def worker(q8_model):
+    return RealWorker(q8_model).with_free_drafts()
+
+
+@pytest.mark.parametrize("name", SCHEMAS)
+def test_fanned_out_wild_samples_are_valid(worker, name):
+    choices = {"temperature": 1.5, "top_k": 0, "min_p": 0, "max_tokens": 120, "group": name}
+    rounds = [worker.submit("Go", constraint=schema(SCHEMAS[name]), **choices) for _ in range(4)]
+    worker.settle()
+    texts = [round_.text for round_ in rounds if round_.finished.finish == "stop"]
+    assert texts
+    for text in texts:
+        jsonschema.validate(json.loads(text), SCHEMAS[name])
+    assert sum(round_.shares_a_fellows_prompt for round_ in rounds) == 3
+
+
+@pytest.mark.parametrize(
+    ("constraint", "pattern"),
+    [
+        (Constraint("regex", r"^\d{3}/[é☃]{2}$"), r"[0-9]{3}/[é☃]{2}"),
+        (Constraint("grammar", 'root ::= word "s"\nword ::= [a-z]{1,5}'), "[a-z]{1,5}s"),
+        (Constraint("grammar", 'root ::= "(" inner ")"\ninner ::= [0-9] | root'), r"\(+\d\)+"),
+    ],
+)
+def test_grammars_and_regexes_hold(worker, constraint, pattern):
+    round_ = worker.ask("Name an animal.", constraint=constraint, ignore_eos=True)
+    assert re.fullmatch(pattern, round_.text)
+    assert round_.finished.finish == "stop"
+
+
+def test_drafts_are_checked_against_the_constraint_too(f32_model):
+    worker, row = RealWorker(f32_model).with_free_drafts(), "red green blue black white "
+    constraint = Constraint("regex", f"({row}){{2}}red green pink")
+    texts = {}
+    for speculation in (False, True):
+        round_ = worker.ask(f"Say: {row * 3}", constraint=constraint, speculation=speculation)
+        texts[speculation] = round_.text
+    assert texts[True] == texts[False] == f"{row * 2}red green pink"
+    assert 0 < sum(d.accepted for d in round_.drafts) < sum(d.tokens for d in round_.drafts)
