@@ -18,6 +18,7 @@ from splitsecond.booth.config import BoothConfig
 from splitsecond.booth.config_file import read_config
 from splitsecond.booth.speaker import Speaker
 from splitsecond.booth.tally import Tally
+from splitsecond.chat.agent import Agent
 from splitsecond.chat.chats import Calendar, Chats
 from splitsecond.chat.replies import Replies
 from splitsecond.engines.fallback import FallbackEngine
@@ -41,6 +42,7 @@ from splitsecond.store.failures import StorageError
 from splitsecond.store.history import History
 from splitsecond.store.opening import open_database
 from splitsecond.terminal import showing_progress
+from splitsecond.tools.toolbox import Toolbox
 from splitsecond.web.app import create_app
 from splitsecond.web.server import Server, create_server, listen, url_of
 from splitsecond.web.services import Services
@@ -121,6 +123,7 @@ async def connect(
     calendar: Calendar = partial(datetime.now, UTC),
     launcher: Launcher | None = None,
     most_requests: int = ServerSettings.max_requests,
+    toolbox: Toolbox | None = None,
 ) -> Services:
     monitor = Monitor(most_requests)
     # The lab's requests are no part of the traffic that is monitored.
@@ -131,7 +134,8 @@ async def connect(
     await chats.history.recover(chats.calendar())
     with suppress(StorageError):  # then the next deletion does it
         await chats.history.scrub(afresh=False)
-    replies = Replies(chats, engine, this_machine(), clock)
+    agent = Agent(toolbox or Toolbox(None), chats, clock)
+    replies = Replies(chats, engine, agent, this_machine(), clock)
     return Services(
         engine, chats, replies, templates, clock, library, booth_config, monitor, laboratory
     )

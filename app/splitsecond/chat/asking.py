@@ -1,15 +1,16 @@
 """What a draft comes to: its turns, and their requests. Sending and reading ahead share it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from splitsecond.chat.chats import new_id
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.draft import Draft
+from splitsecond.chat.retelling import exchanges_of
 from splitsecond.chat.seeds import for_answer
 from splitsecond.chat.turn import Turn
-from splitsecond.protocol import Hardware, Options, Request
-from splitsecond.store.records import Question, Setup, TurnRecord
+from splitsecond.protocol import Hardware, Options, Request, Tool
+from splitsecond.store.records import Question, TurnRecord
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def new_turns(
             sent_at=sent_at,
             message=draft.message,
             attachments=draft.attachments,
-            setup=Setup(setup.system, for_answer(terms.options.over(setup.options), index)),
+            setup=replace(setup, options=for_answer(terms.options.over(setup.options), index)),
             left_out=min(left_out, parent.depth + 1 if parent else 0),
             hardware=hardware,
         )
@@ -50,8 +51,11 @@ def new_turns(
     return turns
 
 
-def requests_for(conversation: Conversation, turns: list[Turn]) -> list[Request]:
+def requests_for(
+    conversation: Conversation, turns: list[Turn], tools: tuple[Tool, ...], begun: str = ""
+) -> list[Request]:
     first = turns[0]
+    must_call = first.question.setup.must_call and not begun
     messages = first.messages(first.question.left_out)
     return [
         Request(
@@ -60,9 +64,33 @@ def requests_for(conversation: Conversation, turns: list[Turn]) -> list[Request]
             messages,
             turn.question.setup.options,
             is_drawn=True,
+            begun=begun,
             t0_ns=turn.origin_ns,
             is_saved=True,
             group=first.id if len(turns) > 1 else None,
+            tools=tools,
+            must_call=tuple(tool.name for tool in tools if must_call),
         )
         for turn in turns
     ]
+
+
+def further_request(
+    conversation: Conversation, turn: Turn, tools: tuple[Tool, ...], terms: Terms
+) -> Request:
+    """For a round that goes on from all that the reply has, with the terms settled."""
+    exchanges = exchanges_of(turn.timeline, turn.depth, with_reasoning=True)
+    begun = turn.timeline.open_text
+    must_call = turn.question.setup.must_call and not (exchanges or begun)
+    return Request(
+        turn.id,
+        conversation.id,
+        (*turn.messages(terms.leave_out or 0), *exchanges),
+        terms.options,
+        is_drawn=True,
+        begun=begun,
+        t0_ns=terms.t0_ns,
+        is_saved=True,
+        tools=tools,
+        must_call=tuple(tool.name for tool in tools if must_call),
+    )

@@ -16,6 +16,8 @@ def log_line(turn: Turn, *, is_refused: bool) -> str:
     pairs = (f"{key}={_loggable(getattr(figures, key))}" for key in _KEYS)
     kind = "replay" if turn.timeline.replayed else "reply"
     line = f"{kind} {turn.id} {turn.timeline.state} {' '.join(pairs)}"
+    if uses := turn.timeline.uses:  # the figures are then the last round's
+        line += f" tool_calls={len(uses)} tools_ms={_loggable(turn.timeline.tools_ms)}"
     if figures.timed_by == "client":
         return f"{line} timed_by=client rate_is_approximate={figures.rate_is_approximate}"
     return line

@@ -8,8 +8,10 @@ import dataclasses
 import logging
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 
-from splitsecond.chat.asking import Terms, new_turns, requests_for
+from splitsecond.chat.agent import MOST_CALLS, Agent
+from splitsecond.chat.asking import Terms, further_request, new_turns, requests_for
 from splitsecond.chat.chats import Chats
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.draft import Draft
@@ -20,9 +22,11 @@ from splitsecond.chat.turn import Turn
 from splitsecond.chat.wording import title_of
 from splitsecond.errors import PlainError
 from splitsecond.protocol import (
+    Branched,
     Clock,
     Continued,
     Engine,
+    Event,
     Finished,
     Hardware,
     Painted,
@@ -37,7 +41,10 @@ log = logging.getLogger(__name__)
 
 
 class Replies:
-    def __init__(self, chats: Chats, engine: Engine, hardware: Hardware, clock: Clock) -> None:
+    def __init__(
+        self, chats: Chats, engine: Engine, agent: Agent, hardware: Hardware, clock: Clock
+    ) -> None:
+        self.agent = agent
         self.recorder = Recorder(chats.history, chats.changes)
         self._chats = chats
         self._engine = engine
@@ -54,6 +61,7 @@ class Replies:
         conversation.require_idle()
         draft.check()
         before, sent_at = conversation.record, self._chats.calendar()
+        tools = self.agent.tools_of(before.setup)
         turns = new_turns(conversation, draft, terms, sent_at, self._hardware)
         for turn in turns:
             conversation.add(turn)
@@ -61,7 +69,7 @@ class Replies:
         conversation.change(
             title=title, leaf=turns[0].id, side_by_side=len(turns), active_at=sent_at
         )
-        requests = requests_for(conversation, turns)
+        requests = requests_for(conversation, turns, tools, draft.begun)
 
         def undo() -> None:
             removed = []
@@ -79,6 +87,8 @@ class Replies:
         saved_ns = self._clock()
         for turn in turns:
             turn.record(Spent(saved_ns, "save", saved_ns - saving_ns))
+            if draft.begun:
+                turn.record(Branched(saved_ns, draft.begun))
         run = self._start(Run(conversation, turns), requests, turns[0].question.left_out, undo)
         self._spawn(self._store(run))
         return run
@@ -89,7 +99,9 @@ class Replies:
         draft.check_size()
         terms, now = Terms(self._clock()), self._chats.calendar()
         turns = new_turns(conversation, draft, terms, now, self._hardware)
-        [request] = requests_for(conversation, turns)
+        [request] = requests_for(
+            conversation, turns, self.agent.tools_of(conversation.record.setup)
+        )
         # A new chat may never reach the history, and then no deletion would remove its state.
         return dataclasses.replace(request, is_saved=conversation.is_stored)
 
@@ -101,17 +113,8 @@ class Replies:
             raise PlainError("Keep one of the answers first.")
         left_out = min(turn.depth, turn.left_out if terms.leave_out is None else terms.leave_out)
         options = terms.options.over(conversation.record.setup.options)
-        messages, begun = turn.messages(left_out), turn.timeline.text
-        request = Request(
-            turn.id,
-            conversation.id,
-            messages,
-            options,
-            is_drawn=True,
-            begun=begun,
-            t0_ns=terms.t0_ns,
-            is_saved=True,
-        )
+        tools = self.agent.tools_of(turn.question.setup)
+        request = further_request(conversation, turn, tools, Terms(terms.t0_ns, options, left_out))
         events_before = len(turn.timeline.events)
 
         def undo() -> None:
@@ -128,7 +131,8 @@ class Replies:
 
     def stop(self, reply_id: str) -> None:
         """With any that are being written beside it."""
-        run = self._runs.get(reply_id)
+        if run := self._runs.get(reply_id):
+            run.halt()
         for turn_id in [turn.id for turn in run.turns] if run else [reply_id]:
             # In line behind the run's tasks, which may not have reached the engine yet.
             asyncio.get_running_loop().call_soon(self._engine.cancel, turn_id)
@@ -136,12 +140,13 @@ class Replies:
     def painted(self, conversation: Conversation, reply_id: str, on_screen_ms: float) -> None:
         turn = conversation.turns.get(reply_id)
         if turn and turn.awaits_paint:
-            turn.record(Painted(self._clock(), on_screen_ms))
-            self.recorder.note(conversation, turn)
-            conversation.changes.announce()
+            self._record(conversation, turn, Painted(self._clock(), on_screen_ms))
 
     async def close(self) -> None:
         """Once the engine has ended its requests."""
+        for run in list(self._runs.values()):
+            run.halt("interrupted")
+            self.stop(run.id)
         while self._tasks:
             await asyncio.wait(self._tasks)
         await self.recorder.close()
@@ -169,22 +174,40 @@ class Replies:
         self, run: Run, turn: Turn, request: Request, left_out: int, undo: Callable[[], None]
     ) -> None:
         conversation = run.conversation
-        async for event in self._engine.generate(request):
-            if isinstance(event, Prompted):
-                turn.note_prompt(event.text, len(turn.timeline.rounds) - 1, left_out)
-            elif isinstance(event, Finished) and event.refused and await _can_take_back(run):
-                run.refusal = Refusal(event.error or "", _trim(turn, left_out, event.leave_out))
-            else:
-                turn.record(event)
-                self.recorder.note(conversation, turn)
-                conversation.changes.announce()
-                if isinstance(event, Replayed):
-                    conversation.change()
+        record = partial(self._record, conversation, turn)
+        for calls in range(MOST_CALLS + 1):
+            await self._write_round(run, turn, request, left_out, is_first=not calls)
+            is_answerable = _has_called(turn) and calls < MOST_CALLS and not run.refusal
+            if not (is_answerable and await self.agent.answer(run, turn, record)):
+                break
+            terms = Terms(self._clock(), request.options, left_out)
+            record(Continued(terms.t0_ns))
+            request = further_request(conversation, turn, request.tools, terms)
         conversation.writing.remove(turn)
         if not conversation.writing:
             await self._end(run, undo)
         elif run.refusal:
             self.stop(run.id)
+
+    async def _write_round(
+        self, run: Run, turn: Turn, request: Request, left_out: int, *, is_first: bool
+    ) -> None:
+        """Once a tool has run, nothing is taken back."""
+        async for event in self._engine.generate(request):
+            is_refusal = isinstance(event, Finished) and event.refused and is_first
+            if isinstance(event, Prompted):
+                turn.note_prompt(event.text, len(turn.timeline.rounds) - 1, left_out)
+            elif isinstance(event, Finished) and is_refusal and await _can_take_back(run):
+                run.refusal = Refusal(event.error or "", _trim(turn, left_out, event.leave_out))
+            else:
+                self._record(run.conversation, turn, event)
+
+    def _record(self, conversation: Conversation, turn: Turn, event: Event) -> None:
+        turn.record(event)
+        self.recorder.note(conversation, turn)
+        conversation.changes.announce()
+        if isinstance(event, Replayed):
+            conversation.change()
 
     async def _end(self, run: Run, undo: Callable[[], None]) -> None:
         await run.is_stored.wait()
@@ -222,6 +245,13 @@ class Replies:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+
+
+def _has_called(turn: Turn) -> bool:
+    """A recording's calls were answered when it was made."""
+    timeline = turn.timeline
+    is_called = timeline.finished is not None and timeline.finished.finish == "tool_calls"
+    return is_called and not timeline.replayed
 
 
 async def _can_take_back(run: Run) -> bool:

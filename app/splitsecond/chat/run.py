@@ -1,4 +1,4 @@
-"""One round of a reply, or of several side by side, as whoever asked for it sees it."""
+"""A reply until it ends, or several side by side, as whoever asked for it sees it."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
+from splitsecond.protocol import Finish
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,18 @@ class Run:
     is_stored: asyncio.Event = field(default_factory=asyncio.Event)  # or refused
     is_over: asyncio.Event = field(default_factory=asyncio.Event)
     followers: int = 0  # senders who are still there to take a refused message back
+    is_halted: asyncio.Event = field(default_factory=asyncio.Event)  # it starts no further round
+    halted_as: Finish = "cancelled"
 
     @property
     def id(self) -> str:
         """The one that its sender knows it by."""
         return self.turns[0].id
+
+    def halt(self, finish: Finish = "cancelled") -> None:
+        if not self.is_halted.is_set():
+            self.halted_as = finish
+            self.is_halted.set()
 
     @contextmanager
     def followed(self) -> Iterator[None]:

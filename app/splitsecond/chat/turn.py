@@ -5,12 +5,13 @@ from bisect import bisect_left
 from collections.abc import Callable
 from functools import cached_property
 
+from splitsecond.chat.retelling import exchanges_of
 from splitsecond.chat.wording import as_prompt
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Event, Hardware, Message
+from splitsecond.protocol import Event, Hardware, Message, Shown
 from splitsecond.store.records import PromptRecord, TurnRecord
 
-_CONTINUABLE = ("cancelled", "length", "context", "interrupted", "error")
+_CONTINUABLE = ("cancelled", "length", "context", "tool_calls", "interrupted", "error")
 
 
 class Turn:
@@ -88,12 +89,25 @@ class Turn:
         system = self.question.setup.system
         messages = [Message("system", system)] if system.strip() else []
         for turn in self.remembered(left_out):
-            messages += [turn._as_message, Message("assistant", turn.answer)]
+            messages += [turn._as_message, *turn._reply_as_messages()]
         return (*messages, self._as_message)
+
+    def _reply_as_messages(self) -> list[Message]:
+        if not (self.may_have_called and self.timeline.exchanges):
+            return [Message("assistant", self.answer)]
+        exchanges = exchanges_of(self.timeline, self.depth, with_reasoning=False)
+        return [*exchanges, Message("assistant", self.timeline.split.last_answer)]
+
+    @property
+    def may_have_called(self) -> bool:
+        """Known without reading its events."""
+        return bool(self.question.setup.tools)
 
     @cached_property
     def _as_message(self) -> Message:
-        return Message("user", as_prompt(self.question.message, self.question.attachments))
+        message, attachments = self.question.message, self.question.attachments
+        pictures = tuple(Shown(one.picture.url) for one in attachments if one.picture)
+        return Message("user", as_prompt(message, attachments), pictures)
 
     def prompt_texts(self) -> dict[int, str]:
         """Each round's prompt, by the round's index."""

@@ -10,14 +10,19 @@ TITLE_LENGTH = 60
 
 def as_prompt(message: str, attachments: Sequence[Attachment]) -> str:
     """Attachments go first, so that editing the question still reuses them."""
-    return "\n\n".join(filter(None, [*map(framed, attachments), message]))
+    texts = (attachment for attachment in attachments if not attachment.picture)
+    return "\n\n".join(filter(None, [*map(framed, texts), message]))
 
 
 def framed(attachment: Attachment) -> str:
-    longest = max(map(len, re.findall("`+", attachment.text)), default=0)
+    return f"{attachment.name}:\n{fenced(attachment.text)}"
+
+
+def fenced(text: str) -> str:
+    longest = max(map(len, re.findall("`+", text)), default=0)
     fence = "`" * max(3, longest + 1)
-    body = attachment.text.removesuffix("\n")
-    return f"{attachment.name}:\n{fence}\n{body}\n{fence}"
+    body = text.removesuffix("\n")
+    return f"{fence}\n{body}\n{fence}"
 
 
 def title_of(message: str, attachments: Sequence[Attachment]) -> str:

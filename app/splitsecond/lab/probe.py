@@ -12,8 +12,8 @@ from splitsecond.lab.texts import Ruler, Texts
 from splitsecond.metrics.figures import figures_of
 from splitsecond.metrics.following import follow
 from splitsecond.metrics.gaps import gaps_before
-from splitsecond.metrics.round import NS_PER_MS
 from splitsecond.metrics.timeline import Timeline
+from splitsecond.metrics.units import NS_PER_MS
 from splitsecond.protocol import Clock, Engine, Message, Model, ModelInfo, Options, Request
 
 RULER_WORDS = 200

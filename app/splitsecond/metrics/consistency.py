@@ -3,10 +3,13 @@
 from collections.abc import Iterable
 
 from splitsecond.metrics.timeline import Timeline
+from splitsecond.metrics.tool_use import ToolUse
 from splitsecond.protocol import (
+    Branched,
     Continued,
     Drafted,
     Emission,
+    Encoded,
     Event,
     Finished,
     Forwarded,
@@ -16,6 +19,9 @@ from splitsecond.protocol import (
     Replayed,
     Reported,
     Started,
+    ToolAnswered,
+    ToolAsked,
+    ToolStarted,
 )
 
 LONGEST_NS = 2**62
@@ -39,11 +45,18 @@ def first_contradiction(events: Iterable[Event]) -> str | None:
 
 def _can_follow(timeline: Timeline, event: Event) -> bool:
     round_ = timeline.current
+    if round_.use:
+        return _can_follow_use(round_.use, event)
     if round_.finished:
-        return isinstance(event, Continued)
+        is_called = round_.finished.finish == "tool_calls" and round_.call is not None
+        return isinstance(event, Continued) or (is_called and isinstance(event, ToolAsked))
     match event:
-        case Continued():
+        case Continued() | ToolAsked() | ToolStarted() | ToolAnswered():
             return False
+        case Branched():
+            return not (timeline.emissions or round_.started)
+        case Encoded():
+            return round_.tiles_left > 0
         case Replayed():
             return not timeline.events and not event.at_ns
         case Forwarded():
@@ -65,6 +78,19 @@ def _can_follow(timeline: Timeline, event: Event) -> bool:
         case Finished(finish="context"):
             return round_.started is not None
     return True
+
+
+def _can_follow_use(use: ToolUse, event: Event) -> bool:
+    match event:
+        case _ if use.finished:
+            return isinstance(event, Continued)
+        case Continued():
+            return use.answered is not None
+        case ToolStarted():
+            return not (use.started or use.answered)
+        case ToolAnswered():
+            return not use.answered and (event.outcome == "denied") == (use.started is None)
+    return isinstance(event, Finished) and event.finish in ("cancelled", "interrupted", "error")
 
 
 def _adds_up(sizes: Started | Reported) -> bool:

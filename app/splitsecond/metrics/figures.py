@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from splitsecond.metrics.gaps import Gaps, gaps_of
-from splitsecond.metrics.round import NS_PER_MS, Round
+from splitsecond.metrics.round import Round
 from splitsecond.metrics.timeline import Timeline
+from splitsecond.metrics.units import NS_PER_MS
 from splitsecond.protocol import Drafted, Finish
 
 
@@ -40,6 +41,7 @@ class Figures:
     timed_by: Literal["engine", "client"] = "engine"
     rate_is_approximate: bool = False
     speculation: Speculation | None = None
+    tools_ms: float | None = None
 
 
 def is_cache_hit(figures: Figures) -> bool | None:
@@ -70,6 +72,7 @@ def figures_of(timeline: Timeline) -> Figures:
         timed_by="client" if timeline.server else "engine",
         rate_is_approximate=timeline.rate_is_approximate,
         speculation=_speculation([draft for r in timeline.rounds for draft in r.drafts]),
+        tools_ms=timeline.tools_ms,
     )
 
 
@@ -96,6 +99,7 @@ def figures_of_round(round_: Round) -> Figures:
         timed_by="client" if round_.forwarded else "engine",
         rate_is_approximate=round_.rate_is_approximate,
         speculation=_speculation(round_.drafts),
+        tools_ms=round_.use.tool_ms if round_.use else None,
     )
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from splitsecond.metrics.intervals import percentile
-from splitsecond.metrics.round import NS_PER_MS, Round
+from splitsecond.metrics.round import Round
+from splitsecond.metrics.units import NS_PER_MS
 from splitsecond.protocol import Emission
 
 STALL_FACTOR = 2

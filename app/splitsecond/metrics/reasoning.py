@@ -1,7 +1,7 @@
 """Telling a reply's reasoning from its answer, however its text is cut into pieces.
 
 Reasoning is a <think> block that the reply starts with, or that the template opened for it.
-Anywhere else, the tag is only text.
+It may do so again after each tool's answer. Anywhere else, the tag is only text.
 """
 
 from typing import Literal
@@ -13,13 +13,34 @@ class ReasoningSplit:
     def __init__(self, *, is_open: bool = False) -> None:
         self.reasoning: list[str] = []
         self.answer: list[str] = []
-        self.has_reasoning = is_open
+        self.has_reasoning = self._has_block = is_open  # in any part, and in this one
         self._stage: Literal["start", "reasoning", "closed", "answer"] = "start"
         self._held = ""
+        self._part_start = 0
+
+    def open(self) -> None:
+        """The template has, before this part's first text."""
+        self.has_reasoning = self._has_block = True
+
+    def end_part(self) -> str:
+        """Gives its answer. What comes next starts a new paragraph."""
+        answer = self.last_answer.strip()
+        if self._held.strip():
+            (self.reasoning if self.is_reasoning else self.answer).append(self._held)
+        self.reasoning += ["\n\n"] if self._has_block else []
+        self.answer += ["\n\n"] if answer else []
+        self._stage, self._held, self._has_block = "start", "", False
+        self._part_start = len(self.answer)
+        return answer
+
+    @property
+    def last_answer(self) -> str:
+        is_held = self._stage == "start" and not self._has_block
+        return "".join(self.answer[self._part_start :]) + (self._held if is_held else "")
 
     @property
     def is_reasoning(self) -> bool:
-        return self.has_reasoning and self.may_be_reasoning
+        return self._has_block and self.may_be_reasoning
 
     @property
     def may_be_reasoning(self) -> bool:
@@ -44,16 +65,16 @@ class ReasoningSplit:
         reasoning, answer = "".join(self.reasoning), "".join(self.answer)
         if self.is_reasoning:
             return reasoning + self._held, answer
-        return reasoning, self._held if self._stage == "start" else answer
+        return reasoning, answer + self._held if self._stage == "start" else answer
 
     def _look_for_opening(self) -> None:
         start = self._held.lstrip()
         if start.startswith(OPENING):
-            self.has_reasoning = True
+            self.open()
             self._stage, self._held = "reasoning", start.removeprefix(OPENING)
         elif OPENING.startswith(start):
             return
-        elif self.has_reasoning:
+        elif self._has_block:
             self._stage = "reasoning"
         else:
             self.answer.append(self._held)

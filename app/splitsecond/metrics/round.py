@@ -5,9 +5,13 @@ from collections.abc import Iterable
 from typing import Literal, get_args
 
 from splitsecond.metrics.forecast import PrefillForecast
+from splitsecond.metrics.tool_use import ToolUse
+from splitsecond.metrics.units import NS_PER_MS
 from splitsecond.protocol import (
+    Call,
     Drafted,
     Emission,
+    Encoded,
     Event,
     Finish,
     Finished,
@@ -20,17 +24,18 @@ from splitsecond.protocol import (
     SetAside,
     Spent,
     Started,
+    ToolAsked,
 )
 
 State = Literal["queued", "prefill", "decoding", "done", "stopped", "failed"]
 
-NS_PER_MS = 1_000_000
 NS_PER_S = 1_000_000_000
 
-_FINAL_STATES: dict[Finish, State] = {
+FINAL_STATES: dict[Finish, State] = {
     "stop": "done",
     "length": "done",
     "context": "done",
+    "tool_calls": "done",
     "cancelled": "stopped",
     "interrupted": "failed",
     "error": "failed",
@@ -49,6 +54,8 @@ class Round:
         self.drafts: list[Drafted] = []
         self.parked: Parked | None = None
         self.finished: Finished | None = None
+        self.encodings: list[Encoded] = []
+        self.use: ToolUse | None = None  # of its call, which comes after its end
         self._least_tokens = 0  # an emission without a count holds at least one
         self._has_uncounted = False
         self._characters = 0
@@ -63,6 +70,8 @@ class Round:
     def add(self, event: Event) -> None:
         self.events.append(event)
         match event:
+            case _ if self.use:
+                self.use.add(event)
             case Emission():
                 self.emissions.append(event)
                 self._least_tokens += event.tokens or 1
@@ -77,6 +86,9 @@ class Round:
                 self._prefilled_tokens += event.tokens
                 self._computing_ns += event.took_ns
                 self._spent_ns["prefill"] += event.took_ns
+            case Encoded():
+                self.encodings.append(event)
+                self._spent_ns["image"] += event.took_ns
             case Drafted():
                 self.drafts.append(event)
             case Parked():
@@ -93,11 +105,13 @@ class Round:
                 self.started = event
             case Finished():
                 self.finished = event
+            case ToolAsked():
+                self.use = ToolUse(event)
 
     @property
     def state(self) -> State:
         if self.finished:
-            return _FINAL_STATES[self.finished.finish]
+            return FINAL_STATES[self.finished.finish]
         if self.emissions:
             return "decoding"
         return "prefill" if self.new_tokens is not None else "queued"
@@ -122,6 +136,13 @@ class Round:
     @property
     def text(self) -> str:
         return "".join(emission.text for emission in self.emissions)
+
+    @property
+    def call(self) -> Call | None:
+        """As far as it is written."""
+        if not (parts := [emission.call for emission in self.emissions if emission.call]):
+            return None
+        return Call("".join(part.name for part in parts), "".join(part.arguments for part in parts))
 
     def waited_ms(self, now_ns: int) -> float:
         return (now_ns - self.t0_ns) / NS_PER_MS
@@ -233,10 +254,17 @@ class Round:
         return tokens * NS_PER_S / self._computing_ns if tokens and self._computing_ns else None
 
     @property
+    def tiles_left(self) -> int:
+        return self.started.tiles - len(self.encodings) if self.started else 0
+
+    @property
     def prefill_left_ms(self) -> float | None:
-        """An estimate, as of the last finished chunk."""
+        """An estimate, as of the last finished chunk. With pictures, it needs a tile's time."""
         left_ns = self._forecast.time_to_reach(self.new_tokens or 0)
-        return None if left_ns is None else left_ns / NS_PER_MS
+        if left_ns is None or (self.tiles_left and not self.encodings):
+            return None
+        tile_ns = self.encodings[-1].took_ns if self.encodings else 0
+        return (left_ns + self.tiles_left * tile_ns) / NS_PER_MS
 
     @property
     def phases_ms(self) -> dict[str, float] | None:

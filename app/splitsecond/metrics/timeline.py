@@ -1,13 +1,18 @@
-"""A whole reply as of some event: one round, and another for each time that it was continued.
+"""A whole reply as of some event: one round, and another after each tool's answer or Continue.
 
-Its clock starts at 0 with the first round, and stands still between rounds.
+Its clock starts at 0 with the first round, and stands still while the reply has ended.
 """
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from splitsecond.metrics.reasoning import ReasoningSplit
-from splitsecond.metrics.round import NS_PER_MS, Round, State
+from splitsecond.metrics.round import FINAL_STATES, Round, State
+from splitsecond.metrics.tool_use import ToolUse
+from splitsecond.metrics.units import NS_PER_MS
 from splitsecond.protocol import (
+    Branched,
+    Call,
     Continued,
     Emission,
     Event,
@@ -16,7 +21,17 @@ from splitsecond.protocol import (
     Painted,
     Replayed,
     Started,
+    ToolAnswered,
 )
+
+
+class Exchange(NamedTuple):
+    """A call that was answered, and what the model wrote before it."""
+
+    text: str
+    answer: str  # the text without its reasoning
+    call: Call
+    result: str
 
 
 class Timeline:
@@ -27,6 +42,10 @@ class Timeline:
         self.split = ReasoningSplit()
         self.on_screen_ms: float | None = None
         self.replayed: Replayed | None = None
+        self.branched_text = ""
+        self.exchanges: list[Exchange] = []
+        self.calling_rounds: list[Round] = []
+        self._part: list[str] = []  # the text since the last tool's answer
         self._answered_at: Emission | None = None
         self._reasoning_ns = 0
         for event in events:
@@ -37,8 +56,14 @@ class Timeline:
         match event:
             case Emission():
                 self._add_text(event)
-            case Started() if not self.emissions:
-                self.split = ReasoningSplit(is_open=event.opens_reasoning)
+            case Branched():
+                self.branched_text = event.text
+            case Started() if not self._part:
+                self._begin_part(event)
+            case ToolAnswered() if call := self.current.call:
+                answer = self.split.end_part()
+                self.exchanges.append(Exchange(self.open_text, answer, call, event.text))
+                self._part = []
             case Continued():
                 self.rounds.append(Round(event.at_ns))
             case Painted():
@@ -47,10 +72,21 @@ class Timeline:
                 self.replayed = event
         self.current.add(event)
 
+    def _begin_part(self, started: Started) -> None:
+        if started.opens_reasoning:
+            self.split.open()
+        if self.branched_text and not self.exchanges:
+            self._part.append(self.branched_text)
+            self.split.add(self.branched_text)
+
     def _add_text(self, emission: Emission) -> None:
-        if self.split.may_be_reasoning and (earlier := self.current.emissions):
+        if emission.call:
+            if self.current not in self.calling_rounds:
+                self.calling_rounds.append(self.current)
+        elif self.split.may_be_reasoning and (earlier := self.current.emissions):
             self._reasoning_ns += emission.at_ns - earlier[-1].at_ns
         self.emissions.append(emission)
+        self._part.append(emission.text)
         self.split.add(emission.text)
         if self._answered_at is None and self.split.answer:
             self._answered_at = emission
@@ -65,11 +101,35 @@ class Timeline:
 
     @property
     def state(self) -> State:
+        """While a tool is at work, the next round is queued behind it."""
+        if use := self.current.use:
+            return FINAL_STATES[use.finished.finish] if use.finished else "queued"
         return self.current.state
 
     @property
     def finished(self) -> Finished | None:
-        return self.current.finished
+        return (self.current.use or self.current).finished
+
+    @property
+    def is_waiting(self) -> bool:
+        """For something whose time is shown as it passes."""
+        round_ = self.current
+        return round_.use.is_running if round_.use else round_.is_waiting
+
+    @property
+    def uses(self) -> list[ToolUse]:
+        return [round_.use for round_ in self.calling_rounds if round_.use]
+
+    @property
+    def continuations(self) -> int:
+        """The rounds that the user asked for, after an end."""
+        return sum(bool((round_.use or round_).finished) for round_ in self.rounds[:-1])
+
+    @property
+    def tools_ms(self) -> float | None:
+        """Unknown while any of it is, and if no tool ran."""
+        times = [use.tool_ms for use in self.uses if use.started]
+        return sum(filter(None, times)) if times and None not in times else None
 
     @property
     def last_ns(self) -> int:
@@ -77,7 +137,12 @@ class Timeline:
 
     @property
     def text(self) -> str:
-        return "".join(emission.text for emission in self.emissions)
+        return self.branched_text + "".join(emission.text for emission in self.emissions)
+
+    @property
+    def open_text(self) -> str:
+        """What a further round would go on from."""
+        return "".join(self._part)
 
     @property
     def answer(self) -> str:

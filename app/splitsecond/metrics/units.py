@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 UNKNOWN = "–"
+NS_PER_MS = 1_000_000
 
 
 class Reading(NamedTuple):
@@ -77,3 +78,9 @@ def setting(value: object) -> str:
 
 def one_line(text: str) -> str:
     return text.replace("\\", "\\\\").replace("\n", "\\n")
+
+
+def chance(probability: float) -> str:
+    """Never rounded to certainty, either way."""
+    percent = 100 * probability
+    return "<0.1%" if percent < 0.05 else ">99.9%" if percent >= 99.95 else f"{percent:.1f}%"

@@ -1,7 +1,7 @@
 """What the rest of the program asks of the database. A write is queued when it is called."""
 
 import asyncio
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from sqlite3 import Connection
@@ -43,11 +43,19 @@ class History:
     def default_setup(self) -> Setup:
         return self._database.read(rows.default_setup)
 
+    def trusted_tools(self) -> set[str]:
+        """By their fingerprints."""
+        return self._database.read(rows.trusted_tools)
+
     async def search(self, typed: str) -> list[search.Hit]:
         return await self._database.scan(lambda db: search.find(db, typed))
 
     def save_default_setup(self, setup: Setup) -> Awaitable[None]:
         return self._database.write(lambda db: rows.put_default_setup(db, setup))
+
+    def save_trust(self, trust: Mapping[str, bool]) -> Awaitable[None]:
+        """That of other tools stays as it is."""
+        return self._database.write(lambda db: rows.put_trust(db, trust))
 
     def save_conversation(self, record: ConversationRecord) -> Awaitable[object]:
         return self._database.write(lambda db: rows.put_conversation(db, record))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AwareDatetime, Field
 
-from splitsecond.protocol import Count, Event, Hardware, Options
+from splitsecond.protocol import MAX_TOOLS, Count, Event, Hardware, Options, Picture
 
 MAX_TITLE_CHARACTERS = 200
 MAX_SYSTEM_CHARACTERS = 100_000
@@ -24,12 +24,15 @@ class Setup:
 
     system: Annotated[str, Field(max_length=MAX_SYSTEM_CHARACTERS)] = ""
     options: Options = Options()
+    tools: Annotated[tuple[str, ...], Field(max_length=MAX_TOOLS)] = ()  # those switched on
+    must_call: bool = False  # each reply begins with a call
 
 
 @dataclass(frozen=True, slots=True)
 class Attachment:
     name: Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARACTERS)]
     text: str
+    picture: Picture | None = None  # in place of text
 
 
 @dataclass(frozen=True, slots=True)

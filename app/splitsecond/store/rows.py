@@ -1,6 +1,6 @@
 """Records to rows and back. Those that write run inside a transaction of their caller's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from sqlite3 import Connection
 
@@ -78,6 +78,16 @@ def default_setup(db: Connection) -> Setup:
 
 def put_default_setup(db: Connection, setup: Setup) -> None:
     db.execute("INSERT OR REPLACE INTO preferences VALUES ('default_setup', ?)", [_json(setup)])
+
+
+def trusted_tools(db: Connection) -> set[str]:
+    row = db.execute("SELECT value FROM preferences WHERE name = 'trusted_tools'").fetchone()
+    return set(orjson.loads(row[0])) if row else set()
+
+
+def put_trust(db: Connection, trust: Mapping[str, bool]) -> None:
+    trusted = sorted(name for name in trusted_tools(db) | trust.keys() if trust.get(name, True))
+    db.execute("INSERT OR REPLACE INTO preferences VALUES ('trusted_tools', ?)", [_json(trusted)])
 
 
 def put_conversation(db: Connection, record: ConversationRecord) -> int:

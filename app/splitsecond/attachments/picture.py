@@ -1,0 +1,76 @@
+"""A file or a data URL as a picture that any browser can show and any projector can read."""
+
+import base64
+import re
+from urllib.parse import unquote
+
+from splitsecond.errors import PlainError, RefusalError
+from splitsecond.protocol import Picture
+
+MAX_PIXELS = 70_000_000  # above a 64-megapixel camera's
+LONGEST_EDGE = 1536
+
+# Under Pillow's names. No other decoder is ever tried: one of them would run Ghostscript.
+_READABLE = {
+    "PNG": rb"\x89PNG\r\n",
+    "JPEG": rb"\xff\xd8\xff",
+    "WEBP": rb"RIFF.{4}WEBP",
+    "GIF": rb"GIF8[79]a",
+    "BMP": rb"BM.{13}\0\0\0",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "AVIF": rb"\0\0\0.ftyp(?:avi[fs]|m[is]f1.{4,20}avi[fs])",
+}
+_UNREADABLE = {
+    "HEIC": rb"\0\0\0.ftyp(?:he[iv][cxms]|m[is]f1)",
+    "JPEG XL": rb"\xff\x0a|\0\0\0\x0cJXL ",
+    "JPEG 2000": rb"\0\0\0\x0cjP  ",
+    "Photoshop": rb"8BPS\0",
+}
+_DRAWINGS = {"SVG": rb"(?:\xef\xbb\xbf)?\s*(?:<[?!].{0,1000})?<svg", "PostScript": rb"%!PS"}
+
+
+def is_picture(data: bytes) -> bool:
+    """By its first bytes, and whether or not it can be read. An SVG counts as text."""
+    return _format(data, _READABLE | _UNREADABLE) is not None
+
+
+def read_picture(name: str, data: bytes) -> Picture:
+    """The same bytes give the same picture, and so do that picture's own. It can take a second."""
+    # Pillow would add several megabytes to a web process that may never see a picture.
+    from splitsecond.attachments.pixels import redrawn
+
+    try:
+        image = redrawn(data, _readable_format(data), MAX_PIXELS, LONGEST_EDGE)
+    except PlainError as error:
+        raise RefusalError(f"{name} {error}.") from error
+    url = f"data:image/{image.subtype};base64,{base64.b64encode(image.data).decode()}"
+    return Picture(url, image.width, image.height)
+
+
+def picture_from_url(url: str) -> Picture:
+    """Nothing is ever fetched."""
+    header = re.match(r"data:[^,]*;base64,", url, re.IGNORECASE)
+    if not header:
+        raise RefusalError(
+            "A picture's URL is never fetched. Send its bytes, as data:image/png;base64,…"
+        )
+    try:
+        data = base64.b64decode(unquote(url[header.end() :]) + "==")  # some leave the padding out
+    except ValueError as error:
+        raise RefusalError("The picture's data is not valid base64.") from error
+    return read_picture("The picture", data)
+
+
+def _readable_format(data: bytes) -> str:
+    if found := _format(data, _READABLE):
+        return found
+    if found := _format(data, _UNREADABLE | _DRAWINGS):
+        raise PlainError(f"is in the {found} format, which cannot be read. Save it as PNG or JPEG")
+    if not data:
+        raise PlainError("is empty")
+    raise PlainError(f"is in none of the formats that can be read: {', '.join(_READABLE)}")
+
+
+def _format(data: bytes, signatures: dict[str, bytes]) -> str | None:
+    start = data[:2000]
+    return next((name for name, sign in signatures.items() if re.match(sign, start, re.S)), None)

@@ -1,0 +1,133 @@
+"""Between two rounds: getting a call approved, running its tool, and recording both."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Collection, Coroutine
+from typing import Literal
+
+from splitsecond.chat.chats import Chats
+from splitsecond.chat.run import Run
+from splitsecond.chat.turn import Turn
+from splitsecond.errors import PlainError
+from splitsecond.protocol import (
+    Call,
+    Clock,
+    Event,
+    Finished,
+    Tool,
+    ToolAnswered,
+    ToolAsked,
+    ToolStarted,
+)
+from splitsecond.store.failures import StorageError
+from splitsecond.store.records import Setup
+from splitsecond.tools.offer import Offer, Surroundings
+from splitsecond.tools.toolbox import Toolbox
+
+MOST_CALLS = 8  # for each message, and each Continue
+DENIED = "The user did not allow this call. Answer without it."
+
+Decision = Literal["once", "always", "deny"]
+
+log = logging.getLogger(__name__)
+
+
+class Agent:
+    def __init__(self, toolbox: Toolbox, chats: Chats, clock: Clock) -> None:
+        self.toolbox = toolbox
+        self._chats, self._clock = chats, clock
+        self._decisions: dict[tuple[str, int], asyncio.Future[Decision]] = {}  # by turn and round
+
+    def tools_of(self, setup: Setup) -> tuple[Tool, ...]:
+        offers = self.toolbox.offers if setup.tools else {}
+        if missing := [name for name in setup.tools if name not in offers]:
+            raise PlainError(
+                f"The tool {missing[0]} is switched on, but its server is not connected. "
+                "See Settings."
+            )
+        return tuple(offer.tool for name, offer in offers.items() if name in setup.tools)
+
+    def trusted(self) -> set[str]:
+        """The names of those that have a server, and yet need no approval."""
+        fingerprints = self._chats.history.trusted_tools()
+        return {name for name, o in self.toolbox.offers.items() if o.fingerprint in fingerprints}
+
+    async def distrust(self, names: Collection[str]) -> None:
+        offers = self.toolbox.offers
+        if trust := {offers[name].fingerprint: False for name in names if name in offers}:
+            await self._chats.history.save_trust(trust)
+
+    def decide(self, turn: Turn, round_: int, decision: Decision) -> None:
+        """It names its round, so that a late or double click cannot approve the next call."""
+        if not (awaited := self._decisions.pop((turn.id, round_), None)):
+            raise PlainError("That call is not waiting for approval.")
+        awaited.set_result(decision)
+
+    async def answer(self, run: Run, turn: Turn, record: Callable[[Event], None]) -> bool:
+        """The call that ended the turn's round. Gives whether the reply goes on, or has ended."""
+        call, ended = turn.timeline.current.call, turn.timeline.finished
+        assert call
+        assert ended
+        # A remote model can name any tool at all.
+        offer = (
+            self.toolbox.offers.get(call.name) if call.name in turn.question.setup.tools else None
+        )
+        server = offer.server if offer else None
+        needs_approval = server is not None and call.name not in self.trusted()
+        # At the very instant of the round's end, so that the reply is never seen to have ended.
+        record(ToolAsked(turn.origin_ns + ended.at_ns, server, needs_approval))
+        if not _is_halted(run):
+            await _unless_halted(self._use(turn, call, offer, needs_approval, record), run)
+        if _is_halted(run):
+            record(Finished(self._clock(), run.halted_as))
+        return not _is_halted(run)
+
+    async def _use(
+        self,
+        turn: Turn,
+        call: Call,
+        offer: Offer | None,
+        needs_approval: bool,
+        record: Callable[[Event], None],
+    ) -> None:
+        if offer and needs_approval and not await self._is_approved(turn, offer):
+            record(ToolAnswered(self._clock(), DENIED, "denied"))
+            return
+        record(ToolStarted(self._clock()))
+        now_offered = self.toolbox.offers.get(
+            call.name
+        )  # it may have changed since it was approved
+        if not (offer and now_offered and now_offered.fingerprint == offer.fingerprint):
+            record(ToolAnswered(self._clock(), f'There is no tool "{call.name}".', "failed"))
+            return
+        attachments = [one for earlier in turn.branch for one in earlier.question.attachments]
+        surroundings = Surroundings(attachments, self._chats.calendar())
+        result = await self.toolbox.use(call.name, call.arguments, surroundings)
+        record(ToolAnswered(self._clock(), result.text, "failed" if result.is_error else "done"))
+
+    async def _is_approved(self, turn: Turn, offer: Offer) -> bool:
+        key = (turn.id, len(turn.timeline.rounds) - 1)
+        self._decisions[key] = asyncio.get_running_loop().create_future()
+        try:
+            decision = await self._decisions[key]
+        finally:
+            self._decisions.pop(key, None)
+        if decision == "always":
+            try:
+                await self._chats.history.save_trust({offer.fingerprint: True})
+            except StorageError as error:  # then the next call asks again
+                log.warning("The trust in %s was not saved. %s", offer.tool.name, error)
+        return decision != "deny"
+
+
+def _is_halted(run: Run) -> bool:
+    return run.is_halted.is_set() or run.conversation.is_deleted.is_set()
+
+
+async def _unless_halted(work: Coroutine[None, None, None], run: Run) -> None:
+    async with asyncio.TaskGroup() as group:
+        ends = (work, run.is_halted.wait(), run.conversation.is_deleted.wait())
+        tasks = [group.create_task(end) for end in ends]
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in tasks:
+            task.cancel()

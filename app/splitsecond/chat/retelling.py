@@ -1,0 +1,16 @@
+"""A reply's tool calls and their results, as messages for the rounds and turns that follow."""
+
+from dataclasses import replace
+
+from splitsecond.metrics.timeline import Timeline
+from splitsecond.protocol import Message
+
+
+def exchanges_of(timeline: Timeline, depth: int, *, with_reasoning: bool) -> list[Message]:
+    messages = []
+    for index, (text, answer, call, result) in enumerate(timeline.exchanges):
+        call_id = f"t{depth:04}c{index:03}"  # the same each time, for the cache's sake
+        said = text.strip() if with_reasoning else answer
+        messages.append(Message("assistant", said, calls=(replace(call, id=call_id),)))
+        messages.append(Message("tool", result, call_id=call_id))
+    return messages

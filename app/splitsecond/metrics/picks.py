@@ -1,0 +1,58 @@
+"""A reply's tokens with their probabilities, and the text of a branch from any of them."""
+
+import math
+from dataclasses import dataclass
+
+from splitsecond.metrics.timeline import Timeline
+from splitsecond.protocol import Candidate, Pick
+
+
+def bytes_of(candidate: Candidate) -> bytes:
+    piece = candidate.piece
+    return piece.encode() if isinstance(piece, str) else bytes(piece)
+
+
+def spelling_of(candidate: Candidate) -> str:
+    return bytes_of(candidate).decode(errors="backslashreplace")
+
+
+def probability_of(candidate: Candidate) -> float:
+    return math.exp(candidate.logprob)
+
+
+@dataclass(frozen=True)
+class Picks:
+    all: list[Pick]
+    before: str  # text that the reply was given
+    branchable: int  # so many of the first are plain text, with none missing between them
+
+    @property
+    def perplexity(self) -> float:
+        mean = sum(pick.token.logprob for pick in self.all) / len(self.all)
+        return math.exp(min(-mean, 700))  # or it overflows
+
+    @property
+    def least_sure(self) -> int:
+        return min(range(len(self.all)), key=lambda index: self.all[index].token.logprob)
+
+    def branch_text(self, index: int, alternative: int) -> str | None:
+        """Up to a token, with an alternative in its place. None unless that is whole text."""
+        if index >= self.branchable or alternative >= len(self.all[index].alternatives):
+            return None
+        if (other := self.all[index].alternatives[alternative]).is_control:
+            return None
+        tokens = [*(pick.token for pick in self.all[:index]), other]
+        try:
+            return self.before + b"".join(bytes_of(t) for t in tokens if not t.is_control).decode()
+        except UnicodeDecodeError:
+            return None
+
+
+def picks_of(timeline: Timeline) -> Picks:
+    picks: list[Pick] = []
+    branchable = None
+    for emission in timeline.emissions:
+        if branchable is None and (emission.call or not emission.picks):
+            branchable = len(picks)
+        picks += emission.picks or ()
+    return Picks(picks, timeline.branched_text, len(picks) if branchable is None else branchable)

@@ -1,0 +1,47 @@
+"""What becomes of a call before the next round: a wait for approval, and the tool's time."""
+
+from splitsecond.metrics.units import NS_PER_MS
+from splitsecond.protocol import Event, Finished, ToolAnswered, ToolAsked, ToolStarted
+
+
+class ToolUse:
+    def __init__(self, asked: ToolAsked) -> None:
+        self.asked = asked
+        self.started: ToolStarted | None = None
+        self.answered: ToolAnswered | None = None
+        self.finished: Finished | None = None  # if the reply ended here
+
+    def add(self, event: Event) -> None:
+        match event:
+            case ToolStarted():
+                self.started = event
+            case ToolAnswered():
+                self.answered = event
+            case Finished():
+                self.finished = event
+
+    @property
+    def awaits_approval(self) -> bool:
+        return self.asked.needs_approval and not (self.started or self.answered or self.finished)
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self.started) and not (self.answered or self.finished)
+
+    @property
+    def approval_ms(self) -> float | None:
+        end = (self.started or self._end) if self.asked.needs_approval else None
+        return (end.at_ns - self.asked.at_ns) / NS_PER_MS if end else None
+
+    @property
+    def tool_ms(self) -> float | None:
+        return self.running_ms(self._end.at_ns) if self._end else None
+
+    def running_ms(self, now_ns: int) -> float | None:
+        return (now_ns - self.started.at_ns) / NS_PER_MS if self.started else None
+
+    @property
+    def _end(self) -> ToolAnswered | Finished | None:
+        """After a crash, it is not known when that was."""
+        is_seen = self.finished and self.finished.finish != "interrupted"
+        return self.answered or (self.finished if is_seen else None)
