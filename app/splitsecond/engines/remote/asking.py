@@ -3,11 +3,15 @@
 import dataclasses
 from typing import Any
 
+import orjson
+
 from splitsecond.errors import RefusalError
-from splitsecond.protocol import Message, Options, RemoteModel, Request, chooses_prefill
+from splitsecond.protocol import Constraint, Message, Options, RemoteModel, Request, chooses_prefill
 
 # These change no answer, and make llama-server tell more. Most other servers ignore them.
 INSIGHT = {"return_progress": True, "timings_per_token": True}
+# The servers that are known to enforce these. Another might ignore one, and answer freely.
+_ENFORCED_BY = {"grammar": ("splitsecond", "llama-server"), "regex": ("splitsecond", "SGLang")}
 
 
 def offered(options: Options, model: RemoteModel) -> Options:
@@ -31,6 +35,14 @@ def body_of(
         fields["repetition_penalty"] = fields.pop("repeat_penalty")
     if options.top_k == 0 and model.software in ("vLLM", "SGLang"):
         fields["top_k"] = -1  # their way of saying "all"
+    if options.constraint:
+        del fields["constraint"]
+        fields |= _constraint(options.constraint, model)
+    if (count := fields.pop("alternatives", None)) is not None:
+        is_chat = request.raw is None
+        fields |= {"logprobs": True, "top_logprobs": count} if is_chat else {"logprobs": count}
+    if request.tools:
+        fields |= _tools(request)
     stream = {"stream": True, "stream_options": {"include_usage": True}}
     return {"model": model_id, **_prompt_of(request, model), **fields, **stream}
 
@@ -38,12 +50,59 @@ def body_of(
 def _prompt_of(request: Request, model: RemoteModel) -> dict[str, object]:
     if request.raw is not None:
         return {"prompt": request.raw}
+    messages = list(map(_message, request.messages))
     if not request.begun:
-        return {"messages": request.messages}
+        return {"messages": messages}
     if not model.software:  # it might answer afresh, and that would be passed off as the rest
         raise RefusalError(f"{model.server} is not known to be able to continue a reply.")
     return {
-        "messages": (*request.messages, Message("assistant", request.begun)),
+        "messages": [*messages, _message(Message("assistant", request.begun))],
         "continue_final_message": True,
         "add_generation_prompt": False,
     }
+
+
+def _constraint(constraint: Constraint, model: RemoteModel) -> dict[str, object]:
+    if constraint.kind != "json_schema":
+        if model.software not in _ENFORCED_BY[constraint.kind]:
+            raise RefusalError(f"{model.server} is not known to enforce a {constraint.kind}.")
+        return {constraint.kind: constraint.source}
+    try:
+        named = {"name": "answer", "schema": orjson.loads(constraint.source)}
+    except orjson.JSONDecodeError as error:
+        raise RefusalError(f"The schema is not JSON: {error}.") from error
+    return {"response_format": {"type": "json_schema", "json_schema": named}}
+
+
+def _tools(request: Request) -> dict[str, object]:
+    """llama-server takes no name for a choice, so the other tools are left out."""
+    forced = request.must_call
+    tools = (tool for tool in request.tools if not forced or tool.name in forced)
+    return {
+        "tools": [{"type": "function", "function": tool} for tool in tools],
+        "tool_choice": "required" if forced else "auto",
+        "parallel_tool_calls": False,
+    }
+
+
+def _message(message: Message) -> dict[str, object]:
+    said: dict[str, object] = {"role": message.role, "content": _content(message)}
+    if message.calls:
+        said["tool_calls"] = [
+            {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
+            for c in message.calls
+        ]
+    return said | {"tool_call_id": message.call_id} if message.role == "tool" else said
+
+
+def _content(message: Message) -> str | list[dict[str, object]]:
+    parts: list[dict[str, object]] = []
+    start = 0
+    for picture in message.pictures:
+        if text := message.content[start : picture.at]:
+            parts.append({"type": "text", "text": text})
+        parts.append({"type": "image_url", "image_url": {"url": picture.url}})
+        start = picture.at
+    if parts and (text := message.content[start:]):
+        parts.append({"type": "text", "text": text})
+    return parts or message.content

@@ -9,15 +9,42 @@ from splitsecond.protocol import Count
 Milliseconds = Annotated[float, Field(ge=0, lt=1e12)]
 
 
+class Function(BaseModel):
+    name: str | None = None
+    arguments: str | None = None
+
+
+class ToolCall(BaseModel):
+    index: int = 0
+    function: Function = Function()
+
+
+class Likelihood(BaseModel):
+    token: str
+    logprob: float | None = None  # llama-server writes minus infinity as null
+    data: list[Annotated[int, Field(ge=0, le=255)]] | None = Field(default=None, alias="bytes")
+    top_logprobs: list["Likelihood"] = []
+
+
+class Logprobs(BaseModel):
+    content: list[Likelihood] | None = None
+    # The older shape, of a raw completion.
+    tokens: list[str] = []
+    token_logprobs: list[float | None] = []
+    top_logprobs: list[dict[str, float]] | None = None
+
+
 class Delta(BaseModel):
     content: str | None = None
     reasoning_content: str | None = None  # llama-server, SGLang and older vLLM
     reasoning: str | None = None  # Ollama and newer vLLM
+    tool_calls: list[ToolCall] | None = None
 
 
 class Choice(BaseModel):
     delta: Delta | None = None
     text: str | None = None  # of a raw completion
+    logprobs: Logprobs | None = None
     finish_reason: str | None = None
 
 

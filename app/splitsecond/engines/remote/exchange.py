@@ -77,7 +77,7 @@ class Exchange:
                 return "length"
             case "abort" | "error" | "content_filter" as reason:
                 raise self._failure("cut the reply short", reason)
-        return "stop"
+        return "tool_calls" if self.reader.has_called else "stop"
 
     def _failure(self, what: str, said: str = "") -> PlainError:
         end = f": {self.connection.quoted(said)}" if said else "."

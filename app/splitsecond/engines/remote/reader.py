@@ -4,9 +4,19 @@ from collections.abc import Iterator
 
 from splitsecond.engines.remote.chunks import Choice, Chunk, Delta, Progress, Timings, Usage
 from splitsecond.engines.remote.discovery import shown_name
+from splitsecond.engines.remote.extras import call_in, picks_in
 from splitsecond.metrics.reasoning import CLOSING, OPENING, ReasoningSplit
-from splitsecond.metrics.round import NS_PER_MS
-from splitsecond.protocol import Emission, Event, Options, Prefilled, RemoteModel, Reported, Started
+from splitsecond.metrics.units import NS_PER_MS
+from splitsecond.protocol import (
+    Emission,
+    Event,
+    Options,
+    Pick,
+    Prefilled,
+    RemoteModel,
+    Reported,
+    Started,
+)
 
 _COUNT_THE_END = ("llama-server", "vLLM", "SGLang")  # as a token of the reply
 
@@ -16,6 +26,8 @@ class ReplyReader:
         (so_far := ReasoningSplit()).add(begun)
         self.finish_reason: str | None = None
         self.chunks_of_text = 0
+        self.has_called = False
+        self._picks: tuple[Pick, ...] = ()  # of tokens that made no output yet
         self._model = model
         self._options = options
         self._has_started = False
@@ -37,10 +49,14 @@ class ReplyReader:
             self._timings = chunk.timings or self._timings
         elif not self.chunks_of_text:
             yield from self._advance(chunk.prompt_progress, at_ns)
-        if text := self._text_of(choice):
+        text, call = self._text_of(choice), call_in(choice)
+        self._picks += picks_in(choice) or ()
+        if text or call:
+            self.has_called |= bool(call and call.name)
+            picks, self._picks = self._picks, ()
             yield from self._start(at_ns)
             self.chunks_of_text += 1
-            yield Emission(at_ns, text, self._count(chunk, choice))
+            yield Emission(at_ns, text, self._count(chunk, choice), None, 0, call, picks or None)
 
     def account(self, at_ns: int) -> Iterator[Event]:
         """All that the server has told, at the end of a reply that it began or answered."""
@@ -106,7 +122,8 @@ class ReplyReader:
             total -= min(total, details.reasoning_tokens or 0)
         software = self._model.software
         counts_end = software in _COUNT_THE_END or (not software and self._timings.predicted_n)
-        has_end = counts_end and self.finish_reason == "stop" and total > self.chunks_of_text
+        has_ended_turn = self.finish_reason in ("stop", "tool_calls")
+        has_end = counts_end and has_ended_turn and total > self.chunks_of_text
         return (total - 1 if has_end else total) or None
 
     def _prompt_sizes(self) -> tuple[int | None, int | None]:

@@ -11,7 +11,8 @@ import orjson
 from starlette.types import Receive, Scope, Send
 
 from splitsecond.protocol import Emission, Event, Finished, Prefilled, Queued, Replayed, Started
-from splitsecond.web.api.documents import Document, Documents
+from splitsecond.web.api.choices import Document
+from splitsecond.web.api.documents import Documents
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.http import JSONResponse
 
@@ -99,7 +100,7 @@ class Answer:
             case _ if self._failure:
                 return
             case Emission():
-                yield documents.text(index, event.text)
+                yield documents.output(index, event)
             case Started(prompt_tokens=int()) | Prefilled() if index == 0:
                 if documents.asking.return_progress:
                     yield documents.progress()

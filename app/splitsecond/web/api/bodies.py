@@ -1,29 +1,38 @@
 """What a client may ask for, and the engine's requests that it comes to."""
 
+import asyncio
 import dataclasses
 from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from splitsecond.chat.seeds import SEEDS, for_answer
-from splitsecond.protocol import Message, Options, PrefillStrategy, Request
+from splitsecond.protocol import (
+    MAX_ALTERNATIVES,
+    MAX_TOOLS,
+    Message,
+    Options,
+    PrefillStrategy,
+    Request,
+    Tool,
+)
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import Fields, explained
+from splitsecond.web.api.formats import Constraining
+from splitsecond.web.api.messages import Chosen, Offered, Said
 
 MAX_CHOICES = 16
+MAX_PICTURES = 64
 RAW_MAX_TOKENS = 16  # OpenAI's default for a raw completion
 
 Limit = Annotated[int, Field(ge=1, lt=2**31)]
+Alternatives = Annotated[int, Field(ge=0, le=MAX_ALTERNATIVES)]
 
 _OPTIONS = TypeAdapter(Options)
 
 
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
-
-
-def _as_parts(content: Any) -> Any:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
 def _one_prompt(prompt: Any) -> Any:
@@ -42,7 +51,7 @@ class StreamOptions(Fields):
     continuous_usage_stats: bool = False
 
 
-class Asking(Fields):
+class Asking(Constraining):
     """The limits of what is passed on to `Options` are checked there."""
 
     model: str | None = None
@@ -72,13 +81,15 @@ class Asking(Fields):
     prefill_chunk: int | None = None
     speculation: bool | None = None
 
-    def options(self) -> Options:
+    def options(self, alternatives: int | None) -> Options:
         if self.min_tokens and (self.stop or not self.ignore_eos):
             reason = "min_tokens is supported only with ignore_eos, and without stop."
             raise ApiError(400, reason, param="min_tokens")
         chosen = self.model_dump(include=set(Options.__slots__)) | {
             "max_tokens": self.max_completion_tokens or self.max_tokens,
             "reuse": self.cache_prompt,
+            "constraint": self.constraint(),
+            "alternatives": alternatives,
             # -1 is llama-server's "any seed", and vLLM's "all tokens".
             "seed": None if self.seed in (None, -1) else (self.seed or 0) % SEEDS,
             "top_k": 0 if self.top_k == -1 else self.top_k,
@@ -103,48 +114,67 @@ class Asking(Fields):
         ]
 
 
-class Part(Fields):
-    type: Literal["text"]
-    text: str
-
-
-class Said(Fields):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: Annotated[list[Part], BeforeValidator(_as_parts)]
-
-    @property
-    def message(self) -> Message:
-        role = "system" if self.role == "developer" else self.role
-        return Message(role, "\n".join(part.text for part in self.content))
-
-
 class ChatAsking(Asking):
     messages: Annotated[list[Said], Field(min_length=1)]
     continue_final_message: bool = False
     add_generation_prompt: bool | None = None
+    logprobs: bool = False
+    top_logprobs: Alternatives = 0
+    tools: Annotated[list[Offered], Field(max_length=MAX_TOOLS)] = Field(default_factory=list)
+    tool_choice: Literal["auto", "none", "required"] | Chosen = "auto"
 
-    def request(self, request_id: str) -> Request:
-        messages, goes_on = (
-            tuple(said.message for said in self.messages),
-            self.continue_final_message,
+    @property
+    def has_pictures(self) -> bool:
+        return any(said.picture_count for said in self.messages)
+
+    async def request(self, request_id: str) -> Request:
+        if self.top_logprobs and not self.logprobs:
+            raise ApiError(400, "top_logprobs needs logprobs to be true.", param="top_logprobs")
+        options = self.options(self.top_logprobs if self.logprobs else None)
+        tools, must_call = self._tools()
+        messages, begun = await asyncio.to_thread(self._chat) if self.has_pictures else self._chat()
+        return Request(
+            request_id, None, messages, options, begun=begun, tools=tools, must_call=must_call
         )
-        if self.add_generation_prompt == goes_on:
+
+    def _chat(self) -> tuple[tuple[Message, ...], str]:
+        """With the start of the reply."""
+        if sum(said.picture_count for said in self.messages) > MAX_PICTURES:
+            raise ApiError(400, f"A request may have {MAX_PICTURES} pictures.", param="messages")
+        if self.add_generation_prompt == self.continue_final_message:
             param = "add_generation_prompt"
             raise ApiError(400, f"{param} is false only with continue_final_message.", param=param)
-        if not goes_on:
-            return Request(request_id, None, messages, self.options())
-        if len(messages) < 2 or messages[-1].role != "assistant":
+        messages = tuple(said.message() for said in self.messages)
+        if not self.continue_final_message:
+            return messages, ""
+        if len(messages) < 2 or messages[-1].role != "assistant" or messages[-1].calls:
             param = "continue_final_message"
             raise ApiError(400, f"{param} needs the assistant's answer as the last.", param=param)
-        return Request(request_id, None, messages[:-1], self.options(), begun=messages[-1].content)
+        return messages[:-1], messages[-1].content
+
+    def _tools(self) -> tuple[tuple[Tool, ...], tuple[str, ...]]:
+        """Those that the model is told of, and the names of which it must call one."""
+        tools, choice = tuple(offered.tool for offered in self.tools), self.tool_choice
+        names = tuple(tool.name for tool in tools)
+        if repeated := next((name for name in names if names.count(name) > 1), None):
+            raise ApiError(400, f"Two tools are named {repeated}.", param="tools")
+        if choice in ("none", "auto"):
+            return tools if choice == "auto" else (), ()
+        wanted = (choice.function.name,) if isinstance(choice, Chosen) else names
+        if not wanted or wanted[0] not in names:
+            raise ApiError(
+                400, "tool_choice asks for a tool that tools lacks.", param="tool_choice"
+            )
+        return tools, wanted
 
 
 class RawAsking(Asking):
     prompt: Annotated[str | list[int], BeforeValidator(_one_prompt)]
+    logprobs: Alternatives | None = None
 
-    def request(self, request_id: str) -> Request:
+    async def request(self, request_id: str) -> Request:
         raw = self.prompt if isinstance(self.prompt, str) else tuple(self.prompt)
-        options = self.options().over(Options(max_tokens=RAW_MAX_TOKENS))
+        options = self.options(self.logprobs).over(Options(max_tokens=RAW_MAX_TOKENS))
         return Request(request_id, None, (), options, raw=raw)
 
 

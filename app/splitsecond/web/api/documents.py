@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 from splitsecond.metrics.figures import figures_of
 from splitsecond.metrics.round import Round
 from splitsecond.metrics.timeline import Timeline
+from splitsecond.protocol import Emission
 from splitsecond.web.api.bodies import Asking, ChatAsking
-
-Document = dict[str, Any]
+from splitsecond.web.api.choices import ChatChoice, Document, RawChoice
 
 # llama-server's prompt_ms runs from a request's being taken up to its first token.
 _PROMPT_PHASES = ("cache", "image", "prefill", "shared", "sample")
@@ -20,13 +20,14 @@ class Documents:
     id: str
     created: int
     asking: Asking
-    timelines: Sequence[Timeline]  # one for each choice
+    choices: Sequence[ChatChoice | RawChoice]
+
+    @cached_property
+    def timelines(self) -> list[Timeline]:
+        return [choice.timeline for choice in self.choices]
 
     def whole(self) -> Document:
-        choices = []
-        for index, timeline in enumerate(self.timelines):
-            said = {"role": "assistant", "content": timeline.text, "refusal": None}
-            choices.append(self._last_choice(index, {"message": said}, timeline.text))
+        choices = [self._last_choice(n, choice.whole()) for n, choice in enumerate(self.choices)]
         head = self._head("chat.completion", choices)
         return head | {"usage": self._usage()} | _figures(self.timelines[0])
 
@@ -42,10 +43,9 @@ class Documents:
         }
         return self._chunk([]) | {"prompt_progress": progress}
 
-    def text(self, index: int, text: str) -> Document:
+    def output(self, index: int, emission: Emission) -> Document:
         timeline = self.timelines[index]
-        role = {"role": "assistant"} if len(timeline.emissions) == 1 else {}
-        choice = self._choice(index, {"delta": role | {"content": text}}, text)
+        choice = {"index": index, **self.choices[index].piece(emission), "finish_reason": None}
         chunk = self._chunk([choice])
         if self.asking.timings_per_token:
             chunk["timings"] = timings_of(self.timelines[0].first)
@@ -57,8 +57,7 @@ class Documents:
 
     def ending(self, index: int) -> list[Document]:
         """Of one choice and, if it is the last to end, of the stream."""
-        role = {} if self.timelines[index].emissions else {"role": "assistant", "content": ""}
-        chunks = [self._chunk([self._last_choice(index, {"delta": role}, "")])]
+        chunks = [self._chunk([self._last_choice(index, self.choices[index].ending())])]
         if all(timeline.finished for timeline in self.timelines):
             if self.asking.stream_options.include_usage:
                 chunks.append(self._chunk([]) | {"usage": self._usage()})
@@ -69,14 +68,11 @@ class Documents:
     def _is_chat(self) -> bool:
         return isinstance(self.asking, ChatAsking)
 
-    def _choice(self, index: int, of_chat: Document, text: str) -> Document:
-        said = of_chat if self._is_chat else {"text": text}
-        return {"index": index, **said, "logprobs": None, "finish_reason": None}
-
-    def _last_choice(self, index: int, of_chat: Document, text: str) -> Document:
+    def _last_choice(self, index: int, said: Document) -> Document:
         timeline = self.timelines[index]
-        reason = "stop" if timeline.finished and timeline.finished.finish == "stop" else "length"
-        choice = self._choice(index, of_chat, text) | {"finish_reason": reason}
+        finish = timeline.finished and timeline.finished.finish
+        reason = finish if finish in ("stop", "tool_calls") else "length"
+        choice = {"index": index, **said, "finish_reason": reason}
         return choice | _figures(timeline) if self.asking.n > 1 else choice
 
     def _chunk(self, choices: list[Document]) -> Document:

@@ -1,20 +1,22 @@
 """Reading a request's JSON, so that no field that could change the answer is ever ignored."""
 
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import orjson
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 from starlette.requests import Request
 
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.http import body_within
 
-MAX_BODY_BYTES = 4 * 2**20
+MAX_BODY_BYTES = 32 * 2**20
+MAX_SCHEMA_DEPTH = 100
 
 _WITHOUT_EFFECT = {
     *("user", "metadata", "store", "service_tier", "safety_identifier", "prediction"),
     *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "cache_control"),
     *("parallel_tool_calls", "return_token_ids", "include_obfuscation", "reasoning_content"),
+    "parsed",
 }
 # Features that are not here, each with the values that ask for nothing.
 _WHEN_OFF: dict[str, tuple[object, ...]] = {
@@ -22,16 +24,12 @@ _WHEN_OFF: dict[str, tuple[object, ...]] = {
     "echo": (False,),
     "suffix": ("",),
     "logprobs": (False,),
-    "top_logprobs": (0,),
     "logit_bias": ({},),
     "tools": ([],),
-    "tool_calls": ([],),
     "functions": ([],),
     "annotations": ([],),
-    "tool_choice": ("none", "auto"),
     "function_call": ("none", "auto"),
     "modalities": (["text"],),
-    "response_format": ({"type": "text"},),
 }
 
 
@@ -46,6 +44,16 @@ class Fields(BaseModel):
         return {name: value for name, value in given.items() if not _is_idle(name, value)}
 
 
+def _shallow(value: Any, room: int = MAX_SCHEMA_DEPTH) -> Any:
+    if isinstance(value, dict | list):
+        if not room:
+            raise ValueError(f"it is nested more than {MAX_SCHEMA_DEPTH} deep")
+        for item in value.values() if isinstance(value, dict) else value:
+            _shallow(item, room - 1)
+    return value
+
+
+Schema = Annotated[dict[str, Any], AfterValidator(lambda schema: _shallow(schema))]
 Body = TypeVar("Body", bound=Fields)
 
 

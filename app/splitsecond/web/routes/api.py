@@ -14,7 +14,8 @@ from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol import Failed, Loading, Model, Ready, Replaying, Text
 from splitsecond.web.api.answer import NO_MODEL, Answer
 from splitsecond.web.api.bodies import ChatAsking, Detokenizing, RawAsking, Tokenizing
-from splitsecond.web.api.documents import Document, Documents
+from splitsecond.web.api.choices import ChatChoice, Document, RawChoice
+from splitsecond.web.api.documents import Documents
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import read
 from splitsecond.web.http import JSONResponse
@@ -70,7 +71,7 @@ class ApiRoutes:
         t0_ns = services.clock()
         asking = await read(http, kind)
         completion_id = f"{prefix}-{new_id()}"
-        requests = asking.fanned_out(asking.request(completion_id))
+        requests = asking.fanned_out(await asking.request(completion_id))
         if isinstance(engine.status, Replaying):
             raise ApiError(503, NO_MODEL)
         if asking.n > (most := services.monitor.capacity):
@@ -84,7 +85,9 @@ class ApiRoutes:
             for request in requests:
                 engine.cancel(request.id)
 
-        return Answer(choices, Documents(completion_id, self._now_s, asking, timelines), cancel)
+        kind_of_choice = RawChoice if isinstance(asking, RawAsking) else ChatChoice
+        written = [kind_of_choice(timeline, requests[0]) for timeline in timelines]
+        return Answer(choices, Documents(completion_id, self._now_s, asking, written), cancel)
 
     @property
     def _now_s(self) -> int:

@@ -1,0 +1,118 @@
+"""A chat's messages and tools as OpenAI's clients write them, and in our own terms."""
+
+from typing import Annotated, Any, Literal
+
+import orjson
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from splitsecond.attachments.picture import picture_from_url
+from splitsecond.protocol import TOOL_NAME_PATTERN, Call, Message, Shown, Tool
+from splitsecond.web.api.fields import Fields, Schema
+
+ToolName = Annotated[str, Field(pattern=f"^{TOOL_NAME_PATTERN}$")]
+
+
+def _as_parts(content: Any) -> Any:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _as_url(given: Any) -> Any:
+    return {"url": given} if isinstance(given, str) else given
+
+
+def _json_object(text: str) -> str:
+    if not isinstance(orjson.loads(text or "{}"), dict):  # its own error is a ValueError too
+        raise ValueError("give a JSON object, as text")
+    return text or "{}"
+
+
+class ImageUrl(Fields):
+    url: str
+    detail: Literal["auto", "low", "high"] = "auto"  # the model's projector decides
+
+
+class Part(Fields):
+    type: Literal["text", "image_url"]
+    text: str | None = None
+    image_url: Annotated[ImageUrl | None, BeforeValidator(_as_url)] = None
+
+    @model_validator(mode="after")
+    def _has_its_content(self) -> "Part":
+        if self.model_fields_set != {"type", self.type}:
+            raise ValueError(f"a part of this type has {self.type}, and nothing else")
+        return self
+
+
+class Called(Fields):
+    name: ToolName
+    arguments: Annotated[str, AfterValidator(_json_object)]
+    parsed_arguments: Any = None  # the openai client adds it
+
+
+class ToolCall(Fields):
+    id: str = ""
+    type: Literal["function"] = "function"
+    function: Called
+    index: int = 0  # left over from a stream
+
+
+class Said(Fields):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: Annotated[list[Part] | None, BeforeValidator(_as_parts)] = None
+    tool_calls: list[ToolCall] = Field(default_factory=list)
+    tool_call_id: str = ""
+    name: str | None = None
+
+    @model_validator(mode="after")
+    def _suits_its_role(self) -> "Said":
+        if self.content is None and not self.tool_calls:
+            raise ValueError("content is required")
+        if self.tool_calls and self.role != "assistant":
+            raise ValueError("only the assistant has tool_calls")
+        if (self.tool_call_id or self.name) and self.role != "tool":
+            raise ValueError("only a tool's message has tool_call_id or name")
+        if self.picture_count and self.role != "user":
+            raise ValueError("only a user's message has pictures")
+        return self
+
+    @property
+    def picture_count(self) -> int:
+        return sum(part.type == "image_url" for part in self.content or ())
+
+    def message(self) -> Message:
+        """Decodes its pictures, which takes a while. Raises `RefusalError` for a bad one."""
+        text, pictures, follows_text = "", [], False
+        for part in self.content or ():
+            if part.image_url:
+                pictures.append(Shown(picture_from_url(part.image_url.url).url, len(text)))
+            else:
+                text += ("\n" if follows_text else "") + (part.text or "")
+            follows_text = not part.image_url
+        calls = (Call(c.function.name, c.function.arguments, c.id) for c in self.tool_calls)
+        role = "system" if self.role == "developer" else self.role
+        return Message(role, text, tuple(pictures), tuple(calls), self.tool_call_id)
+
+
+class Function(Fields):
+    name: ToolName
+    description: str = ""
+    parameters: Schema = Field(default_factory=lambda: {"type": "object", "properties": {}})
+    strict: bool = True  # it always is
+
+
+class Offered(Fields):
+    type: Literal["function"]
+    function: Function
+
+    @property
+    def tool(self) -> Tool:
+        return Tool(self.function.name, self.function.description, self.function.parameters)
+
+
+class Named(Fields):
+    name: str
+
+
+class Chosen(Fields):
+    type: Literal["function"]
+    function: Named
