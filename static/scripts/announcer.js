@@ -7,12 +7,16 @@ const LINGER_MS = 5000; // afterwards, a reader going down the page should not m
 
 const announcer = byId("announcer");
 let awaited = null;
+let asking = null; // the call that waits for approval
 let clearing = null;
 
 afterFrame(() => {
   const replies = lastReplies();
   if (!replies.every(hasEnded)) awaited = replies[0].id;
   else if (replies[0]?.id === awaited) announce(replies);
+  const call = document.querySelector("[data-call=asking] > p");
+  if (call && call !== asking) announcer.textContent = call.innerText;
+  asking = call;
 });
 
 function wordsOf(reply) {

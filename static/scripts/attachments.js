@@ -34,14 +34,21 @@ function addChip(name) {
 
 function fill(chip, attachment) {
   contents.set(chip, attachment);
-  chip.querySelector(".contents").textContent = attachment.text;
-  chip.querySelector("small").textContent = "Counting tokens…";
+  const { text, picture } = attachment;
+  chip.querySelector(".contents").textContent = text;
+  chip.querySelector("small").textContent = picture ? `${picture.width} × ${picture.height}` : "Counting tokens…";
+  if (picture) {
+    const label = document.createElement("p");
+    label.append(Object.assign(new Image(), { src: picture.url, alt: "" }), " ", ...chip.querySelector("summary").childNodes);
+    chip.querySelector("details").replaceWith(label);
+  }
   estimate(chip);
   noteNewDraft();
 }
 
 async function estimate(chip) {
-  const { name, text, remark } = contents.get(chip);
+  const { name, text, remark, picture } = contents.get(chip);
+  if (picture) return;
   const asked = { method: "POST", body: JSON.stringify({ name, text }) };
   const { summary, fits } = await request(`/c/${conversation}/estimate`, asked)
     .then((answer) => answer.json())

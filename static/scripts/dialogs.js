@@ -6,6 +6,8 @@ import { forget, forgetThisPage, leaveFor } from "./memory.js";
 import { byId, conversation, notify, on } from "./page.js";
 import { act, afterFrame } from "./socket.js";
 
+const ANY_OBJECT = { kind: "json_schema", source: '{"type": "object"}' };
+
 const dialog = byId("dialog");
 let submitted = null;
 
@@ -37,15 +39,24 @@ on("submit", "dialog form", (form, event) => {
 });
 
 function setupOf(form) {
-  const { system, stop, prefill, as_default } = form.elements;
+  const { system, stop, prefill, kind, source, must_call, as_default } = form.elements;
   const unescaped = (line) => line.replace(/\\([n\\])/g, (_all, sign) => (sign === "n" ? "\n" : sign));
   const strings = stop.value.split("\n").filter(Boolean).map(unescaped);
   const options = { stop: strings.length ? strings : null, prefill: prefill.value || null };
   for (const input of form.querySelectorAll("[type=number]")) {
     options[input.name] = input.value ? input.valueAsNumber : null;
   }
-  return { system: system.value, options, as_default: as_default.checked };
+  const isObject = kind.value === "json_object";
+  if (kind.value) options.constraint = isObject ? ANY_OBJECT : { kind: kind.value, source: source.value };
+  const values = (selector) => [...form.querySelectorAll(selector)].map((input) => input.value);
+  const tools = { tools: values("[name=tools]:checked"), distrust: values("[name=trust]:not(:checked)") };
+  return { system: system.value, options, ...tools, must_call: must_call.checked, as_default: as_default.checked };
 }
+
+on("change", "[name=kind]", ({ form, value }) => {
+  const { source } = form.elements;
+  source.disabled = source.parentElement.hidden = !value || value === "json_object";
+});
 
 afterFrame(({ done, refused, action }) => {
   if (!submitted || (done ?? action) !== submitted.action) return;

@@ -49,7 +49,7 @@ export function takeAll() {
 /** The server has it. What was typed or attached since it was sent stays. */
 export function takeOut(sent) {
   const { message, attachments } = current();
-  const wasSent = (a) => sent.attachments.some((b) => a.name === b.name && a.text === b.text);
+  const wasSent = (a) => sent.attachments.some((b) => a.name === b.name && a.text === b.text && a.picture?.url === b.picture?.url);
   const rest = {
     message: message.startsWith(sent.message) ? message.slice(sent.message.length) : message,
     attachments: attachments.filter((attachment) => !wasSent(attachment)),

@@ -15,7 +15,7 @@ function look() {
   const article = awaited && byId(`reply-${awaited.reply}`);
   if (!article) return;
   const { reply, sentAt } = awaited;
-  const hasText = [...article.querySelectorAll(".prose")].some((text) => text.textContent.trim());
+  const hasText = [...article.querySelectorAll(".prose, .call")].some((text) => text.textContent.trim());
   if (hasText || hasEnded(article)) awaited = null;
   // An animation frame runs just before a paint, so a task that it starts runs just after.
   if (hasText) requestAnimationFrame(() => setTimeout(report, 0, reply, sentAt));

@@ -23,16 +23,16 @@ function refresh() {
     data = alignment = pointed = null;
     return Object.values(marks).forEach((highlight) => highlight.clear());
   }
-  if (data !== chart.dataset.bars) bars = barsOf((data = chart.dataset.bars));
-  const source = bars.map((bar) => bar.text).join("");
+  const { before = "" } = chart.dataset;
+  if (data !== chart.dataset.bars) bars = barsOf((data = chart.dataset.bars), before.length);
+  const source = before + bars.map((bar) => bar.text).join("");
   alignment = new Alignment(source, [...reply.querySelectorAll(".prose")]);
   highlight(marks.drafted, bars.filter((bar) => bar.drafted).slice(0, MOST_MARKED));
   highlight(marks.stall, bars.filter((bar) => bar.cause).slice(0, MOST_MARKED));
   if (pointed !== null) highlight(marks.pointed, bars.slice(pointed, pointed + 1));
 }
 
-function barsOf(json) {
-  let end = 0;
+function barsOf(json, end) {
   return JSON.parse(json).map(([text, ms, cause, drafted]) => {
     return { text, ms, cause, drafted, start: end, end: (end += text.length) };
   });

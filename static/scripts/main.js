@@ -2,6 +2,7 @@
 
 import "./announcer.js";
 import "./composer.js";
+import "./confidence.js";
 import "./copying.js";
 import "./dialogs.js";
 import "./inspector.js";

@@ -29,7 +29,7 @@ function offer() {
   if (!isOn() || isBusy() || document.hidden) return;
   if (isSending()) return offerIn(REST_MS);
   const { message, attachments, instead_of } = draft.current();
-  const size = attachments.reduce((sum, { text }) => sum + text.length, message.length);
+  const size = attachments.reduce((sum, { text, picture }) => sum + (picture?.url ?? text).length, message.length);
   const isBlankChat = !size && !offered && !byId("title").hasAttribute("data-stored");
   if (isBlankChat || size > MOST_CHARACTERS) return;
   const areKnown = offered?.length === attachments.length && offered.every((one, n) => one === attachments[n]);

@@ -14,10 +14,11 @@ const moveOn = (event) => byId(event.pointerType === "touch" ? "scroller" : "box
 on("click", "[data-tool=edit]", (button) => {
   const turn = turnOf(button);
   const textOf = (parent, selector) => parent.querySelector(selector).textContent;
-  const attachments = [...turn.querySelectorAll(".attachment")].map((attachment) => ({
-    name: textOf(attachment, ".name"),
-    text: textOf(attachment, ".contents"),
-  }));
+  const attachments = [...turn.querySelectorAll(".attachment")].map((one) =>
+    one.src
+      ? { name: one.alt, text: "", picture: { url: one.src, width: one.naturalWidth, height: one.naturalHeight } }
+      : { name: textOf(one, ".name"), text: textOf(one, ".contents") },
+  );
   draft.edit({ message: textOf(turn, ".message"), attachments, instead_of: turn.dataset.turn });
 });
 
@@ -31,6 +32,11 @@ on("click", "[data-tool=keep]", (button, event) => {
   if (!act({ action: "keep", reply: turnOf(button).dataset.turn })) return;
   notify();
   moveOn(event);
+});
+
+on("click", "[data-decision]", (button, event) => {
+  const [{ decision }, { round }] = [button.dataset, button.parentElement.dataset];
+  if (act({ action: "decide", reply: turnOf(button).dataset.turn, round: +round, decision })) moveOn(event);
 });
 
 on("click", "[data-tool=branch]", ({ name, value }) => {

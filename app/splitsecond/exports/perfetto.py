@@ -6,7 +6,8 @@ from typing import Any
 
 from splitsecond.chat.turn import Turn
 from splitsecond.metrics.round import Round
-from splitsecond.protocol import Prefilled, Spent
+from splitsecond.metrics.units import NS_PER_MS
+from splitsecond.protocol import Encoded, Prefilled, Spent
 
 _TRACKS = {"Reply": 1, "Phases": 2, "Tokens": 3}
 
@@ -32,6 +33,8 @@ def _slices(round_: Round) -> Iterator[dict[str, Any]]:
         match event:
             case Spent(at_ns, phase, took_ns):
                 yield _slice("Phases", phase, at_ns - took_ns, at_ns)
+            case Encoded(at_ns, took_ns):
+                yield _slice("Phases", "image", at_ns - took_ns, at_ns)
             case Prefilled(at_ns, tokens, took_ns):
                 yield _slice("Phases", "prefill", at_ns - took_ns, at_ns, tokens=tokens)
     if not emissions:
@@ -39,9 +42,18 @@ def _slices(round_: Round) -> Iterator[dict[str, Any]]:
     yield _slice("Reply", "decode", emissions[0].at_ns, emissions[-1].at_ns, tokens=round_.tokens)
     for before, emission in pairwise([emissions[0], *emissions]):
         details = {"tokens": emission.tokens, "cause": emission.cause}
-        yield _slice("Tokens", emission.text, before.at_ns, emission.at_ns, **details)
+        yield _slice("Tokens", emission.text or "call", before.at_ns, emission.at_ns, **details)
     if finished and round_.after_ms:
         yield _slice("Reply", "end_of_turn", emissions[-1].at_ns, finished.at_ns)
+    if (use := round_.use) and (call := round_.call):
+        if (ms := use.approval_ms) is not None:
+            start_ns = use.asked.at_ns
+            yield _slice("Reply", "approval", start_ns, start_ns + round(ms * NS_PER_MS))
+        if use.started and (ms := use.tool_ms) is not None:
+            start_ns = use.started.at_ns
+            yield _slice(
+                "Reply", "tool", start_ns, start_ns + round(ms * NS_PER_MS), tool=call.name
+            )
 
 
 def _slice(track: str, name: str, start_ns: int, end_ns: int, **details: object) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
-from splitsecond.chat.wording import as_prompt
+from splitsecond.chat.wording import as_prompt, fenced
 from splitsecond.metrics import units
 from splitsecond.metrics.timeline import Timeline
 
@@ -32,6 +32,8 @@ def _parts(turn: Turn) -> Iterator[str]:
     reasoning, answer = timeline.split.whole()
     started = timeline.first.started
     yield f"## You, {question.sent_at.astimezone():%Y-%m-%d %H:%M}"
+    if pictures := sum(bool(attachment.picture) for attachment in question.attachments):
+        yield f"*Pictures, which only the JSON export holds: {pictures}.*"
     yield _closed(as_prompt(question.message, question.attachments))
     label = (
         f" (a replay, recorded on {timeline.server or turn.hardware.cpu})"
@@ -40,6 +42,8 @@ def _parts(turn: Turn) -> Iterator[str]:
     )
     yield f"## {started.model.name if started else 'Reply'}{label}"
     yield textwrap.indent(reasoning.strip(), "> ", lambda _line: True)
+    for _, _, call, result in timeline.exchanges:
+        yield fenced(f"{call.name} {call.arguments}\n{result}")
     yield _closed(answer)
     yield (
         f"*First token {units.duration(timeline.ttft_ms)} · "
@@ -52,7 +56,7 @@ def _parts(turn: Turn) -> Iterator[str]:
 
 def _ending(timeline: Timeline) -> str:
     finish = timeline.finished and timeline.finished.finish
-    return "cut off" if finish in ("length", "context") else timeline.state
+    return "cut off" if finish in ("length", "context", "tool_calls") else timeline.state
 
 
 def _closed(text: str) -> str:

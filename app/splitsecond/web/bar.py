@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from splitsecond.metrics.timeline import Timeline
 
+_COLOURED = ("cache", "image", "prefill")
+
 
 @dataclass(frozen=True)
 class Segment:
@@ -18,8 +20,9 @@ def time_segments(timeline: Timeline) -> list[Segment]:
     if phases is None or not total_ms:
         return []
     parts = {
-        "waiting": sum(ms for name, ms in phases.items() if name not in ("cache", "prefill")),
+        "waiting": sum(ms for name, ms in phases.items() if name not in _COLOURED),
         "reused": phases["cache"],
+        "image": phases["image"],
         "prefill": phases["prefill"],
         "decode": timeline.decode_ms or 0,
     }

@@ -24,6 +24,7 @@ class Templates:
             auto_reload=False,
         )
         environment.filters |= {
+            "chance": units.chance,
             "count": units.count,
             "counted": units.counted,
             "duration": units.duration,

@@ -44,7 +44,7 @@ class GapChart:
 def gap_chart(timeline: Timeline, gaps: Gaps) -> GapChart:
     bars = []
     for round_ in timeline.rounds:
-        bars += [Bar(first.text, None, None) for first in round_.emissions[:1]]
+        bars += [Bar(_text_of(first), None, None) for first in round_.emissions[:1]]
         checked = {id(b) for a, b in pairwise(round_.events) if isinstance(a, Drafted)}
         for emission, ms in gaps_before(round_):
             # A step that checks a draft, or serves several replies, is long by design.
@@ -58,7 +58,7 @@ def gap_chart(timeline: Timeline, gaps: Gaps) -> GapChart:
             drafted = (
                 f"{emission.drafted} of {emission.tokens} tokens" if emission.drafted else None
             )
-            bars.append(Bar(emission.text, ms, cause, drafted))
+            bars.append(Bar(_text_of(emission), ms, cause, drafted))
     width = 0.7 if len(bars) <= MOST_SPACED else 1
     usual: list[str] = []
     stalled: list[str] = []
@@ -80,6 +80,11 @@ def gap_chart(timeline: Timeline, gaps: Gaps) -> GapChart:
         len(stalls),
         stalls[:STALLS_LISTED],
     )
+
+
+def _text_of(emission: Emission) -> str:
+    call = emission.call
+    return emission.text or (call and (call.name or call.arguments)) or "…"
 
 
 def _cause(emission: Emission, is_remote: bool, has_checked_draft: bool) -> str:

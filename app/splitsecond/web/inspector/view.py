@@ -8,26 +8,30 @@ from splitsecond.chat.turn import Turn
 from splitsecond.metrics.diagnosis import Past, diagnose
 from splitsecond.metrics.figures import figures_of
 from splitsecond.metrics.round import NS_PER_S
+from splitsecond.web.inspector.confidence import confidence
 from splitsecond.web.inspector.gap_chart import gap_chart
-from splitsecond.web.inspector.waterfall import waterfall
+from splitsecond.web.inspector.waterfall import tool_steps, waterfall
 from splitsecond.web.templating import Drawn, Templates
 
 # It is drawn whole, at the model's expense, so seldom, and more seldom as the reply grows.
 FRAME_NS = NS_PER_S // 2
 REST_NS_PER_EMISSION = 400_000
 
-SECTIONS = ("wait", "gaps", "cache", "working", "origin")
+SECTIONS = ("wait", "gaps", "confidence", "cache", "working", "origin")
 
 
 class InspectorView:
     def __init__(self, conversation: Conversation, templates: Templates, reply: str | None) -> None:
         self._conversation = conversation
         self._templates = templates
+        self._reply = reply
         self.show(reply)
 
-    def show(self, reply: str | None) -> None:
-        self._reply = reply
-        self._drawn = Drawn()
+    def show(self, reply: str | None, token: int | None = None) -> None:
+        """Choosing a token changes only its own section."""
+        if token is None or reply != self._reply:
+            self._drawn = Drawn()
+        self._reply, self._token = reply, token
         self._drawn_events: int | None = None
         self._last_frame_ns = 0
 
@@ -38,7 +42,7 @@ class InspectorView:
         has_news = len(timeline.events) != self._drawn_events
         if self._drawn_events is None or (has_news and timeline.finished):
             return self._last_frame_ns
-        if has_news or timeline.current.is_waiting:
+        if has_news or timeline.is_waiting:
             rest_ns = len(timeline.emissions) * REST_NS_PER_EMISSION
             return self._last_frame_ns + max(FRAME_NS, rest_ns)
         return None
@@ -52,6 +56,7 @@ class InspectorView:
         self._last_frame_ns, self._drawn_events = now_ns, len(turn.timeline.events)
         values = _values(turn, conversation.past_of(turn), now_ns - turn.origin_ns)
         values["is_playback"] = isinstance(conversation, Playback)
+        values["confidence"] = confidence(turn.timeline, self._token)
         render = self._templates.render
         return {f"inspector-{name}": render(f"inspector/{name}", **values) for name in SECTIONS}
 
@@ -62,6 +67,7 @@ def _values(turn: Turn, past: Past, now_ns: int) -> dict[str, object]:
         {
             "round": round_,
             "waterfall": waterfall(round_, now_ns),
+            "tool_steps": tool_steps(round_.use, now_ns) if round_.use else [],
             "diagnosis": diagnose(round_, "same" if index else past),
             "prompt": prompts.get(index),
         }

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from splitsecond.metrics.round import Round
+from splitsecond.metrics.tool_use import ToolUse
 
 # As they happen. A phase that comes in several pieces is drawn as one.
 _ORDER = (
@@ -35,6 +36,17 @@ def waterfall(round_: Round, now_ns: int) -> Waterfall:
         parts["ongoing"] = parts.pop("other", 0)
     if round_.decode_ms is not None:
         parts["decode"] = round_.decode_ms
+    return _laid_out(parts)
+
+
+def tool_steps(use: ToolUse, now_ns: int) -> list[Step]:
+    """They follow a round, and are no part of it."""
+    running_ms = use.running_ms(now_ns) if use.is_running else use.tool_ms
+    parts = {"approval": use.approval_ms, "running": running_ms}
+    return _laid_out({name: ms for name, ms in parts.items() if ms is not None}).steps
+
+
+def _laid_out(parts: dict[str, float]) -> Waterfall:
     total_ms = sum(parts.values())
     steps, start = [], 0.0
     for (name, ms), tenths in zip(parts.items(), _tenths(list(parts.values())), strict=True):

@@ -6,8 +6,9 @@ from typing import Annotated, Literal, TypeVar
 import orjson
 from pydantic import Field, TypeAdapter, ValidationError
 
+from splitsecond.chat.agent import Decision
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Count, Options
+from splitsecond.protocol import MAX_TOOLS, Count, Options
 from splitsecond.store.records import (
     MAX_SYSTEM_CHARACTERS,
     MAX_TITLE_CHARACTERS,
@@ -39,6 +40,25 @@ class Regenerate:
     options: Options = Options()
     leave_out: Count | None = None
     answers: Answers = 1
+
+
+@dataclass(frozen=True)
+class Branch:
+    action: Literal["branch"]
+    reply: Id
+    token: Count
+    alternative: Count
+    id: Id | None = None
+    options: Options = Options()
+    leave_out: Count | None = None
+
+
+@dataclass(frozen=True)
+class Decide:
+    action: Literal["decide"]
+    reply: Id
+    round: Count
+    decision: Decision
 
 
 @dataclass(frozen=True)
@@ -101,6 +121,7 @@ class ShowMoreChats:
 class Inspect:
     action: Literal["inspect"]
     reply: Id | None
+    token: Count | None = None  # whose alternatives are shown
 
 
 @dataclass(frozen=True)
@@ -109,6 +130,9 @@ class Configure:
     system: Annotated[str, Field(max_length=MAX_SYSTEM_CHARACTERS)] = ""
     options: Options = Options()
     as_default: bool = False
+    tools: Annotated[tuple[str, ...], Field(max_length=MAX_TOOLS)] = ()
+    must_call: bool = False
+    distrust: tuple[str, ...] = ()  # tools whose calls are to need approval again
 
 
 @dataclass(frozen=True)
@@ -124,10 +148,10 @@ class Delete:
     conversation: Id
 
 
-Ask = Send | Regenerate | Continue
+Ask = Send | Regenerate | Branch | Continue
 Look = Show | ShowEarlier | ShowMoreChats | Inspect
 Change = Keep | Configure | Rename | Delete
-Action = Ask | Look | Change | ReadDraft | DropDraft | Stop | ReportPaint
+Action = Ask | Look | Change | ReadDraft | DropDraft | Stop | Decide | ReportPaint
 
 ACTIONS: TypeAdapter[Action] = TypeAdapter(Annotated[Action, Field(discriminator="action")])
 

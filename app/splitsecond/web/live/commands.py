@@ -1,14 +1,21 @@
 """Actions that change a conversation, carried out."""
 
+import dataclasses
+
+from splitsecond.chat.agent import Agent
 from splitsecond.chat.asking import Terms
 from splitsecond.chat.chats import Chats
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.draft import Draft
 from splitsecond.chat.replies import Replies
 from splitsecond.chat.run import Run
+from splitsecond.errors import PlainError
+from splitsecond.metrics.picks import picks_of
+from splitsecond.protocol import Options
 from splitsecond.store.records import Setup
 from splitsecond.web.live.actions import (
     Ask,
+    Branch,
     Change,
     Configure,
     Continue,
@@ -21,7 +28,7 @@ from splitsecond.web.live.actions import (
 
 
 def ask(replies: Replies, conversation: Conversation, action: Ask, t0_ns: int) -> Run:
-    answers = 1 if isinstance(action, Continue) else action.answers
+    answers = 1 if isinstance(action, Continue | Branch) else action.answers
     terms = Terms(t0_ns, action.options, action.leave_out, answers)
     match action:
         case Send():
@@ -29,18 +36,27 @@ def ask(replies: Replies, conversation: Conversation, action: Ask, t0_ns: int) -
         case Regenerate():
             question = conversation.turn(action.reply).question
             draft = Draft(question.message, question.attachments, action.id, question.id)
+        case Branch():
+            turn = conversation.turn(action.reply)
+            picks, question = picks_of(turn.timeline), turn.question
+            if not (begun := picks.branch_text(action.token, action.alternative)):
+                raise PlainError("The reply cannot branch from that token.")
+            draft = Draft(question.message, question.attachments, action.id, question.id, begun)
+            as_before = Options(alternatives=len(picks.all[action.token].alternatives))
+            terms = dataclasses.replace(terms, options=terms.options.over(as_before))
         case Continue():
             return replies.resume(conversation, conversation.turn(action.reply), terms)
     return replies.send(conversation, draft, terms)
 
 
-async def change(chats: Chats, conversation: Conversation, action: Change) -> None:
+async def change(chats: Chats, agent: Agent, conversation: Conversation, action: Change) -> None:
     match action:
         case Keep():
             await chats.keep(conversation, conversation.turn(action.reply))
         case Configure():
-            setup = Setup(action.system, action.options)
+            setup = Setup(action.system, action.options, action.tools, action.must_call)
             await chats.configure(conversation, setup, as_default=action.as_default)
+            await agent.distrust(action.distrust)
         case Rename():
             await chats.rename(action.conversation, action.title)
         case Delete():

@@ -27,7 +27,7 @@ class ReplyView:
 
     @property
     def is_waiting(self) -> bool:
-        return self.shown.current.is_waiting
+        return self.shown.is_waiting
 
     @property
     def has_new_stage(self) -> bool:
@@ -59,7 +59,13 @@ class ReplyView:
             swaps += self._reasoning.advance(split.reasoning) + self._answer.advance(split.answer)
         if split.is_reasoning and self.shown.emissions:
             swaps += swap(f"thinking-{self.turn.id}", self._render("thinking", now_ns))
+        if self._is_in_a_call:
+            swaps += swap(f"calls-{self.turn.id}", self._render("calls", now_ns))
         return swaps + swap(f"figures-{self.turn.id}", self._render("figures", now_ns))
+
+    @property
+    def _is_in_a_call(self) -> bool:
+        return self.shown.current in self.shown.calling_rounds
 
     def _catch_up(self) -> None:
         """Take in new events, but let the first text go out alone.
@@ -86,5 +92,6 @@ class ReplyView:
 
 def _stage(timeline: Timeline) -> object:
     """When this changes, so does the reply's markup as a whole."""
-    split = timeline.split
-    return len(timeline.rounds), timeline.state, split.has_reasoning, split.is_reasoning
+    split, use = timeline.split, timeline.current.use
+    calling = len(timeline.calling_rounds), use and (use.awaits_approval, use.is_running)
+    return len(timeline.rounds), timeline.state, split.has_reasoning, split.is_reasoning, calling

@@ -81,18 +81,21 @@ class ChatSocket:
             self._services.replies,
         )
         match action:
-            case actions.Send() | actions.Regenerate() | actions.Continue():
+            case actions.Send() | actions.Regenerate() | actions.Branch() | actions.Continue():
                 run = commands.ask(replies, conversation, action, received_ns)
                 self._has_just_asked = True
                 self._tasks.create_task(self._follow(run, action.action))
             case actions.Keep() | actions.Configure() | actions.Rename() | actions.Delete():
-                await self._begin(commands.change(chats, conversation, action), action.action)
+                change = commands.change(chats, replies.agent, conversation, action)
+                await self._begin(change, action.action)
             case actions.ReadDraft():
                 self._read_ahead.offer(action)
             case actions.DropDraft():
                 self._read_ahead.drop()
             case actions.Stop():
                 replies.stop(action.reply)
+            case actions.Decide():
+                replies.agent.decide(conversation.turn(action.reply), action.round, action.decision)
             case actions.ReportPaint():
                 replies.painted(conversation, action.reply, action.on_screen_ms)
             case actions.Show():
@@ -104,7 +107,7 @@ class ChatSocket:
                 self._view.reach_back()
                 conversation.changes.announce()
             case actions.Inspect():
-                self._inspector.show(action.reply)
+                self._inspector.show(action.reply, action.token)
                 conversation.changes.announce()
             case actions.ShowMoreChats():
                 self._sidebar.grow()

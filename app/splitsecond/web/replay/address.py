@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from splitsecond.errors import PlainError
-from splitsecond.metrics.round import NS_PER_MS
+from splitsecond.metrics.units import NS_PER_MS
 
 View = Literal["chat", "inspector", "booth"]
 Scheme = Literal["light", "dark"]

@@ -9,7 +9,8 @@ from pydantic import Field, TypeAdapter
 from starlette.websockets import WebSocket
 
 from splitsecond.errors import PlainError
-from splitsecond.metrics.round import NS_PER_MS, NS_PER_S
+from splitsecond.metrics.round import NS_PER_S
+from splitsecond.metrics.units import NS_PER_MS
 from splitsecond.protocol import Clock
 from splitsecond.web.live.actions import action_of, fields_of
 from splitsecond.web.live.conversation_view import FRAME_NS

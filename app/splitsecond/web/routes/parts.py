@@ -8,7 +8,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES
-from splitsecond.protocol import Options, Ready
+from splitsecond.protocol import ANY_OBJECT, Options, Ready
 from splitsecond.store.search import MAX_HITS
 from splitsecond.web.http import named_conversation
 from splitsecond.web.inspector.depth_chart import depth_charts
@@ -52,7 +52,17 @@ class PartRoutes:
         setup = self.services.chats.visit(request.path_params["id"]).record.setup
         status = self.services.engine.status
         defaults = status.defaults if isinstance(status, Ready) else Options()
-        return self._html("dialogs/settings", setup=setup, defaults=defaults)
+        agent = self.services.replies.agent
+        await agent.toolbox.refresh()
+        return self._html(
+            "dialogs/settings",
+            setup=setup,
+            defaults=defaults,
+            any_object=ANY_OBJECT,
+            offers=agent.toolbox.offers,
+            servers=agent.toolbox.servers,
+            trusted=agent.trusted(),
+        )
 
     async def chart(self, request: Request) -> Response:
         conversation = self.services.chats.visit(request.path_params["id"])

@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
+from splitsecond.attachments.picture import is_picture, read_picture
 from splitsecond.attachments.reading import MAX_FILE_BYTES, read_file
 from splitsecond.attachments.text import WESTERN
 from splitsecond.chat.draft import MAX_MESSAGE_CHARACTERS
@@ -17,7 +18,7 @@ from splitsecond.errors import PlainError
 from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES, read_archive
 from splitsecond.exports.importing import import_archive
 from splitsecond.metrics import units
-from splitsecond.protocol import Passage, Ready
+from splitsecond.protocol import NO_PICTURES, Passage, Ready, is_blind
 from splitsecond.store.records import MAX_NAME_CHARACTERS, Attachment
 from splitsecond.web.http import JSONResponse, body_within
 from splitsecond.web.services import Services
@@ -41,9 +42,17 @@ class UploadRoutes:
             " ".join(request.query_params.get("name", "").split())[:MAX_NAME_CHARACTERS] or "File"
         )
         data = await body_within(request, MAX_FILE_BYTES, name)
+        if is_picture(data):
+            return JSONResponse(await self._picture(name, data))
         code_page = request.query_params.get("code_page", WESTERN)
         contents = await read_file(name, data, MAX_MESSAGE_CHARACTERS, code_page)
         return JSONResponse({"name": name, **dataclasses.asdict(contents)})
+
+    async def _picture(self, name: str, data: bytes) -> Attachment:
+        status = self.services.engine.status
+        if isinstance(status, Ready) and is_blind(status.model):
+            raise PlainError(f"{name} is a picture. {NO_PICTURES}")
+        return Attachment(name, "", await asyncio.to_thread(read_picture, name, data))
 
     async def estimate(self, request: Request) -> Response:
         """For an attachment as the model would get it, after the conversation so far."""

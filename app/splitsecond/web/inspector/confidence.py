@@ -1,0 +1,54 @@
+"""A reply's tokens by how sure the model was of each, and one token's alternatives."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from splitsecond.metrics.picks import picks_of, probability_of, spelling_of
+from splitsecond.metrics.timeline import Timeline
+
+LEVELS = {"sure": 0.9, "likely": 0.5, "unsure": 0.1, "unlikely": 0}  # the least probability of each
+
+
+class Token(NamedTuple):
+    text: str
+    level: str
+
+
+class Row(NamedTuple):
+    text: str
+    probability: float
+    is_chosen: bool
+    alternative: int | None  # its number, if the reply can branch from it
+
+
+@dataclass(frozen=True)
+class Confidence:
+    tokens: list[Token]
+    perplexity: float
+    shown: int | None
+    rows: list[Row]
+
+
+def confidence(timeline: Timeline, token: int | None) -> Confidence | None:
+    """Unless a token is asked for, a reply that has ended shows its least likely one."""
+    picks = picks_of(timeline)
+    if not picks.all:
+        return None
+    tokens = [Token(spelling_of(p.token), _level(probability_of(p.token))) for p in picks.all]
+    if token is None or token >= len(tokens):
+        token = picks.least_sure if timeline.finished else None
+    if token is None:
+        return Confidence(tokens, picks.perplexity, None, [])
+    pick, rows = picks.all[token], []
+    is_listed = pick.token in pick.alternatives
+    for index, one in enumerate(
+        pick.alternatives if is_listed else (*pick.alternatives, pick.token)
+    ):
+        can_branch = one != pick.token and picks.branch_text(token, index)
+        alternative = index if can_branch else None
+        rows.append(Row(spelling_of(one), probability_of(one), one == pick.token, alternative))
+    return Confidence(tokens, picks.perplexity, token, rows)
+
+
+def _level(probability: float) -> str:
+    return next(level for level, least in LEVELS.items() if probability >= least)
