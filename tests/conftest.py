@@ -10,6 +10,7 @@ from splitsecond.commands.chromium import STEADY_FLAGS
 from tests.support.checkpoints import write_checkpoint
 from tests.support.commands import pulled
 from tests.support.scripted_app import scripted_app
+from tests.support.vision import vision_model, vision_projector  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

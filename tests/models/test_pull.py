@@ -13,12 +13,13 @@ import pytest
 from harness import MODEL
 from harness.server import COMMAND, environment, wait_for
 from splitsecond.models.cache import completing
-from splitsecond.models.gguf_files import models_among, pick
+from splitsecond.models.gguf_files import models_among, pick, projector_beside
 from tests.support.checkpoints import write_checkpoint
 from tests.support.commands import plain_error, pulled, splitsecond
 from tests.support.hub import stand_in_hub
 from tests.support.processes import has_ended
 from tests.support.real_worker import RealWorker
+from tests.support.towers import write_idefics3
 
 
 @pytest.fixture
@@ -111,6 +112,33 @@ def test_safetensors_are_converted_and_then_found_without_the_network(hub, model
     hub.requests.clear()
     assert (path.name, pulled("acme/tiny:q8_0", *models)) == ("tiny-Q8_0.gguf", path)
     assert hub.requests == []
+
+
+def test_a_vision_model_is_converted_with_its_projector_and_never_found_without(
+    hub, models, tmp_path
+):
+    write_idefics3(tmp_path / "tiny")
+    hub.repositories["acme/tiny"] = files_in(tmp_path / "tiny")
+    path = pulled("acme/tiny", *models)
+    projector = projector_beside(path)
+    assert projector.name == "mmproj-tiny-F16.gguf"
+    assert projector_beside(pulled("acme/tiny:f32", *models)).name == "mmproj-tiny-F32.gguf"
+    hub.requests.clear()
+    assert (pulled("acme/tiny", *models), hub.requests) == (path, [])
+    projector.unlink()
+    assert projector_beside(pulled("acme/tiny", *models)) == projector
+
+
+@pytest.mark.parametrize("name", ["m-Q8_0.gguf", "Q8_0/m-Q8_0.gguf"])
+def test_a_gguf_is_downloaded_with_its_projector_and_never_found_without(hub, models, name):
+    names = [name, "mmproj-F32.gguf", "mmproj-F16.gguf"]
+    hub.repositories["acme/m"] = {name: f"GGUF {name}".encode() for name in names}
+    projector = projector_beside(pulled("acme/m", *models))
+    assert hub.downloaded == [name, "mmproj-F16.gguf"]
+    hub.requests.clear()
+    assert (projector_beside(pulled("acme/m", *models)), hub.requests) == (projector, [])
+    projector.unlink()
+    assert projector_beside(pulled("acme/m", *models)).read_bytes() == b"GGUF mmproj-F16.gguf"
 
 
 def test_another_architecture_is_refused_before_its_weights_are_downloaded(hub, models, tmp_path):

@@ -28,16 +28,22 @@ class ModelCache:
         return self.folder / f"{self._name}-{(self._quant or DEFAULT_QUANT).upper()}.gguf"
 
     @property
+    def converted_projector(self) -> Path:
+        """Where its vision projector belongs, if it has one. Quantisations share one in F16."""
+        precision = projector_precision(self._quant or DEFAULT_QUANT)
+        return self.folder / f"mmproj-{self._name}-{precision}.gguf"
+
+    @property
     def lock(self) -> Path:
         return self.folder.parent / ".locks" / self.folder.name
 
     def find(self) -> Path | None:
         """The model, if it is all here. This never uses the network."""
-        if self.converted.is_file():
+        if self._is_whole(self.converted):
             return self.converted
         if self._pointer.is_file():
             path = Path(os.fsdecode(self._pointer.read_bytes()))
-            if all(path.with_name(name).is_file() for name in parts(path.name)):
+            if self._is_whole(path):
                 return path
         return None
 
@@ -46,9 +52,27 @@ class ModelCache:
         with completing(self._pointer) as partial:
             partial.write_bytes(os.fsencode(downloaded.absolute()))
 
+    def require(self, model: Path, projector: Path) -> None:
+        """From now on, the model is not all here unless its projector is."""
+        with completing(self._requirement(model)) as partial:
+            partial.write_bytes(os.fsencode(os.path.relpath(projector, model.parent)))
+
+    def _is_whole(self, model: Path) -> bool:
+        names, requirement = parts(model.name), self._requirement(model)
+        if requirement.is_file():
+            names.append(os.fsdecode(requirement.read_bytes()))
+        return all((model.parent / name).is_file() for name in names)
+
+    def _requirement(self, model: Path) -> Path:
+        return self.folder / f"{model.name}.needs"
+
     @property
     def _pointer(self) -> Path:
         return self.folder / f"{self._quant or 'default'}.path"
+
+
+def projector_precision(quant: str) -> str:
+    return "F32" if quant == "f32" else "F16"
 
 
 @contextmanager

@@ -1,16 +1,19 @@
-"""GGUF files by their names: the parts of a split model, and which one is which quantisation."""
+"""GGUF files by their names: a split model's parts, its quantisation, and its projector."""
 
 import re
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from splitsecond.errors import PlainError
 
 # Where none is asked for: llama.cpp's own choice, then the ones that most repositories have.
 PREFERRED_QUANTS = ("q4_k_m", "q8_0", "q4_0")
+_PROJECTOR_QUANTS = ("f16", "bf16", "f32", "q8_0")
 
 _SPLIT = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
 _QUANT = re.compile(r"(?<![a-z0-9])(?:ud-)?(?:[it]?q\d|b?fp?(?:16|32)|mxfp4)\w*")
+_WORD = re.compile(r"(?:[^\W_]|(?<=\d)\.(?=\d))+")  # 1.5b is one word
+_FILLERS = {"mmproj", "model", "ggml", "gguf"}
 
 
 def parts(name: str) -> list[str]:
@@ -33,25 +36,6 @@ def models_among(names: Iterable[str]) -> list[str]:
     )
 
 
-def projector_beside(model: Path) -> Path | None:
-    """The one that is named after this model, or else the folder's, if it holds no other model."""
-    files = [file.name for file in model.parent.glob("*.gguf")]
-    projectors = [name for name in files if "mmproj" in name.lower()]
-    if own := [name for name in projectors if _family(name) == _family(model.name)]:
-        return model.with_name(pick_projector(own))
-    is_alone = len({_family(name) for name in models_among(files)}) == 1
-    return model.with_name(pick_projector(projectors)) if projectors and is_alone else None
-
-
-def pick_projector(names: list[str]) -> str:
-    return pick(names, "f16") or min(names)
-
-
-def _family(name: str) -> str:
-    """The same for a model's quantisations, parts and projectors."""
-    return re.sub(r"mmproj|gguf$|[\W_]", "", _QUANT.sub("", _SPLIT.sub("", name.lower())))
-
-
 def quant_of(name: str) -> str:
     found = _QUANT.findall(name.lower())
     return found[-1].replace("fp16", "f16").replace("fp32", "f32") if found else name
@@ -66,6 +50,51 @@ def pick(models: list[str], quant: str | None) -> str | None:
         if matches:
             return min(matches, key=len)
     return None
+
+
+def projector_beside(model: Path) -> Path | None:
+    """The vision projector that belongs to this model, as far as names can tell."""
+    folder = model.parent
+    files = list(folder.glob("*.gguf"))
+    if _QUANT.fullmatch(folder.name.lower()):  # a large model has a folder for each quantisation
+        folder = folder.parent
+        files += folder.glob("*.gguf")
+    names = [file.relative_to(folder).as_posix() for file in files if file.is_file()]
+    is_repository = folder.parent.name == "snapshots"  # in the hub's cache
+    found = projector_for(model.name, names, is_repository=is_repository)
+    return folder / found if found else None
+
+
+def projector_for(model: str, names: list[str], *, is_repository: bool) -> str | None:
+    """A wrong projector can load and then see nonsense, so where there is doubt there is none."""
+    own = _family(model)
+    others = {_family(name) for name in models_among(names)} - {own}
+    projectors: dict[tuple[str, ...], list[str]] = {}
+    for name in names:
+        if name.endswith(".gguf") and "mmproj" in name.lower():
+            projectors.setdefault(_family(name), []).append(name)
+    if own and own in projectors:
+        return _best_projector(model, projectors[own])
+    if len(projectors) != 1:
+        return None
+    [(family, candidates)] = projectors.items()
+    if is_repository:
+        belongs = not family or family not in others
+    else:
+        belongs = not others and set(family) <= set(own)
+    return _best_projector(model, candidates) if belongs else None
+
+
+def _best_projector(model: str, names: list[str]) -> str:
+    exact = ["f32"] if quant_of(model) == "f32" else []
+    found = (pick(sorted(names), quant) for quant in [*exact, *_PROJECTOR_QUANTS])
+    return next(filter(None, found), min(names))
+
+
+def _family(name: str) -> tuple[str, ...]:
+    """The words that a model's quantisations, parts and projectors have in common."""
+    stem = _QUANT.sub("", _SPLIT.sub("", PurePosixPath(name).name.lower()))
+    return tuple(word for word in _WORD.findall(stem) if word not in _FILLERS)
 
 
 def checked(path: Path) -> Path:

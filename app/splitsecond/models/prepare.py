@@ -16,7 +16,7 @@ from splitsecond.errors import PlainError
 from splitsecond.models import gguf_files
 from splitsecond.models.cache import DEFAULT_QUANT, ModelCache
 from splitsecond.models.convert import checkpoint
-from splitsecond.models.convert.conversion import convert
+from splitsecond.models.convert.conversion import convert, convert_projector
 from splitsecond.models.hub import HubRepository
 from splitsecond.models.source import Folder, GgufFile, Repository, identify
 from splitsecond.protocol import Loading
@@ -26,24 +26,38 @@ from splitsecond.settings import ModelChoice, Quant
 def prepare(source: Folder | Repository, cache: ModelCache, report: Reporter) -> Path:
     if isinstance(source, Folder):
         quant = _convertible(source.quant, str(source.path))
-        return convert(
-            checkpoint.read(source.path, str(source.path)), quant, cache.converted, report
-        )
+        return _convert(checkpoint.read(source.path, str(source.path)), quant, cache, report)
 
     repository = HubRepository(source.id, report)
     ggufs = gguf_files.models_among(repository.files)
     if chosen := gguf_files.pick(ggufs, source.quant):
-        path = repository.download(gguf_files.parts(chosen)) / chosen
-        cache.remember(path)
-        return path
+        return _download_gguf(repository, chosen, cache)
     if checkpoint.CONFIG in repository.files and checkpoint.weights_among(repository.files):
         quant = _convertible(source.quant, source.id)
-        return convert(_download_checkpoint(repository), quant, cache.converted, report)
+        return _convert(_download_checkpoint(repository), quant, cache, report)
     if ggufs:
         missing = f"no {source.quant.upper()} file" if source.quant else "several models"
         tags = ", ".join(sorted({gguf_files.quant_of(name).upper() for name in ggufs}))
         raise PlainError(f"{source.id} has {missing}. Use {source.id}:TAG with one of {tags}.")
     raise PlainError(f"{source.id} has neither GGUF files nor safetensors weights.")
+
+
+def _download_gguf(repository: HubRepository, name: str, cache: ModelCache) -> Path:
+    folder = repository.download(gguf_files.parts(name))
+    if projector := gguf_files.projector_for(name, repository.files, is_repository=True):
+        cache.require(folder / name, repository.download([projector]) / projector)
+    cache.remember(folder / name)
+    return folder / name
+
+
+def _convert(
+    described: checkpoint.Checkpoint, quant: Quant, cache: ModelCache, report: Reporter
+) -> Path:
+    if described.vision:
+        cache.require(cache.converted, cache.converted_projector)
+        if not cache.converted_projector.is_file():
+            convert_projector(described, quant, cache.converted_projector, report)
+    return convert(described, quant, cache.converted, report)
 
 
 def _download_checkpoint(repository: HubRepository) -> checkpoint.Checkpoint:

@@ -1,1 +1,1 @@
-"""Llama-architecture safetensors to GGUF, a tensor at a time and without PyTorch."""
+"""Llama and Idefics3 safetensors to GGUF, a tensor at a time and without PyTorch."""

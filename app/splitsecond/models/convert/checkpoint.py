@@ -11,6 +11,13 @@ from pydantic import ValidationError
 
 from splitsecond.errors import PlainError
 from splitsecond.models.convert.generation import GenerationConfig
+from splitsecond.models.convert.idefics3 import (
+    MODEL_TYPES,
+    Idefics3Config,
+    Preprocessing,
+    Vision,
+    parse_language_model,
+)
 from splitsecond.models.convert.llama import LlamaConfig, UnconvertibleError
 from splitsecond.models.convert.tokenizer import Tokenizer
 
@@ -18,11 +25,13 @@ T = TypeVar("T")
 
 CONFIG = "config.json"
 GENERATION = "generation_config.json"
+PREPROCESSING = "preprocessor_config.json"
 TEXTS = (
     CONFIG,
     "chat_template.jinja",
     "chat_template.json",
     GENERATION,
+    PREPROCESSING,
     "tokenizer.json",
     "tokenizer_config.json",
 )
@@ -35,6 +44,7 @@ class Checkpoint:
     config: LlamaConfig
     tokenizer: Tokenizer
     generation: GenerationConfig
+    vision: Vision | None
 
     def weight_files(self) -> list[Path]:
         names = weights_among(file.name for file in self.folder.iterdir())
@@ -57,10 +67,16 @@ def read(folder: Path, label: str) -> Checkpoint:
     texts = {name: _read_text(folder / name) for name in TEXTS if (folder / name).is_file()}
     objects = {n: _parse(text, folder / n) for n, text in texts.items() if n.endswith(".json")}
     try:
-        config = _validated(LlamaConfig.parse, objects[CONFIG], folder / CONFIG)
+        config, vision = _architecture(objects, folder)
         if "tokenizer.json" not in objects:
             raise UnconvertibleError("it has no tokenizer.json")
         tokenizer = Tokenizer.parse(objects["tokenizer.json"], texts, config.vocab_size)
+        if vision:
+            vision.check(tokenizer.tokens)
+            # The tokenizer may have kept a template that knows no pictures.
+            own = objects.get("chat_template.json", {}).get("chat_template")
+            if isinstance(template := texts.get("chat_template.jinja", own), str):
+                tokenizer.special.chat_template = template
     except UnconvertibleError as error:
         raise PlainError(
             f"{label} cannot be converted: {error}.\n"
@@ -68,7 +84,20 @@ def read(folder: Path, label: str) -> Checkpoint:
         ) from error
     advice = objects.get(GENERATION, {})
     generation = _validated(GenerationConfig.model_validate, advice, folder / GENERATION)
-    return Checkpoint(label, folder, config, tokenizer, generation)
+    return Checkpoint(label, folder, config, tokenizer, generation, vision)
+
+
+def _architecture(
+    objects: dict[str, dict[str, Any]], folder: Path
+) -> tuple[LlamaConfig, Vision | None]:
+    if objects[CONFIG].get("model_type") not in MODEL_TYPES:
+        return _validated(LlamaConfig.parse, objects[CONFIG], folder / CONFIG), None
+    whole = _validated(Idefics3Config.model_validate, objects[CONFIG], folder / CONFIG)
+    text = _validated(parse_language_model, objects[CONFIG], folder / CONFIG)
+    if PREPROCESSING not in objects:
+        raise UnconvertibleError(f"it has no {PREPROCESSING}")
+    steps = _validated(Preprocessing.model_validate, objects[PREPROCESSING], folder / PREPROCESSING)
+    return text, Vision(whole, steps)
 
 
 def _validated(parse: Callable[[dict[str, Any]], T], content: dict[str, Any], path: Path) -> T:

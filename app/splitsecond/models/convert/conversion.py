@@ -11,9 +11,9 @@ from splitsecond.child.inside import Reporter
 from splitsecond.child.outside import spawn
 from splitsecond.child.wire import Prepared, Quantize
 from splitsecond.errors import PlainError
-from splitsecond.models.cache import completing
+from splitsecond.models.cache import completing, projector_precision
 from splitsecond.models.convert.checkpoint import Checkpoint
-from splitsecond.models.convert.weights import list_tensors
+from splitsecond.models.convert.weights import Tensor, list_tensors, list_vision_tensors
 from splitsecond.protocol import Loading
 from splitsecond.settings import Quant
 
@@ -34,6 +34,19 @@ def convert(checkpoint: Checkpoint, quant: Quant, target: Path, report: Reporter
     return target
 
 
+def convert_projector(checkpoint: Checkpoint, quant: Quant, target: Path, report: Reporter) -> Path:
+    """The vision tower and its projection, for the model of that quantisation."""
+    vision, precision = checkpoint.vision, projector_precision(quant)
+    assert vision
+    tensors = list_vision_tensors(checkpoint, vision.config.vision_config, precision)
+    with completing(target) as partial, closing(gguf.GGUFWriter(partial, "clip")) as writer:
+        writer.add_name(Path(checkpoint.label).name)
+        writer.add_file_type(_FILE_TYPES[precision])
+        vision.add_to(writer, checkpoint.config.hidden_size)
+        _finish(writer, tensors, "Converting the vision projector", report)
+    return target
+
+
 def _write(checkpoint: Checkpoint, precision: str | None, path: Path, report: Reporter) -> None:
     tensors = list_tensors(checkpoint, precision)
     with closing(gguf.GGUFWriter(path, "llama")) as writer:
@@ -45,17 +58,23 @@ def _write(checkpoint: Checkpoint, precision: str | None, path: Path, report: Re
         checkpoint.generation.add_to(
             writer, checkpoint.tokenizer.special.special_token_ids.get("eos")
         )
-        for tensor in tensors:
-            tensor.declare(writer)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_ti_data_to_file()
+        _finish(writer, tensors, "Converting to GGUF", report)
 
-        written, total = 0, sum(tensor.nbytes for tensor in tensors)
-        for tensor in tensors:
-            writer.write_tensor_data(tensor.read())
-            written += tensor.nbytes
-            report(Loading("Converting to GGUF", written / total))
+
+def _finish(
+    writer: gguf.GGUFWriter, tensors: list[Tensor], activity: str, report: Reporter
+) -> None:
+    for tensor in tensors:
+        tensor.declare(writer)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+
+    written, total = 0, sum(tensor.nbytes for tensor in tensors)
+    for tensor in tensors:
+        writer.write_tensor_data(tensor.read())
+        written += tensor.nbytes
+        report(Loading(activity, written / total))
 
 
 async def _quantize(job: Quantize, label: str, report: Reporter) -> None:

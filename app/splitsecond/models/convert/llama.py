@@ -41,7 +41,9 @@ class LlamaConfig(BaseModel):
     def parse(cls, config: dict[str, Any]) -> Self:
         if config.get("model_type") != "llama":
             name = config.get("model_type")
-            raise UnconvertibleError(f"its model_type is {name!r}, and only 'llama' converts")
+            raise UnconvertibleError(
+                f"its model_type is {name!r}, and only 'llama', 'idefics3' and 'smolvlm' convert"
+            )
         if config.get("quantization_config"):
             raise UnconvertibleError("its weights are already quantised")
         if config.get("hidden_act", "silu") != "silu":

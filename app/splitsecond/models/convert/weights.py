@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gguf
 import ml_dtypes
@@ -15,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 
 from splitsecond.errors import PlainError
 from splitsecond.models.convert.checkpoint import Checkpoint
-from splitsecond.models.convert.llama import LlamaConfig
+from splitsecond.models.convert.idefics3 import Tower, as_llama_names_it, is_vision_weight
 
 _DTYPES: dict[str, np.dtype[Any]] = {
     "F32": np.dtype(np.float32),
@@ -26,6 +26,7 @@ _LAYER_WEIGHTS = (
     *("attn_norm", "attn_q", "attn_k", "attn_v", "attn_output"),
     *("ffn_norm", "ffn_gate", "ffn_up", "ffn_down"),
 )
+_TOWER_LAYER = ("ln1", "attn_q", "attn_k", "attn_v", "attn_out", "ln2", "ffn_up", "ffn_down")
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,14 @@ class Tensor:
 
 
 def list_tensors(checkpoint: Checkpoint, precision: str | None) -> list[Tensor]:
-    """Matrices get `precision`, or keep their own. Vectors are always F32, as the engine needs."""
+    """Of the language model. Matrices get `precision`, or keep their own."""
     config = checkpoint.config
-    tensors = [t for file in checkpoint.weight_files() for t in _tensors(file, config, precision)]
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
+    tensors = [
+        _tensor(weight, names, precision, partial(config.in_gguf_order, weight.key))
+        for weight in _weights(checkpoint)
+        if not (checkpoint.vision and is_vision_weight(weight.key))
+    ]
     if config.rope.rope_type == "llama3":
         shape = (config.head_size // 2,)
         tensors.append(Tensor("rope_freqs.weight", shape, "F32", config.rope_divisors))
@@ -59,32 +65,66 @@ def list_tensors(checkpoint: Checkpoint, precision: str | None) -> list[Tensor]:
     needed |= {
         f"blk.{n}.{name}" for n in range(config.num_hidden_layers) for name in _LAYER_WEIGHTS
     }
-    if missing := needed - {tensor.name.removesuffix(".weight") for tensor in tensors}:
-        raise PlainError(
-            f"{checkpoint.label} lacks weights, such as {min(missing)}. "
-            "Is one of its safetensors files missing?"
-        )
+    _check_complete(tensors, {f"{name}.weight" for name in needed}, checkpoint.label)
     return tensors
 
 
-def _tensors(file: Path, config: LlamaConfig, precision: str | None) -> Iterator[Tensor]:
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
-    try:
-        weights = safe_open(file, framework="numpy")
-    except SafetensorError as error:
-        raise PlainError(f"{file} is truncated or damaged. Download it again.") from error
-    for key in weights.offset_keys():
-        if key.endswith(".inv_freq"):  # older checkpoints saved this; the engine derives it
-            continue
-        header = weights.get_slice(key)
-        shape, own = tuple(header.get_shape()), header.get_dtype()
-        name = names.get_name(key, try_suffixes=(".weight", ".bias"))
-        if name is None or own not in _DTYPES:
-            raise PlainError(f"{file} holds {key} ({own}), which we cannot convert. Use a GGUF.")
-        stored = "F32" if len(shape) == 1 else precision or own
-        yield Tensor(name, shape, stored, partial(_read, file, key, config))
+def list_vision_tensors(checkpoint: Checkpoint, tower: Tower, precision: str) -> list[Tensor]:
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.MMPROJ, tower.num_hidden_layers)
+    tensors = [
+        # The engine adds the position embeddings to F32 values as they are.
+        _tensor(weight, names, "F32" if ".embeddings." in weight.key else precision, np.asarray)
+        for weight in _weights(checkpoint)
+        if is_vision_weight(weight.key)
+    ]
+    biased = {f"v.blk.{n}.{name}" for n in range(tower.num_hidden_layers) for name in _TOWER_LAYER}
+    biased |= {"v.patch_embd", "v.post_ln"}
+    needed = {f"{name}.{kind}" for name in biased for kind in ("weight", "bias")}
+    needed |= {"v.position_embd.weight", "mm.model.fc.weight"}
+    _check_complete(tensors, needed, checkpoint.label)
+    return tensors
 
 
-def _read(file: Path, key: str, config: LlamaConfig) -> NDArray[Any]:
-    with safe_open(file, framework="numpy") as weights:
-        return config.in_gguf_order(key, weights.get_tensor(key))
+class _Weight(NamedTuple):
+    file: Path
+    key: str
+    shape: tuple[int, ...]
+    dtype: str
+
+    def read(self) -> NDArray[Any]:
+        with safe_open(self.file, framework="numpy") as weights:
+            return np.asarray(weights.get_tensor(self.key))
+
+
+def _weights(checkpoint: Checkpoint) -> Iterator[_Weight]:
+    for file in checkpoint.weight_files():
+        try:
+            weights = safe_open(file, framework="numpy")
+        except SafetensorError as error:
+            raise PlainError(f"{file} is truncated or damaged. Download it again.") from error
+        for key in weights.offset_keys():
+            if not key.endswith(".inv_freq"):  # older checkpoints saved this; the engine derives it
+                header = weights.get_slice(key)
+                yield _Weight(file, key, tuple(header.get_shape()), header.get_dtype())
+
+
+def _tensor(
+    weight: _Weight,
+    names: gguf.TensorNameMap,
+    precision: str | None,
+    arrange: Callable[[NDArray[Any]], NDArray[Any]],
+) -> Tensor:
+    file, key, shape, own = weight
+    name = names.get_name(as_llama_names_it(key), try_suffixes=(".weight", ".bias"))
+    if name is None or own not in _DTYPES:
+        raise PlainError(f"{file} holds {key} ({own}), which we cannot convert. Use a GGUF.")
+    stored = "F32" if len(shape) == 1 else precision or own  # the engine needs vectors in F32
+    return Tensor(name, shape, stored, lambda: arrange(weight.read()))
+
+
+def _check_complete(tensors: list[Tensor], needed: set[str], label: str) -> None:
+    if missing := needed - {tensor.name for tensor in tensors}:
+        raise PlainError(
+            f"{label} lacks weights, such as {min(missing)}. "
+            "Is one of its safetensors files missing?"
+        )

@@ -1,0 +1,78 @@
+"""The real vision model, and pictures to show it."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from harness.server import pull
+from splitsecond.models.gguf_files import projector_beside
+from splitsecond.worker.backend import Span
+from splitsecond.worker.llama.context import LlamaContext
+from splitsecond.worker.llama.model import Model
+from splitsecond.worker.llama.projector import LlamaProjector
+from splitsecond.worker.llama.vocabulary import LlamaVocabulary
+
+VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+
+
+@pytest.fixture(scope="session")
+def vision_model():
+    return pull(VISION_MODEL, "q8_0")
+
+
+@pytest.fixture(scope="session")
+def vision_projector(vision_model):
+    return projector_beside(vision_model)
+
+
+def saved(image, file_format="PNG", **options):
+    image.save(file := io.BytesIO(), file_format, **options)
+    return file.getvalue()
+
+
+def circle(colour, size=(400, 200)):
+    """A PNG. One that is twice as wide as it is high costs SmolVLM three tiles, not five."""
+    image = Image.new("RGB", size, "white")
+    ImageDraw.Draw(image).circle((size[0] / 2, size[1] / 2), 0.4 * min(size), colour)
+    return saved(image)
+
+
+class Viewer:
+    """A model, its projector and a context, with no worker around them."""
+
+    def __init__(self, model, projector, threads=2, cells=2048):
+        self.model, self.threads = Model(model, lambda _done: None), threads
+        self.vocabulary = LlamaVocabulary(self.model)
+        self.projector = LlamaProjector(self.model, projector, threads, use_gpu=False)
+        exact = self.model.quant == "F32"
+        self.backend = LlamaContext(
+            self.model, self.vocabulary, cells=cells, sequences=4, exact=exact
+        )
+
+    def read(self, parts, sequence=0, count=0):
+        """Gives the sequence's new length, and the logits after its last text."""
+        logits = None
+        for part in parts:
+            if isinstance(part, list):
+                [logits] = self.backend.compute([Span(sequence, count, part, 1)], self.threads)
+                count, logits = count + len(part), np.array(logits)
+            else:
+                encoded = self.projector.encode(part, lambda: False)
+                self.backend.see(Span(sequence, count, [-1] * part.tokens), encoded, self.threads)
+                count += part.tokens
+        return count, logits
+
+    def ask(self, picture, question, most=24):
+        """Greedily, in SmolVLM's format."""
+        markers, tokenize = self.vocabulary.markers, self.vocabulary.tokenize
+        start, end = (markers[text].token for text in ("<|im_start|>", "<end_of_utterance>"))
+        parts = [[start, *tokenize("User:")], *self.projector.cut(picture)]
+        parts.append([*tokenize(question), end, *tokenize("\nAssistant:")])
+        count, reply = self.backend.keep(0, 0), []
+        while len(reply) < most and not (reply and self.vocabulary.ends_turn(reply[-1])):
+            count, logits = self.read(parts, count=count)
+            reply.append(int(logits.argmax()))
+            parts = [reply[-1:]]
+        return b"".join(map(self.vocabulary.spelling, reply)).decode(errors="replace")
