@@ -8,10 +8,12 @@ import llama_cpp
 import numpy as np
 
 from splitsecond.protocol import MAX_PREFILL_CHUNK, Options
-from splitsecond.worker.backend import ComputeError, Logits, Sampler, Span, State
+from splitsecond.worker.backend import ComputeError, Encoded, Logits, Sampler, Span, State
 from splitsecond.worker.llama.allocation import open_context
 from splitsecond.worker.llama.model import Model
+from splitsecond.worker.llama.positions import Positions
 from splitsecond.worker.llama.sampling import sampler_for
+from splitsecond.worker.llama.tiles import EncodedTile
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
 
 _ABORTED = 2
@@ -29,6 +31,7 @@ class LlamaContext:
         if not self._pool:
             raise ComputeError("it is not a model that writes text")
         self._batch = _Batch(MAX_PREFILL_CHUNK)
+        self._positions = Positions()
         self._rows: list[Logits] = []
         self._rows_address = 0
         self._threads = 0
@@ -37,9 +40,8 @@ class LlamaContext:
         self, spans: Sequence[Span], threads: int, should_abort: Callable[[], bool] | None = None
     ) -> list[Logits] | None:
         if threads != self._threads:  # the call logs, which costs a step more than the check does
-            self._threads = threads
-            llama_cpp.llama_set_n_threads(self.handle, threads, threads)
-        outputs = self._batch.fill(spans)
+            self._set_threads(threads)
+        outputs = self._batch.fill(self._positions.placed(spans))
         # A running state that was half updated would be lost, with all that it had read.
         should_abort = None if self.memory == "running" else should_abort
         result = self._decode_abortably(should_abort) if should_abort else self._decode()
@@ -49,36 +51,51 @@ class LlamaContext:
             raise ComputeError(f"llama_decode returned {result}")
         return self._logits(outputs) if outputs else []
 
+    def see(self, span: Span, encoded: Encoded, threads: int) -> None:
+        assert isinstance(encoded, EncodedTile)
+        self._set_threads(threads)
+        sequence, tile = span.sequence, encoded.tile
+        encoded.decode(self.handle, sequence, self._positions.after(sequence, span.position))
+        if tile.is_grid:
+            self._positions.add_grid(sequence, span.position, tile.tokens, tile.positions)
+
     def keep(self, sequence: int, count: int) -> int:
-        if (
+        end = self._positions.after(sequence, count)
+        if not (
             count
-            and llama_cpp.llama_memory_seq_rm(self._pool, sequence, count, -1)
-            and llama_cpp.llama_memory_seq_pos_max(self._pool, sequence) == count - 1
+            and llama_cpp.llama_memory_seq_rm(self._pool, sequence, end, -1)
+            and self._length(sequence) == count
             and self.fewest_kept(sequence) <= count
         ):
-            return count
-        llama_cpp.llama_memory_seq_rm(self._pool, sequence, -1, -1)
-        return 0
+            llama_cpp.llama_memory_seq_rm(self._pool, sequence, -1, -1)
+            count = 0
+        self._positions.keep(sequence, count)
+        return count
 
     def fewest_kept(self, sequence: int) -> int:
         if self.memory == "whole":
             return 0
         if self.memory == "running":
-            return int(llama_cpp.llama_memory_seq_pos_max(self._pool, sequence)) + 1
+            return self._length(sequence)
         # Cells that have left the window may have been recycled, and are never saved.
         oldest: int = llama_cpp.llama_memory_seq_pos_min(self._pool, sequence)
-        return oldest + self.window - 1 if oldest > 0 else 0
+        return self._positions.count_to(sequence, oldest + self.window - 1) if oldest > 0 else 0
 
     def copy(self, source: int, target: int) -> None:
         llama_cpp.llama_memory_seq_cp(self._pool, source, target, -1, -1)
+        self._positions.copy(source, target)
 
     def size(self, sequence: int) -> int:
-        return int(llama_cpp.llama_state_seq_get_size_ext(self.handle, sequence, 0))
+        size: int = llama_cpp.llama_state_seq_get_size_ext(self.handle, sequence, 0)
+        return size + len(self._positions.trailer(sequence))
 
     def save(self, sequence: int, *, partial: bool = False) -> State:
         flags = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY if partial else 0
         size = llama_cpp.llama_state_seq_get_size_ext(self.handle, sequence, flags)
-        state = np.empty(size, np.uint8).data  # unlike a bytearray, it is not zeroed first
+        # A partial state goes back into a sequence that still knows its grids.
+        trailer = b"" if partial else self._positions.trailer(sequence)
+        state = np.empty(size + len(trailer), np.uint8).data  # unlike a bytearray, it is not zeroed
+        state[size:] = trailer
         if not llama_cpp.llama_state_seq_get_data_ext(
             self.handle, _pointer(state), size, sequence, flags
         ):
@@ -87,8 +104,9 @@ class LlamaContext:
 
     def restore(self, sequence: int, state: State, *, partial: bool = False) -> bool:
         flags = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY if partial else 0
+        size = len(state) if partial else self._positions.take_trailer(sequence, state)
         if llama_cpp.llama_state_seq_set_data_ext(
-            self.handle, _pointer(state), len(state), sequence, flags
+            self.handle, _pointer(state), size, sequence, flags
         ):
             return True
         self.keep(sequence, 0)
@@ -105,6 +123,14 @@ class LlamaContext:
     def close(self) -> None:
         llama_cpp.llama_batch_free(self._batch.native)
         llama_cpp.llama_free(self.handle)
+
+    def _length(self, sequence: int) -> int:
+        last = llama_cpp.llama_memory_seq_pos_max(self._pool, sequence)
+        return self._positions.count_to(sequence, last + 1)
+
+    def _set_threads(self, threads: int) -> None:
+        self._threads = threads
+        llama_cpp.llama_set_n_threads(self.handle, threads, threads)
 
     def _logits(self, count: int) -> list[Logits]:
         """They lie one after another, in the batch's order, in a buffer that seldom moves."""

@@ -1,0 +1,133 @@
+"""A vision projector, through the engine's mtmd: pictures to tiles, and tiles to embeddings."""
+
+import ctypes
+import io
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import llama_cpp
+from llama_cpp import mtmd_cpp
+from PIL import Image, ImageOps
+
+from splitsecond.errors import PlainError, RefusalError
+from splitsecond.worker.backend import ComputeError, Tile
+from splitsecond.worker.llama.model import Model
+from splitsecond.worker.llama.projector_file import ProjectorLog, check_file, load_failure
+from splitsecond.worker.llama.tiles import EncodedTile, LlamaTile
+
+_NODES_PER_LOOK = 8  # a tower's layer has some 30
+_MOST_OBLONG = 64  # the engine would scale a thinner picture's short side to nothing
+_LARGE = (4096, 4096)
+
+
+class LlamaProjector:
+    """Close it before its model. The engine fixes its threads when it is loaded."""
+
+    def __init__(self, model: Model, path: Path, threads: int, use_gpu: bool) -> None:
+        self._width = llama_cpp.llama_model_n_embd_inp(model.handle)
+        self._lookout = _Lookout()
+        params = mtmd_cpp.mtmd_context_params_default()
+        params.use_gpu, params.n_threads, params.print_timings = use_gpu, threads, False
+        if not use_gpu:  # a GPU would be made to wait at every look, and is soon done anyway
+            params.cb_eval = self._lookout.callback
+        check_file(path)
+        self._handle = _load(model, path, params)
+
+        parts = self._parts(_LARGE, None)
+        # A token that the projector asks for by name, and the model lacks, comes as -1.
+        if any(isinstance(part, list) and min(part) < 0 for part in parts):
+            self.close()
+            raise PlainError(f"{path} is the projector of another model than {model.name}.")
+        step = llama_cpp.llama_context_default_params().n_ubatch
+        if any(isinstance(t, LlamaTile) and t.is_indivisible and t.tokens > step for t in parts):
+            self.close()
+            params.image_max_tokens = step
+            self._handle = _load(model, path, params)
+
+    def cut(self, picture: bytes) -> list[list[int] | Tile]:
+        try:
+            with Image.open(io.BytesIO(picture), formats=["PNG", "JPEG"]) as file:
+                image = file.convert("RGB")
+        except Exception as error:  # each decoder has errors of its own
+            raise RefusalError("A picture is damaged. Attach it again.") from error
+        if min(image.size) < (least := max(image.size) // _MOST_OBLONG):
+            size = (max(image.width, least), max(image.height, least))
+            image = ImageOps.pad(image, size, color="white")
+        return self._parts(image.size, image.tobytes())
+
+    def encode(self, tile: Tile, should_abort: Callable[[], bool]) -> EncodedTile | None:
+        assert isinstance(tile, LlamaTile)
+        if should_abort():
+            return None
+        self._lookout.should_abort = should_abort
+        result = mtmd_cpp.mtmd_encode_chunk(self._handle, tile.chunk)
+        if self._lookout.end():  # the engine reports success, with an unfinished output
+            return None
+        if result:
+            raise ComputeError(f"encoding a picture returned {result}")
+        embeddings = (ctypes.c_float * (tile.tokens * self._width))()
+        output: Any = mtmd_cpp.mtmd_get_output_embd(self._handle)
+        ctypes.memmove(embeddings, output, ctypes.sizeof(embeddings))
+        return EncodedTile(tile, embeddings)
+
+    def close(self) -> None:
+        mtmd_cpp.mtmd_free(self._handle)
+
+    def _parts(self, size: tuple[int, int], rgb: Any) -> list[list[int] | Tile]:
+        """Without pixels, the tiles can only be counted."""
+        with ExitStack() as stack:
+            pixels: Any = ctypes.cast(rgb, ctypes.POINTER(ctypes.c_uint8))
+            bitmap: Any = mtmd_cpp.mtmd_bitmap_init(*size, pixels)
+            stack.callback(mtmd_cpp.mtmd_bitmap_free, bitmap)
+            chunks: Any = mtmd_cpp.mtmd_input_chunks_init()
+            stack.callback(mtmd_cpp.mtmd_input_chunks_free, chunks)
+            inputs: Any = ctypes.pointer(ctypes.pointer(mtmd_cpp.mtmd_input_part(bitmap=bitmap)))
+            # This reads the projector and changes nothing in it, so it needs no lock.
+            if mtmd_cpp.mtmd_tokenize_from_parts(self._handle, chunks, inputs, 1, False):
+                raise RefusalError(f"The model cannot read a picture of {size[0]} × {size[1]}.")
+            count = mtmd_cpp.mtmd_input_chunks_size(chunks)
+            return [self._part(mtmd_cpp.mtmd_input_chunks_get(chunks, n)) for n in range(count)]
+
+    def _part(self, chunk: Any) -> list[int] | Tile:
+        if mtmd_cpp.mtmd_input_chunk_get_type(chunk) != mtmd_cpp.MTMD_INPUT_CHUNK_TYPE_TEXT:
+            return LlamaTile(self._handle, chunk)
+        count = ctypes.c_size_t()
+        tokens: Any = mtmd_cpp.mtmd_input_chunk_get_tokens_text(chunk, ctypes.pointer(count))
+        return list(tokens[: count.value])
+
+
+def _load(model: Model, path: Path, params: mtmd_cpp.mtmd_context_params) -> Any:
+    log = ProjectorLog()
+    if not (handle := mtmd_cpp.mtmd_init_from_file(os.fsencode(path), model.handle, params)):
+        raise PlainError(f"{path} {load_failure(log, path, model.name)}")
+    return handle
+
+
+def _never() -> bool:
+    return False
+
+
+class _Lookout:
+    """mtmd has no abort callback, but ends a graph when the observer of its nodes says so."""
+
+    def __init__(self) -> None:
+        self.callback = llama_cpp.ggml_backend_sched_eval_callback(self._observe)
+        self.should_abort: Callable[[], bool] = _never
+        self._nodes, self._has_aborted = 0, False
+
+    def end(self) -> bool:
+        """Gives whether the graph was aborted."""
+        has_aborted = self._has_aborted
+        self.should_abort, self._nodes, self._has_aborted = _never, 0, False
+        return has_aborted
+
+    def _observe(self, _node: object, is_asking: bool, _user_data: object) -> bool:
+        """Asked, it says whether to pause after a node. At the pause, whether to go on."""
+        if is_asking:
+            self._nodes += 1
+            return self._nodes % _NODES_PER_LOOK == 0
+        self._has_aborted = self._has_aborted or self.should_abort()
+        return not self._has_aborted
