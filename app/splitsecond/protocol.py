@@ -49,6 +49,8 @@ CacheOutcome = Literal[
 ]
 CacheMode = Literal["on", "off", "auto", "shadow"]
 Shelter = Literal["memory", "disk"]  # where a state is parked
+Unloaded = Literal["warm", "cold"]  # a model with only its weights in memory, or with nothing
+ModelState = Literal["active", Unloaded]
 
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 PositiveCount = Annotated[int, Field(ge=1, lt=2**63)]
@@ -224,6 +226,8 @@ class ModelInfo:
     context: int  # the most tokens that one conversation may hold
     draft_model: str | None = None
     sees_pictures: bool = False
+    kv_cache: str | None = None  # the type of its cells, if it has any
+    flash_attention: bool | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -543,9 +547,17 @@ class Loading:
 
 @dataclass(frozen=True, slots=True)
 class Ready:
+    """It takes requests. They wait first if the model is not active, or is being replaced."""
+
     model: Model
     defaults: Options = Options()
+    state: ModelState = "active"
+    loading: Loading | None = None  # this model, or the one that is to replace it
     kind: Literal["ready"] = "ready"
+
+    @property
+    def is_at_hand(self) -> bool:
+        return self.state == "active" and not self.loading
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,12 +11,16 @@ from splitsecond.errors import PlainError
 from splitsecond.protocol import CacheMode, Options
 
 Quant = Literal["f32", "f16", "q8_0", "q4_0"]
+KvType = Literal["f32", "f16", "q8_0", "q4_0"]
+FlashAttention = Literal["auto", "on", "off"]
 
 STARTER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_CONTEXT_CAP = 8192
 LEAST_CONTEXT, MOST_CONTEXT = 16, 2**24
 MOST_THREADS = 512
 MOST_CACHE_MB = 2**24
+ALL_LAYERS = 2**16
+QUANTISED_KV = ("q8_0", "q4_0")
 DEFAULT_DATA_DIR = platformdirs.user_data_path("splitsecond", appauthor=False)
 DEFAULT_MODELS_DIR = platformdirs.user_cache_path("splitsecond", appauthor=False) / "models"
 
@@ -26,6 +30,7 @@ class ModelChoice:
     name: str = STARTER_MODEL
     quant: str | None = None  # in lower case: a `Quant`, or any tag of a GGUF repository
     models_dir: Path = DEFAULT_MODELS_DIR
+    mmproj: Path | None = None  # its projector, if not the one beside it
 
     @property
     def is_starter(self) -> bool:
@@ -41,6 +46,23 @@ class CacheSettings:
 
 
 @dataclass(frozen=True)
+class DeviceSettings:
+    gpu_layers: int | None = None  # by default, all that fit
+    cpu_experts: bool = False
+    kv_cache: KvType | None = None  # by default F16, and F32 in the exact mode
+    flash_attention: FlashAttention = "auto"
+    memory_mb: int | None = None  # for a model; by default, what is available
+
+
+@dataclass(frozen=True)
+class IdleSettings:
+    """Seconds without work, after which the model is unloaded that far."""
+
+    warm_after_s: float | None = None
+    cold_after_s: float | None = None
+
+
+@dataclass(frozen=True)
 class EngineSettings:
     context: int | None = None
     threads: int | None = None
@@ -48,6 +70,7 @@ class EngineSettings:
     defaults: Options = Options()
     cache: CacheSettings = CacheSettings()
     draft_model: str | None = None  # named as the model is
+    devices: DeviceSettings = DeviceSettings()
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -94,6 +117,15 @@ class Settings:
     replay: Path | None = None  # a trace or a folder of them, which answer in place of a model
     is_booth: bool = False
     booth_config: Path | None = None
+    idle: IdleSettings = IdleSettings()
+    recalls_model: bool = False  # none was named, so the one that was last picked goes first
+
+    def switched(self, model: ModelChoice) -> "Settings":
+        """A draft model belongs to the model that it was named with."""
+        if model == self.model:
+            return self
+        engine = replace(self.engine, exact=model.quant == "f32", draft_model=None)
+        return replace(self, model=model, engine=engine)
 
     def restarted(self, change: Restart) -> "Settings":
         """Another model starts from its own default quant."""
@@ -103,9 +135,10 @@ class Settings:
             return replace(self, remote=replace(remote, model=change.model or remote.model))
         model, engine = self.model, self.engine
         quant = change.quant.lower() if change.quant else None if change.model else model.quant
+        mmproj = None if change.model else model.mmproj
         return replace(
             self,
-            model=replace(model, name=change.model or model.name, quant=quant),
+            model=replace(model, name=change.model or model.name, quant=quant, mmproj=mmproj),
             engine=replace(
                 engine,
                 context=change.context or engine.context,

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from harness.backend import Script, ScriptedBackend
 from harness.vocabulary import ByteVocabulary
@@ -30,7 +31,21 @@ def _take_step(_spans: Sequence[Span], _should_abort: Callable[[], bool]) -> boo
     return True
 
 
-def build(launch: Launch, report: Reporter, defer: Defer, clock: Clock) -> Worker:
+@dataclass(frozen=True)
+class ScriptedModel:
+    launch: Launch
+    report: Reporter
+    defer: Defer
+    clock: Clock
+
+    def open(self) -> Worker:
+        return build(self.defer, self.clock)
+
+    def close(self) -> None:
+        """It holds nothing native."""
+
+
+def build(defer: Defer, clock: Clock) -> Worker:
     vocabulary = ByteVocabulary()
     template = ChatTemplate("{% for m in messages %}{{ m.content }}<end>{% endfor %}", "", "")
     loaded = Loaded(
@@ -48,4 +63,4 @@ def build(launch: Launch, report: Reporter, defer: Defer, clock: Clock) -> Worke
 
 
 if __name__ == "__main__":
-    serve(build)
+    serve(ScriptedModel, needs_room=lambda _launch, _rival: False)

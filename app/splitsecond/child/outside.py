@@ -6,7 +6,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from splitsecond.child.wire import Command, Report, decode_report, encode
+from splitsecond.child.wire import Order, Report, decode_report, encode
 
 MAX_REPORT_BYTES = 2**28
 PATIENCE_S = 1
@@ -21,6 +21,7 @@ class Child:
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         assert process.stdin
         assert process.stdout
+        self.pid = process.pid
         self._process = process
         self._commands = process.stdin
         self._reports = process.stdout
@@ -29,8 +30,8 @@ class Child:
         with suppress(ProcessLookupError):
             self._process.kill()
 
-    def send(self, command: Command) -> None:
-        self._commands.write(encode(command))
+    def send(self, order: Order) -> None:
+        self._commands.write(encode(order))
 
     async def reports(self) -> AsyncIterator[Report]:
         """Ends when the child does. A line that its death cut short is dropped."""

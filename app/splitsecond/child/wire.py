@@ -25,12 +25,22 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
+class Rival:
+    """The memory that another worker holds, and would give up."""
+
+    own_bytes: int
+    mapped_bytes: int  # from files, which the system counts as available
+
+
+@dataclass(frozen=True, slots=True)
 class Launch:
     """The worker's argument."""
 
     path: Path
     settings: EngineSettings
     draft_path: Path | None = None
+    projector_path: Path | None = None
+    rival: Rival | None = None  # then it reports `Weighed`, and loads nothing before a `Wake`
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +78,18 @@ class Typed:
     conversation: str
     request: Request | None
     kind: Literal["typed"] = "typed"
+
+
+@dataclass(frozen=True, slots=True)
+class Rest:
+    """Park the chats and free the context. Only for a worker with nothing to answer."""
+
+    kind: Literal["rest"] = "rest"
+
+
+@dataclass(frozen=True, slots=True)
+class Wake:
+    kind: Literal["wake"] = "wake"
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +133,32 @@ class Logged:
 
 
 @dataclass(frozen=True, slots=True)
+class Weighed:
+    """The model fits, but perhaps only once its rival has gone."""
+
+    needs_room: bool
+    kind: Literal["weighed"] = "weighed"
+
+
+@dataclass(frozen=True, slots=True)
+class Rested:
+    kind: Literal["rested"] = "rested"
+
+
+@dataclass(frozen=True, slots=True)
+class Described:
+    """What a model's file says of it."""
+
+    name: str
+    quant: str | None = None
+    context: int | None = None
+    has_tool_format: bool = False
+    reasons: bool = False
+    problem: str | None = None  # why it cannot be used
+    kind: Literal["described"] = "described"
+
+
+@dataclass(frozen=True, slots=True)
 class Prepared:
     """A model's file is complete."""
 
@@ -126,9 +174,11 @@ class Listening:
     kind: Literal["listening"] = "listening"
 
 
-Command = Annotated[Submit | Cancel | Forget | Typed | Ask, Field(discriminator="kind")]
+Command = Submit | Cancel | Forget | Typed | Ask
+Order = Annotated[Command | Rest | Wake, Field(discriminator="kind")]
+Stage = Loading | Weighed | Ready | Rested | Failed  # of a worker's life
 Report = Annotated[
-    Happened | Answered | Logged | Loading | Ready | Prepared | Listening | Failed,
+    Happened | Answered | Logged | Stage | Described | Prepared | Listening,
     Field(discriminator="kind"),
 ]
 
@@ -145,5 +195,5 @@ class Decoder(Generic[T]):
         return self._adapter.validate_python(orjson.loads(line))
 
 
-decode_command: Decoder[Command] = Decoder(TypeAdapter(Command))
+decode_order: Decoder[Order] = Decoder(TypeAdapter(Order))
 decode_report: Decoder[Report] = Decoder(TypeAdapter(Report))

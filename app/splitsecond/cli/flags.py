@@ -1,8 +1,10 @@
 """The flags that several commands share. Each can also be given as SPLITSECOND_<NAME>."""
 
 import asyncio
+import math
 import re
 from collections.abc import Coroutine
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -13,11 +15,17 @@ from splitsecond.addresses import api_address
 from splitsecond.errors import PlainError
 from splitsecond.protocol import MAX_PREFILL_CHUNK, CacheMode, PrefillStrategy
 from splitsecond.settings import (
+    ALL_LAYERS,
     LEAST_CONTEXT,
     MOST_CACHE_MB,
     MOST_CONTEXT,
     MOST_THREADS,
+    QUANTISED_KV,
     STARTER_MODEL,
+    DeviceSettings,
+    FlashAttention,
+    IdleSettings,
+    KvType,
     Remote,
 )
 
@@ -40,6 +48,23 @@ def _url(value: str) -> str:
         return str(api_address(value))
     except PlainError as error:
         raise typer.BadParameter(str(error)) from error
+
+
+def _layers(value: str) -> int | None:
+    if value == "auto":
+        return None
+    if value in ("all", "-1"):  # as llama.cpp's users spell it
+        return ALL_LAYERS
+    if not re.fullmatch(r"[0-9]{1,9}", value):
+        raise typer.BadParameter("give a number of layers, all, or auto.")
+    return int(value)
+
+
+def _seconds(value: str) -> float:
+    with suppress(ValueError):
+        if 0.1 <= (seconds := float(value)) < math.inf:
+            return seconds
+    raise typer.BadParameter("give a number of seconds, of 0.1 or more.")
 
 
 MODEL_HELP = "A GGUF file, a Hugging Face repository (OWNER/NAME[:TAG]), or a safetensors folder."
@@ -83,6 +108,47 @@ SpeculationFlag = Annotated[
 DraftModelFlag = Annotated[
     str | None, flag("draft-model", "A smaller model of the same family, to guess tokens.")
 ]
+MmprojFlag = Annotated[
+    Path | None, flag("mmproj", "The model's projector for pictures, if it is not beside it.")
+]
+GpuLayersFlag = Annotated[
+    int | None,
+    flag(
+        "gpu-layers",
+        "Layers on the GPU: a number, all, or auto for all that fit.",
+        parser=_layers,
+        metavar="N",
+        show_default="auto",
+    ),
+]
+CpuExpertsFlag = Annotated[
+    bool, flag("cpu-experts", "Keep a mixture of experts' experts off the GPU.")
+]
+KvCacheFlag = Annotated[
+    KvType | None, flag("kv-cache", "The type of the KV cache.", show_default="f16")
+]
+FlashAttentionFlag = Annotated[
+    FlashAttention | None,
+    flag("flash-attention", "Whether attention is fused.", show_default="auto"),
+]
+ModelMemoryFlag = Annotated[
+    int | None,
+    flag(
+        "model-memory",
+        "Megabytes that a model may take.",
+        min=1,
+        max=MOST_CACHE_MB,
+        show_default="what is available",
+    ),
+]
+WarmAfterFlag = Annotated[
+    float | None,
+    flag("warm-after", "Idle seconds until the context is freed.", parser=_seconds, metavar="S"),
+]
+ColdAfterFlag = Annotated[
+    float | None,
+    flag("cold-after", "Idle seconds until the weights are too.", parser=_seconds, metavar="S"),
+]
 RemoteFlag = Annotated[
     str | None,
     flag(
@@ -111,6 +177,29 @@ def remote_of(
             "it cannot be used with --remote.", param_hint=f"--{given[0]}".replace("_", "-")
         )
     return Remote(url, model, patience_s=patience_s)
+
+
+def devices_of(
+    gpu_layers: int | None,
+    cpu_experts: bool,
+    kv_cache: KvType | None,
+    flash_attention: FlashAttention | None,
+    model_memory: int | None,
+) -> DeviceSettings:
+    if kv_cache in QUANTISED_KV and flash_attention == "off":
+        raise typer.BadParameter(
+            "a quantised cache cannot be used with --flash-attention off.", param_hint="--kv-cache"
+        )
+    return DeviceSettings(
+        gpu_layers, cpu_experts, kv_cache, flash_attention or "auto", model_memory
+    )
+
+
+def idle_of(warm_after: float | None, cold_after: float | None, *, is_booth: bool) -> IdleSettings:
+    if is_booth and (warm_after or cold_after):
+        name = "--warm-after" if warm_after else "--cold-after"
+        raise typer.BadParameter("a booth keeps its model active.", param_hint=name)
+    return IdleSettings(warm_after, cold_after)
 
 
 def speculates(speculation: str | None, draft_model: str | None) -> bool | None:

@@ -80,6 +80,11 @@ def lab(
     cache: flags.CacheFlag = None,
     speculation: flags.SpeculationFlag = None,
     draft_model: flags.DraftModelFlag = None,
+    gpu_layers: flags.GpuLayersFlag = None,
+    cpu_experts: flags.CpuExpertsFlag = False,
+    kv_cache: flags.KvCacheFlag = None,
+    flash_attention: flags.FlashAttentionFlag = None,
+    model_memory: flags.ModelMemoryFlag = None,
     remote_patience: flags.PatienceFlag = Remote.patience_s,
     data_dir: flags.DataDirFlag = DEFAULT_DATA_DIR,
     models_dir: flags.ModelsDirFlag = DEFAULT_MODELS_DIR,
@@ -96,11 +101,11 @@ def lab(
         raise typer.BadParameter(str(error)) from error
     speculates = flags.speculates(speculation, draft_model)
     defaults = Options(prefill=prefill, prefill_chunk=prefill_chunk, speculation=speculates)
+    devices = flags.devices_of(gpu_layers, cpu_experts, kv_cache, flash_attention, model_memory)
+    caching = CacheSettings(cache or "on")
     settings = Settings(
         ModelChoice(model or STARTER_MODEL, quant, models_dir.expanduser()),
-        EngineSettings(
-            context, threads, quant == "f32", defaults, CacheSettings(cache or "on"), draft_model
-        ),
+        EngineSettings(context, threads, quant == "f32", defaults, caching, draft_model, devices),
         remote=flags.remote_of(
             remote,
             model,
@@ -110,6 +115,11 @@ def lab(
             threads=threads,
             cache=cache,
             draft_model=draft_model,
+            gpu_layers=gpu_layers,
+            cpu_experts=cpu_experts or None,
+            kv_cache=kv_cache,
+            flash_attention=flash_attention,
+            model_memory=model_memory,
         ),
         data_dir=data_dir.expanduser(),
     )

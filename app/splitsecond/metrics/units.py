@@ -61,6 +61,12 @@ def size(text: str) -> str:
     return f"{size_bytes} B" if size_bytes < 1000 else f"{size_bytes / 1000:,.0f} KB"
 
 
+def byte_size(size_bytes: int) -> str:
+    if size_bytes >= 999_500_000:
+        return f"{size_bytes / 10**9:,.1f} GB"
+    return f"{size_bytes / 10**6:.{0 if size_bytes >= 9_950_000 else 1}f} MB"
+
+
 def counted(number: int | None, noun: str) -> str:
     return f"{count(number)} {noun}{'' if number == 1 else 's'}"
 

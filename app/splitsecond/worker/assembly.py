@@ -1,48 +1,91 @@
-"""Loads a model, measures it, and builds a warm worker around it."""
+"""Loads a model, measures it once, and builds a worker around it each time that it wakes."""
 
+import gc
 import threading
 import time
+from dataclasses import replace
 
 import psutil
 
 from splitsecond.child.inside import Reporter
 from splitsecond.child.wire import Launch, Logged, Submit
-from splitsecond.errors import PlainError
 from splitsecond.protocol import Clock, Loading, Message, ModelInfo, Options, Request
-from splitsecond.settings import DEFAULT_CONTEXT_CAP, CacheSettings
+from splitsecond.settings import CacheSettings
 from splitsecond.worker import cpus
-from splitsecond.worker.backend import ComputeError
+from splitsecond.worker.backend import Backend
 from splitsecond.worker.cache.disk import DiskStore, engine_key
 from splitsecond.worker.cache.parking import Parking
 from splitsecond.worker.calibration import Calibration
 from splitsecond.worker.choices import Choices
 from splitsecond.worker.drafts.model import DraftModel
 from splitsecond.worker.intake import Defer
-from splitsecond.worker.llama.context import LlamaContext
-from splitsecond.worker.llama.model import ENGINE, Model
+from splitsecond.worker.llama.model import ENGINE
 from splitsecond.worker.llama.sampling import sampling_defaults
-from splitsecond.worker.llama.vocabulary import LlamaVocabulary
 from splitsecond.worker.pacing import report_interval_ns
 from splitsecond.worker.prompt import PromptBuilder
 from splitsecond.worker.template import ChatTemplate
 from splitsecond.worker.threads import Counts, ThreadPolicy, YieldingThreads
+from splitsecond.worker.weighing import MB
+from splitsecond.worker.weights import Weights, load_draft, load_weights
 from splitsecond.worker.wiring import Loaded, Worker, wire
 
-SEQUENCES = 16
-RUNNING_SEQUENCES = 8  # each running state takes its memory whether it is used or not
-MB = 10**6
 MOST_PARKED_BYTES, PARKED_SHARE_OF_MEMORY = 2000 * MB, 1 / 8
 
 
+class Assembly:
+    def __init__(self, launch: Launch, report: Reporter, defer: Defer, clock: Clock) -> None:
+        self._report, self._defer, self._clock = report, defer, clock
+        self._settings = settings = launch.settings
+        self._weights = weights = load_weights(launch, report)
+        self._loaded, found = _measured(launch, weights, report, clock)
+        self._choices = Choices(settings.defaults, found, settings.cache.mode)
+        self._contexts: list[Backend] = [self._loaded.backend]
+        self._draft = load_draft(launch.draft_path, weights) if launch.draft_path else None
+        self._draft_token_ns: float | None = None
+        self._key = _cache_key(weights)
+
+    def open(self) -> Worker:
+        """Reads no file, and keeps what earlier workers learnt of the model's speed."""
+        self._contexts = self._contexts or [self._weights.new_context()]
+        loaded = replace(self._loaded, backend=self._contexts[0], draft_model=self._draft_model())
+        _rehearse(loaded, self._choices, self._clock)
+        parking = _parking(self._settings.cache, self._key)
+        return wire(loaded, self._choices, parking, self._log, self._defer, self._clock)
+
+    def close(self) -> None:
+        """Once the worker has stopped and been let go. Nothing of any chat stays in memory."""
+        while self._contexts:
+            self._contexts.pop().close()
+        self._loaded.prompts.forget()
+        gc.collect()  # an idle process would not get round to its parked states
+
+    def _draft_model(self) -> DraftModel | None:
+        if not (draft := self._draft):
+            return None
+        self._contexts.append(backend := draft.new_context())
+        threads, clock = self._loaded.threads, self._clock
+        if self._draft_token_ns is None:
+            decoding = threads.usual.decode
+            self._draft_token_ns = Calibration(backend, decoding, clock).best_ns(1, decoding)
+        known = min(draft.vocabulary.size, self._weights.vocabulary.size)
+        return DraftModel(backend, known, self._draft_token_ns, threads, clock)
+
+    def _log(self, line: str) -> None:
+        self._report(Logged(line))
+
+
 def build(launch: Launch, report: Reporter, defer: Defer, clock: Clock) -> Worker:
-    settings = launch.settings
-    model = Model(launch.path, lambda done: report(Loading("Loading the model", done)))
-    vocabulary = LlamaVocabulary(model)
-    prompts = _prompt_builder(model, vocabulary)
-    cells = settings.context or min(model.trained_context, DEFAULT_CONTEXT_CAP)
-    exact = settings.exact or model.quant == "F32"
-    sequences = RUNNING_SEQUENCES if model.memory == "running" else SEQUENCES
-    backend = _context(model, vocabulary, cells, sequences, exact=exact)
+    """One that stays active."""
+    return Assembly(launch, report, defer, clock).open()
+
+
+def _measured(
+    launch: Launch, weights: Weights, report: Reporter, clock: Clock
+) -> tuple[Loaded, Options]:
+    """With its first context, and the options that suit it."""
+    settings, model, vocabulary = launch.settings, weights.model, weights.vocabulary
+    template = ChatTemplate(model.chat_template or "", vocabulary.bos_text, vocabulary.eos_text)
+    backend = weights.new_context()
 
     report(Loading("Warming up"))
     most = settings.threads or cpus.usable_cores()
@@ -52,47 +95,33 @@ def build(launch: Launch, report: Reporter, defer: Defer, clock: Clock) -> Worke
     if yields := settings.threads is None and most > 1:
         calibration.keep_to(free_cores)
         threads = _yielding(most, calibration, clock)
-    counts, limit = threads.usual, min(cells, model.trained_context)
+    counts = threads.usual
     chunk = calibration.prefill_chunk(counts)
     found = Options(prefill="batched", prefill_chunk=chunk, speculation=True)
-    drafter = launch.draft_path.stem if launch.draft_path else None
+    info = ModelInfo(
+        model.name,
+        model.quant,
+        ENGINE,
+        weights.device,
+        max(counts),
+        yields,
+        weights.limit,
+        launch.draft_path.stem if launch.draft_path else None,
+        kv_cache=weights.kv_cache and weights.kv_cache.upper(),
+        flash_attention=model.has_flash_attention if weights.kv_cache else None,
+    )
     loaded = Loaded(
-        ModelInfo(
-            model.name, model.quant, ENGINE, model.device, max(counts), yields, limit, drafter
-        ),
+        info,
         backend,
         vocabulary,
-        prompts,
+        PromptBuilder(template, vocabulary),
         threads,
         calibration.reading_speed(counts, model.doubling_depth),
         calibration.step_costs(counts),
         time.process_time_ns,
-        report_interval_ns(model.device, max(counts), len(cpus.our_cpus())),
-        _draft_model(launch, model, vocabulary, limit, threads, clock),
+        report_interval_ns(weights.device, max(counts), len(cpus.our_cpus())),
     )
-    choices = Choices(settings.defaults, found.over(sampling_defaults(model)), settings.cache.mode)
-    _rehearse(loaded, choices, clock)
-    # Some models choose their rotary scaling by the context's size.
-    parking = _parking(settings.cache, engine_key(model.path, ENGINE, model.device, exact, cells))
-    return wire(loaded, choices, parking, lambda line: report(Logged(line)), defer, clock)
-
-
-def _prompt_builder(model: Model, vocabulary: LlamaVocabulary) -> PromptBuilder:
-    if not model.chat_template:
-        raise PlainError(
-            f"{model.path} has no chat template. Use the model's chat or instruct version."
-        )
-    template = ChatTemplate(model.chat_template, vocabulary.bos_text, vocabulary.eos_text)
-    return PromptBuilder(template, vocabulary)
-
-
-def _context(
-    model: Model, vocabulary: LlamaVocabulary, cells: int, sequences: int, *, exact: bool
-) -> LlamaContext:
-    try:
-        return LlamaContext(model, vocabulary, cells=cells, sequences=sequences, exact=exact)
-    except ComputeError as error:
-        raise PlainError(f"The engine cannot run {model.path}: {error}.") from error
+    return loaded, found.over(sampling_defaults(model))
 
 
 def _yielding(most: int, calibration: Calibration, clock: Clock) -> ThreadPolicy:
@@ -106,31 +135,11 @@ def _yielding(most: int, calibration: Calibration, clock: Clock) -> ThreadPolicy
     return policy
 
 
-def _draft_model(
-    launch: Launch,
-    main: Model,
-    known: LlamaVocabulary,
-    cells: int,
-    threads: ThreadPolicy,
-    clock: Clock,
-) -> DraftModel | None:
-    if not launch.draft_path:
-        return None
-    model = Model(launch.draft_path, lambda _done: None)
-    vocabulary = LlamaVocabulary(model)
-    if "running" in (main.memory, model.memory):
-        raise PlainError(
-            "A recurrent or hybrid model cannot take a guess back. Omit --draft-model."
-        )
-    if not vocabulary.agrees_with(known):
-        raise PlainError(
-            f"{model.name} cannot draft for {main.name}: they cut text into different tokens. "
-            "Give --draft-model a smaller model of the same family."
-        )
-    backend = _context(model, vocabulary, min(cells, model.trained_context), 1, exact=False)
-    decoding = threads.usual.decode
-    token_ns = Calibration(backend, decoding, clock).best_ns(1, decoding)
-    return DraftModel(backend, min(vocabulary.size, known.size), token_ns, threads, clock)
+def _cache_key(weights: Weights) -> str:
+    """Some models choose their rotary scaling by the context's size."""
+    model = weights.model
+    attention = (weights.kv_cache, model.has_flash_attention)
+    return engine_key(model.path, ENGINE, weights.device, weights.exact, weights.cells, attention)
 
 
 def _parking(settings: CacheSettings, key: str) -> Parking:

@@ -7,41 +7,94 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from typing import Protocol
 
 from pydantic import TypeAdapter
 
 from splitsecond.child.inside import Reporter, attached_to_parent
-from splitsecond.child.wire import Decoder, Launch, decode_command
+from splitsecond.child.wire import Decoder, Launch, Rest, Rested, Rival, Wake, Weighed, decode_order
 from splitsecond.protocol import Clock, Ready, system_clock
 from splitsecond.worker.intake import Defer
 from splitsecond.worker.wiring import Worker
 
 
-def serve(build: Callable[[Launch, Reporter, Defer, Clock], Worker]) -> None:
+class Warm(Protocol):
+    """A model whose weights are in memory."""
+
+    def open(self) -> Worker: ...
+
+    def close(self) -> None:
+        """Free what the last `open` took."""
+
+
+def serve(
+    load: Callable[[Launch, Reporter, Defer, Clock], Warm],
+    needs_room: Callable[[Launch, Rival], bool],
+) -> None:
     with attached_to_parent() as report:
         launch = Decoder(TypeAdapter(Launch))(sys.argv[1])
+        if launch.rival:
+            report(Weighed(needs_room(launch, launch.rival)))
+            sys.stdin.buffer.readline()  # the `Wake`
         deferred: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        worker = build(launch, report, deferred.put, system_clock)
-
-        def close(*_signal: object) -> None:
-            """In a signal's handler, taking a lock could deadlock. This queue is safe there."""
-            deferred.put(worker.loop.waitlist.close)
-
-        def read_commands() -> None:
-            for line in sys.stdin.buffer:
-                worker.intake.handle(decode_command(line), report)
-            close()
+        service = _Service(load(launch, report, deferred.put, system_clock), report, deferred.put)
 
         def run_deferred() -> None:
             while True:
                 deferred.get()()
 
-        for work in (read_commands, run_deferred):
+        for work in (service.read_orders, run_deferred):
             threading.Thread(target=_exit_on_failure, args=[work], daemon=True).start()
-        signal.signal(signal.SIGTERM, close)
-        report(Ready(worker.intake.model, worker.intake.preparation.choices.defaults))
-        worker.loop.run()
+        # In a signal's handler, taking a lock could deadlock. This queue is safe there.
+        signal.signal(signal.SIGTERM, lambda *_: deferred.put(service.end))
+        service.run()
     os._exit(0)  # Python's own exit would wait for the thread that reads commands
+
+
+class _Service:
+    def __init__(self, model: Warm, report: Reporter, defer: Defer) -> None:
+        self._model, self._report, self._defer = model, report, defer
+        self._worker: Worker | None = model.open()
+        self._woken = threading.Event()
+        self._is_over = False
+
+    def run(self) -> None:
+        while self._work():
+            self._worker = None
+            self._model.close()
+            self._report(Rested())
+            self._woken.wait()
+            self._woken.clear()
+            if not self._is_over:
+                self._worker = self._model.open()
+
+    def read_orders(self) -> None:
+        for line in sys.stdin.buffer:
+            match decode_order(line):
+                case Rest():
+                    self._defer(self._stop_loop)  # after the commands that came before it
+                case Wake():
+                    self._woken.set()
+                case command:
+                    assert self._worker, "none is sent between a rest and the next `Ready`"
+                    self._worker.intake.handle(command, self._report)
+        self._defer(self.end)
+
+    def end(self) -> None:
+        self._is_over = True
+        self._stop_loop()
+        self._woken.set()
+
+    def _work(self) -> bool:
+        """Whether it stopped only to rest."""
+        if (worker := self._worker) and not self._is_over:
+            self._report(Ready(worker.intake.model, worker.intake.preparation.choices.defaults))
+            worker.loop.run()
+        return not self._is_over
+
+    def _stop_loop(self) -> None:
+        if worker := self._worker:
+            worker.loop.waitlist.close()
 
 
 def _exit_on_failure(work: Callable[[], None]) -> None:

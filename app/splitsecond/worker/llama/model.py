@@ -2,32 +2,35 @@
 
 import ctypes
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
 import llama_cpp
 
-from splitsecond.errors import PlainError
+from splitsecond.settings import DeviceSettings
 from splitsecond.worker.backend import Memory
+from splitsecond.worker.llama.devices import place
 from splitsecond.worker.llama.log import EngineLog
 from splitsecond.worker.llama.weights import gains_from_copying
 
 ENGINE = f"llama-cpp-python {llama_cpp.__version__}"
 
-# What the engine's errors contain, and what that means for the person who chose the file.
-_LOAD_FAILURES = {
-    "not within the file bounds": "is truncated. Download it again.",
-    "failed to read": "is truncated or damaged. Download it again.",
-    "unknown model architecture": "has an architecture that this engine does not know.",
-    "unknown pre-tokenizer": "has a tokenizer that this engine does not know.",
-    "alloc": "does not fit in memory. Try a smaller model or quantisation.",
-}
+# The engine has no call that tells. It logs what was asked for, and then what "auto" came to.
+_FLASH_VERDICT = re.compile(r"(?:flash_attn += |: Flash Attention )(enabled|disabled|not supp)")
 
 
 class Model:
-    def __init__(self, path: Path, on_progress: Callable[[float], None]) -> None:
-        self.path = path
-        self._log = EngineLog()
+    def __init__(
+        self,
+        path: Path,
+        on_progress: Callable[[float], None],
+        devices: DeviceSettings = DeviceSettings(),
+    ) -> None:
+        """Without a number of `gpu_layers`, it runs on the CPU."""
+        self.path, self.devices = path, devices
+        self.has_flash_attention: bool | None = None  # known once it has a context
+        self.log = EngineLog(self._hear)
         llama_cpp.llama_backend_init()
 
         def keep_loading(fraction: float, _user_data: object) -> bool:
@@ -35,12 +38,13 @@ class Model:
             return True
 
         params = llama_cpp.llama_model_default_params()
-        if self.device == "CPU" and gains_from_copying(path):
+        self._placing = place(params, devices)  # the engine keeps pointers into it
+        if not devices.gpu_layers and gains_from_copying(path):
             params.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE
         params.progress_callback = llama_cpp.llama_progress_callback(keep_loading)
         handle = llama_cpp.llama_model_load_from_file(os.fsencode(path), params)
         if not handle:
-            raise PlainError(f"{path} {self._load_failure()}")
+            raise self.log.load_failure(path)
         self.handle = handle
 
     @property
@@ -49,17 +53,7 @@ class Model:
 
     @property
     def quant(self) -> str:
-        """As file names spell it: the engine's “Q4_K - Medium” is Q4_K_M."""
-        file_type = llama_cpp.llama_model_ftype(self.handle)
-        described: str = llama_cpp.llama_ftype_name(file_type).decode()
-        name, _, variant = (
-            described.removeprefix("(guessed) ").removeprefix("all ").partition(" - ")
-        )
-        return f"{name}_{variant[0]}" if variant in ("Small", "Medium", "Large") else name
-
-    @property
-    def device(self) -> str:
-        return "GPU" if llama_cpp.llama_supports_gpu_offload() else "CPU"
+        return quant_name(llama_cpp.llama_model_ftype(self.handle))
 
     @property
     def trained_context(self) -> int:
@@ -95,9 +89,13 @@ class Model:
         llama_cpp.llama_model_meta_val_str(self.handle, key.encode(), buffer, len(buffer))
         return buffer.value.decode(errors="replace")
 
-    def _load_failure(self) -> str:
-        errors = "".join(self._log.errors).replace(str(self.path), "")
-        for sign, meaning in _LOAD_FAILURES.items():
-            if sign in errors:
-                return meaning
-        return "is damaged, or is not a language model that this engine can run."
+    def _hear(self, line: str) -> None:
+        if verdict := _FLASH_VERDICT.search(line):
+            self.has_flash_attention = verdict[1] == "enabled"
+
+
+def quant_name(file_type: int) -> str:
+    """As file names spell it: the engine's “Q4_K - Medium” is Q4_K_M."""
+    described: str = llama_cpp.llama_ftype_name(file_type).decode()
+    name, _, variant = described.removeprefix("(guessed) ").removeprefix("all ").partition(" - ")
+    return f"{name}_{variant[0]}" if variant in ("Small", "Medium", "Large") else name

@@ -1,0 +1,57 @@
+"""The GPUs that the engine can use, and telling it which weights go to them."""
+
+import platform
+from ctypes import POINTER, addressof, byref, c_char_p, c_int, c_size_t, c_void_p, cast
+from typing import Any
+
+import llama_cpp
+
+from splitsecond.settings import DeviceSettings
+from splitsecond.worker.fit import Gpu
+from splitsecond.worker.llama.ggml import declared
+from splitsecond.worker.shape import EXPERTS
+
+_DISCRETE, _INTEGRATED = 1, 2  # of ggml_backend_dev_type
+_EXPERTS = c_char_p(EXPERTS.pattern.encode())
+
+_count = declared("ggml_backend_dev_count", c_size_t)
+_device = declared("ggml_backend_dev_get", c_void_p, c_size_t)
+_kind = declared("ggml_backend_dev_type", c_int, c_void_p)
+_backend = declared("ggml_backend_dev_backend_reg", c_void_p, c_void_p)
+_description = declared("ggml_backend_dev_description", c_char_p, c_void_p)
+_memory = declared("ggml_backend_dev_memory", None, c_void_p, *[POINTER(c_size_t)] * 2)
+_cpu_buffers = declared("ggml_backend_cpu_buffer_type", c_void_p)
+
+
+def gpus() -> list[Gpu]:
+    llama_cpp.llama_backend_init()
+    return [_described(device) for device in _usable()]
+
+
+def place(params: Any, settings: DeviceSettings) -> object:
+    """Gives what `params` then point into. Both lists end in NULL."""
+    # With no layers but some devices, the engine would still send them each large batch.
+    chosen = _usable() if settings.gpu_layers else []
+    devices = (c_void_p * (len(chosen) + 1))(*chosen)
+    params.devices, params.n_gpu_layers = addressof(devices), settings.gpu_layers or 0
+    overrides = (c_void_p * 4)(cast(_EXPERTS, c_void_p), _cpu_buffers())  # pattern, buffer type
+    if settings.cpu_experts:
+        params.tensor_buft_overrides = addressof(overrides)
+    return devices, overrides
+
+
+def _usable() -> list[int]:
+    """Integrated ones only if there is no other, and of one backend: two may see the same card."""
+    devices = [_device(index) for index in range(_count())]
+    for kind in (_DISCRETE, _INTEGRATED):
+        if found := [device for device in devices if _kind(device) == kind]:
+            return [device for device in found if _backend(device) == _backend(found[0])]
+    return []
+
+
+def _described(device: int) -> Gpu:
+    free, total = c_size_t(), c_size_t()
+    _memory(device, byref(free), byref(total))
+    is_apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
+    name = _description(device).decode(errors="replace").strip()
+    return Gpu(name, free.value, total.value, is_apple or _kind(device) == _INTEGRATED)

@@ -1,0 +1,68 @@
+"""Holding a model up against this machine, before any of its weights are read."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from splitsecond.child.wire import Launch, Rival
+from splitsecond.errors import PlainError
+from splitsecond.settings import DEFAULT_CONTEXT_CAP, DeviceSettings
+from splitsecond.worker import fit
+from splitsecond.worker.fit import Demand, Room
+from splitsecond.worker.llama.devices import gpus
+from splitsecond.worker.llama.header import read_header
+from splitsecond.worker.memory import available_bytes
+from splitsecond.worker.shape import Header, shape_of
+
+SEQUENCES = 16
+RUNNING_SEQUENCES = 8  # each running state takes its memory whether it is used or not
+MB = 10**6
+_ALL_F32 = [0]  # as a file type
+
+
+def demand_of(launch: Launch) -> Demand:
+    header, settings = read_header(launch.path), launch.settings
+    require_template(header, launch.path)
+    cells = settings.context or min(header.number(".context_length"), DEFAULT_CONTEXT_CAP)
+    companion_bytes = 0
+    if launch.projector_path:
+        companion_bytes += sum(read_header(launch.projector_path).tensor_bytes.values())
+    if launch.draft_path:
+        draft = Demand("", shape_of(read_header(launch.draft_path)), cells, 1, DeviceSettings())
+        need = fit.in_memory(draft, Room(0), 0)
+        companion_bytes += need.weights + need.context
+    return Demand(
+        launch.path.name,
+        shape_of(header),
+        cells,
+        RUNNING_SEQUENCES,
+        settings.devices,
+        settings.exact or header.numbers.get("general.file_type") == _ALL_F32,
+        companion_bytes,
+    )
+
+
+def require_template(header: Header, path: Path) -> None:
+    if not header.texts.get("tokenizer.chat_template"):
+        raise PlainError(f"{path} has no chat template. Use the model's chat or instruct version.")
+
+
+def room_now(devices: DeviceSettings) -> Room:
+    memory_bytes = available_bytes() if devices.memory_mb is None else devices.memory_mb * MB
+    return Room(memory_bytes, tuple(gpus()) if devices.gpu_layers != 0 else ())
+
+
+def needs_room(launch: Launch, rival: Rival) -> bool:
+    """Whether the rival must go first. Raises `PlainError` if even that would not be enough."""
+    demand = demand_of(launch)
+    now, freed_bytes = room_now(demand.devices), rival.own_bytes
+    # What the rival holds of a GPU is unknown, so all of it may come free.
+    emptied = tuple(replace(gpu, free_bytes=gpu.total_bytes) for gpu in now.gpus)
+    beside_bytes = available_bytes() - rival.mapped_bytes
+    if demand.devices.memory_mb is not None:  # the allowance is for both
+        shared_bytes = now.memory_bytes - rival.own_bytes - rival.mapped_bytes
+        beside_bytes, freed_bytes = min(beside_bytes, shared_bytes), 0
+    alone = fit.gpu_layers(demand, Room(now.memory_bytes + freed_bytes, emptied))
+    try:
+        return fit.gpu_layers(demand, Room(beside_bytes, now.gpus)) < alone
+    except PlainError:
+        return True
