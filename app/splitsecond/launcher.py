@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import tempfile
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,13 +41,14 @@ async def running(engine: LocalEngine | RemoteEngine) -> AsyncIterator[Engine]:
 
 @dataclass(frozen=True)
 class LabLauncher:
-    settings: Settings
+    settings: Callable[[], Settings]  # they follow the model in use
     versus_key: str | None = None  # a page may name any address, and so gets no key to send there
     _numbers: Iterator[int] = field(default_factory=lambda: itertools.cycle(range(1, 100)))
 
     def engine(self, restart: Restart) -> AbstractAsyncContextManager[Engine]:
-        log_path = self.settings.data_dir / "lab" / f"engine-{next(self._numbers)}.log"
-        return running(model_engine(self.settings.restarted(restart), log_path))
+        settings = self.settings()
+        log_path = settings.data_dir / "lab" / f"engine-{next(self._numbers)}.log"
+        return running(model_engine(settings.restarted(restart), log_path))
 
     def other_server(self, url: str, model: str | None) -> AbstractAsyncContextManager[Engine]:
         return _client(Remote(url, model, self.versus_key))
@@ -55,7 +56,7 @@ class LabLauncher:
     @asynccontextmanager
     async def own_server(self) -> AsyncIterator[Engine]:
         """In a process of its own, as the other is. With --remote, that server is ours."""
-        settings = self.settings
+        settings = self.settings()
         if settings.remote:
             async with _client(settings.remote) as client:
                 yield client

@@ -22,6 +22,8 @@ from splitsecond.chat.agent import Agent
 from splitsecond.chat.chats import Calendar, Chats
 from splitsecond.chat.replies import Replies
 from splitsecond.engines.fallback import FallbackEngine
+from splitsecond.engines.idling import unload_when_idle
+from splitsecond.engines.local import LocalEngine
 from splitsecond.engines.monitored import MonitoredEngine
 from splitsecond.engines.replay import ReplayEngine
 from splitsecond.engines.supervisor import UNATTENDED, Supervision
@@ -31,10 +33,12 @@ from splitsecond.lab.laboratory import Laboratory
 from splitsecond.lab.shelf import Shelf
 from splitsecond.launcher import LabLauncher, model_engine
 from splitsecond.metrics.monitor import Monitor
+from splitsecond.models.catalogue import Catalogue
 from splitsecond.models.obtain import obtain
+from splitsecond.models.picker import Picker
 from splitsecond.protocol import Clock, Engine, Failed, Loading, system_clock
 from splitsecond.recordings.library import BUNDLED, Library, read_library
-from splitsecond.settings import ModelChoice, ServerSettings, Settings
+from splitsecond.settings import IdleSettings, ModelChoice, ServerSettings, Settings
 from splitsecond.state_files import state_folder
 from splitsecond.store.booth_days import BoothDays
 from splitsecond.store.database import Database
@@ -83,7 +87,7 @@ async def opened(
         open_database(folder) as database,
         listen(settings.server, is_booth=settings.is_booth) as listener,
     ):
-        engine, jobs = _engine_for(settings, library, supervision)
+        engine, picker, jobs = _engine_for(settings, library, supervision)
         services = await connect(
             database,
             engine,
@@ -91,9 +95,13 @@ async def opened(
             system_clock,
             library,
             config,
-            launcher=LabLauncher(settings),
+            launcher=LabLauncher(lambda: settings.switched(picker.choice) if picker else settings),
             most_requests=settings.server.max_requests,
+            picker=picker,
         )
+        if isinstance(engine, LocalEngine) and settings.idle != IdleSettings():
+            lab = services.laboratory
+            jobs.append(unload_when_idle(engine, settings.idle, lambda: bool(lab.progress)))
         booth = open_booth(services, database) if settings.is_booth else None
         running = [asyncio.create_task(job) for job in (*jobs, *([booth.run()] if booth else ()))]
 
@@ -124,10 +132,11 @@ async def connect(
     launcher: Launcher | None = None,
     most_requests: int = ServerSettings.max_requests,
     toolbox: Toolbox | None = None,
+    picker: Picker | None = None,
 ) -> Services:
     monitor = Monitor(most_requests)
     # The lab's requests are no part of the traffic that is monitored.
-    shelf, launcher = Shelf(database.folder / "lab"), launcher or LabLauncher(Settings())
+    shelf, launcher = Shelf(database.folder / "lab"), launcher or LabLauncher(Settings)
     laboratory = Laboratory(shelf, launcher, clock, calendar, engine, monitor)
     engine = MonitoredEngine(engine, monitor, clock)
     chats = Chats(History(database), engine, calendar)
@@ -137,7 +146,7 @@ async def connect(
     agent = Agent(toolbox or Toolbox(None), chats, clock)
     replies = Replies(chats, engine, agent, this_machine(), clock)
     return Services(
-        engine, chats, replies, templates, clock, library, booth_config, monitor, laboratory
+        engine, chats, replies, templates, clock, library, booth_config, monitor, laboratory, picker
     )
 
 
@@ -156,18 +165,21 @@ async def pull(choice: ModelChoice) -> Path:
 
 def _engine_for(
     settings: Settings, library: Library, supervision: Supervision | None
-) -> tuple[Engine, list[Job]]:
+) -> tuple[Engine, Picker | None, list[Job]]:
     """With the jobs that must run for as long as it is used."""
     recordings = ReplayEngine(library, system_clock)
     if settings.replay:
-        return recordings, []
+        return recordings, None, []
     log_path = settings.data_dir / "engine.log"
     if not settings.is_booth:
-        model = model_engine(_parking_on_disk(settings), log_path)
-        return model, [model.run()]
+        model = model_engine(settings := _parking_on_disk(settings), log_path)
+        if not isinstance(model, LocalEngine):
+            return model, None, [model.run()]
+        picker = Picker(model, Catalogue(settings.model.models_dir), settings)
+        return model, picker, [model.run(picker.recall), picker.run()]
     model = model_engine(settings, log_path, supervision or UNATTENDED)
     fallback = FallbackEngine(model, recordings)
-    return fallback, [fallback.follow_model(), model.run()]
+    return fallback, None, [fallback.follow_model(), model.run()]
 
 
 def _parking_on_disk(settings: Settings) -> Settings:

@@ -21,6 +21,8 @@ function say(text, { isProblem = true } = {}) {
 on("click", "[data-dialog]", async (button) => {
   try {
     dialog.innerHTML = await (await request(button.dataset.dialog)).text();
+    const script = dialog.querySelector("[data-script]")?.dataset.script; // few pages need it
+    if (script) await (await import(script)).start();
   } catch (error) {
     return notify(error.message);
   }
@@ -30,7 +32,7 @@ on("click", "[data-dialog]", async (button) => {
 
 on("click", "[data-close]", () => dialog.close());
 
-on("submit", "dialog form", (form, event) => {
+on("submit", "dialog form[data-action]", (form, event) => {
   event.preventDefault();
   const { action } = form.dataset;
   const fields = action === "configure" ? setupOf(form) : Object.fromEntries(new FormData(form));

@@ -40,7 +40,7 @@ class Outputs:
 async def run_lab(plan: Plan, settings: Settings, outputs: Outputs) -> None:
     for path in filter(None, astuple(outputs)):
         _require_writable(path)
-    shelf, launcher = Shelf(settings.data_dir / "lab"), LabLauncher(settings, VERSUS_KEY)
+    shelf, launcher = Shelf(settings.data_dir / "lab"), LabLauncher(lambda: settings, VERSUS_KEY)
     laboratory = Laboratory(shelf, launcher, system_clock, partial(datetime.now, UTC))
     run, loop = laboratory.start(plan), asyncio.get_running_loop()
     signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(laboratory.interrupt))

@@ -1,10 +1,11 @@
 """The engine that runs a model on this machine, in a worker process."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import cast
 
-from splitsecond.child.wire import Answer, CacheInquiry, Forget, Question, Typed
+from splitsecond.child.wire import Answer, CacheInquiry, Question, Typed
+from splitsecond.engines.process import Progress
 from splitsecond.engines.questions import OpenQuestions
 from splitsecond.engines.requests import OpenRequests
 from splitsecond.engines.supervisor import ATTENDED, Supervision, Supervisor
@@ -22,6 +23,7 @@ from splitsecond.protocol import (
     Status,
     Text,
     Tokens,
+    Unloaded,
 )
 from splitsecond.settings import EngineSettings, ModelChoice
 
@@ -35,7 +37,8 @@ class LocalEngine:
         clock: Clock,
         supervision: Supervision = ATTENDED,
     ) -> None:
-        self._settings = settings
+        self._settings, self._clock = settings, clock
+        self._used_ns = clock()
         self._requests = OpenRequests(clock)
         self._questions = OpenQuestions()
         self._drafts: dict[str, Request] = {}  # that wait for a worker
@@ -46,12 +49,12 @@ class LocalEngine:
             supervision,
             self._requests,
             self._questions,
-            self._send_drafts,
+            self._take_up_work,
         )
 
     @property
     def status(self) -> Status:
-        return self._supervisor.status
+        return self._supervisor.standing.status
 
     @property
     def cache(self) -> Cache:
@@ -61,18 +64,24 @@ class LocalEngine:
     def reads_ahead(self) -> bool:
         return self._settings.cache.mode != "off"
 
+    @property
+    def idle_ns(self) -> int:
+        return 0 if len(self._requests) else self._clock() - self._used_ns
+
     def statuses(self) -> AsyncIterator[Status]:
-        return self._supervisor.statuses()
+        return self._supervisor.standing.statuses()
 
     async def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
         self._drafts.pop(request.conversation or "", None)
         events = self._requests.add(request)
+        self._supervisor.wake()
         try:
             while not isinstance(event := await events.get(), Finished):
                 yield event
             yield event
         finally:
             self.cancel(request.id)  # in case the reader left early
+            self._used_ns = self._clock()
 
     def cancel(self, request_id: str) -> None:
         self._requests.cancel(request_id)
@@ -91,21 +100,25 @@ class LocalEngine:
             if isinstance(status, Failed):
                 raise PlainError(status.error)
             if worker := self._supervisor.worker:
+                self._used_ns = self._clock()
                 return await self._questions.ask(worker, question)
+            self._supervisor.wake()
         raise AssertionError("statuses never end")
 
     def forget(self, conversation: str) -> None:
         self._drafts.pop(conversation, None)
-        if worker := self._supervisor.worker:  # a new one starts with nothing in its memory
-            worker.send(Forget(conversation))
+        self._supervisor.forget(conversation)
 
     def read_ahead(self, request: Request) -> None:
+        """It keeps a model active, but wakes none: merely opening a chat sends one."""
         if (worker := self._supervisor.worker) and request.conversation:
+            self._used_ns = self._clock()
             worker.send(Typed(request.conversation, request))
         elif request.conversation:  # as when a chat is opened while the model loads
             self._drafts[request.conversation] = request
 
-    def _send_drafts(self) -> None:
+    def _take_up_work(self) -> None:
+        self._used_ns = self._clock()
         while self._drafts:
             self.read_ahead(self._drafts.popitem()[1])
 
@@ -120,5 +133,13 @@ class LocalEngine:
     async def clear(self) -> CacheUsage:
         return cast(CacheUsage, await self._ask(CacheInquiry(clears_first=True)))
 
-    async def run(self) -> None:
-        await self._supervisor.run()
+    async def switch(
+        self, model: ModelChoice, settings: EngineSettings, on_progress: Progress
+    ) -> None:
+        await self._supervisor.switch(model, settings, on_progress)
+
+    async def unload(self, state: Unloaded) -> None:
+        await self._supervisor.unload(state)
+
+    async def run(self, first: Callable[[], Awaitable[None]] | None = None) -> None:
+        await self._supervisor.run(first)

@@ -18,15 +18,19 @@ class OpenQuestions:
         number = next(self._numbers)
         self._answers[number] = asyncio.get_running_loop().create_future()
         worker.send(Ask(number, question))
-        if isinstance(answer := await self._answers[number], Failed):
+        # It stays open if the asker leaves: the worker is still at it.
+        if isinstance(answer := await asyncio.shield(self._answers[number]), Failed):
             raise RefusalError(answer.error)
         return answer
 
+    async def all_answered(self) -> None:
+        if self._answers:
+            await asyncio.wait(list(self._answers.values()))
+
     def deliver(self, report: Answered) -> None:
-        if not (answer := self._answers.pop(report.number)).cancelled():
-            answer.set_result(report.answer)
+        self._answers.pop(report.number).set_result(report.answer)
 
     def lose_worker(self) -> None:
         while self._answers:
-            if not (answer := self._answers.popitem()[1]).cancelled():
-                answer.set_exception(PlainError("The model's process stopped unexpectedly."))
+            answer = self._answers.popitem()[1]
+            answer.set_exception(PlainError("The model's process stopped unexpectedly."))

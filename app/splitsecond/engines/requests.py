@@ -14,6 +14,7 @@ WORKER_DIED = "The model's process stopped unexpectedly. It restarts by itself: 
 class _Open:
     request: Request
     events: asyncio.Queue[EngineEvent] = field(default_factory=asyncio.Queue)
+    worker: Child | None = None  # the one that has it
     waiting: Queued | None = None  # the event that began a wait that is not yet booked
     heard_ns: int = 0  # when a worker was last given it, or said anything of it
     is_cancelled: bool = False
@@ -21,9 +22,17 @@ class _Open:
 
 class OpenRequests:
     def __init__(self, clock: Clock) -> None:
+        self.worker: Child | None = None  # the one that takes new ones
         self._clock = clock
-        self._worker: Child | None = None
         self._open: dict[str, _Open] = {}
+        self._ended = asyncio.Event()
+
+    def __len__(self) -> int:
+        return len(self._open)
+
+    @property
+    def with_worker(self) -> int:
+        return sum(entry.worker is not None for entry in self._open.values())
 
     def add(self, request: Request) -> asyncio.Queue[EngineEvent]:
         entry = self._open[request.id] = _Open(request)
@@ -31,13 +40,13 @@ class OpenRequests:
         return entry.events
 
     def cancel(self, request_id: str) -> None:
-        if request_id not in self._open:
+        if not (entry := self._open.get(request_id)):
             return
-        if self._worker:
-            self._open[request_id].is_cancelled = True
-            self._worker.send(Cancel(request_id))
+        if entry.worker:
+            entry.is_cancelled = True
+            entry.worker.send(Cancel(request_id))
         else:
-            self._end(self._open[request_id], "cancelled")
+            self._end(entry, "cancelled")
 
     def deliver(self, request_id: str, event: EngineEvent) -> None:
         entry = self._open[request_id]
@@ -50,6 +59,7 @@ class OpenRequests:
                 entry.waiting = None
             case Finished():
                 del self._open[request_id]
+                self._ended.set()
 
     def silence_ns(self) -> int:
         """Since the worker spoke of any request that it should be at work on. They take turns."""
@@ -57,14 +67,24 @@ class OpenRequests:
         return min((now - e.heard_ns for e in self._open.values() if not e.waiting), default=0)
 
     def hand_to(self, worker: Child) -> None:
-        self._worker = worker
+        self.worker = worker
         for entry in self._open.values():
-            self._dispatch(entry)
+            if not entry.worker:
+                self._dispatch(entry)
+
+    def hold(self) -> None:
+        """New ones wait for the next `hand_to`. Those that a worker has go on."""
+        self.worker = None
+
+    async def one_has_left_its_worker(self) -> None:
+        self._ended.clear()
+        await self._ended.wait()
 
     def lose_worker(self) -> None:
         """Those waiting in line wait on for the next worker. Any other may have killed this one."""
-        self._worker = None
-        for entry in list(self._open.values()):
+        self.worker = None
+        self._ended.set()
+        for entry in [entry for entry in self._open.values() if entry.worker]:
             if entry.is_cancelled:
                 self._end(entry, "cancelled")
             elif entry.waiting:
@@ -78,9 +98,10 @@ class OpenRequests:
 
     def _dispatch(self, entry: _Open) -> None:
         self._book_wait(entry)
-        if self._worker:
+        entry.worker = self.worker
+        if self.worker:
             entry.heard_ns = self._clock()
-            self._worker.send(Submit(entry.request, entry.heard_ns))
+            self.worker.send(Submit(entry.request, entry.heard_ns))
         else:
             self.deliver(entry.request.id, Queued(self._clock(), None))
 

@@ -1,37 +1,29 @@
-"""Starts the worker process, passes on what it reports, and replaces it if it dies or freezes."""
+"""Keeps a worker for the model in use: loads, unloads and replaces it, one change at a time.
+
+No change cuts a reply short. Replies under way end first, and later ones wait as for any load.
+"""
 
 import asyncio
-import importlib.util
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO
 
-from splitsecond.changes import Changes
-from splitsecond.child.outside import Child, spawn
-from splitsecond.child.wire import (
-    Answered,
-    Happened,
-    Launch,
-    Logged,
-    Report,
-)
+from splitsecond.child.outside import Child
+from splitsecond.child.wire import Forget, Launch
+from splitsecond.engines.launching import launch_of, open_log
+from splitsecond.engines.process import Progress, Surroundings, WorkerProcess
 from splitsecond.engines.questions import OpenQuestions
 from splitsecond.engines.requests import OpenRequests
+from splitsecond.engines.standing import Standing
 from splitsecond.errors import PlainError
 from splitsecond.metrics.round import NS_PER_S
-from splitsecond.models.obtain import obtain
-from splitsecond.protocol import (
-    Failed,
-    Loading,
-    Ready,
-    Status,
-)
+from splitsecond.protocol import Failed, Loading, Ready, Unloaded
 from splitsecond.settings import EngineSettings, ModelChoice
+from splitsecond.state_files import delete_states
 
 LONGEST_PAUSE_S = 30
-PARKING_PATIENCE_S = 3  # at shutdown, for saved chats to reach the disk
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +41,8 @@ UNATTENDED = Supervision(keeps_trying=True, patience_s=45, loading_patience_s=18
 
 
 class Supervisor:
+    _around: Surroundings  # once it runs
+
     def __init__(
         self,
         model: ModelChoice,
@@ -59,35 +53,211 @@ class Supervisor:
         questions: OpenQuestions,
         on_ready: Callable[[], None],
     ) -> None:
-        self.status: Status = Loading("Starting")
-        self.worker: Child | None = None  # once it is ready
-        self._model = model
-        self._settings = settings
-        self._log_path = log_path
-        self._supervision = supervision
-        self._requests = requests
-        self._questions = questions
+        self.standing = Standing()
+        self._model, self._settings = model, settings  # the first
+        self._log_path, self._supervision = log_path, supervision
+        self._requests, self._questions = requests, questions
         self._on_ready = on_ready
-        self._status_changes = Changes()
-        self._launch: Launch | None = None
+        self._launch: Launch | None = None  # of the model in use
+        self._process: WorkerProcess | None = None
+        self._ready: Ready | None = None  # the latest, once any model has served
+        self._changing = asyncio.Lock()
+        self._needed = asyncio.Event()
+        self._forgotten: set[str] = set()  # while a worker may be writing their states
 
-    def statuses(self) -> AsyncIterator[Status]:
-        return self._status_changes.follow(lambda: self.status)
+    @property
+    def worker(self) -> Child | None:
+        """While it takes work."""
+        return self._requests.worker
 
-    async def run(self) -> None:
-        """Serve until cancelled. Attended, raises `PlainError` if the model never starts."""
-        watchdog = asyncio.create_task(self._end_silent_workers())
+    def wake(self) -> None:
+        if not self.worker:
+            self._needed.set()
+
+    def forget(self, conversation: str) -> None:
+        """A worker that is not active has nothing of it in memory."""
+        if (process := self._process) and process.is_active and process.child:
+            process.child.send(Forget(conversation))
+        else:
+            self._forgotten.add(conversation)
+            if not self._changing.locked():
+                self._delete_forgotten()
+
+    async def run(self, first: Callable[[], Awaitable[None]] | None = None) -> None:
+        """Serve until cancelled. Attended, raises `PlainError` if the model never starts.
+
+        `first` may `switch`, and then the model that was given at the start is never loaded.
+        """
+        supervision, watchdog = self._supervision, asyncio.create_task(self._end_silent_workers())
         try:
-            with self._open_log() as log_file:
-                if not self._supervision.keeps_trying:
-                    await self._run_worker(log_file.fileno())
-                await self._keep_restarting(log_file.fileno())
+            with open_log(self._log_path) as log_file:
+                self._around = Surroundings(
+                    supervision.worker,
+                    self._log_path,
+                    log_file.fileno(),
+                    supervision.loading_patience_s,
+                    self._requests,
+                    self._questions,
+                    self._lose,
+                )
+                if first:
+                    await first()
+                self.wake()
+                await self._keep_serving()
         except Exception as error:  # nobody must go on waiting for it
-            self._set_status(Failed(str(error)))
+            self.standing.settle(Failed(str(error)))
             raise
         finally:
             watchdog.cancel()
+            await self._end_process()
             self._requests.end_all("interrupted", "The server was shut down.")
+
+    async def switch(
+        self, model: ModelChoice, settings: EngineSettings, on_progress: Progress
+    ) -> None:
+        """Returns once it is active. After a `PlainError` or a cancellation, the old one serves."""
+        with self.standing.progress() as publish:
+
+            def show(loading: Loading) -> None:
+                on_progress(loading)
+                publish(loading)
+
+            launch = await launch_of(model, settings, show)
+            async with self._change():
+                if self._launch and self._launch.path.resolve() == launch.path.resolve():
+                    await self._activate(show)
+                else:
+                    await self._replace(launch, show)
+
+    async def unload(self, state: Unloaded) -> None:
+        async with self._change():
+            if not self.standing.state:
+                raise PlainError("The model is not running, so it cannot be unloaded.")
+            with self.standing.progress() as show:
+                await self._drain(show)
+                show(Loading("Unloading the model"))
+                await self._put_away(state)
+
+    @asynccontextmanager
+    async def _change(self) -> AsyncIterator[None]:
+        """One that does not come about leaves an active model active."""
+        async with self._changing:
+            was_active = self.standing.state == "active"
+            try:
+                yield
+            except BaseException:
+                if was_active:
+                    self.wake()
+                raise
+            finally:
+                self._delete_forgotten()
+
+    async def _keep_serving(self) -> None:
+        pause_s = 1
+        while True:
+            await self._needed.wait()
+            try:
+                async with self._change():
+                    with self.standing.progress() as show:
+                        await self._activate(show)
+                pause_s = 1
+            except PlainError as error:
+                if not (self._supervision.keeps_trying or self._ready):
+                    raise
+                self.standing.settle(Failed(str(error)))
+                self._requests.end_all("error", str(error))
+                log.warning("%s\nTrying again in %d s.", error, pause_s)
+                await asyncio.sleep(pause_s)
+                pause_s = min(2 * pause_s, LONGEST_PAUSE_S)
+
+    async def _activate(self, show: Progress) -> None:
+        if (process := self._process) and process.is_active and self._ready:
+            self._put_to_work(process, self._ready)
+            return
+        launch = self._launch = self._launch or await launch_of(self._model, self._settings, show)
+        show(Loading("Loading the model"))
+        if process and process.child:
+            process.wake()
+        else:
+            process = self._process = WorkerProcess(launch, self._around)
+        try:
+            self._put_to_work(process, await process.ready(show))
+        except BaseException:
+            await self._end_process()
+            raise
+
+    async def _replace(self, launch: Launch, show: Progress) -> None:
+        """Where there is room for both, the old one stays until the new one has answered."""
+        name, old = launch.path.stem, self._process
+        show(Loading(f"Checking {name}"))
+        new = WorkerProcess(replace(launch, rival=old.as_rival if old else None), self._around)
+        try:
+            if old:
+                needs_room = await new.needs_room()
+                await self._drain(show)  # a reply beside it would also spoil its calibration
+                show(Loading(f"Loading {name}"))
+                if needs_room:
+                    await self._put_away("cold")
+                new.wake()
+            ready = await new.ready(lambda done: show(Loading(f"Loading {name}", done.fraction)))
+            await self._put_away("cold")
+        except BaseException:
+            await new.end()
+            raise
+        self._launch, self._process = launch, new
+        self._put_to_work(new, ready)
+
+    def _put_to_work(self, process: WorkerProcess, ready: Ready) -> None:
+        self._ready = ready
+        self.standing.settle(ready)
+        self._needed.clear()
+        if process.child:
+            self._requests.hand_to(process.child)
+            self._on_ready()
+        else:
+            self._lose(process)
+
+    async def _drain(self, show: Progress) -> None:
+        self._requests.hold()
+        while running := self._requests.with_worker:
+            replies = "1 reply" if running == 1 else f"{running} replies"
+            show(Loading(f"Waiting for {replies} to end"))
+            await self._requests.one_has_left_its_worker()
+        await self._questions.all_answered()
+
+    async def _put_away(self, state: Unloaded) -> None:
+        if process := self._process:
+            await process.rest()
+            if state == "warm" and process.child:
+                self.standing.unload("warm")
+            else:
+                await self._end_process()
+
+    async def _end_process(self) -> None:
+        process, self._process = self._process, None
+        self._requests.hold()
+        self.standing.unload("cold")
+        if process:
+            await process.end()
+
+    def _lose(self, process: WorkerProcess) -> None:
+        if process is not self._process:
+            return
+        self._process = None
+        self.standing.unload("cold")
+        if process.is_active:
+            log.warning("The model's process stopped, and is restarting. See %s.", self._log_path)
+            self.standing.settle(Loading("Restarting the model"))
+            self._requests.lose_worker()
+            self._questions.lose_worker()
+            self.wake()
+
+    def _delete_forgotten(self) -> None:
+        while self._forgotten:
+            conversation = self._forgotten.pop()
+            if folder := self._settings.cache.folder:
+                with suppress(OSError):  # the history tries too, and tells of it
+                    delete_states(folder, conversation)
 
     async def _end_silent_workers(self) -> None:
         while patience_s := self._supervision.patience_s:
@@ -95,88 +265,3 @@ class Supervisor:
             if self.worker and self._requests.silence_ns() > patience_s * NS_PER_S:
                 log.warning("The model's process has been silent for %g s.", patience_s)
                 self.worker.kill()
-
-    async def _keep_restarting(self, stderr: int) -> None:
-        pause_s = 1
-        while True:
-            try:
-                await self._run_worker(stderr)
-                pause_s = 1
-            except PlainError as error:
-                self._set_status(Failed(str(error)))
-                self._requests.end_all("error", str(error))
-                log.warning("%s\nTrying again in %d s.", error, pause_s)
-                await asyncio.sleep(pause_s)
-                pause_s = min(2 * pause_s, LONGEST_PAUSE_S)
-
-    async def _prepare(self) -> Launch:
-        if not importlib.util.find_spec("llama_cpp"):
-            raise PlainError(
-                "This installation has no engine (llama-cpp-python), so it can only --replay."
-            )
-        path = await obtain(self._model, self._set_status)
-        if not (name := self._settings.draft_model):
-            return Launch(path, self._settings)
-        draft = replace(self._model, name=name, quant=None)
-        return Launch(path, self._settings, await obtain(draft, self._set_status))
-
-    async def _run_worker(self, stderr: int) -> None:
-        """Returns when a worker that was ready has died."""
-        launch = self._launch = self._launch or await self._prepare()
-        self._set_status(Loading("Loading the model"))
-        async with spawn(self._supervision.worker, launch, stderr, PARKING_PATIENCE_S) as worker:
-            reports = worker.reports()
-            ready = await self._loaded(reports, launch.path)
-            self.worker = worker
-            self._requests.hand_to(worker)
-            self._on_ready()
-            self._set_status(ready)
-            async for report in reports:
-                match report:
-                    case Happened(request_id, events):
-                        for event in events:
-                            self._requests.deliver(request_id, event)
-                    case Answered():
-                        self._questions.deliver(report)
-                    case Logged(line):
-                        log.info("%s", line)
-                    case Failed(error):
-                        raise PlainError(error)
-            log.warning("The model's process stopped, and is restarting. See %s.", self._log_path)
-            self._set_status(Loading("Restarting the model"))
-            self.worker = None
-            self._requests.lose_worker()
-            self._questions.lose_worker()
-
-    async def _loaded(self, reports: AsyncIterator[Report], path: Path) -> Ready:
-        while True:
-            try:
-                async with asyncio.timeout(self._supervision.loading_patience_s):
-                    report = await anext(reports, None)
-            except TimeoutError as error:
-                raise PlainError(f"The engine stopped answering while loading {path}.") from error
-            match report:
-                case Ready():
-                    return report
-                case Loading():
-                    self._set_status(report)
-                case Failed(reason):
-                    raise PlainError(reason)
-                case None:
-                    raise PlainError(
-                        f"The engine crashed while loading {path}.\nThe file may be damaged, "
-                        f"or too large for the memory. See {self._log_path}."
-                    )
-
-    def _set_status(self, status: Status) -> None:
-        self.status = status
-        self._status_changes.announce()
-
-    def _open_log(self) -> BinaryIO:
-        try:
-            self._log_path.parent.mkdir(parents=True, exist_ok=True)
-            return self._log_path.open("wb")
-        except OSError as error:
-            raise PlainError(
-                f"Cannot write {self._log_path}: {error.strerror}. Choose another --data-dir."
-            ) from error

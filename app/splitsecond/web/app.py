@@ -26,6 +26,7 @@ from splitsecond.web.routes.booth import BoothRoutes
 from splitsecond.web.routes.downloads import DownloadRoutes
 from splitsecond.web.routes.lab import LabRoutes
 from splitsecond.web.routes.looks import LookRoutes
+from splitsecond.web.routes.models import ModelRoutes
 from splitsecond.web.routes.pages import PageRoutes
 from splitsecond.web.routes.parts import PartRoutes
 from splitsecond.web.routes.replays import ReplayRoutes
@@ -49,6 +50,7 @@ def route_table(services: Services) -> list[BaseRoute]:
         ReplayRoutes,
         LookRoutes,
         ApiRoutes,
+        ModelRoutes,
         LabRoutes,
     )
     return [route for group in groups for route in group(services).table()]

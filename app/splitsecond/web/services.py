@@ -7,6 +7,7 @@ from splitsecond.chat.chats import Chats
 from splitsecond.chat.replies import Replies
 from splitsecond.lab.laboratory import Laboratory
 from splitsecond.metrics.monitor import Monitor
+from splitsecond.models.picker import Picker
 from splitsecond.protocol import Cache, Clock, Engine
 from splitsecond.recordings.library import Library
 from splitsecond.web.templating import Templates
@@ -23,7 +24,15 @@ class Services:
     booth_config: BoothConfig  # replays have a booth's view, also where there is no booth
     monitor: Monitor
     laboratory: Laboratory
+    picker: Picker | None = None  # where the model runs here, and may be changed
     is_booth: bool = False
+
+    @property
+    def picked(self) -> dict[str, object]:
+        """For templates, in place of what they were told at the start."""
+        if not (picker := self.picker):
+            return {}
+        return {"picker": picker, "is_starter_model": picker.choice.is_starter}
 
     @property
     def draft_reader(self) -> Cache | None:

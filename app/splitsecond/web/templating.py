@@ -24,6 +24,7 @@ class Templates:
             auto_reload=False,
         )
         environment.filters |= {
+            "byte_size": units.byte_size,
             "chance": units.chance,
             "count": units.count,
             "counted": units.counted,
@@ -44,6 +45,7 @@ class Templates:
         scripts = sorted(path.name for path in asset_folder("static").glob("scripts/*.js"))
         environment.globals.update(
             is_starter_model=is_starter_model,
+            picker=None,
             static=self.static,
             scripts=scripts,
             has_theme=theme is not None,

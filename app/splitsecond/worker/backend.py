@@ -98,31 +98,6 @@ class Projector(Protocol):
     def close(self) -> None: ...
 
 
-class Tile(Protocol):
-    """A part of a picture that is encoded and read whole. It holds its pixels while it lives."""
-
-    @property
-    def tokens(self) -> int: ...
-
-
-class Encoded(Protocol):
-    """A tile as the language model reads it. Later encodings leave it as it is."""
-
-    @property
-    def tile(self) -> Tile: ...
-
-
-class Projector(Protocol):
-    def cut(self, picture: bytes) -> Sequence[list[int] | Tile]:
-        """What stands for a PNG or JPEG in a prompt: its tiles, and the tokens that wrap them.
-        Any thread may call it, also during an `encode`. Raises `RefusalError`."""
-
-    def encode(self, tile: Tile, should_abort: Callable[[], bool]) -> Encoded | None:
-        """Returns when the device is done, with `None` if it was aborted. Raises `ComputeError`."""
-
-    def close(self) -> None: ...
-
-
 class Backend(Protocol):
     """One pool of cells, each of which holds a token's state for one or more sequences."""
 

@@ -34,7 +34,7 @@ class ApiError(HTTPException):
 
 
 def is_api(path: str) -> bool:
-    return path.startswith("/v1/") or path in ("/tokenize", "/detokenize")
+    return path.startswith(("/v1/", "/models/")) or path in ("/models", "/tokenize", "/detokenize")
 
 
 def forbidden(path: str, reason: str) -> Response:

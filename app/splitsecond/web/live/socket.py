@@ -169,8 +169,11 @@ class ChatSocket:
 
     async def _send_statuses(self) -> None:
         async for status in self._services.engine.statuses():
-            html = self._services.templates.render("chat/status", status=status)
-            await self._send(content=swap("status", html))
+            render, picked = self._services.templates.render, self._services.picked
+            swaps = swap("status", render("chat/status", status=status))
+            if picked:
+                swaps += swap("advice", render("chat/advice", **picked))
+            await self._send(content=swaps)
             self._view.note_new_status()
             self._conversation.changes.announce()
             await asyncio.sleep(SURROUNDINGS_INTERVAL_S)

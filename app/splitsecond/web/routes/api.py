@@ -11,7 +11,7 @@ from starlette.types import ASGIApp
 from splitsecond.chat.chats import new_id
 from splitsecond.metrics.following import follow
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Failed, Loading, Model, Ready, Replaying, Text
+from splitsecond.protocol import Failed, Loading, Ready, Replaying, Text
 from splitsecond.web.api.answer import NO_MODEL, Answer
 from splitsecond.web.api.bodies import ChatAsking, Detokenizing, RawAsking, Tokenizing
 from splitsecond.web.api.choices import ChatChoice, Document, RawChoice
@@ -46,12 +46,12 @@ class ApiRoutes:
         return await self._answer(request, RawAsking, "cmpl")
 
     async def models(self, request: Request) -> Response:
-        return JSONResponse({"object": "list", "data": [self._entry(self._ready_model())]})
+        return JSONResponse({"object": "list", "data": [self._entry(self._ready())]})
 
     async def model(self, request: Request) -> Response:
-        if (model := self._ready_model()).name != request.path_params["name"]:
-            raise ApiError(404, f"The only model here is {model.name}.", param="model")
-        return JSONResponse(self._entry(model))
+        if (name := (ready := self._ready()).model.name) != request.path_params["name"]:
+            raise ApiError(404, f"The only model here is {name}.", param="model")
+        return JSONResponse(self._entry(ready))
 
     async def tokenize(self, request: Request) -> Response:
         text = Text(**(await read(request, Tokenizing)).model_dump(exclude={"model"}))
@@ -93,17 +93,18 @@ class ApiRoutes:
     def _now_s(self) -> int:
         return int(self.services.chats.calendar().timestamp())
 
-    def _ready_model(self) -> Model:
+    def _ready(self) -> Ready:
         match self.services.engine.status:
-            case Ready(model):
-                return model
+            case Ready() as ready:
+                return ready
             case Loading(activity):
                 raise ApiError(503, f"The model is not ready yet: {activity}.", headers=_RETRY)
             case Failed(error):
                 raise ApiError(503, error)
         raise ApiError(503, NO_MODEL)
 
-    def _entry(self, model: Model) -> Document:
+    def _entry(self, ready: Ready) -> Document:
+        model = ready.model
         return {
             "id": model.name,
             "object": "model",

@@ -58,6 +58,8 @@ class LabRoutes:
         try:
             if isinstance(self.services.engine.status, Replaying):
                 raise PlainError("No model is running, and recordings cannot be measured.")
+            if (picker := self.services.picker) and picker.is_busy:
+                raise PlainError("A model is being pulled or loaded, which would disturb the run.")
             run = self._laboratory.start(EXPERIMENTS[name].of(typed))
         except PlainError as error:
             return await self._home(name, typed, str(error))

@@ -70,5 +70,6 @@ class PageRoutes:
             inspector_sections=SECTIONS,
             max_file_bytes=MAX_FILE_BYTES,
             code_pages=CODE_PAGES,
+            **services.picked,
         )
         return HTMLResponse(html)

@@ -41,7 +41,9 @@ class PartRoutes:
         if not (cache := engine.cache):
             raise HTTPException(404, "No model runs here, so there is no cache.")
         is_clearing, usage = request.method == "POST", None
-        if isinstance(engine.status, Ready):  # asking sooner would wait for the model
+        status = engine.status
+        # Asking sooner would wait for the model, and a look must not wake one that is unloaded.
+        if isinstance(status, Ready) and (is_clearing or status.is_at_hand):
             usage = await (cache.clear() if is_clearing else cache.usage())
         elif is_clearing:
             raise HTTPException(503, "The cache can be cleared once the model is running.")

@@ -1,0 +1,147 @@
+"""One worker's process, from its start to its end."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import psutil
+
+from splitsecond.child.outside import Child, spawn
+from splitsecond.child.wire import (
+    Answered,
+    Happened,
+    Launch,
+    Logged,
+    Rest,
+    Rested,
+    Rival,
+    Stage,
+    Wake,
+    Weighed,
+)
+from splitsecond.engines.questions import OpenQuestions
+from splitsecond.engines.requests import OpenRequests
+from splitsecond.errors import PlainError
+from splitsecond.protocol import Failed, Loading, Ready
+
+PARKING_PATIENCE_S = 3  # at shutdown, for saved chats to reach the disk
+RESTING_PATIENCE_S = 30  # the same when it is unloaded
+
+T = TypeVar("T")
+Progress = Callable[[Loading], None]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What all of an engine's workers have in common."""
+
+    module: str
+    log_path: Path
+    stderr: int
+    loading_patience_s: float | None
+    requests: OpenRequests
+    questions: OpenQuestions
+    on_end: Callable[["WorkerProcess"], None]
+
+
+class WorkerProcess:
+    def __init__(self, launch: Launch, surroundings: Surroundings) -> None:
+        self.child: Child | None = None  # for as long as it lives
+        self.is_active = False
+        self._path, self._around = launch.path, surroundings
+        self._stages: asyncio.Queue[Stage | None] = asyncio.Queue()
+        self._life = asyncio.create_task(self._live(launch))
+
+    @property
+    def as_rival(self) -> Rival:
+        with suppress(psutil.Error):
+            if self.child:
+                memory = psutil.Process(self.child.pid).memory_info()
+                mapped_bytes = getattr(memory, "shared", 0)  # only Linux tells
+                return Rival(memory.rss - mapped_bytes, mapped_bytes)
+        return Rival(0, 0)
+
+    async def needs_room(self) -> bool:
+        """Of one that has a rival. Raises `PlainError` if it cannot fit at all."""
+        return (await self._reach(Weighed, lambda _loading: None)).needs_room
+
+    def wake(self) -> None:
+        if self.child:
+            self.child.send(Wake())
+
+    async def ready(self, on_progress: Progress) -> Ready:
+        ready = await self._reach(Ready, on_progress)
+        self.is_active = True
+        return ready
+
+    async def rest(self) -> None:
+        """One that does not manage it is ended."""
+        if not (self.is_active and self.child):
+            return
+        self.is_active = False
+        self.child.send(Rest())
+        try:
+            await asyncio.wait_for(self._reach(Rested, lambda _loading: None), RESTING_PATIENCE_S)
+        except (PlainError, TimeoutError):
+            await self.end()
+
+    async def end(self) -> None:
+        if not self._life.cancelling():  # a second would cut its parking short
+            self._life.cancel()
+        self.child, self.is_active = None, False
+        await asyncio.wait([self._life])
+
+    async def _live(self, launch: Launch) -> None:
+        around = self._around
+        try:
+            async with spawn(around.module, launch, around.stderr, PARKING_PATIENCE_S) as child:
+                self.child = child
+                await self._listen(child)
+        except Exception:  # nobody must go on waiting for it
+            log.exception("The model's process could not be followed.")
+        self.child = None
+        self._stages.put_nowait(None)
+        around.on_end(self)
+
+    async def _listen(self, child: Child) -> None:
+        around = self._around
+        async for report in child.reports():
+            match report:
+                case Happened(request_id, events):
+                    for event in events:
+                        around.requests.deliver(request_id, event)
+                case Answered():
+                    around.questions.deliver(report)
+                case Logged(line):
+                    log.info("%s", line)
+                case Failed(error) if self.is_active:  # its last words
+                    log.warning("%s", error)
+                case Loading() | Weighed() | Ready() | Rested() | Failed():
+                    self._stages.put_nowait(report)
+
+    async def _reach(self, wanted: type[T], on_progress: Progress) -> T:
+        while not isinstance(stage := await self._next_stage(), wanted):
+            match stage:
+                case Loading():
+                    on_progress(stage)
+                case Failed(reason):
+                    raise PlainError(reason)
+                case None:
+                    raise PlainError(
+                        f"The engine crashed while loading {self._path}.\nThe file may be "
+                        f"damaged, or too large for the memory. See {self._around.log_path}."
+                    )
+        return stage
+
+    async def _next_stage(self) -> Stage | None:
+        try:
+            async with asyncio.timeout(self._around.loading_patience_s):
+                return await self._stages.get()
+        except TimeoutError as error:
+            raise PlainError(f"The engine stopped answering while loading {self._path}.") from error

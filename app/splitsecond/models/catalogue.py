@@ -1,0 +1,113 @@
+"""The models that are on this machine, and what their files say of them."""
+
+import asyncio
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import DEVNULL
+
+from splitsecond.child.outside import spawn
+from splitsecond.child.wire import Described
+from splitsecond.errors import PlainError
+from splitsecond.models.gguf_files import models_among, parts, projector_beside
+from splitsecond.models.obtain import at_hand
+from splitsecond.models.source import Repository, identify
+from splitsecond.settings import ModelChoice
+
+_UNREADABLE = "The engine cannot read it."
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str  # as --model takes it
+    path: Path  # with links followed, so that it is the same however the model was named
+    size_bytes: int
+    sees_pictures: bool
+    about: Described
+
+    @property
+    def abilities(self) -> list[str]:
+        about = self.about
+        has = {
+            "pictures": self.sees_pictures,
+            "tools": about.has_tool_format,
+            "reasoning": about.reasons,
+        }
+        return [ability for ability in has if has[ability]]
+
+
+@dataclass(frozen=True)
+class _Found:
+    id: str
+    path: Path
+    real_path: Path
+    size_bytes: int
+    changed_ns: int
+    sees_pictures: bool
+
+
+class Catalogue:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._described: dict[_Found, Described] = {}
+        self._reading = asyncio.Lock()
+
+    async def entries(self, others: Sequence[ModelChoice]) -> list[Entry]:
+        """Those in the folder, and `others` wherever they are. A file is read only once."""
+        async with self._reading:
+            files = await asyncio.to_thread(self._files, others)
+            known = {file: self._described[file] for file in files if file in self._described}
+            while unread := [file for file in files if file not in known]:
+                known |= await _survey(unread)
+            self._described = known
+        entries = (Entry(f.id, f.real_path, f.size_bytes, f.sees_pictures, known[f]) for f in files)
+        return sorted(entries, key=lambda entry: (entry.about.name.lower(), entry.size_bytes))
+
+    def _files(self, others: Sequence[ModelChoice]) -> list[_Found]:
+        found: dict[Path, _Found] = {}
+        for choice in (*self._repositories(), *others, *self._loose_files()):
+            with suppress(PlainError, OSError):  # it is incomplete, or has just gone
+                if (path := at_hand(choice)) and (choice.mmproj or path.resolve() not in found):
+                    found[path.resolve()] = _found(choice, path)
+        return list(found.values())
+
+    def _repositories(self) -> Iterator[ModelChoice]:
+        """Each that the folder's names suggest. `at_hand` tells whether it is so."""
+        for file in sorted(self._folder.glob("*--*/*")):
+            name = file.parent.name.replace("--", "/", 1)
+            if file.suffix == ".path":
+                yield ModelChoice(name, None if file.stem == "default" else file.stem, self._folder)
+            elif tag := re.search(r"-(\w+)\.gguf$", file.name):
+                yield ModelChoice(name, tag[1].lower(), self._folder)
+
+    def _loose_files(self) -> Iterator[ModelChoice]:
+        files = (*self._folder.glob("*.gguf"), *self._folder.glob("*/*.gguf"))
+        for file in sorted(files):
+            if file.name in models_among([file.name]):
+                yield ModelChoice(str(file.absolute()), None, self._folder)
+
+
+def _found(choice: ModelChoice, path: Path) -> _Found:
+    projector = choice.mmproj or projector_beside(path)
+    files = [path.with_name(name).stat() for name in parts(path.name)]
+    is_repository = isinstance(identify(choice), Repository)
+    tag = f":{choice.quant.upper()}" if choice.quant and ":" not in choice.name else ""
+    return _Found(
+        choice.name + tag if is_repository else str(path),
+        path,
+        path.resolve(),
+        sum(file.st_size for file in files),
+        max(file.st_mtime_ns for file in files),
+        projector is not None,
+    )
+
+
+async def _survey(files: Sequence[_Found]) -> dict[_Found, Described]:
+    """In a child, as the reader is native code. It gets at least one file further."""
+    async with spawn("splitsecond.worker.survey", [file.path for file in files], DEVNULL) as child:
+        reports = [report async for report in child.reports() if isinstance(report, Described)]
+    if len(reports) < len(files):
+        reports.append(Described(files[len(reports)].path.stem, problem=_UNREADABLE))
+    return dict(zip(files, reports, strict=False))

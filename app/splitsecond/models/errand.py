@@ -1,0 +1,45 @@
+"""A pull or a load. It outlives the request that began it, and anyone may watch or cancel it."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+
+from splitsecond.errors import PlainError, RefusalError
+from splitsecond.protocol import Loading
+
+Progress = Callable[[Loading], None]
+
+log = logging.getLogger(__name__)
+
+
+class Errand:
+    def __init__(self, name: str, work: Callable[[Progress], Awaitable[None]]) -> None:
+        self.name = name
+        self.progress: Loading | None = Loading("Starting")  # until it has ended
+        self.error: str | None = None
+        self._task = asyncio.create_task(self._do(work))
+        self._task.add_done_callback(lambda _task: setattr(self, "progress", None))
+
+    @property
+    def has_succeeded(self) -> bool:
+        return not (self.progress or self.error or self._task.cancelled())
+
+    async def cancel(self) -> None:
+        if not self._task.cancelling():  # a second would cut its tidying short
+            self._task.cancel()
+        await asyncio.wait([self._task])
+
+    async def outcome(self) -> None:
+        """Raises `RefusalError` unless it succeeds."""
+        await asyncio.wait([self._task])
+        if not self.has_succeeded:
+            raise RefusalError(self.error or "It was cancelled.")
+
+    async def _do(self, work: Callable[[Progress], Awaitable[None]]) -> None:
+        try:
+            await work(lambda progress: setattr(self, "progress", progress))
+        except PlainError as error:
+            self.error = str(error)
+        except Exception as error:  # whoever watches must hear of an end
+            self.error = f"It broke down: {error!r}."
+            log.exception("Getting %s broke down.", self.name)

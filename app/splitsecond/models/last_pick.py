@@ -1,0 +1,36 @@
+"""The model that was last picked, kept for the next start."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+from pydantic import TypeAdapter, ValidationError
+
+from splitsecond.models.cache import completing
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Pick:
+    model: str
+    quant: str | None = None
+
+
+def read_pick(path: Path) -> Pick | None:
+    try:
+        return TypeAdapter(Pick).validate_json(path.read_bytes())
+    except FileNotFoundError:
+        return None
+    except (OSError, ValidationError):
+        log.warning("%s cannot be read, so the model that was last picked is unknown.", path)
+        return None
+
+
+def write_pick(path: Path, pick: Pick) -> None:
+    try:
+        with completing(path) as partial:
+            partial.write_bytes(orjson.dumps(pick))
+    except OSError as error:
+        log.warning("The next start will not remember this model: %s.", error)

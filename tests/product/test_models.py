@@ -1,0 +1,222 @@
+"""Choosing models on a real server: through the API, on the page, and across restarts."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import orjson
+import pytest
+from playwright.sync_api import expect
+
+from harness.browser import send
+from harness.client import chatting, get, post
+from harness.server import COMMAND, running, serving, wait_for
+from splitsecond.settings import STARTER_MODEL
+from tests.support.access import assert_usable
+from tests.support.checkpoints import TEMPLATE, write_checkpoint
+from tests.support.commands import plain_error, pulled, splitsecond
+from tests.support.hub import stand_in_hub
+from tests.support.pages import button
+from tests.support.random_models import write_random_model
+
+BRIEF = ("--threads", "1", "--max-tokens", "4")
+
+
+@pytest.fixture
+def models(tmp_path, tiny_model):
+    """A folder with a stand-in for the starter model, and one other."""
+    folder = tmp_path / "models"
+    starter = folder / STARTER_MODEL.replace("/", "--") / "SmolLM2-360M-Instruct-Q8_0.gguf"
+    starter.parent.mkdir(parents=True)
+    shutil.copy(tiny_model, starter)
+    write_random_model(folder / "<b>other.gguf", "plain")
+    return folder
+
+
+@pytest.fixture
+def start(models, tmp_path):
+    usual = [COMMAND, "--port", "0", "--no-browser", *BRIEF, "--models-dir", str(models)]
+    usual += ["--data-dir", str(tmp_path / "data")]
+    return lambda *flags, **env: running([*usual, *flags], env)
+
+
+@pytest.fixture
+def hub(tmp_path, tiny_model):
+    with stand_in_hub() as hub:
+        hub.repositories["some/one"] = {"one-F16.gguf": tiny_model.read_bytes()}
+        hub.env = {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(tmp_path / "hf")}
+        hub.env |= {"HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "0"}
+        yield hub
+
+
+def act(server, action, **fields):
+    return post(f"{server.url}/models/{action}", orjson.dumps(fields) if fields else b"")
+
+
+def in_use(listing):
+    [entry] = [entry for entry in listing.raise_for_status().json()["data"] if entry["in_use"]]
+    return entry["name"], entry["state"]
+
+
+def answerer(server):
+    asked = {"model": "any name", "messages": [{"role": "user", "content": "hi"}]}
+    return post(f"{server.url}/v1/chat/completions", orjson.dumps(asked)).json()["model"]
+
+
+def test_the_list_says_what_each_file_is(start, models, tiny_model, tmp_path):
+    template = "{% if tools %}{{ tools|tojson }}{% endif %}" + TEMPLATE + "<think>"
+    write_checkpoint(tmp_path / "able", template=template)
+    able = pulled(tmp_path / "able", "--quant", "f16", "--models-dir", models)
+    shutil.copy(tiny_model, able.with_name("mmproj-able-F16.gguf"))
+    (models / "cut.gguf").write_bytes(tiny_model.read_bytes()[:-500])
+    with start() as server:
+        listed = {entry.pop("name"): entry for entry in get(f"{server.url}/models").json()["data"]}
+        assert "numpy" not in " ".join(part.path for part in server.process.memory_maps())
+    assert listed["tiny"] == {
+        "id": f"{STARTER_MODEL}:Q8_0",
+        "quant": "F16",
+        "bytes": tiny_model.stat().st_size,
+        "context": 512,
+        "abilities": [],
+        "in_use": True,
+        "state": "active",
+        "problem": None,
+    }
+    assert set(listed) == {"tiny", "able", "cut", "<b>other"}
+    assert listed["able"]["abilities"] == ["pictures", "tools", "reasoning"]
+    assert listed["cut"]["problem"] == "It is truncated. Download it again."
+
+
+def test_the_api_loads_unloads_and_explains_refusals(start, models):
+    with start() as server:
+        assert in_use(act(server, "load", model=str(models / "<b>other.gguf")))[0] == "<b>other"
+        assert answerer(server) == get(f"{server.url}/v1/models").json()["data"][0]["id"]
+        assert answerer(server) == "<b>other"
+        assert in_use(act(server, "unload", state="warm")) == ("<b>other", "warm")
+        assert in_use(act(server, "unload")) == ("<b>other", "cold")
+        assert "unloaded" in get(f"{server.url}/parts/cache").text
+        assert (get(f"{server.url}/health").status_code, server.process.children()) == (200, [])
+        for fields, cause in [
+            ({"model": "nothing.gguf"}, "There is no model at"),
+            ({"model": "a" * 4000}, "cannot be a model's name"),
+            ({"model": " "}, "empty"),
+            ({"model": "a\0b"}, "no model"),
+            ({"name": "a"}, "model"),
+        ]:
+            refusal = act(server, "load", **fields)
+            assert (refusal.status_code, cause in refusal.json()["error"]["message"]) == (400, True)
+        assert answerer(server) == "<b>other"
+
+
+def test_the_pick_is_remembered_unless_a_model_is_named_or_it_has_gone(start, models, tiny_model):
+    other = models / "<b>other.gguf"
+    with start() as server:
+        act(server, "load", model=str(other)).raise_for_status()
+    with start("--model", str(tiny_model)) as server:
+        assert answerer(server) == "tiny"
+    with start() as server:
+        assert answerer(server) == "<b>other"
+        assert "starter model" not in get(server.url).text
+    other.unlink()
+    with start() as server:
+        assert answerer(server) == "tiny"
+        assert "Its file has gone" in server.log.read_text()
+        assert "Its file has gone" in get(server.url).text
+
+
+def test_a_pull_leaves_the_model_serving_and_can_be_cancelled(start, hub):
+    with start(**hub.env) as server, ThreadPoolExecutor() as pool:
+        hub.flowing.clear()
+        pulling = pool.submit(act, server, "pull", model="some/one")
+        assert hub.stalled.wait(60)
+        assert get(f"{server.url}/models").json()["pull"]["model"] == "some/one"
+        assert answerer(server) == "tiny"
+        assert act(server, "pull", model="some/two").status_code == 409
+        assert "disturb the run" in post(f"{server.url}/lab", b"lab=ladder").text
+        assert act(server, "cancel", what="pull").json()["pull"] is None
+        assert "cancelled" in pulling.result().json()["error"]["message"]
+        hub.flowing.set()
+        listed = act(server, "load", model="some/one").json()["data"]
+        assert [entry["id"] for entry in listed if entry["in_use"]] == ["some/one"]
+
+
+def test_the_lab_follows_the_model_in_use(start, models):
+    with start() as server:
+        act(server, "load", model=str(models / "<b>other.gguf")).raise_for_status()
+        form = b"lab=arms&arm=context%3D900+context%3D800&rounds=500&prompt_tokens=300"
+        run = post(f"{server.url}/lab", form).headers["location"]
+        subjects = wait_for(lambda: get(f"{server.url}{run}.json").json()["subjects"])
+        assert subjects[0]["model"]["name"] == "<b>other"
+
+
+def test_the_picker_switches_pulls_and_loses_no_chat(start, hub, page):
+    with start(**hub.env) as server:
+        page.goto(server.url)
+        expect(page.get_by_text("starter model")).to_be_visible()
+        assert not page.evaluate("performance.getEntries().some((e) => /picker/.test(e.name))")
+        expect(send(page, "hello")).to_have_attribute("data-state", "done")
+        button(page, "Models").click()
+        assert_usable(page)
+        box = page.get_by_label("Pull another")
+        box.fill("some/nothing")
+        button(page, "Use <b>other · F32").click()
+        expect(page.locator("[aria-current=true] h3")).to_have_text("<b>other · F32", timeout=60e3)
+        expect(page.locator("#status")).to_contain_text("<b>other · F32 · CPU")
+        expect(page.get_by_text("starter model")).to_have_count(0)
+        box.press("Enter")
+        expect(page.locator("#model-pull")).to_contain_text("neither a path", timeout=60e3)
+        box.fill("some/one")
+        button(page, "Pull").click()
+        expect(page.locator(".models li")).to_have_count(3, timeout=60e3)
+        button(page, "Free the context").click()
+        expect(page.locator(".state")).to_have_text("Warm")
+        expect(page.locator("#status")).to_contain_text("warm")
+        button(page, "Close").click()
+        expect(send(page, "again")).to_have_attribute("data-state", "done", timeout=60e3)
+        expect(page.locator("article")).to_have_count(2)
+
+
+def test_idle_unloading_and_the_attention_flags_reach_the_worker(q8_model):
+    flags = ("--warm-after", "0.5", "--kv-cache", "q8_0", "--gpu-layers", "0", "--context", "256")
+    with serving(q8_model, *BRIEF, *flags) as server, chatting(server.url) as chat:
+        wait_for(lambda: "warm: only" in get(server.url).text)
+        trace = chat.ask("Hi")
+    assert trace["metrics"]["phases_ms"]["load"] > 0
+    assert (trace["model"]["kv_cache"], trace["model"]["flash_attention"]) == ("Q8_0", True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--gpu-layers", "all"], "CMAKE_ARGS"),
+        (["--model-memory", "10"], "10 MB is available"),
+        (["--kv-cache", "q4_0"], "cannot use a q4_0 cache"),
+        (["--mmproj", "absent.gguf"], "absent.gguf"),
+    ],
+)
+def test_a_start_that_the_machine_or_the_model_cannot_give(tiny_model, tmp_path, flags, message):
+    usual = ["--model", tiny_model, "--no-browser", "--port", "0", "--data-dir", tmp_path]
+    assert message in plain_error(splitsecond(*usual, *flags))
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--gpu-layers", "many"],
+        ["--cold-after", "nan"],
+        ["--kv-cache", "q8_0", "--flash-attention", "off"],
+        ["--warm-after", "5", "--booth"],
+        ["--gpu-layers", "0", "--remote", "http://127.0.0.1:1"],
+    ],
+)
+def test_a_bad_flag_is_named(flags):
+    result = splitsecond(*flags)
+    assert (result.returncode, flags[0] in result.stderr) == (2, True)
+
+
+def test_replays_and_booths_have_no_picker(start):
+    with start("--replay") as server:
+        assert act(server, "unload").status_code == get(f"{server.url}/models").status_code == 404
+        assert "/parts/models" not in get(server.url).text
+    with start("--booth") as server:
+        assert act(server, "unload").status_code == 403
+        assert get(f"{server.url}/parts/models").status_code == 403
