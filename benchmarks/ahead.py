@@ -18,7 +18,7 @@ from splitsecond.child.wire import Launch, Report, Submit, encode
 from splitsecond.lab.texts import Texts
 from splitsecond.protocol import Message, Options, Request, system_clock
 from splitsecond.settings import EngineSettings
-from splitsecond.worker.assembly import build
+from splitsecond.worker.assembly import Assembly
 
 CHAT_WORDS, TYPED_WORDS, RESTED_S = 880, 60, 1.5
 CHATS_TO_FILL = 140  # more than the cache keeps track of
@@ -79,7 +79,7 @@ def miss(bench: Bench) -> Iterator[Result]:
 def python(bench: Bench) -> Iterator[Result]:
     """In this process, so that the calls into the engine can be timed."""
     launch = Launch(bench.model, EngineSettings())
-    worker = build(launch, lambda _report: None, lambda work: work(), system_clock)
+    worker = Assembly(launch, lambda _report: None, lambda work: work(), system_clock).open()
     backend, native_ns = worker.loop.keeper.pool.backend, {"decoding": 0, "sampling": 0}
 
     def timed(name: str, call: Callable[..., Any]) -> Callable[..., Any]:

@@ -50,6 +50,12 @@ class Chat:
         self.act(**action)
         self.receipt("done")
 
+    def attachment(self, name: str, data: bytes) -> dict[str, Any]:
+        """A file, as `send` takes it."""
+        response = post(f"{self.url}/attachments?name={name}", data, self.headers)
+        read = orjson.loads(response.raise_for_status().content)
+        return {key: read[key] for key in ("name", "text", "picture") if key in read}
+
     def stop(self) -> None:
         self.act(action="stop", reply=self.reply_id)
 

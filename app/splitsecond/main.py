@@ -88,6 +88,9 @@ async def opened(
         listen(settings.server, is_booth=settings.is_booth) as listener,
     ):
         engine, picker, jobs = _engine_for(settings, library, supervision)
+        has_servers = not (settings.is_booth or settings.replay)
+        toolbox = Toolbox(settings.mcp_path if has_servers else None, folder / "mcp.log")
+        jobs.append(toolbox.run())
         services = await connect(
             database,
             engine,
@@ -97,6 +100,7 @@ async def opened(
             config,
             launcher=LabLauncher(lambda: settings.switched(picker.choice) if picker else settings),
             most_requests=settings.server.max_requests,
+            toolbox=toolbox,
             picker=picker,
         )
         if isinstance(engine, LocalEngine) and settings.idle != IdleSettings():

@@ -208,7 +208,11 @@ class Piece:
 Tokens = list[int] | list[Piece]
 
 
-def text_or_bytes(piece: bytes) -> str | list[int]:
+# A token's text, or its bytes where they are no whole characters.
+Piece = str | list[Annotated[int, Field(ge=0, le=255)]]
+
+
+def text_or_bytes(piece: bytes) -> Piece:
     try:
         return piece.decode()
     except UnicodeDecodeError:
@@ -368,9 +372,7 @@ class Encoded:
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    piece: (
-        str | list[Annotated[int, Field(ge=0, le=255)]]
-    )  # bytes, where they are no whole characters
+    piece: Piece
     logprob: Annotated[float, Field(le=0, allow_inf_nan=False)]
     is_control: bool = False  # then its piece is a spelling that no text shows
 

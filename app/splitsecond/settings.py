@@ -119,6 +119,11 @@ class Settings:
     booth_config: Path | None = None
     idle: IdleSettings = IdleSettings()
     recalls_model: bool = False  # none was named, so the one that was last picked goes first
+    mcp_config: Path | None = None
+
+    @property
+    def mcp_path(self) -> Path:
+        return self.mcp_config or self.data_dir / "mcp.json"
 
     def switched(self, model: ModelChoice) -> "Settings":
         """A draft model belongs to the model that it was named with."""

@@ -1,5 +1,6 @@
 """Progress in the terminal: a bar on a screen, and a few plain lines in a log."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -18,7 +19,13 @@ def showing_progress(*, is_animated: bool = True) -> Iterator[Callable[[Loading]
         return
     name = TextColumn("{task.description}", markup=False)
     columns = (name, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
-    with Progress(*columns, console=console, transient=True, auto_refresh=is_animated) as progress:
+    with Progress(
+        *columns,
+        console=console,
+        transient=True,
+        auto_refresh=is_animated,
+        redirect_stdout=sys.stdout.isatty(),  # or what is meant for a file goes to the screen
+    ) as progress:
         yield _Bar(progress).show
 
 

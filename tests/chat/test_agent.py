@@ -12,7 +12,7 @@ from splitsecond.store import rows
 from splitsecond.tools.toolbox import Toolbox
 from tests.support.events import emission, finished, started
 from tests.support.mcp_server import write_mcp_config
-from tests.support.scripted_app import scripted_app
+from tests.support.scripted_app import app_with_mcp, scripted_app
 from tests.support.tools import calling
 
 SUM = '{"expression": "6 * 7"}'
@@ -27,9 +27,7 @@ def chat(app):
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    config = write_mcp_config(tmp_path_factory.mktemp("mcp") / "mcp.json")
-    with scripted_app(toolbox=Toolbox(config)) as app:
-        wait_for(lambda: "demo__echo" in get(f"{app.url}/parts/any/settings").text)
+    with app_with_mcp(tmp_path_factory.mktemp("mcp")) as app:
         yield app
 
 

@@ -17,7 +17,8 @@ from tests.support.towers import (
     tile_embeddings,
     write_idefics3,
 )
-from tests.support.vision import Viewer, circle, saved
+from harness.pictures import circle_png
+from tests.support.vision import Viewer, saved
 
 
 @pytest.fixture
@@ -52,7 +53,7 @@ def test_a_tile_is_encoded_as_in_the_original_layout(folder, quant):
 def test_the_language_model_reads_a_tile_as_the_original_does(folder):
     config, weights = write_idefics3(folder, model_type="smolvlm")
     viewer = converted(folder)
-    tile = tiles_among(viewer.projector.cut(circle("red")))[0]
+    tile = tiles_among(viewer.projector.cut(circle_png("red")))[0]
     _, logits = viewer.read([[5, 6], tile, [7, 8]])
 
     table = weights["model.embed_tokens.weight"]

@@ -9,11 +9,12 @@ import typer
 from splitsecond.booth.config import BoothConfig, Colours, Limits, Prompts
 from splitsecond.cli import app
 from splitsecond.metrics.figures import Figures
-from splitsecond.protocol import Options, Phase
+from splitsecond.protocol import Message, Options, Phase, Tool
 from splitsecond.web.api.bodies import ChatAsking, RawAsking, Tokenizing
 from splitsecond.web.app import route_table
 from splitsecond.web.live.actions import Action
 from splitsecond.web.routes.booth import BoothRoutes
+from splitsecond.worker.calls.fallback import in_plain_turns
 
 DOCS = Path(__file__).parents[2] / "docs"
 PATHS = [route.path_format for route in route_table(None) + BoothRoutes(*[None] * 3).table()]
@@ -48,6 +49,7 @@ BOOTH_KEYS = [
         ("figures.md", get_args(Phase)),
         ("screenshots.md", [param.opts[0] for param in COMMANDS["snapshot"].params[1:]]),
         ("booth.md", BOOTH_KEYS),
+        ("probabilities.md", [param.opts[0] for param in COMMANDS["score"].params[1:]]),
     ],
     ids=[
         "flags",
@@ -61,8 +63,15 @@ BOOTH_KEYS = [
         "phases",
         "snapshot",
         "booth",
+        "score",
     ],
 )
 def test_every_public_name_is_documented(page, names):
     documented = re.findall(r"`([^`\s]+)[^`\n]*`", (DOCS / page).read_text())
     assert set(names) <= set(documented)
+
+
+def test_the_fallback_prompt_is_quoted_as_it_is():
+    tool = Tool("clock", "The time.", {})
+    system, _ = in_plain_turns([Message("user", "Hi")], [tool], has_system_role=True)
+    assert system.content in (DOCS / "tools.md").read_text()

@@ -1,14 +1,17 @@
 """Made-up events, with times in milliseconds since t0."""
 
 import dataclasses
+import math
 
 from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol import (
+    Candidate,
     Continued,
     Emission,
     Finished,
     ModelInfo,
     Options,
+    Pick,
     Prefilled,
     Queued,
     Spent,
@@ -53,6 +56,13 @@ def prefilled(ms, tokens, took_ms):
 
 def emission(ms, text="a", tokens=1, cause=None):
     return Emission(at(ms), text, tokens, cause)
+
+
+def weighed(ms, chances):
+    """The first of the texts is the one that was picked."""
+    picked, *_ = candidates = [Candidate(text, math.log(p)) for text, p in chances.items()]
+    ranked = sorted(candidates, key=lambda candidate: -candidate.logprob)
+    return Emission(at(ms), picked.piece, 1, picks=(Pick(picked, tuple(ranked)),))
 
 
 def finished(ms, finish="stop", error=None, refused=False, leave_out=None):

@@ -7,7 +7,7 @@ import numpy as np
 from splitsecond.child.wire import Launch
 from splitsecond.protocol import Options, system_clock
 from splitsecond.settings import EngineSettings
-from splitsecond.worker.assembly import build
+from splitsecond.worker.assembly import Assembly
 from splitsecond.worker.drafts.costs import SIZES, StepCosts
 from tests.support.stepped import SteppedWorker
 
@@ -18,7 +18,8 @@ class RealWorker(SteppedWorker):
     def __init__(self, path, clock=system_clock, draft_path=None, **settings):
         settings = EngineSettings(**{"threads": 2, "context": 1024} | settings)
         launch = Launch(path, settings, draft_path)
-        super().__init__(build(launch, lambda _report: None, lambda work: work(), clock), clock)
+        assembly = Assembly(launch, lambda _report: None, lambda work: work(), clock)
+        super().__init__(assembly.open(), clock)
         self.vocabulary = self.parts.intake.preparation.vocabulary
         self.backend = self.loop.keeper.pool.backend
         self.prompt = []  # of the last reply to start,

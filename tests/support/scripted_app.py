@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from harness.client import get
 from harness.server import wait_for
 from splitsecond.booth.config import BoothConfig
 from splitsecond.changes import Changes
@@ -19,10 +20,12 @@ from splitsecond.recordings.library import read_library
 from splitsecond.settings import ServerSettings
 from splitsecond.store.database import Database
 from splitsecond.store.opening import open_database
+from splitsecond.tools.toolbox import Toolbox
 from splitsecond.web.app import create_app
 from splitsecond.web.server import create_server, listen, url_of
 from splitsecond.web.templating import Templates
 from tests.support.events import MODEL, T0, ManualClock, emission, finished, started
+from tests.support.mcp_server import write_mcp_config
 
 LIBRARY = read_library()
 MB = 10**6
@@ -166,6 +169,7 @@ def scripted_app(
     engine=None,
     clock=None,
     toolbox=None,
+    picker=None,
     **server_settings,
 ):
     """`booth` is the configuration of one, if it is to be one. Another `engine` may answer."""
@@ -187,6 +191,7 @@ def scripted_app(
             calendar,
             most_requests=settings.max_requests,
             toolbox=toolbox,
+            picker=picker,
         )
         running = hasattr(engine, "run") and asyncio.create_task(engine.run())
         connecting = toolbox and asyncio.create_task(toolbox.run())
@@ -218,3 +223,11 @@ def scripted_app(
         finally:
             servers[0].should_exit = True
             thread.join()
+
+
+@contextmanager
+def app_with_mcp(folder):
+    """With the demo server's tools."""
+    with scripted_app(toolbox=Toolbox(write_mcp_config(folder / "mcp.json"))) as app:
+        wait_for(lambda: "demo__echo" in get(f"{app.url}/parts/any/settings").text)
+        yield app

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
+from harness.pictures import VISION_MODEL
 from harness.server import pull
 from splitsecond.models.gguf_files import projector_beside
 from splitsecond.worker.backend import Span
@@ -14,7 +15,6 @@ from splitsecond.worker.llama.model import Model
 from splitsecond.worker.llama.projector import LlamaProjector
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
 
-VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 
 @pytest.fixture(scope="session")
@@ -30,13 +30,6 @@ def vision_projector(vision_model):
 def saved(image, file_format="PNG", **options):
     image.save(file := io.BytesIO(), file_format, **options)
     return file.getvalue()
-
-
-def circle(colour, size=(400, 200)):
-    """A PNG. One that is twice as wide as it is high costs SmolVLM three tiles, not five."""
-    image = Image.new("RGB", size, "white")
-    ImageDraw.Draw(image).circle((size[0] / 2, size[1] / 2), 0.4 * min(size), colour)
-    return saved(image)
 
 
 class Viewer:

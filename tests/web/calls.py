@@ -2,12 +2,14 @@
 
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from harness.client import get
+from tests.support.clients import openai_client
 
 HI = [{"role": "user", "content": "Hi"}]
 
@@ -30,3 +32,26 @@ def monitored(app):
     for sample in (sample for family in families for sample in family.samples):
         totals[sample.name] = totals.get(sample.name, 0) + sample.value
     return totals
+
+
+def answered(app, events, call, **fields):
+    """What `call` gives, streams read whole, and the request that the engine got."""
+
+    def ask():
+        with openai_client(app.url) as client:
+            result = call(client)(model="any", **fields)
+            return list(result) if fields.get("stream") else result
+
+    with ThreadPoolExecutor() as pool:
+        asking = pool.submit(ask)
+        script = app.next_script()
+        script.play(*events)
+        return asking.result(30), script.request
+
+
+def chat(app, events, messages=HI, **fields):
+    return answered(
+        app, events, lambda client: client.chat.completions.create, messages=messages, **fields
+    )
+
+

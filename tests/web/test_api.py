@@ -13,28 +13,7 @@ from splitsecond.web.api import answer
 from tests.support.clients import openai_client
 from tests.support.events import emission, finished, prefilled, queued, spent, started, steady_reply
 from tests.support.scripted_app import scripted_app
-from tests.web.calls import HI, calling, monitored
-
-
-def answered(app, events, call, **fields):
-    """What `call` gives, streams read whole, and the request that the engine got."""
-
-    def ask():
-        with openai_client(app.url) as client:
-            result = call(client)(model="any", **fields)
-            return list(result) if fields.get("stream") else result
-
-    with ThreadPoolExecutor() as pool:
-        asking = pool.submit(ask)
-        script = app.next_script()
-        script.play(*events)
-        return asking.result(30), script.request
-
-
-def chat(app, events, messages=HI, **fields):
-    return answered(
-        app, events, lambda client: client.chat.completions.create, messages=messages, **fields
-    )
+from tests.web.calls import HI, answered, calling, chat, monitored
 
 
 def test_a_reply_has_its_text_untouched_and_its_figures_three_ways(app):

@@ -79,7 +79,8 @@ def worker(q8_model):
 @pytest.mark.parametrize("name", SCHEMAS)
 def test_fanned_out_wild_samples_are_valid(worker, name):
     choices = {"temperature": 1.5, "top_k": 0, "min_p": 0, "max_tokens": 120, "group": name}
-    rounds = [worker.submit("Go", constraint=schema(SCHEMAS[name]), **choices) for _ in range(4)]
+    choices["constraint"] = schema(SCHEMAS[name])
+    rounds = [worker.submit(f"{name}: " + "go on. " * 30, seed=n, **choices) for n in range(4)]
     worker.settle()
     texts = [round_.text for round_ in rounds if round_.finished.finish == "stop"]
     assert texts

@@ -21,7 +21,8 @@ from tests.support.random_vision import (
     write_language_model,
     write_non_causal_projector,
 )
-from tests.support.vision import Viewer, circle, saved
+from harness.pictures import circle_png
+from tests.support.vision import Viewer, saved
 
 TEXT = [5, 6, 7]
 
@@ -81,7 +82,7 @@ def assert_reads_on(viewer, sequence, count, before, after=(TEXT,)):
 def test_the_real_model_names_a_shapes_colour(vision_model, vision_projector):
     viewer = Viewer(vision_model, vision_projector)
     for colour in ("red", "blue"):
-        reply = viewer.ask(circle(colour), "What color is the circle?")
+        reply = viewer.ask(circle_png(colour), "What color is the circle?")
         assert colour in reply.lower()
         assert reply.endswith("<end_of_utterance>")
 

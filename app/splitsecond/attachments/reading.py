@@ -17,7 +17,7 @@ _ADVICE = {
     "is a formatted document. Save it as PDF or plain text": (
         *(".docx", ".doc", ".odt", ".rtf", ".pages", ".pptx", ".ppt", ".odp", ".epub"),
     ),
-    "is a picture, and only text can be attached": (
+    "is a picture, and not text": (
         *(".png", ".jpg", ".jpeg", ".gif", ".webp", ".heic", ".bmp", ".tif", ".tiff"),
     ),
     "is an archive. Unpack it first": (".zip", ".gz", ".tgz", ".7z", ".rar", ".tar", ".xz"),
@@ -82,4 +82,4 @@ async def _pdf_contents(data: bytes, max_characters: int) -> Contents:
 
 
 def _too_long(max_characters: int) -> PlainError:
-    return PlainError(f"has more than {max_characters:,} characters. Attach a part of it")
+    return PlainError(f"has more than {max_characters:,} characters. Use a part of it")

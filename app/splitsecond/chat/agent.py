@@ -94,9 +94,8 @@ class Agent:
             record(ToolAnswered(self._clock(), DENIED, "denied"))
             return
         record(ToolStarted(self._clock()))
-        now_offered = self.toolbox.offers.get(
-            call.name
-        )  # it may have changed since it was approved
+        # It may have changed since it was approved.
+        now_offered = self.toolbox.offers.get(call.name)
         if not (offer and now_offered and now_offered.fingerprint == offer.fingerprint):
             record(ToolAnswered(self._clock(), f'There is no tool "{call.name}".', "failed"))
             return

@@ -14,6 +14,7 @@ from splitsecond.protocol import (
     Failed,
     Loading,
     Passage,
+    Piece,
     Ready,
     Request,
     Text,
@@ -167,6 +168,25 @@ class Prepared:
 
 
 @dataclass(frozen=True, slots=True)
+class Scored:
+    """The next tokens of a text, each with its log-probability given those before it."""
+
+    tokens: list[tuple[Piece, float | None]]  # nothing predicts the first, without a start token
+    left: int
+    kind: Literal["scored"] = "scored"
+
+
+@dataclass(frozen=True, slots=True)
+class Scoring:
+    """The model that is about to score a text."""
+
+    model: str
+    quant: str
+    context: int
+    kind: Literal["scoring"] = "scoring"
+
+
+@dataclass(frozen=True, slots=True)
 class Listening:
     """A server that is a child has its model ready."""
 
@@ -178,7 +198,7 @@ Command = Submit | Cancel | Forget | Typed | Ask
 Order = Annotated[Command | Rest | Wake, Field(discriminator="kind")]
 Stage = Loading | Weighed | Ready | Rested | Failed  # of a worker's life
 Report = Annotated[
-    Happened | Answered | Logged | Stage | Described | Prepared | Listening,
+    Happened | Answered | Logged | Stage | Described | Prepared | Scoring | Scored | Listening,
     Field(discriminator="kind"),
 ]
 

@@ -210,9 +210,9 @@ def speculates(speculation: str | None, draft_model: str | None) -> bool | None:
     return None if speculation is None else speculation == "on"
 
 
-def style_sheet(path: Path | None) -> Path | None:
+def existing(path: Path | None, kind: str, flag_name: str) -> Path | None:
     if path and not path.expanduser().is_file():
-        raise typer.BadParameter(f"there is no CSS file at {path}.", param_hint="--theme")
+        raise typer.BadParameter(f"there is no {kind} file at {path}.", param_hint=flag_name)
     return path and path.expanduser().absolute()
 
 

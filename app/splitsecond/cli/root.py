@@ -40,10 +40,11 @@ from splitsecond.cli.flags import (
     remote_of,
     run,
     speculates,
-    style_sheet,
+    existing,
     validated,
 )
 from splitsecond.cli.lab import lab
+from splitsecond.cli.score import score
 from splitsecond.cli.snapshot import snapshot
 from splitsecond.commands import preflight
 from splitsecond.protocol import Options
@@ -63,6 +64,7 @@ from splitsecond.settings import (
 BUNDLED_NAME = "bundled"
 _HELP = ("-h", "--help")
 _WITH_SERVER_FLAGS = ("check", "kiosk")
+_WITH_OWN_FLAGS = ("lab", "score")
 
 
 class _Commands(TyperGroup):
@@ -137,10 +139,14 @@ def serve(
     ] = None,
     booth: Annotated[bool, flag("booth", "Serve an unattended demonstration.")] = False,
     booth_config: BoothConfigFlag = None,
+    mcp_config: Annotated[
+        Path | None,
+        flag("mcp-config", "The MCP servers, in JSON.", show_default="mcp.json in --data-dir"),
+    ] = None,
 ) -> None:
     """Chat with a local language model, and see where each reply's time goes."""
-    if command.invoked_subcommand == "lab" and command.meta["first_word"] != "lab":
-        raise typer.BadParameter("the lab's flags go after its name.")
+    if (name := command.invoked_subcommand) in _WITH_OWN_FLAGS and command.meta["first_word"] != name:
+        raise typer.BadParameter(f"the flags of {name} go after its name.")
     if command.invoked_subcommand not in (None, *_WITH_SERVER_FLAGS):
         return
     defaults = validated(
@@ -187,12 +193,13 @@ def serve(
             replay=replay,
         ),
         data_dir.expanduser(),
-        theme=style_sheet(theme),
+        theme=existing(theme, "CSS", "--theme"),
         replay=BUNDLED if replay == BUNDLED_NAME else Path(replay).expanduser() if replay else None,
         is_booth=is_booth,
         booth_config=booth_config and booth_config.expanduser(),
         idle=idle_of(warm_after, cold_after, is_booth=is_booth),
         recalls_model=not (model or quant or mmproj or draft_model),
+        mcp_config=existing(mcp_config, "JSON", "--mcp-config"),
     )
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("splitsecond").setLevel(logging.INFO)
@@ -218,6 +225,7 @@ def kiosk(command: typer.Context) -> None:
 
 
 app.command()(snapshot)
+app.command()(score)
 
 
 @app.command()

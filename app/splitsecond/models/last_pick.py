@@ -1,6 +1,7 @@
 """The model that was last picked, kept for the next start."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from splitsecond.models.cache import completing
+
+_NAME = "model.json"
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +21,8 @@ class Pick:
     quant: str | None = None
 
 
-def read_pick(path: Path) -> Pick | None:
+def read_pick(data_dir: Path) -> Pick | None:
+    path = data_dir / _NAME
     try:
         return TypeAdapter(Pick).validate_json(path.read_bytes())
     except FileNotFoundError:
@@ -28,9 +32,14 @@ def read_pick(path: Path) -> Pick | None:
         return None
 
 
-def write_pick(path: Path, pick: Pick) -> None:
+def write_pick(data_dir: Path, pick: Pick) -> None:
     try:
-        with completing(path) as partial:
+        with completing(data_dir / _NAME) as partial:
             partial.write_bytes(orjson.dumps(pick))
     except OSError as error:
         log.warning("The next start will not remember this model: %s.", error)
+
+
+def forget_pick(data_dir: Path) -> None:
+    with suppress(OSError):
+        (data_dir / _NAME).unlink()

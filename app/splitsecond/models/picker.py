@@ -12,7 +12,7 @@ from typing import Protocol
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.models.catalogue import Catalogue, Entry
 from splitsecond.models.errand import Errand, Progress
-from splitsecond.models.last_pick import Pick, read_pick, write_pick
+from splitsecond.models.last_pick import Pick, forget_pick, read_pick, write_pick
 from splitsecond.models.obtain import at_hand, obtain
 from splitsecond.models.source import Repository, identify
 from splitsecond.protocol import Unloaded
@@ -45,7 +45,6 @@ class Picker:
         self.notice: str | None = None  # why the model that was last picked is not in use
         self._host, self._catalogue, self._settings = host, catalogue, settings
         self._known = [settings.model]  # they may lie outside the models' folder
-        self._pick_path = settings.data_dir / "model.json"
 
     @property
     def is_busy(self) -> bool:
@@ -72,13 +71,12 @@ class Picker:
 
     async def recall(self) -> None:
         """At the start, if no model was named. It downloads nothing."""
-        if not (self._settings.recalls_model and (pick := read_pick(self._pick_path))):
+        if not (self._settings.recalls_model and (pick := read_pick(self._settings.data_dir))):
             return
         choice = ModelChoice(pick.model, pick.quant, self._settings.model.models_dir)
         try:
             if not _real_path(choice):
-                with suppress(OSError):  # or every start would tell of it
-                    self._pick_path.unlink()
+                forget_pick(self._settings.data_dir)  # or every start would tell of it
                 raise PlainError("Its file has gone.")
             await self._load(choice, lambda _progress: None)
         except PlainError as error:
@@ -119,7 +117,7 @@ class Picker:
         model = first if _real_path(first) == _real_path(choice) else choice
         await self._host.switch(model, self._settings.switched(model).engine, on_progress)
         self.choice, self.notice = model, None
-        write_pick(self._pick_path, Pick(choice.name, choice.quant))
+        write_pick(self._settings.data_dir, Pick(choice.name, choice.quant))
 
 
 def _require_ended(errand: Errand | None, verb: str) -> None:

@@ -4,6 +4,7 @@ import gc
 import threading
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import psutil
 
@@ -19,13 +20,15 @@ from splitsecond.worker.calibration import Calibration
 from splitsecond.worker.choices import Choices
 from splitsecond.worker.drafts.model import DraftModel
 from splitsecond.worker.intake import Defer
+from splitsecond.worker.llama.header import read_header
 from splitsecond.worker.llama.model import ENGINE
+from splitsecond.worker.llama.projector import LlamaProjector
 from splitsecond.worker.llama.sampling import sampling_defaults
 from splitsecond.worker.pacing import report_interval_ns
 from splitsecond.worker.prompt import PromptBuilder
 from splitsecond.worker.template import ChatTemplate
 from splitsecond.worker.threads import Counts, ThreadPolicy, YieldingThreads
-from splitsecond.worker.weighing import MB
+from splitsecond.worker.weighing import MB, require_template
 from splitsecond.worker.weights import Weights, load_draft, load_weights
 from splitsecond.worker.wiring import Loaded, Worker, wire
 
@@ -36,13 +39,14 @@ class Assembly:
     def __init__(self, launch: Launch, report: Reporter, defer: Defer, clock: Clock) -> None:
         self._report, self._defer, self._clock = report, defer, clock
         self._settings = settings = launch.settings
+        require_template(read_header(launch.path), launch.path)
         self._weights = weights = load_weights(launch, report)
         self._loaded, found = _measured(launch, weights, report, clock)
         self._choices = Choices(settings.defaults, found, settings.cache.mode)
         self._contexts: list[Backend] = [self._loaded.backend]
         self._draft = load_draft(launch.draft_path, weights) if launch.draft_path else None
         self._draft_token_ns: float | None = None
-        self._key = _cache_key(weights)
+        self._key = _cache_key(weights, launch.projector_path)
 
     def open(self) -> Worker:
         """Reads no file, and keeps what earlier workers learnt of the model's speed."""
@@ -74,11 +78,6 @@ class Assembly:
         self._report(Logged(line))
 
 
-def build(launch: Launch, report: Reporter, defer: Defer, clock: Clock) -> Worker:
-    """One that stays active."""
-    return Assembly(launch, report, defer, clock).open()
-
-
 def _measured(
     launch: Launch, weights: Weights, report: Reporter, clock: Clock
 ) -> tuple[Loaded, Options]:
@@ -97,6 +96,10 @@ def _measured(
         threads = _yielding(most, calibration, clock)
     counts = threads.usual
     chunk = calibration.prefill_chunk(counts)
+    projector = None
+    if path := launch.projector_path:
+        report(Loading("Loading the projector"))
+        projector = LlamaProjector(model, path, counts.prefill, bool(model.devices.gpu_layers))
     found = Options(prefill="batched", prefill_chunk=chunk, speculation=True)
     info = ModelInfo(
         model.name,
@@ -107,6 +110,7 @@ def _measured(
         yields,
         weights.limit,
         launch.draft_path.stem if launch.draft_path else None,
+        sees_pictures=projector is not None,
         kv_cache=weights.kv_cache and weights.kv_cache.upper(),
         flash_attention=model.has_flash_attention if weights.kv_cache else None,
     )
@@ -120,6 +124,7 @@ def _measured(
         calibration.step_costs(counts),
         time.process_time_ns,
         report_interval_ns(weights.device, max(counts), len(cpus.our_cpus())),
+        projector=projector,
     )
     return loaded, found.over(sampling_defaults(model))
 
@@ -135,11 +140,14 @@ def _yielding(most: int, calibration: Calibration, clock: Clock) -> ThreadPolicy
     return policy
 
 
-def _cache_key(weights: Weights) -> str:
+def _cache_key(weights: Weights, projector_path: Path | None) -> str:
     """Some models choose their rotary scaling by the context's size."""
     model = weights.model
     attention = (weights.kv_cache, model.has_flash_attention)
-    return engine_key(model.path, ENGINE, weights.device, weights.exact, weights.cells, attention)
+    sight = projector_path and engine_key(projector_path)
+    return engine_key(
+        model.path, ENGINE, weights.device, weights.exact, weights.cells, attention, sight
+    )
 
 
 def _parking(settings: CacheSettings, key: str) -> Parking:

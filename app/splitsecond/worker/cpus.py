@@ -9,8 +9,10 @@ from pathlib import Path
 import psutil
 
 from splitsecond.protocol import Clock
+from splitsecond.worker.control_groups import folders_of
 
 MOST_THREADS = 16  # beyond this, memory is the limit and waiting for each other only adds cost
+_NICEST = 19
 
 
 def usable_cores() -> int:
@@ -20,17 +22,8 @@ def usable_cores() -> int:
 
 
 def cpu_quotas(root: Path = Path("/")) -> list[float]:
-    """In cores, of each control group that we are in or under, in either version."""
-    quotas, base = [], root / "sys/fs/cgroup"
-    with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if not controllers or "cpu" in controllers.split(","):
-                group = Path(path.lstrip("/"))
-                # A container may see its own group as the top, under the name that the host uses.
-                quotas += [
-                    _quota(base / controllers / folder) for folder in (group, *group.parents)
-                ]
+    """In cores, of each control group that we are in or under."""
+    quotas = map(_quota, folders_of("cpu", root))
     return [quota for quota in quotas if quota > 0]
 
 
@@ -44,10 +37,20 @@ def _quota(folder: Path) -> float:
 
 
 def spare_cpu_seconds() -> float:
-    """CPU time so far that no other program took: what was idle, and what we used."""
+    """CPU time so far that we could have had: what was idle, what we used, and what programs
+    used that give way to us."""
     times = psutil.cpu_times(percpu=True)
     ours = [times[cpu] for cpu in our_cpus() if cpu < len(times)]
-    return sum(cpu.idle + getattr(cpu, "iowait", 0) for cpu in ours) + time.process_time()
+    idle = sum(cpu.idle + getattr(cpu, "iowait", 0) for cpu in ours)
+    given_way = sum(cpu.nice for cpu in ours) if os.nice(0) <= 0 else 0
+    return idle + given_way + time.process_time()
+
+
+def give_way() -> None:
+    """From now on, this thread and those that it starts get only what other programs leave."""
+    os.nice(_NICEST)
+    with suppress(OSError):  # Linux may share time between sessions first, and we have our own
+        Path("/proc/self/autogroup").write_text(str(_NICEST))
 
 
 def watch_free_cores(clock: Clock) -> Callable[[], float]:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import psutil
 
+from splitsecond.worker.control_groups import folders_of
+
 # A control group's limit, and the line of its statistics that counts what cannot be dropped.
 _VERSIONS = (("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss"))
 
@@ -16,13 +18,7 @@ def available_bytes() -> int:
 
 def left_in_groups(root: Path = Path("/")) -> list[int]:
     """Of the limit of each control group that we are in or under."""
-    left, base = [], root / "sys/fs/cgroup"
-    with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if not controllers or "memory" in controllers.split(","):
-                group = Path(path.lstrip("/"))
-                left += [_left(base / controllers / folder) for folder in (group, *group.parents)]
+    left = map(_left, folders_of("memory", root))
     return [room for room in left if room is not None]
 
 

@@ -14,11 +14,16 @@ def log_probabilities(logits: Logits) -> npt.NDArray[np.float32]:
     return shifted
 
 
+def bounded(logprob: np.float32) -> float:
+    """JSON has no infinity."""
+    return float(np.fmax(logprob, LEAST_LOGPROB))
+
+
 def pick_of(token: int, logits: Logits, alternatives: int, vocabulary: Vocabulary) -> Pick:
     logprobs = log_probabilities(logits)
 
     def candidate(token: int) -> Candidate:
-        piece, logprob = vocabulary.piece(token), float(np.fmax(logprobs[token], LEAST_LOGPROB))
+        piece, logprob = vocabulary.piece(token), bounded(logprobs[token])
         return Candidate(text_or_bytes(piece or vocabulary.spelling(token)), logprob, not piece)
 
     best = np.argpartition(logprobs, -alternatives)[-alternatives:].tolist() if alternatives else []

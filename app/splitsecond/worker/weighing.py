@@ -21,7 +21,6 @@ _ALL_F32 = [0]  # as a file type
 
 def demand_of(launch: Launch) -> Demand:
     header, settings = read_header(launch.path), launch.settings
-    require_template(header, launch.path)
     cells = settings.context or min(header.number(".context_length"), DEFAULT_CONTEXT_CAP)
     companion_bytes = 0
     if launch.projector_path:
@@ -53,6 +52,7 @@ def room_now(devices: DeviceSettings) -> Room:
 
 def needs_room(launch: Launch, rival: Rival) -> bool:
     """Whether the rival must go first. Raises `PlainError` if even that would not be enough."""
+    require_template(read_header(launch.path), launch.path)
     demand = demand_of(launch)
     now, freed_bytes = room_now(demand.devices), rival.own_bytes
     # What the rival holds of a GPU is unknown, so all of it may come free.
