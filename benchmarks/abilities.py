@@ -73,7 +73,9 @@ def _sampled(url: str, schema: Schema, seed: int, *, is_call: bool) -> str | Non
 def _is_valid(text: str, schema: Schema) -> bool:
     validator = jsonschema.Draft202012Validator
     try:
-        return validator(schema, format_checker=validator.FORMAT_CHECKER).is_valid(orjson.loads(text))
+        return validator(schema, format_checker=validator.FORMAT_CHECKER).is_valid(
+            orjson.loads(text)
+        )
     except orjson.JSONDecodeError:
         return False
 

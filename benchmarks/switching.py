@@ -21,7 +21,9 @@ def switching(bench: Bench) -> Iterator[Result]:
     held_mb = []
     with serving(others[0]) as server, chatting(server.url) as chat:
         for model in order:
-            post(f"{server.url}/models/load", orjson.dumps({"model": str(model)})).raise_for_status()
+            post(
+                f"{server.url}/models/load", orjson.dumps({"model": str(model)})
+            ).raise_for_status()
             chat.ask("Name a fruit.", max_tokens=4)
             wait_for(lambda: len(server.process.children()) == 1)
             held_mb.append(_resident_mb(server))

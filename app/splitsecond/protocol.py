@@ -199,24 +199,24 @@ class Text:
     with_pieces: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Piece:
-    id: int
-    piece: str | list[int]  # bytes, where they are no whole characters
-
-
-Tokens = list[int] | list[Piece]
-
-
 # A token's text, or its bytes where they are no whole characters.
-Piece = str | list[Annotated[int, Field(ge=0, le=255)]]
+Spelling = str | list[Annotated[int, Field(ge=0, le=255)]]
 
 
-def text_or_bytes(piece: bytes) -> Piece:
+def text_or_bytes(piece: bytes) -> Spelling:
     try:
         return piece.decode()
     except UnicodeDecodeError:
         return list(piece)
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    id: int
+    piece: Spelling
+
+
+Tokens = list[int] | list[Piece]
 
 
 @dataclass(frozen=True, slots=True)
@@ -372,7 +372,7 @@ class Encoded:
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    piece: Piece
+    piece: Spelling
     logprob: Annotated[float, Field(le=0, allow_inf_nan=False)]
     is_control: bool = False  # then its piece is a spelling that no text shows
 

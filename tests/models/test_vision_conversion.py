@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 
+from harness.pictures import circle_png
 from splitsecond.errors import PlainError
 from splitsecond.models.convert import checkpoint
 from splitsecond.models.convert.conversion import convert, convert_projector
@@ -17,7 +18,6 @@ from tests.support.towers import (
     tile_embeddings,
     write_idefics3,
 )
-from harness.pictures import circle_png
 from tests.support.vision import Viewer, saved
 
 

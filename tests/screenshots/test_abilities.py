@@ -1,7 +1,6 @@
 """Constraints, tools, pictures, probabilities and the picker, on a scripted engine and clock."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,8 +12,8 @@ from harness.pictures import circle_png
 from splitsecond.child.wire import Described
 from splitsecond.models.catalogue import Entry
 from splitsecond.models.picker import Picker
-from splitsecond.settings import ModelChoice, Settings
 from splitsecond.protocol import Encoded, Loading, Ready
+from splitsecond.settings import ModelChoice, Settings
 from tests.support.events import MODEL, MS, at, emission, finished, prefilled, started, weighed
 from tests.support.pages import button
 from tests.support.scripted_app import MB, app_with_mcp, scripted_app
@@ -80,7 +79,11 @@ def test_a_call_waits_for_approval(page, tmp_path, matches):
 
 def test_a_picture_is_encoded(page, app, chat, matches):
     app.engine.status = Ready(replace(MODEL, sees_pictures=True))
-    events = [started(4, prompt=220, tiles=3), Encoded(at(1900), 1890 * MS), prefilled(2100, 70, 190)]
+    events = [
+        started(4, prompt=220, tiles=3),
+        Encoded(at(1900), 1890 * MS),
+        prefilled(2100, 70, 190),
+    ]
     ask(app, chat, "What is this?", *events, attachments=[chat.attachment("a.png", circle_png())])
     visit(page, app)
     expect(page.locator(".note")).to_contain_text("1 of 3 tiles")

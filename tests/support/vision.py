@@ -4,7 +4,6 @@ import io
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
 
 from harness.pictures import VISION_MODEL
 from harness.server import pull
@@ -14,7 +13,6 @@ from splitsecond.worker.llama.context import LlamaContext
 from splitsecond.worker.llama.model import Model
 from splitsecond.worker.llama.projector import LlamaProjector
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
-
 
 
 @pytest.fixture(scope="session")

@@ -53,5 +53,3 @@ def chat(app, events, messages=HI, **fields):
     return answered(
         app, events, lambda client: client.chat.completions.create, messages=messages, **fields
     )
-
-

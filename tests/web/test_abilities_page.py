@@ -86,7 +86,9 @@ def test_a_picture_is_sent_shown_and_kept_through_an_edit(page, app, way):
 
 
 def test_a_text_only_model_refuses_a_picture_before_it_is_sent(page, app, opened):
-    page.locator("#files").set_input_files({"name": "a.png", "mimeType": "", "buffer": circle_png()})
+    page.locator("#files").set_input_files(
+        {"name": "a.png", "mimeType": "", "buffer": circle_png()}
+    )
     expect(page.get_by_role("alert")).to_contain_text("a.png is a picture.")
     expect(page.locator("#chips li")).to_have_count(0)
 

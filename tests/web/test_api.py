@@ -1,7 +1,6 @@
 """The API through OpenAI's own client, over a scripted engine."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest

@@ -18,7 +18,10 @@ CIRCLE = f"data:image/png;base64,{base64.b64encode(circle_png()).decode()}"
 
 
 def showing(url):
-    text, picture = {"type": "text", "text": "See"}, {"type": "image_url", "image_url": {"url": url}}
+    text, picture = (
+        {"type": "text", "text": "See"},
+        {"type": "image_url", "image_url": {"url": url}},
+    )
     return [{"role": "user", "content": [text, picture]}]
 
 

@@ -12,6 +12,7 @@ import pytest
 from llama_cpp import mtmd_cpp
 from PIL import Image
 
+from harness.pictures import circle_png
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.worker.backend import ComputeError, Span
 from tests.support.random_vision import (
@@ -21,7 +22,6 @@ from tests.support.random_vision import (
     write_language_model,
     write_non_causal_projector,
 )
-from harness.pictures import circle_png
 from tests.support.vision import Viewer, saved
 
 TEXT = [5, 6, 7]

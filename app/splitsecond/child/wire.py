@@ -14,9 +14,9 @@ from splitsecond.protocol import (
     Failed,
     Loading,
     Passage,
-    Piece,
     Ready,
     Request,
+    Spelling,
     Text,
     Tokens,
 )
@@ -171,7 +171,7 @@ class Prepared:
 class Scored:
     """The next tokens of a text, each with its log-probability given those before it."""
 
-    tokens: list[tuple[Piece, float | None]]  # nothing predicts the first, without a start token
+    tokens: list[tuple[Spelling, float | None]]  # nothing predicts the first, without a start token
     left: int
     kind: Literal["scored"] = "scored"
 

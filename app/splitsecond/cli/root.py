@@ -35,12 +35,12 @@ from splitsecond.cli.flags import (
     ThreadsFlag,
     WarmAfterFlag,
     devices_of,
+    existing,
     flag,
     idle_of,
     remote_of,
     run,
     speculates,
-    existing,
     validated,
 )
 from splitsecond.cli.lab import lab
@@ -145,9 +145,10 @@ def serve(
     ] = None,
 ) -> None:
     """Chat with a local language model, and see where each reply's time goes."""
-    if (name := command.invoked_subcommand) in _WITH_OWN_FLAGS and command.meta["first_word"] != name:
+    name = command.invoked_subcommand
+    if name in _WITH_OWN_FLAGS and command.meta["first_word"] != name:
         raise typer.BadParameter(f"the flags of {name} go after its name.")
-    if command.invoked_subcommand not in (None, *_WITH_SERVER_FLAGS):
+    if name not in (None, *_WITH_SERVER_FLAGS):
         return
     defaults = validated(
         Options,

@@ -6,7 +6,7 @@ from typing import Annotated, get_args
 
 import typer
 
-from splitsecond.cli.flags import BoothConfigFlag, flag, run, style_sheet, validated
+from splitsecond.cli.flags import BoothConfigFlag, existing, flag, run, validated
 from splitsecond.commands.snapshot import Shot, take_snapshot
 from splitsecond.settings import ServerSettings, Settings
 from splitsecond.web.replay.address import Address, Scheme, View
@@ -37,7 +37,7 @@ def snapshot(
     address = validated(Address, at=at, view=view, theme=next(iter(schemes), None))
     settings = Settings(
         server=ServerSettings(port=0),
-        theme=style_sheet(next(iter(sheets), None)),
+        theme=existing(next(iter(sheets), None), "CSS", "--theme"),
         replay=trace,
         booth_config=booth_config,
     )

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 async def text_of(path: Path, code_page: str) -> str:
     try:
-        with path.open("rb") as file:  # noqa: ASYNC230 - nothing else is running yet
+        with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise PlainError(f"Cannot read {path}: {error.strerror}.") from error

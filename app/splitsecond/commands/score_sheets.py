@@ -5,13 +5,13 @@ from typing import Protocol
 import orjson
 
 from splitsecond.child.wire import Scoring
-from splitsecond.protocol import Piece
+from splitsecond.protocol import Spelling
 
 
 class Sheet(Protocol):
     def head(self, scoring: Scoring) -> str: ...
 
-    def row(self, index: int, piece: Piece, logprob: float | None) -> str: ...
+    def row(self, index: int, piece: Spelling, logprob: float | None) -> str: ...
 
     def foot(self, count: int, total: float, perplexity: float) -> str: ...
 
@@ -20,12 +20,13 @@ class PlainSheet:
     def head(self, scoring: Scoring) -> str:
         return f"{scoring.model} · {scoring.quant} · context {scoring.context:,}\n\n"
 
-    def row(self, index: int, piece: Piece, logprob: float | None) -> str:
+    def row(self, index: int, piece: Spelling, logprob: float | None) -> str:
         figure = "–" if logprob is None else f"{logprob:.4f}"
         return f"{figure:>9}  {piece if isinstance(piece, str) else bytes(piece)!r}\n"
 
     def foot(self, count: int, total: float, perplexity: float) -> str:
-        return f"\nScored tokens {count:,} · log-probability {total:,.2f} · perplexity {perplexity:,.3f}\n"
+        figures = f"log-probability {total:,.2f} · perplexity {perplexity:,.3f}"
+        return f"\nScored tokens {count:,} · {figures}\n"
 
 
 class JsonSheet:
@@ -35,7 +36,7 @@ class JsonSheet:
         fields = {"model": scoring.model, "quant": scoring.quant, "context": scoring.context}
         return f'{_json(fields)[:-1]},"tokens":['
 
-    def row(self, index: int, piece: Piece, logprob: float | None) -> str:
+    def row(self, index: int, piece: Spelling, logprob: float | None) -> str:
         data = piece.encode() if isinstance(piece, str) else bytes(piece)
         fields = {"token": data.decode(errors="replace"), "bytes": list(data), "logprob": logprob}
         return f"{',' if index else ''}\n{_json(fields)}"

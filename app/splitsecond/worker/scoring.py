@@ -27,5 +27,8 @@ def scores(
         rows = backend.compute([Span(0, held, text[read : read + count], count)], threads)
         assert rows
         following = text[read + 1 : read + 1 + count]
-        yield [bounded(log_probabilities(row)[token]) for token, row in zip(following, rows, strict=True)]
+        yield [
+            bounded(log_probabilities(row)[token])
+            for token, row in zip(following, rows, strict=True)
+        ]
         read, held = read + count, held + count

@@ -59,10 +59,15 @@ def fault_in(schema: Schema, label: str) -> str | None:
     place = "#"
     for pointer, part in list(_parts(schema))[1:_MOST_SEARCHED]:
         is_inside = pointer.startswith(f"{place}/") or "$ref" in _at(schema, place)
-        if is_inside and _error_of(_alone(part, schema)) == error:
-            place = pointer
+        if is_inside and _is_cause(own := _error_of(_alone(part, schema)), error):
+            place, error = pointer, own
     reason = next((said for sign, said in _PLAINER.items() if sign in error), error)
     return f"{label} cannot be enforced, at {place}: {reason}."
+
+
+def _is_cause(inner: str, outer: str) -> bool:
+    """An object passes a part's error on, but only names a key that no value can satisfy."""
+    return inner == outer or all(error.startswith("Unsatisfiable") for error in (inner, outer))
 
 
 def _error_of(schema: Schema) -> str:
