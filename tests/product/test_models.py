@@ -142,7 +142,7 @@ def test_a_pull_leaves_the_model_serving_and_can_be_cancelled(start, hub):
 def test_the_lab_follows_the_model_in_use(start, models):
     with start() as server:
         act(server, "load", model=str(models / "<b>other.gguf")).raise_for_status()
-        form = b"lab=arms&arm=context%3D900+context%3D800&rounds=500&prompt_tokens=300"
+        form = b"lab=arms&arm=context%3D900&rounds=500&prompt_tokens=300"
         run = post(f"{server.url}/lab", form).headers["location"]
         subjects = wait_for(lambda: get(f"{server.url}{run}.json").json()["subjects"])
         assert subjects[0]["model"]["name"] == "<b>other"

@@ -77,8 +77,8 @@ def worker(q8_model):
 
 
 @pytest.mark.parametrize("name", SCHEMAS)
-def test_fanned_out_wild_samples_are_valid(worker, name):
-    choices = {"temperature": 1.5, "top_k": 0, "min_p": 0, "max_tokens": 120, "group": name}
+def test_wild_samples_are_valid(worker, name):
+    choices = {"temperature": 1.5, "top_k": 0, "min_p": 0, "max_tokens": 120}
     choices["constraint"] = schema(SCHEMAS[name])
     rounds = [worker.submit(f"{name}: " + "go on. " * 30, seed=n, **choices) for n in range(4)]
     worker.settle()
@@ -86,6 +86,14 @@ def test_fanned_out_wild_samples_are_valid(worker, name):
     assert texts
     for text in texts:
         jsonschema.validate(json.loads(text), SCHEMAS[name])
+
+
+def test_fanned_out_answers_share_a_prompt_and_each_keeps_its_own_place_in_the_pattern(worker):
+    pattern = "[a-c]{3}-[0-9]{2}-(x|yy)"
+    choices = {"temperature": 5, "top_k": 0, "min_p": 0, "constraint": Constraint("regex", pattern)}
+    rounds = [worker.submit("Make up a code.", group="codes", **choices) for _ in range(4)]
+    worker.settle()
+    assert all(re.fullmatch(pattern, round_.text) for round_ in rounds)
     assert sum(round_.shares_a_fellows_prompt for round_ in rounds) == 3
 
 

@@ -100,15 +100,18 @@ def test_a_projector_is_counted(tiny_model):
         (8 * GB, Rival(GB, 5 * GB), [], PlainError),
     ],
 )
-def test_whether_the_old_model_must_make_way(monkeypatch, available, rival, gpus, expected):
+def test_whether_the_old_model_must_make_way(
+    monkeypatch, tiny_model, available, rival, gpus, expected
+):
     monkeypatch.setattr(weighing, "demand_of", lambda _launch: demand())
     monkeypatch.setattr(weighing, "available_bytes", lambda: available)
     monkeypatch.setattr(weighing, "gpus", lambda: gpus)
+    launch = Launch(tiny_model, EngineSettings())
     if expected is PlainError:
         with pytest.raises(PlainError, match=r"9\.0 GB is available"):
-            weighing.needs_room(None, rival)
+            weighing.needs_room(launch, rival)
     else:
-        assert weighing.needs_room(None, rival) is expected
+        assert weighing.needs_room(launch, rival) is expected
 
 
 def test_experts_tied_outputs_and_latent_attention_are_told_from_the_header():

@@ -146,7 +146,9 @@ def test_a_seed_repeats_a_sampled_reply_and_another_seed_does_not(worker):
 def test_with_quantised_weights_a_seed_gives_the_same_logits_in_any_crowd(q8_model, monkeypatch):
     worker, rows = RealWorker(q8_model), []
     pick = _Chain.pick
-    monkeypatch.setattr(_Chain, "pick", lambda s, row: rows.append(row.copy()) or pick(s, row))
+    monkeypatch.setattr(
+        _Chain, "pick", lambda s, row, *mask: rows.append(row.copy()) or pick(s, row, *mask)
+    )
     story = {"temperature": 1, "seed": 7, "max_tokens": 12}
     alone = worker.ask("Tell a story.", **story)
     for words in (5, 60):

@@ -41,15 +41,21 @@ class Gallery:
 
 
 class Album:
-    """One request's pictures. Raises `PlainError` for one that the projector cannot take."""
+    """One request's pictures."""
 
     def __init__(self, gallery: Gallery, urls: Iterable[str]) -> None:
         self.projector = gallery.projector
-        self.tokens: dict[str, list[int]] = {}  # by digest
         self._urls = {digest_of(url): url for url in urls}
+        self.tokens = {digest: gallery.tokens_of(digest) for digest in self._urls}
         self._tiles: dict[int, Tile] = {}  # of one picture: they are large
-        for digest in self._urls:
-            tokens = self.tokens[digest] = gallery.tokens_of(digest)
+
+    @property
+    def has_new(self) -> bool:
+        return not all(self.tokens.values())
+
+    def cut_new(self) -> None:
+        """Raises `PlainError` for one that the projector cannot take."""
+        for digest, tokens in self.tokens.items():
             if not tokens:
                 tokens += self._cut(digest)
 

@@ -73,9 +73,11 @@ class Preparation:
         if request.has_pictures:
             if not self.gallery:
                 raise PlainError(NO_PICTURES)
-            with job.timing("image"):
-                urls = (shown.url for message in request.messages for shown in message.pictures)
-                job.album = Album(self.gallery, urls)
+            urls = (shown.url for message in request.messages for shown in message.pictures)
+            job.album = Album(self.gallery, urls)
+            if job.album.has_new:
+                with job.timing("image"):
+                    job.album.cut_new()
         with job.timing("template"):
             rendered, job.opens_reasoning = self._render(job, request.messages)
             job.prompt_text = readable(rendered)
