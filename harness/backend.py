@@ -16,7 +16,7 @@ from splitsecond.protocol import Options
 from splitsecond.worker.backend import (
     MOST_OUTPUTS,
     Allowed,
-    Encoded,
+    Embedding,
     Logits,
     Memory,
     Span,
@@ -130,7 +130,7 @@ class ScriptedBackend:
             rows += [Seen(tokens[: len(tokens) - back]) for back in reversed(range(span.outputs))]
         return rows
 
-    def see(self, span: Span, encoded: Encoded, threads: int) -> None:
+    def see(self, span: Span, encoded: Embedding, threads: int) -> None:
         assert span.position == len(self.held[span.sequence])
         assert (len(span.tokens), span.outputs) == (encoded.tile.tokens, 0)
         assert max(span.tokens) < 0

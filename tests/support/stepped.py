@@ -4,7 +4,16 @@ from splitsecond.child.wire import Ask, CacheInquiry, Cancel, Forget, Submit, Ty
 from splitsecond.metrics.round import Round
 from splitsecond.protocol import Message, Options, Passage, Prompted, Request
 
-_OF_REQUEST = ("is_drawn", "begun", "is_saved", "is_private", "group", "tools", "must_call")
+_OF_REQUEST = (
+    "is_drawn",
+    "begun",
+    "is_saved",
+    "is_private",
+    "group",
+    "tools",
+    "must_call",
+    "has_rounds",
+)
 
 
 class SteppedWorker:

@@ -10,7 +10,7 @@ from harness.schemas import object_of
 from harness.vocabulary import END
 from splitsecond.metrics.reasoning import ReasoningSplit
 from splitsecond.protocol import Call, Constraint, Tool
-from splitsecond.worker.calls.forms import HERMES
+from splitsecond.worker.calls.forms import HERMES, LLAMA
 from splitsecond.worker.calls.parser import CallParser
 from splitsecond.worker.text import TextAssembler, joined
 from tests.support.scripted_backend import ScriptedWorker
@@ -86,6 +86,43 @@ def test_the_next_round_computes_only_what_is_new(family):
     second = worker.ask("Hi", called, ("tool", "3", (), (), "one"), tools=TOOLS)
     held = first.prompt_tokens + first.tokens - 1
     assert (second.text, second.reused_tokens) == ("3", held)
+
+
+def test_each_of_several_answers_keeps_its_place_while_the_others_go_on():
+    family = FAMILIES["qwen"]
+    worker, asked = worker_of(family), {"tools": TOOLS, "group": "g", "has_rounds": True}
+    says(worker, family.written("add", '{"a": 1, "b": 2}'))
+    firsts = [worker.submit("Hi", **asked) for _ in range(2)]
+    worker.settle()
+    says(worker, "3")
+    for first, result in zip(firsts, "34", strict=True):
+        called = ("assistant", "", (), (Call("add", '{"a": 1, "b": 2}', "one"),))
+        second = worker.ask("Hi", called, ("tool", result, (), (), "one"), **asked)
+        assert second.reused_tokens >= first.prompt_tokens + first.tokens - 1
+        assert not second.shares_a_fellows_prompt
+        assert sum(bool(cells) for cells in worker.backend.held) == 2
+
+
+@pytest.mark.parametrize("start", LLAMA.bare_starts)
+def test_a_bare_call_may_be_spelt_in_other_ways(start):
+    worker = worker_of(FAMILIES["llama"])
+    says(worker, f'{start}weather", "parameters": {OSLO}}}')
+    round_ = worker.ask("Hi", tools=TOOLS)
+    assert (round_.text, round_.call) == ("", Call("weather", OSLO))
+
+
+def test_a_control_token_just_before_a_call_is_counted():
+    family = FAMILIES["mistral"]._replace(controls=("[TOOL_CALLS]", "[ARGS]", "[/THINK]"))
+    worker = worker_of(family)
+    size = says(worker, "ok[/THINK]" + family.written("weather", OSLO))
+    assert worker.ask("Hi", tools=TOOLS).tokens == size
+
+
+def test_a_call_is_retold_with_its_numbers_whole():
+    worker, arguments = worker_of(FAMILIES["qwen"]), f'{{"a": {10**30 + 1}, "b": 1e999}}'
+    called = ("assistant", "", (), (Call("add", arguments, "one"),))
+    assert worker.ask("Hi", called, ("tool", "3", (), (), "one"), tools=TOOLS).text == "ok"
+    assert str(10**30 + 1) in worker.prompt_texts[0]
 
 
 def test_a_request_without_tools_beside_it_disturbs_nothing():

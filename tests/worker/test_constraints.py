@@ -7,7 +7,13 @@ import jsonschema
 import pytest
 
 from harness.schemas import SCHEMAS, object_of
+from harness.vocabulary import END, ByteVocabulary
 from splitsecond.protocol import ANY_OBJECT, Constraint, Tool
+from splitsecond.worker.calls.forms import HERMES
+from splitsecond.worker.constraints.compiler import Compiler
+from splitsecond.worker.constraints.gbnf import MOST_PARTS
+from splitsecond.worker.constraints.grammars import AnswerGrammar
+from splitsecond.worker.constraints.schemas import MOST_LINKS
 from tests.support.real_worker import RealWorker
 from tests.support.scripted_backend import ScriptedWorker
 
@@ -16,6 +22,16 @@ UNIQUE = {"type": "array", "uniqueItems": True}
 
 def schema(value):
     return Constraint("json_schema", json.dumps(value))
+
+
+def chain_of_refs(length):
+    links = {f"{n}": {"$ref": f"#/$defs/{n + 1}"} for n in range(length)}
+    return {"$ref": "#/$defs/0", "$defs": links | {f"{length}": {"const": 1}}}
+
+
+def chain_of_rules(length):
+    links = "".join(f"r{n} ::= r{n + 1}\n" for n in range(length))
+    return Constraint("grammar", f'root ::= r0\n{links}r{length} ::= "1"')
 
 
 @pytest.mark.parametrize(
@@ -38,6 +54,12 @@ def schema(value):
         (schema(UNIQUE | {"x-guidance": {"lenient": True}}), "at #: .*uniqueItems"),
         (schema({"oneOf": [{"type": "string"}, {}]}), "Use anyOf"),
         (Constraint("json_schema", '{"items":' * 5000 + "{}" + "}" * 5000), "nested too deeply"),
+        (schema({"$ref": "#"}), "nothing matches it"),
+        (schema(object_of(a={"enum": [2**53 + 1]})), "at #/properties/a: .* rounded"),
+        (schema({"type": "object", "minProperties": 2}), "at #: minProperties"),
+        (schema(chain_of_refs(3000)), "over 1,000 of its parts"),
+        (chain_of_rules(4000), "more than 2,000 rules"),
+        (Constraint("grammar", r'root ::= "\ud800"'), "half of a character"),
         (Constraint("regex", "ab(c"), r"ab\(c\n +\^\nerror: unclosed group$"),
         (Constraint("grammar", 'root ::= "a"\nb ::= ("c"'), "not GBNF: .* at line 2"),
         (Constraint("grammar", "root ::= other"), "'other' not found"),
@@ -49,6 +71,45 @@ def test_what_cannot_be_enforced_is_refused_with_its_place_before_any_step(const
     assert end.refused
     assert re.search(said, end.error), end.error
     assert not worker.steps
+
+
+def admits(constraint, text):
+    matcher = Compiler(ByteVocabulary(), HERMES).matcher_for(AnswerGrammar(constraint))
+    return all(map(matcher.take, [*text.encode(), END]))
+
+
+@pytest.mark.parametrize(
+    ("rules", "right", "wrong"),
+    [
+        (r'"d\u00e9bat\xe9\U0001F600"', "débaté😀", "d\ue9baté😀"),
+        (r"[\u0400-\u04FF] [^\u0000-\u001f]", "Жa", "Ж\n"),
+        (r'"\[a\]\"\\\n\x01" # a "remark', '[a]"\\\n\x01', "[a]"),
+        (". . .", "\n.😀", "ab"),
+        ("[+--]+ [a-] [&&~~/[]+", "+,--&~/[", ".-&"),
+        ('start "."\nstart ::= "start" | "#"', "start.", "startx"),
+    ],
+)
+def test_gbnf_means_what_it_does_in_llama_cpp(rules, right, wrong):
+    grammar = Constraint("grammar", f"root ::= {rules}")
+    assert (admits(grammar, right), admits(grammar, wrong)) == (True, False)
+
+
+def test_the_longest_chains_that_are_taken_compile():
+    assert admits(schema(chain_of_refs(MOST_LINKS - 2)), "1")
+    assert admits(chain_of_rules(MOST_PARTS - 2), "1")
+
+
+def test_what_generated_schemas_add_is_no_obstacle():
+    whole = {"type": "integer", "minimum": -(2**63), "maximum": 2**63 - 1}
+    record = {"type": "object", "propertyNames": {"type": "string"}}
+    given = object_of(a=whole, b={"type": "number", "maximum": 1.797e308}, c=record)
+    assert admits(schema(given), '{"a": -5, "b": 1.5, "c": {"d": 1}}')
+
+
+def test_a_listed_key_cannot_come_back_in_another_spelling():
+    given = schema(object_of(a={"type": "integer"}) | {"additionalProperties": True})
+    assert admits(given, r'{"a": 1, "b": "x\n"}')
+    assert not admits(given, r'{"a": 1, "\u0061": "x"}')
 
 
 def test_a_tool_that_cannot_be_enforced_is_named():

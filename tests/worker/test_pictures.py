@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.backend import ScriptedProjector, ScriptedTile
 from splitsecond.protocol import NO_PICTURES, Shown
 from tests.support.pictures import circle
 from tests.support.scripted_backend import TILE_MS, ScriptedWorker
@@ -42,6 +43,12 @@ def test_a_picture_that_left_the_cache_is_encoded_again(worker):
     worker.ask(showing("What?", RED, BLUE))
     worker.ask(showing("What?", RED, BLUE), reuse=False, conversation="other")
     assert [len(round_.encodings) for round_ in worker.timelines.values()] == [4, 4]
+
+
+def test_the_same_picture_twice_with_nothing_between_is_two_tiles(worker, monkeypatch):
+    monkeypatch.setattr(ScriptedProjector, "cut", lambda _self, _picture: [ScriptedTile(8)])
+    round_ = worker.ask(showing("What?", RED, RED))
+    assert (round_.text, len(round_.encodings)) == ("ok", 2)
 
 
 def test_several_answers_encode_it_once(worker):

@@ -80,7 +80,7 @@ class Tile(Protocol):
     def tokens(self) -> int: ...
 
 
-class Encoded(Protocol):
+class Embedding(Protocol):
     """A tile as the language model reads it. Later encodings leave it as it is."""
 
     @property
@@ -92,7 +92,7 @@ class Projector(Protocol):
         """What stands for a PNG or JPEG in a prompt: its tiles, and the tokens that wrap them.
         Any thread may call it, also during an `encode`. Raises `RefusalError`."""
 
-    def encode(self, tile: Tile, should_abort: Callable[[], bool]) -> Encoded | None:
+    def encode(self, tile: Tile, should_abort: Callable[[], bool]) -> Embedding | None:
         """Returns when the device is done, with `None` if it was aborted. Raises `ComputeError`."""
 
     def close(self) -> None: ...
@@ -112,7 +112,7 @@ class Backend(Protocol):
         """Returns when the device is done, with the spans' outputs in order, or `None` if it was
         aborted. After that or an error, `keep` must cut the spans' sequences back."""
 
-    def see(self, span: Span, encoded: Encoded, threads: int) -> None:
+    def see(self, span: Span, encoded: Embedding, threads: int) -> None:
         """`compute` for one whole tile, which the span's tokens stand in for. It has no outputs."""
 
     def keep(self, sequence: int, count: int) -> int:

@@ -1,7 +1,8 @@
 """Pictures among a prompt's tokens.
 
-Each cell of a tile is listed as one negative number, taken from the picture's digest. So the cache
-compares, shares and parks pictures just as it does text, and knows nothing of them.
+Each cell of a tile is listed as a negative number, taken from the picture's digest, and only the
+first is odd. So the cache compares, shares and parks pictures as it does text, knowing nothing of
+them.
 """
 
 import base64
@@ -21,8 +22,7 @@ def digest_of(url: str) -> str:
 
 def tiles_in(tokens: Sequence[int]) -> list[int]:
     """Where each starts."""
-    pairs = enumerate(zip([0, *tokens], tokens, strict=False))
-    return [index for index, (before, token) in pairs if token < 0 and token != before]
+    return [index for index, token in enumerate(tokens) if token < 0 and token % 2]
 
 
 class Gallery:
@@ -71,7 +71,7 @@ class Album:
             if isinstance(part, list):
                 tokens += part
             else:
-                token = -1 - int(digest[:15], 16) - index
+                token = -1 - 2 * (int(digest[:15], 16) + index)
                 self._tiles[token] = part
-                tokens += [token] * part.tokens
+                tokens += [token] + [token - 1] * (part.tokens - 1)
         return tokens

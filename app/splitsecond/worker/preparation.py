@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from json import JSONDecodeError
 
 from splitsecond.errors import PlainError
 from splitsecond.metrics.reasoning import CLOSING, OPENING
@@ -90,8 +89,8 @@ class Preparation:
         """With whether the template opened a block of reasoning."""
         try:
             rendered = self.prompts.render(messages, job.request.tools)
-        except (JSONDecodeError, RecursionError) as error:
-            raise PlainError(f"A tool call's arguments cannot be read: {error}.") from error
+        except RecursionError as error:
+            raise PlainError("A tool's parameters are nested too deeply.") from error
         is_open = rendered.rstrip().endswith(OPENING)
         if is_open and is_bound_from_start(job.request, job.options):
             rendered, is_open = f"{rendered}\n{CLOSING}\n\n", False

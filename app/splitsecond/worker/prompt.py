@@ -13,8 +13,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-import orjson
+from pydantic_core import from_json
 
+from splitsecond.errors import PlainError
 from splitsecond.protocol import Call, Message, Tool
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.dialect import Dialect
@@ -124,7 +125,10 @@ class PromptBuilder:
 
     def _broken_call(self, call: Call) -> Call:
         """Parsed first, since an escape in JSON can spell a marker."""
-        arguments = _each_text(orjson.loads(call.arguments), self._broken)
+        try:  # unlike orjson it keeps any number, and unlike json it refuses half a surrogate pair
+            arguments = _each_text(from_json(call.arguments), self._broken)
+        except ValueError as error:
+            raise PlainError(f"A tool call's arguments cannot be read: {error}.") from error
         written = json.dumps(arguments, ensure_ascii=False)
         return Call(self._broken(call.name), written, self._broken(call.id))
 

@@ -52,6 +52,13 @@ class TextAssembler:
     def flush(self) -> Release | None:
         return self._release(len(self._held))
 
+    def successor(self) -> "TextAssembler":
+        """One without stop strings, whose first text also counts the tokens that gave none here."""
+        successor = TextAssembler(())
+        successor._undecoded_tokens = self._undecoded_tokens
+        successor._undecoded_drafted = self._undecoded_drafted
+        return successor
+
     def _stop_at(self, length: int) -> Release | None:
         """A token that is cut by the stop string counts. Those inside it do not."""
         self.has_stopped = True

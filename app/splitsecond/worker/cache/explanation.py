@@ -18,7 +18,7 @@ def check_cache(job: Job, source: Source, was_lost: bool, vocabulary: Vocabulary
     """Nothing is told of another chat's text, nor of words that were deleted from a draft."""
     prompt, usable = job.prompt, source.tokens
     resident = source.holding if isinstance(source.holding, Resident) else None
-    if resident and resident.group is not None and resident.group == job.request.group:
+    if resident and _is_fellow(resident, job):
         return CacheCheck("fellow", usable, usable)
     if not (source.holding and source.is_own):
         outcome: CacheOutcome = "evicted" if was_lost else "shared" if usable else "cold"
@@ -40,6 +40,13 @@ def check_cache(job: Job, source: Source, was_lost: bool, vocabulary: Vocabulary
     if usable < min(matched, len(prompt) - 1):
         outcome = "untrimmable"
     return CacheCheck(outcome, len(held), matched, divergence, source.shelter)
+
+
+def _is_fellow(resident: Resident, job: Job) -> bool:
+    """After a tool's answer, what a group holds is only the start of a prompt."""
+    request = job.request
+    is_later_round = request.has_rounds and request.messages[-1].role == "tool"
+    return resident.group is not None and resident.group == request.group and not is_later_round
 
 
 def _excerpt(tokens: list[int], vocabulary: Vocabulary) -> str:

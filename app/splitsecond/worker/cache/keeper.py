@@ -171,7 +171,11 @@ class Keeper:
         if kept < len(job.prompt):
             resident.prompt_length, resident.logits = len(job.prompt), None
         for outdated in self._idle(request.conversation):
-            if outdated.ahead_from is not None or not job.is_unsent:
+            is_fellow = request.group is not None and outdated.group == request.group
+            # A fellow may only be waiting for its tool.
+            if outdated.ahead_from is not None or not (
+                job.is_unsent or (is_fellow and request.tools)
+            ):
                 self.pool.vacate(outdated)
         self.pool.reserve(resident, len(job.prompt))
         return resident, kept - reused

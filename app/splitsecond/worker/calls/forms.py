@@ -13,7 +13,8 @@ class Form:
     before_name: str
     before_arguments: str
     closing: str
-    may_be_bare: bool = False  # a call that is the whole answer needs no marker
+    # With any, a call that is the whole answer needs no marker, and may also begin in these ways.
+    bare_starts: tuple[str, ...] = ()
     has_short_ids: bool = False  # its templates refuse any id but nine letters and digits
 
     def written(self, name: str, arguments: str) -> str:
@@ -22,13 +23,30 @@ class Form:
     def head(self, name: str) -> str:
         return f"{self.before_name}{name}{self.before_arguments}"
 
+    def heads(self, name: str) -> list[str]:
+        others = [f"{start}{name}{self.before_arguments}" for start in self.bare_starts]
+        return [self.head(name), *others]
+
     def bare_openings(self, names: Iterable[str]) -> list[str]:
         """With the name, so that other JSON is not taken for a call."""
-        return [f'{self.before_name}{name}"' for name in names] if self.may_be_bare else []
+        starts = (self.before_name, *self.bare_starts) if self.bare_starts else ()
+        return [f'{start}{name}"' for start in starts for name in names]
 
 
 HERMES = Form("<tool_call>", "\n", '{"name": "', '", "arguments": ', "}\n</tool_call>")
-LLAMA = Form("<|python_tag|>", "", '{"name": "', '", "parameters": ', "}", may_be_bare=True)
+LLAMA = Form(
+    "<|python_tag|>",
+    "",
+    '{"name": "',
+    '", "parameters": ',
+    "}",
+    bare_starts=(
+        '{"name":"',
+        '{"type": "function", "name": "',
+        '{\n  "name": "',
+        '{\n    "name": "',
+    ),
+)
 MISTRAL_LIST = Form("[TOOL_CALLS]", "", '[{"name": "', '", "arguments": ', "}]", has_short_ids=True)
 MISTRAL = Form("[TOOL_CALLS]", "", "", "[ARGS]", "", has_short_ids=True)
 

@@ -38,7 +38,8 @@ class CallParser:
         self._later_openings = [marker] if opens_late else []
         self._held: list[_Token] = []  # they may be the start of an opening
         self._call = TextAssembler(())
-        self._head = re.compile("|".join(f"({re.escape(form.head(name))})" for name in names))
+        heads = ("|".join(map(re.escape, form.heads(name))) for name in names)
+        self._head = re.compile("|".join(f"({head})" for head in heads))
         self._names = names
         self._is_named = False
         self._unsorted = ""  # of the call: its head so far, or what may be its closing
@@ -89,7 +90,7 @@ class CallParser:
         """A token that holds both text and the opening counts once, with the call."""
         self.is_in_call = True
         (first, *rest), self._held = self._held, []
-        before = self._text.flush()
+        before, self._call = self._text.flush(), self._text.successor()
         tokens = [first._replace(piece=first.piece[start:]), *rest]
         opened = self._sorted(joined(self._call.add(*token) for token in tokens))
         text = first.piece[:start].decode(errors="replace")

@@ -32,7 +32,10 @@ class Compiler:
         try:
             native = self._compiled(grammar.source())
             if native.is_error():
-                raise PlainError(grammar.fault(native.get_error()))
+                error = native.get_error()
+                raise PlainError(
+                    grammar.fault("nothing matches it." if "NoExtension" in error else error)
+                )
         except RecursionError as error:
             raise PlainError("The schema is nested too deeply.") from error
         return Matcher(native.deep_copy(), self._tokenizer)
@@ -41,7 +44,9 @@ class Compiler:
         self._compiled.cache_clear()
 
     def _compile(self, source: str) -> LLMatcher:
-        return LLMatcher(self._tokenizer, source, log_level=0)
+        native = LLMatcher(self._tokenizer, source, log_level=0)
+        native.compute_bitmask()  # some faults show only now
+        return native
 
     @cached_property
     def _tokenizer(self) -> LLTokenizer:
@@ -71,6 +76,9 @@ class _Tokens:
         adds_space = b"".join(map(vocabulary.piece, vocabulary.tokenize("a"))) != b"a"
         self._lead = "\n" if adds_space else ""
         self._lead_tokens = len(vocabulary.tokenize(self._lead))
+        self._bytes = {
+            piece[0]: token for token, piece in enumerate(self.tokens) if len(piece) == 1
+        }
 
     def __call__(self, data: bytes) -> list[int]:
         tokens = []
@@ -78,5 +86,12 @@ class _Tokens:
             if index % 2:
                 tokens.append(self._markers[part])
             elif part:
-                tokens += self._vocabulary.tokenize(self._lead + part)[self._lead_tokens :]
+                tokens += self._exactly(part)
         return tokens
+
+    def _exactly(self, text: str) -> list[int]:
+        """SentencePiece reads a "▁" as a space."""
+        tokens = self._vocabulary.tokenize(self._lead + text)[self._lead_tokens :]
+        if b"".join(self.tokens[token] for token in tokens) == text.encode():
+            return tokens
+        return [self._bytes[byte] for byte in text.encode() if byte in self._bytes]

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from llguidance import LLMatcher
-from llguidance.gbnf_to_lark import gbnf_to_lark
 
 from splitsecond.errors import PlainError
 from splitsecond.protocol import Constraint, Tool
 from splitsecond.worker.calls.forms import Form
+from splitsecond.worker.constraints.gbnf import as_lark
 from splitsecond.worker.constraints.schemas import Schema, enforceable, fault_in, parsed
 
 
@@ -21,16 +21,16 @@ class AnswerGrammar:
     def source(self) -> str:
         match self.constraint:
             case Constraint("json_schema", source):
-                return _joined({"json_schema": enforceable(parsed(source))})
+                return _joined({"json_schema": enforceable(parsed(source), "The schema")})
             case Constraint("regex", source):
                 return LLMatcher.grammar_from_regex(source)
-        return LLMatcher.grammar_from_lark(_from_gbnf(self.constraint.source))
+        return LLMatcher.grammar_from_lark(as_lark(self.constraint.source))
 
     def fault(self, error: str) -> str:
         """Where llguidance's error comes from."""
         if self.constraint.kind != "json_schema":
             return f"The {self.constraint.kind} cannot be enforced: {_plain(error)}"
-        schema = enforceable(parsed(self.constraint.source))
+        schema = enforceable(parsed(self.constraint.source), "The schema")
         return fault_in(schema, "The schema") or f"The schema cannot be enforced: {error}"
 
 
@@ -44,8 +44,9 @@ class CallGrammar:
         form, tools = self.form, list(enumerate(self.tools))
         # A model that opens a call by itself may have written its next character already.
         gap = _quoted(form.gap) if self.is_forced and form.gap else "/[ \\n]/?"
-        opening = f"({_quoted(form.marker)} {gap}){'?' if form.may_be_bare else ''}"
-        calls = " | ".join(f"{_quoted(form.head(tool.name))} @tool{n}" for n, tool in tools)
+        opening = f"({_quoted(form.marker)} {gap}){'?' if form.bare_starts else ''}"
+        heads = ((n, form.heads(tool.name)[: 1 if self.is_forced else None]) for n, tool in tools)
+        calls = " | ".join(f"({' | '.join(map(_quoted, ways))}) @tool{n}" for n, ways in heads)
         schemas = ({"name": f"tool{n}", "json_schema": _arguments(tool)} for n, tool in tools)
         start = f"start: {opening} ({calls}) {_quoted(form.closing)}"
         return _joined({"lark_grammar": start}, *schemas)
@@ -64,18 +65,8 @@ def _arguments(tool: Tool) -> Schema:
         raise PlainError(f"The parameters of {tool.name} must be the schema of an object.")
     schema = {"type": "object"} | tool.parameters
     is_bare = not schema.get("properties") and schema.keys() <= {"type", "properties", "title"}
-    return enforceable(schema | {"additionalProperties": False} if is_bare else schema)
-
-
-def _from_gbnf(source: str) -> str:
-    try:
-        lark = gbnf_to_lark(source)
-    except Exception as error:  # it raises nothing narrower
-        raise PlainError(f"The grammar is not GBNF: {error}.") from error
-    # llguidance never gives back what a rule has matched, so `[a-z]+ "s"` could not end. Within one
-    # terminal it does, and a grammar without recursion can be one.
-    whole = lark.replace("\nstart:", "\nstart: THE_WHOLE_GRAMMAR\nTHE_WHOLE_GRAMMAR:", 1)
-    return lark if LLMatcher.validate_grammar(whole) else whole
+    closed = schema | {"additionalProperties": False} if is_bare else schema
+    return enforceable(closed, f"The parameters of {tool.name}")
 
 
 def _quoted(text: str) -> str:

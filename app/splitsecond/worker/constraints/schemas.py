@@ -12,7 +12,14 @@ from splitsecond.errors import PlainError
 Schema = dict[str, Any]
 
 # No whitespace is free, so none can go on for ever. These are the separators of `tojson`.
-_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+_STYLE = {
+    "whitespace_flexible": False,
+    "item_separator": ", ",
+    "key_separator": ": ",
+    "json_allowed_escapes": 'nrbtf\\"',  # a listed key could be spelt with \u, and have any value
+}
+MOST_LINKS = 1000  # llguidance follows a chain of them by recursion, until its stack overflows
+_LARGEST = 2**53 - 1  # it holds numbers as floats
 _FORMATS = (
     *("date-time", "time", "date", "duration", "email", "hostname"),
     *("ipv4", "ipv6", "uuid", "uri"),
@@ -38,15 +45,25 @@ def parsed(source: str) -> Schema:
     return schema
 
 
-def enforceable(given: Schema) -> Schema:
-    """All that it admits, `given` admits too."""
+def enforceable(given: Schema, label: str) -> Schema:
+    """All that it admits, `given` admits too. Raises `PlainError` if that cannot be."""
+    if _links_in(given) > MOST_LINKS:
+        raise PlainError(
+            f"{label} cannot be enforced: over {MOST_LINKS:,} of its parts are or hold a $ref."
+        )
     schema = copy.deepcopy(given)
+    for pointer, part in _parts(schema):
+        if reason := _wrongly_enforced(part):
+            raise PlainError(f"{label} cannot be enforced, at {pointer}: {reason}.")
     parts = [part for _, part in _parts(schema)]
     can_close = not any(map(_joins_objects, parts))
     for part in parts:
         part.pop("x-guidance", None)  # it could ask for keywords to be ignored
         if part.get("format") not in _FORMATS:  # a mere remark, by the standard
             part.pop("format", None)
+        if part.get("propertyNames") in ({}, {"type": "string"}):  # all keys are
+            del part["propertyNames"]
+        _narrow_huge_bounds(part)
         if can_close and _lists_its_keys(part):  # or a small model invents keys without end
             part.setdefault("additionalProperties", False)
     return schema | {"x-guidance": _STYLE}
@@ -63,6 +80,38 @@ def fault_in(schema: Schema, label: str) -> str | None:
             place, error = pointer, own
     reason = next((said for sign, said in _PLAINER.items() if sign in error), error)
     return f"{label} cannot be enforced, at {place}: {reason}."
+
+
+def _links_in(value: Any) -> int:
+    if isinstance(value, dict):
+        inside = sum(map(_links_in, value.values()))
+        return inside + bool(inside or "$ref" in value)
+    return sum(map(_links_in, value)) if isinstance(value, list) else 0
+
+
+def _wrongly_enforced(part: Schema) -> str | None:
+    """What llguidance would take, and then let invalid output through."""
+    listed, least_keys = part.get("enum"), part.get("minProperties")
+    constants = [part.get("const"), *(listed if isinstance(listed, list) else ())]
+    if any(isinstance(value, int) and abs(value) > _LARGEST for value in constants):
+        return "a whole number beyond 2^53 would be rounded. Use a string"
+    required = part.get("required")
+    if isinstance(least_keys, int) and least_keys > max(
+        1, len(required) if isinstance(required, list) else 0
+    ):
+        return "minProperties could be met by repeating a key. List the keys as required"
+    return None
+
+
+def _narrow_huge_bounds(part: Schema) -> None:
+    """Generated schemas give those of a 64-bit type."""
+    for sign, keywords in (
+        (1, ("maximum", "exclusiveMaximum")),
+        (-1, ("minimum", "exclusiveMinimum")),
+    ):
+        for keyword in keywords:
+            if isinstance(bound := part.get(keyword), int | float) and sign * bound > _LARGEST:
+                part[keyword] = sign * _LARGEST
 
 
 def _is_cause(inner: str, outer: str) -> bool:

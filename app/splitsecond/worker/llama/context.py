@@ -8,7 +8,7 @@ import llama_cpp
 import numpy as np
 
 from splitsecond.protocol import MAX_PREFILL_CHUNK, Options
-from splitsecond.worker.backend import ComputeError, Encoded, Logits, Sampler, Span, State
+from splitsecond.worker.backend import ComputeError, Embedding, Logits, Sampler, Span, State
 from splitsecond.worker.llama.allocation import open_context
 from splitsecond.worker.llama.model import Model
 from splitsecond.worker.llama.positions import Positions
@@ -51,7 +51,7 @@ class LlamaContext:
             raise ComputeError(f"llama_decode returned {result}")
         return self._logits(outputs) if outputs else []
 
-    def see(self, span: Span, encoded: Encoded, threads: int) -> None:
+    def see(self, span: Span, encoded: Embedding, threads: int) -> None:
         assert isinstance(encoded, EncodedTile)
         self._set_threads(threads)
         sequence, tile = span.sequence, encoded.tile
