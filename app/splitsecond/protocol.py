@@ -166,6 +166,8 @@ class Request:
     group: str | None = None  # shared by several answers to one prompt, which is read once
     tools: tuple[Tool, ...] = ()
     must_call: tuple[str, ...] = ()  # the reply is a call of one of these
+    # After a call, the model is kept for it until it is made again, or cancelled.
+    has_rounds: bool = False
 
     @property
     def has_pictures(self) -> bool:
@@ -633,7 +635,7 @@ class Engine(Protocol):
         """The request's events, up to its `Finished`."""
 
     def cancel(self, request_id: str) -> None:
-        """End a request early. Its events still arrive. One that has ended is left alone."""
+        """End a request early. Its events still arrive. One that has ended gives up its model."""
 
     async def estimate(self, passage: Passage) -> Estimate:
         """Waits for the model to load. Raises `PlainError` if it cannot."""

@@ -87,6 +87,14 @@ def test_each_round_may_reason_and_later_turns_get_none_of_that(app, chat):
     assert "> One\n> \n> Two" in get(f"{app.url}/c/{chat.conversation}/export.md").text
 
 
+def test_the_first_answer_comes_after_all_that_went_before_it(app, chat):
+    chat.send("Hi")
+    start, *rest = calling("calculator", SUM)
+    app.next_script().play(start, emission(50, "<think>One</think>"), *rest)
+    app.next_script().play(started(0), emission(20_000, "42"), finished(20_010))
+    assert chat.finish()["metrics"]["first_answer_ms"] == 20_200
+
+
 def test_only_the_first_round_must_call_and_errors_go_back_to_the_model(app, chat):
     chat.change(action="configure", tools=["calculator"], must_call=True)
     chat.send("Hi", prefill="autoregressive")

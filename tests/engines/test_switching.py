@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -13,7 +14,7 @@ from splitsecond.errors import PlainError
 from splitsecond.launcher import running
 from splitsecond.metrics.following import once_ready
 from splitsecond.metrics.round import Round
-from splitsecond.protocol import Message, Options, Request, Text, system_clock
+from splitsecond.protocol import Message, Options, Request, Text, Tool, system_clock
 from splitsecond.settings import (
     CacheSettings,
     DeviceSettings,
@@ -186,6 +187,34 @@ def test_a_reply_under_way_ends_on_the_old_model_and_a_later_one_waits_for_the_n
     assert [reply.started.model.name for reply in (earlier, later)] == ["tiny", "second"]
     assert max(later.phases_ms, key=later.phases_ms.get) == "load"
     assert later.reused_tokens == 0
+
+
+def test_waiting_for_another_reply_is_queue_and_its_later_rounds_keep_their_model(
+    started, second, settings
+):
+    tools = (Tool("a", "", {}),)
+    said = (Message("user", "hi"),)
+    calling = Request("loop", "other", said, tools=tools, must_call=("a",), has_rounds=True)
+
+    async def call(engine):
+        return Round(0, [event async for event in engine.generate(calling)])
+
+    async def scenario():
+        async with started(replace(settings, context=1024)) as engine:
+            assert (await call(engine)).finished.finish == "tool_calls"
+            switching = switch(engine, second, settings)
+            await until(engine, is_doing("Waiting for 1 reply"))
+            later = asyncio.create_task(ask(engine, "later"))
+            await asyncio.sleep(0.2)
+            again = await call(engine)
+            engine.cancel("loop")
+            await switching
+            return again, await later
+
+    again, later = asyncio.run(scenario())
+    assert [reply.started.model.name for reply in (again, later)] == ["tiny", "second"]
+    assert later.phases_ms["queue"] > 190
+    assert later.phases_ms["load"] > 0
 
 
 def test_a_load_that_fails_or_is_cancelled_leaves_the_same_worker_serving(

@@ -9,6 +9,7 @@ import pytest
 from harness.client import post
 from harness.pictures import circle_png
 from splitsecond.protocol import ANY_OBJECT, Call, Constraint, Message, Ready
+from splitsecond.web.api import messages
 from tests.support.events import MODEL, emission, steady_reply
 from tests.support.tools import ADD, WEATHER, calling
 from tests.web.calls import HI, chat
@@ -80,6 +81,15 @@ def test_a_picture_keeps_its_place_in_the_text(app):
     app.engine.status = Ready(replace(MODEL, sees_pictures=True))
     [message] = chat(app, steady_reply(), showing(CIRCLE))[1].messages
     assert (message.content, [shown.at for shown in message.pictures]) == ("See", [3])
+
+
+def test_decoding_a_picture_is_part_of_its_phase(app, monkeypatch):
+    app.engine.status = Ready(replace(MODEL, sees_pictures=True))
+    decode = messages.picture_from_url
+    monkeypatch.setattr(
+        messages, "picture_from_url", lambda url: app.clock.advance(3) or decode(url)
+    )
+    assert chat(app, steady_reply(), showing(CIRCLE))[0].metrics["phases_ms"]["image"] == 3
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,11 @@ class Agent:
 
     def trusted(self) -> set[str]:
         """The names of those that have a server, and yet need no approval."""
-        fingerprints = self._chats.history.trusted_tools()
+        try:
+            fingerprints = self._chats.history.trusted_tools()
+        except StorageError as error:  # then every call asks
+            log.warning("The trusted tools could not be read. %s", error)
+            return set()
         return {name for name, o in self.toolbox.offers.items() if o.fingerprint in fingerprints}
 
     async def distrust(self, names: Collection[str]) -> None:

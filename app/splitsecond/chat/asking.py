@@ -70,13 +70,18 @@ def requests_for(
             group=first.id if len(turns) > 1 else None,
             tools=tools,
             must_call=tuple(tool.name for tool in tools if must_call),
+            has_rounds=True,
         )
         for turn in turns
     ]
 
 
 def further_request(
-    conversation: Conversation, turn: Turn, tools: tuple[Tool, ...], terms: Terms
+    conversation: Conversation,
+    turn: Turn,
+    tools: tuple[Tool, ...],
+    terms: Terms,
+    group: str | None = None,
 ) -> Request:
     """For a round that goes on from all that the reply has, with the terms settled."""
     exchanges = exchanges_of(turn.timeline, turn.depth, with_reasoning=True)
@@ -91,6 +96,8 @@ def further_request(
         begun=begun,
         t0_ns=terms.t0_ns,
         is_saved=True,
+        group=group,
         tools=tools,
         must_call=tuple(tool.name for tool in tools if must_call),
+        has_rounds=True,
     )

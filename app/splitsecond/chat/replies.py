@@ -8,7 +8,6 @@ import dataclasses
 import logging
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from functools import partial
 
 from splitsecond.chat.agent import MOST_CALLS, Agent
 from splitsecond.chat.asking import Terms, further_request, new_turns, requests_for
@@ -34,6 +33,7 @@ from splitsecond.protocol import (
     Replayed,
     Request,
     Spent,
+    ToolAsked,
 )
 from splitsecond.store.failures import StorageError
 
@@ -174,7 +174,12 @@ class Replies:
         self, run: Run, turn: Turn, request: Request, left_out: int, undo: Callable[[], None]
     ) -> None:
         conversation = run.conversation
-        record = partial(self._record, conversation, turn)
+
+        def record(event: Event) -> None:
+            self._record(conversation, turn, event)
+            if isinstance(event, ToolAsked) and event.needs_approval:
+                self._engine.cancel(turn.id)  # a change of model must not wait for a person
+
         for calls in range(MOST_CALLS + 1):
             await self._write_round(run, turn, request, left_out, is_first=not calls)
             is_answerable = _has_called(turn) and calls < MOST_CALLS and not run.refusal
@@ -182,7 +187,9 @@ class Replies:
                 break
             terms = Terms(self._clock(), request.options, left_out)
             record(Continued(terms.t0_ns))
-            request = further_request(conversation, turn, request.tools, terms)
+            request = further_request(conversation, turn, request.tools, terms, request.group)
+        if turn.timeline.calling_rounds:
+            self._engine.cancel(turn.id)  # no further round needs the model
         conversation.writing.remove(turn)
         if not conversation.writing:
             await self._end(run, undo)

@@ -19,7 +19,7 @@ from splitsecond.cli.flags import (
 )
 from splitsecond.commands.score import score_text, text_of
 from splitsecond.commands.score_sheets import JsonSheet, PlainSheet
-from splitsecond.models.last_pick import Pick, read_pick
+from splitsecond.models.last_pick import Picked, read_pick
 from splitsecond.settings import (
     DEFAULT_DATA_DIR,
     DEFAULT_MODELS_DIR,
@@ -45,7 +45,7 @@ def score(
     """Print each token's log-probability, and the text's perplexity."""
     text = run(text_of(file.expanduser(), code_page))
     last = None if model or quant else read_pick(data_dir.expanduser())
-    pick = last or Pick(model or STARTER_MODEL, quant)
+    pick = last or Picked(model or STARTER_MODEL, quant)
     choice = ModelChoice(pick.model, pick.quant, models_dir.expanduser())
     devices = DeviceSettings(gpu_layers)
     settings = EngineSettings(context, threads, pick.quant == "f32", devices=devices)

@@ -79,8 +79,10 @@ class LocalEngine:
             while not isinstance(event := await events.get(), Finished):
                 yield event
             yield event
+        except BaseException:  # the reader left early
+            self.cancel(request.id)
+            raise
         finally:
-            self.cancel(request.id)  # in case the reader left early
             self._used_ns = self._clock()
 
     def cancel(self, request_id: str) -> None:

@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class Premises:
     """What all of an engine's workers have in common."""
 
     module: str
@@ -51,7 +51,7 @@ class Surroundings:
 
 
 class WorkerProcess:
-    def __init__(self, launch: Launch, surroundings: Surroundings) -> None:
+    def __init__(self, launch: Launch, surroundings: Premises) -> None:
         self.child: Child | None = None  # for as long as it lives
         self.is_active = False
         self._path, self._around = launch.path, surroundings

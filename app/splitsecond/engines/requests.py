@@ -1,6 +1,8 @@
 """The requests that have not ended, which outlive any one worker."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from splitsecond.child.outside import Child
@@ -25,14 +27,17 @@ class OpenRequests:
         self.worker: Child | None = None  # the one that takes new ones
         self._clock = clock
         self._open: dict[str, _Open] = {}
+        self._between_rounds: dict[str, Child] = {}  # each goes on with that worker
+        self._is_draining = False
         self._ended = asyncio.Event()
 
     def __len__(self) -> int:
-        return len(self._open)
+        return len(self._open) + len(self._between_rounds)
 
     @property
     def with_worker(self) -> int:
-        return sum(entry.worker is not None for entry in self._open.values())
+        given = sum(entry.worker is not None for entry in self._open.values())
+        return given + len(self._between_rounds)
 
     def add(self, request: Request) -> asyncio.Queue[EngineEvent]:
         entry = self._open[request.id] = _Open(request)
@@ -40,6 +45,8 @@ class OpenRequests:
         return entry.events
 
     def cancel(self, request_id: str) -> None:
+        if self._between_rounds.pop(request_id, None):
+            self._ended.set()
         if not (entry := self._open.get(request_id)):
             return
         if entry.worker:
@@ -59,6 +66,8 @@ class OpenRequests:
                 entry.waiting = None
             case Finished():
                 del self._open[request_id]
+                if event.finish == "tool_calls" and entry.request.has_rounds and entry.worker:
+                    self._between_rounds[request_id] = entry.worker
                 self._ended.set()
 
     def silence_ns(self) -> int:
@@ -68,13 +77,22 @@ class OpenRequests:
 
     def hand_to(self, worker: Child) -> None:
         self.worker = worker
-        for entry in self._open.values():
-            if not entry.worker:
-                self._dispatch(entry)
+        self._dispatch_held()
 
     def hold(self) -> None:
         """New ones wait for the next `hand_to`. Those that a worker has go on."""
         self.worker = None
+
+    @contextmanager
+    def draining(self) -> Iterator[None]:
+        """Meanwhile, those that are held wait for other replies, and not for a load."""
+        self._dispatch_held()
+        self._is_draining = True
+        try:
+            yield
+        finally:
+            self._dispatch_held()
+            self._is_draining = False
 
     async def one_has_left_its_worker(self) -> None:
         self._ended.clear()
@@ -83,6 +101,7 @@ class OpenRequests:
     def lose_worker(self) -> None:
         """Those waiting in line wait on for the next worker. Any other may have killed this one."""
         self.worker = None
+        self._between_rounds.clear()
         self._ended.set()
         for entry in [entry for entry in self._open.values() if entry.worker]:
             if entry.is_cancelled:
@@ -96,12 +115,17 @@ class OpenRequests:
         for entry in list(self._open.values()):
             self._end(entry, finish, error)
 
+    def _dispatch_held(self) -> None:
+        for entry in self._open.values():
+            if not entry.worker:
+                self._dispatch(entry)
+
     def _dispatch(self, entry: _Open) -> None:
         self._book_wait(entry)
-        entry.worker = self.worker
-        if self.worker:
+        entry.worker = self._between_rounds.pop(entry.request.id, self.worker)
+        if entry.worker:
             entry.heard_ns = self._clock()
-            self.worker.send(Submit(entry.request, entry.heard_ns))
+            entry.worker.send(Submit(entry.request, entry.heard_ns))
         else:
             self.deliver(entry.request.id, Queued(self._clock(), None))
 
@@ -111,6 +135,6 @@ class OpenRequests:
 
     def _book_wait(self, entry: _Open) -> None:
         if since := entry.waiting:
-            now = self._clock()
-            spent = Spent(now, "load" if since.place is None else "queue", now - since.at_ns)
+            now, is_load = self._clock(), since.place is None and not self._is_draining
+            spent = Spent(now, "load" if is_load else "queue", now - since.at_ns)
             self.deliver(entry.request.id, spent)

@@ -13,7 +13,7 @@ from pathlib import Path
 from splitsecond.child.outside import Child
 from splitsecond.child.wire import Forget, Launch
 from splitsecond.engines.launching import launch_of, open_log
-from splitsecond.engines.process import Progress, Surroundings, WorkerProcess
+from splitsecond.engines.process import Premises, Progress, WorkerProcess
 from splitsecond.engines.questions import OpenQuestions
 from splitsecond.engines.requests import OpenRequests
 from splitsecond.engines.standing import Standing
@@ -41,7 +41,7 @@ UNATTENDED = Supervision(keeps_trying=True, patience_s=45, loading_patience_s=18
 
 
 class Supervisor:
-    _around: Surroundings  # once it runs
+    _around: Premises  # once it runs
 
     def __init__(
         self,
@@ -91,7 +91,7 @@ class Supervisor:
         supervision, watchdog = self._supervision, asyncio.create_task(self._end_silent_workers())
         try:
             with open_log(self._log_path) as log_file:
-                self._around = Surroundings(
+                self._around = Premises(
                     supervision.worker,
                     self._log_path,
                     log_file.fileno(),
@@ -222,7 +222,8 @@ class Supervisor:
         while running := self._requests.with_worker:
             replies = "1 reply" if running == 1 else f"{running} replies"
             show(Loading(f"Waiting for {replies} to end"))
-            await self._requests.one_has_left_its_worker()
+            with self._requests.draining():
+                await self._requests.one_has_left_its_worker()
         await self._questions.all_answered()
 
     async def _put_away(self, state: Unloaded) -> None:

@@ -195,14 +195,9 @@ class Timeline:
 
     @property
     def first_answer_ms(self) -> float | None:
-        """Like `total_ms`, it leaves out the waits of later rounds."""
-        if not self.split.has_reasoning or (answer := self._answered_at) is None:
-            return None
-        rounds = [r for r in self.rounds if r.emissions and r.emissions[0].at_ns <= answer.at_ns]
-        decode_ns = sum(
-            min(r.emissions[-1].at_ns, answer.at_ns) - r.emissions[0].at_ns for r in rounds
-        )
-        return (self.emissions[0].at_ns + decode_ns) / NS_PER_MS
+        """Unlike `total_ms`, it holds any tools and later rounds' waits that came before."""
+        answer = self._answered_at if self.split.has_reasoning else None
+        return answer.at_ns / NS_PER_MS if answer else None
 
     @property
     def model(self) -> Model | None:

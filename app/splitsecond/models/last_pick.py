@@ -16,15 +16,15 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Pick:
+class Picked:
     model: str
     quant: str | None = None
 
 
-def read_pick(data_dir: Path) -> Pick | None:
+def read_pick(data_dir: Path) -> Picked | None:
     path = data_dir / _NAME
     try:
-        return TypeAdapter(Pick).validate_json(path.read_bytes())
+        return TypeAdapter(Picked).validate_json(path.read_bytes())
     except FileNotFoundError:
         return None
     except (OSError, ValidationError):
@@ -32,7 +32,7 @@ def read_pick(data_dir: Path) -> Pick | None:
         return None
 
 
-def write_pick(data_dir: Path, pick: Pick) -> None:
+def write_pick(data_dir: Path, pick: Picked) -> None:
     try:
         with completing(data_dir / _NAME) as partial:
             partial.write_bytes(orjson.dumps(pick))

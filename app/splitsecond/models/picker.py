@@ -12,7 +12,7 @@ from typing import Protocol
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.models.catalogue import Catalogue, Entry
 from splitsecond.models.errand import Errand, Progress
-from splitsecond.models.last_pick import Pick, forget_pick, read_pick, write_pick
+from splitsecond.models.last_pick import Picked, forget_pick, read_pick, write_pick
 from splitsecond.models.obtain import at_hand, obtain
 from splitsecond.models.source import Repository, identify
 from splitsecond.protocol import Unloaded
@@ -117,7 +117,7 @@ class Picker:
         model = first if _real_path(first) == _real_path(choice) else choice
         await self._host.switch(model, self._settings.switched(model).engine, on_progress)
         self.choice, self.notice = model, None
-        write_pick(self._settings.data_dir, Pick(choice.name, choice.quant))
+        write_pick(self._settings.data_dir, Picked(choice.name, choice.quant))
 
 
 def _require_ended(errand: Errand | None, verb: str) -> None:

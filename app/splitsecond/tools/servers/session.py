@@ -17,7 +17,7 @@ from splitsecond.tools.servers.content import text_of
 from splitsecond.tools.servers.entries import Address, Program
 from splitsecond.tools.servers.transports import Streams, to_address, to_program
 
-MAX_TOOLS = 1000
+MOST_LISTED = 1000
 MAX_JUNK_LINES = 500  # in a row; a banner is shorter
 LONGEST_QUOTE = 200
 LISTING_S = 10.0
@@ -88,8 +88,8 @@ class Session:
         while self._client.server_capabilities.tools is not None:
             page = await self._client.list_tools(cursor=cursor)
             tools += page.tools
-            if len(tools) > MAX_TOOLS:
-                raise PlainError(f"It lists over {MAX_TOOLS:,} tools.")
+            if len(tools) > MOST_LISTED:
+                raise PlainError(f"It lists over {MOST_LISTED:,} tools.")
             if not (cursor := page.next_cursor):
                 break
         if self._reason is None:

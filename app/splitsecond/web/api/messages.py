@@ -2,8 +2,8 @@
 
 from typing import Annotated, Any, Literal
 
-import orjson
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic_core import from_json
 
 from splitsecond.attachments.picture import picture_from_url
 from splitsecond.protocol import TOOL_NAME_PATTERN, Call, Message, Shown, Tool
@@ -21,7 +21,7 @@ def _as_url(given: Any) -> Any:
 
 
 def _json_object(text: str) -> str:
-    if not isinstance(orjson.loads(text or "{}"), dict):  # its own error is a ValueError too
+    if not isinstance(from_json(text or "{}"), dict):  # its own error is a ValueError too
         raise ValueError("give a JSON object, as text")
     return text or "{}"
 

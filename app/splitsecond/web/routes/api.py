@@ -11,7 +11,7 @@ from starlette.types import ASGIApp
 from splitsecond.chat.chats import new_id
 from splitsecond.metrics.following import follow
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Failed, Loading, Ready, Replaying, Text
+from splitsecond.protocol import Failed, Loading, Ready, Replaying, Spent, Text
 from splitsecond.web.api.answer import NO_MODEL, Answer
 from splitsecond.web.api.bodies import ChatAsking, Detokenizing, RawAsking, Tokenizing
 from splitsecond.web.api.choices import ChatChoice, Document, RawChoice
@@ -71,14 +71,19 @@ class ApiRoutes:
         t0_ns = services.clock()
         asking = await read(http, kind)
         completion_id = f"{prefix}-{new_id()}"
+        read_ns = services.clock()
         requests = asking.fanned_out(await asking.request(completion_id))
+        now_ns = services.clock()
+        decoding = (
+            [Spent(now_ns - t0_ns, "image", now_ns - read_ns)] if requests[0].has_pictures else []
+        )
         if isinstance(engine.status, Replaying):
             raise ApiError(503, NO_MODEL)
         if asking.n > (most := services.monitor.capacity):
             raise ApiError(400, f"n is more than the queue's {most} requests.", param="n")
         if not services.monitor.admits(requests):
             raise ApiError(429, f"The queue is full, at {most} requests.", headers=_RETRY)
-        timelines = [Timeline() for _ in requests]
+        timelines = [Timeline(decoding) for _ in requests]
         choices = [follow(engine, *pair, t0_ns) for pair in zip(requests, timelines, strict=True)]
 
         def cancel() -> None:
