@@ -99,6 +99,8 @@ class Generation:
         except ComputeError as error:
             self.error = error.explained
             return None, "error", False
+        if self._guide:
+            token = self._guide.respelt(token, self._vocabulary.piece(token))
         is_drafted, text = token == guess, self._text
         if self._vocabulary.ends_turn(token):
             return None, "stop", is_drafted

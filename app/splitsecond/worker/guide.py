@@ -55,12 +55,20 @@ class Guide:
         """Once nothing can follow, no step is spent on an end-of-turn token."""
         if len(self._ways) != 1 or not self._ways[0].is_complete:
             return None
-        is_call = isinstance(self._text, CallParser) and self._text.is_in_call
-        return "tool_calls" if is_call else "stop"
+        return "tool_calls" if self._is_in_call else "stop"
+
+    @property
+    def _is_in_call(self) -> bool:
+        return isinstance(self._text, CallParser) and self._text.is_in_call
 
     def allowed(self) -> Allowed | None:
         """Raises `ComputeError` if a grammar outgrows llguidance's limits."""
         return reduce(operator.or_, (way.allowed() for way in self._ways)) if self._ways else None
+
+    def respelt(self, token: int, piece: bytes) -> int:
+        """A call that ends `"}`, `}` would be read again from there, as a prompt has `"}}`."""
+        may_end_call = self._is_in_call and piece.endswith(b"}") and piece.isascii()
+        return self._call.with_forced(token) if may_end_call else token
 
     def add(self, token: int, piece: bytes, now_ns: int, is_drafted: bool) -> Release | None:
         # One that has failed is kept if it is the last, so that the next step tells why.

@@ -67,7 +67,9 @@ def _values(turn: Turn, past: Past, now_ns: int) -> dict[str, object]:
         {
             "round": round_,
             "waterfall": waterfall(round_, now_ns),
-            "tool_steps": tool_steps(round_.use, now_ns) if round_.use else [],
+            "tool_steps": tool_steps(round_.use, round_.total_ms or 0, now_ns)
+            if round_.use
+            else [],
             "diagnosis": diagnose(round_, "same" if index else past),
             "prompt": prompts.get(index),
         }

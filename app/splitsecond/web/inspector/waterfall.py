@@ -39,18 +39,19 @@ def waterfall(round_: Round, now_ns: int) -> Waterfall:
     return _laid_out(parts)
 
 
-def tool_steps(use: ToolUse, now_ns: int) -> list[Step]:
-    """They follow a round, and are no part of it."""
+def tool_steps(use: ToolUse, round_ms: float, now_ns: int) -> list[Step]:
+    """They follow a round, and are no part of it. They are drawn to its scale, if they fit."""
     running_ms = use.running_ms(now_ns) if use.is_running else use.tool_ms
     parts = {"approval": use.approval_ms, "running": running_ms}
-    return _laid_out({name: ms for name, ms in parts.items() if ms is not None}).steps
+    return _laid_out({name: ms for name, ms in parts.items() if ms is not None}, round_ms).steps
 
 
-def _laid_out(parts: dict[str, float]) -> Waterfall:
+def _laid_out(parts: dict[str, float], least_span_ms: float = 0) -> Waterfall:
     total_ms = sum(parts.values())
+    span_ms = max(total_ms, least_span_ms)
     steps, start = [], 0.0
     for (name, ms), tenths in zip(parts.items(), _tenths(list(parts.values())), strict=True):
-        width = 100 * ms / total_ms if total_ms else 0
+        width = 100 * ms / span_ms if span_ms else 0
         steps.append(Step(name, tenths / 10, round(start, 2), round(width, 2)))
         start += width
     return Waterfall(steps, round(10 * total_ms) / 10)
