@@ -28,6 +28,7 @@ class Guide:
         self._spelt = compiler.spelt
         # What the reply may still turn out to be. With none, its text is free.
         self._ways: list[Matcher] = []
+        self._decided: list[int] = []  # the next tokens, whatever is sampled
         if options.constraint:
             answer = compiler.matcher_for(AnswerGrammar(options.constraint))
             if not (forced or answer.take_text(request.begun)):
@@ -66,9 +67,10 @@ class Guide:
         return reduce(operator.or_, (way.allowed() for way in self._ways)) if self._ways else None
 
     def respelt(self, token: int, piece: bytes) -> int:
-        """A call that ends `"}`, `}` would be read again from there, as a prompt has `"}}`."""
-        may_end_call = self._is_in_call and piece.endswith(b"}") and piece.isascii()
-        return self._call.with_forced(token) if may_end_call else token
+        """A call that ends `"}`, `}` would be read again from there, if a prompt has `"`, `}}`."""
+        if self._is_in_call and not self._decided and piece.endswith(b"}") and piece.isascii():
+            self._decided = self._call.ending_from(token)
+        return self._decided.pop(0) if self._decided else token
 
     def add(self, token: int, piece: bytes, now_ns: int, is_drafted: bool) -> Release | None:
         # One that has failed is kept if it is the last, so that the next step tells why.

@@ -22,13 +22,13 @@ class Matcher:
             raise ComputeError(f"the constraint could not be followed ({reason})")
         return np.unpackbits(bits, count=self._tokenizer.vocab_size, bitorder="little").view(bool)
 
-    def with_forced(self, token: int) -> int:
-        """The token, or the longer one that a prompt would have for it and the text it forces."""
-        ahead = self._native.deep_copy()
+    def ending_from(self, token: int) -> list[int]:
+        """If all after this token is forced, then both, in the tokens that a prompt would have."""
+        ahead, whole = self._native.deep_copy(), Matcher(self._native.deep_copy(), self._tokenizer)
         ahead.consume_token(token)
-        piece = self._tokenizer.decode_bytes([token])
-        first = self._tokenizer.tokenize_bytes(piece + ahead.compute_ff_bytes())[0]
-        return first if self._tokenizer.decode_bytes([first]).startswith(piece) else token
+        ending = self._tokenizer.decode_bytes([token]) + ahead.compute_ff_bytes()
+        tokens = self._tokenizer.tokenize_bytes(ending)
+        return tokens if all(map(whole.take, tokens)) and whole.is_complete else []
 
     def take(self, token: int) -> bool:
         """Whether it fits. If not, this is of no further use."""
