@@ -106,6 +106,22 @@ def test_what_generated_schemas_add_is_no_obstacle():
     assert admits(schema(given), '{"a": -5, "b": 1.5, "c": {"d": 1}}')
 
 
+@pytest.mark.parametrize(
+    ("name", "right", "wrong"),
+    [
+        ("date", "2024-02-29", "2023-02-29"),
+        ("date", "2000-02-29", "1900-02-29"),
+        ("date", "0001-12-31", "0000-01-01"),
+        ("date", "2023-02-28", "2023-04-31"),
+        ("time", "23:59:59Z", "12:00:60Z"),
+        ("date-time", "2024-02-29T10:00:00.5+01:00", "2023-02-29T10:00:00Z"),
+    ],
+)
+def test_a_date_is_one_that_a_calendar_has(name, right, wrong):
+    given = schema({"type": "string", "format": name})
+    assert (admits(given, f'"{right}"'), admits(given, f'"{wrong}"')) == (True, False)
+
+
 def test_a_listed_key_cannot_come_back_in_another_spelling():
     given = schema(object_of(a={"type": "integer"}) | {"additionalProperties": True})
     assert admits(given, r'{"a": 1, "b": "x\n"}')

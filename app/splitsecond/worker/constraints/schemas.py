@@ -24,6 +24,11 @@ _FORMATS = (
     *("date-time", "time", "date", "duration", "email", "hostname"),
     *("ipv4", "ipv6", "uuid", "uri"),
 )
+_YEAR = "(000[1-9]|00[1-9].|0[1-9]..|[1-9]...)"
+_FOURTH = "(0[48]|[2468][048]|[13579][26])"
+_DAY = f"({_YEAR}-(0[^2]-..|1.-..|02-([01].|2[0-8]))|(..{_FOURTH}|{_FOURTH}00)-02-29)"
+# The formats alone admit the year 0, any 29 February and any 61st second.
+_REAL_TIMES = {"date": f"^{_DAY}", "time": "^..:..:[0-5]", "date-time": f"^{_DAY}...:..:[0-5]"}
 _NAMED = ("properties", "patternProperties", "$defs", "definitions")
 _LISTED = ("anyOf", "oneOf", "allOf", "prefixItems", "items")
 _SINGLE = ("items", "additionalItems", "additionalProperties")
@@ -61,6 +66,8 @@ def enforceable(given: Schema, label: str) -> Schema:
         part.pop("x-guidance", None)  # it could ask for keywords to be ignored
         if part.get("format") not in _FORMATS:  # a mere remark, by the standard
             part.pop("format", None)
+        elif part["format"] in _REAL_TIMES:
+            part.setdefault("pattern", _REAL_TIMES[part["format"]])
         if part.get("propertyNames") in ({}, {"type": "string"}):  # all keys are
             del part["propertyNames"]
         _narrow_huge_bounds(part)
