@@ -19,7 +19,7 @@ TEXT = "The capital of France is Paris. <|im_end|> Zoë saw a ☃.\n"
 
 def score(folder, data, *flags):
     (file := folder / "text.txt").write_bytes(data)
-    return splitsecond("score", file, "--data-dir", folder, *flags)
+    return splitsecond("score", file, "--data-dir", folder, *flags, PYTHONIOENCODING="ascii")
 
 
 def test_every_token_has_its_score_and_the_perplexity_follows_from_them(q8_model, tmp_path):

@@ -1,7 +1,9 @@
 """`splitsecond score`."""
 
+import sys
+from io import TextIOWrapper
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -49,4 +51,5 @@ def score(
     choice = ModelChoice(pick.model, pick.quant, models_dir.expanduser())
     devices = DeviceSettings(gpu_layers)
     settings = EngineSettings(context, threads, pick.quant == "f32", devices=devices)
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")  # tokens are in any script
     run(score_text(text, choice, settings, JsonSheet() if json else PlainSheet()))
