@@ -17,9 +17,9 @@ from tests.support.real_worker import RealWorker
 TEXT = "The capital of France is Paris. <|im_end|> Zoë saw a ☃.\n"
 
 
-def score(folder, data, *flags):
+def score(folder, data, *flags, **env):
     (file := folder / "text.txt").write_bytes(data)
-    return splitsecond("score", file, "--data-dir", folder, *flags, PYTHONIOENCODING="ascii")
+    return splitsecond("score", file, "--data-dir", folder, *flags, **env)
 
 
 def test_every_token_has_its_score_and_the_perplexity_follows_from_them(q8_model, tmp_path):
@@ -34,7 +34,9 @@ def test_every_token_has_its_score_and_the_perplexity_follows_from_them(q8_model
     assert scored["perplexity"] == pytest.approx(math.exp(-mean))
 
     as_saved = TEXT.replace("\n", "\r\n").encode("utf-16")
-    lines = score(tmp_path, as_saved, "--model", q8_model).stdout.splitlines()
+    lines = score(
+        tmp_path, as_saved, "--model", q8_model, PYTHONIOENCODING="ascii"
+    ).stdout.splitlines()
     assert f"{by_text[' Paris']:9.4f}  ' Paris'" in lines
     assert lines[-1].endswith(f"perplexity {scored['perplexity']:,.3f}")
 
