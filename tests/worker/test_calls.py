@@ -50,6 +50,13 @@ def test_a_call_is_parsed_and_ends_at_its_closing_marker(family, must_call):
     assert ("You can use these tools" in worker.prompt_texts[0]) != family.has_template
 
 
+def test_a_required_call_is_one_from_its_first_token(family):
+    worker = worker_of(family)
+    says(worker, family.written("weather", OSLO))
+    round_ = worker.ask("Hi", tools=TOOLS, must_call=("weather",), max_tokens=3)
+    assert (round_.text, round_.first_tokens, round_.finished.finish) == ("", 1, "length")
+
+
 def test_a_call_may_follow_reasoning_which_may_speak_of_one(family):
     worker, call = worker_of(family), family.written("add", '{"a": 1, "b": 2}')
     thought = '<think>Shall I write <tool_call> or {"name": "add"?</think>\n'

@@ -8,12 +8,14 @@ import pytest
 
 from harness.schemas import SCHEMAS, object_of
 from harness.vocabulary import END, ByteVocabulary
-from splitsecond.protocol import ANY_OBJECT, Constraint, Tool
+from splitsecond.protocol import ANY_OBJECT, Constraint, Options, Request, Tool
 from splitsecond.worker.calls.forms import HERMES
 from splitsecond.worker.constraints.compiler import Compiler
+from splitsecond.worker.constraints.digits import MOST_DIGITS
 from splitsecond.worker.constraints.gbnf import MOST_PARTS
 from splitsecond.worker.constraints.grammars import AnswerGrammar
 from splitsecond.worker.constraints.schemas import MOST_LINKS
+from splitsecond.worker.guide import Guide
 from tests.support.real_worker import RealWorker
 from tests.support.scripted_backend import ScriptedWorker
 
@@ -120,6 +122,23 @@ def test_what_generated_schemas_add_is_no_obstacle():
 def test_a_date_is_one_that_a_calendar_has(name, right, wrong):
     given = schema({"type": "string", "format": name})
     assert (admits(given, f'"{right}"'), admits(given, f'"{wrong}"')) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("given", "opening", "may_go_on"),
+    [
+        ({"type": "number", "maximum": 1}, "0.", False),
+        ({"type": "string"}, '"', True),
+        ({"type": "string", "pattern": "^[0-9]{30}$"}, '"', True),
+    ],
+)
+def test_digits_end_where_they_are_not_text_and_may(given, opening, may_go_on):
+    request, options = Request("", None, ()), Options(constraint=schema(given))
+    guide = Guide(request, options, Compiler(ByteVocabulary(), HERMES), False)
+    for byte in (opening + "3" * MOST_DIGITS).encode():
+        assert guide.allowed()[byte]
+        guide.add(byte, bytes([byte]), 0, False)
+    assert (guide.allowed()[ord("3")], guide.allowed().any()) == (may_go_on, True)
 
 
 def test_a_listed_key_cannot_come_back_in_another_spelling():

@@ -9,6 +9,7 @@ from splitsecond.protocol import Finish, Options, Request
 from splitsecond.worker.backend import Allowed
 from splitsecond.worker.calls.parser import CallParser
 from splitsecond.worker.constraints.compiler import Compiler
+from splitsecond.worker.constraints.digits import DigitCap
 from splitsecond.worker.constraints.grammars import AnswerGrammar, CallGrammar
 from splitsecond.worker.constraints.matcher import Matcher
 from splitsecond.worker.text import Release, TextAssembler
@@ -28,11 +29,15 @@ class Guide:
         self._spelt = compiler.spelt
         # What the reply may still turn out to be. With none, its text is free.
         self._ways: list[Matcher] = []
+        self._digits = DigitCap(compiler.vocabulary)
+        self._has_schema = bool(options.constraint and options.constraint.kind == "json_schema")
         self._decided: list[int] = []  # the next tokens, whatever is sampled
         if options.constraint:
             answer = compiler.matcher_for(AnswerGrammar(options.constraint))
             if not (forced or answer.take_text(request.begun)):
-                raise PlainError("The reply so far does not match its constraint.")
+                raise PlainError(
+                    "The reply cannot go on from a start that does not match its constraint."
+                )
             self._ways += [] if forced else [answer]
         # A stop string would leave constrained text invalid.
         text = TextAssembler(() if is_bound else options.stop or ())
@@ -44,7 +49,13 @@ class Guide:
             split.add("" if forced else request.begun)
             names = [tool.name for tool in tools]
             self._text = CallParser(
-                compiler.form, names, text, split, self._may_open, opens_late=not is_bound
+                compiler.form,
+                names,
+                text,
+                split,
+                self._may_open,
+                opens_late=not is_bound,
+                is_forced=bool(forced),
             )
 
     @property
@@ -64,7 +75,11 @@ class Guide:
 
     def allowed(self) -> Allowed | None:
         """Raises `ComputeError` if a grammar outgrows llguidance's limits."""
-        return reduce(operator.or_, (way.allowed() for way in self._ways)) if self._ways else None
+        if not self._ways:
+            return None
+        allowed = reduce(operator.or_, (way.allowed() for way in self._ways))
+        is_json = self._is_in_call or self._has_schema
+        return self._digits.capped(allowed) if is_json else allowed
 
     def respelt(self, token: int, piece: bytes) -> int:
         """A call that ends `"}`, `}` would be read again from there, if a prompt has `"`, `}}`."""
@@ -75,6 +90,7 @@ class Guide:
     def add(self, token: int, piece: bytes, now_ns: int, is_drafted: bool) -> Release | None:
         # One that has failed is kept if it is the last, so that the next step tells why.
         self._ways = [way for way in self._ways if way.take(token)] or self._ways[:1]
+        self._digits.add(piece)
         return self._text.add(self._spelt.get(token, piece), now_ns, is_drafted)
 
     def flush(self) -> Release | None:

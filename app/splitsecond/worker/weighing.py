@@ -41,6 +41,8 @@ def demand_of(launch: Launch) -> Demand:
 
 
 def require_template(header: Header, path: Path) -> None:
+    if header.texts.get("general.architecture") == "clip":
+        raise PlainError(f"{path} is a projector. Name the vision model that it belongs to.")
     if not header.texts.get("tokenizer.chat_template"):
         raise PlainError(f"{path} has no chat template. Use the model's chat or instruct version.")
 

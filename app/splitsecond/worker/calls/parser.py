@@ -29,9 +29,10 @@ class CallParser:
         may_open: Callable[[str], bool],
         *,
         opens_late: bool,
+        is_forced: bool = False,
     ) -> None:
         """`may_open` is asked of what looks like a call. If `opens_late`, text may precede one."""
-        self.is_in_call = False
+        self.is_in_call = is_forced
         self._form, self._text, self._split, self._may_open = form, text, split, may_open
         marker = form.marker.encode()
         self._first_openings = [marker, *(bare.encode() for bare in form.bare_openings(names))]

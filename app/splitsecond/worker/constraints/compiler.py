@@ -16,8 +16,7 @@ REMEMBERED = 16
 
 class Compiler:
     def __init__(self, vocabulary: Vocabulary, form: Form) -> None:
-        self.form = form
-        self._vocabulary = vocabulary
+        self.form, self.vocabulary = form, vocabulary
         written = form.written("", "")
         # The control tokens that a call is written with count as their spelling.
         self.spelt = {
@@ -51,7 +50,7 @@ class Compiler:
     @cached_property
     def _tokenizer(self) -> LLTokenizer:
         """It takes a good part of a second, which a server without constraints never pays."""
-        tokens = _Tokens(self._vocabulary, self.spelt)
+        tokens = _Tokens(self.vocabulary, self.spelt)
         return LLTokenizer(TokenizerWrapper(tokens), eos_token=tokens.turn_ends)
 
 
