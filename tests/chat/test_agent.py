@@ -1,11 +1,14 @@
 """The agent loop over the socket, with real tools and a scripted engine."""
 
+import re
+
 import pytest
 
 from harness.client import chatting, fetch_trace, get
 from harness.server import wait_for
 from splitsecond.chat.agent import DENIED, MOST_CALLS
 from splitsecond.metrics.consistency import first_contradiction
+from splitsecond.metrics.timeline import STOPPED_TOOL
 from splitsecond.protocol import Call, Message
 from splitsecond.recordings.reader import read_trace
 from splitsecond.store import rows
@@ -175,6 +178,29 @@ def test_stop_ends_a_tool_that_is_running_and_keeps_its_time(served, asking):
     trace = asking.finish()
     assert (trace["state"], trace["metrics"]["tools_ms"]) == ("stopped", 1500)
     assert served.engine.arrivals.empty()
+    assert served.exchange(asking, "And?", "No").contents == ["Hi", "", STOPPED_TOOL, "", "And?"]
+
+
+def test_always_also_frees_the_other_answers_that_wait_for_that_tool(served, asking):
+    asking.request(action="send", message="Hi", answers=3, id="three")
+    for script in [served.next_script() for _ in range(3)]:
+        script.play(*calling("demo__echo", '{"text": "hi"}'))
+    shown = ""
+    while (
+        len(
+            set(
+                re.findall(
+                    r'id="calls-([^"]+)"[^>]*>\s*<div class="call" data-call="asking"', shown
+                )
+            )
+        )
+        < 3
+    ):
+        shown += asking.receive().html
+    asking.act(action="decide", reply="three", round=0, decision="always")
+    for script in [served.next_script() for _ in range(3)]:
+        assert script.contents[-1] == "hi"
+        script.answer("Done")
 
 
 def test_a_shutdown_interrupts_a_call_that_waits(tmp_path):

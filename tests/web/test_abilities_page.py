@@ -7,9 +7,9 @@ from playwright.sync_api import expect
 
 from harness.browser import message_box
 from harness.pictures import circle_png
-from splitsecond.protocol import Constraint, Ready
+from splitsecond.protocol import ANY_OBJECT, Constraint, Options, Ready
 from tests.support.access import assert_usable
-from tests.support.events import MODEL, finished, started, weighed
+from tests.support.events import MODEL, emission, finished, started, weighed
 from tests.support.pages import begin, button, exchange, texts
 from tests.support.scripted_app import app_with_mcp
 from tests.support.tools import calling
@@ -34,6 +34,34 @@ def test_a_constraint_reaches_the_engine_and_comes_back_as_typed(page, app, open
     assert exchange(page, app)[1].request.options.constraint == Constraint("regex", typed)
     button(page, "Settings").click()
     expect(page.get_by_label("Schema, grammar or regex")).to_have_value(typed)
+
+
+def test_a_constrained_answer_is_shown_as_it_is(page, app, opened):
+    reply, script = begin(page, app)
+    begun = replace(started(0), options=Options(constraint=ANY_OBJECT))
+    pieces = ['{"a": "__init__', ' *b* C:\\\\d"}']
+    script.play(begun, emission(10, pieces[0]))
+    expect(reply.locator("[data-text] pre")).to_have_text(pieces[0])
+    script.play(emission(200, pieces[1]))
+    expect(reply.locator("[data-text] pre")).to_have_text("".join(pieces))
+    script.play(finished(210))
+    expect(reply).to_have_attribute("data-state", "done")
+    expect(reply.locator("[data-text] pre")).to_have_text("".join(pieces))
+
+
+def test_text_and_calls_keep_their_order(page, app, opened):
+    configure(page, lambda dialog: dialog.get_by_label("calculator").check())
+    reply, script = begin(page, app)
+    for words, sum_ in (("First.", "1 + 1"), ("Next.", "2 + 2")):
+        begun, *call = calling("calculator", f'{{"expression": "{sum_}"}}')
+        script.play(begun, emission(10, words), *call)
+        script = app.next_script()
+    script.play(started(0), emission(900, "Do"))
+    parts = reply.locator(".prose, .result")
+    expect(parts).to_have_text(["First.", "2", "Next.", "4", "Do"])
+    script.play(emission(910, "ne."), finished(920))
+    expect(parts).to_have_text(["First.", "2", "Next.", "4", "Done."])
+    expect(reply.locator(".note")).to_contain_text("later rounds waited 910 ms")
 
 
 def test_a_servers_call_is_approved_trusted_and_distrusted(page, tmp_path):

@@ -99,6 +99,7 @@ def test_decoding_a_picture_is_part_of_its_phase(app, monkeypatch):
         ({"response_format": {"type": "json_schema"}}, "needs a schema"),
         ({"tools": TOOLS[:1] * 2}, "Two tools are named weather"),
         ({"tool_choice": "required"}, "a tool that tools lacks"),
+        ({"tool_choice": {"type": "allowed_tools"}}, 'tool_choice: give "auto"'),
         ({"top_logprobs": 2}, "needs logprobs"),
         ({"logprobs": True, "top_logprobs": 21}, "top_logprobs"),
         ({"messages": showing("http://127.0.0.1:1/a.png")}, "never fetched"),

@@ -35,6 +35,8 @@ async def read_file(
     name: str, data: bytes, max_characters: int, code_page: str = WESTERN
 ) -> Contents:
     try:
+        if not data:
+            raise PlainError("is empty")
         contents = await _contents(PurePath(name).suffix.lower(), data, max_characters, code_page)
         if not contents.text.strip():
             raise PlainError("is empty")

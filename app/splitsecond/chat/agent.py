@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Collection, Coroutine
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from splitsecond.chat.chats import Chats
 from splitsecond.chat.run import Run
@@ -32,11 +32,16 @@ Decision = Literal["once", "always", "deny"]
 log = logging.getLogger(__name__)
 
 
+class _Approval(NamedTuple):
+    fingerprint: str
+    decision: asyncio.Future[Decision]
+
+
 class Agent:
     def __init__(self, toolbox: Toolbox, chats: Chats, clock: Clock) -> None:
         self.toolbox = toolbox
         self._chats, self._clock = chats, clock
-        self._decisions: dict[tuple[str, int], asyncio.Future[Decision]] = {}  # by turn and round
+        self._awaited: dict[tuple[str, int], _Approval] = {}  # by turn and round
 
     def tools_of(self, setup: Setup) -> tuple[Tool, ...]:
         offers = self.toolbox.offers if setup.tools else {}
@@ -63,9 +68,12 @@ class Agent:
 
     def decide(self, turn: Turn, round_: int, decision: Decision) -> None:
         """It names its round, so that a late or double click cannot approve the next call."""
-        if not (awaited := self._decisions.pop((turn.id, round_), None)):
+        if not (awaited := self._awaited.get((turn.id, round_))) or awaited.decision.done():
             raise PlainError("That call is not waiting for approval.")
-        awaited.set_result(decision)
+        for other in self._awaited.values():
+            is_covered = decision == "always" and other.fingerprint == awaited.fingerprint
+            if (other is awaited or is_covered) and not other.decision.done():
+                other.decision.set_result(decision)
 
     async def answer(self, run: Run, turn: Turn, record: Callable[[Event], None]) -> bool:
         """The call that ended the turn's round. Gives whether the reply goes on, or has ended."""
@@ -110,11 +118,11 @@ class Agent:
 
     async def _is_approved(self, turn: Turn, offer: Offer) -> bool:
         key = (turn.id, len(turn.timeline.rounds) - 1)
-        self._decisions[key] = asyncio.get_running_loop().create_future()
+        self._awaited[key] = _Approval(offer.fingerprint, asyncio.Future())
         try:
-            decision = await self._decisions[key]
+            decision = await self._awaited[key].decision
         finally:
-            self._decisions.pop(key, None)
+            del self._awaited[key]
         if decision == "always":
             try:
                 await self._chats.history.save_trust({offer.fingerprint: True})

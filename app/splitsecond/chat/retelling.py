@@ -8,7 +8,7 @@ from splitsecond.protocol import Message
 
 def exchanges_of(timeline: Timeline, depth: int, *, with_reasoning: bool) -> list[Message]:
     messages = []
-    for index, (text, answer, call, result) in enumerate(timeline.exchanges):
+    for index, (text, answer, call, result, _) in enumerate(timeline.exchanges):
         call_id = f"t{depth:04}c{index:03}"  # the same each time, for the cache's sake
         said = text.strip() if with_reasoning else answer
         messages.append(Message("assistant", said, calls=(replace(call, id=call_id),)))

@@ -83,7 +83,12 @@ class Turn:
 
     def remembered(self, left_out: int) -> list["Turn"]:
         """The earlier turns that the model sees. Roles must alternate, so each needs an answer."""
-        return [turn for turn in self.branch[left_out:-1] if turn.answer]
+        return [turn for turn in self.branch[left_out:-1] if turn._has_replied]
+
+    @property
+    def _has_replied(self) -> bool:
+        """A tool that has run counts, or the model might call it again."""
+        return bool(self.answer or (self.may_have_called and self.timeline.exchanges))
 
     def messages(self, left_out: int) -> tuple[Message, ...]:
         system = self.question.setup.system

@@ -29,7 +29,7 @@ async def transcript(conversations: Iterable[Conversation]) -> AsyncIterator[str
 
 def _parts(turn: Turn) -> Iterator[str]:
     question, timeline = turn.question, turn.timeline
-    reasoning, answer = timeline.split.whole()
+    reasoning, _ = timeline.split.whole()
     started = timeline.first.started
     yield f"## You, {question.sent_at.astimezone():%Y-%m-%d %H:%M}"
     if pictures := sum(bool(attachment.picture) for attachment in question.attachments):
@@ -42,9 +42,11 @@ def _parts(turn: Turn) -> Iterator[str]:
     )
     yield f"## {started.model.name if started else 'Reply'}{label}"
     yield textwrap.indent(reasoning.strip(), "> ", lambda _line: True)
-    for _, _, call, result in timeline.exchanges:
+    for _, said, call, result, _ in timeline.exchanges:
+        yield _closed(said)
         yield fenced(f"{call.name} {call.arguments}\n{result}")
-    yield _closed(answer)
+    answer = timeline.split.last_answer
+    yield fenced(answer) if answer and timeline.constraint else _closed(answer)
     yield (
         f"*First token {units.duration(timeline.ttft_ms)} · "
         f"decoding {units.duration(timeline.decode_ms)} · "

@@ -16,7 +16,7 @@ class ReasoningSplit:
         self.has_reasoning = self._has_block = is_open  # in any part, and in this one
         self._stage: Literal["start", "reasoning", "closed", "answer"] = "start"
         self._held = ""
-        self._part_start = 0
+        self.part_start = 0  # in `answer`, of the text since the last tool's result
 
     def open(self) -> None:
         """The template has, before this part's first text."""
@@ -30,13 +30,13 @@ class ReasoningSplit:
         self.reasoning += ["\n\n"] if self._has_block else []
         self.answer += ["\n\n"] if answer else []
         self._stage, self._held, self._has_block = "start", "", False
-        self._part_start = len(self.answer)
+        self.part_start = len(self.answer)
         return answer
 
     @property
     def last_answer(self) -> str:
         is_held = self._stage == "start" and not self._has_block
-        return "".join(self.answer[self._part_start :]) + (self._held if is_held else "")
+        return "".join(self.answer[self.part_start :]) + (self._held if is_held else "")
 
     @property
     def is_reasoning(self) -> bool:

@@ -4,6 +4,7 @@ Its clock starts at 0 with the first round, and stands still while the reply has
 """
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import NamedTuple
 
 from splitsecond.metrics.reasoning import ReasoningSplit
@@ -13,6 +14,7 @@ from splitsecond.metrics.units import NS_PER_MS
 from splitsecond.protocol import (
     Branched,
     Call,
+    Constraint,
     Continued,
     Emission,
     Event,
@@ -24,14 +26,17 @@ from splitsecond.protocol import (
     ToolAnswered,
 )
 
+STOPPED_TOOL = "This call was stopped while it ran. It may have done some of its work."
+
 
 class Exchange(NamedTuple):
-    """A call that was answered, and what the model wrote before it."""
+    """A call that was answered or had begun to run, and what the model wrote before it."""
 
     text: str
     answer: str  # the text without its reasoning
     call: Call
     result: str
+    round: Round
 
 
 class Timeline:
@@ -60,10 +65,10 @@ class Timeline:
                 self.branched_text = event.text
             case Started() if not self._part:
                 self._begin_part(event)
-            case ToolAnswered() if call := self.current.call:
-                answer = self.split.end_part()
-                self.exchanges.append(Exchange(self.open_text, answer, call, event.text))
-                self._part = []
+            case ToolAnswered():
+                self._end_part(event.text)
+            case Finished() if self.current.use and self.current.use.is_running:
+                self._end_part(STOPPED_TOOL)
             case Continued():
                 self.rounds.append(Round(event.at_ns))
             case Painted():
@@ -78,6 +83,12 @@ class Timeline:
         if self.branched_text and not self.exchanges:
             self._part.append(self.branched_text)
             self.split.add(self.branched_text)
+
+    def _end_part(self, result: str) -> None:
+        if call := self.current.call:
+            answer = self.split.end_part()
+            self.exchanges.append(Exchange(self.open_text, answer, call, result, self.current))
+            self._part = []
 
     def _add_text(self, emission: Emission) -> None:
         if emission.call:
@@ -130,6 +141,17 @@ class Timeline:
         """Unknown while any of it is, and if no tool ran."""
         times = [use.tool_ms for use in self.uses if use.started]
         return sum(filter(None, times)) if times and None not in times else None
+
+    @property
+    def later_waits_ms(self) -> float | None:
+        """For the first tokens of the rounds that followed a tool's answer."""
+        pairs = pairwise(self.rounds)
+        waits = [after.ttft_ms for before, after in pairs if before.use and before.use.answered]
+        return sum(filter(None, waits)) or None
+
+    @property
+    def constraint(self) -> Constraint | None:
+        return self.first.started.options.constraint if self.first.started else None
 
     @property
     def last_ns(self) -> int:

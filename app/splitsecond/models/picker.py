@@ -108,15 +108,19 @@ class Picker:
 
     async def _pull(self, choice: ModelChoice, on_progress: Progress) -> None:
         await obtain(choice, on_progress)
+        self._keep_listed(choice)
+
+    def _keep_listed(self, choice: ModelChoice) -> None:
         if choice not in self._known:
             self._known.append(choice)
 
     async def _load(self, choice: ModelChoice, on_progress: Progress) -> None:
-        await self._pull(choice, on_progress)
+        await obtain(choice, on_progress)
         first = self._settings.model  # it has its own draft model and projector
         model = first if _real_path(first) == _real_path(choice) else choice
         await self._host.switch(model, self._settings.switched(model).engine, on_progress)
         self.choice, self.notice = model, None
+        self._keep_listed(choice)
         write_pick(self._settings.data_dir, Picked(choice.name, choice.quant))
 
 

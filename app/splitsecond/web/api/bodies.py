@@ -4,7 +4,15 @@ import asyncio
 import dataclasses
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import (
+    AliasChoices,
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 
 from splitsecond.chat.seeds import SEEDS, for_answer
 from splitsecond.protocol import (
@@ -44,6 +52,13 @@ def _one_prompt(prompt: Any) -> Any:
     if not (is_tokens or isinstance(prompt, str)):
         raise ValueError("give text, or a list of tokens")
     return prompt
+
+
+def _a_choice(given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(given)
+    except ValidationError as error:
+        raise ValueError('give "auto", "none", "required", or one function by its name') from error
 
 
 class StreamOptions(Fields):
@@ -121,7 +136,9 @@ class ChatAsking(Asking):
     logprobs: bool = False
     top_logprobs: Alternatives = 0
     tools: Annotated[list[Offered], Field(max_length=MAX_TOOLS)] = Field(default_factory=list)
-    tool_choice: Literal["auto", "none", "required"] | Chosen = "auto"
+    tool_choice: Annotated[
+        Literal["auto", "none", "required"] | Chosen, WrapValidator(_a_choice)
+    ] = "auto"
 
     @property
     def has_pictures(self) -> bool:

@@ -3,11 +3,13 @@
 from markupsafe import Markup
 
 from splitsecond.chat.turn import Turn
+from splitsecond.metrics.round import Round
 from splitsecond.metrics.timeline import Timeline
 from splitsecond.web.live.text_view import TextView
 from splitsecond.web.templating import Templates, swap
 
 LONG_REPLY = 500  # emissions
+_FENCE = "~" * 80
 
 
 class ReplyView:
@@ -17,7 +19,8 @@ class ReplyView:
         self.shown = Timeline(self.source.events if caught_up else ())
         self._templates = templates
         self._reasoning = TextView(f"reasoning-{turn.id}")
-        self._answer = TextView(f"text-{turn.id}")
+        self._answer = TextView(f"text-{turn.id}")  # since the last call
+        self._before_calls: dict[Round, Markup] = {}
         if not caught_up:
             self._catch_up()
 
@@ -41,10 +44,20 @@ class ReplyView:
         return round_.is_waiting and is_read
 
     def whole(self, now_ns: int) -> Markup:
-        split = self.shown.split
-        if self.shown.finished:
-            reasoning, answer = split.whole()
-            html = self._reasoning.finished(reasoning), self._answer.finished(answer)
+        shown, split, name = self.shown, self.shown.split, f"text-{self.turn.id}"
+        said = {exchange.round: exchange.answer for exchange in shown.exchanges}
+        ends_in_call = self._is_in_a_call and shown.current not in said
+        if ends_in_call:
+            said[shown.current] = split.last_answer
+        self._before_calls = {
+            round_: TextView(f"{name}-before{index}").finished(text)
+            for index, (round_, text) in enumerate(said.items())
+        }
+        first_piece = len(split.answer) if ends_in_call else split.part_start
+        self._answer = TextView(name, first_piece, _opening(shown))
+        if shown.finished:
+            answer = "" if ends_in_call else split.last_answer
+            html = self._reasoning.finished(split.whole()[0]), self._answer.finished(answer)
         else:
             html = self._reasoning.so_far(split.reasoning), self._answer.so_far(split.answer)
         return self._render("reply", now_ns, reasoning=html[0], text=html[1])
@@ -85,13 +98,22 @@ class ReplyView:
             f"turn/{name}",
             id=self.turn.id,
             reply=self.shown,
+            before_calls=self._before_calls,
             now_ns=now_ns - self.turn.origin_ns,
             **values,
         )
+
+
+def _opening(timeline: Timeline) -> str:
+    """Markdown would take characters out of a constrained answer, so that is shown as code."""
+    if not (constraint := timeline.constraint):
+        return ""
+    return f"{_FENCE}{'json' if constraint.kind == 'json_schema' else ''}\n"
 
 
 def _stage(timeline: Timeline) -> object:
     """When this changes, so does the reply's markup as a whole."""
     split, use = timeline.split, timeline.current.use
     calling = len(timeline.calling_rounds), use and (use.awaits_approval, use.is_running)
-    return len(timeline.rounds), timeline.state, split.has_reasoning, split.is_reasoning, calling
+    parts = len(timeline.rounds), len(timeline.exchanges), bool(timeline.constraint)
+    return parts, timeline.state, split.has_reasoning, split.is_reasoning, calling

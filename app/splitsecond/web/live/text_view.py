@@ -12,13 +12,14 @@ from splitsecond.web.templating import swap
 
 
 class TextView:
-    def __init__(self, element_id: str) -> None:
-        self._id = element_id
+    def __init__(self, element_id: str, first_piece: int = 0, opening: str = "") -> None:
+        """`opening` is Markdown that goes before any text."""
+        self._id, self._opening = element_id, opening
         self._stream = MarkdownStream()
-        self._pieces_read = 0
+        self._first_piece = self._pieces_read = first_piece
 
     def finished(self, text: str) -> Markup:
-        return self._html(render(text))
+        return self._html(render(text and self._opening + text))
 
     def so_far(self, pieces: Sequence[str]) -> Markup:
         self._read(pieces)
@@ -29,8 +30,9 @@ class TextView:
         return Markup().join(self._swaps(before, after))
 
     def _read(self, pieces: Sequence[str]) -> Tail:
+        opening = self._opening if self._pieces_read == self._first_piece else ""
         new, self._pieces_read = pieces[self._pieces_read :], len(pieces)
-        return self._stream.extend("".join(new)) if new else self._stream.tail
+        return self._stream.extend(opening + "".join(new)) if new else self._stream.tail
 
     def _swaps(self, before: Tail, after: Tail) -> Iterator[Markup]:
         added = after.blocks[len(before.blocks) :]
