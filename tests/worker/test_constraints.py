@@ -184,6 +184,21 @@ def test_wild_samples_are_valid(worker, name):
         jsonschema.validate(json.loads(text), SCHEMAS[name])
 
 
+def test_an_object_opens_with_its_first_quote_so_that_its_keys_are_words(worker):
+    round_ = worker.ask("Describe Paris in JSON.", constraint=ANY_OBJECT, speculation=False)
+    assert round_.emissions[0].text == '{"'
+    assert round_.emissions[1].text.isalpha()
+
+
+def test_a_brace_in_a_string_gets_no_quote(worker):
+    [brace] = worker.vocabulary.tokenize(" {")
+    matcher = Compiler(worker.vocabulary, HERMES).matcher_for(AnswerGrammar(ANY_OBJECT))
+    assert matcher.take_text('{"a":')
+    assert worker.vocabulary.piece(matcher.with_quote(brace)) == b' {"'
+    assert matcher.take_text(' "so')
+    assert matcher.with_quote(brace) == brace
+
+
 def test_fanned_out_answers_share_a_prompt_and_each_keeps_its_own_place_in_the_pattern(worker):
     pattern = "[a-c]{3}-[0-9]{2}-(x|yy)"
     choices = {"temperature": 5, "top_k": 0, "min_p": 0, "constraint": Constraint("regex", pattern)}

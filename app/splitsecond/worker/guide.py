@@ -82,7 +82,11 @@ class Guide:
         return self._digits.capped(allowed) if is_json else allowed
 
     def respelt(self, token: int, piece: bytes) -> int:
-        """A call that ends `"}`, `}` would be read again from there, if a prompt has `"`, `}}`."""
+        """The token to take in place of the one that was sampled."""
+        # A lone brace announces a line break. Denied that, a model starts its keys with junk.
+        if self._has_schema and not self._is_in_call and piece.lstrip(b" [") == b"{":
+            return self._ways[0].with_quote(token)
+        # A call that ends `"}`, `}` would be read again from there, if a prompt has `"`, `}}`.
         if self._is_in_call and not self._decided and piece.endswith(b"}") and piece.isascii():
             self._decided = self._call.ending_from(token)
         return self._decided.pop(0) if self._decided else token

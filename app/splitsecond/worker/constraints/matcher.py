@@ -30,6 +30,13 @@ class Matcher:
         tokens = self._tokenizer.tokenize_bytes(ending)
         return tokens if all(map(whole.take, tokens)) and whole.is_complete else []
 
+    def with_quote(self, token: int) -> int:
+        """The token that adds a quote to it, if there is one, and that would not end free text."""
+        tokenizer, fitting = self._tokenizer, self._native.validate_tokens
+        quoted = tokenizer.tokenize_bytes(tokenizer.decode_bytes([token]) + b'"')
+        is_in_text = fitting([token, *tokenizer.tokenize_bytes(b"x")]) > 1
+        return quoted[0] if len(quoted) == 1 and fitting(quoted) and not is_in_text else token
+
     def take(self, token: int) -> bool:
         """Whether it fits. If not, this is of no further use."""
         return self._native.consume_token(token)
