@@ -173,6 +173,9 @@ class Request:
     def has_pictures(self) -> bool:
         return any(message.pictures for message in self.messages)
 
+    def is_in(self, group: str | None) -> bool:
+        return group is not None and group == self.group
+
 
 @dataclass(frozen=True, slots=True)
 class Passage:

@@ -17,7 +17,8 @@ def test_the_trace_holds_the_reply_and_all_that_made_it(app):
         trace = chat.finish()
     assert script.request.options.temperature == 0.5
     assert (trace["version"], trace["text"], trace["model"]["name"]) == (1, "w0 w1 ", "Scripted")
-    assert [(said["role"], said["content"]) for said in trace["messages"]] == [("user", "Hi")]
+    plain = {"pictures": [], "calls": [], "call_id": ""}
+    assert trace["messages"] == [{"role": "user", "content": "Hi"} | plain]
     last_text = {"kind": "emission", "at_ns": 2.1e9, "text": "w1 ", "tokens": 1, "cause": None}
     assert trace["events"][-2] == last_text | {"drafted": 0, "call": None, "picks": None}
     assert (trace["metrics"]["ttft_ms"], trace["metrics"]["phases_ms"]["prefill"]) == (2000, 2000)

@@ -130,6 +130,6 @@ def _is_worth_awaiting(other: Generation, job: Job, usable: int) -> bool:
     common = common_length(other.job.prompt, job.prompt)
     is_quick = other.job.options.prefill_chunk != 1 and not reading.passed_over
     is_enough = job.is_sharing or common - usable >= WORTH_WAITING_FOR
-    is_fellow = group is not None and group == job.request.group
+    is_fellow = job.request.is_in(group)
     is_wanted = is_fellow or (bool(job.options.reuse) and is_quick and is_enough)
     return is_wanted and max(usable, len(reading.resident.tokens)) < common

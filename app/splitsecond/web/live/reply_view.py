@@ -44,19 +44,12 @@ class ReplyView:
         return round_.is_waiting and is_read
 
     def whole(self, now_ns: int) -> Markup:
-        shown, split, name = self.shown, self.shown.split, f"text-{self.turn.id}"
-        said = {exchange.round: exchange.answer for exchange in shown.exchanges}
-        ends_in_call = self._is_in_a_call and shown.current not in said
-        if ends_in_call:
-            said[shown.current] = split.last_answer
-        self._before_calls = {
-            round_: TextView(f"{name}-before{index}").finished(text)
-            for index, (round_, text) in enumerate(said.items())
-        }
-        first_piece = len(split.answer) if ends_in_call else split.part_start
-        self._answer = TextView(name, first_piece, _opening(shown))
+        shown, split = self.shown, self.shown.split
+        self._before_calls = self._text_before_calls()
+        first_piece = len(split.answer) if self._is_in_a_call else split.part_start
+        self._answer = TextView(f"text-{self.turn.id}", first_piece, _opening(shown))
         if shown.finished:
-            answer = "" if ends_in_call else split.last_answer
+            answer = "" if self._is_in_a_call else split.last_answer
             html = self._reasoning.finished(split.whole()[0]), self._answer.finished(answer)
         else:
             html = self._reasoning.so_far(split.reasoning), self._answer.so_far(split.answer)
@@ -79,6 +72,15 @@ class ReplyView:
     @property
     def _is_in_a_call(self) -> bool:
         return self.shown.current in self.shown.calling_rounds
+
+    def _text_before_calls(self) -> dict[Round, Markup]:
+        said = {exchange.round: exchange.answer for exchange in self.shown.exchanges}
+        if self._is_in_a_call:
+            said.setdefault(self.shown.current, self.shown.split.last_answer)
+        return {
+            round_: TextView(f"text-{self.turn.id}-before{index}").finished(text)
+            for index, (round_, text) in enumerate(said.items())
+        }
 
     def _catch_up(self) -> None:
         """Take in new events, but let the first text go out alone.

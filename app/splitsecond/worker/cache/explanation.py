@@ -46,7 +46,7 @@ def _is_fellow(resident: Resident, job: Job) -> bool:
     """After a tool's answer, what a group holds is only the start of a prompt."""
     request = job.request
     is_later_round = request.has_rounds and request.messages[-1].role == "tool"
-    return resident.group is not None and resident.group == request.group and not is_later_round
+    return request.is_in(resident.group) and not is_later_round
 
 
 def _excerpt(tokens: list[int], vocabulary: Vocabulary) -> str:

@@ -171,11 +171,8 @@ class Keeper:
         if kept < len(job.prompt):
             resident.prompt_length, resident.logits = len(job.prompt), None
         for outdated in self._idle(request.conversation):
-            is_fellow = request.group is not None and outdated.group == request.group
-            # A fellow may only be waiting for its tool.
-            if outdated.ahead_from is not None or not (
-                job.is_unsent or (is_fellow and request.tools)
-            ):
+            may_await_a_tool = bool(request.tools) and request.is_in(outdated.group)
+            if outdated.ahead_from is not None or not (job.is_unsent or may_await_a_tool):
                 self.pool.vacate(outdated)
         self.pool.reserve(resident, len(job.prompt))
         return resident, kept - reused

@@ -90,7 +90,7 @@ def _best(*sources: Source) -> Source:
 
 def _may_use(job: Job, resident: Resident) -> bool:
     if not job.options.reuse:
-        return job.request.group is not None and resident.group == job.request.group
+        return job.request.is_in(resident.group)
     return _is_open_to(job, resident, is_unsent=resident.ahead_from is not None)
 
 

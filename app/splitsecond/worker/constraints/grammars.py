@@ -10,8 +10,9 @@ from llguidance import LLMatcher
 from splitsecond.errors import PlainError
 from splitsecond.protocol import Constraint, Tool
 from splitsecond.worker.calls.forms import Form
+from splitsecond.worker.constraints.faults import fault_in
 from splitsecond.worker.constraints.gbnf import as_lark
-from splitsecond.worker.constraints.schemas import Schema, enforceable, fault_in, parsed
+from splitsecond.worker.constraints.schemas import Schema, enforceable, parsed
 
 
 @dataclass(frozen=True)

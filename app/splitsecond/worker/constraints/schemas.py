@@ -1,11 +1,9 @@
-"""A JSON Schema as llguidance should get it, and the place in it that llguidance refuses."""
+"""A JSON Schema as llguidance should get it."""
 
 import copy
 import json
 from collections.abc import Iterator
 from typing import Any
-
-from llguidance import LLMatcher
 
 from splitsecond.errors import PlainError
 
@@ -32,11 +30,6 @@ _REAL_TIMES = {"date": f"^{_DAY}", "time": "^..:..:[0-5]", "date-time": f"^{_DAY
 _NAMED = ("properties", "patternProperties", "$defs", "definitions")
 _LISTED = ("anyOf", "oneOf", "allOf", "prefixItems", "items")
 _SINGLE = ("items", "additionalItems", "additionalProperties")
-_MOST_SEARCHED = 300  # parts of a schema, for the one at fault
-_PLAINER = {
-    "oneOf constraints are not supported": "oneOf is supported only where no value could match two "
-    "of its choices. Use anyOf",
-}
 
 
 def parsed(source: str) -> Schema:
@@ -57,10 +50,10 @@ def enforceable(given: Schema, label: str) -> Schema:
             f"{label} cannot be enforced: over {MOST_LINKS:,} of its parts are or hold a $ref."
         )
     schema = copy.deepcopy(given)
-    for pointer, part in _parts(schema):
+    for pointer, part in parts_of(schema):
         if reason := _wrongly_enforced(part):
             raise PlainError(f"{label} cannot be enforced, at {pointer}: {reason}.")
-    parts = [part for _, part in _parts(schema)]
+    parts = [part for _, part in parts_of(schema)]
     can_close = not any(map(_joins_objects, parts))
     for part in parts:
         part.pop("x-guidance", None)  # it could ask for keywords to be ignored
@@ -74,19 +67,6 @@ def enforceable(given: Schema, label: str) -> Schema:
         if can_close and _lists_its_keys(part):  # or a small model invents keys without end
             part.setdefault("additionalProperties", False)
     return schema | {"x-guidance": _STYLE}
-
-
-def fault_in(schema: Schema, label: str) -> str | None:
-    """What llguidance says of the innermost part of an `enforceable` schema that it refuses."""
-    if not (error := _error_of(schema)):
-        return None
-    place = "#"
-    for pointer, part in list(_parts(schema))[1:_MOST_SEARCHED]:
-        is_inside = pointer.startswith(f"{place}/") or "$ref" in _at(schema, place)
-        if is_inside and _is_cause(own := _error_of(_alone(part, schema)), error):
-            place, error = pointer, own
-    reason = next((said for sign, said in _PLAINER.items() if sign in error), error)
-    return f"{label} cannot be enforced, at {place}: {reason}."
 
 
 def _links_in(value: Any) -> int:
@@ -121,25 +101,7 @@ def _narrow_huge_bounds(part: Schema) -> None:
                 part[keyword] = sign * _LARGEST
 
 
-def _is_cause(inner: str, outer: str) -> bool:
-    """An object passes a part's error on, but only names a key that no value can satisfy."""
-    return inner == outer or all(error.startswith("Unsatisfiable") for error in (inner, outer))
-
-
-def _error_of(schema: Schema) -> str:
-    error = LLMatcher.validate_grammar(json.dumps({"grammars": [{"json_schema": schema}]}))
-    return error.partition("\n  while processing")[0].strip()
-
-
-def _alone(part: Schema, root: Schema) -> Schema:
-    return part | {key: root[key] for key in ("$schema", "$defs", "definitions") if key in root}
-
-
-def _at(schema: Schema, place: str) -> Schema:
-    return next(part for pointer, part in _parts(schema) if pointer == place)
-
-
-def _parts(schema: Any, pointer: str = "#") -> Iterator[tuple[str, Schema]]:
+def parts_of(schema: Any, pointer: str = "#") -> Iterator[tuple[str, Schema]]:
     """Each before those inside it."""
     if not isinstance(schema, dict):
         return
@@ -147,12 +109,12 @@ def _parts(schema: Any, pointer: str = "#") -> Iterator[tuple[str, Schema]]:
     for keyword, value in schema.items():
         if keyword in _NAMED and isinstance(value, dict):
             for name, part in value.items():
-                yield from _parts(part, f"{pointer}/{keyword}/{name}")
+                yield from parts_of(part, f"{pointer}/{keyword}/{name}")
         elif keyword in _LISTED and isinstance(value, list):
             for index, part in enumerate(value):
-                yield from _parts(part, f"{pointer}/{keyword}/{index}")
+                yield from parts_of(part, f"{pointer}/{keyword}/{index}")
         elif keyword in _SINGLE:
-            yield from _parts(value, f"{pointer}/{keyword}")
+            yield from parts_of(value, f"{pointer}/{keyword}")
 
 
 def _joins_objects(part: Schema) -> bool:
