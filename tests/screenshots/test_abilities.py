@@ -71,7 +71,8 @@ def test_a_tool_loop_and_its_waterfall(page, app, chat, matches):
 def test_a_call_waits_for_approval(page, tmp_path, matches):
     with app_with_mcp(tmp_path) as app, chatting(app.url, "tides") as chat:
         chat.change(action="configure", tools=["demo__echo"])
-        ask(app, chat, "Echo the tides.", *calling("demo__echo", '{"text": "The tides"}'))
+        begun, *call = calling("demo__echo", '{"text": "The tides"}')
+        ask(app, chat, "Echo the tides.", begun, prefilled(98, 100, 96), *call)
         visit(page, app)
         expect(button(page, "Allow")).to_be_visible()
         matches("approval")

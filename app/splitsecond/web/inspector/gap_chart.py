@@ -93,8 +93,6 @@ def _cause(emission: Emission, is_remote: bool, has_checked_draft: bool) -> str:
     if emission.cause:
         return _CAUSES[emission.cause]
     if (emission.tokens or 0) > 1:
-        held_for = (
-            "a call's opening" if emission.call else "one character or a possible stop string"
-        )
-        return f"as {emission.tokens} tokens were held for {held_for}"
+        other = "a call's opening" if emission.call else "a possible stop string"
+        return f"as {emission.tokens} tokens were held for one character or {other}"
     return "at the server or on the way" if is_remote else "for a cause that the engine did not see"
