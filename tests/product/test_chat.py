@@ -58,7 +58,9 @@ def test_prefill_shows_progress_and_escape_stops_it(page):
     assert 0 < reply.locator("progress").evaluate("bar => bar.position") < 1
     page.keyboard.press("Escape")
     reaches(reply, "stopped")
-    expect(send(page, "Hi").locator("[data-text]")).not_to_be_empty(timeout=SLOW)
+    after = send(page, "Hi")
+    reaches(after, "done")
+    expect(after.locator("[data-text]")).not_to_be_empty()
 
 
 def test_a_prompt_that_cannot_fit_is_refused_and_stays_in_the_box(page):
@@ -83,8 +85,10 @@ def test_requests_queue_and_stop_works_in_the_queue_and_in_decoding(server):
 
 
 def test_stop_does_not_wait_for_a_long_chunk(server):
+    """Beside another reply, or from the cache, its prompt would be read in a short step."""
+    assert "splitsecond_running_requests 0.0" in get(f"{server.url}/metrics").text
     with chatting(server.url) as chat:
-        chat.send(LONG_PROMPT, prefill_chunk=2048)
+        chat.send("Sort these:" + " name" * 1500, prefill_chunk=2048)
         chat.until("prefill")
         chat.stop()
         metrics = chat.finish()["metrics"]
