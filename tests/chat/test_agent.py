@@ -128,6 +128,23 @@ def test_a_later_round_that_does_not_fit_fails_and_takes_nothing_back(app, chat)
     assert chat.finish()["state"] == "failed"
 
 
+def test_a_fault_between_rounds_fails_the_reply_and_frees_the_chat_and_the_model(caplog):
+    class Faulty(Toolbox):
+        async def use(self, name, arguments, surroundings):
+            raise KeyError("a slip")
+
+    with scripted_app(toolbox=Faulty(None)) as app, chatting(app.url) as chat:
+        chat.change(action="configure", tools=["calculator"])
+        released, cancel = [], app.engine.cancel
+        app.engine.cancel = lambda reply, *finish: released.append(reply) or cancel(reply, *finish)
+        chat.send("Hi")
+        app.next_script().play(*calling("calculator", SUM))
+        assert (chat.finish()["state"], released) == ("failed", [chat.reply_id])
+        assert any("failed unexpectedly" in frame.html for frame in chat.frames)
+        assert "a slip" in caplog.text
+        assert app.exchange(chat, "And?", "No").contents[-1] == "And?"
+
+
 def test_a_tool_that_is_gone_refuses_the_message(chat):
     chat.change(action="configure", tools=["far__away"])
     chat.send("Hi")
@@ -165,6 +182,18 @@ def test_trust_lasts_for_one_tool_until_it_is_taken_back(served, asking):
     asking.send("Again")
     call(served, asking, "demo__fail", "{}", "asking")
     asking.change(action="delete", conversation=asking.conversation)
+
+
+def test_a_trusted_tool_asks_again_while_the_trust_cannot_be_read(served, asking, monkeypatch):
+    asking.send("Hi")
+    call(served, asking, "demo__fail", "{}", "asking")
+    decide(asking, "always")
+    second = served.next_script()
+    monkeypatch.setattr(rows, "trusted_tools", lambda db: db.execute("SELECT * FROM lost"))
+    second.play(*calling("demo__fail", "{}"))
+    wait_for(lambda: 'data-call="asking"' in get(f"{served.url}/c/{asking.conversation}").text)
+    asking.stop()
+    assert asking.finish()["state"] == "stopped"
 
 
 def test_stop_ends_a_tool_that_is_running_and_keeps_its_time(served, asking):

@@ -37,6 +37,8 @@ from splitsecond.protocol import (
 )
 from splitsecond.store.failures import StorageError
 
+UNEXPECTED = "This reply failed unexpectedly. The server's log has the details."
+
 log = logging.getLogger(__name__)
 
 
@@ -174,6 +176,21 @@ class Replies:
         self, run: Run, turn: Turn, request: Request, left_out: int, undo: Callable[[], None]
     ) -> None:
         conversation = run.conversation
+        try:
+            await self._write_rounds(run, turn, request, left_out)
+        except Exception:  # or the chat would be busy for ever
+            log.exception("Writing the reply %s failed.", turn.id)
+            self._engine.cancel(turn.id)
+            if not turn.timeline.finished:
+                self._record(conversation, turn, Finished(self._clock(), "error", UNEXPECTED))
+        conversation.writing.remove(turn)
+        if not conversation.writing:
+            await self._end(run, undo)
+        elif run.refusal:
+            self.stop(run.id)
+
+    async def _write_rounds(self, run: Run, turn: Turn, request: Request, left_out: int) -> None:
+        conversation = run.conversation
 
         def record(event: Event) -> None:
             self._record(conversation, turn, event)
@@ -190,11 +207,6 @@ class Replies:
             request = further_request(conversation, turn, request.tools, terms, request.group)
         if turn.timeline.calling_rounds:
             self._engine.cancel(turn.id)  # no further round needs the model
-        conversation.writing.remove(turn)
-        if not conversation.writing:
-            await self._end(run, undo)
-        elif run.refusal:
-            self.stop(run.id)
 
     async def _write_round(
         self, run: Run, turn: Turn, request: Request, left_out: int, *, is_first: bool
