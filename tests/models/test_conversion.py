@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 from splitsecond.errors import PlainError
 from splitsecond.models.convert import checkpoint
 from splitsecond.models.convert.conversion import convert
+from splitsecond.protocol import Constraint
 from tests.support.checkpoints import (
     BYTE_LEVEL,
     bpe,
@@ -131,6 +132,14 @@ def test_each_kind_of_tokenizer_splits_as_its_original_does(folder, tokenizer):
     original = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
     prompt = f"<|start|>user: {text}<|end|><|start|>assistant:"
     assert worker.prompt == list(original.encode(prompt).ids)
+
+
+def test_text_that_a_constraint_forces_is_exact_in_sentencepiece(folder):
+    """It adds a space before any text, and has no other spelling of a space than "▁"."""
+    write_checkpoint(folder, tokenizer=sentencepiece())
+    worker = RealWorker(converted(folder))
+    for text in ("ab ab", " a▁b"):
+        assert worker.ask("a", constraint=Constraint("regex", text)).text == text
 
 
 def test_defaults_come_from_the_model_and_else_from_llama_cpp(folder):

@@ -107,6 +107,15 @@ def test_the_api_loads_unloads_and_explains_refusals(start, models):
         assert answerer(server) == "<b>other"
 
 
+def test_a_file_from_elsewhere_is_listed_only_once_it_has_loaded(start, tiny_model, tmp_path):
+    (tmp_path / "cut.gguf").write_bytes(tiny_model.read_bytes()[:-500])
+    write_random_model(tmp_path / "whole.gguf", "plain")
+    with start() as server:
+        assert act(server, "load", model=str(tmp_path / "cut.gguf")).is_error
+        listed = act(server, "load", model=str(tmp_path / "whole.gguf")).json()["data"]
+    assert {entry["name"] for entry in listed} == {"tiny", "<b>other", "whole"}
+
+
 def test_the_pick_is_remembered_unless_a_model_is_named_or_it_has_gone(start, models, tiny_model):
     other = models / "<b>other.gguf"
     with start() as server:

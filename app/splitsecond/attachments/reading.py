@@ -35,9 +35,10 @@ async def read_file(
     name: str, data: bytes, max_characters: int, code_page: str = WESTERN
 ) -> Contents:
     try:
-        if not data:
-            raise PlainError("is empty")
-        contents = await _contents(PurePath(name).suffix.lower(), data, max_characters, code_page)
+        suffix = PurePath(name).suffix.lower()
+        contents = (
+            await _contents(suffix, data, max_characters, code_page) if data else Contents("")
+        )
         if not contents.text.strip():
             raise PlainError("is empty")
         if len(contents.text) > max_characters:
@@ -48,7 +49,7 @@ async def read_file(
 
 
 async def _contents(suffix: str, data: bytes, max_characters: int, code_page: str) -> Contents:
-    if data and (suffix == ".pdf" or data.startswith(b"%PDF-")):
+    if suffix == ".pdf" or data.startswith(b"%PDF-"):
         return await _pdf_contents(data, max_characters)
     for advice, suffixes in _ADVICE.items():
         if suffix in suffixes:
