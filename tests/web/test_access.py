@@ -80,6 +80,7 @@ def test_a_screen_reader_hears_a_reply_once_and_only_when_it_has_ended(page, app
 
 def test_the_tab_key_reaches_every_control(page, app):
     exchange(page, app, "Hi", "```\ncode\n```", "length")
+    expect(page.locator("#chats a")).to_have_text("Hi")
     message_box(page).focus()
     reached, name = set(), "document.activeElement.ariaLabel ?? document.activeElement.innerText"
     for _ in range(30):
