@@ -35,10 +35,7 @@ async def read_file(
     name: str, data: bytes, max_characters: int, code_page: str = WESTERN
 ) -> Contents:
     try:
-        suffix = PurePath(name).suffix.lower()
-        contents = (
-            await _contents(suffix, data, max_characters, code_page) if data else Contents("")
-        )
+        contents = await _contents(PurePath(name).suffix.lower(), data, max_characters, code_page)
         if not contents.text.strip():
             raise PlainError("is empty")
         if len(contents.text) > max_characters:
@@ -49,6 +46,8 @@ async def read_file(
 
 
 async def _contents(suffix: str, data: bytes, max_characters: int, code_page: str) -> Contents:
+    if not data:
+        return Contents("")
     if suffix == ".pdf" or data.startswith(b"%PDF-"):
         return await _pdf_contents(data, max_characters)
     for advice, suffixes in _ADVICE.items():
