@@ -9,14 +9,15 @@ import logging
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 
-from splitsecond.chat.agent import MOST_CALLS, Agent
+from splitsecond.chat.agent import Agent
 from splitsecond.chat.asking import Terms, further_request, new_turns, requests_for
 from splitsecond.chat.chats import Chats
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.draft import Draft
 from splitsecond.chat.log_line import log_line
 from splitsecond.chat.recorder import Recorder
-from splitsecond.chat.run import Refusal, Run, Trim
+from splitsecond.chat.rounds import RoundWriter
+from splitsecond.chat.run import Refusal, Run
 from splitsecond.chat.turn import Turn
 from splitsecond.chat.wording import title_of
 from splitsecond.errors import PlainError
@@ -26,18 +27,13 @@ from splitsecond.protocol import (
     Continued,
     Engine,
     Event,
-    Finished,
     Hardware,
     Painted,
-    Prompted,
     Replayed,
     Request,
     Spent,
-    ToolAsked,
 )
 from splitsecond.store.failures import StorageError
-
-UNEXPECTED = "This reply failed unexpectedly. The server's log has the details."
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +46,7 @@ class Replies:
         self.recorder = Recorder(chats.history, chats.changes)
         self._chats = chats
         self._engine = engine
+        self._rounds = RoundWriter(engine, agent, self._record, clock)
         self._hardware = hardware
         self._clock = clock
         self._runs: dict[str, Run] = {}  # under the id of each of its turns
@@ -176,50 +173,12 @@ class Replies:
         self, run: Run, turn: Turn, request: Request, left_out: int, undo: Callable[[], None]
     ) -> None:
         conversation = run.conversation
-        try:
-            await self._write_rounds(run, turn, request, left_out)
-        except Exception:  # or the chat would be busy for ever
-            log.exception("Writing the reply %s failed.", turn.id)
-            self._engine.cancel(turn.id)
-            if not turn.timeline.finished:
-                self._record(conversation, turn, Finished(self._clock(), "error", UNEXPECTED))
+        await self._rounds.write(run, turn, request, left_out)
         conversation.writing.remove(turn)
         if not conversation.writing:
             await self._end(run, undo)
         elif run.refusal:
             self.stop(run.id)
-
-    async def _write_rounds(self, run: Run, turn: Turn, request: Request, left_out: int) -> None:
-        conversation = run.conversation
-
-        def record(event: Event) -> None:
-            self._record(conversation, turn, event)
-            if isinstance(event, ToolAsked) and event.needs_approval:
-                self._engine.cancel(turn.id)  # a change of model must not wait for a person
-
-        for calls in range(MOST_CALLS + 1):
-            await self._write_round(run, turn, request, left_out, is_first=not calls)
-            is_answerable = _has_called(turn) and calls < MOST_CALLS and not run.refusal
-            if not (is_answerable and await self.agent.answer(run, turn, record)):
-                break
-            terms = Terms(self._clock(), request.options, left_out)
-            record(Continued(terms.t0_ns))
-            request = further_request(conversation, turn, request.tools, terms, request.group)
-        if turn.timeline.calling_rounds:
-            self._engine.cancel(turn.id)  # no further round needs the model
-
-    async def _write_round(
-        self, run: Run, turn: Turn, request: Request, left_out: int, *, is_first: bool
-    ) -> None:
-        """Once a tool has run, nothing is taken back."""
-        async for event in self._engine.generate(request):
-            is_refusal = isinstance(event, Finished) and event.refused and is_first
-            if isinstance(event, Prompted):
-                turn.note_prompt(event.text, len(turn.timeline.rounds) - 1, left_out)
-            elif isinstance(event, Finished) and is_refusal and await _can_take_back(run):
-                run.refusal = Refusal(event.error or "", _trim(turn, left_out, event.leave_out))
-            else:
-                self._record(run.conversation, turn, event)
 
     def _record(self, conversation: Conversation, turn: Turn, event: Event) -> None:
         turn.record(event)
@@ -264,24 +223,3 @@ class Replies:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-
-
-def _has_called(turn: Turn) -> bool:
-    """A recording's calls were answered when it was made."""
-    timeline = turn.timeline
-    is_called = timeline.finished is not None and timeline.finished.finish == "tool_calls"
-    return is_called and not timeline.replayed
-
-
-async def _can_take_back(run: Run) -> bool:
-    """Once its sender has left, the stored message is the only copy. It stays, as a failed turn."""
-    await run.is_stored.wait()
-    return bool(run.followers or run.refusal or len(run.turns[0].timeline.rounds) > 1)
-
-
-def _trim(turn: Turn, left_out: int, surplus: int | None) -> Trim | None:
-    """The engine counts the turns that it was given, which are those with an answer."""
-    if not surplus:
-        return None
-    leave_out = turn.remembered(left_out)[surplus - 1].depth + 1
-    return Trim(leave_out, leave_out - left_out)
