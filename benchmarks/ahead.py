@@ -16,7 +16,9 @@ from benchmarks.results import Result, interleave
 from harness.client import chatting
 from splitsecond.child.wire import Launch, Report, Submit, encode
 from splitsecond.lab.texts import Texts
-from splitsecond.protocol import Message, Options, Request, system_clock
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.quantities import system_clock
+from splitsecond.protocol.request import Message, Request
 from splitsecond.settings import EngineSettings
 from splitsecond.worker.assembly import Assembly
 

@@ -15,21 +15,12 @@ from benchmarks import texts
 from harness.server import Server, running
 from splitsecond.booth.config import BoothConfig
 from splitsecond.main import connect
-from splitsecond.protocol import (
-    Emission,
-    EngineEvent,
-    Estimate,
-    Finished,
-    ModelInfo,
-    Passage,
-    Ready,
-    Request,
-    Started,
-    Status,
-    Text,
-    Tokens,
-    system_clock,
-)
+from splitsecond.protocol.events import Emission, EngineEvent, Finished, Started
+from splitsecond.protocol.model import ModelInfo
+from splitsecond.protocol.quantities import system_clock
+from splitsecond.protocol.request import Request
+from splitsecond.protocol.status import Ready, Status
+from splitsecond.protocol.tokens import Estimate, Passage, Text, Tokens
 from splitsecond.settings import ServerSettings
 from splitsecond.store.database import Database, Work
 from splitsecond.store.opening import DATABASE_NAME, open_database

@@ -14,7 +14,8 @@ from harness.server import Server
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
 from splitsecond.hardware import this_machine
-from splitsecond.protocol import Emission, Options, Started
+from splitsecond.protocol.events import Emission, Started
+from splitsecond.protocol.options import Options
 from splitsecond.store.records import ConversationRecord, Question, Setup, TurnRecord
 from splitsecond.web.live.conversation_view import ConversationView
 from splitsecond.web.templating import Templates

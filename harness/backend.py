@@ -12,7 +12,7 @@ from typing import NamedTuple
 import orjson
 
 from harness.vocabulary import END
-from splitsecond.protocol import Options
+from splitsecond.protocol.options import Options
 from splitsecond.worker.backend import (
     MOST_OUTPUTS,
     Allowed,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from splitsecond.protocol import Hardware
+from splitsecond.protocol.model import Hardware
 
 
 def this_machine() -> Hardware:

@@ -14,7 +14,10 @@ from splitsecond.engines.local import LocalEngine
 from splitsecond.engines.remote.engine import RemoteEngine
 from splitsecond.engines.supervisor import ATTENDED, Supervision
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Engine, Failed, Options, system_clock
+from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.quantities import system_clock
+from splitsecond.protocol.status import Failed
 from splitsecond.settings import Remote, Restart, ServerSettings, Settings
 
 VERSUS_KEY = "SPLITSECOND_VERSUS_KEY"

@@ -36,7 +36,9 @@ from splitsecond.metrics.monitor import Monitor
 from splitsecond.models.catalogue import Catalogue
 from splitsecond.models.obtain import obtain
 from splitsecond.models.picker import Picker
-from splitsecond.protocol import Clock, Engine, Failed, Loading, system_clock
+from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.quantities import Clock, system_clock
+from splitsecond.protocol.status import Failed, Loading
 from splitsecond.recordings.library import BUNDLED, Library, read_library
 from splitsecond.settings import IdleSettings, ModelChoice, ServerSettings, Settings
 from splitsecond.state_files import state_folder

@@ -16,18 +16,11 @@ from splitsecond.launcher import model_engine, running
 from splitsecond.metrics.figures import Figures, figures_of
 from splitsecond.metrics.following import follow, once_ready
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import (
-    Emission,
-    Engine,
-    Event,
-    Finished,
-    Message,
-    Options,
-    Prefilled,
-    Request,
-    Started,
-    system_clock,
-)
+from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.events import Emission, Event, Finished, Prefilled, Started
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.quantities import system_clock
+from splitsecond.protocol.request import Message, Request
 from splitsecond.settings import (
     Remote,
     Restart,

@@ -8,7 +8,8 @@ import platformdirs
 from pydantic import ConfigDict, Field, with_config
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol import CacheMode, Options
+from splitsecond.protocol.cache import CacheMode
+from splitsecond.protocol.options import Options
 
 Quant = Literal["f32", "f16", "q8_0", "q4_0"]
 KvType = Literal["f32", "f16", "q8_0", "q4_0"]

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from splitsecond.protocol import Loading
+from splitsecond.protocol.status import Loading
 
 
 @contextmanager

@@ -8,7 +8,9 @@ from harness.backend import Script, ScriptedBackend
 from harness.vocabulary import ByteVocabulary
 from splitsecond.child.inside import Reporter
 from splitsecond.child.wire import Launch
-from splitsecond.protocol import Clock, ModelInfo, Options
+from splitsecond.protocol.model import ModelInfo
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.quantities import Clock
 from splitsecond.worker.backend import Span
 from splitsecond.worker.cache.parking import Parking
 from splitsecond.worker.choices import Choices

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from splitsecond.attachments.picture import is_picture, picture_from_url, read_picture
 from splitsecond.errors import RefusalError
-from splitsecond.protocol import Picture
+from splitsecond.protocol.request import Picture
 from tests.support.vision import saved
 
 RED, BLUE, WHITE = (255, 0, 0), (0, 0, 255), (255, 255, 255)

@@ -12,7 +12,7 @@ from harness.server import wait_for
 from harness.visitor import watching
 from splitsecond.booth.config import BoothConfig
 from splitsecond.booth.performer import LONGEST_TALK
-from splitsecond.protocol import Options
+from splitsecond.protocol.options import Options
 from tests.support.events import emission, finished, prefilled, spent, started
 from tests.support.scripted_app import scripted_app
 

@@ -9,7 +9,7 @@ from harness.server import wait_for
 from splitsecond.chat.agent import DENIED, MOST_CALLS
 from splitsecond.metrics.consistency import first_contradiction
 from splitsecond.metrics.timeline import STOPPED_TOOL
-from splitsecond.protocol import Call, Message
+from splitsecond.protocol.request import Call, Message
 from splitsecond.recordings.reader import read_trace
 from splitsecond.store import rows
 from splitsecond.tools.toolbox import Toolbox

@@ -3,7 +3,8 @@
 import pytest
 
 from harness.client import chatting, fetch_trace
-from splitsecond.protocol import Message, Prompted
+from splitsecond.protocol.events import Prompted
+from splitsecond.protocol.request import Message
 from tests.support.events import at, emission, finished, started
 
 

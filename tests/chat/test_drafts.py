@@ -10,7 +10,8 @@ from harness.client import chatting, get
 from harness.server import wait_for
 from splitsecond.booth.config import BoothConfig
 from splitsecond.lab.laboratory import Laboratory
-from splitsecond.protocol import Loading, Message
+from splitsecond.protocol.request import Message
+from splitsecond.protocol.status import Loading
 from tests.support.events import emission, finished, started
 from tests.support.scripted_app import ScriptedCache, scripted_app
 

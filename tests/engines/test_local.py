@@ -10,7 +10,9 @@ import pytest
 from splitsecond.engines.local import LocalEngine
 from splitsecond.engines.supervisor import ATTENDED, Supervision
 from splitsecond.metrics.round import Round
-from splitsecond.protocol import Message, Options, Request, system_clock
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.quantities import system_clock
+from splitsecond.protocol.request import Message, Request
 from splitsecond.settings import EngineSettings, ModelChoice
 
 

@@ -13,15 +13,11 @@ from splitsecond.metrics.consistency import first_contradiction
 from splitsecond.metrics.figures import figures_of
 from splitsecond.metrics.following import follow, once_ready
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import (
-    Finished,
-    Forwarded,
-    Message,
-    Options,
-    RemoteModel,
-    Request,
-    system_clock,
-)
+from splitsecond.protocol.events import Finished, Forwarded
+from splitsecond.protocol.model import RemoteModel
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.quantities import system_clock
+from splitsecond.protocol.request import Message, Request
 from splitsecond.settings import Remote
 from tests.support.events import MS
 from tests.support.upstream import DONE, HANG, Refusal, delta, plain_reply, upstream, usage

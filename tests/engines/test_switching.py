@@ -14,7 +14,10 @@ from splitsecond.errors import PlainError
 from splitsecond.launcher import running
 from splitsecond.metrics.following import once_ready
 from splitsecond.metrics.round import Round
-from splitsecond.protocol import Message, Options, Request, Text, Tool, system_clock
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.quantities import system_clock
+from splitsecond.protocol.request import Message, Request, Tool
+from splitsecond.protocol.tokens import Text
 from splitsecond.settings import (
     CacheSettings,
     DeviceSettings,

@@ -1,7 +1,8 @@
 import pytest
 
 from splitsecond.metrics.diagnosis import Diagnosis, diagnose
-from splitsecond.protocol import CacheCheck, Options
+from splitsecond.protocol.cache import CacheCheck
+from splitsecond.protocol.options import Options
 from tests.support.events import emission, prefilled, spent, started, timeline
 
 

@@ -9,7 +9,9 @@ import typer
 from splitsecond.booth.config import BoothConfig, Colours, Limits, Prompts
 from splitsecond.cli import app
 from splitsecond.metrics.figures import Figures
-from splitsecond.protocol import Message, Options, Phase, Tool
+from splitsecond.protocol.events import Phase
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.request import Message, Tool
 from splitsecond.web.api.bodies import ChatAsking, RawAsking, Tokenizing
 from splitsecond.web.app import route_table
 from splitsecond.web.live.actions import Action

@@ -12,7 +12,8 @@ from harness.pictures import circle_png
 from splitsecond.child.wire import Described
 from splitsecond.models.catalogue import Entry
 from splitsecond.models.picker import Picker
-from splitsecond.protocol import Encoded, Loading, Ready
+from splitsecond.protocol.events import Encoded
+from splitsecond.protocol.status import Loading, Ready
 from splitsecond.settings import ModelChoice, Settings
 from tests.support.events import MODEL, MS, at, emission, finished, prefilled, started, weighed
 from tests.support.pages import button

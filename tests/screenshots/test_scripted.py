@@ -13,7 +13,10 @@ from harness.client import chatting
 from harness.visitor import watching
 from splitsecond.booth.config import BoothConfig
 from splitsecond.engines.requests import WORKER_DIED
-from splitsecond.protocol import Forwarded, Loading, Options, Ready, RemoteModel, Started
+from splitsecond.protocol.events import Forwarded, Started
+from splitsecond.protocol.model import RemoteModel
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.status import Loading, Ready
 from tests.support.events import MS, emission, finished, prefilled, queued, started
 from tests.support.pages import button
 from tests.support.scripted_app import ScriptedCache, scripted_app

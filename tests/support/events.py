@@ -4,19 +4,18 @@ import dataclasses
 import math
 
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import (
-    Candidate,
+from splitsecond.protocol.events import (
     Continued,
     Emission,
     Finished,
-    ModelInfo,
-    Options,
-    Pick,
     Prefilled,
     Queued,
     Spent,
     Started,
 )
+from splitsecond.protocol.model import ModelInfo
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.tokens import Candidate, Pick
 
 MS = 1_000_000
 T0 = 5_000 * MS

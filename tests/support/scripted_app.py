@@ -15,7 +15,10 @@ from harness.server import wait_for
 from splitsecond.booth.config import BoothConfig
 from splitsecond.changes import Changes
 from splitsecond.main import connect, open_booth
-from splitsecond.protocol import CacheUsage, Estimate, Finished, Holdings, Ready
+from splitsecond.protocol.cache import CacheUsage, Holdings
+from splitsecond.protocol.events import Finished
+from splitsecond.protocol.status import Ready
+from splitsecond.protocol.tokens import Estimate
 from splitsecond.recordings.library import read_library
 from splitsecond.settings import ServerSettings
 from splitsecond.store.database import Database

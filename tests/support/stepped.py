@@ -2,7 +2,10 @@
 
 from splitsecond.child.wire import Ask, CacheInquiry, Cancel, Forget, Submit, Typed
 from splitsecond.metrics.round import Round
-from splitsecond.protocol import Message, Options, Passage, Prompted, Request
+from splitsecond.protocol.events import Prompted
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.request import Message, Request
+from splitsecond.protocol.tokens import Passage
 
 _OF_REQUEST = (
     "is_drawn",

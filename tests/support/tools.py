@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from harness.schemas import object_of
 from harness.vocabulary import THINK, ByteVocabulary
-from splitsecond.protocol import CallPart, Emission, Tool
+from splitsecond.protocol.events import CallPart, Emission
+from splitsecond.protocol.request import Tool
 from splitsecond.worker.backend import Marker
 from tests.support.events import at, finished, started
 

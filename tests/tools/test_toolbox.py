@@ -6,7 +6,7 @@ import sys
 import pytest
 from jsonschema import Draft202012Validator
 
-from splitsecond.protocol import TOOL_NAME_PATTERN
+from splitsecond.protocol.request import TOOL_NAME_PATTERN
 from splitsecond.tools.offer import Surroundings
 from splitsecond.tools.servers.naming import offered_name
 from splitsecond.tools.toolbox import Toolbox

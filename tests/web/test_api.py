@@ -7,7 +7,9 @@ import pytest
 
 from harness.client import chatting, get, post
 from harness.server import wait_for
-from splitsecond.protocol import Loading, Message, Options, Replaying
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.request import Message
+from splitsecond.protocol.status import Loading, Replaying
 from splitsecond.web.api import answer
 from tests.support.clients import openai_client
 from tests.support.events import emission, finished, prefilled, queued, spent, started, steady_reply

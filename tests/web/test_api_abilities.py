@@ -8,7 +8,9 @@ import pytest
 
 from harness.client import post
 from harness.pictures import circle_png
-from splitsecond.protocol import ANY_OBJECT, Call, Constraint, Message, Ready
+from splitsecond.protocol.options import ANY_OBJECT, Constraint
+from splitsecond.protocol.request import Call, Message
+from splitsecond.protocol.status import Ready
 from splitsecond.web.api import messages
 from tests.support.events import MODEL, emission, steady_reply
 from tests.support.tools import ADD, WEATHER, calling

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.client import get, post
-from splitsecond.protocol import Loading
+from splitsecond.protocol.status import Loading
 from tests.support.access import assert_usable
 from tests.support.events import emission, finished, prefilled, started
 from tests.support.pages import begin, button

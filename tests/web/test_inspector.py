@@ -4,7 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.client import chatting
-from splitsecond.protocol import CacheCheck, Divergence, Drafted, Emission, Prompted
+from splitsecond.protocol.cache import CacheCheck, Divergence
+from splitsecond.protocol.events import Drafted, Emission, Prompted
 from tests.support.events import at, emission, finished, prefilled, queued, spent, started
 from tests.support.pages import begin, button, exchange
 

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.browser import message_box, send
-from splitsecond.protocol import Queued
+from splitsecond.protocol.events import Queued
 from tests.support.access import assert_usable
 from tests.support.events import at, emission, finished, started
 from tests.support.pages import button, exchange, metric, texts

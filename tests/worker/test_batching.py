@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitsecond.protocol import MAX_PREFILL_CHUNK, Queued
+from splitsecond.protocol.events import Queued
+from splitsecond.protocol.options import MAX_PREFILL_CHUNK
 from splitsecond.worker.scheduler import PIECE_NS, TILE, Want, plan
 from tests.support.events import MS
 from tests.support.scripted_backend import ScriptedWorker

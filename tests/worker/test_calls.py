@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from harness.schemas import object_of
 from harness.vocabulary import END
 from splitsecond.metrics.reasoning import ReasoningSplit
-from splitsecond.protocol import Call, Constraint, Tool
+from splitsecond.protocol.options import Constraint
+from splitsecond.protocol.request import Call, Tool
 from splitsecond.worker.calls.forms import HERMES, LLAMA
 from splitsecond.worker.calls.parser import CallParser
 from splitsecond.worker.text import TextAssembler, joined

@@ -8,7 +8,8 @@ import pytest
 
 from harness.schemas import SCHEMAS, object_of
 from harness.vocabulary import END, ByteVocabulary
-from splitsecond.protocol import ANY_OBJECT, Constraint, Options, Request, Tool
+from splitsecond.protocol.options import ANY_OBJECT, Constraint, Options
+from splitsecond.protocol.request import Request, Tool
 from splitsecond.worker.calls.forms import HERMES
 from splitsecond.worker.constraints.compiler import Compiler
 from splitsecond.worker.constraints.digits import MOST_DIGITS

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitsecond.protocol import CacheCheck, Divergence
+from splitsecond.protocol.cache import CacheCheck, Divergence
 from splitsecond.worker.text import TextAssembler
 from tests.support.events import MS
 from tests.support.scripted_backend import SAMPLE_MS, STEP_MS, TOKEN_MS, ScriptedWorker

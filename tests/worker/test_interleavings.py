@@ -10,7 +10,7 @@ import pytest
 
 from splitsecond.metrics.consistency import first_contradiction
 from splitsecond.metrics.figures import figures_of_round
-from splitsecond.protocol import Options
+from splitsecond.protocol.options import Options
 from splitsecond.settings import CacheSettings
 from splitsecond.worker.backend import Span
 from tests.support.real_worker import RealWorker

@@ -1,6 +1,6 @@
 import pytest
 
-from splitsecond.protocol import Prefilled
+from splitsecond.protocol.events import Prefilled
 from splitsecond.worker.backend import ComputeError
 from tests.support.events import MS
 from tests.support.scripted_backend import ScriptedWorker

@@ -3,7 +3,8 @@
 import pytest
 
 from harness.backend import ScriptedProjector, ScriptedTile
-from splitsecond.protocol import NO_PICTURES, Shown
+from splitsecond.protocol.model import NO_PICTURES
+from splitsecond.protocol.request import Shown
 from tests.support.pictures import circle
 from tests.support.scripted_backend import TILE_MS, ScriptedWorker
 

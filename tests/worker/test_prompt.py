@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from harness.vocabulary import BOS, END, THINK, ByteVocabulary
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Message
+from splitsecond.protocol.request import Message
 from splitsecond.worker.backend import Marker
 from splitsecond.worker.prompt import PromptBuilder
 from splitsecond.worker.template import ChatTemplate

@@ -1,7 +1,7 @@
 import pytest
 
 from splitsecond.metrics.figures import figures_of_round
-from splitsecond.protocol import CacheCheck
+from splitsecond.protocol.cache import CacheCheck
 from tests.support.scripted_backend import SAMPLE_MS, ScriptedWorker
 
 

@@ -5,7 +5,7 @@ import re
 from urllib.parse import unquote
 
 from splitsecond.errors import PlainError, RefusalError
-from splitsecond.protocol import Picture
+from splitsecond.protocol.request import Picture
 
 MAX_PIXELS = 70_000_000  # above a 64-megapixel camera's
 LONGEST_EDGE = 1536

@@ -13,7 +13,7 @@ from splitsecond.booth.tally import Tally
 from splitsecond.booth.visit import Device, Visit
 from splitsecond.errors import PlainError
 from splitsecond.metrics.round import NS_PER_S
-from splitsecond.protocol import Ready, Replaying
+from splitsecond.protocol.status import Ready, Replaying
 
 TICK_S = 0.2
 ASLEEP_AFTER = timedelta(seconds=20)

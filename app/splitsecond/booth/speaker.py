@@ -12,16 +12,12 @@ from splitsecond.changes import Changes
 from splitsecond.chat.chats import Calendar, new_id
 from splitsecond.chat.log_line import log_line
 from splitsecond.chat.turn import Turn
-from splitsecond.protocol import (
-    Clock,
-    Engine,
-    Hardware,
-    Prompted,
-    Ready,
-    Replaying,
-    Request,
-    chooses_prefill,
-)
+from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.events import Prompted
+from splitsecond.protocol.model import Hardware, chooses_prefill
+from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.request import Request
+from splitsecond.protocol.status import Ready, Replaying
 from splitsecond.store.records import Question, Setup, TurnRecord
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from splitsecond.protocol import Emission, Event, Finished
+from splitsecond.protocol.events import Emission, Event, Finished
 
 MASK = "•"
 

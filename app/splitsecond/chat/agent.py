@@ -9,16 +9,9 @@ from splitsecond.chat.chats import Chats
 from splitsecond.chat.run import Run
 from splitsecond.chat.turn import Turn
 from splitsecond.errors import PlainError
-from splitsecond.protocol import (
-    Call,
-    Clock,
-    Event,
-    Finished,
-    Tool,
-    ToolAnswered,
-    ToolAsked,
-    ToolStarted,
-)
+from splitsecond.protocol.events import Event, Finished, ToolAnswered, ToolAsked, ToolStarted
+from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.request import Call, Tool
 from splitsecond.store.failures import StorageError
 from splitsecond.store.records import Setup
 from splitsecond.tools.offer import Offer, Surroundings

@@ -9,7 +9,9 @@ from splitsecond.chat.draft import Draft
 from splitsecond.chat.retelling import exchanges_of
 from splitsecond.chat.seeds import for_answer
 from splitsecond.chat.turn import Turn
-from splitsecond.protocol import Hardware, Options, Request, Tool
+from splitsecond.protocol.model import Hardware
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.request import Request, Tool
 from splitsecond.store.records import Question, TurnRecord
 
 

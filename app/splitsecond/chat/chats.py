@@ -14,7 +14,7 @@ from splitsecond.changes import Changes
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Engine
+from splitsecond.protocol.engine import Engine
 from splitsecond.store.failures import StorageError
 from splitsecond.store.history import History
 from splitsecond.store.records import ConversationRecord, Setup

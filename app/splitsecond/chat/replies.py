@@ -21,18 +21,11 @@ from splitsecond.chat.run import Refusal, Run
 from splitsecond.chat.turn import Turn
 from splitsecond.chat.wording import title_of
 from splitsecond.errors import PlainError
-from splitsecond.protocol import (
-    Branched,
-    Clock,
-    Continued,
-    Engine,
-    Event,
-    Hardware,
-    Painted,
-    Replayed,
-    Request,
-    Spent,
-)
+from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.events import Branched, Continued, Event, Painted, Replayed, Spent
+from splitsecond.protocol.model import Hardware
+from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.request import Request
 from splitsecond.store.failures import StorageError
 
 log = logging.getLogger(__name__)

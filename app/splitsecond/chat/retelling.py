@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Message
+from splitsecond.protocol.request import Message
 
 
 def exchanges_of(timeline: Timeline, depth: int, *, with_reasoning: bool) -> list[Message]:

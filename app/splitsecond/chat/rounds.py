@@ -8,16 +8,10 @@ from splitsecond.chat.asking import Terms, further_request
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.run import Refusal, Run, Trim
 from splitsecond.chat.turn import Turn
-from splitsecond.protocol import (
-    Clock,
-    Continued,
-    Engine,
-    Event,
-    Finished,
-    Prompted,
-    Request,
-    ToolAsked,
-)
+from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.events import Continued, Event, Finished, Prompted, ToolAsked
+from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.request import Request
 
 UNEXPECTED = "This reply failed unexpectedly. The server's log has the details."
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
-from splitsecond.protocol import Finish
+from splitsecond.protocol.events import Finish
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from splitsecond.protocol import Options
+from splitsecond.protocol.options import Options
 
 SEEDS = 2**32 - 1
 

@@ -8,7 +8,9 @@ from functools import cached_property
 from splitsecond.chat.retelling import exchanges_of
 from splitsecond.chat.wording import as_prompt
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Event, Hardware, Message, Shown
+from splitsecond.protocol.events import Event
+from splitsecond.protocol.model import Hardware
+from splitsecond.protocol.request import Message, Shown
 from splitsecond.store.records import PromptRecord, TurnRecord
 
 _CONTINUABLE = ("cancelled", "length", "context", "tool_calls", "interrupted", "error")

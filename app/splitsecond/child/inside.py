@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from splitsecond.child.wire import Report, encode
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Failed
+from splitsecond.protocol.status import Failed
 
 Reporter = Callable[[Report], None]
 

@@ -7,19 +7,11 @@ from typing import Annotated, Generic, Literal, TypeVar
 import orjson
 from pydantic import Field, TypeAdapter
 
-from splitsecond.protocol import (
-    CacheUsage,
-    EngineEvent,
-    Estimate,
-    Failed,
-    Loading,
-    Passage,
-    Ready,
-    Request,
-    Spelling,
-    Text,
-    Tokens,
-)
+from splitsecond.protocol.cache import CacheUsage
+from splitsecond.protocol.events import EngineEvent
+from splitsecond.protocol.request import Request
+from splitsecond.protocol.status import Failed, Loading, Ready
+from splitsecond.protocol.tokens import Estimate, Passage, Spelling, Text, Tokens
 from splitsecond.settings import EngineSettings, Quant
 
 T = TypeVar("T")

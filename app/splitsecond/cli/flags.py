@@ -13,7 +13,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from splitsecond.addresses import api_address
 from splitsecond.errors import PlainError
-from splitsecond.protocol import MAX_PREFILL_CHUNK, CacheMode, PrefillStrategy
+from splitsecond.protocol.cache import CacheMode
+from splitsecond.protocol.options import MAX_PREFILL_CHUNK, PrefillStrategy
 from splitsecond.settings import (
     ALL_LAYERS,
     LEAST_CONTEXT,

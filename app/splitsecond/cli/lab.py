@@ -9,7 +9,7 @@ from splitsecond.cli import flags
 from splitsecond.commands.lab import Outputs, run_lab
 from splitsecond.errors import PlainError
 from splitsecond.lab.experiments import EXPERIMENTS
-from splitsecond.protocol import Options
+from splitsecond.protocol.options import Options
 from splitsecond.settings import (
     DEFAULT_DATA_DIR,
     DEFAULT_MODELS_DIR,

@@ -47,7 +47,7 @@ from splitsecond.cli.lab import lab
 from splitsecond.cli.score import score
 from splitsecond.cli.snapshot import snapshot
 from splitsecond.commands import preflight
-from splitsecond.protocol import Options
+from splitsecond.protocol.options import Options
 from splitsecond.recordings.library import BUNDLED
 from splitsecond.settings import (
     DEFAULT_DATA_DIR,

@@ -21,7 +21,7 @@ from splitsecond.lab.results import INTERVALS, as_json, circumstances, report_of
 from splitsecond.lab.run import Run
 from splitsecond.lab.shelf import Shelf
 from splitsecond.launcher import VERSUS_KEY, LabLauncher
-from splitsecond.protocol import system_clock
+from splitsecond.protocol.quantities import system_clock
 from splitsecond.settings import Settings
 from splitsecond.terminal import showing_progress
 from splitsecond.web.lab.views import standalone_report

@@ -11,7 +11,8 @@ from splitsecond.child.wire import Ask, Launch, Scored, Scoring
 from splitsecond.commands.score_sheets import Sheet
 from splitsecond.errors import PlainError
 from splitsecond.models.obtain import obtain
-from splitsecond.protocol import Failed, Loading, Text
+from splitsecond.protocol.status import Failed, Loading
+from splitsecond.protocol.tokens import Text
 from splitsecond.settings import EngineSettings, ModelChoice
 from splitsecond.terminal import showing_progress
 

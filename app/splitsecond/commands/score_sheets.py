@@ -5,7 +5,7 @@ from typing import Protocol
 import orjson
 
 from splitsecond.child.wire import Scoring
-from splitsecond.protocol import Spelling
+from splitsecond.protocol.tokens import Spelling
 
 
 class Sheet(Protocol):

@@ -9,7 +9,11 @@ from splitsecond.errors import PlainError
 from splitsecond.launcher import model_engine, running
 from splitsecond.metrics.following import once_ready, whole_reply
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Engine, Message, ModelInfo, Options, Request, system_clock
+from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.model import ModelInfo
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.quantities import system_clock
+from splitsecond.protocol.request import Message, Request
 from splitsecond.settings import Settings
 from splitsecond.store.records import Attachment
 

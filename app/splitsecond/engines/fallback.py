@@ -5,20 +5,11 @@ import logging
 from collections.abc import AsyncIterator, Sequence
 
 from splitsecond.changes import Changes
-from splitsecond.protocol import (
-    Cache,
-    Engine,
-    EngineEvent,
-    Estimate,
-    Failed,
-    Finished,
-    Loading,
-    Passage,
-    Request,
-    Status,
-    Text,
-    Tokens,
-)
+from splitsecond.protocol.engine import Cache, Engine
+from splitsecond.protocol.events import EngineEvent, Finished
+from splitsecond.protocol.request import Request
+from splitsecond.protocol.status import Failed, Loading, Status
+from splitsecond.protocol.tokens import Estimate, Passage, Text, Tokens
 
 # A model that loads, but fails this many replies in a row, is left alone for a while.
 MOST_FAILURES = 3

@@ -10,7 +10,7 @@ from splitsecond.child.wire import Launch
 from splitsecond.errors import PlainError
 from splitsecond.models.gguf_files import checked, projector_beside
 from splitsecond.models.obtain import obtain
-from splitsecond.protocol import Loading
+from splitsecond.protocol.status import Loading
 from splitsecond.settings import EngineSettings, ModelChoice
 
 

@@ -10,21 +10,13 @@ from splitsecond.engines.questions import OpenQuestions
 from splitsecond.engines.requests import OpenRequests
 from splitsecond.engines.supervisor import ATTENDED, Supervision, Supervisor
 from splitsecond.errors import PlainError
-from splitsecond.protocol import (
-    Cache,
-    CacheUsage,
-    Clock,
-    EngineEvent,
-    Estimate,
-    Failed,
-    Finished,
-    Passage,
-    Request,
-    Status,
-    Text,
-    Tokens,
-    Unloaded,
-)
+from splitsecond.protocol.cache import CacheUsage
+from splitsecond.protocol.engine import Cache
+from splitsecond.protocol.events import EngineEvent, Finished
+from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.request import Request
+from splitsecond.protocol.status import Failed, Status, Unloaded
+from splitsecond.protocol.tokens import Estimate, Passage, Text, Tokens
 from splitsecond.settings import EngineSettings, ModelChoice
 
 

@@ -5,21 +5,12 @@ from dataclasses import dataclass
 
 from splitsecond.metrics.monitor import Monitor
 from splitsecond.metrics.round import Round
-from splitsecond.protocol import (
-    Cache,
-    Clock,
-    Engine,
-    EngineEvent,
-    Estimate,
-    Finished,
-    Passage,
-    Prompted,
-    Replayed,
-    Request,
-    Status,
-    Text,
-    Tokens,
-)
+from splitsecond.protocol.engine import Cache, Engine
+from splitsecond.protocol.events import EngineEvent, Finished, Prompted, Replayed
+from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.request import Request
+from splitsecond.protocol.status import Status
+from splitsecond.protocol.tokens import Estimate, Passage, Text, Tokens
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from splitsecond.child.wire import (
 from splitsecond.engines.questions import OpenQuestions
 from splitsecond.engines.requests import OpenRequests
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Failed, Loading, Ready
+from splitsecond.protocol.status import Failed, Loading, Ready
 
 PARKING_PATIENCE_S = 3  # at shutdown, for saved chats to reach the disk
 RESTING_PATIENCE_S = 30  # the same when it is unloaded

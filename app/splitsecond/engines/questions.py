@@ -6,7 +6,7 @@ import itertools
 from splitsecond.child.outside import Child
 from splitsecond.child.wire import Answer, Answered, Ask, Question
 from splitsecond.errors import PlainError, RefusalError
-from splitsecond.protocol import Failed
+from splitsecond.protocol.status import Failed
 
 
 class OpenQuestions:

@@ -8,20 +8,11 @@ from contextlib import suppress
 
 from splitsecond.errors import PlainError
 from splitsecond.metrics.round import NS_PER_S
-from splitsecond.protocol import (
-    Clock,
-    Continued,
-    EngineEvent,
-    Estimate,
-    Finished,
-    Passage,
-    Prompted,
-    Replaying,
-    Request,
-    Status,
-    Text,
-    Tokens,
-)
+from splitsecond.protocol.events import Continued, EngineEvent, Finished, Prompted
+from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.request import Request
+from splitsecond.protocol.status import Replaying, Status
+from splitsecond.protocol.tokens import Estimate, Passage, Text, Tokens
 from splitsecond.recordings.library import Library
 from splitsecond.recordings.recording import Recording
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 
 from splitsecond.child.outside import Child
 from splitsecond.child.wire import Cancel, Submit
-from splitsecond.protocol import Clock, EngineEvent, Finish, Finished, Queued, Request, Spent
+from splitsecond.protocol.events import EngineEvent, Finish, Finished, Queued, Spent
+from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.request import Request
 
 WORKER_DIED = "The model's process stopped unexpectedly. It restarts by itself: send again."
 

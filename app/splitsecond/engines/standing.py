@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from splitsecond.changes import Changes
-from splitsecond.protocol import Failed, Loading, ModelState, Ready, Status
+from splitsecond.protocol.status import Failed, Loading, ModelState, Ready, Status
 
 
 class Standing:

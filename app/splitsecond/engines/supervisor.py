@@ -19,7 +19,7 @@ from splitsecond.engines.requests import OpenRequests
 from splitsecond.engines.standing import Standing
 from splitsecond.errors import PlainError
 from splitsecond.metrics.round import NS_PER_S
-from splitsecond.protocol import Failed, Loading, Ready, Unloaded
+from splitsecond.protocol.status import Failed, Loading, Ready, Unloaded
 from splitsecond.settings import EngineSettings, ModelChoice
 from splitsecond.state_files import delete_states
 

@@ -9,7 +9,7 @@ from splitsecond.documents import parsed_json, validated
 from splitsecond.errors import PlainError
 from splitsecond.exports.archive import ARCHIVE_VERSION, FORMAT
 from splitsecond.metrics.consistency import first_contradiction
-from splitsecond.protocol import Event
+from splitsecond.protocol.events import Event
 from splitsecond.store.records import ConversationRecord, PromptRecord, Question, Setup
 
 MAX_IMPORT_BYTES = 256 * 2**20

@@ -7,7 +7,7 @@ from typing import Any
 from splitsecond.chat.turn import Turn
 from splitsecond.metrics.round import Round
 from splitsecond.metrics.units import NS_PER_MS
-from splitsecond.protocol import Encoded, Prefilled, Spent
+from splitsecond.protocol.events import Encoded, Prefilled, Spent
 
 _TRACKS = {"Reply": 1, "Phases": 2, "Tokens": 3}
 

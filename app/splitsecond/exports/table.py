@@ -8,7 +8,7 @@ from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
 from splitsecond.exports.cells import UTF8_MARK, csv_line
 from splitsecond.metrics.figures import Figures, figures_of
-from splitsecond.protocol import Phase
+from splitsecond.protocol.events import Phase
 
 EXCERPT_CHARACTERS = 200
 

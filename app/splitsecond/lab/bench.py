@@ -13,7 +13,9 @@ from splitsecond.lab.run import Run, Subject
 from splitsecond.lab.texts import Texts
 from splitsecond.metrics.following import once_ready
 from splitsecond.metrics.round import NS_PER_S
-from splitsecond.protocol import Clock, Engine, Loading
+from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.status import Loading
 from splitsecond.settings import Restart
 
 # For one process's threads to stop spinning, and another to notice that its cores are free again.

@@ -19,7 +19,9 @@ from splitsecond.lab.run import Run
 from splitsecond.lab.shelf import Shelf
 from splitsecond.metrics.monitor import Monitor
 from splitsecond.metrics.round import NS_PER_S
-from splitsecond.protocol import Clock, Engine, Loading
+from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.status import Loading
 
 NEWS_EVERY_NS = 2 * NS_PER_S
 DRAWING_S = 0.3  # a page that drew during a request would take the model's cores

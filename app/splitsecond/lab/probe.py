@@ -14,7 +14,11 @@ from splitsecond.metrics.following import follow
 from splitsecond.metrics.gaps import gaps_before
 from splitsecond.metrics.timeline import Timeline
 from splitsecond.metrics.units import NS_PER_MS
-from splitsecond.protocol import Clock, Engine, Message, Model, ModelInfo, Options, Request
+from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.model import Model, ModelInfo
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.request import Message, Request
 
 RULER_WORDS = 200
 MOST_TOKENS_PER_WORD = 8  # as with a tokenizer that knows only letters

@@ -10,7 +10,7 @@ from splitsecond.lab.plan import Plan
 from splitsecond.lab.report import Report
 from splitsecond.lab.run import Run, Subject
 from splitsecond.metrics import units
-from splitsecond.protocol import RemoteModel
+from splitsecond.protocol.model import RemoteModel
 
 INTERVALS = "In brackets are 95% intervals, unless a table says otherwise."
 

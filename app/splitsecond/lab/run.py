@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AwareDatetime, Field
 
 from splitsecond.metrics.figures import Figures
-from splitsecond.protocol import Hardware, Model, Options
+from splitsecond.protocol.model import Hardware, Model
+from splitsecond.protocol.options import Options
 from splitsecond.store.records import Id
 
 RUN_VERSION = 1

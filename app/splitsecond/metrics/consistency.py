@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from splitsecond.metrics.timeline import Timeline
 from splitsecond.metrics.tool_use import ToolUse
-from splitsecond.protocol import (
+from splitsecond.protocol.events import (
     Branched,
     Continued,
     Drafted,

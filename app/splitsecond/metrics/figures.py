@@ -9,7 +9,7 @@ from splitsecond.metrics.gaps import Gaps, gaps_of
 from splitsecond.metrics.round import Round
 from splitsecond.metrics.timeline import Timeline
 from splitsecond.metrics.units import NS_PER_MS
-from splitsecond.protocol import Drafted, Finish
+from splitsecond.protocol.events import Drafted, Finish
 
 
 @dataclass(frozen=True)

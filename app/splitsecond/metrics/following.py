@@ -5,7 +5,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 from splitsecond.errors import PlainError
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Engine, Event, Failed, Loading, Prompted, Ready, Request
+from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.events import Event, Prompted
+from splitsecond.protocol.request import Request
+from splitsecond.protocol.status import Failed, Loading, Ready
 
 
 async def once_ready(

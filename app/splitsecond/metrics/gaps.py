@@ -7,7 +7,7 @@ from itertools import pairwise
 from splitsecond.metrics.intervals import percentile
 from splitsecond.metrics.round import Round
 from splitsecond.metrics.units import NS_PER_MS
-from splitsecond.protocol import Emission
+from splitsecond.protocol.events import Emission
 
 STALL_FACTOR = 2
 STALL_MARGIN_MS = 10  # on a fast device, twice the median is not yet a pause that anyone sees

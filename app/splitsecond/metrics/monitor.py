@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 
 from splitsecond.metrics.figures import figures_of_round, is_cache_hit
 from splitsecond.metrics.round import NS_PER_S, Round
-from splitsecond.protocol import Request
+from splitsecond.protocol.request import Request
 
 # OpenTelemetry's boundaries. Its first-token ones end at 10 s, which a CPU easily passes.
 _DURATION_S = [0.01 * 2**n for n in range(14)]

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Candidate, Pick
+from splitsecond.protocol.tokens import Candidate, Pick
 
 
 def bytes_of(candidate: Candidate) -> bytes:

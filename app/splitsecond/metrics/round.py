@@ -7,8 +7,7 @@ from typing import Literal, get_args
 from splitsecond.metrics.forecast import PrefillForecast
 from splitsecond.metrics.tool_use import ToolUse
 from splitsecond.metrics.units import NS_PER_MS
-from splitsecond.protocol import (
-    Call,
+from splitsecond.protocol.events import (
     Drafted,
     Emission,
     Encoded,
@@ -26,6 +25,7 @@ from splitsecond.protocol import (
     Started,
     ToolAsked,
 )
+from splitsecond.protocol.request import Call
 
 State = Literal["queued", "prefill", "decoding", "done", "stopped", "failed"]
 

@@ -11,20 +11,20 @@ from splitsecond.metrics.reasoning import ReasoningSplit
 from splitsecond.metrics.round import FINAL_STATES, Round, State
 from splitsecond.metrics.tool_use import ToolUse
 from splitsecond.metrics.units import NS_PER_MS
-from splitsecond.protocol import (
+from splitsecond.protocol.events import (
     Branched,
-    Call,
-    Constraint,
     Continued,
     Emission,
     Event,
     Finished,
-    Model,
     Painted,
     Replayed,
     Started,
     ToolAnswered,
 )
+from splitsecond.protocol.model import Model
+from splitsecond.protocol.options import Constraint
+from splitsecond.protocol.request import Call
 
 STOPPED_TOOL = "This call was stopped while it ran. It may have done some of its work."
 

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from splitsecond.errors import PlainError, RefusalError
-from splitsecond.protocol import Loading
+from splitsecond.protocol.status import Loading
 
 Progress = Callable[[Loading], None]
 

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from splitsecond.child.inside import Reporter
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Loading
+from splitsecond.protocol.status import Loading
 
 LOOKUP_TIMEOUT_S = 8
 

@@ -9,7 +9,7 @@ from splitsecond.errors import PlainError
 from splitsecond.models.cache import ModelCache
 from splitsecond.models.gguf_files import checked
 from splitsecond.models.source import GgufFile, identify
-from splitsecond.protocol import Failed, Loading
+from splitsecond.protocol.status import Failed, Loading
 from splitsecond.settings import ModelChoice
 
 

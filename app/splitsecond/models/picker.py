@@ -15,7 +15,7 @@ from splitsecond.models.errand import Errand, Progress
 from splitsecond.models.last_pick import Picked, forget_pick, read_pick, write_pick
 from splitsecond.models.obtain import at_hand, obtain
 from splitsecond.models.source import Repository, identify
-from splitsecond.protocol import Unloaded
+from splitsecond.protocol.status import Unloaded
 from splitsecond.settings import EngineSettings, ModelChoice, Settings
 
 log = logging.getLogger(__name__)

@@ -19,7 +19,7 @@ from splitsecond.models.convert import checkpoint
 from splitsecond.models.convert.conversion import convert, convert_projector
 from splitsecond.models.hub import HubRepository
 from splitsecond.models.source import Folder, GgufFile, Repository, identify
-from splitsecond.protocol import Loading
+from splitsecond.protocol.status import Loading
 from splitsecond.settings import ModelChoice, Quant
 
 

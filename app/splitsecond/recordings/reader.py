@@ -10,7 +10,11 @@ from splitsecond.documents import parsed_json, validated
 from splitsecond.errors import PlainError
 from splitsecond.metrics.consistency import first_contradiction
 from splitsecond.metrics.diagnosis import Past
-from splitsecond.protocol import Count, Event, Hardware, Message, Options
+from splitsecond.protocol.events import Event
+from splitsecond.protocol.model import Hardware
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.quantities import Count
+from splitsecond.protocol.request import Message
 from splitsecond.recordings.recording import Recording
 from splitsecond.store.records import Attachment, Id, Question, Setup
 

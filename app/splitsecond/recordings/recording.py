@@ -6,7 +6,8 @@ from functools import cached_property
 
 from splitsecond.metrics.diagnosis import Past
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Event, Finished, Message, Replayed
+from splitsecond.protocol.events import Event, Finished, Replayed
+from splitsecond.protocol.request import Message
 from splitsecond.store.records import Question
 
 

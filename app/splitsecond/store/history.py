@@ -7,7 +7,7 @@ from functools import partial
 from sqlite3 import Connection
 
 from splitsecond.metrics.timeline import Timeline, interruption
-from splitsecond.protocol import Event
+from splitsecond.protocol.events import Event
 from splitsecond.state_files import delete_states, state_folder
 from splitsecond.store import rows, search
 from splitsecond.store.database import Database

@@ -5,7 +5,11 @@ from typing import Annotated
 
 from pydantic import AwareDatetime, Field
 
-from splitsecond.protocol import MAX_TOOLS, Count, Event, Hardware, Options, Picture
+from splitsecond.protocol.events import Event
+from splitsecond.protocol.model import Hardware
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.quantities import Count
+from splitsecond.protocol.request import MAX_TOOLS, Picture
 
 MAX_TITLE_CHARACTERS = 200
 MAX_SYSTEM_CHARACTERS = 100_000

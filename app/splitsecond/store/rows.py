@@ -7,7 +7,7 @@ from sqlite3 import Connection
 import orjson
 from pydantic import TypeAdapter
 
-from splitsecond.protocol import Event
+from splitsecond.protocol.events import Event
 from splitsecond.store import search
 from splitsecond.store.records import (
     ConversationRecord,

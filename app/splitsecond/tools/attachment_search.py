@@ -12,7 +12,7 @@ from contextlib import closing
 from itertools import pairwise, takewhile
 from typing import Any, NamedTuple
 
-from splitsecond.protocol import Tool
+from splitsecond.protocol.request import Tool
 from splitsecond.store.records import Attachment
 from splitsecond.tools.offer import Offer, Surroundings, ToolError
 from splitsecond.tools.parameter import Parameter

@@ -5,7 +5,7 @@ import difflib
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
-from splitsecond.protocol import Tool
+from splitsecond.protocol.request import Tool
 from splitsecond.tools.offer import Offer, Surroundings, ToolError
 from splitsecond.tools.parameter import Parameter
 

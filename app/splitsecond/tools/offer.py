@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Tool
+from splitsecond.protocol.request import Tool
 from splitsecond.store.records import Attachment
 
 

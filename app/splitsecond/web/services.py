@@ -8,7 +8,8 @@ from splitsecond.chat.replies import Replies
 from splitsecond.lab.laboratory import Laboratory
 from splitsecond.metrics.monitor import Monitor
 from splitsecond.models.picker import Picker
-from splitsecond.protocol import Cache, Clock, Engine
+from splitsecond.protocol.engine import Cache, Engine
+from splitsecond.protocol.quantities import Clock
 from splitsecond.recordings.library import Library
 from splitsecond.web.templating import Templates
 

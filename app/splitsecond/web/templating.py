@@ -7,7 +7,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from splitsecond.metrics import units
-from splitsecond.protocol import chooses_prefill
+from splitsecond.protocol.model import chooses_prefill
 from splitsecond.web import bar
 from splitsecond.web.assets import asset_folder, lasting_address
 

@@ -3,7 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from splitsecond.protocol import CacheCheck, Clock, Finished, ModelInfo, Prompted, Started
+from splitsecond.protocol.cache import CacheCheck
+from splitsecond.protocol.events import Finished, Prompted, Started
+from splitsecond.protocol.model import ModelInfo
+from splitsecond.protocol.quantities import Clock
 from splitsecond.worker.backend import Backend, ComputeError, Vocabulary
 from splitsecond.worker.cache.holding import common_length
 from splitsecond.worker.cache.keeper import Claim, Keeper

@@ -10,7 +10,11 @@ import psutil
 
 from splitsecond.child.inside import Reporter
 from splitsecond.child.wire import Launch, Logged, Submit
-from splitsecond.protocol import Clock, Loading, Message, ModelInfo, Options, Request
+from splitsecond.protocol.model import ModelInfo
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.request import Message, Request
+from splitsecond.protocol.status import Loading
 from splitsecond.settings import CacheSettings
 from splitsecond.worker import cpus
 from splitsecond.worker.backend import Backend

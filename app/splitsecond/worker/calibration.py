@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from splitsecond.protocol import Clock
+from splitsecond.protocol.quantities import Clock
 from splitsecond.worker.backend import Backend, Span
 from splitsecond.worker.drafts.costs import SIZES, StepCosts
 from splitsecond.worker.speed import ReadingSpeed

@@ -3,7 +3,8 @@
 import secrets
 from dataclasses import dataclass, replace
 
-from splitsecond.protocol import CacheMode, Options
+from splitsecond.protocol.cache import CacheMode
+from splitsecond.protocol.options import Options
 from splitsecond.worker.job import Job
 
 SEEDED_CHUNK = 128  # the measured one may differ after a restart

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from splitsecond.protocol import Clock
+from splitsecond.protocol.quantities import Clock
 from splitsecond.worker.control_groups import folders_of
 
 MOST_THREADS = 16  # beyond this, memory is the limit and waiting for each other only adds cost

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Call, Message, Tool
+from splitsecond.protocol.request import Call, Message, Tool
 from splitsecond.worker.calls.fallback import in_plain_turns
 from splitsecond.worker.calls.forms import HERMES, Form, form_in
 from splitsecond.worker.template import ChatTemplate

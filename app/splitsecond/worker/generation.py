@@ -3,7 +3,8 @@
 from collections import deque
 from collections.abc import Sequence
 
-from splitsecond.protocol import Drafted, Emission, Encoded, Finish, Pick, Prefilled, Spent
+from splitsecond.protocol.events import Drafted, Emission, Encoded, Finish, Prefilled, Spent
+from splitsecond.protocol.tokens import Pick
 from splitsecond.worker.backend import Backend, ComputeError, Logits, Span, Vocabulary
 from splitsecond.worker.drafts.speculator import Draft, Guesser
 from splitsecond.worker.probabilities import pick_of

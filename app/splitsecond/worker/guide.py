@@ -5,7 +5,9 @@ from functools import reduce
 
 from splitsecond.errors import PlainError
 from splitsecond.metrics.reasoning import ReasoningSplit
-from splitsecond.protocol import Finish, Options, Request
+from splitsecond.protocol.events import Finish
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.request import Request
 from splitsecond.worker.backend import Allowed
 from splitsecond.worker.calls.parser import CallParser
 from splitsecond.worker.constraints.compiler import Compiler

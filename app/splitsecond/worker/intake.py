@@ -21,15 +21,11 @@ from splitsecond.child.wire import (
     Typed,
 )
 from splitsecond.errors import PlainError
-from splitsecond.protocol import (
-    Clock,
-    Estimate,
-    Failed,
-    ModelInfo,
-    Passage,
-    Request,
-    Text,
-)
+from splitsecond.protocol.model import ModelInfo
+from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.request import Request
+from splitsecond.protocol.status import Failed
+from splitsecond.protocol.tokens import Estimate, Passage, Text
 from splitsecond.worker.drafts.model import DraftModel
 from splitsecond.worker.job import Job
 from splitsecond.worker.loop import DecodeLoop

@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 
 from splitsecond.child.inside import Reporter
 from splitsecond.child.wire import Happened
-from splitsecond.protocol import Clock, EngineEvent, Options, Phase, Request, Spent
+from splitsecond.protocol.events import EngineEvent, Phase, Spent
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.request import Request
 from splitsecond.worker.guide import Guide
 from splitsecond.worker.pacing import Pacer
 from splitsecond.worker.pictures import Album

@@ -1,7 +1,8 @@
 """Encoding a prompt's next tile, and computing it. That is a step of its own, and a long one."""
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Clock, Encoded, Prefilled
+from splitsecond.protocol.events import Encoded, Prefilled
+from splitsecond.protocol.quantities import Clock
 from splitsecond.worker.backend import ComputeError
 from splitsecond.worker.generation import Generation
 from splitsecond.worker.roster import Roster

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from splitsecond.protocol import Clock, Finish, Prefilled
+from splitsecond.protocol.events import Finish, Prefilled
+from splitsecond.protocol.quantities import Clock
 from splitsecond.worker.backend import ComputeError, Logits, Span
 from splitsecond.worker.cache.keeper import Keeper
 from splitsecond.worker.drafts.speculator import Draft, Speculator

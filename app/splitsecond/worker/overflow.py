@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 
-from splitsecond.protocol import Message, Request
+from splitsecond.protocol.request import Message, Request
 
 # Leaving turns out changes the prompt's start, so all of it is read again. That should be rare.
 SHARE_TO_FILL = 0.75

@@ -5,7 +5,7 @@ threads: about 15 ms for each frame on a small machine. Events are stamped befor
 so holding them changes no figure.
 """
 
-from splitsecond.protocol import EngineEvent
+from splitsecond.protocol.events import EngineEvent
 
 CROWDED_INTERVAL_NS = 200_000_000
 _RIDERS = ("prompted", "drafted", "parked")  # each goes with the event that follows it

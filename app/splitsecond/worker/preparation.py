@@ -6,7 +6,10 @@ from functools import partial
 
 from splitsecond.errors import PlainError
 from splitsecond.metrics.reasoning import CLOSING, OPENING
-from splitsecond.protocol import NO_PICTURES, Clock, Finished, Message, Request
+from splitsecond.protocol.events import Finished
+from splitsecond.protocol.model import NO_PICTURES
+from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.request import Message, Request
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.choices import Choices
 from splitsecond.worker.constraints.compiler import Compiler

@@ -3,7 +3,7 @@
 import numpy as np
 import numpy.typing as npt
 
-from splitsecond.protocol import LEAST_LOGPROB, Candidate, Pick, text_or_bytes
+from splitsecond.protocol.tokens import LEAST_LOGPROB, Candidate, Pick, text_or_bytes
 from splitsecond.worker.backend import Logits, Vocabulary
 
 

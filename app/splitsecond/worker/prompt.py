@@ -16,7 +16,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Call, Message, Tool
+from splitsecond.protocol.request import Call, Message, Tool
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.dialect import Dialect
 from splitsecond.worker.pictures import PICTURE, digest_of

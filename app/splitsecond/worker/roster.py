@@ -1,6 +1,7 @@
 """The replies under way: taking them in, finding them room, and ending each exactly once."""
 
-from splitsecond.protocol import Clock, Finish, Finished, Parked, SetAside
+from splitsecond.protocol.events import Finish, Finished, Parked, SetAside
+from splitsecond.protocol.quantities import Clock
 from splitsecond.worker.admission import Admission
 from splitsecond.worker.cache.holding import Snapshot
 from splitsecond.worker.cache.keeper import Keeper

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from splitsecond.child.inside import Reporter, attached_to_parent
 from splitsecond.child.wire import Ask, Decoder, Launch, Scored, Scoring, decode_order
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Text, text_or_bytes
+from splitsecond.protocol.tokens import Text, text_or_bytes
 from splitsecond.worker import cpus
 from splitsecond.worker.backend import ComputeError
 from splitsecond.worker.scoring import scores

@@ -13,7 +13,8 @@ from pydantic import TypeAdapter
 
 from splitsecond.child.inside import Reporter, attached_to_parent
 from splitsecond.child.wire import Decoder, Launch, Rest, Rested, Rival, Wake, Weighed, decode_order
-from splitsecond.protocol import Clock, Ready, system_clock
+from splitsecond.protocol.quantities import Clock, system_clock
+from splitsecond.protocol.status import Ready
 from splitsecond.worker.intake import Defer
 from splitsecond.worker.wiring import Worker
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Piece, Text, Tokens, text_or_bytes
+from splitsecond.protocol.tokens import Piece, Text, Tokens, text_or_bytes
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.prompt import PromptBuilder
 

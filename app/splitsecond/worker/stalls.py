@@ -5,7 +5,8 @@ Whether a gap was long enough to be a stall is for `metrics` to say.
 
 from typing import get_args
 
-from splitsecond.protocol import Clock, StallCause
+from splitsecond.protocol.events import StallCause
+from splitsecond.protocol.quantities import Clock
 
 # The system counts processor time in ticks, so a short gap says nothing about it.
 LEAST_LOSS_NS = 8_000_000

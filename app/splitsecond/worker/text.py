@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from splitsecond.protocol import CallPart
+from splitsecond.protocol.events import CallPart
 
 
 class Release(NamedTuple):

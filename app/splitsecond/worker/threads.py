@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from splitsecond.protocol import Clock
+from splitsecond.protocol.quantities import Clock
 
 LOOK_EVERY_S = 0.25  # the system counts idle time in ticks of 10 ms
 LOOKS_TO_YIELD = 4  # fewer busy ones are only a burst, such as the page drawing a new turn

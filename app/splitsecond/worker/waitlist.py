@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from splitsecond.protocol import Clock, Finished, Queued
+from splitsecond.protocol.events import Finished, Queued
+from splitsecond.protocol.quantities import Clock
 from splitsecond.worker.job import Job
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from splitsecond.child.inside import Reporter
 from splitsecond.child.wire import Launch
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Loading
+from splitsecond.protocol.status import Loading
 from splitsecond.settings import ALL_LAYERS, DEFAULT_CONTEXT_CAP, DeviceSettings, KvType
 from splitsecond.worker import fit
 from splitsecond.worker.backend import ComputeError

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from splitsecond.protocol import Clock, ModelInfo
+from splitsecond.protocol.model import ModelInfo
+from splitsecond.protocol.quantities import Clock
 from splitsecond.worker.admission import Admission
 from splitsecond.worker.backend import Backend, Projector, Vocabulary
 from splitsecond.worker.cache.keeper import Keeper

@@ -6,7 +6,9 @@ from typing import Any
 import orjson
 
 from splitsecond.errors import RefusalError
-from splitsecond.protocol import Constraint, Message, Options, RemoteModel, Request, chooses_prefill
+from splitsecond.protocol.model import RemoteModel, chooses_prefill
+from splitsecond.protocol.options import Constraint, Options
+from splitsecond.protocol.request import Message, Request
 
 # These change no answer, and make llama-server tell more. Most other servers ignore them.
 INSIGHT = {"return_progress": True, "timings_per_token": True}

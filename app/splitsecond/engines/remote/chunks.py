@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from splitsecond.protocol import Count
+from splitsecond.protocol.quantities import Count
 
 Milliseconds = Annotated[float, Field(ge=0, lt=1e12)]
 

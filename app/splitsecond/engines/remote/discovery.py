@@ -7,7 +7,8 @@ from pydantic import BaseModel, ValidationError
 
 from splitsecond.engines.remote.connection import Connection, NoSuchRouteError
 from splitsecond.errors import PlainError
-from splitsecond.protocol import PositiveCount, RemoteModel
+from splitsecond.protocol.model import RemoteModel
+from splitsecond.protocol.quantities import PositiveCount
 
 NAMES_LISTED = 10
 

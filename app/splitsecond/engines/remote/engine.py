@@ -16,25 +16,13 @@ from splitsecond.engines.remote.discovery import discover
 from splitsecond.engines.remote.exchange import Exchange
 from splitsecond.engines.remote.reader import ReplyReader
 from splitsecond.errors import PlainError, RefusalError
-from splitsecond.protocol import (
-    Clock,
-    EngineEvent,
-    Estimate,
-    Event,
-    Failed,
-    Finish,
-    Finished,
-    Forwarded,
-    Loading,
-    Options,
-    Passage,
-    Ready,
-    RemoteModel,
-    Request,
-    Status,
-    Text,
-    Tokens,
-)
+from splitsecond.protocol.events import EngineEvent, Event, Finish, Finished, Forwarded
+from splitsecond.protocol.model import RemoteModel
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.request import Request
+from splitsecond.protocol.status import Failed, Loading, Ready, Status
+from splitsecond.protocol.tokens import Estimate, Passage, Text, Tokens
 from splitsecond.settings import Remote
 
 LOOK_AGAIN_S = 2

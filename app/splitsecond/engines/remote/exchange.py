@@ -11,7 +11,8 @@ from splitsecond.engines.remote.chunks import Chunk
 from splitsecond.engines.remote.connection import Connection, complaint
 from splitsecond.engines.remote.reader import ReplyReader
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Clock, Event, Finish
+from splitsecond.protocol.events import Event, Finish
+from splitsecond.protocol.quantities import Clock
 
 FIRST_TEXT_PATIENCE = 5  # times the usual: loading, queueing and reading may all pass in silence
 CLOSING_S = 1  # after its last chunk, a stream that ends leaves the connection for the next

@@ -3,7 +3,8 @@
 from itertools import zip_longest
 
 from splitsecond.engines.remote.chunks import Choice, Likelihood, Logprobs
-from splitsecond.protocol import LEAST_LOGPROB, CallPart, Candidate, Pick, text_or_bytes
+from splitsecond.protocol.events import CallPart
+from splitsecond.protocol.tokens import LEAST_LOGPROB, Candidate, Pick, text_or_bytes
 
 
 def call_in(choice: Choice) -> CallPart | None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 from pydantic import TypeAdapter, ValidationError
 
-from splitsecond.protocol import Options
+from splitsecond.protocol.options import Options
 from splitsecond.settings import Restart
 
 _RESTART = [field.name for field in fields(Restart)]

@@ -11,7 +11,8 @@ from splitsecond.lab.plan import Listed, Plan, PromptTokens, ReplyTokens, Rounds
 from splitsecond.lab.report import Measure, RatioChart, Report, Table, keyed, shown, times
 from splitsecond.lab.run import Label, Run, by_round, pairs
 from splitsecond.metrics.intervals import Interval, paired_ratio, typical
-from splitsecond.protocol import MAX_PREFILL_CHUNK, Options, chooses_prefill
+from splitsecond.protocol.model import chooses_prefill
+from splitsecond.protocol.options import MAX_PREFILL_CHUNK, Options
 
 ONE_BY_ONE = "autoregressive"
 RATE = "prefill_tokens_per_second"

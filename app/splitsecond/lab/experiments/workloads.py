@@ -10,7 +10,8 @@ from splitsecond.lab.report import Unit
 from splitsecond.lab.run import MEASURED, Label, Sample, total_rate
 from splitsecond.lab.texts import Ruler, Texts
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Message, Options
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.request import Message
 
 CHAT_TOKENS, LONG_TOKENS, REPLY_TOKENS = 550, 1500, 96
 OTHER_CHATS, OTHER_TOKENS = 10, 64

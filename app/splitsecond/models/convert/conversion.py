@@ -14,7 +14,7 @@ from splitsecond.errors import PlainError
 from splitsecond.models.cache import completing, projector_precision
 from splitsecond.models.convert.checkpoint import Checkpoint
 from splitsecond.models.convert.weights import Tensor, list_tensors, list_vision_tensors
-from splitsecond.protocol import Loading
+from splitsecond.protocol.status import Loading
 from splitsecond.settings import Quant
 
 _FILE_TYPES = {"F32": gguf.LlamaFileType.ALL_F32, "F16": gguf.LlamaFileType.MOSTLY_F16}

@@ -11,7 +11,7 @@ from fractions import Fraction
 from random import Random
 from typing import Any
 
-from splitsecond.protocol import Tool
+from splitsecond.protocol.request import Tool
 from splitsecond.tools.calculator.arithmetic import TOO_LARGE, TOO_SMALL, Arithmetic
 from splitsecond.tools.calculator.expression import Expression
 from splitsecond.tools.calculator.tokens import tokens

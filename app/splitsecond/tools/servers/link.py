@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TextIO
 import anyio
 
 from splitsecond.changes import Changes
-from splitsecond.protocol import Tool
+from splitsecond.protocol.request import Tool
 from splitsecond.tools.offer import Offer, Surroundings, ToolError
 from splitsecond.tools.servers.entries import Address, Entry, Mistake, Program
 from splitsecond.tools.servers.naming import fingerprint, offered_name

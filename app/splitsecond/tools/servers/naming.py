@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 
-from splitsecond.protocol import Tool
+from splitsecond.protocol.request import Tool
 from splitsecond.tools.servers.entries import Address, Program
 
 MAX_NAME_CHARACTERS = 64

@@ -10,7 +10,15 @@ from contextlib import suppress
 import orjson
 from starlette.types import Receive, Scope, Send
 
-from splitsecond.protocol import Emission, Event, Finished, Prefilled, Queued, Replayed, Started
+from splitsecond.protocol.events import (
+    Emission,
+    Event,
+    Finished,
+    Prefilled,
+    Queued,
+    Replayed,
+    Started,
+)
 from splitsecond.web.api.choices import Document
 from splitsecond.web.api.documents import Documents
 from splitsecond.web.api.errors import ApiError

@@ -15,15 +15,8 @@ from pydantic import (
 )
 
 from splitsecond.chat.seeds import SEEDS, for_answer
-from splitsecond.protocol import (
-    MAX_ALTERNATIVES,
-    MAX_TOOLS,
-    Message,
-    Options,
-    PrefillStrategy,
-    Request,
-    Tool,
-)
+from splitsecond.protocol.options import MAX_ALTERNATIVES, Options, PrefillStrategy
+from splitsecond.protocol.request import MAX_TOOLS, Message, Request, Tool
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import Fields, explained
 from splitsecond.web.api.formats import Constraining

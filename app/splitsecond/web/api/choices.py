@@ -7,7 +7,9 @@ from typing import Any
 
 from splitsecond.metrics.picks import bytes_of, spelling_of
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Candidate, Emission, Pick, Request
+from splitsecond.protocol.events import Emission
+from splitsecond.protocol.request import Request
+from splitsecond.protocol.tokens import Candidate, Pick
 
 Document = dict[str, Any]
 

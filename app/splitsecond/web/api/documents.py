@@ -7,7 +7,7 @@ from functools import cached_property
 from splitsecond.metrics.figures import figures_of
 from splitsecond.metrics.round import Round
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Emission
+from splitsecond.protocol.events import Emission
 from splitsecond.web.api.bodies import Asking, ChatAsking
 from splitsecond.web.api.choices import ChatChoice, Document, RawChoice
 

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from pydantic_core import from_json
 
 from splitsecond.attachments.picture import picture_from_url
-from splitsecond.protocol import TOOL_NAME_PATTERN, Call, Message, Shown, Tool
+from splitsecond.protocol.request import TOOL_NAME_PATTERN, Call, Message, Shown, Tool
 from splitsecond.web.api.fields import Fields, Schema
 
 ToolName = Annotated[str, Field(pattern=f"^{TOOL_NAME_PATTERN}$")]

@@ -7,7 +7,7 @@ from markupsafe import Markup
 from splitsecond.booth.show import Lane, Scene
 from splitsecond.metrics import pace
 from splitsecond.metrics.gaps import gaps_of
-from splitsecond.protocol import Status
+from splitsecond.protocol.status import Status
 from splitsecond.web.inspector.gap_chart import gap_chart
 from splitsecond.web.live.text_view import TextView
 from splitsecond.web.templating import Templates

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from splitsecond.metrics.gaps import Gaps, gaps_before
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Drafted, Emission
+from splitsecond.protocol.events import Drafted, Emission
 
 HEIGHT = 100
 FEWEST_SLOTS = 40  # a short reply's bars stay bars

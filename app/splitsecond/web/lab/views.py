@@ -7,7 +7,7 @@ from markupsafe import Markup
 from splitsecond.lab.report import Report, shown, times
 from splitsecond.lab.results import INTERVALS, circumstances, plan_of, report_of
 from splitsecond.lab.run import Run
-from splitsecond.protocol import Loading
+from splitsecond.protocol.status import Loading
 from splitsecond.web.assets import asset_folder
 from splitsecond.web.lab.charts import Forest, Plot
 from splitsecond.web.templating import Templates

@@ -8,7 +8,9 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from splitsecond.chat.agent import Decision
 from splitsecond.errors import PlainError
-from splitsecond.protocol import MAX_TOOLS, Count, Options
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.quantities import Count
+from splitsecond.protocol.request import MAX_TOOLS
 from splitsecond.store.records import (
     MAX_SYSTEM_CHARACTERS,
     MAX_TITLE_CHARACTERS,

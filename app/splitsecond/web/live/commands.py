@@ -11,7 +11,7 @@ from splitsecond.chat.replies import Replies
 from splitsecond.chat.run import Run
 from splitsecond.errors import PlainError
 from splitsecond.metrics.picks import picks_of
-from splitsecond.protocol import Options
+from splitsecond.protocol.options import Options
 from splitsecond.store.records import Setup
 from splitsecond.web.live.actions import (
     Ask,

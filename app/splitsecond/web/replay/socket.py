@@ -11,7 +11,7 @@ from starlette.websockets import WebSocket
 from splitsecond.errors import PlainError
 from splitsecond.metrics.round import NS_PER_S
 from splitsecond.metrics.units import NS_PER_MS
-from splitsecond.protocol import Clock
+from splitsecond.protocol.quantities import Clock
 from splitsecond.web.live.actions import action_of, fields_of
 from splitsecond.web.live.conversation_view import FRAME_NS
 from splitsecond.web.replay.address import Instant, in_ns

@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from splitsecond.booth.show import Scene, lane_at
 from splitsecond.chat.playback import Playback
-from splitsecond.protocol import Replaying
+from splitsecond.protocol.status import Replaying
 from splitsecond.web.booth.screen import scene_parts
 from splitsecond.web.inspector.view import InspectorView
 from splitsecond.web.live.text_view import TextView

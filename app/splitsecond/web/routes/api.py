@@ -11,7 +11,9 @@ from starlette.types import ASGIApp
 from splitsecond.chat.chats import new_id
 from splitsecond.metrics.following import follow
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol import Failed, Loading, Ready, Replaying, Spent, Text
+from splitsecond.protocol.events import Spent
+from splitsecond.protocol.status import Failed, Loading, Ready, Replaying
+from splitsecond.protocol.tokens import Text
 from splitsecond.web.api.answer import NO_MODEL, Answer
 from splitsecond.web.api.bodies import ChatAsking, Detokenizing, RawAsking, Tokenizing
 from splitsecond.web.api.choices import ChatChoice, Document, RawChoice

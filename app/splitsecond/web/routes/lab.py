@@ -18,7 +18,7 @@ from splitsecond.lab.experiments import EXPERIMENTS
 from splitsecond.lab.laboratory import Laboratory
 from splitsecond.lab.results import as_json, plan_of, report_of
 from splitsecond.lab.run import Run
-from splitsecond.protocol import Replaying
+from splitsecond.protocol.status import Replaying
 from splitsecond.web.http import body_within
 from splitsecond.web.lab.forms import fields_of
 from splitsecond.web.lab.views import drawn_report, run_parts, standalone_report

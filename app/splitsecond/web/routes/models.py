@@ -12,7 +12,7 @@ from starlette.routing import BaseRoute, Route
 from splitsecond.models.catalogue import Entry
 from splitsecond.models.errand import Errand
 from splitsecond.models.picker import BusyError, Picker
-from splitsecond.protocol import Ready, Unloaded
+from splitsecond.protocol.status import Ready, Unloaded
 from splitsecond.web.api.fields import Fields, read
 from splitsecond.web.http import JSONResponse
 from splitsecond.web.services import Services

@@ -11,7 +11,7 @@ from splitsecond.attachments.reading import MAX_FILE_BYTES
 from splitsecond.attachments.text import CODE_PAGES
 from splitsecond.chat.chats import new_id
 from splitsecond.chat.conversation import Conversation
-from splitsecond.protocol import Ready, Replaying
+from splitsecond.protocol.status import Ready, Replaying
 from splitsecond.web.http import JSONResponse, named_conversation
 from splitsecond.web.inspector.view import SECTIONS
 from splitsecond.web.live.conversation_view import ConversationView

@@ -8,7 +8,8 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES
-from splitsecond.protocol import ANY_OBJECT, Options, Ready
+from splitsecond.protocol.options import ANY_OBJECT, Options
+from splitsecond.protocol.status import Ready
 from splitsecond.store.search import MAX_HITS
 from splitsecond.web.http import named_conversation
 from splitsecond.web.inspector.depth_chart import depth_charts

@@ -18,7 +18,9 @@ from splitsecond.errors import PlainError
 from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES, read_archive
 from splitsecond.exports.importing import import_archive
 from splitsecond.metrics import units
-from splitsecond.protocol import NO_PICTURES, Passage, Ready, is_blind
+from splitsecond.protocol.model import NO_PICTURES, is_blind
+from splitsecond.protocol.status import Ready
+from splitsecond.protocol.tokens import Passage
 from splitsecond.store.records import MAX_NAME_CHARACTERS, Attachment
 from splitsecond.web.http import JSONResponse, body_within
 from splitsecond.web.services import Services

@@ -16,7 +16,7 @@ from zipfile import ZipFile
 
 import orjson
 
-from splitsecond.protocol import Holdings
+from splitsecond.protocol.cache import Holdings
 from splitsecond.state_files import SUFFIX, delete_states, state_path
 from splitsecond.worker.cache.holding import Holding, Snapshot
 

@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from splitsecond.protocol import CacheCheck, CacheOutcome, Divergence
+from splitsecond.protocol.cache import CacheCheck, CacheOutcome, Divergence
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.cache.holding import common_length
 from splitsecond.worker.cache.residency import Resident

@@ -3,7 +3,8 @@
 from functools import partial
 from typing import NamedTuple
 
-from splitsecond.protocol import CacheCheck, CacheMode, CacheUsage, Clock
+from splitsecond.protocol.cache import CacheCheck, CacheMode, CacheUsage
+from splitsecond.protocol.quantities import Clock
 from splitsecond.worker.backend import Backend, Vocabulary
 from splitsecond.worker.cache import checkpoints
 from splitsecond.worker.cache.explanation import check_cache

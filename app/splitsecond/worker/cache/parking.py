@@ -1,6 +1,6 @@
 """States that are parked in memory, within a budget. Saved conversations overflow to disk."""
 
-from splitsecond.protocol import Holdings
+from splitsecond.protocol.cache import Holdings
 from splitsecond.worker.cache.disk import DiskStore
 from splitsecond.worker.cache.holding import Holding, Snapshot
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from splitsecond.protocol import Shelter
+from splitsecond.protocol.cache import Shelter
 from splitsecond.worker.backend import Backend
 from splitsecond.worker.cache.holding import Holding, common_length
 from splitsecond.worker.cache.parking import Parking

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from splitsecond.protocol import CacheMode
+from splitsecond.protocol.cache import CacheMode
 
 RECENT_REQUESTS = 24
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 
-from splitsecond.protocol import Message, Tool
+from splitsecond.protocol.request import Message, Tool
 from splitsecond.worker.calls.forms import HERMES
 
 # docs/tools.md quotes this.

@@ -8,7 +8,8 @@ from typing import Any
 from llguidance import LLMatcher
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol import Constraint, Tool
+from splitsecond.protocol.options import Constraint
+from splitsecond.protocol.request import Tool
 from splitsecond.worker.calls.forms import Form
 from splitsecond.worker.constraints.faults import fault_in
 from splitsecond.worker.constraints.gbnf import as_lark

@@ -7,7 +7,7 @@ from typing import Any
 import llama_cpp
 import numpy as np
 
-from splitsecond.protocol import MAX_PREFILL_CHUNK, Options
+from splitsecond.protocol.options import MAX_PREFILL_CHUNK, Options
 from splitsecond.worker.backend import ComputeError, Embedding, Logits, Sampler, Span, State
 from splitsecond.worker.llama.allocation import open_context
 from splitsecond.worker.llama.model import Model

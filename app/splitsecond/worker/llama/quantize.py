@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from splitsecond.child.inside import attached_to_parent
 from splitsecond.child.wire import Decoder, Prepared, Quantize
-from splitsecond.protocol import Loading
+from splitsecond.protocol.status import Loading
 from splitsecond.worker.llama.log import EngineLog
 
 _FILE_TYPES = {"q8_0": llama_cpp.LLAMA_FTYPE_MOSTLY_Q8_0, "q4_0": llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_0}

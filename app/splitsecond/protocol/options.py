@@ -1,0 +1,57 @@
+"""The choices that shape one reply, and the range of each."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, with_config
+
+PrefillStrategy = Literal["batched", "autoregressive"]
+StopString = Annotated[str, Field(min_length=1, max_length=200)]
+
+MAX_PREFILL_CHUNK = 2048
+MAX_CONSTRAINT_CHARACTERS = 200_000
+MAX_ALTERNATIVES = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Constraint:
+    """What an answer must match. A grammar is GBNF."""
+
+    kind: Literal["json_schema", "grammar", "regex"]
+    source: Annotated[str, Field(min_length=1, max_length=MAX_CONSTRAINT_CHARACTERS)]
+
+
+ANY_OBJECT = Constraint("json_schema", '{"type": "object"}')
+
+
+@with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
+@dataclass(frozen=True, slots=True)
+class Options:
+    """How to make one reply. `None` leaves the choice to the engine."""
+
+    temperature: Annotated[float, Field(ge=0, le=100)] | None = None
+    top_k: Annotated[int, Field(ge=0, lt=2**31)] | None = None
+    top_p: Annotated[float, Field(ge=0, le=1)] | None = None
+    min_p: Annotated[float, Field(ge=0, le=1)] | None = None
+    repeat_penalty: Annotated[float, Field(ge=0.01, le=100)] | None = None
+    presence_penalty: Annotated[float, Field(ge=-2, le=2)] | None = None
+    frequency_penalty: Annotated[float, Field(ge=-2, le=2)] | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**32 - 1)] | None = None
+    max_tokens: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+    stop: Annotated[tuple[StopString, ...], Field(max_length=16)] | None = None
+    prefill: PrefillStrategy | None = None
+    prefill_chunk: Annotated[int, Field(ge=1, le=MAX_PREFILL_CHUNK)] | None = None
+    reuse: bool | None = None
+    ignore_eos: bool | None = None
+    speculation: bool | None = None
+    constraint: Constraint | None = None
+    # Any number, also 0, asks for each token's own probability too.
+    alternatives: Annotated[int, Field(ge=0, le=MAX_ALTERNATIVES)] | None = None
+
+    def over(self, defaults: "Options") -> "Options":
+        """These options, with each open choice taken from `defaults`."""
+        chosen = {}
+        for name in self.__slots__:
+            value = getattr(self, name)
+            chosen[name] = getattr(defaults, name) if value is None else value
+        return Options(**chosen)

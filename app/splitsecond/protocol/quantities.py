@@ -1,0 +1,15 @@
+"""The clock that stamps events, and the ranges of the counts in them."""
+
+import time
+from collections.abc import Callable
+from typing import Annotated
+
+from pydantic import Field
+
+Clock = Callable[[], int]
+
+# Monotonic, finer than a microsecond, and the same in every process of a machine.
+system_clock: Clock = time.perf_counter_ns
+
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+PositiveCount = Annotated[int, Field(ge=1, lt=2**63)]
