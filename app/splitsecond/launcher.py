@@ -12,7 +12,7 @@ from splitsecond.child.outside import spawn
 from splitsecond.child.wire import Listening
 from splitsecond.engines.local import LocalEngine
 from splitsecond.engines.remote.engine import RemoteEngine
-from splitsecond.engines.supervisor import ATTENDED, Supervision
+from splitsecond.engines.supervision import ATTENDED, Supervision
 from splitsecond.errors import PlainError
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.options import Options

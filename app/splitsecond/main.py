@@ -26,7 +26,7 @@ from splitsecond.engines.idling import unload_when_idle
 from splitsecond.engines.local import LocalEngine
 from splitsecond.engines.monitored import MonitoredEngine
 from splitsecond.engines.replay import ReplayEngine
-from splitsecond.engines.supervisor import UNATTENDED, Supervision
+from splitsecond.engines.supervision import UNATTENDED, Supervision
 from splitsecond.hardware import this_machine
 from splitsecond.lab.bench import Launcher
 from splitsecond.lab.laboratory import Laboratory

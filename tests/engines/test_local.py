@@ -2,13 +2,14 @@
 
 import asyncio
 import shutil
+import signal
 from contextlib import asynccontextmanager, suppress
 
 import psutil
 import pytest
 
 from splitsecond.engines.local import LocalEngine
-from splitsecond.engines.supervisor import ATTENDED, Supervision
+from splitsecond.engines.supervision import ATTENDED, Supervision, pause_after
 from splitsecond.metrics.round import Round
 from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import system_clock
@@ -96,16 +97,56 @@ def test_a_request_during_loading_waits_and_books_it_as_load(tiny_model, tmp_pat
     assert [event.kind for event in stopped.events] == ["queued", "spent", "finished"]
 
 
-def test_unattended_a_frozen_worker_is_replaced(q8_model, tmp_path):
+@pytest.mark.parametrize(
+    ("supervision", "fate"),
+    [(Supervision(frozen_after_s=1), "frozen for 1 s"), (Supervision(patience_s=1), "silent for")],
+)
+def test_a_frozen_worker_is_replaced(tiny_model, tmp_path, supervision, fate):
     def freeze(event):
         if event.kind == "started":
-            worker_on(q8_model).suspend()
+            worker_on(tiny_model).suspend()
 
     async def scenario():
-        async with engine_on(q8_model, tmp_path, Supervision(patience_s=3)) as engine:
+        async with engine_on(tiny_model, tmp_path, supervision) as engine:
             return await ask(engine, "frozen", freeze, None), await ask(engine, "next")
 
-    assert [reply.state for reply in asyncio.run(scenario())] == ["failed", "done"]
+    frozen, following = asyncio.run(scenario())
+    assert (frozen.state, following.state) == ("failed", "done")
+    assert fate in frozen.finished.error
+
+
+def test_a_request_that_a_dying_worker_never_read_goes_to_the_next(tiny_model, tmp_path):
+    async def scenario():
+        async with engine_on(tiny_model, tmp_path) as engine:
+            await reaches(engine, "ready")
+            worker_on(tiny_model).suspend()
+            asking = asyncio.create_task(ask(engine))
+            await asyncio.sleep(0)
+            kill_worker(tiny_model)
+            return await asking
+
+    reply = asyncio.run(scenario())
+    assert reply.state == "done"
+    assert max(reply.phases_ms, key=reply.phases_ms.get) == "load"
+
+
+def test_a_crash_loop_backs_off_and_says_why_until_a_reply_ends_it(tiny_model, tmp_path, caplog):
+    async def crash(engine):
+        await reaches(engine, "ready")
+        worker_on(tiny_model).send_signal(signal.SIGSEGV)
+        return await anext(s async for s in engine.statuses() if s.kind != "ready")
+
+    async def scenario():
+        async with engine_on(tiny_model, tmp_path) as engine:
+            first, second = await crash(engine), await crash(engine)
+            assert (await ask(engine)).state == "done"
+            return first, second, await crash(engine)
+
+    first, second, after_a_reply = asyncio.run(scenario())
+    assert (first.kind, second.kind, after_a_reply.kind) == ("loading", "failed", "loading")
+    assert "(Segmentation fault). That is 2 in a row" in second.error
+    assert "Trying again in 1 s" in caplog.text
+    assert list(map(pause_after, (1, 2, 3, 4, 10**4))) == [0, 1, 2, 4, 30]
 
 
 def test_unattended_a_worker_that_freezes_while_loading_counts_as_failed(tiny_model, tmp_path):

@@ -12,7 +12,6 @@ from playwright.sync_api import expect
 from harness.client import chatting
 from harness.visitor import watching
 from splitsecond.booth.config import BoothConfig
-from splitsecond.engines.requests import WORKER_DIED
 from splitsecond.protocol.events import Forwarded, Started
 from splitsecond.protocol.model import RemoteModel
 from splitsecond.protocol.options import Options
@@ -21,6 +20,10 @@ from tests.support.events import MS, emission, finished, prefilled, queued, star
 from tests.support.pages import button
 from tests.support.scripted_app import ScriptedCache, scripted_app
 
+CRASHED = (
+    "The model's process stopped unexpectedly (Segmentation fault). "
+    "It restarts by itself: send again."
+)
 RICH = """\
 ## Tides
 
@@ -89,7 +92,7 @@ def test_queued(page, app, matches):
 
 @pytest.mark.parametrize(
     ("state", "end"),
-    [("stopped", finished(300, "cancelled")), ("failed", finished(300, "error", WORKER_DIED))],
+    [("stopped", finished(300, "cancelled")), ("failed", finished(300, "error", CRASHED))],
 )
 def test_cut_short(page, app, matches, state, end):
     with asked(page, app, *BEGUN, end):

@@ -123,10 +123,10 @@ def test_a_damaged_file_means_a_recompute_and_never_a_wrong_reply(tmp_path_facto
     assert reply.reused_tokens in ((0,) if is_cut else (0, 8))
 
 
-def test_a_folder_that_cannot_be_written_costs_only_the_parking(tmp_path, capfd):
+def test_a_folder_that_cannot_be_written_costs_only_the_parking(tmp_path, caplog):
     (blocked := tmp_path / "cache").write_text("a file")
     saved_chat(blocked)
-    assert "cannot be changed" in capfd.readouterr().err
+    assert "cannot be changed" in caplog.text
     assert on_return(blocked).text == "ok"
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -37,6 +38,14 @@ class Child:
         """Ends when the child does. A line that its death cut short is dropped."""
         while (line := await self._reports.readline()).endswith(b"\n"):
             yield decode_report(line)
+
+    async def fate(self) -> str:
+        """Once its reports have ended: why, in a few words."""
+        if (status := await self._process.wait()) >= 0:
+            return f"exit status {status}"
+        if -status == signal.SIGKILL:
+            return "killed, as happens when memory runs out"
+        return signal.strsignal(-status) or f"signal {-status}"
 
 
 @asynccontextmanager

@@ -8,7 +8,8 @@ from splitsecond.child.wire import Answer, CacheInquiry, Question, Typed
 from splitsecond.engines.process import Progress
 from splitsecond.engines.questions import OpenQuestions
 from splitsecond.engines.requests import OpenRequests
-from splitsecond.engines.supervisor import ATTENDED, Supervision, Supervisor
+from splitsecond.engines.supervision import ATTENDED, Supervision
+from splitsecond.engines.supervisor import Supervisor
 from splitsecond.errors import PlainError
 from splitsecond.protocol.cache import CacheUsage
 from splitsecond.protocol.engine import Cache

@@ -25,7 +25,10 @@ from splitsecond.child.wire import (
 )
 from splitsecond.engines.questions import OpenQuestions
 from splitsecond.engines.requests import OpenRequests
+from splitsecond.engines.supervision import Supervision
+from splitsecond.engines.watchdog import Vitals, until_frozen
 from splitsecond.errors import PlainError
+from splitsecond.protocol.events import EngineEvent, Finished
 from splitsecond.protocol.status import Failed, Loading, Ready
 
 PARKING_PATIENCE_S = 3  # at shutdown, for saved chats to reach the disk
@@ -41,20 +44,23 @@ log = logging.getLogger(__name__)
 class Premises:
     """What all of an engine's workers have in common."""
 
-    module: str
+    supervision: Supervision
     log_path: Path
     stderr: int
-    loading_patience_s: float | None
     requests: OpenRequests
     questions: OpenQuestions
     on_end: Callable[["WorkerProcess"], None]
 
 
 class WorkerProcess:
-    def __init__(self, launch: Launch, surroundings: Premises) -> None:
+    def __init__(self, launch: Launch, premises: Premises) -> None:
         self.child: Child | None = None  # for as long as it lives
         self.is_active = False
-        self._path, self._around = launch.path, surroundings
+        self.has_answered = False
+        self.fate = ""  # why it ended, unless it was told to
+        self._path, self._around = launch.path, premises
+        self._reports = 0
+        self._is_changing = False
         self._stages: asyncio.Queue[Stage | None] = asyncio.Queue()
         self._life = asyncio.create_task(self._live(launch))
 
@@ -97,25 +103,51 @@ class WorkerProcess:
         self.child, self.is_active = None, False
         await asyncio.wait([self._life])
 
+    def kill(self, fate: str) -> None:
+        """As a crash would."""
+        if self.child:
+            self.fate = fate
+            self.child.kill()
+
     async def _live(self, launch: Launch) -> None:
-        around = self._around
+        around, module = self._around, self._around.supervision.worker
         try:
-            async with spawn(around.module, launch, around.stderr, PARKING_PATIENCE_S) as child:
+            async with (
+                spawn(module, launch, around.stderr, PARKING_PATIENCE_S) as child,
+                asyncio.TaskGroup() as tasks,
+            ):
                 self.child = child
+                watching = tasks.create_task(self._end_if_frozen(child))
                 await self._listen(child)
+                watching.cancel()
+                self.fate = self.fate or await child.fate()
         except Exception:  # nobody must go on waiting for it
             log.exception("The model's process could not be followed.")
+            self.fate = "it could not be followed"
         self.child = None
         self._stages.put_nowait(None)
         around.on_end(self)
 
+    async def _end_if_frozen(self, child: Child) -> None:
+        around, after_s = self._around, self._around.supervision.frozen_after_s
+
+        def is_awaited() -> bool:
+            has_work = self.is_active and (around.requests.are_being_worked_on or around.questions)
+            return bool(self._is_changing or has_work)
+
+        with suppress(psutil.Error):
+            await until_frozen(lambda: Vitals.of(child.pid, self._reports), is_awaited, after_s)
+            self.kill(f"frozen for {after_s:g} s")
+
     async def _listen(self, child: Child) -> None:
         around = self._around
         async for report in child.reports():
+            self._reports += 1
             match report:
                 case Happened(request_id, events):
                     for event in events:
                         around.requests.deliver(request_id, event)
+                    self.has_answered |= _is_answer(events[-1])
                 case Answered():
                     around.questions.deliver(report)
                 case Logged(line):
@@ -134,14 +166,21 @@ class WorkerProcess:
                     raise PlainError(reason)
                 case None:
                     raise PlainError(
-                        f"The engine crashed while loading {self._path}.\nThe file may be "
-                        f"damaged, or too large for the memory. See {self._around.log_path}."
+                        f"The engine crashed while loading {self._path} ({self.fate}).\nThe file "
+                        f"may be damaged, or too large for the memory. See {self._around.log_path}."
                     )
         return stage
 
     async def _next_stage(self) -> Stage | None:
+        self._is_changing = True
         try:
-            async with asyncio.timeout(self._around.loading_patience_s):
+            async with asyncio.timeout(self._around.supervision.loading_patience_s):
                 return await self._stages.get()
         except TimeoutError as error:
             raise PlainError(f"The engine stopped answering while loading {self._path}.") from error
+        finally:
+            self._is_changing = False
+
+
+def _is_answer(event: EngineEvent) -> bool:
+    return isinstance(event, Finished) and event.finish not in ("error", "cancelled")

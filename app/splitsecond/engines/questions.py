@@ -14,6 +14,9 @@ class OpenQuestions:
         self._numbers = itertools.count()
         self._answers: dict[int, asyncio.Future[Answer]] = {}
 
+    def __len__(self) -> int:
+        return len(self._answers)
+
     async def ask(self, worker: Child, question: Question) -> Answer:
         number = next(self._numbers)
         self._answers[number] = asyncio.get_running_loop().create_future()
@@ -30,7 +33,7 @@ class OpenQuestions:
     def deliver(self, report: Answered) -> None:
         self._answers.pop(report.number).set_result(report.answer)
 
-    def lose_worker(self) -> None:
+    def lose_worker(self, reason: str) -> None:
         while self._answers:
             answer = self._answers.popitem()[1]
-            answer.set_exception(PlainError("The model's process stopped unexpectedly."))
+            answer.set_exception(PlainError(reason))

@@ -11,8 +11,6 @@ from splitsecond.protocol.events import EngineEvent, Finish, Finished, Queued, S
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
 
-WORKER_DIED = "The model's process stopped unexpectedly. It restarts by itself: send again."
-
 
 @dataclass
 class _Open:
@@ -22,6 +20,7 @@ class _Open:
     waiting: Queued | None = None  # the event that began a wait that is not yet booked
     heard_ns: int = 0  # when a worker was last given it, or said anything of it
     is_cancelled: bool = False
+    is_unread: bool = True  # no worker has said anything of it, or been given it twice
 
 
 class OpenRequests:
@@ -40,6 +39,10 @@ class OpenRequests:
     def with_worker(self) -> int:
         given = sum(entry.worker is not None for entry in self._open.values())
         return given + len(self._between_rounds)
+
+    @property
+    def are_being_worked_on(self) -> bool:
+        return any(entry.worker for entry in self._open.values())
 
     def add(self, request: Request) -> asyncio.Queue[EngineEvent]:
         entry = self._open[request.id] = _Open(request)
@@ -61,6 +64,7 @@ class OpenRequests:
         entry = self._open[request_id]
         entry.events.put_nowait(event)
         entry.heard_ns = event.at_ns
+        entry.is_unread &= entry.worker is None
         match event:
             case Queued():
                 entry.waiting = entry.waiting or event
@@ -100,18 +104,20 @@ class OpenRequests:
         self._ended.clear()
         await self._ended.wait()
 
-    def lose_worker(self) -> None:
-        """Those waiting in line wait on for the next worker. Any other may have killed this one."""
+    def lose_worker(self, reason: str) -> None:
+        """Those that it had not begun wait for the next. Any other may have killed it."""
         self.worker = None
         self._between_rounds.clear()
         self._ended.set()
         for entry in [entry for entry in self._open.values() if entry.worker]:
+            if entry.is_unread:
+                entry.waiting = Queued(entry.heard_ns, None)
             if entry.is_cancelled:
                 self._end(entry, "cancelled")
             elif entry.waiting:
                 self._dispatch(entry)
             else:
-                self._end(entry, "error", WORKER_DIED)
+                self._end(entry, "error", f"{reason} It restarts by itself: send again.")
 
     def end_all(self, finish: Finish, error: str) -> None:
         for entry in list(self._open.values()):

@@ -7,7 +7,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from splitsecond.child.outside import Child
@@ -17,27 +17,14 @@ from splitsecond.engines.process import Premises, Progress, WorkerProcess
 from splitsecond.engines.questions import OpenQuestions
 from splitsecond.engines.requests import OpenRequests
 from splitsecond.engines.standing import Standing
+from splitsecond.engines.supervision import Supervision, pause_after
 from splitsecond.errors import PlainError
 from splitsecond.metrics.round import NS_PER_S
 from splitsecond.protocol.status import Failed, Loading, Ready, Unloaded
 from splitsecond.settings import EngineSettings, ModelChoice
 from splitsecond.state_files import delete_states
 
-LONGEST_PAUSE_S = 30
-
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Supervision:
-    keeps_trying: bool = False  # also with a model that has never started
-    patience_s: float | None = None  # a worker that is silent on its replies this long is restarted
-    loading_patience_s: float | None = None  # the same while it loads and warms up
-    worker: str = "splitsecond.worker"
-
-
-ATTENDED = Supervision()
-UNATTENDED = Supervision(keeps_trying=True, patience_s=45, loading_patience_s=180)
 
 
 class Supervisor:
@@ -61,6 +48,8 @@ class Supervisor:
         self._launch: Launch | None = None  # of the model in use
         self._process: WorkerProcess | None = None
         self._ready: Ready | None = None  # the latest, once any model has served
+        self._failures = 0  # of workers, since one last answered
+        self._pause_s = 0  # before the next is started
         self._changing = asyncio.Lock()
         self._needed = asyncio.Event()
         self._forgotten: set[str] = set()  # while a worker may be writing their states
@@ -88,14 +77,13 @@ class Supervisor:
 
         `first` may `switch`, and then the model that was given at the start is never loaded.
         """
-        supervision, watchdog = self._supervision, asyncio.create_task(self._end_silent_workers())
+        watchdog = asyncio.create_task(self._end_silent_workers())
         try:
             with open_log(self._log_path) as log_file:
                 self._around = Premises(
-                    supervision.worker,
+                    self._supervision,
                     self._log_path,
                     log_file.fileno(),
-                    supervision.loading_patience_s,
                     self._requests,
                     self._questions,
                     self._lose,
@@ -153,22 +141,25 @@ class Supervisor:
                 self._delete_forgotten()
 
     async def _keep_serving(self) -> None:
-        pause_s = 1
         while True:
             await self._needed.wait()
+            pause_s, self._pause_s = self._pause_s, 0
+            await asyncio.sleep(pause_s)
             try:
                 async with self._change():
                     with self.standing.progress() as show:
                         await self._activate(show)
-                pause_s = 1
             except PlainError as error:
                 if not (self._supervision.keeps_trying or self._ready):
                     raise
-                self.standing.settle(Failed(str(error)))
+                self._failures += 1
+                self._back_off(str(error))
                 self._requests.end_all("error", str(error))
-                log.warning("%s\nTrying again in %d s.", error, pause_s)
-                await asyncio.sleep(pause_s)
-                pause_s = min(2 * pause_s, LONGEST_PAUSE_S)
+
+    def _back_off(self, reason: str) -> None:
+        self._pause_s = max(1, pause_after(self._failures))
+        self.standing.settle(Failed(reason))
+        log.warning("%s\nTrying again in %d s.", reason, self._pause_s)
 
     async def _activate(self, show: Progress) -> None:
         if (process := self._process) and process.is_active and self._ready:
@@ -204,7 +195,7 @@ class Supervisor:
         except BaseException:
             await new.end()
             raise
-        self._launch, self._process = launch, new
+        self._launch, self._process, self._failures = launch, new, 0
         self._put_to_work(new, ready)
 
     def _put_to_work(self, process: WorkerProcess, ready: Ready) -> None:
@@ -246,12 +237,18 @@ class Supervisor:
             return
         self._process = None
         self.standing.unload("cold")
-        if process.is_active:
-            log.warning("The model's process stopped, and is restarting. See %s.", self._log_path)
+        if not process.is_active:
+            return
+        reason = f"The model's process stopped unexpectedly ({process.fate})."
+        self._failures = 1 if process.has_answered else self._failures + 1
+        if pause_after(self._failures):
+            self._back_off(f"{reason} That is {self._failures} in a row. See {self._log_path}.")
+        else:
+            log.warning("%s It is restarting. See %s.", reason, self._log_path)
             self.standing.settle(Loading("Restarting the model"))
-            self._requests.lose_worker()
-            self._questions.lose_worker()
-            self.wake()
+        self._requests.lose_worker(reason)
+        self._questions.lose_worker(reason)
+        self.wake()
 
     def _delete_forgotten(self) -> None:
         while self._forgotten:
@@ -263,6 +260,6 @@ class Supervisor:
     async def _end_silent_workers(self) -> None:
         while patience_s := self._supervision.patience_s:
             await asyncio.sleep(patience_s / 10)
-            if self.worker and self._requests.silence_ns() > patience_s * NS_PER_S:
-                log.warning("The model's process has been silent for %g s.", patience_s)
-                self.worker.kill()
+            is_silent = self._requests.silence_ns() > patience_s * NS_PER_S
+            if is_silent and self.worker and self._process:
+                self._process.kill(f"silent for {patience_s:g} s")

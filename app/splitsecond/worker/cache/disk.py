@@ -4,8 +4,8 @@ Each is an uncompressed ZIP file, whose checksums cover all that is read from it
 """
 
 import hashlib
+import logging
 import os
-import sys
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +22,8 @@ from splitsecond.worker.cache.holding import Holding, Snapshot
 
 FORMAT = 1
 _UNFINISHED = ".part"
+
+log = logging.getLogger(__name__)  # unlike print, it does not raise when the disk is full
 
 
 def engine_key(model: Path, *settings: object) -> str:
@@ -57,7 +59,7 @@ class DiskStore:
         except FileNotFoundError:
             return None
         except Exception as error:  # damage to a ZIP file's headers can raise nearly anything
-            print(f"{path} is damaged, and its chat is read again: {error!r}", file=sys.stderr)
+            log.warning("%s is damaged, and its chat is read again: %r", path, error)
             self._later(partial(path.unlink, missing_ok=True))
             return None
         return snapshot
@@ -165,4 +167,4 @@ def _attempt(work: Callable[[], None]) -> None:
     try:
         work()
     except OSError as error:
-        print(f"The cache on disk cannot be changed: {error}", file=sys.stderr)
+        log.warning("The cache on disk cannot be changed: %s", error)
