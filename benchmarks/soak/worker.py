@@ -14,8 +14,8 @@ from splitsecond.protocol.quantities import Clock
 from splitsecond.worker.backend import Span
 from splitsecond.worker.cache.parking import Parking
 from splitsecond.worker.choices import Choices
+from splitsecond.worker.deferring import Defer
 from splitsecond.worker.drafts.costs import SIZES, StepCosts
-from splitsecond.worker.intake import Defer
 from splitsecond.worker.prompt import PromptBuilder
 from splitsecond.worker.service import serve
 from splitsecond.worker.speed import ReadingSpeed

@@ -64,8 +64,8 @@ def weighed(ms, chances):
     return Emission(at(ms), picked.piece, 1, picks=(Pick(picked, tuple(ranked)),))
 
 
-def finished(ms, finish="stop", error=None, refused=False, leave_out=None):
-    return Finished(at(ms), finish, error, refused, leave_out)
+def finished(ms, finish="stop", error=None, refused=False, leave_out=None, fault=None):
+    return Finished(at(ms), finish, error, refused, leave_out, fault=fault)
 
 
 def continued(ms):

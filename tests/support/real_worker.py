@@ -9,6 +9,7 @@ from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.settings import EngineSettings
 from splitsecond.worker.assembly import Assembly
+from splitsecond.worker.deferring import at_once
 from splitsecond.worker.drafts.costs import SIZES, StepCosts
 from tests.support.stepped import SteppedWorker
 
@@ -19,7 +20,7 @@ class RealWorker(SteppedWorker):
     def __init__(self, path, clock=system_clock, draft_path=None, **settings):
         settings = EngineSettings(**{"threads": 2, "context": 1024} | settings)
         launch = Launch(path, settings, draft_path)
-        assembly = Assembly(launch, lambda _report: None, lambda work: work(), clock)
+        assembly = Assembly(launch, lambda _report: None, at_once, clock)
         super().__init__(assembly.open(), clock)
         self.vocabulary = self.parts.intake.preparation.vocabulary
         self.backend = self.loop.keeper.pool.backend

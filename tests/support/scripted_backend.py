@@ -10,6 +10,7 @@ from splitsecond.protocol.options import Options
 from splitsecond.worker.cache.disk import DiskStore
 from splitsecond.worker.cache.parking import Parking
 from splitsecond.worker.choices import Choices
+from splitsecond.worker.deferring import at_once
 from splitsecond.worker.drafts.costs import SIZES, StepCosts
 from splitsecond.worker.prompt import PromptBuilder
 from splitsecond.worker.speed import ReadingSpeed
@@ -54,7 +55,7 @@ class ScriptedWorker(SteppedWorker):
         self.during_step = lambda: None
         self.during_encoding = lambda: None
         self.stolen_ns = 0  # time in which the process did not run
-        self.defer = lambda work: work()
+        self.defer = at_once
         usual = Counts(MODEL.threads, MODEL.threads)
         self.threads = SimpleNamespace(usual=usual, for_step=usual.for_step, make_way=Mock())
         self.vocabulary = vocabulary = vocabulary or ByteVocabulary()
@@ -74,7 +75,7 @@ class ScriptedWorker(SteppedWorker):
             Options(prefill_chunk=chunk), Options(prefill="batched", prefill_chunk=128), cache
         )
         parking = Parking(parked_bytes, folder and DiskStore(folder, key, disk_bytes))
-        parts = wire(loaded, choices, parking, self.log.append, lambda w: self.defer(w), clock)
+        parts = wire(loaded, choices, parking, self.log.append, self._defer, clock)
         super().__init__(parts, clock)
 
     @property
@@ -87,6 +88,9 @@ class ScriptedWorker(SteppedWorker):
         """Counted from now."""
         number += len(self.steps)
         self.during_step = lambda: len(self.steps) == number and action()
+
+    def _defer(self, work, *, is_long=False):
+        self.defer(work, is_long=is_long)
 
     def _take_encode(self, _tile, should_abort):
         self.during_encoding()

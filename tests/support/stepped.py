@@ -16,6 +16,7 @@ _OF_REQUEST = (
     "tools",
     "must_call",
     "has_rounds",
+    "client",
 )
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from splitsecond.protocol.events import Prefilled
+from splitsecond.protocol.options import ANY_OBJECT
 from splitsecond.worker.backend import ComputeError
 from tests.support.events import MS
 from tests.support.scripted_backend import ScriptedWorker
@@ -120,16 +121,38 @@ def test_stop_in_decoding_keeps_the_text(worker):
 def test_stop_does_not_wait_for_a_prompt_that_is_being_built(worker):
     worker.submit("first")
     deferred = []
-    worker.defer = deferred.append
+    worker.defer = lambda work, is_long: deferred.append(work)
     worker.submit("second")
+    worker.clock.advance(500)
     worker.cancel("0")
     worker.cancel("1")
-    assert [reply.state for reply in worker.timelines.values()] == ["stopped", "queued"]
-    worker.clock.advance(500)
+    assert [reply.state for reply in worker.timelines.values()] == ["stopped", "stopped"]
+    assert worker.timelines["1"].phases_ms["queue"] == 500
     for work in deferred:
         work()
-    assert worker.timelines["1"].state == "stopped"
-    assert worker.timelines["1"].phases_ms["queue"] == 500
+    worker.settle()
+    assert not worker.steps
+
+
+def test_a_stop_in_the_middle_of_building_books_that_phase_and_ends_once(worker):
+    def tokenize_slowly(text):
+        worker.clock.advance(300)
+        worker.cancel("0")
+        return list(text.encode())
+
+    worker.vocabulary.tokenize = tokenize_slowly
+    reply = worker.ask("hi")
+    worker.settle()
+    assert (reply.state, reply.phases_ms["tokenize"], worker.steps) == ("stopped", 300, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "choices"), [("a" * 60_000, {}), ("a", {"constraint": ANY_OBJECT})], ids=range(2)
+)
+def test_a_usual_request_does_not_wait_for_one_that_is_long_to_prepare(worker, text, choices):
+    worker.defer = lambda work, is_long: is_long or work()
+    slow = worker.submit(text, **choices)
+    assert (worker.ask("hi").text, slow.state) == ("ok", "queued")
 
 
 def test_a_failed_step_fails_one_reply_only(worker):

@@ -31,6 +31,7 @@ Phase = Literal[
     "sample",
     "remote",
 ]
+Fault = Literal["length", "prompt", "constraint", "tools"]
 StallCause = Literal["displaced", "sharing", "evicting", "fewer_threads", "starved"]
 
 
@@ -153,7 +154,7 @@ class Drafted:
 
 @dataclass(frozen=True, slots=True)
 class SetAside:
-    """Older replies need all the room. This one goes on with its next event."""
+    """Other replies need all the room. This one goes on with its next event."""
 
     at_ns: int
     kind: Literal["set_aside"] = "set_aside"
@@ -199,6 +200,7 @@ class Finished:
     refused: bool = False
     leave_out: int | None = None  # it would be taken without this many of its oldest turns
     retry_after_s: Count | None = None  # a remote server had too many requests
+    fault: Fault | None = None  # of a request that was refused, where the engine knows
     kind: Literal["finished"] = "finished"
 
 

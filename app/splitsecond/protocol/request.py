@@ -71,6 +71,7 @@ class Request:
     must_call: tuple[str, ...] = ()  # the reply is a call of one of these
     # After a call, the model is kept for it until it is made again, or cancelled.
     has_rounds: bool = False
+    client: str = ""  # who asks. Clients take turns, so that none can keep the others waiting
 
     @property
     def has_pictures(self) -> bool:

@@ -1,6 +1,6 @@
 """Which of the waiting jobs can start now, and starting them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from splitsecond.protocol.cache import CacheCheck
@@ -12,6 +12,7 @@ from splitsecond.worker.cache.holding import common_length
 from splitsecond.worker.cache.keeper import Claim, Keeper
 from splitsecond.worker.cache.residency import Resident
 from splitsecond.worker.drafts.speculator import Speculator
+from splitsecond.worker.fairness import in_turn
 from splitsecond.worker.generation import Generation
 from splitsecond.worker.job import Job
 from splitsecond.worker.reading import Reading
@@ -21,7 +22,7 @@ from splitsecond.worker.waitlist import Waitlist
 
 REPLY_ROOM = 128  # with less left for its reply, a prompt waits for the others to end
 WORTH_WAITING_FOR = 32  # tokens of its prompt that another is about to read
-MOST_OVERTAKEN = 8  # times, by later prompts that fit when it does not
+MOST_OVERTAKEN = 8  # times, by its client's later prompts that fit when it does not
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,14 @@ class Admission:
     clock: Clock
     cpu_clock: Clock  # processor time that this process has had
 
-    def starts(self, running: Sequence[Generation], *, is_full: bool) -> Iterator[Generation]:
+    def starts(
+        self, running: Sequence[Generation], may_start: Callable[[Job], bool]
+    ) -> Iterator[Generation]:
         """Each must be among `running` before the next is asked for. The rest hear their place."""
         blocked: list[Job] = []
         place = 0
-        for job in self.waitlist.line:
-            if not (is_full or any(other.overtaken >= MOST_OVERTAKEN for other in blocked)):
+        for job in in_turn(self.waitlist.line, running):
+            if may_start(job) and all(_may_overtake(job, other) for other in blocked):
                 started_ns = self.clock()
                 try:
                     backend, claim = self._place(job, running)
@@ -122,6 +125,10 @@ class Admission:
             )
         )
         yield generation
+
+
+def _may_overtake(job: Job, other: Job) -> bool:
+    return job.request.client == other.request.client and other.overtaken < MOST_OVERTAKEN
 
 
 def _is_worth_awaiting(other: Generation, job: Job, usable: int) -> bool:

@@ -22,8 +22,8 @@ from splitsecond.worker.cache.disk import DiskStore, engine_key
 from splitsecond.worker.cache.parking import Parking
 from splitsecond.worker.calibration import Calibration
 from splitsecond.worker.choices import Choices
+from splitsecond.worker.deferring import Defer, at_once
 from splitsecond.worker.drafts.model import DraftModel
-from splitsecond.worker.intake import Defer
 from splitsecond.worker.llama.header import read_header
 from splitsecond.worker.llama.model import ENGINE
 from splitsecond.worker.llama.projector import LlamaProjector
@@ -162,7 +162,7 @@ def _parking(settings: CacheSettings, key: str) -> Parking:
 
 def _rehearse(loaded: Loaded, choices: Choices, clock: Clock) -> None:
     """Run the code that the first reply will need, with nobody listening."""
-    worker = wire(loaded, choices, Parking(0), print, lambda work: work(), clock)
+    worker = wire(loaded, choices, Parking(0), print, at_once, clock)
     loaded.prompts.render([Message("user", "Hi")])
     request = Request("", None, (), Options(max_tokens=2), raw="Hi")
     worker.intake.handle(Submit(request, clock()), lambda _report: None)

@@ -1,7 +1,7 @@
 """Commands from the web process.
 
 They are handled beside the decode loop, so that a refusal, a place in line or a stop never waits
-for another request's step. Prompts are built on a further thread, since a huge paste takes seconds.
+for another request's step.
 """
 
 from collections.abc import Callable
@@ -26,14 +26,14 @@ from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Failed
 from splitsecond.protocol.tokens import Estimate, Passage, Text
+from splitsecond.worker.deferring import Defer
 from splitsecond.worker.drafts.model import DraftModel
 from splitsecond.worker.job import Job
 from splitsecond.worker.loop import DecodeLoop
 from splitsecond.worker.preparation import Preparation
 from splitsecond.worker.spelling import spelled, tokens_of
 
-# Has a function run on another thread, after those that were deferred before it.
-Defer = Callable[[Callable[[], None]], None]
+LONG_TEXT = 50_000  # characters, which take some 50 ms to tokenise
 
 
 @dataclass(frozen=True)
@@ -50,27 +50,35 @@ class Intake:
         match command:
             case Cancel(request_id):
                 self.loop.waitlist.cancel(request_id)
-                # Once more, in case its prompt is still being built.
-                self.defer(partial(self.loop.waitlist.cancel, request_id))
             case Submit(request, sent_ns):
                 job = Job(request, report, self.clock)
                 job.spent("transit", sent_ns)
                 self._unsent.pop(request.conversation or "", None)
-                self.defer(partial(self._admit, job, self.clock()))
+                job.begin("queue")
+                self.loop.waitlist.expect(job)
+                self.defer(partial(self._admit, job), is_long=_is_long(request))
             case Typed(conversation, draft):
                 self._unsent[conversation] = draft
                 self.defer(partial(self._read_ahead, conversation))
             case Ask(number, CacheInquiry() as inquiry):
                 self._chore(lambda: report(Answered(number, self._look_at_cache(inquiry))))
             case Ask(number, Passage() | Text() | list() as question):
-                self.defer(lambda: report(Answered(number, self._answer(question))))
+                is_long = _size_of(question) > LONG_TEXT
+                self.defer(
+                    lambda: report(Answered(number, self._answer(question))), is_long=is_long
+                )
             case Forget(conversation):
                 self._unsent.pop(conversation, None)
                 self.defer(partial(self._forget, conversation))
+                # Once more, after any long prompt of its that is still being built.
+                self.defer(partial(self._chore, self._forget_texts), is_long=True)
 
-    def _admit(self, job: Job, arrived_ns: int) -> None:
-        job.spent("queue", arrived_ns)
+    def _admit(self, job: Job) -> None:
+        if job.has_ended:
+            return
+        job.book()
         if refusal := self.preparation.prepare(job):
+            self.loop.waitlist.let_go(job)
             job.emit(refusal)
         else:
             self.loop.waitlist.add(job)
@@ -118,3 +126,16 @@ class Intake:
         tokens = self.preparation.prompts.count(passage.text)
         strategy = passage.prefill or self.preparation.choices.defaults.prefill
         return Estimate(tokens, self.loop.speed.reading_ms(tokens, passage.depth, strategy))
+
+
+def _is_long(request: Request) -> bool:
+    """Whether it may take long to prepare. Even a short schema can."""
+    size = len(request.raw or request.begun) + sum(len(said.content) for said in request.messages)
+    is_compiled = bool(request.options.constraint or request.tools)
+    return size > LONG_TEXT or is_compiled or request.has_pictures
+
+
+def _size_of(question: Passage | Text | list[int]) -> int:
+    if isinstance(question, list):
+        return len(question)
+    return len(question.text if isinstance(question, Passage) else question.content)

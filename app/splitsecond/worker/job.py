@@ -1,12 +1,13 @@
 """One request inside the worker, and its line back to the web process."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from splitsecond.child.inside import Reporter
 from splitsecond.child.wire import Happened
-from splitsecond.protocol.events import EngineEvent, Phase, Spent
+from splitsecond.protocol.events import EngineEvent, Finished, Phase, Spent
 from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
@@ -33,15 +34,22 @@ class Job:
     is_sharing: bool = False  # it waits for another to read the start of its prompt
     last_event_ns: int = 0
     pacer: Pacer = field(default_factory=Pacer)
+    has_ended: bool = False
+    _under_way: tuple[Phase, int] | None = None  # a phase, and when it began
+    # One thread may end it while another builds its prompt.
+    _lock: threading.RLock = field(default_factory=threading.RLock)
 
     @property
     def is_seeded(self) -> bool:
         return self.request.options.seed is not None
 
     def emit(self, event: EngineEvent) -> None:
-        self.last_event_ns = event.at_ns
-        if events := self.pacer.add(event):
-            self.report(Happened(self.request.id, events))
+        with self._lock:
+            if self.has_ended:
+                return
+            self.last_event_ns, self.has_ended = event.at_ns, event.kind == "finished"
+            if events := self.pacer.add(event):
+                self.report(Happened(self.request.id, events))
 
     def flush(self) -> None:
         """Before a pause, so that no text waits through it."""
@@ -52,8 +60,24 @@ class Job:
         now = self.clock()
         self.emit(Spent(now, phase, (until_ns or now) - since_ns))
 
+    def begin(self, phase: Phase) -> None:
+        self._under_way = phase, self.clock()
+
+    def book(self) -> None:
+        """The phase that was begun ends now."""
+        with self._lock:
+            under_way, self._under_way = self._under_way, None
+            if under_way:
+                self.spent(*under_way)
+
     @contextmanager
     def timing(self, phase: Phase) -> Iterator[None]:
-        started_ns = self.clock()
+        self.begin(phase)
         yield
-        self.spent(phase, started_ns)
+        self.book()
+
+    def cut_short(self) -> None:
+        """Before the loop has taken it up."""
+        with self._lock:
+            self.book()
+            self.emit(Finished(self.clock(), "cancelled"))

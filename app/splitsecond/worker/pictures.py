@@ -57,7 +57,7 @@ class Album:
         """Raises `PlainError` for one that the projector cannot take."""
         for digest, tokens in self.tokens.items():
             if not tokens:
-                tokens += self._cut(digest)
+                tokens[:] = self._cut(digest)  # another thread may be at the same picture
 
     def tile(self, token: int) -> Tile:
         if token not in self._tiles:

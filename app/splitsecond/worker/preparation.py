@@ -6,7 +6,7 @@ from functools import partial
 
 from splitsecond.errors import PlainError
 from splitsecond.metrics.reasoning import CLOSING, OPENING
-from splitsecond.protocol.events import Finished
+from splitsecond.protocol.events import Fault, Finished
 from splitsecond.protocol.model import NO_PICTURES
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Message, Request
@@ -36,19 +36,24 @@ class Preparation:
     def prepare(self, job: Job) -> Finished | None:
         """Gives its refusal, if it cannot run."""
         self.choices.settle(job)
+        fault: Fault = "prompt"
         try:
             if job.request.raw is None:
                 self._build_prompt(job)
             else:
                 self._take_prompt(job, job.request.raw)
             if (size := len(job.prompt)) < self.limit:
+                fault = "constraint" if job.options.constraint else "tools"
                 self._find_guide(job)
                 return None
+            fault = "length"
             size_of = partial(self._size_of, job)
             reason, leave_out = explain_overflow(size_of, job.request, size, self.limit)
         except PlainError as error:
             reason, leave_out = str(error), None
-        return Finished(self.clock(), "error", reason, refused=True, leave_out=leave_out)
+        return Finished(
+            self.clock(), "error", reason, refused=True, leave_out=leave_out, fault=fault
+        )
 
     def unsent_job(self, request: Request) -> Job | None:
         """None for one that would be refused, or could not use what was read ahead."""

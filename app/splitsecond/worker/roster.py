@@ -7,7 +7,9 @@ from splitsecond.worker.cache.holding import Snapshot
 from splitsecond.worker.cache.keeper import Keeper
 from splitsecond.worker.cache.residency import Resident
 from splitsecond.worker.cache.sources import Source
+from splitsecond.worker.fairness import clients_of, first_to_make_way
 from splitsecond.worker.generation import Generation
+from splitsecond.worker.job import Job
 from splitsecond.worker.waitlist import Waitlist
 
 ROOM_TO_RESUME = 64
@@ -37,8 +39,27 @@ class Roster:
             started_ns = self._clock()
             self._resume()
             self.charge_waiting(self._clock() - started_ns)
+        self._admit()
+        while self._has_newcomer and (surplus := first_to_make_way(self.running, keeping=1)):
+            self._displace(surplus)
+            self._admit()
+
+    @property
+    def _has_newcomer(self) -> bool:
+        """Whether a client that has no reply under way is waiting for room."""
+        waiting = {job.request.client for job in self._waitlist.wanting_room}
+        return bool(waiting and waiting - clients_of((*self.running, *self._displaced)).keys())
+
+    def _may_start(self, job: Job) -> bool:
+        """Those set aside go first, unless they have all had a share that this client has not."""
+        if not self._displaced:
+            return True
+        served = clients_of(self.running).keys()
+        return clients_of(self._displaced).keys() <= served and job.request.client not in served
+
+    def _admit(self) -> None:
         started_ns = self._clock()
-        for generation in self._admission.starts(self.running, is_full=bool(self._displaced)):
+        for generation in self._admission.starts(self.running, self._may_start):
             self.running.append(generation)
             logits = generation.reading.resident.logits  # if the whole prompt was there already
             finish = None if logits is None else generation.begin_writing(logits)
@@ -60,7 +81,7 @@ class Roster:
                 generation.wait(took_ns)
 
     def find_room(self, generation: Generation, length: int) -> None:
-        """The youngest make way, and that may be this one."""
+        """Others may have to make way for it, or it for them."""
         keeper, resident = self._keeper, generation.reading.resident
         if generation.job.is_seeded or length <= resident.reserved:
             return
@@ -70,11 +91,8 @@ class Roster:
             0, min(CELLS_AT_ONCE, generation.tokens_left, keeper.residency.free_cells) - 1
         )
         while not keeper.pool.reserve(resident, length):
-            youngest = next(g for g in reversed(self.running) if not g.job.is_seeded)
-            started_ns = self._clock()
-            self._displace(youngest)
-            self.charge_waiting(self._clock() - started_ns)
-            if youngest is generation:
+            self._displace(leaving := first_to_make_way(self.running) or generation)
+            if leaving is generation:
                 return
         if len(keeper.residency.residents) < residents:
             generation.stalls.note("evicting")
@@ -88,7 +106,8 @@ class Roster:
             self.running.remove(generation)
             self._admission.give_back(job, generation.backend, resident)
         # Whoever waits for its room would evict it, so then it is now or never.
-        parked = self.park(is_urgent=self._waitlist.wants_room) if generation.has_emitted else None
+        is_urgent = bool(self._waitlist.wanting_room)
+        parked = self.park(is_urgent=is_urgent) if generation.has_emitted else None
         if parked and parked[0] is resident:
             job.emit(Parked(self._clock(), parked[1]))
         self._waitlist.let_go(job)
@@ -111,15 +130,19 @@ class Roster:
         self._keeper.forget(conversation)
 
     def _displace(self, generation: Generation) -> None:
+        started_ns = self._clock()
         self.running.remove(generation)
         self._displaced[generation] = self._keeper.pool.snapshot(generation.reading.resident)
         self._keeper.pool.vacate(generation.reading.resident)
         generation.stalls.note("displaced")
         generation.job.emit(SetAside(self._clock()))
+        self.charge_waiting(self._clock() - started_ns)
 
     def _resume(self) -> None:
         pool = self._keeper.pool
         for generation, snapshot in reversed(list(self._displaced.items())):
+            if self._has_newcomer and generation.job.request.client in clients_of(self.running):
+                continue
             reading, source = generation.reading, Source(snapshot, len(snapshot.tokens))
             if not pool.fits(
                 source, len(reading.tokens) + min(generation.tokens_left, ROOM_TO_RESUME)

@@ -1,12 +1,12 @@
 """A worker at work: commands arrive on stdin, and reports leave on stdout."""
 
 import os
-import queue
 import signal
 import sys
 import threading
 import traceback
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 from pydantic import TypeAdapter
@@ -15,7 +15,7 @@ from splitsecond.child.inside import Reporter, attached_to_parent
 from splitsecond.child.wire import Decoder, Launch, Rest, Rested, Rival, Wake, Weighed, decode_order
 from splitsecond.protocol.quantities import Clock, system_clock
 from splitsecond.protocol.status import Ready
-from splitsecond.worker.intake import Defer
+from splitsecond.worker.deferring import Defer, Lanes
 from splitsecond.worker.wiring import Worker
 
 
@@ -37,17 +37,12 @@ def serve(
         if launch.rival:
             report(Weighed(needs_room(launch, launch.rival)))
             sys.stdin.buffer.readline()  # the `Wake`
-        deferred: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        service = _Service(load(launch, report, deferred.put, system_clock), report, deferred.put)
-
-        def run_deferred() -> None:
-            while True:
-                deferred.get()()
-
-        for work in (service.read_orders, run_deferred):
+        defer = Lanes()
+        service = _Service(load(launch, report, defer, system_clock), report, defer)
+        lanes = (partial(defer.run, is_long=is_long) for is_long in (False, True))
+        for work in (service.read_orders, *lanes):
             threading.Thread(target=_exit_on_failure, args=[work], daemon=True).start()
-        # In a signal's handler, taking a lock could deadlock. This queue is safe there.
-        signal.signal(signal.SIGTERM, lambda *_: deferred.put(service.end))
+        signal.signal(signal.SIGTERM, lambda *_: defer(service.end))
         service.run()
     os._exit(0)  # Python's own exit would wait for the thread that reads commands
 

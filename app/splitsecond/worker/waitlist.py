@@ -23,6 +23,7 @@ class Waitlist:
         self.chores: deque[Callable[[], None]] = deque()
         self._clock = clock
         self._lock = threading.Lock()
+        self._expected: dict[str, Job] = {}  # their prompts are being built
         self._line: dict[Job, _Waiting] = {}
         self._taken: dict[str, Job] = {}
         self._unsent: dict[str | None, Job] = {}  # by conversation, the latest last
@@ -33,18 +34,26 @@ class Waitlist:
             return list(self._line)
 
     @property
-    def wants_room(self) -> bool:
-        """Whether any has been told to wait for it."""
+    def wanting_room(self) -> list[Job]:
+        """Those that have been told to wait for it."""
         with self._lock:
-            return any(w.told and not job.is_sharing for job, w in self._line.items())
+            return [job for job, w in self._line.items() if w.told and not job.is_sharing]
 
     @property
     def latest_unsent(self) -> Job | None:
         with self._lock:
             return next(reversed(self._unsent.values()), None)
 
-    def add(self, job: Job) -> None:
+    def expect(self, job: Job) -> None:
         with self._lock:
+            self._expected[job.request.id] = job
+
+    def add(self, job: Job) -> None:
+        """Unless it has been cancelled since it was expected."""
+        with self._lock:
+            if job.has_ended:
+                return
+            del self._expected[job.request.id]
             self._line[job] = _Waiting(self._clock())
             self._unsent.pop(job.request.conversation, None)
         self.news.set()
@@ -71,6 +80,8 @@ class Waitlist:
         with self._lock:
             if running := self._taken.get(request_id):
                 running.cancelled = True
+            if expected := self._expected.pop(request_id, None):
+                expected.cut_short()
             for job in [job for job in self._line if job.request.id == request_id]:
                 job.spent("queue", self._line.pop(job).joined_ns)
                 job.emit(Finished(self._clock(), "cancelled"))
@@ -81,11 +92,13 @@ class Waitlist:
         self.news.set()
 
     def take(self, job: Job, since_ns: int) -> bool:
-        """Unless it has been cancelled. Its wait in line ended at `since_ns`."""
+        """Unless it has been cancelled. It waited until `since_ns`. Its client goes to the back."""
         with self._lock:
             if waiting := self._line.pop(job, None):
                 self._taken[job.request.id] = job
                 job.spent("queue", waiting.joined_ns, since_ns)
+                for fellow in [j for j in self._line if j.request.client == job.request.client]:
+                    self._line[fellow] = self._line.pop(fellow)
             return waiting is not None
 
     def hold(self, job: Job, place: int) -> None:
@@ -96,4 +109,7 @@ class Waitlist:
 
     def let_go(self, job: Job) -> None:
         with self._lock:
-            self._taken.pop(job.request.id, None)
+            # One that was stopped may have been continued since, under the same id.
+            for jobs in (self._expected, self._taken):
+                if jobs.get(job.request.id) is job:
+                    del jobs[job.request.id]

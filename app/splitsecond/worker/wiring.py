@@ -12,11 +12,12 @@ from splitsecond.worker.cache.parking import Parking
 from splitsecond.worker.cache.thrift import Thrift
 from splitsecond.worker.choices import Choices
 from splitsecond.worker.constraints.compiler import Compiler
+from splitsecond.worker.deferring import Defer
 from splitsecond.worker.drafts.costs import StepCosts
 from splitsecond.worker.drafts.lookup import Lookup
 from splitsecond.worker.drafts.model import DraftModel, ModelGuesser
 from splitsecond.worker.drafts.speculator import Guesser, Speculator
-from splitsecond.worker.intake import Defer, Intake
+from splitsecond.worker.intake import Intake
 from splitsecond.worker.looking import Looking
 from splitsecond.worker.loop import DecodeLoop
 from splitsecond.worker.pictures import Gallery

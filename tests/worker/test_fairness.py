@@ -1,0 +1,65 @@
+"""One client's many requests, and another's few."""
+
+from collections import Counter
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.scripted_backend import ScriptedWorker
+
+REPLY = "twenty letters long."
+
+
+def crowded(count, **sizes):
+    worker = ScriptedWorker(**sizes)
+    worker.script.reply = REPLY.encode()
+    many = [worker.submit(f"{n}", conversation=None, client="greedy") for n in range(count)]
+    worker.step_until(lambda: many[1].emissions)
+    return worker, many
+
+
+def test_a_newcomer_starts_at_once_though_another_has_every_sequence_and_a_backlog():
+    worker, many = crowded(9)
+    newcomer = worker.submit("hi", client="other")
+    worker.step_until(lambda: newcomer.emissions)
+    assert [reply.is_set_aside for reply in many[:3]] == [False, False, True]
+    assert not any(reply.finished for reply in many)
+    worker.settle()
+    assert {reply.text for reply in (*many, newcomer)} == {REPLY}
+
+
+def test_a_newcomer_that_needs_the_whole_context_waits_only_for_those_under_way():
+    worker, many = crowded(9)
+    newcomer = worker.submit("x" * 90, client="other")
+    worker.step_until(lambda: newcomer.emissions)
+    assert sum(bool(reply.finished) for reply in many) <= 3
+    assert max(sum(e.kind == "set_aside" for e in reply.events) for reply in many) <= 2
+
+
+def test_a_clients_only_reply_is_never_set_aside_for_a_newcomer():
+    worker = ScriptedWorker(sequences=2)
+    worker.script.reply = REPLY.encode()
+    replies = [worker.submit(name, conversation=name, client=name) for name in "abc"]
+    worker.settle()
+    assert not any(event.kind == "set_aside" for reply in replies for event in reply.events)
+
+
+def test_the_line_goes_by_turns():
+    worker, many = crowded(9)
+    others = [worker.submit(name, conversation=name, client="other") for name in "ab"]
+    worker.loop.step()
+    assert (others[1].queued.place, many[3].queued.place) == (1, 2)
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(1, 70), st.integers(0, 6))))
+def test_whoever_asks_whenever_each_gets_its_whole_reply(arrivals):
+    worker = ScriptedWorker()
+    worker.script.reply = REPLY.encode()
+    replies = []
+    for client, length, steps in arrivals:
+        replies.append(worker.submit(client * length, conversation=None, client=client))
+        for _ in range(steps):
+            worker.loop.step()
+    worker.settle()
+    assert Counter(reply.text for reply in replies) == Counter([REPLY] * len(arrivals))
+    assert all(min(reply.phases_ms.values()) >= 0 for reply in replies)
