@@ -7,3 +7,7 @@ class PlainError(Exception):
 
 class RefusalError(PlainError):
     """What was asked is at fault, and asking again will not help."""
+
+
+class TooLargeError(RefusalError):
+    """It is past a stated limit."""

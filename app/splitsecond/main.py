@@ -112,10 +112,11 @@ async def opened(
         running = [asyncio.create_task(job) for job in (*jobs, *([booth.run()] if booth else ()))]
 
         async def wind_down() -> None:
-            await services.laboratory.stop()
+            stopping = asyncio.create_task(services.laboratory.stop())
+            await asyncio.sleep(0)  # its run ends as stopped, and not as failed with the engine
             for task in running:
                 task.cancel()
-            await asyncio.gather(*running, return_exceptions=True)
+            await asyncio.gather(stopping, *running, return_exceptions=True)
             await services.replies.close()
 
         server = create_server(create_app(services, settings.server, booth), listener, wind_down)
@@ -150,7 +151,7 @@ async def connect(
     with suppress(StorageError):  # then the next deletion does it
         await chats.history.scrub(afresh=False)
     agent = Agent(toolbox or Toolbox(None), chats, clock)
-    replies = Replies(chats, engine, agent, this_machine(), clock)
+    replies = Replies(chats, engine, monitor, agent, this_machine(), clock)
     return Services(
         engine, chats, replies, templates, clock, library, booth_config, monitor, laboratory, picker
     )

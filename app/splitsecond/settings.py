@@ -104,7 +104,7 @@ class ServerSettings:
     token: str | None = None
     allowed_hosts: tuple[str, ...] = ()
     open_browser: bool = True
-    max_requests: int = 64  # with this many running or waiting, the API takes no more
+    max_requests: int = 64  # with this many running or waiting, no more are taken
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The API through OpenAI's own client, over a scripted engine."""
 
 import json
+import math
 
 import openai
 import pytest
@@ -112,6 +113,15 @@ def test_a_raw_prompt_is_text_or_tokens(app, prompt, raw):
             {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]},
             "messages.0.content.0",
         ),
+        ({"messages": [{"role": "user", "content": "\ud83d"}]}, "messages.0.content.0.text"),
+        ({"stop": "\ud83d"}, "stop.0"),
+        ({"user": "\ud83d"}, "user"),
+        ({"grammar": "\ud83d"}, "grammar"),
+        ({"json_schema": {"const": "\ud83d"}}, "json_schema"),
+        ({"json_schema": {"maximum": math.inf}}, "json_schema"),
+        ({"temperature": math.nan}, "temperature"),
+        ({"max_tokens": -1}, "max_tokens"),
+        ({"top_k": 10**30}, "top_k"),
         ({"n": 0}, "n"),
         ({"n": 17}, "n"),
         ({"speculation": 1}, "speculation"),
@@ -145,11 +155,16 @@ def test_a_bad_or_unsupported_field_is_refused_by_name(app, fields, param):
         ("v1/completions", b"[]", 400),
         ("v1/completions", b'{"prompt": "\\ud800"}', 400),
         ("v1/completions", b'{"prompt": ["a", "b"]}', 400),
+        ("v1/completions", b'{"prompt": [99999999999999999999]}', 400),
+        ("v1/completions", b'{"prompt": "a", "\\ud800": 1}', 400),
+        ("v1/completions", b'{"prompt": "\xff"}', 400),
+        ("v1/completions", b"[" * 100_000, 400),
+        ("detokenize", b'{"tokens": [99999999999999999999]}', 400),
         ("tokenize", b" " * (32 * 2**20 + 1), 413),
         ("v1/embeddings", b"{}", 404),
         ("v1/models", b"{}", 405),
     ],
-    ids=range(7),
+    ids=lambda value: value[:30] if isinstance(value, bytes) else None,
 )
 def test_every_error_has_openais_shape(app, path, body, status):
     response = post(f"{app.url}/{path}", body)
@@ -157,6 +172,46 @@ def test_every_error_has_openais_shape(app, path, body, status):
         status,
         {"message", "type", "param", "code"},
     )
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "named"),
+    [
+        (
+            "v1/chat/completions",
+            {"messages": [*HI, HI[0] | {"content": "a" * 10**7}]},
+            "messages.1",
+        ),
+        (
+            "v1/chat/completions",
+            {"messages": [HI[0] | {"content": "a" * 10**6}] * 5},
+            "messages is",
+        ),
+        ("v1/completions", {"prompt": "a," * 3 * 10**6}, "prompt is 6,000,000 characters"),
+        ("tokenize", {"content": "a" * 10**7}, "content is"),
+        ("v1/completions", {"prompt": [[]] * 10**6}, "500,000 values"),
+    ],
+    ids=range(5),
+)
+def test_too_much_gets_413_and_never_reaches_the_engine(app, path, body, named):
+    response = post(f"{app.url}/{path}", json.dumps(body).encode())
+    assert (response.status_code, app.engine.arrivals.empty()) == (413, True)
+    assert named in response.json()["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "param", "code"),
+    [
+        ("length", "messages", "context_length_exceeded"),
+        ("constraint", "grammar", None),
+        ("tools", "tools", None),
+    ],
+)
+def test_the_engines_refusal_names_its_field(app, fault, param, code):
+    end = finished(9, "error", "No.", refused=True, fault=fault)
+    with pytest.raises(openai.BadRequestError, match=f"{param}: No") as refusal:
+        chat(app, [end], extra_body={"grammar": "root"})
+    assert (refusal.value.param, refusal.value.code) == (param, code)
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -199,6 +254,17 @@ def test_a_full_queue_gets_429_until_there_is_room():
             )
         wait_for(lambda: monitored(app).get("splitsecond_requests_total") == 2)
         assert chat(app, steady_reply(1))[0].choices
+
+
+def test_a_full_queue_still_takes_one_from_each_other_client_up_to_as_many_again():
+    with scripted_app(max_requests=1) as app, calling(app), chatting(app.url) as page:
+        page.send("Hi")
+        assert app.next_script().request.client == "page 127.0.0.1"
+        with chatting(app.url) as second_page:
+            second_page.send("Hi")
+            assert "queue is full" in second_page.until().fields["refused"]
+        body = json.dumps({"messages": HI, "user": "a third"}).encode()
+        assert post(f"{app.url}/v1/chat/completions", body).status_code == 429
 
 
 def test_a_silent_stream_is_kept_alive(app, monkeypatch):

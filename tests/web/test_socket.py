@@ -4,7 +4,7 @@ import pytest
 
 from harness.client import chatting, get
 from harness.server import wait_for
-from splitsecond.chat.draft import MAX_MESSAGE_CHARACTERS
+from splitsecond.limits import MAX_MESSAGE_CHARACTERS
 from splitsecond.protocol.request import Message
 from splitsecond.protocol.status import Loading
 from tests.support.events import emission, finished, started, steady_reply

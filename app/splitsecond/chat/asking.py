@@ -23,6 +23,7 @@ class Terms:
     options: Options = Options()  # over the conversation's own
     leave_out: int | None = None  # of the oldest turns; by default, as many as before
     answers: int = 1  # to a new message, side by side
+    client: str = ""
 
 
 def new_turns(
@@ -54,7 +55,11 @@ def new_turns(
 
 
 def requests_for(
-    conversation: Conversation, turns: list[Turn], tools: tuple[Tool, ...], begun: str = ""
+    conversation: Conversation,
+    turns: list[Turn],
+    tools: tuple[Tool, ...],
+    terms: Terms,
+    begun: str = "",
 ) -> list[Request]:
     first = turns[0]
     must_call = first.question.setup.must_call and not begun
@@ -73,6 +78,7 @@ def requests_for(
             tools=tools,
             must_call=tuple(tool.name for tool in tools if must_call),
             has_rounds=True,
+            client=terms.client,
         )
         for turn in turns
     ]
@@ -102,4 +108,5 @@ def further_request(
         tools=tools,
         must_call=tuple(tool.name for tool in tools if must_call),
         has_rounds=True,
+        client=terms.client,
     )

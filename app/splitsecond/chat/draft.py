@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from splitsecond.errors import PlainError
+from splitsecond.limits import MAX_MESSAGE_CHARACTERS, require_short
 from splitsecond.store.records import Attachment
 
-MAX_MESSAGE_CHARACTERS = 1_000_000
 MAX_ATTACHMENTS = 20
 
 
@@ -26,8 +26,4 @@ class Draft:
         if len(self.attachments) > MAX_ATTACHMENTS:
             raise PlainError(f"A message may have {MAX_ATTACHMENTS} attachments. Remove some.")
         size = len(self.message) + sum(len(attachment.text) for attachment in self.attachments)
-        if size > MAX_MESSAGE_CHARACTERS:
-            raise PlainError(
-                f"This message is {size:,} characters, and the limit is "
-                f"{MAX_MESSAGE_CHARACTERS:,}. Shorten it."
-            )
+        require_short(size, MAX_MESSAGE_CHARACTERS, "This message")

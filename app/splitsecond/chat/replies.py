@@ -21,6 +21,7 @@ from splitsecond.chat.run import Refusal, Run
 from splitsecond.chat.turn import Turn
 from splitsecond.chat.wording import title_of
 from splitsecond.errors import PlainError
+from splitsecond.metrics.monitor import Monitor
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.events import Branched, Continued, Event, Painted, Replayed, Spent
 from splitsecond.protocol.model import Hardware
@@ -33,12 +34,19 @@ log = logging.getLogger(__name__)
 
 class Replies:
     def __init__(
-        self, chats: Chats, engine: Engine, agent: Agent, hardware: Hardware, clock: Clock
+        self,
+        chats: Chats,
+        engine: Engine,
+        monitor: Monitor,
+        agent: Agent,
+        hardware: Hardware,
+        clock: Clock,
     ) -> None:
         self.agent = agent
         self.recorder = Recorder(chats.history, chats.changes)
         self._chats = chats
         self._engine = engine
+        self._monitor = monitor
         self._rounds = RoundWriter(engine, agent, self._record, clock)
         self._hardware = hardware
         self._clock = clock
@@ -55,13 +63,14 @@ class Replies:
         before, sent_at = conversation.record, self._chats.calendar()
         tools = self.agent.tools_of(before.setup)
         turns = new_turns(conversation, draft, terms, sent_at, self._hardware)
+        requests = requests_for(conversation, turns, tools, terms, draft.begun)
+        self._monitor.admit(requests)
         for turn in turns:
             conversation.add(turn)
         title = before.title or title_of(draft.message, draft.attachments)
         conversation.change(
             title=title, leaf=turns[0].id, side_by_side=len(turns), active_at=sent_at
         )
-        requests = requests_for(conversation, turns, tools, draft.begun)
 
         def undo() -> None:
             removed = []
@@ -91,9 +100,8 @@ class Replies:
         draft.check_size()
         terms, now = Terms(self._clock()), self._chats.calendar()
         turns = new_turns(conversation, draft, terms, now, self._hardware)
-        [request] = requests_for(
-            conversation, turns, self.agent.tools_of(conversation.record.setup)
-        )
+        tools = self.agent.tools_of(conversation.record.setup)
+        [request] = requests_for(conversation, turns, tools, terms)
         # A new chat may never reach the history, and then no deletion would remove its state.
         return dataclasses.replace(request, is_saved=conversation.is_stored)
 
@@ -106,7 +114,9 @@ class Replies:
         left_out = min(turn.depth, turn.left_out if terms.leave_out is None else terms.leave_out)
         options = terms.options.over(conversation.record.setup.options)
         tools = self.agent.tools_of(turn.question.setup)
-        request = further_request(conversation, turn, tools, Terms(terms.t0_ns, options, left_out))
+        settled = dataclasses.replace(terms, options=options, leave_out=left_out)
+        request = further_request(conversation, turn, tools, settled)
+        self._monitor.admit([request])
         events_before = len(turn.timeline.events)
 
         def undo() -> None:

@@ -50,7 +50,7 @@ class RoundWriter:
             is_answerable = _has_called(turn) and calls < MOST_CALLS and not run.refusal
             if not (is_answerable and await self._agent.answer(run, turn, record)):
                 break
-            terms = Terms(self._clock(), request.options, left_out)
+            terms = Terms(self._clock(), request.options, left_out, client=request.client)
             record(Continued(terms.t0_ns))
             request = further_request(conversation, turn, request.tools, terms, request.group)
         if turn.timeline.calling_rounds:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
+from splitsecond.errors import PlainError
 from splitsecond.metrics.figures import figures_of_round, is_cache_hit
 from splitsecond.metrics.round import NS_PER_S, Round
 from splitsecond.protocol.request import Request
@@ -16,11 +17,15 @@ _PER_TOKEN_S = [0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75, 1
 _LABELS = ("gen_ai_operation_name", "gen_ai_provider_name", "gen_ai_response_model")
 
 
+class QueueFullError(PlainError):
+    pass
+
+
 class Monitor:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.begun = 0
-        self._admitted: set[str] = set()  # on their way to the engine
+        self._admitted: dict[str, Request] = {}  # on their way to the engine
         self._open: dict[Round, Request] = {}
         self._registry = registry = CollectorRegistry()
 
@@ -64,14 +69,19 @@ class Monitor:
     def exposition(self) -> bytes:
         return generate_latest(self._registry)
 
-    def admits(self, requests: Sequence[Request]) -> bool:
-        """If there is room for all. It is then kept for them, and each must begin."""
-        if has_room := len(self._open) + len(self._admitted) + len(requests) <= self.capacity:
-            self._admitted.update(request.id for request in requests)
-        return has_room
+    def admit(self, requests: Sequence[Request]) -> None:
+        """One client's, all or none. Their room is then kept for them, and each must begin.
+
+        A client that has none open gets as much room again, so that no other can shut it out.
+        """
+        others = [*self._open.values(), *self._admitted.values()]
+        is_newcomer = all(other.client != requests[0].client for other in others)
+        if len(others) + len(requests) > self.capacity * (2 if is_newcomer else 1):
+            raise QueueFullError(f"The queue is full, at {self.capacity} requests. Try again soon.")
+        self._admitted.update((request.id, request) for request in requests)
 
     def begin(self, round_: Round, request: Request) -> None:
-        self._admitted.discard(request.id)
+        self._admitted.pop(request.id, None)
         self.begun += 1
         self._open[round_] = request
 

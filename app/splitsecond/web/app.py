@@ -12,7 +12,7 @@ from starlette.routing import BaseRoute
 from starlette.types import ASGIApp
 
 from splitsecond.booth.booth import Booth
-from splitsecond.errors import PlainError, RefusalError
+from splitsecond.errors import PlainError, RefusalError, TooLargeError
 from splitsecond.settings import ServerSettings
 from splitsecond.store.failures import StorageError
 from splitsecond.store.records import ID_PATTERN
@@ -33,6 +33,7 @@ from splitsecond.web.routes.replays import ReplayRoutes
 from splitsecond.web.routes.uploads import UploadRoutes
 from splitsecond.web.services import Services
 from splitsecond.web.sign_in import TokenGuard
+from splitsecond.web.sockets import SocketLimit
 from splitsecond.web.templating import Templates
 
 
@@ -63,8 +64,8 @@ def create_app(services: Services, settings: ServerSettings, booth: Booth | None
     guard = TokenGuard(app, settings.token, templates) if settings.token else None
     if booth:
         visitors = _serving(BoothRoutes(services, booth, settings).table(), templates)
-        return SiteGuard(BoothGate(visitors, app, guard), settings)
-    return SiteGuard(guard or app, settings)
+        return SiteGuard(SocketLimit(BoothGate(visitors, app, guard)), settings)
+    return SiteGuard(SocketLimit(guard or app), settings)
 
 
 def _serving(routes: list[BaseRoute], templates: Templates) -> Starlette:
@@ -75,15 +76,25 @@ def _serving(routes: list[BaseRoute], templates: Templates) -> Starlette:
 
 async def _explain(templates: Templates, request: HTTPConnection, error: Exception) -> Response:
     """As a page to a browser that navigates, and as JSON to everyone else."""
-    status, reason, headers = 500 if isinstance(error, StorageError) else 400, str(error), None
-    if isinstance(error, HTTPException):
-        status, reason, headers = error.status_code, error.detail, error.headers
     if isinstance(error, ApiError):
         return error.response
-    if is_api(request.url.path):
-        if isinstance(error, PlainError) and not isinstance(error, RefusalError):
-            status = 503  # the engine's fault
+    for_api, headers = is_api(request.url.path), None
+    status, reason = _status_of(error, for_api=for_api), str(error)
+    if isinstance(error, HTTPException):
+        status, reason, headers = error.status_code, error.detail, error.headers
+    if for_api:
         return ApiError(status, reason, headers=headers).response
     if "text/html" in request.headers.get("accept", ""):
         return HTMLResponse(templates.render("problem", reason=reason), status, headers)
     return JSONResponse({"error": reason}, status, headers)
+
+
+def _status_of(error: Exception, *, for_api: bool) -> int:
+    match error:
+        case TooLargeError():
+            return 413
+        case RefusalError():
+            return 400
+        case PlainError() if for_api:  # the engine's fault
+            return 503
+    return 500 if isinstance(error, StorageError) else 400

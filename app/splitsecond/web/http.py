@@ -2,11 +2,12 @@
 
 import orjson
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import HTTPConnection, Request
 from starlette.responses import Response
 
 from splitsecond.chat.chats import Chats
 from splitsecond.chat.conversation import Conversation
+from splitsecond.errors import TooLargeError
 
 
 class JSONResponse(Response):
@@ -17,7 +18,7 @@ class JSONResponse(Response):
 
 
 async def body_within(request: Request, limit: int, what: str) -> bytes:
-    too_large = HTTPException(413, f"{what} is over the limit of {limit // 2**20} MB.")
+    too_large = TooLargeError(f"{what} is over the limit of {limit // 2**20} MB.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     body = bytearray()
@@ -26,6 +27,11 @@ async def body_within(request: Request, limit: int, what: str) -> bytes:
         if len(body) > limit:
             raise too_large
     return bytes(body)
+
+
+def client_address(connection: HTTPConnection) -> str:
+    """Of its client. Behind a proxy on this machine, uvicorn takes that from X-Forwarded-For."""
+    return connection.client.host if connection.client else ""
 
 
 def named_conversation(request: Request, chats: Chats) -> Conversation:

@@ -5,6 +5,7 @@ import errno
 import ipaddress
 import os
 import socket
+import sys
 from collections.abc import Awaitable, Callable
 
 import uvicorn
@@ -12,9 +13,13 @@ from starlette.types import ASGIApp
 
 from splitsecond.errors import PlainError
 from splitsecond.settings import ServerSettings
+from splitsecond.web.sockets import MAX_SOCKETS
 
 MAX_FRAME_BYTES = 16 * 2**20
 LAST_FRAMES_S = 0.05
+LAST_REQUESTS_S = 1  # with the worker's time to park its chats, a shutdown takes under 5 s
+UNREAD_PATIENCE_S = 60
+OPEN_FILES = 4 * MAX_SOCKETS
 
 Farewell = Callable[[], Awaitable[object]]
 
@@ -42,7 +47,21 @@ def listen(settings: ServerSettings, *, is_booth: bool = False) -> socket.socket
     # Accepted sockets inherit this. asyncio sets it only on listeners that it made itself, and
     # without it a small frame can wait 40 ms for the previous one's acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if sys.platform == "linux":  # or a client that has stopped reading is waited on for ever
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * UNREAD_PATIENCE_S)
+    allow_many_sockets()
     return listener
+
+
+def allow_many_sockets() -> None:
+    """A process starts with room for 1,024 on Linux, and for 256 on macOS."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < OPEN_FILES:  # -1 is no limit
+            wanted = OPEN_FILES if hard < 0 else min(OPEN_FILES, hard)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def url_of(listener: socket.socket) -> str:
@@ -79,6 +98,6 @@ def create_server(app: ASGIApp, listener: socket.socket, before_closing: Farewel
         lifespan="off",
         log_config=None,
         access_log=False,
-        timeout_graceful_shutdown=2,
+        timeout_graceful_shutdown=LAST_REQUESTS_S,
     )
     return Server(config, listener, before_closing)

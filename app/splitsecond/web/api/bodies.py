@@ -2,12 +2,13 @@
 
 import asyncio
 import dataclasses
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
     AliasChoices,
     BeforeValidator,
     Field,
+    PlainValidator,
     TypeAdapter,
     ValidationError,
     ValidatorFunctionWrapHandler,
@@ -15,6 +16,8 @@ from pydantic import (
 )
 
 from splitsecond.chat.seeds import SEEDS, for_answer
+from splitsecond.limits import MAX_MESSAGE_CHARACTERS, MAX_PROMPT_CHARACTERS, require_short
+from splitsecond.protocol.events import Fault
 from splitsecond.protocol.options import MAX_ALTERNATIVES, Options, PrefillStrategy
 from splitsecond.protocol.request import MAX_TOOLS, Message, Request, Tool
 from splitsecond.web.api.errors import ApiError
@@ -29,7 +32,11 @@ RAW_MAX_TOKENS = 16  # OpenAI's default for a raw completion
 Limit = Annotated[int, Field(ge=1, lt=2**31)]
 Alternatives = Annotated[int, Field(ge=0, le=MAX_ALTERNATIVES)]
 
+Token = Annotated[int, Field(ge=0, lt=2**31)]
+
 _OPTIONS = TypeAdapter(Options)
+_TEXT = TypeAdapter(str, config=Fields.model_config)
+_TOKENS = TypeAdapter(list[Token], config=Fields.model_config)
 
 
 def _listed(value: Any) -> Any:
@@ -41,10 +48,9 @@ def _one_prompt(prompt: Any) -> Any:
     if is_batch and len(prompt) > 1:
         raise ValueError("only one prompt at a time is supported")
     prompt = prompt[0] if is_batch else prompt
-    is_tokens = isinstance(prompt, list) and all(type(token) is int for token in prompt)
-    if not (is_tokens or isinstance(prompt, str)):
+    if not isinstance(prompt, str | list):
         raise ValueError("give text, or a list of tokens")
-    return prompt
+    return (_TEXT if isinstance(prompt, str) else _TOKENS).validate_python(prompt)
 
 
 def _a_choice(given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
@@ -62,7 +68,10 @@ class StreamOptions(Fields):
 class Asking(Constraining):
     """The limits of what is passed on to `Options` are checked there."""
 
+    prompt_field: ClassVar[str] = "messages"
+
     model: str | None = None
+    user: Annotated[str, Field(max_length=1000)] = ""  # each takes turns with the others
     n: Annotated[int, Field(ge=1, le=MAX_CHOICES)] = 1
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
@@ -107,6 +116,15 @@ class Asking(Constraining):
         except ValidationError as error:
             raise explained(error) from error
 
+    def refusal(self, reason: str, fault: Fault | None) -> ApiError:
+        """The engine's, under the name of the field that it comes from."""
+        if fault is None:
+            return ApiError(400, reason)
+        others = {"constraint": next(iter(self.constraints()), None), "tools": "tools"}
+        param = others.get(fault, self.prompt_field)
+        code = "context_length_exceeded" if fault == "length" else None  # clients trim on this
+        return ApiError(400, f"{param}: {reason}", param=param, code=code)
+
     def fanned_out(self, request: Request) -> list[Request]:
         """One for each choice."""
         if self.n == 1:
@@ -140,6 +158,10 @@ class ChatAsking(Asking):
     async def request(self, request_id: str) -> Request:
         if self.top_logprobs and not self.logprobs:
             raise ApiError(400, "top_logprobs needs logprobs to be true.", param="top_logprobs")
+        sizes = [said.characters for said in self.messages]
+        longest = sizes.index(max(sizes))
+        require_short(sizes[longest], MAX_MESSAGE_CHARACTERS, f"messages.{longest}")
+        require_short(sum(sizes), MAX_PROMPT_CHARACTERS, "messages")
         options = self.options(self.top_logprobs if self.logprobs else None)
         tools, must_call = self._tools()
         messages, begun = await asyncio.to_thread(self._chat) if self.has_pictures else self._chat()
@@ -179,10 +201,13 @@ class ChatAsking(Asking):
 
 
 class RawAsking(Asking):
-    prompt: Annotated[str | list[int], BeforeValidator(_one_prompt)]
+    prompt_field = "prompt"
+
+    prompt: Annotated[Any, PlainValidator(_one_prompt)]  # text, or tokens
     logprobs: Alternatives | None = None
 
     async def request(self, request_id: str) -> Request:
+        require_short(len(self.prompt), MAX_PROMPT_CHARACTERS, "prompt")
         raw = self.prompt if isinstance(self.prompt, str) else tuple(self.prompt)
         options = self.options(self.logprobs).over(Options(max_tokens=RAW_MAX_TOKENS))
         return Request(request_id, None, (), options, raw=raw)
@@ -197,5 +222,5 @@ class Tokenizing(Fields):
 
 
 class Detokenizing(Fields):
-    tokens: list[int]
+    tokens: list[Token]
     model: str | None = None

@@ -17,16 +17,18 @@ class ApiError(HTTPException):
         message: str,
         *,
         param: str | None = None,
+        code: str | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(status, message, headers)
-        self.param = param
+        self.param, self.code = param, code
 
     @property
     def body(self) -> dict[str, object]:
         usual = "invalid_request_error" if self.status_code < 500 else "server_error"
         kind = _TYPES.get(self.status_code, usual)
-        return {"error": {"message": self.detail, "type": kind, "param": self.param, "code": None}}
+        error = {"message": self.detail, "type": kind, "param": self.param, "code": self.code}
+        return {"error": error}
 
     @property
     def response(self) -> Response:

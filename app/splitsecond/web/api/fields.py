@@ -1,19 +1,23 @@
 """Reading a request's JSON, so that no field that could change the answer is ever ignored."""
 
+import asyncio
+import json
 from typing import Annotated, Any, TypeVar
 
 import orjson
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 from starlette.requests import Request
 
+from splitsecond.limits import require_few_values
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.http import body_within
 
 MAX_BODY_BYTES = 32 * 2**20
+SMALL_BODY_BYTES = 2**18  # reading a larger one would hold up other clients' tokens
 MAX_SCHEMA_DEPTH = 100
 
 _WITHOUT_EFFECT = {
-    *("user", "metadata", "store", "service_tier", "safety_identifier", "prediction"),
+    *("metadata", "store", "service_tier", "safety_identifier", "prediction"),
     *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "cache_control"),
     *("parallel_tool_calls", "return_token_ids", "include_obfuscation", "reasoning_content"),
     "parsed",
@@ -34,7 +38,8 @@ _WHEN_OFF: dict[str, tuple[object, ...]] = {
 
 
 class Fields(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+    # Any rule for text makes it refuse half of a surrogate pair, and say where that is.
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, str_min_length=0)
 
     @model_validator(mode="before")
     @classmethod
@@ -44,27 +49,42 @@ class Fields(BaseModel):
         return {name: value for name, value in given.items() if not _is_idle(name, value)}
 
 
-def _shallow(value: Any, room: int = MAX_SCHEMA_DEPTH) -> Any:
+def _require_shallow(value: Any, room: int = MAX_SCHEMA_DEPTH) -> None:
     if isinstance(value, dict | list):
         if not room:
             raise ValueError(f"it is nested more than {MAX_SCHEMA_DEPTH} deep")
         for item in value.values() if isinstance(value, dict) else value:
-            _shallow(item, room - 1)
-    return value
+            _require_shallow(item, room - 1)
 
 
-Schema = Annotated[dict[str, Any], AfterValidator(lambda schema: _shallow(schema))]
+def _plain_json(schema: dict[str, Any]) -> Any:
+    _require_shallow(schema)
+    try:
+        return orjson.loads(json.dumps(schema))
+    except orjson.JSONDecodeError as error:
+        raise ValueError("it holds NaN, infinity or half of a surrogate pair") from error
+
+
+Schema = Annotated[dict[str, Any], AfterValidator(_plain_json)]
 Body = TypeVar("Body", bound=Fields)
 
 
 async def read(request: Request, kind: type[Body]) -> Body:
     data = await body_within(request, MAX_BODY_BYTES, "The request")
+    if len(data) > SMALL_BODY_BYTES:
+        return await asyncio.to_thread(_parsed, data, kind)
+    return _parsed(data, kind)
+
+
+def _parsed(data: bytes, kind: type[Body]) -> Body:
+    require_few_values(data, "The request")
     try:
-        return kind.model_validate(orjson.loads(data))
-    except orjson.JSONDecodeError as error:
-        raise ApiError(400, f"The request is not JSON: {error}.") from error
+        # Unlike orjson, it passes NaN and lone surrogates on, to be refused with their field.
+        return kind.model_validate(json.loads(data))
     except ValidationError as error:
         raise explained(error) from error
+    except (ValueError, RecursionError) as error:
+        raise ApiError(400, f"The request is not JSON: {error}.") from error
 
 
 def explained(error: ValidationError) -> ApiError:
@@ -72,6 +92,8 @@ def explained(error: ValidationError) -> ApiError:
     place = ".".join(map(str, problem["loc"]))
     if not place:
         return ApiError(400, "The request must be a JSON object.")
+    if problem["type"] == "string_unicode":
+        return ApiError(400, f"{place} holds half of a surrogate pair.", param=place)
     if problem["type"] != "extra_forbidden":
         return ApiError(
             400, f"{place}: {problem['msg'].removeprefix('Value error, ')}.", param=place

@@ -39,14 +39,18 @@ class Constraining(Fields):
     grammar: str = ""
     regex: str = ""
 
-    def constraint(self) -> Constraint | None:
+    def constraints(self) -> dict[str, Constraint]:
+        """Those that are given, by their fields."""
         ways = {
             "response_format": self.response_format.constraint if self.response_format else None,
             "json_schema": None if self.json_schema is None else _of_schema(self.json_schema),
             "grammar": Constraint("grammar", self.grammar) if self.grammar else None,
             "regex": Constraint("regex", self.regex) if self.regex else None,
         }
-        given = {name: constraint for name, constraint in ways.items() if constraint}
+        return {name: constraint for name, constraint in ways.items() if constraint}
+
+    def constraint(self) -> Constraint | None:
+        given = self.constraints()
         for name, constraint in given.items():
             if len(given) > 1:
                 raise ApiError(400, f"Give only one of {' and '.join(given)}.", param=name)

@@ -61,7 +61,7 @@ class Said(Fields):
     content: Annotated[list[Part] | None, BeforeValidator(_as_parts)] = None
     tool_calls: list[ToolCall] = Field(default_factory=list)
     tool_call_id: str = ""
-    name: str | None = None
+    name: str | None = None  # agent frameworks label every message, and templates show no label
 
     @model_validator(mode="after")
     def _suits_its_role(self) -> "Said":
@@ -69,8 +69,8 @@ class Said(Fields):
             raise ValueError("content is required")
         if self.tool_calls and self.role != "assistant":
             raise ValueError("only the assistant has tool_calls")
-        if (self.tool_call_id or self.name) and self.role != "tool":
-            raise ValueError("only a tool's message has tool_call_id or name")
+        if self.tool_call_id and self.role != "tool":
+            raise ValueError("only a tool's message has tool_call_id")
         if self.picture_count and self.role != "user":
             raise ValueError("only a user's message has pictures")
         return self
@@ -78,6 +78,11 @@ class Said(Fields):
     @property
     def picture_count(self) -> int:
         return sum(part.type == "image_url" for part in self.content or ())
+
+    @property
+    def characters(self) -> int:
+        texts = (part.text or "" for part in self.content or ())
+        return sum(map(len, (*texts, *(call.function.arguments for call in self.tool_calls))))
 
     def message(self) -> Message:
         """Decodes its pictures, which takes a while. Raises `RefusalError` for a bad one."""

@@ -12,10 +12,9 @@ from splitsecond.web.booth.frames import Frames
 from splitsecond.web.booth.views import VisitorView
 from splitsecond.web.live.actions import action_of, fields_of
 from splitsecond.web.services import Services
-from splitsecond.web.sockets import messages_of, send_frame
+from splitsecond.web.sockets import messages_of, send_frame, turn_away
 
 COOKIE = "splitsecond_visit"
-TRY_LATER = 1013
 
 
 class VisitorSocket:
@@ -29,9 +28,7 @@ class VisitorSocket:
         try:
             visit = booth.enter(websocket.cookies.get(COOKIE), device)
         except PlainError as error:
-            await websocket.accept()
-            await send_frame(websocket, refused=str(error))
-            return await websocket.close(TRY_LATER)
+            return await turn_away(websocket, str(error))
         try:
             cookie = f"{COOKIE}={visit.secret}; Path=/; HttpOnly; SameSite=Strict"
             await websocket.accept(headers=[(b"set-cookie", cookie.encode())])

@@ -8,6 +8,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from splitsecond.chat.agent import Decision
 from splitsecond.errors import PlainError
+from splitsecond.limits import require_few_values
 from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import Count
 from splitsecond.protocol.request import MAX_TOOLS
@@ -159,6 +160,7 @@ ACTIONS: TypeAdapter[Action] = TypeAdapter(Annotated[Action, Field(discriminator
 
 
 def fields_of(data: str | bytes) -> dict[str, object]:
+    require_few_values(data.encode() if isinstance(data, str) else data, "The message")
     try:
         fields = orjson.loads(data)
     except orjson.JSONDecodeError as error:

@@ -27,9 +27,9 @@ from splitsecond.web.live.actions import (
 )
 
 
-def ask(replies: Replies, conversation: Conversation, action: Ask, t0_ns: int) -> Run:
+def ask(replies: Replies, conversation: Conversation, action: Ask, t0_ns: int, client: str) -> Run:
     answers = 1 if isinstance(action, Continue | Branch) else action.answers
-    terms = Terms(t0_ns, action.options, action.leave_out, answers)
+    terms = Terms(t0_ns, action.options, action.leave_out, answers, client)
     match action:
         case Send():
             draft = Draft(action.message, action.attachments, action.id, action.instead_of)

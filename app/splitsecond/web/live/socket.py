@@ -12,6 +12,7 @@ from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.run import Run
 from splitsecond.errors import PlainError
 from splitsecond.metrics.round import NS_PER_S
+from splitsecond.web.http import client_address
 from splitsecond.web.inspector.view import InspectorView
 from splitsecond.web.live import actions, commands
 from splitsecond.web.live.conversation_view import ConversationView
@@ -25,6 +26,8 @@ from splitsecond.web.templating import Drawn, swap
 HEAD_START_S = 0.005
 # The status and the list of chats are in no hurry.
 SURROUNDINGS_INTERVAL_S = 0.1
+MAX_ACTION_CHARACTERS = 40
+MOST_UNSENT_RECEIPTS = 100  # a client that leaves them unread is not listened to meanwhile
 
 Receipt = dict[str, object]
 
@@ -44,6 +47,7 @@ class ChatSocket:
         self._sidebar = SidebarView(services, conversation.id)
         self._read_ahead = ReadAhead(conversation, services)
         self._receipts: deque[Receipt] = deque()  # for this page alone; each rides on a frame
+        self._is_keeping_up = asyncio.Event()
         self._has_just_asked = False
         self._tasks = asyncio.TaskGroup()
 
@@ -68,11 +72,14 @@ class ChatSocket:
             about: Receipt = {}
             try:
                 fields = actions.fields_of(data)
-                about = {"action": fields.get("action")}
+                about = {"action": str(fields.get("action"))[:MAX_ACTION_CHARACTERS]}
                 await self._act(actions.action_of(fields, actions.ACTIONS), received_ns)
             except PlainError as error:
                 if about.get("action") != "draft":  # nobody asked for it, or waits for it
                     self._tell(about | {"refused": str(error)})
+            if len(self._receipts) > MOST_UNSENT_RECEIPTS:
+                self._is_keeping_up.clear()
+                await self._is_keeping_up.wait()
 
     async def _act(self, action: actions.Action, received_ns: int) -> None:
         conversation, chats, replies = (
@@ -82,7 +89,8 @@ class ChatSocket:
         )
         match action:
             case actions.Send() | actions.Regenerate() | actions.Branch() | actions.Continue():
-                run = commands.ask(replies, conversation, action, received_ns)
+                client = f"page {client_address(self._websocket)}"
+                run = commands.ask(replies, conversation, action, received_ns, client)
                 self._has_just_asked = True
                 self._tasks.create_task(self._follow(run, action.action))
             case actions.Keep() | actions.Configure() | actions.Rename() | actions.Delete():
@@ -162,6 +170,7 @@ class ChatSocket:
                     await self._send(content=due[0].frame(now_ns) if due else "", **receipt)
                     await asyncio.sleep(0)  # sending does not yield unless the socket is full
                     continue
+                self._is_keeping_up.set()
                 waits_s = [(due_ns - now_ns) / NS_PER_S for _, due_ns in dues if due_ns is not None]
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(waits_s, default=None)):

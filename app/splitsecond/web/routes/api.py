@@ -1,6 +1,6 @@
 """The routes for programs: OpenAI's, llama-server's tokenizer, and Prometheus's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.requests import Request
@@ -9,7 +9,9 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp
 
 from splitsecond.chat.chats import new_id
+from splitsecond.limits import MAX_PROMPT_CHARACTERS, require_short
 from splitsecond.metrics.following import follow
+from splitsecond.metrics.monitor import QueueFullError
 from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.events import Spent
 from splitsecond.protocol.status import Failed, Loading, Ready, Replaying
@@ -20,7 +22,7 @@ from splitsecond.web.api.choices import ChatChoice, Document, RawChoice
 from splitsecond.web.api.documents import Documents
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import read
-from splitsecond.web.http import JSONResponse
+from splitsecond.web.http import JSONResponse, client_address
 from splitsecond.web.services import Services
 
 _RETRY = {"Retry-After": "1"}
@@ -57,6 +59,7 @@ class ApiRoutes:
 
     async def tokenize(self, request: Request) -> Response:
         text = Text(**(await read(request, Tokenizing)).model_dump(exclude={"model"}))
+        require_short(len(text.content), MAX_PROMPT_CHARACTERS, "content")
         return JSONResponse({"tokens": await self.services.engine.tokenize(text)})
 
     async def detokenize(self, request: Request) -> Response:
@@ -74,7 +77,8 @@ class ApiRoutes:
         asking = await read(http, kind)
         completion_id = f"{prefix}-{new_id()}"
         read_ns = services.clock()
-        requests = asking.fanned_out(await asking.request(completion_id))
+        client = f"program {client_address(http)} {asking.user}"
+        requests = asking.fanned_out(replace(await asking.request(completion_id), client=client))
         now_ns = services.clock()
         decoding = (
             [Spent(now_ns - t0_ns, "image", now_ns - read_ns)] if requests[0].has_pictures else []
@@ -83,8 +87,10 @@ class ApiRoutes:
             raise ApiError(503, NO_MODEL)
         if asking.n > (most := services.monitor.capacity):
             raise ApiError(400, f"n is more than the queue's {most} requests.", param="n")
-        if not services.monitor.admits(requests):
-            raise ApiError(429, f"The queue is full, at {most} requests.", headers=_RETRY)
+        try:
+            services.monitor.admit(requests)
+        except QueueFullError as error:
+            raise ApiError(429, str(error), headers=_RETRY) from error
         timelines = [Timeline(decoding) for _ in requests]
         choices = [follow(engine, *pair, t0_ns) for pair in zip(requests, timelines, strict=True)]
 

@@ -12,11 +12,11 @@ from starlette.routing import BaseRoute, Route
 from splitsecond.attachments.picture import is_picture, read_picture
 from splitsecond.attachments.reading import MAX_FILE_BYTES, read_file
 from splitsecond.attachments.text import WESTERN
-from splitsecond.chat.draft import MAX_MESSAGE_CHARACTERS
 from splitsecond.chat.wording import framed
 from splitsecond.errors import PlainError
 from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES, read_archive
 from splitsecond.exports.importing import import_archive
+from splitsecond.limits import MAX_MESSAGE_CHARACTERS, require_few_values, require_short
 from splitsecond.metrics import units
 from splitsecond.protocol.model import NO_PICTURES, is_blind
 from splitsecond.protocol.status import Ready
@@ -84,10 +84,10 @@ class UploadRoutes:
 
 
 def _attachment(body: bytes) -> Attachment:
+    require_few_values(body, "The attachment")
     try:
         attachment = _ATTACHMENT.validate_json(body)
     except ValidationError as error:
         raise PlainError(f"The attachment cannot be read: {error.errors()[0]['msg']}.") from error
-    if len(attachment.text) > MAX_MESSAGE_CHARACTERS:
-        raise PlainError(f"It has more than {MAX_MESSAGE_CHARACTERS:,} characters.")
+    require_short(len(attachment.text), MAX_MESSAGE_CHARACTERS, attachment.name)
     return attachment
