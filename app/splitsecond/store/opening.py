@@ -25,7 +25,9 @@ def open_database(folder: Path, migrations: tuple[str, ...] = MIGRATIONS) -> Ite
     path = folder.absolute() / DATABASE_NAME
     with _claimed(path):
         with explained(path):
-            with closing(connect(path, "ro")) as connection:
+            # Until it has a write-ahead log, a crash leaves a journal that only a writer can undo.
+            has_journal = path.with_name(f"{path.name}-journal").exists()
+            with closing(connect(path, "rw" if has_journal else "ro")) as connection:
                 _examine(connection, path, newest=len(migrations))
             with closing(connect(path, "rw")) as connection:
                 migrate(connection, migrations)

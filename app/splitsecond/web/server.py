@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import ipaddress
+import logging
 import os
 import socket
 import sys
@@ -86,7 +87,13 @@ class Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await self._before_closing()
         await asyncio.sleep(LAST_FRAMES_S)
+        logging.getLogger("uvicorn.error").addFilter(_is_no_cancellation)
         await super().shutdown(sockets)
+
+
+def _is_no_cancellation(record: logging.LogRecord) -> bool:
+    """uvicorn cancels the requests that outlast a shutdown, and logs each as a crash."""
+    return not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
 
 
 def create_server(app: ASGIApp, listener: socket.socket, before_closing: Farewell) -> Server:

@@ -13,6 +13,7 @@ from splitsecond.protocol.request import Message, Request
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.choices import Choices
 from splitsecond.worker.constraints.compiler import Compiler
+from splitsecond.worker.constraints.grammars import AnswerGrammar
 from splitsecond.worker.guide import Guide, is_bound_from_start
 from splitsecond.worker.job import Job
 from splitsecond.worker.overflow import explain_overflow
@@ -36,24 +37,18 @@ class Preparation:
     def prepare(self, job: Job) -> Finished | None:
         """Gives its refusal, if it cannot run."""
         self.choices.settle(job)
-        fault: Fault = "prompt"
         try:
             if job.request.raw is None:
                 self._build_prompt(job)
             else:
                 self._take_prompt(job, job.request.raw)
             if (size := len(job.prompt)) < self.limit:
-                fault = "constraint" if job.options.constraint else "tools"
-                self._find_guide(job)
-                return None
-            fault = "length"
+                return self._find_guide(job)
             size_of = partial(self._size_of, job)
             reason, leave_out = explain_overflow(size_of, job.request, size, self.limit)
         except PlainError as error:
-            reason, leave_out = str(error), None
-        return Finished(
-            self.clock(), "error", reason, refused=True, leave_out=leave_out, fault=fault
-        )
+            return self._refusal("prompt", str(error))
+        return self._refusal("length", reason, leave_out)
 
     def unsent_job(self, request: Request) -> Job | None:
         """None for one that would be refused, or could not use what was read ahead."""
@@ -111,10 +106,24 @@ class Preparation:
     def _size_of(self, job: Job, messages: Sequence[Message]) -> int:
         return len(self._tokenize(job, self._render(job, messages)[0]))
 
-    def _find_guide(self, job: Job) -> None:
-        if job.options.constraint or job.request.tools:
+    def _find_guide(self, job: Job) -> Finished | None:
+        request, options = job.request, job.options
+        if not (options.constraint or request.tools):
+            return None
+        fault: Fault = "constraint"
+        try:
             with job.timing("constraint"):
-                job.guide = Guide(job.request, job.options, self.compiler, job.opens_reasoning)
+                if options.constraint and request.tools:  # alone first, to know which is at fault
+                    self.compiler.matcher_for(AnswerGrammar(options.constraint))
+                fault = "tools" if request.tools else fault
+                job.guide = Guide(request, options, self.compiler, job.opens_reasoning)
+        except PlainError as error:
+            return self._refusal(fault, str(error))
+        return None
+
+    def _refusal(self, fault: Fault, reason: str, leave_out: int | None = None) -> Finished:
+        now = self.clock()
+        return Finished(now, "error", reason, refused=True, leave_out=leave_out, fault=fault)
 
     def _take_prompt(self, job: Job, raw: str | tuple[int, ...]) -> None:
         with job.timing("tokenize"):
