@@ -1,6 +1,6 @@
 """What pages and sockets are given to work with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from splitsecond.booth.config import BoothConfig
 from splitsecond.chat.chats import Chats
@@ -12,6 +12,7 @@ from splitsecond.protocol.engine import Cache, Engine
 from splitsecond.protocol.quantities import Clock
 from splitsecond.recordings.library import Library
 from splitsecond.web.templating import Templates
+from splitsecond.web.traffic import Traffic
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Services:
     laboratory: Laboratory
     picker: Picker | None = None  # where the model runs here, and may be changed
     is_booth: bool = False
+    traffic: Traffic = field(default_factory=Traffic)
 
     @property
     def picked(self) -> dict[str, object]:

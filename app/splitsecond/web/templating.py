@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from splitsecond.metrics import units
 from splitsecond.protocol.model import chooses_prefill
@@ -53,6 +53,8 @@ class Templates:
         )
         # Compiled now, so that no reply waits for it.
         self._templates = {n: environment.get_template(n) for n in environment.list_templates()}
+        for template in self._templates.values():  # copying its ChainMap is a fifth of a frame
+            template.globals = dict(template.globals)
 
     def render(self, name: str, **values: object) -> Markup:
         return Markup(self._templates[f"{name}.html"].render(values))
@@ -71,5 +73,5 @@ class Drawn:
 
 def swap(target_id: str, html: Markup, how: str = "outerMorph") -> Markup:
     """One change to the page, as htmx applies it. A morph keeps the nodes that stay the same."""
-    partial = Markup('<hx-partial hx-target="#{}" hx-swap="{}">{}</hx-partial>')
-    return partial.format(target_id, how, html.strip())
+    opening = f'<hx-partial hx-target="#{escape(target_id)}" hx-swap="{how}">'
+    return Markup(f"{opening}{escape(html).strip()}</hx-partial>")

@@ -39,6 +39,7 @@ class ConversationView:
         first_turn: str | None = None,
     ) -> None:
         """`first_turn` is where the page began before it lost its socket."""
+        self.spares_figures = False  # then they come as seldom as the context meter does
         self._conversation = conversation
         self._templates = templates
         self._engine = engine
@@ -80,6 +81,8 @@ class ConversationView:
         if any(reply.is_behind and not reply.is_about_to_write for reply in moving):
             rest_ns = self._last_frame_size * REST_NS_PER_CHARACTER
             return self._last_frame_ns + max(FRAME_NS, rest_ns)
+        if moving and self.spares_figures:
+            return self._last_meter_ns + METER_TICK_NS
         return self._last_frame_ns + CLOCK_TICK_NS if moving else None
 
     def frame(self, now_ns: int) -> Markup:
@@ -88,11 +91,13 @@ class ConversationView:
         swaps = list(self._drop_turns()) if has_other_turns else []
         moving = self._moving_replies
         is_milestone = has_other_turns or any(reply.has_new_stage for reply in moving)
-        swaps += [reply.advance(now_ns) for reply in moving]
+        is_thorough = is_milestone or now_ns >= self._last_meter_ns + METER_TICK_NS
+        with_figures = is_thorough or not self.spares_figures
+        swaps += [reply.advance(now_ns, with_figures=with_figures) for reply in moving]
         if is_milestone:
             swaps += [view.retool() for view in self._turns]
             swaps += self._add_turns(now_ns)
-        if is_milestone or now_ns >= self._last_meter_ns + METER_TICK_NS:
+        if is_thorough:
             self._last_meter_ns = now_ns
             swaps.append(self._surroundings.swaps_to(self._render_surroundings()))
         frame = Markup().join(swaps)
@@ -124,7 +129,7 @@ class ConversationView:
     @property
     def _moving_replies(self) -> list[ReplyView]:
         replies = (reply for view in self._turns for reply in view.replies)
-        return [reply for reply in replies if reply.is_behind or reply.is_waiting]
+        return [reply for reply in replies if reply.is_behind or reply.has_old_figures]
 
     def _drop_turns(self) -> Iterator[Markup]:
         """Those that are no longer on the branch."""

@@ -21,6 +21,7 @@ class ReplyView:
         self._reasoning = TextView(f"reasoning-{turn.id}")
         self._answer = TextView(f"text-{turn.id}")  # since the last call
         self._before_calls: dict[Round, Markup] = {}
+        self._owes_figures = False
         if not caught_up:
             self._catch_up()
 
@@ -29,8 +30,9 @@ class ReplyView:
         return len(self.shown.events) < len(self.source.events)
 
     @property
-    def is_waiting(self) -> bool:
-        return self.shown.is_waiting
+    def has_old_figures(self) -> bool:
+        """A wait's clock is old as soon as it is drawn."""
+        return self._owes_figures or self.shown.is_waiting
 
     @property
     def has_new_stage(self) -> bool:
@@ -45,7 +47,7 @@ class ReplyView:
 
     def whole(self, now_ns: int) -> Markup:
         shown, split = self.shown, self.shown.split
-        self._before_calls = self._text_before_calls()
+        self._before_calls, self._owes_figures = self._text_before_calls(), False
         first_piece = len(split.answer) if self._is_in_a_call else split.part_start
         self._answer = TextView(f"text-{self.turn.id}", first_piece, _opening(shown))
         if shown.finished:
@@ -55,7 +57,7 @@ class ReplyView:
             html = self._reasoning.so_far(split.reasoning), self._answer.so_far(split.answer)
         return self._render("reply", now_ns, reasoning=html[0], text=html[1])
 
-    def advance(self, now_ns: int) -> Markup:
+    def advance(self, now_ns: int, *, with_figures: bool = True) -> Markup:
         stage = _stage(self.shown)
         self._catch_up()
         if _stage(self.shown) != stage:
@@ -67,6 +69,9 @@ class ReplyView:
             swaps += swap(f"thinking-{self.turn.id}", self._render("thinking", now_ns))
         if self._is_in_a_call:
             swaps += swap(f"calls-{self.turn.id}", self._render("calls", now_ns))
+        self._owes_figures = not with_figures
+        if self._owes_figures:
+            return swaps
         return swaps + swap(f"figures-{self.turn.id}", self._render("figures", now_ns))
 
     @property

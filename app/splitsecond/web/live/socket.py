@@ -156,6 +156,7 @@ class ChatSocket:
         self._conversation.changes.announce()
 
     async def _send_frames(self) -> None:
+        traffic = self._services.traffic
         with self._conversation.changes.watch() as changed:
             while True:
                 if self._has_just_asked:
@@ -167,6 +168,8 @@ class ChatSocket:
                 due = [view for view, due_ns in dues if due_ns is not None and due_ns <= now_ns]
                 if due or self._receipts:
                     receipt = self._receipts.popleft() if self._receipts else {}
+                    traffic.note_frame(self)
+                    self._view.spares_figures = traffic.is_crowded
                     await self._send(content=due[0].frame(now_ns) if due else "", **receipt)
                     await asyncio.sleep(0)  # sending does not yield unless the socket is full
                     continue
@@ -192,7 +195,8 @@ class ChatSocket:
         with self._services.chats.changes.watch() as changed:
             while True:
                 changed.clear()
-                if swaps := drawn.swaps_to(self._sidebar.parts()):
+                parts = await self._services.traffic.in_turn(self._sidebar.parts)
+                if swaps := drawn.swaps_to(parts):
                     await self._send(content=swaps)
                 await changed.wait()
                 await asyncio.sleep(SURROUNDINGS_INTERVAL_S)

@@ -43,7 +43,7 @@ class ChatReplayView:
         self._seek(at_ns)
         swaps = []
         for view in self._turns:
-            if view.reply.is_behind or view.reply.is_waiting:
+            if view.reply.is_behind or view.reply.has_old_figures:
                 swaps += [view.reply.advance(at_ns), view.retool()]
         inspector = self._inspector
         if inspector and (due_ns := inspector.due_ns()) is not None and due_ns <= at_ns:

@@ -1,0 +1,39 @@
+"""What all open pages cost together, and what gives way when that is much: all but the text."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import TypeVar
+
+CROWD = 50  # pages that are sent frames. Above this, drawing figures in each would delay text
+RECENT_S = 1
+REST_PER_WORK = 19
+
+T = TypeVar("T")
+
+
+class Traffic:
+    def __init__(self) -> None:
+        self._framed_s: OrderedDict[int, float] = OrderedDict()  # by page, the latest last
+        self._chore = asyncio.Lock()
+
+    @property
+    def is_crowded(self) -> bool:
+        return len(self._framed_s) > CROWD
+
+    def note_frame(self, page: object) -> None:
+        now_s = self._framed_s[id(page)] = time.monotonic()
+        self._framed_s.move_to_end(id(page))
+        while next(iter(self._framed_s.values())) < now_s - RECENT_S:
+            self._framed_s.popitem(last=False)
+
+    async def in_turn(self, draw: Callable[[], T]) -> T:
+        """For what every page redraws at once. Together, they get a twentieth of the time."""
+        await self._chore.acquire()
+        started_s = time.thread_time()
+        try:
+            return draw()
+        finally:
+            rest_s = REST_PER_WORK * (time.thread_time() - started_s)
+            asyncio.get_running_loop().call_later(rest_s, self._chore.release)
