@@ -34,6 +34,9 @@ MODEL = ModelInfo("Scripted", "Q8_0", "none", "CPU", 1, False, 1_000_000)
 class PacedEngine:
     status = Ready(MODEL)
 
+    def __init__(self) -> None:
+        self._wanted: set[str] = set()
+
     async def statuses(self) -> AsyncIterator[Status]:
         yield self.status
 
@@ -42,15 +45,21 @@ class PacedEngine:
         kind, count, rate = request.messages[-1].content.split()
         tokens = texts.tokens(kind, int(count))
         start_ns = system_clock()
+        self._wanted.add(request.id)
         yield Started(start_ns, 1, 0, MODEL, request.options)
         for number, token in enumerate(tokens):
             due_ns = start_ns + number * 10**9 // int(rate)
-            await asyncio.sleep((due_ns - system_clock()) / 1e9)
+            if (early_ns := due_ns - system_clock()) > 0:
+                await asyncio.sleep(early_ns / 1e9)
+            if request.id not in self._wanted:
+                yield Finished(system_clock(), "cancelled")
+                return
             yield Emission(due_ns, token, 1)
+        self._wanted.discard(request.id)
         yield Finished(system_clock(), "stop")
 
     def cancel(self, request_id: str) -> None:
-        raise NotImplementedError
+        self._wanted.discard(request_id)
 
     async def estimate(self, passage: Passage) -> Estimate:
         raise NotImplementedError
@@ -87,7 +96,9 @@ async def _serve(folder: Path, *, stores: bool) -> None:
     settings, templates = ServerSettings(port=0), Templates(is_starter_model=False)
     with open_database(folder) as database, listen(settings) as listener:
         used = database if stores else UnwrittenDatabase(folder / DATABASE_NAME)
-        services = await connect(used, PacedEngine(), templates, system_clock, {}, BoothConfig())
+        services = await connect(
+            used, PacedEngine(), templates, system_clock, {}, BoothConfig(), most_requests=1000
+        )
         logging.info("Ready at %s (scripted)", url_of(listener))
         await create_server(
             create_app(services, settings), listener, services.replies.close

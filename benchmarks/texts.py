@@ -1,5 +1,6 @@
 """Made-up replies, a token at a time. Words are as unevenly common as in a real language."""
 
+import itertools
 import random
 from collections.abc import Callable, Iterator
 from itertools import accumulate, islice
@@ -35,8 +36,22 @@ def _code(dice: random.Random) -> Iterator[str]:
         yield "\n"
 
 
+def _numbered(dice: random.Random) -> Iterator[str]:
+    """Prose in which each token says how many there have been, as in " word§12"."""
+    for number in itertools.count(1):
+        word = f"{words(dice, 1)[0]}§{number}"
+        yield (
+            f" **{word}**."
+            if number % 14 == 0
+            else f"\n\n{word}"
+            if number % 57 == 0
+            else f" {word}"
+        )
+
+
 KINDS: dict[str, Callable[[random.Random], Iterator[str]]] = {"prose": _prose, "code": _code}
 
 
-def tokens(kind: str, count: int, seed: int = 0) -> list[str]:
-    return list(islice(KINDS[kind](random.Random(seed)), count))
+def tokens(kind: str, number: int, seed: int = 0) -> list[str]:
+    write = _numbered if kind == "numbered" else KINDS[kind]
+    return list(islice(write(random.Random(seed)), number))

@@ -40,6 +40,14 @@ def free_port() -> int:
         return port
 
 
+def has_ended(process: psutil.Process) -> bool:
+    """An orphan stays a zombie where nothing reaps it, as in many containers."""
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def pull(model: str, quant: str) -> Path:
     command = [COMMAND, "pull", model, "--quant", quant]
     output = subprocess.check_output(command, env=environment(), text=True)
@@ -51,6 +59,10 @@ class Server:
     url: str
     process: psutil.Process
     log: Path
+
+    @property
+    def port(self) -> int:
+        return int(self.url.rpartition(":")[2])
 
     @property
     def worker(self) -> psutil.Process:

@@ -11,13 +11,12 @@ import psutil
 import pytest
 
 from harness import MODEL
-from harness.server import COMMAND, environment, wait_for
+from harness.server import COMMAND, environment, has_ended, wait_for
 from splitsecond.models.cache import completing
 from splitsecond.models.gguf_files import models_among, pick, projector_beside
 from tests.support.checkpoints import write_checkpoint
 from tests.support.commands import plain_error, pulled, splitsecond
 from tests.support.hub import stand_in_hub
-from tests.support.processes import has_ended
 from tests.support.real_worker import RealWorker
 from tests.support.towers import write_idefics3
 

@@ -8,10 +8,9 @@ from pathlib import Path
 import pytest
 
 from harness.client import chatting, get
-from harness.server import COMMAND, running, serving, wait_for
+from harness.server import COMMAND, has_ended, running, serving, wait_for
 from tests.support.checkpoints import write_checkpoint
 from tests.support.commands import plain_error, splitsecond
-from tests.support.processes import has_ended
 
 
 @pytest.fixture

@@ -6,10 +6,9 @@ from playwright.sync_api import expect
 
 from harness.browser import send
 from harness.client import chatting, fetch_trace, get, post
-from harness.server import serving, wait_for
+from harness.server import has_ended, serving, wait_for
 from tests.support.commands import plain_error, splitsecond
 from tests.support.pages import button
-from tests.support.processes import has_ended
 
 SLOW = 60_000
 STORY = "Write a story about a lighthouse keeper."

@@ -5,10 +5,9 @@ import shlex
 import pytest
 
 from harness.client import get
-from harness.server import COMMAND, running, wait_for
+from harness.server import COMMAND, has_ended, running, wait_for
 from splitsecond.commands.chromium import find_chromium
 from tests.support.commands import splitsecond
-from tests.support.processes import has_ended
 
 
 @pytest.fixture

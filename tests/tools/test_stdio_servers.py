@@ -5,10 +5,10 @@ import sys
 import psutil
 import pytest
 
+from harness.server import has_ended
 from splitsecond.tools.offer import Result
 from splitsecond.tools.toolbox import MAX_RESULT_CHARACTERS
 from tests.support.mcp_server import demo_entry, write_mcp_config
-from tests.support.processes import has_ended
 from tests.support.raw_mcp_server import raw_entry
 from tests.support.toolboxes import running, until, use
 

@@ -28,11 +28,11 @@ def test_a_newcomer_starts_at_once_though_another_has_every_sequence_and_a_backl
     assert {reply.text for reply in (*many, newcomer)} == {REPLY}
 
 
-def test_a_newcomer_that_needs_the_whole_context_waits_only_for_those_under_way():
+def test_a_newcomer_that_needs_the_whole_context_waits_for_those_under_way_and_one_turn():
     worker, many = crowded(9)
     newcomer = worker.submit("x" * 90, client="other")
     worker.step_until(lambda: newcomer.emissions)
-    assert sum(bool(reply.finished) for reply in many) <= 3
+    assert sum(bool(reply.finished) for reply in many) == 4
     assert max(sum(e.kind == "set_aside" for e in reply.events) for reply in many) <= 2
 
 

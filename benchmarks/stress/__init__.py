@@ -1,0 +1,1 @@
+"""Crowds, faults and bad input against real servers on loopback: `python -m benchmarks.stress`."""

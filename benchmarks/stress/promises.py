@@ -1,0 +1,49 @@
+"""What must hold of every reply and every server, whatever was done to them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+from pydantic import TypeAdapter
+
+from benchmarks.stress.case import require
+from harness.client import Chat, chatting, fetch_trace, post
+from splitsecond.metrics.consistency import first_contradiction
+from splitsecond.protocol.events import Event
+
+_EVENTS = TypeAdapter(list[Event])
+
+
+def require_sound(trace: dict[str, Any]) -> str:
+    """It ended exactly once, in events that could have happened. Gives how."""
+    events = _EVENTS.validate_python(trace["events"])
+    ends = [event for event in events if event.kind == "finished"]
+    require(len(ends) == 1, f"it has {len(ends)} ends")
+    require(not (contradiction := first_contradiction(events)), contradiction)
+    require(min(_numbers_in(trace["metrics"]), default=0) >= 0, trace["metrics"])
+    return f"{trace['state']}: {ends[0].error}" if ends[0].error else str(trace["state"])
+
+
+def sound_end(chat: Chat) -> str:
+    """Of the reply that it last asked for, which is either kept or handed back as refused."""
+    while not (ends := [f.fields for f in chat.frames if f.fields.keys() & {"over", "refused"}]):
+        chat.receive()
+    if "refused" in ends[0]:
+        return f"refused: {ends[0]['refused']}"
+    return require_sound(fetch_trace(chat.url, chat.reply_id))
+
+
+def require_next_works(url: str) -> None:
+    with chatting(url) as chat:
+        chat.send("Hi", max_tokens=4, ignore_eos=True)
+        require((end := sound_end(chat)) == "done", f"the next message ended as {end}")
+    body = orjson.dumps({"prompt": "One, two,", "max_tokens": 2})
+    require((response := post(f"{url}/v1/completions", body)).is_success, response.text)
+
+
+def _numbers_in(value: object) -> Iterator[float]:
+    if isinstance(value, dict):
+        for item in value.values():
+            yield from _numbers_in(item)
+    elif isinstance(value, int | float):
+        yield value

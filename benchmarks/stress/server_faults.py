@@ -1,0 +1,202 @@
+"""Killing the server, and taking away what it stands on: the disk, its cache and the clock."""
+
+import itertools
+import random
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import psutil
+from websockets.exceptions import ConnectionClosed
+
+from benchmarks.scripted import scripted_server
+from benchmarks.stress.case import Finding, require, within
+from benchmarks.stress.promises import require_next_works, require_sound, sound_end
+from benchmarks.stress.wall_clock import shifting_clock
+from harness import MODEL
+from harness.client import Chat, chatting, fetch_trace, get
+from harness.server import COMMAND, Server, environment, has_ended, running, serving, wait_for
+from splitsecond.state_files import state_folder, state_path
+from splitsecond.store.opening import DATABASE_NAME
+
+OLDEST_DATABASE = Path(__file__).parents[2] / "tests/formats/1" / DATABASE_NAME
+KILLS = 6
+
+# The system ends it in the middle of whichever write would take a file past the size.
+_OPEN_UNTIL_KILLED = """
+import pathlib, resource, signal, sys
+from splitsecond.store.opening import open_database
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[2]),) * 2)
+with open_database(pathlib.Path(sys.argv[1])):
+    pass
+"""
+
+
+def killed_while_writing(model: Path, folder: Path) -> Iterator[Finding]:
+    dice, accepted = random.Random(0), dict[str, str]()
+    for _ in range(KILLS):
+        with scripted_server(folder) as server, ExitStack() as stack:
+            chats = [stack.enter_context(chatting(server.url)) for _ in range(8)]
+            for chat in chats:
+                chat.send(f"prose {dice.randint(20, 2000)} 2000")
+            chats[0].receipt("accepted")
+            time.sleep(dice.choice([0, 0.002, 0.1, 0.4]))
+            server.process.kill()
+            accepted |= {chat.reply_id: chat.conversation for chat in chats if _was_accepted(chat)}
+    with scripted_server(folder) as server:
+        for reply, conversation in accepted.items():
+            require_sound(fetch_trace(server.url, reply))
+            require(reply in get(f"{server.url}/c/{conversation}").text, "a message is not shown")
+    yield Finding(
+        f"Killed {KILLS} times as it wrote", f"all {len(accepted)} accepted messages kept"
+    )
+
+
+def killed_while_migrating(model: Path, folder: Path) -> Iterator[Finding]:
+    for what, before in (("A new history", None), ("The oldest format", OLDEST_DATABASE)):
+        for kills in itertools.count():
+            (data := folder / f"{what} {kills}").mkdir()
+            if before:
+                shutil.copy(before, data)
+            size = str(512 + 20_000 * kills)
+            opening = [sys.executable, "-c", _OPEN_UNTIL_KILLED, str(data), size]
+            if subprocess.run(opening, check=False).returncode == 0:
+                break
+            with scripted_server(data) as server:
+                chats = get(f"{server.url}/export.json").json()["conversations"]
+            require(bool(chats) == bool(before), "the history lost its chats")
+        require(kills, "it was never killed")
+        yield Finding(f"{what}: killed in migration", f"opened whole after each of {kills} places")
+
+
+def killed_while_pulling(model: Path, folder: Path) -> Iterator[Finding]:
+    command = [COMMAND, "--model", MODEL, "--quant", "q8_0", "--port", "0", "--no-browser"]
+    command += ["--models-dir", str(models := folder / "models")]
+    offline = {"HF_HUB_OFFLINE": "1"}  # it is converted again from what the hub's cache holds
+
+    def files() -> list[Path]:
+        return [
+            path for path in models.rglob("*") if path.is_file() and path.stat().st_size > 2**20
+        ]
+
+    env = environment(SPLITSECOND_DATA_DIR=str(folder), **offline)
+    with subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL) as first:
+        try:
+            wait_for(files)
+            children = psutil.Process(first.pid).children()
+        finally:
+            first.kill()
+    require(children, "the pull was over too soon")
+    wait_for(lambda: all(map(has_ended, children)), 10)
+    with running(command, offline) as server:
+        require_next_works(server.url)
+    require(all(path.suffix == ".gguf" for path in files()), files())
+    yield Finding("Killed in a pull", "its child ended, and the next start left nothing half made")
+
+
+def full_disk(model: Path, folder: Path) -> Iterator[Finding]:
+    flags = ("--data-dir", str(folder), "--cache-memory", "0")
+    with serving(model, *flags) as server, chatting(server.url) as chat:
+        chat.send("Hi", max_tokens=60, ignore_eos=True)
+        chat.receipt("accepted")
+        _limit_files(server, 0)
+        require((end := sound_end(chat)) == "done", end)
+        kept = chat.reply_id
+        chat.send("And now?", max_tokens=2)
+        require("full" in (refusal := sound_end(chat)), refusal)
+        _limit_files(server, psutil.RLIM_INFINITY)
+        require_next_works(server.url)
+    with serving(model, *flags) as server:
+        require(require_sound(fetch_trace(server.url, kept)) == "done", "the reply was not saved")
+    yield Finding("A full disk", f"the running reply was saved later. The next was {refusal}")
+
+
+def damaged_state(model: Path, folder: Path) -> Iterator[Finding]:
+    dice, flags = random.Random(0), ("--data-dir", str(folder))
+    damages: dict[str, Callable[[bytes], bytes]] = {
+        "none": lambda data: data,
+        "emptied": lambda data: b"",
+        "cut short": lambda data: data[: len(data) // 2],
+        "overwritten": lambda data: data[:9000] + dice.randbytes(100) + data[9100:],
+    }
+    with serving(model, *flags) as server:
+        for index, name in enumerate(damages):
+            with chatting(server.url, f"chat{index}") as chat:
+                chat.ask(f"{name}: " + "a few words " * 30, max_tokens=4, ignore_eos=True)
+    for index, damage in enumerate(damages.values()):
+        [path] = state_folder(folder).glob(state_path(folder, f"chat{index}", "*").name)
+        path.write_bytes(damage(path.read_bytes()))
+    with serving(model, *flags) as server:
+        for index, name in enumerate(damages):
+            with chatting(server.url, f"chat{index}") as chat:
+                trace = chat.ask("Go on.", max_tokens=4)
+            require(require_sound(trace) == "done", trace["state"])
+            reused = trace["metrics"]["reused_tokens"]
+            require((reused > 90) == (name == "none"), f"{name}: {reused} tokens were reused")
+            yield Finding(f"Parked state, damage: {name}", f"done, reusing {reused} tokens")
+
+
+def changed_clock(model: Path, folder: Path) -> Iterator[Finding]:
+    command = [COMMAND, "--model", str(model), "--port", "0", "--no-browser"]
+    env, shift = shifting_clock(folder)
+    with running(command, env) as server, chatting(server.url) as chat:
+        for days in (-400, 400):
+            started_s = time.perf_counter()
+            chat.send("Hi", max_tokens=40, ignore_eos=True, speculation=False)
+            chat.until("decoding")
+            shift(days * 86_400)
+            require((end := sound_end(chat)) == "done", end)
+            total_ms = fetch_trace(server.url, chat.reply_id)["metrics"]["total_ms"]
+            require(total_ms <= 1000 * (time.perf_counter() - started_s), total_ms)
+            created = get(f"{server.url}/v1/models").json()["data"][0]["created"]
+            require(round((created - time.time()) / 86_400) == days, "the clock did not move")
+            require_next_works(server.url)
+            yield Finding(f"The clock moves {days:+} days", "no figure moves with it")
+
+
+def terminated(model: Path, folder: Path) -> Iterator[Finding]:
+    flags = ("--data-dir", str(folder))
+    for is_frozen in (False, True):
+        with serving(model, *flags) as server, ExitStack() as stack:
+            writing, reading = (stack.enter_context(chatting(server.url)) for _ in range(2))
+            writing.send("Hi", ignore_eos=True)
+            writing.until("decoding")
+            reading.send("a few words " * 1500)
+            reading.receipt("accepted")
+            uploading = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            uploading.sendall(
+                b"POST /import HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n"
+            )
+            worker = server.worker
+            if is_frozen:
+                worker.suspend()
+            started_s = time.perf_counter()
+            server.process.terminate()
+            status = server.process.wait(30)
+            took_s, log = time.perf_counter() - started_s, server.log.read_text()
+        require(status == 0 and "Traceback" not in log and has_ended(worker), (status, log))
+        with scripted_server(folder) as server:
+            for chat in (writing, reading):
+                end = require_sound(fetch_trace(server.url, chat.reply_id))
+                require("shut down" in end, end)
+        yield within(f"SIGTERM, {'frozen' if is_frozen else 'busy'} worker", took_s, 5, "s")
+
+
+def _was_accepted(chat: Chat) -> bool:
+    with suppress(ConnectionClosed):
+        while True:
+            chat.receive()
+    return any("accepted" in frame.fields for frame in chat.frames)
+
+
+def _limit_files(server: Server, size: int) -> None:
+    """Every write past it fails, as on a full disk. Unlike mounting one, this needs no root."""
+    for process in (server.process, server.worker):
+        process.rlimit(psutil.RLIMIT_FSIZE, (size, psutil.RLIM_INFINITY))

@@ -1,0 +1,150 @@
+"""Many pages at once, and pages that do not read, in front of a scripted engine."""
+
+import asyncio
+import re
+import secrets
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import pairwise
+from pathlib import Path
+
+import orjson
+from websockets.asyncio.client import connect
+from websockets.client import ClientProtocol
+from websockets.frames import Frame, Opcode
+from websockets.uri import parse_uri
+
+from benchmarks.scripted import scripted_server
+from benchmarks.stress.case import Finding, require, within
+from benchmarks.stress.promises import require_sound
+from harness.client import fetch_trace
+from harness.server import Server
+from splitsecond.metrics.intervals import percentile
+from splitsecond.web.server import allow_many_sockets
+from splitsecond.web.sockets import MAX_SOCKETS, TRY_LATER
+
+CROWD, TOKENS, RATE, ARRIVING_S = 500, 100, 4, 10
+_NUMBER = re.compile(r"§(\d+)")
+
+Paints = list[tuple[float, int]]  # milliseconds since the message went out, and the tokens shown
+
+
+def many_sockets(model: Path, folder: Path) -> Iterator[Finding]:
+    allow_many_sockets()
+    with scripted_server() as server:
+        delays = _delays_ms(server, CROWD, f"numbered {TOKENS} {RATE}", ARRIVING_S)
+    usual = f"p50 {percentile(delays, 50):.0f} ms, at {CROWD * RATE:,} tokens a second in all"
+    yield within(f"{CROWD} sockets: p99 delivery", percentile(delays, 99) or 0, 100, "ms", usual)
+
+
+def stalled_readers(model: Path, folder: Path) -> Iterator[Finding]:
+    with scripted_server() as server, ExitStack() as stack:
+        page = _unread(stack, server, "/c/stalled/socket")
+        page.sendall(_frames({"action": "send", "message": "code 20000 2000"}))
+        body = orjson.dumps({"messages": [{"role": "user", "content": "code 20000 2000"}]})
+        body = body[:-1] + b', "stream": true}'
+        head = (
+            f"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
+        )
+        _connection(stack, server).sendall(f"{head}\r\n\r\n".encode() + body)
+        delays = _delays_ms(server, 4, "numbered 200 20", 1)
+        yield within("Beside two that do not read: p99", percentile(delays, 99) or 0, 100, "ms")
+
+        talker, before = _unread(stack, server, "/c/talker/socket"), _megabytes(server)
+        nonsense, sent = _frames(*[{"action": "nonsense"}] * 1000), 0
+        talker.settimeout(2)
+        try:
+            while sent < 2_000_000:
+                talker.sendall(nonsense)
+                sent += 1000
+        except TimeoutError:
+            remark = f"no longer listened to after {sent:,} messages"
+            yield within("One that only talks", _megabytes(server) - before, 20, "MB", remark)
+        require(sent < 2_000_000, "a client that read nothing was listened to without end")
+
+
+def socket_limit(model: Path, folder: Path) -> Iterator[Finding]:
+    async def one_too_many(url: str) -> tuple[str, int | None, float]:
+        held = []
+        for _ in range(MAX_SOCKETS):
+            held.append(await connect(_address(url), proxy=None))
+        started_s = time.perf_counter()
+        async with connect(_address(url), proxy=None) as extra:
+            reason = orjson.loads(await extra.recv()).get("refused", "")
+            await extra.wait_closed()
+        took_s = time.perf_counter() - started_s
+        await asyncio.gather(*(page.close() for page in held))
+        return reason, extra.close_code, took_s
+
+    allow_many_sockets()
+    with scripted_server() as server:
+        reason, code, took_s = asyncio.run(one_too_many(server.url))
+        require("limit" in reason and code == TRY_LATER, (reason, code))
+        _delays_ms(server, 1, "numbered 2 100", 0)
+    yield within(f"Socket {MAX_SOCKETS + 1:,}: refused", took_s, 1, "s")
+
+
+def _delays_ms(server: Server, pages: int, message: str, arriving_s: float) -> list[float]:
+    """Of every token, from its stamp to the frame that shows it.
+
+    A stamp is counted from the message's leaving, not its arrival, which can only overstate this.
+    """
+
+    async def stream_all() -> list[tuple[str, Paints]]:
+        return await asyncio.gather(
+            *(_stream(server.url, message, arriving_s * n / pages) for n in range(pages))
+        )
+
+    delays = []
+    for reply, paints in asyncio.run(stream_all()):
+        trace = fetch_trace(server.url, reply)
+        require(require_sound(trace) == "done", trace["state"])
+        made_ms = [event["at_ns"] / 1e6 for event in trace["events"] if event["kind"] == "emission"]
+        require(paints[-1][1] == len(made_ms), "a page did not get every token")
+        for (_, before), (at_ms, shown) in pairwise([(0.0, 0), *paints]):
+            delays += [at_ms - ms for ms in made_ms[before:shown]]
+    return delays
+
+
+async def _stream(url: str, message: str, after_s: float) -> tuple[str, Paints]:
+    await asyncio.sleep(after_s)
+    reply, paints = secrets.token_hex(8), Paints()
+    async with connect(_address(url), proxy=None) as page:
+        await page.recv()
+        sent_s = time.perf_counter()
+        await page.send(orjson.dumps({"action": "send", "message": message, "id": reply}))
+        frame = ""
+        while f'"over":"{reply}"' not in frame:
+            frame = str(await page.recv())
+            if numbers := _NUMBER.findall(frame):
+                paints.append((1000 * (time.perf_counter() - sent_s), int(numbers[-1])))
+    return reply, paints
+
+
+def _address(url: str) -> str:
+    return f"ws{url.removeprefix('http')}/c/{secrets.token_hex(8)}/socket"
+
+
+def _connection(stack: ExitStack, server: Server) -> socket.socket:
+    line = stack.enter_context(socket.socket())
+    line.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    line.connect(("127.0.0.1", server.port))
+    return line
+
+
+def _unread(stack: ExitStack, server: Server, path: str) -> socket.socket:
+    """A socket with no thread behind it: a client library would go on reading."""
+    line, handshake = _connection(stack, server), ClientProtocol(parse_uri(f"ws://localhost{path}"))
+    line.sendall(handshake.connect().serialize())
+    require(line.recv(12) == b"HTTP/1.1 101", "the socket did not open")
+    return line
+
+
+def _frames(*actions: dict[str, str]) -> bytes:
+    return b"".join(Frame(Opcode.TEXT, orjson.dumps(one)).serialize(mask=True) for one in actions)
+
+
+def _megabytes(server: Server) -> float:
+    return float(server.process.memory_info().rss / 1e6)
