@@ -7,6 +7,7 @@ import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from splitsecond.errors import PlainError
+from splitsecond.validation import Problem
 
 T = TypeVar("T")
 
@@ -26,6 +27,4 @@ def validated(adapter: TypeAdapter[T], value: object, what: str) -> T:
     except orjson.JSONEncodeError as error:
         raise PlainError(f"{what} is damaged: {error}.") from error
     except ValidationError as error:
-        problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"]))
-        raise PlainError(f"{what} is damaged at {place}: {problem['msg']}.") from error
+        raise PlainError(f"{what} is damaged at {Problem.first_in(error)}.") from error

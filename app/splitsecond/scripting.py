@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter
 
 from splitsecond.errors import PlainError
 from splitsecond.launcher import model_engine, running
@@ -26,10 +26,10 @@ from splitsecond.settings import (
     Restart,
     Settings,
 )
+from splitsecond.validation import checked
 
 __all__ = ["Figures", "OpenEngine", "PlainError", "Reply", "open_engine"]
 
-T = TypeVar("T")
 Progress = Callable[[int, int], object]
 
 
@@ -117,7 +117,7 @@ class OpenEngine:
         chat = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
         if isinstance(options.get("stop"), str):
             options["stop"] = [options["stop"]]
-        asked = _checked(TypeAdapter(_Asked), {"messages": chat, "options": options})
+        asked = checked(TypeAdapter(_Asked), {"messages": chat, "options": options})
         said = tuple(Message(said.role, said.content) for said in asked.messages)
         return Reply(
             self._line, Request(secrets.token_hex(8), None, said, asked.options), on_progress
@@ -136,7 +136,7 @@ def open_engine(
     """Waits until the model is ready. The arguments mean what the flags of their names do."""
     chosen = {"model": model and str(model), "quant": quant, "context": context, "threads": threads}
     usual = Settings(remote=Remote(remote) if remote else None)
-    settings = usual.restarted(_checked(TypeAdapter(Restart), chosen))
+    settings = usual.restarted(checked(TypeAdapter(Restart), chosen))
     opening = running(model_engine(settings, settings.data_dir / "script.log"))
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(opening) as engine:
         portal.call(once_ready, engine)
@@ -145,11 +145,3 @@ def open_engine(
             yield OpenEngine(line)
         finally:
             line.is_open = False
-
-
-def _checked(adapter: TypeAdapter[T], value: object) -> T:
-    try:
-        return adapter.validate_python(value)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise PlainError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from error

@@ -1,12 +1,12 @@
-"""Copies replies to disk as they grow, from behind: nothing waits for it."""
+"""Adds events to their replies, and copies them to disk from behind: nothing waits for that."""
 
 import asyncio
 import logging
-from contextlib import suppress
 
-from splitsecond.changes import Changes
+from splitsecond.changes import Changes, is_set_within
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
+from splitsecond.protocol.events import Event, Replayed
 from splitsecond.store.failures import StorageError
 from splitsecond.store.history import History
 from splitsecond.store.records import Progress
@@ -27,6 +27,14 @@ class Recorder:
         self._is_urgent = asyncio.Event()
         self._is_closing = False
         self._task: asyncio.Task[None] | None = None
+
+    def record(self, conversation: Conversation, turn: Turn, event: Event) -> None:
+        """Pages get it at once, and the disk soon."""
+        turn.record(event)
+        self.note(conversation, turn)
+        conversation.changes.announce()
+        if isinstance(event, Replayed):
+            conversation.change()
 
     def note(self, conversation: Conversation, turn: Turn) -> None:
         """The turn has new events."""
@@ -49,9 +57,7 @@ class Recorder:
 
     async def _catch_up(self) -> None:
         while self._behind:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(INTERVAL_S):
-                    await self._is_urgent.wait()
+            await is_set_within(self._is_urgent, INTERVAL_S)
             self._is_urgent.clear()
             await self._save()
             if self.problem and self._is_closing:

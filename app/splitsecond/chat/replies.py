@@ -23,7 +23,7 @@ from splitsecond.chat.wording import title_of
 from splitsecond.errors import PlainError
 from splitsecond.metrics.monitor import Monitor
 from splitsecond.protocol.engine import Engine
-from splitsecond.protocol.events import Branched, Continued, Event, Painted, Replayed, Spent
+from splitsecond.protocol.events import Branched, Continued, Painted, Spent
 from splitsecond.protocol.model import Hardware
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
@@ -47,7 +47,7 @@ class Replies:
         self._chats = chats
         self._engine = engine
         self._monitor = monitor
-        self._rounds = RoundWriter(engine, agent, self._record, clock)
+        self._rounds = RoundWriter(engine, agent, self.recorder, clock)
         self._hardware = hardware
         self._clock = clock
         self._runs: dict[str, Run] = {}  # under the id of each of its turns
@@ -142,7 +142,7 @@ class Replies:
     def painted(self, conversation: Conversation, reply_id: str, on_screen_ms: float) -> None:
         turn = conversation.turns.get(reply_id)
         if turn and turn.awaits_paint:
-            self._record(conversation, turn, Painted(self._clock(), on_screen_ms))
+            self.recorder.record(conversation, turn, Painted(self._clock(), on_screen_ms))
 
     async def close(self) -> None:
         """Once the engine has ended its requests."""
@@ -182,13 +182,6 @@ class Replies:
             await self._end(run, undo)
         elif run.refusal:
             self.stop(run.id)
-
-    def _record(self, conversation: Conversation, turn: Turn, event: Event) -> None:
-        turn.record(event)
-        self.recorder.note(conversation, turn)
-        conversation.changes.announce()
-        if isinstance(event, Replayed):
-            conversation.change()
 
     async def _end(self, run: Run, undo: Callable[[], None]) -> None:
         await run.is_stored.wait()

@@ -1,11 +1,10 @@
 """Writing one reply: a round from the engine, and another after each call that is answered."""
 
 import logging
-from collections.abc import Callable
 
 from splitsecond.chat.agent import MOST_CALLS, Agent
 from splitsecond.chat.asking import Terms, further_request
-from splitsecond.chat.conversation import Conversation
+from splitsecond.chat.recorder import Recorder
 from splitsecond.chat.run import Refusal, Run, Trim
 from splitsecond.chat.turn import Turn
 from splitsecond.protocol.engine import Engine
@@ -19,14 +18,9 @@ log = logging.getLogger(__name__)
 
 
 class RoundWriter:
-    def __init__(
-        self,
-        engine: Engine,
-        agent: Agent,
-        record: Callable[[Conversation, Turn, Event], None],
-        clock: Clock,
-    ) -> None:
-        self._engine, self._agent, self._record, self._clock = engine, agent, record, clock
+    def __init__(self, engine: Engine, agent: Agent, recorder: Recorder, clock: Clock) -> None:
+        self._engine, self._agent, self._clock = engine, agent, clock
+        self._record = recorder.record
 
     async def write(self, run: Run, turn: Turn, request: Request, left_out: int) -> None:
         try:

@@ -4,8 +4,8 @@ import asyncio
 import dataclasses
 from collections import deque
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import suppress
 
+from splitsecond.changes import is_set_within
 from splitsecond.errors import PlainError
 from splitsecond.metrics.round import NS_PER_S
 from splitsecond.protocol.events import Continued, EngineEvent, Finished, Prompted
@@ -43,7 +43,8 @@ class ReplayEngine:
         try:
             for event in _script(self._choose(request)):
                 due_ns = t0_ns + event.at_ns
-                if (wait_ns := due_ns - self._clock()) > 0 and await _is_set_within(stop, wait_ns):
+                wait_s = (due_ns - self._clock()) / NS_PER_S
+                if wait_s > 0 and await is_set_within(stop, wait_s):
                     yield Finished(min(self._clock(), due_ns), "cancelled")
                     return
                 yield dataclasses.replace(event, at_ns=due_ns)
@@ -107,10 +108,3 @@ def _script(recording: Recording) -> Iterator[EngineEvent]:
 def _unrefused(end: Finished) -> Finished:
     """It was the recorded request that was refused, not this one."""
     return dataclasses.replace(end, refused=False, leave_out=None)
-
-
-async def _is_set_within(flag: asyncio.Event, wait_ns: int) -> bool:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(wait_ns / NS_PER_S):
-            await flag.wait()
-    return flag.is_set()

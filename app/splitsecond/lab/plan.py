@@ -11,6 +11,7 @@ from splitsecond.errors import PlainError
 from splitsecond.lab.bench import Bench
 from splitsecond.lab.report import Report
 from splitsecond.lab.run import Run
+from splitsecond.validation import Problem
 
 
 def listed(value: Any) -> Any:
@@ -37,15 +38,13 @@ class Plan(BaseModel, ABC):
         try:
             return cls.model_validate(choices)
         except ValidationError as error:
-            problem = error.errors()[0]
-            choice = str(problem["loc"][0]).replace("_", "-")
-            if problem["type"] == "extra_forbidden":
+            problem = Problem.first_in(error)
+            choice = problem.path[0].replace("_", "-")
+            if problem.kind == "extra_forbidden":
                 raise PlainError(f'{cls.name} takes no "{choice}".') from error
-            if problem["type"] == "missing":
+            if problem.kind == "missing":
                 raise PlainError(f"{cls.name} needs a {choice}.") from error
-            raise PlainError(
-                f"{choice}: {problem['msg'].removeprefix('Value error, ')}."
-            ) from error
+            raise PlainError(f"{choice}: {problem.reason}.") from error
 
     @abstractmethod
     async def conduct(self, bench: Bench) -> None:

@@ -1,5 +1,7 @@
 """Reading requests and writing responses, the same way on every route."""
 
+from urllib.parse import parse_qsl, quote
+
 import orjson
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection, Request
@@ -8,6 +10,8 @@ from starlette.responses import Response
 from splitsecond.chat.chats import Chats
 from splitsecond.chat.conversation import Conversation
 from splitsecond.errors import TooLargeError
+
+MAX_FORM_BYTES = 2**20
 
 
 class JSONResponse(Response):
@@ -27,6 +31,16 @@ async def body_within(request: Request, limit: int, what: str) -> bytes:
         if len(body) > limit:
             raise too_large
     return bytes(body)
+
+
+async def form_of(request: Request) -> dict[str, str]:
+    """Starlette's own reader needs python-multipart, and we have no form that does."""
+    body = await body_within(request, MAX_FORM_BYTES, "The form")
+    return dict(parse_qsl(body.decode("latin-1")))
+
+
+def saved_as(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name)}"}
 
 
 def client_address(connection: HTTPConnection) -> str:

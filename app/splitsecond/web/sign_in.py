@@ -1,18 +1,18 @@
 """`--token`: a bearer header for programs, and a form that sets a cookie for people."""
 
 import hmac
-from urllib.parse import parse_qs
 
-from starlette.requests import HTTPConnection, Request
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from splitsecond.errors import TooLargeError
 from splitsecond.web.api.errors import ApiError, is_api
+from splitsecond.web.http import form_of
 from splitsecond.web.templating import Templates
 
 COOKIE = "splitsecond"
 COOKIE_LIFE_S = 30 * 24 * 3600
-MAX_FORM_BYTES = 8192
 
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
@@ -51,11 +51,10 @@ class TokenGuard:
         return hmac.compare_digest(connection.cookies.get(COOKIE, "").encode(), self._pass.encode())
 
     async def _sign_in(self, request: Request) -> Response:
-        body = b""
-        async for chunk in request.stream():
-            if len(body := body + chunk) > MAX_FORM_BYTES:
-                return Response(status_code=413)
-        form = {key: values[0] for key, values in parse_qs(body.decode("latin-1")).items()}
+        try:
+            form = await form_of(request)
+        except (TooLargeError, ClientDisconnect):  # this stands in front of the app's own handlers
+            return Response(status_code=413)
         wanted = form.get("next", "")
         # Only these addresses are followed, so the form cannot lead to another site.
         destination = wanted if wanted.startswith(("/c/", "/lab")) else "/"

@@ -3,13 +3,21 @@
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import suppress
+from typing import TypeVar
 
 import orjson
+from pydantic import TypeAdapter, ValidationError
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketDisconnected
 
+from splitsecond.errors import PlainError
+from splitsecond.limits import require_few_values
+from splitsecond.validation import Problem
+
 MAX_SOCKETS = 1000
 TRY_LATER = 1013
+
+T = TypeVar("T")
 
 
 class SocketLimit:
@@ -54,6 +62,31 @@ async def messages_of(websocket: WebSocket) -> AsyncIterator[str | bytes]:
         yield message.get("text") or message.get("bytes") or ""
         await asyncio.sleep(0)  # receiving does not yield while a flood lasts
     raise WebSocketDisconnect
+
+
+async def ignore_messages(websocket: WebSocket) -> None:
+    """For a page that only watches. Only reading shows that it has left."""
+    async for _ in messages_of(websocket):
+        pass
+
+
+def fields_of(data: str | bytes) -> dict[str, object]:
+    require_few_values(data.encode() if isinstance(data, str) else data, "The message")
+    try:
+        fields = orjson.loads(data)
+    except orjson.JSONDecodeError as error:
+        raise PlainError(f"The message could not be read: {error.msg}.") from error
+    if not isinstance(fields, dict):
+        raise PlainError("The message is not an object with an action.")
+    return fields
+
+
+def action_of(fields: dict[str, object], actions: TypeAdapter[T]) -> T:
+    try:
+        return actions.validate_python(fields)
+    except ValidationError as error:
+        problem = Problem.first_in(error)  # its path starts with the action's name
+        raise PlainError(f"{problem._replace(path=problem.path[1:] or ('action',))}.") from error
 
 
 async def send_frame(websocket: WebSocket, **fields: object) -> None:

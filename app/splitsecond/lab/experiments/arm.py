@@ -6,6 +6,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from splitsecond.protocol.options import Options
 from splitsecond.settings import Restart
+from splitsecond.validation import Problem
 
 _RESTART = [field.name for field in fields(Restart)]
 _OPTIONS = [field.name for field in fields(Options) if field.name != "stop"]
@@ -39,6 +40,5 @@ def parsed(text: str) -> Arm:
             {k: v for k, v in chosen.items() if k in _OPTIONS}
         )
     except ValidationError as error:
-        problem = error.errors()[0]
-        raise ValueError(f'in "{text}", {problem["loc"][0]}: {problem["msg"]}') from error
+        raise ValueError(f'in "{text}", {Problem.first_in(error)}') from error
     return Arm(", ".join(f"{key}={value}" for key, value in chosen.items()), restart, options)

@@ -5,11 +5,11 @@ A stream's headers wait until the engine has taken the request, so a refusal sti
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import suppress
 
 import orjson
 from starlette.types import Receive, Scope, Send
 
+from splitsecond.changes import is_set_within
 from splitsecond.protocol.events import (
     Emission,
     Event,
@@ -134,10 +134,7 @@ class Answer:
 
     async def _news_in_time(self) -> bool:
         self._has_news.clear()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(KEEP_ALIVE_S):
-                await self._has_news.wait()
-        return self._has_news.is_set()
+        return await is_set_within(self._has_news, KEEP_ALIVE_S)
 
     def _body(self, end: bytes, *, more: bool) -> dict[str, object]:
         unsent, self._unsent = self._unsent, []

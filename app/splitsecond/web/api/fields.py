@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, mod
 from starlette.requests import Request
 
 from splitsecond.limits import require_few_values
+from splitsecond.validation import Problem
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.http import body_within
 
@@ -88,17 +89,14 @@ def _parsed(data: bytes, kind: type[Body]) -> Body:
 
 
 def explained(error: ValidationError) -> ApiError:
-    problem = error.errors()[0]
-    place = ".".join(map(str, problem["loc"]))
-    if not place:
-        return ApiError(400, "The request must be a JSON object.")
-    if problem["type"] == "string_unicode":
+    problem = Problem.first_in(error)
+    if not (place := problem.place):
+        return ApiError(400, "The request must be a JSON object, with text for its keys.")
+    if problem.kind == "string_unicode":
         return ApiError(400, f"{place} holds half of a surrogate pair.", param=place)
-    if problem["type"] != "extra_forbidden":
-        return ApiError(
-            400, f"{place}: {problem['msg'].removeprefix('Value error, ')}.", param=place
-        )
-    idle = _WHEN_OFF.get(str(problem["loc"][-1]))
+    if problem.kind != "extra_forbidden":
+        return ApiError(400, f"{problem}.", param=place)
+    idle = _WHEN_OFF.get(problem.path[-1])
     but = f", other than as {orjson.dumps(idle[0]).decode()}" if idle else ""
     return ApiError(400, f"{place} is not supported{but}.", param=place)
 

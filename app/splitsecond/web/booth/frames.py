@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 
 from starlette.websockets import WebSocket
 
 from splitsecond.booth.booth import Booth
 from splitsecond.booth.show import Scene, Show
+from splitsecond.changes import is_set_within
 from splitsecond.metrics.round import NS_PER_S
 from splitsecond.web.booth.views import BoothView
 from splitsecond.web.live.conversation_view import CLOCK_TICK_NS, FRAME_NS
@@ -49,9 +49,7 @@ class Frames:
             while not until():
                 changed.clear()
                 wait_s = await self._send_news()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(wait_s):
-                        await changed.wait()
+                await is_set_within(changed, wait_s)
         await self._send_news()
         await self._websocket.close(COME_BACK)
 

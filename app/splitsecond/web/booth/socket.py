@@ -10,9 +10,8 @@ from splitsecond.errors import PlainError
 from splitsecond.web.booth import actions
 from splitsecond.web.booth.frames import Frames
 from splitsecond.web.booth.views import VisitorView
-from splitsecond.web.live.actions import action_of, fields_of
 from splitsecond.web.services import Services
-from splitsecond.web.sockets import messages_of, send_frame, turn_away
+from splitsecond.web.sockets import action_of, fields_of, messages_of, send_frame, turn_away
 
 COOKIE = "splitsecond_visit"
 

@@ -1,14 +1,11 @@
 """What a client may ask over the socket. docs/server.md describes each."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
-import orjson
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter
 
 from splitsecond.chat.agent import Decision
-from splitsecond.errors import PlainError
-from splitsecond.limits import require_few_values
 from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import Count
 from splitsecond.protocol.request import MAX_TOOLS
@@ -19,8 +16,6 @@ from splitsecond.store.records import (
     Attachment,
     Id,
 )
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -157,23 +152,3 @@ Change = Keep | Configure | Rename | Delete
 Action = Ask | Look | Change | ReadDraft | DropDraft | Stop | Decide | ReportPaint
 
 ACTIONS: TypeAdapter[Action] = TypeAdapter(Annotated[Action, Field(discriminator="action")])
-
-
-def fields_of(data: str | bytes) -> dict[str, object]:
-    require_few_values(data.encode() if isinstance(data, str) else data, "The message")
-    try:
-        fields = orjson.loads(data)
-    except orjson.JSONDecodeError as error:
-        raise PlainError(f"The message could not be read: {error.msg}.") from error
-    if not isinstance(fields, dict):
-        raise PlainError("The message is not an object with an action.")
-    return fields
-
-
-def action_of(fields: dict[str, object], actions: TypeAdapter[T]) -> T:
-    try:
-        return actions.validate_python(fields)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        field = ".".join(map(str, problem["loc"][1:])) or "action"
-        raise PlainError(f"{field}: {problem['msg']}.") from error

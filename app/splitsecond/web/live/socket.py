@@ -4,10 +4,10 @@ import asyncio
 import dataclasses
 from collections import deque
 from collections.abc import Coroutine
-from contextlib import suppress
 
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketDisconnected
 
+from splitsecond.changes import is_set_within
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.run import Run
 from splitsecond.errors import PlainError
@@ -19,7 +19,7 @@ from splitsecond.web.live.conversation_view import ConversationView
 from splitsecond.web.live.read_ahead import ReadAhead
 from splitsecond.web.live.sidebar_view import SidebarView
 from splitsecond.web.services import Services
-from splitsecond.web.sockets import messages_of, send_frame
+from splitsecond.web.sockets import action_of, fields_of, messages_of, send_frame
 from splitsecond.web.templating import Drawn, swap
 
 # The worker gets this long to take a message up, before drawing it competes for the cores.
@@ -71,9 +71,9 @@ class ChatSocket:
             received_ns = self._services.clock()
             about: Receipt = {}
             try:
-                fields = actions.fields_of(data)
+                fields = fields_of(data)
                 about = {"action": str(fields.get("action"))[:MAX_ACTION_CHARACTERS]}
-                await self._act(actions.action_of(fields, actions.ACTIONS), received_ns)
+                await self._act(action_of(fields, actions.ACTIONS), received_ns)
             except PlainError as error:
                 if about.get("action") != "draft":  # nobody asked for it, or waits for it
                     self._tell(about | {"refused": str(error)})
@@ -175,9 +175,7 @@ class ChatSocket:
                     continue
                 self._is_keeping_up.set()
                 waits_s = [(due_ns - now_ns) / NS_PER_S for _, due_ns in dues if due_ns is not None]
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(min(waits_s, default=None)):
-                        await changed.wait()
+                await is_set_within(changed, min(waits_s, default=None))
 
     async def _send_statuses(self) -> None:
         async for status in self._services.engine.statuses():

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter
 
-from splitsecond.errors import PlainError
 from splitsecond.metrics.units import NS_PER_MS
+from splitsecond.validation import checked
 
 View = Literal["chat", "inspector", "booth"]
 Scheme = Literal["light", "dark"]
@@ -22,11 +22,8 @@ class Address(BaseModel, frozen=True):
 
 
 def address_of(query: Mapping[str, str]) -> Address:
-    try:
-        return Address.model_validate({name: value for name, value in query.items() if value})
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise PlainError(f"In this address, {problem['loc'][0]}: {problem['msg']}.") from error
+    given = {name: value for name, value in query.items() if value}
+    return checked(TypeAdapter(Address), given, "In this address, ")
 
 
 def in_ns(ms: float) -> int:

@@ -1,22 +1,21 @@
 """A replay's WebSocket: the page winds its clock, and gets frames as that clock runs."""
 
 import asyncio
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 from starlette.websockets import WebSocket
 
+from splitsecond.changes import is_set_within
 from splitsecond.errors import PlainError
 from splitsecond.metrics.round import NS_PER_S
 from splitsecond.metrics.units import NS_PER_MS
 from splitsecond.protocol.quantities import Clock
-from splitsecond.web.live.actions import action_of, fields_of
 from splitsecond.web.live.conversation_view import FRAME_NS
 from splitsecond.web.replay.address import Instant, in_ns
 from splitsecond.web.replay.views import ReplayView
-from splitsecond.web.sockets import messages_of, run_until_closed, send_frame
+from splitsecond.web.sockets import action_of, fields_of, messages_of, run_until_closed, send_frame
 from splitsecond.web.templating import Drawn
 
 
@@ -80,6 +79,4 @@ class ReplaySocket:
                 is_playing=is_playing,
                 windings=self._windings,  # so that the page can tell a frame that it has overtaken
             )
-            with suppress(TimeoutError):
-                async with asyncio.timeout(FRAME_NS / NS_PER_S if is_playing else None):
-                    await self._wound.wait()
+            await is_set_within(self._wound, FRAME_NS / NS_PER_S if is_playing else None)

@@ -21,7 +21,7 @@ from splitsecond.web.booth.socket import COOKIE, VisitorSocket
 from splitsecond.web.booth.views import BoothView, StageView, VisitorView
 from splitsecond.web.http import JSONResponse
 from splitsecond.web.services import Services
-from splitsecond.web.sockets import messages_of
+from splitsecond.web.sockets import ignore_messages
 
 
 @dataclass(frozen=True)
@@ -57,13 +57,9 @@ class BoothRoutes:
         return self._page("booth/stage", self._stage_view(request))
 
     async def stage_socket(self, websocket: WebSocket) -> None:
-        async def ignore_messages() -> None:
-            async for _ in messages_of(websocket):
-                pass
-
         await websocket.accept()
         frames = Frames(websocket, self._stage_view(websocket), self.booth, self.services)
-        await frames.send_beside(ignore_messages())
+        await frames.send_beside(ignore_messages(websocket))
 
     async def trace(self, request: Request) -> Response:
         visit = self.booth.find(request.cookies.get(COOKIE))

@@ -3,7 +3,6 @@
 import re
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
-from urllib.parse import quote
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -17,7 +16,7 @@ from splitsecond.exports.perfetto import chrome_trace_of
 from splitsecond.exports.table import figures_table
 from splitsecond.exports.trace import trace_of
 from splitsecond.exports.transcript import transcript
-from splitsecond.web.http import JSONResponse, named_conversation
+from splitsecond.web.http import JSONResponse, named_conversation, saved_as
 from splitsecond.web.services import Services
 
 _MEDIA_TYPES = {"json": "application/json", "md": "text/markdown", "csv": "text/csv"}
@@ -79,7 +78,4 @@ class DownloadRoutes:
 
 def _download(pieces: AsyncIterator[str | bytes], title: str | None, suffix: str) -> Response:
     stem = "-".join(re.findall(r"\w+", title or ""))[:60] or "splitsecond-chats"
-    disposition = f"attachment; filename*=UTF-8''{quote(stem)}.{suffix}"
-    return StreamingResponse(
-        pieces, 200, {"Content-Disposition": disposition}, _MEDIA_TYPES[suffix]
-    )
+    return StreamingResponse(pieces, 200, saved_as(f"{stem}.{suffix}"), _MEDIA_TYPES[suffix])

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
-from urllib.parse import parse_qsl
 
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection, Request
@@ -19,14 +18,12 @@ from splitsecond.lab.laboratory import Laboratory
 from splitsecond.lab.results import as_json, plan_of, report_of
 from splitsecond.lab.run import Run
 from splitsecond.protocol.status import Replaying
-from splitsecond.web.http import body_within
+from splitsecond.web.http import form_of, saved_as
 from splitsecond.web.lab.forms import fields_of
 from splitsecond.web.lab.views import drawn_report, run_parts, standalone_report
 from splitsecond.web.services import Services
-from splitsecond.web.sockets import messages_of, run_until_closed, send_frame
+from splitsecond.web.sockets import ignore_messages, run_until_closed, send_frame
 from splitsecond.web.templating import Drawn
-
-MAX_FORM_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -51,8 +48,7 @@ class LabRoutes:
         return await self._home()
 
     async def start(self, request: Request) -> Response:
-        body = await body_within(request, MAX_FORM_BYTES, "The form")
-        typed = {key: value for key, value in parse_qsl(body.decode("latin-1")) if value.strip()}
+        typed = {key: value for key, value in (await form_of(request)).items() if value.strip()}
         if (name := typed.pop("lab", "")) not in EXPERIMENTS:
             raise HTTPException(400, f"Name one of these as lab: {', '.join(EXPERIMENTS)}.")
         try:
@@ -120,14 +116,10 @@ class LabRoutes:
                 if not progress:
                     return
 
-        async def listen() -> None:
-            async for _ in messages_of(websocket):
-                pass
-
         await websocket.accept()
         laboratory.watchers += 1
         try:
-            await run_until_closed(draw(), listen())
+            await run_until_closed(draw(), ignore_messages(websocket))
         finally:
             laboratory.watchers -= 1
 
@@ -165,5 +157,4 @@ class LabRoutes:
 
 
 def _download(run: Run, content: str | bytes, suffix: str, media_type: str) -> Response:
-    disposition = f'attachment; filename="{run.lab}-{run.id}.{suffix}"'
-    return Response(content, 200, {"Content-Disposition": disposition}, media_type)
+    return Response(content, 200, saved_as(f"{run.lab}-{run.id}.{suffix}"), media_type)

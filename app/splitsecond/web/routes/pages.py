@@ -18,6 +18,7 @@ from splitsecond.web.live.conversation_view import ConversationView
 from splitsecond.web.live.sidebar_view import SidebarView
 from splitsecond.web.live.socket import ChatSocket
 from splitsecond.web.services import Services
+from splitsecond.web.sockets import send_frame
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class PageRoutes:
             await ChatSocket(websocket, conversation, self.services).serve()
         else:
             await websocket.accept()
-            await websocket.send_json({"deleted": conversation_id})
+            await send_frame(websocket, deleted=conversation_id)
             await websocket.close()
 
     async def health(self, request: Request) -> Response:

@@ -22,6 +22,7 @@ from splitsecond.protocol.model import NO_PICTURES, is_blind
 from splitsecond.protocol.status import Ready
 from splitsecond.protocol.tokens import Passage
 from splitsecond.store.records import MAX_NAME_CHARACTERS, Attachment
+from splitsecond.validation import Problem
 from splitsecond.web.http import JSONResponse, body_within
 from splitsecond.web.services import Services
 
@@ -88,6 +89,6 @@ def _attachment(body: bytes) -> Attachment:
     try:
         attachment = _ATTACHMENT.validate_json(body)
     except ValidationError as error:
-        raise PlainError(f"The attachment cannot be read: {error.errors()[0]['msg']}.") from error
+        raise PlainError(f"The attachment cannot be read: {Problem.first_in(error)}.") from error
     require_short(len(attachment.text), MAX_MESSAGE_CHARACTERS, attachment.name)
     return attachment
