@@ -1,1 +1,1 @@
-"""The history on disk: one SQLite file in the data folder. docs/history.md has its promises."""
+"""The history on disk, in one SQLite file. docs/reference/history.md has its promises."""

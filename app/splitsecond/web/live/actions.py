@@ -1,4 +1,4 @@
-"""What a client may ask over the socket. docs/server.md describes each."""
+"""What a client may ask over the socket. docs/reference/routes.md describes each."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
