@@ -18,6 +18,7 @@ class Hub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repositories = {}
         self.requests = []
+        self.file_headers = {}
         self.flowing = threading.Event()  # clear it, and downloads stall halfway
         self.flowing.set()
         self.stalled = threading.Event()
@@ -41,7 +42,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._answer(404, b"", {"X-Error-Code": "RepoNotFound"})
         elif route[2]:
             etag = hashlib.sha256(files[route[2]]).hexdigest()
-            self._answer(200, files[route[2]], {"ETag": f'"{etag}"', "X-Repo-Commit": COMMIT})
+            headers = {"ETag": f'"{etag}"', "X-Repo-Commit": COMMIT}
+            self._answer(200, files[route[2]], headers | self.server.file_headers)
         else:
             listing = {"id": route[1], "sha": COMMIT, "siblings": [{"rfilename": n} for n in files]}
             self._answer(200, orjson.dumps(listing), {})

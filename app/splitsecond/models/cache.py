@@ -10,6 +10,7 @@ from splitsecond.models.gguf_files import parts
 from splitsecond.models.source import Folder, Repository
 
 DEFAULT_QUANT = "q8_0"
+LOCKS = ".locks"
 
 
 class ModelCache:
@@ -35,7 +36,7 @@ class ModelCache:
 
     @property
     def lock(self) -> Path:
-        return self.folder.parent / ".locks" / self.folder.name
+        return self.folder.parent / LOCKS / self.folder.name
 
     def find(self) -> Path | None:
         """The model, if it is all here. This never uses the network."""
@@ -82,11 +83,16 @@ def completing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         yield partial
-        with partial.open("r+b") as stream:
-            os.fsync(stream.fileno())
+        write_through(partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_through(path: Path) -> None:
+    """Or a power cut could leave its name on the disk, and not its contents."""
+    with path.open("rb") as stream:
+        os.fsync(stream.fileno())
 
 
 def _fingerprint(folder: Path) -> str:

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,14 +10,17 @@ from typing import Any
 
 import httpx2
 import huggingface_hub
-from huggingface_hub import errors
+from huggingface_hub import constants, errors
 from tqdm import tqdm
 
 from splitsecond.child.inside import Reporter
 from splitsecond.errors import PlainError
+from splitsecond.models.cache import write_through
 from splitsecond.protocol.status import Loading
 
 LOOKUP_TIMEOUT_S = 8
+
+_NO_ROOM = "Not enough free disk space"
 
 
 class HubRepository:
@@ -25,10 +29,13 @@ class HubRepository:
         self._report = report
         # Its retries and hints would otherwise be printed around our own message.
         logging.disable(logging.ERROR)
+        # It would only warn, and then download until the disk is full.
+        warnings.filterwarnings("error", _NO_ROOM, UserWarning)
         with self._explaining():
             info = huggingface_hub.model_info(self.id, timeout=LOOKUP_TIMEOUT_S)
         self._revision = info.sha
-        self.files = [file.rfilename for file in info.siblings or []]
+        # A name ends up in a path that is printed.
+        self.files = [f.rfilename for f in info.siblings or [] if f.rfilename.isprintable()]
 
     def download(self, names: list[str]) -> Path:
         """Fetch the files, and give the folder that their names are relative to."""
@@ -40,6 +47,7 @@ class HubRepository:
                     revision=self._revision,
                     tqdm_class=_progress_bar(f"Downloading {name}", self._report),
                 )
+                write_through(Path(path))
         return Path(path).parents[name.count("/")]
 
     @contextmanager
@@ -55,16 +63,27 @@ class HubRepository:
                 f"{self.id} is neither a path here nor a repository on Hugging Face.\n"
                 "Check its spelling. For a private repository, set HF_TOKEN."
             ) from error
+        except errors.EgressLimitError as error:
+            raise PlainError(
+                f"{self.id} would exceed this account's download allowance on Hugging Face."
+            ) from error
         except errors.HfHubHTTPError as error:
             answer = f"{error.response.status_code} {error.response.reason_phrase}"
             raise PlainError(
                 f"Hugging Face answered {answer} for {self.id}.\n"
                 "Check its spelling and your access to it, or try again later."
             ) from error
-        except (httpx2.TransportError, ConnectionError, errors.LocalEntryNotFoundError) as error:
+        except errors.OfflineModeIsEnabled as error:
+            raise PlainError(f"HF_HUB_OFFLINE is set. Unset it to download {self.id}.") from error
+        except (httpx2.RequestError, ConnectionError, errors.LocalEntryNotFoundError) as error:
             raise PlainError(
                 f"Cannot reach Hugging Face to download {self.id}.\n"
                 "Check the network and try again, or give --model a GGUF file that you have."
+            ) from error
+        except (OSError, RuntimeError, UserWarning) as error:  # Xet fails with a RuntimeError
+            raise PlainError(
+                f"Cannot download {self.id}: {str(error).rstrip('.')}.\n"
+                f"Check the network and the room in {constants.HF_HUB_CACHE}, and try again."
             ) from error
 
 

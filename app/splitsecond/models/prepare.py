@@ -1,5 +1,6 @@
 """The child process that downloads and converts a model."""
 
+import errno
 import signal
 import sys
 from collections.abc import Iterator
@@ -18,12 +19,34 @@ from splitsecond.models.cache import DEFAULT_QUANT, ModelCache
 from splitsecond.models.convert import checkpoint
 from splitsecond.models.convert.conversion import convert, convert_projector
 from splitsecond.models.hub import HubRepository
+from splitsecond.models.leftovers import remove_leftovers
 from splitsecond.models.source import Folder, GgufFile, Repository, identify
 from splitsecond.protocol.status import Loading
 from splitsecond.settings import ModelChoice, Quant
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None)  # NumPy's short write has no number
 
-def prepare(source: Folder | Repository, cache: ModelCache, report: Reporter) -> Path:
+
+def prepare(choice: ModelChoice, report: Reporter) -> Path:
+    source = identify(choice)
+    assert not isinstance(source, GgufFile)
+    cache = ModelCache(choice.models_dir, source)
+    report(Loading(f"Looking for {choice.name}"))
+    try:
+        remove_leftovers(choice.models_dir)
+        # Of two processes that want one model, the second waits and then finds it done.
+        with FileLock(cache.lock):
+            return cache.find() or _fetch(source, cache, report)
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise PlainError(f"Cannot prepare {choice.name}: {error}.") from error
+        raise PlainError(
+            f"There is no room for {choice.name} in {choice.models_dir}.\n"
+            "Free some of that disk, or choose another --models-dir."
+        ) from error
+
+
+def _fetch(source: Folder | Repository, cache: ModelCache, report: Reporter) -> Path:
     if isinstance(source, Folder):
         quant = _convertible(source.quant, str(source.path))
         return _convert(checkpoint.read(source.path, str(source.path)), quant, cache, report)
@@ -80,9 +103,11 @@ def _convertible(quant: str | None, name: str) -> Quant:
 @contextmanager
 def _unwinding_when_ended() -> Iterator[None]:
     """So that partial files are removed when the parent ends us."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
+    except KeyboardInterrupt:  # the only exception for which the hub stops a Xet download
+        sys.exit(1)
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
@@ -90,16 +115,8 @@ def _unwinding_when_ended() -> Iterator[None]:
 def main() -> None:
     with attached_to_parent() as report:
         choice = Decoder(TypeAdapter(ModelChoice))(sys.argv[1])
-        source = identify(choice)
-        assert not isinstance(source, GgufFile)
-        cache = ModelCache(choice.models_dir, source)
-        report(Loading(f"Looking for {choice.name}"))
-        try:
-            # Of two processes that want one model, the second waits and then finds it done.
-            with _unwinding_when_ended(), FileLock(cache.lock):
-                path = cache.find() or prepare(source, cache, report)
-        except OSError as error:
-            raise PlainError(f"Cannot prepare {choice.name}: {error}.") from error
+        with _unwinding_when_ended():
+            path = prepare(choice, report)
         report(Prepared(path))
 
 

@@ -35,6 +35,8 @@ class Repository:
 def identify(choice: ModelChoice) -> GgufFile | Folder | Repository:
     if not choice.name:
         raise PlainError("The model's name is empty. Give a GGUF file, a folder or OWNER/NAME.")
+    if re.search(r"[\ud800-\udfff]", choice.name):  # no page or pipe could carry it
+        raise PlainError(f"{choice.name!r} has a name that is not UTF-8. Rename it.")
     path = Path(choice.name).expanduser()
     if path.is_dir():
         return Folder(path.resolve(), choice.quant)
