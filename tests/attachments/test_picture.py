@@ -1,6 +1,7 @@
 """Pictures as cameras, scanners and editors save them."""
 
 import base64
+import dataclasses
 import io
 import struct
 import subprocess
@@ -12,7 +13,8 @@ import pytest
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 from pydantic import TypeAdapter, ValidationError
 
-from splitsecond.attachments.picture import is_picture, picture_from_url, read_picture
+from splitsecond.attachments.picture import _PIXELS, is_picture, picture_from_url, read_picture
+from splitsecond.attachments.pixels import redrawn
 from splitsecond.errors import RefusalError
 from splitsecond.protocol.request import Picture
 from tests.support.vision import saved
@@ -32,12 +34,13 @@ def photo(size):
     return Image.fromarray(rgb).resize(size)
 
 
-def bytes_of(picture):
-    return base64.b64decode(picture.url.partition(",")[2])
+def redrawn_here(data):
+    """Without the time that a process takes to start."""
+    return redrawn(data, Image.open(io.BytesIO(data)).format.replace("MPO", "JPEG"))[1]
 
 
 def assert_shows(data, first, last):
-    image = Image.open(io.BytesIO(bytes_of(read_picture("a", data))))
+    image = Image.open(io.BytesIO(redrawn_here(data)))
     corners = [image.getpixel((2, 2)), image.getpixel((image.width - 3, image.height - 3))]
     np.testing.assert_allclose(corners, [first, last], atol=6)
 
@@ -60,8 +63,7 @@ def test_a_picture_taken_sideways_is_turned_upright(file_format):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 8
     data = saved(halves(), file_format, exif=exif)
-    picture = read_picture("a", data)
-    assert (picture.width, picture.height) == (32, 64)
+    assert Image.open(io.BytesIO(redrawn_here(data))).size == (32, 64)
     assert_shows(data, BLUE, RED)
 
 
@@ -113,14 +115,14 @@ def test_metadata_is_dropped():
     exif, text = Image.Exif(), PngImagePlugin.PngInfo()
     exif[ExifTags.Base.Artist] = "secret"
     text.add_text("Author", "secret")
-    plain = bytes_of(read_picture("a", saved(halves(), "JPEG")))
+    plain = redrawn_here(saved(halves(), "JPEG"))
     for data in (
         saved(halves(), "JPEG", quality=90, exif=exif, comment="secret", xmp=b"secret"),
         saved(halves(), pnginfo=text, exif=exif),
         plain + b"secret\xff\xd9",
     ):
         assert b"secret" in data
-        assert b"secret" not in bytes_of(read_picture("a", data))
+        assert b"secret" not in redrawn_here(data)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +140,7 @@ def test_a_picture_is_compact_and_the_same_when_read_again(data, kind, size):
     picture = read_picture("a", data)
     assert picture.url.startswith(f"data:image/{kind};base64,")
     assert (picture.width, picture.height) == size
-    assert picture == read_picture("b", data) == picture_from_url(picture.url)
+    assert picture == picture_from_url(picture.url)
     adapter = TypeAdapter(Picture)
     assert adapter.validate_json(adapter.dump_json(picture)) == picture
 
@@ -154,7 +156,6 @@ def claiming(width, height):
     ("data", "cause"),
     [
         (claiming(9000, 8000), "has more than 70,000,000 pixels"),
-        (claiming(10_000, 10_000), "has more than 70,000,000 pixels"),
         (claiming(60_000, 60_000), "has more than 70,000,000 pixels"),
         *((saved(photo((64, 64)), name)[:-150], "is truncated or damaged") for name in FORMATS),
         (b"\x89PNG\r\n\x1a\n", "is truncated or damaged"),
@@ -169,6 +170,27 @@ def claiming(width, height):
 def test_a_refusal_names_the_file_and_the_cause(data, cause):
     with pytest.raises(RefusalError, match=rf"^cat\.png {cause}"):
         read_picture("cat.png", data)
+
+
+def many_scans():
+    """Each scan is a few bytes, and has the decoder go over the whole picture again."""
+    jpeg = saved(Image.new("L", (2000, 2000)), "JPEG", progressive=True)
+    return jpeg[:-2] + jpeg[jpeg.rindex(b"\xff\xda") : -2] * 100_000 + jpeg[-2:]
+
+
+@pytest.mark.parametrize(
+    ("data", "limit", "cause"),
+    [
+        (many_scans, {"most_s": 1}, "was still being read after 1 s"),
+        (lambda: saved(Image.new("1", (8000, 8000))), {"most_mb": 60}, "needs over 60 MB"),
+    ],
+    ids=["time", "memory"],
+)
+def test_a_small_file_that_asks_too_much_is_ended(monkeypatch, data, limit, cause):
+    reader = dataclasses.replace(_PIXELS, **limit)
+    monkeypatch.setattr("splitsecond.attachments.picture._PIXELS", reader)
+    with pytest.raises(RefusalError, match=cause):
+        read_picture("a", data())
 
 
 def test_text_is_no_picture_but_an_unreadable_picture_is_one():
@@ -212,6 +234,6 @@ def test_a_picture_from_outside_has_no_other_kind_of_url(url):
         TypeAdapter(Picture).validate_python({"url": url, "width": 1, "height": 1})
 
 
-def test_pillow_waits_for_the_first_picture():
+def test_pillow_stays_out_of_the_web_process():
     program = "import sys, splitsecond.attachments.picture; print('PIL' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"

@@ -92,6 +92,8 @@ def test_a_pdf_gives_its_text_and_says_what_it_could_not_read(password):
         ("a.txt", "no mark".encode("utf-16-le"), "save it as UTF-8"),
         ("a.XLSX", b"PK", "Save it as CSV"),
         ("a.png", b"\x89PNG", "is a picture"),
+        ("a.pdf", pdf("").replace(b"/Count 1", b"/Count 2001"), "more than 2,000 pages"),
+        ("a.pdf", pdf(*[""] * 2001).replace(b"/Count 2001", b"/Count    1"), "than 2,000 pages"),
         ("a.pdf", pdf(""), "may be a scan"),
         ("a.pdf", pdf("Secret", password="x"), "locked with a password"),
         ("a.pdf", pdf("Text")[:200], "is damaged"),

@@ -1,46 +1,46 @@
-"""A program: a PDF on stdin; a line of remark, and then its text, on stdout.
-
-It fails with the reason as its only line, or with none if the file is damaged.
-"""
+"""A PDF's text, in a confined process."""
 
 import io
 import re
-import sys
 
 from pypdf import PdfReader
 
+from splitsecond.attachments.decoder import decode_stdin
 from splitsecond.errors import PlainError
+
+MAX_PAGES = 2000
 
 # Typeset text joins these letters, and a tokenizer would spell each out byte by byte.
 _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
 
 
-def extract(data: bytes, max_characters: int) -> tuple[str, str]:
+def extract(data: bytes, max_characters: str) -> tuple[str, bytes]:
     reader = PdfReader(io.BytesIO(data))
     if reader.is_encrypted and not reader.decrypt(""):
         raise PlainError("is locked with a password. Save a copy without one")
+    # The declared count comes first: walking a hundred thousand pages would take seconds.
+    if _declared_pages(reader) > MAX_PAGES or len(reader.pages) > MAX_PAGES:
+        raise PlainError(f"has more than {MAX_PAGES:,} pages. Split it")
     texts: list[str] = []
     size = 0
     for page in reader.pages:
         texts.append(re.sub(r"[\x00\ud800-\udfff]", "", page.extract_text()).strip())
-        if (size := size + len(texts[-1])) > max_characters:
+        if (size := size + len(texts[-1])) > int(max_characters):
             break
     if not any(texts):
         raise PlainError("has no text in it: it may be a scan. Run it through OCR first")
     remark = f"{len(texts)} page{'s' * (len(texts) > 1)}"
     if blank := texts.count(""):
         remark += f", {blank} without text"
-    return remark, "\n\n".join(filter(None, texts)).translate(_LIGATURES)
+    return remark, "\n\n".join(filter(None, texts)).translate(_LIGATURES).encode()
 
 
-def main() -> None:
-    try:
-        remark, text = extract(sys.stdin.buffer.read(), int(sys.argv[1]))
-    except PlainError as error:
-        sys.stdout.buffer.write(str(error).encode())
-        sys.exit(1)
-    sys.stdout.buffer.write(f"{remark}\n{text}".encode())
+def _declared_pages(reader: PdfReader) -> int:
+    match reader.root_object["/Pages"]:
+        case {"/Count": int(count)}:
+            return count
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    decode_stdin(extract)

@@ -1,15 +1,21 @@
 """A file or a data URL as a picture that any browser can show and any projector can read."""
 
+import asyncio
 import base64
 import re
 from urllib.parse import unquote
 
+from splitsecond.attachments.confinement import Reader
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.protocol.request import Picture
 
-MAX_PIXELS = 70_000_000  # above a 64-megapixel camera's
-LONGEST_EDGE = 1536
-
+_PIXELS = Reader(
+    "splitsecond.attachments.pixels",
+    most_s=20,
+    most_mb=1500,  # a WebP with the most pixels takes 1,100
+    advice="Shrink it first",
+    damaged="is truncated or damaged. Save it again",
+)
 # Under Pillow's names. No other decoder is ever tried: one of them would run Ghostscript.
 _READABLE = {
     "PNG": rb"\x89PNG\r\n",
@@ -35,16 +41,14 @@ def is_picture(data: bytes) -> bool:
 
 
 def read_picture(name: str, data: bytes) -> Picture:
-    """The same bytes give the same picture, and so do that picture's own. It can take a second."""
-    # Pillow would add several megabytes to a web process that may never see a picture.
-    from splitsecond.attachments.pixels import redrawn
-
+    """The same bytes give the same picture, and so do that picture's own. Call it on a thread."""
     try:
-        image = redrawn(data, _readable_format(data), MAX_PIXELS, LONGEST_EDGE)
+        remark, image = asyncio.run(_PIXELS.read(data, _readable_format(data)))
     except PlainError as error:
         raise RefusalError(f"{name} {error}.") from error
-    url = f"data:image/{image.subtype};base64,{base64.b64encode(image.data).decode()}"
-    return Picture(url, image.width, image.height)
+    subtype, width, height = remark.split()
+    url = f"data:image/{subtype};base64,{base64.b64encode(image).decode()}"
+    return Picture(url, int(width), int(height))
 
 
 def picture_from_url(url: str) -> Picture:

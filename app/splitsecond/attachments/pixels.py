@@ -3,56 +3,42 @@
 import io
 import warnings
 from contextlib import suppress
-from typing import Literal, NamedTuple
 
 from PIL import Image, ImageCms, ImageOps, features
 
+from splitsecond.attachments.decoder import decode_stdin
 from splitsecond.errors import PlainError
 
+MAX_PIXELS = 70_000_000  # above a 64-megapixel camera's
+LONGEST_EDGE = 1536
 JPEG_QUALITY = 90
 MOST_LOSSLESS_BYTES = 300_000
 
 _JPEG_SCAN, _JPEG_END = b"\xff\xda", b"\xff\xd9"
 _LEVELS = 2**16
 
-# Pillow's own limit is above ours, and it would only print a warning before we refuse.
-warnings.simplefilter("error", Image.DecompressionBombWarning)
 
-
-class Redrawn(NamedTuple):
-    subtype: Literal["png", "jpeg"]
-    data: bytes
-    width: int
-    height: int
-
-
-def redrawn(data: bytes, file_format: str, max_pixels: int, longest_edge: int) -> Redrawn:
+def redrawn(data: bytes, file_format: str) -> tuple[str, bytes]:
+    """With its subtype, width and height. Of several frames, only the first is decoded."""
     if file_format == "AVIF" and not features.check("avif"):
         raise PlainError("is an AVIF, which this build of Pillow cannot read. Save it as JPEG")
-    too_large = PlainError(f"has more than {max_pixels:,} pixels. Shrink it first")
     try:
         with Image.open(io.BytesIO(data), formats=[file_format]) as original:
-            if original.width * original.height > max_pixels:
-                raise too_large
-            image = _as_shown(original, longest_edge)
+            image = _as_shown(original)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise too_large from error
-    except PlainError:
-        raise
-    except Exception as error:  # each decoder has errors of its own
-        raise PlainError("is truncated or damaged. Save it again") from error
+        raise PlainError(f"has more than {MAX_PIXELS:,} pixels. Shrink it first") from error
 
-    jpeg = _saved(image, "JPEG", quality=JPEG_QUALITY)
+    size, jpeg = f"{image.width} {image.height}", _saved(image, "JPEG", quality=JPEG_QUALITY)
     if file_format == "JPEG":
-        return Redrawn("jpeg", data if _is_written_alike(data, jpeg) else jpeg, *image.size)
+        return f"jpeg {size}", data if _is_written_alike(data, jpeg) else jpeg
     png = _saved(image, "PNG")
     if len(png) <= max(MOST_LOSSLESS_BYTES, len(jpeg)):
-        return Redrawn("png", png, *image.size)
-    return Redrawn("jpeg", jpeg, *image.size)
+        return f"png {size}", png
+    return f"jpeg {size}", jpeg
 
 
-def _as_shown(image: Image.Image, longest_edge: int) -> Image.Image:
-    image.draft(None, (longest_edge, longest_edge))  # a JPEG can be decoded at a smaller size
+def _as_shown(image: Image.Image) -> Image.Image:
+    image.draft(None, (LONGEST_EDGE, LONGEST_EDGE))  # a JPEG can be decoded at a smaller size
     image.load()
     with suppress(Exception):  # viewers show a picture whose EXIF is damaged, too
         ImageOps.exif_transpose(image, in_place=True)
@@ -62,7 +48,7 @@ def _as_shown(image: Image.Image, longest_edge: int) -> Image.Image:
         image = image.convert("RGBA")
     elif image.mode not in ("RGB", "L", "CMYK"):
         image = image.convert("RGB")
-    image.thumbnail((longest_edge, longest_edge), Image.Resampling.LANCZOS)
+    image.thumbnail((LONGEST_EDGE, LONGEST_EDGE), Image.Resampling.LANCZOS)
 
     page = Image.new("RGB", image.size, "white")
     page.paste(_in_srgb(image, profile), mask=image if image.mode == "RGBA" else None)
@@ -105,3 +91,11 @@ def _is_written_alike(jpeg: bytes, ours: bytes) -> bool:
     """Then it has our size and quality, and no metadata. Encoding it again would change it."""
     header = ours[: ours.index(_JPEG_SCAN) + len(_JPEG_SCAN)]
     return jpeg.startswith(header) and jpeg.find(_JPEG_END, len(header)) == len(jpeg) - 2
+
+
+if __name__ == "__main__":
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+    warnings.simplefilter(
+        "error", Image.DecompressionBombWarning
+    )  # up to twice that, it only warns
+    decode_stdin(redrawn)

@@ -1,17 +1,22 @@
 """A file's text, or the reason that it has none."""
 
 import asyncio
-import sys
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePath
 
+from splitsecond.attachments.confinement import Reader
 from splitsecond.attachments.text import CODE_PAGES, WESTERN, decoded
 from splitsecond.errors import PlainError
 
 MAX_FILE_BYTES = 25 * 2**20
-PDF_TIME_LIMIT_S = 60
 
+_PDF = Reader(
+    "splitsecond.attachments.pdf",
+    most_s=60,
+    most_mb=500,
+    advice="Split it",
+    damaged="is damaged, or is not a PDF",
+)
 _ADVICE = {
     "is a spreadsheet. Save it as CSV": (".xlsx", ".xls", ".ods", ".numbers"),
     "is a formatted document. Save it as PDF or plain text": (
@@ -49,7 +54,8 @@ async def _contents(suffix: str, data: bytes, max_characters: int, code_page: st
     if not data:
         return Contents("")
     if suffix == ".pdf" or data.startswith(b"%PDF-"):
-        return await _pdf_contents(data, max_characters)
+        remark, extracted = await _PDF.read(data, max_characters)
+        return Contents(extracted.decode(), remark)
     for advice, suffixes in _ADVICE.items():
         if suffix in suffixes:
             raise PlainError(advice)
@@ -60,27 +66,6 @@ async def _contents(suffix: str, data: bytes, max_characters: int, code_page: st
         return Contents(text)
     name = CODE_PAGES[encoding].name if encoding in CODE_PAGES else encoding
     return Contents(text, f"not UTF-8, so read as {name}. Open it to check", encoding)
-
-
-async def _pdf_contents(data: bytes, max_characters: int) -> Contents:
-    """In a process of its own: a PDF can take minutes of Python, and no token may wait for that."""
-    pipe = asyncio.subprocess.PIPE
-    command = (sys.executable, "-P", "-m", "splitsecond.attachments.pdf", str(max_characters))
-    process = await asyncio.create_subprocess_exec(
-        *command, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL
-    )
-    try:
-        output, _ = await asyncio.wait_for(process.communicate(data), PDF_TIME_LIMIT_S)
-    except TimeoutError as error:
-        raise PlainError(f"was still being read after {PDF_TIME_LIMIT_S} s. Split it") from error
-    finally:
-        with suppress(ProcessLookupError):
-            process.kill()
-        await process.wait()
-    remark, _, text = output.decode().partition("\n")
-    if process.returncode:
-        raise PlainError(remark or "is damaged, or is not a PDF")
-    return Contents(text, remark)
 
 
 def _too_long(max_characters: int) -> PlainError:
