@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from splitsecond.metrics.escapes import inert
 from splitsecond.protocol.status import Loading
 
 
@@ -39,7 +40,7 @@ class _Bar:
         if loading.activity != self._activity:
             self._activity = loading.activity
             self._progress.remove_task(self._task)
-            self._task = self._progress.add_task(loading.activity, total=None)
+            self._task = self._progress.add_task(inert(loading.activity), total=None)
         if loading.fraction is not None:
             self._progress.update(self._task, total=1, completed=loading.fraction)
         if not self._progress.live.auto_refresh:
@@ -58,4 +59,4 @@ class _Lines:
         if (loading.activity, quarter) != self._last:
             self._last = (loading.activity, quarter)
             done = f" {25 * quarter}%" if quarter else ""
-            self._console.out(f"{loading.activity}…{done}", highlight=False)
+            self._console.out(f"{inert(loading.activity)}…{done}", highlight=False)

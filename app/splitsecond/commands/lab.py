@@ -21,6 +21,7 @@ from splitsecond.lab.results import INTERVALS, as_json, circumstances, report_of
 from splitsecond.lab.run import Run
 from splitsecond.lab.shelf import Shelf
 from splitsecond.launcher import VERSUS_KEY, LabLauncher
+from splitsecond.metrics.escapes import inert
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.settings import Settings
 from splitsecond.terminal import showing_progress
@@ -90,21 +91,21 @@ def _print(run: Run) -> None:
         f"{run.lab}: {run.state} after {run.took_s:.0f} s, kept as {run.id}", style="bold"
     )
     for name, fact in circumstances(run).items():
-        console.print(f"{name}: {fact}", style="dim")
+        console.print(inert(f"{name}: {fact}"), style="dim")
     for table in report.tables:
         if table.rows:
-            console.print(f"\n{table.title}", style="bold")
+            console.print(f"\n{inert(table.title)}", style="bold")
             console.print(_grid(table))
-            console.print(table.note, style="dim", end="\n" if table.note else "")
+            console.print(inert(table.note), style="dim", end="\n" if table.note else "")
     console.print(f"{INTERVALS}\n" if report.has_intervals else "", style="dim")
     for finding in report.findings:
-        console.print(finding)
+        console.print(inert(finding))
 
 
 def _grid(table: Table) -> Grid:
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, name in enumerate(table.header):
-        grid.add_column(name, justify="right" if index else "left", overflow="fold")
+        grid.add_column(inert(name), justify="right" if index else "left", overflow="fold")
     for row in table.rows:
-        grid.add_row(*row)
+        grid.add_row(*map(inert, row))
     return grid

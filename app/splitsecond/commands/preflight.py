@@ -16,6 +16,7 @@ from splitsecond.commands.chromium import find_chromium
 from splitsecond.commands.trial import TooLongError, trial_reply
 from splitsecond.errors import PlainError
 from splitsecond.metrics import units
+from splitsecond.metrics.escapes import inert
 from splitsecond.metrics.pace import times_reading_pace
 from splitsecond.models.gguf_files import parts
 from splitsecond.models.obtain import at_hand
@@ -40,7 +41,7 @@ async def run_checks(settings: Settings, say: Callable[[str], object]) -> bool:
     async for name, finding in _findings(settings):
         failures += finding.verdict == "FAIL"
         lines = [*finding.fact.splitlines(), *finding.advice.splitlines()]
-        say(f"{finding.verdict:5} {name:9} " + f"\n{'':16}".join(lines))
+        say(f"{finding.verdict:5} {name:9} " + f"\n{'':16}".join(map(inert, lines)))
     say(f"Not ready: {units.counted(failures, 'check')} failed." if failures else "Ready.")
     return not failures
 

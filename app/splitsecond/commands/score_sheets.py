@@ -5,6 +5,7 @@ from typing import Protocol
 import orjson
 
 from splitsecond.child.wire import Scoring
+from splitsecond.metrics.escapes import inert
 from splitsecond.protocol.tokens import Spelling
 
 
@@ -18,7 +19,7 @@ class Sheet(Protocol):
 
 class PlainSheet:
     def head(self, scoring: Scoring) -> str:
-        return f"{scoring.model} · {scoring.quant} · context {scoring.context:,}\n\n"
+        return inert(f"{scoring.model} · {scoring.quant} · context {scoring.context:,}\n\n")
 
     def row(self, index: int, piece: Spelling, logprob: float | None) -> str:
         figure = "–" if logprob is None else f"{logprob:.4f}"
