@@ -25,6 +25,7 @@ def listing(cursor="0"):
         "inputSchema": {"type": "object"},
     }
     tools = [{"name": name, **common} for name in PAGES[int(cursor)]]
+    tools.append({"name": f"task{cursor}", **common, "execution": {"taskSupport": "required"}})
     return {"tools": tools} | ({"nextCursor": "1"} if cursor == "0" else {})
 
 
@@ -47,8 +48,9 @@ def call(name, arguments):
 def answer(method, params):
     match method:
         case "initialize":
+            print("Hello,", params["clientInfo"]["name"], file=sys.stderr, flush=True)
             return {
-                "protocolVersion": "2025-06-18",
+                "protocolVersion": "2025-11-25",
                 "capabilities": {"tools": {"listChanged": True}},
                 "serverInfo": {"name": "raw", "version": "1"},
             }

@@ -58,6 +58,7 @@ def test_follows_pages_and_notices_despite_a_banner(tmp_path, logged):
             await use(toolbox, "raw__grow")
             await until(lambda: "raw__grown" in toolbox.offers)
             await logged("Welcome!")
+            await logged("Hello, splitsecond")
 
     asyncio.run(scenario())
 

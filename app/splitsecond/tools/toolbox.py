@@ -61,10 +61,10 @@ class Toolbox:
     async def run(self) -> None:
         """Keeps the servers connected until it is cancelled, and then waits for them to end."""
         link = await self._unstarted.get()  # without servers there is no log
-        with server_log(self._log_path) as file:
+        with server_log(self._log_path) as output:
             async with anyio.create_task_group() as tasks:
                 while True:
-                    tasks.start_soon(link.run, file)
+                    tasks.start_soon(link.run, output)
                     link = await self._unstarted.get()
 
     async def refresh(self) -> None:

@@ -5,14 +5,16 @@ import asyncio
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Literal, TextIO
+from typing import TYPE_CHECKING, Any, Literal
 
 import anyio
 
 from splitsecond.changes import Changes
+from splitsecond.metrics.escapes import inert
 from splitsecond.protocol.request import Tool
 from splitsecond.tools.offer import Offer, Surroundings, ToolError
 from splitsecond.tools.servers.entries import Address, Entry, Mistake, Program
+from splitsecond.tools.servers.log_file import ServerLog
 from splitsecond.tools.servers.naming import fingerprint, offered_name
 
 if TYPE_CHECKING:
@@ -43,7 +45,7 @@ class Link:
         if isinstance(entry, Mistake):
             self.close(entry.reason)
 
-    async def run(self, log: TextIO) -> None:
+    async def run(self, log: ServerLog) -> None:
         """Until it is closed."""
         if self._is_closed or isinstance(entry := self.entry, Mistake):
             return
@@ -77,7 +79,7 @@ class Link:
                 await changed.wait()
                 changed.clear()
 
-    async def _connect(self, entry: Program | Address, log: TextIO) -> None:
+    async def _connect(self, entry: Program | Address, log: ServerLog) -> None:
         from splitsecond.tools.servers.session import Session
 
         on_tools, on_end = partial(self._offer, entry), partial(self._become, "failed")
@@ -86,7 +88,7 @@ class Link:
 
     def _become(self, status: Status, reason: str = "") -> None:
         if not self._is_closed:
-            self.state = ServerState(self.state.name, status, reason)
+            self.state = ServerState(self.state.name, status, inert(reason))
             self._changes.announce()
 
     def _offer(self, entry: Program | Address, listed: "list[types.Tool]") -> None:

@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any, TextIO
+from importlib.metadata import version
+from typing import Any
 
 import anyio
 import httpx2
@@ -15,6 +16,7 @@ from splitsecond.errors import PlainError
 from splitsecond.tools.offer import Result
 from splitsecond.tools.servers.content import text_of
 from splitsecond.tools.servers.entries import Address, Program
+from splitsecond.tools.servers.log_file import ServerLog
 from splitsecond.tools.servers.transports import Streams, to_address, to_program
 
 MOST_LISTED = 1000
@@ -29,7 +31,7 @@ class Session:
     def __init__(
         self,
         entry: Program | Address,
-        log: TextIO,
+        log: ServerLog,
         connect_s: float,
         on_tools: Callable[[list[types.Tool]], None],
         on_end: Callable[[str], None],
@@ -40,7 +42,11 @@ class Session:
         self._on_tools = on_tools
         self._on_end = on_end
         self._client = Client(
-            self._streams(), message_handler=self._hear, cache=None, validate_tool_results=False
+            self._streams(),
+            client_info=types.Implementation(name="splitsecond", version=version("splitsecond")),
+            message_handler=self._hear,
+            cache=None,
+            validate_tool_results=False,
         )
         self._scope = anyio.CancelScope()  # unlike a task's cancellation, it lets the SDK tidy up
         self._stale = asyncio.Event()
@@ -93,7 +99,7 @@ class Session:
             if not (cursor := page.next_cursor):
                 break
         if self._reason is None:
-            self._on_tools(tools)
+            self._on_tools([tool for tool in tools if _is_callable(tool)])
 
     async def _keep_listing(self) -> None:
         while True:
@@ -124,7 +130,7 @@ class Session:
     async def _streams(self) -> AsyncIterator[Streams]:
         """Read through a relay, because the SDK tells of a server's end only when next asked."""
         if isinstance(self._entry, Program):
-            transport = to_program(self._entry, self._log)
+            transport = to_program(self._entry, self._log.stream)
         else:
             transport = to_address(self._entry, self._note_response)
         relay, relayed = anyio.create_memory_object_stream[SessionMessage | Exception]()
@@ -202,3 +208,8 @@ class Session:
             return ""
         junk = " What it printed is not MCP." if 0 < self._junk_lines <= MAX_JUNK_LINES else ""
         return f"{junk} See {self._log.name}."
+
+
+def _is_callable(tool: types.Tool) -> bool:
+    """The server refuses a plain call of a tool that must run as a task."""
+    return not (tool.execution and tool.execution.task_support == "required")
