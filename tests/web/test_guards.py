@@ -7,7 +7,13 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from harness.client import get
+from splitsecond.booth.config import BoothConfig
+from splitsecond.web.app import route_table
+from splitsecond.web.routes.booth import BoothRoutes
 from tests.support.scripted_app import scripted_app
+
+ROUTES = route_table(None) + BoothRoutes(*[None] * 3).table()
+LOGO = "/static/booth/logo"
 
 
 @pytest.fixture(scope="module")
@@ -19,6 +25,14 @@ def named():
 @pytest.fixture(scope="module")
 def locked():
     with scripted_app(token="sésame") as app:
+        yield app
+
+
+@pytest.fixture(scope="module")
+def booth(tmp_path_factory):
+    logo = tmp_path_factory.mktemp("booth") / "logo.svg"
+    logo.write_text("<svg><script>alert(1)</script></svg>")
+    with scripted_app(booth=BoothConfig(logo=str(logo))) as app:
         yield app
 
 
@@ -91,3 +105,38 @@ def test_signing_in_sets_a_cookie_that_opens_them_too(locked):
     assert response.headers["location"] == "/"
     assert "HttpOnly" in response.headers["set-cookie"]
     assert statuses(locked, cookie=response.headers["set-cookie"].split(";")[0]) == (200, 101)
+
+
+def assert_is_strict(headers):
+    directives = (part.split() for part in headers["content-security-policy"].split(";"))
+    policy = {name: sources for name, *sources in directives}
+    assert policy["default-src"] == policy["base-uri"] == policy["frame-ancestors"] == ["'none'"]
+    assert policy["script-src"] == policy["style-src"] == policy["form-action"] == ["'self'"]
+    assert set().union(*policy.values()) == {"'none'", "'self'", "data:"}
+    assert headers["x-content-type-options"] == "nosniff"
+
+
+@pytest.mark.parametrize("server", ["named", "locked", "booth"])
+def test_every_answer_has_the_policy(request, server):
+    app = request.getfixturevalue(server)
+    paths = {route.path_format.format(id="x", name="x") for route in ROUTES} - {LOGO}
+    with httpx2.Client(base_url=app.url, trust_env=False, verify=False) as client:
+        for path in paths | {"/sign-in", "/nowhere", "/static/icon.svg", "/static/nothing"}:
+            for method in ("GET", "POST", "PUT"):
+                answer = client.request(method, path, headers={"accept": "text/html"})
+                assert_is_strict(answer.headers)
+        assert_is_strict(client.get("/", headers={"host": "other.example"}).headers)
+        for origin in (None, "null"):
+            address = f"ws{app.url.removeprefix('http')}/parts/lab/x/socket"
+            with (
+                pytest.raises(InvalidStatus) as refusal,
+                connect(address, origin=origin, proxy=None),
+            ):
+                pass
+            assert_is_strict(refusal.value.response.headers)
+
+
+def test_a_logo_that_is_opened_as_a_page_can_run_nothing(booth):
+    policy = get(booth.url + LOGO).headers["content-security-policy"]
+    assert {"default-src 'none'", "sandbox"} <= set(policy.split("; "))
+    assert "script" not in policy

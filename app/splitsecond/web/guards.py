@@ -13,14 +13,18 @@ from splitsecond.settings import ServerSettings
 from splitsecond.web.api.errors import forbidden
 
 _LOOPBACK_NAMES = {"localhost", "127.0.0.1", "::1"}
-_RESPONSE_HEADERS = {
+_RESPONSE_STARTS = ("http.response.start", "websocket.http.response.start")
+_DEFAULT_HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'self'; img-src 'self' data:; font-src 'self' data:; "  # data: is for themes
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+        "img-src 'self' data:; font-src 'self' data:; "  # data: is for pictures and themes
         "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
     # With no-referrer, browsers would post the sign-in form with "Origin: null".
     "Referrer-Policy": "same-origin",
+    # A chat must leave no copy in the browser's cache, where deleting cannot reach.
+    "Cache-Control": "no-store",
 }
 
 
@@ -32,11 +36,10 @@ class SiteGuard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
+            if message["type"] in _RESPONSE_STARTS:
                 headers = MutableHeaders(scope=message)
-                headers.update(_RESPONSE_HEADERS)
-                # A chat must leave no copy in the browser's cache, where deleting cannot reach.
-                headers.setdefault("Cache-Control", "no-store")
+                for name, value in _DEFAULT_HEADERS.items():
+                    headers.setdefault(name, value)
             await send(message)
 
         objection = self._objection(scope)

@@ -1,5 +1,7 @@
 """A run as HTML: live on its page, and as one file that needs nothing else."""
 
+import base64
+import hashlib
 import re
 
 from markupsafe import Markup
@@ -43,7 +45,8 @@ def standalone_report(templates: Templates, run: Run) -> str:
         (asset_folder("static") / "styles" / f"{name}.css").read_text("utf-8") for name in _STYLES
     )
     styles = Markup(re.sub(r"@font-face {.*?}\s*", "", "\n".join(sheets), flags=re.DOTALL))
+    digest = base64.b64encode(hashlib.sha256(styles.encode()).digest()).decode()
     parts = run_parts(templates, run, None)
     return templates.render(
-        "lab/standalone", run=run, plan=plan_of(run), parts=parts, styles=styles
+        "lab/standalone", run=run, plan=plan_of(run), parts=parts, styles=styles, digest=digest
     )

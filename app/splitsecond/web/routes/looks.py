@@ -11,6 +11,11 @@ from starlette.routing import BaseRoute, Route
 from splitsecond.web.services import Services
 
 _VARIABLES = {"stall": "problem"}
+# An SVG is a document too. Editors style theirs inline, which Firefox holds to this policy.
+_LOGO_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; font-src data:; "
+    "frame-ancestors 'none'; sandbox"
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,9 @@ class LookRoutes:
 
     async def logo(self, request: Request) -> Response:
         logo = self.services.booth_config.logo
-        return _file(Path(logo) if logo else None, None)
+        response = _file(Path(logo) if logo else None, None)
+        response.headers["Content-Security-Policy"] = _LOGO_POLICY
+        return response
 
 
 def _file(path: Path | None, media_type: str | None) -> Response:
