@@ -9,6 +9,7 @@ import { followEnd } from "./scrolling.js";
 import { act, afterFrame, isOffline, onClose, onOpen } from "./socket.js";
 
 const MESSAGE_TOO_BIG = 1009;
+const MAX_FRAME_MB = 16;
 
 // A further round has no id of its own, so asking for it again could add a second one.
 const repeatable = () => (pending?.action.action === "continue" ? null : pending);
@@ -34,12 +35,15 @@ export function ask(action, at) {
 
 onOpen(() => pending && act(pending.action));
 
+const bytesOf = (action) => new Blob([JSON.stringify(action)]).size;
+
 onClose((code) => {
   askedAt = null;
   pending = repeatable();
-  if (code === MESSAGE_TOO_BIG) {
+  // The server hangs up while the rest is on its way, so its code is often lost.
+  if (pending && (code === MESSAGE_TOO_BIG || bytesOf(pending.action) > MAX_FRAME_MB * 2 ** 20)) {
     pending = null;
-    notify("This message is over the limit of 1,000,000 characters. Shorten it.");
+    notify(`This message is over the limit of ${MAX_FRAME_MB} MB. Shorten it, or remove pictures.`);
   }
 });
 

@@ -3,6 +3,8 @@
 import { byId } from "./page.js";
 
 const RETRY_MS = 400;
+const REFUSED_RETRY_MS = 2000;
+export const TRY_LATER = 1013; // the server is full, and its one frame has said so
 export const COME_BACK = 4000; // the server is well, and wants a new socket
 
 const app = byId("app");
@@ -42,17 +44,16 @@ export function addToAddress(name, current) {
 
 app.addEventListener("htmx:ws:before:message:incoming", ({ detail }) => {
   latestReceipt = JSON.parse(detail.message.data);
+  if (!latestReceipt.refused) showOffline(""); // not on opening: a refused socket opens too
 });
 
-app.addEventListener("htmx:ws:after:connection", ({ detail }) => {
-  socket = detail.connection.socket;
-  showOffline(false);
-});
+app.addEventListener("htmx:ws:after:connection", ({ detail }) => (socket = detail.connection.socket));
 
 onClose((code) => {
   if (code === COME_BACK) return setTimeout(reconnect);
-  showOffline(true);
-  setTimeout(awaitServer, RETRY_MS);
+  const refusal = code === TRY_LATER && latestReceipt.refused;
+  showOffline(`${refusal || "Offline: the server cannot be reached."} Trying again…`);
+  setTimeout(awaitServer, refusal ? REFUSED_RETRY_MS : RETRY_MS);
 });
 
 const reconnect = () => app.dispatchEvent(new Event("reconnect"));
@@ -67,8 +68,8 @@ async function awaitServer() {
   else setTimeout(awaitServer, RETRY_MS);
 }
 
-function showOffline(offline) {
-  if (offline === isOffline()) return;
-  document.body.classList.toggle("offline", offline);
-  byId("offline").textContent = offline ? "Offline: the server cannot be reached. Trying again…" : "";
+function showOffline(reason) {
+  if (reason === byId("offline").textContent) return;
+  document.body.classList.toggle("offline", Boolean(reason));
+  byId("offline").textContent = reason;
 }

@@ -4,7 +4,7 @@ import "../announcer.js";
 import "./lockdown.js";
 import "./presence.js";
 import { byId, on } from "../page.js";
-import { act, afterFrame, COME_BACK, isOffline, onClose, onOpen } from "../socket.js";
+import { act, afterFrame, COME_BACK, isOffline, onClose, onOpen, TRY_LATER } from "../socket.js";
 
 const TOUCH_INTERVAL_MS = 300;
 
@@ -79,7 +79,7 @@ document.addEventListener("keydown", (event) => {
 });
 
 afterFrame(({ accepted, refused, is_blocked: isBlocked }) => {
-  if (refused) byId("notice").textContent = refused;
+  if (refused && !isOffline()) byId("notice").textContent = refused;
   if ((accepted || isBlocked) && byId("box").value.startsWith(sent)) {
     byId("box").value = byId("box").value.slice(sent.length);
   }
@@ -93,6 +93,7 @@ onOpen(() => {
 });
 
 onClose((code) => {
+  if (code === TRY_LATER) byId("notice").textContent = ""; // the offline line has the reason
   if (code !== COME_BACK) return (sent = null);
   if (!isStartingOver) wipe();
   isStartingOver = false;
