@@ -59,6 +59,15 @@ def test_follows_pages_and_notices_despite_a_banner(tmp_path, logged):
             await until(lambda: "raw__grown" in toolbox.offers)
             await logged("Welcome!")
             await logged("Hello, splitsecond")
+            assert "raw__task0" not in toolbox.offers
+
+    asyncio.run(scenario())
+
+
+def test_a_reason_has_no_character_that_a_page_cannot_hold(tmp_path):
+    async def scenario():
+        async with running(tmp_path, {"odd": {"command": "\ud800"}}) as toolbox:
+            assert r'no program "\ud800"' in toolbox.servers[0].reason
 
     asyncio.run(scenario())
 
