@@ -21,8 +21,9 @@ from splitsecond.chat.run import Refusal, Run
 from splitsecond.chat.turn import Turn
 from splitsecond.chat.wording import title_of
 from splitsecond.errors import PlainError
+from splitsecond.metrics.monitor import Monitor
 from splitsecond.protocol.engine import Engine
-from splitsecond.protocol.events import Branched, Continued, Event, Painted, Replayed, Spent
+from splitsecond.protocol.events import Branched, Continued, Painted, Spent
 from splitsecond.protocol.model import Hardware
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
@@ -33,13 +34,20 @@ log = logging.getLogger(__name__)
 
 class Replies:
     def __init__(
-        self, chats: Chats, engine: Engine, agent: Agent, hardware: Hardware, clock: Clock
+        self,
+        chats: Chats,
+        engine: Engine,
+        monitor: Monitor,
+        agent: Agent,
+        hardware: Hardware,
+        clock: Clock,
     ) -> None:
         self.agent = agent
         self.recorder = Recorder(chats.history, chats.changes)
         self._chats = chats
         self._engine = engine
-        self._rounds = RoundWriter(engine, agent, self._record, clock)
+        self._monitor = monitor
+        self._rounds = RoundWriter(engine, agent, self.recorder, clock)
         self._hardware = hardware
         self._clock = clock
         self._runs: dict[str, Run] = {}  # under the id of each of its turns
@@ -55,13 +63,14 @@ class Replies:
         before, sent_at = conversation.record, self._chats.calendar()
         tools = self.agent.tools_of(before.setup)
         turns = new_turns(conversation, draft, terms, sent_at, self._hardware)
+        requests = requests_for(conversation, turns, tools, terms, draft.begun)
+        self._monitor.admit(requests)
         for turn in turns:
             conversation.add(turn)
         title = before.title or title_of(draft.message, draft.attachments)
         conversation.change(
             title=title, leaf=turns[0].id, side_by_side=len(turns), active_at=sent_at
         )
-        requests = requests_for(conversation, turns, tools, draft.begun)
 
         def undo() -> None:
             removed = []
@@ -91,9 +100,8 @@ class Replies:
         draft.check_size()
         terms, now = Terms(self._clock()), self._chats.calendar()
         turns = new_turns(conversation, draft, terms, now, self._hardware)
-        [request] = requests_for(
-            conversation, turns, self.agent.tools_of(conversation.record.setup)
-        )
+        tools = self.agent.tools_of(conversation.record.setup)
+        [request] = requests_for(conversation, turns, tools, terms)
         # A new chat may never reach the history, and then no deletion would remove its state.
         return dataclasses.replace(request, is_saved=conversation.is_stored)
 
@@ -106,7 +114,9 @@ class Replies:
         left_out = min(turn.depth, turn.left_out if terms.leave_out is None else terms.leave_out)
         options = terms.options.over(conversation.record.setup.options)
         tools = self.agent.tools_of(turn.question.setup)
-        request = further_request(conversation, turn, tools, Terms(terms.t0_ns, options, left_out))
+        settled = dataclasses.replace(terms, options=options, leave_out=left_out)
+        request = further_request(conversation, turn, tools, settled)
+        self._monitor.admit([request])
         events_before = len(turn.timeline.events)
 
         def undo() -> None:
@@ -132,7 +142,7 @@ class Replies:
     def painted(self, conversation: Conversation, reply_id: str, on_screen_ms: float) -> None:
         turn = conversation.turns.get(reply_id)
         if turn and turn.awaits_paint:
-            self._record(conversation, turn, Painted(self._clock(), on_screen_ms))
+            self.recorder.record(conversation, turn, Painted(self._clock(), on_screen_ms))
 
     async def close(self) -> None:
         """Once the engine has ended its requests."""
@@ -172,13 +182,6 @@ class Replies:
             await self._end(run, undo)
         elif run.refusal:
             self.stop(run.id)
-
-    def _record(self, conversation: Conversation, turn: Turn, event: Event) -> None:
-        turn.record(event)
-        self.recorder.note(conversation, turn)
-        conversation.changes.announce()
-        if isinstance(event, Replayed):
-            conversation.change()
 
     async def _end(self, run: Run, undo: Callable[[], None]) -> None:
         await run.is_stored.wait()

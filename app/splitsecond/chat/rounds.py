@@ -1,11 +1,10 @@
 """Writing one reply: a round from the engine, and another after each call that is answered."""
 
 import logging
-from collections.abc import Callable
 
 from splitsecond.chat.agent import MOST_CALLS, Agent
 from splitsecond.chat.asking import Terms, further_request
-from splitsecond.chat.conversation import Conversation
+from splitsecond.chat.recorder import Recorder
 from splitsecond.chat.run import Refusal, Run, Trim
 from splitsecond.chat.turn import Turn
 from splitsecond.protocol.engine import Engine
@@ -19,14 +18,9 @@ log = logging.getLogger(__name__)
 
 
 class RoundWriter:
-    def __init__(
-        self,
-        engine: Engine,
-        agent: Agent,
-        record: Callable[[Conversation, Turn, Event], None],
-        clock: Clock,
-    ) -> None:
-        self._engine, self._agent, self._record, self._clock = engine, agent, record, clock
+    def __init__(self, engine: Engine, agent: Agent, recorder: Recorder, clock: Clock) -> None:
+        self._engine, self._agent, self._clock = engine, agent, clock
+        self._record = recorder.record
 
     async def write(self, run: Run, turn: Turn, request: Request, left_out: int) -> None:
         try:
@@ -50,7 +44,7 @@ class RoundWriter:
             is_answerable = _has_called(turn) and calls < MOST_CALLS and not run.refusal
             if not (is_answerable and await self._agent.answer(run, turn, record)):
                 break
-            terms = Terms(self._clock(), request.options, left_out)
+            terms = Terms(self._clock(), request.options, left_out, client=request.client)
             record(Continued(terms.t0_ns))
             request = further_request(conversation, turn, request.tools, terms, request.group)
         if turn.timeline.calling_rounds:

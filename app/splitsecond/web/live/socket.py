@@ -4,27 +4,30 @@ import asyncio
 import dataclasses
 from collections import deque
 from collections.abc import Coroutine
-from contextlib import suppress
 
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketDisconnected
 
+from splitsecond.changes import is_set_within
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.run import Run
 from splitsecond.errors import PlainError
 from splitsecond.metrics.round import NS_PER_S
+from splitsecond.web.http import client_address
 from splitsecond.web.inspector.view import InspectorView
 from splitsecond.web.live import actions, commands
 from splitsecond.web.live.conversation_view import ConversationView
 from splitsecond.web.live.read_ahead import ReadAhead
 from splitsecond.web.live.sidebar_view import SidebarView
 from splitsecond.web.services import Services
-from splitsecond.web.sockets import messages_of, send_frame
+from splitsecond.web.sockets import action_of, fields_of, messages_of, send_frame
 from splitsecond.web.templating import Drawn, swap
 
 # The worker gets this long to take a message up, before drawing it competes for the cores.
 HEAD_START_S = 0.005
 # The status and the list of chats are in no hurry.
 SURROUNDINGS_INTERVAL_S = 0.1
+MAX_ACTION_CHARACTERS = 40
+MOST_UNSENT_RECEIPTS = 100  # a client that leaves them unread is not listened to meanwhile
 
 Receipt = dict[str, object]
 
@@ -44,6 +47,7 @@ class ChatSocket:
         self._sidebar = SidebarView(services, conversation.id)
         self._read_ahead = ReadAhead(conversation, services)
         self._receipts: deque[Receipt] = deque()  # for this page alone; each rides on a frame
+        self._is_keeping_up = asyncio.Event()
         self._has_just_asked = False
         self._tasks = asyncio.TaskGroup()
 
@@ -67,12 +71,15 @@ class ChatSocket:
             received_ns = self._services.clock()
             about: Receipt = {}
             try:
-                fields = actions.fields_of(data)
-                about = {"action": fields.get("action")}
-                await self._act(actions.action_of(fields, actions.ACTIONS), received_ns)
+                fields = fields_of(data)
+                about = {"action": str(fields.get("action"))[:MAX_ACTION_CHARACTERS]}
+                await self._act(action_of(fields, actions.ACTIONS), received_ns)
             except PlainError as error:
                 if about.get("action") != "draft":  # nobody asked for it, or waits for it
                     self._tell(about | {"refused": str(error)})
+            if len(self._receipts) > MOST_UNSENT_RECEIPTS:
+                self._is_keeping_up.clear()
+                await self._is_keeping_up.wait()
 
     async def _act(self, action: actions.Action, received_ns: int) -> None:
         conversation, chats, replies = (
@@ -82,7 +89,8 @@ class ChatSocket:
         )
         match action:
             case actions.Send() | actions.Regenerate() | actions.Branch() | actions.Continue():
-                run = commands.ask(replies, conversation, action, received_ns)
+                client = f"page {client_address(self._websocket)}"
+                run = commands.ask(replies, conversation, action, received_ns, client)
                 self._has_just_asked = True
                 self._tasks.create_task(self._follow(run, action.action))
             case actions.Keep() | actions.Configure() | actions.Rename() | actions.Delete():
@@ -148,6 +156,7 @@ class ChatSocket:
         self._conversation.changes.announce()
 
     async def _send_frames(self) -> None:
+        traffic = self._services.traffic
         with self._conversation.changes.watch() as changed:
             while True:
                 if self._has_just_asked:
@@ -159,13 +168,14 @@ class ChatSocket:
                 due = [view for view, due_ns in dues if due_ns is not None and due_ns <= now_ns]
                 if due or self._receipts:
                     receipt = self._receipts.popleft() if self._receipts else {}
+                    traffic.note_frame(self)
+                    self._view.spares_figures = traffic.is_crowded
                     await self._send(content=due[0].frame(now_ns) if due else "", **receipt)
                     await asyncio.sleep(0)  # sending does not yield unless the socket is full
                     continue
+                self._is_keeping_up.set()
                 waits_s = [(due_ns - now_ns) / NS_PER_S for _, due_ns in dues if due_ns is not None]
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(min(waits_s, default=None)):
-                        await changed.wait()
+                await is_set_within(changed, min(waits_s, default=None))
 
     async def _send_statuses(self) -> None:
         async for status in self._services.engine.statuses():
@@ -183,7 +193,8 @@ class ChatSocket:
         with self._services.chats.changes.watch() as changed:
             while True:
                 changed.clear()
-                if swaps := drawn.swaps_to(self._sidebar.parts()):
+                parts = await self._services.traffic.in_turn(self._sidebar.parts)
+                if swaps := drawn.swaps_to(parts):
                     await self._send(content=swaps)
                 await changed.wait()
                 await asyncio.sleep(SURROUNDINGS_INTERVAL_S)
