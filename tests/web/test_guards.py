@@ -9,6 +9,7 @@ from websockets.sync.client import connect
 from harness.client import get
 from splitsecond.booth.config import BoothConfig
 from splitsecond.web.app import route_table
+from splitsecond.web.http import MAX_FORM_BYTES
 from splitsecond.web.routes.booth import BoothRoutes
 from tests.support.scripted_app import scripted_app
 
@@ -100,7 +101,7 @@ def test_a_bearer_token_opens_pages_and_socket(locked):
 
 def test_signing_in_sets_a_cookie_that_opens_them_too(locked):
     assert sign_in(locked, token="wrong").status_code == 401
-    assert sign_in(locked, token="a" * 10_000).status_code == 413
+    assert sign_in(locked, token="a" * MAX_FORM_BYTES).status_code == 413
     response = sign_in(locked, token="sésame", next="//other.example")
     assert response.headers["location"] == "/"
     assert "HttpOnly" in response.headers["set-cookie"]

@@ -3,7 +3,6 @@
 from playwright.sync_api import expect
 
 from harness.browser import message_box
-from splitsecond.web.live.socket import ChatSocket
 from splitsecond.web.server import MAX_FRAME_BYTES
 from tests.support.pages import button, texts
 
@@ -15,16 +14,11 @@ ASK_FOR_LONG = """async (length) => {
 
 
 def test_the_page_says_why_and_goes_on(page, app, monkeypatch):
-    async def refuse(self):
-        await self._websocket.accept()
-        await self._websocket.send_json({"refused": "Too many <b>pages</b> are open."})
-        await self._websocket.close(1013)
-
     offline = page.locator("#offline")
     with monkeypatch.context() as full:
-        full.setattr(ChatSocket, "serve", refuse)
+        full.setattr("splitsecond.web.sockets.MAX_SOCKETS", 0)
         page.goto(app.url)
-        expect(offline).to_have_text("Too many <b>pages</b> are open. Trying again…")
+        expect(offline).to_contain_text("pages open, which is its limit. Trying again…")
     expect(offline).to_be_empty(timeout=30_000)
 
     with page.expect_websocket():
