@@ -2,12 +2,16 @@
 
 import asyncio
 import base64
+import hashlib
 import re
+from functools import lru_cache
 from urllib.parse import unquote
 
 from splitsecond.attachments.confinement import Reader
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.protocol.request import Picture
+
+REMEMBERED = 64
 
 _PIXELS = Reader(
     "splitsecond.attachments.pixels",
@@ -62,7 +66,16 @@ def picture_from_url(url: str) -> Picture:
         data = base64.b64decode(unquote(url[header.end() :]) + "==")  # some leave the padding out
     except ValueError as error:
         raise RefusalError("The picture's data is not valid base64.") from error
-    return read_picture("The picture", data)
+    remembered = _remembered(hashlib.sha256(data).digest())
+    if not remembered:
+        remembered.append(read_picture("The picture", data))
+    return remembered[0]
+
+
+@lru_cache(REMEMBERED)
+def _remembered(_digest: bytes) -> list[Picture]:
+    """A client sends all of a chat's pictures with each message. This keeps none of the files."""
+    return []
 
 
 def _readable_format(data: bytes) -> str:

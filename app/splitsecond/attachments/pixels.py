@@ -95,7 +95,6 @@ def _is_written_alike(jpeg: bytes, ours: bytes) -> bool:
 
 if __name__ == "__main__":
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS
-    warnings.simplefilter(
-        "error", Image.DecompressionBombWarning
-    )  # up to twice that, it only warns
+    # Up to twice that, it only warns.
+    warnings.simplefilter("error", Image.DecompressionBombWarning)
     decode_stdin(redrawn)
