@@ -111,8 +111,9 @@ def test_signing_in_sets_a_cookie_that_opens_them_too(locked):
 def assert_is_strict(headers):
     directives = (part.split() for part in headers["content-security-policy"].split(";"))
     policy = {name: sources for name, *sources in directives}
-    assert policy["default-src"] == policy["base-uri"] == policy["frame-ancestors"] == ["'none'"]
-    assert policy["script-src"] == policy["style-src"] == policy["form-action"] == ["'self'"]
+    assert policy["object-src"] == policy["base-uri"] == policy["frame-ancestors"] == ["'none'"]
+    assert policy["default-src"] == policy["form-action"] == ["'self'"]
+    assert {name for name in policy if "data:" in policy[name]} == {"img-src", "font-src"}
     assert set().union(*policy.values()) == {"'none'", "'self'", "data:"}
     assert headers["x-content-type-options"] == "nosniff"
 

@@ -16,7 +16,8 @@ _LOOPBACK_NAMES = {"localhost", "127.0.0.1", "::1"}
 _RESPONSE_STARTS = ("http.response.start", "websocket.http.response.start")
 _DEFAULT_HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+        # Not default-src 'none': Firefox would hold the icons' <use> to it, whatever img-src says.
+        "default-src 'self'; object-src 'none'; frame-src 'none'; worker-src 'none'; "
         "img-src 'self' data:; font-src 'self' data:; "  # data: is for pictures and themes
         "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
     ),

@@ -21,7 +21,7 @@ _WITHOUT_EFFECT = {
     *("metadata", "store", "service_tier", "safety_identifier", "prediction"),
     *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "cache_control"),
     *("parallel_tool_calls", "return_token_ids", "include_obfuscation", "reasoning_content"),
-    "parsed",
+    *("parsed", "prompt_cache_breakpoint"),
 }
 # Features that are not here, each with the values that ask for nothing.
 _WHEN_OFF: dict[str, tuple[object, ...]] = {

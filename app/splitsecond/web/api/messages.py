@@ -28,7 +28,7 @@ def _json_object(text: str) -> str:
 
 class ImageUrl(Fields):
     url: str
-    detail: Literal["auto", "low", "high"] = "auto"  # the model's projector decides
+    detail: Literal["auto", "low", "high", "original"] = "auto"  # the model's projector decides
 
 
 class Part(Fields):
