@@ -1,0 +1,134 @@
+"""The manual against the code: nothing public is left out, and nothing in it leads nowhere."""
+
+import dataclasses
+import re
+from pathlib import Path
+from typing import get_args
+
+import pytest
+import typer
+
+from splitsecond import limits
+from splitsecond.attachments.pdf import MAX_PAGES
+from splitsecond.attachments.pixels import MAX_PIXELS
+from splitsecond.attachments.reading import MAX_FILE_BYTES
+from splitsecond.booth.config import BoothConfig, Colours, Limits, Prompts
+from splitsecond.chat.draft import MAX_ATTACHMENTS
+from splitsecond.cli import app
+from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES
+from splitsecond.metrics.figures import Figures
+from splitsecond.protocol.events import Event, Phase
+from splitsecond.protocol.options import MAX_CONSTRAINT_CHARACTERS, Options
+from splitsecond.protocol.request import MAX_TOOLS, Message, Tool
+from splitsecond.settings import ServerSettings
+from splitsecond.web.api.bodies import MAX_CHOICES, MAX_PICTURES, ChatAsking, RawAsking, Tokenizing
+from splitsecond.web.api.fields import MAX_BODY_BYTES, MAX_SCHEMA_DEPTH
+from splitsecond.web.app import route_table
+from splitsecond.web.live.actions import Action
+from splitsecond.web.routes.booth import BoothRoutes
+from splitsecond.web.server import MAX_FRAME_BYTES
+from splitsecond.web.sockets import MAX_SOCKETS
+from splitsecond.worker.calls.fallback import in_plain_turns
+
+DOCS = Path(__file__).parents[1] / "docs"
+README = DOCS.with_name("README.md")
+PAGES = sorted(DOCS.rglob("*.md"))
+PATHS = [route.path_format for route in route_table(None) + BoothRoutes(*[None] * 3).table()]
+ROOT_COMMAND = typer.main.get_command(app)
+BOOTH_TABLES = {"": BoothConfig, "colours.": Colours, "prompts.": Prompts, "limits.": Limits}
+COMMAND_PAGES = {
+    "pull": "deployment.md",
+    "check": "booth.md",
+    "kiosk": "booth.md",
+    "lab": "lab.md",
+    "snapshot": "replay.md",
+    "score": "reference/probabilities.md",
+}
+
+
+def flags_of(command):
+    return [param.opts[0] for param in command.params if param.opts[0].startswith("-")]
+
+
+def fields_of(kind):
+    return [field.name for field in dataclasses.fields(kind)]
+
+
+def documented(page):
+    return set(re.findall(r"`([^`\s]+)[^`\n]*`", (DOCS / page).read_text()))
+
+
+PUBLIC_NAMES = {
+    "flags": ("deployment.md", [*flags_of(ROOT_COMMAND), *ROOT_COMMAND.commands]),
+    "routes": (
+        "reference/routes.md",
+        [path for path in PATHS if not path.startswith(("/parts/", "/static/", "/v1/"))],
+    ),
+    "api routes": ("api.md", [path for path in PATHS if path.startswith("/v1/")]),
+    "api fields": (
+        "api.md",
+        [*ChatAsking.model_fields, *RawAsking.model_fields, *Tokenizing.model_fields],
+    ),
+    "actions": (
+        "reference/routes.md",
+        [get_args(action.__annotations__["action"])[0] for action in get_args(Action)],
+    ),
+    "options": ("reference/routes.md", fields_of(Options)),
+    "figures": ("figures.md", [*fields_of(Figures), *get_args(Phase)]),
+    "events": (
+        "reference/formats.md",
+        [dataclasses.fields(event)[-1].default for event in get_args(get_args(Event)[0])],
+    ),
+    "booth": (
+        "booth.md",
+        [
+            f"{prefix}{key}"
+            for prefix, table in BOOTH_TABLES.items()
+            for key in table.model_fields
+            if f"{key}." not in BOOTH_TABLES
+        ],
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", PUBLIC_NAMES)
+def test_every_public_name_is_documented(kind):
+    page, names = PUBLIC_NAMES[kind]
+    assert set(names) <= documented(page)
+
+
+@pytest.mark.parametrize("name", ROOT_COMMAND.commands)
+def test_every_flag_of_a_command_is_documented(name):
+    assert set(flags_of(ROOT_COMMAND.commands[name])) <= documented(COMMAND_PAGES[name])
+
+
+def test_the_table_of_limits_has_those_of_the_code():
+    section = (DOCS / "deployment.md").read_text().partition("## Limits")[2].partition("\n## ")[0]
+    rows = re.findall(r"\| ([\d,]+)( MB)? \|$", section, re.MULTILINE)
+    assert [int(n.replace(",", "")) * (2**20 if mb else 1) for n, mb in rows] == [
+        *(MAX_BODY_BYTES, MAX_FRAME_BYTES, limits.MAX_JSON_VALUES, limits.MAX_MESSAGE_CHARACTERS),
+        *(limits.MAX_PROMPT_CHARACTERS, MAX_ATTACHMENTS, MAX_PICTURES, MAX_FILE_BYTES, MAX_PIXELS),
+        *(MAX_PAGES, MAX_IMPORT_BYTES, MAX_SCHEMA_DEPTH, MAX_CONSTRAINT_CHARACTERS, MAX_TOOLS),
+        *(MAX_CHOICES, ServerSettings.max_requests, MAX_SOCKETS),
+    ]
+
+
+@pytest.mark.parametrize("page", [README, *PAGES], ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.is_file(), path
+        if anchor or not path:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            slugs = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+            assert anchor in slugs
+
+
+def test_the_readme_lists_every_page():
+    assert all(f"(docs/{page.relative_to(DOCS)})" in README.read_text() for page in PAGES)
+
+
+def test_the_fallback_prompt_is_quoted_as_it_is():
+    tool = Tool("clock", "The time.", {})
+    system, _ = in_plain_turns([Message("user", "Hi")], [tool], has_system_role=True)
+    assert system.content in (DOCS / "reference/tools.md").read_text()
