@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from splitsecond.errors import PlainError
 from splitsecond.protocol.request import Call, Message, Tool
 from splitsecond.worker.calls.fallback import in_plain_turns
 from splitsecond.worker.calls.forms import HERMES, Form, form_in
-from splitsecond.worker.template import ChatTemplate
+from splitsecond.worker.confinement import Objects
 
 _PROBE = "probe_text"
 _PROBE_TOOL = Tool(
@@ -24,13 +24,25 @@ _PROBE_TOOL = Tool(
 _PROBE_CALL = Call(_PROBE_TOOL.name, '{"key": "value"}', "probe0001")
 
 
+class Template(Protocol):
+    @property
+    def source(self) -> str: ...
+
+    def render(self, turns: Objects, tools: Objects | None = None) -> str: ...
+
+
 class Dialect:
-    def __init__(self, template: ChatTemplate) -> None:
+    def __init__(self, template: Template) -> None:
         self._template = template
 
     @property
     def form(self) -> Form:
         return self._own_form or HERMES
+
+    def check(self) -> None:
+        """Raises `PlainError` for a template that is of no use for any chat."""
+        if _PROBE not in self._render([Message("user", _PROBE)]):
+            raise PlainError("The model's chat template leaves the user's message out.")
 
     def render(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> str:
         has_tools = tools or any(message.calls or message.role == "tool" for message in messages)

@@ -18,9 +18,8 @@ from pydantic_core import from_json
 from splitsecond.errors import PlainError
 from splitsecond.protocol.request import Call, Message, Tool
 from splitsecond.worker.backend import Vocabulary
-from splitsecond.worker.dialect import Dialect
+from splitsecond.worker.dialect import Dialect, Template
 from splitsecond.worker.pictures import PICTURE, digest_of
-from splitsecond.worker.template import ChatTemplate
 
 _BREAK = "\ud800"  # half of a surrogate pair
 _FRAME = "\ud801"
@@ -29,7 +28,7 @@ _LONGEST_REMEMBERED = 16_384
 
 
 class PromptBuilder:
-    def __init__(self, template: ChatTemplate, vocabulary: Vocabulary) -> None:
+    def __init__(self, template: Template, vocabulary: Vocabulary) -> None:
         self.dialect = Dialect(template)
         self._vocabulary = vocabulary
         # A follow-up repeats all earlier messages, and each call to the tokenizer costs 0.2 ms.

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import date
 from functools import partial
 from typing import NoReturn
 
-from jinja2 import TemplateError, nodes
+from jinja2 import TemplateError, TemplateSyntaxError, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -14,6 +14,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from splitsecond.errors import PlainError
 
 Objects = Sequence[Mapping[str, object]]
+
+_LONGEST_REASON = 500
 
 
 class ChatTemplate:
@@ -30,18 +32,24 @@ class ChatTemplate:
             "add_generation_prompt": True,
             "documents": None,
             "raise_exception": _raise_exception,
-            "strftime_now": lambda pattern: datetime.now().strftime(pattern),
+            # It is always midnight: a time of day would have every prompt read again from there.
+            "strftime_now": lambda pattern: date.today().strftime(pattern),
         }
         try:
             self._template = environment.from_string(source, names)
-        except TemplateError as error:
-            raise PlainError(f"The model's chat template is not valid Jinja: {error}") from error
+        except MemoryError:
+            raise
+        except Exception as error:  # also Python's, for one that is nested too deeply
+            line = f" at line {error.lineno}" if isinstance(error, TemplateSyntaxError) else ""
+            raise _failure(f"is not valid Jinja{line}", error) from error
 
     def render(self, turns: Objects, tools: Objects | None = None) -> str:
         try:
             return self._template.render(messages=turns, tools=tools)
+        except MemoryError:
+            raise
         except Exception as error:  # a template is a stranger's program, and can raise anything
-            raise PlainError(f"The model's chat template refused this chat: {error}") from error
+            raise _failure("refused this chat", error) from error
 
 
 class _GenerationTag(Extension):
@@ -52,6 +60,12 @@ class _GenerationTag(Extension):
     def parse(self, parser: Parser) -> list[nodes.Node]:
         next(parser.stream)
         return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+def _failure(what: str, error: Exception) -> PlainError:
+    """The reason may quote a message, with the surrogates that break its markers."""
+    reason = str(error)[:_LONGEST_REASON].encode(errors="ignore").decode()
+    return PlainError(f"The model's chat template {what}: {reason}")
 
 
 def _raise_exception(message: str) -> NoReturn:
