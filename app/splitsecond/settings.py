@@ -32,6 +32,7 @@ class ModelChoice:
     quant: str | None = None  # in lower case: a `Quant`, or any tag of a GGUF repository
     models_dir: Path = DEFAULT_MODELS_DIR
     mmproj: Path | None = None  # its projector, if not the one beside it
+    chat_template: str | None = None  # in Jinja, in place of its own
 
     @property
     def is_starter(self) -> bool:
@@ -141,10 +142,11 @@ class Settings:
             return replace(self, remote=replace(remote, model=change.model or remote.model))
         model, engine = self.model, self.engine
         quant = change.quant.lower() if change.quant else None if change.model else model.quant
-        mmproj = None if change.model else model.mmproj
+        if change.model:
+            model = ModelChoice(change.model, models_dir=model.models_dir)
         return replace(
             self,
-            model=replace(model, name=change.model or model.name, quant=quant, mmproj=mmproj),
+            model=replace(model, quant=quant),
             engine=replace(
                 engine,
                 context=change.context or engine.context,

@@ -67,7 +67,7 @@ def test_the_language_model_reads_a_tile_as_the_original_does(folder):
 def test_the_template_is_the_processors_and_an_utterance_ends_a_turn(folder):
     write_idefics3(folder)
     viewer = converted(folder)
-    assert viewer.model.chat_template == PICTURE_TEMPLATE
+    assert viewer.model.metadata("tokenizer.chat_template") == PICTURE_TEMPLATE
     assert viewer.vocabulary.ends_turn(viewer.vocabulary.markers["<end_of_utterance>"].token)
 
 

@@ -34,6 +34,7 @@ class Launch:
     draft_path: Path | None = None
     projector_path: Path | None = None
     rival: Rival | None = None  # then it reports `Weighed`, and loads nothing before a `Wake`
+    chat_template: str | None = None  # in place of the model's own
 
 
 @dataclass(frozen=True, slots=True)

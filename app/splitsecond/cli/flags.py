@@ -112,6 +112,10 @@ DraftModelFlag = Annotated[
 MmprojFlag = Annotated[
     Path | None, flag("mmproj", "The model's projector for pictures, if it is not beside it.")
 ]
+ChatTemplateFlag = Annotated[
+    Path | None,
+    flag("chat-template", "A Jinja template, in place of the model's own.", metavar="FILE"),
+]
 GpuLayersFlag = Annotated[
     int | None,
     flag(

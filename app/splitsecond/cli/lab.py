@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from splitsecond.cli import flags
+from splitsecond.cli.template_file import template_in
 from splitsecond.commands.lab import Outputs, run_lab
 from splitsecond.errors import PlainError
 from splitsecond.lab.experiments import EXPERIMENTS
@@ -73,6 +74,7 @@ def lab(
     workloads: Annotated[str | None, _choice("workloads", "Only these.", "NAME,NAME")] = None,
     their_model: Annotated[str | None, _choice("their_model", "If it has several.", "NAME")] = None,
     quant: flags.QuantFlag = None,
+    chat_template: flags.ChatTemplateFlag = None,
     context: flags.ContextFlag = None,
     threads: flags.ThreadsFlag = None,
     prefill: flags.PrefillFlag = "batched",
@@ -103,14 +105,16 @@ def lab(
     defaults = Options(prefill=prefill, prefill_chunk=prefill_chunk, speculation=speculates)
     devices = flags.devices_of(gpu_layers, cpu_experts, kv_cache, flash_attention, model_memory)
     caching = CacheSettings(cache or "on")
+    template = template_in(chat_template)
     settings = Settings(
-        ModelChoice(model or STARTER_MODEL, quant, models_dir.expanduser()),
+        ModelChoice(model or STARTER_MODEL, quant, models_dir.expanduser(), chat_template=template),
         EngineSettings(context, threads, quant == "f32", defaults, caching, draft_model, devices),
         remote=flags.remote_of(
             remote,
             model,
             remote_patience,
             quant=quant,
+            chat_template=chat_template,
             context=context,
             threads=threads,
             cache=cache,

@@ -14,6 +14,7 @@ from splitsecond.cli.flags import (
     CacheDiskFlag,
     CacheFlag,
     CacheMemoryFlag,
+    ChatTemplateFlag,
     ColdAfterFlag,
     ContextFlag,
     CpuExpertsFlag,
@@ -46,6 +47,7 @@ from splitsecond.cli.flags import (
 from splitsecond.cli.lab import lab
 from splitsecond.cli.score import score
 from splitsecond.cli.snapshot import snapshot
+from splitsecond.cli.template_file import template_in
 from splitsecond.commands import preflight
 from splitsecond.protocol.options import Options
 from splitsecond.recordings.library import BUNDLED
@@ -96,6 +98,7 @@ def serve(
     model: ModelFlag = None,
     quant: QuantFlag = None,
     mmproj: MmprojFlag = None,
+    chat_template: ChatTemplateFlag = None,
     context: ContextFlag = None,
     threads: ThreadsFlag = None,
     prefill: PrefillFlag = "batched",
@@ -161,9 +164,10 @@ def serve(
     caching = CacheSettings(cache or "on", cache_memory, cache_disk)
     devices = devices_of(gpu_layers, cpu_experts, kv_cache, flash_attention, model_memory)
     projector = mmproj and mmproj.expanduser().absolute()
+    template = template_in(chat_template)
     is_booth = booth or booth_config is not None
     command.obj = Settings(
-        ModelChoice(model or STARTER_MODEL, quant, models_dir.expanduser(), projector),
+        ModelChoice(model or STARTER_MODEL, quant, models_dir.expanduser(), projector, template),
         EngineSettings(context, threads, quant == "f32", defaults, caching, draft_model, devices),
         ServerSettings(
             host,
@@ -184,6 +188,7 @@ def serve(
             cache_memory=cache_memory,
             draft_model=draft_model,
             mmproj=mmproj,
+            chat_template=chat_template,
             gpu_layers=gpu_layers,
             cpu_experts=cpu_experts or None,
             kv_cache=kv_cache,
@@ -199,7 +204,7 @@ def serve(
         is_booth=is_booth,
         booth_config=booth_config and booth_config.expanduser(),
         idle=idle_of(warm_after, cold_after, is_booth=is_booth),
-        recalls_model=not (model or quant or mmproj or draft_model),
+        recalls_model=not (model or quant or mmproj or chat_template or draft_model),
         mcp_config=existing(mcp_config, "JSON", "--mcp-config"),
     )
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")

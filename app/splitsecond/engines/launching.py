@@ -2,7 +2,6 @@
 
 import importlib.util
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -24,8 +23,9 @@ async def launch_of(
     projector_path = model.mmproj and checked(model.mmproj)  # before any long download
     path, draft_path = await obtain(model, on_progress), None
     if name := settings.draft_model:
-        draft_path = await obtain(replace(model, name=name, quant=None, mmproj=None), on_progress)
-    return Launch(path, settings, draft_path, projector_path or projector_beside(path))
+        draft_path = await obtain(ModelChoice(name, None, model.models_dir), on_progress)
+    projector_path = projector_path or projector_beside(path)
+    return Launch(path, settings, draft_path, projector_path, chat_template=model.chat_template)
 
 
 def open_log(path: Path) -> BinaryIO:

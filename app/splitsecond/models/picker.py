@@ -54,6 +54,10 @@ class Picker:
         """Each with whether it is the one in use."""
         entries = await self._catalogue.entries(self._known)
         path = _real_path(self.choice)
+        first = self._settings.model
+        if first.chat_template:  # so its file need have none
+            own = _real_path(first)
+            entries = [_unblamed(entry) if entry.path == own else entry for entry in entries]
         return [(entry, entry.path == path) for entry in entries]
 
     def pull(self, name: str, quant: str | None = None) -> Errand:
@@ -116,12 +120,16 @@ class Picker:
 
     async def _load(self, choice: ModelChoice, on_progress: Progress) -> None:
         await obtain(choice, on_progress)
-        first = self._settings.model  # it has its own draft model and projector
+        first = self._settings.model  # it has its own draft model, projector and template
         model = first if _real_path(first) == _real_path(choice) else choice
         await self._host.switch(model, self._settings.switched(model).engine, on_progress)
         self.choice, self.notice = model, None
         self._keep_listed(choice)
         write_pick(self._settings.data_dir, Picked(choice.name, choice.quant))
+
+
+def _unblamed(entry: Entry) -> Entry:
+    return replace(entry, about=replace(entry.about, problem=None))
 
 
 def _require_ended(errand: Errand | None, verb: str) -> None:

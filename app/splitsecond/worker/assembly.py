@@ -10,6 +10,7 @@ import psutil
 
 from splitsecond.child.inside import Reporter
 from splitsecond.child.wire import Launch, Logged, Submit
+from splitsecond.errors import PlainError
 from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import Clock
@@ -17,11 +18,12 @@ from splitsecond.protocol.request import Message, Request
 from splitsecond.protocol.status import Loading
 from splitsecond.settings import CacheSettings
 from splitsecond.worker import cpus
-from splitsecond.worker.backend import Backend
+from splitsecond.worker.backend import Backend, Vocabulary
 from splitsecond.worker.cache.disk import DiskStore, engine_key
 from splitsecond.worker.cache.parking import Parking
 from splitsecond.worker.calibration import Calibration
 from splitsecond.worker.choices import Choices
+from splitsecond.worker.confinement import ConfinedTemplate, Renderer
 from splitsecond.worker.drafts.model import DraftModel
 from splitsecond.worker.intake import Defer
 from splitsecond.worker.llama.header import read_header
@@ -30,9 +32,8 @@ from splitsecond.worker.llama.projector import LlamaProjector
 from splitsecond.worker.llama.sampling import sampling_defaults
 from splitsecond.worker.pacing import report_interval_ns
 from splitsecond.worker.prompt import PromptBuilder
-from splitsecond.worker.template import ChatTemplate
 from splitsecond.worker.threads import Counts, ThreadPolicy, YieldingThreads
-from splitsecond.worker.weighing import MB, require_template
+from splitsecond.worker.weighing import MB, template_of
 from splitsecond.worker.weights import Weights, load_draft, load_weights
 from splitsecond.worker.wiring import Loaded, Worker, wire
 
@@ -43,9 +44,11 @@ class Assembly:
     def __init__(self, launch: Launch, report: Reporter, defer: Defer, clock: Clock) -> None:
         self._report, self._defer, self._clock = report, defer, clock
         self._settings = settings = launch.settings
-        require_template(read_header(launch.path), launch.path)
+        source = template_of(read_header(launch.path), launch.path, launch.chat_template)
+        renderer = Renderer()  # it starts while the weights are read
         self._weights = weights = load_weights(launch, report)
-        self._loaded, found = _measured(launch, weights, report, clock)
+        prompts = _prompts(launch, renderer, source, weights.vocabulary)
+        self._loaded, found = _measured(launch, weights, prompts, report, clock)
         self._choices = Choices(settings.defaults, found, settings.cache.mode)
         self._contexts: list[Backend] = [self._loaded.backend]
         self._draft = load_draft(launch.draft_path, weights) if launch.draft_path else None
@@ -82,12 +85,24 @@ class Assembly:
         self._report(Logged(line))
 
 
+def _prompts(
+    launch: Launch, renderer: Renderer, source: str, vocabulary: Vocabulary
+) -> PromptBuilder:
+    template = ConfinedTemplate(renderer, source, vocabulary.bos_text, vocabulary.eos_text)
+    try:
+        prompts = PromptBuilder(template, vocabulary)
+        prompts.dialect.check()
+    except PlainError as error:
+        advice = "Check the file of" if launch.chat_template else "Give it another with"
+        raise PlainError(f"{str(error).rstrip('.')}. {advice} --chat-template.") from error
+    return prompts
+
+
 def _measured(
-    launch: Launch, weights: Weights, report: Reporter, clock: Clock
+    launch: Launch, weights: Weights, prompts: PromptBuilder, report: Reporter, clock: Clock
 ) -> tuple[Loaded, Options]:
     """With its first context, and the options that suit it."""
     settings, model, vocabulary = launch.settings, weights.model, weights.vocabulary
-    template = ChatTemplate(model.chat_template or "", vocabulary.bos_text, vocabulary.eos_text)
     backend = weights.new_context()
 
     report(Loading("Warming up"))
@@ -122,7 +137,7 @@ def _measured(
         info,
         backend,
         vocabulary,
-        PromptBuilder(template, vocabulary),
+        prompts,
         threads,
         calibration.reading_speed(counts, model.doubling_depth),
         calibration.step_costs(counts),

@@ -14,7 +14,7 @@ from splitsecond.child.wire import Decoder, Described
 from splitsecond.errors import PlainError
 from splitsecond.worker.llama.header import read_header
 from splitsecond.worker.llama.model import quant_name
-from splitsecond.worker.weighing import require_template
+from splitsecond.worker.weighing import template_of
 
 _REASONING = re.compile(r"</?think>|\[THINK]|enable_thinking|reasoning_effort")
 
@@ -23,23 +23,21 @@ def describe(path: Path) -> Described:
     described = Described(path.stem)
     try:
         header = read_header(path)
-        template = header.texts.get("tokenizer.chat_template", "")
         file_type = header.numbers.get("general.file_type")
         described = Described(
             header.texts.get("general.name") or path.stem,
             quant_name(file_type[0]) if file_type else None,
             header.number(".context_length") or None,
-            _reads_tools(template),
-            bool(_REASONING.search(template)),
         )
-        require_template(header, path)
+        template = template_of(header, path)
     except PlainError as error:
         return replace(described, problem=str(error).replace(str(path), "It"))
-    return described
+    reasons = bool(_REASONING.search(template))
+    return replace(described, has_tool_format=_reads_tools(template), reasons=reasons)
 
 
 def _reads_tools(template: str) -> bool:
-    """As a variable: the word may also be in the text that it writes."""
+    """As a variable: the word may also be in the text that it writes. Nothing of it is run."""
     with suppress(TemplateError):
         return any(token[1:] == ("name", "tools") for token in Environment().lex(template))
     return False

@@ -16,6 +16,7 @@ from splitsecond.worker.shape import Header, shape_of
 SEQUENCES = 16
 RUNNING_SEQUENCES = 8  # each running state takes its memory whether it is used or not
 MB = 10**6
+LONGEST_TEMPLATE = 200_000
 _ALL_F32 = [0]  # as a file type
 
 
@@ -40,11 +41,21 @@ def demand_of(launch: Launch) -> Demand:
     )
 
 
-def require_template(header: Header, path: Path) -> None:
+def template_of(header: Header, path: Path, given: str | None = None) -> str:
+    """Raises `PlainError` for a model that cannot chat."""
     if header.texts.get("general.architecture") == "clip":
         raise PlainError(f"{path} is a projector. Name the vision model that it belongs to.")
-    if not header.texts.get("tokenizer.chat_template"):
-        raise PlainError(f"{path} has no chat template. Use the model's chat or instruct version.")
+    if not (source := given or header.texts.get("tokenizer.chat_template")):
+        raise PlainError(
+            f"{path} has no chat template. Use the model's chat or instruct version, or give it "
+            "one with --chat-template FILE."
+        )
+    if len(source) > LONGEST_TEMPLATE:
+        raise PlainError(
+            f"{path} has a chat template of over {LONGEST_TEMPLATE:,} characters. Give it another "
+            "with --chat-template FILE."
+        )
+    return source
 
 
 def room_now(devices: DeviceSettings) -> Room:
@@ -54,7 +65,7 @@ def room_now(devices: DeviceSettings) -> Room:
 
 def needs_room(launch: Launch, rival: Rival) -> bool:
     """Whether the rival must go first. Raises `PlainError` if even that would not be enough."""
-    require_template(read_header(launch.path), launch.path)
+    template_of(read_header(launch.path), launch.path, launch.chat_template)
     demand = demand_of(launch)
     now, freed_bytes = room_now(demand.devices), rival.own_bytes
     # What the rival holds of a GPU is unknown, so all of it may come free.

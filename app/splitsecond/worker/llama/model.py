@@ -77,10 +77,6 @@ class Model:
         width = llama_cpp.llama_model_n_embd(self.handle)
         return float(llama_cpp.llama_model_n_params(self.handle) / (2 * layers * width))
 
-    @property
-    def chat_template(self) -> str | None:
-        return self.metadata("tokenizer.chat_template")
-
     def metadata(self, key: str) -> str | None:
         size = llama_cpp.llama_model_meta_val_str(self.handle, key.encode(), b"", 0)
         if size < 0:
