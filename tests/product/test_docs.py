@@ -75,5 +75,5 @@ def test_every_public_name_is_documented(page, names):
 
 def test_the_fallback_prompt_is_quoted_as_it_is():
     tool = Tool("clock", "The time.", {})
-    system, _ = in_plain_turns([Message("user", "Hi")], [tool], has_system_role=True)
+    system, _ = in_plain_turns([Message("user", "Hi")], [tool])
     assert system.content in (DOCS / "tools.md").read_text()

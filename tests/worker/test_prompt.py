@@ -9,7 +9,7 @@ from splitsecond.worker.backend import Marker
 from splitsecond.worker.prompt import PromptBuilder
 from splitsecond.worker.template import ChatTemplate
 
-CONTENT = "{{ messages[0].content }}"
+CONTENT = "{{ messages[-1].content }}"
 
 
 def tokens(source, content="", role="user", **traits):
