@@ -63,3 +63,17 @@ def test_templates_get_the_dialect_that_they_expect():
 def test_a_template_that_fails_says_why(source, message):
     with pytest.raises(PlainError, match=message):
         tokens(source)
+
+
+def test_a_line_break_before_the_bos_does_not_earn_a_second():
+    assert tokens("\n{{ bos_token }}a", required_bos=BOS) == [BOS, *b"a"]
+
+
+def test_the_time_of_day_never_changes_a_prompt():
+    assert bytes(tokens("{{ strftime_now('%H:%M:%S.%f') }}")) == b"00:00:00.000000"
+
+
+@pytest.mark.parametrize("text", [r"\ud801", r"\ud801 unknown \ud801", r"\udc00"])
+def test_a_template_that_writes_half_a_character_is_refused(text):
+    with pytest.raises(PlainError, match="not text"):
+        tokens(f"{{{{ '{text}' }}}}")

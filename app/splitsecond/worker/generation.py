@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from splitsecond.protocol.events import Drafted, Emission, Encoded, Finish, Prefilled, Spent
-from splitsecond.protocol.tokens import Pick
+from splitsecond.protocol.tokens import Candidate, Pick, text_or_bytes
 from splitsecond.worker.backend import Backend, ComputeError, Logits, Span, Vocabulary
 from splitsecond.worker.drafts.speculator import Draft, Guesser
 from splitsecond.worker.probabilities import pick_of
@@ -106,14 +106,31 @@ class Generation:
         if self._vocabulary.ends_turn(token):
             return None, "stop", is_drafted
         self.reading.tokens.append(token)
+        piece = self._piece(token)
         if (alternatives := self.job.options.alternatives) is not None:
-            self._picks.append(pick_of(token, logits, alternatives, self._vocabulary))
-        piece, now = self._vocabulary.piece(token), self.job.clock()
+            self._picks.append(self._pick(token, piece, logits, alternatives))
+        now = self.job.clock()
         if isinstance(text, TextAssembler):
             release = text.add(piece, now, is_drafted)
         else:
             release = text.add(token, piece, now, is_drafted)
         return release, self._finish(), is_drafted
+
+    def _piece(self, token: int) -> bytes:
+        """A grammar goes by the token's own, so under one nothing is translated."""
+        own, translator = self._vocabulary.piece(token), self.job.translator
+        if translator is None or (self._guide and self._guide.is_bound):
+            return own
+        return translator.piece(token, own)
+
+    def _pick(self, token: int, piece: bytes, logits: Logits, alternatives: int) -> Pick:
+        """Picks spell the reply's text, since a branch goes on from theirs."""
+        pick = pick_of(token, logits, alternatives, self._vocabulary)
+        if piece == self._vocabulary.piece(token):
+            return pick
+        shown = text_or_bytes(piece or self._vocabulary.spelling(token))
+        said = Candidate(shown, pick.token.logprob, not piece)
+        return Pick(said, tuple(said if one == pick.token else one for one in pick.alternatives))
 
     def _finish(self) -> Finish | None:
         if self._text.has_stopped:

@@ -65,6 +65,10 @@ class Guide:
         return self._text.has_stopped
 
     @property
+    def is_bound(self) -> bool:
+        return bool(self._ways)
+
+    @property
     def finish(self) -> Finish | None:
         """Once nothing can follow, no step is spent on an end-of-turn token."""
         if len(self._ways) != 1 or not self._ways[0].is_complete:

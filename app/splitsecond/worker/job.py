@@ -13,6 +13,7 @@ from splitsecond.protocol.request import Request
 from splitsecond.worker.guide import Guide
 from splitsecond.worker.pacing import Pacer
 from splitsecond.worker.pictures import Album
+from splitsecond.worker.thoughts.translators import Translator
 
 
 @dataclass(eq=False)
@@ -28,6 +29,7 @@ class Job:
     opens_reasoning: bool = False
     album: Album | None = None  # if its prompt has pictures
     guide: Guide | None = None  # if it has a constraint or tools
+    translator: Translator | None = None  # if its model marks reasoning with tokens
     cancelled: bool = False
     overtaken: int = 0  # in line
     is_sharing: bool = False  # it waits for another to read the start of its prompt

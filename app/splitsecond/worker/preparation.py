@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from splitsecond.errors import PlainError
-from splitsecond.metrics.reasoning import CLOSING, OPENING
 from splitsecond.protocol.events import Finished
 from splitsecond.protocol.model import NO_PICTURES
 from splitsecond.protocol.quantities import Clock
@@ -19,6 +18,7 @@ from splitsecond.worker.overflow import explain_overflow
 from splitsecond.worker.pictures import Album, Gallery
 from splitsecond.worker.prompt import PromptBuilder, readable
 from splitsecond.worker.spelling import spelled
+from splitsecond.worker.thoughts.translators import translator_for
 
 MOST_CHARACTERS_PER_TOKEN = 12  # a longer draft is taken not to fit, without holding others up
 
@@ -87,6 +87,7 @@ class Preparation:
             job.prompt = self._tokenize(job, rendered)
         if not job.prompt:
             raise PlainError("The model's chat template made an empty prompt.")
+        job.translator = translator_for(self.prompts.style, self.vocabulary.markers, request.begun)
 
     def _render(self, job: Job, messages: Sequence[Message]) -> tuple[str, bool]:
         """With whether the template opened a block of reasoning."""
@@ -94,10 +95,14 @@ class Preparation:
             rendered = self.prompts.render(messages, job.request.tools)
         except RecursionError as error:
             raise PlainError("A tool's parameters are nested too deeply.") from error
-        is_open = rendered.rstrip().endswith(OPENING)
-        if is_open and is_bound_from_start(job.request, job.options):
-            rendered, is_open = f"{rendered}\n{CLOSING}\n\n", False
-        return rendered + self.prompts.render_begun(job.request.begun), is_open
+        style, begun = self.prompts.style, job.request.begun
+        is_open = style.is_open_after(rendered)
+        if is_bound_from_start(job.request, job.options):
+            if is_open:
+                rendered, is_open = f"{rendered}\n{style.closing}\n\n", False
+            elif not begun:
+                rendered += style.direct
+        return rendered + self.prompts.render_begun(begun, is_open=is_open), is_open
 
     def _tokenize(self, job: Job, rendered: str) -> list[int]:
         pictures = job.album.tokens if job.album else None

@@ -10,19 +10,22 @@ import json
 import re
 from array import array
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from pydantic_core import from_json
 
 from splitsecond.errors import PlainError
+from splitsecond.metrics.reasoning import CLOSING, ReasoningSplit
 from splitsecond.protocol.request import Call, Message, Tool
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.dialect import Dialect, Template
 from splitsecond.worker.pictures import PICTURE, digest_of
+from splitsecond.worker.thoughts.styles import HARMONY, THINK, style_of
 
 _BREAK = "\ud800"  # half of a surrogate pair
 _FRAME = "\ud801"
+_OTHER_HALF = re.compile("[\ud802-\udfff]")
 _SPACE = " \t\n\v\f\r"
 _LONGEST_REMEMBERED = 16_384
 
@@ -30,6 +33,7 @@ _LONGEST_REMEMBERED = 16_384
 class PromptBuilder:
     def __init__(self, template: Template, vocabulary: Vocabulary) -> None:
         self.dialect = Dialect(template)
+        self.style = style_of(template.source, vocabulary.markers)
         self._vocabulary = vocabulary
         # A follow-up repeats all earlier messages, and each call to the tokenizer costs 0.2 ms.
         self._remembered = lru_cache(1024)(lambda text: array("i", vocabulary.tokenize(text)))
@@ -42,26 +46,31 @@ class PromptBuilder:
             and re.fullmatch(r"<.+>|\[.+\]", text)
             and text in template.source
         ]
+        # A reply holds <think> in their place, so where it spells these, they were text.
+        foreign = [] if self.style is THINK else list(self.style.markers)
+        self._tags += [text for text in foreign if text not in controls + self._tags]
         self._whole_marker = re.compile(f"({_any_of(controls + self._tags)})(?!{_BREAK})")
-        self._control_start = _starts_of(controls)
+        self._control_start = _starts_of(controls + foreign)
         self._marker_start = _starts_of(controls + self._tags)
         self._inside_tag = re.compile(
             "|".join(f"(?<={re.escape(tag[0])})(?={re.escape(tag[1:])})" for tag in self._tags)
             or "(?!)"
         )
 
-    def render(self, messages: Iterable[Message], tools: Iterable[Tool] = ()) -> str:
+    def render(self, messages: Sequence[Message], tools: Iterable[Tool] = ()) -> str:
         described = [
             Tool(
                 tool.name, self._broken(tool.description), _each_text(tool.parameters, self._broken)
             )
             for tool in tools
         ]
-        return self.dialect.render([self._as_text(message) for message in messages], described)
+        asked = max((n for n, message in enumerate(messages) if message.role == "user"), default=0)
+        turns = [self._as_text(message, is_past=n < asked) for n, message in enumerate(messages)]
+        return self.dialect.render(turns, described)
 
-    def render_begun(self, reply: str) -> str:
-        """The start of a reply, to follow what `render` gave."""
-        return self._as_text(Message("assistant", reply)).content
+    def render_begun(self, reply: str, *, is_open: bool) -> str:
+        """The start of a reply, to follow what `render` gave, which may have opened reasoning."""
+        return self.style.written(reply, self._with_controls_broken, is_open=is_open)
 
     def count(self, text: str) -> int:
         """Nothing is remembered of the text: it may be a draft."""
@@ -79,9 +88,14 @@ class PromptBuilder:
     ) -> list[int]:
         """`pictures` has the tokens of each, by its digest."""
         first, *rest = rendered.split(_FRAME)
+        pictures = pictures or {}
+        if len(rest) % 2 or not pictures.keys() >= {*rest[::2]} or _OTHER_HALF.search(rendered):
+            raise PlainError("The model's chat template wrote something that is not text.")
+        if first.lstrip().startswith(self._vocabulary.bos_text or _FRAME):
+            first = first.lstrip()  # or a line break before it would earn it a second
         tokens = self.tokenize_marked(first, is_unsent=is_unsent)
         for digest, text in zip(rest[::2], rest[1::2], strict=True):
-            tokens += (pictures or {})[digest]
+            tokens += pictures[digest]
             tokens += self.tokenize_marked(text, is_unsent=is_unsent)
         return self.with_start(tokens)
 
@@ -111,16 +125,31 @@ class PromptBuilder:
             return self._vocabulary.tokenize(text)
         return self._remembered(text)
 
-    def _as_text(self, message: Message) -> Message:
+    def _as_text(self, message: Message, *, is_past: bool) -> Message:
         content = message.content
         for picture in reversed(message.pictures):
             framed = f"{_FRAME}{digest_of(picture.url)}{_FRAME}"
             content = content[: picture.at] + framed + content[picture.at :]
-        # The model wrote the tags in its own replies, and templates look for them there.
-        starts = self._control_start if message.role == "assistant" else self._marker_start
-        content = starts.sub(rf"\g<0>{_BREAK}", content)
+        is_reply = message.role == "assistant"
+        content = self._retold(content, is_past) if is_reply else self._broken(content)
         calls = tuple(map(self._broken_call, message.calls))
         return Message(message.role, content, (), calls, self._broken(message.call_id))
+
+    def _retold(self, reply: str, is_past: bool) -> str:
+        """Models are trained without the reasoning that came before the user's last message."""
+        is_open = CLOSING in reply and self._opens_reasoning
+        if not is_past and self.style is not HARMONY:  # whose templates refuse any
+            return self.render_begun(reply, is_open=is_open)
+        (split := ReasoningSplit(is_open=is_open)).add(reply)
+        return self._with_controls_broken(split.whole()[1])
+
+    @cached_property
+    def _opens_reasoning(self) -> bool:
+        return self.style.is_open_after(self.dialect.render([Message("user", "Hi")]))
+
+    def _with_controls_broken(self, reply: str) -> str:
+        """The model wrote the tags in its own replies, and templates look for them there."""
+        return self._control_start.sub(rf"\g<0>{_BREAK}", reply)
 
     def _broken_call(self, call: Call) -> Call:
         """Parsed first, since an escape in JSON can spell a marker."""

@@ -1,0 +1,137 @@
+"""Each family's reasoning, through the real worker, with scripted output."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from harness.backend import Seen
+from splitsecond.metrics.picks import bytes_of
+from splitsecond.protocol.options import Constraint
+from splitsecond.protocol.request import Call
+from tests.support.scripted_backend import ScriptedWorker
+from tests.support.tools import ADD, FAMILIES, ControlledVocabulary
+
+TURNS = "{% for m in messages %}{{ m.role }}:{{ m.content }}<end>{% endfor %}assistant:"
+NEXT = "<|end|><|start|>assistant"
+ANALYSIS, FINAL = "<|channel|>analysis<|message|>", "<|channel|>final<|message|>"
+SAID = "<think>Hm.</think>Yes"
+
+
+class Marks(NamedTuple):
+    opening: str
+    closing: str
+    tokens: tuple
+
+
+HARMONY = Marks(ANALYSIS, NEXT + FINAL, ("<|channel|>", "<|message|>", "<|start|>", "<|end|>"))
+MISTRAL = Marks("[THINK]", "[/THINK]", ("[THINK]", "[/THINK]"))
+MARKS = {
+    "harmony": HARMONY,
+    "mistral": MISTRAL,
+    "gemma": Marks("<|channel>thought\n", "<channel|>", ("<|channel>", "<channel|>")),
+    "control": Marks("<think>", "</think>", ("<think>", "</think>")),
+}
+
+
+@pytest.fixture(params=MARKS.values(), ids=MARKS)
+def marks(request):
+    return request.param
+
+
+def worker_of(marks, reply="", template=TURNS):
+    vocabulary = ControlledVocabulary(marks.tokens)
+    template = f"{{# {marks.opening} #}}{template}"
+    worker = ScriptedWorker(3000, template=template, vocabulary=vocabulary, chunk=512)
+    worker.script.reply = vocabulary.as_written(reply)
+    return worker
+
+
+def test_it_reads_as_a_think_block_and_every_token_counts(marks):
+    worker = worker_of(marks, f"{marks.opening}Hm.{marks.closing}Yes")
+    round_ = worker.ask("Hi")
+    assert (round_.text, round_.tokens) == (SAID, len(worker.script.reply))
+    assert round_.emissions[0].text == "<think>"
+
+
+@pytest.mark.parametrize("cut", [len("<think>"), len("<think>H"), len("<think>Hm.</think>Y")])
+def test_a_reply_goes_on_from_the_tokens_that_it_wrote(marks, cut):
+    def written(text):
+        return text.replace("<think>", marks.opening).replace("</think>", marks.closing)
+
+    worker = worker_of(marks, written(SAID[cut:]))
+    assert worker.ask("Hi", begun=SAID[:cut]).text == SAID[cut:]
+    held = max(map(worker.backend.tokens, range(3)), key=len)
+    assert held[-len(whole := worker.vocabulary.as_written(written(SAID))) :] == whole
+
+
+def test_the_template_may_open_it():
+    worker = worker_of(MISTRAL, "Hm.[/THINK]Yes", TURNS + "[THINK]")
+    round_ = worker.ask("Hi")
+    assert (round_.started.opens_reasoning, round_.text) == (True, "Hm.</think>Yes")
+    worker.ask("Hi", ("assistant", round_.text), "So?")
+    assert "assistant:Yes<end>" in worker.prompt_texts[-1]
+
+
+def test_reasoning_that_a_client_sends_back_is_left_out(marks):
+    worker = worker_of(marks)
+    worker.ask(SAID, ("assistant", SAID), "So?", ("assistant", "Write </think>"), "So?")
+    assert worker.prompt_texts[0].startswith(f"user:{SAID}<end>assistant:Yes<end>")
+    assert "assistant:Write </think><end>" in worker.prompt_texts[0]
+
+
+def test_reasoning_before_a_call_stays_until_the_user_speaks_again():
+    family = FAMILIES["mistral"]
+    marks = MISTRAL._replace(tokens=MISTRAL.tokens + family.controls)
+    call = Call("add", '{"a": 1, "b": 2}', "one")
+    reply = "[THINK]Hm.[/THINK]" + family.written(call.name, call.arguments)
+    worker = worker_of(marks, reply, family.template)
+    first = worker.ask("Hi", tools=(ADD,))
+    called = ("assistant", first.text, (), (call,))
+    second = worker.ask("Hi", called, ("tool", "3", (), (), "one"), tools=(ADD,))
+    assert second.reused_tokens == first.prompt_tokens + first.tokens - 1
+
+
+@pytest.mark.parametrize(
+    ("reply", "text"),
+    [
+        (f"{FINAL}Yes", "Yes"),
+        ("<|channel|>final json<|message|>{}", "{}"),
+        (f"{ANALYSIS}a{NEXT}{ANALYSIS}b{NEXT}{FINAL}c", "<think>a\n\nb</think>c"),
+        (f"<|channel|>commentary<|message|>a{NEXT}{FINAL}b", "a\n\nb"),
+        (" today, with no header", " today, with no header"),
+    ],
+)
+def test_harmonys_other_turns(reply, text):
+    worker = worker_of(HARMONY, reply)
+    round_ = worker.ask("Hi")
+    assert (round_.text, round_.tokens) == (text, len(worker.script.reply))
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["<|channel|>commentary to=functions.add json", " to=functions.add<|channel|>commentary json"],
+)
+def test_a_message_to_a_tool_is_a_call(header):
+    arguments = '{"a": 1, "b": 2}'
+    reply = f"{ANALYSIS}Hm.{NEXT}{header}<|message|>{arguments}}}\n</tool_call>"
+    worker = worker_of(HARMONY, reply)
+    round_ = worker.ask("Hi", tools=(ADD,))
+    assert (round_.text, round_.call) == ("<think>Hm.</think>", Call("add", arguments))
+    assert round_.tokens == len(worker.script.reply)
+
+
+def test_a_constrained_answer_is_given_its_header():
+    worker = worker_of(HARMONY, "12")
+    assert worker.ask("Hi", constraint=Constraint("regex", "[0-9]{2}")).text == "12"
+    assert worker.prompt_texts[0].endswith(FINAL)
+
+
+def test_picks_spell_the_text_so_that_a_branch_keeps_its_reasoning(marks, monkeypatch):
+    worker = worker_of(marks, f"{marks.opening}Hm.{marks.closing}Yes")
+    scores = np.zeros(worker.vocabulary.size, np.float32)
+    monkeypatch.setattr(Seen, "__array__", lambda *_, **__: scores, raising=False)
+    emissions = worker.ask("Hi", alternatives=1).emissions
+    tokens = [pick.token for emission in emissions for pick in emission.picks]
+    assert len(tokens) == len(worker.script.reply)
+    assert b"".join(bytes_of(token) for token in tokens if not token.is_control) == SAID.encode()
