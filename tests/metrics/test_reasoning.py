@@ -1,3 +1,6 @@
+import re
+from itertools import pairwise
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -32,6 +35,18 @@ def test_only_a_leading_block_is_reasoning(text, is_open, expected):
 def test_the_split_does_not_depend_on_how_the_text_is_cut(pieces, is_open):
     text = "".join(pieces)
     assert split(pieces, is_open) == split(text, is_open) == split([text], is_open)
+
+
+@given(
+    st.lists(st.sampled_from(["<think>", "</think>", "<th", "</t", "\n", "a"])).map("".join),
+    st.sets(st.integers(0, 60)),
+    st.booleans(),
+)
+def test_nor_on_cuts_inside_a_tag_and_only_tags_and_space_are_lost(text, cuts, is_open):
+    pieces = [text[start:end] for start, end in pairwise([0, *sorted(cuts), None])]
+    reasoning, answer = split(pieces, is_open)
+    assert (reasoning, answer) == split([text], is_open)
+    assert re.fullmatch(rf"(\s*<think>)?{reasoning}(</think>\s*)?{answer}", text)
 
 
 def test_reasoning_is_timed_from_the_first_text_even_if_its_tag_comes_in_pieces():

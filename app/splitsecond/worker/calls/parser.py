@@ -35,9 +35,10 @@ class CallParser:
         self.is_in_call = is_forced
         self._form, self._text, self._split, self._may_open = form, text, split, may_open
         marker = form.marker.encode()
-        self._first_openings = [marker, *(bare.encode() for bare in form.bare_openings(names))]
-        self._later_openings = [marker] if opens_late else []
+        self._first_openings = (marker, *(bare.encode() for bare in form.bare_openings(names)))
+        self._later_openings = (marker,) if opens_late else ()
         self._held: list[_Token] = []  # they may be the start of an opening
+        self._plain = 0  # of their bytes, so many are known to be text
         self._call = TextAssembler(())
         heads = ("|".join(map(re.escape, form.heads(name))) for name in names)
         self._head = re.compile("|".join(f"({head})" for head in heads))
@@ -53,49 +54,50 @@ class CallParser:
         if self.is_in_call:
             return self._sorted(self._call.add(piece, now_ns, is_drafted))
         self._held.append(_Token(piece, now_ns, is_drafted))
+        held = b"".join(token.piece for token in self._held)
         releases = []
-        while self._held and not self.has_stopped:
-            held = b"".join(token.piece for token in self._held)
-            start, is_whole = self._opening_in(held)
-            if start is None or start >= len(self._held[0].piece):
-                releases.append(self._as_text(self._held.pop(0)))
-            elif not is_whole:
-                break
-            elif self._may_open(held[start:].decode(errors="replace")):
-                releases.append(self._open(start))
-            else:
-                releases.append(self._as_text(self._held.pop(0)))
-        return joined(releases)
+        # Byte by byte, since one token can end the reasoning and begin a call.
+        while True:
+            while self._held and len(self._held[0].piece) <= self._plain:
+                token = self._held.pop(0)
+                held, self._plain = held[len(token.piece) :], self._plain - len(token.piece)
+                releases.append(self._text.add(*token))
+                if self.has_stopped:
+                    return joined(releases)
+            rest, openings = held[self._plain :], self._openings()
+            if rest.startswith(openings):
+                if self._may_open(rest.decode(errors="replace")):
+                    return joined([*releases, self._open()])
+            elif not rest or any(opening.startswith(rest) for opening in openings):
+                return joined(releases)
+            self._split.add(rest[:1].decode(errors="replace"))
+            self._plain += 1
 
     def flush(self) -> Release | None:
         held, self._held = self._held, []
-        releases = [self._as_text(token) for token in held if not self.has_stopped]
+        releases = [self._text.add(*token) for token in held if not self.has_stopped]
         return joined([*releases, self._text.flush()])
 
-    def _opening_in(self, held: bytes) -> tuple[int | None, bool]:
-        """Where one starts, or may be starting, and whether all of it is there."""
+    def _openings(self) -> tuple[bytes, ...]:
+        """Those that may come next."""
         if self._split.is_reasoning:
-            return None, False
-        first = -1 if self._split.answer else len(held) - len(held.lstrip())
-        for start in range(len(held)):
-            for opening in self._first_openings if start == first else self._later_openings:
-                if opening.startswith(held[start : start + len(opening)]):
-                    return start, held.startswith(opening, start)
-        return None, False
+            return ()
+        has_text = self._split.answer or self._split.last_answer.strip()
+        return self._later_openings if has_text else self._first_openings
 
-    def _as_text(self, token: _Token) -> Release | None:
-        self._split.add(token.piece.decode(errors="replace"))
-        return self._text.add(*token)
-
-    def _open(self, start: int) -> Release | None:
-        """A token that holds both text and the opening counts once, with the call."""
-        self.is_in_call = True
+    def _open(self) -> Release | None:
+        """A token that holds both text and the opening counts once."""
         (first, *rest), self._held = self._held, []
-        before, self._call = self._text.flush(), self._text.successor()
-        tokens = [first._replace(piece=first.piece[start:]), *rest]
+        text = first.piece[: self._plain]
+        before = self._text.add(text, first.made_ns) if text else None
+        if self.has_stopped:
+            return before
+        self.is_in_call = True
+        before, self._call = joined([before, self._text.flush()]), self._text.successor()
+        tokens = [first._replace(piece=first.piece[len(text) :]), *rest]
         opened = self._sorted(joined(self._call.add(*token) for token in tokens))
-        text = first.piece[:start].decode(errors="replace")
-        return joined([before, opened and opened._replace(text=text)])
+        whole = joined([before, opened])
+        return whole and whole._replace(tokens=whole.tokens - bool(text))
 
     def _sorted(self, release: Release | None) -> Release | None:
         if release is None:

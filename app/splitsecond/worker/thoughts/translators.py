@@ -70,7 +70,7 @@ class _Channels:
         if not is_header or len(header) > _LONGEST_HEADER:
             self._header = None
             return header
-        # At once, since a call is not looked for in the piece that ends the reasoning.
+        # At once: the rest of a call's header is no time spent reasoning.
         if self._is_reasoning and _NOT_REASONING.search(header):
             self._is_reasoning = False
             return _CLOSING
