@@ -66,7 +66,9 @@ class PromptBuilder:
         ]
         asked = max((n for n, message in enumerate(messages) if message.role == "user"), default=0)
         turns = [self._as_text(message, is_past=n < asked) for n, message in enumerate(messages)]
-        return self.dialect.render(turns, described)
+        rendered, bos = self.dialect.render(turns, described), self._vocabulary.bos_text
+        # After a line break, the template's BOS would be the second.
+        return rendered.lstrip() if bos and rendered.lstrip().startswith(bos) else rendered
 
     def render_begun(self, reply: str, *, is_open: bool) -> str:
         """The start of a reply, to follow what `render` gave, which may have opened reasoning."""
@@ -91,8 +93,6 @@ class PromptBuilder:
         pictures = pictures or {}
         if len(rest) % 2 or not pictures.keys() >= {*rest[::2]} or _OTHER_HALF.search(rendered):
             raise PlainError("The model's chat template wrote something that is not text.")
-        if first.lstrip().startswith(self._vocabulary.bos_text or _FRAME):
-            first = first.lstrip()  # or a line break before it would earn it a second
         tokens = self.tokenize_marked(first, is_unsent=is_unsent)
         for digest, text in zip(rest[::2], rest[1::2], strict=True):
             tokens += pictures[digest]
