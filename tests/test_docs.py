@@ -130,5 +130,5 @@ def test_the_readme_lists_every_page():
 
 def test_the_fallback_prompt_is_quoted_as_it_is():
     tool = Tool("clock", "The time.", {})
-    system, _ = in_plain_turns([Message("user", "Hi")], [tool], has_system_role=True)
+    system, _ = in_plain_turns([Message("user", "Hi")], [tool])
     assert system.content in (DOCS / "reference/tools.md").read_text()
