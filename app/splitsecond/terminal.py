@@ -1,5 +1,6 @@
-"""Progress in the terminal: a bar on a screen, and a few plain lines in a log."""
+"""The log, and progress: a bar on a screen, and a few plain lines in a log."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,14 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from splitsecond.metrics.escapes import inert
 from splitsecond.protocol.status import Loading
+
+
+class LogFormatter(logging.Formatter):
+    def __init__(self) -> None:
+        super().__init__("%(asctime)s %(message)s", "%H:%M:%S")
+
+    def format(self, record: logging.LogRecord) -> str:
+        return inert(super().format(record))
 
 
 @contextmanager

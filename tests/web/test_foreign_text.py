@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import logging
 import re
 from dataclasses import replace
 from html.parser import HTMLParser
@@ -11,14 +12,17 @@ from urllib.parse import quote
 
 import httpx2
 import pytest
+import typer
 
 from harness.client import chatting, get
 from harness.pictures import circle_png
 from harness.visitor import watching
 from splitsecond.booth.config import BoothConfig
 from splitsecond.child.wire import Described, Scoring
+from splitsecond.cli import flags
 from splitsecond.commands import lab
 from splitsecond.commands.score_sheets import PlainSheet
+from splitsecond.errors import PlainError
 from splitsecond.lab.experiments.ladder import Ladder
 from splitsecond.lab.shelf import Shelf
 from splitsecond.models.catalogue import Entry
@@ -26,7 +30,7 @@ from splitsecond.models.picker import Picker
 from splitsecond.protocol.request import Tool
 from splitsecond.protocol.status import Loading, Ready
 from splitsecond.settings import ModelChoice, Settings
-from splitsecond.terminal import showing_progress
+from splitsecond.terminal import LogFormatter, showing_progress
 from splitsecond.tools.offer import Offer
 from splitsecond.tools.servers.link import ServerState
 from splitsecond.tools.toolbox import Toolbox
@@ -201,6 +205,13 @@ def test_in_a_terminal(capsys):
     lab._print(marked_run())
     print(PlainSheet().head(Scoring(NAMED.name, NAMED.quant, 1)))
     print(PlainSheet().row(0, marked("token"), None))
+    print(LogFormatter().format(logging.makeLogRecord({"msg": marked("log")})))
+
+    async def fail():
+        raise PlainError(marked("error"))
+
+    with pytest.raises(typer.Exit):
+        flags.run(fail())
     printed = "".join(capsys.readouterr())
     assert not set(printed) & set("\x1b\x07\x9b")
-    assert printed.count(r"\x1b]0;title\x07") >= 5
+    assert printed.count(r"\x1b]0;title\x07") >= 7

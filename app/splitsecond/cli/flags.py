@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from splitsecond.addresses import api_address
 from splitsecond.errors import PlainError
+from splitsecond.metrics.escapes import inert
 from splitsecond.protocol.cache import CacheMode
 from splitsecond.protocol.options import MAX_PREFILL_CHUNK, PrefillStrategy
 from splitsecond.settings import (
@@ -234,5 +235,5 @@ def run(work: Coroutine[None, None, T]) -> T:
     try:
         return asyncio.run(work)
     except PlainError as error:
-        typer.echo(f"splitsecond: {error}", err=True)
+        typer.echo(inert(f"splitsecond: {error}"), err=True)
         raise typer.Exit(1) from error

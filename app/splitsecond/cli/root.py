@@ -62,6 +62,7 @@ from splitsecond.settings import (
     ServerSettings,
     Settings,
 )
+from splitsecond.terminal import LogFormatter
 
 BUNDLED_NAME = "bundled"
 _HELP = ("-h", "--help")
@@ -207,7 +208,9 @@ def serve(
         recalls_model=not (model or quant or mmproj or chat_template or draft_model),
         mcp_config=existing(mcp_config, "JSON", "--mcp-config"),
     )
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    handler = logging.StreamHandler()
+    handler.setFormatter(LogFormatter())
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("splitsecond").setLevel(logging.INFO)
     if not command.invoked_subcommand:
         run(main.serve(command.obj))
