@@ -22,14 +22,12 @@ from splitsecond.settings import (
     MOST_CACHE_MB,
     MOST_CONTEXT,
     MOST_THREADS,
-    QUANTISED_KV,
     STARTER_MODEL,
-    DeviceSettings,
     FlashAttention,
     IdleSettings,
     KvType,
-    Remote,
 )
+from splitsecond.validation import Problem
 
 T = TypeVar("T")
 
@@ -172,48 +170,11 @@ ModelsDirFlag = Annotated[Path, flag("models-dir", "Where converted models are k
 BoothConfigFlag = Annotated[Path | None, flag("booth-config", "A booth's settings, in TOML.")]
 
 
-def remote_of(
-    url: str | None, model: str | None, patience_s: float, **local: object
-) -> Remote | None:
-    """`local` are the flags that would be without effect on it."""
-    if not url:
-        return None
-    if given := [name for name, value in local.items() if value is not None]:
-        raise typer.BadParameter(
-            "it cannot be used with --remote.", param_hint=f"--{given[0]}".replace("_", "-")
-        )
-    return Remote(url, model, patience_s=patience_s)
-
-
-def devices_of(
-    gpu_layers: int | None,
-    cpu_experts: bool,
-    kv_cache: KvType | None,
-    flash_attention: FlashAttention | None,
-    model_memory: int | None,
-) -> DeviceSettings:
-    if kv_cache in QUANTISED_KV and flash_attention == "off":
-        raise typer.BadParameter(
-            "a quantised cache cannot be used with --flash-attention off.", param_hint="--kv-cache"
-        )
-    return DeviceSettings(
-        gpu_layers, cpu_experts, kv_cache, flash_attention or "auto", model_memory
-    )
-
-
 def idle_of(warm_after: float | None, cold_after: float | None, *, is_booth: bool) -> IdleSettings:
     if is_booth and (warm_after or cold_after):
         name = "--warm-after" if warm_after else "--cold-after"
         raise typer.BadParameter("a booth keeps its model active.", param_hint=name)
     return IdleSettings(warm_after, cold_after)
-
-
-def speculates(speculation: str | None, draft_model: str | None) -> bool | None:
-    if draft_model and speculation == "off":
-        raise typer.BadParameter(
-            "it cannot be used with --speculation off.", param_hint="--draft-model"
-        )
-    return None if speculation is None else speculation == "on"
 
 
 def existing(path: Path | None, kind: str, flag_name: str) -> Path | None:
@@ -226,9 +187,9 @@ def validated(kind: type[T], **values: object) -> T:
     try:
         return TypeAdapter(kind).validate_python(values)
     except ValidationError as error:
-        problem = error.errors()[0]
-        name = str(problem["loc"][0]).replace("_", "-")
-        raise typer.BadParameter(problem["msg"], param_hint=f"--{name}") from error
+        problem = Problem.first_in(error)
+        name = problem.path[0].replace("_", "-")
+        raise typer.BadParameter(problem.reason, param_hint=f"--{name}") from error
 
 
 def run(work: Coroutine[None, None, T]) -> T:

@@ -6,20 +6,14 @@ from typing import Annotated, Any
 import typer
 
 from splitsecond.cli import flags
-from splitsecond.cli.template_file import template_in
+from splitsecond.cli.engine_flags import settings_of
 from splitsecond.commands.lab import Outputs, run_lab
 from splitsecond.errors import PlainError
 from splitsecond.lab.experiments import EXPERIMENTS
-from splitsecond.protocol.options import Options
 from splitsecond.settings import (
     DEFAULT_DATA_DIR,
     DEFAULT_MODELS_DIR,
-    STARTER_MODEL,
-    CacheSettings,
-    EngineSettings,
-    ModelChoice,
     Remote,
-    Settings,
 )
 
 _CHOICES = {name for plan in EXPERIMENTS.values() for name in plan.model_fields}
@@ -101,30 +95,4 @@ def lab(
         plan = EXPERIMENTS[name].of(choices)
     except PlainError as error:
         raise typer.BadParameter(str(error)) from error
-    speculates = flags.speculates(speculation, draft_model)
-    defaults = Options(prefill=prefill, prefill_chunk=prefill_chunk, speculation=speculates)
-    devices = flags.devices_of(gpu_layers, cpu_experts, kv_cache, flash_attention, model_memory)
-    caching = CacheSettings(cache or "on")
-    template = template_in(chat_template)
-    settings = Settings(
-        ModelChoice(model or STARTER_MODEL, quant, models_dir.expanduser(), chat_template=template),
-        EngineSettings(context, threads, quant == "f32", defaults, caching, draft_model, devices),
-        remote=flags.remote_of(
-            remote,
-            model,
-            remote_patience,
-            quant=quant,
-            chat_template=chat_template,
-            context=context,
-            threads=threads,
-            cache=cache,
-            draft_model=draft_model,
-            gpu_layers=gpu_layers,
-            cpu_experts=cpu_experts or None,
-            kv_cache=kv_cache,
-            flash_attention=flash_attention,
-            model_memory=model_memory,
-        ),
-        data_dir=data_dir.expanduser(),
-    )
-    flags.run(run_lab(plan, settings, Outputs(json, csv, html)))
+    flags.run(run_lab(plan, settings_of(command), Outputs(json, csv, html)))

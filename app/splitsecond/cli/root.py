@@ -1,6 +1,7 @@
 """The commands, and the server's flags."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,59 +9,21 @@ import typer
 from typer.core import TyperGroup
 
 from splitsecond import main
-from splitsecond.cli.flags import (
-    MODEL_HELP,
-    BoothConfigFlag,
-    CacheDiskFlag,
-    CacheFlag,
-    CacheMemoryFlag,
-    ChatTemplateFlag,
-    ColdAfterFlag,
-    ContextFlag,
-    CpuExpertsFlag,
-    DataDirFlag,
-    DraftModelFlag,
-    FlashAttentionFlag,
-    GpuLayersFlag,
-    KvCacheFlag,
-    MmprojFlag,
-    ModelFlag,
-    ModelMemoryFlag,
-    ModelsDirFlag,
-    PatienceFlag,
-    PrefillChunkFlag,
-    PrefillFlag,
-    QuantFlag,
-    RemoteFlag,
-    SpeculationFlag,
-    ThreadsFlag,
-    WarmAfterFlag,
-    devices_of,
-    existing,
-    flag,
-    idle_of,
-    remote_of,
-    run,
-    speculates,
-    validated,
-)
+from splitsecond.cli import flags
+from splitsecond.cli.engine_flags import settings_of
+from splitsecond.cli.flags import MODEL_HELP, existing, flag, idle_of, run
 from splitsecond.cli.lab import lab
 from splitsecond.cli.score import score
 from splitsecond.cli.snapshot import snapshot
-from splitsecond.cli.template_file import template_in
 from splitsecond.commands import preflight
-from splitsecond.protocol.options import Options
 from splitsecond.recordings.library import BUNDLED
 from splitsecond.settings import (
     DEFAULT_DATA_DIR,
     DEFAULT_MODELS_DIR,
-    STARTER_MODEL,
     CacheSettings,
-    EngineSettings,
     ModelChoice,
     Remote,
     ServerSettings,
-    Settings,
 )
 from splitsecond.terminal import LogFormatter
 
@@ -96,28 +59,28 @@ app = typer.Typer(
 @app.callback(invoke_without_command=True)
 def serve(
     command: typer.Context,
-    model: ModelFlag = None,
-    quant: QuantFlag = None,
-    mmproj: MmprojFlag = None,
-    chat_template: ChatTemplateFlag = None,
-    context: ContextFlag = None,
-    threads: ThreadsFlag = None,
-    prefill: PrefillFlag = "batched",
-    prefill_chunk: PrefillChunkFlag = None,
-    cache: CacheFlag = None,
-    cache_memory: CacheMemoryFlag = None,
-    cache_disk: CacheDiskFlag = CacheSettings.disk_mb,
-    speculation: SpeculationFlag = None,
-    draft_model: DraftModelFlag = None,
-    gpu_layers: GpuLayersFlag = None,
-    cpu_experts: CpuExpertsFlag = False,
-    kv_cache: KvCacheFlag = None,
-    flash_attention: FlashAttentionFlag = None,
-    model_memory: ModelMemoryFlag = None,
-    warm_after: WarmAfterFlag = None,
-    cold_after: ColdAfterFlag = None,
-    remote: RemoteFlag = None,
-    remote_patience: PatienceFlag = Remote.patience_s,
+    model: flags.ModelFlag = None,
+    quant: flags.QuantFlag = None,
+    mmproj: flags.MmprojFlag = None,
+    chat_template: flags.ChatTemplateFlag = None,
+    context: flags.ContextFlag = None,
+    threads: flags.ThreadsFlag = None,
+    prefill: flags.PrefillFlag = "batched",
+    prefill_chunk: flags.PrefillChunkFlag = None,
+    cache: flags.CacheFlag = None,
+    cache_memory: flags.CacheMemoryFlag = None,
+    cache_disk: flags.CacheDiskFlag = CacheSettings.disk_mb,
+    speculation: flags.SpeculationFlag = None,
+    draft_model: flags.DraftModelFlag = None,
+    gpu_layers: flags.GpuLayersFlag = None,
+    cpu_experts: flags.CpuExpertsFlag = False,
+    kv_cache: flags.KvCacheFlag = None,
+    flash_attention: flags.FlashAttentionFlag = None,
+    model_memory: flags.ModelMemoryFlag = None,
+    warm_after: flags.WarmAfterFlag = None,
+    cold_after: flags.ColdAfterFlag = None,
+    remote: flags.RemoteFlag = None,
+    remote_patience: flags.PatienceFlag = Remote.patience_s,
     temperature: Annotated[float | None, flag("temperature", "0 is greedy.")] = None,
     max_tokens: Annotated[int | None, flag("max-tokens", "The longest reply.")] = None,
     host: Annotated[str, flag("host", "Beyond loopback needs --token.")] = ServerSettings.host,
@@ -132,8 +95,8 @@ def serve(
         int, flag("max-requests", "The most that may run or wait.", min=1)
     ] = ServerSettings.max_requests,
     no_browser: Annotated[bool, flag("no-browser", "Do not open the browser.")] = False,
-    data_dir: DataDirFlag = DEFAULT_DATA_DIR,
-    models_dir: ModelsDirFlag = DEFAULT_MODELS_DIR,
+    data_dir: flags.DataDirFlag = DEFAULT_DATA_DIR,
+    models_dir: flags.ModelsDirFlag = DEFAULT_MODELS_DIR,
     theme: Annotated[Path | None, flag("theme", "A CSS file that restyles the app.")] = None,
     replay: Annotated[
         str | None,
@@ -142,7 +105,7 @@ def serve(
         ),
     ] = None,
     booth: Annotated[bool, flag("booth", "Serve an unattended demonstration.")] = False,
-    booth_config: BoothConfigFlag = None,
+    booth_config: flags.BoothConfigFlag = None,
     mcp_config: Annotated[
         Path | None,
         flag("mcp-config", "The MCP servers, in JSON.", show_default="mcp.json in --data-dir"),
@@ -154,58 +117,17 @@ def serve(
         raise typer.BadParameter(f"the flags of {name} go after its name.")
     if name not in (None, *_WITH_SERVER_FLAGS):
         return
-    defaults = validated(
-        Options,
-        prefill=prefill,
-        prefill_chunk=prefill_chunk,
-        temperature=temperature,
-        max_tokens=max_tokens,
-        speculation=speculates(speculation, draft_model),
-    )
-    caching = CacheSettings(cache or "on", cache_memory, cache_disk)
-    devices = devices_of(gpu_layers, cpu_experts, kv_cache, flash_attention, model_memory)
-    projector = mmproj and mmproj.expanduser().absolute()
-    template = template_in(chat_template)
-    is_booth = booth or booth_config is not None
-    command.obj = Settings(
-        ModelChoice(model or STARTER_MODEL, quant, models_dir.expanduser(), projector, template),
-        EngineSettings(context, threads, quant == "f32", defaults, caching, draft_model, devices),
-        ServerSettings(
-            host,
-            port,
-            (token or "").strip(),
-            tuple(allowed_host or ()),
-            not no_browser,
-            max_requests,
+    is_booth, secret = booth or booth_config is not None, (token or "").strip()
+    command.obj = replace(
+        settings_of(command),
+        server=ServerSettings(
+            host, port, secret, tuple(allowed_host or ()), not no_browser, max_requests
         ),
-        remote_of(
-            remote,
-            model,
-            remote_patience,
-            quant=quant,
-            context=context,
-            threads=threads,
-            cache=cache,
-            cache_memory=cache_memory,
-            draft_model=draft_model,
-            mmproj=mmproj,
-            chat_template=chat_template,
-            gpu_layers=gpu_layers,
-            cpu_experts=cpu_experts or None,
-            kv_cache=kv_cache,
-            flash_attention=flash_attention,
-            model_memory=model_memory,
-            warm_after=warm_after,
-            cold_after=cold_after,
-            replay=replay,
-        ),
-        data_dir.expanduser(),
         theme=existing(theme, "CSS", "--theme"),
         replay=BUNDLED if replay == BUNDLED_NAME else Path(replay).expanduser() if replay else None,
         is_booth=is_booth,
         booth_config=booth_config and booth_config.expanduser(),
         idle=idle_of(warm_after, cold_after, is_booth=is_booth),
-        recalls_model=not (model or quant or mmproj or chat_template or draft_model),
         mcp_config=existing(mcp_config, "JSON", "--mcp-config"),
     )
     handler = logging.StreamHandler()
@@ -240,8 +162,8 @@ app.command()(score)
 @app.command()
 def pull(
     model: Annotated[str, typer.Argument(help=MODEL_HELP)],
-    quant: QuantFlag = None,
-    models_dir: ModelsDirFlag = DEFAULT_MODELS_DIR,
+    quant: flags.QuantFlag = None,
+    models_dir: flags.ModelsDirFlag = DEFAULT_MODELS_DIR,
 ) -> None:
     """Fetch a model, convert it if need be, and print the path of its GGUF."""
     typer.echo(run(main.pull(ModelChoice(model, quant, models_dir.expanduser()))))

@@ -20,6 +20,7 @@ from splitsecond.models.convert.idefics3 import (
 )
 from splitsecond.models.convert.llama import LlamaConfig, UnconvertibleError
 from splitsecond.models.convert.tokenizer import Tokenizer
+from splitsecond.validation import Problem
 
 T = TypeVar("T")
 
@@ -104,8 +105,8 @@ def _validated(parse: Callable[[dict[str, Any]], T], content: dict[str, Any], pa
     try:
         return parse(content)
     except ValidationError as error:
-        problem = error.errors()[0]
-        raise PlainError(f"{path}: {problem['loc'][0]}: {problem['msg']}.") from error
+        problem = Problem.first_in(error)
+        raise PlainError(f"{path}: {problem.path[0]}: {problem.reason}.") from error
 
 
 def _read_text(path: Path) -> str:

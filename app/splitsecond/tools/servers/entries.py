@@ -9,6 +9,7 @@ import httpx2
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from splitsecond.errors import PlainError
+from splitsecond.validation import Problem
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(?P<name>[^{}]+?)(?::-(?P<default>[^{}]*))?\}")
 
@@ -62,8 +63,8 @@ def entry_of(value: object, folder: Path) -> Entry | None:
             raise PlainError('Give it either a "command" or a "url".')
         return _program(fields, folder) if fields.command else _address(fields)
     except ValidationError as error:
-        problem = error.errors()[0]
-        return Mistake(f"{'.'.join(map(str, problem['loc'][:2]))}: {problem['msg']}.")
+        problem = Problem.first_in(error)
+        return Mistake(f"{'.'.join(problem.path[:2])}: {problem.reason}.")
     except PlainError as error:
         return Mistake(str(error))
 
