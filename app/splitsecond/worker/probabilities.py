@@ -1,15 +1,24 @@
 """What the model itself thought of a token: its logits alone, before any sampling setting."""
 
+import math
+
 import numpy as np
 import numpy.typing as npt
 
 from splitsecond.protocol.tokens import LEAST_LOGPROB, Candidate, Pick, text_or_bytes
-from splitsecond.worker.backend import Logits, Vocabulary
+from splitsecond.worker.backend import ComputeError, Logits, Vocabulary
+
+
+def require_finite(best_score: float) -> None:
+    """Otherwise any token or probability that came of these scores would be made up."""
+    if not math.isfinite(best_score):
+        raise ComputeError("the model's scores are not numbers. Its file may be damaged")
 
 
 def log_probabilities(logits: Logits) -> npt.NDArray[np.float32]:
     scores = np.asarray(logits, np.float32)
-    shifted: npt.NDArray[np.float32] = scores - scores.max()
+    require_finite(best := scores.max())
+    shifted: npt.NDArray[np.float32] = scores - best
     shifted -= np.log(np.exp(shifted).sum())
     return shifted
 

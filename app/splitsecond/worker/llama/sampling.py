@@ -12,9 +12,10 @@ import numpy.typing as npt
 from pydantic import TypeAdapter
 
 from splitsecond.protocol.options import Options
-from splitsecond.worker.backend import Allowed, Logits, Sampler
+from splitsecond.worker.backend import Allowed, ComputeError, Logits, Sampler
 from splitsecond.worker.llama.model import Model
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
+from splitsecond.worker.probabilities import require_finite
 
 LLAMA_CPP_DEFAULTS = Options(temperature=0.8, top_k=40, top_p=0.95, min_p=0.05, repeat_penalty=1.0)
 PENALTY_WINDOW = 64
@@ -23,6 +24,7 @@ Scores = npt.NDArray[np.float32]
 Stage = Any  # the bindings name this pointer type only for type checkers
 
 _NO_PENALTIES = (1, 0, 0)
+_LEAST_TEMPERATURE = 1e-20  # where dividing by it overflows, the engine picks its worst candidate
 _METADATA_KEYS = {
     "temperature": "temp",
     "top_k": "top_k",
@@ -57,11 +59,13 @@ class _Greedy:
         self._banned = banned
 
     def pick(self, logits: Logits, allowed: Allowed | None = None) -> int:
+        scores = np.asarray(logits)
+        token = int(scores.argmax())  # the first NaN, if there is one
+        require_finite(scores[token])
         if allowed is not None:
             tokens = _tokens_among(allowed, self._banned)
-            return int(tokens[np.asarray(logits)[tokens].argmax()])
-        scores = np.asarray(logits)
-        if (token := int(scores.argmax())) not in self._banned:
+            return int(tokens[scores[tokens].argmax()])
+        if token not in self._banned:
             return token
         return int(_without(self._banned, scores).argmax())
 
@@ -88,6 +92,7 @@ class _Chain:
                 llama_cpp.llama_sampler_accept(chain, token)
 
     def pick(self, logits: Logits, allowed: Allowed | None = None) -> int:
+        require_finite(np.asarray(logits).max())  # the engine's sorting is undefined for NaN
         if allowed is None:
             tokens, scores = self._ids, _without(self._banned, np.asarray(logits))
         else:
@@ -107,6 +112,8 @@ class _Chain:
 
 def _tokens_among(allowed: Allowed, banned: list[int]) -> npt.NDArray[np.intp]:
     """A ban gives way where the constraint leaves nothing else."""
+    if not allowed.any():  # the engine would abort
+        raise ComputeError("the constraint allows no token")
     if banned and allowed[banned].any():
         (unbanned := allowed.copy())[banned] = False
         allowed = unbanned if unbanned.any() else allowed
@@ -138,5 +145,5 @@ def _stages(size: int, options: Options) -> Iterator[Stage]:
     yield llama_cpp.llama_sampler_init_top_k(options.top_k)
     yield llama_cpp.llama_sampler_init_top_p(options.top_p, 1)
     yield llama_cpp.llama_sampler_init_min_p(options.min_p, 1)
-    yield llama_cpp.llama_sampler_init_temp(options.temperature)
+    yield llama_cpp.llama_sampler_init_temp(max(options.temperature, _LEAST_TEMPERATURE))
     yield llama_cpp.llama_sampler_init_dist(options.seed)
