@@ -12,7 +12,7 @@ from typing import NamedTuple
 import orjson
 
 from harness.vocabulary import END
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.options import MAX_PREFILL_CHUNK, Options
 from splitsecond.worker.backend import (
     MOST_OUTPUTS,
     Allowed,
@@ -118,6 +118,7 @@ class ScriptedBackend:
         self, spans: Sequence[Span], threads: int, should_abort: Callable[[], bool] | None = None
     ) -> list[Logits] | None:
         assert all(span.tokens and span.position == len(self.held[span.sequence]) for span in spans)
+        assert sum(len(span.tokens) for span in spans) <= min(MAX_PREFILL_CHUNK, self.cells)
         assert sum(span.outputs for span in spans) <= MOST_OUTPUTS
         assert all(min(span.tokens) >= 0 for span in spans)
         can_abort = should_abort if self.memory != "running" else None

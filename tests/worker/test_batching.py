@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from splitsecond.protocol.events import Queued
 from splitsecond.protocol.options import MAX_PREFILL_CHUNK
+from splitsecond.worker.calibration import CHUNK_SIZES
 from splitsecond.worker.scheduler import PIECE_NS, TILE, Want, plan
 from tests.support.events import MS
 from tests.support.scripted_backend import ScriptedWorker
@@ -90,6 +91,16 @@ def test_any_plan_makes_progress_within_the_engines_batch(wants, token_ms):
     assert 0 < sum(counts) <= MAX_PREFILL_CHUNK
     for want, count in zip(wants, counts, strict=True):
         assert (want.chunk == 1) <= count <= min(want.lacking, want.chunk, want.next_stop or count)
+
+
+@pytest.mark.parametrize("writers", [0, 1, 15])
+@pytest.mark.parametrize("token_ms", [1e-6, 2])
+def test_no_rounding_takes_a_step_past_the_engines_batch(writers, token_ms):
+    for chunk, is_fixed in [(MAX_PREFILL_CHUNK, True), (CHUNK_SIZES[-1], False)]:
+        for lacking in range(chunk - TILE, chunk + 2 * TILE):
+            reader = Want(lacking, chunk=chunk, is_chunk_fixed=is_fixed)
+            counts = planned(*[WRITER] * writers, reader, reader, token_ms=token_ms)
+            assert sum(counts) <= MAX_PREFILL_CHUNK
 
 
 def test_prompts_that_fit_only_alone_take_turns_and_hear_their_place():

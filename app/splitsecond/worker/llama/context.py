@@ -7,9 +7,10 @@ from typing import Any
 import llama_cpp
 import numpy as np
 
-from splitsecond.protocol.options import MAX_PREFILL_CHUNK, Options
+from splitsecond.protocol.options import Options
 from splitsecond.worker.backend import ComputeError, Embedding, Logits, Sampler, Span, State
 from splitsecond.worker.llama.allocation import open_context
+from splitsecond.worker.llama.batch import Batch
 from splitsecond.worker.llama.model import Model
 from splitsecond.worker.llama.positions import Positions
 from splitsecond.worker.llama.sampling import sampler_for
@@ -28,9 +29,10 @@ class LlamaContext:
         self.window = model.window
         self._model, self._vocabulary, self._exact = model, vocabulary, exact
         self._pool = llama_cpp.llama_get_memory(handle)
-        if not self._pool:
+        if not self._pool or _looks_ahead(model):
+            llama_cpp.llama_free(handle)
             raise ComputeError("it is not a model that writes text")
-        self._batch = _Batch(MAX_PREFILL_CHUNK)
+        self._batch = Batch(llama_cpp.llama_n_batch(handle))
         self._positions = Positions()
         self._rows: list[Logits] = []
         self._rows_address = 0
@@ -157,30 +159,11 @@ class LlamaContext:
         return result
 
 
+def _looks_ahead(model: Model) -> bool:
+    """As encoders and embedding models do. A prompt in chunks would then end the process."""
+    causal = model.metadata(f"{model.metadata('general.architecture')}.attention.causal")
+    return causal == "false" or llama_cpp.llama_model_has_encoder(model.handle)
+
+
 def _pointer(state: State) -> Any:
     return np.frombuffer(state, np.uint8).ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))
-
-
-class _Batch:
-    def __init__(self, capacity: int) -> None:
-        self.native = native = llama_cpp.llama_batch_init(capacity, 0, 1)
-        # Reading a pointer out of the struct makes a new object each time, so read each once.
-        self._tokens, self._positions, self._logits = native.token, native.pos, native.logits
-        self._sequences = [native.seq_id[row] for row in range(capacity)]
-        for row in range(capacity):
-            native.n_seq_id[row] = 1
-
-    def fill(self, spans: Sequence[Span]) -> int:
-        """Gives how many rows will have logits."""
-        row = outputs = 0
-        for sequence, position, tokens, wanted in spans:
-            first_output = row + len(tokens) - wanted
-            for offset, token in enumerate(tokens):
-                self._sequences[row][0] = sequence
-                self._tokens[row] = token
-                self._positions[row] = position + offset
-                self._logits[row] = row >= first_output
-                row += 1
-            outputs += wanted
-        self.native.n_tokens = row
-        return outputs
