@@ -8,13 +8,15 @@ import pytest
 
 from harness.schemas import SCHEMAS, object_of
 from harness.vocabulary import END, ByteVocabulary
+from splitsecond.errors import PlainError
 from splitsecond.protocol.options import ANY_OBJECT, Constraint, Options
 from splitsecond.protocol.request import Request, Tool
 from splitsecond.worker.calls.forms import HERMES
+from splitsecond.worker.constraints import trial
 from splitsecond.worker.constraints.compiler import Compiler
 from splitsecond.worker.constraints.digits import MOST_DIGITS
 from splitsecond.worker.constraints.gbnf import MOST_PARTS
-from splitsecond.worker.constraints.grammars import AnswerGrammar
+from splitsecond.worker.constraints.grammars import AnswerGrammar, CallGrammar
 from splitsecond.worker.constraints.schemas import MOST_LINKS
 from splitsecond.worker.guide import Guide
 from tests.support.real_worker import RealWorker
@@ -62,6 +64,8 @@ def chain_of_rules(length):
         (schema({"type": "object", "minProperties": 2}), "at #: minProperties"),
         (schema(chain_of_refs(3000)), "over 1,000 of its parts"),
         (chain_of_rules(4000), "more than 2,000 rules"),
+        (Constraint("grammar", "root ::= " + "[" * 60_000), "not GBNF"),
+        (schema(object_of(a={"title": "a" * 5000}, b=UNIQUE)), "at #/properties/b: .*uniqueItems"),
         (Constraint("grammar", r'root ::= "\ud800"'), "half of a character"),
         (Constraint("regex", "ab(c"), r"ab\(c\n +\^\nerror: unclosed group$"),
         (Constraint("grammar", 'root ::= "a"\nb ::= ("c"'), "not GBNF: .* at line 2"),
@@ -97,7 +101,36 @@ def test_gbnf_means_what_it_does_in_llama_cpp(rules, right, wrong):
     assert (admits(grammar, right), admits(grammar, wrong)) == (True, False)
 
 
-def test_the_longest_chains_that_are_taken_compile():
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        Constraint("regex", "a?" * 99_000),
+        Constraint("regex", "(?i)" + "[ -\U0010ffff]" * 480),
+        schema({"patternProperties": {f"^{n}$": {} for n in range(270)}}),
+    ],
+)
+def test_what_would_take_minutes_or_all_memory_is_refused(constraint, monkeypatch):
+    monkeypatch.setattr(trial, "MOST_SECONDS", 0.1)
+    worker = ScriptedWorker()
+    end = worker.ask("Hi", constraint=constraint).finished
+    assert end.refused
+    assert "cannot be enforced: compiling takes too long" in end.error
+    assert worker.ask("Hi", constraint=Constraint("regex", "ok")).text == "ok"
+
+
+def test_large_tools_are_tried_once_and_have_a_limit_together(monkeypatch):
+    tools = [Tool(f"t{n}", "", object_of(a={"title": "a" * 70_000})) for n in range(3)]
+    compiler = Compiler(ByteVocabulary(), HERMES)
+    compiler.matcher_for(CallGrammar(tools[:2], HERMES, True))
+    monkeypatch.delattr(trial, "subprocess")
+    call = compiler.matcher_for(CallGrammar(tools[:2], HERMES, True))
+    assert call.take_text(HERMES.written("t1", '{"a": 1}'))
+    with pytest.raises(PlainError, match="may have 200,000"):
+        compiler.matcher_for(CallGrammar(tools, HERMES, True))
+
+
+def test_the_longest_chains_that_are_taken_compile(monkeypatch):
+    monkeypatch.setattr(trial, "MOST_SECONDS", 60)
     assert admits(schema(chain_of_refs(MOST_LINKS - 2)), "1")
     assert admits(chain_of_rules(MOST_PARTS - 2), "1")
 

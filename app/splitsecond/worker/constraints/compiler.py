@@ -1,5 +1,6 @@
 """Grammars to matchers, over one model's tokens."""
 
+import pickle
 import re
 from functools import cached_property, lru_cache
 
@@ -8,8 +9,9 @@ from llguidance import LLMatcher, LLTokenizer, TokenizerWrapper
 from splitsecond.errors import PlainError
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.calls.forms import Form
-from splitsecond.worker.constraints.grammars import AnswerGrammar, CallGrammar
+from splitsecond.worker.constraints.grammars import Grammar, compiled, refusal
 from splitsecond.worker.constraints.matcher import Matcher
+from splitsecond.worker.constraints.trial import source_of
 
 REMEMBERED = 16
 
@@ -26,26 +28,24 @@ class Compiler:
         }
         # Copies share what their grammar's lexer has learnt, so later replies are cheaper.
         self._compiled = lru_cache(REMEMBERED)(self._compile)
+        self._sources = lru_cache(REMEMBERED)(source_of)
 
-    def matcher_for(self, grammar: AnswerGrammar | CallGrammar) -> Matcher:
+    def matcher_for(self, grammar: Grammar) -> Matcher:
         try:
-            native = self._compiled(grammar.source())
+            grammar.check_size()
+            native = self._compiled(self._sources(pickle.dumps(grammar)))
             if native.is_error():
-                error = native.get_error()
-                raise PlainError(
-                    grammar.fault("nothing matches it." if "NoExtension" in error else error)
-                )
+                raise refusal(grammar, native)
         except RecursionError as error:
             raise PlainError("The schema is nested too deeply.") from error
         return Matcher(native.deep_copy(), self._tokenizer)
 
     def forget(self) -> None:
         self._compiled.cache_clear()
+        self._sources.cache_clear()
 
     def _compile(self, source: str) -> LLMatcher:
-        native = LLMatcher(self._tokenizer, source, log_level=0)
-        native.compute_bitmask()  # some faults show only now
-        return native
+        return compiled(source, self._tokenizer)
 
     @cached_property
     def _tokenizer(self) -> LLTokenizer:

@@ -6,7 +6,7 @@ from llguidance import LLMatcher
 
 from splitsecond.worker.constraints.schemas import Schema, parts_of
 
-_MOST_SEARCHED = 300  # parts of a schema, for the one at fault
+_MOST_SEARCHED = 1_000_000  # characters: each part is compiled with all that it could refer to
 _PLAINER = {
     "oneOf constraints are not supported": "oneOf is supported only where no value could match two "
     "of its choices. Use anyOf",
@@ -17,11 +17,13 @@ def fault_in(schema: Schema, label: str) -> str | None:
     """What llguidance says of the innermost part of an `enforceable` schema that it refuses."""
     if not (error := _error_of(schema)):
         return None
-    place = "#"
-    for pointer, part in list(parts_of(schema))[1:_MOST_SEARCHED]:
-        is_inside = pointer.startswith(f"{place}/") or "$ref" in _at(schema, place)
-        if is_inside and _is_cause(own := _error_of(_alone(part, schema)), error):
-            place, error = pointer, own
+    place, suspect, searched = "#", schema, 0
+    for pointer, part in list(parts_of(schema))[1:]:
+        if searched < _MOST_SEARCHED and (pointer.startswith(f"{place}/") or "$ref" in suspect):
+            alone = _alone(part, schema)
+            searched += len(json.dumps(alone))
+            if _is_cause(own := _error_of(alone), error):
+                place, suspect, error = pointer, part, own
     reason = next((said for sign, said in _PLAINER.items() if sign in error), error)
     return f"{label} cannot be enforced, at {place}: {reason}."
 
@@ -38,7 +40,3 @@ def _error_of(schema: Schema) -> str:
 
 def _alone(part: Schema, root: Schema) -> Schema:
     return part | {key: root[key] for key in ("$schema", "$defs", "definitions") if key in root}
-
-
-def _at(schema: Schema, place: str) -> Schema:
-    return next(part for pointer, part in parts_of(schema) if pointer == place)

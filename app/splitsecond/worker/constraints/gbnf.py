@@ -14,20 +14,23 @@ from splitsecond.errors import PlainError
 MOST_PARTS = 2000  # llguidance follows a chain of them by recursion, until its stack overflows
 
 _CHARACTER = r"\\x..|\\u....|\\U........|\\.|."
-_WORD = re.compile(r'"(?:\\.|[^"\\])*"|\[(?:\\.|[^\]\\])*\]|#[^\r\n]*|\.|[\w-]+', re.DOTALL)
+# A string or a class need not be closed: looking for its end from each start would take minutes.
+_WORD = re.compile(r'"(?:\\.|[^"\\])*"?|\[(?:\\.|[^\]\\])*\]?|#[^\r\n]*|\.|[\w-]+', re.DOTALL)
 _NAMED = {"n": "\n", "r": "\r", "t": "\t"}
+
+
+def check_parts(source: str) -> None:
+    """Raises `PlainError`."""
+    outline = _WORD.sub("", source)
+    if outline.count("::=") + outline.count("(") > MOST_PARTS:
+        raise PlainError(f"The grammar has more than {MOST_PARTS:,} rules and groups.")
 
 
 def as_lark(source: str) -> str:
     """Raises `PlainError`."""
     try:
         GrammarParser().parse(source)  # so that an error quotes what was typed
-        respelt = _WORD.sub(lambda word: _respelt(word[0]), source)
-        if respelt.count("::=") + respelt.count("(") > MOST_PARTS:
-            raise PlainError(f"The grammar has more than {MOST_PARTS:,} rules and groups.")
-        lark = gbnf_to_lark(respelt)
-    except PlainError:
-        raise
+        lark = gbnf_to_lark(_WORD.sub(lambda word: _respelt(word[0]), source))
     except Exception as error:  # it raises nothing narrower
         raise PlainError(f"The grammar is not GBNF: {error}.") from error
     # llguidance never gives back what a rule has matched, so `[a-z]+ "s"` could not end. Within one

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from llguidance import LLMatcher
+from llguidance import LLMatcher, LLTokenizer
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol.options import Constraint
+from splitsecond.protocol.options import MAX_CONSTRAINT_CHARACTERS, Constraint
 from splitsecond.protocol.request import Tool
 from splitsecond.worker.calls.forms import Form
 from splitsecond.worker.constraints.faults import fault_in
-from splitsecond.worker.constraints.gbnf import as_lark
+from splitsecond.worker.constraints.gbnf import as_lark, check_parts
 from splitsecond.worker.constraints.schemas import Schema, enforceable, parsed
 
 
@@ -20,10 +20,19 @@ from splitsecond.worker.constraints.schemas import Schema, enforceable, parsed
 class AnswerGrammar:
     constraint: Constraint
 
+    @property
+    def label(self) -> str:
+        return f"The {self.constraint.kind.removeprefix('json_')}"
+
+    def check_size(self) -> None:
+        """Its type bounds a constraint's characters."""
+        if self.constraint.kind == "grammar":
+            check_parts(self.constraint.source)
+
     def source(self) -> str:
         match self.constraint:
             case Constraint("json_schema", source):
-                return _joined({"json_schema": enforceable(parsed(source), "The schema")})
+                return _joined({"json_schema": enforceable(parsed(source), self.label)})
             case Constraint("regex", source):
                 return LLMatcher.grammar_from_regex(source)
         return LLMatcher.grammar_from_lark(as_lark(self.constraint.source))
@@ -31,9 +40,9 @@ class AnswerGrammar:
     def fault(self, error: str) -> str:
         """Where llguidance's error comes from."""
         if self.constraint.kind != "json_schema":
-            return f"The {self.constraint.kind} cannot be enforced: {_plain(error)}"
-        schema = enforceable(parsed(self.constraint.source), "The schema")
-        return fault_in(schema, "The schema") or f"The schema cannot be enforced: {error}"
+            return f"{self.label} cannot be enforced: {_plain(error)}"
+        schema = enforceable(parsed(self.constraint.source), self.label)
+        return fault_in(schema, self.label) or f"{self.label} cannot be enforced: {error}"
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,16 @@ class CallGrammar:
     tools: Sequence[Tool]
     form: Form
     is_forced: bool
+    label = "The tools"
+
+    def check_size(self) -> None:
+        schemas = (tool.parameters for tool in self.tools)
+        size = sum(len(json.dumps(s, ensure_ascii=False, separators=(",", ":"))) for s in schemas)
+        if size > MAX_CONSTRAINT_CHARACTERS:
+            raise PlainError(
+                f"The tools' parameters have {size:,} characters in all, and may have "
+                f"{MAX_CONSTRAINT_CHARACTERS:,}. Offer fewer tools."
+            )
 
     def source(self) -> str:
         form, tools = self.form, list(enumerate(self.tools))
@@ -55,7 +74,21 @@ class CallGrammar:
 
     def fault(self, error: str) -> str:
         faults = (fault_in(_arguments(t), f"The parameters of {t.name}") for t in self.tools)
-        return next(filter(None, faults), f"The tools cannot be enforced: {error}")
+        return next(filter(None, faults), f"{self.label} cannot be enforced: {error}")
+
+
+Grammar = AnswerGrammar | CallGrammar
+
+
+def compiled(source: str, tokenizer: LLTokenizer) -> LLMatcher:
+    native = LLMatcher(tokenizer, source, log_level=0)
+    native.compute_bitmask()  # some faults show only now
+    return native
+
+
+def refusal(grammar: Grammar, failed: LLMatcher) -> PlainError:
+    error = failed.get_error()
+    return PlainError(grammar.fault("nothing matches it." if "NoExtension" in error else error))
 
 
 def _joined(*grammars: dict[str, Any]) -> str:

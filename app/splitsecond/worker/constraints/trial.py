@@ -1,0 +1,52 @@
+"""Trying a large or intricate grammar in a process of its own, before the worker compiles it.
+
+llguidance's limits leave out work that grows with the square of a grammar's size, or faster. It
+cannot be interrupted, and ends the process when memory or its stack runs out.
+"""
+
+import pickle
+import re
+import signal
+import subprocess
+import sys
+
+from llguidance import LLTokenizer
+
+from splitsecond.errors import PlainError
+from splitsecond.worker.constraints.grammars import Grammar, compiled, refusal
+
+LARGEST_UNTRIED = 4096  # bytes: starting a process would take longer than most of these do
+MOST_SECONDS = 2.0  # of processor time, so that a busy machine refuses no more than an idle one
+# With these, a short grammar can take minutes too. The last is a regex that ignores case.
+_INTRICATE = re.compile(r'"(\$ref|allOf|patternProperties)":|\(\?[a-zA-Z]*i')
+
+
+def source_of(pickled: bytes) -> str:
+    """Of a `Grammar`. Raises `PlainError`."""
+    grammar: Grammar = pickle.loads(pickled)
+    if len(pickled) <= LARGEST_UNTRIED and not _INTRICATE.search(source := grammar.source()):
+        return source
+    command = [sys.executable, "-P", "-m", __name__, str(MOST_SECONDS)]
+    child = subprocess.run(command, input=pickled, capture_output=True, check=False)
+    if child.returncode:
+        raise PlainError(
+            f"{grammar.label} cannot be enforced: compiling takes too long or too much memory. "
+            "Use fewer keys, patterns or optional parts."
+        )
+    outcome: str | Exception = pickle.loads(child.stdout)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _tried(grammar: Grammar) -> str | Exception:
+    try:
+        native = compiled(source := grammar.source(), LLTokenizer("byte"))
+        return refusal(grammar, native) if native.is_error() else source
+    except (PlainError, RecursionError) as error:
+        return error
+
+
+if __name__ == "__main__":
+    signal.setitimer(signal.ITIMER_PROF, float(sys.argv[1]))  # its signal ends the process
+    sys.stdout.buffer.write(pickle.dumps(_tried(pickle.load(sys.stdin.buffer))))
