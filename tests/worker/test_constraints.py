@@ -44,6 +44,8 @@ def chain_of_rules(length):
     [
         (Constraint("json_schema", '{\n"a" 1}'), "not JSON: .* line 2, column 5"),
         (schema([]), "must be a JSON object"),
+        (Constraint("json_schema", '{"const": ' + "9" * 5000 + "}"), "too long a number"),
+        (schema({"properties": {"\ud800": {"minProperties": 2}}}), "half of a character"),
         (
             schema(object_of(a={}, b=object_of(c=UNIQUE))),
             "at #/properties/b/properties/c: .*uniqueItems",

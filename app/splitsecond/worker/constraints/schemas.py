@@ -35,9 +35,12 @@ _SINGLE = ("items", "additionalItems", "additionalProperties")
 def parsed(source: str) -> Schema:
     try:
         schema = json.loads(source)
+        json.dumps(schema, ensure_ascii=False).encode()  # a refusal may have to quote any key
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise PlainError(f"The schema is not JSON: {error.msg}, at {place}.") from error
+    except ValueError as error:
+        raise PlainError("The schema has half of a character, or too long a number.") from error
     if not isinstance(schema, dict):
         raise PlainError("The schema must be a JSON object.")
     return schema
