@@ -18,3 +18,23 @@ class Block:
     def part(self, html: str, name: str | None) -> str:
         attribute = f' id="{name}"' if name else ""
         return f"<{self.part_tag}{attribute}>{html}</{self.part_tag}>"
+
+    @property
+    def end(self) -> str:
+        """Where it grows: its last part, or all of it."""
+        return self.parts[-1] if self.parts else self.opening
+
+    def with_end(self, html: str) -> "Block":
+        if self.parts:
+            return self.with_parts([*self.parts[:-1], html])
+        return Block(html, self.part_tag, [], self.closing)
+
+    def with_parts(self, parts: list[str]) -> "Block":
+        return Block(self.opening, self.part_tag, parts, self.closing)
+
+
+def before_closing_tags(html: str) -> str:
+    html = html.rstrip()
+    while (start := html.rfind("<")) >= 0 and html.startswith("</", start) and html.endswith(">"):
+        html = html[:start].rstrip()
+    return html

@@ -8,6 +8,7 @@ from markdown_it.token import Token
 
 from splitsecond.web.markdown import blocks, unfinished
 from splitsecond.web.markdown.block import Block
+from splitsecond.web.markdown.draft import Draft
 from splitsecond.web.markdown.parser import PARSER
 
 # A cut changes how the rest is read, until the reply ends and is rendered whole. So it waits
@@ -20,6 +21,7 @@ _IN_STRING_OR_COMMENT = re.compile(r'"""|\'\'\'|/\*|\*/|`')
 _WORD = r"(?=[^\W_])(?!\d+[.)])"  # a line that starts like this can only be a paragraph
 _WORD_START = re.compile(rf"(?<=[ \n\u3000-\u9fff\uff00-\uffef]){_WORD}")
 _ANY_LETTER = re.compile(_WORD)
+_INVISIBLE = "\u2060"  # makes a paragraph of a line that starts with a mark
 
 
 @dataclass(frozen=True)
@@ -30,14 +32,15 @@ class Cut:
     primer: str = ""  # put before the rest, it has that parsed as more of the same block
 
 
-def cut_in(source: str, starts: Sequence[int], tokens: Sequence[Token], block: Block) -> Cut | None:
-    """`starts` has the offset of each line of `source`, the unfinished last one too."""
+def cut_in(draft: Draft) -> Cut | None:
+    """In its last block."""
+    starts, tokens = draft.starts, draft.parsed[-1]
     first_line = line_of(tokens)
     kind, head_lines = tokens[0].type, 0
     if kind == "paragraph_open":
-        return _paragraph_cut(source, starts[first_line])
-    if kind == "fence":
-        head_lines = 1
+        return _paragraph_cut(draft, starts[first_line])
+    if kind in ("fence", "code_block"):
+        head_lines = 1 if kind == "fence" else 0
         count = _code_lines_to_settle(tokens[0].content.split("\n")[:-1])
         line = first_line + head_lines + count
     elif kind in (*blocks.LISTS, "table_open"):
@@ -49,8 +52,8 @@ def cut_in(source: str, starts: Sequence[int], tokens: Sequence[Token], block: B
         return None
     if not count:
         return None
-    primer = source[starts[first_line] : starts[first_line + head_lines]]
-    return Cut(block, count, starts[line], primer)
+    primer = draft.source[starts[first_line] : starts[first_line + head_lines]]
+    return Cut(draft.blocks[-1], count, starts[line], primer)
 
 
 def line_of(tokens: Sequence[Token]) -> int:
@@ -65,16 +68,21 @@ def _code_lines_to_settle(lines: Sequence[str]) -> int:
     return 0 if is_inside and len(lines) <= MOST_CODE_LINES else len(lines) - 1
 
 
-def _paragraph_cut(source: str, start: int) -> Cut | None:
-    if (length := len(source) - start) <= PARAGRAPH_CHARACTERS:
+def _paragraph_cut(draft: Draft, start: int) -> Cut | None:
+    source = draft.source.rstrip()
+    # The marks that complete the text are no part of it, and can be many.
+    written = min(len(source), len(draft.text))
+    if (length := written - start) <= PARAGRAPH_CHARACTERS:
         return None
     is_overdue = length > MOST_PARAGRAPH_CHARACTERS
-    end = len(source) - UNDECIDED_CHARACTERS
+    end = written - UNDECIDED_CHARACTERS
     places = (_ANY_LETTER if is_overdue else _WORD_START).finditer(source, max(start, end - 100))
-    if not (offset := max((place.start() for place in places if place.start() < end), default=0)):
+    offset = max((place.start() for place in places if place.start() < end), default=0)
+    if not (offset or is_overdue):
         return None
+    offset, primer = (offset, "") if offset else (end, _INVISIBLE)
     text = source[start:offset].lstrip()
     if not is_overdue and ("|" in source[start:] or unfinished.has_open_marks(text)):
         return None
-    parts = [PARSER.renderInline(text), PARSER.renderInline(source[offset:].rstrip())]
-    return Cut(Block("<p>", "span", parts, "</p>"), 1, offset)
+    parts = [PARSER.renderInline(text), PARSER.renderInline(primer + source[offset:])]
+    return Cut(Block("<p>", "span", parts, "</p>"), 1, offset, primer)

@@ -26,7 +26,7 @@ def _stars(state: StateInline, silent: bool) -> bool:
     if not (found := _PRODUCT.match(*place) or _UNSPACED_BOLD.match(*place)):
         return False
     if not silent and found.re is _PRODUCT:
-        state.pending += "*"
+        state.push("text", "", 0).content = "*"
     elif not silent:
         state.push("strong_open", "strong", 1)
         state.push("text", "", 0).content = found[1]
@@ -40,9 +40,13 @@ def _table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     if not (is_table := table(state, start, end, True)) or silent:
         return is_table
     source, first_token, rows_start = state.src, len(state.tokens), state.eMarks[start + 1]
-    rows, blank, rest = source[rows_start:].partition("\n\n")
+    table(state, start, end, False)
+    rows = source[rows_start : state.eMarks[state.line - 1]]
     hidden = _CODE_OR_MATHS.sub(lambda span: re.sub(r"(?<!\\)\|", _HIDDEN_PIPE, span[0]), rows)
-    state.src = source[:rows_start] + hidden + blank + rest
+    if hidden == rows:
+        return True
+    del state.tokens[first_token:]
+    state.src = source[:rows_start] + hidden + source[rows_start + len(rows) :]
     table(state, start, end, False)
     state.src = source
     for token in state.tokens[first_token:]:

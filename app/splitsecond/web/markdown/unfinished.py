@@ -6,9 +6,9 @@ from markdown_it.token import Token
 
 # Such a line may yet become a list item, a rule, a fence or a table. Drawn now, a lone "-" would
 # turn the paragraph above it into a heading for a moment.
-_UNDECIDED_LINE = re.compile(r"(?<=\n)(?:[-=*_+#>`~: \t]*|[ \t]*\d+[.)]?[ \t]*|[-|: \t]*)\Z")
+_UNDECIDED_LINE = re.compile(r"[-=*_+#>`~: \t]*|[ \t]*\d+[.)]?[ \t]*|[-|: \t]*")
 # Until its line ends, a fence's language may be the start of another's name.
-_UNDECIDED_FENCE = re.compile(r"(?<=```)[\w+#-]+\Z")
+_UNDECIDED_LANGUAGE = re.compile(r"[\w+#-]+")
 _UNDECIDED_END = "*` "
 _INLINE_MARKS = re.compile(r"\\.|`+|\*+")
 # Not the stars of "2 ** 3", "a*b" or "*.py".
@@ -17,7 +17,11 @@ _OPEN_BRACKET = re.compile(r"\[[^\]]*\Z|\]\([^)]*\Z|\\\((?!.*\\\))", re.DOTALL)
 
 
 def without_undecided_line(text: str) -> str:
-    return _UNDECIDED_LINE.sub("", _UNDECIDED_FENCE.sub("", text))
+    before, fence, language = text.rpartition("```")
+    if fence and _UNDECIDED_LANGUAGE.fullmatch(language):
+        text = before + fence
+    before, line_end, line = text.rpartition("\n")
+    return before + line_end if line_end and _UNDECIDED_LINE.fullmatch(line) else text
 
 
 def completed(text: str, tokens: list[Token]) -> str:

@@ -1,0 +1,49 @@
+"""A shortcut for most of a reply: more words at the end of a paragraph need no parsing."""
+
+import re
+from dataclasses import dataclass
+
+from splitsecond.web.markdown.block import before_closing_tags
+from splitsecond.web.markdown.draft import Draft
+
+MOST_CHARACTERS = 120  # then the text is parsed, so that it is settled and cut in good time
+
+# None of these is escaped in HTML, or can begin or end a mark once its line has a letter.
+_PLAIN = r"(?:[^\W_]|[,.:?!'’\u3001\u3002\uff0c])"
+_WORDS = re.compile(rf"(?: ?{_PLAIN})+")
+_LETTER = re.compile(r"[^\W\d_]")
+
+
+@dataclass
+class PlainEnd:
+    html: str
+    closing: str
+    room: int = MOST_CHARACTERS
+
+    def extend(self, text: str) -> str | None:
+        """The end of the last block with this text added, or `None` if that takes parsing."""
+        self.room -= len(text)
+        if self.room < 0 or not _WORDS.fullmatch(text):
+            return None
+        self.html += text
+        return self.html + self.closing
+
+
+def plain_end(draft: Draft) -> PlainEnd | None:
+    line = draft.source[draft.starts[-1] :]
+    if draft.source != draft.text or not (_WORDS.match(line[-1:]) and _LETTER.search(line)):
+        return None
+    if not (draft.parsed and _ends_in_paragraph(draft)):
+        return None
+    end = draft.blocks[-1].end
+    html = before_closing_tags(end)
+    return PlainEnd(html, end[len(html) :])
+
+
+def _ends_in_paragraph(draft: Draft) -> bool:
+    """One that starts with a bracket may yet turn out to define a link."""
+    tokens = draft.parsed[-1]
+    last = next((n for n in reversed(range(len(tokens))) if tokens[n].nesting >= 0), 0)
+    opening, inline = tokens[last - 1], tokens[last]
+    reaches_end = opening.map is not None and opening.map[1] == len(draft.starts)
+    return opening.type == "paragraph_open" and reaches_end and not inline.content.startswith("[")

@@ -1,0 +1,82 @@
+"""As much of a browser as it takes to follow a text's swaps. It allows only our own markup."""
+
+import re
+from html.parser import HTMLParser
+from xml.etree.ElementTree import TreeBuilder, tostring
+
+from splitsecond.web.live.text_view import TextView
+
+_PLAIN_TAGS = "p br hr em strong s blockquote ul thead tbody h1 h2 h3 h4 h5 h6"
+_ATTRIBUTES = dict.fromkeys(_PLAIN_TAGS.split(), "") | {
+    "a": "href title target rel",
+    "button": "type class data-copy",
+    "code": "class",
+    "div": "id class data-chrome",
+    "hx-partial": "hx-target hx-swap",
+    "li": "id",
+    "ol": "start",
+    "pre": "tabindex dir",
+    "span": "id class tabindex",
+    "table": "tabindex",
+    "td": "class",
+    "th": "class",
+    "tr": "id",
+}
+_MATHS_TAG = re.compile(
+    "math|m(i|o|n|row|text|space|frac|sqrt|root|style|padded|phantom|enclose"
+    "|sub|sup|subsup|under|over|underover|table|tr|td)"
+)
+_ACTIVE_ATTRIBUTE = re.compile("on.*|hx-.*|.*href|src|style|class|id")
+_ACTIVE_ADDRESS = re.compile(r"(javascript|vbscript|file):|data:(?!image/)", re.IGNORECASE)
+
+
+class _Reader(HTMLParser):
+    def __init__(self):
+        super().__init__()
+        self.tree, self.opened = TreeBuilder(), []
+
+    def handle_starttag(self, tag, attrs):
+        for name, value in attrs:
+            if _MATHS_TAG.fullmatch(tag):
+                assert not _ACTIVE_ATTRIBUTE.fullmatch(name), name
+            else:
+                assert name in _ATTRIBUTES[tag].split(), (tag, name)
+            assert name != "href" or not _ACTIVE_ADDRESS.match(re.sub(r"[\0- ]", "", value)), value
+        assert tag in _ATTRIBUTES or _MATHS_TAG.fullmatch(tag), tag
+        self.tree.start(tag, {name: value or "" for name, value in attrs})
+        self.opened.append(tag)
+        if tag in ("br", "hr"):
+            self.handle_endtag(tag)
+
+    def handle_endtag(self, tag):
+        assert self.opened.pop() == tag
+        self.tree.end(tag)
+
+    def handle_data(self, data):
+        self.tree.data(data)
+
+
+def parsed(html):
+    (reader := _Reader()).feed(f'<div id="text">{html}</div>')
+    assert not reader.opened
+    return reader.tree.close()
+
+
+def follow(pieces):
+    """A page that gets swaps is at each step as it would be drawn whole."""
+    view, page = TextView("text"), parsed("")
+    for count in range(1, len(pieces) + 1):
+        for swap in parsed(view.advance(pieces[:count])):
+            _apply(swap, page)
+        assert tostring(page) == tostring(parsed(view.so_far(pieces[:count])))
+
+
+def _apply(swap, page):
+    how, path = swap.get("hx-swap"), f"*[@id='{swap.get('hx-target').removeprefix('#')}']"
+    if how == "beforeend":
+        page.extend(swap)
+        return
+    [parent] = page.findall(f".//{path}/..")
+    [target] = parent.findall(path)
+    index = list(parent).index(target)
+    parent[index + (how == "afterend") : index + 1] = list(swap)

@@ -1,0 +1,122 @@
+"""Any text, cut anywhere."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from splitsecond.web.live.text_view import TextView
+from splitsecond.web.markdown.parser import PARSER
+from splitsecond.web.markdown.stream import MarkdownStream
+from tests.support.cutting import cut_up, sizes
+from tests.support.swapping import follow, parsed
+
+WORDS = [
+    " word",
+    "word",
+    "It's",
+    " 1",
+    ",",
+    ".",
+    ":",
+    "字。",
+    "a line of enough words to be decided " * 2,
+]
+MARKS = [
+    *"-*_~`$|>#=[]()\\&; \n\t",
+    *("\n\n", "\r\n", "**", "```", "```py\n", "\n- ", "\n1. ", "\n    ", "\n> ", "$$\n", "\\("),
+    *("\n|a|b|\n|-|-|\n", "](b)"),
+]
+ACTIVE = [
+    *(
+        "<script>",
+        "<img src=x onerror=a>",
+        "</hx-partial>",
+        "<!--",
+        "![a](b)",
+        '"',
+        "&lt;",
+        "<",
+        ">",
+    ),
+    *(
+        "[a](",
+        "[a]: ",
+        "[a]",
+        "javascript:",
+        "JavaScript&#58;",
+        "java\tscript:",
+        "data:text/html,",
+        "a)",
+    ),
+    *("$\\text{", "$\\href{", "$\\style{", "$\\class{", "\\color{", "}{x}$", "}$", "\n```", "\n\n"),
+]
+# What a block begins with, and then repeats until it is too long to be parsed for each frame.
+LONG_BLOCKS = [
+    ("", "> Some **quoted** words, line {}\n"),
+    ("", "> A paragraph, number {}.\n>\n> - and `an` item\n>\n"),
+    ("> | a | b |\n> |-|-|\n", "> | row | {} |\n"),
+    ("- one\n- Two:\n", "  1. inner item {}\n"),
+    ("1. Run:\n\n   ```python\n", '   """Text\n   of lines."""\n   total = {}\n'),
+    ("- ", "One *line* of words, {}. "),
+    ("$$\n", "x + {} \\\\\n"),
+    ("", "    indented({})\n\n"),
+    ("Words", "\n" * 30),
+    ("Words\n", "-" * 30),
+]
+
+
+def texts(*kinds, most=30):
+    return st.lists(st.one_of(*map(st.sampled_from, kinds)), max_size=most).map("".join)
+
+
+def html_after(*pieces):
+    stream = MarkdownStream()
+    for piece in pieces:
+        stream.extend(piece)
+    return "".join(block.html() for block in stream.blocks())
+
+
+@given(texts(WORDS, MARKS), sizes(12))
+def test_swaps_bring_a_page_to_what_it_would_be_given_whole(text, sizes):
+    follow(cut_up(text, sizes))
+
+
+@given(texts(ACTIVE, most=12) | texts(ACTIVE, MARKS, most=12))
+def test_any_text_stays_text(text):
+    parsed(TextView("text").finished(text))
+    follow(cut_up(text, [20]))
+
+
+@settings(max_examples=200)
+@given(texts(WORDS[:-1], MARKS, most=12), st.lists(st.sampled_from(WORDS[:-1]), min_size=2))
+def test_a_word_at_a_time_shows_what_all_at_once_does(start, words):
+    assert html_after(start, *words) == html_after(start + "".join(words))
+
+
+@pytest.mark.parametrize(("start", "repeated"), LONG_BLOCKS)
+def test_a_long_block_shows_the_same_though_only_its_end_is_parsed(start, repeated, monkeypatch):
+    pieces = cut_up(start + "".join(map(repeated.format, range(90))), [53])
+    lengths, parse = [], PARSER.parse
+    stream = MarkdownStream()
+    with monkeypatch.context() as patch:
+        patch.setattr(PARSER, "parse", lambda text: lengths.append(len(text)) or parse(text))
+        for piece in pieces:
+            stream.extend(piece)
+    assert max(lengths) < 1400
+    assert "".join(block.html() for block in stream.blocks()) == html_after("".join(pieces))
+
+
+@pytest.mark.parametrize("repeated", ["*a **b ", "🙂", "$ "])
+def test_a_paragraph_is_cut_whatever_it_holds(repeated):
+    stream = MarkdownStream()
+    for piece in cut_up(repeated * (4000 // len(repeated)), [400]):
+        stream.extend(piece)
+    assert stream.tail.first_part >= 2
+
+
+def test_words_at_the_end_of_a_paragraph_are_not_parsed(monkeypatch):
+    (stream := MarkdownStream()).extend("- It is **very** simple")
+    monkeypatch.delattr(type(PARSER), "parse")
+    assert stream.extend(", isn't it?").blocks[0].parts == [
+        "It is <strong>very</strong> simple, isn't it?"
+    ]
