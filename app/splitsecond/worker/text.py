@@ -45,8 +45,10 @@ class TextAssembler:
         if not self._stops:
             return self.flush()
         held = "".join(part.text for part in self._held)
-        if found := [held.index(stop) for stop in self._stops if stop in held]:
-            return self._stop_at(min(found))
+        # The one that ends first, as it would be if each character were a token.
+        found = [(at + len(stop), at) for stop in self._stops if (at := held.find(stop)) >= 0]
+        if found:
+            return self._stop_at(min(found)[1])
         return self._release(self._parts_within(self._safe_length(held)))
 
     def flush(self) -> Release | None:
