@@ -18,6 +18,9 @@ def found():
         with chatting(app.url, "cafe") as chat:
             menu = {"name": "menu.txt", "text": "Blue cheese"}
             app.exchange(chat, "Is this café good?", "東京タワーの近くです", attachments=[menu])
+        with chatting(app.url, "long") as chat:
+            filler = "the same again " * 2000
+            app.exchange(chat, "Read this", f"{filler}the naïve zebra grazes, {filler}")
 
         def search(typed):
             return get(f"{app.url}/parts/search?{urlencode({'q': typed})}").raise_for_status().text
@@ -49,6 +52,11 @@ def test_a_hit_shows_its_words_as_text_and_leads_to_its_turn(found):
     html = found("does")
     assert "&lt;b&gt;<mark>does</mark>&lt;/b&gt;" in html
     assert 'href="/c/sky#turn-' in html
+
+
+@pytest.mark.parametrize("typed", ["the zebra", '"naive zebra"', "again zebr"])
+def test_a_long_text_shows_the_place_that_matches_best(found, typed):
+    assert re.search("<mark>(naïve )?zebra</mark> grazes", found(typed))
 
 
 @given(st.text(st.sampled_from("\"'*^:-+(){}\\\0 aNEARé東_"), max_size=12))

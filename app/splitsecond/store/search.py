@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass
-from sqlite3 import Connection
+from sqlite3 import Connection, connect
 
 # A row's number starts with its conversation's, so hits are grouped without reading any turn.
 TURN_BITS = 20
@@ -11,8 +12,12 @@ MAX_HITS = 50
 MAX_TERMS = 16
 PURGE_PAGES = 200
 SHORTEST_PREFIX = 3  # a shorter one matches much of the index, and slowly
+LONG_TEXT = 20_000  # an excerpt takes SQLite the square of a text's matches, so this is cut up
 
 _MARK, _JOINT = "\x01", "\u200b"
+_EXCERPT = "snippet(search, 0, ?1, ?1, '…', 14)"
+# Each is followed by the start of the next, for a phrase that crosses over.
+_STRETCH = re.compile(r"(.{1,2000}\w{0,100})(?=(.{0,200}\w{0,100}))", re.DOTALL)
 _CONTROLS = re.compile(r"[\x00-\x08]")
 # Thai, kana and Han are written without spaces. Each character is indexed as a word, and a word
 # of them is looked for as a phrase.
@@ -48,7 +53,8 @@ def purge_some(db: Connection, *, afresh: bool) -> bool:
 
 def find(db: Connection, typed: str) -> list[Hit]:
     """The most recently active conversations in which one turn, or the title, has every term."""
-    if not (query := _query(typed)):
+    terms = _terms(typed)
+    if not (query := " ".join(terms)):
         return []
     db.execute("BEGIN")  # both statements see the same history
     found = db.execute(
@@ -60,25 +66,41 @@ def find(db: Connection, typed: str) -> list[Hit]:
         [query],
     ).fetchall()
     # The "+" keeps SQLite from running the match again for each row.
-    excerpts = dict(
-        db.execute(
-            """SELECT rowid, snippet(search, 0, ?1, ?1, '…', 14) FROM search
-            WHERE search MATCH ?2 AND +rowid IN (SELECT value FROM json_each(?3))""",
-            [_MARK, query, str([row[0] for row in found])],
-        )
+    rows = db.execute(
+        f"""SELECT rowid, iif(length(text) > {LONG_TEXT}, NULL, {_EXCERPT}), text FROM search
+        WHERE search MATCH ?2 AND +rowid IN (SELECT value FROM json_each(?3))""",
+        [_MARK, query, str([row[0] for row in found])],
     )
+    excerpts = {hit: excerpt or _excerpt_of_long(text, terms) for hit, excerpt, text in rows}
     return [
         Hit(conversation, title, turn, excerpts[hit].replace(_JOINT, "").split(_MARK))
         for hit, conversation, title, turn in found
     ]
 
 
-def _query(typed: str) -> str:
-    """Every term is quoted, so nothing that is typed is FTS syntax. The last may be unfinished."""
+def _excerpt_of_long(text: str, terms: list[str]) -> str:
+    """From the stretch of it that matches best."""
+    stretches = (["".join(found.groups())] for found in _STRETCH.finditer(text))
+    with closing(connect(":memory:")) as db:
+        db.execute(
+            """CREATE VIRTUAL TABLE search
+            USING fts5 (text, tokenize = 'unicode61 remove_diacritics 2')"""
+        )
+        db.executemany("INSERT INTO search VALUES (?)", stretches)
+        best = db.execute(
+            f"SELECT {_EXCERPT} FROM search WHERE search MATCH ?2 ORDER BY rank LIMIT 1",
+            [_MARK, " OR ".join(terms)],
+        ).fetchone()
+    return best[0] if best else "…"
+
+
+def _terms(typed: str) -> list[str]:
+    """Each is quoted, so nothing that is typed is FTS syntax. The last may be unfinished."""
     terms = [term for term in re.findall(r'"[^"]*"|[^\s"]+', typed) if re.search(r"[^\W_]", term)]
     quoted = ['"{}"'.format(_separated(term.strip('"'))) for term in terms[:MAX_TERMS]]
-    is_prefix = re.search(rf"[^\W_]{{{SHORTEST_PREFIX}}}\Z", typed)
-    return " ".join(quoted) + ("*" if is_prefix else "")
+    if re.search(rf"[^\W_]{{{SHORTEST_PREFIX}}}\Z", typed):
+        quoted[-1] += "*"
+    return quoted
 
 
 def _separated(text: str) -> str:
