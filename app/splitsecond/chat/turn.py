@@ -1,6 +1,7 @@
 """A message and its reply. Turns form a tree: an edit or a regeneration is a sibling."""
 
 import dataclasses
+import sys
 from bisect import bisect_left
 from collections.abc import Callable
 from functools import cached_property
@@ -118,19 +119,24 @@ class Turn:
 
     def prompt_texts(self) -> dict[int, str]:
         """Each round's prompt, by the round's index."""
-        text, texts = "", {}
-        for turn in self.branch:
-            for prompt in turn.prompts:
-                text = text[: prompt.shared] + prompt.rest
-                if turn is self:
-                    texts[prompt.round] = text
-        return texts
+        records = [prompt for turn in self.branch for prompt in turn.prompts]
+        ends = enumerate(self.prompts, len(records) - len(self.prompts) + 1)
+        return {prompt.round: _last_prompt(records[:end]) for end, prompt in ends}
 
     def note_prompt(self, text: str, round_: int, left_out: int) -> None:
         """Kept whole, the prompts of a chat would grow with the square of its length."""
-        latest = next((turn for turn in reversed(self.branch) if turn.prompts), None)
-        before = list(latest.prompt_texts().values())[-1] if latest else ""
+        before = _last_prompt([prompt for turn in self.branch for prompt in turn.prompts])
         shared = bisect_left(
             range(len(before)), True, key=lambda n: text[: n + 1] != before[: n + 1]
         )
         self.prompts += (PromptRecord(round_, left_out, shared, text[shared:]),)
+
+
+def _last_prompt(records: list[PromptRecord]) -> str:
+    """Put together from its end, so that none of the prompts before it is."""
+    pieces, wanted = [], sys.maxsize
+    for record in reversed(records):
+        if record.shared < wanted:
+            pieces.append(record.rest[: wanted - record.shared])
+            wanted = record.shared
+    return "".join(reversed(pieces))
