@@ -7,8 +7,7 @@ if it gives HTML that ends the same, and for as long as it changes nowhere but i
 import re
 from bisect import bisect_right
 from dataclasses import dataclass
-from itertools import pairwise
-from os.path import commonprefix
+from itertools import pairwise, takewhile
 
 from splitsecond.web.markdown.block import before_closing_tags
 from splitsecond.web.markdown.draft import Begun, Draft, draft_of, line_starts
@@ -47,13 +46,18 @@ def abridged(draft: Draft, begun: Begun | None, html: str) -> Abridged | None:
     if [tokens[0].type for tokens in short.parsed] != [draft.parsed[0][0].type]:
         return None
     own = short.blocks[0].end
-    shared = commonprefix([own[::-1], html[: -len(own) - 1 : -1]])[::-1]
-    if inside := _REST_OF_TAG.match(shared):
-        shared = shared[inside.end() :]
+    shared = _shared_end(own, html)
     if own != html and len(before_closing_tags(shared)) < LEAST_AGREEMENT:
         return None
     starts = own.removesuffix(shared), html.removesuffix(shared)
     return Abridged(short.text, begun, _shape(short), *starts)
+
+
+def _shared_end(one: str, other: str) -> str:
+    """It does not start inside a tag."""
+    pairs = zip(reversed(one), reversed(other), strict=False)
+    shared = one[len(one) - sum(takewhile(bool, (a == b for a, b in pairs))) :]
+    return shared[inside.end() :] if (inside := _REST_OF_TAG.match(shared)) else shared
 
 
 def _shape(draft: Draft) -> object:
