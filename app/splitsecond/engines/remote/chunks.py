@@ -4,8 +4,9 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from splitsecond.protocol.quantities import Count
+MOST_TOKENS = 2**40  # so that sums of them can be stored
 
+Count = Annotated[int, Field(ge=0, lt=MOST_TOKENS)]
 Milliseconds = Annotated[float, Field(ge=0, lt=1e12)]
 
 
@@ -64,10 +65,10 @@ class Usage(BaseModel):
 
 
 class Timings(BaseModel):
-    cache_n: Annotated[int, Field(lt=2**62)] | None = None  # llama-server has -1 for "not yet"
-    prompt_n: Annotated[int, Field(lt=2**62)] | None = None
+    cache_n: Annotated[int, Field(lt=MOST_TOKENS)] | None = None  # -1 is "not yet"
+    prompt_n: Annotated[int, Field(lt=MOST_TOKENS)] | None = None
     prompt_ms: Milliseconds | None = None
-    predicted_n: Annotated[int, Field(lt=2**62)] | None = None
+    predicted_n: Annotated[int, Field(lt=MOST_TOKENS)] | None = None
 
 
 class Progress(BaseModel):

@@ -30,7 +30,8 @@ class ReplyReader:
         self._progress: Progress | None = None
         self._usage = Usage()
         self._timings = Timings()
-        self._counted: int | None = 0  # the tokens so far, while each text has come with its count
+        self._counted = 0  # the tokens so far, while each text has come with its count
+        self._has_uncounted = False
 
     def add(self, chunk: Chunk, at_ns: int) -> Iterator[Event]:
         if chunk.model and (name := shown_name(chunk.model)) != self._model.name:
@@ -99,15 +100,15 @@ class ReplyReader:
         """A count that comes with the end may take in the end-of-turn token."""
         before = self._counted
         now = (chunk.timings or Timings()).predicted_n or (chunk.usage or Usage()).completion_tokens
-        if before is None or now is None or now <= before or choice.finish_reason:
-            self._counted = None
+        if self._has_uncounted or now is None or now <= before or choice.finish_reason:
+            self._has_uncounted = True
             return None
         self._counted = now
         return now - before
 
     def _tokens(self) -> int | None:
         """Those in the text: neither the end of turn, nor reasoning that was kept back."""
-        if self._counted is not None:
+        if not self._has_uncounted:
             return self._counted
         total = self._usage.completion_tokens or self._timings.predicted_n
         if not total or total < 0 or not self.finish_reason:
@@ -118,7 +119,9 @@ class ReplyReader:
         counts_end = software in _COUNT_THE_END or (not software and self._timings.predicted_n)
         has_ended_turn = self.finish_reason in ("stop", "tool_calls")
         has_end = counts_end and has_ended_turn and total > self.chunks_of_text
-        return (total - 1 if has_end else total) or None
+        total -= bool(has_end)
+        # Fewer would leave none for the later text, whose rate would be 0 or below.
+        return total if total > max(self._counted, self.chunks_of_text > 1) else None
 
     def _prompt_sizes(self) -> tuple[int | None, int | None]:
         usage, timings = self._usage, self._timings
