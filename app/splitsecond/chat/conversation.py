@@ -76,7 +76,7 @@ class Conversation:
 
     def past_of(self, turn: Turn) -> Past:
         """Against the turn that was sent before it, whose prompt the engine had cached."""
-        if not turn.remembered(turn.question.left_out) and not turn.question.left_out:
+        if not (turn.parent and (turn.question.left_out or turn.remembered(0))):
             return "none"
         before = next(a for a, b in pairwise(self.turns.values()) if b is turn)
         if before.question.setup.system != turn.question.setup.system:

@@ -10,6 +10,7 @@ from splitsecond.errors import PlainError
 from splitsecond.exports.archive import ARCHIVE_VERSION, FORMAT
 from splitsecond.metrics.consistency import first_contradiction
 from splitsecond.protocol.events import Event
+from splitsecond.recordings.questions import flaw_in, is_in_calendar
 from splitsecond.store.records import ConversationRecord, PromptRecord, Question, Setup
 
 MAX_IMPORT_BYTES = 256 * 2**20
@@ -84,10 +85,10 @@ def _flaw(chat: ArchivedChat) -> str | None:
         question = turn.question
         if question.id in seen or question.parent not in seen:
             return f"turn {question.id} comes twice, or before its parent"
-        if contradiction := first_contradiction(turn.events):
-            return f"in reply {question.id}, {contradiction}"
+        if flaw := flaw_in(question) or first_contradiction(turn.events):
+            return f"in reply {question.id}, {flaw}"
         seen.add(question.id)
     record = chat.conversation
     if record.leaf not in seen or (chat.turns and not (record.leaf and record.title)):
         return "it lacks its title or its last turn"
-    return None
+    return None if is_in_calendar(record.active_at) else "its date is out of range"

@@ -36,7 +36,8 @@ def _slices(round_: Round) -> Iterator[dict[str, Any]]:
             case Encoded(at_ns, took_ns):
                 yield _slice("Phases", "image", at_ns - took_ns, at_ns)
             case Prefilled(at_ns, tokens, took_ns):
-                yield _slice("Phases", "prefill", at_ns - took_ns, at_ns, tokens=tokens)
+                start_ns = max(round_.t0_ns, at_ns - took_ns)  # a remote server may claim more
+                yield _slice("Phases", "prefill", start_ns, at_ns, tokens=tokens)
     if not emissions:
         return
     yield _slice("Reply", "decode", emissions[0].at_ns, emissions[-1].at_ns, tokens=round_.tokens)

@@ -64,7 +64,7 @@ def _ending(timeline: Timeline) -> str:
 def _closed(text: str) -> str:
     """A code fence that a reply left open would swallow the rest of the file."""
     opened = ""
-    for fence, rest in re.findall(r"^( *(?:`{3,}|~{3,}))([^`\n]*)$", text, re.MULTILINE):
+    for fence, rest in re.findall(r"^( *(?:`{3,}+|~{3,}+))([^`\n]*)$", text, re.MULTILINE):
         if not opened:
             opened = fence
         elif fence.lstrip().startswith(opened.lstrip()) and not rest.strip():

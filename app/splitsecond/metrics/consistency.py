@@ -1,7 +1,9 @@
 """Whether events from outside could have happened, and so give figures that mean something."""
 
+import dataclasses
 from collections.abc import Iterable
 
+from splitsecond.metrics.round import Round
 from splitsecond.metrics.timeline import Timeline
 from splitsecond.metrics.tool_use import ToolUse
 from splitsecond.protocol.events import (
@@ -16,15 +18,19 @@ from splitsecond.protocol.events import (
     Painted,
     Parked,
     Prefilled,
+    Queued,
     Replayed,
     Reported,
+    Spent,
     Started,
     ToolAnswered,
     ToolAsked,
     ToolStarted,
 )
+from splitsecond.protocol.model import Hardware, Model
 
 LONGEST_NS = 2**62
+MOST_TOKENS = 2**40  # in one event, so that their sums fit in JSON's integers
 
 
 def first_contradiction(events: Iterable[Event]) -> str | None:
@@ -37,9 +43,42 @@ def first_contradiction(events: Iterable[Event]) -> str | None:
             if not _can_follow(timeline, event):
                 return f"event {number}, {event.kind}, cannot follow those before it"
             last_ns = event.at_ns
+        if not _is_in_range(event):
+            return f"event {number}, {event.kind}, has a number that is out of range"
         timeline.add(event)
-    if any(round_.phases_ms and round_.phases_ms["other"] < 0 for round_ in timeline.rounds):
-        return "the phases take longer than the wait"
+        # After each event, as a replay shows the figures of every instant.
+        if impossible := _impossible_figure(timeline.current, event):
+            return impossible
+    return None
+
+
+def has_negative_size(described: Model | Hardware) -> bool:
+    return any(isinstance(value, int) and value < 0 for value in dataclasses.astuple(described))
+
+
+def _is_in_range(event: Event) -> bool:
+    match event:
+        case Emission() | Drafted() | Reported():
+            return (event.tokens or 0) < MOST_TOKENS
+        case Queued():
+            return event.place is None or event.place > 0
+        case Started():
+            return not has_negative_size(event.model)
+        case Replayed():
+            return not any(map(has_negative_size, filter(None, (event.model, event.hardware))))
+    return True
+
+
+def _impossible_figure(round_: Round, event: Event) -> str | None:
+    match event:
+        case Spent() | Prefilled() | Encoded():
+            phases_ms = round_.phases_ms or round_.phases_ms_until(event.at_ns)
+            return "the phases take longer than the wait" if phases_ms["other"] < 0 else None
+        case Reported() if (round_.new_tokens or 0) < 0:
+            return "the prompt is smaller than its parts"
+        case Reported() if round_.emissions and round_.tokens is not None:
+            least = round_.first_tokens + (len(round_.emissions) > 1)
+            return "the text has more tokens than were counted" if round_.tokens < least else None
     return None
 
 
@@ -65,11 +104,12 @@ def _can_follow(timeline: Timeline, event: Event) -> bool:
             is_sized = event.prompt_tokens is not None and event.reused_tokens is not None
             return not round_.started and (is_sized or bool(round_.forwarded)) and _adds_up(event)
         case Reported():
-            return round_.forwarded is not None and _adds_up(event)
+            return bool(round_.forwarded and round_.started) and _adds_up(event)
         case Prefilled():
             return (round_.computed_tokens or 0) + event.tokens <= (round_.new_tokens or 0)
         case Emission():
-            return round_.started is not None and event.drafted <= (event.tokens or 0)
+            is_writing = round_.started is not None and not (round_.parked or round_.reported)
+            return is_writing and event.drafted <= (event.tokens or 0)
         case Drafted():
             return bool(round_.emissions) and event.accepted <= event.tokens
         case Parked():

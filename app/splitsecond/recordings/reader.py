@@ -15,6 +15,7 @@ from splitsecond.protocol.model import Hardware
 from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import Count
 from splitsecond.protocol.request import Message
+from splitsecond.recordings.questions import flaw_in
 from splitsecond.recordings.recording import Recording
 from splitsecond.store.records import Attachment, Id, Question, Setup
 
@@ -62,6 +63,8 @@ def read_trace(path: Path) -> Recording:
         left_out=trace.left_out,
         hardware=trace.hardware,
     )
+    if flaw := flaw_in(question):
+        raise PlainError(f"{path} is damaged: {flaw}.")
     has_earlier_turns = any(said.role == "assistant" for said in trace.messages)
     past = trace.past or ("same" if has_earlier_turns else "none")
     prompts = {index: round_.prompt for index, round_ in enumerate(trace.rounds) if round_.prompt}
