@@ -93,6 +93,12 @@ def test_a_word_at_a_time_shows_what_all_at_once_does(start, words):
     assert html_after(start, *words) == html_after(start + "".join(words))
 
 
+@pytest.mark.parametrize("line_end", ["\r", "\r\n"])
+def test_any_line_end_is_one_even_when_it_is_cut(line_end):
+    text = "| a row that is too long to be left undecided |\n word\n\nThings:\n-"
+    assert html_after(*text.replace("\n", line_end)) == html_after(text)
+
+
 @pytest.mark.parametrize(("start", "repeated"), LONG_BLOCKS)
 def test_a_long_block_shows_the_same_though_only_its_end_is_parsed(start, repeated, monkeypatch):
     pieces = cut_up(start + "".join(map(repeated.format, range(90))), [53])

@@ -83,7 +83,7 @@ def _opening_lines(draft: Draft, lines: list[str], line: int) -> list[int]:
             numbers.add(token.map[0])
             if token.type == "table_open":
                 numbers.add(token.map[0] + 1)  # its row of dashes
-    blanks = {n - 1 for n in numbers if n and not lines[n - 1].strip("> \t\r\n")}
+    blanks = {n - 1 for n in numbers if n and not lines[n - 1].strip("> \t\n")}
     return sorted(n for n in numbers | blanks if n < line)
 
 

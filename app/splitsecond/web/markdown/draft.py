@@ -11,8 +11,6 @@ from splitsecond.web.markdown.block import Block
 from splitsecond.web.markdown.blocks import block_of, elements
 from splitsecond.web.markdown.parser import PARSER, html_of
 
-_LINE_END = re.compile(r"\r\n?|\n")
-
 
 @dataclass(frozen=True)
 class Begun:
@@ -44,7 +42,7 @@ def draft_of(text: str, begun: Begun | None) -> Draft:
 
 
 def line_starts(text: str) -> list[int]:
-    return [0, *(end.end() for end in _LINE_END.finditer(text))]
+    return [0, *(end.end() for end in re.finditer("\n", text))]
 
 
 def _join(begun: Begun, parsed: list[Sequence[Token]], blocks: list[Block]) -> None:

@@ -29,6 +29,7 @@ class MarkdownStream:
         self._settled: list[Block] = []
         self._begun: Begun | None = None  # of the tail's first block
         self._rest = ""
+        self._ends_in_return = False
         self._shortcut: PlainEnd | Abridged | None = None
 
     def blocks(self) -> list[Block]:
@@ -36,11 +37,17 @@ class MarkdownStream:
 
     def extend(self, text: str) -> Tail:
         """Gives what has become of the tail as it was."""
+        text = self._with_plain_line_ends(text)
         self._rest += text
         if not self._shortcut or (end := self._shortcut.extend(text)) is None:
             return self._parse_rest()
         *earlier, last = self.tail.blocks
         return self._grow_to([*earlier, last.with_end(end)])
+
+    def _with_plain_line_ends(self, text: str) -> str:
+        plain = text.removeprefix("\n") if self._ends_in_return else text
+        self._ends_in_return = text.endswith("\r") if text else self._ends_in_return
+        return plain.replace("\r\n", "\n").replace("\r", "\n")
 
     def _parse_rest(self) -> Tail:
         draft = draft_of(self._rest, self._begun)
