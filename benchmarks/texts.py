@@ -37,9 +37,9 @@ def _code(dice: random.Random) -> Iterator[str]:
 
 
 def _numbered(dice: random.Random) -> Iterator[str]:
-    """Prose in which each token says how many there have been, as in " word§12"."""
+    """Prose in which each token says how many there have been, as in " wordQ12"."""
     for number in itertools.count(1):
-        word = f"{words(dice, 1)[0]}§{number}"
+        word = f"{words(dice, 1)[0]}Q{number}"
         yield (
             f" **{word}**."
             if number % 14 == 0

@@ -12,6 +12,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
+from huggingface_hub.constants import HF_HUB_CACHE
 from websockets.exceptions import ConnectionClosed
 
 from benchmarks.scripted import scripted_server
@@ -77,16 +78,18 @@ def killed_while_migrating(model: Path, folder: Path) -> Iterator[Finding]:
 
 
 def killed_while_pulling(model: Path, folder: Path) -> Iterator[Finding]:
-    command = [COMMAND, "--model", MODEL, "--quant", "q8_0", "--port", "0", "--no-browser"]
+    """It converts what the hub's cache holds again, so that nothing leaves the machine."""
+    downloads = Path(HF_HUB_CACHE, f"models--{MODEL.replace('/', '--')}")
+    source = next(downloads.glob("snapshots/*/model.safetensors")).parent
+    command = [COMMAND, "--model", str(source), "--port", "0", "--no-browser"]
     command += ["--models-dir", str(models := folder / "models")]
-    offline = {"HF_HUB_OFFLINE": "1"}  # it is converted again from what the hub's cache holds
 
     def files() -> list[Path]:
         return [
             path for path in models.rglob("*") if path.is_file() and path.stat().st_size > 2**20
         ]
 
-    env = environment(SPLITSECOND_DATA_DIR=str(folder), **offline)
+    env = environment(SPLITSECOND_DATA_DIR=str(folder))
     with subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL) as first:
         try:
             wait_for(files)
@@ -95,7 +98,7 @@ def killed_while_pulling(model: Path, folder: Path) -> Iterator[Finding]:
             first.kill()
     require(children, "the pull was over too soon")
     wait_for(lambda: all(map(has_ended, children)), 10)
-    with running(command, offline) as server:
+    with running(command) as server:
         require_next_works(server.url)
     require(all(path.suffix == ".gguf" for path in files()), files())
     yield Finding("Killed in a pull", "its child ended, and the next start left nothing half made")

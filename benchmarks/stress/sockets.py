@@ -26,7 +26,7 @@ from splitsecond.web.server import allow_many_sockets
 from splitsecond.web.sockets import MAX_SOCKETS, TRY_LATER
 
 CROWD, TOKENS, RATE, ARRIVING_S = 500, 100, 4, 10
-_NUMBER = re.compile(r"§(\d+)")
+_NUMBER = re.compile(r"Q(\d+)")
 
 Paints = list[tuple[float, int]]  # milliseconds since the message went out, and the tokens shown
 
