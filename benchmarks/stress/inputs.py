@@ -15,7 +15,8 @@ from websockets.exceptions import ConnectionClosed
 from benchmarks.stress.case import Finding, require
 from benchmarks.stress.promises import require_next_works, require_sound
 from harness.client import chatting, get, post
-from harness.server import Server, serving
+from harness.pictures import VISION_MODEL
+from harness.server import Server, pull, serving
 
 CHAT = "v1/chat/completions"
 CONTROLS = "".join(map(chr, [*range(32), 127, 0x85, 0x2028, 0xFEFF, 0xFFFF]))
@@ -73,29 +74,29 @@ def bad_input(model: Path, folder: Path) -> Iterator[Finding]:
 def oversized_input(model: Path, folder: Path) -> Iterator[Finding]:
     deep = json.loads('{"items": ' * 101 + "{}" + "}" * 101)
     cases = {
-        "10 MB in one message": (413, CHAT, _asking("a few words " * 850_000)),
-        "A body of 40 MB": (413, CHAT, _asking("a" * 40_000_000)),
-        "Ten million values": (413, CHAT, b"[" + b"[]," * 10**7 + b"0]"),
-        "A schema 101 deep": (400, CHAT, _asking(json_schema=deep)),
-        "n of 17": (400, CHAT, _asking(n=17)),
-        "A file of 30 MB": (413, "attachments?name=a.txt", b"a" * 30_000_000),
-        "100 megapixels": (400, "attachments?name=a.png", _huge_picture()),
-        "10,000 PDF pages": (400, "attachments?name=a.pdf", _long_pdf()),
+        "10 MB in one message": (413, "1,000,000", CHAT, _asking("a few words " * 850_000)),
+        "A body of 40 MB": (413, "32 MB", CHAT, _asking("a" * 40_000_000)),
+        "Ten million values": (413, "500,000", CHAT, b"[" + b"[]," * 10**7 + b"0]"),
+        "A schema 101 deep": (400, "100 deep", CHAT, _asking(json_schema=deep)),
+        "n of 17": (400, "16", CHAT, _asking(n=17)),
+        "A file of 30 MB": (413, "25 MB", "attachments?name=a.txt", b"a" * 30_000_000),
+        "100 megapixels": (400, "70,000,000", "attachments?name=a.png", _huge_picture()),
+        "10,000 PDF pages": (400, "2,000", "attachments?name=a.pdf", _long_pdf()),
     }
-    with serving(model) as server:
-        for what, (status, path, body) in cases.items():
+    with serving(pull(VISION_MODEL, "q8_0")) as server:
+        for what, (status, limit, path, body) in cases.items():
             with _cost(server, what) as findings:
                 response = post(f"{server.url}/{path}", body)
-            require(response.status_code == status, (what, response.text))
+            require(response.status_code == status and limit in response.text, response.text)
             yield from findings
         files = [{"name": "a.txt", "text": "a"}] * 21
-        for what, message, attachments in (
-            ("10 MB from a page", "a" * 10**7, []),
-            ("21 attachments", "Hi", files),
+        for what, message, attachments, limit in (
+            ("10 MB from a page", "a" * 10**7, [], "1,000,000"),
+            ("21 attachments", "Hi", files, "20"),
         ):
             with chatting(server.url) as chat, _cost(server, what) as findings:
                 chat.request(action="send", message=message, attachments=attachments)
-                require("refused" in chat.until().fields, what)
+                require(limit in chat.until().fields.get("refused", ""), what)
             yield from findings
         with chatting(server.url) as chat, _cost(server, "A frame of 20 MB") as findings:
             with suppress(ConnectionClosed):
@@ -108,14 +109,14 @@ def oversized_input(model: Path, folder: Path) -> Iterator[Finding]:
 
 @contextmanager
 def _cost(server: Server, what: str) -> Iterator[list[Finding]]:
-    """Its time, and the server's peak memory above what it held before."""
+    """Its time, and the web process's peak memory above what it held before."""
     status, findings = Path(f"/proc/{server.process.pid}"), list[Finding]()
     (status / "clear_refs").write_text("5")  # the peak starts afresh
     before, started_s = server.process.memory_info().rss, time.perf_counter()
     yield findings
     took_s = time.perf_counter() - started_s
     peak = 1024 * int((status / "status").read_text().partition("VmHWM:")[2].split()[0])
-    growth_mb = (peak - before) / 1e6
+    growth_mb = max(0, peak - before) / 1e6
     seen = f"refused in {took_s:.2f} s, with {growth_mb:.0f} MB"
     findings.append(Finding(what, seen, took_s <= 1 and growth_mb <= MOST_GROWTH_MB))
 

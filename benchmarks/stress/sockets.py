@@ -1,6 +1,7 @@
 """Many pages at once, and pages that do not read, in front of a scripted engine."""
 
 import asyncio
+import gc
 import re
 import secrets
 import socket
@@ -17,7 +18,7 @@ from websockets.frames import Frame, Opcode
 from websockets.uri import parse_uri
 
 from benchmarks.scripted import scripted_server
-from benchmarks.stress.case import Finding, require, within
+from benchmarks.stress.case import Finding, WrongOutcomeError, require, within
 from benchmarks.stress.promises import require_sound
 from harness.client import fetch_trace
 from harness.server import Server
@@ -40,29 +41,21 @@ def many_sockets(model: Path, folder: Path) -> Iterator[Finding]:
 
 
 def stalled_readers(model: Path, folder: Path) -> Iterator[Finding]:
+    """A page and a program each ask for a long, fast reply. The page also keeps talking."""
+    long_reply = "code 100000 1000"
     with scripted_server() as server, ExitStack() as stack:
-        page = _unread(stack, server, "/c/stalled/socket")
-        page.sendall(_frames({"action": "send", "message": "code 20000 2000"}))
-        body = orjson.dumps({"messages": [{"role": "user", "content": "code 20000 2000"}]})
-        body = body[:-1] + b', "stream": true}'
+        before_mb = _megabytes(server)
+        body = orjson.dumps({"messages": [{"role": "user", "content": long_reply}], "stream": True})
         head = (
             f"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
         )
         _connection(stack, server).sendall(f"{head}\r\n\r\n".encode() + body)
+        page = _unread(stack, server, "/c/stalled/socket")
+        page.sendall(_frames({"action": "send", "message": long_reply}))
+        remark = f"the page was not listened to after {_talk_until_ignored(page):,} messages"
         delays = _delays_ms(server, 4, "numbered 200 20", 1)
         yield within("Beside two that do not read: p99", percentile(delays, 99) or 0, 100, "ms")
-
-        talker, before = _unread(stack, server, "/c/talker/socket"), _megabytes(server)
-        nonsense, sent = _frames(*[{"action": "nonsense"}] * 1000), 0
-        talker.settimeout(2)
-        try:
-            while sent < 2_000_000:
-                talker.sendall(nonsense)
-                sent += 1000
-        except TimeoutError:
-            remark = f"no longer listened to after {sent:,} messages"
-            yield within("One that only talks", _megabytes(server) - before, 20, "MB", remark)
-        require(sent < 2_000_000, "a client that read nothing was listened to without end")
+        yield within("Their memory", _megabytes(server) - before_mb, 50, "MB", remark)
 
 
 def socket_limit(model: Path, folder: Path) -> Iterator[Finding]:
@@ -97,8 +90,13 @@ def _delays_ms(server: Server, pages: int, message: str, arriving_s: float) -> l
             *(_stream(server.url, message, arriving_s * n / pages) for n in range(pages))
         )
 
+    gc.disable()  # this process's own pauses are not the server's
+    try:
+        streams = asyncio.run(stream_all())
+    finally:
+        gc.enable()
     delays = []
-    for reply, paints in asyncio.run(stream_all()):
+    for reply, paints in streams:
         trace = fetch_trace(server.url, reply)
         require(require_sound(trace) == "done", trace["state"])
         made_ms = [event["at_ns"] / 1e6 for event in trace["events"] if event["kind"] == "emission"]
@@ -140,6 +138,17 @@ def _unread(stack: ExitStack, server: Server, path: str) -> socket.socket:
     line.sendall(handshake.connect().serialize())
     require(line.recv(12) == b"HTTP/1.1 101", "the socket did not open")
     return line
+
+
+def _talk_until_ignored(page: socket.socket) -> int:
+    nonsense = _frames(*[{"action": "nonsense"}] * 1000)
+    page.settimeout(2)
+    for thousands in range(2000):
+        try:
+            page.sendall(nonsense)
+        except TimeoutError:
+            return 1000 * thousands
+    raise WrongOutcomeError("a page that read nothing was listened to without end")
 
 
 def _frames(*actions: dict[str, str]) -> bytes:

@@ -1,6 +1,7 @@
 """What all open pages cost together, and what gives way when that is much: all but the text."""
 
 import asyncio
+import gc
 import time
 from collections import OrderedDict
 from collections.abc import Callable
@@ -9,6 +10,9 @@ from typing import TypeVar
 CROWD = 50  # pages that are sent frames. Above this, drawing figures in each would delay text
 RECENT_S = 1
 REST_PER_WORK = 19
+# With 500 pages, a full garbage collection stops all text for 150 ms. In a crowd they are rarer.
+_USUAL_GC = gc.get_threshold()
+_CROWDED_GC = (*_USUAL_GC[:2], 20 * _USUAL_GC[2])
 
 T = TypeVar("T")
 
@@ -27,6 +31,7 @@ class Traffic:
         self._framed_s.move_to_end(id(page))
         while next(iter(self._framed_s.values())) < now_s - RECENT_S:
             self._framed_s.popitem(last=False)
+        gc.set_threshold(*(_CROWDED_GC if self.is_crowded else _USUAL_GC))
 
     async def in_turn(self, draw: Callable[[], T]) -> T:
         """For what every page redraws at once. Together, they get a twentieth of the time."""
