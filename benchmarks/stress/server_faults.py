@@ -3,6 +3,7 @@
 import itertools
 import random
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -66,9 +67,7 @@ def killed_while_migrating(model: Path, folder: Path) -> Iterator[Finding]:
             (data := folder / f"{what} {kills}").mkdir()
             if before:
                 shutil.copy(before, data)
-            size = str(512 + 20_000 * kills)
-            opening = [sys.executable, "-c", _OPEN_UNTIL_KILLED, str(data), size]
-            if subprocess.run(opening, check=False).returncode == 0:
+            if not open_until_killed(data, size=512 + 20_000 * kills):
                 break
             with scripted_server(data) as server:
                 chats = get(f"{server.url}/export.json").json()["conversations"]
@@ -190,6 +189,12 @@ def terminated(model: Path, folder: Path) -> Iterator[Finding]:
                 end = require_sound(fetch_trace(server.url, chat.reply_id))
                 require("shut down" in end, end)
         yield within(f"SIGTERM, {'frozen' if is_frozen else 'busy'} worker", took_s, 5, "s")
+
+
+def open_until_killed(folder: Path, size: int) -> bool:
+    """Whether it was."""
+    command = [sys.executable, "-c", _OPEN_UNTIL_KILLED, str(folder), str(size)]
+    return subprocess.run(command, check=False).returncode == -signal.SIGXFSZ
 
 
 def _was_accepted(chat: Chat) -> bool:

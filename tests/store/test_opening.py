@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from benchmarks.stress.server_faults import open_until_killed
 from harness.client import chatting
 from splitsecond.store.failures import StorageError
 from splitsecond.store.history import History
@@ -69,3 +70,10 @@ def test_a_migration_keeps_the_history_and_one_that_fails_changes_nothing(path):
     with open_database(path.parent, (*MIGRATIONS, adding)) as database:
         assert database.read(version_of) == len(MIGRATIONS) + 1
         assert [turn.question.message for turn in History(database).turns("kept")] == ["Hi"]
+
+
+def test_a_first_migration_that_was_killed_as_it_committed_is_undone(tmp_path):
+    assert open_until_killed(tmp_path, size=20_000)
+    assert (tmp_path / f"{DATABASE_NAME}-journal").exists()
+    with open_database(tmp_path) as database:
+        assert database.read(version_of) == len(MIGRATIONS)

@@ -97,3 +97,15 @@ def test_a_finished_reply_needs_no_more_frames():
     page = Watched()
     page.frames(*steady_reply())
     assert page.view.due_ns() is None
+
+
+def test_in_a_crowd_text_goes_on_and_figures_follow_within_a_second_even_of_a_stall():
+    page = Watched()
+    page.frames(started(0), emission(0, "One"))
+    page.view.spares_figures = True
+    [frame] = page.frames(emission(100, " two"))
+    assert ("One two" in frame, values(frame)) == (True, {})
+    assert not page.frames(now_ns=at(900))
+    [frame] = page.frames(now_ns=at(1000))
+    assert values(frame)["tokens"] == 2
+    assert not page.frames(now_ns=at(5000))

@@ -11,6 +11,7 @@ from splitsecond.settings import ALL_LAYERS, DEFAULT_CONTEXT_CAP, DeviceSettings
 from splitsecond.worker import fit
 from splitsecond.worker.backend import ComputeError
 from splitsecond.worker.llama.context import LlamaContext
+from splitsecond.worker.llama.guarded import GuardedVocabulary
 from splitsecond.worker.llama.model import Model
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
 from splitsecond.worker.weighing import RUNNING_SEQUENCES, SEQUENCES, demand_of, room_now
@@ -54,7 +55,7 @@ def load_weights(launch: Launch, report: Reporter) -> Weights:
     has_cells = any(layer.cell_values for layer in demand.shape.layers)
     return Weights(
         model,
-        LlamaVocabulary(model),
+        GuardedVocabulary(model),
         fit.device_name(demand, room, layers),
         settings.context or min(model.trained_context, DEFAULT_CONTEXT_CAP),
         RUNNING_SEQUENCES if model.memory == "running" else SEQUENCES,

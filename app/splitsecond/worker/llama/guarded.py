@@ -1,7 +1,7 @@
 """A vocabulary that can be given any text.
 
 The engine's tokenizer overflows its stack on a long word where it splits by regex, takes quadratic
-time where it falls back to bytes, and throws where it lacks one of those bytes.
+time where it falls back to bytes or finds many markers, and throws where it lacks a byte.
 """
 
 from collections.abc import Callable

@@ -1,8 +1,6 @@
 """Text to tokens and back."""
 
 import ctypes
-import re
-from functools import cached_property
 
 import llama_cpp
 
@@ -11,7 +9,6 @@ from splitsecond.worker.llama.model import Model
 
 _PIECE_BYTES = 16  # enough for most
 _MOST_PADDING = 128
-_STRETCH = 4096  # characters
 _CONTROL = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
 
 
@@ -53,21 +50,6 @@ class LlamaVocabulary:
         return is_near and all(self._text(token) == other._text(token) for token in both)
 
     def tokenize(self, text: str) -> list[int]:
-        """The engine's time is quadratic in the markers that it finds, such as DeepSeek's "ü".
-        It splits at each anyway, so long text goes to it in stretches that begin with one."""
-        tokens, start = [], 0
-        for marker in self._plain_marker.finditer(text) if len(text) > _STRETCH else ():
-            if marker.start() - start > _STRETCH and not self.markers[marker[0]].eats_space_before:
-                tokens += self._tokenize(text[start : marker.start()])
-                start = marker.start()
-        return tokens + self._tokenize(text[start:])
-
-    @cached_property
-    def _plain_marker(self) -> re.Pattern[str]:
-        texts = (text for text, marker in self.markers.items() if text and not marker.is_control)
-        return re.compile("|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)")
-
-    def _tokenize(self, text: str) -> list[int]:
         data = text.encode()
         # At worst a token for each byte, after each space has become the three bytes of "▁".
         tokens = (llama_cpp.llama_token * (3 * len(data) + 3))()
