@@ -4,6 +4,7 @@ import asyncio
 import re
 import tempfile
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -200,6 +201,7 @@ AHEAD = made.started(1, 100, 0, read_ahead_tokens=50)
         ([made.queued(1, -1)], "out of range"),
         ([AHEAD, made.emission(2, "a", 2**63 - 1)], "out of range"),
         ([*REPLIES["local"][:-1], made.emission(40), made.finished(41)], "cannot follow"),
+        (FORWARDED[1:], "cannot follow"),
         ([*FORWARDED, kinds.Reported(at(21), 2)], "more tokens than were counted"),
         ([*TOLD, made.emission(22, "a", 9)], "cannot follow"),
         ([FORWARDED[0], AHEAD, kinds.Reported(at(2), None, 5, 0)], "smaller than its parts"),
@@ -226,6 +228,12 @@ def test_what_cannot_be_shown_is_refused(old, new, reason):
 
 def test_a_first_turn_may_claim_to_leave_others_out():
     assert_export_works(orjson.loads(orjson.dumps(EXPORT).replace(b'_out":0', b'_out":1')))
+
+
+@pytest.mark.parametrize(("first", "then"), [("local", "remote"), ("remote", "local")])
+def test_a_reply_may_be_continued_on_another_engine(first, then):
+    later = [replace(event, at_ns=event.at_ns + 50 * made.MS) for event in REPLIES[then]]
+    assert_trace_works(trace_with([*REPLIES[first], made.continued(50), *later]))
 
 
 def test_a_remote_servers_clock_may_run_ahead():

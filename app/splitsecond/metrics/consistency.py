@@ -27,7 +27,7 @@ from splitsecond.protocol.events import (
     ToolAsked,
     ToolStarted,
 )
-from splitsecond.protocol.model import Hardware, Model
+from splitsecond.protocol.model import Hardware, Model, RemoteModel
 
 LONGEST_NS = 2**62
 MOST_TOKENS = 2**40  # in one event, so that their sums fit in JSON's integers
@@ -102,7 +102,8 @@ def _can_follow(timeline: Timeline, event: Event) -> bool:
             return not round_.forwarded and not round_.started
         case Started():
             is_sized = event.prompt_tokens is not None and event.reused_tokens is not None
-            return not round_.started and (is_sized or bool(round_.forwarded)) and _adds_up(event)
+            is_local = is_sized and not isinstance(event.model, RemoteModel)
+            return not round_.started and (is_local or bool(round_.forwarded)) and _adds_up(event)
         case Reported():
             return bool(round_.forwarded and round_.started) and _adds_up(event)
         case Prefilled():
