@@ -8,7 +8,7 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import abilities, ahead, history, inference, streaming, switching
+from benchmarks import abilities, ahead, history, inference, scaling, streaming, switching
 from benchmarks.bare import BareEngine
 from benchmarks.bench import Bench
 from benchmarks.results import Result
@@ -34,6 +34,7 @@ GROUPS = {
         streaming.lag,
         history.history,
         history.storing,
+        scaling.scaling,
         abilities.validity,
         abilities.schema_rate,
         abilities.tool_rounds,
