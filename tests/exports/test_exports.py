@@ -1,9 +1,11 @@
 import csv
 import io
 import json
+import re
 from itertools import pairwise
 
 import pytest
+from markdown_it import MarkdownIt
 
 from harness.client import chatting, fetch_trace, get, post
 from tests.support.events import emission, started, steady_reply
@@ -125,3 +127,14 @@ def test_the_chrome_trace_has_the_same_times_in_slices_that_do_not_overlap(app, 
     tokens = [s for s in slices if s["cat"] == "tokens"]
     assert "".join(s["name"] for s in tokens) == fetch_trace(app.url, "t1")["text"]
     assert all(a["ts"] + a["dur"] == b["ts"] for a, b in pairwise(tokens))
+
+
+def test_markdown_gives_a_viewer_no_html_to_run_and_no_picture_to_fetch(app):
+    with chatting(app.url, "c") as chat:
+        app.exchange(chat, "<b>Hi</b>\x1b[2J", "<think><img src=x></think>![a](http://a.test/a)")
+        app.exchange(chat, "And `<b>`?", "It is **bold**:\n\n```html\n<b>\n```")
+    text = get(f"{app.url}/c/c/export.md").text
+    html = MarkdownIt("commonmark").render(text)
+    assert not re.search("<b>|<img|\x1b", html)
+    assert "&lt;b&gt;Hi&lt;/b&gt;" in html
+    assert "<strong>bold</strong>" in html

@@ -5,60 +5,75 @@ import re
 import textwrap
 from collections.abc import AsyncIterator, Iterable, Iterator
 
+from markdown_it import MarkdownIt
+
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
 from splitsecond.chat.wording import as_prompt, fenced
 from splitsecond.metrics import units
+from splitsecond.metrics.escapes import inert
 from splitsecond.metrics.timeline import Timeline
+
+_VIEWER = MarkdownIt("commonmark").enable("table")
 
 
 async def transcript(conversations: Iterable[Conversation]) -> AsyncIterator[str]:
     for conversation in conversations:
         branch = conversation.branch
-        yield f"# {conversation.record.title or 'New chat'}\n\n"
+        yield f"# {_in_a_line(conversation.record.title or 'New chat')}\n\n"
         if hidden := len(conversation.turns) - len(branch):
             yield f"*Turns on other branches, which only the JSON export holds: {hidden}.*\n\n"
         system = ""
         for turn in branch:
             if turn.question.setup.system != system:
                 system = turn.question.setup.system
-                yield f"## System\n\n{_closed(system) or '*None.*'}\n\n"
-            yield "".join(f"{part}\n\n" for part in _parts(turn) if part)
+                yield inert(f"## System\n\n{_as_text(system) or '*None.*'}\n\n")
+            yield inert("".join(f"{part}\n\n" for part in _parts(turn) if part))
             await asyncio.sleep(0)
 
 
 def _parts(turn: Turn) -> Iterator[str]:
     question, timeline = turn.question, turn.timeline
     reasoning, _ = timeline.split.whole()
-    started = timeline.first.started
+    started, server = timeline.first.started, timeline.server
     yield f"## You, {question.sent_at.astimezone():%Y-%m-%d %H:%M}"
     if pictures := sum(bool(attachment.picture) for attachment in question.attachments):
         yield f"*Pictures, which only the JSON export holds: {pictures}.*"
-    yield _closed(as_prompt(question.message, question.attachments))
-    label = (
-        f" (a replay, recorded on {timeline.server or turn.hardware.cpu})"
-        if timeline.replayed
-        else ""
-    )
-    yield f"## {started.model.name if started else 'Reply'}{label}"
-    yield textwrap.indent(reasoning.strip(), "> ", lambda _line: True)
+    yield _as_text(as_prompt(question.message, question.attachments))
+    label = f" (a replay, recorded on {server or turn.hardware.cpu})" if timeline.replayed else ""
+    yield f"## {_in_a_line((started.model.name if started else 'Reply') + label)}"
+    yield textwrap.indent(_as_text(reasoning.strip()), "> ", lambda _line: True)
     for _, said, call, result, _ in timeline.exchanges:
-        yield _closed(said)
+        yield _as_text(said)
         yield fenced(f"{call.name} {call.arguments}\n{result}")
     answer = timeline.split.last_answer
-    yield fenced(answer) if answer and timeline.constraint else _closed(answer)
+    yield fenced(answer) if answer and timeline.constraint else _as_text(answer)
     yield (
         f"*First token {units.duration(timeline.ttft_ms)} · "
         f"decoding {units.duration(timeline.decode_ms)} · "
         f"speed {units.rate(timeline.tokens_per_second, timeline.rate_is_approximate)} · "
         f"tokens {units.count(timeline.tokens)} · {_ending(timeline)}"
-        f"{f' · timed on arrival from {timeline.server}' if timeline.server else ''}*"
+        f"{_in_a_line(f' · timed on arrival from {server}') if server else ''}*"
     )
 
 
 def _ending(timeline: Timeline) -> str:
     finish = timeline.finished and timeline.finished.finish
     return "cut off" if finish in ("length", "context", "tool_calls") else timeline.state
+
+
+def _in_a_line(text: str) -> str:
+    return inert(re.sub(r"[\\<\[]", r"\\\g<0>", re.sub(r"[\r\n]+", " ", text)))
+
+
+def _as_text(text: str) -> str:
+    """As code, if a viewer would run its HTML or fetch its pictures, as the page does not."""
+    closed = _closed(re.sub(r"\r\n?", "\n", text))
+    if "<" not in closed and "![" not in closed:
+        return closed
+    blocks = _VIEWER.parse(closed)
+    kinds = {token.type for block in blocks for token in (block, *(block.children or ()))}
+    return fenced(closed) if kinds & {"html_block", "html_inline", "image"} else closed
 
 
 def _closed(text: str) -> str:
