@@ -31,8 +31,8 @@ from splitsecond.store.history import History
 from splitsecond.store.opening import open_database
 from splitsecond.store.records import ConversationRecord, PromptRecord, Question, Setup
 from splitsecond.web.live.text_view import TextView
+from splitsecond.worker.llama.guarded import GuardedVocabulary
 from splitsecond.worker.llama.model import Model
-from splitsecond.worker.llama.vocabulary import LlamaVocabulary
 from splitsecond.worker.prompt import PromptBuilder
 from splitsecond.worker.template import ChatTemplate
 
@@ -150,8 +150,8 @@ def _searching(export: bytes) -> Iterator[Work]:
 
 
 def _templating(model: Model, messages: int, tokens: int) -> Iterator[Work]:
-    vocabulary = LlamaVocabulary(model)
-    template = ChatTemplate(model.chat_template or "", vocabulary.bos_text, vocabulary.eos_text)
+    vocabulary, source = GuardedVocabulary(model), model.metadata("tokenizer.chat_template")
+    template = ChatTemplate(source or "", vocabulary.bos_text, vocabulary.eos_text)
     builder = PromptBuilder(template, vocabulary)
     chat = [
         Message("assistant" if n % 2 else "user", "".join(texts.tokens("prose", tokens, n)))

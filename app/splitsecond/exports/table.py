@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from dataclasses import fields
 from typing import get_args
 
 from splitsecond.chat.conversation import Conversation
@@ -12,12 +13,8 @@ from splitsecond.protocol.events import Phase
 
 EXCERPT_CHARACTERS = 200
 
-_FIGURES = (
-    *("finish", "ttft_ms", "decode_ms", "total_ms", "tokens", "tokens_per_second"),
-    *("prompt_tokens", "reused_tokens", "read_ahead_tokens", "computed_tokens"),
-    "prefill_tokens_per_second",
-    *("on_screen_ms", "first_answer_ms", "reasoning_ms", "timed_by", "rate_is_approximate"),
-)
+_NESTED = ("gap_ms", "phases_ms", "after_ms", "speculation")
+_FIGURES = tuple(field.name for field in fields(Figures) if field.name not in _NESTED)
 _PHASES = (*get_args(Phase), "other")
 _OPTIONS = (
     *("temperature", "top_k", "top_p", "min_p", "repeat_penalty", "presence_penalty"),
