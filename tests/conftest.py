@@ -25,6 +25,17 @@ def pytest_addoption(parser):
     add("--redraw-baselines", action="store_true", help="Compare as if on another renderer.")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Of the tests that start a browser or the real command, a bare run has only the main paths."""
+    for item in items:
+        is_heavy = "browser" in item.fixturenames or item.path.parent.name == "product"
+        if is_heavy and not item.get_closest_marker("main_path"):
+            item.add_marker(pytest.mark.slow)
+    if config.args_source == config.ArgsSource.TESTPATHS and not config.option.keyword:
+        config.option.markexpr = config.option.markexpr or "not slow"
+
+
 @pytest.fixture(scope="session")
 def q8_model():
     return pull(MODEL, "q8_0")

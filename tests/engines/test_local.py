@@ -16,6 +16,8 @@ from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request
 from splitsecond.settings import EngineSettings, ModelChoice
 
+pytestmark = pytest.mark.slow
+
 
 @asynccontextmanager
 async def engine_on(path, tmp_path, supervision=ATTENDED):

@@ -27,6 +27,8 @@ from splitsecond.settings import (
 )
 from tests.support.random_models import write_random_model
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def settings(tmp_path):

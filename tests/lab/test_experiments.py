@@ -55,6 +55,7 @@ def verdicts(factor, trials):
         ]
 
 
+@pytest.mark.slow
 def test_identical_arms_are_seldom_called_different():
     mistakes = sum(said != ["within noise"] * 2 for said in verdicts(1, 400))
     assert mistakes / 400 <= 0.05
@@ -138,6 +139,7 @@ def test_unequal_work_is_left_out_and_said():
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
+@pytest.mark.slow
 def test_a_run_can_be_shown_at_any_point_and_gives_no_early_verdict(name):
     choices = {"url": URL, "pairs": 2} if name == "versus" else {"rounds": 2}
     costs = Costs(noise=0.05)

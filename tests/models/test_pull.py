@@ -29,6 +29,8 @@ from tests.support.hub import stand_in_hub
 from tests.support.real_worker import RealWorker
 from tests.support.towers import write_idefics3
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):

@@ -15,6 +15,8 @@ from splitsecond import scripting
 from splitsecond.scripting import PlainError, open_engine
 from tests.support.clients import openai_client
 
+pytestmark = pytest.mark.main_path
+
 MANUAL = (Path(__file__).parents[2] / "docs/api.md").read_text()
 CAPITAL = [{"role": "user", "content": "What is the capital of France?"}]
 
@@ -91,7 +93,7 @@ def test_text_goes_to_tokens_and_back(server):
         p["piece"] for p in posted(server, "tokenize", content=text, with_pieces=True)["tokens"]
     ]
     assert b"".join(p.encode() if isinstance(p, str) else bytes(p) for p in pieces) == text.encode()
-    assert "is no token" in posted(server, "detokenize", tokens=[-1])["error"]["message"]
+    assert "is no token" in posted(server, "detokenize", tokens=[2**31 - 1])["error"]["message"]
 
 
 def test_one_splitsecond_in_front_of_another_has_its_counts_and_its_choices(server):

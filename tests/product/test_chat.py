@@ -7,6 +7,8 @@ from harness.browser import message_box, send
 from harness.client import chatting, fetch_trace, get
 from harness.server import serving
 
+pytestmark = pytest.mark.main_path
+
 SLOW = 60_000
 LONG_PROMPT = "Count these:" + " word" * 1500
 ENDLESS = {"ignore_eos": True}

@@ -4,8 +4,6 @@ import pytest
 
 from benchmarks.stress.cases import CASES
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.mark.parametrize("name", [name for name in CASES if name != "many-sockets"])
 def test_it_has_the_right_outcome(name, q8_model, tmp_path):

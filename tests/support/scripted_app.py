@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import functools
 import queue
 import tempfile
 import threading
@@ -32,6 +33,8 @@ from tests.support.mcp_server import write_mcp_config
 
 LIBRARY = read_library()
 MB = 10**6
+
+compiled_templates = functools.cache(Templates)  # compiling them is most of an app's start
 
 
 class ScriptedCache:
@@ -182,7 +185,7 @@ def scripted_app(
     servers = []
 
     async def serve(database, listener):
-        templates = Templates(is_starter_model=is_starter_model)
+        templates = compiled_templates(is_starter_model=is_starter_model)
         config = booth or BoothConfig()
         services = await connect(
             database,

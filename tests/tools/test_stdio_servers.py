@@ -163,6 +163,7 @@ def test_a_tool_that_comes_back_changed_is_not_run_on_the_old_approval(tmp_path)
     asyncio.run(scenario())
 
 
+@pytest.mark.slow
 def test_a_server_that_hangs_is_ended_and_replaced(tmp_path):
     async def scenario():
         async with running(tmp_path, {"raw": raw_entry()}, call_s=1, connect_s=1) as toolbox:

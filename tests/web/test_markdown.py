@@ -48,6 +48,7 @@ def test_however_the_text_is_cut_it_ends_as_the_whole_does(chosen, size):
 
 
 @given(st.lists(st.sampled_from(["word ", "**bold words** ", "`co de` ", "1. ", "$x y$ "])))
+@pytest.mark.slow
 def test_a_long_paragraph_keeps_its_text_and_marks_across_cuts(words):
     text = "Start " + "".join(words * 8) + "end " * 120 + "end"
     *_, last = shown(*cut_up(text, 7))

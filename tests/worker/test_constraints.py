@@ -209,6 +209,7 @@ def worker(q8_model):
 
 
 @pytest.mark.parametrize("name", SCHEMAS)
+@pytest.mark.slow
 def test_wild_samples_are_valid(worker, name):
     choices = {"temperature": 1.5, "top_k": 0, "min_p": 0, "max_tokens": 120}
     choices["constraint"] = schema(SCHEMAS[name])

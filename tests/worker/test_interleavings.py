@@ -15,6 +15,8 @@ from splitsecond.settings import CacheSettings
 from splitsecond.worker.backend import Span
 from tests.support.real_worker import RealWorker
 
+pytestmark = pytest.mark.slow
+
 CONTEXT, CHATS, ACTIONS = 256, 5, 150
 SYSTEM = ("system", "be brief and answer every question in plain words")
 NEAR_TIE = 1e-3

@@ -79,6 +79,7 @@ def assert_reads_on(viewer, sequence, count, before, after=(TEXT,)):
     np.testing.assert_allclose(logits, as_the_engine_reads(viewer, [*before, *after]), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_real_model_names_a_shapes_colour(vision_model, vision_projector):
     viewer = Viewer(vision_model, vision_projector)
     for colour in ("red", "blue"):
