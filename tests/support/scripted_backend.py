@@ -89,7 +89,7 @@ class ScriptedWorker(SteppedWorker):
         number += len(self.steps)
         self.during_step = lambda: len(self.steps) == number and action()
 
-    def _defer(self, work, *, is_long=False):
+    def _defer(self, work, *, is_long=False, client=""):
         self.defer(work, is_long=is_long)
 
     def _take_encode(self, _tile, should_abort):

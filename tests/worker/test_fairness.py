@@ -5,6 +5,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
+from splitsecond.worker.deferring import Lanes
 from tests.support.scripted_backend import ScriptedWorker
 
 REPLY = "twenty letters long."
@@ -63,3 +64,20 @@ def test_whoever_asks_whenever_each_gets_its_whole_reply(arrivals):
     worker.settle()
     assert Counter(reply.text for reply in replies) == Counter([REPLY] * len(arrivals))
     assert all(min(reply.phases_ms.values()) >= 0 for reply in replies)
+
+
+def test_one_that_waits_for_seeded_room_neither_holds_up_nor_sets_aside_the_unseeded():
+    worker, many = crowded(2)
+    seeded = [worker.submit("s", conversation=None, seed=1, client=name) for name in "ab"]
+    worker.step_until(lambda: seeded[1].queued)
+    newcomer = worker.submit("hi", client="c")
+    worker.step_until(lambda: newcomer.emissions)
+    assert not seeded[1].started
+    assert not any(reply.is_set_aside for reply in many)
+
+
+def test_clients_take_turns_at_long_preparation():
+    lanes = Lanes()
+    for work in ("a1", "a2", "a3", "b1"):
+        lanes(work, is_long=True, client=work[0])
+    assert [lanes.next_long() for _ in range(4)] == ["a1", "b1", "a2", "a3"]

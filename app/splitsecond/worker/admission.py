@@ -76,8 +76,8 @@ class Admission:
         if job.is_seeded:
             # Sums over the pool's cells round differently in another order, which others change.
             cells = min(len(job.prompt) + most, self.model.context)
-            taken = sum(g.backend.cells for g in running if g.backend is not self.backend)
-            if taken + cells > self.backend.cells or len(running) >= self.backend.sequences:
+            taken = [g.backend.cells for g in running if g.job.is_seeded]
+            if sum(taken) + cells > self.backend.cells or len(taken) >= self.backend.sequences:
                 return self.backend, None
             return self.backend.apart(cells), Claim(Resident(sequence=0), CacheCheck("seeded"))
         if not self.keeper.residency.can_run_more:
@@ -128,6 +128,8 @@ class Admission:
 
 
 def _may_overtake(job: Job, other: Job) -> bool:
+    if job.is_seeded != other.is_seeded:  # they do not wait for the same room
+        return True
     return job.request.client == other.request.client and other.overtaken < MOST_OVERTAKEN
 
 

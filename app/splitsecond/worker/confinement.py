@@ -3,7 +3,6 @@
 import marshal
 import subprocess
 import sys
-import threading
 import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -23,18 +22,31 @@ class RunawayError(PlainError):
 
 
 class Renderer:
-    """The child. It ends when its input does, and so with its parent."""
+    """A thread that finds its child busy gets another, so that no prompt waits for a huge one."""
 
     def __init__(self, patience_s: float = PATIENCE_S) -> None:
-        self._command = [sys.executable, "-P", "-m", "splitsecond.worker.renderer", str(patience_s)]
-        self._lock = threading.Lock()
-        self._start()
+        self._patience_s = patience_s
+        self._idle = [_Child(patience_s)]
 
     def ask(self, *question: Any) -> str:
-        with self._lock:
-            return self._ask(question)
+        try:
+            child = self._idle.pop()
+        except IndexError:
+            child = _Child(self._patience_s)
+        try:
+            return child.ask(question)
+        finally:
+            self._idle.append(child)
 
-    def _ask(self, question: Any) -> str:
+
+class _Child:
+    """It ends when its input does, and so with its parent."""
+
+    def __init__(self, patience_s: float) -> None:
+        self._command = [sys.executable, "-P", "-m", "splitsecond.worker.renderer", str(patience_s)]
+        self._start()
+
+    def ask(self, question: Any) -> str:
         if self._process.poll() is not None:
             self._restart()
         assert self._process.stdin

@@ -4,6 +4,8 @@ A huge paste or schema takes seconds. It goes to the second, so that no usual re
 """
 
 import queue
+import threading
+from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
@@ -11,22 +13,37 @@ Work = Callable[[], None]
 
 
 class Defer(Protocol):
-    def __call__(self, work: Work, /, *, is_long: bool = False) -> None:
-        """It runs after those of its own kind that were deferred before it."""
+    def __call__(self, work: Work, /, *, is_long: bool = False, client: str = "") -> None:
+        """Short work runs in order. For long work, clients take turns."""
 
 
-def at_once(work: Work, /, *, is_long: bool = False) -> None:
+def at_once(work: Work, /, *, is_long: bool = False, client: str = "") -> None:
     work()
 
 
 class Lanes:
     def __init__(self) -> None:
-        # In a signal's handler, taking a lock could deadlock. These queues are safe there.
-        self._lanes = {is_long: queue.SimpleQueue[Work]() for is_long in (False, True)}
+        # In a signal's handler, taking a lock could deadlock. This queue is safe there.
+        self._short = queue.SimpleQueue[Work]()
+        self._long: dict[str, deque[Work]] = {}  # by client, the next first
+        self._has_long = threading.Condition()
 
-    def __call__(self, work: Work, /, *, is_long: bool = False) -> None:
-        self._lanes[is_long].put(work)
+    def __call__(self, work: Work, /, *, is_long: bool = False, client: str = "") -> None:
+        if not is_long:
+            self._short.put(work)
+            return
+        with self._has_long:
+            self._long.setdefault(client, deque()).append(work)
+            self._has_long.notify()
 
-    def run(self, *, is_long: bool) -> None:
-        while True:
-            self._lanes[is_long].get()()
+    def next_short(self) -> Work:
+        return self._short.get()
+
+    def next_long(self) -> Work:
+        with self._has_long:
+            self._has_long.wait_for(lambda: self._long)
+            works = self._long.pop(client := next(iter(self._long)))
+            work = works.popleft()
+            if works:
+                self._long[client] = works
+            return work

@@ -34,6 +34,7 @@ from splitsecond.worker.preparation import Preparation
 from splitsecond.worker.spelling import spelled, tokens_of
 
 LONG_TEXT = 50_000  # characters, which take some 50 ms to tokenise
+MESSAGE_COST = 100  # in characters, for rendering it and for a call to the tokenizer
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,9 @@ class Intake:
                 self._unsent.pop(request.conversation or "", None)
                 job.begin("queue")
                 self.loop.waitlist.expect(job)
-                self.defer(partial(self._admit, job), is_long=_is_long(request))
+                self.defer(
+                    partial(self._admit, job), is_long=_is_long(request), client=request.client
+                )
             case Typed(conversation, draft):
                 self._unsent[conversation] = draft
                 self.defer(partial(self._read_ahead, conversation))
@@ -70,14 +73,17 @@ class Intake:
             case Forget(conversation):
                 self._unsent.pop(conversation, None)
                 self.defer(partial(self._forget, conversation))
-                # Once more, after any long prompt of its that is still being built.
-                self.defer(partial(self._chore, self._forget_texts), is_long=True)
 
     def _admit(self, job: Job) -> None:
-        if job.has_ended:
-            return
+        if not job.has_ended:
+            self._prepare(job)
+
+    def _prepare(self, job: Job) -> None:
         job.book()
-        if refusal := self.preparation.prepare(job):
+        refusal = self.preparation.prepare(job)
+        if job.has_ended:  # perhaps with its chat, whose texts have been remembered since
+            self._chore(self._forget_texts)
+        elif refusal:
             self.loop.waitlist.let_go(job)
             job.emit(refusal)
         else:
@@ -130,7 +136,9 @@ class Intake:
 
 def _is_long(request: Request) -> bool:
     """Whether it may take long to prepare. Even a short schema can."""
-    size = len(request.raw or request.begun) + sum(len(said.content) for said in request.messages)
+    size = len(request.raw or request.begun)
+    for said in request.messages:
+        size += MESSAGE_COST + len(said.content) + sum(len(c.arguments + c.id) for c in said.calls)
     is_compiled = bool(request.options.constraint or request.tools)
     return size > LONG_TEXT or is_compiled or request.has_pictures
 

@@ -5,13 +5,12 @@ So the system ends this process when a template overdraws either.
 """
 
 import marshal
-import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import lru_cache
 
 from splitsecond.errors import PlainError
+from splitsecond.worker.allowance import allowing
 from splitsecond.worker.template import ChatTemplate
 
 # Each allowance grows with the chat, so that a long one is not blamed on the template.
@@ -29,7 +28,7 @@ def answer_one(least_seconds: float) -> None:
     size = len(asked)
     answer: tuple[str | None, str | None]
     try:
-        with _limits(
+        with allowing(
             least_seconds + SECONDS_PER_BYTE * size, LEAST_MEMORY + MEMORY_PER_BYTE * size
         ):
             answer = _compiled(source, bos_text, eos_text).render(turns, tools), None
@@ -39,25 +38,6 @@ def answer_one(least_seconds: float) -> None:
         raise MemoryError
     marshal.dump(answer, sys.stdout.buffer)
     sys.stdout.buffer.flush()
-
-
-@contextmanager
-def _limits(seconds: float, memory_bytes: int) -> Iterator[None]:
-    """The seconds are the processor's, so a busy machine refuses nothing."""
-    if sys.platform == "win32":  # it has neither limit
-        yield
-        return
-    import resource
-
-    usual = resource.getrlimit(resource.RLIMIT_AS)
-    with suppress(ValueError):  # a lower limit is already set, or the system takes none
-        resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, usual[1]))
-    signal.setitimer(signal.ITIMER_PROF, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        resource.setrlimit(resource.RLIMIT_AS, usual)
 
 
 if __name__ == "__main__":

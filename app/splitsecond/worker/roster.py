@@ -52,7 +52,7 @@ class Roster:
 
     def _may_start(self, job: Job) -> bool:
         """Those set aside go first, unless they have all had a share that this client has not."""
-        if not self._displaced:
+        if job.is_seeded or not self._displaced:
             return True
         served = clients_of(self.running).keys()
         return clients_of(self._displaced).keys() <= served and job.request.client not in served

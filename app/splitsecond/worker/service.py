@@ -15,7 +15,7 @@ from splitsecond.child.inside import Reporter, attached_to_parent
 from splitsecond.child.wire import Decoder, Launch, Rest, Rested, Rival, Wake, Weighed, decode_order
 from splitsecond.protocol.quantities import Clock, system_clock
 from splitsecond.protocol.status import Ready
-from splitsecond.worker.deferring import Defer, Lanes
+from splitsecond.worker.deferring import Defer, Lanes, Work
 from splitsecond.worker.wiring import Worker
 
 
@@ -39,7 +39,7 @@ def serve(
             sys.stdin.buffer.readline()  # the `Wake`
         defer = Lanes()
         service = _Service(load(launch, report, defer, system_clock), report, defer)
-        lanes = (partial(defer.run, is_long=is_long) for is_long in (False, True))
+        lanes = (partial(_keep_doing, take) for take in (defer.next_short, defer.next_long))
         for work in (service.read_orders, *lanes):
             threading.Thread(target=_exit_on_failure, args=[work], daemon=True).start()
         signal.signal(signal.SIGTERM, lambda *_: defer(service.end))
@@ -91,6 +91,11 @@ class _Service:
     def _stop_loop(self) -> None:
         if worker := self._worker:
             worker.loop.waitlist.close()
+
+
+def _keep_doing(take: Callable[[], Work]) -> None:
+    while True:
+        take()()
 
 
 def _exit_on_failure(work: Callable[[], None]) -> None:

@@ -35,9 +35,10 @@ class Waitlist:
 
     @property
     def wanting_room(self) -> list[Job]:
-        """Those that have been told to wait for it."""
+        """Those that have been told to wait for it, in the shared pool."""
         with self._lock:
-            return [job for job, w in self._line.items() if w.told and not job.is_sharing]
+            told = (job for job, waiting in self._line.items() if waiting.told)
+            return [job for job in told if not (job.is_sharing or job.is_seeded)]
 
     @property
     def latest_unsent(self) -> Job | None:

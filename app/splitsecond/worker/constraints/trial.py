@@ -6,17 +6,19 @@ cannot be interrupted, and ends the process when memory or its stack runs out.
 
 import pickle
 import re
-import signal
 import subprocess
 import sys
 
+import psutil
 from llguidance import LLTokenizer
 
 from splitsecond.errors import PlainError
+from splitsecond.worker.allowance import allowing
 from splitsecond.worker.constraints.grammars import Grammar, compiled, refusal
 
 LARGEST_UNTRIED = 4096  # bytes: starting a process would take longer than most of these do
 MOST_SECONDS = 2.0  # of processor time, so that a busy machine refuses no more than an idle one
+MOST_BYTES = 2**30
 # With these, a short grammar can take minutes too. The last is a regex that ignores case.
 _INTRICATE = re.compile(r'"(\$ref|allOf|patternProperties)":|\(\?[a-zA-Z]*i')
 
@@ -48,5 +50,5 @@ def _tried(grammar: Grammar) -> str | Exception:
 
 
 if __name__ == "__main__":
-    signal.setitimer(signal.ITIMER_PROF, float(sys.argv[1]))  # its signal ends the process
-    sys.stdout.buffer.write(pickle.dumps(_tried(pickle.load(sys.stdin.buffer))))
+    with allowing(float(sys.argv[1]), psutil.Process().memory_info().vms + MOST_BYTES):
+        sys.stdout.buffer.write(pickle.dumps(_tried(pickle.load(sys.stdin.buffer))))
