@@ -131,13 +131,15 @@ class WorkerProcess:
     async def _end_if_frozen(self, child: Child) -> None:
         around, after_s = self._around, self._around.supervision.frozen_after_s
 
+        def vitals() -> Vitals:
+            return Vitals.of(child.pid, self._reports)
+
         def is_awaited() -> bool:
             has_work = self.is_active and (around.requests.are_being_worked_on or around.questions)
             return bool(self._is_changing or has_work)
 
         with suppress(psutil.Error):
-            await until_frozen(lambda: Vitals.of(child.pid, self._reports), is_awaited, after_s)
-            self.kill(f"frozen for {after_s:g} s")
+            self.kill(f"frozen for {await until_frozen(vitals, is_awaited, after_s):g} s")
 
     async def _listen(self, child: Child) -> None:
         around = self._around

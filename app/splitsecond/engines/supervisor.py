@@ -19,7 +19,7 @@ from splitsecond.engines.requests import OpenRequests
 from splitsecond.engines.standing import Standing
 from splitsecond.engines.supervision import Supervision, pause_after
 from splitsecond.errors import PlainError
-from splitsecond.metrics.round import NS_PER_S
+from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.protocol.status import Failed, Loading, Ready, Unloaded
 from splitsecond.settings import EngineSettings, ModelChoice
 from splitsecond.state_files import delete_states
@@ -230,6 +230,7 @@ class Supervisor:
         self._requests.hold()
         self.standing.unload("cold")
         if process:
+            self._failures = 0 if process.has_answered else self._failures
             await process.end()
 
     def _lose(self, process: WorkerProcess) -> None:

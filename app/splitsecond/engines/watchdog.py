@@ -7,6 +7,8 @@ from typing import NamedTuple
 import psutil
 
 LOOKS = 10  # counted, not timed: a laptop's sleep must not look like a frozen worker
+# One that the system has not stopped may be waiting for a GPU, or for a child of its own.
+BENEFIT_OF_DOUBT = 12
 # An idle worker's own timers use a tenth of this share of a core.
 LEAST_CPU_SHARE = 0.01
 LEAST_GROWTH_BYTES = 2**20
@@ -16,12 +18,14 @@ class Vitals(NamedTuple):
     reports: int
     cpu_s: float
     memory_bytes: int
+    is_stopped: bool
 
     @classmethod
     def of(cls, pid: int, reports: int) -> "Vitals":
         """Raises `psutil.Error` once it has gone."""
         process = psutil.Process(pid)
-        return cls(reports, sum(process.cpu_times()[:2]), process.memory_info().rss)
+        is_stopped = process.status() == psutil.STATUS_STOPPED
+        return cls(reports, sum(process.cpu_times()[:2]), process.memory_info().rss, is_stopped)
 
     def show_life(self, before: "Vitals", within_s: float) -> bool:
         return (
@@ -33,13 +37,14 @@ class Vitals(NamedTuple):
 
 async def until_frozen(
     vitals: Callable[[], Vitals], is_awaited: Callable[[], bool], after_s: float
-) -> None:
+) -> float:
+    """Gives for how long it has been."""
     last_alive: Vitals | None = None
     looks = 0
-    while looks < LOOKS:
+    while True:
         await asyncio.sleep(after_s / LOOKS)
-        now = vitals() if is_awaited() else None
-        if now and last_alive and not now.show_life(last_alive, after_s):
-            looks += 1
-        else:
+        now, still_s = vitals() if is_awaited() else None, (looks := looks + 1) * after_s / LOOKS
+        if not (now and last_alive) or now.show_life(last_alive, max(after_s, still_s)):
             last_alive, looks = now, 0
+        elif looks >= LOOKS * (1 if now.is_stopped else BENEFIT_OF_DOUBT):
+            return still_s
