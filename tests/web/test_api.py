@@ -2,6 +2,9 @@
 
 import json
 import math
+import socket
+import threading
+from urllib.parse import urlsplit
 
 import openai
 import pytest
@@ -12,10 +15,13 @@ from splitsecond.protocol.options import Options
 from splitsecond.protocol.request import Message
 from splitsecond.protocol.status import Loading, Replaying
 from splitsecond.web.api import answer
+from splitsecond.web.api import fields as reading
 from tests.support.clients import openai_client
 from tests.support.events import emission, finished, prefilled, queued, spent, started, steady_reply
 from tests.support.scripted_app import scripted_app
 from tests.web.calls import HI, answered, calling, chat, monitored
+
+WORDY_TOOL = {"type": "function", "function": {"name": "a", "description": "a" * 2 * 10**6}}
 
 
 def test_a_reply_has_its_text_untouched_and_its_figures_three_ways(app):
@@ -189,9 +195,10 @@ def test_every_error_has_openais_shape(app, path, body, status):
         ),
         ("v1/completions", {"prompt": "a," * 3 * 10**6}, "prompt is 6,000,000 characters"),
         ("tokenize", {"content": "a" * 10**7}, "content is"),
+        ("v1/chat/completions", {"messages": HI, "tools": [WORDY_TOOL]}, "tools is"),
         ("v1/completions", {"prompt": [[]] * 10**6}, "500,000 values"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_too_much_gets_413_and_never_reaches_the_engine(app, path, body, named):
     response = post(f"{app.url}/{path}", json.dumps(body).encode())
@@ -240,6 +247,26 @@ def test_hanging_up_cancels_the_work(app, stream, events):
     wait_for(lambda: monitored(app).get("splitsecond_requests_total") == 1)
 
 
+def test_hanging_up_while_a_large_body_is_read_cancels_the_work(app, monkeypatch):
+    body = json.dumps({"messages": HI * 10_000}).encode()
+    head = f"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
+    is_parsing, has_left, parsed = threading.Event(), threading.Event(), reading._parsed
+
+    def parse_slowly(*given):
+        is_parsing.set()
+        has_left.wait(30)
+        return parsed(*given)
+
+    monkeypatch.setattr(reading, "_parsed", parse_slowly)
+    with socket.create_connection(("127.0.0.1", urlsplit(app.url).port)) as line:
+        line.sendall(f"{head}\r\n\r\n".encode() + body)
+        is_parsing.wait(30)
+    get(f"{app.url}/health")  # by its answer, the server has seen the first connection close
+    has_left.set()
+    app.next_script().play(started(0))
+    wait_for(lambda: app.engine.cancelled, 10)
+
+
 def test_a_full_queue_gets_429_until_there_is_room():
     with scripted_app(max_requests=2) as app, openai_client(app.url) as client:
         with calling(app) as (running, _), calling(app):
@@ -256,15 +283,20 @@ def test_a_full_queue_gets_429_until_there_is_room():
         assert chat(app, steady_reply(1))[0].choices
 
 
-def test_a_full_queue_still_takes_one_from_each_other_client_up_to_as_many_again():
-    with scripted_app(max_requests=1) as app, calling(app), chatting(app.url) as page:
+def test_a_full_queue_still_takes_one_from_another_client_and_programs_leave_room_for_pages():
+    with (
+        scripted_app(max_requests=1) as app,
+        calling(app),
+        calling(app, user="another"),
+        chatting(app.url) as page,
+    ):
+        body = json.dumps({"messages": HI, "user": "a third"}).encode()
+        assert post(f"{app.url}/v1/chat/completions", body).status_code == 429
         page.send("Hi")
         assert app.next_script().request.client == "page 127.0.0.1"
         with chatting(app.url) as second_page:
             second_page.send("Hi")
             assert "queue is full" in second_page.until().fields["refused"]
-        body = json.dumps({"messages": HI, "user": "a third"}).encode()
-        assert post(f"{app.url}/v1/chat/completions", body).status_code == 429
 
 
 def test_a_silent_stream_is_kept_alive(app, monkeypatch):

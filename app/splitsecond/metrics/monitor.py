@@ -1,12 +1,14 @@
 """Running totals for Prometheus, under OpenTelemetry's names for generative AI where it has any."""
 
+import math
 from collections.abc import Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
 from splitsecond.errors import PlainError
 from splitsecond.metrics.figures import figures_of_round, is_cache_hit
-from splitsecond.metrics.round import NS_PER_S, Round
+from splitsecond.metrics.round import Round
+from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.protocol.request import Request
 
 # OpenTelemetry's boundaries. Its first-token ones end at 10 s, which a CPU easily passes.
@@ -72,12 +74,14 @@ class Monitor:
     def admit(self, requests: Sequence[Request]) -> None:
         """One client's, all or none. Their room is then kept for them, and each must begin.
 
-        A client that has none open gets as much room again, so that no other can shut it out.
+        Past the capacity there is some for clients with none open, so that one cannot shut the
+        others out. Pages get more of that, since a program can be any number of clients.
         """
         others = [*self._open.values(), *self._admitted.values()]
         is_newcomer = all(other.client != requests[0].client for other in others)
-        if len(others) + len(requests) > self.capacity * (2 if is_newcomer else 1):
-            raise QueueFullError(f"The queue is full, at {self.capacity} requests. Try again soon.")
+        spare = math.ceil(self.capacity / 4) * (2 if requests[0].is_drawn else 1)
+        if len(others) + len(requests) > self.capacity + spare * is_newcomer:
+            raise QueueFullError(f"The queue is full, with {len(others)} requests. Try again soon.")
         self._admitted.update((request.id, request) for request in requests)
 
     def begin(self, round_: Round, request: Request) -> None:

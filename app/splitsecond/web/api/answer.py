@@ -69,6 +69,7 @@ class Answer:
     async def _cancel_on_hang_up(self, receive: Receive) -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
+        self._failure = self._failure or ApiError(503, "The client hung up.")
         self._cancel()
 
     async def _follow(self) -> None:

@@ -162,6 +162,8 @@ class ChatAsking(Asking):
         longest = sizes.index(max(sizes))
         require_short(sizes[longest], MAX_MESSAGE_CHARACTERS, f"messages.{longest}")
         require_short(sum(sizes), MAX_PROMPT_CHARACTERS, "messages")
+        tools_size = sum(offered.characters for offered in self.tools)
+        require_short(tools_size, MAX_MESSAGE_CHARACTERS, "tools")
         options = self.options(self.top_logprobs if self.logprobs else None)
         tools, must_call = self._tools()
         messages, begun = await asyncio.to_thread(self._chat) if self.has_pictures else self._chat()

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
+import orjson
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from pydantic_core import from_json
 
@@ -82,7 +83,8 @@ class Said(Fields):
     @property
     def characters(self) -> int:
         texts = (part.text or "" for part in self.content or ())
-        return sum(map(len, (*texts, *(call.function.arguments for call in self.tool_calls))))
+        calls = (call.id + call.function.arguments for call in self.tool_calls)
+        return sum(map(len, (*texts, *calls, self.tool_call_id)))
 
     def message(self) -> Message:
         """Decodes its pictures, which takes a while. Raises `RefusalError` for a bad one."""
@@ -108,6 +110,10 @@ class Function(Fields):
 class Offered(Fields):
     type: Literal["function"]
     function: Function
+
+    @property
+    def characters(self) -> int:
+        return len(self.function.description) + len(orjson.dumps(self.function.parameters))
 
     @property
     def tool(self) -> Tool:
