@@ -63,15 +63,12 @@ def killed_while_writing(model: Path, folder: Path) -> Iterator[Finding]:
 
 def killed_while_migrating(model: Path, folder: Path) -> Iterator[Finding]:
     for what, before in (("A new history", None), ("The oldest format", OLDEST_DATABASE)):
+        undisturbed = _export_from(_folder_with(before, folder / what))
         for kills in itertools.count():
-            (data := folder / f"{what} {kills}").mkdir()
-            if before:
-                shutil.copy(before, data)
+            data = _folder_with(before, folder / f"{what} {kills}")
             if not open_until_killed(data, size=512 + 20_000 * kills):
                 break
-            with scripted_server(data) as server:
-                chats = get(f"{server.url}/export.json").json()["conversations"]
-            require(bool(chats) == bool(before), "the history lost its chats")
+            require(_export_from(data) == undisturbed, "the history changed")
         require(kills, "it was never killed")
         yield Finding(f"{what}: killed in migration", f"opened whole after each of {kills} places")
 
@@ -195,6 +192,18 @@ def open_until_killed(folder: Path, size: int) -> bool:
     """Whether it was."""
     command = [sys.executable, "-c", _OPEN_UNTIL_KILLED, str(folder), str(size)]
     return subprocess.run(command, check=False).returncode == -signal.SIGXFSZ
+
+
+def _folder_with(database: Path | None, folder: Path) -> Path:
+    folder.mkdir()
+    if database:
+        shutil.copy(database, folder)
+    return folder
+
+
+def _export_from(folder: Path) -> bytes:
+    with scripted_server(folder) as server:
+        return get(f"{server.url}/export.json").raise_for_status().content
 
 
 def _was_accepted(chat: Chat) -> bool:

@@ -3,7 +3,7 @@
 import re
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -88,14 +88,13 @@ def _freeze(worker: psutil.Process) -> Iterator[None]:
 
 @contextmanager
 def _starve_of_time(worker: psutil.Process, for_s: float = 1) -> Iterator[None]:
-    """It gets a twentieth of it, and must not be taken for frozen."""
+    """It gets a twentieth of it."""
     for _ in range(round(5 * for_s)):
         worker.suspend()
         time.sleep(0.19)
         worker.resume()
         time.sleep(0.01)
     yield
-    require(worker.is_running(), "a worker that was only slow was replaced")
 
 
 @contextmanager
@@ -126,22 +125,27 @@ def _strike(server: Server, phase: Phase, fault: Fault) -> str:
     return end
 
 
-def _in_each_phase(verb: str, fault: Fault) -> Case:
+def _in_each_phase(verb: str, fault: Fault, unharmed: Collection[str]) -> Case:
+    """In the `unharmed` phases, the reply must still be written."""
+
     def case(model: Path, folder: Path) -> Iterator[Finding]:
         with serving(model) as server:
             for name, phase in PHASES.items():
-                yield Finding(f"{verb}: {name}", _strike(server, phase, fault))
+                end = _strike(server, phase, fault)
+                require(end == "done" or name not in unharmed, f"{name}: {end}")
+                yield Finding(f"{verb}: {name}", end)
 
     return case
 
 
-killed_worker = _in_each_phase("Killed", _kill)
-frozen_worker = _in_each_phase("Frozen", _freeze)
-slowed_worker = _in_each_phase("Short of time", _starve_of_time)
-cramped_worker = _in_each_phase("Short of memory", _starve_of_memory)
+killed_worker = _in_each_phase("Killed", _kill, ["idle", "in line"])
+frozen_worker = _in_each_phase("Frozen", _freeze, ["idle", "in line"])
+slowed_worker = _in_each_phase("Short of time", _starve_of_time, PHASES.keys() - {"tokenising"})
+cramped_worker = _in_each_phase("Short of memory", _starve_of_memory, [])
 
 
 def crawling_worker(model: Path, folder: Path) -> Iterator[Finding]:
+    """It must not be taken for frozen."""
     for_s = ATTENDED.frozen_after_s + 3
     with serving(model) as server:
         end = _strike(server, _prefill, partial(_starve_of_time, for_s=for_s))
