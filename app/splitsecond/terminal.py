@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from splitsecond.metrics.escapes import inert
+from splitsecond.escapes import inert
 from splitsecond.protocol.status import Loading
 
 

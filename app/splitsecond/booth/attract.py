@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from splitsecond.booth.cues import Demonstration
 from splitsecond.booth.performer import Performer
 from splitsecond.booth.speaker import Speaker
-from splitsecond.metrics.round import NS_PER_S
+from splitsecond.protocol.quantities import NS_PER_S
 
 PROGRAMME: tuple[Demonstration, ...] = ("quick", "long", "again", "quick", "race")
 REST_PER_WORK = 2  # the laptop then works for a third of the time at most

@@ -12,7 +12,7 @@ from splitsecond.booth.speaker import Speaker
 from splitsecond.booth.tally import Tally
 from splitsecond.booth.visit import Device, Visit
 from splitsecond.errors import PlainError
-from splitsecond.metrics.round import NS_PER_S
+from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.protocol.status import Ready, Replaying
 
 TICK_S = 0.2

@@ -4,7 +4,7 @@ import math
 from collections import deque
 
 from splitsecond.errors import PlainError
-from splitsecond.metrics.round import NS_PER_S
+from splitsecond.protocol.quantities import NS_PER_S
 
 MINUTE_NS = 60 * NS_PER_S
 

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from splitsecond.addresses import api_address
 from splitsecond.errors import PlainError
-from splitsecond.metrics.escapes import inert
+from splitsecond.escapes import inert
 from splitsecond.protocol.cache import CacheMode
 from splitsecond.protocol.options import MAX_PREFILL_CHUNK, PrefillStrategy
 from splitsecond.settings import (

@@ -92,7 +92,7 @@ def serve(
         list[str] | None, flag("allowed-host", "Another name to answer to. May be repeated.")
     ] = None,
     max_requests: Annotated[
-        int, flag("max-requests", "The most that may run or wait.", min=1)
+        int, flag("max-requests", "With this many open, the queue is full.", min=1)
     ] = ServerSettings.max_requests,
     no_browser: Annotated[bool, flag("no-browser", "Do not open the browser.")] = False,
     data_dir: flags.DataDirFlag = DEFAULT_DATA_DIR,

@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.table import Table as Grid
 
 from splitsecond.errors import PlainError
+from splitsecond.escapes import inert
 from splitsecond.exports.samples import samples_table
 from splitsecond.lab.laboratory import Laboratory
 from splitsecond.lab.plan import Plan
@@ -21,7 +22,6 @@ from splitsecond.lab.results import INTERVALS, as_json, circumstances, report_of
 from splitsecond.lab.run import Run
 from splitsecond.lab.shelf import Shelf
 from splitsecond.launcher import VERSUS_KEY, LabLauncher
-from splitsecond.metrics.escapes import inert
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.settings import Settings
 from splitsecond.terminal import showing_progress

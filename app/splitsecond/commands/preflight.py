@@ -15,8 +15,8 @@ from splitsecond.booth.config_file import read_config
 from splitsecond.commands.chromium import find_chromium
 from splitsecond.commands.trial import TooLongError, trial_reply
 from splitsecond.errors import PlainError
+from splitsecond.escapes import inert
 from splitsecond.metrics import units
-from splitsecond.metrics.escapes import inert
 from splitsecond.metrics.pace import times_reading_pace
 from splitsecond.models.gguf_files import parts
 from splitsecond.models.obtain import at_hand

@@ -5,7 +5,7 @@ from typing import Protocol
 import orjson
 
 from splitsecond.child.wire import Scoring
-from splitsecond.metrics.escapes import inert
+from splitsecond.escapes import inert
 from splitsecond.protocol.tokens import Spelling
 
 

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from splitsecond import main
 from splitsecond.commands.chromium import STEADY_FLAGS, find_chromium
 from splitsecond.errors import PlainError
-from splitsecond.metrics.units import NS_PER_MS
+from splitsecond.protocol.quantities import NS_PER_MS
 from splitsecond.recordings.reader import read_trace
 from splitsecond.settings import Settings
 from splitsecond.web.replay.address import Address

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from splitsecond.engines.local import LocalEngine
 from splitsecond.errors import PlainError
-from splitsecond.metrics.round import NS_PER_S
+from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.protocol.status import Ready, Unloaded
 from splitsecond.settings import IdleSettings
 

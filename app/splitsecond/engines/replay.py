@@ -7,9 +7,8 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 
 from splitsecond.changes import is_set_within
 from splitsecond.errors import PlainError
-from splitsecond.metrics.round import NS_PER_S
 from splitsecond.protocol.events import Continued, EngineEvent, Finished, Prompted
-from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.quantities import NS_PER_S, Clock
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Replaying, Status
 from splitsecond.protocol.tokens import Estimate, Passage, Text, Tokens

@@ -6,8 +6,8 @@ from typing import Any
 
 from splitsecond.chat.turn import Turn
 from splitsecond.metrics.round import Round
-from splitsecond.metrics.units import NS_PER_MS
 from splitsecond.protocol.events import Encoded, Prefilled, Spent
+from splitsecond.protocol.quantities import NS_PER_MS
 
 _TRACKS = {"Reply": 1, "Phases": 2, "Tokens": 3}
 

@@ -10,8 +10,8 @@ from markdown_it import MarkdownIt
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
 from splitsecond.chat.wording import as_prompt, fenced
+from splitsecond.escapes import inert
 from splitsecond.metrics import units
-from splitsecond.metrics.escapes import inert
 from splitsecond.metrics.timeline import Timeline
 
 _VIEWER = MarkdownIt("commonmark").enable("table")

@@ -12,9 +12,8 @@ from splitsecond.lab.probe import Probe
 from splitsecond.lab.run import Run, Subject
 from splitsecond.lab.texts import Texts
 from splitsecond.metrics.following import once_ready
-from splitsecond.metrics.round import NS_PER_S
 from splitsecond.protocol.engine import Engine
-from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.quantities import NS_PER_S, Clock
 from splitsecond.protocol.status import Loading
 from splitsecond.settings import Restart
 

@@ -18,9 +18,8 @@ from splitsecond.lab.plan import Plan
 from splitsecond.lab.run import Run
 from splitsecond.lab.shelf import Shelf
 from splitsecond.metrics.monitor import Monitor
-from splitsecond.metrics.round import NS_PER_S
 from splitsecond.protocol.engine import Engine
-from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.quantities import NS_PER_S, Clock
 from splitsecond.protocol.status import Loading
 
 NEWS_EVERY_NS = 2 * NS_PER_S

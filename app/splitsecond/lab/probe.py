@@ -13,11 +13,10 @@ from splitsecond.metrics.figures import figures_of
 from splitsecond.metrics.following import follow
 from splitsecond.metrics.gaps import gaps_before
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.metrics.units import NS_PER_MS
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.model import Model, ModelInfo
 from splitsecond.protocol.options import Options
-from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.quantities import NS_PER_MS, Clock
 from splitsecond.protocol.request import Message, Request
 
 RULER_WORDS = 200

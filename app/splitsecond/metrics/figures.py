@@ -8,8 +8,8 @@ from typing import Literal
 from splitsecond.metrics.gaps import Gaps, gaps_of
 from splitsecond.metrics.round import Round
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.metrics.units import NS_PER_MS
 from splitsecond.protocol.events import Drafted, Finish
+from splitsecond.protocol.quantities import NS_PER_MS
 
 
 @dataclass(frozen=True)

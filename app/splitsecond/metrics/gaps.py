@@ -6,8 +6,8 @@ from itertools import pairwise
 
 from splitsecond.metrics.intervals import percentile
 from splitsecond.metrics.round import Round
-from splitsecond.metrics.units import NS_PER_MS
 from splitsecond.protocol.events import Emission
+from splitsecond.protocol.quantities import NS_PER_MS
 
 STALL_FACTOR = 2
 STALL_MARGIN_MS = 10  # on a fast device, twice the median is not yet a pause that anyone sees

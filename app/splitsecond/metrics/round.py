@@ -6,7 +6,6 @@ from typing import Literal, get_args
 
 from splitsecond.metrics.forecast import PrefillForecast
 from splitsecond.metrics.tool_use import ToolUse
-from splitsecond.metrics.units import NS_PER_MS
 from splitsecond.protocol.events import (
     Drafted,
     Emission,
@@ -25,11 +24,11 @@ from splitsecond.protocol.events import (
     Started,
     ToolAsked,
 )
+from splitsecond.protocol.quantities import NS_PER_MS, NS_PER_S
 from splitsecond.protocol.request import Call
 
 State = Literal["queued", "prefill", "decoding", "done", "stopped", "failed"]
 
-NS_PER_S = 1_000_000_000
 
 FINAL_STATES: dict[Finish, State] = {
     "stop": "done",

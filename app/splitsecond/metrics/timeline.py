@@ -10,7 +10,6 @@ from typing import NamedTuple
 from splitsecond.metrics.reasoning import ReasoningSplit
 from splitsecond.metrics.round import FINAL_STATES, Round, State
 from splitsecond.metrics.tool_use import ToolUse
-from splitsecond.metrics.units import NS_PER_MS
 from splitsecond.protocol.events import (
     Branched,
     Continued,
@@ -24,6 +23,7 @@ from splitsecond.protocol.events import (
 )
 from splitsecond.protocol.model import Model
 from splitsecond.protocol.options import Constraint
+from splitsecond.protocol.quantities import NS_PER_MS
 from splitsecond.protocol.request import Call
 
 STOPPED_TOOL = "This call was stopped while it ran. It may have done some of its work."

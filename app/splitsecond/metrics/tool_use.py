@@ -1,7 +1,7 @@
 """What becomes of a call before the next round: a wait for approval, and the tool's time."""
 
-from splitsecond.metrics.units import NS_PER_MS
 from splitsecond.protocol.events import Event, Finished, ToolAnswered, ToolAsked, ToolStarted
+from splitsecond.protocol.quantities import NS_PER_MS
 
 
 class ToolUse:

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 UNKNOWN = "–"
-NS_PER_MS = 1_000_000
 
 
 class Reading(NamedTuple):

@@ -6,6 +6,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+NS_PER_MS, NS_PER_S = 10**6, 10**9
+
 Clock = Callable[[], int]
 
 # Monotonic, finer than a microsecond, and the same in every process of a machine.

@@ -6,10 +6,10 @@ from splitsecond.engines.remote.chunks import Choice, Chunk, Delta, Progress, Ti
 from splitsecond.engines.remote.discovery import shown_name
 from splitsecond.engines.remote.extras import call_in, picks_in
 from splitsecond.metrics.reasoning import CLOSING, OPENING, ReasoningSplit
-from splitsecond.metrics.units import NS_PER_MS
 from splitsecond.protocol.events import Emission, Event, Prefilled, Reported, Started
 from splitsecond.protocol.model import RemoteModel
 from splitsecond.protocol.options import Options
+from splitsecond.protocol.quantities import NS_PER_MS
 from splitsecond.protocol.tokens import Pick
 
 _COUNT_THE_END = ("llama-server", "vLLM", "SGLang")  # as a token of the reply

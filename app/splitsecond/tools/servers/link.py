@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import anyio
 
 from splitsecond.changes import Changes
-from splitsecond.metrics.escapes import inert
+from splitsecond.escapes import inert
 from splitsecond.protocol.request import Tool
 from splitsecond.tools.offer import Offer, Surroundings, ToolError
 from splitsecond.tools.servers.entries import Address, Entry, Mistake, Program

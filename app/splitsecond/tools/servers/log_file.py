@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from splitsecond.metrics.escapes import inert
+from splitsecond.escapes import inert
 
 MAX_LOG_BYTES = 5 * 2**20
 LONGEST_READ = 8192

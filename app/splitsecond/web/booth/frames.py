@@ -8,7 +8,7 @@ from starlette.websockets import WebSocket
 from splitsecond.booth.booth import Booth
 from splitsecond.booth.show import Scene, Show
 from splitsecond.changes import is_set_within
-from splitsecond.metrics.round import NS_PER_S
+from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.web.booth.views import BoothView
 from splitsecond.web.live.conversation_view import CLOCK_TICK_NS, FRAME_NS
 from splitsecond.web.services import Services

@@ -7,7 +7,7 @@ from splitsecond.chat.playback import Playback
 from splitsecond.chat.turn import Turn
 from splitsecond.metrics.diagnosis import Past, diagnose
 from splitsecond.metrics.figures import figures_of
-from splitsecond.metrics.round import NS_PER_S
+from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.web.inspector.confidence import confidence
 from splitsecond.web.inspector.gap_chart import gap_chart
 from splitsecond.web.inspector.waterfall import tool_steps, waterfall

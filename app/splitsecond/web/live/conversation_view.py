@@ -11,8 +11,8 @@ from markupsafe import Markup
 
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
-from splitsecond.metrics.round import NS_PER_S
 from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.protocol.status import Ready
 from splitsecond.web.live.reply_view import ReplyView
 from splitsecond.web.live.side_by_side_view import SideBySideView

@@ -11,7 +11,7 @@ from splitsecond.changes import is_set_within
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.run import Run
 from splitsecond.errors import PlainError
-from splitsecond.metrics.round import NS_PER_S
+from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.web.http import client_address
 from splitsecond.web.inspector.view import InspectorView
 from splitsecond.web.live import actions, commands

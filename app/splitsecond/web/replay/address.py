@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from splitsecond.metrics.units import NS_PER_MS
+from splitsecond.protocol.quantities import NS_PER_MS
 from splitsecond.validation import checked
 
 View = Literal["chat", "inspector", "booth"]

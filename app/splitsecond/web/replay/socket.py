@@ -9,9 +9,7 @@ from starlette.websockets import WebSocket
 
 from splitsecond.changes import is_set_within
 from splitsecond.errors import PlainError
-from splitsecond.metrics.round import NS_PER_S
-from splitsecond.metrics.units import NS_PER_MS
-from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.quantities import NS_PER_MS, NS_PER_S, Clock
 from splitsecond.web.live.conversation_view import FRAME_NS
 from splitsecond.web.replay.address import Instant, in_ns
 from splitsecond.web.replay.views import ReplayView

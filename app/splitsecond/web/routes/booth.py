@@ -13,7 +13,7 @@ from splitsecond.booth.booth import Booth
 from splitsecond.booth.show import Scene
 from splitsecond.booth.visit import Device
 from splitsecond.exports.trace import trace_of
-from splitsecond.metrics.round import NS_PER_S
+from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.settings import ServerSettings
 from splitsecond.web.booth.frames import LONGEST_WAIT_S, Frames
 from splitsecond.web.booth.phones import phone_address

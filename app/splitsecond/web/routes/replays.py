@@ -11,7 +11,7 @@ from starlette.websockets import WebSocket
 
 from splitsecond.chat.playback import Playback
 from splitsecond.errors import PlainError
-from splitsecond.metrics.units import NS_PER_MS
+from splitsecond.protocol.quantities import NS_PER_MS
 from splitsecond.web.inspector.view import SECTIONS
 from splitsecond.web.replay.address import Address, address_of, in_ns
 from splitsecond.web.replay.catalogue import choices, recordings_at
