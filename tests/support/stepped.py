@@ -17,6 +17,7 @@ _OF_REQUEST = (
     "must_call",
     "has_rounds",
     "client",
+    "user",
 )
 
 

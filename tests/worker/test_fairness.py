@@ -37,6 +37,19 @@ def test_a_newcomer_that_needs_the_whole_context_waits_for_those_under_way_and_o
     assert max(sum(e.kind == "set_aside" for e in reply.events) for reply in many) <= 2
 
 
+def test_a_client_with_many_users_makes_way_for_another_client_and_its_users_for_each_other():
+    worker = ScriptedWorker()
+    worker.script.reply = REPLY.encode()
+    many = [worker.submit("a", conversation=None, client="gateway", user=u) for u in "aaab"]
+    worker.step_until(lambda: many[3].emissions)
+    many += [worker.submit(u, conversation=None, client="gateway", user=u) for u in "cdef"]
+    page = worker.submit("hi", client="page")
+    worker.step_until(lambda: page.emissions)
+    assert not any(reply.finished for reply in many)
+    worker.settle()
+    assert {reply.text for reply in (*many, page)} == {REPLY}
+
+
 def test_a_clients_only_reply_is_never_set_aside_for_a_newcomer():
     worker = ScriptedWorker(sequences=2)
     worker.script.reply = REPLY.encode()
@@ -52,13 +65,19 @@ def test_the_line_goes_by_turns():
     assert (others[1].queued.place, many[3].queued.place) == (1, 2)
 
 
-@given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(1, 70), st.integers(0, 6))))
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(["a", "b1", "b2", "b3", "c"]), st.integers(1, 70), st.integers(0, 6)
+        )
+    )
+)
 def test_whoever_asks_whenever_each_gets_its_whole_reply(arrivals):
     worker = ScriptedWorker()
     worker.script.reply = REPLY.encode()
     replies = []
-    for client, length, steps in arrivals:
-        replies.append(worker.submit(client * length, conversation=None, client=client))
+    for who, length, steps in arrivals:
+        replies.append(worker.submit(who[0] * length, conversation=None, client=who[0], user=who))
         for _ in range(steps):
             worker.loop.step()
     worker.settle()

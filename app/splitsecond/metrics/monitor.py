@@ -74,11 +74,13 @@ class Monitor:
     def admit(self, requests: Sequence[Request]) -> None:
         """One client's, all or none. Their room is then kept for them, and each must begin.
 
-        Past the capacity there is some for clients with none open, so that one cannot shut the
-        others out. Pages get more of that, since a program can be any number of clients.
+        Past the capacity there is some for users with none open, so that one cannot shut the
+        others out. Pages get more of that, since a program can name any number of users.
         """
         others = [*self._open.values(), *self._admitted.values()]
-        is_newcomer = all(other.client != requests[0].client for other in others)
+        is_newcomer = (requests[0].client, requests[0].user) not in {
+            (r.client, r.user) for r in others
+        }
         spare = math.ceil(self.capacity / 4) * (2 if requests[0].is_drawn else 1)
         if len(others) + len(requests) > self.capacity + spare * is_newcomer:
             raise QueueFullError(f"The queue is full, with {len(others)} requests. Try again soon.")

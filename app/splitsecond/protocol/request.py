@@ -71,7 +71,9 @@ class Request:
     must_call: tuple[str, ...] = ()  # the reply is a call of one of these
     # After a call, the model is kept for it until it is made again, or cancelled.
     has_rounds: bool = False
-    client: str = ""  # who asks. Clients take turns, so that none can keep the others waiting
+    # Who asks. Clients take turns, and so do each one's users, so that none can starve the others.
+    client: str = ""
+    user: str = ""
 
     @property
     def has_pictures(self) -> bool:

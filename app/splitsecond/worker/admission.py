@@ -12,7 +12,7 @@ from splitsecond.worker.cache.holding import common_length
 from splitsecond.worker.cache.keeper import Claim, Keeper
 from splitsecond.worker.cache.residency import Resident
 from splitsecond.worker.drafts.speculator import Speculator
-from splitsecond.worker.fairness import in_turn
+from splitsecond.worker.fairness import in_turn, user_of
 from splitsecond.worker.generation import Generation
 from splitsecond.worker.job import Job
 from splitsecond.worker.reading import Reading
@@ -22,7 +22,7 @@ from splitsecond.worker.waitlist import Waitlist
 
 REPLY_ROOM = 128  # with less left for its reply, a prompt waits for the others to end
 WORTH_WAITING_FOR = 32  # tokens of its prompt that another is about to read
-MOST_OVERTAKEN = 8  # times, by its client's later prompts that fit when it does not
+MOST_OVERTAKEN = 8  # times, by its user's later prompts that fit when it does not
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ class Admission:
 def _may_overtake(job: Job, other: Job) -> bool:
     if job.is_seeded != other.is_seeded:  # they do not wait for the same room
         return True
-    return job.request.client == other.request.client and other.overtaken < MOST_OVERTAKEN
+    return user_of(job) == user_of(other) and other.overtaken < MOST_OVERTAKEN
 
 
 def _is_worth_awaiting(other: Generation, job: Job, usable: int) -> bool:

@@ -1,34 +1,50 @@
-"""Whose turn it is, so that one client's many requests cannot starve another's. Pure.
+"""Whose turn it is, so that one's many requests cannot starve another's. Pure.
 
-With a single client, all of this comes to: first come, first served, and the youngest make way.
+Each rule holds among clients, and then among their users. With a single one of those, all of this
+comes to: first come, first served, and the youngest make way.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from splitsecond.worker.generation import Generation
 from splitsecond.worker.job import Job
 
-
-def clients_of(generations: Iterable[Generation]) -> Counter[str]:
-    return Counter(generation.job.request.client for generation in generations)
+Party = Callable[[Job], Hashable]
 
 
-def in_turn(line: Sequence[Job], running: Sequence[Generation]) -> list[Job]:
-    """By how many of its own client's each has before it, running or in line."""
-    counts, ahead = clients_of(running), {}
-    for job in line:
-        ahead[job] = counts[job.request.client]
-        counts[job.request.client] += 1
-    return sorted(line, key=ahead.__getitem__)
+def client_of(job: Job) -> Hashable:
+    return job.request.client
 
 
-def first_to_make_way(running: Sequence[Generation], keeping: int = 0) -> Generation | None:
-    """The youngest of the client with the most, if it has more than it may keep.
+def user_of(job: Job) -> Hashable:
+    return job.request.client, job.request.user
+
+
+PARTIES: tuple[Party, ...] = (client_of, user_of)
+
+
+def counted(generations: Iterable[Generation], party: Party) -> Counter[Hashable]:
+    return Counter(party(generation.job) for generation in generations)
+
+
+def in_turn(line: list[Job], running: Sequence[Generation]) -> list[Job]:
+    """By how many of its own party's each has before it, running or in line."""
+    for party in reversed(PARTIES):
+        counts, ahead = counted(running, party), {}
+        for job in line:
+            ahead[job] = counts[party(job)]
+            counts[party(job)] += 1
+        line = sorted(line, key=ahead.__getitem__)
+    return line
+
+
+def first_to_make_way(running: Sequence[Generation], party: Party | None) -> Generation | None:
+    """The youngest of whoever has the most. For a newcomer, each such `party` keeps one.
 
     A seeded reply has a pool of its own, so setting it aside would free nothing.
     """
     movable = [generation for generation in reversed(running) if not generation.job.is_seeded]
-    counts = clients_of(movable)
-    surplus = (g for g in movable if counts[g.job.request.client] > keeping)
-    return max(surplus, key=lambda generation: counts[generation.job.request.client], default=None)
+    counts = {kind: counted(movable, kind) for kind in PARTIES}
+    surplus = (g for g in movable if not party or counts[party][party(g.job)] > 1)
+    return max(surplus, key=lambda g: [counts[kind][kind(g.job)] for kind in PARTIES], default=None)

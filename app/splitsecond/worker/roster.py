@@ -7,7 +7,7 @@ from splitsecond.worker.cache.holding import Snapshot
 from splitsecond.worker.cache.keeper import Keeper
 from splitsecond.worker.cache.residency import Resident
 from splitsecond.worker.cache.sources import Source
-from splitsecond.worker.fairness import clients_of, first_to_make_way
+from splitsecond.worker.fairness import PARTIES, Party, counted, first_to_make_way
 from splitsecond.worker.generation import Generation
 from splitsecond.worker.job import Job
 from splitsecond.worker.waitlist import Waitlist
@@ -40,22 +40,31 @@ class Roster:
             self._resume()
             self.charge_waiting(self._clock() - started_ns)
         self._admit()
-        while self._has_newcomer and (surplus := first_to_make_way(self.running, keeping=1)):
-            self._displace(surplus)
-            self._admit()
+        for party in PARTIES:
+            while self._has_newcomer(party) and (surplus := first_to_make_way(self.running, party)):
+                self._displace(surplus)
+                self._admit()
 
-    @property
-    def _has_newcomer(self) -> bool:
-        """Whether a client that has no reply under way is waiting for room."""
-        waiting = {job.request.client for job in self._waitlist.wanting_room}
-        return bool(waiting and waiting - clients_of((*self.running, *self._displaced)).keys())
+    def _has_newcomer(self, party: Party) -> bool:
+        """Whether one that has no reply under way is waiting for room."""
+        waiting = set(map(party, self._waitlist.wanting_room))
+        return bool(waiting and waiting - counted((*self.running, *self._displaced), party).keys())
 
     def _may_start(self, job: Job) -> bool:
-        """Those set aside go first, unless they have all had a share that this client has not."""
+        """Those set aside go first, unless their parties all have a share and its own has none."""
         if job.is_seeded or not self._displaced:
             return True
-        served = clients_of(self.running).keys()
-        return clients_of(self._displaced).keys() <= served and job.request.client not in served
+        for party in PARTIES:
+            served = counted(self.running, party).keys()
+            if counted(self._displaced, party).keys() <= served and party(job) not in served:
+                return True
+        return False
+
+    def _may_resume(self, job: Job) -> bool:
+        return not any(
+            party(job) in counted(self.running, party) and self._has_newcomer(party)
+            for party in PARTIES
+        )
 
     def _admit(self) -> None:
         started_ns = self._clock()
@@ -91,7 +100,7 @@ class Roster:
             0, min(CELLS_AT_ONCE, generation.tokens_left, keeper.residency.free_cells) - 1
         )
         while not keeper.pool.reserve(resident, length):
-            self._displace(leaving := first_to_make_way(self.running) or generation)
+            self._displace(leaving := first_to_make_way(self.running, None) or generation)
             if leaving is generation:
                 return
         if len(keeper.residency.residents) < residents:
@@ -111,7 +120,7 @@ class Roster:
         if parked and parked[0] is resident:
             job.emit(Parked(self._clock(), parked[1]))
         self._waitlist.let_go(job)
-        job.emit(Finished(self._clock(), finish, error or generation.error))
+        job.emit(Finished(self._clock(), finish, error or generation.error, fault=generation.fault))
 
     def park(self, *, is_urgent: bool = False) -> tuple[Resident, int] | None:
         """One conversation, unless that would be on somebody's way to a first token."""
@@ -141,7 +150,7 @@ class Roster:
     def _resume(self) -> None:
         pool = self._keeper.pool
         for generation, snapshot in reversed(list(self._displaced.items())):
-            if self._has_newcomer and generation.job.request.client in clients_of(self.running):
+            if not self._may_resume(generation.job):
                 continue
             reading, source = generation.reading, Source(snapshot, len(snapshot.tokens))
             if not pool.fits(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from splitsecond.protocol.events import Finished, Queued
 from splitsecond.protocol.quantities import Clock
+from splitsecond.worker.fairness import PARTIES
 from splitsecond.worker.job import Job
 
 
@@ -93,13 +94,14 @@ class Waitlist:
         self.news.set()
 
     def take(self, job: Job, since_ns: int) -> bool:
-        """Unless it has been cancelled. It waited until `since_ns`. Its client goes to the back."""
+        """Unless it has been cancelled. It waited until `since_ns`. Its party goes to the back."""
         with self._lock:
             if waiting := self._line.pop(job, None):
                 self._taken[job.request.id] = job
                 job.spent("queue", waiting.joined_ns, since_ns)
-                for fellow in [j for j in self._line if j.request.client == job.request.client]:
-                    self._line[fellow] = self._line.pop(fellow)
+                for party in reversed(PARTIES):
+                    for fellow in [other for other in self._line if party(other) == party(job)]:
+                        self._line[fellow] = self._line.pop(fellow)
             return waiting is not None
 
     def hold(self, job: Job, place: int) -> None:

@@ -25,6 +25,8 @@ from splitsecond.web.api.fields import read
 from splitsecond.web.http import JSONResponse, client_address
 from splitsecond.web.services import Services
 
+MAX_CHARACTERS_WITH_PIECES = 100_000  # spelling a token out costs ten times what finding it does
+
 _RETRY = {"Retry-After": "1"}
 
 
@@ -59,7 +61,8 @@ class ApiRoutes:
 
     async def tokenize(self, request: Request) -> Response:
         text = Text(**(await read(request, Tokenizing)).model_dump(exclude={"model"}))
-        require_short(len(text.content), MAX_PROMPT_CHARACTERS, "content")
+        most = MAX_CHARACTERS_WITH_PIECES if text.with_pieces else MAX_PROMPT_CHARACTERS
+        require_short(len(text.content), most, "content")
         return JSONResponse({"tokens": await self.services.engine.tokenize(text)})
 
     async def detokenize(self, request: Request) -> Response:
@@ -77,8 +80,8 @@ class ApiRoutes:
         asking = await read(http, kind)
         completion_id = f"{prefix}-{new_id()}"
         read_ns = services.clock()
-        client = f"program {client_address(http)} {asking.user}"
-        requests = asking.fanned_out(replace(await asking.request(completion_id), client=client))
+        asked, client = await asking.request(completion_id), f"program {client_address(http)}"
+        requests = asking.fanned_out(replace(asked, client=client, user=asking.user))
         now_ns = services.clock()
         decoding = (
             [Spent(now_ns - t0_ns, "image", now_ns - read_ns)] if requests[0].has_pictures else []
