@@ -21,10 +21,12 @@ from splitsecond.protocol.events import Event, Phase
 from splitsecond.protocol.options import MAX_CONSTRAINT_CHARACTERS, Options
 from splitsecond.protocol.request import MAX_TOOLS, Message, Tool
 from splitsecond.settings import ServerSettings
+from splitsecond.store.records import MAX_SYSTEM_CHARACTERS
 from splitsecond.web.api.bodies import MAX_CHOICES, MAX_PICTURES, ChatAsking, RawAsking, Tokenizing
 from splitsecond.web.api.fields import MAX_BODY_BYTES, MAX_SCHEMA_DEPTH
 from splitsecond.web.app import route_table
 from splitsecond.web.live.actions import Action
+from splitsecond.web.routes.api import MAX_CHARACTERS_WITH_PIECES
 from splitsecond.web.routes.booth import BoothRoutes
 from splitsecond.web.server import MAX_FRAME_BYTES
 from splitsecond.web.sockets import MAX_SOCKETS
@@ -107,7 +109,8 @@ def test_the_table_of_limits_has_those_of_the_code():
     rows = re.findall(r"\| ([\d,]+)( MB)? \|$", section, re.MULTILINE)
     assert [int(n.replace(",", "")) * (2**20 if mb else 1) for n, mb in rows] == [
         *(MAX_BODY_BYTES, MAX_FRAME_BYTES, limits.MAX_JSON_VALUES, limits.MAX_MESSAGE_CHARACTERS),
-        *(limits.MAX_PROMPT_CHARACTERS, MAX_ATTACHMENTS, MAX_PICTURES, MAX_FILE_BYTES, MAX_PIXELS),
+        *(limits.MAX_PROMPT_CHARACTERS, MAX_CHARACTERS_WITH_PIECES, MAX_SYSTEM_CHARACTERS),
+        *(MAX_ATTACHMENTS, MAX_PICTURES, MAX_FILE_BYTES, MAX_PIXELS),
         *(MAX_PAGES, MAX_IMPORT_BYTES, MAX_SCHEMA_DEPTH, MAX_CONSTRAINT_CHARACTERS, MAX_TOOLS),
         *(MAX_CHOICES, ServerSettings.max_requests, MAX_SOCKETS),
     ]

@@ -6,6 +6,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from splitsecond.errors import PlainError
 
+LONGEST_KEY = 100
+
 T = TypeVar("T")
 
 
@@ -18,7 +20,9 @@ class Problem(NamedTuple):
     def first_in(cls, error: ValidationError) -> "Problem":
         found = error.errors()[0]
         reason = found["msg"].removeprefix("Value error, ")
-        return cls(tuple(map(str, found["loc"])), reason, found["type"])
+        if found["type"] == "model_type":  # it would name our class
+            reason = "Input should be an object"
+        return cls(tuple(str(key)[:LONGEST_KEY] for key in found["loc"]), reason, found["type"])
 
     @property
     def place(self) -> str:

@@ -55,6 +55,7 @@ def bad_input(model: Path, folder: Path) -> Iterator[Finding]:
         "A wrong type": ("messages.0.content", _asking(5)),
         "A bad grammar": ("grammar", _asking(grammar="root ::= (")),
         "A bad regex": ("regex", _asking(regex="(")),
+        "A regex too large to follow": ("regex", _asking(regex="(a{1000}){1000}")),
         "A bad tool": ("tools", _asking(tools=[bad_tool], regex="a")),
         "A prompt past the context": ("messages", _asking("a few words " * 4000)),
     }

@@ -36,6 +36,8 @@ def decoded(data: bytes, code_page: str) -> tuple[str, str | None]:
     """The text and, unless it is UTF-8 or has a byte order mark, what it was read as."""
     if code_page not in CODE_PAGES:
         raise PlainError(f"cannot be read as {code_page}. Choose from {', '.join(CODE_PAGES)}")
+    if not data:  # for which it would log that it could not decode
+        return "", None
     file = UnicodeDammit(data, user_encodings=["utf-8", code_page])
     text, encoding = file.unicode_markup, file.original_encoding
     if text is None or _BINARY.search(text):

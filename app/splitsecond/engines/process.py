@@ -120,7 +120,8 @@ class WorkerProcess:
                 watching = tasks.create_task(self._end_if_frozen(child))
                 await self._listen(child)
                 watching.cancel()
-                self.fate = self.fate or await child.fate()
+                fate = await child.fate()
+                self.fate = self.fate or fate
         except Exception:  # nobody must go on waiting for it
             log.exception("The model's process could not be followed.")
             self.fate = "it could not be followed"

@@ -243,7 +243,8 @@ class Supervisor:
         reason = f"The model's process stopped unexpectedly ({process.fate})."
         self._failures = 1 if process.has_answered else self._failures + 1
         if pause_after(self._failures):
-            self._back_off(f"{reason} That is {self._failures} in a row. See {self._log_path}.")
+            count = f"That is {self._failures} in a row, so it restarts after a pause."
+            self._back_off(f"{reason} {count} See {self._log_path}.")
         else:
             log.warning("%s It is restarting. See %s.", reason, self._log_path)
             self.standing.settle(Loading("Restarting the model"))

@@ -200,7 +200,7 @@ class Finished:
     refused: bool = False
     leave_out: int | None = None  # it would be taken without this many of its oldest turns
     retry_after_s: Count | None = None  # a remote server had too many requests
-    fault: Fault | None = None  # of a request that was refused, where the engine knows
+    fault: Fault | None = None  # the part of the request that is to blame, if one is
     kind: Literal["finished"] = "finished"
 
 

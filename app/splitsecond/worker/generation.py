@@ -3,9 +3,9 @@
 from collections import deque
 from collections.abc import Sequence
 
-from splitsecond.protocol.events import Drafted, Emission, Encoded, Finish, Prefilled, Spent
+from splitsecond.protocol.events import Drafted, Emission, Encoded, Fault, Finish, Prefilled, Spent
 from splitsecond.protocol.tokens import Candidate, Pick, text_or_bytes
-from splitsecond.worker.backend import Backend, ComputeError, Logits, Span, Vocabulary
+from splitsecond.worker.backend import Allowed, Backend, ComputeError, Logits, Span, Vocabulary
 from splitsecond.worker.drafts.speculator import Draft, Guesser
 from splitsecond.worker.probabilities import pick_of
 from splitsecond.worker.reading import Reading
@@ -27,6 +27,7 @@ class Generation:
         self.backend, self.guessers, self.stalls = backend, guessers, stalls
         self.last_step = 0
         self.error: str | None = None  # why it has to end
+        self.fault: Fault | None = None  # if that is the request's own
         options, prompt = self.job.options, self.job.prompt
         self._vocabulary = vocabulary
         self._sampler = backend.sampler(options, prompt)
@@ -96,7 +97,7 @@ class Generation:
     ) -> tuple[Release | None, Finish | None, bool]:
         """By one token. Also says whether that was the guess."""
         try:
-            token = self._sampler.pick(logits, self._guide.allowed() if self._guide else None)
+            token = self._sampler.pick(logits, self._allowed())
         except ComputeError as error:
             self.error = error.explained
             return None, "error", False
@@ -115,6 +116,14 @@ class Generation:
         else:
             release = text.add(token, piece, now, is_drafted)
         return release, self._finish(), is_drafted
+
+    def _allowed(self) -> Allowed | None:
+        """Some grammars compile, and outgrow llguidance's limits only as they are followed."""
+        try:
+            return self._guide.allowed() if self._guide else None
+        except ComputeError:
+            self.fault = "constraint" if self.job.options.constraint else "tools"
+            raise
 
     def _piece(self, token: int) -> bytes:
         """A grammar goes by the token's own, so under one nothing is translated."""

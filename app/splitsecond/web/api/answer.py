@@ -92,7 +92,7 @@ class Answer:
         match event:
             case Replayed():
                 return ApiError(503, NO_MODEL)
-            case Finished(refused=True):
+            case Finished(refused=True) | Finished(fault=str()):
                 return self._documents.asking.refusal(event.error or "", event.fault)
             case Finished(retry_after_s=int(wait_s)):
                 return ApiError(429, event.error or "", headers={"Retry-After": str(wait_s)})

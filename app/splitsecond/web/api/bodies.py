@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from splitsecond.chat.seeds import SEEDS, for_answer
+from splitsecond.errors import RefusalError
 from splitsecond.limits import MAX_MESSAGE_CHARACTERS, MAX_PROMPT_CHARACTERS, require_short
 from splitsecond.protocol.events import Fault
 from splitsecond.protocol.options import MAX_ALTERNATIVES, Options, PrefillStrategy
@@ -178,7 +179,10 @@ class ChatAsking(Asking):
         if self.add_generation_prompt == self.continue_final_message:
             param = "add_generation_prompt"
             raise ApiError(400, f"{param} is false only with continue_final_message.", param=param)
-        messages = tuple(said.message() for said in self.messages)
+        try:
+            messages = tuple(said.message() for said in self.messages)
+        except RefusalError as error:
+            raise self.refusal(str(error), "prompt") from error
         if not self.continue_final_message:
             return messages, ""
         if len(messages) < 2 or messages[-1].role != "assistant" or messages[-1].calls:
