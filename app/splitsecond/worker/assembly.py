@@ -154,7 +154,7 @@ def _yielding(most: int, calibration: Calibration, clock: Clock) -> ThreadPolicy
     if free_cores() < most - 0.2:  # then it measured another program, which may soon be gone
         counts = Counts(most, most)
     worth = calibration.last_thread_worth(counts.decode)
-    policy = YieldingThreads(counts, worth, cpus.spare_cpu_seconds, clock)
+    policy = YieldingThreads(counts, worth, cpus.SpareTime(), clock)
     threading.Thread(target=policy.keep_looking, daemon=True).start()
     return policy
 

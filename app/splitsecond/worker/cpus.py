@@ -1,5 +1,6 @@
 """The processors that this process may use, and what other programs leave of them."""
 
+import fcntl
 import os
 import time
 from collections.abc import Callable
@@ -8,11 +9,12 @@ from pathlib import Path
 
 import psutil
 
-from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.quantities import NS_PER_S, Clock
 from splitsecond.worker.control_groups import folders_of
 
 MOST_THREADS = 16  # beyond this, memory is the limit and waiting for each other only adds cost
 _NICEST = 19
+_SIGNPOST = Path(__file__)  # one that gives way holds a lock on it, which ends with the process
 
 
 def usable_cores() -> int:
@@ -36,14 +38,20 @@ def _quota(folder: Path) -> float:
     return 0
 
 
-def spare_cpu_seconds() -> float:
-    """CPU time so far that we could have had: what was idle, what we used, and what programs
-    used that give way to us."""
-    times = psutil.cpu_times(percpu=True)
-    ours = [times[cpu] for cpu in our_cpus() if cpu < len(times)]
-    idle = sum(cpu.idle + getattr(cpu, "iowait", 0) for cpu in ours)
-    given_way = sum(cpu.nice for cpu in ours) if os.nice(0) <= 0 else 0
-    return idle + given_way + time.process_time()
+class SpareTime:
+    def __init__(self) -> None:
+        self._niced_s: float | None = None
+        self._given_way_s = 0.0
+
+    def __call__(self) -> float:
+        """CPU seconds so far that we could have had: idle, our own, or of one that gives way."""
+        times = psutil.cpu_times(percpu=True)
+        ours = [times[cpu] for cpu in our_cpus() if cpu < len(times)]
+        before_s, self._niced_s = self._niced_s, sum(cpu.nice for cpu in ours)
+        if before_s is not None and os.nice(0) <= 0 and is_anyone_giving_way():
+            self._given_way_s += self._niced_s - before_s
+        idle_s: float = sum(cpu.idle + getattr(cpu, "iowait", 0) for cpu in ours)
+        return idle_s + self._given_way_s + time.process_time()
 
 
 def give_way() -> None:
@@ -51,12 +59,25 @@ def give_way() -> None:
     os.nice(_NICEST)
     with suppress(OSError):  # Linux may share time between sessions first, and we have our own
         Path("/proc/self/autogroup").write_text(str(_NICEST))
+    with suppress(OSError):
+        fcntl.flock(os.open(_SIGNPOST, os.O_RDONLY), fcntl.LOCK_SH)
+
+
+def is_anyone_giving_way() -> bool:
+    """A program that is merely niced may not: in another session, it gets as much as we do."""
+    try:
+        with _SIGNPOST.open("rb") as signpost:
+            fcntl.flock(signpost, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def watch_free_cores(clock: Clock) -> Callable[[], float]:
     """Its result tells how many cores other programs have left free since, on average."""
-    started_ns, spare_s = clock(), spare_cpu_seconds()
-    return lambda: (spare_cpu_seconds() - spare_s) * 1e9 / max(1, clock() - started_ns)
+    spare = SpareTime()
+    started_ns, spare_s = clock(), spare()
+    return lambda: (spare() - spare_s) * NS_PER_S / max(1, clock() - started_ns)
 
 
 def our_cpus() -> set[int]:
