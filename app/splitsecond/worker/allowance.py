@@ -1,7 +1,7 @@
 """Limits on a child of the worker, for work that nothing can interrupt from within."""
 
+import resource
 import signal
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -9,11 +9,6 @@ from contextlib import contextmanager, suppress
 @contextmanager
 def allowing(seconds: float, memory_bytes: int) -> Iterator[None]:
     """The seconds are the processor's, so a busy machine refuses nothing."""
-    if sys.platform == "win32":  # it has neither limit
-        yield
-        return
-    import resource
-
     usual = resource.getrlimit(resource.RLIMIT_AS)
     with suppress(ValueError):  # a lower limit is already set, or the system takes none
         resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, usual[1]))
