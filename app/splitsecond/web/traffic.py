@@ -27,11 +27,13 @@ class Traffic:
         return len(self._framed_s) > CROWD
 
     def note_frame(self, page: object) -> None:
+        was_crowded = self.is_crowded
         now_s = self._framed_s[id(page)] = time.monotonic()
         self._framed_s.move_to_end(id(page))
         while next(iter(self._framed_s.values())) < now_s - RECENT_S:
             self._framed_s.popitem(last=False)
-        gc.set_threshold(*(_CROWDED_GC if self.is_crowded else _USUAL_GC))
+        if self.is_crowded != was_crowded:
+            gc.set_threshold(*(_CROWDED_GC if self.is_crowded else _USUAL_GC))
 
     async def in_turn(self, draw: Callable[[], T]) -> T:
         """For what every page redraws at once. Together, they get a twentieth of the time."""
