@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 class Traffic:
     def __init__(self) -> None:
-        self._framed_s: OrderedDict[int, float] = OrderedDict()  # by page, the latest last
+        self._framed_s: OrderedDict[object, float] = OrderedDict()  # by page, the latest last
         self._chore = asyncio.Lock()
 
     @property
@@ -28,10 +28,18 @@ class Traffic:
 
     def note_frame(self, page: object) -> None:
         was_crowded = self.is_crowded
-        now_s = self._framed_s[id(page)] = time.monotonic()
-        self._framed_s.move_to_end(id(page))
+        now_s = self._framed_s[page] = time.monotonic()
+        self._framed_s.move_to_end(page)
         while next(iter(self._framed_s.values())) < now_s - RECENT_S:
             self._framed_s.popitem(last=False)
+        self._pace_collections(was_crowded)
+
+    def forget(self, page: object) -> None:
+        was_crowded = self.is_crowded
+        self._framed_s.pop(page, None)
+        self._pace_collections(was_crowded)
+
+    def _pace_collections(self, was_crowded: bool) -> None:
         if self.is_crowded != was_crowded:
             gc.set_threshold(*(_CROWDED_GC if self.is_crowded else _USUAL_GC))
 

@@ -65,6 +65,7 @@ class ChatSocket:
             pass
         finally:
             self._read_ahead.drop()
+            self._services.traffic.forget(self)
 
     async def _receive_actions(self) -> None:
         async for data in messages_of(self._websocket):
