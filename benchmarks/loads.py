@@ -58,6 +58,9 @@ MARKDOWN = {
     "one item of code": ("1. First\n   ```python\n", "   total = add(total, 1)  # more\n"),
     "one item of words": ("- ", "Some **plain** words in a sentence. "),
     "open emphasis": ("", "Some *words **that _never close. "),
+    "one item of open emphasis": ("- ", "Some *words **that _never close. "),
+    "link definitions": ("", "[a]: https://example.com/a\n"),
+    "blank lines of C": ("```c\nint a;\n", "\n"),
     "open brackets": ("", "Some [words [that \\(never close. "),  # past the parser's 100 levels
     "open dollars": ("", "$5 and $a "),
     "an open formula": ("$$\n", "x + y \\\\\n"),

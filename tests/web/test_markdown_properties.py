@@ -112,6 +112,28 @@ def test_a_long_block_shows_the_same_though_only_its_end_is_parsed(start, repeat
     assert "".join(block.html() for block in stream.blocks()) == html_after("".join(pieces))
 
 
+@pytest.mark.parametrize("text", ["- " + "An *odd **one. " * 400, "[a]: /b\n" * 750])
+def test_a_block_that_needs_parsing_whole_is_parsed_less_as_it_grows(text, monkeypatch):
+    def parses_of(pieces):
+        lengths.clear()
+        for piece in pieces:
+            stream.extend(piece)
+        return sum(lengths)
+
+    lengths, parse, stream = [], PARSER.parse, MarkdownStream()
+    monkeypatch.setattr(PARSER, "parse", lambda text: lengths.append(len(text)) or parse(text))
+    first, second = parses_of(cut_up(text, [50])), parses_of(cut_up(text[2:], [50]))
+    assert 0 < second < 1.5 * first  # the square would give 3
+    parses_of(cut_up("\n\n" + "More words. " * 60 + "The end", [50]))
+    assert "The end" in stream.blocks()[-1].html()
+
+
+def test_one_long_line_of_code_is_never_held_back():
+    (stream := MarkdownStream()).extend("```json\n" + "[0], " * 300)
+    for number in range(600):
+        assert stream.extend(f"[{number}], ").blocks[0].end.endswith(f"[{number}], \n")
+
+
 @pytest.mark.parametrize("repeated", ["*a **b ", "🙂", "$ "])
 def test_a_paragraph_is_cut_whatever_it_holds(repeated):
     stream = MarkdownStream()

@@ -1,6 +1,8 @@
 """Code blocks, highlighted line by line."""
 
-from collections.abc import Iterable
+import re
+import time
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from html import escape
 
@@ -15,6 +17,10 @@ from splitsecond.web.markdown.block import Block
 # Past these, code stays plain: lexers are regular expressions, and run on the event loop.
 MAX_CHARACTERS = 100_000
 MAX_LINE = 1_000
+MAX_GAP = 1_000  # of white space. C's lexer spends 9 s in one match on 8,000 blank lines
+MAX_LEXING_S = 0.5  # of processor time. Many lexers backtrack on lines that repeat
+
+_LONG_GAP = re.compile(rf"(?<!\s)\s{{{MAX_GAP + 1}}}")
 
 _CLASSES = {
     kinds.Comment.Preproc: "keyword",
@@ -57,11 +63,26 @@ def block_of(token: Token) -> Block:
 def _runs(text: str, language: str) -> Iterable[tuple[str, str]]:
     """The text in pieces, each with its CSS class."""
     lexer = _lexer(language.lower()) if language else None
-    if not lexer or len(text) > MAX_CHARACTERS or max(map(len, text.split("\n"))) > MAX_LINE:
+    if not lexer or not _is_within_limits(text):
         return [("", text)]
-    runs = [(_class_of(kind), piece) for kind, piece in lexer.get_tokens(text)]
+    runs = list(_runs_in_time(text, lexer))
+    read = "".join(piece for _, piece in runs)
     # A few lexers rewrite what they read, and code must be shown as it was written.
-    return runs if "".join(piece for _, piece in runs) == text else [("", text)]
+    return [*runs, ("", text[len(read) :])] if text.startswith(read) else [("", text)]
+
+
+def _is_within_limits(text: str) -> bool:
+    if len(text) > MAX_CHARACTERS:
+        return False
+    return max(map(len, text.split("\n"))) <= MAX_LINE and not _LONG_GAP.search(text)
+
+
+def _runs_in_time(text: str, lexer: Lexer) -> Iterator[tuple[str, str]]:
+    deadline_s = time.thread_time() + MAX_LEXING_S
+    for kind, piece in lexer.get_tokens(text):
+        yield _class_of(kind), piece
+        if time.thread_time() > deadline_s:
+            return
 
 
 @lru_cache(128)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from splitsecond.web.markdown.abridged import Abridged, abridged
 from splitsecond.web.markdown.block import Block
+from splitsecond.web.markdown.budget import Budget
 from splitsecond.web.markdown.cuts import (
     MOST_PARAGRAPH_CHARACTERS,
     UNDECIDED_CHARACTERS,
@@ -31,6 +32,7 @@ class MarkdownStream:
         self._rest = ""
         self._ends_in_return = False
         self._shortcut: PlainEnd | Abridged | None = None
+        self._budget = Budget()
 
     def blocks(self) -> list[Block]:
         return self._settled + self._whole(self.tail.blocks)
@@ -39,10 +41,12 @@ class MarkdownStream:
         """Gives what has become of the tail as it was."""
         text = self._with_plain_line_ends(text)
         self._rest += text
-        if not self._shortcut or (end := self._shortcut.extend(text)) is None:
-            return self._parse_rest()
-        *earlier, last = self.tail.blocks
-        return self._grow_to([*earlier, last.with_end(end)])
+        self._budget.earn(text)
+        if self._shortcut and (end := self._shortcut.extend(text)) is not None:
+            *earlier, last = self.tail.blocks
+            return self._grow_to([*earlier, last.with_end(end)])
+        self._shortcut = None
+        return self._parse_rest() if self._budget.allows(self._rest) else self.tail
 
     def _with_plain_line_ends(self, text: str) -> str:
         plain = text.removeprefix("\n") if self._ends_in_return else text
@@ -51,6 +55,7 @@ class MarkdownStream:
 
     def _parse_rest(self) -> Tail:
         draft = draft_of(self._rest, self._begun)
+        self._budget.spend_on(draft)
         parsed = draft.parsed
         count = max((n for n in range(len(parsed)) if _is_decided(draft, n)), default=0)
         cut = cut_in(draft) if count == len(parsed) - 1 else None

@@ -1,0 +1,31 @@
+"""A bound on parsing a block that can be neither cut nor abridged, which costs its length squared.
+
+Each character that arrives pays for parsing a few, and a long block waits until it is paid for.
+"""
+
+from splitsecond.web.markdown.draft import Draft
+
+FREE_CHARACTERS = 2_000
+PARSED_PER_CHARACTER = 20
+
+
+class Budget:
+    def __init__(self) -> None:
+        self._paid_for = 0
+        self._ends_in_code = False
+
+    def earn(self, text: str) -> None:
+        self._paid_for += PARSED_PER_CHARACTER * len(text)
+
+    def allows(self, text: str) -> bool:
+        return self._cost_of(text) <= self._paid_for
+
+    def spend_on(self, draft: Draft) -> None:
+        self._paid_for -= self._cost_of(draft.text)
+        tokens = draft.parsed[-1] if draft.parsed else []
+        last = next((token.type for token in reversed(tokens) if token.nesting >= 0), "")
+        self._ends_in_code = last in ("fence", "code_block")
+
+    def _cost_of(self, text: str) -> int:
+        """Code gets here as one long line, as of JSON, which is quick to parse."""
+        return 0 if self._ends_in_code or len(text) <= FREE_CHARACTERS else len(text)
