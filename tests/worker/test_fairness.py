@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from splitsecond.worker.deferring import Lanes
@@ -48,6 +48,37 @@ def test_a_client_with_many_users_makes_way_for_another_client_and_its_users_for
     assert not any(reply.finished for reply in many)
     worker.settle()
     assert {reply.text for reply in (*many, page)} == {REPLY}
+
+
+def test_a_clients_new_users_take_no_room_from_another_client():
+    worker, pair = crowded(2, context=2000, sequences=8)
+    users = [worker.submit("a", conversation=None, client="gateway", user=u) for u in "abcdefghi"]
+    worker.step_until(lambda: users[-1].queued)
+    worker.settle()
+    assert not any(event.kind == "set_aside" for reply in pair for event in reply.events)
+
+
+ASKERS = st.tuples(
+    st.sampled_from(["a1", "a2", "b1", "c1"]), st.sampled_from([None, 1]), st.integers(1, 70)
+)
+
+
+@settings(max_examples=40)
+@given(st.lists(ASKERS, min_size=2, max_size=7), st.integers(2, 4))
+@example([("c1", 1, 3), ("a1", 1, 10), ("c1", None, 65)], 3)
+def test_among_askers_that_never_stop_none_is_starved(askers, sequences):
+    def ask(who, seed, length):
+        said = (str(len(worker.timelines)) + "q" * length)[:length]
+        return worker.submit(said, conversation=None, client=who[0], user=who, seed=seed)
+
+    worker = ScriptedWorker(sequences=sequences)
+    worker.script.reply = REPLY.encode()
+    first = [ask(*asker) for asker in askers]
+    latest = first
+    while not all(reply.finished for reply in first):
+        assert len(worker.steps) < 1500
+        latest = [ask(*a) if r.finished else r for a, r in zip(askers, latest, strict=True)]
+        worker.loop.step()
 
 
 def test_a_clients_only_reply_is_never_set_aside_for_a_newcomer():

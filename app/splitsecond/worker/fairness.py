@@ -14,11 +14,12 @@ Party = Callable[[Job], Hashable]
 
 
 def client_of(job: Job) -> Hashable:
-    return job.request.client
+    """Seeded replies have a pool of their own, so turns at it are counted apart."""
+    return job.request.client, job.is_seeded
 
 
 def user_of(job: Job) -> Hashable:
-    return job.request.client, job.request.user
+    return client_of(job), job.request.user
 
 
 PARTIES: tuple[Party, ...] = (client_of, user_of)
@@ -37,6 +38,16 @@ def in_turn(line: list[Job], running: Sequence[Generation]) -> list[Job]:
             counts[party(job)] += 1
         line = sorted(line, key=ahead.__getitem__)
     return line
+
+
+def rivals_of(
+    newcomers: Sequence[Job], running: Sequence[Generation], party: Party
+) -> list[Generation]:
+    """A new client may take room from any other, and a new user only from its own client."""
+    if party is client_of:
+        return list(running) if newcomers else []
+    clients = set(map(client_of, newcomers))
+    return [generation for generation in running if client_of(generation.job) in clients]
 
 
 def first_to_make_way(running: Sequence[Generation], party: Party | None) -> Generation | None:

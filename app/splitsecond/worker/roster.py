@@ -7,7 +7,7 @@ from splitsecond.worker.cache.holding import Snapshot
 from splitsecond.worker.cache.keeper import Keeper
 from splitsecond.worker.cache.residency import Resident
 from splitsecond.worker.cache.sources import Source
-from splitsecond.worker.fairness import PARTIES, Party, counted, first_to_make_way
+from splitsecond.worker.fairness import PARTIES, Party, counted, first_to_make_way, rivals_of
 from splitsecond.worker.generation import Generation
 from splitsecond.worker.job import Job
 from splitsecond.worker.waitlist import Waitlist
@@ -41,14 +41,15 @@ class Roster:
             self.charge_waiting(self._clock() - started_ns)
         self._admit()
         for party in PARTIES:
-            while self._has_newcomer(party) and (surplus := first_to_make_way(self.running, party)):
+            while surplus := first_to_make_way(self._in_the_way(party), party):
                 self._displace(surplus)
                 self._admit()
 
-    def _has_newcomer(self, party: Party) -> bool:
-        """Whether one that has no reply under way is waiting for room."""
-        waiting = set(map(party, self._waitlist.wanting_room))
-        return bool(waiting and waiting - counted((*self.running, *self._displaced), party).keys())
+    def _in_the_way(self, party: Party) -> list[Generation]:
+        """Of one that waits for room, and has no reply under way."""
+        served = counted((*self.running, *self._displaced), party)
+        newcomers = [job for job in self._waitlist.wanting_room if party(job) not in served]
+        return rivals_of(newcomers, self.running, party)
 
     def _may_start(self, job: Job) -> bool:
         """Those set aside go first, unless their parties all have a share and its own has none."""
@@ -61,10 +62,7 @@ class Roster:
         return False
 
     def _may_resume(self, job: Job) -> bool:
-        return not any(
-            party(job) in counted(self.running, party) and self._has_newcomer(party)
-            for party in PARTIES
-        )
+        return not any(party(job) in counted(self._in_the_way(party), party) for party in PARTIES)
 
     def _admit(self) -> None:
         started_ns = self._clock()
