@@ -117,6 +117,30 @@ def test_a_frozen_worker_is_replaced(tiny_model, tmp_path, supervision, fate):
     assert fate in frozen.finished.error
 
 
+def test_a_hung_decode_loop_is_replaced_though_requests_are_still_taken_in(
+    tiny_model, tmp_path, monkeypatch
+):
+    (tmp_path / "hung.py").write_text(
+        "import time\n"
+        "from splitsecond.worker.loop import DecodeLoop\n"
+        "DecodeLoop.run = lambda self: time.sleep(120)\n"
+        "import splitsecond.worker.__main__\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    supervision = Supervision(frozen_after_s=0.4, worker="hung")
+
+    async def scenario():
+        async with engine_on(tiny_model, tmp_path, supervision) as engine:
+            await reaches(engine, "ready")
+            asked = []
+            while not (asked and asked[0].done()):
+                asked.append(asyncio.create_task(ask(engine, str(len(asked)))))
+                await asyncio.wait(asked, timeout=2)
+            return await asked[0]
+
+    assert "frozen for" in asyncio.run(scenario()).finished.error
+
+
 def test_a_request_that_a_dying_worker_never_read_goes_to_the_next(tiny_model, tmp_path):
     async def scenario():
         async with engine_on(tiny_model, tmp_path) as engine:

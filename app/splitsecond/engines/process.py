@@ -16,6 +16,7 @@ from splitsecond.child.wire import (
     Happened,
     Launch,
     Logged,
+    Report,
     Rest,
     Rested,
     Rival,
@@ -28,7 +29,7 @@ from splitsecond.engines.requests import OpenRequests
 from splitsecond.engines.supervision import Supervision
 from splitsecond.engines.watchdog import Vitals, until_frozen
 from splitsecond.errors import PlainError
-from splitsecond.protocol.events import EngineEvent, Finished
+from splitsecond.protocol.events import EngineEvent, Finished, Spent
 from splitsecond.protocol.status import Failed, Loading, Ready
 
 PARKING_PATIENCE_S = 3  # at shutdown, for saved chats to reach the disk
@@ -145,7 +146,7 @@ class WorkerProcess:
     async def _listen(self, child: Child) -> None:
         around = self._around
         async for report in child.reports():
-            self._reports += 1
+            self._reports += _shows_progress(report)
             match report:
                 case Happened(request_id, events):
                     for event in events:
@@ -183,6 +184,13 @@ class WorkerProcess:
             raise PlainError(f"The engine stopped answering while loading {self._path}.") from error
         finally:
             self._is_changing = False
+
+
+def _shows_progress(report: Report) -> bool:
+    """Even beside a hung decode loop, requests are taken in, refused and stopped."""
+    if isinstance(report, Happened):
+        return not all(isinstance(event, Spent | Finished) for event in report.events)
+    return not isinstance(report, Answered)
 
 
 def _is_answer(event: EngineEvent) -> bool:
