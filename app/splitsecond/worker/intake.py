@@ -81,8 +81,9 @@ class Intake:
     def _prepare(self, job: Job) -> None:
         job.book()
         refusal = self.preparation.prepare(job)
-        if job.has_ended:  # perhaps with its chat, whose texts have been remembered since
-            self._chore(self._forget_texts)
+        if job.has_ended:
+            if job.request.conversation:  # it may have been deleted, and its texts remembered since
+                self._chore(self._forget_texts)
         elif refusal:
             self.loop.waitlist.let_go(job)
             job.emit(refusal)
