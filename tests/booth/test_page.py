@@ -45,8 +45,11 @@ def test_nothing_of_a_visitor_is_left_on_the_page(page, open_booth, leaving):
     if leaving == "start over":
         button(page, "Start over").click()
     else:
-        page.wait_for_timeout(200)  # the last key's touch is on its way
         booth.clock.advance(60_000)
+        try:
+            expect(page.locator("article")).to_have_count(0, timeout=3000)
+        except AssertionError:  # the last key's touch came after that
+            booth.clock.advance(60_000)
     assert_wiped(page)
     assert SECRET not in str(say(page, booth, "next").contents)
     assert first.request.conversation in booth.engine.forgotten

@@ -61,9 +61,14 @@ def test_a_finished_reply_and_its_replay_have_the_same_markup(page, app, opened)
     assert markup_of(page.locator("article")) == live
 
 
+def is_playing_from_one_second(frame):
+    return '"at_ms":1000.0,"is_playing":true' in frame
+
+
 def test_the_scrubber_and_the_speed_wind_the_servers_clock(page, app):
     stored(app, *steady_reply())
-    page.goto(f"{app.url}/replay?trace=r")
+    with page.expect_websocket() as socket:
+        page.goto(f"{app.url}/replay?trace=r")
     reply, scrubber = page.locator("article"), page.get_by_role("slider", name="Time")
     scrubber.fill("2500")
     expect(metric(reply, "tokens")).to_have_text("6")
@@ -74,8 +79,8 @@ def test_the_scrubber_and_the_speed_wind_the_servers_clock(page, app):
     assert_usable(page)
 
     page.get_by_label("Speed").select_option("4×")
-    button(page, "Play").click()
-    page.wait_for_timeout(300)  # the server hears of it before its clock moves
+    with socket.value.expect_event("framereceived", is_playing_from_one_second):
+        button(page, "Play").click()
     app.clock.advance(300)
     expect(page.locator("#position")).to_have_text("2.20 of 3.10 s")
     expect(metric(reply, "tokens")).to_have_text("3")
