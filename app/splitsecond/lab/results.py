@@ -50,7 +50,7 @@ def as_json(run: Run) -> bytes:
 def circumstances(run: Run) -> dict[str, str]:
     machine = run.hardware
     cores = f", {units.counted(machine.cores, 'core')}" if machine.cores else ""
-    memory = f"{machine.memory_bytes / 2**30:.0f} GB"
+    memory = units.byte_size(machine.memory_bytes)
     return {
         **{
             subject.name[0].upper() + subject.name[1:]: _described(subject)
