@@ -18,8 +18,9 @@ from splitsecond.booth.config import BoothConfig
 from splitsecond.booth.config_file import read_config
 from splitsecond.booth.speaker import Speaker
 from splitsecond.booth.tally import Tally
+from splitsecond.capacity import Capacity
 from splitsecond.chat.agent import Agent
-from splitsecond.chat.chats import Calendar, Chats
+from splitsecond.chat.chats import Chats
 from splitsecond.chat.replies import Replies
 from splitsecond.engines.fallback import FallbackEngine
 from splitsecond.engines.idling import unload_when_idle
@@ -37,7 +38,7 @@ from splitsecond.models.catalogue import Catalogue
 from splitsecond.models.obtain import obtain
 from splitsecond.models.picker import Picker
 from splitsecond.protocol.engine import Engine
-from splitsecond.protocol.quantities import Clock, system_clock
+from splitsecond.protocol.quantities import Calendar, Clock, system_clock
 from splitsecond.protocol.status import Failed, Loading
 from splitsecond.recordings.library import BUNDLED, Library, read_library
 from splitsecond.settings import IdleSettings, ModelChoice, ServerSettings, Settings
@@ -141,19 +142,30 @@ async def connect(
     toolbox: Toolbox | None = None,
     picker: Picker | None = None,
 ) -> Services:
-    monitor = Monitor(most_requests)
+    monitor = Monitor()
+    capacity = Capacity(most_requests, monitor.under_way)
     # The lab's requests are no part of the traffic that is monitored.
     shelf, launcher = Shelf(database.folder / "lab"), launcher or LabLauncher(Settings)
     laboratory = Laboratory(shelf, launcher, clock, calendar, engine, monitor)
-    engine = MonitoredEngine(engine, monitor, clock)
+    engine = MonitoredEngine(engine, monitor, capacity, clock)
     chats = Chats(History(database), engine, calendar)
     await chats.history.recover(chats.calendar())
     with suppress(StorageError):  # then the next deletion does it
         await chats.history.scrub(afresh=False)
     agent = Agent(toolbox or Toolbox(None), chats, clock)
-    replies = Replies(chats, engine, monitor, agent, this_machine(), clock)
+    replies = Replies(chats, engine, capacity, agent, this_machine(), clock)
     return Services(
-        engine, chats, replies, templates, clock, library, booth_config, monitor, laboratory, picker
+        engine,
+        chats,
+        replies,
+        templates,
+        clock,
+        library,
+        booth_config,
+        monitor,
+        capacity,
+        laboratory,
+        picker,
     )
 
 

@@ -1,7 +1,6 @@
 """splitsecond from a Python script. The names in `__all__` are the package's only public ones."""
 
 import queue
-import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.events import Emission, Event, Finished, Prefilled, Started
 from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import system_clock
-from splitsecond.protocol.request import Message, Request
+from splitsecond.protocol.request import Message, Request, new_id
 from splitsecond.settings import (
     Remote,
     Restart,
@@ -119,9 +118,7 @@ class OpenEngine:
             options["stop"] = [options["stop"]]
         asked = checked(TypeAdapter(_Asked), {"messages": chat, "options": options})
         said = tuple(Message(said.role, said.content) for said in asked.messages)
-        return Reply(
-            self._line, Request(secrets.token_hex(8), None, said, asked.options), on_progress
-        )
+        return Reply(self._line, Request(new_id(), None, said, asked.options), on_progress)
 
 
 @contextmanager

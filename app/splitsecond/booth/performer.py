@@ -9,9 +9,9 @@ from splitsecond.booth import cues
 from splitsecond.booth.cues import Cue, Demonstration
 from splitsecond.booth.show import Show
 from splitsecond.booth.speaker import Speaker
-from splitsecond.chat.chats import new_id
 from splitsecond.chat.turn import Turn
 from splitsecond.protocol.events import Spent
+from splitsecond.protocol.request import new_id
 
 LONGEST_TALK = 6  # turns; the next message starts afresh, so that no prompt grows for ever
 TRACES_KEPT = 20

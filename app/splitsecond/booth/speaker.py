@@ -9,14 +9,13 @@ from splitsecond.booth.config import BoothConfig, Prompts
 from splitsecond.booth.cues import Cue
 from splitsecond.booth.words import Blocklist, ReplyFilter
 from splitsecond.changes import Changes
-from splitsecond.chat.chats import Calendar, new_id
 from splitsecond.chat.log_line import log_line
 from splitsecond.chat.turn import Turn
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.events import Prompted
 from splitsecond.protocol.model import Hardware, chooses_prefill
-from splitsecond.protocol.quantities import Clock
-from splitsecond.protocol.request import Request
+from splitsecond.protocol.quantities import Calendar, Clock
+from splitsecond.protocol.request import Request, new_id
 from splitsecond.protocol.status import Ready, Replaying
 from splitsecond.store.records import Question, Setup, TurnRecord
 

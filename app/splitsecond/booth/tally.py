@@ -5,8 +5,8 @@ import logging
 from dataclasses import astuple
 from datetime import date
 
-from splitsecond.chat.chats import Calendar
 from splitsecond.chat.turn import Turn
+from splitsecond.protocol.quantities import Calendar
 from splitsecond.store.booth_days import BoothDays, Totals
 from splitsecond.store.failures import StorageError
 

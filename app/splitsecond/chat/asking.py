@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from splitsecond.chat.chats import new_id
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.draft import Draft
 from splitsecond.chat.retelling import exchanges_of
@@ -11,7 +10,7 @@ from splitsecond.chat.seeds import for_answer
 from splitsecond.chat.turn import Turn
 from splitsecond.protocol.model import Hardware
 from splitsecond.protocol.options import Options
-from splitsecond.protocol.request import Request, Tool
+from splitsecond.protocol.request import Request, Tool, new_id
 from splitsecond.store.records import Question, TurnRecord
 
 

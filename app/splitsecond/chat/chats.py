@@ -3,9 +3,6 @@
 A conversation is in memory, once, for as long as a page, a reply or a write refers to it.
 """
 
-import secrets
-from collections.abc import Callable
-from datetime import datetime
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -15,15 +12,10 @@ from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
 from splitsecond.errors import PlainError
 from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.quantities import Calendar
 from splitsecond.store.failures import StorageError
 from splitsecond.store.history import History
 from splitsecond.store.records import ConversationRecord, Setup
-
-Calendar = Callable[[], datetime]
-
-
-def new_id() -> str:
-    return secrets.token_hex(8)
 
 
 class Chats:

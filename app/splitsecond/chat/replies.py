@@ -9,6 +9,7 @@ import logging
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 
+from splitsecond.capacity import Capacity
 from splitsecond.chat.agent import Agent
 from splitsecond.chat.asking import Terms, further_request, new_turns, requests_for
 from splitsecond.chat.chats import Chats
@@ -21,7 +22,6 @@ from splitsecond.chat.run import Refusal, Run
 from splitsecond.chat.turn import Turn
 from splitsecond.chat.wording import title_of
 from splitsecond.errors import PlainError
-from splitsecond.metrics.monitor import Monitor
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.events import Branched, Continued, Painted, Spent
 from splitsecond.protocol.model import Hardware
@@ -37,7 +37,7 @@ class Replies:
         self,
         chats: Chats,
         engine: Engine,
-        monitor: Monitor,
+        capacity: Capacity,
         agent: Agent,
         hardware: Hardware,
         clock: Clock,
@@ -46,7 +46,7 @@ class Replies:
         self.recorder = Recorder(chats.history, chats.changes)
         self._chats = chats
         self._engine = engine
-        self._monitor = monitor
+        self._capacity = capacity
         self._rounds = RoundWriter(engine, agent, self.recorder, clock)
         self._hardware = hardware
         self._clock = clock
@@ -64,7 +64,7 @@ class Replies:
         tools = self.agent.tools_of(before.setup)
         turns = new_turns(conversation, draft, terms, sent_at, self._hardware)
         requests = requests_for(conversation, turns, tools, terms, draft.begun)
-        self._monitor.admit(requests)
+        self._capacity.admit(requests)
         for turn in turns:
             conversation.add(turn)
         title = before.title or title_of(draft.message, draft.attachments)
@@ -116,7 +116,7 @@ class Replies:
         tools = self.agent.tools_of(turn.question.setup)
         settled = dataclasses.replace(terms, options=options, leave_out=left_out)
         request = further_request(conversation, turn, tools, settled)
-        self._monitor.admit([request])
+        self._capacity.admit([request])
         events_before = len(turn.timeline.events)
 
         def undo() -> None:

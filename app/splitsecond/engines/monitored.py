@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
+from splitsecond.capacity import Capacity
 from splitsecond.metrics.monitor import Monitor
 from splitsecond.metrics.round import Round
 from splitsecond.protocol.engine import Cache, Engine
@@ -17,6 +18,7 @@ from splitsecond.protocol.tokens import Estimate, Passage, Text, Tokens
 class MonitoredEngine:
     engine: Engine
     monitor: Monitor
+    capacity: Capacity
     clock: Clock
 
     @property
@@ -32,6 +34,7 @@ class MonitoredEngine:
 
     async def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
         round_ = Round(request.t0_ns or self.clock())
+        self.capacity.begin(request)
         self.monitor.begin(round_, request)
         try:
             async for event in self.engine.generate(request):

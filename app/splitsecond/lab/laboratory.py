@@ -8,7 +8,6 @@ import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 
 from splitsecond.changes import Changes
 from splitsecond.errors import PlainError
@@ -19,7 +18,7 @@ from splitsecond.lab.run import Run
 from splitsecond.lab.shelf import Shelf
 from splitsecond.metrics.monitor import Monitor
 from splitsecond.protocol.engine import Engine
-from splitsecond.protocol.quantities import NS_PER_S, Clock
+from splitsecond.protocol.quantities import NS_PER_S, Calendar, Clock
 from splitsecond.protocol.status import Loading
 
 NEWS_EVERY_NS = 2 * NS_PER_S
@@ -33,7 +32,7 @@ class Laboratory:
     shelf: Shelf
     launcher: Launcher
     clock: Clock
-    calendar: Callable[[], datetime]
+    calendar: Calendar
     engine: Engine | None = None  # a server's own
     traffic: Monitor | None = None  # that server's, from anyone else
     sleep: Callable[[float], Awaitable[None]] = asyncio.sleep

@@ -1,7 +1,6 @@
 """One engine under test: sending it a request, and making a sample of the reply."""
 
 import asyncio
-import secrets
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.model import Model, ModelInfo
 from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import NS_PER_MS, Clock
-from splitsecond.protocol.request import Message, Request
+from splitsecond.protocol.request import Message, Request, new_id
 
 RULER_WORDS = 200
 MOST_TOKENS_PER_WORD = 8  # as with a tokenizer that knows only letters
@@ -74,7 +73,7 @@ class Probe:
         abandon_after_s: float | None = None,
     ) -> Sample:
         messages = (Message("user", said),) if isinstance(said, str) else tuple(said)
-        request, timeline = Request(secrets.token_hex(8), None, messages, options), Timeline()
+        request, timeline = Request(new_id(), None, messages, options), Timeline()
         if abandon_after_s is not None:
             asyncio.get_running_loop().call_later(abandon_after_s, self.engine.cancel, request.id)
         t0_ns = self.clock()

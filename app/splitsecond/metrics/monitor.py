@@ -1,11 +1,7 @@
 """Running totals for Prometheus, under OpenTelemetry's names for generative AI where it has any."""
 
-import math
-from collections.abc import Sequence
-
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
-from splitsecond.errors import PlainError
 from splitsecond.metrics.figures import figures_of_round, is_cache_hit
 from splitsecond.metrics.round import Round
 from splitsecond.protocol.quantities import NS_PER_S
@@ -19,16 +15,11 @@ _PER_TOKEN_S = [0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75, 1
 _LABELS = ("gen_ai_operation_name", "gen_ai_provider_name", "gen_ai_response_model")
 
 
-class QueueFullError(PlainError):
-    pass
-
-
 class Monitor:
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
+    def __init__(self) -> None:
         self.begun = 0
-        self._admitted: dict[str, Request] = {}  # on their way to the engine
         self._open: dict[Round, Request] = {}
+        self.under_way = self._open.values()
         self._registry = registry = CollectorRegistry()
 
         def histogram(name: str, meaning: str, buckets: list[float], *more: str) -> Histogram:
@@ -71,23 +62,7 @@ class Monitor:
     def exposition(self) -> bytes:
         return generate_latest(self._registry)
 
-    def admit(self, requests: Sequence[Request]) -> None:
-        """One client's, all or none. Their room is then kept for them, and each must begin.
-
-        Past the capacity there is some for users with none open, so that one cannot shut the
-        others out. Pages get more of that, since a program can name any number of users.
-        """
-        others = [*self._open.values(), *self._admitted.values()]
-        is_newcomer = (requests[0].client, requests[0].user) not in {
-            (r.client, r.user) for r in others
-        }
-        spare = math.ceil(self.capacity / 4) * (2 if requests[0].is_drawn else 1)
-        if len(others) + len(requests) > self.capacity + spare * is_newcomer:
-            raise QueueFullError(f"The queue is full, with {len(others)} requests. Try again soon.")
-        self._admitted.update((request.id, request) for request in requests)
-
     def begin(self, round_: Round, request: Request) -> None:
-        self._admitted.pop(request.id, None)
         self.begun += 1
         self._open[round_] = request
 

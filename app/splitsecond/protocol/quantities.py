@@ -1,7 +1,8 @@
-"""The clock that stamps events, and the ranges of the counts in them."""
+"""The clock that stamps events, the calendar, and the ranges of counts."""
 
 import time
 from collections.abc import Callable
+from datetime import datetime
 from typing import Annotated
 
 from pydantic import Field
@@ -9,6 +10,7 @@ from pydantic import Field
 NS_PER_MS, NS_PER_S = 10**6, 10**9
 
 Clock = Callable[[], int]
+Calendar = Callable[[], datetime]
 
 # Monotonic, finer than a microsecond, and the same in every process of a machine.
 system_clock: Clock = time.perf_counter_ns

@@ -1,5 +1,6 @@
 """What is asked of an engine: messages, with their pictures, tools and calls."""
 
+import secrets
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -81,3 +82,7 @@ class Request:
 
     def is_in(self, group: str | None) -> bool:
         return group is not None and group == self.group
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from splitsecond.booth.config import BoothConfig
+from splitsecond.capacity import Capacity
 from splitsecond.chat.chats import Chats
 from splitsecond.chat.replies import Replies
 from splitsecond.lab.laboratory import Laboratory
@@ -25,6 +26,7 @@ class Services:
     library: Library
     booth_config: BoothConfig  # replays have a booth's view, also where there is no booth
     monitor: Monitor
+    capacity: Capacity
     laboratory: Laboratory
     picker: Picker | None = None  # where the model runs here, and may be changed
     is_booth: bool = False

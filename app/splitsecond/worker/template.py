@@ -1,7 +1,6 @@
 """A model's own Jinja chat template, in the sandbox and the dialect that templates expect."""
 
 import json
-from collections.abc import Mapping, Sequence
 from datetime import date
 from functools import partial
 from typing import NoReturn
@@ -12,8 +11,7 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from splitsecond.errors import PlainError
-
-Objects = Sequence[Mapping[str, object]]
+from splitsecond.worker.confinement import Objects
 
 _LONGEST_REASON = 500
 

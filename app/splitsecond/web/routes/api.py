@@ -8,12 +8,12 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp
 
-from splitsecond.chat.chats import new_id
+from splitsecond.capacity import QueueFullError
 from splitsecond.limits import MAX_PROMPT_CHARACTERS, require_short
 from splitsecond.metrics.following import follow
-from splitsecond.metrics.monitor import QueueFullError
 from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.events import Spent
+from splitsecond.protocol.request import new_id
 from splitsecond.protocol.status import Failed, Loading, Ready, Replaying
 from splitsecond.protocol.tokens import Text
 from splitsecond.web.api.answer import NO_MODEL, Answer
@@ -88,10 +88,10 @@ class ApiRoutes:
         )
         if isinstance(engine.status, Replaying):
             raise ApiError(503, NO_MODEL)
-        if asking.n > (most := services.monitor.capacity):
+        if asking.n > (most := services.capacity.most):
             raise ApiError(400, f"n is more than the queue's {most} requests.", param="n")
         try:
-            services.monitor.admit(requests)
+            services.capacity.admit(requests)
         except QueueFullError as error:
             raise ApiError(429, str(error), headers=_RETRY) from error
         timelines = [Timeline(decoding) for _ in requests]

@@ -9,8 +9,8 @@ from starlette.websockets import WebSocket
 
 from splitsecond.attachments.reading import MAX_FILE_BYTES
 from splitsecond.attachments.text import CODE_PAGES
-from splitsecond.chat.chats import new_id
 from splitsecond.chat.conversation import Conversation
+from splitsecond.protocol.request import new_id
 from splitsecond.protocol.status import Ready, Replaying
 from splitsecond.web.http import JSONResponse, named_conversation
 from splitsecond.web.inspector.view import SECTIONS
