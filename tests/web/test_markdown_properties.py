@@ -112,7 +112,7 @@ def test_a_long_block_shows_the_same_though_only_its_end_is_parsed(start, repeat
     assert "".join(block.html() for block in stream.blocks()) == html_after("".join(pieces))
 
 
-@pytest.mark.parametrize("text", ["- " + "An *odd **one. " * 400, "[a]: /b\n" * 750])
+@pytest.mark.parametrize("text", ["- " + "An *odd **one. " * 400, "[a]: /b\n\n" * 700])
 def test_a_block_that_needs_parsing_whole_is_parsed_less_as_it_grows(text, monkeypatch):
     def parses_of(pieces):
         lengths.clear()
@@ -126,6 +126,15 @@ def test_a_block_that_needs_parsing_whole_is_parsed_less_as_it_grows(text, monke
     assert 0 < second < 1.5 * first  # the square would give 3
     parses_of(cut_up("\n\n" + "More words. " * 60 + "The end", [50]))
     assert "The end" in stream.blocks()[-1].html()
+
+
+@pytest.mark.parametrize("words", range(900, 1000, 20))
+def test_what_follows_such_a_block_is_not_held_back(words):
+    after = "\n\nThen comes a paragraph of ordinary words, and they show"
+    stream = MarkdownStream()
+    for piece in cut_up("|a|\n|-|\n|" + "word " * words + "|", [200]) + cut_up(after, [5]):
+        stream.extend(piece)
+    assert stream.blocks()[-1].html() == f"<p>{after.strip()}</p>"
 
 
 def test_one_long_line_of_code_is_never_held_back():

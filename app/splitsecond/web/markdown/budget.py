@@ -3,10 +3,15 @@
 Each character that arrives pays for parsing a few, and a long block waits until it is paid for.
 """
 
+import re
+
+from splitsecond.web.markdown.cuts import UNDECIDED_CHARACTERS
 from splitsecond.web.markdown.draft import Draft
 
 FREE_CHARACTERS = 2_000
 PARSED_PER_CHARACTER = 20
+
+_NEXT_BLOCK = re.compile(rf"\n\n\S(?:.{{{UNDECIDED_CHARACTERS}}}|.*\n.*\n)")
 
 
 class Budget:
@@ -18,7 +23,10 @@ class Budget:
         self._paid_for += PARSED_PER_CHARACTER * len(text)
 
     def allows(self, text: str) -> bool:
-        return self._cost_of(text) <= self._paid_for
+        """Once the block seems to be over, one parse may be owed: what follows must not wait."""
+        if self._cost_of(text) <= max(0, self._paid_for):
+            return True
+        return self._paid_for >= 0 and bool(_NEXT_BLOCK.search(text[-FREE_CHARACTERS:]))
 
     def spend_on(self, draft: Draft) -> None:
         self._paid_for -= self._cost_of(draft.text)
