@@ -4,7 +4,16 @@ import re
 
 import pytest
 
-from tests.support.events import at, emission, finished, prefilled, queued, started, steady_reply
+from tests.support.events import (
+    at,
+    emission,
+    finished,
+    prefilled,
+    queued,
+    spent,
+    started,
+    steady_reply,
+)
 from tests.support.watching import Watched
 
 
@@ -21,6 +30,13 @@ def test_the_first_text_goes_out_at_once_and_alone_even_from_a_burst():
     assert "<p>One</p>" in first
     assert values(first) == {"ttft_ms": 1, "decode_ms": 0, "tokens": 1}
     assert "<p>One two</p>" in rest
+
+
+@pytest.mark.parametrize(("shared_ms", "told"), [(3200, ["3.20 s"]), (20, [])])
+def test_the_note_tells_of_a_long_wait_for_other_replies(shared_ms, told):
+    events = started(0), spent(3200, "shared", shared_ms), emission(3300), finished(3300)
+    note = words(Watched().frames(*events)[-1])
+    assert re.findall("Other replies took (.+?) of the wait", note) == told
 
 
 def test_later_text_is_merged_into_thirty_frames_a_second_and_the_end_is_not_held():
