@@ -13,7 +13,7 @@ from harness.client import get, post
 from splitsecond.booth.config_file import read_config
 from splitsecond.metrics.figures import figures_of
 from splitsecond.recordings.reader import read_trace
-from tests.support.formats import projected
+from tests.support.formats import assert_exports, projected
 from tests.support.scripted_app import scripted_app
 
 RELEASES = Path(__file__).with_name("releases")
@@ -25,9 +25,7 @@ def release(request):
 
 
 def assert_whole(app, release):
-    then = json.loads((release / "export.json").read_bytes())
-    del then["version"]
-    assert projected(get(f"{app.url}/export.json").json(), then) == then
+    then = assert_exports(app, release / "export.json")
     for chat in then["conversations"]:
         record = chat["conversation"]
         assert f'data-reply="{record["leaf"]}"' in get(f"{app.url}/c/{record['id']}").text

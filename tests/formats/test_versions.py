@@ -3,7 +3,6 @@
 They are never edited: whatever a release stored must open whole in every later one.
 """
 
-import json
 import shutil
 from datetime import date
 from pathlib import Path
@@ -14,7 +13,7 @@ from harness.client import chatting, get, post
 from splitsecond.store.booth_days import BoothDays, Totals
 from splitsecond.store.migrations import MIGRATIONS
 from splitsecond.store.opening import open_database
-from tests.support.formats import projected
+from tests.support.formats import assert_exports
 from tests.support.scripted_app import scripted_app
 
 
@@ -24,9 +23,7 @@ def sample(request):
 
 
 def assert_whole(app, sample):
-    then = json.loads((sample / "export.json").read_bytes())
-    del then["version"]
-    assert projected(get(f"{app.url}/export.json").json(), then) == then
+    assert_exports(app, sample / "export.json")
     assert "#turn-attached" in get(f"{app.url}/parts/search?q=zurich").text
     with chatting(app.url, "trip") as chat:
         assert "Interrupted." in chat.frames[0].html

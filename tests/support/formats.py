@@ -1,3 +1,8 @@
+import json
+
+from harness.client import get
+
+
 def projected(now, then):
     """`now`, without the fields that have been added since `then`."""
     match now, then:
@@ -6,3 +11,11 @@ def projected(now, then):
         case list(), list() if len(now) == len(then):
             return list(map(projected, now, then))
     return now
+
+
+def assert_exports(app, path):
+    """All that the earlier export at `path` holds, which it gives."""
+    then = json.loads(path.read_bytes())
+    del then["version"]
+    assert projected(get(f"{app.url}/export.json").json(), then) == then
+    return then
