@@ -14,7 +14,6 @@ from benchmarks import texts
 from benchmarks.scripted import MODEL
 from splitsecond.chat.chats import Chats
 from splitsecond.chat.conversation import Conversation
-from splitsecond.engines.replay import ReplayEngine
 from splitsecond.exports.archive import ARCHIVE_VERSION, FORMAT, archive
 from splitsecond.exports.archive_reader import ArchivedChat, ArchivedTurn, read_archive
 from splitsecond.exports.importing import import_archive
@@ -24,9 +23,7 @@ from splitsecond.exports.transcript import transcript
 from splitsecond.hardware import this_machine
 from splitsecond.protocol.events import Emission, Event, Finished, Started
 from splitsecond.protocol.options import Options
-from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message
-from splitsecond.recordings.library import read_library
 from splitsecond.store.history import History
 from splitsecond.store.opening import open_database
 from splitsecond.store.records import ConversationRecord, PromptRecord, Question, Setup
@@ -165,9 +162,8 @@ def _templating(model: Model, messages: int, tokens: int) -> Iterator[Work]:
 
 @contextmanager
 def _stored(export: bytes) -> Iterator[Chats]:
-    engine = ReplayEngine(read_library(), system_clock)
     with tempfile.TemporaryDirectory() as folder, open_database(Path(folder)) as database:
-        chats = Chats(History(database), engine, partial(datetime.now, UTC))
+        chats = Chats(History(database), partial(datetime.now, UTC))
         asyncio.run(import_archive(read_archive(export), chats))
         yield chats
 

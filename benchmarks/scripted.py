@@ -81,7 +81,7 @@ class PacedEngine:
 class UnwrittenDatabase(Database):
     """The control, against which the cost of storing is measured."""
 
-    def write(self, change: Work[Any]) -> asyncio.Future[Any]:
+    def write(self, change: Work[Any], *, is_essential: bool = False) -> asyncio.Future[Any]:
         return asyncio.ensure_future(asyncio.sleep(0))
 
 

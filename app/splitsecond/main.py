@@ -7,7 +7,7 @@ import tempfile
 import threading
 import webbrowser
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -21,6 +21,7 @@ from splitsecond.booth.tally import Tally
 from splitsecond.capacity import Capacity
 from splitsecond.chat.agent import Agent
 from splitsecond.chat.chats import Chats
+from splitsecond.chat.deletion import Deleter
 from splitsecond.chat.replies import Replies
 from splitsecond.engines.fallback import FallbackEngine
 from splitsecond.engines.idling import unload_when_idle
@@ -45,9 +46,9 @@ from splitsecond.settings import IdleSettings, ModelChoice, ServerSettings, Sett
 from splitsecond.state_files import state_folder
 from splitsecond.store.booth_days import BoothDays
 from splitsecond.store.database import Database
-from splitsecond.store.failures import StorageError
 from splitsecond.store.history import History
 from splitsecond.store.opening import open_database
+from splitsecond.store.sessions import SessionStore
 from splitsecond.terminal import showing_progress
 from splitsecond.tools.toolbox import Toolbox
 from splitsecond.web.app import create_app
@@ -124,6 +125,7 @@ async def opened(
         for task in running:
             task.add_done_callback(lambda _: setattr(server, "should_exit", True))
         yield server, engine, url_of(listener)
+        services.replies.recorder.require_saved()
         for task in running:
             if not task.cancelled():
                 task.result()
@@ -148,16 +150,17 @@ async def connect(
     shelf, launcher = Shelf(database.folder / "lab"), launcher or LabLauncher(Settings)
     laboratory = Laboratory(shelf, launcher, clock, calendar, engine, monitor)
     engine = MonitoredEngine(engine, monitor, capacity, clock)
-    chats = Chats(History(database), engine, calendar)
-    await chats.history.recover(chats.calendar())
-    with suppress(StorageError):  # then the next deletion does it
-        await chats.history.scrub(afresh=False)
+    chats = Chats(History(database), calendar)
+    await chats.history.recover()
     agent = Agent(toolbox or Toolbox(None), chats, clock)
     replies = Replies(chats, engine, capacity, agent, this_machine(), clock)
+    deleter = Deleter(chats, replies, engine)
+    await deleter.finish_earlier()
     return Services(
         engine,
         chats,
         replies,
+        deleter,
         templates,
         clock,
         library,
@@ -165,6 +168,7 @@ async def connect(
         monitor,
         capacity,
         laboratory,
+        SessionStore(database),
         picker,
     )
 

@@ -1,6 +1,7 @@
 """Where conversations' parked states lie on disk. The worker writes them, and both delete them."""
 
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 
 SUFFIX = ".state"
@@ -11,15 +12,22 @@ def state_folder(data_dir: Path) -> Path:
 
 
 def state_path(folder: Path, conversation: str, engine_key: str) -> Path:
-    return folder / f"{_stem(conversation)}.{engine_key}{SUFFIX}"
+    return folder / f"{digest_of(conversation)}.{engine_key}{SUFFIX}"
 
 
 def delete_states(folder: Path, conversation: str | None = None) -> None:
-    """One conversation's or all, of every model, half-written ones too."""
-    for path in folder.glob(f"{_stem(conversation) if conversation else '*'}.*{SUFFIX}*"):
+    """Delete one conversation's states or all, of every model, half-written ones too."""
+    for path in folder.glob(f"{digest_of(conversation) if conversation else '*'}.*{SUFFIX}*"):
         path.unlink(missing_ok=True)
 
 
-def _stem(conversation: str) -> str:
+def delete_states_except(folder: Path, conversations: Iterable[str]) -> None:
+    kept = set(map(digest_of, conversations))
+    for path in folder.glob(f"*.*{SUFFIX}*"):
+        if path.name.partition(".")[0] not in kept:
+            path.unlink(missing_ok=True)
+
+
+def digest_of(conversation: str) -> str:
     """Ids may differ in case alone, which some file systems do not see."""
     return hashlib.sha256(conversation.encode()).hexdigest()[:32]

@@ -118,7 +118,7 @@ def recording_in(trace):
 def imported(data):
     read = read_archive(data)
     with tempfile.TemporaryDirectory() as folder, open_database(Path(folder)) as database:
-        chats = Chats(History(database), ScriptedEngine(None), lambda: NOW)
+        chats = Chats(History(database), lambda: NOW)
         asyncio.run(import_archive(read, chats))
         yield [chats.find(record.id) for record in chats.history.recent()]
 

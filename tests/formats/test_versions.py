@@ -4,7 +4,7 @@ They are never edited: whatever a release stored must open whole in every later 
 """
 
 import shutil
-from datetime import date
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import pytest
@@ -34,6 +34,15 @@ def test_a_database_opens_whole(sample, tmp_path):
     shutil.copy(sample / "history.sqlite3", tmp_path)
     with scripted_app(tmp_path) as app:
         assert_whole(app, sample)
+
+
+@pytest.mark.parametrize("sample", range(4, len(MIGRATIONS) + 1), indirect=True)
+def test_deletions_and_sessions_open_whole(sample, tmp_path):
+    shutil.copy(sample / "history.sqlite3", tmp_path)
+    headers = {"host": "localhost", "cookie": f"splitsecond={'s' * 43}"}
+    then = datetime(2026, 12, 30, 12, tzinfo=UTC)
+    with scripted_app(tmp_path, token="sesame", calendar=lambda: then) as app:
+        assert post(f"{app.url}/parts/deleted", b"trip gone", headers).json() == ["gone"]
 
 
 def test_an_export_is_imported_whole(sample, app):

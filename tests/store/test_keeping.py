@@ -1,28 +1,16 @@
-"""What survives a restart or a full disk, and what does not survive deletion."""
+"""What survives a restart, a slow disk or a failed write."""
 
-import random
 import shutil
-import threading
+from datetime import UTC, datetime
 
 import pytest
 
-from harness.client import chatting, fetch_trace, get
+from harness.client import chatting, fetch_trace, get, post
 from harness.server import wait_for
-from splitsecond.store.database import connect
 from splitsecond.store.history import History
-from splitsecond.store.opening import DATABASE_NAME
 from tests.support.events import emission, finished, queued, started, steady_reply
 from tests.support.scripted_app import scripted_app
-
-
-def on_writer(app, work):
-    """Queue work on the database's own thread and connection."""
-    return app.database._thread.submit(work, app.database._writer)
-
-
-def limit_pages(app, pages):
-    """SQLite then fails as it does on a full disk. It takes the file's own size as the least."""
-    on_writer(app, lambda db: db.execute(f"PRAGMA max_page_count = {pages}").fetchall()).result()
+from tests.support.storage import disk_hanging, limit_pages, on_writer, refuse_writes
 
 
 def test_a_restart_keeps_every_figure(tmp_path):
@@ -51,14 +39,12 @@ def test_what_a_crash_leaves_is_marked_as_interrupted_and_can_be_continued(app, 
 
 
 def test_tokens_flow_while_the_disk_hangs_and_only_a_stored_message_is_accepted(app):
-    disk = threading.Event()
-    on_writer(app, lambda _db: disk.wait(30))
     with chatting(app.url) as chat:
-        chat.send("Hi")
-        app.next_script().play(*steady_reply())
-        assert "w10" in chat.until("done").html
-        assert not any("accepted" in frame.fields for frame in chat.frames)
-        disk.set()
+        with disk_hanging(app):
+            chat.send("Hi")
+            app.next_script().play(*steady_reply())
+            assert "w10" in chat.until("done").html
+            assert not any("accepted" in frame.fields for frame in chat.frames)
         assert chat.receipt("accepted")["accepted"] == chat.reply_id
 
 
@@ -87,51 +73,13 @@ def test_a_reply_that_fills_the_disk_is_saved_once_there_is_room(app):
     assert History(app.database).turns(chat.conversation)[0].answer == "word " * 20_000
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_no_word_of_a_deleted_chat_is_left_in_the_folder(app, seed, monkeypatch):
-    monkeypatch.setattr("splitsecond.store.search.PURGE_PAGES", 2)  # so that it takes many steps
-    dice = random.Random(seed)
-    names = [f"{letter}zq{letter}jx" for letter in "abcdefgh"]
-
-    def words(name):
-        return " ".join(f"{name}{dice.random()}" for _ in range(dice.choice([1, 20, 150, 900])))
-
-    for name in dice.choices(names, k=40) + names:
-        with chatting(app.url, name) as chat:
-            attachments = [{"name": name, "text": words(name)}]
-            app.exchange(chat, words(name), words(name), attachments=attachments)
-    for name in dice.sample(names, 6):
-        with chatting(app.url) as chat:
-            chat.change(action="delete", conversation=name)
-        on_disk = b"".join(path.read_bytes() for path in app.folder.iterdir())
-        names.remove(name)
-        assert name[1:].encode() not in on_disk
-        assert all(other.encode() in on_disk for other in names)
-        assert get(f"{app.url}/c/{name}").status_code == 404
-        assert name in app.engine.forgotten
-
-
-def test_deleting_a_chat_stops_its_reply_and_does_not_bring_it_back(tmp_path):
-    with scripted_app(tmp_path) as app, chatting(app.url, "c") as chat:
-        chat.send("Hi")
-        app.next_script().play(started(0), emission(10, "Unspeakable"))
-        chat.until("decoding")
-        chat.act(action="delete", conversation="c")
-        assert chat.receipt("deleted")["deleted"] == "c"
-        assert get(f"{app.url}/replies/{chat.reply_id}.json").status_code == 404
-    assert not any(b"Unspeakable" in path.read_bytes() for path in tmp_path.iterdir())
-
-
 def test_a_change_that_waits_for_the_disk_holds_up_neither_t0_nor_stop(app):
-    disk = threading.Event()
-    with chatting(app.url) as chat:
-        on_writer(app, lambda _db: disk.wait(30))
+    with chatting(app.url) as chat, disk_hanging(app):
         chat.act(action="configure", options={"top_k": 3, "reuse": False})
         chat.send("Hi")
         options = app.next_script().request.options
         chat.stop()
         chat.until("stopped")
-        disk.set()
     assert (options.top_k, options.reuse) == (3, False)
 
 
@@ -162,14 +110,70 @@ def test_a_wait_that_a_crash_cut_off_has_no_figures(app, tmp_path):
     assert (metrics["total_ms"], metrics["phases_ms"]) == (None, None)
 
 
-def test_a_deletion_that_a_reader_holds_up_says_so_and_the_next_start_ends_it(tmp_path):
+def refusals(chat, count):
+    return [chat.receipt("refused")["refused"] for _ in range(count)]
+
+
+@pytest.mark.parametrize("second", [{}, {"instead_of": "lost"}], ids=["child", "sibling"])
+def test_each_of_two_messages_that_cannot_be_saved_comes_back(app, second):
+    with chatting(app.url, "c") as chat:
+        app.exchange(chat, "First", "Kept")
+        with disk_hanging(app):
+            refuse_writes(app)
+            chat.request(action="send", message="Second", id="lost")
+            app.next_script().answer("Unsaved")
+            chat.until("done")
+            chat.request(action="send", message="Third", **second)
+            app.next_script()
+        assert all("could not be saved" in reason for reason in refusals(chat, 2))
+        refuse_writes(app, refuses=False)
+        assert app.exchange(chat, "Again", "Yes").contents == ["First", "Kept", "Again"]
+
+
+def test_a_failed_branch_switch_leaves_a_later_message_where_it_was_sent(app):
+    with chatting(app.url, "c") as chat:
+        app.exchange(chat, "Old", "One", id="old")
+        app.exchange(chat, "New", "Two", instead_of="old")
+        with disk_hanging(app):
+            refuse_writes(app)
+            chat.act(action="show", reply="old")
+            while "Old" not in chat.receive().html:
+                pass
+            refuse_writes(app, refuses=False)
+            chat.send("Later")
+            app.next_script().answer("Three")
+        refusals(chat, 1)
+        chat.finish()
+        contents = app.exchange(chat, "Last", "Four").contents
+    assert contents == ["Old", "One", "Later", "Three", "Last"]
+
+
+def test_two_changes_that_cannot_be_saved_are_both_undone(app):
+    with chatting(app.url, "c") as chat:
+        chat.change(action="configure", system="Saved")
+        with disk_hanging(app):
+            refuse_writes(app)
+            chat.act(action="configure", system="Unsaved")
+            chat.act(action="configure", system="Nor this")
+            wait_for(lambda: "Nor this" in get(f"{app.url}/parts/c/settings").text)
+        refusals(chat, 2)
+        refuse_writes(app, refuses=False)
+        assert app.exchange(chat, "Hi", "Yes").contents == ["Saved", "Hi"]
+
+
+def test_a_chat_opens_although_its_last_turn_never_reached_the_disk(tmp_path):
     with scripted_app(tmp_path) as app, chatting(app.url, "c") as chat:
-        app.exchange(chat, "Hi", "Unspeakable")
-        reader = connect(tmp_path / DATABASE_NAME, "ro")
-        reader.execute("BEGIN").execute("SELECT * FROM turns").fetchall()
-        chat.act(action="delete", conversation="c")
-        assert "The chat is deleted, but its words may stay" in chat.until().fields["refused"]
-        assert get(f"{app.url}/c/c").status_code == 404
-    reader.close()
-    with scripted_app(tmp_path):
-        assert not any(b"nspeakable" in path.read_bytes() for path in tmp_path.iterdir())
+        app.exchange(chat, "Hi", "Kept")
+        on_writer(app, lambda db: db.execute("UPDATE conversations SET leaf = 'lost'").rowcount)
+    with scripted_app(tmp_path) as app:
+        assert "Kept" in get(f"{app.url}/c/c").text
+
+
+def test_a_chat_with_settings_and_no_message_is_listed_kept_and_exported(tmp_path):
+    long_ago = datetime(2020, 1, 1, tzinfo=UTC)
+    with scripted_app(tmp_path, calendar=lambda: long_ago) as app, chatting(app.url, "c") as chat:
+        chat.change(action="configure", system="Be brief.")
+    with scripted_app(tmp_path) as app, scripted_app() as other:
+        assert 'href="/c/c"' in get(app.url).text
+        post(f"{other.url}/import", get(f"{app.url}/export.json").content).raise_for_status()
+        assert "Be brief." in get(f"{other.url}/parts/c/settings").text

@@ -1,6 +1,7 @@
 """What may and may not be opened. A file that is refused is left byte for byte as it was."""
 
 import sqlite3
+import stat
 from contextlib import closing
 
 import pytest
@@ -12,6 +13,7 @@ from splitsecond.store.history import History
 from splitsecond.store.migrations import MIGRATIONS, version_of
 from splitsecond.store.opening import DATABASE_NAME, open_database
 from tests.support.scripted_app import scripted_app
+from tests.support.storage import write_state
 
 
 @pytest.fixture
@@ -77,3 +79,27 @@ def test_a_first_migration_that_was_killed_as_it_committed_is_undone(tmp_path):
     assert (tmp_path / f"{DATABASE_NAME}-journal").exists()
     with open_database(tmp_path) as database:
         assert database.read(version_of) == len(MIGRATIONS)
+
+
+def modes(folder):
+    return {str(p.relative_to(folder)): stat.S_IMODE(p.stat().st_mode) for p in folder.rglob("*")}
+
+
+def test_a_restored_folder_is_closed_to_other_accounts_but_for_files_that_are_not_ours(path):
+    folder = path.parent
+    write_state(folder, "kept")
+    (folder / "lab").mkdir()
+    for name in ("engine.log", "mcp.log", "model.json", "lab/run.json", "theirs.txt"):
+        (folder / name).touch()
+    for one in (folder, *folder.rglob("*")):
+        one.chmod(0o755 if one.is_dir() else 0o644)
+    with scripted_app(folder):
+        assert {name for name, mode in modes(folder).items() if mode & 0o077} == {"theirs.txt"}
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+
+
+def test_a_folder_that_all_accounts_share_stays_open(tmp_path):
+    tmp_path.chmod(0o1777)
+    with scripted_app(tmp_path):
+        assert set(modes(tmp_path).values()) == {0o600}
+    assert stat.S_IMODE(tmp_path.stat().st_mode) == 0o1777

@@ -18,6 +18,10 @@ def exchange(page, app, message="Hi", answer="Hello", finish="stop"):
     return reply, script
 
 
+def attach(page, name, data):
+    page.locator("#files").set_input_files({"name": name, "mimeType": "", "buffer": data})
+
+
 def metric(reply, key):
     return reply.locator(f"[data-metric={key}]")
 

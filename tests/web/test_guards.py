@@ -64,6 +64,13 @@ def sign_in(app, **form):
         {},
         {"host": "localhost", "origin": "http://localhost:{port}"},
         {"host": "[::1]"},
+        {"sec-fetch-site": "same-origin", "sec-fetch-mode": "cors"},
+        {"sec-fetch-site": "none", "sec-fetch-mode": "navigate"},
+        {
+            "sec-fetch-site": "cross-site",
+            "sec-fetch-mode": "navigate",
+            "sec-fetch-dest": "document",
+        },
         {"host": "chat.example", "origin": "https://chat.example"},
     ],
 )
@@ -80,6 +87,9 @@ def test_our_own_names_are_served(named, headers):
         {"origin": "http://other.example"},
         {"origin": "http://127.0.0.1:1"},
         {"origin": "null"},
+        {"sec-fetch-site": "cross-site", "sec-fetch-mode": "no-cors", "sec-fetch-dest": "empty"},
+        {"sec-fetch-site": "same-site", "sec-fetch-mode": "no-cors", "sec-fetch-dest": "image"},
+        {"sec-fetch-site": "cross-site", "sec-fetch-mode": "navigate", "sec-fetch-dest": "iframe"},
     ],
 )
 def test_a_foreign_host_or_origin_is_refused(named, headers):
@@ -116,6 +126,7 @@ def assert_is_strict(headers):
     assert {name for name in policy if "data:" in policy[name]} == {"img-src", "font-src"}
     assert set().union(*policy.values()) == {"'none'", "'self'", "data:"}
     assert headers["x-content-type-options"] == "nosniff"
+    assert headers["cross-origin-opener-policy"] == "same-origin"
 
 
 @pytest.mark.parametrize("server", ["named", "locked", "booth"])

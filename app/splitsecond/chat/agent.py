@@ -81,14 +81,15 @@ class Agent:
         needs_approval = server is not None and call.name not in self.trusted()
         # At the very instant of the round's end, so that the reply is never seen to have ended.
         record(ToolAsked(turn.origin_ns + ended.at_ns, server, needs_approval))
-        if not _is_halted(run):
-            await _unless_halted(self._use(turn, call, offer, needs_approval, record), run)
-        if _is_halted(run):
+        if not run.is_halted.is_set():
+            await _unless_halted(self._use(run, turn, call, offer, needs_approval, record), run)
+        if run.is_halted.is_set():
             record(Finished(self._clock(), run.halted_as))
-        return not _is_halted(run)
+        return not run.is_halted.is_set()
 
     async def _use(
         self,
+        run: Run,
         turn: Turn,
         call: Call,
         offer: Offer | None,
@@ -97,6 +98,8 @@ class Agent:
     ) -> None:
         if offer and needs_approval and not await self._is_approved(turn, offer):
             record(ToolAnswered(self._clock(), DENIED, "denied"))
+            return
+        if run.is_halted.is_set():  # this task is cancelled only a moment later
             return
         record(ToolStarted(self._clock()))
         # It may have changed since it was approved.
@@ -124,14 +127,9 @@ class Agent:
         return decision != "deny"
 
 
-def _is_halted(run: Run) -> bool:
-    return run.is_halted.is_set() or run.conversation.is_deleted.is_set()
-
-
 async def _unless_halted(work: Coroutine[None, None, None], run: Run) -> None:
     async with asyncio.TaskGroup() as group:
-        ends = (work, run.is_halted.wait(), run.conversation.is_deleted.wait())
-        tasks = [group.create_task(end) for end in ends]
+        tasks = [group.create_task(work), group.create_task(run.is_halted.wait())]
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         for task in tasks:
             task.cancel()

@@ -8,9 +8,10 @@ from splitsecond.chat.draft import Draft
 from splitsecond.chat.retelling import exchanges_of
 from splitsecond.chat.seeds import for_answer
 from splitsecond.chat.turn import Turn
-from splitsecond.protocol.model import Hardware
+from splitsecond.protocol.model import Hardware, is_blind
 from splitsecond.protocol.options import Options
 from splitsecond.protocol.request import Request, Tool, new_id
+from splitsecond.protocol.status import Ready, Status
 from splitsecond.store.records import Question, TurnRecord
 
 
@@ -23,10 +24,16 @@ class Terms:
     leave_out: int | None = None  # of the oldest turns; by default, as many as before
     answers: int = 1  # to a new message, side by side
     client: str = ""
+    without_pictures: bool = False
 
 
 def new_turns(
-    conversation: Conversation, draft: Draft, terms: Terms, sent_at: datetime, hardware: Hardware
+    conversation: Conversation,
+    draft: Draft,
+    terms: Terms,
+    sent_at: datetime,
+    hardware: Hardware,
+    status: Status,
 ) -> list[Turn]:
     """One for each answer. They are not yet part of the conversation."""
     if draft.instead_of:
@@ -36,6 +43,9 @@ def new_turns(
         neighbour = parent = conversation.branch[-1] if conversation.branch else None
     inherited = neighbour.left_out if neighbour else 0
     left_out = inherited if terms.leave_out is None else terms.leave_out
+    # Pictures that were left out stay out, until a model that can see them is loaded.
+    is_still_blind = isinstance(status, Ready) and is_blind(status.model)
+    were_left_out = neighbour is not None and neighbour.question.without_pictures
     setup, turns = conversation.record.setup, []
     for index in range(terms.answers):
         question = Question(
@@ -47,6 +57,7 @@ def new_turns(
             setup=replace(setup, options=for_answer(terms.options.over(setup.options), index)),
             left_out=min(left_out, parent.depth + 1 if parent else 0),
             hardware=hardware,
+            without_pictures=terms.without_pictures or (were_left_out and is_still_blind),
         )
         turns.append(turn := Turn(TurnRecord(question), parent, stored_events=list))
         turn.origin_ns = terms.t0_ns
@@ -91,13 +102,14 @@ def further_request(
     group: str | None = None,
 ) -> Request:
     """For a round that goes on from all that the reply has, with the terms settled."""
+    messages = turn.messages(terms.leave_out or 0, without_pictures=terms.without_pictures)
     exchanges = exchanges_of(turn.timeline, turn.depth, with_reasoning=True)
     begun = turn.timeline.open_text
     must_call = turn.question.setup.must_call and not (exchanges or begun)
     return Request(
         turn.id,
         conversation.id,
-        (*turn.messages(terms.leave_out or 0), *exchanges),
+        (*messages, *exchanges),
         terms.options,
         is_drawn=True,
         begun=begun,

@@ -3,6 +3,7 @@
 A conversation is in memory, once, for as long as a page, a reply or a write refers to it.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -11,19 +12,18 @@ from splitsecond.changes import Changes
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
 from splitsecond.errors import PlainError
-from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.quantities import Calendar
 from splitsecond.store.failures import StorageError
 from splitsecond.store.history import History
-from splitsecond.store.records import ConversationRecord, Setup
+from splitsecond.store.records import ConversationRecord, Question, Setup
 
 
 class Chats:
-    def __init__(self, history: History, engine: Engine, calendar: Calendar) -> None:
+    def __init__(self, history: History, calendar: Calendar) -> None:
         self.history = history
         self.calendar = calendar
         self.changes = Changes()  # to the list of them
-        self._engine = engine
+        self.revision = 0  # rises when a chat is renamed or deleted, which outdates a search
         self._open: WeakValueDictionary[str, Conversation] = WeakValueDictionary()
 
     def find(self, conversation_id: str) -> Conversation | None:
@@ -35,6 +35,7 @@ class Chats:
         for stored in self.history.turns(record.id):
             parent = conversation.turns.get(stored.question.parent or "")
             conversation.add(Turn(stored, parent, partial(self.history.events, stored.question.id)))
+        conversation.change()
         return conversation
 
     def visit(self, conversation_id: str) -> Conversation:
@@ -59,7 +60,8 @@ class Chats:
     async def rename(self, conversation_id: str, title: str) -> None:
         if not (title := " ".join(title.split())):
             raise PlainError("The title is empty.")
-        await self._change(self._existing(conversation_id), title=title)
+        await self._change(self.existing(conversation_id), title=title)
+        self.revision += 1
         self.changes.announce()
 
     async def configure(
@@ -83,42 +85,35 @@ class Chats:
             raise PlainError("That is not one of the answers to choose from.")
         await self._change(conversation, leaf=turn.id, side_by_side=1)
 
-    async def delete(self, conversation_id: str) -> None:
-        conversation = self._existing(conversation_id)
-        conversation.require_kept()
-        conversation.is_kept = False
-        try:
-            await self.history.delete(conversation.id)
-        except StorageError:
-            conversation.is_kept = True
-            raise
-        for turn in conversation.writing:
-            self._engine.cancel(turn.id)
-        self._engine.forget(conversation.id)
-        try:
-            await self.history.delete_states(conversation.id)
-            await self.history.scrub()
-        except StorageError as error:
-            left = "The chat is deleted, but its words may stay on the disk until the next start."
-            raise StorageError(f"{left} {error}") from error
-        finally:
-            del self._open[conversation.id]
-            conversation.is_deleted.set()
-            self.changes.announce()
+    def drop(self, conversation: Conversation) -> None:
+        """Tell the pages that it has been deleted."""
+        del self._open[conversation.id]
+        conversation.is_deleted.set()
+        self.revision += 1
+        self.changes.announce()
 
-    def _existing(self, conversation_id: str) -> Conversation:
+    def existing(self, conversation_id: str) -> Conversation:
         if not (conversation := self.find(conversation_id)):
             raise PlainError("There is no such chat.")
         return conversation
 
+    async def save(self, conversation: Conversation, questions: Sequence[Question] = ()) -> None:
+        """Store its record as it is now, with any new messages, or else undo its changes."""
+        conversation.require_kept()
+        record = conversation.record
+        try:
+            await self.history.save_conversation(record, questions)
+        except StorageError:
+            # A later change has a write of its own, which stores this one too or undoes both.
+            if conversation.record == record:
+                conversation.revert()
+            raise
+        conversation.saved_record = record
+        conversation.is_stored = True
+        self.changes.announce()
+
     async def _change(self, conversation: Conversation, **fields: Any) -> None:
         conversation.require_kept()
-        before = {name: getattr(conversation.record, name) for name in fields}
         conversation.change(**fields)
-        try:
-            await self.history.save_conversation(conversation.record)
-        except StorageError:
-            conversation.change(**before)
-            raise
-        conversation.is_stored = True
+        await self.save(conversation)
         conversation.change()

@@ -16,6 +16,7 @@ class Conversation:
     def __init__(self, record: ConversationRecord, *, is_stored: bool) -> None:
         self.id = record.id
         self.record = record
+        self.saved_record = record  # as it is on disk, or as it began
         self.is_stored = is_stored
         self.is_kept = True  # until its deletion begins
         self.is_deleted = asyncio.Event()
@@ -50,16 +51,25 @@ class Conversation:
 
     def change(self, **fields: Any) -> None:
         self.record = dataclasses.replace(self.record, **fields)
+        if self.record.leaf not in self.turns:  # a message that could not be stored has gone
+            latest = next(reversed(self.turns), None)
+            self.record = dataclasses.replace(self.record, leaf=latest, side_by_side=1)
         self._branch = None
         self.revision += 1
         self.changes.announce()
+
+    def revert(self) -> None:
+        self.record = self.saved_record
+        self.change()
 
     def add(self, turn: Turn) -> None:
         self.turns[turn.id] = turn
         self.siblings(turn).append(turn)
 
     def remove(self, turn: Turn) -> list[str]:
-        """With all that follows it. Gives their ids."""
+        """Remove the turn and all that follow it, and return their ids."""
+        if self.turns.get(turn.id) is not turn:  # it went with an earlier turn
+            return []
         removed = [turn]
         for gone in removed:
             removed += gone.children

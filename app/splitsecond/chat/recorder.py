@@ -55,6 +55,12 @@ class Recorder:
         if self._task:
             await self._task
 
+    def require_saved(self) -> None:
+        """After `close`, raise if text that pages have shown did not reach the disk."""
+        if lost := [turn for turn, conversation in self._behind.items() if conversation.is_kept]:
+            replies = "a reply" if len(lost) == 1 else f"{len(lost)} replies"
+            raise StorageError(f"The latest text of {replies} is lost. {self.problem}")
+
     async def _catch_up(self) -> None:
         while self._behind:
             await is_set_within(self._is_urgent, INTERVAL_S)

@@ -29,6 +29,8 @@ from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
 from splitsecond.store.failures import StorageError
 
+_PARENT_LOST = "It follows a message that could not be saved either."
+
 log = logging.getLogger(__name__)
 
 
@@ -62,7 +64,7 @@ class Replies:
         draft.check()
         before, sent_at = conversation.record, self._chats.calendar()
         tools = self.agent.tools_of(before.setup)
-        turns = new_turns(conversation, draft, terms, sent_at, self._hardware)
+        turns = new_turns(conversation, draft, terms, sent_at, self._hardware, self._engine.status)
         requests = requests_for(conversation, turns, tools, terms, draft.begun)
         self._capacity.admit(requests)
         for turn in turns:
@@ -73,16 +75,19 @@ class Replies:
         )
 
         def undo() -> None:
+            is_still_shown = turns[0] in conversation.branch
             removed = []
             for turn in turns:
                 self.recorder.drop(turn)
                 removed += conversation.remove(turn)
-            conversation.change(
-                title=conversation.record.title if conversation.turns else None,
-                leaf=before.leaf,
-                side_by_side=before.side_by_side,
-                active_at=before.active_at,
-            )
+            if is_still_shown:
+                conversation.change(
+                    leaf=before.leaf, side_by_side=before.side_by_side, active_at=before.active_at
+                )
+            if conversation.turns or conversation.record.title != title:
+                conversation.change()
+            else:
+                conversation.change(title=before.title)
             self._spawn(self._unstore(conversation, removed))
 
         saved_ns = self._clock()
@@ -99,7 +104,7 @@ class Replies:
         conversation.require_idle()
         draft.check_size()
         terms, now = Terms(self._clock()), self._chats.calendar()
-        turns = new_turns(conversation, draft, terms, now, self._hardware)
+        turns = new_turns(conversation, draft, terms, now, self._hardware, self._engine.status)
         tools = self.agent.tools_of(conversation.record.setup)
         [request] = requests_for(conversation, turns, tools, terms)
         # A new chat may never reach the history, and then no deletion would remove its state.
@@ -194,24 +199,27 @@ class Replies:
         run.is_over.set()
 
     async def _store(self, run: Run) -> None:
-        conversation = run.conversation
         try:
-            conversation.require_kept()
-            questions = [turn.question for turn in run.turns]
-            await self._chats.history.save_questions(conversation.record, questions)
+            await self._chats.save(run.conversation, [turn.question for turn in run.turns])
         except PlainError as error:
-            run.refusal = Refusal(f"This message could not be saved. {error}")
+            reason = _PARENT_LOST if self._has_lost_parent(run) else error
+            run.refusal = Refusal(f"This message could not be saved. {reason}")
             self.stop(run.id)
-        else:
-            conversation.is_stored = True
-            self._chats.changes.announce()
         run.is_stored.set()
+
+    def _has_lost_parent(self, run: Run) -> bool:
+        if not (parent := run.turns[0].parent):
+            return False
+        parents_run = self._runs.get(parent.id)
+        return parent.id not in run.conversation.turns or bool(parents_run and parents_run.refusal)
 
     async def _unstore(self, conversation: Conversation, turn_ids: list[str]) -> None:
         # If this fails, the turn comes back after a restart, as an interrupted one.
         with suppress(StorageError):
             if conversation.is_stored and conversation.is_kept:
-                await self._chats.history.take_back(conversation.record, turn_ids)
+                record = conversation.record
+                await self._chats.history.take_back(record, turn_ids)
+                conversation.saved_record = record
         self._chats.changes.announce()
 
     def _spawn(self, work: Coroutine[None, None, None]) -> None:

@@ -9,6 +9,7 @@ from splitsecond.chat.run import Refusal, Run, Trim
 from splitsecond.chat.turn import Turn
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.events import Continued, Event, Finished, Prompted, ToolAsked
+from splitsecond.protocol.model import NO_PICTURES
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
 
@@ -44,7 +45,13 @@ class RoundWriter:
             is_answerable = _has_called(turn) and calls < MOST_CALLS and not run.refusal
             if not (is_answerable and await self._agent.answer(run, turn, record)):
                 break
-            terms = Terms(self._clock(), request.options, left_out, client=request.client)
+            terms = Terms(
+                self._clock(),
+                request.options,
+                left_out,
+                client=request.client,
+                without_pictures=not request.has_pictures,
+            )
             record(Continued(terms.t0_ns))
             request = further_request(conversation, turn, request.tools, terms, request.group)
         if turn.timeline.calling_rounds:
@@ -59,7 +66,8 @@ class RoundWriter:
             if isinstance(event, Prompted):
                 turn.note_prompt(event.text, len(turn.timeline.rounds) - 1, left_out)
             elif isinstance(event, Finished) and is_refusal and await _can_take_back(run):
-                run.refusal = Refusal(event.error or "", _trim(turn, left_out, event.leave_out))
+                trim = _trim(turn, left_out, event.leave_out)
+                run.refusal = Refusal(event.error or "", trim, event.error == NO_PICTURES)
             else:
                 self._record(run.conversation, turn, event)
 

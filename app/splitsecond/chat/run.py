@@ -22,6 +22,7 @@ class Trim:
 class Refusal:
     reason: str
     trim: Trim | None = None
+    is_for_pictures: bool = False  # it would be taken without them
 
 
 @dataclass(eq=False)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from splitsecond.chat.retelling import exchanges_of
-from splitsecond.chat.wording import as_prompt
+from splitsecond.chat.wording import as_prompt, picture_left_out
 from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.events import Event
 from splitsecond.protocol.model import Hardware
@@ -93,12 +93,16 @@ class Turn:
         """A tool that has run counts, or the model might call it again."""
         return bool(self.answer or (self.may_have_called and self.timeline.exchanges))
 
-    def messages(self, left_out: int) -> tuple[Message, ...]:
+    def messages(self, left_out: int, *, without_pictures: bool = False) -> tuple[Message, ...]:
+        def asked(turn: Turn) -> Message:
+            is_blind = without_pictures or self.question.without_pictures
+            return turn._without_pictures if is_blind else turn._as_message
+
         system = self.question.setup.system
         messages = [Message("system", system)] if system.strip() else []
         for turn in self.remembered(left_out):
-            messages += [turn._as_message, *turn._reply_as_messages()]
-        return (*messages, self._as_message)
+            messages += [asked(turn), *turn._reply_as_messages()]
+        return (*messages, asked(self))
 
     def _reply_as_messages(self) -> list[Message]:
         if not (self.may_have_called and self.timeline.exchanges):
@@ -116,6 +120,12 @@ class Turn:
         message, attachments = self.question.message, self.question.attachments
         pictures = tuple(Shown(one.picture.url) for one in attachments if one.picture)
         return Message("user", as_prompt(message, attachments), pictures)
+
+    @property
+    def _without_pictures(self) -> Message:
+        names = (one.name for one in self.question.attachments if one.picture)
+        parts = [*map(picture_left_out, names), self._as_message.content]
+        return Message("user", "\n\n".join(filter(None, parts)))
 
     def prompt_texts(self) -> dict[int, str]:
         """Each round's prompt, by the round's index."""

@@ -18,6 +18,10 @@ def framed(attachment: Attachment) -> str:
     return f"{attachment.name}:\n{fenced(attachment.text)}"
 
 
+def picture_left_out(name: str) -> str:
+    return f"[The picture {name} is left out.]"
+
+
 def fenced(text: str) -> str:
     longest = max(map(len, re.findall("`+", text)), default=0)
     fence = "`" * max(3, longest + 1)

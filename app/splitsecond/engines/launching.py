@@ -9,6 +9,7 @@ from splitsecond.child.wire import Launch
 from splitsecond.errors import PlainError
 from splitsecond.models.gguf_files import checked, projector_beside
 from splitsecond.models.obtain import obtain
+from splitsecond.private_files import open_private
 from splitsecond.protocol.status import Loading
 from splitsecond.settings import EngineSettings, ModelChoice
 
@@ -31,7 +32,7 @@ async def launch_of(
 def open_log(path: Path) -> BinaryIO:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        return path.open("wb")
+        return open_private(path, "wb")
     except OSError as error:
         raise PlainError(
             f"Cannot write {path}: {error.strerror}. Choose another --data-dir."

@@ -10,6 +10,7 @@ from splitsecond.documents import parsed_json, validated
 from splitsecond.errors import PlainError
 from splitsecond.lab.results import as_json, plan_of
 from splitsecond.lab.run import RUN_VERSION, Run
+from splitsecond.private_files import FILE_MODE, FOLDER_MODE
 from splitsecond.store.failures import StorageError
 from splitsecond.store.records import ID_PATTERN
 
@@ -25,8 +26,9 @@ class Shelf:
     def save(self, run: Run) -> None:
         partial = self.folder / f"{run.id}.partial"
         try:
-            self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.folder.mkdir(exist_ok=True)
+            self.folder.parent.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
+            self.folder.mkdir(FOLDER_MODE, exist_ok=True)
+            partial.touch(FILE_MODE)
             partial.write_bytes(as_json(run))
             partial.replace(self._path(run.id))
         except OSError as error:

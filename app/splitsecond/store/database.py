@@ -5,9 +5,11 @@ import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Literal, TypeVar
 
+from splitsecond.store.disk_space import DiskSpace
 from splitsecond.store.failures import DamageError, StorageError, explained
 
 # The writer waits this long for another program, so that saving a reply is never far behind.
@@ -29,6 +31,7 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.folder = path.parent
         self._path = path
+        self._space = DiskSpace(path)
         self._writer = connect(path, "rw")
         for setting in ("foreign_keys = ON", "secure_delete = ON", "synchronous = FULL"):
             self._writer.execute(f"PRAGMA {setting}")
@@ -49,15 +52,18 @@ class Database:
 
         return await asyncio.to_thread(run)
 
-    def write(self, change: Work[T]) -> asyncio.Future[T]:
-        """One transaction, after all that were asked for before. It is on disk once this ends."""
+    def write(self, change: Work[T], *, is_essential: bool = False) -> asyncio.Future[T]:
+        """Run one transaction, after all that were asked for before. It is on disk once this ends.
+
+        On a full disk, only an essential one may use the reserve.
+        """
 
         def transaction(connection: sqlite3.Connection) -> T:
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
                 return change(connection)
 
-        return self._queue(transaction)
+        return self._queue(transaction, is_essential=is_essential)
 
     async def empty_log(self) -> None:
         """The write-ahead log still holds pages as they were. It is in use while anyone reads."""
@@ -66,7 +72,7 @@ class Database:
             return bool(connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
 
         for _ in range(LOG_TRIES):
-            if not await self._queue(is_in_use):
+            if not await self._queue(is_in_use, is_essential=True):
                 return
         raise StorageError(f"Another program is reading {self._path}.")
 
@@ -75,11 +81,15 @@ class Database:
         self._reader.close()
         self._writer.close()
 
-    def _queue(self, work: Work[T]) -> asyncio.Future[T]:
+    def _queue(self, work: Work[T], *, is_essential: bool) -> asyncio.Future[T]:
         def run() -> T:
             if self._damage:  # writing to a damaged file can destroy what could be recovered
                 raise self._damage.with_traceback(None)
-            return self._attempt(work, self._writer)
+            try:
+                attempt = partial(self._attempt, work, self._writer)
+                return self._space.with_room(attempt, is_essential=is_essential)
+            finally:
+                self._space.fill_reserve()
 
         return asyncio.get_running_loop().run_in_executor(self._thread, run)
 

@@ -14,6 +14,10 @@ class StorageError(PlainError):
     pass
 
 
+class DiskFullError(StorageError):
+    pass
+
+
 class DamageError(StorageError):
     def __init__(self, path: Path, sign: object) -> None:
         super().__init__(
@@ -34,8 +38,9 @@ def explained(path: Path) -> Iterator[None]:
                 raise DamageError(path, error) from error
             case sqlite3.SQLITE_FULL:
                 reason = f"The disk that holds {path} is full. Free some space on it."
+                raise DiskFullError(reason) from error
             case sqlite3.SQLITE_IOERR:
                 reason = f"The disk that holds {path} is full or failing ({error})."
+                raise DiskFullError(reason) from error
             case _:
-                reason = f"The history in {path} cannot be used: {error}."
-        raise StorageError(reason) from error
+                raise StorageError(f"The history in {path} cannot be used: {error}.") from error

@@ -2,19 +2,16 @@
 
 import asyncio
 from collections.abc import Awaitable, Mapping, Sequence
-from datetime import datetime, timedelta
 from functools import partial
 from sqlite3 import Connection
 
 from splitsecond.metrics.timeline import Timeline, interruption
 from splitsecond.protocol.events import Event
-from splitsecond.state_files import delete_states, state_folder
+from splitsecond.state_files import delete_states_except, state_folder
 from splitsecond.store import rows, search
 from splitsecond.store.database import Database
 from splitsecond.store.failures import StorageError
 from splitsecond.store.records import ConversationRecord, Progress, Question, Setup, TurnRecord
-
-KEEP_EMPTY_FOR = timedelta(days=7)
 
 Restored = tuple[ConversationRecord, Sequence[tuple[Question, Progress]]]
 
@@ -27,7 +24,7 @@ class History:
         return self._database.read(lambda db: rows.conversation(db, conversation_id))
 
     def recent(self, limit: int | None = None) -> list[ConversationRecord]:
-        """Those that have a message, the most recently active first."""
+        """Return the conversations, the most recently active first."""
         return self._database.read(lambda db: rows.recent(db, limit or -1))
 
     def turns(self, conversation_id: str) -> list[TurnRecord]:
@@ -39,6 +36,9 @@ class History:
     def owner(self, turn_id: str) -> str | None:
         """The id of the turn's conversation."""
         return self._database.read(lambda db: rows.owner(db, turn_id))
+
+    async def deleted_among(self, ids: Sequence[str]) -> list[str]:
+        return await self._database.scan(lambda db: [i for i in ids if rows.is_deleted(db, i)])
 
     def default_setup(self) -> Setup:
         return self._database.read(rows.default_setup)
@@ -55,12 +55,9 @@ class History:
 
     def save_trust(self, trust: Mapping[str, bool]) -> Awaitable[None]:
         """That of other tools stays as it is."""
-        return self._database.write(lambda db: rows.put_trust(db, trust))
+        return self._database.write(lambda db: rows.put_trust(db, trust), is_essential=True)
 
-    def save_conversation(self, record: ConversationRecord) -> Awaitable[object]:
-        return self._database.write(lambda db: rows.put_conversation(db, record))
-
-    def save_questions(
+    def save_conversation(
         self, record: ConversationRecord, questions: Sequence[Question]
     ) -> Awaitable[None]:
         def change(db: Connection) -> None:
@@ -75,14 +72,14 @@ class History:
             for progress in replies:
                 rows.put_progress(db, progress)
 
-        return self._database.write(change)
+        return self._database.write(change, is_essential=True)
 
     def take_back(self, record: ConversationRecord, turn_ids: Sequence[str]) -> Awaitable[None]:
         def change(db: Connection) -> None:
             rows.delete_turns(db, turn_ids)
             rows.put_conversation(db, record)
 
-        return self._database.write(change)
+        return self._database.write(change, is_essential=True)
 
     def restore(self, restored: Restored) -> Awaitable[None]:
         record, turns = restored
@@ -96,24 +93,20 @@ class History:
         return self._database.write(change)
 
     def delete(self, conversation_id: str) -> Awaitable[None]:
-        return self._database.write(lambda db: rows.delete_conversation(db, conversation_id))
+        """Delete its rows, and record in the same transaction that `erase` is owed."""
+        change = partial(rows.delete_conversation, conversation_id=conversation_id)
+        return self._database.write(change, is_essential=True)
 
-    async def delete_states(self, conversation_id: str) -> None:
-        """Those that any model parked on disk. A worker may not be there to do it."""
-        folder = state_folder(self._database.folder)
+    async def erase(self) -> None:
+        """Remove what is left of deleted conversations. No deletion may commit meanwhile."""
         try:
-            await asyncio.to_thread(delete_states, folder, conversation_id)
-        except OSError as error:
-            raise StorageError(f"Its state cannot be deleted from {folder}: {error}") from error
+            await self._delete_orphaned_states()
+        finally:
+            if self._database.read(rows.is_erasure_owed):
+                await self._scrub()
 
-    async def scrub(self, *, afresh: bool = True) -> None:
-        """Erase what is left of deleted rows, in steps, between which replies are saved."""
-        while await self._database.write(partial(search.purge_some, afresh=afresh)):
-            afresh = False
-        await self._database.empty_log()
-
-    def recover(self, now: datetime) -> Awaitable[None]:
-        """At start-up: end the replies that a crash cut off, and drop abandoned settings."""
+    def recover(self) -> Awaitable[None]:
+        """End the replies that a crash cut off."""
 
         def change(db: Connection) -> None:
             for turn_id, prompts in rows.unfinished(db):
@@ -122,7 +115,23 @@ class History:
                 rows.put_progress(
                     db, Progress(turn_id, 0, timeline.events, prompts, timeline.answer)
                 )
-            for conversation_id in rows.abandoned(db, now - KEEP_EMPTY_FOR):
-                rows.delete_conversation(db, conversation_id)
 
-        return self._database.write(change)
+        return self._database.write(change, is_essential=True)
+
+    async def _delete_orphaned_states(self) -> None:
+        """The files are compared with the history, since a dying worker may write one late."""
+        folder = state_folder(self._database.folder)
+        kept = await self._database.scan(rows.conversation_ids)
+        try:
+            await asyncio.to_thread(delete_states_except, folder, kept)
+        except OSError as error:
+            raise StorageError(f"A state in {folder} cannot be deleted: {error}.") from error
+
+    async def _scrub(self) -> None:
+        """The index is purged in steps, between which replies are saved."""
+        write = partial(self._database.write, is_essential=True)
+        afresh = True
+        while await write(partial(search.purge_some, afresh=afresh)):
+            afresh = False
+        await self._database.empty_log()
+        await write(rows.note_erased)

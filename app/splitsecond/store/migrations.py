@@ -54,6 +54,18 @@ MIGRATIONS = (
     );
     """,
     "ALTER TABLE conversations ADD COLUMN side_by_side INTEGER NOT NULL DEFAULT 1",
+    """
+    -- Browsers ask after these, to drop their drafts.
+    CREATE TABLE deleted_conversations (digest TEXT PRIMARY KEY);
+
+    CREATE TABLE sessions (
+        digest TEXT PRIMARY KEY,
+        expires_at TEXT NOT NULL  -- ISO 8601 in UTC
+    );
+
+    -- Earlier formats did not record a deletion that a crash cut short.
+    INSERT INTO preferences VALUES ('erasure_owed', 'true');
+    """,
 )
 
 

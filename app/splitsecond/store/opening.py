@@ -3,11 +3,14 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from splitsecond.private_files import FILE_MODE, FOLDER_MODE, make_private
 from splitsecond.store.database import Database, connect
+from splitsecond.store.disk_space import DiskSpace
 from splitsecond.store.failures import DamageError, StorageError, explained
 from splitsecond.store.migrations import APPLICATION_ID, MIGRATIONS, migrate, version_of
 
@@ -24,17 +27,21 @@ def open_database(folder: Path, migrations: tuple[str, ...] = MIGRATIONS) -> Ite
         )
     path = folder.absolute() / DATABASE_NAME
     with _claimed(path):
-        with explained(path):
-            # Until it has a write-ahead log, a crash leaves a journal that only a writer can undo.
-            has_journal = path.with_name(f"{path.name}-journal").exists()
-            with closing(connect(path, "rw" if has_journal else "ro")) as connection:
-                _examine(connection, path, newest=len(migrations))
-            with closing(connect(path, "rw")) as connection:
-                migrate(connection, migrations)
-                connection.execute("PRAGMA journal_mode = WAL")
-            database = Database(path)
-        with closing(database):
+        opening = partial(_opened, path, migrations)
+        with closing(DiskSpace(path).with_room(opening, is_essential=True)) as database:
             yield database
+
+
+def _opened(path: Path, migrations: tuple[str, ...]) -> Database:
+    with explained(path):
+        # Until it has a write-ahead log, a crash leaves a journal that only a writer can undo.
+        has_journal = path.with_name(f"{path.name}-journal").exists()
+        with closing(connect(path, "rw" if has_journal else "ro")) as connection:
+            _examine(connection, path, newest=len(migrations))
+        with closing(connect(path, "rw")) as connection:
+            migrate(connection, migrations)
+            connection.execute("PRAGMA journal_mode = WAL")
+        return Database(path)
 
 
 @contextmanager
@@ -43,10 +50,11 @@ def _claimed(path: Path) -> Iterator[None]:
     folder = path.parent
     lock = FileLock(folder / "server.lock", blocking=False)
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode=FOLDER_MODE, parents=True, exist_ok=True)
         if not path.exists():
-            path.touch(mode=0o600)
+            path.touch(mode=FILE_MODE)
         lock.acquire()
+        make_private(folder)
     except Timeout as error:
         raise StorageError(
             f"Another splitsecond is already using {folder}. "

@@ -61,6 +61,7 @@ class Question:
     setup: Setup
     left_out: Count  # how many of the branch's oldest turns the model was not given
     hardware: Hardware
+    without_pictures: bool = False  # the model was given only the names of the branch's pictures
 
 
 @dataclass(frozen=True, slots=True)

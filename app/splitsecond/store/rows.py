@@ -8,6 +8,7 @@ import orjson
 from pydantic import TypeAdapter
 
 from splitsecond.protocol.events import Event
+from splitsecond.state_files import digest_of
 from splitsecond.store import search
 from splitsecond.store.records import (
     ConversationRecord,
@@ -33,8 +34,12 @@ def conversation(db: Connection, conversation_id: str) -> ConversationRecord | N
 
 
 def recent(db: Connection, limit: int) -> list[ConversationRecord]:
-    query = f"{_CONVERSATIONS} WHERE leaf IS NOT NULL ORDER BY active_at DESC, number DESC LIMIT ?"
+    query = f"{_CONVERSATIONS} ORDER BY active_at DESC, number DESC LIMIT ?"
     return [_conversation_of(*row) for row in db.execute(query, [limit])]
+
+
+def conversation_ids(db: Connection) -> list[str]:
+    return [row[0] for row in db.execute("SELECT id FROM conversations")]
 
 
 def turns(db: Connection, conversation_id: str) -> list[TurnRecord]:
@@ -150,12 +155,25 @@ def delete_conversation(db: Connection, conversation_id: str) -> None:
     query = "DELETE FROM conversations WHERE id = ? RETURNING number"
     for [number] in db.execute(query, [conversation_id]).fetchall():
         search.unindex(db, number << TURN_BITS, ((number + 1) << TURN_BITS) - 1)
+    db.execute(
+        "INSERT OR IGNORE INTO deleted_conversations VALUES (?)", [digest_of(conversation_id)]
+    )
+    db.execute("INSERT OR REPLACE INTO preferences VALUES ('erasure_owed', 'true')")
 
 
-def abandoned(db: Connection, before: datetime) -> list[str]:
-    """Conversations that were given settings, but never a message."""
-    query = "SELECT id FROM conversations WHERE leaf IS NULL AND active_at < ?"
-    return [row[0] for row in db.execute(query, [_instant(before)])]
+def is_deleted(db: Connection, conversation_id: str) -> bool:
+    """An import can bring a deleted conversation back."""
+    query = "SELECT 1 FROM deleted_conversations WHERE digest = ?"
+    was_deleted = db.execute(query, [digest_of(conversation_id)]).fetchone()
+    return bool(was_deleted) and not conversation(db, conversation_id)
+
+
+def is_erasure_owed(db: Connection) -> bool:
+    return bool(db.execute("SELECT 1 FROM preferences WHERE name = 'erasure_owed'").fetchone())
+
+
+def note_erased(db: Connection) -> None:
+    db.execute("DELETE FROM preferences WHERE name = 'erasure_owed'")
 
 
 def _conversation_of(

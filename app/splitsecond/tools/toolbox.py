@@ -18,7 +18,7 @@ from splitsecond.tools.offer import Offer, Result, Surroundings, ToolError
 from splitsecond.tools.servers.config_file import read_servers
 from splitsecond.tools.servers.entries import Entry, Mistake
 from splitsecond.tools.servers.link import Link, ServerState
-from splitsecond.tools.servers.log_file import server_log
+from splitsecond.tools.servers.log_file import ServerLog
 
 CALL_S = 30.0
 CONNECT_S = 30.0  # npx and uvx may have to download the server first
@@ -40,7 +40,7 @@ class Toolbox:
         connect_s: float = CONNECT_S,
     ) -> None:
         self._config = config
-        self._log_path = log_path
+        self.log = ServerLog(log_path)
         self._call_s = call_s
         self._connect_s = connect_s
         self._links: dict[str, Link] = {}
@@ -61,10 +61,10 @@ class Toolbox:
     async def run(self) -> None:
         """Keeps the servers connected until it is cancelled, and then waits for them to end."""
         link = await self._unstarted.get()  # without servers there is no log
-        with server_log(self._log_path) as output:
+        with self.log.opened():
             async with anyio.create_task_group() as tasks:
                 while True:
-                    tasks.start_soon(link.run, output)
+                    tasks.start_soon(link.run, self.log)
                     link = await self._unstarted.get()
 
     async def refresh(self) -> None:

@@ -16,11 +16,14 @@ from splitsecond.errors import PlainError, RefusalError, TooLargeError
 from splitsecond.settings import ServerSettings
 from splitsecond.store.failures import StorageError
 from splitsecond.store.records import ID_PATTERN
+from splitsecond.web.access.accounts import AccountGuard
+from splitsecond.web.access.sessions import Sessions
+from splitsecond.web.access.sign_in import TokenGuard
+from splitsecond.web.access.sites import SiteGuard
 from splitsecond.web.api.errors import ApiError, is_api
 from splitsecond.web.assets import static_mounts
 from splitsecond.web.booth.gate import BoothGate
-from splitsecond.web.guards import SiteGuard
-from splitsecond.web.http import JSONResponse
+from splitsecond.web.http import JSONResponse, body_slots
 from splitsecond.web.routes.api import ApiRoutes
 from splitsecond.web.routes.booth import BoothRoutes
 from splitsecond.web.routes.downloads import DownloadRoutes
@@ -32,7 +35,6 @@ from splitsecond.web.routes.parts import PartRoutes
 from splitsecond.web.routes.replays import ReplayRoutes
 from splitsecond.web.routes.uploads import UploadRoutes
 from splitsecond.web.services import Services
-from splitsecond.web.sign_in import TokenGuard
 from splitsecond.web.sockets import SocketLimit
 from splitsecond.web.templating import Templates
 
@@ -61,17 +63,22 @@ def create_app(services: Services, settings: ServerSettings, booth: Booth | None
     services = dataclasses.replace(services, is_booth=booth is not None)
     templates = services.templates
     app = _serving([*route_table(services), *static_mounts(templates.static)], templates)
-    guard = TokenGuard(app, settings.token, templates) if settings.token else None
+    guard = None
+    if token := settings.token:
+        sessions = Sessions(services.sessions, token, services.chats.calendar)
+        guard = TokenGuard(app, token, sessions, templates)
     if booth:
         visitors = _serving(BoothRoutes(services, booth, settings).table(), templates)
         return SiteGuard(SocketLimit(BoothGate(visitors, app, guard)), settings)
-    return SiteGuard(SocketLimit(guard or app), settings)
+    return SiteGuard(SocketLimit(guard or AccountGuard(app)), settings)
 
 
 def _serving(routes: list[BaseRoute], templates: Templates) -> Starlette:
     explain = partial(_explain, templates)
     failures = (PlainError, HTTPException, ClientDisconnect)
-    return Starlette(routes=routes, exception_handlers=dict.fromkeys(failures, explain))
+    app = Starlette(routes=routes, exception_handlers=dict.fromkeys(failures, explain))
+    app.state.body_slots = body_slots()
+    return app
 
 
 async def _explain(templates: Templates, request: HTTPConnection, error: Exception) -> Response:

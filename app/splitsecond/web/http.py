@@ -1,5 +1,11 @@
 """Reading requests and writing responses, the same way on every route."""
 
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from io import BytesIO
 from urllib.parse import parse_qsl, quote
 
 import orjson
@@ -11,7 +17,9 @@ from splitsecond.chat.chats import Chats
 from splitsecond.chat.conversation import Conversation
 from splitsecond.errors import TooLargeError
 
-MAX_FORM_BYTES = 2**20
+SMALL_BODY_BYTES = MAX_FORM_BYTES = 2**20
+MAX_LARGE_BODIES = 2
+MAX_WAIT_FOR_MB_S = 30
 
 
 class JSONResponse(Response):
@@ -21,22 +29,53 @@ class JSONResponse(Response):
         return orjson.dumps(content)
 
 
-async def body_within(request: Request, limit: int, what: str) -> bytes:
+def body_slots() -> defaultdict[int, asyncio.Semaphore]:
+    """Each limit has its own slots, so that a slow PDF holds up no request to the API."""
+    return defaultdict(partial(asyncio.Semaphore, MAX_LARGE_BODIES))
+
+
+@asynccontextmanager
+async def body_within(request: Request, limit: int, what: str) -> AsyncIterator[bytes]:
+    """Read a body. A large one takes a slot until the block ends, and stays unread without one."""
     too_large = TooLargeError(f"{what} is over the limit of {limit // 2**20} MB.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
+    async with AsyncExitStack() as stack:
+        body, chunks = stack.enter_context(BytesIO()), request.stream()
+        await _read_past(SMALL_BODY_BYTES, chunks, body)
+        if SMALL_BODY_BYTES < body.tell() <= limit:
+            await stack.enter_async_context(request.app.state.body_slots[limit])
+            await _read_at_pace(limit, chunks, body)
+        if body.tell() > limit:
             raise too_large
-    return bytes(body)
+        yield body.getvalue()
+
+
+async def _read_past(size: int, chunks: AsyncIterator[bytes], body: BytesIO) -> bool:
+    """Return whether there may be more."""
+    async for chunk in chunks:
+        body.write(chunk)
+        if body.tell() > size:
+            return True
+    return False
+
+
+async def _read_at_pace(limit: int, chunks: AsyncIterator[bytes], body: BytesIO) -> None:
+    """A client that stalls must not keep its slot."""
+    has_more = True
+    while has_more and body.tell() <= limit:
+        try:
+            async with asyncio.timeout(MAX_WAIT_FOR_MB_S):
+                has_more = await _read_past(min(limit, body.tell() + 2**20), chunks, body)
+        except TimeoutError as error:
+            reason = f"The upload stalled: less than 1 MB came in {MAX_WAIT_FOR_MB_S} s."
+            raise HTTPException(408, reason) from error
 
 
 async def form_of(request: Request) -> dict[str, str]:
     """Starlette's own reader needs python-multipart, and we have no form that does."""
-    body = await body_within(request, MAX_FORM_BYTES, "The form")
-    return dict(parse_qsl(body.decode("latin-1")))
+    async with body_within(request, MAX_FORM_BYTES, "The form") as body:
+        return dict(parse_qsl(body.decode("latin-1")))
 
 
 def saved_as(name: str) -> dict[str, str]:

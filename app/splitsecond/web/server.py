@@ -10,12 +10,14 @@ import sys
 from collections.abc import Awaitable, Callable
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from splitsecond.errors import PlainError
 from splitsecond.settings import ServerSettings
 from splitsecond.web.sockets import MAX_SOCKETS
 
+PEER = "splitsecond.peer"  # in a scope: the client's address, whatever its headers say
 MAX_FRAME_BYTES = 16 * 2**20
 LAST_FRAMES_S = 0.05
 LAST_REQUESTS_S = 1  # with the worker's time to park its chats, a shutdown takes under 5 s
@@ -97,8 +99,13 @@ def _is_no_cancellation(record: logging.LogRecord) -> bool:
 
 
 def create_server(app: ASGIApp, listener: socket.socket, before_closing: Farewell) -> Server:
+    async def noting_peer(scope: Scope, receive: Receive, send: Send) -> None:
+        scope[PEER] = scope["client"]
+        await behind_proxy(scope, receive, send)
+
     config = uvicorn.Config(
-        app,
+        noting_peer,
+        proxy_headers=False,  # they replace the client's address, which must be noted first
         ws="websockets-sansio",
         ws_max_size=MAX_FRAME_BYTES,
         ws_per_message_deflate=False,  # frames are small, and the time is the model's
@@ -107,4 +114,5 @@ def create_server(app: ASGIApp, listener: socket.socket, before_closing: Farewel
         access_log=False,
         timeout_graceful_shutdown=LAST_REQUESTS_S,
     )
+    behind_proxy: ASGIApp = ProxyHeadersMiddleware(app, config.forwarded_allow_ips)  # type: ignore[arg-type,assignment]
     return Server(config, listener, before_closing)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from splitsecond.booth.config import BoothConfig
 from splitsecond.capacity import Capacity
 from splitsecond.chat.chats import Chats
+from splitsecond.chat.deletion import Deleter
 from splitsecond.chat.replies import Replies
 from splitsecond.lab.laboratory import Laboratory
 from splitsecond.metrics.monitor import Monitor
@@ -12,6 +13,7 @@ from splitsecond.models.picker import Picker
 from splitsecond.protocol.engine import Cache, Engine
 from splitsecond.protocol.quantities import Clock
 from splitsecond.recordings.library import Library
+from splitsecond.store.sessions import SessionStore
 from splitsecond.web.templating import Templates
 from splitsecond.web.traffic import Traffic
 
@@ -21,6 +23,7 @@ class Services:
     engine: Engine
     chats: Chats
     replies: Replies
+    deleter: Deleter
     templates: Templates
     clock: Clock
     library: Library
@@ -28,6 +31,7 @@ class Services:
     monitor: Monitor
     capacity: Capacity
     laboratory: Laboratory
+    sessions: SessionStore
     picker: Picker | None = None  # where the model runs here, and may be changed
     is_booth: bool = False
     traffic: Traffic = field(default_factory=Traffic)

@@ -137,7 +137,8 @@ def _is_worth_awaiting(other: Generation, job: Job, usable: int) -> bool:
     """Whether it is about to read enough of this job's prompt, and at full speed."""
     reading, group = other.reading, other.job.request.group
     is_private = job.request.is_private or other.job.request.is_private
-    if is_private or other.job.is_seeded or not reading.is_prefilling:
+    is_secret = is_private and job.request.conversation != other.job.request.conversation
+    if is_secret or other.job.is_seeded or not reading.is_prefilling:
         return False
     common = common_length(other.job.prompt, job.prompt)
     is_quick = other.job.options.prefill_chunk != 1 and not reading.passed_over

@@ -57,6 +57,7 @@ class Session:
 
     async def run(self) -> None:
         """`on_end` is told at once. This returns later, when the server's process has gone."""
+        self._log.unmute()
         try:
             with self._scope, self._within(self._connect_s) as deadline:
                 async with self._client, anyio.create_task_group() as tasks:
@@ -69,6 +70,7 @@ class Session:
 
     async def call(self, name: str, arguments: dict[str, Any]) -> Result | None:
         """None if the server has forgotten this session, and so did not run the tool."""
+        self._log.unmute()
         # In a task of its own, so that telling a stuck server of a stop does not delay the stop.
         call = asyncio.create_task(self._client.call_tool(name, arguments))
         self._calls.add(call)

@@ -71,10 +71,10 @@ Body = TypeVar("Body", bound=Fields)
 
 
 async def read(request: Request, kind: type[Body]) -> Body:
-    data = await body_within(request, MAX_BODY_BYTES, "The request")
-    if len(data) > SMALL_BODY_BYTES:
-        return await asyncio.to_thread(_parsed, data, kind)
-    return _parsed(data, kind)
+    async with body_within(request, MAX_BODY_BYTES, "The request") as data:
+        if len(data) > SMALL_BODY_BYTES:
+            return await asyncio.to_thread(_parsed, data, kind)
+        return _parsed(data, kind)
 
 
 def _parsed(data: bytes, kind: type[Body]) -> Body:

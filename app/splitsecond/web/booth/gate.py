@@ -4,8 +4,8 @@ from starlette.applications import Starlette
 from starlette.routing import Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from splitsecond.web.access.sign_in import TokenGuard, is_open_to_all
 from splitsecond.web.api.errors import forbidden
-from splitsecond.web.sign_in import TokenGuard, is_open_to_all
 
 _CLOSED = "This is closed to visitors. The operator can open it by starting the booth with --token."
 
@@ -22,8 +22,10 @@ class BoothGate:
     def _app_for(self, scope: Scope) -> ASGIApp:
         path = scope["path"]
         is_in_both = path == "/" or path.startswith("/replies/")
-        if is_open_to_all(path) or (is_in_both and self._guard and self._guard.admits(scope)):
+        if is_open_to_all(path):
             return self._operators
+        if is_in_both and self._guard and self._guard.admits(scope):
+            return self._guard
         if any(route.matches(scope)[0] == Match.FULL for route in self._visitors.routes):
             return self._visitors
         return self._guard or forbidden(path, _CLOSED)

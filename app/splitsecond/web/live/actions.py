@@ -27,6 +27,7 @@ class Send:
     instead_of: Id | None = None
     options: Options = Options()
     leave_out: Count | None = None
+    without_pictures: bool = False
     answers: Answers = 1
 
 
@@ -37,6 +38,7 @@ class Regenerate:
     id: Id | None = None
     options: Options = Options()
     leave_out: Count | None = None
+    without_pictures: bool = False
     answers: Answers = 1
 
 
@@ -49,6 +51,7 @@ class Branch:
     id: Id | None = None
     options: Options = Options()
     leave_out: Count | None = None
+    without_pictures: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ class Continue:
     reply: Id
     options: Options = Options()
     leave_out: Count | None = None
+    without_pictures: bool = False
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,7 @@
 
 import dataclasses
 
-from splitsecond.chat.agent import Agent
 from splitsecond.chat.asking import Terms
-from splitsecond.chat.chats import Chats
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.draft import Draft
 from splitsecond.chat.replies import Replies
@@ -25,11 +23,12 @@ from splitsecond.web.live.actions import (
     Rename,
     Send,
 )
+from splitsecond.web.services import Services
 
 
 def ask(replies: Replies, conversation: Conversation, action: Ask, t0_ns: int, client: str) -> Run:
     answers = 1 if isinstance(action, Continue | Branch) else action.answers
-    terms = Terms(t0_ns, action.options, action.leave_out, answers, client)
+    terms = Terms(t0_ns, action.options, action.leave_out, answers, client, action.without_pictures)
     match action:
         case Send():
             draft = Draft(action.message, action.attachments, action.id, action.instead_of)
@@ -49,7 +48,8 @@ def ask(replies: Replies, conversation: Conversation, action: Ask, t0_ns: int, c
     return replies.send(conversation, draft, terms)
 
 
-async def change(chats: Chats, agent: Agent, conversation: Conversation, action: Change) -> None:
+async def change(services: Services, conversation: Conversation, action: Change) -> None:
+    chats, agent = services.chats, services.replies.agent
     match action:
         case Keep():
             await chats.keep(conversation, conversation.turn(action.reply))
@@ -60,4 +60,4 @@ async def change(chats: Chats, agent: Agent, conversation: Conversation, action:
         case Rename():
             await chats.rename(action.conversation, action.title)
         case Delete():
-            await chats.delete(action.conversation)
+            await services.deleter.delete(action.conversation)

@@ -6,6 +6,7 @@ grows backwards when the page asks.
 """
 
 from collections.abc import Iterator, Sequence
+from zlib import crc32
 
 from markupsafe import Markup
 
@@ -175,8 +176,10 @@ class ConversationView:
             if (shown.emissions or shown.state == "prefill") and shown.context_tokens
         )
         model = status.model if isinstance(status := self._engine.status, Ready) else None
+        # A page drops a refusal and its offers when this changes, since they may no longer hold.
+        basis = crc32(repr((conversation.record.setup, conversation.record.leaf, model)).encode())
         values: dict[str, dict[str, object]] = {
-            "title": {"conversation": conversation},
+            "title": {"conversation": conversation, "basis": basis},
             "context": {"reply": next(counted, None), "model": model},
             "earlier": {"count": self._start},
             "action": {"running": running},

@@ -27,8 +27,9 @@ class SidebarView:
             records[: self._limit], lambda r: _period(r.active_at.astimezone().date(), today)
         )
         has_more = len(records) > self._limit
+        listed = {"groups": groups, "has_more": has_more, "current": self._current}
         return {
-            "chats": render("chat/chats", groups=groups, has_more=has_more, current=self._current),
+            "chats": render("chat/chats", revision=chats.revision, **listed),
             "storage": render("chat/storage", problem=self._services.replies.recorder.problem),
         }
 

@@ -95,7 +95,7 @@ class ChatSocket:
                 self._has_just_asked = True
                 self._tasks.create_task(self._follow(run, action.action))
             case actions.Keep() | actions.Configure() | actions.Rename() | actions.Delete():
-                change = commands.change(chats, replies.agent, conversation, action)
+                change = commands.change(self._services, conversation, action)
                 await self._begin(change, action.action)
             case actions.ReadDraft():
                 self._read_ahead.offer(action)
@@ -143,8 +143,10 @@ class ChatSocket:
                 self._tell({"accepted": run.id, "conversation": run.conversation.id})
             await run.is_over.wait()
         if refusal := run.refusal:
-            trim = dataclasses.asdict(refusal.trim) if refusal.trim else {}
-            self._tell({"action": action, "refused": refusal.reason, **trim})
+            offer = dataclasses.asdict(refusal.trim) if refusal.trim else {}
+            if refusal.is_for_pictures:
+                offer["without_pictures"] = True
+            self._tell({"action": action, "refused": refusal.reason, **offer})
         else:
             self._tell({"over": run.id})
 

@@ -42,6 +42,7 @@ class TurnView:
         return {
             "siblings": [sibling.id for sibling in conversation.siblings(turn)],
             "is_left_out": turn.depth < conversation.branch[-1].left_out,
+            "without_pictures": conversation.branch[-1].question.without_pictures,
             "has_ended": has_ended,
             "can_continue": has_ended and turn.can_continue,
         }

@@ -16,6 +16,7 @@ from splitsecond.protocol.events import Spent
 from splitsecond.protocol.request import new_id
 from splitsecond.protocol.status import Failed, Loading, Ready, Replaying
 from splitsecond.protocol.tokens import Text
+from splitsecond.web.access.accounts import is_other_account
 from splitsecond.web.api.answer import NO_MODEL, Answer
 from splitsecond.web.api.bodies import ChatAsking, Detokenizing, RawAsking, Tokenizing
 from splitsecond.web.api.choices import ChatChoice, Document, RawChoice
@@ -81,7 +82,9 @@ class ApiRoutes:
         completion_id = f"{prefix}-{new_id()}"
         read_ns = services.clock()
         asked, client = await asking.request(completion_id), f"program {client_address(http)}"
-        requests = asking.fanned_out(replace(asked, client=client, user=asking.user))
+        # Counts of cached tokens would let another account spell out the owner's chats.
+        asked = replace(asked, client=client, user=asking.user, is_private=is_other_account(http))
+        requests = asking.fanned_out(asked)
         now_ns = services.clock()
         decoding = (
             [Spent(now_ns - t0_ns, "image", now_ns - read_ns)] if requests[0].has_pictures else []

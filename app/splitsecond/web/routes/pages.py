@@ -12,6 +12,7 @@ from splitsecond.attachments.text import CODE_PAGES
 from splitsecond.chat.conversation import Conversation
 from splitsecond.protocol.request import new_id
 from splitsecond.protocol.status import Ready, Replaying
+from splitsecond.web.access.sign_in import is_signed_in
 from splitsecond.web.http import JSONResponse, named_conversation
 from splitsecond.web.inspector.view import SECTIONS
 from splitsecond.web.live.conversation_view import ConversationView
@@ -34,10 +35,10 @@ class PageRoutes:
         ]
 
     async def new_chat(self, request: Request) -> Response:
-        return self._page(self.services.chats.visit(new_id()))
+        return self._page(request, self.services.chats.visit(new_id()))
 
     async def chat(self, request: Request) -> Response:
-        return self._page(named_conversation(request, self.services.chats))
+        return self._page(request, named_conversation(request, self.services.chats))
 
     async def socket(self, websocket: WebSocket) -> None:
         chats, conversation_id = self.services.chats, websocket.path_params["id"]
@@ -54,7 +55,7 @@ class PageRoutes:
         can_answer = isinstance(status, Ready | Replaying)
         return JSONResponse({"status": status.kind}, 200 if can_answer else 503)
 
-    def _page(self, conversation: Conversation) -> Response:
+    def _page(self, request: Request, conversation: Conversation) -> Response:
         services = self.services
         parts = ConversationView(conversation, services.templates, services.engine).parts(
             services.clock()
@@ -67,6 +68,7 @@ class PageRoutes:
             status=services.engine.status,
             has_cache=services.engine.cache is not None,
             reads_ahead=services.draft_reader is not None,
+            is_signed_in=is_signed_in(request),
             library=services.library,
             inspector_sections=SECTIONS,
             max_file_bytes=MAX_FILE_BYTES,

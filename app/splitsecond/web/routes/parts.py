@@ -1,4 +1,4 @@
-"""Pieces of HTML that the page fetches when they are wanted: search results and dialogs."""
+"""What the page fetches when it is wanted, such as search results and dialogs."""
 
 from dataclasses import dataclass
 
@@ -9,11 +9,14 @@ from starlette.routing import BaseRoute, Route
 
 from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES
 from splitsecond.protocol.options import ANY_OBJECT, Options
+from splitsecond.protocol.request import new_id
 from splitsecond.protocol.status import Ready
 from splitsecond.store.search import MAX_HITS
-from splitsecond.web.http import named_conversation
+from splitsecond.web.http import JSONResponse, body_within, named_conversation
 from splitsecond.web.inspector.depth_chart import depth_charts
 from splitsecond.web.services import Services
+
+MAX_IDS_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class PartRoutes:
         return [
             Route("/parts/search", self.search),
             Route("/parts/cache", self.cache, methods=["GET", "POST"]),
+            Route("/parts/deleted", self.deleted, methods=["POST"]),
+            Route("/parts/{id:id}/afresh", self.afresh, methods=["POST"]),
             Route("/parts/{id:id}/settings", self.settings),
             Route("/parts/{id:id}/chart", self.chart),
             Route("/parts/{id:id}/export", self.export),
@@ -35,6 +40,20 @@ class PartRoutes:
         typed = request.query_params.get("q", "").lstrip()
         hits = await self.services.chats.history.search(typed)
         return self._html("chat/results", hits=hits, is_cut=len(hits) == MAX_HITS)
+
+    async def deleted(self, request: Request) -> Response:
+        """Say which of the chats that a browser has drafts for have been deleted."""
+        async with body_within(request, MAX_IDS_BYTES, "The list of chats") as body:
+            ids = body.decode("latin-1").split()
+        return JSONResponse(await self.services.chats.history.deleted_among(ids))
+
+    async def afresh(self, request: Request) -> Response:
+        """Begin a chat with this one's settings. With the default ones, it need not be stored."""
+        chats = self.services.chats
+        setup, fresh = named_conversation(request, chats).record.setup, chats.visit(new_id())
+        if setup != fresh.record.setup:
+            await chats.configure(fresh, setup, as_default=False)
+        return JSONResponse({"chat": fresh.id if fresh.is_stored else None})
 
     async def cache(self, request: Request) -> Response:
         """A POST clears it first."""

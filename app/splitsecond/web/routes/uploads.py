@@ -18,7 +18,7 @@ from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES, read_archive
 from splitsecond.exports.importing import import_archive
 from splitsecond.limits import MAX_MESSAGE_CHARACTERS, require_few_values, require_short
 from splitsecond.metrics import units
-from splitsecond.protocol.model import NO_PICTURES, is_blind
+from splitsecond.protocol.model import is_blind
 from splitsecond.protocol.status import Ready
 from splitsecond.protocol.tokens import Passage
 from splitsecond.store.records import MAX_NAME_CHARACTERS, Attachment
@@ -44,22 +44,24 @@ class UploadRoutes:
         name = (
             " ".join(request.query_params.get("name", "").split())[:MAX_NAME_CHARACTERS] or "File"
         )
-        data = await body_within(request, MAX_FILE_BYTES, name)
-        if is_picture(data):
-            return JSONResponse(await self._picture(name, data))
         code_page = request.query_params.get("code_page", WESTERN)
-        contents = await read_file(name, data, MAX_MESSAGE_CHARACTERS, code_page)
+        async with body_within(request, MAX_FILE_BYTES, name) as data:
+            if is_picture(data):
+                return JSONResponse(await self._picture(name, data))
+            contents = await read_file(name, data, MAX_MESSAGE_CHARACTERS, code_page)
         return JSONResponse({"name": name, **dataclasses.asdict(contents)})
 
     async def _picture(self, name: str, data: bytes) -> Attachment:
         status = self.services.engine.status
         if isinstance(status, Ready) and is_blind(status.model):
-            raise PlainError(f"{name} is a picture. {NO_PICTURES}")
+            advice = "Switch to one that can."
+            raise PlainError(f"{name} is a picture. This model cannot see pictures. {advice}")
         return Attachment(name, "", await asyncio.to_thread(read_picture, name, data))
 
     async def estimate(self, request: Request) -> Response:
         """For an attachment as the model would get it, after the conversation so far."""
-        attachment = _attachment(await body_within(request, MAX_FILE_BYTES, "The attachment"))
+        async with body_within(request, MAX_FILE_BYTES, "The attachment") as data:
+            attachment = _attachment(data)
         conversation = self.services.chats.visit(request.path_params["id"])
         answered = (turn for turn in reversed(conversation.branch) if turn.answer)
         depth = next((turn.timeline.context_tokens or 0 for turn in answered), 0)
@@ -78,9 +80,9 @@ class UploadRoutes:
         return JSONResponse({**figures, "fits": fits, "summary": summary})
 
     async def import_chats(self, request: Request) -> Response:
-        data = await body_within(request, MAX_IMPORT_BYTES, "This file")
-        archive = await asyncio.to_thread(read_archive, data)
-        outcomes = await import_archive(archive, self.services.chats)
+        async with body_within(request, MAX_IMPORT_BYTES, "This file") as data:
+            archive = await asyncio.to_thread(read_archive, data)
+            outcomes = await import_archive(archive, self.services.chats)
         return JSONResponse({name: outcomes[name] for name in ("added", "copied", "present")})
 
 

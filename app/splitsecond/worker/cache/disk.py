@@ -6,6 +6,7 @@ Each is an uncompressed ZIP file, whose checksums cover all that is read from it
 import hashlib
 import logging
 import os
+import shutil
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from zipfile import ZipFile
 
 import orjson
 
+from splitsecond.private_files import FILE_MODE, FOLDER_MODE
 from splitsecond.protocol.cache import Holdings
 from splitsecond.state_files import SUFFIX, delete_states, state_path
 from splitsecond.worker.cache.holding import Holding, Snapshot
@@ -134,7 +136,10 @@ class DiskStore:
             "checkpoints": list(snapshot.checkpoints),
         }
         try:
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._folder.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
+            if shutil.disk_usage(self._folder).free < snapshot.size:
+                return  # trying would fill the disk for a moment, and fail the history's writes
+            unfinished.touch(FILE_MODE)
             with ZipFile(unfinished, "w") as file:
                 file.writestr("about.json", orjson.dumps(about))
                 file.writestr("state", snapshot.state)

@@ -2,6 +2,7 @@
 
 Any page that the user visits can send requests to a loopback port, and open a socket to it. The
 `Origin` check stops that. The `Host` check stops a site that points its own name at this machine.
+A request with no `Origin` cannot be read but can be timed, so `Sec-Fetch-Site` is checked too.
 """
 
 from urllib.parse import urlsplit
@@ -21,6 +22,8 @@ _DEFAULT_HEADERS = {
         "img-src 'self' data:; font-src 'self' data:; "  # data: is for pictures and themes
         "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
     ),
+    # A site that opens one of our pages in a window could otherwise time its loading.
+    "Cross-Origin-Opener-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     # With no-referrer, browsers would post the sign-in form with "Origin: null".
     "Referrer-Policy": "same-origin",
@@ -58,7 +61,17 @@ class SiteGuard:
             # A proxy may change the Host or drop its port, so an added name is enough by itself.
             if site != host and _hostname(site) not in self._added:
                 return f"Pages from {origin} may not use this server."
+        elif _is_embedded_elsewhere(headers):
+            return "Pages from other sites may not use this server."
         return None
+
+
+def _is_embedded_elsewhere(headers: Headers) -> bool:
+    """Another port of this host counts as same-site. Only a link from elsewhere is followed."""
+    is_foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
+    is_navigation = headers.get("sec-fetch-mode") == "navigate"
+    is_whole_page = headers.get("sec-fetch-dest", "document") == "document"
+    return is_foreign and not (is_navigation and is_whole_page)
 
 
 def _hostname(address: str) -> str | None:

@@ -1,0 +1,89 @@
+"""Without a token, the chats are for the account that started the server, and for root.
+
+Any account can connect to loopback, so the system is asked who owns the connection's other end.
+"""
+
+import os
+import socket
+import struct
+import sys
+from contextlib import suppress
+from ipaddress import ip_address
+
+import psutil
+from starlette.requests import HTTPConnection
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from splitsecond.web.access.sign_in import is_open_to_all
+from splitsecond.web.api.errors import forbidden, is_api
+from splitsecond.web.server import PEER
+
+Address = tuple[str, int]
+
+_CLOSED = (
+    "This server shows its chats only to the account that started it. "
+    "To use it from another account, or through a proxy that has its own, start it with --token."
+)
+
+# From sock_diag(7): a request for one TCP socket, by its two addresses, and the answer.
+_NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST = 4, 20, 1
+_ALL_STATES, _ANY_COOKIE = 2**32 - 1, 2**64 - 1
+_REQUEST = struct.Struct("=IHH8x BB2xI 4s16s16s4xQ")
+_ANSWER = struct.Struct("=4xH10x 4x4s44x 12xII")
+
+
+class AccountGuard:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path, app = scope["path"], self._app
+        if not (is_open_to_all(path) or _is_own_account(scope[PEER], scope["server"])):
+            scope["splitsecond.other_account"] = True
+            app = app if is_api(path) or path == "/metrics" else forbidden(path, _CLOSED)
+        await app(scope, receive, send)
+
+
+def is_other_account(connection: HTTPConnection) -> bool:
+    return "splitsecond.other_account" in connection.scope
+
+
+def _is_own_account(peer: Address | None, server: Address) -> bool:
+    if peer is None:  # it has already hung up
+        return False
+    if sys.platform == "linux":
+        return _owner_on_linux(peer, server) in (0, os.geteuid())
+    return _belongs_to_own_process(peer, server)
+
+
+def _owner_on_linux(peer: Address, server: Address) -> int | None:
+    """Unlike reading /proc/net/tcp, this takes microseconds and never skips a socket."""
+    source, destination = ip_address(peer[0]), ip_address(server[0])
+    family = socket.AF_INET if source.version == 4 else socket.AF_INET6
+    ports = struct.pack("!HH", peer[1], server[1])
+    request = _REQUEST.pack(
+        *(_REQUEST.size, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST),
+        *(family, socket.IPPROTO_TCP, _ALL_STATES),
+        *(ports, source.packed, destination.packed, _ANY_COOKIE),
+    )
+    with (
+        suppress(OSError, struct.error),
+        socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel,
+    ):
+        kernel.send(request)
+        kind, found_ports, owner, inode = _ANSWER.unpack_from(kernel.recv(4096))
+        # A socket that has been closed has no inode, and is reported as root's.
+        if kind == _SOCK_DIAG_BY_FAMILY and found_ports == ports and inode:
+            return int(owner)
+    return None
+
+
+def _belongs_to_own_process(peer: Address, server: Address) -> bool:
+    """Other systems let an account list the sockets of its own processes."""
+    account = psutil.Process().username()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            connections = process.net_connections("tcp") if process.username() == account else []
+            if any((one.laddr, one.raddr) == (peer, server) for one in connections):
+                return True
+    return False

@@ -1,0 +1,123 @@
+"""`--token`: a bearer header for programs, and a form that begins a session for people."""
+
+import asyncio
+import hmac
+
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from splitsecond.errors import TooLargeError
+from splitsecond.store.failures import StorageError
+from splitsecond.web.access.sessions import SESSION_LIFE, Sessions
+from splitsecond.web.api.errors import ApiError, is_api
+from splitsecond.web.http import form_of
+from splitsecond.web.templating import Templates
+
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}
+
+
+def is_open_to_all(path: str) -> bool:
+    return path == "/health" or path.startswith("/static/")
+
+
+def is_signed_in(connection: HTTPConnection) -> bool:
+    """Say whether a request that the guard let through came with a session."""
+    return "splitsecond.signed_in" in connection.scope
+
+
+class TokenGuard:
+    def __init__(self, app: ASGIApp, token: str, sessions: Sessions, templates: Templates) -> None:
+        self._app = app
+        self._token = token.encode()
+        self._sessions = sessions
+        self._templates = templates
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path, is_post = scope["path"], scope.get("method") == "POST"
+        app: ASGIApp
+        if is_post and path == "/sign-in":
+            app = await self._sign_in(Request(scope, receive))
+        elif is_post and path == "/sign-out":
+            app = await self._sign_out(Request(scope))
+        elif path == "/sign-in" and self.admits(scope):
+            app = RedirectResponse("/", 303)
+        elif is_open_to_all(path) or self._has_token(scope):
+            app = self._app
+        elif self.admits(scope):
+            app = self._serve_session
+        elif is_api(path):
+            reason = "Give this server's token as the API key: Authorization: Bearer TOKEN."
+            app = ApiError(401, reason, headers=_CHALLENGE).response
+        else:
+            app = self._form(path, was_wrong=False)
+        await app(scope, receive, send)
+
+    def admits(self, scope: Scope) -> bool:
+        return self._has_token(scope) or self._sessions.is_open(_secret_of(scope))
+
+    def _has_token(self, scope: Scope) -> bool:
+        scheme, _, bearer = HTTPConnection(scope).headers.get("authorization", "").partition(" ")
+        is_token = hmac.compare_digest(bearer.strip().encode("latin-1"), self._token)
+        return scheme.lower() == "bearer" and is_token
+
+    async def _serve_session(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """A socket is closed when its session ends."""
+        scope["splitsecond.signed_in"] = True
+        if scope["type"] != "websocket":
+            await self._app(scope, receive, send)
+            return
+        serving = asyncio.ensure_future(self._app(scope, receive, send))
+        ending = asyncio.create_task(self._sessions.wait_until_ended(_secret_of(scope)))
+        try:
+            await asyncio.wait([serving, ending], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            ending.cancel()
+            is_cut_short = serving.cancel()
+        if not is_cut_short:
+            serving.result()
+
+    async def _sign_in(self, request: Request) -> Response:
+        try:
+            form = await form_of(request)
+        except (TooLargeError, ClientDisconnect):  # this stands in front of the app's own handlers
+            return Response(status_code=413)
+        wanted = form.get("next", "")
+        # Only these addresses are followed, so the form cannot lead to another site.
+        destination = wanted if wanted.startswith(("/c/", "/lab")) else "/"
+        if not hmac.compare_digest(form.get("token", "").strip().encode(), self._token):
+            return self._form(destination, was_wrong=True)
+        response = RedirectResponse(destination, 303)
+        response.set_cookie(
+            _cookie_name(request),
+            await self._sessions.begin(),
+            int(SESSION_LIFE.total_seconds()),
+            httponly=True,
+            secure=request.url.scheme == "https",
+        )
+        return response
+
+    async def _sign_out(self, request: Request) -> Response:
+        response: Response = RedirectResponse("/sign-in", 303)
+        try:
+            await self._sessions.end(_secret_of(request.scope))
+        except StorageError as error:
+            reason = f"You are signed out here, but a restart would reopen the session. {error}"
+            response = HTMLResponse(self._templates.render("problem", reason=reason), 500)
+        response.delete_cookie(_cookie_name(request))
+        return response
+
+    def _form(self, destination: str, *, was_wrong: bool) -> Response:
+        html = self._templates.render("sign_in", destination=destination, was_wrong=was_wrong)
+        return HTMLResponse(html, 401, _CHALLENGE)
+
+
+def _secret_of(scope: Scope) -> str:
+    connection = HTTPConnection(scope)
+    return connection.cookies.get(_cookie_name(connection), "")
+
+
+def _cookie_name(connection: HTTPConnection) -> str:
+    """All ports of a host share its cookies, so two servers there need different names."""
+    port = connection.headers.get("host", "").rpartition(":")[2]
+    return f"splitsecond-{port}" if port.isascii() and port.isdecimal() else "splitsecond"

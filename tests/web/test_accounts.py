@@ -1,0 +1,100 @@
+"""Without a token, the machine's other accounts get the API and none of the chats."""
+
+import os
+import socket
+import sys
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import orjson
+import pytest
+
+from splitsecond.web.access import accounts
+from tests.support.scripted_app import scripted_app
+
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux" or os.geteuid() != 0, reason="only root can act as another account"
+)
+
+NOBODY = 65534
+SOCKET = {
+    "Connection": "Upgrade",
+    "Upgrade": "websocket",
+    "Sec-WebSocket-Version": "13",
+    "Sec-WebSocket-Key": "a" * 22 + "==",
+}
+
+
+def connected(app, account):
+    address = urlsplit(app.url)
+    connection = HTTPConnection(address.hostname, address.port, timeout=30)
+    connection.connect()
+    os.fchown(connection.sock.fileno(), account, -1)
+    return connection
+
+
+def status(app, account, path, **headers):
+    connection = connected(app, account)
+    connection.request("GET", path, headers=headers)
+    with connection.sock, connection.getresponse() as response:
+        return response.status
+
+
+@pytest.fixture(scope="module")
+def served():
+    with scripted_app() as app:
+        yield app
+
+
+@pytest.mark.parametrize("path", ["/", "/export.json", "/parts/search?q=a", "/replay", "/lab"])
+def test_chats_are_served_to_their_owner_and_root_alone(served, path, monkeypatch):
+    monkeypatch.setattr(accounts.os, "geteuid", lambda: 1000)
+    assert [status(served, account, path) for account in (1000, 0, NOBODY)] == [200, 200, 403]
+
+
+def test_the_socket_is_closed_to_others(served):
+    assert [status(served, n, "/c/a/socket", **SOCKET) for n in (0, NOBODY)] == [101, 403]
+
+
+@pytest.mark.parametrize("path", ["/health", "/v1/models", "/metrics"])
+def test_the_api_stays_open_to_the_machine(served, path):
+    assert status(served, NOBODY, path) == 200
+
+
+def test_a_forwarded_address_does_not_change_whose_connection_it_is(served):
+    owners = connected(served, 0)
+    with owners.sock:
+        forwarded = {"X-Forwarded-For": "{}:{}".format(*owners.sock.getsockname())}
+        assert status(served, NOBODY, "/", **forwarded) == 403
+    assert status(served, 0, "/", **forwarded) == 200
+
+
+def test_a_token_lets_another_account_in():
+    with scripted_app(token="sesame") as app:
+        assert status(app, NOBODY, "/", Authorization="Bearer sesame") == 200
+
+
+@pytest.mark.parametrize(("account", "is_private"), [(0, False), (NOBODY, True)])
+def test_another_accounts_prompt_is_not_matched_against_the_chats(served, account, is_private):
+    connection = connected(served, account)
+    connection.request("POST", "/v1/completions", orjson.dumps({"prompt": "Hi"}))
+    script = served.next_script()
+    script.answer("Yes")
+    with connection.sock, connection.getresponse():
+        assert script.request.is_private is is_private
+
+
+@pytest.mark.parametrize("system", ["linux", "darwin"])
+@pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
+def test_a_connection_that_has_been_closed_is_nobodys(host, system, monkeypatch):
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, 0), family=family)
+    except OSError:
+        pytest.skip(f"this machine has no {host}")
+    monkeypatch.setattr(accounts.sys, "platform", system)
+    with listener, socket.create_connection(listener.getsockname()[:2]) as client:
+        ends = client.getsockname()[:2], client.getpeername()[:2]
+        assert accounts._is_own_account(*ends)
+        client.close()
+        assert not accounts._is_own_account(*ends)
