@@ -1,7 +1,8 @@
 // Files and long pastes, as chips above the message box, each with its cost.
 
 import { request, upload } from "./http.js";
-import { byId, conversation, noteNewDraft, notify, on } from "./page.js";
+import { notify, sameChat } from "./notice.js";
+import { byId, conversation, noteNewDraft, on } from "./page.js";
 import { afterFrame } from "./socket.js";
 
 const LONG_PASTE = 2500;
@@ -74,8 +75,9 @@ async function read(chip, file, codePage) {
   if (!attachment.code_page) return;
   choice.parentElement.hidden = false;
   choice.value = attachment.code_page;
-  choice.onchange = () => read(chip, file, choice.value).catch((error) => notify(error.message));
-  if (codePage && codePage !== attachment.code_page) notify(`${file.name} is not in that code page.`);
+  choice.onchange = () => read(chip, file, choice.value).catch((error) => notify(error.message, () => chip.isConnected));
+  if (codePage && codePage !== attachment.code_page) notify(`${file.name} is not in that code page.`, () => chip.isConnected);
+  else if (codePage) notify();
 }
 
 async function attach(files) {
@@ -88,7 +90,7 @@ async function attach(files) {
       chip.remove();
       problems.push(error.message);
     }
-    notify(problems.join("\n"));
+    notify(problems.join("\n"), sameChat());
   }
 }
 
@@ -113,9 +115,19 @@ for (const type of ["dragover", "dragleave", "drop"]) {
   document.addEventListener(type, (event) => {
     if (!event.dataTransfer.types.includes("Files") || event.target.type === "file") return;
     event.preventDefault();
-    document.body.classList.toggle("dropping", type === "dragover");
-    if (type === "drop") attach(event.dataTransfer.files);
+    const dialog = document.querySelector("dialog[open]");
+    const input = dialog?.querySelector("[type=file]");
+    if (dialog && !input) event.dataTransfer.dropEffect = "none";
+    document.body.classList.toggle("dropping", type === "dragover" && !dialog);
+    if (type !== "drop") return;
+    if (input) choose(input, event.dataTransfer.files);
+    else if (!dialog) attach(event.dataTransfer.files);
   });
+}
+
+function choose(input, files) {
+  input.files = files;
+  input.dispatchEvent(new Event("change", { bubbles: true }));
 }
 
 on("click", "#chips button", (button) => {

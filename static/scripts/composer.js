@@ -2,8 +2,9 @@
 
 import { isReading } from "./attachments.js";
 import * as draft from "./draft.js";
+import { notify } from "./notice.js";
 import { ask } from "./outbox.js";
-import { byId, notify, on } from "./page.js";
+import { byId, on } from "./page.js";
 import { act } from "./socket.js";
 
 const COMPOSING = 229; // Safari ends a composition before the Enter that confirms it arrives.
@@ -12,7 +13,7 @@ const box = byId("box");
 const isComposing = (event) => event.isComposing || event.keyCode === COMPOSING;
 
 function send({ timeStamp }) {
-  if (isReading()) notify("An attachment is still being read.");
+  if (isReading()) notify("An attachment is still being read.", isReading);
   else if (!byId("stop") && !draft.isEmpty(draft.current())) {
     ask({ action: "send", ...draft.current() }, timeStamp);
   }

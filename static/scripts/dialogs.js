@@ -1,10 +1,10 @@
 // The one dialog. The server draws its contents, and its forms go over the socket.
 
 import { request, upload } from "./http.js";
-import * as draft from "./draft.js";
-import { forget, forgetThisPage, leaveFor } from "./memory.js";
-import { byId, conversation, notify, on } from "./page.js";
-import { act, afterFrame } from "./socket.js";
+import { leaveDeletedChat } from "./handover.js";
+import { notify, sameChat, sameDraft } from "./notice.js";
+import { byId, conversation, on } from "./page.js";
+import { act, afterFrame, isOffline } from "./socket.js";
 
 const ANY_OBJECT = { kind: "json_schema", source: '{"type": "object"}' };
 
@@ -24,7 +24,7 @@ on("click", "[data-dialog]", async (button) => {
     const script = dialog.querySelector("[data-script]")?.dataset.script; // few pages need it
     if (script) await (await import(script)).start();
   } catch (error) {
-    return notify(error.message);
+    return notify(error.message, isOffline() ? isOffline : sameDraft());
   }
   dialog.showModal();
   document.activeElement.closest("input")?.select();
@@ -62,22 +62,14 @@ on("change", "[name=kind]", ({ form, value }) => {
 
 afterFrame(({ done, refused, action }) => {
   if (!submitted || (done ?? action) !== submitted.action) return;
-  if (refused) return (dialog.open ? say : notify)(refused);
+  if (refused) return dialog.open ? say(refused) : notify(refused, sameChat());
   dialog.close();
-  if (done === "delete") forget(`/c/${submitted.conversation}`);
-  if (!isDeletingThisChat()) return;
-  forgetThisPage();
-  leaveFor("/", {});
+  if (isDeletingThisChat()) leaveDeletedChat({ isDeletedHere: true });
 });
 
 const isDeletingThisChat = () => submitted?.action === "delete" && submitted.conversation === conversation;
 
-afterFrame(({ deleted }) => {
-  if (!deleted || isDeletingThisChat()) return;
-  const unsent = draft.joined(draft.takeAll(), draft.takeAll()); // an edit, then what it displaced
-  forgetThisPage();
-  leaveFor("/", { draft: unsent, notice: "That chat was deleted in another tab." });
-});
+afterFrame(({ deleted }) => deleted && !isDeletingThisChat() && leaveDeletedChat({ isDeletedHere: false }));
 
 on("click", "#clear-cache", async () => {
   try {

@@ -1,9 +1,10 @@
 // The message that is being written: its text, its attachments, the turn that it edits, and how
 // many answers it asks for.
 
-import { attached, setAttached } from "./attachments.js";
-import { carried, remember } from "./memory.js";
-import { byId, noteNewDraft, notify } from "./page.js";
+import { attached, isReading, setAttached } from "./attachments.js";
+import { keep } from "./draft-store.js";
+import { notify } from "./notice.js";
+import { byId, noteNewDraft } from "./page.js";
 
 const EMPTY = { message: "", attachments: [] };
 
@@ -18,18 +19,42 @@ export function current() {
 
 const askFor = (answers) => (three.ariaPressed = answers > 1);
 
-three.addEventListener("click", () => askFor(current().answers > 1 ? 1 : 3));
+three.addEventListener("click", () => {
+  askFor(current().answers > 1 ? 1 : 3);
+  save();
+});
 
 export const isEmpty = ({ message, attachments }) => !message.trim() && !attachments.length;
 
-export function edit(draft) {
+const isSameFile = (a, b) => a.name === b.name && a.text === b.text && a.picture?.url === b.picture?.url;
+
+function isUntouchedEdit() {
+  const [original, files] = [editing?.original, attached()];
+  if (!original || isReading() || box.value !== original.message) return false;
+  return files.length === original.attachments.length && files.every((file, n) => isSameFile(file, original.attachments[n]));
+}
+
+/** A message that was sent earlier, as the page shows it. */
+export function ofTurn(id) {
+  const turn = byId(`turn-${id}`).closest(".turn");
+  const textOf = (parent, selector) => parent.querySelector(selector).textContent;
+  const attachments = [...turn.querySelectorAll(".attachment")].map((one) =>
+    one.src
+      ? { name: one.alt, text: "", picture: { url: one.src, width: one.naturalWidth, height: one.naturalHeight } }
+      : { name: textOf(one, ".name"), text: textOf(one, ".contents") },
+  );
+  return { message: textOf(turn, ".message"), attachments };
+}
+
+export function edit(id) {
   box.focus();
-  if (editing && box.value !== editing.original) {
-    return notify("Another edit is under way. Send it or cancel it first.");
+  if (editing && !isUntouchedEdit()) {
+    return notify("Another edit is under way. Send it or cancel it first.", () => editing);
   }
   const displaced = editing?.displaced ?? current();
-  editing = { reply: draft.instead_of, original: draft.message, displaced };
-  show(draft);
+  const original = ofTurn(id);
+  editing = { reply: id, original, displaced };
+  show(original);
 }
 
 export function cancelEdit() {
@@ -38,18 +63,19 @@ export function cancelEdit() {
   if (displaced) show(displaced);
 }
 
-/** Empties the box, for a draft that goes to another chat. */
-export function takeAll() {
-  const taken = joined(current());
+/** Empties the box, once its draft has gone to another chat. */
+export function clear() {
   show(EMPTY);
   cancelEdit();
-  return taken;
 }
+
+/** All that the user has written here and not sent. */
+export const unsent = () => joined(isUntouchedEdit() ? EMPTY : current(), editing?.displaced ?? EMPTY);
 
 /** The server has it. What was typed or attached since it was sent stays. */
 export function takeOut(sent) {
   const { message, attachments } = current();
-  const wasSent = (a) => sent.attachments.some((b) => a.name === b.name && a.text === b.text && a.picture?.url === b.picture?.url);
+  const wasSent = (file) => sent.attachments.some((other) => isSameFile(file, other));
   const rest = {
     message: message.startsWith(sent.message) ? message.slice(sent.message.length) : message,
     attachments: attachments.filter((attachment) => !wasSent(attachment)),
@@ -71,7 +97,7 @@ export function putBack(sent) {
   }
 }
 
-export function joined(...drafts) {
+function joined(...drafts) {
   return {
     message: drafts.map((draft) => draft.message).filter(Boolean).join("\n"),
     attachments: drafts.flatMap((draft) => draft.attachments),
@@ -82,18 +108,37 @@ function show({ message, attachments }) {
   box.value = message;
   setAttached(attachments);
   byId("editing").hidden = !editing;
-  byId("edited").textContent = (editing?.original ?? message).slice(0, 100);
+  byId("edited").textContent = (editing?.original?.message ?? message).slice(0, 100);
   noteNewDraft();
 }
 
-const left = remember("draft", (isTight) => {
-  const draft = { ...current(), editing };
-  if (!editing && isEmpty(draft)) return null;
-  return isTight ? { ...draft, attachments: [], hasLost: draft.attachments.length > 0 } : draft;
-});
+let isSaving = true;
+let savedRest = []; // attachments can be large, so they are not written again for each key
 
-editing = left?.editing ?? null;
-askFor(left?.answers);
-if (left || carried.draft) show(joined(left ?? EMPTY, carried.draft ?? EMPTY));
-if (left?.hasLost) notify("The draft's attachments were too large to keep. Attach them again.");
-if (carried.notice) notify(carried.notice);
+/** The form in which the store keeps a draft. */
+export const asStored = ({ message, attachments }) => ({ text: message, draft: { attachments } });
+
+function save() {
+  if (!isSaving) return;
+  const { message, attachments, answers } = current();
+  const rest = [editing, ...attachments];
+  keep("text", message);
+  keep("answers", answers);
+  if (rest.length === savedRest.length && rest.every((part, n) => part === savedRest[n])) return;
+  savedRest = rest;
+  keep("draft", editing || attachments.length ? { attachments, editing } : null);
+}
+
+box.addEventListener("input", save);
+box.addEventListener("redraft", save);
+
+/** Adds a stored draft to the box. One from a deleted chat is stored again only once it is changed. */
+export function restore({ text, draft, answers, isFromDeletedChat }) {
+  const left = { message: text ?? "", attachments: draft?.attachments ?? [] };
+  const isBoxFree = !editing && isEmpty(current());
+  if (isBoxFree) editing = draft?.editing ?? null;
+  if (answers > 1) askFor(answers);
+  isSaving = !isFromDeletedChat;
+  show(isBoxFree ? left : joined(left, draft?.editing?.displaced ?? EMPTY, current()));
+  isSaving = true;
+}

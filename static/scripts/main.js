@@ -7,9 +7,26 @@ import "./copying.js";
 import "./dialogs.js";
 import "./inspector.js";
 import "./gap-chart.js"; // after the inspector, which marks the reply on each frame
+import "./offers.js";
 import "./read-ahead.js"; // after the outbox, whose state it reads on each frame
 import "./reasoning.js";
 import "./scrolling.js";
 import "./selection.js";
 import "./sidebar.js";
+import "./tab.js";
 import "./turns.js";
+
+import { restore } from "./draft.js";
+import { takeOver } from "./draft-store.js";
+import { carriedNotice, isRedirecting } from "./memory.js";
+import { notify } from "./notice.js";
+import { resume } from "./outbox.js";
+import { isNewChat, lastReply } from "./page.js";
+
+if (carriedNotice) notify(carriedNotice, () => !lastReply());
+if (!isRedirecting) {
+  takeOver(isNewChat(), (left) => {
+    restore(left);
+    resume(left.outbox);
+  });
+}

@@ -26,8 +26,7 @@ export function on(type, selector, handle) {
 /** The draft has changed, other than by typing. */
 export const noteNewDraft = () => byId("box").dispatchEvent(new Event("redraft"));
 
-/** Tells the user of a problem, or with no text, clears it. */
-export function notify(text = "") {
-  byId("notice").textContent = text;
-  byId("choice").hidden = true;
-}
+export const randomId = () => crypto.getRandomValues(new BigUint64Array(1))[0].toString(16).padStart(16, "0");
+
+/** A chat has no address of its own until it has a message or settings. */
+export const isNewChat = () => byId("title").dataset.address === "/";

@@ -1,8 +1,9 @@
-// Searching the chats, and keeping the address and the tab's title in step with this one.
+// The list of chats, and searching it.
 
+import { dropDeleted } from "./draft-store.js";
 import { request } from "./http.js";
 import { byId, on } from "./page.js";
-import { act, addToAddress, afterFrame } from "./socket.js";
+import { act, afterFrame, onClose } from "./socket.js";
 
 const TYPING_PAUSE_MS = 100;
 
@@ -31,14 +32,13 @@ async function showResults() {
 on("click", "#more-chats", () => act({ action: "more_chats" }));
 on("click", "#results a", () => byId("sidebar").togglePopover(false));
 
-function followTitle() {
-  const { textContent, dataset } = byId("title");
-  const title = dataset.address === "/" ? "splitsecond" : `${textContent} · splitsecond`;
-  if (document.title !== title) document.title = title;
-  if (location.pathname !== dataset.address) history.replaceState(null, "", dataset.address);
-}
-
-followTitle();
-afterFrame(followTitle);
-// If the chat was deleted while this page was offline, its new socket must not start it again.
-addToAddress("stored", () => byId("title").hasAttribute("data-stored") && 1);
+// A chat has been renamed or deleted, or may have been while this page was offline.
+const revision = () => byId("chats").dataset.revision;
+let known = revision();
+onClose(() => (known = null));
+afterFrame(() => {
+  if (known === revision()) return;
+  known = revision();
+  showResults();
+  dropDeleted().catch(() => {}); // the next page does it
+});

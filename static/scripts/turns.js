@@ -1,8 +1,9 @@
 // The tools under a message and its reply.
 
 import * as draft from "./draft.js";
+import { notify, sameChat } from "./notice.js";
 import { ask } from "./outbox.js";
-import { byId, notify, on, turnOf } from "./page.js";
+import { byId, on, turnOf } from "./page.js";
 import { stayPut } from "./scrolling.js";
 import { act, afterFrame } from "./socket.js";
 
@@ -11,16 +12,7 @@ let nextFocus = null; // the selector of the button that takes over from one tha
 // The button is about to go. On a phone, the box would bring up the keyboard.
 const moveOn = (event) => byId(event.pointerType === "touch" ? "scroller" : "box").focus();
 
-on("click", "[data-tool=edit]", (button) => {
-  const turn = turnOf(button);
-  const textOf = (parent, selector) => parent.querySelector(selector).textContent;
-  const attachments = [...turn.querySelectorAll(".attachment")].map((one) =>
-    one.src
-      ? { name: one.alt, text: "", picture: { url: one.src, width: one.naturalWidth, height: one.naturalHeight } }
-      : { name: textOf(one, ".name"), text: textOf(one, ".contents") },
-  );
-  draft.edit({ message: textOf(turn, ".message"), attachments, instead_of: turn.dataset.turn });
-});
+on("click", "[data-tool=edit]", (button) => draft.edit(turnOf(button).dataset.turn));
 
 on("click", "[data-tool=regenerate], [data-tool=continue]", (button, event) => {
   const { tool, answers } = button.dataset;
@@ -47,7 +39,7 @@ on("click", "[data-tool=branch]", ({ name, value }) => {
 });
 
 afterFrame(({ action, refused }) => {
-  if (refused && ["show", "keep"].includes(action)) notify(refused);
+  if (refused && ["show", "keep"].includes(action)) notify(refused, sameChat());
   const button = nextFocus && document.querySelector(nextFocus);
   button?.focus();
   if (button || refused) nextFocus = null;

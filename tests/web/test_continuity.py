@@ -173,13 +173,3 @@ def test_a_chat_deleted_elsewhere_stays_deleted_and_the_draft_is_kept(page, app,
     expect(page.get_by_role("alert")).to_have_text("That chat was deleted in another tab.")
     expect(message_box(page)).to_have_value("Unsent")
     assert app.engine.arrivals.empty()
-
-
-def test_a_draft_too_large_for_the_browser_keeps_its_text_and_says_so(page, opened):
-    files = [{"name": f"{n}.txt", "mimeType": "", "buffer": b"a" * 900_000} for n in range(7)]
-    page.locator("#files").set_input_files(files)
-    expect(page.locator("#chips li").last).to_contain_text("tokens ·")
-    message_box(page).fill("Typed")
-    page.reload()
-    expect(message_box(page)).to_have_value("Typed")
-    expect(page.get_by_role("alert")).to_contain_text("too large to keep")

@@ -5,13 +5,9 @@ from playwright.sync_api import expect
 
 from harness.browser import message_box
 from tests.support.events import finished
-from tests.support.pages import begin, button, exchange, texts
+from tests.support.pages import attach, begin, button, exchange, texts
 
 pytestmark = pytest.mark.usefixtures("opened")
-
-
-def attach(page, name, data):
-    page.locator("#files").set_input_files({"name": name, "mimeType": "", "buffer": data})
 
 
 def test_editing_makes_a_branch_and_gives_the_draft_back(page, app):
@@ -136,7 +132,7 @@ def test_a_chat_is_renamed_exported_deleted_and_imported(page, app):
     button(page, "Rename").press("Enter")
     expect(page.get_by_role("textbox", name="Title")).to_be_focused()
     page.keyboard.type("New title\n")
-    expect(page).to_have_title("New title · splitsecond")
+    expect(page.get_by_role("heading", level=1)).to_have_text("New title")
 
     button(page, "Export").click()
     with page.expect_download() as download:
@@ -147,7 +143,7 @@ def test_a_chat_is_renamed_exported_deleted_and_imported(page, app):
     button(page.get_by_role("dialog"), "Delete").click()
     expect(page).to_have_url(f"{app.url}/")
     expect(page.locator("#chats a")).to_have_count(0)
-    assert "secret" not in page.evaluate("JSON.stringify(sessionStorage)")
+    expect(message_box(page)).to_have_value("")
 
     button(page, "Import and back up").click()
     page.get_by_label("Import a JSON export").set_input_files(download.value.path())

@@ -1,0 +1,156 @@
+// What a page has not sent yet, kept in the browser so that it outlives its tab.
+//
+// Each page writes to a database of its own, so two tabs never overwrite each other, and takes over
+// those that closed pages of its chat left. Chromium compacts its files when a database is deleted,
+// but not when a record is, which would leave every message that was ever typed on the disk.
+
+import { request } from "./http.js";
+import { notify } from "./notice.js";
+import { conversation, randomId } from "./page.js";
+
+const PARTS = "parts";
+const PREVIOUS = "previous draft";
+const NOT_STORED = "The browser cannot store this draft, so closing the tab would lose it.";
+
+const newName = (chat) => `draft ${chat} ${randomId()}`;
+const chatOf = (name) => name.split(" ")[1];
+
+const own = newName(conversation);
+const parts = {};
+const unwritten = new Set(); // keys of `parts`
+const writes = new Set(); // under way
+let database = null;
+let connecting = null;
+let isDiscarded = false;
+
+const result = (asked) =>
+  new Promise((resolve, reject) => {
+    asked.onsuccess = () => resolve(asked.result);
+    asked.onerror = () => reject(asked.error);
+  });
+
+async function open(name) {
+  const asked = indexedDB.open(name);
+  asked.onupgradeneeded = () => asked.result.createObjectStore(PARTS);
+  const opened = await result(asked);
+  opened.onversionchange = () => opened.close();
+  return opened;
+}
+
+const remove = (name) => result(indexedDB.deleteDatabase(name));
+
+function write(target, entries) {
+  const transaction = target.transaction(PARTS, "readwrite", { durability: "relaxed" });
+  for (const [key, value] of entries) transaction.objectStore(PARTS).put(value, key);
+  transaction.commit(); // it then goes through even if the tab closes
+  return new Promise((resolve, reject) => {
+    transaction.oncomplete = resolve;
+    transaction.onabort = () => reject(transaction.error);
+  });
+}
+
+async function read(name) {
+  const source = await open(name);
+  const store = source.transaction(PARTS).objectStore(PARTS);
+  const [keys, values] = await Promise.all([store.getAllKeys(), store.getAll()].map(result));
+  source.close();
+  return Object.fromEntries(keys.map((key, index) => [key, values[index]]));
+}
+
+async function connect() {
+  database = await open(own);
+  // Another page has deleted it, so the next change writes all of it again.
+  database.addEventListener("versionchange", () => {
+    connecting = null;
+    for (const key in parts) unwritten.add(key);
+  });
+}
+
+async function writeChanges() {
+  await (connecting ??= connect());
+  const keys = [...unwritten];
+  unwritten.clear();
+  if (!keys.length || isDiscarded) return;
+  await write(database, keys.map((key) => [key, parts[key]])).catch((error) => {
+    for (const key of keys) unwritten.add(key);
+    throw error;
+  });
+}
+
+/** Stores one part of what is unsent. Changes that are made together are written together. */
+export function keep(key, value) {
+  if (isDiscarded || parts[key] === value) return;
+  parts[key] = value;
+  unwritten.add(key);
+  const attempt = writeChanges()
+    .catch(() => holdsWords(parts) && notify(NOT_STORED, () => unwritten.size || writes.size))
+    .finally(() => writes.delete(attempt));
+  writes.add(attempt);
+}
+
+const holdsWords = ({ text, draft, outbox }) => Boolean(text || draft || outbox);
+
+/** Resolves once the page can be left without loss. */
+export const settled = () => Promise.all(writes);
+
+/** Erases this page's draft, and keeps no more of it. */
+export function discard() {
+  isDiscarded = true;
+  return remove(own).catch(() => {});
+}
+
+/** Leaves a draft for the next page of a stored chat or, without one, of a new chat. */
+export async function leave(chat, left) {
+  const target = await open(newName(chat ?? randomId()));
+  await write(target, Object.entries({ ...left, isNew: !chat }));
+  target.close();
+}
+
+const othersNames = async () =>
+  (await indexedDB.databases()).map(({ name }) => name).filter((name) => name.startsWith("draft ") && name !== own);
+
+/** Erases the drafts of chats that have been deleted, here or anywhere else. */
+export async function dropDeleted() {
+  const names = await othersNames();
+  if (!names.length) return;
+  const body = [...new Set(names.map(chatOf))].join(" ");
+  const deleted = await (await request("/parts/deleted", { method: "POST", body })).json();
+  await Promise.all(names.filter((name) => deleted.includes(chatOf(name))).map(remove));
+}
+
+// A page holds a lock on its database while it is open. Plain HTTP beyond loopback has no locks, so
+// there a new tab also takes a copy of an open tab's draft.
+const withLock = (name, options, work) =>
+  navigator.locks ? navigator.locks.request(name, options, (lock) => lock && work()) : work();
+
+/** Calls `restore` with each draft that a closed page of this chat left, and then keeps it here. */
+export async function takeOver(isNew, restore) {
+  const previous = sessionStorage.getItem(PREVIOUS); // its lock may outlast it by a moment
+  sessionStorage.removeItem(PREVIOUS);
+  const dropping = dropDeleted().catch(() => {}); // offline, the next page does it
+  if (isNew) await dropping;
+  const names = (await othersNames()).filter((name) => isNew || chatOf(name) === conversation);
+  for (const name of names) {
+    await withLock(name, { ifAvailable: name !== previous }, async () => {
+      const left = await read(name);
+      if (holdsWords(left) && isNew && !left.isNew) return;
+      if (holdsWords(left)) restore(left);
+      await settled();
+      if (!unwritten.size || !holdsWords(left)) await remove(name);
+    });
+  }
+}
+
+withLock(own, {}, () => new Promise(() => {}));
+
+addEventListener("beforeunload", (event) => {
+  if ((unwritten.size || writes.size) && !isDiscarded && holdsWords(parts)) event.preventDefault();
+});
+
+addEventListener("pagehide", () => {
+  sessionStorage.setItem(PREVIOUS, own);
+  if (!holdsWords(parts)) discard();
+});
+
+// Another page may have taken this one's draft over meanwhile.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());

@@ -1,0 +1,33 @@
+// The line above the message box that tells of a problem, for as long as the problem lasts.
+
+import { byId } from "./page.js";
+import { afterFrame } from "./socket.js";
+
+let lasts = () => true;
+let draftChanges = 0;
+
+/** Shows the text until `stillHolds` is false or another notice comes. With no text, clears it. */
+export function notify(text = "", stillHolds = () => true) {
+  byId("notice").textContent = text;
+  byId("choice").hidden = true;
+  lasts = stillHolds;
+}
+
+function unchanged(read) {
+  const before = read();
+  return () => read() === before;
+}
+
+/** Each of these gives a condition for `notify`. */
+export const sameDraft = () => unchanged(() => draftChanges);
+export const sameChat = () => unchanged(() => byId("title").dataset.basis);
+
+const dropIfStale = () => lasts() || notify();
+
+for (const type of ["input", "redraft"]) {
+  byId("box").addEventListener(type, () => {
+    draftChanges += 1;
+    dropIfStale();
+  });
+}
+afterFrame(dropIfStale);

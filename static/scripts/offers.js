@@ -1,0 +1,35 @@
+// The ways on that a refusal offers. They go with its notice.
+
+import * as draft from "./draft.js";
+import { moveTo } from "./handover.js";
+import { request } from "./http.js";
+import { notify, sameDraft } from "./notice.js";
+import { ask } from "./outbox.js";
+import { byId, conversation } from "./page.js";
+
+let retry = null; // the refused action, changed so that it would be taken
+
+byId("choice").addEventListener("refusal", ({ detail: { action, receipt } }) => {
+  const { leave_out, more, without_pictures } = receipt;
+  if (!more && !without_pictures) return;
+  const turns = more === 1 ? "oldest turn" : `${more} oldest turns`;
+  retry = { ...action, ...(more ? { leave_out } : { without_pictures }) };
+  byId("leave-out").textContent = `Leave out the ${more ? turns : "pictures"}`;
+  byId("choice").hidden = false;
+});
+
+byId("leave-out").addEventListener("click", (event) => {
+  ask({ ...retry, ...(retry.action === "send" && draft.current()) }, event.timeStamp);
+  byId("box").focus();
+});
+
+byId("start-afresh").addEventListener("click", async () => {
+  byId("choice").hidden = true;
+  try {
+    const { chat } = await (await request(`/parts/${conversation}/afresh`, { method: "POST" })).json();
+    if (retry.action === "send") await moveTo(chat, draft.current(), draft.clear);
+    else await moveTo(chat, draft.ofTurn(retry.reply));
+  } catch (error) {
+    notify(error.message, sameDraft());
+  }
+});

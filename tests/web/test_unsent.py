@@ -1,0 +1,212 @@
+"""Nothing that was typed is lost, and nothing of a deleted chat stays in the browser."""
+
+import pytest
+from playwright.sync_api import expect
+
+from harness.browser import message_box
+from harness.client import chatting
+from harness.server import wait_for
+from splitsecond.commands.chromium import find_chromium
+from tests.support.events import emission, finished, prefilled, started
+from tests.support.pages import attach, begin, button, exchange
+from tests.support.storage import files_with
+
+
+@pytest.fixture
+def tab(browser, app):
+    """Opens another tab of one browser."""
+    problems = []
+
+    def open_tab(address=app.url):
+        page = context.new_page()
+        page.on("pageerror", problems.append)
+        page.goto(address)
+        return page
+
+    with browser.new_context() as context:
+        yield open_tab
+    assert not problems
+
+
+def write_draft(page, message, *names):
+    for name in names:
+        attach(page, name, b"x y")
+        expect(page.locator("#chips li").last).to_contain_text("tokens ·")
+    message_box(page).fill(message)
+
+
+def expect_draft(page, message, *names):
+    expect(message_box(page)).to_have_value(message)
+    expect(page.locator("#chips .name")).to_have_text(list(names))
+
+
+def refuse(script, leave_out=1):
+    script.play(finished(1, "error", "It does not fit.", refused=True, leave_out=leave_out))
+
+
+def set_system_prompt(page, text):
+    button(page, "Settings").click()
+    page.get_by_label("System prompt").fill(text)
+    button(page, "Save").click()
+    expect(page.get_by_role("dialog")).to_be_hidden()
+
+
+def stored_drafts(page, conversation):
+    names = page.evaluate("indexedDB.databases().then((all) => all.map(({ name }) => name))")
+    return [name for name in names if conversation in name]
+
+
+@pytest.mark.parametrize("is_new", [True, False], ids=["new chat", "stored chat"])
+def test_a_draft_outlives_its_tab(tab, app, is_new):
+    first = tab()
+    if not is_new:
+        exchange(first, app)
+    write_draft(first, "Unsent", "a.txt")
+    first.close()
+    second = tab(first.url)
+    expect_draft(second, "Unsent", "a.txt")
+    exchange(second, app, "Unsent")
+    second.close()
+    third = tab(first.url)
+    third.wait_for_load_state("networkidle")
+    expect_draft(third, "")
+
+
+def test_two_tabs_of_one_chat_lose_neither_draft(tab, app):
+    first = tab()
+    exchange(first, app)
+    write_draft(first, "One", "a.txt")
+    second = tab(first.url)
+    write_draft(second, "Two")
+    second.reload()
+    expect_draft(second, "Two")
+    first.close()
+    second.reload()
+    expect(second.locator("#chips .name")).to_have_text("a.txt")
+    wait_for(lambda: sorted(message_box(second).input_value().split()) == ["One", "Two"], 10)
+
+
+def test_large_attachments_and_an_edit_outlive_a_reload(page, app, opened):
+    exchange(page, app, "Old")
+    message_box(page).fill("Displaced")
+    button(page, "Edit").click()
+    files = [{"name": f"{n}.txt", "mimeType": "", "buffer": b"a" * 900_000} for n in range(7)]
+    page.locator("#files").set_input_files(files)
+    expect(page.locator("#chips li").last).to_contain_text("tokens ·")
+    message_box(page).fill("Typed")
+    page.reload()
+    expect_draft(page, "Typed", *(file["name"] for file in files))
+    button(page, "Cancel").click()
+    expect_draft(page, "Displaced")
+
+
+@pytest.mark.parametrize("how", ["settings", "refusal"])
+def test_a_chat_with_no_message_is_reached_from_the_list(page, app, opened, how):
+    exchange(page, app, "Other")
+    page.goto(app.url)
+    write_draft(page, "Unsent", "a.txt")
+    if how == "settings":
+        set_system_prompt(page, "Be brief.")
+    else:
+        refuse(begin(page, app, "Unsent")[1], leave_out=None)
+        expect(page.locator("#notice")).to_have_text("It does not fit.")
+    page.get_by_role("link", name="Other").click()
+    expect_draft(page, "")
+    page.get_by_role("link", name="New chat", exact=True).click()
+    expect_draft(page, "Unsent", "a.txt")
+    assert ("Be brief." in begin(page, app)[1].contents) is (how == "settings")
+
+
+def test_a_file_attached_to_an_edit_is_not_lost_to_another_edit(page, app, opened):
+    exchange(page, app, "One")
+    exchange(page, app, "Two")
+    button(page, "Edit").last.click()
+    write_draft(page, "Two", "a.txt")
+    button(page, "Edit").first.click()
+    expect(page.locator("#notice")).to_contain_text("Another edit is under way")
+    expect_draft(page, "Two", "a.txt")
+    button(page, "Cancel").click()
+    expect(page.locator("#notice")).to_be_empty()
+
+
+def test_a_new_chat_takes_the_settings_and_the_message_of_a_refused_regenerate(page, app, opened):
+    set_system_prompt(page, "Be brief.")
+    exchange(page, app, "One")
+    write_draft(page, "Two", "a.txt")
+    exchange(page, app, "Two")
+    old = page.url
+    message_box(page).fill("Stays")
+    button(page, "Regenerate").last.click()
+    refuse(app.next_script())
+    button(page, "Start a new chat").click()
+    expect(page).not_to_have_url(old)
+    expect_draft(page, "Two", "a.txt")
+    assert exchange(page, app, "Two")[1].contents == ["Be brief.", "a.txt:\n```\nx y\n```\n\nTwo"]
+    page.goto(old)
+    expect_draft(page, "Stays")
+
+
+@pytest.mark.parametrize("is_open", [True, False], ids=["page open", "page closed"])
+def test_a_draft_goes_when_another_browser_deletes_its_chat(tab, app, is_open):
+    page = tab()
+    conversation = exchange(page, app)[1].request.conversation
+    write_draft(page, "Unsent", "a.txt")
+    assert stored_drafts(page, conversation)
+    page.goto(app.url if is_open else f"{app.url}/health")
+    with chatting(app.url) as other:
+        other.change(action="delete", conversation=conversation)
+    if not is_open:
+        page.goto(app.url)
+    wait_for(lambda: not stored_drafts(page, conversation), 10)
+    expect_draft(page, "")
+
+
+def test_search_results_drop_a_chat_that_is_deleted_elsewhere(page, app, opened):
+    conversation = exchange(page, app, "Zebra")[1].request.conversation
+    page.goto(app.url)
+    page.get_by_role("searchbox").fill("zebra")
+    expect(page.locator("#results a")).to_have_count(1)
+    with chatting(app.url) as other:
+        other.change(action="delete", conversation=conversation)
+    expect(page.locator("#results")).to_have_text("No chat has all of those words")
+
+
+def test_the_tabs_title_has_the_replys_state_and_none_of_its_words(page, app, opened):
+    _, script = begin(page, app, "Secret")
+    expect(page).to_have_title("Waiting · splitsecond")
+    script.play(started(0, prompt=100), prefilled(10, 40, 10))
+    expect(page).to_have_title("Reading the prompt, 40% · splitsecond")
+    script.play(emission(20, "Word"))
+    expect(page).to_have_title("Writing · splitsecond")
+    script.play(finished(30))
+    expect(page).to_have_title("splitsecond")
+    page.goto(f"{app.url}/replay?trace={script.request.id}")
+    expect(page).to_have_title("Replay · splitsecond")
+
+
+def test_no_word_of_a_deleted_chat_stays_in_the_browsers_profile(browser, app, tmp_path):
+    launch = browser.browser_type.launch_persistent_context
+
+    def visit(address):
+        context = launch(tmp_path, executable_path=find_chromium())
+        context.pages[0].goto(address)
+        return context, context.pages[0]
+
+    context, page = visit(app.url)
+    with context:
+        exchange(page, app, "Qzxsent", "Qzxanswer")
+        write_draft(page, "Qzxunsent", "Qzxfile.txt")
+        address = page.url
+        page.goto(app.url)
+    assert files_with(tmp_path, "Qzxunsent")
+    context, page = visit(address)
+    with context:
+        expect_draft(page, "Qzxunsent", "Qzxfile.txt")
+        button(page, "Delete").press("Enter")
+        button(page.get_by_role("dialog"), "Delete").click()
+        expect(page).to_have_url(f"{app.url}/")
+        page.wait_for_load_state("networkidle")
+    context, page = visit(app.url)  # Chromium may leave an outdated file until it next opens them
+    with context:
+        wait_for(lambda: not files_with(tmp_path / "Default/IndexedDB", "Qzx"), 10)
+    assert not files_with(tmp_path, "Qzx")
