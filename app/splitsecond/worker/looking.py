@@ -28,6 +28,7 @@ class Looking:
         if started_ns < self._rests_until_ns and len(lookers) < len(roster.running):
             return False
         generation = min(lookers, key=lambda looker: len(looker.reading.tiles))
+        roster.flush()
         try:
             self._look(generation)
         except ComputeError as error:

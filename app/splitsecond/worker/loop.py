@@ -54,6 +54,8 @@ class DecodeLoop:
         roster, waitlist = self.roster, self.waitlist
         if waitlist.news.is_set() or roster.may_admit:
             waitlist.news.clear()
+            if waitlist.chores or waitlist.line:  # a state may have to be read from disk
+                roster.flush()
             self._do_chores()
             roster.update()
         has_parked = roster.park() is not None
@@ -110,6 +112,9 @@ class DecodeLoop:
         # The engine calls this back after every graph node, which only a long step can afford.
         is_long = size > len(parts) and all(part.is_prompt for part in parts)
         should_abort = (lambda: self._is_unwanted(members)) if is_long else None
+        readers = [part for part in parts if part.is_prompt and len(part.span.tokens) > 1]
+        if readers:
+            roster.flush(but=[part.generation for part in readers])
         started_ns = self.clock()
         try:
             rows = members[0].backend.compute(spans, threads, should_abort)

@@ -2,7 +2,7 @@
 
 When the model has every core, whatever the web process and the browser do stalls all of its
 threads: about 15 ms for each frame on a small machine. Events are stamped before they get here,
-so holding them changes no figure.
+so holding them changes no figure. The loop has them released before any long work.
 """
 
 from splitsecond.protocol.events import EngineEvent

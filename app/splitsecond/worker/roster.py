@@ -1,5 +1,7 @@
 """The replies under way: taking them in, finding them room, and ending each exactly once."""
 
+from collections.abc import Collection
+
 from splitsecond.protocol.events import Finish, Finished, Parked, SetAside
 from splitsecond.protocol.quantities import Clock
 from splitsecond.worker.admission import Admission
@@ -75,6 +77,12 @@ class Roster:
                 self.end(generation, finish)
             started_ns = self._clock()
 
+    def flush(self, but: Collection[Generation] = ()) -> None:
+        """Send what is held for merging, before work that it must not wait through."""
+        for generation in self.running:
+            if generation not in but:
+                generation.job.flush()
+
     def charge(self, took_ns: int, but: list[Generation]) -> None:
         """All the others have waited this long."""
         for generation in (*self.running, *self._displaced):
@@ -126,6 +134,7 @@ class Roster:
             return None
         for generation in self.running:
             generation.stalls.note("evicting")
+        self.flush()
         if parked := self._keeper.park_latest():
             self.charge_waiting(parked[1])
         return parked
@@ -138,6 +147,7 @@ class Roster:
 
     def _displace(self, generation: Generation) -> None:
         started_ns = self._clock()
+        self.flush()
         self.running.remove(generation)
         self._displaced[generation] = self._keeper.pool.snapshot(generation.reading.resident)
         self._keeper.pool.vacate(generation.reading.resident)
@@ -155,6 +165,7 @@ class Roster:
                 source, len(reading.tokens) + min(generation.tokens_left, ROOM_TO_RESUME)
             ):
                 return
+            self.flush()
             del self._displaced[generation]
             self.running.append(generation)
             reading.resident = resident = pool.occupy(source, in_place=False)
