@@ -99,22 +99,32 @@ def test_a_request_during_loading_waits_and_books_it_as_load(tiny_model, tmp_pat
     assert [event.kind for event in stopped.events] == ["queued", "spent", "finished"]
 
 
-@pytest.mark.parametrize(
-    ("supervision", "fate"),
-    [(Supervision(frozen_after_s=1), "frozen for 1 s"), (Supervision(patience_s=1), "silent for")],
-)
-def test_a_frozen_worker_is_replaced(tiny_model, tmp_path, supervision, fate):
+def test_a_suspended_worker_is_resumed_and_its_reply_goes_on(q8_model, tmp_path, caplog):
+    def suspend(event):
+        if event.kind == "started":
+            worker_on(q8_model).suspend()
+
+    async def scenario():
+        async with engine_on(q8_model, tmp_path, Supervision(frozen_after_s=1)) as engine:
+            return await ask(engine, "suspended", suspend)
+
+    reply = asyncio.run(scenario())
+    assert (reply.state, reply.tokens) == ("done", 20)
+    assert "It is resumed" in caplog.text
+
+
+def test_unattended_a_silent_worker_is_replaced(tiny_model, tmp_path):
     def freeze(event):
         if event.kind == "started":
             worker_on(tiny_model).suspend()
 
     async def scenario():
-        async with engine_on(tiny_model, tmp_path, supervision) as engine:
+        async with engine_on(tiny_model, tmp_path, Supervision(patience_s=1)) as engine:
             return await ask(engine, "frozen", freeze, None), await ask(engine, "next")
 
     frozen, following = asyncio.run(scenario())
     assert (frozen.state, following.state) == ("failed", "done")
-    assert fate in frozen.finished.error
+    assert "silent for" in frozen.finished.error
 
 
 def test_a_hung_decode_loop_is_replaced_though_requests_are_still_taken_in(

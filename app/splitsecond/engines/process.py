@@ -31,6 +31,7 @@ from splitsecond.engines.watchdog import Vitals, until_frozen
 from splitsecond.errors import PlainError
 from splitsecond.protocol.events import EngineEvent, Finished, Spent
 from splitsecond.protocol.status import Failed, Loading, Ready
+from splitsecond.suspension import running_timeout
 
 PARKING_PATIENCE_S = 3  # at shutdown, for saved chats to reach the disk
 RESTING_PATIENCE_S = 30  # the same when it is unloaded
@@ -94,7 +95,8 @@ class WorkerProcess:
         self.is_active = False
         self.child.send(Rest())
         try:
-            await asyncio.wait_for(self._reach(Rested, lambda _loading: None), RESTING_PATIENCE_S)
+            async with running_timeout(RESTING_PATIENCE_S):
+                await self._reach(Rested, lambda _loading: None)
         except (PlainError, TimeoutError):
             await self.end()
 
@@ -140,8 +142,13 @@ class WorkerProcess:
             has_work = self.is_active and (around.requests.are_being_worked_on or around.questions)
             return bool(self._is_changing or has_work)
 
+        def resume() -> None:
+            log.warning("The model's process was suspended while work waited. It is resumed.")
+            psutil.Process(child.pid).resume()
+
         with suppress(psutil.Error):
-            self.kill(f"frozen for {await until_frozen(vitals, is_awaited, after_s):g} s")
+            frozen_s = await until_frozen(vitals, is_awaited, resume, after_s)
+            self.kill(f"frozen for {frozen_s:g} s")
 
     async def _listen(self, child: Child) -> None:
         around = self._around
@@ -178,7 +185,7 @@ class WorkerProcess:
     async def _next_stage(self) -> Stage | None:
         self._is_changing = True
         try:
-            async with asyncio.timeout(self._around.supervision.loading_patience_s):
+            async with running_timeout(self._around.supervision.loading_patience_s):
                 return await self._stages.get()
         except TimeoutError as error:
             raise PlainError(f"The engine stopped answering while loading {self._path}.") from error

@@ -3,13 +3,22 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from splitsecond.child.outside import Child
 from splitsecond.child.wire import Cancel, Submit
-from splitsecond.protocol.events import EngineEvent, Finish, Finished, Queued, Spent
+from splitsecond.protocol.events import (
+    Emission,
+    EngineEvent,
+    Finish,
+    Finished,
+    Prefilled,
+    Queued,
+    Spent,
+)
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
+from splitsecond.suspension import running_clock
 
 
 @dataclass
@@ -19,6 +28,7 @@ class _Open:
     worker: Child | None = None  # the one that has it
     waiting: Queued | None = None  # the event that began a wait that is not yet booked
     heard_ns: int = 0  # when a worker was last given it, or said anything of it
+    suspended_ns: int = 0  # of this process while it held the request, and not yet told
     is_cancelled: bool = False
     is_unread: bool = True  # no worker has said anything of it, or been given it twice
 
@@ -27,6 +37,7 @@ class OpenRequests:
     def __init__(self, clock: Clock) -> None:
         self.worker: Child | None = None  # the one that takes new ones
         self._clock = clock
+        self._suspended_between = running_clock().suspended_between
         self._open: dict[str, _Open] = {}
         self._between_rounds: dict[str, Child] = {}  # each goes on with that worker
         self._is_draining = False
@@ -62,6 +73,9 @@ class OpenRequests:
 
     def deliver(self, request_id: str, event: EngineEvent) -> None:
         entry = self._open[request_id]
+        if entry.suspended_ns and isinstance(event, Prefilled | Emission | Finished):
+            event = replace(event, suspended_ns=event.suspended_ns + entry.suspended_ns)
+            entry.suspended_ns = 0
         entry.events.put_nowait(event)
         entry.heard_ns = event.at_ns
         entry.is_unread &= entry.worker is None
@@ -79,7 +93,8 @@ class OpenRequests:
     def silence_ns(self) -> int:
         """Since the worker spoke of any request that it should be at work on. They take turns."""
         now = self._clock()
-        return min((now - e.heard_ns for e in self._open.values() if not e.waiting), default=0)
+        heard_ns = max((e.heard_ns for e in self._open.values() if not e.waiting), default=now)
+        return now - heard_ns - self._suspended_between(heard_ns, now)
 
     def hand_to(self, worker: Child) -> None:
         self.worker = worker
@@ -144,5 +159,7 @@ class OpenRequests:
     def _book_wait(self, entry: _Open) -> None:
         if since := entry.waiting:
             now, is_load = self._clock(), since.place is None and not self._is_draining
-            spent = Spent(now, "load" if is_load else "queue", now - since.at_ns)
+            suspended_ns = self._suspended_between(since.at_ns, now)
+            entry.suspended_ns += suspended_ns
+            spent = Spent(now, "load" if is_load else "queue", now - since.at_ns - suspended_ns)
             self.deliver(entry.request.id, spent)

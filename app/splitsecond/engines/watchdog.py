@@ -7,7 +7,7 @@ from typing import NamedTuple
 import psutil
 
 LOOKS = 10  # counted, not timed: a laptop's sleep must not look like a frozen worker
-# One that the system has not stopped may be waiting for a GPU, or for a child of its own.
+# One that shows no life may be waiting for a GPU, or for a child of its own.
 BENEFIT_OF_DOUBT = 12
 # An idle worker's own timers use a tenth of this share of a core.
 LEAST_CPU_SHARE = 0.01
@@ -36,9 +36,12 @@ class Vitals(NamedTuple):
 
 
 async def until_frozen(
-    vitals: Callable[[], Vitals], is_awaited: Callable[[], bool], after_s: float
+    vitals: Callable[[], Vitals],
+    is_awaited: Callable[[], bool],
+    resume: Callable[[], None],
+    after_s: float,
 ) -> float:
-    """Gives for how long it has been."""
+    """Return how long it has been frozen. One that a signal stopped is healthy, and is resumed."""
     last_alive: Vitals | None = None
     looks = 0
     while True:
@@ -46,5 +49,7 @@ async def until_frozen(
         now, still_s = vitals() if is_awaited() else None, (looks := looks + 1) * after_s / LOOKS
         if not (now and last_alive) or now.show_life(last_alive, max(after_s, still_s)):
             last_alive, looks = now, 0
-        elif looks >= LOOKS * (1 if now.is_stopped else BENEFIT_OF_DOUBT):
+        elif looks >= LOOKS * BENEFIT_OF_DOUBT:
             return still_s
+        elif now.is_stopped and looks % LOOKS == 0:
+            resume()

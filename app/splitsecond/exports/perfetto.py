@@ -28,7 +28,8 @@ def chrome_trace_of(turn: Turn) -> dict[str, Any]:
 def _slices(round_: Round) -> Iterator[dict[str, Any]]:
     emissions, finished = round_.emissions, round_.finished
     if over := emissions[0] if emissions else finished:
-        yield _slice("Reply", "wait", round_.t0_ns, over.at_ns)
+        suspended_ms = round_.phases_ms_until(over.at_ns)["suspended"]
+        yield _slice("Reply", "wait", round_.t0_ns, over.at_ns, suspended_ms=suspended_ms)
     for event in round_.events:
         match event:
             case Spent(at_ns, phase, took_ns):
@@ -42,7 +43,9 @@ def _slices(round_: Round) -> Iterator[dict[str, Any]]:
         return
     yield _slice("Reply", "decode", emissions[0].at_ns, emissions[-1].at_ns, tokens=round_.tokens)
     for before, emission in pairwise([emissions[0], *emissions]):
-        details = {"tokens": emission.tokens, "cause": emission.cause}
+        is_suspended = emission.suspended_ns and emission is not before
+        cause = "suspended" if is_suspended else emission.cause
+        details = {"tokens": emission.tokens, "cause": cause}
         yield _slice("Tokens", emission.text or "call", before.at_ns, emission.at_ns, **details)
     if finished and round_.after_ms:
         yield _slice("Reply", "end_of_turn", emissions[-1].at_ns, finished.at_ns)

@@ -15,7 +15,7 @@ EXCERPT_CHARACTERS = 200
 
 _NESTED = ("gap_ms", "phases_ms", "after_ms", "speculation")
 _FIGURES = tuple(field.name for field in fields(Figures) if field.name not in _NESTED)
-_PHASES = (*get_args(Phase), "other")
+_PHASES = (*get_args(Phase), "other", "suspended")
 _OPTIONS = (
     *("temperature", "top_k", "top_p", "min_p", "repeat_penalty", "presence_penalty"),
     *("frequency_penalty", "seed", "prefill"),

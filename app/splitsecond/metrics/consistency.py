@@ -58,7 +58,9 @@ def has_negative_size(described: Model | Hardware) -> bool:
 
 def _is_in_range(event: Event) -> bool:
     match event:
-        case Emission() | Drafted() | Reported():
+        case Emission():
+            return max(event.tokens or 0, event.chunks) < MOST_TOKENS
+        case Drafted() | Reported():
             return (event.tokens or 0) < MOST_TOKENS
         case Queued():
             return event.place is None or event.place > 0
@@ -74,12 +76,23 @@ def _impossible_figure(round_: Round, event: Event) -> str | None:
         case Spent() | Prefilled() | Encoded():
             phases_ms = round_.phases_ms or round_.phases_ms_until(event.at_ns)
             return "the phases take longer than the wait" if phases_ms["other"] < 0 else None
+        case Emission() | Finished() if event.suspended_ns and not _has_room(round_, event):
+            return "a suspension is longer than the time that holds it"
         case Reported() if (round_.new_tokens or 0) < 0:
             return "the prompt is smaller than its parts"
         case Reported() if round_.emissions and round_.tokens is not None:
             least = round_.first_tokens + (len(round_.emissions) > 1)
             return "the text has more tokens than were counted" if round_.tokens < least else None
     return None
+
+
+def _has_room(round_: Round, event: Emission | Finished) -> bool:
+    """Return whether the suspension that the round's latest event tells of fits before it."""
+    earlier = [emission for emission in round_.emissions[-2:] if emission is not event]
+    if not earlier:
+        return round_.phases_ms_until(event.at_ns)["other"] >= 0
+    parking_ns = round_.parked.took_ns if round_.parked else 0
+    return event.suspended_ns + parking_ns <= event.at_ns - earlier[-1].at_ns
 
 
 def _can_follow(timeline: Timeline, event: Event) -> bool:

@@ -42,6 +42,10 @@ class Figures:
     rate_is_approximate: bool = False
     speculation: Speculation | None = None
     tools_ms: float | None = None
+    tokens_are_approximate: bool = False
+    is_buffered: bool = False
+    set_aside_ms: float | None = None
+    suspended_ms: float | None = None
 
 
 def is_cache_hit(figures: Figures) -> bool | None:
@@ -73,6 +77,10 @@ def figures_of(timeline: Timeline) -> Figures:
         rate_is_approximate=timeline.rate_is_approximate,
         speculation=_speculation([draft for r in timeline.rounds for draft in r.drafts]),
         tools_ms=timeline.tools_ms,
+        tokens_are_approximate=timeline.tokens_are_approximate,
+        is_buffered=timeline.is_buffered,
+        set_aside_ms=timeline.set_aside_ms,
+        suspended_ms=timeline.suspended_ms,
     )
 
 
@@ -100,6 +108,10 @@ def figures_of_round(round_: Round) -> Figures:
         rate_is_approximate=round_.rate_is_approximate,
         speculation=_speculation(round_.drafts),
         tools_ms=round_.use.tool_ms if round_.use else None,
+        tokens_are_approximate=round_.tokens_are_approximate,
+        is_buffered=round_.arrivals.is_buffered,
+        set_aside_ms=round_.set_aside_ms,
+        suspended_ms=round_.suspended_ms,
     )
 
 

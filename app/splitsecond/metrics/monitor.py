@@ -84,7 +84,8 @@ class Monitor:
         self._duration.labels(*labels, "" if is_whole else finish).observe(took_s)
         if is_whole and round_.ttft_ms is not None:
             self._first_token.labels(*labels).observe(round_.ttft_ms / 1000)
-        if is_whole and round_.tokens_per_second and round_.tokens is not None:
+        is_measured = round_.tokens is not None and not round_.arrivals.is_buffered
+        if is_whole and is_measured and round_.tokens_per_second:
             self._per_token.labels(*labels).observe(1 / round_.tokens_per_second)
 
     def _total(self, counter: str) -> int:

@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Literal, get_args
 
+from splitsecond.metrics.arrivals import Arrivals
 from splitsecond.metrics.forecast import PrefillForecast
+from splitsecond.metrics.pauses import Pauses
 from splitsecond.metrics.tool_use import ToolUse
 from splitsecond.protocol.events import (
     Drafted,
@@ -55,7 +57,11 @@ class Round:
         self.finished: Finished | None = None
         self.encodings: list[Encoded] = []
         self.use: ToolUse | None = None  # of its call, which comes after its end
-        self._least_tokens = 0  # an emission without a count holds at least one
+        self.pauses = Pauses()
+        self.arrivals = Arrivals()  # of a remote server's text
+        self._set_aside: SetAside | None = None  # since the last emission
+        self._suspended_wait_ns = 0
+        self._least_tokens = 0  # a chunk without a count holds at least one
         self._has_uncounted = False
         self._characters = 0
         self._prefilled_tokens = 0
@@ -68,14 +74,15 @@ class Round:
 
     def add(self, event: Event) -> None:
         self.events.append(event)
+        if self.is_waiting and isinstance(event, Prefilled | Emission | Finished):
+            self._suspended_wait_ns += event.suspended_ns
         match event:
             case _ if self.use:
                 self.use.add(event)
             case Emission():
-                self.emissions.append(event)
-                self._least_tokens += event.tokens or 1
-                self._has_uncounted |= event.tokens is None
-                self._characters += len(event.text)
+                self._add_emission(event)
+            case SetAside():
+                self._set_aside = self._set_aside or event
             case Spent():
                 self._spent_ns[event.phase] += event.took_ns
             case Prefilled():
@@ -106,6 +113,17 @@ class Round:
                 self.finished = event
             case ToolAsked():
                 self.use = ToolUse(event)
+
+    def _add_emission(self, emission: Emission) -> None:
+        if self.emissions:
+            self.pauses.add_gap(self.emissions[-1], emission, self._set_aside)
+        if self.forwarded:
+            self.arrivals.add(emission)
+        self.emissions.append(emission)
+        self._set_aside = None
+        self._least_tokens += emission.tokens or emission.chunks
+        self._has_uncounted |= emission.tokens is None
+        self._characters += len(emission.text)
 
     @property
     def state(self) -> State:
@@ -151,10 +169,23 @@ class Round:
         return self.waited_ms(self.emissions[0].at_ns) if self.emissions else None
 
     @property
-    def decode_ms(self) -> float | None:
+    def output_ms(self) -> float:
+        """The time from the first output to the last, even where that is no time of decoding."""
         if not self.emissions:
-            return None
+            return 0
         return (self.emissions[-1].at_ns - self.emissions[0].at_ns) / NS_PER_MS
+
+    @property
+    def decode_ms(self) -> float | None:
+        return self.output_ms if self.emissions and not self.arrivals.is_one_block else None
+
+    @property
+    def set_aside_ms(self) -> float | None:
+        return self.pauses.set_aside_ns / NS_PER_MS or None
+
+    @property
+    def suspended_ms(self) -> float | None:
+        return self.pauses.suspended_ns / NS_PER_MS or None
 
     @property
     def total_ms(self) -> float | None:
@@ -173,17 +204,25 @@ class Round:
         return self.reported.tokens if self.reported else None
 
     @property
+    def tokens_are_approximate(self) -> bool:
+        return bool(self.reported and self.reported.tokens_are_approximate)
+
+    @property
     def likely_tokens(self) -> int:
         """Until a remote server has counted, each of its chunks is taken for one."""
         return self.tokens or self._least_tokens
 
     @property
     def first_tokens(self) -> int:
-        """If chunks came uncounted, the first gets its text's share of the tokens left over."""
+        """If chunks came uncounted, the first emission gets its text's share of the surplus."""
         if not self.emissions:
             return 0
-        first, surplus = self.emissions[0], max(0, self.likely_tokens - self._least_tokens)
-        return first.tokens or 1 + round(surplus * len(first.text) / (self._characters or 1))
+        first, tokens = self.emissions[0], self.likely_tokens
+        if first.tokens or len(self.emissions) == 1:
+            return first.tokens or tokens
+        share = len(first.text) / (self._characters or 1)
+        estimate = first.chunks + round((tokens - self._least_tokens) * share)
+        return max(1, min(estimate, tokens - 1))
 
     @property
     def timed_tokens(self) -> int:
@@ -191,9 +230,15 @@ class Round:
         return self.likely_tokens - self.first_tokens
 
     @property
-    def rate_is_approximate(self) -> bool:
+    def first_tokens_are_estimated(self) -> bool:
         """Unless a total shows that each chunk was one token, some may lie outside the timing."""
         return self._has_uncounted and self.tokens != self._least_tokens
+
+    @property
+    def rate_is_approximate(self) -> bool:
+        """A remote server writes on while this process is suspended, and its text arrives late."""
+        is_late = self.arrivals.is_buffered or bool(self.forwarded and self.suspended_ms)
+        return is_late or self.first_tokens_are_estimated or self.tokens_are_approximate
 
     @property
     def tokens_per_second(self) -> float | None:
@@ -207,7 +252,7 @@ class Round:
         after_ns = {"parking": self.parked.took_ns} if self.parked else {}
         if self.finished.finish == "stop":
             rest_ns = self.finished.at_ns - self.emissions[-1].at_ns - sum(after_ns.values())
-            after_ns = {"end_of_turn": rest_ns} | after_ns
+            after_ns = {"end_of_turn": rest_ns - self.finished.suspended_ns} | after_ns
         return {work: ns / NS_PER_MS for work, ns in after_ns.items()}
 
     @property
@@ -247,9 +292,14 @@ class Round:
         return None if is_untold else self._computing_ns / NS_PER_MS
 
     @property
-    def prefill_tokens_per_second(self) -> float | None:
+    def timed_prompt_tokens(self) -> int | None:
+        """Those that `computing_ms` is the time of. A server's progress may stop short."""
         is_timed_whole = self.reported and self.reported.prefill_ns
-        tokens = self.computed_tokens if is_timed_whole else self._prefilled_tokens
+        return self.computed_tokens if is_timed_whole else self._prefilled_tokens
+
+    @property
+    def prefill_tokens_per_second(self) -> float | None:
+        tokens = self.timed_prompt_tokens
         return tokens * NS_PER_S / self._computing_ns if tokens and self._computing_ns else None
 
     @property
@@ -273,9 +323,12 @@ class Round:
 
     def phases_ms_until(self, at_ns: int) -> dict[str, float]:
         parts_ns = {phase: self._spent_ns[phase] for phase in get_args(Phase)}
+        suspended_ns = self._suspended_wait_ns
         if self.forwarded:  # the server's clock is not ours, and may claim more than we waited
             away_ns = at_ns - self.forwarded.at_ns
             parts_ns["prefill"] = min(parts_ns["prefill"], away_ns)
-            parts_ns["remote"] = away_ns - parts_ns["prefill"]
+            suspended_ns = min(suspended_ns, away_ns - parts_ns["prefill"])
+            parts_ns["remote"] = away_ns - parts_ns["prefill"] - suspended_ns
+        parts_ns["suspended"] = suspended_ns
         parts_ns["other"] = at_ns - self.t0_ns - sum(parts_ns.values())
         return {phase: ns / NS_PER_MS for phase, ns in parts_ns.items()}

@@ -180,6 +180,14 @@ class Timeline:
         return any(round_.rate_is_approximate for round_ in self.rounds)
 
     @property
+    def tokens_are_approximate(self) -> bool:
+        return any(round_.tokens_are_approximate for round_ in self.rounds)
+
+    @property
+    def is_buffered(self) -> bool:
+        return any(round_.arrivals.is_buffered for round_ in self.rounds)
+
+    @property
     def is_in_chunks(self) -> bool:
         """Whether a remote server's emissions may be more than a token each."""
         return any(r.forwarded and r.tokens != len(r.emissions) for r in self.rounds)
@@ -194,20 +202,51 @@ class Timeline:
         return self.first.ttft_ms
 
     @property
+    def timed_rounds(self) -> list[Round]:
+        """Those whose decoding time is known. The speed is theirs alone."""
+        return [round_ for round_ in self.rounds if round_.decode_ms is not None]
+
+    @property
     def decode_ms(self) -> float | None:
-        return sum(round_.decode_ms or 0 for round_ in self.rounds) if self.emissions else None
+        timed = self.timed_rounds
+        return sum(round_.output_ms for round_ in timed) if timed else None
+
+    @property
+    def set_aside_ms(self) -> float | None:
+        return sum(round_.set_aside_ms or 0 for round_ in self.rounds) or None
+
+    @property
+    def suspended_ms(self) -> float | None:
+        return sum(round_.suspended_ms or 0 for round_ in self.rounds) or None
+
+    @property
+    def paused_ms(self) -> float:
+        """The part of the decoding time in which it was set aside or suspended."""
+        return (self.set_aside_ms or 0) + (self.suspended_ms or 0)
+
+    @property
+    def shared_decode_ms(self) -> float:
+        return sum(round_.pauses.shared_ns for round_ in self.rounds) / NS_PER_MS
 
     @property
     def total_ms(self) -> float | None:
         if (first_ms := self.first.total_ms) is None:
             return None
-        return first_ms + sum(round_.decode_ms or 0 for round_ in self.rounds[1:])
+        return first_ms + sum(round_.output_ms for round_ in self.rounds[1:])
 
     @property
     def tokens_per_second(self) -> float | None:
         if not (decode_ms := self.decode_ms):
             return None
-        return sum(round_.timed_tokens for round_ in self.rounds) * 1000 / decode_ms
+        return sum(round_.timed_tokens for round_ in self.timed_rounds) * 1000 / decode_ms
+
+    @property
+    def unpaused_tokens_per_second(self) -> float | None:
+        """The speed over the gaps without a pause. A remote server does not pause with us."""
+        rounds = self.timed_rounds
+        tokens = sum(r.timed_tokens - r.pauses.paused_tokens for r in rounds)
+        took_ms = sum(r.output_ms - r.pauses.paused_gaps_ns / NS_PER_MS for r in rounds)
+        return tokens * 1000 / took_ms if tokens and took_ms > 0 and not self.server else None
 
     @property
     def reasoning_ms(self) -> float | None:

@@ -2,6 +2,9 @@
 
 They hold counts and instants, never rates: `metrics` derives those. Every request ends in exactly
 one `Finished`, but for the replay of a reply with several rounds, which has more.
+
+`suspended_ns` is how long the process that times the reply was suspended, since the last event with
+that field. Instants include that time, and no `took_ns` does.
 """
 
 from dataclasses import dataclass
@@ -107,6 +110,7 @@ class Prefilled:
     at_ns: int
     tokens: PositiveCount
     took_ns: Count
+    suspended_ns: Count = 0
     kind: Literal["prefilled"] = "prefilled"
 
 
@@ -138,6 +142,8 @@ class Emission:
     drafted: Count = 0  # those of its tokens that were guessed, and then found right
     call: CallPart | None = None
     picks: tuple[Pick, ...] | None = None  # if they were asked for
+    chunks: PositiveCount = 1  # of a remote server's stream, that came in one read
+    suspended_ns: Count = 0
     kind: Literal["emission"] = "emission"
 
 
@@ -178,6 +184,7 @@ class Reported:
     prompt_tokens: PositiveCount | None = None
     reused_tokens: Count | None = None
     prefill_ns: Count | None = None
+    tokens_are_approximate: bool = False  # the count may include what ended the reply
     kind: Literal["reported"] = "reported"
 
 
@@ -201,6 +208,7 @@ class Finished:
     leave_out: int | None = None  # it would be taken without this many of its oldest turns
     retry_after_s: Count | None = None  # a remote server had too many requests
     fault: Fault | None = None  # the part of the request that is to blame, if one is
+    suspended_ns: Count = 0
     kind: Literal["finished"] = "finished"
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from splitsecond.protocol.quantities import NS_PER_S, Clock
+from splitsecond.protocol.quantities import NS_PER_S, Clock, system_clock
+from splitsecond.suspension import running_clock
 from splitsecond.worker.control_groups import folders_of
 
 MOST_THREADS = 16  # beyond this, memory is the limit and waiting for each other only adds cost
@@ -42,8 +43,21 @@ class SpareTime:
     def __init__(self) -> None:
         self._niced_s: float | None = None
         self._given_way_s = 0.0
+        self._spare_s = self._cores = 0.0
+        self._counted_s, self._counted_ns = self._count(), system_clock()
 
     def __call__(self) -> float:
+        """Return the spare CPU seconds so far. They stand still while this process is suspended."""
+        counted_s, now_ns = self._count(), system_clock()
+        gap_ns = max(1, now_ns - self._counted_ns)
+        suspended_ns = running_clock().suspended_between(self._counted_ns, now_ns)
+        if not suspended_ns:  # the system's counters run on, so then the last rate is assumed
+            self._cores = (counted_s - self._counted_s) * NS_PER_S / gap_ns
+        self._spare_s += self._cores * (gap_ns - suspended_ns) / NS_PER_S
+        self._counted_s, self._counted_ns = counted_s, now_ns
+        return self._spare_s
+
+    def _count(self) -> float:
         """CPU seconds so far that we could have had: idle, our own, or of one that gives way."""
         times = psutil.cpu_times(percpu=True)
         ours = [times[cpu] for cpu in our_cpus() if cpu < len(times)]

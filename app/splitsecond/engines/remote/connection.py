@@ -11,6 +11,7 @@ import orjson
 from splitsecond.addresses import api_address
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.settings import Remote
+from splitsecond.suspension import running_timeout
 
 CONNECT_S = 10
 ANSWER_S = 30  # for anything but a reply
@@ -54,13 +55,14 @@ class Connection:
         await self._client.aclose()
 
     async def ask(self, path: str, body: object = None) -> bytes:
-        async with self.exchange(path, body, ANSWER_S) as response:
-            return await response.aread()
+        try:
+            async with running_timeout(ANSWER_S), self.exchange(path, body) as response:
+                return await response.aread()
+        except TimeoutError as error:
+            raise PlainError(f"{self.server} gave no answer in {ANSWER_S} s.") from error
 
     @asynccontextmanager
-    async def exchange(
-        self, path: str, body: object, read_s: float | None = None
-    ) -> AsyncIterator[httpx2.Response]:
+    async def exchange(self, path: str, body: object) -> AsyncIterator[httpx2.Response]:
         """`path` is relative to /v1/. Leaving the block early closes the request."""
         try:
             async with self._client.stream(
@@ -69,7 +71,6 @@ class Connection:
                 content=None if body is None else orjson.dumps(body),
                 # A compressor on the way would hold text back.
                 headers={"Content-Type": "application/json", "Accept-Encoding": "identity"},
-                timeout=httpx2.Timeout(None, connect=CONNECT_S, read=read_s),
             ) as response:
                 if not response.is_success:
                     raise await self._failure(response)
@@ -81,8 +82,6 @@ class Connection:
             ) from error
         except httpx2.SSEError as error:
             raise PlainError(f"{self.server} did not answer with a stream. {error}") from error
-        except httpx2.ReadTimeout as error:
-            raise PlainError(f"{self.server} gave no answer in {read_s:g} s.") from error
         except httpx2.HTTPError as error:
             raise PlainError(f"The connection to {self.server} broke off.") from error
 

@@ -1,6 +1,5 @@
 """One reply's trip to a remote server and back."""
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,10 +8,12 @@ from pydantic import ValidationError
 
 from splitsecond.engines.remote.chunks import Chunk
 from splitsecond.engines.remote.connection import Connection, complaint
+from splitsecond.engines.remote.merging import ReadMerger
 from splitsecond.engines.remote.reader import ReplyReader
 from splitsecond.errors import PlainError
 from splitsecond.protocol.events import Event, Finish
 from splitsecond.protocol.quantities import Clock
+from splitsecond.suspension import SuspensionMarker, running_clock, running_timeout
 
 FIRST_TEXT_PATIENCE = 5  # times the usual: loading, queueing and reading may all pass in silence
 CLOSING_S = 1  # after its last chunk, a stream that ends leaves the connection for the next
@@ -29,18 +30,21 @@ class Exchange:
 
     async def run(self, path: str, body: object) -> Finish:
         """Raises `PlainError` if the reply does not come whole."""
-        loop = asyncio.get_running_loop()
+        marker = SuspensionMarker(running_clock(), self.clock())
+        merger = ReadMerger(lambda event: self.tell(marker.marked(event)))
         try:
             async with (
-                asyncio.timeout(self._patience_s) as deadline,
+                running_timeout(self._patience_s) as restart_timeout,
                 self.connection.exchange(path, body) as response,
             ):
                 async for message in httpx2.EventSource(response):
-                    if self._take(message, self.clock()):
-                        deadline.reschedule(loop.time() + self._patience_s)
+                    if self._take(message, self.clock(), merger):
+                        restart_timeout(self._patience_s)
         except TimeoutError as error:
             if not (self.is_done or self.reader.finish_reason):
                 raise self._failure(f"stalled: nothing came for {self._patience_s:g} s") from error
+        finally:
+            merger.flush()
         return self._finish()
 
     @property
@@ -49,7 +53,7 @@ class Exchange:
             return CLOSING_S
         return self.patience_s * (1 if self.reader.chunks_of_text else FIRST_TEXT_PATIENCE)
 
-    def _take(self, message: httpx2.ServerSentEvent, at_ns: int) -> bool:
+    def _take(self, message: httpx2.ServerSentEvent, at_ns: int, merger: ReadMerger) -> bool:
         """Whether it was news. A server that only keeps the line alive has still stalled."""
         data = message.data.strip()
         if self.is_done or not data or message.event == "ping":
@@ -67,7 +71,7 @@ class Exchange:
             raise self._failure("failed", complaint(data))
         events = list(self.reader.add(chunk, at_ns))
         for event in events:
-            self.tell(event)
+            merger.add(event)
         return bool(events)
 
     def _finish(self) -> Finish:

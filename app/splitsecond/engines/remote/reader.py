@@ -61,7 +61,8 @@ class ReplyReader:
         prompt, reused = self._prompt_sizes()
         prefill_ms = self._timings.prompt_ms
         prefill_ns = round(prefill_ms * NS_PER_MS) if prefill_ms else None
-        yield Reported(at_ns, self._tokens(), prompt, reused, prefill_ns)
+        tokens = self._tokens()
+        yield Reported(at_ns, tokens, prompt, reused, prefill_ns, self._may_be_too_many(tokens))
 
     def _start(
         self, at_ns: int, prompt: int | None = None, reused: int | None = None
@@ -115,13 +116,26 @@ class ReplyReader:
             return None
         if (details := self._usage.completion_tokens_details) and not self._has_reasoned:
             total -= min(total, details.reasoning_tokens or 0)
-        software = self._model.software
-        counts_end = software in _COUNT_THE_END or (not software and self._timings.predicted_n)
-        has_ended_turn = self.finish_reason in ("stop", "tool_calls")
-        has_end = counts_end and has_ended_turn and total > self.chunks_of_text
-        total -= bool(has_end)
+        if self._counts_end and self._has_ended_turn and total > self.chunks_of_text:
+            total -= 1
         # Fewer would leave none for the later text, whose rate would be 0 or below.
         return total if total > max(self._counted, self.chunks_of_text > 1) else None
+
+    def _may_be_too_many(self, tokens: int | None) -> bool:
+        """A total above the chunks may hold an end-of-turn token, or those of a stop string."""
+        has_surplus = self._has_uncounted and (tokens or 0) > self.chunks_of_text
+        if not (has_surplus and self._has_ended_turn) or self._model.software == "splitsecond":
+            return False
+        return not self._counts_end or bool(self._options.stop)
+
+    @property
+    def _counts_end(self) -> bool:
+        software = self._model.software
+        return software in _COUNT_THE_END or bool(not software and self._timings.predicted_n)
+
+    @property
+    def _has_ended_turn(self) -> bool:
+        return self.finish_reason in ("stop", "tool_calls")
 
     def _prompt_sizes(self) -> tuple[int | None, int | None]:
         usage, timings = self._usage, self._timings
