@@ -11,6 +11,7 @@ import anyio
 from pydantic_core import from_json
 
 from splitsecond.errors import PlainError
+from splitsecond.suspension import running_timeout
 from splitsecond.tools.attachment_search import SEARCH
 from splitsecond.tools.calculator.answer import CALCULATOR
 from splitsecond.tools.clock import CLOCK
@@ -80,7 +81,7 @@ class Toolbox:
 
     async def use(self, name: str, arguments: str, surroundings: Surroundings) -> Result:
         try:
-            async with asyncio.timeout(self._call_s):
+            async with running_timeout(self._call_s):
                 text = await self._offer(name).run(_parsed(arguments), surroundings)
         except ToolError as error:
             return Result(_cut(str(error)), is_error=True)
