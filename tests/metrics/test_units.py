@@ -1,6 +1,15 @@
 import pytest
 
-from splitsecond.metrics.units import duration, estimate, rate, stopwatch
+from splitsecond.metrics.units import (
+    byte_size,
+    duration,
+    estimate,
+    fine,
+    rate,
+    seconds,
+    share,
+    stopwatch,
+)
 
 
 @pytest.mark.parametrize(
@@ -10,6 +19,18 @@ from splitsecond.metrics.units import duration, estimate, rate, stopwatch
         (duration, 412.4, "412 ms"),
         (duration, 999.6, "1.00 s"),
         (duration, 9996, "10.0 s"),
+        (duration, 0, "0 ms"),
+        (duration, 0.3, "0.3 ms"),
+        (duration, 0.01, "<0.1 ms"),
+        (fine, 0.04, "<0.1 ms"),
+        (seconds, 2, "0.002 s"),
+        (seconds, 0.2, "<0.001 s"),
+        (seconds, 666, "0.67 s"),
+        (share, 0, "0%"),
+        (share, 0.004, "<1%"),
+        (share, 0.999, "99%"),
+        (byte_size, 20_000, "<0.1 MB"),
+        (rate, 0.004, "<0.01 tok/s"),
         (stopwatch, 4999, "4.9 s"),
         (rate, None, "–"),
         (rate, 0.04, "0.04 tok/s"),

@@ -7,6 +7,7 @@ _KEYS = (
     *("finish", "ttft_ms", "decode_ms", "tokens", "tokens_per_second"),
     *("reused_tokens", "read_ahead_tokens", "computed_tokens", "prefill_tokens_per_second"),
 )
+_CAVEATS = ("tokens_are_approximate", "is_buffered", "set_aside_ms", "suspended_ms")
 
 
 def log_line(turn: Turn, *, is_refused: bool) -> str:
@@ -19,11 +20,15 @@ def log_line(turn: Turn, *, is_refused: bool) -> str:
     if uses := turn.timeline.uses:  # the figures are then the last round's
         line += f" tool_calls={len(uses)} tools_ms={_loggable(turn.timeline.tools_ms)}"
     if figures.timed_by == "client":
-        return f"{line} timed_by=client rate_is_approximate={figures.rate_is_approximate}"
-    return line
+        line += f" timed_by=client rate_is_approximate={figures.rate_is_approximate}"
+    caveats = {key: getattr(figures, key) for key in _CAVEATS}
+    caveats["phase_suspended_ms"] = (figures.phases_ms or {}).get("suspended")
+    return line + "".join(f" {key}={_loggable(value)}" for key, value in caveats.items() if value)
 
 
 def _loggable(value: object) -> object:
     if value is None:
         return "-"
-    return round(value, 1) if isinstance(value, float) else value
+    if isinstance(value, float):
+        return round(value, 1) or f"{value:.1g}"  # a small figure is not 0
+    return value

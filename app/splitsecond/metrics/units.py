@@ -13,10 +13,19 @@ class Reading(NamedTuple):
         return f"{self.number} {self.unit}".strip()
 
 
+def _rounded(value: float, decimals: int) -> str:
+    """A value that is too small for the digits is shown as less than the last, and not as 0."""
+    if value > 0 and not round(value, decimals):
+        return f"<{10**-decimals:.{decimals}f}"
+    return f"{value:,.{decimals}f}"
+
+
 def duration(ms: float | None) -> Reading:
     """The limits are where rounding would add a digit: 999.6 ms is 1.00 s."""
     if ms is None:
         return Reading(UNKNOWN)
+    if 0 < ms < 0.95:
+        return fine(ms)
     if ms < 999.5:
         return Reading(f"{ms:.0f}", "ms")
     return Reading(f"{ms / 1000:.2f}" if ms < 9995 else f"{ms / 1000:,.1f}", "s")
@@ -24,7 +33,9 @@ def duration(ms: float | None) -> Reading:
 
 def seconds(ms: float | None) -> Reading:
     """For figures that stand side by side, where 666 ms would look like more than 2.1 s."""
-    return duration(ms) if ms is None or ms >= 999.5 else Reading(f"{ms / 1000:.2f}", "s")
+    if ms is None or ms >= 999.5:
+        return duration(ms)
+    return Reading(_rounded(ms / 1000, 3 if 0 < ms < 99.5 else 2), "s")
 
 
 def stopwatch(ms: float) -> Reading:
@@ -42,17 +53,17 @@ def rate(per_second: float | None, is_approximate: bool = False) -> Reading:
     if per_second is None:
         return Reading(UNKNOWN)
     decimals = 2 if per_second < 0.995 else 1 if per_second < 99.95 else 0
-    return Reading(f"{'~' if is_approximate else ''}{per_second:,.{decimals}f}", "tok/s")
+    return Reading(("~" if is_approximate else "") + _rounded(per_second, decimals), "tok/s")
 
 
 def fine(ms: float | None) -> Reading:
     """For the inspector, where a tenth of a millisecond can matter."""
-    return Reading(UNKNOWN) if ms is None else Reading(f"{ms:,.1f}", "ms")
+    return Reading(UNKNOWN) if ms is None else Reading(_rounded(ms, 1), "ms")
 
 
 def share(part: float) -> str:
-    """Only the whole is 100%."""
-    return "100%" if part >= 1 else f"{min(round(100 * part), 99)}%"
+    """Only the whole is 100%, and only nothing is 0%."""
+    return "100%" if part >= 1 else f"{_rounded(min(100 * part, 99), 0)}%"
 
 
 def size(text: str) -> str:
@@ -63,15 +74,17 @@ def size(text: str) -> str:
 def byte_size(size_bytes: int) -> str:
     if size_bytes >= 999_500_000:
         return f"{size_bytes / 10**9:,.1f} GB"
-    return f"{size_bytes / 10**6:.{0 if size_bytes >= 9_950_000 else 1}f} MB"
+    return f"{_rounded(size_bytes / 10**6, 0 if size_bytes >= 9_950_000 else 1)} MB"
 
 
 def counted(number: int | None, noun: str) -> str:
     return f"{count(number)} {noun}{'' if number == 1 else 's'}"
 
 
-def count(number: float | None) -> Reading:
-    return Reading(UNKNOWN if number is None else f"{number:,.0f}")
+def count(number: float | None, is_approximate: bool = False) -> Reading:
+    if number is None:
+        return Reading(UNKNOWN)
+    return Reading(f"{'~' if is_approximate else ''}{number:,.0f}")
 
 
 def setting(value: object) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from splitsecond.metrics.round import Round
 from splitsecond.metrics.timeline import Timeline
 
 _COLOURED = ("cache", "image", "prefill")
@@ -19,16 +20,31 @@ def time_segments(timeline: Timeline) -> list[Segment]:
     phases, total_ms = timeline.first.phases_ms, timeline.total_ms
     if phases is None or not total_ms:
         return []
-    parts = {
-        "waiting": sum(ms for name, ms in phases.items() if name not in _COLOURED),
-        "reused": phases["cache"],
-        "image": phases["image"],
-        "prefill": phases["prefill"],
-        "decode": timeline.decode_ms or 0,
-    }
+    parts = _by_colour(phases) | {"decode": timeline.decode_ms or 0}
+    # Text that arrived in one block has no decoding time, though it took a moment to come in.
+    parts["waiting"] += sum(r.output_ms for r in timeline.rounds if r.decode_ms is None)
     segments, start = [], 0.0
     for meaning, ms in parts.items():
         width = 100 * ms / total_ms
         segments.append(Segment(meaning, ms, round(start, 1), round(width, 1)))
         start += width
     return [segment for segment in segments if segment.width_percent]
+
+
+def wait_colour(round_: Round) -> str:
+    """Return the colour of most of the wait or, while it lasts, of what is being done."""
+    if phases := round_.phases_ms:
+        parts = _by_colour(phases)
+        return max(parts, key=parts.__getitem__)
+    if round_.state != "prefill" or round_.is_set_aside:
+        return "waiting"
+    return "image" if round_.tiles_left else "prefill"
+
+
+def _by_colour(phases: dict[str, float]) -> dict[str, float]:
+    return {
+        "waiting": sum(ms for name, ms in phases.items() if name not in _COLOURED),
+        "reused": phases["cache"],
+        "image": phases["image"],
+        "prefill": phases["prefill"],
+    }

@@ -39,6 +39,7 @@ class Templates:
             "size": units.size,
             "stopwatch": units.stopwatch,
             "time_segments": bar.time_segments,
+            "wait_colour": bar.wait_colour,
         }
         environment.tests["choosing_prefill"] = chooses_prefill
         self.static = lasting_address()
