@@ -176,7 +176,7 @@ def test_the_caches_verdict_leaves_out_the_line_and_compares_like_with_like(boot
         script = booth.next_script()
         script.play(spent(9000, "queue", 9000), start, emission(9030), finished(9030))
         visitor.until(f'data-reply="{script.request.id}" data-state="done"')
-    verdict = re.search(r"began in <strong>0.03\ss</strong>.*<strong>3.00\ss", visitor.seen)
+    verdict = re.search(r"began in <strong>30\sms</strong>.*<strong>3.00\ss", visitor.seen)
     assert bool(verdict) == ("with the cache" in visitor.seen) == is_one_model
 
 

@@ -20,7 +20,7 @@ class Watched:
         question = Question("r", None, now, "Hi", (), Setup(), 0, this_machine())
         self.turn = Turn(TurnRecord(question), None, stored_events=list)
         self.turn.origin_ns = T0
-        conversation = Conversation(
+        self.conversation = conversation = Conversation(
             ConversationRecord("c", "Hi", now, Setup(), "r"), is_stored=True
         )
         conversation.add(self.turn)

@@ -5,11 +5,12 @@ from splitsecond.protocol.quantities import NS_PER_MS
 
 WORDS_READ_PER_MINUTE = 238  # an adult's average, reading English non-fiction in silence
 FEWEST_WORDS = 10
+MIN_IN_LINE_MS = 100
 
 
 def times_reading_pace(timeline: Timeline) -> float | None:
     """From the reply's own words, since a token is no fixed part of one."""
-    written = (round_ for round_ in timeline.rounds if round_.emissions)
+    written = timeline.timed_rounds
     words = sum(len(r.text.split()) - len(r.emissions[0].text.split()) for r in written)
     if words < FEWEST_WORDS or not timeline.decode_ms:
         return None
@@ -45,12 +46,16 @@ def waits_with_and_without_cache(cached: Timeline, cold: Timeline) -> tuple[floa
         return None
     if cached.ttft_ms is None or cold.ttft_ms is None:
         return None
+    if any((reply.first.phases_ms or {}).get("suspended") for reply in (cached, cold)):
+        return None
     return cached.ttft_ms - in_line_ms(cached), cold.ttft_ms - in_line_ms(cold)
 
 
 def in_line_ms(timeline: Timeline) -> float:
+    """A wait that is too short to be shown counts as none, so that the figures shown add up."""
     phases = timeline.first.phases_ms
-    return phases["queue"] + phases["load"] if phases else 0
+    waited_ms = phases["queue"] + phases["load"] if phases else 0
+    return waited_ms if waited_ms >= MIN_IN_LINE_MS else 0
 
 
 def _are_comparable(*timelines: Timeline) -> bool:

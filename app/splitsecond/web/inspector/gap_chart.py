@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from splitsecond.metrics.gaps import Gaps, gaps_before
 from splitsecond.metrics.timeline import Timeline
+from splitsecond.metrics.units import duration
 from splitsecond.protocol.events import Drafted, Emission
+from splitsecond.protocol.quantities import NS_PER_MS
 
 HEIGHT = 100
 FEWEST_SLOTS = 40  # a short reply's bars stay bars
@@ -49,7 +51,8 @@ def gap_chart(timeline: Timeline, gaps: Gaps) -> GapChart:
         for emission, ms in gaps_before(round_):
             # A step that checks a draft, or serves several replies, is long by design.
             steps = max(emission.drafted + 1, SHARED_STEP if emission.cause == "sharing" else 1)
-            is_stall = gaps.is_stall(ms / steps)
+            is_paused = emission.suspended_ns > 0 or emission.cause == "displaced"
+            is_stall = is_paused or gaps.is_stall(ms / steps)
             cause = (
                 _cause(emission, bool(round_.forwarded), id(emission) in checked)
                 if is_stall
@@ -88,10 +91,14 @@ def _text_of(emission: Emission) -> str:
 
 
 def _cause(emission: Emission, is_remote: bool, has_checked_draft: bool) -> str:
+    if emission.suspended_ns:
+        return f"while the process was suspended for {duration(emission.suspended_ns / NS_PER_MS)}"
     if has_checked_draft and emission.cause in (None, "fewer_threads"):
         return "while a draft was checked"
     if emission.cause:
         return _CAUSES[emission.cause]
+    if emission.chunks > 1:
+        return f"as {emission.chunks} chunks were held at the server or on the way"
     if (emission.tokens or 0) > 1:
         other = "a call's opening" if emission.call else "a possible stop string"
         return f"as {emission.tokens} tokens were held for one character or {other}"

@@ -5,6 +5,7 @@ from markupsafe import Markup
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.playback import Playback
 from splitsecond.chat.turn import Turn
+from splitsecond.metrics.breakdown import largest_part
 from splitsecond.metrics.diagnosis import Past, diagnose
 from splitsecond.metrics.figures import figures_of
 from splitsecond.protocol.quantities import NS_PER_S
@@ -42,7 +43,9 @@ class InspectorView:
         has_news = len(timeline.events) != self._drawn_events
         if self._drawn_events is None or (has_news and timeline.finished):
             return self._last_frame_ns
-        if has_news or timeline.is_waiting:
+        round_ = timeline.current
+        is_held_up = round_.is_set_aside or bool(round_.use and round_.use.awaits_approval)
+        if has_news or timeline.is_waiting or is_held_up:
             rest_ns = len(timeline.emissions) * REST_NS_PER_EMISSION
             return self._last_frame_ns + max(FRAME_NS, rest_ns)
         return None
@@ -77,4 +80,11 @@ def _values(turn: Turn, past: Past, now_ns: int) -> dict[str, object]:
     ]
     figures = figures_of(timeline)
     chart = gap_chart(timeline, figures.gap_ms)
-    return {"turn": turn, "reply": timeline, "figures": figures, "rounds": rounds, "chart": chart}
+    return {
+        "turn": turn,
+        "reply": timeline,
+        "figures": figures,
+        "largest": largest_part(timeline, now_ns),
+        "rounds": rounds,
+        "chart": chart,
+    }

@@ -9,14 +9,14 @@ from splitsecond.metrics.tool_use import ToolUse
 # As they happen. A phase that comes in several pieces is drawn as one.
 _ORDER = (
     *("save", "load", "transit", "template", "tokenize", "constraint", "queue", "cache"),
-    *("remote", "image", "prefill", "shared", "sample", "other"),
+    *("remote", "image", "prefill", "shared", "sample", "suspended", "other"),
 )
 
 
 @dataclass(frozen=True)
 class Step:
     phase: str
-    ms: float  # rounded for showing
+    ms: float  # rounded for showing, but not to 0
     start_percent: float
     width_percent: float
 
@@ -36,6 +36,8 @@ def waterfall(round_: Round, now_ns: int) -> Waterfall:
         parts["ongoing"] = parts.pop("other", 0)
     if round_.decode_ms is not None:
         parts["decode"] = round_.decode_ms
+    elif round_.output_ms:
+        parts["arriving"] = round_.output_ms
     return _laid_out(parts)
 
 
@@ -52,7 +54,7 @@ def _laid_out(parts: dict[str, float], least_span_ms: float = 0) -> Waterfall:
     steps, start = [], 0.0
     for (name, ms), tenths in zip(parts.items(), _tenths(list(parts.values())), strict=True):
         width = 100 * ms / span_ms if span_ms else 0
-        steps.append(Step(name, tenths / 10, round(start, 2), round(width, 2)))
+        steps.append(Step(name, tenths / 10 or min(ms, 0.01), round(start, 2), round(width, 2)))
         start += width
     return Waterfall(steps, round(10 * total_ms) / 10)
 
