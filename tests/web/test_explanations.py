@@ -138,13 +138,14 @@ def test_the_first_tokens_dot_has_the_colour_of_most_of_the_wait(wait, colour):
 
 
 def test_a_speed_that_includes_time_set_aside_says_so_wherever_it_is_shown():
-    resumed = emission(6000, cause="displaced"), *tokens(6100, 9)
+    resumed = emission(6000, cause="displaced"), *tokens(6100, 10)
     shown = Shown(*READ, *tokens(1000, 11), SetAside(at(2000)), *resumed, finished(7000))
     said = (
         "The speed includes a pause of 4.00 s while other replies had all the room in the context."
         " Otherwise it was 10.0 tok/s."
     )
-    assert "Speed 3.4 tok/s" in shown.card
+    assert "Speed 3.5 tok/s" in shown.card
+    assert "Writing the reply: 2.00 s Paused while writing: 4.00 s" in shown.card
     assert said in shown.card
     assert said in shown.details
     assert shown.log.endswith("set_aside_ms=4000.0")

@@ -9,7 +9,7 @@ import psutil
 LOOKS = 10  # counted, not timed: a laptop's sleep must not look like a frozen worker
 # One that shows no life may be waiting for a GPU, or for a child of its own.
 BENEFIT_OF_DOUBT = 12
-# An idle worker's own timers use a tenth of this share of a core.
+# An idle worker's own timers use under half of this share of a core.
 LEAST_CPU_SHARE = 0.01
 LEAST_GROWTH_BYTES = 2**20
 

@@ -20,7 +20,9 @@ def time_segments(timeline: Timeline) -> list[Segment]:
     phases, total_ms = timeline.first.phases_ms, timeline.total_ms
     if phases is None or not total_ms:
         return []
-    parts = _by_colour(phases) | {"decode": timeline.decode_ms or 0}
+    paused_ms = timeline.paused_ms
+    parts = _by_colour(phases)
+    parts |= {"decode": max(0, (timeline.decode_ms or 0) - paused_ms), "paused": paused_ms}
     # Text that arrived in one block has no decoding time, though it took a moment to come in.
     parts["waiting"] += sum(r.output_ms for r in timeline.rounds if r.decode_ms is None)
     segments, start = [], 0.0
