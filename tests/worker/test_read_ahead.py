@@ -2,6 +2,10 @@ import pytest
 
 from splitsecond.metrics.figures import figures_of_round
 from splitsecond.protocol.cache import CacheCheck
+from splitsecond.protocol.request import Shown
+from splitsecond.worker import intake
+from splitsecond.worker.deferring import READ_AHEAD, Lanes
+from splitsecond.worker.pictures import digest_of
 from tests.support.scripted_backend import SAMPLE_MS, ScriptedWorker
 
 
@@ -95,3 +99,81 @@ def test_a_step_that_a_correction_has_made_useless_is_aborted(worker):
     worker.at_step(2, lambda: worker.submit("the" + "x" * 30))
     worker.settle()
     assert worker.timelines["0"].phases_ms["queue"] < 16
+
+
+@pytest.fixture
+def held_back(worker, monkeypatch):
+    """The long work that is yet to be done. Text is long from 30 characters on."""
+    monkeypatch.setattr(intake, "LONG_TEXT", intake.MESSAGE_COST + 29)
+    works = []
+    worker.defer = lambda work, is_long: works.append(work) if is_long else work()
+    return works
+
+
+def test_a_long_draft_is_built_apart_from_short_requests(worker, held_back):
+    worker.type("x" * 30)
+    assert worker.ask("y", conversation="other").text == "ok"
+    [build] = held_back
+    build()
+    worker.settle()
+    assert "x" * 30 + "." in worker.held
+
+
+def test_a_long_draft_is_not_in_line_before_a_request_with_a_schema():
+    lanes = Lanes()
+    lanes("draft", is_long=True, client=READ_AHEAD)
+    lanes("schema", is_long=True, client="page")
+    assert (lanes.next_long(), lanes.next_draft()) == ("schema", "draft")
+
+
+def while_it_is_built(worker, action):
+    """The action comes once, as the next prompt's template is rendered."""
+    prompts = worker.parts.intake.preparation.prompts
+
+    def render(*arguments):
+        del prompts.render
+        action()
+        return prompts.render(*arguments)
+
+    prompts.render = render
+
+
+@pytest.mark.parametrize("is_being_built", [False, True])
+@pytest.mark.parametrize(
+    ("overtake", "held"),
+    [
+        (lambda worker: worker.forget("c"), []),
+        (lambda worker: worker.type(), []),
+        (lambda worker: worker.type("newer"), ["newer."]),
+        (lambda worker: worker.ask("sent"), ["sent.ok"]),
+    ],
+    ids=["deleted", "withdrawn", "replaced", "sent"],
+)
+def test_a_long_draft_that_is_overtaken_is_never_read(
+    worker, held_back, overtake, held, is_being_built
+):
+    worker.type("x" * 30)
+    if is_being_built:
+        while_it_is_built(worker, lambda: overtake(worker))
+    else:
+        overtake(worker)
+    held_back.pop()()
+    worker.settle()
+    assert worker.held == held
+    assert not any(ord("x") in span.tokens for [span] in worker.steps)
+
+
+def test_a_picture_of_a_draft_is_not_remembered_past_a_deletion_that_came_meanwhile():
+    worker, url = ScriptedWorker(context=300, sees=True), "data:image/png;base64,iVBORw=="
+    gallery = worker.parts.intake.preparation.gallery
+
+    def tokens_of(digest):
+        del gallery.tokens_of
+        worker.forget("c")
+        worker.settle()
+        return gallery.tokens_of(digest)
+
+    gallery.tokens_of = tokens_of
+    worker.type(("user", "Look", (Shown(url),)))
+    worker.settle()
+    assert (worker.held, gallery.tokens_of(digest_of(url))) == ([], [])

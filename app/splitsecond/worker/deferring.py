@@ -1,6 +1,7 @@
-"""Work beside the decode loop, such as building a prompt, on two threads of its own.
+"""Work beside the decode loop, such as building a prompt, on three threads of its own.
 
 A huge paste or schema takes seconds. It goes to the second, so that no usual request waits for it.
+A long draft goes to the third, since nobody waits for it, and so no request should.
 """
 
 import queue
@@ -10,6 +11,8 @@ from collections.abc import Callable
 from typing import Protocol
 
 Work = Callable[[], None]
+
+READ_AHEAD = "read-ahead"  # the client whose long work has a thread of its own
 
 
 class Defer(Protocol):
@@ -25,16 +28,22 @@ class Lanes:
     def __init__(self) -> None:
         # In a signal's handler, taking a lock could deadlock. This queue is safe there.
         self._short = queue.SimpleQueue[Work]()
+        self._drafts = queue.SimpleQueue[Work]()
         self._long: dict[str, deque[Work]] = {}  # by client, the next first
         self._has_long = threading.Condition()
 
     def __call__(self, work: Work, /, *, is_long: bool = False, client: str = "") -> None:
         if not is_long:
             self._short.put(work)
-            return
-        with self._has_long:
-            self._long.setdefault(client, deque()).append(work)
-            self._has_long.notify()
+        elif client == READ_AHEAD:
+            self._drafts.put(work)
+        else:
+            with self._has_long:
+                self._long.setdefault(client, deque()).append(work)
+                self._has_long.notify()
+
+    def next_draft(self) -> Work:
+        return self._drafts.get()
 
     def next_short(self) -> Work:
         return self._short.get()

@@ -5,7 +5,7 @@ for another request's step.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 from splitsecond.child.inside import Reporter
@@ -26,12 +26,13 @@ from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Failed
 from splitsecond.protocol.tokens import Estimate, Passage, Text
-from splitsecond.worker.deferring import Defer
+from splitsecond.worker.deferring import READ_AHEAD, Defer
 from splitsecond.worker.drafts.model import DraftModel
 from splitsecond.worker.job import Job
 from splitsecond.worker.loop import DecodeLoop
 from splitsecond.worker.preparation import Preparation
 from splitsecond.worker.spelling import spelled, tokens_of
+from splitsecond.worker.unsent import UnsentDrafts
 
 LONG_TEXT = 50_000  # characters, which take some 50 ms to tokenise
 MESSAGE_COST = 100  # in characters, for rendering it and for a call to the tokenizer
@@ -45,7 +46,7 @@ class Intake:
     draft_model: DraftModel | None
     defer: Defer
     clock: Clock
-    _unsent: dict[str, Request | None] = field(default_factory=dict)  # not yet built
+    unsent: UnsentDrafts
 
     def handle(self, command: Command, report: Reporter) -> None:
         match command:
@@ -54,15 +55,16 @@ class Intake:
             case Submit(request, sent_ns):
                 job = Job(request, report, self.clock)
                 job.spent("transit", sent_ns)
-                self._unsent.pop(request.conversation or "", None)
+                self.unsent.note_sent(request.conversation or "")
                 job.begin("queue")
                 self.loop.waitlist.expect(job)
-                self.defer(
-                    partial(self._admit, job), is_long=_is_long(request), client=request.client
-                )
-            case Typed(conversation, draft):
-                self._unsent[conversation] = draft
-                self.defer(partial(self._read_ahead, conversation))
+                # Even a short schema can take long to compile.
+                is_long = _is_large(request) or bool(request.options.constraint or request.tools)
+                self.defer(partial(self._admit, job), is_long=is_long, client=request.client)
+            case Typed(_, draft):
+                self.unsent.expect(command)
+                build = partial(self.unsent.build, command, self._forget_texts)
+                self.defer(build, is_long=bool(draft and _is_large(draft)), client=READ_AHEAD)
             case Ask(number, CacheInquiry() as inquiry):
                 self._chore(lambda: report(Answered(number, self._look_at_cache(inquiry))))
             case Ask(number, Passage() | Text() | list() as question):
@@ -71,7 +73,7 @@ class Intake:
                     lambda: report(Answered(number, self._answer(question))), is_long=is_long
                 )
             case Forget(conversation):
-                self._unsent.pop(conversation, None)
+                self.unsent.forget(conversation)
                 self.defer(partial(self._forget, conversation))
 
     def _admit(self, job: Job) -> None:
@@ -91,7 +93,6 @@ class Intake:
             self.loop.waitlist.add(job)
 
     def _forget(self, conversation: str) -> None:
-        self.loop.waitlist.set_unsent(conversation, None)
         self._chore(partial(self.loop.roster.forget, conversation))
         self._chore(self._forget_texts)
 
@@ -99,16 +100,6 @@ class Intake:
         self.preparation.forget()
         if self.draft_model:
             self.draft_model.forget()
-
-    def _read_ahead(self, conversation: str) -> None:
-        try:
-            request = self._unsent.pop(conversation)
-        except KeyError:  # a later draft was built in its place, or the message was sent
-            return
-        job = self.preparation.unsent_job(request) if request else None
-        self.loop.waitlist.set_unsent(conversation, job)
-        if not job:
-            self._chore(partial(self.loop.keeper.drop_unsent, conversation))
 
     def _chore(self, work: Callable[[], None]) -> None:
         self.loop.waitlist.add_chore(work)
@@ -135,13 +126,12 @@ class Intake:
         return Estimate(tokens, self.loop.speed.reading_ms(tokens, passage.depth, strategy))
 
 
-def _is_long(request: Request) -> bool:
-    """Whether it may take long to prepare. Even a short schema can."""
+def _is_large(request: Request) -> bool:
+    """Say whether its prompt may take long to build."""
     size = len(request.raw or request.begun)
     for said in request.messages:
         size += MESSAGE_COST + len(said.content) + sum(len(c.arguments + c.id) for c in said.calls)
-    is_compiled = bool(request.options.constraint or request.tools)
-    return size > LONG_TEXT or is_compiled or request.has_pictures
+    return size > LONG_TEXT or request.has_pictures
 
 
 def _size_of(question: Passage | Text | list[int]) -> int:

@@ -39,7 +39,8 @@ def serve(
             sys.stdin.buffer.readline()  # the `Wake`
         defer = Lanes()
         service = _Service(load(launch, report, defer, system_clock), report, defer)
-        lanes = (partial(_keep_doing, take) for take in (defer.next_short, defer.next_long))
+        takers = (defer.next_short, defer.next_long, defer.next_draft)
+        lanes = (partial(_keep_doing, take) for take in takers)
         for work in (service.read_orders, *lanes):
             threading.Thread(target=_exit_on_failure, args=[work], daemon=True).start()
         signal.signal(signal.SIGTERM, lambda *_: defer(service.end))

@@ -27,6 +27,7 @@ from splitsecond.worker.read_ahead import ReadAhead
 from splitsecond.worker.roster import Roster
 from splitsecond.worker.speed import ReadingSpeed
 from splitsecond.worker.threads import ThreadPolicy
+from splitsecond.worker.unsent import UnsentDrafts
 from splitsecond.worker.waitlist import Waitlist
 
 
@@ -89,7 +90,9 @@ def wire(
         roster, keeper, waitlist, read_ahead, looking, speculator, threads, speed, clock
     )
     preparation = _preparation(loaded, choices, clock)
-    return Worker(Intake(loaded.info, preparation, loop, loaded.draft_model, defer, clock), loop)
+    unsent = UnsentDrafts(preparation, loop)
+    intake = Intake(loaded.info, preparation, loop, loaded.draft_model, defer, clock, unsent)
+    return Worker(intake, loop)
 
 
 def _preparation(loaded: Loaded, choices: Choices, clock: Clock) -> Preparation:
