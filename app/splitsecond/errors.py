@@ -11,3 +11,11 @@ class RefusalError(PlainError):
 
 class TooLargeError(RefusalError):
     """It is past a stated limit."""
+
+
+class FieldError(RefusalError):
+    """One field is at fault, so a form can show the message beside it."""
+
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(message)
+        self.field = field  # its path, such as "options.stop"

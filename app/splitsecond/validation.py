@@ -1,40 +1,154 @@
-"""What pydantic finds wrong, as a place and a reason to build a message from."""
+"""Pydantic's errors as plain sentences that name the field, its limit and what was given."""
 
-from typing import NamedTuple, TypeVar
+import json
+import re
+from collections.abc import Sized
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
 
-from splitsecond.errors import PlainError
+from splitsecond.errors import FieldError
 
-LONGEST_KEY = 100
+MAX_KEY_CHARACTERS = 100
+MAX_QUOTED_CHARACTERS = 40
 
 T = TypeVar("T")
+
+# By pydantic's name for an error. Its context fills these in, with `given` and `size`.
+_RULES = {
+    "missing": "is missing",
+    "missing_argument": "is missing",
+    "extra_forbidden": "is not a known field",
+    "unexpected_keyword_argument": "is not a known field",
+    "greater_than": "must be over {gt}, not {given}",
+    "greater_than_equal": "must be at least {ge}, not {given}",
+    "less_than": "must be under {lt}, not {given}",
+    "less_than_equal": "must be at most {le}, not {given}",
+    "multiple_of": "must be a multiple of {multiple_of}, not {given}",
+    "finite_number": "must be a finite number, not {given}",
+    "string_too_short": "must have at least {min_length} characters, not {size}",
+    "string_too_long": "may have at most {max_length} characters, not {size}",
+    "too_short": "must have at least {min_length} items, not {size}",
+    "too_long": "may have at most {max_length} items, not {size}",
+    "string_unicode": "holds half of a surrogate pair",
+    "literal_error": "must be {expected}, not {given}",
+    "union_tag_invalid": "must be one of {expected_tags}, not {given}",
+    "union_tag_not_found": "is missing",
+    "timezone_aware": "must have a time zone, which {given} lacks",
+    "json_invalid": "is not JSON: {error}",
+    "recursion_loop": "is nested too deeply",
+}
+# By the first word of pydantic's name, for a value of the wrong type.
+_SCALARS = {
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "datetime": "a date and time",
+    "none": "null",
+}
+_OTHERS = {
+    **dict.fromkeys(("string", "path"), "text"),
+    **dict.fromkeys(("list", "tuple", "set"), "a list"),
+    **dict.fromkeys(("dict", "model", "dataclass"), "an object"),
+}
+_KINDS = {str: "text", int: "a number", float: "a number", list: "a list", dict: "an object"}
+_NAME_PATTERN = re.compile(r"\^\[A-Za-z0-9(?P<signs>[^]]+)\](\{1,(?P<most>\d+)\}|\+)\$")
+_PATTERN_STARTS = {
+    "^data:image": "the data URL of a PNG or a JPEG",
+    "^#": 'a colour such as "#ffb13b"',
+    "^http": 'an address such as "http://192.168.1.20:8000/"',
+}
+_OWN_WORDS = ("value_error", "assertion_error")  # from this program's own validators
 
 
 class Problem(NamedTuple):
     path: tuple[str, ...]
-    reason: str
+    rule: str  # the rest of a sentence that starts with the field's name
     kind: str  # pydantic's name for it
 
     @classmethod
     def first_in(cls, error: ValidationError) -> "Problem":
-        found = error.errors()[0]
-        reason = found["msg"].removeprefix("Value error, ")
-        if found["type"] == "model_type":  # it would name our class
-            reason = "Input should be an object"
-        return cls(tuple(str(key)[:LONGEST_KEY] for key in found["loc"]), reason, found["type"])
+        return cls.of(error.errors()[0])
+
+    @classmethod
+    def of(cls, found: ErrorDetails) -> "Problem":
+        path = tuple(str(key)[:MAX_KEY_CHARACTERS] for key in found["loc"])
+        if tag := found.get("ctx", {}).get("discriminator"):
+            path += (tag.strip("'"),)
+        return cls(path, _rule(found), found["type"])
 
     @property
     def place(self) -> str:
         return ".".join(self.path)
+
+    @property
+    def reason(self) -> str:
+        """The problem as a clause, for a message that has named the field already."""
+        return self.rule if self.kind in _OWN_WORDS else f"it {self.rule}"
+
+    @property
+    def sentence(self) -> str:
+        has_subject = self.path and self.kind not in _OWN_WORDS
+        return f"{self.place} {self.rule}." if has_subject else f"{self}."
 
     def __str__(self) -> str:
         return f"{self.place}: {self.reason}" if self.path else self.reason
 
 
 def checked(adapter: TypeAdapter[T], value: object, before: str = "") -> T:
-    """Raises `PlainError`, whose message starts with `before`."""
+    """Raises `FieldError`, whose message starts with `before`."""
     try:
         return adapter.validate_python(value)
     except ValidationError as error:
-        raise PlainError(f"{before}{Problem.first_in(error)}.") from error
+        problem = Problem.first_in(error)
+        raise FieldError(problem.place, f"{before}{problem.sentence}") from error
+
+
+def quoted(value: object) -> str:
+    """Show a value as JSON would, but briefly, and a list or an object only by its kind."""
+    if not isinstance(value, str | int | float | None):
+        return _kind_of(value)
+    text = json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+    return text if len(text) <= MAX_QUOTED_CHARACTERS else f"{text[:MAX_QUOTED_CHARACTERS]}…"
+
+
+def _rule(found: ErrorDetails) -> str:
+    kind, value, context = found["type"], found["input"], found.get("ctx", {})
+    family = kind.partition("_")[0]
+    if kind in _OWN_WORDS:
+        return str(context["error"])
+    if context.get("min_length") == 1:
+        return "must not be empty"
+    if kind == "string_pattern_mismatch":
+        return f"must be {_form_of(context['pattern'])}, not {quoted(value)}"
+    if kind in _RULES:
+        size = f"{len(value):,}" if isinstance(value, Sized) else "more"
+        limits = {name: _limit(limit) for name, limit in context.items()}
+        return _RULES[kind].format(**limits, given=quoted(context.get("tag", value)), size=size)
+    if family in _SCALARS:
+        return f"must be {_SCALARS[family]}, not {quoted(value)}"
+    if family in _OTHERS:
+        # It is not quoted, since a server's arguments or headers may hold a key.
+        return f"must be {_OTHERS[family]}, not {_kind_of(value)}"
+    return f"cannot be {quoted(value)}"
+
+
+def _limit(limit: Any) -> str:
+    if isinstance(limit, int | float):
+        return f"{limit:,}".removesuffix(".0")
+    return str(limit).replace("'", '"')
+
+
+def _kind_of(value: object) -> str:
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
+    return _KINDS.get(type(value), f"a {type(value).__name__}")
+
+
+def _form_of(pattern: str) -> str:
+    if name := _NAME_PATTERN.fullmatch(pattern):
+        count = f"1 to {name['most']}" if name["most"] else "made of"
+        return f"{count} letters, digits or signs ({' '.join(name['signs'])})"
+    forms = (form for start, form in _PATTERN_STARTS.items() if pattern.startswith(start))
+    return next(forms, f"of the form {pattern}")

@@ -157,9 +157,9 @@ def test_a_run_can_be_shown_at_any_point_and_gives_no_early_verdict(name):
     ("name", "choices", "reason"),
     [
         ("ladder", {"users": "4"}, 'takes no "users"'),
-        ("ladder", {"sizes": "128, many"}, "sizes: Input should be a valid integer"),
+        ("ladder", {"sizes": "128, many"}, 'sizes: it must be a whole number, not "many"'),
         ("arms", {"arm": ["thread=1"]}, '"thread" is none of model'),
-        ("arms", {"arm": ["threads=0"]}, "threads: Input should be greater"),
+        ("arms", {"arm": ["threads=0"]}, "threads: it must be at least 1, not"),
         ("arms", {"arm": ["threads"]}, "as NAME=VALUE"),
         ("arms", {"arm": ["top_k=1", "top-k=1"]}, "twice"),
         ("versus", {}, "needs a url"),

@@ -72,7 +72,7 @@ def test_a_bad_file_is_shown_with_its_reason(path, data, reason):
         ("run", "should be an object"),
         ({}, 'either a "command" or a "url"'),
         ({"command": "run", "url": URL}, 'either a "command" or a "url"'),
-        ({"command": "run", "args": "-v"}, "args: Input should be a valid list"),
+        ({"command": "run", "args": "-v"}, "args: it must be a list, not text"),
         ({"command": "run", "env": {"KEY": "${input:key}"}}, "uses ${input:key}"),
         ({"url": "localhost:3000"}, "in this form"),
         ({"url": URL, "headers": {"Key": "sec\nret"}}, "header Key has a character"),

@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, with_config
 
 PrefillStrategy = Literal["batched", "autoregressive"]
 StopString = Annotated[str, Field(min_length=1, max_length=200)]
+RepeatPenalty = Annotated[float, Field(ge=0.01, le=100)]
 
 MAX_PREFILL_CHUNK = 2048
 MAX_CONSTRAINT_CHARACTERS = 200_000
@@ -33,7 +34,7 @@ class Options:
     top_k: Annotated[int, Field(ge=0, lt=2**31)] | None = None
     top_p: Annotated[float, Field(ge=0, le=1)] | None = None
     min_p: Annotated[float, Field(ge=0, le=1)] | None = None
-    repeat_penalty: Annotated[float, Field(ge=0.01, le=100)] | None = None
+    repeat_penalty: RepeatPenalty | None = None
     presence_penalty: Annotated[float, Field(ge=-2, le=2)] | None = None
     frequency_penalty: Annotated[float, Field(ge=-2, le=2)] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32 - 1)] | None = None

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketDisconnected
 
-from splitsecond.errors import PlainError
+from splitsecond.errors import FieldError, PlainError
 from splitsecond.limits import require_few_values
 from splitsecond.validation import Problem
 
@@ -85,8 +85,16 @@ def action_of(fields: dict[str, object], actions: TypeAdapter[T]) -> T:
     try:
         return actions.validate_python(fields)
     except ValidationError as error:
-        problem = Problem.first_in(error)  # its path starts with the action's name
-        raise PlainError(f"{problem._replace(path=problem.path[1:] or ('action',))}.") from error
+        problem = Problem.first_in(error)
+        if problem.path != ("action",):  # any other path starts with the action's name
+            problem = problem._replace(path=problem.path[1:])
+        raise FieldError(problem.place, problem.sentence) from error
+
+
+def refusal_of(error: PlainError) -> dict[str, object]:
+    """Give the fields of the receipt that refuses an action."""
+    field = {"field": error.field} if isinstance(error, FieldError) else {}
+    return {"refused": str(error), **field}
 
 
 async def send_frame(websocket: WebSocket, **fields: object) -> None:

@@ -19,8 +19,9 @@ from splitsecond.chat.seeds import SEEDS, for_answer
 from splitsecond.errors import RefusalError
 from splitsecond.limits import MAX_MESSAGE_CHARACTERS, MAX_PROMPT_CHARACTERS, require_short
 from splitsecond.protocol.events import Fault
-from splitsecond.protocol.options import MAX_ALTERNATIVES, Options, PrefillStrategy
+from splitsecond.protocol.options import MAX_ALTERNATIVES, Options, PrefillStrategy, RepeatPenalty
 from splitsecond.protocol.request import MAX_TOOLS, Message, Request, Tool
+from splitsecond.validation import quoted
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import Fields, explained
 from splitsecond.web.api.formats import Constraining
@@ -41,6 +42,8 @@ _TOKENS = TypeAdapter(list[Token], config=Fields.model_config)
 
 
 def _listed(value: Any) -> Any:
+    if not isinstance(value, str | list):
+        raise ValueError(f"give text or a list of texts, not {quoted(value)}")
     return [value] if isinstance(value, str) else value
 
 
@@ -50,7 +53,7 @@ def _one_prompt(prompt: Any) -> Any:
         raise ValueError("only one prompt at a time is supported")
     prompt = prompt[0] if is_batch else prompt
     if not isinstance(prompt, str | list):
-        raise ValueError("give text, or a list of tokens")
+        raise ValueError(f"give text or a list of tokens, not {quoted(prompt)}")
     return (_TEXT if isinstance(prompt, str) else _TOKENS).validate_python(prompt)
 
 
@@ -83,7 +86,8 @@ class Asking(Constraining):
     top_k: int | None = None
     top_p: float | None = None
     min_p: float | None = None
-    repeat_penalty: float | None = Field(
+    # This one is checked here too, so that a refusal has the name that was used.
+    repeat_penalty: RepeatPenalty | None = Field(
         None, validation_alias=AliasChoices("repeat_penalty", "repetition_penalty")
     )
     presence_penalty: float | None = None

@@ -92,10 +92,8 @@ def explained(error: ValidationError) -> ApiError:
     problem = Problem.first_in(error)
     if not (place := problem.place):
         return ApiError(400, "The request must be a JSON object, with text for its keys.")
-    if problem.kind == "string_unicode":
-        return ApiError(400, f"{place} holds half of a surrogate pair.", param=place)
     if problem.kind != "extra_forbidden":
-        return ApiError(400, f"{problem}.", param=place)
+        return ApiError(400, problem.sentence, param=place)
     idle = _WHEN_OFF.get(problem.path[-1])
     but = f", other than as {orjson.dumps(idle[0]).decode()}" if idle else ""
     return ApiError(400, f"{place} is not supported{but}.", param=place)

@@ -8,12 +8,15 @@ from pydantic_core import from_json
 
 from splitsecond.attachments.picture import picture_from_url
 from splitsecond.protocol.request import TOOL_NAME_PATTERN, Call, Message, Shown, Tool
+from splitsecond.validation import quoted
 from splitsecond.web.api.fields import Fields, Schema
 
 ToolName = Annotated[str, Field(pattern=f"^{TOOL_NAME_PATTERN}$")]
 
 
 def _as_parts(content: Any) -> Any:
+    if not isinstance(content, str | list):
+        raise ValueError(f"give text or a list of parts, not {quoted(content)}")
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
@@ -22,8 +25,12 @@ def _as_url(given: Any) -> Any:
 
 
 def _json_object(text: str) -> str:
-    if not isinstance(from_json(text or "{}"), dict):  # its own error is a ValueError too
-        raise ValueError("give a JSON object, as text")
+    try:
+        arguments = from_json(text or "{}")
+    except ValueError as error:
+        raise ValueError(f"it is not JSON: {error}") from error
+    if not isinstance(arguments, dict):
+        raise ValueError(f"give a JSON object as text, not {quoted(arguments)}")
     return text or "{}"
 
 
