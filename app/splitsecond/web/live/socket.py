@@ -19,7 +19,7 @@ from splitsecond.web.live.conversation_view import ConversationView
 from splitsecond.web.live.read_ahead import ReadAhead
 from splitsecond.web.live.sidebar_view import SidebarView
 from splitsecond.web.services import Services
-from splitsecond.web.sockets import action_of, fields_of, messages_of, send_frame
+from splitsecond.web.sockets import action_of, fields_of, messages_of, refusal_of, send_frame
 from splitsecond.web.templating import Drawn, swap
 
 # The worker gets this long to take a message up, before drawing it competes for the cores.
@@ -77,7 +77,7 @@ class ChatSocket:
                 await self._act(action_of(fields, actions.ACTIONS), received_ns)
             except PlainError as error:
                 if about.get("action") != "draft":  # nobody asked for it, or waits for it
-                    self._tell(about | {"refused": str(error)})
+                    self._tell(about | refusal_of(error))
             if len(self._receipts) > MOST_UNSENT_RECEIPTS:
                 self._is_keeping_up.clear()
                 await self._is_keeping_up.wait()
@@ -131,7 +131,7 @@ class ChatSocket:
         try:
             await asyncio.shield(change)  # it is finished even if the page goes
         except PlainError as error:
-            self._tell({"action": action, "refused": str(error)})
+            self._tell({"action": action} | refusal_of(error))
         else:
             self._tell({"done": action})
 
