@@ -104,20 +104,26 @@ def _narrow_huge_bounds(part: Schema) -> None:
                 part[keyword] = sign * _LARGEST
 
 
-def parts_of(schema: Any, pointer: str = "#") -> Iterator[tuple[str, Schema]]:
-    """Each before those inside it."""
+def parts_of(schema: Schema) -> Iterator[tuple[str, Schema]]:
+    """Yield the subschemas that are objects, each before those inside it."""
+    return ((pointer, part) for pointer, part in places_in(schema) if isinstance(part, dict))
+
+
+def places_in(schema: Any, pointer: str = "#") -> Iterator[tuple[str, Any]]:
+    """Yield whatever stands where a schema should, with its JSON Pointer."""
+    yield pointer, schema
     if not isinstance(schema, dict):
         return
-    yield pointer, schema
     for keyword, value in schema.items():
         if keyword in _NAMED and isinstance(value, dict):
             for name, part in value.items():
-                yield from parts_of(part, f"{pointer}/{keyword}/{name}")
+                escaped = name.replace("~", "~0").replace("/", "~1")
+                yield from places_in(part, f"{pointer}/{keyword}/{escaped}")
         elif keyword in _LISTED and isinstance(value, list):
             for index, part in enumerate(value):
-                yield from parts_of(part, f"{pointer}/{keyword}/{index}")
+                yield from places_in(part, f"{pointer}/{keyword}/{index}")
         elif keyword in _SINGLE:
-            yield from parts_of(value, f"{pointer}/{keyword}")
+            yield from places_in(value, f"{pointer}/{keyword}")
 
 
 def _joins_objects(part: Schema) -> bool:
