@@ -1,12 +1,12 @@
 // The one dialog. The server draws its contents, and its forms go over the socket.
 
 import { request, upload } from "./http.js";
+import { clearProblem, showProblem } from "./field-problems.js";
 import { leaveDeletedChat } from "./handover.js";
 import { notify, sameChat, sameDraft } from "./notice.js";
 import { byId, conversation, on } from "./page.js";
+import { configurationOf } from "./settings.js";
 import { act, afterFrame, isOffline } from "./socket.js";
-
-const ANY_OBJECT = { kind: "json_schema", source: '{"type": "object"}' };
 
 const dialog = byId("dialog");
 let submitted = null;
@@ -35,29 +35,16 @@ on("click", "[data-close]", () => dialog.close());
 on("submit", "dialog form[data-action]", (form, event) => {
   event.preventDefault();
   const { action } = form.dataset;
-  const fields = action === "configure" ? setupOf(form) : Object.fromEntries(new FormData(form));
+  const fields = action === "configure" ? configurationOf(form) : Object.fromEntries(new FormData(form));
   submitted = { action, ...fields };
+  clearProblem();
+  byId("dialog-notice").textContent = "";
   if (!act(submitted)) say("The server cannot be reached. Try again when it is back.");
 });
 
-function setupOf(form) {
-  const { system, stop, prefill, kind, source, must_call, as_default } = form.elements;
-  const unescaped = (line) => line.replace(/\\([n\\])/g, (_all, sign) => (sign === "n" ? "\n" : sign));
-  const strings = stop.value.split("\n").filter(Boolean).map(unescaped);
-  const options = { stop: strings.length ? strings : null, prefill: prefill.value || null };
-  for (const input of form.querySelectorAll("[type=number]")) {
-    options[input.name] = input.value ? input.valueAsNumber : null;
-  }
-  const isObject = kind.value === "json_object";
-  if (kind.value) options.constraint = isObject ? ANY_OBJECT : { kind: kind.value, source: source.value };
-  const values = (selector) => [...form.querySelectorAll(selector)].map((input) => input.value);
-  const tools = { tools: values("[name=tools]:checked"), distrust: values("[name=trust]:not(:checked)") };
-  return { system: system.value, options, ...tools, must_call: must_call.checked, as_default: as_default.checked };
-}
-
-on("change", "[name=kind]", ({ form, value }) => {
-  const { source } = form.elements;
-  source.disabled = source.parentElement.hidden = !value || value === "json_object";
+// This comes first, so that a refusal that has its place beside a field is not said twice.
+afterFrame(({ refused, action, field }) => {
+  if (field && dialog.open && action === submitted?.action && showProblem(field, refused)) submitted = null;
 });
 
 afterFrame(({ done, refused, action }) => {

@@ -64,12 +64,8 @@ class Chats:
         self.revision += 1
         self.changes.announce()
 
-    async def configure(
-        self, conversation: Conversation, setup: Setup, *, as_default: bool
-    ) -> None:
+    async def configure(self, conversation: Conversation, setup: Setup) -> None:
         await self._change(conversation, setup=setup)
-        if as_default:
-            await self.history.save_default_setup(setup)
 
     async def show(self, conversation: Conversation, turn: Turn) -> None:
         """Move to the latest branch through this turn, unless it is shown already."""

@@ -9,7 +9,8 @@ from pydantic import Field, TypeAdapter
 
 from splitsecond.protocol.cache import CacheUsage
 from splitsecond.protocol.events import EngineEvent
-from splitsecond.protocol.request import Request
+from splitsecond.protocol.options import Constraint
+from splitsecond.protocol.request import Request, Tool
 from splitsecond.protocol.status import Failed, Loading, Ready
 from splitsecond.protocol.tokens import Estimate, Passage, Spelling, Text, Tokens
 from splitsecond.settings import EngineSettings, Quant
@@ -44,6 +45,15 @@ class Quantize:
     source: Path
     target: Path
     quant: Quant
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """The checker's input: a constraint to compile, or else tools."""
+
+    constraint: Constraint | None = None
+    tools: tuple[Tool, ...] = ()
+    is_lenient: bool = False  # keywords that llguidance lacks may be known to another server
 
 
 @dataclass(frozen=True, slots=True)

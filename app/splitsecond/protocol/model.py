@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from splitsecond.protocol.options import Constraint
 from splitsecond.protocol.quantities import PositiveCount
 
 NO_PICTURES = "This model cannot see pictures. Switch to one that can, or leave them out."
+# The servers that are known to enforce these. Another might ignore one, and answer freely.
+_ENFORCED_BY = {"grammar": ("splitsecond", "llama-server"), "regex": ("splitsecond", "SGLang")}
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +43,12 @@ Model = ModelInfo | RemoteModel
 def chooses_prefill(model: Model) -> bool:
     """Whether a request can say how its prompt is to be read."""
     return isinstance(model, ModelInfo) or model.software == "splitsecond"
+
+
+def why_not_enforced(constraint: Constraint, model: RemoteModel) -> str | None:
+    if constraint.kind == "json_schema" or model.software in _ENFORCED_BY[constraint.kind]:
+        return None
+    return f"{model.server} is not known to enforce a {constraint.kind}."
 
 
 def is_blind(model: Model) -> bool:

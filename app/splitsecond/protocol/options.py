@@ -13,6 +13,10 @@ MAX_PREFILL_CHUNK = 2048
 MAX_CONSTRAINT_CHARACTERS = 200_000
 MAX_ALTERNATIVES = 20
 
+TOO_COSTLY = (
+    "compiling takes too long or too much memory. Use fewer keys, patterns or optional parts."
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Constraint:

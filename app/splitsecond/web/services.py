@@ -7,6 +7,7 @@ from splitsecond.capacity import Capacity
 from splitsecond.chat.chats import Chats
 from splitsecond.chat.deletion import Deleter
 from splitsecond.chat.replies import Replies
+from splitsecond.chat.setup_check import SetupChecker
 from splitsecond.lab.laboratory import Laboratory
 from splitsecond.metrics.monitor import Monitor
 from splitsecond.models.picker import Picker
@@ -35,6 +36,7 @@ class Services:
     picker: Picker | None = None  # where the model runs here, and may be changed
     is_booth: bool = False
     traffic: Traffic = field(default_factory=Traffic)
+    setup_checker: SetupChecker = field(default_factory=SetupChecker)
 
     @property
     def picked(self) -> dict[str, object]:

@@ -6,14 +6,12 @@ from typing import Any
 import orjson
 
 from splitsecond.errors import RefusalError
-from splitsecond.protocol.model import RemoteModel, chooses_prefill
+from splitsecond.protocol.model import RemoteModel, chooses_prefill, why_not_enforced
 from splitsecond.protocol.options import Constraint, Options
 from splitsecond.protocol.request import Message, Request
 
 # These change no answer, and make llama-server tell more. Most other servers ignore them.
 INSIGHT = {"return_progress": True, "timings_per_token": True}
-# The servers that are known to enforce these. Another might ignore one, and answer freely.
-_ENFORCED_BY = {"grammar": ("splitsecond", "llama-server"), "regex": ("splitsecond", "SGLang")}
 
 
 def offered(options: Options, model: RemoteModel) -> Options:
@@ -65,9 +63,9 @@ def _prompt_of(request: Request, model: RemoteModel) -> dict[str, object]:
 
 
 def _constraint(constraint: Constraint, model: RemoteModel) -> dict[str, object]:
+    if reason := why_not_enforced(constraint, model):
+        raise RefusalError(reason)
     if constraint.kind != "json_schema":
-        if model.software not in _ENFORCED_BY[constraint.kind]:
-            raise RefusalError(f"{model.server} is not known to enforce a {constraint.kind}.")
         return {constraint.kind: constraint.source}
     try:
         named = {"name": "answer", "schema": orjson.loads(constraint.source)}

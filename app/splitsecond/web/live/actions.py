@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter
 
 from splitsecond.chat.agent import Decision
+from splitsecond.chat.setup_edits import merged
 from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import Count
 from splitsecond.protocol.request import MAX_TOOLS
@@ -15,6 +16,7 @@ from splitsecond.store.records import (
     Answers,
     Attachment,
     Id,
+    Setup,
 )
 
 
@@ -135,6 +137,13 @@ class Configure:
     tools: Annotated[tuple[str, ...], Field(max_length=MAX_TOOLS)] = ()
     must_call: bool = False
     distrust: tuple[str, ...] = ()  # tools whose calls are to need approval again
+    # The settings as the sender saw them. With these, only what it has changed is saved.
+    before: Setup | None = None
+    default_before: Setup | None = None
+
+    def applied_to(self, current: Setup) -> Setup:
+        sent = Setup(self.system, self.options, self.tools, self.must_call)
+        return merged(self.before, sent, current)
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.draft import Draft
 from splitsecond.chat.replies import Replies
 from splitsecond.chat.run import Run
+from splitsecond.chat.setup_edits import merged
 from splitsecond.errors import PlainError
 from splitsecond.metrics.picks import picks_of
 from splitsecond.protocol.options import Options
-from splitsecond.store.records import Setup
 from splitsecond.web.live.actions import (
     Ask,
     Branch,
@@ -48,14 +48,25 @@ def ask(replies: Replies, conversation: Conversation, action: Ask, t0_ns: int, c
     return replies.send(conversation, draft, terms)
 
 
+async def check(services: Services, conversation: Conversation, action: Change) -> None:
+    """Raises `FieldError` for settings that cannot work. The socket's next action waits for it."""
+    if isinstance(action, Configure):
+        setup = action.applied_to(conversation.record.setup)
+        offers = services.replies.agent.toolbox.offers
+        await services.setup_checker.check(setup, offers, services.engine)
+
+
 async def change(services: Services, conversation: Conversation, action: Change) -> None:
     chats, agent = services.chats, services.replies.agent
     match action:
         case Keep():
             await chats.keep(conversation, conversation.turn(action.reply))
         case Configure():
-            setup = Setup(action.system, action.options, action.tools, action.must_call)
-            await chats.configure(conversation, setup, as_default=action.as_default)
+            setup = action.applied_to(conversation.record.setup)
+            await chats.configure(conversation, setup)
+            if action.as_default:
+                default = merged(action.default_before, setup, chats.history.default_setup())
+                await chats.history.save_default_setup(default)
             await agent.distrust(action.distrust)
         case Rename():
             await chats.rename(action.conversation, action.title)

@@ -95,6 +95,7 @@ class ChatSocket:
                 self._has_just_asked = True
                 self._tasks.create_task(self._follow(run, action.action))
             case actions.Keep() | actions.Configure() | actions.Rename() | actions.Delete():
+                await commands.check(self._services, conversation, action)
                 change = commands.change(self._services, conversation, action)
                 await self._begin(change, action.action)
             case actions.ReadDraft():

@@ -1,6 +1,6 @@
 """What the page fetches when it is wanted, such as search results and dialogs."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -79,6 +79,7 @@ class PartRoutes:
         return self._html(
             "dialogs/settings",
             setup=setup,
+            default_setup=asdict(self.services.chats.history.default_setup()),
             defaults=defaults,
             any_object=ANY_OBJECT,
             offers=agent.toolbox.offers,

@@ -9,7 +9,7 @@ from llguidance import LLMatcher, LLTokenizer, TokenizerWrapper
 from splitsecond.errors import PlainError
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.calls.forms import Form
-from splitsecond.worker.constraints.grammars import Grammar, compiled, refusal
+from splitsecond.worker.constraints.grammars import TOO_DEEP, Grammar, compiled, refusal
 from splitsecond.worker.constraints.matcher import Matcher
 from splitsecond.worker.constraints.trial import source_of
 
@@ -37,7 +37,7 @@ class Compiler:
             if native.is_error():
                 raise refusal(grammar, native)
         except RecursionError as error:
-            raise PlainError("The schema is nested too deeply.") from error
+            raise PlainError(TOO_DEEP) from error
         return Matcher(native.deep_copy(), self._tokenizer)
 
     def forget(self) -> None:

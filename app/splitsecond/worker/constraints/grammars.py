@@ -15,6 +15,8 @@ from splitsecond.worker.constraints.faults import fault_in
 from splitsecond.worker.constraints.gbnf import as_lark, check_parts
 from splitsecond.worker.constraints.schemas import Schema, enforceable, parsed
 
+TOO_DEEP = "The schema is nested too deeply."
+
 
 @dataclass(frozen=True)
 class AnswerGrammar:

@@ -8,11 +8,13 @@ import pickle
 import re
 import subprocess
 import sys
+from contextlib import AbstractContextManager
 
 import psutil
 from llguidance import LLTokenizer
 
 from splitsecond.errors import PlainError
+from splitsecond.protocol.options import TOO_COSTLY
 from splitsecond.worker.allowance import allowing
 from splitsecond.worker.constraints.grammars import Grammar, compiled, refusal
 
@@ -31,17 +33,18 @@ def source_of(pickled: bytes) -> str:
     command = [sys.executable, "-P", "-m", __name__, str(MOST_SECONDS)]
     child = subprocess.run(command, input=pickled, capture_output=True, check=False)
     if child.returncode:
-        raise PlainError(
-            f"{grammar.label} cannot be enforced: compiling takes too long or too much memory. "
-            "Use fewer keys, patterns or optional parts."
-        )
+        raise PlainError(f"{grammar.label} cannot be enforced: {TOO_COSTLY}")
     outcome: str | Exception = pickle.loads(child.stdout)
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
 
 
-def _tried(grammar: Grammar) -> str | Exception:
+def limited(seconds: float) -> AbstractContextManager[None]:
+    return allowing(seconds, psutil.Process().memory_info().vms + MOST_BYTES)
+
+
+def tried(grammar: Grammar) -> str | Exception:
     try:
         native = compiled(source := grammar.source(), LLTokenizer("byte"))
         return refusal(grammar, native) if native.is_error() else source
@@ -50,5 +53,5 @@ def _tried(grammar: Grammar) -> str | Exception:
 
 
 if __name__ == "__main__":
-    with allowing(float(sys.argv[1]), psutil.Process().memory_info().vms + MOST_BYTES):
-        sys.stdout.buffer.write(pickle.dumps(_tried(pickle.load(sys.stdin.buffer))))
+    with limited(float(sys.argv[1])):
+        sys.stdout.buffer.write(pickle.dumps(tried(pickle.load(sys.stdin.buffer))))

@@ -1,0 +1,31 @@
+"""Merging a change to settings with those that others have made since it was begun."""
+
+from dataclasses import fields, replace
+from typing import TypeVar
+
+from splitsecond.errors import FieldError
+from splitsecond.protocol.options import Options
+from splitsecond.protocol.request import MAX_TOOLS
+from splitsecond.store.records import Setup
+
+Record = TypeVar("Record", Setup, Options)
+
+
+def merged(before: Setup | None, after: Setup, current: Setup) -> Setup:
+    """Give `current` with what differs between the other two. With no `before`, all does."""
+    if before is None:
+        return after
+    switched = set(before.tools) ^ set(after.tools)
+    kept = [name for name in current.tools if name not in switched]
+    added = [name for name in after.tools if name in switched]
+    tools = (*kept, *added)
+    if len(tools) > MAX_TOOLS:
+        raise FieldError("tools", f"At most {MAX_TOOLS} tools may be on, not {len(tools)}.")
+    options = _with_changes(before.options, after.options, current.options)
+    return replace(_with_changes(before, after, current), options=options, tools=tools)
+
+
+def _with_changes(before: Record, after: Record, current: Record) -> Record:
+    names = (field.name for field in fields(after))
+    changed = (name for name in names if getattr(before, name) != getattr(after, name))
+    return replace(current, **{name: getattr(after, name) for name in changed})
