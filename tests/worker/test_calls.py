@@ -1,16 +1,20 @@
 """Tool calls in each form, through the real worker and llguidance, with scripted output."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.backend import ScriptedSampler
 from harness.schemas import object_of
 from harness.vocabulary import END
+from splitsecond.child.wire import Submit
 from splitsecond.metrics.reasoning import ReasoningSplit
+from splitsecond.metrics.round import Round
 from splitsecond.protocol.options import Constraint
-from splitsecond.protocol.request import Call, Tool
+from splitsecond.protocol.request import BegunCall, Call, Tool
 from splitsecond.worker.calls.forms import HERMES, LLAMA
 from splitsecond.worker.calls.parser import CallParser
 from splitsecond.worker.text import TextAssembler, joined
@@ -206,3 +210,93 @@ def test_any_cutting_into_tokens_gives_the_same_text_call_and_count(text, cuts):
     whole = joined([*(parser.add(piece, 0) for piece in pieces), parser.flush()])
     assert (whole.text, whole.call.name, whole.call.arguments) == (text, "weather", OSLO)
     assert whole.tokens == len(pieces)
+
+
+SUM = '{"a": 1, "b": 2}'
+EXCHANGE = (("assistant", "", (), (Call("add", SUM, "one"),)), ("tool", "3", (), (), "one"))
+DIGITS = Constraint("regex", "[0-9]+")
+
+
+def prefer_a_call(worker, monkeypatch, favourite, call):
+    """The model would say `favourite`. Where that is ruled out, it calls rather than answer "3"."""
+
+    def pick(sampler, logits, allowed=None):
+        written = logits.tokens[len(sampler.prompt) :]
+        for text in (favourite, call, "3"):
+            tokens = [*worker.vocabulary.as_written(text), END]
+            is_on_course = tokens[: len(written)] == written
+            if is_on_course and (allowed is None or allowed[tokens[len(written)]]):
+                return tokens[len(written)]
+        raise AssertionError(written)
+
+    monkeypatch.setattr(ScriptedSampler, "pick", pick)
+
+
+def test_after_a_result_a_constraint_does_not_turn_the_answer_into_a_call(family, monkeypatch):
+    worker = worker_of(family)
+    prefer_a_call(worker, monkeypatch, "It is 3.", family.written("add", SUM))
+    assert worker.ask("Hi", tools=TOOLS, constraint=DIGITS).call == Call("add", SUM)
+    second = worker.ask("Hi", *EXCHANGE, tools=TOOLS, constraint=DIGITS)
+    assert (second.text, second.call, second.finished.finish) == ("3", None, "stop")
+
+
+def test_a_model_that_knows_tools_may_choose_to_call_again_until_it_repeats(family, monkeypatch):
+    worker, call = worker_of(family), family.written("add", SUM)
+    prefer_a_call(worker, monkeypatch, call, call)
+    asked = {"tools": TOOLS, "constraint": DIGITS}
+    assert bool(worker.ask("Hi", *EXCHANGE, **asked).call) == family.has_template
+    assert worker.ask("Hi", *EXCHANGE, *EXCHANGE, **asked).text == "3"
+    assert worker.ask("Hi", *EXCHANGE, *EXCHANGE, must_call=("add",), **asked).call
+
+
+def go_on(worker, script, request):
+    """One more round of the same reply, in which the model writes the rest of `script`."""
+    worker.timelines[request.id] = round_ = Round(worker.clock())
+    worker.handle(Submit(request, worker.clock()))
+    [job] = worker.loop.waitlist.line
+    written = bytes(token % 256 for token in job.prompt).rpartition(b"assistant:")[2]
+    tokens = worker.vocabulary.as_written(script)
+    worker.script.reply = tokens[len(written) :]
+    worker.settle()
+    return round_
+
+
+@pytest.mark.parametrize("limit", [1, 7])
+@pytest.mark.parametrize(
+    "asked", [{"must_call": ("weather", "add")}, {"constraint": DIGITS}, {}], ids=str
+)
+def test_a_call_that_the_limit_cuts_anywhere_goes_on_from_there(family, asked, limit):
+    worker, arguments = worker_of(family), '{"city": "a}<end>"}'
+    script = family.written("weather", arguments)
+    if family is FAMILIES["llama"]:  # a call is given its marker as it goes on
+        script = FAMILIES["llama-tagged"].written("weather", arguments)
+    request = worker.request("r", "Hi", tools=TOOLS, max_tokens=limit, **asked)
+    rounds = []
+    while not rounds or rounds[-1].finished.finish == "length":
+        assert len(rounds) < len(script)
+        rounds.append(last := go_on(worker, script, request))
+        call = last.call and BegunCall(last.call.name, last.call.arguments, last.tokens)
+        request = replace(request, begun=request.begun + last.text, begun_call=call)
+        if request.begun and call:  # the marker's start was told as text
+            break
+    if not request.begun:
+        assert (last.finished.finish, last.call) == ("tool_calls", Call("weather", arguments))
+        assert sum(r.tokens for r in rounds) == len(worker.vocabulary.as_written(script))
+    assert last.call
+    assert not (asked and request.begun)
+
+
+@pytest.mark.parametrize(
+    ("begun", "start"),
+    [
+        (BegunCall("add", '{"a": 1', 9), '<tool_call>\n{"name": "add", "arguments": {"a": 1'),
+        (BegunCall("add", '{"gone": 1', 9), ""),
+        (BegunCall("", "", 2), ""),
+    ],
+)
+def test_a_new_worker_goes_on_from_as_much_of_a_call_as_it_can(begun, start):
+    worker = worker_of(FAMILIES["qwen"])
+    request = replace(worker.request("r", "Hi", tools=TOOLS), begun_call=begun)
+    round_ = go_on(worker, FAMILIES["qwen"].written("add", SUM), request)
+    assert worker.prompt_texts[0].endswith(f"assistant:{start}")
+    assert (round_.finished.finish, round_.call) == ("tool_calls", Call("add", SUM))

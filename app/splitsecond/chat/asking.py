@@ -5,7 +5,7 @@ from datetime import datetime
 
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.draft import Draft
-from splitsecond.chat.retelling import exchanges_of
+from splitsecond.chat.retelling import begun_call_of, exchanges_of
 from splitsecond.chat.seeds import for_answer
 from splitsecond.chat.turn import Turn
 from splitsecond.protocol.model import Hardware, is_blind
@@ -113,6 +113,7 @@ def further_request(
         terms.options,
         is_drawn=True,
         begun=begun,
+        begun_call=begun_call_of(turn.timeline),
         t0_ns=terms.t0_ns,
         is_saved=True,
         group=group,

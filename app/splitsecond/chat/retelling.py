@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol.request import Message
+from splitsecond.protocol.request import BegunCall, Message
 
 
 def exchanges_of(timeline: Timeline, depth: int, *, with_reasoning: bool) -> list[Message]:
@@ -14,3 +14,12 @@ def exchanges_of(timeline: Timeline, depth: int, *, with_reasoning: bool) -> lis
         messages.append(Message("assistant", said, calls=(replace(call, id=call_id),)))
         messages.append(Message("tool", result, call_id=call_id))
     return messages
+
+
+def begun_call_of(timeline: Timeline) -> BegunCall | None:
+    """Give the call that the reply's output ends in, if that was never finished."""
+    last = next((round_ for round_ in reversed(timeline.rounds) if round_.emissions), None)
+    if not last or not (call := last.call):
+        return None
+    is_whole = last.finished is not None and last.finished.finish == "tool_calls"
+    return None if is_whole else BegunCall(call.name, call.arguments, last.likely_tokens)

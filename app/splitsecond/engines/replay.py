@@ -34,7 +34,7 @@ class ReplayEngine:
 
     async def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
         """Events keep their recorded stamps however late they go out, and so their figures."""
-        if request.begun:
+        if request.begun or request.begun_call:
             yield Finished(self._clock(), "error", NO_CONTINUING, refused=True)
             return
         stop = self._stops[request.id] = asyncio.Event()

@@ -35,6 +35,9 @@ class Picks:
     def least_sure(self) -> int:
         return min(range(len(self.all)), key=lambda index: self.all[index].token.logprob)
 
+    def is_forbidden(self, index: int, alternative: int) -> bool:
+        return alternative in (self.all[index].forbidden or ())
+
     def branch_text(self, index: int, alternative: int) -> str | None:
         """Up to a token, with an alternative in its place. None unless that is whole text."""
         if index >= self.branchable or alternative >= len(self.all[index].alternatives):

@@ -30,6 +30,15 @@ class Call:
 
 
 @dataclass(frozen=True, slots=True)
+class BegunCall:
+    """A call that was cut short. Its name is empty until all of that has been written."""
+
+    name: str
+    arguments: str
+    tokens: Count  # that its round had written
+
+
+@dataclass(frozen=True, slots=True)
 class Shown:
     """A picture's data URL, and the index in a message's text before which it stands."""
 
@@ -75,6 +84,7 @@ class Request:
     # Who asks. Clients take turns, and so do each one's users, so that none can starve the others.
     client: str = ""
     user: str = ""
+    begun_call: BegunCall | None = None  # it follows `begun`, and the reply goes on inside it
 
     @property
     def has_pictures(self) -> bool:

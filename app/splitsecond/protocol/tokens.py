@@ -70,3 +70,5 @@ class Pick:
 
     token: Candidate
     alternatives: tuple[Candidate, ...] = ()
+    # The indexes of those that the reply's constraint ruled out, where that is known.
+    forbidden: tuple[int, ...] | None = None

@@ -46,6 +46,11 @@ class Dialect:
     def form(self) -> Form:
         return self._own_form or HERMES
 
+    @property
+    def knows_tools(self) -> bool:
+        """Whether the template has a form for calls, which the model was then trained on."""
+        return self._own_form is not None
+
     def check(self) -> None:
         """Raises `PlainError` for a template that is of no use for any chat."""
         if _PROBE not in self._render([Message("user", _PROBE)]):

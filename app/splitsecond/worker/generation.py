@@ -2,8 +2,13 @@
 
 from collections import deque
 from collections.abc import Sequence
+from contextlib import closing
 
+import numpy as np
+
+from splitsecond.metrics.reasoning import OPENING
 from splitsecond.protocol.events import Drafted, Emission, Encoded, Fault, Finish, Prefilled, Spent
+from splitsecond.protocol.options import Options
 from splitsecond.protocol.tokens import Candidate, Pick, text_or_bytes
 from splitsecond.worker.backend import Allowed, Backend, ComputeError, Logits, Span, Vocabulary
 from splitsecond.worker.drafts.speculator import Draft, Guesser
@@ -97,6 +102,8 @@ class Generation:
     ) -> tuple[Release | None, Finish | None, bool]:
         """By one token. Also says whether that was the guess."""
         try:
+            if self._guide and self._guide.may_call_again:
+                self._guide.keep_call_if_chosen(self._favourite(logits))
             token = self._sampler.pick(logits, self._allowed())
         except ComputeError as error:
             self.error = error.explained
@@ -117,6 +124,14 @@ class Generation:
             release = text.add(token, piece, now, is_drafted)
         return release, self._finish(), is_drafted
 
+    def _favourite(self, logits: Logits) -> int:
+        """Give the likeliest token with no constraint, but for the one that would open reasoning."""
+        allowed = np.ones(self._vocabulary.size, bool)
+        if reasoning := self._vocabulary.markers.get(OPENING):
+            allowed[reasoning.token] = False
+        with closing(self.backend.sampler(Options(temperature=0), self.job.prompt)) as greedy:
+            return greedy.pick(logits, allowed)
+
     def _allowed(self) -> Allowed | None:
         """Some grammars compile, and outgrow llguidance's limits only as they are followed."""
         try:
@@ -134,12 +149,14 @@ class Generation:
 
     def _pick(self, token: int, piece: bytes, logits: Logits, alternatives: int) -> Pick:
         """Picks spell the reply's text, since a branch goes on from theirs."""
-        pick = pick_of(token, logits, alternatives, self._vocabulary)
+        fits = self._guide.fits_answer if self._guide and self.job.options.constraint else None
+        pick = pick_of(token, logits, alternatives, self._vocabulary, fits)
         if piece == self._vocabulary.piece(token):
             return pick
         shown = text_or_bytes(piece or self._vocabulary.spelling(token))
         said = Candidate(shown, pick.token.logprob, not piece)
-        return Pick(said, tuple(said if one == pick.token else one for one in pick.alternatives))
+        others = tuple(said if one == pick.token else one for one in pick.alternatives)
+        return Pick(said, others, pick.forbidden)
 
     def _finish(self) -> Finish | None:
         if self._text.has_stopped:

@@ -129,6 +129,7 @@ class Intake:
 def _is_large(request: Request) -> bool:
     """Say whether its prompt may take long to build."""
     size = len(request.raw or request.begun)
+    size += len(request.begun_call.arguments) if request.begun_call else 0
     for said in request.messages:
         size += MESSAGE_COST + len(said.content) + sum(len(c.arguments + c.id) for c in said.calls)
     return size > LONG_TEXT or request.has_pictures

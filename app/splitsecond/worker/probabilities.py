@@ -1,6 +1,7 @@
 """What the model itself thought of a token: its logits alone, before any sampling setting."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import numpy.typing as npt
@@ -28,7 +29,14 @@ def bounded(logprob: np.float32) -> float:
     return float(np.fmax(logprob, LEAST_LOGPROB))
 
 
-def pick_of(token: int, logits: Logits, alternatives: int, vocabulary: Vocabulary) -> Pick:
+def pick_of(
+    token: int,
+    logits: Logits,
+    alternatives: int,
+    vocabulary: Vocabulary,
+    fits: Callable[[int], bool] | None,
+) -> Pick:
+    """`fits` says whether the reply's constraint allows a token here, if it has one."""
     logprobs = log_probabilities(logits)
 
     def candidate(token: int) -> Candidate:
@@ -37,4 +45,5 @@ def pick_of(token: int, logits: Logits, alternatives: int, vocabulary: Vocabular
 
     best = np.argpartition(logprobs, -alternatives)[-alternatives:].tolist() if alternatives else []
     best.sort(key=lambda other: -logprobs[other])
-    return Pick(candidate(token), tuple(map(candidate, best)))
+    forbidden = tuple(n for n, other in enumerate(best) if not fits(other)) if fits else None
+    return Pick(candidate(token), tuple(map(candidate, best)), forbidden)

@@ -19,6 +19,7 @@ from splitsecond.errors import PlainError
 from splitsecond.metrics.reasoning import CLOSING, ReasoningSplit
 from splitsecond.protocol.request import Call, Message, Tool
 from splitsecond.worker.backend import Vocabulary
+from splitsecond.worker.calls.resuming import CallStart
 from splitsecond.worker.dialect import Dialect, Template
 from splitsecond.worker.pictures import PICTURE, digest_of
 from splitsecond.worker.thoughts.styles import HARMONY, THINK, style_of
@@ -73,6 +74,10 @@ class PromptBuilder:
     def render_begun(self, reply: str, *, is_open: bool) -> str:
         """The start of a reply, to follow what `render` gave, which may have opened reasoning."""
         return self.style.written(reply, self._with_controls_broken, is_open=is_open)
+
+    def render_call(self, start: CallStart) -> str:
+        """Only the form's own markup may become a control token."""
+        return start.head + self._broken(start.arguments) + start.markup
 
     def count(self, text: str) -> int:
         """Nothing is remembered of the text: it may be a draft."""

@@ -10,6 +10,7 @@ from splitsecond.worker.backend import Backend, Projector, Vocabulary
 from splitsecond.worker.cache.keeper import Keeper
 from splitsecond.worker.cache.parking import Parking
 from splitsecond.worker.cache.thrift import Thrift
+from splitsecond.worker.calls.resuming import CutCalls
 from splitsecond.worker.choices import Choices
 from splitsecond.worker.constraints.compiler import Compiler
 from splitsecond.worker.deferring import Defer
@@ -99,7 +100,10 @@ def _preparation(loaded: Loaded, choices: Choices, clock: Clock) -> Preparation:
     prompts, vocabulary = loaded.prompts, loaded.vocabulary
     compiler = Compiler(vocabulary, prompts.dialect.form)
     gallery = Gallery(loaded.projector) if loaded.projector else None
-    return Preparation(prompts, vocabulary, compiler, gallery, choices, loaded.info.context, clock)
+    cut_calls = CutCalls(compiler.form)
+    return Preparation(
+        prompts, vocabulary, compiler, cut_calls, gallery, choices, loaded.info.context, clock
+    )
 
 
 def _kinds_of_guess(loaded: Loaded) -> Sequence[Callable[[], Guesser]]:

@@ -14,6 +14,14 @@ from splitsecond.protocol.request import Message, Request
 INSIGHT = {"return_progress": True, "timings_per_token": True}
 
 
+def with_room_for_call(request: Request, defaults: Options) -> Options:
+    """No server can go on inside a call, so the limit counts from where the last try ended."""
+    options = request.options.over(defaults)
+    if not (request.begun_call and options.max_tokens):
+        return options
+    return dataclasses.replace(options, max_tokens=options.max_tokens + request.begun_call.tokens)
+
+
 def offered(options: Options, model: RemoteModel) -> Options:
     """Every server reads in batches of its own choosing, so asking for just that is no choice."""
     if chooses_prefill(model):

@@ -10,7 +10,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from splitsecond.changes import Changes
-from splitsecond.engines.remote.asking import INSIGHT, body_of, offered
+from splitsecond.engines.remote.asking import INSIGHT, body_of, offered, with_room_for_call
 from splitsecond.engines.remote.connection import BusyError, Connection, UnreachableError
 from splitsecond.engines.remote.discovery import discover
 from splitsecond.engines.remote.exchange import Exchange
@@ -125,7 +125,7 @@ class RemoteEngine:
 
     async def _reply(self, request: Request, tell: Callable[[Event], None]) -> Finish:
         model_id, model = await self._find()
-        options = offered(request.options.over(self._defaults), model)
+        options = offered(with_room_for_call(request, self._defaults), model)
         body, reader = (
             body_of(request, options, model_id, model),
             ReplyReader(model, options, request.begun),

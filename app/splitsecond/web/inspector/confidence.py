@@ -19,6 +19,7 @@ class Row(NamedTuple):
     probability: float
     is_chosen: bool
     alternative: int | None  # its number, if the reply can branch from it
+    is_forbidden: bool
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,18 @@ def confidence(timeline: Timeline, token: int | None) -> Confidence | None:
         return Confidence(tokens, picks.perplexity, None, [])
     pick, rows = picks.all[token], []
     is_listed = pick.token in pick.alternatives
+    # Another server does not say what a constraint allowed, so any branch might be refused.
+    is_unknown = timeline.constraint is not None and pick.forbidden is None
     for index, one in enumerate(
         pick.alternatives if is_listed else (*pick.alternatives, pick.token)
     ):
-        can_branch = one != pick.token and picks.branch_text(token, index)
-        alternative = index if can_branch else None
-        rows.append(Row(spelling_of(one), probability_of(one), one == pick.token, alternative))
+        is_chosen = one == pick.token
+        is_forbidden = picks.is_forbidden(token, index)
+        is_offered = not (is_chosen or is_forbidden or is_unknown)
+        alternative = index if is_offered and picks.branch_text(token, index) else None
+        rows.append(
+            Row(spelling_of(one), probability_of(one), is_chosen, alternative, is_forbidden)
+        )
     return Confidence(tokens, picks.perplexity, token, rows)
 
 

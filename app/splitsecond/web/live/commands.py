@@ -40,6 +40,12 @@ def ask(replies: Replies, conversation: Conversation, action: Ask, t0_ns: int, c
             picks, question = picks_of(turn.timeline), turn.question
             if not (begun := picks.branch_text(action.token, action.alternative)):
                 raise PlainError("The reply cannot branch from that token.")
+            constraint = action.options.over(conversation.record.setup.options).constraint
+            is_as_bound = constraint == turn.timeline.constraint
+            if is_as_bound and picks.is_forbidden(action.token, action.alternative):
+                raise PlainError(
+                    "The reply cannot branch from a token that its constraint rules out."
+                )
             draft = Draft(question.message, question.attachments, action.id, question.id, begun)
             as_before = Options(alternatives=len(picks.all[action.token].alternatives))
             terms = dataclasses.replace(terms, options=terms.options.over(as_before))

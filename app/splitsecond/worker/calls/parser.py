@@ -29,10 +29,9 @@ class CallParser:
         may_open: Callable[[str], bool],
         *,
         opens_late: bool,
-        is_forced: bool = False,
     ) -> None:
         """`may_open` is asked of what looks like a call. If `opens_late`, text may precede one."""
-        self.is_in_call = is_forced
+        self.is_in_call = False
         self._form, self._text, self._split, self._may_open = form, text, split, may_open
         marker = form.marker.encode()
         self._first_openings = (marker, *(bare.encode() for bare in form.bare_openings(names)))
@@ -45,16 +44,49 @@ class CallParser:
         self._names = names
         self._is_named = False
         self._unsorted = ""  # of the call: its head so far, or what may be its closing
+        self._untold = CallPart()  # sorted, but not yet released
+        self._lead = b""  # an earlier round's last text, which may be the start of an opening
 
     @property
     def has_stopped(self) -> bool:
         return self._text.has_stopped
+
+    @property
+    def markup(self) -> str:
+        """What has been written of the call, but is in no release."""
+        return self._unsorted
+
+    def resume_call(self, written: str) -> None:
+        """The first release repeats the call so far, so that each round's parts make up its call."""
+        self.is_in_call = True
+        self._sort(written)
+
+    def resume_text(self, begun: str) -> None:
+        self._split.add(begun)
+        if self._split.is_reasoning:
+            return
+        answer = self._split.last_answer.lstrip().encode()
+        starts = [answer for opening in self._first_openings if opening.startswith(answer)]
+        for marker in self._later_openings:
+            starts += [marker[:end] for end in range(len(marker)) if answer.endswith(marker[:end])]
+        self._lead = max(starts, key=len, default=b"")
 
     def add(self, piece: bytes, now_ns: int, is_drafted: bool = False) -> Release | None:
         if self.is_in_call:
             return self._sorted(self._call.add(piece, now_ns, is_drafted))
         self._held.append(_Token(piece, now_ns, is_drafted))
         held = b"".join(token.piece for token in self._held)
+        if self._lead:
+            whole = self._lead + held
+            if any(
+                opening.startswith(whole) and opening != whole for opening in self._first_openings
+            ):
+                return None
+            lead, self._lead = self._lead, b""
+            opens = whole.startswith(self._first_openings)
+            if opens and self._may_open(whole.decode(errors="replace")):
+                self._sort(lead.decode())
+                return self.open()
         releases = []
         # Byte by byte, since one token can end the reasoning and begin a call.
         while True:
@@ -67,7 +99,7 @@ class CallParser:
             rest, openings = held[self._plain :], self._openings()
             if rest.startswith(openings):
                 if self._may_open(rest.decode(errors="replace")):
-                    return joined([*releases, self._open()])
+                    return joined([*releases, self.open()])
             elif not rest or any(opening.startswith(rest) for opening in openings):
                 return joined(releases)
             self._split.add(rest[:1].decode(errors="replace"))
@@ -85,8 +117,10 @@ class CallParser:
         has_text = self._split.answer or self._split.last_answer.strip()
         return self._later_openings if has_text else self._first_openings
 
-    def _open(self) -> Release | None:
-        """A token that holds both text and the opening counts once."""
+    def open(self) -> Release | None:
+        """Take what is held as a call's start. A token that also holds text counts once."""
+        if not self._held:
+            return None
         (first, *rest), self._held = self._held, []
         text = first.piece[: self._plain]
         before = self._text.add(text, first.made_ns) if text else None
@@ -102,13 +136,19 @@ class CallParser:
     def _sorted(self, release: Release | None) -> Release | None:
         if release is None:
             return None
-        self._unsorted += release.text
-        name = arguments = ""
+        self._sort(release.text)
+        part, self._untold = self._untold, CallPart()
+        return release._replace(text="", call=part)
+
+    def _sort(self, written: str) -> None:
+        self._unsorted += written
+        name, arguments = self._untold.name, self._untold.arguments
         if not self._is_named and (head := self._head.search(self._unsorted)):
             name, self._is_named = self._names[(head.lastindex or 0) - 1], True
             self._unsorted = self._unsorted[head.end() :]
         if self._is_named:
             text, closing = self._unsorted, self._form.closing
             end = next(n for n in range(len(text) + 1) if closing.startswith(text[n:]))
-            arguments, self._unsorted = text[:end], text[end:]
-        return release._replace(text="", call=CallPart(name, arguments))
+            arguments += text[:end]
+            self._unsorted = text[end:]
+        self._untold = CallPart(name, arguments)

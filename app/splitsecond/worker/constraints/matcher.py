@@ -37,6 +37,9 @@ class Matcher:
         is_in_text = fitting([token, *tokenizer.tokenize_bytes(b"x")]) > 1
         return quoted[0] if len(quoted) == 1 and fitting(quoted) and not is_in_text else token
 
+    def allows(self, token: int) -> bool:
+        return self._native.validate_tokens([token]) == 1
+
     def take(self, token: int) -> bool:
         """Whether it fits. If not, this is of no further use."""
         return self._native.consume_token(token)
