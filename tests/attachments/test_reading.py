@@ -1,10 +1,14 @@
 import asyncio
 import io
 
+import psutil
 import pytest
 from pypdf import PdfWriter
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
+from harness.pictures import circle_png
+from splitsecond.attachments.confinement import MAX_READERS
+from splitsecond.attachments.picture import read_picture
 from splitsecond.attachments.reading import Contents, read_file
 from splitsecond.errors import PlainError
 
@@ -91,7 +95,11 @@ def test_a_pdf_gives_its_text_and_says_what_it_could_not_read(password):
         ("a.bin", bytes(range(256)), "is not text"),
         ("a.txt", "no mark".encode("utf-16-le"), "save it as UTF-8"),
         ("a.XLSX", b"PK", "Save it as CSV"),
-        ("a.png", b"\x89PNG", "is a picture"),
+        ("a.png", b"\x89PNG\r\n\x1a\n", "is a picture, and not text"),
+        ("a.png", b"\x89PNG", "is damaged or cut short"),
+        ("a.png", b"\x89PNG\n\x1a\n\0\0\0", "is damaged or cut short"),
+        ("a.JPG", bytes(100), "is damaged or cut short"),
+        ("a.avif", b"\0\0\0", "is damaged or cut short"),
         ("a.pdf", pdf("").replace(b"/Count 1", b"/Count 2001"), "more than 2,000 pages"),
         ("a.pdf", pdf(*[""] * 2001).replace(b"/Count 2001", b"/Count    1"), "than 2,000 pages"),
         ("a.pdf", pdf(""), "may be a scan"),
@@ -104,3 +112,20 @@ def test_a_pdf_gives_its_text_and_says_what_it_could_not_read(password):
 def test_a_file_that_cannot_be_read_is_named_with_the_reason(name, data, reason):
     with pytest.raises(PlainError, match=f"^{name} .*{reason}"):
         read(data, name)
+
+
+def test_files_wait_for_a_reader_whichever_thread_they_come_on():
+    async def read_all():
+        others, most = set(psutil.Process().children()), 0
+        picture = circle_png("red", (8, 8))
+        reading = asyncio.gather(
+            *(read_file("a.pdf", pdf(text), 1000) for text in "ab"),
+            *(asyncio.to_thread(read_picture, "a.png", picture) for _ in range(2)),
+        )
+        while not (await asyncio.wait([reading], timeout=0.01))[0]:
+            most = max(most, len(set(psutil.Process().children()) - others))
+        return most, await reading
+
+    most, (first, second, *pictures) = asyncio.run(read_all())
+    assert most == MAX_READERS
+    assert (first.text, second.text, [picture.width for picture in pictures]) == ("a", "b", [8, 8])

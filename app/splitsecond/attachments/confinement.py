@@ -15,6 +15,11 @@ import psutil
 from splitsecond.errors import PlainError
 
 WATCH_S = 0.02
+MAX_READERS = 2
+
+# Files in the order that they came, of which the first few are being read. The API reads on
+# threads with event loops of their own, which could not share one of asyncio's semaphores.
+_queue: list[object] = []
 
 
 @dataclass(frozen=True)
@@ -26,11 +31,25 @@ class Reader:
     damaged: str  # for one that the module fails on without a reason
 
     async def read(self, data: bytes, *arguments: object) -> tuple[str, bytes]:
-        """The module's remark, and its result."""
+        """Wait for a turn, and give the module's remark and its result."""
+        ticket = object()
+        _queue.append(ticket)
+        try:
+            while ticket not in _queue[:MAX_READERS]:  # noqa: ASYNC110
+                await asyncio.sleep(WATCH_S)
+            return await self._run(data, arguments)
+        finally:
+            _queue.remove(ticket)
+
+    async def _run(self, data: bytes, arguments: tuple[object, ...]) -> tuple[str, bytes]:
         pipe = asyncio.subprocess.PIPE
         command = (sys.executable, "-P", "-m", self.module, *map(str, (self.most_s, *arguments)))
         process = await asyncio.create_subprocess_exec(
-            *command, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL
+            *command,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=asyncio.subprocess.DEVNULL,
+            start_new_session=True,  # Or Ctrl+C would end it, and the file would seem damaged.
         )
         talking = asyncio.create_task(process.communicate(data))
         try:

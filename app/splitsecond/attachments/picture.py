@@ -45,9 +45,14 @@ def is_picture(data: bytes) -> bool:
 
 
 def read_picture(name: str, data: bytes) -> Picture:
-    """The same bytes give the same picture, and so do that picture's own. Call it on a thread."""
+    """Call it on a thread that has no event loop."""
+    return asyncio.run(picture_of(name, data))
+
+
+async def picture_of(name: str, data: bytes) -> Picture:
+    """The same bytes give the same picture, and so do that picture's own."""
     try:
-        remark, image = asyncio.run(_PIXELS.read(data, _readable_format(data)))
+        remark, image = await _PIXELS.read(data, _readable_format(data))
     except PlainError as error:
         raise RefusalError(f"{name} {error}.") from error
     subtype, width, height = remark.split()
@@ -85,7 +90,8 @@ def _readable_format(data: bytes) -> str:
         raise PlainError(f"is in the {found} format, which cannot be read. Save it as PNG or JPEG")
     if not data:
         raise PlainError("is empty")
-    raise PlainError(f"is in none of the formats that can be read: {', '.join(_READABLE)}")
+    formats = ", ".join(_READABLE)
+    raise PlainError(f"is in none of the formats that can be read ({formats}), or is damaged")
 
 
 def _format(data: bytes, signatures: dict[str, bytes]) -> str | None:

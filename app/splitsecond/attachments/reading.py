@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from splitsecond.attachments.confinement import Reader
+from splitsecond.attachments.picture import is_picture
 from splitsecond.attachments.text import CODE_PAGES, WESTERN, decoded
 from splitsecond.errors import PlainError
 
@@ -22,8 +23,9 @@ _ADVICE = {
     "is a formatted document. Save it as PDF or plain text": (
         *(".docx", ".doc", ".odt", ".rtf", ".pages", ".pptx", ".ppt", ".odp", ".epub"),
     ),
-    "is a picture, and not text": (
-        *(".png", ".jpg", ".jpeg", ".gif", ".webp", ".heic", ".bmp", ".tif", ".tiff"),
+    "is a picture by its name, but is damaged or cut short. Save it again as PNG or JPEG": (
+        *(".png", ".jpg", ".jpeg", ".jfif", ".gif", ".webp", ".avif", ".heic", ".heif", ".jxl"),
+        *(".bmp", ".tif", ".tiff"),
     ),
     "is an archive. Unpack it first": (".zip", ".gz", ".tgz", ".7z", ".rar", ".tar", ".xz"),
 }
@@ -56,6 +58,8 @@ async def _contents(suffix: str, data: bytes, max_characters: int, code_page: st
     if suffix == ".pdf" or data.startswith(b"%PDF-"):
         remark, extracted = await _PDF.read(data, max_characters)
         return Contents(extracted.decode(), remark)
+    if is_picture(data):
+        raise PlainError("is a picture, and not text")
     for advice, suffixes in _ADVICE.items():
         if suffix in suffixes:
             raise PlainError(advice)
