@@ -178,7 +178,7 @@ def open_booth(services: Services, database: Database) -> Booth:
     speaker = Speaker(
         services.engine, services.booth_config, this_machine(), services.clock, calendar
     )
-    return Booth(speaker, Tally(BoothDays(database), calendar))
+    return Booth(speaker, Tally(BoothDays(database), calendar), services.laboratory)
 
 
 async def pull(choice: ModelChoice) -> Path:

@@ -128,22 +128,22 @@ class Settings:
         return self.mcp_config or self.data_dir / "mcp.json"
 
     def switched(self, model: ModelChoice) -> "Settings":
-        """A draft model belongs to the model that it was named with."""
+        """Change the model, and drop the quant, projector, template and draft model of the old."""
         if model == self.model:
             return self
         engine = replace(self.engine, exact=model.quant == "f32", draft_model=None)
         return replace(self, model=model, engine=engine)
 
     def restarted(self, change: Restart) -> "Settings":
-        """Another model starts from its own default quant."""
         if remote := self.remote:
             if replace(change, model=None) != Restart():
                 raise PlainError("A remote server's settings, but for its model, are set there.")
             return replace(self, remote=replace(remote, model=change.model or remote.model))
-        model, engine = self.model, self.engine
-        quant = change.quant.lower() if change.quant else None if change.model else model.quant
+        base = self
         if change.model:
-            model = ModelChoice(change.model, models_dir=model.models_dir)
+            base = self.switched(ModelChoice(change.model, models_dir=self.model.models_dir))
+        model, engine = base.model, base.engine
+        quant = change.quant.lower() if change.quant else model.quant
         return replace(
             self,
             model=replace(model, quant=quant),

@@ -10,7 +10,8 @@ from splitsecond.lab.experiments.depth import Depth
 from splitsecond.lab.experiments.load import Load
 from splitsecond.lab.experiments.prefill import Prefill
 from splitsecond.lab.experiments.versus import Versus
-from splitsecond.lab.results import as_json, report_of
+from splitsecond.lab.results import as_json, circumstances, report_of
+from splitsecond.lab.shelf import Shelf
 from splitsecond.web.lab.views import standalone_report
 from splitsecond.web.templating import Templates
 from tests.support.simulated import Costs, conducted
@@ -32,6 +33,31 @@ def test_arms_are_interleaved_and_judged_and_one_that_cannot_start_is_recorded()
     assert {frozenset(r) for r in rounds} == {frozenset([DEFAULT, AGAIN, "threads=1", "top_k=5"])}
     assert len(set(rounds)) > 5
     assert len(engines) == 4  # the repeated default has a process of its own too
+
+
+def test_arms_of_which_none_can_start_say_why_and_keep_nothing(tmp_path):
+    plan = Arms.of({"arm": ["model=gone.gguf", "quant=q4_0"]})
+    run, _ = conducted(plan, shelf=Shelf(tmp_path))
+    assert "model=gone.gguf: There is no gone.gguf." in run.error
+    assert "quant=q4_0: The model is still Q8_0" in run.error
+    assert (run.samples, list(tmp_path.iterdir())) == ([], [])
+
+
+def test_a_folder_that_cannot_be_written_fails_a_run_before_it_measures(tmp_path):
+    (tmp_path / "lab").touch()
+    run, _ = conducted(Load(), shelf=Shelf(tmp_path / "lab"))
+    assert "Cannot keep the run" in run.error
+    assert run.labelled() == []
+
+
+def test_a_run_names_each_engines_draft_model():
+    run, _ = conducted(Arms(rounds=2))
+    default = run.subjects[0]
+    drafting = dataclasses.replace(default.model, draft_model="Small")
+    run.subjects[0] = dataclasses.replace(default, model=drafting)
+    facts = circumstances(run)
+    assert "draft model Small" in facts["Default"]
+    assert "draft model" not in facts["Threads=1"]
 
 
 def verdicts(factor, trials):

@@ -5,19 +5,21 @@ import shutil
 import threading
 from datetime import timedelta
 from pathlib import Path
+from urllib.parse import urlencode
 
 import orjson
 import pytest
 from playwright.sync_api import expect
 
-from harness.client import get, post
+from harness.client import chatting, get, post
+from harness.server import wait_for
 from splitsecond.lab.experiments.ladder import Ladder
 from splitsecond.lab.shelf import Shelf
 from tests.support.access import assert_usable
 from tests.support.events import ManualClock
 from tests.support.formats import projected
 from tests.support.pages import button
-from tests.support.scripted_app import scripted_app
+from tests.support.scripted_app import ScriptedCache, scripted_app
 from tests.support.simulated import Costs, SimulatedEngine, conducted
 
 
@@ -58,6 +60,33 @@ def test_a_bad_choice_keeps_what_was_typed(page, lab):
     button(page, "Run arms").click()
     expect(page.get_by_role("alert")).to_contain_text('"<b>" is none of')
     expect(page.get_by_label("Arms, one on each line")).to_have_value("<b>=1")
+
+
+@pytest.mark.parametrize(
+    ("name", "choice", "typed", "reason"),
+    [
+        ("ladder", "sizes", "64, 1,024", "these are 64; 1024"),
+        ("ladder", "sizes", "128, 9,000, 10,000", "that the context holds"),
+        ("depth", "depths", "9000", "needs a context of"),
+        ("load", "prompt_tokens", "9,000", "needs a context of"),
+        ("prefill", "prompt_tokens", "9000", "needs a context of"),
+        ("arms", "prompt_tokens", "9000", "needs a context of"),
+    ],
+)
+def test_an_impossible_plan_is_refused_on_the_form(lab, name, choice, typed, reason):
+    answer = post(f"{lab.url}/lab", urlencode({"lab": name, choice: typed}).encode())
+    assert answer.status_code == 400
+    assert reason in answer.text
+    assert f'name="{choice}" value="{typed}"' in answer.text
+    assert not (lab.folder / "lab").exists()
+
+
+def test_a_failed_run_leads_back_to_its_choices(lab):
+    run, _ = conducted(Ladder(rounds=2, sizes=(128, 256, 1024)))
+    run.state, run.error = "failed", "It crashed."
+    Shelf(lab.folder / "lab").save(run)
+    assert f'href="/lab?like={run.id}"' in get(f"{lab.url}/lab/runs/{run.id}").text
+    assert 'value="128, 256, 1024"' in get(f"{lab.url}/lab?like={run.id}").text
 
 
 def test_two_runs_are_compared_and_one_is_deleted(page, lab):
@@ -136,3 +165,12 @@ def test_a_released_run_opens_whole(lab, path):
     for key in ("plan", "hardware", "versions", "subjects", "samples"):
         assert projected(now[key], then[key]) == then[key]
     assert "<table>" in get(f"{lab.url}/lab/runs/{path.stem}").text
+
+
+def test_a_run_stops_a_draft_that_is_being_read_ahead(app):
+    cache = app.engine.cache = ScriptedCache()
+    with chatting(app.url, "c") as chat:
+        chat.act(action="draft", message="A long paste")
+        wait_for(lambda: cache.drafts)
+        post(f"{app.url}/lab", b"lab=load")
+        assert cache.dropped == ["c"]

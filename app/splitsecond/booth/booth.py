@@ -12,6 +12,7 @@ from splitsecond.booth.speaker import Speaker
 from splitsecond.booth.tally import Tally
 from splitsecond.booth.visit import Device, Visit
 from splitsecond.errors import PlainError
+from splitsecond.lab.laboratory import Laboratory
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.protocol.status import Ready, Replaying
 
@@ -22,14 +23,16 @@ MOST_VISITS_A_PHONE = 10
 
 
 class Booth:
-    def __init__(self, speaker: Speaker, tally: Tally) -> None:
+    def __init__(self, speaker: Speaker, tally: Tally, laboratory: Laboratory) -> None:
         self.config = speaker.config
         self.changes = speaker.changes
         self.tally = tally
         self.screens = 0  # visitors' and the stage's
         self.stand_heard_ns: int | None = None
         self._speaker = speaker
+        self._laboratory = laboratory
         self._attract = AttractLoop(speaker)
+        laboratory.before_run.add(self._stop_attracting)
         self._rate = RateLimit(self.config.limits.requests_per_minute)
         self._visits: dict[str, Visit] = {}
         self._idle_ns = round(self.config.idle_seconds * NS_PER_S)
@@ -131,6 +134,11 @@ class Booth:
             visit.has_asked = True
             self.tally.count_visitor()
 
+    async def _stop_attracting(self) -> None:
+        performer = self._attract.performer
+        self._attract.give_way()
+        await performer.until_idle()
+
     def _tick(self, *, has_slept: bool) -> None:
         now_ns = self._speaker.clock()
         for visit in list(self._visits.values()):
@@ -138,7 +146,7 @@ class Booth:
                 self.end(visit)
         if has_slept:
             self._attract.give_way()
-        if not self.screens:
+        if not self.screens or self._laboratory.progress:
             self._attract.hold(now_ns + self._rest_ns)
             return
         is_unattended = all(visit.touched_ns is None for visit in self._visits.values())

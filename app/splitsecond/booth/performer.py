@@ -59,6 +59,10 @@ class Performer:
         for conversation in self._threads:
             self._speaker.engine.forget(conversation)
 
+    async def until_idle(self) -> None:
+        if self._latest:
+            await asyncio.wait([self._latest[1]])
+
     def _begin(self, show: Show, script: Script) -> None:
         self.stop()
         before = self._latest[1] if self._latest else None

@@ -53,11 +53,9 @@ async def run_lab(plan: Plan, settings: Settings, outputs: Outputs) -> None:
                 show(progress)
     finally:
         await laboratory.stop()
-        if run.samples:
+        if laboratory.is_latest_kept:
             _print(run)
             _write(run, outputs)
-        else:
-            await laboratory.remove(run)
     if run.state != "done":
         raise PlainError(run.error or "The run was stopped.")
 

@@ -48,6 +48,8 @@ class Bench:
     stack: AsyncExitStack
     show: Callable[[Loading], Awaitable[None]]  # called only while nothing is being timed
     sleep: Callable[[float], Awaitable[None]]
+    on_request: Callable[[], object]
+    is_measuring: bool = False  # Until then, engines are being opened and warmed up.
     dice: random.Random = field(init=False)
     texts: Texts = field(init=False)
     began_ns: int = field(init=False)
@@ -83,6 +85,7 @@ class Bench:
                 planned = min(planned, max(FEWEST_ROUNDS, round_, in_time))
 
     async def advance(self, done: int, total: int) -> None:
+        self.is_measuring = True
         await self.show(Loading(f"Running {self.run.lab}", done / total))
 
     async def rest(self) -> None:
@@ -91,7 +94,7 @@ class Bench:
     async def _probe(self, name: str, engine: Engine) -> Probe:
         ready = await once_ready(engine, self.show)
         self.run.subjects.append(Subject(name, ready.model, ready.defaults))
-        return Probe(engine, ready.model, self.run, self.clock, self.began_ns)
+        return Probe(engine, ready.model, self.run, self.clock, self.began_ns, self.on_request)
 
 
 async def together(*jobs: Coroutine[None, None, object]) -> None:

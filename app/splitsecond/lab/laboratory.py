@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 
-from splitsecond.changes import Changes
+from splitsecond.changes import Changes, is_set_within
 from splitsecond.errors import PlainError
 from splitsecond.hardware import this_machine
 from splitsecond.lab.bench import Bench, Launcher
@@ -23,6 +23,7 @@ from splitsecond.protocol.status import Loading
 
 NEWS_EVERY_NS = 2 * NS_PER_S
 DRAWING_S = 0.3  # a page that drew during a request would take the model's cores
+MAX_ACCEPTING_S = 10  # A form waits no longer for engines to start.
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +39,14 @@ class Laboratory:
     sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
     changes: Changes = field(default_factory=Changes)
     watchers: int = 0  # pages that draw each change
+    # Each stops some work that the server began by itself. A run calls them before it starts.
+    before_run: set[Callable[[], Awaitable[None]]] = field(default_factory=set)
     latest: Run | None = None
+    is_latest_kept: bool = False  # A run is saved only once it begins to measure.
     progress: Loading | None = None  # while it runs
     _task: asyncio.Task[None] | None = None
     _told_ns: int = 0
+    _has_asked_or_ended: asyncio.Event = field(default_factory=asyncio.Event)
 
     def start(self, plan: Plan, seed: int | None = None) -> Run:
         """A seed that was used before gives prompts that a server may still have cached."""
@@ -56,10 +61,19 @@ class Laboratory:
             hardware=this_machine(),
             versions=_versions(),
         )
-        self.shelf.save(run)
         self.latest, self.progress = run, Loading("Starting")
+        self.is_latest_kept = False
+        self._has_asked_or_ended = asyncio.Event()
         self._task = asyncio.create_task(self._conduct(plan, run))
         self._task.add_done_callback(lambda task: self._end(task, run))
+        return run
+
+    async def accept(self, plan: Plan) -> Run:
+        """Start a run, and wait for its first request. Raises `PlainError` if it fails sooner."""
+        run = self.start(plan)
+        await is_set_within(self._has_asked_or_ended, MAX_ACCEPTING_S)
+        if run.error:
+            raise PlainError(run.error)
         return run
 
     def interrupt(self) -> None:
@@ -85,6 +99,7 @@ class Laboratory:
         self.shelf.remove(run.id)
 
     async def _conduct(self, plan: Plan, run: Run) -> None:
+        await asyncio.gather(*(make_way() for make_way in self.before_run))
         began_ns, ended_before = self.clock(), self.traffic.ended if self.traffic else 0
 
         def take_stock() -> None:
@@ -93,13 +108,18 @@ class Laboratory:
 
         async def show(progress: Loading) -> None:
             take_stock()
+            if bench.is_measuring and not self.is_latest_kept:
+                self.shelf.save(run)  # A folder that cannot be written fails the run this early.
+                self.is_latest_kept = True
             await self._show(run, progress)
 
         async with AsyncExitStack() as stack:
             stack.callback(take_stock)
-            await plan.conduct(
-                Bench(run, self.launcher, self.engine, self.clock, stack, show, self.sleep)
+            on_request = self._has_asked_or_ended.set
+            bench = Bench(
+                run, self.launcher, self.engine, self.clock, stack, show, self.sleep, on_request
             )
+            await plan.conduct(bench)
 
     async def _show(self, run: Run, progress: Loading) -> None:
         before, self.progress = self.progress, progress
@@ -121,13 +141,15 @@ class Laboratory:
         else:
             run.state = "done"
         self.progress = None
+        self._has_asked_or_ended.set()
         self.changes.announce()
         self._keep(run)
 
     def _keep(self, run: Run) -> None:
         """A disk that fails ends no run: the latest can still be read, and downloaded."""
         try:
-            self.shelf.save(run)
+            if self.is_latest_kept:
+                self.shelf.save(run)
         except PlainError as error:
             log.warning("%s", error)
 

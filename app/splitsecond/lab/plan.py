@@ -1,28 +1,33 @@
 """What every experiment has: choices that are fixed before it runs, a way to run, and a report."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    WrapValidator,
+    field_validator,
+)
 
 from splitsecond.errors import PlainError
 from splitsecond.lab.bench import Bench
+from splitsecond.lab.numbers import ungrouped, whole_numbers
 from splitsecond.lab.report import Report
 from splitsecond.lab.run import Run
 from splitsecond.validation import Problem
 
-
-def listed(value: Any) -> Any:
-    return re.findall(r"[^\s,;]+", value) if isinstance(value, str) else value
-
+NUMBER_TYPES = (int, float, int | None)
 
 Rounds = Annotated[int, Field(ge=2, le=1000, title="Rounds")]
 RoundsIfAny = Annotated[int | None, Field(ge=2, le=1000, title="Rounds, or as time allows")]
 PromptTokens = Annotated[int, Field(ge=64, le=2**17, title="Prompt tokens")]
 ReplyTokens = Annotated[int, Field(ge=2, le=4096, title="Reply tokens")]
-Listed = BeforeValidator(listed)
+Listed = WrapValidator(whole_numbers)
 
 
 class Plan(BaseModel, ABC):
@@ -32,6 +37,12 @@ class Plan(BaseModel, ABC):
 
     name: ClassVar[str]
     question: ClassVar[str]
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _without_grouping(cls, value: Any, info: ValidationInfo) -> Any:
+        is_number = cls.model_fields[str(info.field_name)].annotation in NUMBER_TYPES
+        return ungrouped(value) if is_number and isinstance(value, str) else value
 
     @classmethod
     def of(cls, choices: Mapping[str, object]) -> Self:
@@ -44,7 +55,8 @@ class Plan(BaseModel, ABC):
                 raise PlainError(f'{cls.name} takes no "{choice}".') from error
             if problem.kind == "missing":
                 raise PlainError(f"{cls.name} needs a {choice}.") from error
-            raise PlainError(f"{choice}: {problem.reason}.") from error
+            item = f', not "{error.errors()[0]["input"]}"' if len(problem.path) > 1 else ""
+            raise PlainError(f"{choice}: {problem.reason}{item}.") from error
 
     @abstractmethod
     async def conduct(self, bench: Bench) -> None:

@@ -32,6 +32,7 @@ class Probe:
     run: Run
     clock: Clock
     began_ns: int
+    on_request: Callable[[], object]
 
     def greedy(self, tokens: int) -> Options:
         """Exactly so many, where the server is known to take `ignore_eos`, and a step for each:
@@ -76,6 +77,7 @@ class Probe:
         request, timeline = Request(new_id(), None, messages, options), Timeline()
         if abandon_after_s is not None:
             asyncio.get_running_loop().call_later(abandon_after_s, self.engine.cancel, request.id)
+        self.on_request()
         t0_ns = self.clock()
         async for _ in follow(self.engine, request, timeline, t0_ns):
             if timeline.replayed:

@@ -71,6 +71,8 @@ def _described(subject: Subject) -> str:
         where = f"{model.device}, {most}{units.counted(model.threads, 'thread')}"
         chunks = f" in chunks of {settings.prefill_chunk}" if settings.prefill == "batched" else ""
         where += f" · {settings.prefill} prefill{chunks}"
+        if model.draft_model:
+            where += f" · draft model {model.draft_model}"
     context = f"context {model.context:,}" if model.context else None
     return " · ".join(filter(None, (model.name, model.quant, where, context)))
 

@@ -1,6 +1,8 @@
 """Settings against the default, in shuffled rounds. The default runs twice, to show the drift."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -63,21 +65,22 @@ class Arms(Plan):
     async def conduct(self, bench: Bench) -> None:
         default = await bench.default()
         default.require_room(self.prompt_tokens + self.reply_tokens)
-        words = (await default.ruler(bench.texts, DEFAULT)).words_for(self.prompt_tokens)
         arms = [parsed(name) for name in self.arm]
         # Two processes differ a little, so where an arm has its own, the drift must show that too.
         restarts = any(arm.restart != Restart() for arm in arms)
-        ready = {DEFAULT: (default, self._usual(default))}
+        opened: dict[Arm, Probe] = {}
         for arm in (*arms, Arm(AGAIN, Restart(), Options())):
             is_apart = arm.restart != Restart() or (restarts and arm.name == AGAIN)
-            try:
-                ready[arm.name] = await self._warmed(
-                    bench, arm, None if is_apart else default, words
-                )
-            except PlainError as error:
-                bench.run.not_started[arm.name] = str(error)
-        if set(ready) <= {DEFAULT, AGAIN}:
-            raise PlainError("No arm could start.")
+            with self._starting(bench.run, arm):
+                opened[arm] = await self._opened(bench, arm) if is_apart else default
+        words = (await default.ruler(bench.texts, DEFAULT)).words_for(self.prompt_tokens)
+        ready = {DEFAULT: (default, self._usual(default))}
+        for arm, probe in opened.items():
+            options = arm.options.over(self._usual(probe))
+            prompt = bench.texts.prompt(bench.texts.words(words))
+            with self._starting(bench.run, arm):
+                await probe.ask(Label(arm.name, role="warm-up"), prompt, options)
+                ready[arm.name] = probe, options
         stories = [bench.texts.words(words) for _ in range(self.rounds)]
         async for round_, name in bench.turns(list(ready), self.rounds):
             if restarts:
@@ -89,17 +92,24 @@ class Arms(Plan):
         """It speculates if the server does, so that an arm can show what that gains."""
         return replace(probe.greedy(self.reply_tokens), speculation=None)
 
-    async def _warmed(
-        self, bench: Bench, arm: Arm, probe: Probe | None, words: int
-    ) -> tuple[Probe, Options]:
-        probe = probe or await bench.open(arm.name, bench.launcher.engine(arm.restart))
+    @contextmanager
+    def _starting(self, run: Run, arm: Arm) -> Iterator[None]:
+        """Record why an arm cannot start. The run goes on for as long as one is left."""
+        try:
+            yield
+        except PlainError as error:
+            run.not_started[arm.name] = str(error)
+            if set(self.arm) <= set(run.not_started):
+                reasons = (f"{name}: {why}" for name, why in run.not_started.items())
+                raise PlainError("\n".join(["No arm could start.", *reasons])) from error
+
+    async def _opened(self, bench: Bench, arm: Arm) -> Probe:
+        probe = await bench.open(arm.name, bench.launcher.engine(arm.restart))
         quant, usual = arm.restart.quant, bench.run.subjects[0].model.quant
         if quant and not arm.restart.model and probe.model.quant == usual != quant.upper():
             raise PlainError(f"The model is still {usual}: a GGUF file has only its own quant.")
-        options = arm.options.over(self._usual(probe))
-        prompt = bench.texts.prompt(bench.texts.words(words))
-        await probe.ask(Label(arm.name, role="warm-up"), prompt, options)
-        return probe, options
+        probe.require_room(self.prompt_tokens + self.reply_tokens)
+        return probe
 
     def report(self, run: Run) -> Report:
         report = Report(results={"arms": {}})

@@ -1,5 +1,6 @@
 """The first token's time for prompts of many lengths, each unseen or each sent twice."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -31,13 +32,19 @@ class Ladder(Plan):
     )
 
     async def conduct(self, bench: Bench) -> None:
+        if self._lacks_a_fit(self.sizes):
+            raise PlainError(
+                f"A fit needs three sizes from {SHORTEST_FITTED} tokens up, "
+                f"and these are {'; '.join(map(str, self.sizes))}."
+            )
         probe = await bench.default()
         sizes = [size for size in self.sizes if probe.holds(size + OVERSHOOT + REPLY_TOKENS)]
         if not sizes:
             probe.require_room(min(self.sizes) + OVERSHOOT + REPLY_TOKENS)
-        if self.mode == "salted" and len({n for n in sizes if n >= SHORTEST_FITTED}) < 3:
+        if self._lacks_a_fit(sizes):
             raise PlainError(
-                f"A fit needs three sizes from {SHORTEST_FITTED} tokens up that the context holds."
+                f"A fit needs three sizes from {SHORTEST_FITTED} tokens up that the context holds, "
+                f"and the model's is {probe.model.context:,}."
             )
         ruler, options = await probe.ruler(bench.texts), probe.greedy(REPLY_TOKENS)
         legs = [n for n in sizes for _ in range(min(MOST_REPEATS, max(1, LEG_TOKENS // n)))]
@@ -46,6 +53,9 @@ class Ladder(Plan):
             if self.mode == "repeat":
                 await probe.ask(Label("", size, round_, FIRST), prompt, options)
             await probe.ask(Label("", size, round_), prompt, options)
+
+    def _lacks_a_fit(self, sizes: Iterable[int]) -> bool:
+        return self.mode == "salted" and len({n for n in sizes if n >= SHORTEST_FITTED}) < 3
 
     def report(self, run: Run) -> Report:
         report = fitted_report(run) if self.mode == "salted" else hits_report(run)

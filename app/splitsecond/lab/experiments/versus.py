@@ -3,7 +3,7 @@
 import random
 from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from splitsecond.addresses import api_address
 from splitsecond.errors import PlainError
@@ -15,7 +15,8 @@ from splitsecond.lab.experiments.workloads import (
     Figure,
     Scene,
 )
-from splitsecond.lab.plan import Listed, Plan
+from splitsecond.lab.numbers import listed
+from splitsecond.lab.plan import Plan
 from splitsecond.lab.report import (
     Measure,
     RatioChart,
@@ -44,7 +45,7 @@ class Versus(Plan):
     url: str = Field(title="The other server's address")
     their_model: str | None = Field(None, title="Its model, if it has several")
     pairs: int = Field(10, ge=2, le=1000, multiple_of=2, title="Pairs")
-    workloads: Annotated[tuple[str, ...], Listed] = Field(
+    workloads: Annotated[tuple[str, ...], BeforeValidator(listed)] = Field(
         tuple(WORKLOADS), title="Workloads", min_length=1
     )
 
@@ -65,10 +66,11 @@ class Versus(Plan):
 
     async def conduct(self, bench: Bench) -> None:
         theirs = await bench.open(THEIRS, bench.launcher.other_server(self.url, self.their_model))
+        theirs.require_room(LONG_TOKENS + 2 * REPLY_TOKENS)
         sides = {OURS: await bench.open(OURS, bench.launcher.own_server()), THEIRS: theirs}
+        sides[OURS].require_room(LONG_TOKENS + 2 * REPLY_TOKENS)
         seed, rulers = bench.dice.getrandbits(64), {}
         for side, probe in sides.items():
-            probe.require_room(LONG_TOKENS + 2 * REPLY_TOKENS)
             rulers[side] = await probe.ruler(Texts(random.Random(seed)), side)
         turns = [(pair, name) for pair in range(self.pairs) for name in self.workloads]
         for done, (pair, name) in enumerate(turns):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, get_args, get_origin
 
-from splitsecond.lab.plan import Plan
+from splitsecond.lab.plan import NUMBER_TYPES, Plan
 
 
 @dataclass(frozen=True)
@@ -17,18 +17,19 @@ class FormField:
     is_required: bool
 
 
-def fields_of(plan: type[Plan], typed: Mapping[str, str]) -> list[FormField]:
-    """With what was typed before, or else the defaults."""
+def fields_of(plan: type[Plan], chosen: Mapping[str, object]) -> list[FormField]:
+    """Each field holds what was typed or chosen before, or else its default."""
     fields = []
     for name, field in plan.model_fields.items():
-        default = "" if field.is_required() or field.default is None else field.default
-        text = ", ".join(map(str, default)) if isinstance(default, tuple) else str(default)
-        is_number = field.annotation in (int, float, int | None)
+        value = chosen.get(name, None if field.is_required() else field.default)
+        if isinstance(value, tuple | list):
+            value = ("\n" if name == "arm" else ", ").join(map(str, value))
+        is_number = field.annotation in NUMBER_TYPES
         fields.append(
             FormField(
                 name,
                 field.title or name,
-                typed.get(name, text),
+                "" if value is None else str(value),
                 get_args(field.annotation) if get_origin(field.annotation) is Literal else (),
                 "lines" if name == "arm" else "number" if is_number else "text",
                 field.is_required(),

@@ -26,9 +26,18 @@ class ReadAhead:
         draft = Draft(action.message, self._attachments, instead_of=action.instead_of)
         reader.read_ahead(services.replies.rehearse(self._conversation, draft))
         self._has_offered = True
+        services.laboratory.before_run.add(self._make_way)
 
     def drop(self) -> None:
+        self._withdraw()
+        self._attachments = ()
+
+    async def _make_way(self) -> None:
+        self._withdraw()
+
+    def _withdraw(self) -> None:
         """A page that offered no draft leaves another tab's alone."""
         if self._has_offered and (reader := self._services.draft_reader):
             reader.drop_draft(self._conversation.id)
-        self._attachments, self._has_offered = (), False
+        self._has_offered = False
+        self._services.laboratory.before_run.discard(self._make_way)

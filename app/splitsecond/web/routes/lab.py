@@ -45,6 +45,9 @@ class LabRoutes:
         ]
 
     async def home(self, request: Request) -> Response:
+        if run_id := request.query_params.get("like"):
+            run = self._found(run_id)
+            return await self._home(run.lab, run.plan)
         return await self._home()
 
     async def start(self, request: Request) -> Response:
@@ -56,7 +59,7 @@ class LabRoutes:
                 raise PlainError("No model is running, and recordings cannot be measured.")
             if (picker := self.services.picker) and picker.is_busy:
                 raise PlainError("A model is being pulled or loaded, which would disturb the run.")
-            run = self._laboratory.start(EXPERIMENTS[name].of(typed))
+            run = await self._laboratory.accept(EXPERIMENTS[name].of(typed))
         except PlainError as error:
             return await self._home(name, typed, str(error))
         return RedirectResponse(f"/lab/runs/{run.id}", 303)
@@ -136,7 +139,7 @@ class LabRoutes:
         return run
 
     async def _home(
-        self, tried: str = "", typed: Mapping[str, str] = {}, problem: str = ""
+        self, tried: str = "", typed: Mapping[str, object] = {}, problem: str = ""
     ) -> Response:
         laboratory = self._laboratory
         runs, unreadable = await asyncio.to_thread(laboratory.shelf.everything)

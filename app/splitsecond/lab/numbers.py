@@ -1,0 +1,57 @@
+"""Numbers as people type them. A comma or a space may separate two, or group thousands."""
+
+import re
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any
+
+from pydantic import ValidationError, ValidatorFunctionWrapHandler
+
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,'’\s]\d{3})+(?:\.\d+)?")
+# A point or an apostrophe separates no list, and no number in a list starts like "024".
+_CERTAIN_MARK = re.compile(r"(?<=\d)(?:[.'’](?=\d{3}\b)|[, ](?=0\d\d\b))")
+_SEPARATOR = re.compile(r"(?<=\d)[ ,;]+(?=\d)")
+# "64,128" is the usual way to write a list, so only a smaller number may be a count of thousands.
+_BELOW_64 = r"[1-9]|[1-5]\d|6[0-3]"
+_BELOW_1000 = r"[1-9]\d{0,2}"
+
+
+def listed(value: Any) -> Any:
+    return re.findall(r"[^\s,;]+", value) if isinstance(value, str) else value
+
+
+def ungrouped(text: str) -> str:
+    """Remove the marks between a single number's thousands. Other text is left as it is."""
+    return re.sub(r"[^\d.]", "", text) if _GROUPED.fullmatch(text.strip()) else text
+
+
+def whole_numbers(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """Read a list. Raises `ValueError` if it has two readings, and neither is clearly meant."""
+    if not isinstance(value, str):
+        return validate(value)
+    likely, other = _readings(" ".join(value.split()))
+    valid = []
+    for reading in dict.fromkeys((likely, other)):
+        with suppress(ValidationError):
+            valid.append(validate(listed(reading)))
+    if not valid:
+        return validate(listed(likely))
+    if len(valid) == 1 or (_ascends(valid[0]) and not _ascends(valid[1])):
+        return valid[0]
+    first, second = ("; ".join(map(str, numbers)) for numbers in valid)
+    raise ValueError(f'"{value}" can be read in two ways. Write "{first}" or "{second}"')
+
+
+def _readings(typed: str) -> tuple[str, str]:
+    """Give the list without and with its doubtful marks as separators, the likelier first."""
+    separators = set(_SEPARATOR.findall(typed))
+    has_two_kinds = len(separators) > 1
+    mark = "," if "," in separators else " "
+    thousands = _BELOW_1000 if has_two_kinds else _BELOW_64
+    separated = _CERTAIN_MARK.sub("", typed)
+    grouped = re.sub(rf"\b({thousands}){mark}(?=\d{{3}}\b)", r"\1", separated)
+    return (grouped, separated) if has_two_kinds else (separated, grouped)
+
+
+def _ascends(numbers: tuple[int, ...]) -> bool:
+    return all(a < b for a, b in pairwise(numbers))
