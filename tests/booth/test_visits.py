@@ -7,12 +7,14 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from websockets.exceptions import ConnectionClosed
 
-from harness.client import get
+from harness.client import get, post
 from harness.server import wait_for
 from harness.visitor import watching
 from splitsecond.booth.config import BoothConfig
 from splitsecond.booth.performer import LONGEST_TALK
 from splitsecond.protocol.options import Options
+from splitsecond.store.booth_days import BoothDays
+from splitsecond.store.failures import StorageError
 from tests.support.events import emission, finished, prefilled, spent, started
 from tests.support.scripted_app import scripted_app
 
@@ -225,3 +227,41 @@ def test_the_attract_loop_rests_and_gives_way_at_a_touch(open_booth):
         assert script.request.conversation in booth.engine.forgotten
         passes_in_peace(29_000)
     assert set(totals(booth).values()) == {0}
+
+
+def test_the_attract_loop_stops_for_a_run_of_the_lab(open_booth):
+    booth, operator = open_booth({"token": "sesame"}), {"Authorization": "Bearer sesame"}
+    with watching(booth.url):
+        wait_for(lambda: booth.clock.advance(5000) or not booth.engine.arrivals.empty())
+        shown = booth.next_script()
+        address = post(f"{booth.url}/lab", b"lab=load", operator).headers["location"]
+        assert booth.next_script().request.conversation is None
+        assert booth.engine.cancelled == [shown.request.id]
+        with pytest.raises(TimeoutError):
+            wait_for(lambda: booth.clock.advance(60_000) or not booth.engine.arrivals.empty(), 0.6)
+        post(f"{booth.url}/parts/lab/{address.rpartition('/')[2]}/stop", b"", operator)
+        assert get(f"{booth.url}{address}.json", operator).json()["other_requests"] == 0
+        wait_for(lambda: booth.clock.advance(5000) or not booth.engine.arrivals.empty())
+
+
+def test_totals_that_cannot_be_read_refuse_nobody_and_lose_nothing(tmp_path, monkeypatch):
+    def fail(*_):
+        raise StorageError("The disk is failing.")
+
+    def visit(booth):
+        with watching(booth.url) as visitor:
+            say(booth, visitor)
+
+    options = {"booth": BoothConfig(), "calendar": lambda: datetime(2030, 1, 1, 12, tzinfo=UTC)}
+    with scripted_app(tmp_path, **options) as booth:
+        visit(booth)
+        visit(booth)
+    with scripted_app(tmp_path, **options) as booth:
+        with monkeypatch.context() as patch:
+            patch.setattr(BoothDays, "totals", fail)
+            visit(booth)
+            assert get(f"{booth.url}/stage").is_success
+            assert totals(booth) == {}
+        visit(booth)
+    with scripted_app(tmp_path, **options) as booth:
+        assert (totals(booth)["visitors"], totals(booth)["replies"]) == (4, 4)

@@ -1,7 +1,9 @@
-"""Today's anonymous totals. A disk that fails stops no visitor: the next write catches up."""
+"""Today's anonymous totals. A disk that fails stops no visitor, and loses no count."""
 
 import asyncio
 import logging
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import astuple
 from datetime import date
 
@@ -17,14 +19,15 @@ class Tally:
     def __init__(self, days: BoothDays, calendar: Calendar) -> None:
         self._days = days
         self._calendar = calendar
-        self._day: date | None = None
-        self._totals = Totals()
+        self._earlier: dict[date, Totals] = {}  # What was stored before this process counted.
+        self._counted: defaultdict[date, Totals] = defaultdict(Totals)
 
     @property
-    def today(self) -> Totals:
-        if (day := self._calendar().astimezone().date()) != self._day:
-            self._day, self._totals = day, self._days.totals(day)
-        return self._totals
+    def today(self) -> Totals | None:
+        """The totals are unknown for as long as the stored ones cannot be read."""
+        with suppress(StorageError):
+            return self._totals(self._day)
+        return None
 
     def count_visitor(self) -> None:
         self._add(Totals(visitors=1))
@@ -35,15 +38,37 @@ class Tally:
         if timeline.emissions and not timeline.replayed:
             self._add(Totals(0, 1, timeline.first.computed_tokens or 0, timeline.tokens or 0))
 
+    @property
+    def _day(self) -> date:
+        return self._calendar().astimezone().date()
+
+    def _totals(self, day: date) -> Totals:
+        if day not in self._earlier:
+            self._earlier[day] = self._days.totals(day)
+        return _sum(self._earlier[day], self._counted[day])
+
     def _add(self, more: Totals) -> None:
-        self._totals = Totals(*map(sum, zip(astuple(self.today), astuple(more), strict=True)))
-        assert self._day
-        saving = asyncio.ensure_future(self._days.save(self._day, self._totals))
-        saving.add_done_callback(_report)
+        """After a failed read or write, the next one catches up."""
+        day = self._day
+        self._counted[day] = _sum(self._counted[day], more)
+        try:
+            totals = self._totals(day)
+        except StorageError as error:
+            _warn(error)
+        else:
+            asyncio.ensure_future(self._days.save(day, totals)).add_done_callback(_report)
+
+
+def _sum(one: Totals, other: Totals) -> Totals:
+    return Totals(*map(sum, zip(astuple(one), astuple(other), strict=True)))
 
 
 def _report(saving: asyncio.Future[object]) -> None:
     try:
         saving.result()
     except StorageError as error:
-        log.warning("The day's totals are not being saved. %s", error)
+        _warn(error)
+
+
+def _warn(error: StorageError) -> None:
+    log.warning("The day's totals are not being saved. %s", error)
