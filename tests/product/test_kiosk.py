@@ -1,6 +1,9 @@
 """The kiosk, with a real Chromium that is made headless."""
 
+import re
 import shlex
+import signal
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +11,10 @@ from harness.client import get
 from harness.server import COMMAND, has_ended, running, wait_for
 from splitsecond.commands.chromium import find_chromium
 from tests.support.commands import splitsecond
+
+
+def words_of(process):
+    return " ".join(process.cmdline())
 
 
 @pytest.fixture
@@ -24,7 +31,7 @@ def test_a_dead_server_or_window_is_started_again_and_both_end_with_the_kiosk(he
 
         def child(flag):
             living = (process for process in kiosk.process.children() if not has_ended(process))
-            return next((p for p in living if flag in " ".join(p.cmdline())), None)
+            return next((p for p in living if flag in words_of(p)), None)
 
         def is_on_screen():
             silent_s = get(f"{kiosk.url}/booth/pulse").json()["stand_silent_s"]
@@ -42,6 +49,20 @@ def test_a_dead_server_or_window_is_started_again_and_both_end_with_the_kiosk(he
         wait_for(is_on_screen)
         family = [child("--booth"), child("--kiosk")]
     assert all(map(has_ended, family))
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_a_killed_kiosk_leaves_no_process_and_no_profile(headless, is_frozen):
+    with running([COMMAND, "kiosk", "--replay", "--port", "0"], {"CHROMIUM": headless}) as kiosk:
+        wait_for(lambda: get(f"{kiosk.url}/booth/pulse").json()["stand_silent_s"] is not None)
+        family = kiosk.process.children(recursive=True)
+        window = next(child for child in kiosk.process.children() if "--kiosk" in words_of(child))
+        [profile] = re.findall(r"--user-data-dir=(\S+)", words_of(window))
+        if is_frozen:
+            window.send_signal(signal.SIGSTOP)
+        kiosk.process.kill()
+        wait_for(lambda: all(map(has_ended, family)), timeout_s=30)
+    assert not Path(profile).exists()
 
 
 def test_a_server_that_never_starts_ends_the_kiosk(headless, tmp_path):

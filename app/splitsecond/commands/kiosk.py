@@ -7,12 +7,11 @@ import signal
 import sys
 import tempfile
 import time
-from asyncio.subprocess import DEVNULL, Process
+from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
-import psutil
 from wakepy import keep
 
 from splitsecond.booth.config_file import read_config
@@ -49,19 +48,19 @@ async def run_kiosk(settings: Settings, server_flags: Sequence[str]) -> None:
     pulse = Pulse(url)
     with keep.presenting(on_fail=_cannot_keep_awake):
         log.info("The kiosk is at %s (Ctrl+C here to quit)", url)
-        jobs = [
+        loop, signalled = asyncio.get_running_loop(), asyncio.Event()
+        for ending in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(ending, lambda *_: loop.call_soon_threadsafe(signalled.set))
+        jobs: list[asyncio.Task[object]] = [
             asyncio.create_task(_keep_server(server, pulse)),
             asyncio.create_task(_keep_window(browser, f"{url}booth", pulse)),
+            asyncio.create_task(signalled.wait()),
         ]
-        loop = asyncio.get_running_loop()
-        for ending in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(ending, lambda *_: loop.call_soon_threadsafe(jobs[0].cancel))
         done, pending = await asyncio.wait(jobs, return_when=asyncio.FIRST_COMPLETED)
         for job in pending:
             job.cancel()
         await asyncio.wait(jobs)
-        with suppress(asyncio.CancelledError):
-            await done.pop()
+        await done.pop()
 
 
 async def _keep_server(command: Sequence[str], pulse: Pulse) -> None:
@@ -90,7 +89,8 @@ async def _keep_window(browser: str, url: str, pulse: Pulse) -> None:
             command = [browser, *_WINDOW_FLAGS, *as_root, f"--user-data-dir={profile}", url]
             # A crash dump holds some of the page's memory, so it must go with the profile.
             env = os.environ | {"BREAKPAD_DUMP_LOCATION": profile}
-            async with _running(command, env=env, stdout=DEVNULL, stderr=DEVNULL) as window:
+            opening = _running(command, profile, env=env, stdout=DEVNULL, stderr=DEVNULL)
+            async with opening as window:
                 while window.returncode is None and pulse.stand_silence_s(began) < PATIENCE_S:
                     with suppress(TimeoutError):
                         await asyncio.wait_for(window.wait(), LOOK_S)
@@ -102,22 +102,23 @@ async def _keep_window(browser: str, url: str, pulse: Pulse) -> None:
 
 
 @asynccontextmanager
-async def _running(command: Sequence[str], **options: Any) -> AsyncIterator[Process]:
-    try:
-        process = await asyncio.create_subprocess_exec(*command, **options)
-    except OSError as error:
-        raise PlainError(f"Cannot start {command[0]}: {error.strerror}.") from error
-    try:
+async def _running(command: Sequence[str], *folders: str, **options: Any) -> AsyncIterator[Process]:
+    """The program ends with the block, or with this process. Its `folders` are then removed."""
+    reaping = (sys.executable, "-P", "-m", "splitsecond.child.reaper", *folders)
+    reaper = await asyncio.create_subprocess_exec(*reaping, stdin=PIPE, process_group=0)
+    assert reaper.stdin
+    async with AsyncExitStack() as stack:
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *command, stdin=DEVNULL, process_group=reaper.pid, **options
+            )
+            stack.push_async_callback(end, process, LAST_WORDS_S)  # The reaper may have died.
+        except OSError as error:
+            raise PlainError(f"Cannot start {command[0]}: {error.strerror}.") from error
+        finally:
+            stack.push_async_callback(reaper.wait)
+            stack.callback(reaper.stdin.close)
         yield process
-    finally:
-        descendants = []
-        if process.returncode is None:
-            with suppress(psutil.NoSuchProcess):
-                descendants = psutil.Process(process.pid).children(recursive=True)
-        await end(process, LAST_WORDS_S)
-        for descendant in descendants:  # a frozen one does not notice that it is an orphan
-            with suppress(psutil.NoSuchProcess):
-                descendant.kill()
 
 
 def _cannot_keep_awake(_result: object) -> None:
