@@ -1,7 +1,9 @@
 import csv
+import gzip
 import io
 import json
 import re
+import zipfile
 from itertools import pairwise
 
 import pytest
@@ -82,6 +84,35 @@ def test_a_reply_exported_while_it_runs_comes_back_as_interrupted(app, other):
 def test_a_bad_export_is_refused_whole_with_the_cause(exported, other, old, new, reason):
     assert reason in imported(other, exported.replace(old, new))["error"]
     assert get(f"{other.url}/export.json").json()["conversations"] == []
+
+
+def test_a_wrong_file_is_named_for_what_it_is(app, exported):
+    with zipfile.ZipFile(zipped := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("chats.json", exported)
+    files = {
+        "a zip archive. Unpack it first": zipped.getvalue(),
+        "an archive. Unpack it first": gzip.compress(exported),
+        "a database": (app.folder / "history.sqlite3").read_bytes(),
+        "a picture": b"\x89PNG\r\n\x1a\n",
+        "another kind of file": bytes(range(128, 256)),
+        "another kind of text": get(f"{app.url}/export.md").content,
+        "a reply's trace": get(f"{app.url}/replies/t1.json").content,
+        "it is empty": b"\xef\xbb\xbf\r\n",
+        "Save it as UTF-8": exported.decode().encode("cp1252", "replace"),
+        "cut short": exported[: exported.index("ü".encode()) + 1],
+    }
+    for cause, data in files.items():
+        assert cause in imported(app, data)["error"]
+
+
+def test_markdown_marks_the_turns_that_are_left_out(app):
+    with chatting(app.url, "c") as chat:
+        app.exchange(chat, "First", "a")
+        app.exchange(chat, "Second", "b")
+        app.exchange(chat, "Third", "c", leave_out=1)
+    turns = get(f"{app.url}/c/c/export.md").text.split("## You")[1:]
+    assert ["Left out: the model no longer" in turn for turn in turns] == [True, False, False]
+    assert ["without the oldest 1 turn." in turn for turn in turns] == [False, False, True]
 
 
 def test_markdown_has_the_shown_branch_with_its_figures(app, exported):

@@ -15,6 +15,8 @@ from splitsecond.store.records import ConversationRecord, PromptRecord, Question
 
 MAX_IMPORT_BYTES = 256 * 2**20
 
+_ADVICE = "Choose a JSON export of chats."
+
 
 @dataclass(frozen=True)
 class ArchivedTurn:
@@ -52,9 +54,9 @@ def read_archive(data: bytes) -> Archive:
 
 
 def _document(data: bytes) -> dict[str, Any]:
-    document = parsed_json(data, "This file", "Choose a JSON export of chats.")
+    document = parsed_json(data, "This file", _ADVICE)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise PlainError("This file is not an export of splitsecond's chats.")
+        raise PlainError(f"This file is {_kind_of(document)}. {_ADVICE}")
     version = document.get("version")
     if isinstance(version, int) and version > ARCHIVE_VERSION:
         raise PlainError(
@@ -64,6 +66,15 @@ def _document(data: bytes) -> dict[str, Any]:
     if version != ARCHIVE_VERSION or not isinstance(document.get("conversations"), list):
         raise PlainError("This export is damaged: it lacks its version or its conversations.")
     return document
+
+
+def _kind_of(document: object) -> str:
+    match document:
+        case {"events": _, "messages": _}:
+            return "a reply's trace, which --replay plays, and not an export"
+        case {"lab": _, "samples": _}:
+            return "a run of the lab, and not an export"
+    return "not an export of splitsecond's chats"
 
 
 def _chat(entry: object, what: str) -> ArchivedChat:

@@ -28,20 +28,25 @@ async def transcript(conversations: Iterable[Conversation]) -> AsyncIterator[str
             if turn.question.setup.system != system:
                 system = turn.question.setup.system
                 yield inert(f"## System\n\n{_as_text(system) or '*None.*'}\n\n")
-            yield inert("".join(f"{part}\n\n" for part in _parts(turn) if part))
+            parts = _parts(turn, is_left_out=turn.depth < branch[-1].left_out)
+            yield inert("".join(f"{part}\n\n" for part in parts if part))
             await asyncio.sleep(0)
 
 
-def _parts(turn: Turn) -> Iterator[str]:
+def _parts(turn: Turn, *, is_left_out: bool) -> Iterator[str]:
     question, timeline = turn.question, turn.timeline
     reasoning, _ = timeline.split.whole()
     started, server = timeline.first.started, timeline.server
     yield f"## You, {question.sent_at.astimezone():%Y-%m-%d %H:%M}"
+    if is_left_out:
+        yield "*Left out: the model no longer sees this turn.*"
     if pictures := sum(bool(attachment.picture) for attachment in question.attachments):
         yield f"*Pictures, which only the JSON export holds: {pictures}.*"
     yield _as_text(as_prompt(question.message, question.attachments))
     label = f" (a replay, recorded on {server or turn.hardware.cpu})" if timeline.replayed else ""
     yield f"## {_in_a_line((started.model.name if started else 'Reply') + label)}"
+    if turn.left_out:
+        yield f"*Written without the oldest {units.counted(turn.left_out, 'turn')}.*"
     yield textwrap.indent(_as_text(reasoning.strip()), "> ", lambda _line: True)
     for _, said, call, result, _ in timeline.exchanges:
         yield _as_text(said)
