@@ -5,6 +5,7 @@ import "./composer.js";
 import "./confidence.js";
 import "./copying.js";
 import "./dialogs.js";
+import "./highlighting.js";
 import "./inspector.js";
 import "./gap-chart.js"; // after the inspector, which marks the reply on each frame
 import "./offers.js";

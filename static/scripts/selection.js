@@ -22,7 +22,9 @@ function pointOf({ node, offset, textId, characters }) {
   if (!text) return null;
   const walker = document.createTreeWalker(text, NodeFilter.SHOW_TEXT);
   while (walker.nextNode()) {
-    if (characters <= walker.currentNode.length) return [walker.currentNode, characters];
+    // An end that stood at the start of a node must not slip back to the line before.
+    const lastOffset = walker.currentNode.length - (offset === 0 ? 1 : 0);
+    if (characters <= lastOffset) return [walker.currentNode, characters];
     characters -= walker.currentNode.length;
   }
   return [text, text.childNodes.length];
@@ -30,19 +32,28 @@ function pointOf({ node, offset, textId, characters }) {
 
 const pointsOf = (s) => [s.anchorNode, s.anchorOffset, s.focusNode, s.focusOffset];
 
-beforeFrame(() => {
+function currentEnds() {
   // While the box has the focus, the selection is the box's own.
   const selection = document.activeElement?.matches("textarea, input") ? null : getSelection();
-  ends = selection?.rangeCount && [
+  return selection?.rangeCount && [
     placeOf(selection.anchorNode, selection.anchorOffset),
     placeOf(selection.focusNode, selection.focusOffset),
   ];
-});
+}
 
-afterFrame(() => {
+function restore(ends) {
   if (!ends || !ends.some((end) => end.textId)) return;
   const wanted = ends.flatMap(pointOf);
   const selection = getSelection();
   const hasMoved = pointsOf(selection).some((value, index) => value !== wanted[index]);
   if (hasMoved && !wanted.includes(null)) selection.setBaseAndExtent(...wanted);
-});
+}
+
+export function keepingSelection(change) {
+  const before = currentEnds();
+  change();
+  restore(before);
+}
+
+beforeFrame(() => (ends = currentEnds()));
+afterFrame(() => restore(ends));

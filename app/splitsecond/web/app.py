@@ -27,6 +27,7 @@ from splitsecond.web.http import JSONResponse, body_slots
 from splitsecond.web.routes.api import ApiRoutes
 from splitsecond.web.routes.booth import BoothRoutes
 from splitsecond.web.routes.downloads import DownloadRoutes
+from splitsecond.web.routes.highlighting import HighlightingRoutes
 from splitsecond.web.routes.lab import LabRoutes
 from splitsecond.web.routes.looks import LookRoutes
 from splitsecond.web.routes.models import ModelRoutes
@@ -48,6 +49,7 @@ def route_table(services: Services) -> list[BaseRoute]:
     groups = (
         PageRoutes,
         PartRoutes,
+        HighlightingRoutes,
         DownloadRoutes,
         UploadRoutes,
         ReplayRoutes,

@@ -1,6 +1,7 @@
 // A replay's transport. The server keeps the clock and draws; this tells it where and how fast.
 
 import "../copying.js";
+import "../highlighting.js";
 import { byId, on } from "../page.js";
 import { act, afterFrame, onOpen } from "../socket.js";
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 
 from splitsecond.web.markdown.block import before_closing_tags
+from splitsecond.web.markdown.code import awaits_highlighting
 from splitsecond.web.markdown.draft import Begun, Draft, draft_of, line_starts
 
 END_CHARACTERS = 100
@@ -27,11 +28,12 @@ class Abridged:
     shape: object
     own_start: str  # of the HTML that `text` gives
     true_start: str  # which is shown in its place
+    is_code_plain: bool  # as the end of the whole block's code is
 
     def extend(self, text: str) -> str | None:
         """The end of the block with this text added, or `None` if that takes all of the block."""
         self.text += text
-        draft = draft_of(self.text, self.begun)
+        draft = draft_of(self.text, self.begun, is_code_plain=self.is_code_plain)
         if _shape(draft) != self.shape or not draft.blocks[0].end.startswith(self.own_start):
             return None
         html = self.true_start + draft.blocks[0].end.removeprefix(self.own_start)
@@ -42,7 +44,8 @@ class Abridged:
 
 def abridged(draft: Draft, begun: Begun | None, html: str) -> Abridged | None:
     """`draft` has one block, and `html` is the end of that as it is shown."""
-    short = draft_of(_shortened(draft), begun)
+    is_code_plain = awaits_highlighting(html)
+    short = draft_of(_shortened(draft), begun, is_code_plain=is_code_plain)
     if [tokens[0].type for tokens in short.parsed] != [draft.parsed[0][0].type]:
         return None
     own = short.blocks[0].end
@@ -50,7 +53,7 @@ def abridged(draft: Draft, begun: Begun | None, html: str) -> Abridged | None:
     if own != html and len(before_closing_tags(shared)) < LEAST_AGREEMENT:
         return None
     starts = own.removesuffix(shared), html.removesuffix(shared)
-    return Abridged(short.text, begun, _shape(short), *starts)
+    return Abridged(short.text, begun, _shape(short), *starts, is_code_plain)
 
 
 def _shared_end(one: str, other: str) -> str:

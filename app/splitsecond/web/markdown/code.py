@@ -1,8 +1,12 @@
-"""Code blocks, highlighted line by line."""
+"""Code blocks, highlighted line by line.
+
+Lexers are slow, and a match of their regular expressions cannot be interrupted. So only the start
+of a text's code is highlighted on the event loop, and `highlighter.py` does the rest in a child.
+"""
 
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 from html import escape
 
@@ -14,13 +18,20 @@ from pygments.util import ClassNotFound
 
 from splitsecond.web.markdown.block import Block
 
-# Past these, code stays plain: lexers are regular expressions, and run on the event loop.
+MAX_INLINE_CHARACTERS = 4_000
+MAX_INLINE_LINES = 300  # of one block. Some lexers take the square of this.
+MAX_INLINE_GAP = 100
+MAX_LEXING_S = 0.2  # of processor time. Many lexers backtrack on lines that repeat
+
+# Past these, code stays plain.
 MAX_CHARACTERS = 100_000
 MAX_LINE = 1_000
 MAX_GAP = 1_000  # of white space. C's lexer spends 9 s in one match on 8,000 blank lines
-MAX_LEXING_S = 0.5  # of processor time. Many lexers backtrack on lines that repeat
+
+Run = tuple[str, str]  # A CSS class, and the text that has it.
 
 _LONG_GAP = re.compile(rf"(?<!\s)\s{{{MAX_GAP + 1}}}")
+_INLINE_GAP = re.compile(rf"(?<!\s)\s{{{MAX_INLINE_GAP + 1}}}")
 
 _CLASSES = {
     kinds.Comment.Preproc: "keyword",
@@ -41,48 +52,79 @@ _CLASSES = {
 _OPENING = (
     '<div class="code"><div class="code-bar" data-chrome><span>{language}</span>'
     '<button type="button" class="quiet" data-copy="code">Copy code</button></div>'
-    '<pre tabindex="0" dir="ltr"><code>'
+    '<pre tabindex="0" dir="ltr"><code{mark}>'
 )
 
 
+def share_out(tokens: Iterable[Token], characters: int = MAX_INLINE_CHARACTERS) -> None:
+    """Note in each code block of one text how much of it may be highlighted on the event loop."""
+    for token in tokens:
+        if token.type in ("fence", "code_block"):
+            token.meta["inline_characters"] = characters
+            characters = max(0, characters - len(token.content))
+
+
+def awaits_highlighting(html: str) -> bool:
+    return "<code data-highlight=" in html
+
+
 def block_of(token: Token) -> Block:
+    """Code that is not all highlighted names its language, and the page then asks for the rest."""
     language = token.info.split()[0][:32] if token.info.strip() else ""
     text = token.content if token.content.endswith("\n") else token.content + "\n"
+    start = _inline_start(text[: token.meta["inline_characters"]])
+    lexer = _lexer_for(text, language)
+    runs = _runs(start, lexer, MAX_LEXING_S) if lexer and start else []
+    rest = text[sum(len(piece) for _, piece in runs) :]
+    mark = f' data-highlight="{escape(language)}"' if lexer and rest else ""
+    lines = _lines([*runs, ("", rest)]) if token.content else []
+    opening = _OPENING.format(language=escape(language), mark=mark)
+    return Block(opening, "span", lines, "</code></pre></div>")
+
+
+def highlighted_lines(text: str, language: str, max_s: float) -> list[str]:
+    """Give each line's HTML, with all that there is time for highlighted."""
+    lexer = _lexer_for(text, language)
+    runs = _runs(text, lexer, max_s) if lexer else []
+    return _lines([*runs, ("", text[sum(len(piece) for _, piece in runs) :])])
+
+
+def _inline_start(text: str) -> str:
+    """Give the whole lines at the start of the text that are quick to lex."""
+    before_gap = _INLINE_GAP.split(text, 1)[0]
+    lines = before_gap.split("\n", MAX_INLINE_LINES)[:-1]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _lines(runs: Iterable[Run]) -> list[str]:
     lines = [""]
-    for name, piece in _runs(text, language):
+    for name, piece in runs:
         for index, fragment in enumerate(piece.split("\n")):
             if index:
                 lines[-1] += "\n"
                 lines.append("")
             html = escape(fragment, quote=False)
             lines[-1] += f'<span class="{name}">{html}</span>' if name and fragment else html
-    opening = _OPENING.format(language=escape(language))
-    return Block(opening, "span", lines[:-1] if token.content else [], "</code></pre></div>")
+    return lines[:-1]
 
 
-def _runs(text: str, language: str) -> Iterable[tuple[str, str]]:
-    """The text in pieces, each with its CSS class."""
-    lexer = _lexer(language.lower()) if language else None
-    if not lexer or not _is_within_limits(text):
-        return [("", text)]
-    runs = list(_runs_in_time(text, lexer))
-    read = "".join(piece for _, piece in runs)
-    # A few lexers rewrite what they read, and code must be shown as it was written.
-    return [*runs, ("", text[len(read) :])] if text.startswith(read) else [("", text)]
-
-
-def _is_within_limits(text: str) -> bool:
-    if len(text) > MAX_CHARACTERS:
-        return False
-    return max(map(len, text.split("\n"))) <= MAX_LINE and not _LONG_GAP.search(text)
-
-
-def _runs_in_time(text: str, lexer: Lexer) -> Iterator[tuple[str, str]]:
-    deadline_s = time.thread_time() + MAX_LEXING_S
+def _runs(text: str, lexer: Lexer, max_s: float) -> list[Run]:
+    """Give the start of the text, as far as it can be read in time."""
+    runs, deadline_s = [], time.thread_time() + max_s
     for kind, piece in lexer.get_tokens(text):
-        yield _class_of(kind), piece
+        runs.append((_class_of(kind), piece))
         if time.thread_time() > deadline_s:
-            return
+            break
+    # A few lexers rewrite what they read, and code must be shown as it was written.
+    return runs if text.startswith("".join(piece for _, piece in runs)) else []
+
+
+def _lexer_for(text: str, language: str) -> Lexer | None:
+    if not language or len(text) > MAX_CHARACTERS:
+        return None
+    if max(map(len, text.split("\n"))) > MAX_LINE or _LONG_GAP.search(text):
+        return None
+    return _lexer(language.lower())
 
 
 @lru_cache(128)

@@ -33,6 +33,7 @@ def _render_code(_renderer: object, tokens: Sequence[Token], index: int, *_rest:
 PARSER = MarkdownIt("js-default", {"breaks": True}).disable("image")
 PARSER.use(maths.plugin).use(habits.plugin)
 PARSER.core.ruler.push("adapt_to_page", _adapt_to_page)
+PARSER.core.ruler.push("share_out_highlighting", lambda state: code.share_out(state.tokens))
 PARSER.add_render_rule("fence", _render_code)
 PARSER.add_render_rule("code_block", _render_code)
 
