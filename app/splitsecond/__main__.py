@@ -1,5 +1,17 @@
-"""`python -m splitsecond`, which is how a kiosk starts its server."""
+"""The command's entry point. A kiosk starts its server by `python -m splitsecond`."""
 
-from splitsecond.cli import app
+import signal
 
-app(prog_name="splitsecond")
+
+def main() -> None:
+    # Until a command has work to tidy up, Ctrl+C just ends the process. As an exception it
+    # would print a traceback, or be lost inside an import.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    from splitsecond.cli import app
+
+    app(prog_name="splitsecond")
+
+
+if __name__ == "__main__":
+    main()

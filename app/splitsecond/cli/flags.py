@@ -12,6 +12,7 @@ import typer
 from pydantic import TypeAdapter, ValidationError
 
 from splitsecond.addresses import api_address
+from splitsecond.cli.interruption import EXIT_STATUS, cancelling_on_ctrl_c
 from splitsecond.errors import PlainError
 from splitsecond.escapes import inert
 from splitsecond.protocol.cache import CacheMode
@@ -193,8 +194,13 @@ def validated(kind: type[T], **values: object) -> T:
 
 
 def run(work: Coroutine[None, None, T]) -> T:
-    try:
-        return asyncio.run(work)
-    except PlainError as error:
-        typer.echo(inert(f"splitsecond: {error}"), err=True)
-        raise typer.Exit(1) from error
+    runner = asyncio.Runner()
+    task = runner.get_loop().create_task(work)
+    with cancelling_on_ctrl_c(task), runner:
+        try:
+            return runner.get_loop().run_until_complete(task)
+        except asyncio.CancelledError as error:
+            raise typer.Exit(EXIT_STATUS) from error
+        except PlainError as error:
+            typer.echo(inert(f"splitsecond: {error}"), err=True)
+            raise typer.Exit(1) from error

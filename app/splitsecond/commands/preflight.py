@@ -158,8 +158,7 @@ async def _reply(settings: Settings, config: BoothConfig) -> Finding:
     except TooLongError as error:
         return Finding("FAIL", str(error), "Shorten it in --booth-config, or raise --context.")
     except PlainError as error:
-        advice = "Try another or a smaller --model. With this one, a booth would show replays."
-        return Finding("FAIL", str(error), advice)
+        return Finding("FAIL", str(error), "Until that is mended, a booth would show replays.")
     rate = units.rate(timeline.tokens_per_second, timeline.rate_is_approximate)
     fact = (
         f"First token after {units.duration(timeline.ttft_ms)}, then "

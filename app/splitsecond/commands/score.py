@@ -67,4 +67,4 @@ async def _print_scores(child: Child, sheet: Sheet, show: Callable[[Loading], No
                 if not left:
                     print(sheet.foot(count, total, math.exp(-total / count)), end="")
                     return
-    raise PlainError("The model's process stopped unexpectedly.")
+    raise PlainError(f"The model's process stopped unexpectedly ({await child.fate()}).")

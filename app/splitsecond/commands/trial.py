@@ -28,7 +28,7 @@ async def trial_reply(settings: Settings, prompts: Prompts) -> Timeline:
         async with running(model_engine(settings, log_path)) as engine, asyncio.timeout(PATIENCE_S):
             return await _try(engine, prompts)
     except TimeoutError as error:
-        raise PlainError(f"No reply came in {PATIENCE_S} s.") from error
+        raise PlainError(f"No reply came in {PATIENCE_S} s. Try a smaller --model.") from error
 
 
 class TooLongError(PlainError):

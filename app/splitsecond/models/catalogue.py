@@ -14,6 +14,7 @@ from splitsecond.errors import PlainError
 from splitsecond.models.gguf_files import models_among, parts, projector_beside
 from splitsecond.models.obtain import at_hand
 from splitsecond.models.source import Repository, identify
+from splitsecond.protocol.status import Failed
 from splitsecond.settings import ModelChoice
 
 _UNREADABLE = "The engine cannot read it."
@@ -107,7 +108,10 @@ def _found(choice: ModelChoice, path: Path) -> _Found:
 async def _survey(files: Sequence[_Found]) -> dict[_Found, Described]:
     """In a child, as the reader is native code. It gets at least one file further."""
     async with spawn("splitsecond.worker.survey", [file.path for file in files], DEVNULL) as child:
-        reports = [report async for report in child.reports() if isinstance(report, Described)]
+        said = [report async for report in child.reports()]
+    if said and isinstance(said[0], Failed):
+        return {file: Described(file.path.stem, problem=said[0].error) for file in files}
+    reports = [report for report in said if isinstance(report, Described)]
     if len(reports) < len(files):
         reports.append(Described(files[len(reports)].path.stem, problem=_UNREADABLE))
     return dict(zip(files, reports, strict=False))

@@ -14,7 +14,7 @@ from splitsecond.errors import PlainError
 from splitsecond.models.cache import completing, projector_precision
 from splitsecond.models.convert.checkpoint import Checkpoint
 from splitsecond.models.convert.weights import Tensor, list_tensors, list_vision_tensors
-from splitsecond.protocol.status import Loading
+from splitsecond.protocol.status import Failed, Loading
 from splitsecond.settings import Quant
 
 _FILE_TYPES = {"F32": gguf.LlamaFileType.ALL_F32, "F16": gguf.LlamaFileType.MOSTLY_F16}
@@ -82,5 +82,7 @@ async def _quantize(job: Quantize, label: str, report: Reporter) -> None:
         async for message in child.reports():
             if isinstance(message, Prepared):
                 return
+            if isinstance(message, Failed):
+                raise PlainError(message.error)
             report(message)
-    raise PlainError(f"The engine could not quantise {label}. Is the disk or the memory full?")
+        raise PlainError(f"The engine crashed while quantising {label} ({await child.fate()}).")

@@ -1,1 +1,23 @@
-"""The only code that calls llama.cpp."""
+"""The only code that calls llama.cpp. A child that cannot load the library reports why, and ends.
+
+That happens while the child's modules are imported, so no other part of it could say so.
+"""
+
+import sys
+
+from splitsecond.child.inside import attached_to_parent
+from splitsecond.protocol.status import Failed
+
+try:
+    from llama_cpp import mtmd_cpp  # noqa: F401
+
+    from splitsecond.worker.llama import ggml  # noqa: F401
+except (ImportError, OSError, RuntimeError, AttributeError) as error:  # The last is a lost symbol.
+    with attached_to_parent() as report:
+        report(
+            Failed(
+                f"The engine's library (llama-cpp-python) cannot be loaded: {error}\n"
+                'Install it again, as with "uv sync --reinstall-package llama-cpp-python".'
+            )
+        )
+    sys.exit(1)

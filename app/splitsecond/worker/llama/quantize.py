@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from splitsecond.child.inside import attached_to_parent
 from splitsecond.child.wire import Decoder, Prepared, Quantize
+from splitsecond.errors import PlainError
 from splitsecond.protocol.status import Loading
 from splitsecond.worker.llama.log import EngineLog
 
@@ -26,12 +27,17 @@ def main() -> None:
                 done = (int(tensor[1]) - 1) / int(tensor[2])
                 report(Loading(f"Quantising to {job.quant.upper()}", done))
 
-        EngineLog(report_progress)
+        log = EngineLog(report_progress)
         params = llama_cpp.llama_model_quantize_default_params()
         params.ftype = _FILE_TYPES[job.quant]
         source, target = os.fsencode(job.source), os.fsencode(job.target)
-        if llama_cpp.llama_model_quantize(source, target, ctypes.byref(params)) == 0:
-            report(Prepared(job.target))
+        if llama_cpp.llama_model_quantize(source, target, ctypes.byref(params)) != 0:
+            reason = log.errors[-1].strip() if log.errors else "no reason given"
+            raise PlainError(
+                f"The engine could not quantise the model ({reason}).\n"
+                f"Is the disk that holds {job.target.parent} full?"
+            )
+        report(Prepared(job.target))
 
 
 if __name__ == "__main__":
