@@ -13,9 +13,11 @@ from pydantic import TypeAdapter
 
 from splitsecond.child.inside import Reporter, attached_to_parent
 from splitsecond.child.wire import Decoder, Launch, Rest, Rested, Rival, Wake, Weighed, decode_order
-from splitsecond.protocol.quantities import Clock, system_clock
+from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.status import Ready
+from splitsecond.suspension import running_clock
 from splitsecond.worker.deferring import Defer, Lanes, Work
+from splitsecond.worker.stamps import on_running_clock
 from splitsecond.worker.wiring import Worker
 
 
@@ -38,7 +40,7 @@ def serve(
             report(Weighed(needs_room(launch, launch.rival)))
             sys.stdin.buffer.readline()  # the `Wake`
         defer = Lanes()
-        service = _Service(load(launch, report, defer, system_clock), report, defer)
+        service = _Service(load(launch, report, defer, running_clock()), report, defer)
         takers = (defer.next_short, defer.next_long, defer.next_draft)
         lanes = (partial(_keep_doing, take) for take in takers)
         for work in (service.read_orders, *lanes):
@@ -74,7 +76,8 @@ class _Service:
                     self._woken.set()
                 case command:
                     assert self._worker, "none is sent between a rest and the next `Ready`"
-                    self._worker.intake.handle(command, self._report)
+                    converted = on_running_clock(command, self._report, running_clock())
+                    self._worker.intake.handle(*converted)
         self._defer(self.end)
 
     def end(self) -> None:

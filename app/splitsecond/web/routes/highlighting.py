@@ -30,9 +30,9 @@ class HighlightingRoutes:
         return [Route("/parts/highlight", self.highlight, methods=["POST"])]
 
     async def highlight(self, request: Request) -> Response:
-        data = await body_within(request, MAX_CODE_BYTES, "The code")
-        try:
-            _, blocks = await _HIGHLIGHTER.read(data)
-        except PlainError as error:
-            raise PlainError(f"The code {error}.") from error
+        async with body_within(request, MAX_CODE_BYTES, "The code") as data:
+            try:
+                _, blocks = await _HIGHLIGHTER.read(data)
+            except PlainError as error:
+                raise PlainError(f"The code {error}.") from error
         return Response(blocks, media_type="application/json")
