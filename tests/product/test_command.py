@@ -1,8 +1,11 @@
 """Starting, failing to start, and ending."""
 
+import os
 import signal
 import socket
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -85,6 +88,37 @@ def test_the_worker_never_outlives_the_web_process(q8_model, ending):
         server.process.send_signal(ending)
         wait_for(lambda: has_ended(worker) and has_ended(server.process), timeout_s=20)
         assert "Traceback" not in server.log.read_text()
+
+
+@pytest.mark.parametrize("after_s", [0.2, 0.6, 1.2, 2, 4])
+def test_ctrl_c_prints_no_traceback_however_early_or_often(tiny_model, tmp_path, after_s):
+    flags = ["--model", tiny_model, "--port", "0", "--no-browser", "--data-dir", tmp_path]
+    with subprocess.Popen(
+        [COMMAND, *flags], stderr=subprocess.PIPE, text=True, process_group=0
+    ) as process:
+        time.sleep(after_s)
+        for _ in range(2):
+            os.killpg(process.pid, signal.SIGINT)
+            time.sleep(0.05)
+        assert "Traceback" not in process.communicate(timeout=30)[1]
+
+
+def test_a_suspension_is_named_and_is_no_part_of_the_reading_speed(q8_model):
+    with serving(q8_model) as server, chatting(server.url) as chat:
+        chat.send(" word" * 800, max_tokens=1, prefill_chunk=32)
+        chat.until("prefill")
+        processes = server.process, server.worker
+        for process in processes:
+            process.suspend()
+        time.sleep(3)
+        for process in processes:
+            process.resume()
+        metrics = chat.finish()["metrics"]
+    phases = metrics["phases_ms"]
+    assert phases["suspended"] > 2500
+    assert sum(phases.values()) == pytest.approx(metrics["ttft_ms"])
+    assert min(phases.values()) >= 0
+    assert "The process was suspended for" in "".join(frame.html for frame in chat.frames)
 
 
 def test_a_shutdown_ends_the_running_reply_on_the_page_and_in_the_log(q8_model):

@@ -153,6 +153,41 @@ def test_a_branch_goes_on_from_the_alternative_and_counts_only_its_own_tokens(se
     assert (branch["metrics"]["tokens"], branch["metrics"]["computed_tokens"]) == (4, 1)
 
 
+def test_no_branch_is_offered_or_taken_on_a_token_that_the_constraint_rules_out(server):
+    with chatting(server.url) as chat:
+        chat.change(action="configure", options={"constraint": {"kind": "regex", "source": "7"}})
+        reply = chat.ask(CAPITAL[0]["content"], alternatives=3)["id"]
+        chat.act(action="inspect", reply=reply, token=0)
+        while "Chosen" not in (details := chat.receive().html):
+            pass
+        chat.request(action="branch", reply=reply, token=0, alternative=0)
+        assert "its constraint rules out" in chat.receipt("refused")["refused"]
+    assert (details.count("Ruled out"), details.count("data-alternative")) == (3, 0)
+
+
+def test_a_schema_with_a_required_call_gives_one_call_and_then_the_answer(server):
+    schema = {"properties": {"product": {"type": "integer"}}, "required": ["product"]}
+    constraint = {"kind": "json_schema", "source": json.dumps(schema | {"type": "object"})}
+    with chatting(server.url) as chat:
+        options = {"constraint": constraint}
+        chat.change(action="configure", options=options, tools=["calculator"], must_call=True)
+        trace = chat.ask("What is 12 * 34?", max_tokens=60)
+    assert [round_["metrics"]["finish"] for round_ in trace["rounds"]] == ["tool_calls", "stop"]
+    assert list(json.loads(trace["text"])) == ["product"]
+
+
+def test_continue_finishes_a_call_that_the_limit_keeps_cutting(server):
+    with chatting(server.url) as chat:
+        chat.change(action="configure", tools=["calculator"], must_call=True)
+        whole = chat.ask("What is 12 * 34?", max_tokens=40)["rounds"][0]["metrics"]["tokens"]
+        chat.request(action="regenerate", reply=chat.reply_id, options={"max_tokens": 7})
+        trace = chat.finish()
+        for _ in range(whole // 7 + 1):
+            chat.request(action="continue", reply=chat.reply_id, options={"max_tokens": 7})
+            trace = chat.finish()
+    assert "tool_calls" in [round_["metrics"]["finish"] for round_ in trace["rounds"]]
+
+
 def test_a_server_in_front_of_this_one_passes_all_of_it_on(server):
     command = [COMMAND, "--remote", server.url, "--port", "0", "--no-browser"]
     with running(command) as front, openai_client(front.url) as client:

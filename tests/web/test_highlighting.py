@@ -3,10 +3,11 @@
 import json
 
 import pytest
+from bs4 import BeautifulSoup
 from playwright.sync_api import expect
 from pygments.lexers import PythonLexer
 
-from harness.client import chatting, post
+from harness.client import chatting, get, post
 from splitsecond.web.live.text_view import TextView
 from splitsecond.web.markdown.code import MAX_INLINE_CHARACTERS
 from splitsecond.web.markdown.parser import PARSER
@@ -77,6 +78,14 @@ def test_an_opened_chat_gets_all_of_its_code_highlighted(page, app):
     page.goto(f"{app.url}/c/c")
     expect(page.locator("code .keyword")).to_have_count(len(LINES) + 1, timeout=30_000)
     assert page.locator(".code code").first.text_content() == CODE
+
+
+def test_a_frozen_replay_has_all_of_its_code_highlighted_without_a_script(app):
+    with chatting(app.url, "c") as chat:
+        app.exchange(chat, "Hi", f"```python\n{CODE}```")
+    html = get(f"{app.url}/replay?reply={chat.reply_id}&at=100000").text
+    code = BeautifulSoup(html, "html.parser").select_one(".code code")
+    assert (code.text, len(code.select(".keyword"))) == (CODE, len(LINES))
 
 
 def test_streamed_code_keeps_its_colours_and_its_selection_at_the_end(page, app):

@@ -125,7 +125,7 @@ class Generation:
         return release, self._finish(), is_drafted
 
     def _favourite(self, logits: Logits) -> int:
-        """Give the likeliest token with no constraint, but for the one that would open reasoning."""
+        """Give the likeliest token with no constraint, other than one that opens reasoning."""
         allowed = np.ones(self._vocabulary.size, bool)
         if reasoning := self._vocabulary.markers.get(OPENING):
             allowed[reasoning.token] = False

@@ -1,7 +1,10 @@
-"""Highlighting the code that a page was sent plain. The server keeps none of it."""
+"""Highlighting the code that a page was drawn without. The server keeps none of it."""
 
+import re
 from dataclasses import dataclass
+from html import unescape
 
+import orjson
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
@@ -20,6 +23,8 @@ _HIGHLIGHTER = Reader(
     advice="It stays plain",
     damaged="is not a JSON list of [language, text] pairs",
 )
+_WAITING_CODE = re.compile(r'<code data-highlight="([^"]*)">(.*?)</code>', re.DOTALL)
+_TAG = re.compile("<[^>]*>")
 
 
 @dataclass(frozen=True)
@@ -30,9 +35,28 @@ class HighlightingRoutes:
         return [Route("/parts/highlight", self.highlight, methods=["POST"])]
 
     async def highlight(self, request: Request) -> Response:
-        async with body_within(request, MAX_CODE_BYTES, "The code") as data:
-            try:
-                _, blocks = await _HIGHLIGHTER.read(data)
-            except PlainError as error:
-                raise PlainError(f"The code {error}.") from error
-        return Response(blocks, media_type="application/json")
+        async with body_within(request, MAX_CODE_BYTES, "The code") as blocks:
+            return Response(await _highlighted(blocks), media_type="application/json")
+
+
+async def with_all_highlighted(html: str) -> str:
+    """Finish the code of a page that has no script to ask for that."""
+    found = _WAITING_CODE.findall(html)
+    if not found:
+        return html
+    blocks = [(unescape(language), unescape(_TAG.sub("", code))) for language, code in found]
+    answers = iter(orjson.loads(await _highlighted(orjson.dumps(blocks))))
+
+    def next_block(_match: re.Match[str]) -> str:
+        lines = "".join(f"<span>{line}</span>" for line in next(answers))
+        return f"<code>{lines}</code>"
+
+    return _WAITING_CODE.sub(next_block, html)
+
+
+async def _highlighted(blocks: bytes) -> bytes:
+    try:
+        _, lines = await _HIGHLIGHTER.read(blocks)
+    except PlainError as error:
+        raise PlainError(f"The code {error}.") from error
+    return lines

@@ -52,7 +52,7 @@ class PartRoutes:
         chats = self.services.chats
         setup, fresh = named_conversation(request, chats).record.setup, chats.visit(new_id())
         if setup != fresh.record.setup:
-            await chats.configure(fresh, setup, as_default=False)
+            await chats.configure(fresh, setup)
         return JSONResponse({"chat": fresh.id if fresh.is_stored else None})
 
     async def cache(self, request: Request) -> Response:

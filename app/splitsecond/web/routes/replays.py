@@ -17,6 +17,7 @@ from splitsecond.web.replay.address import Address, address_of, in_ns
 from splitsecond.web.replay.catalogue import choices, recordings_at
 from splitsecond.web.replay.socket import ReplaySocket
 from splitsecond.web.replay.views import earlier_messages, view_of
+from splitsecond.web.routes.highlighting import with_all_highlighted
 from splitsecond.web.services import Services
 from splitsecond.web.sockets import send_frame
 
@@ -45,7 +46,7 @@ class ReplayRoutes:
             config=config,
             inspector_sections=SECTIONS,
         )
-        return HTMLResponse(html)
+        return HTMLResponse(await with_all_highlighted(html) if is_frozen else html)
 
     async def socket(self, websocket: WebSocket) -> None:
         try:

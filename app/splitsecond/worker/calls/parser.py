@@ -57,7 +57,7 @@ class CallParser:
         return self._unsorted
 
     def resume_call(self, written: str) -> None:
-        """The first release repeats the call so far, so that each round's parts make up its call."""
+        """The first release repeats the call so far, so each round's parts make up its call."""
         self.is_in_call = True
         self._sort(written)
 
