@@ -140,11 +140,11 @@ def test_the_theme_overrides_the_browsers(page, app):
     [
         ("trace=../../etc/passwd", 404, "no trace named"),
         ("against=none", 404, "no trace named none"),
-        ("at=-1", 400, "at: "),
-        ("at=nan", 400, "at: "),
-        ("at=soon", 400, "at: "),
-        ("view=lab", 400, "view: "),
-        ("theme=pink", 400, "'light' or 'dark'"),
+        ("at=-1", 400, "at must be"),
+        ("at=nan", 400, "at must be"),
+        ("at=soon", 400, "at must be"),
+        ("view=lab", 400, "view must be"),
+        ("theme=pink", 400, '"light" or "dark"'),
     ],
 )
 def test_a_bad_address_is_explained(app, query, status, reason):

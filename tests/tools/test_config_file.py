@@ -52,7 +52,7 @@ def test_an_empty_file_has_no_servers(path, text):
 @pytest.mark.parametrize(
     ("data", "reason"),
     [
-        (b'{\n// mine\n"mcpServers": {}}', "line 2 column 1"),
+        (b'{\n// mine\n"mcpServers": {}}', "line 2, column 1"),
         (b'{"mcpServers": {"caf\xe9": {}}}', "Save it as UTF-8"),
         (b'{"mcpservers": {}}', "should have this form"),
         (b"[]", "should have this form"),

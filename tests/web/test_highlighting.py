@@ -83,7 +83,7 @@ def test_an_opened_chat_gets_all_of_its_code_highlighted(page, app):
 def test_a_frozen_replay_has_all_of_its_code_highlighted_without_a_script(app):
     with chatting(app.url, "c") as chat:
         app.exchange(chat, "Hi", f"```python\n{CODE}```")
-    html = get(f"{app.url}/replay?reply={chat.reply_id}&at=100000").text
+    html = get(f"{app.url}/replay?trace={chat.reply_id}&at=100000").text
     code = BeautifulSoup(html, "html.parser").select_one(".code code")
     assert (code.text, len(code.select(".keyword"))) == (CODE, len(LINES))
 
