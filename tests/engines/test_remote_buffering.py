@@ -1,25 +1,21 @@
 """A server that makes 20 tok/s, behind something that holds its text back."""
 
 import asyncio
-from functools import partial
 from unittest.mock import patch
 
-import httpx2
 import orjson
 import pytest
 
 from splitsecond import suspension
 from splitsecond.engines.remote import exchange
-from splitsecond.engines.remote.engine import RemoteEngine
 from splitsecond.metrics.consistency import first_contradiction
 from splitsecond.metrics.figures import figures_of
 from splitsecond.metrics.following import whole_reply
 from splitsecond.protocol.options import Options
 from splitsecond.protocol.request import Call, Message, Request
-from splitsecond.settings import Remote
 from splitsecond.web.api.documents import timings_of
 from tests.support.events import T0, ManualClock
-from tests.support.upstream import DONE, delta, usage
+from tests.support.upstream import DONE, delta, engine_reading, usage
 
 TOKENS, TOKEN_MS = 100, 50
 
@@ -61,14 +57,7 @@ def reply_to(reads, software=None, suspended_at_ms=None, **options):
             cpu.advance(0 if ms == suspended_at_ms else gap_ms)
             yield data
 
-    def answer(request):
-        if request.method == "GET":
-            return httpx2.Response(200, json={"data": [{"id": "m", "owned_by": software}]})
-        return httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=body())
-
-    client = partial(httpx2.AsyncClient, transport=httpx2.MockTransport(answer))
-    with patch.object(httpx2, "AsyncClient", client):
-        engine = RemoteEngine(Remote("127.0.0.1:1"), Options(), clock)
+    engine = engine_reading(body(), software, clock)
     request = Request("r", None, (Message("user", "Hi"),), Options(**options))
     with patch.object(exchange, "running_clock", lambda: running):
         reply = asyncio.run(whole_reply(engine, request, T0))

@@ -2,27 +2,21 @@
 
 import asyncio
 import itertools
-from functools import partial
-from unittest.mock import patch
 
-import httpx2
 import orjson
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from splitsecond.engines.remote.engine import RemoteEngine
 from splitsecond.metrics.consistency import first_contradiction
 from splitsecond.metrics.following import whole_reply
 from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.events import Event
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.request import Message, Request
-from splitsecond.settings import Remote
 from tests.support.cutting import cut_up, sizes
 from tests.support.events import MS
 from tests.support.figures import assert_possible
-from tests.support.upstream import DONE, delta, usage
+from tests.support.upstream import DONE, delta, engine_reading, usage
 
 EVENTS = TypeAdapter(list[Event])
 COUNTS = [1, 2, 3, 5, 20, 0, -1, 2**31 - 1, 2**63 - 1]
@@ -69,14 +63,7 @@ def reply_to(pieces, software="llamacpp"):
         for piece in pieces:
             yield piece
 
-    def answer(request):
-        if request.method == "GET":
-            return httpx2.Response(200, json={"data": [{"id": "m", "owned_by": software}]})
-        return httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=body())
-
-    client = partial(httpx2.AsyncClient, transport=httpx2.MockTransport(answer))
-    with patch.object(httpx2, "AsyncClient", client):
-        engine = RemoteEngine(Remote("127.0.0.1:1"), Options(), itertools.count(0, MS).__next__)
+    engine = engine_reading(body(), software, itertools.count(0, MS).__next__)
     return asyncio.run(whole_reply(engine, Request("r", None, (Message("user", "Hi"),)), 0))
 
 

@@ -5,7 +5,15 @@ import select
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import patch
+
+import httpx2
+
+from splitsecond.engines.remote.engine import RemoteEngine
+from splitsecond.protocol.options import Options
+from splitsecond.settings import Remote
 
 DONE = "[DONE]"
 HANG = object()  # say no more, until the client leaves
@@ -96,3 +104,16 @@ def upstream(port=0, models=({"id": "far-away"},)):
             yield server
         finally:
             server.shutdown()
+
+
+def engine_reading(reads, software, clock):
+    """A remote engine with no socket. Each read of its reply gives one of `reads`."""
+
+    def answer(request):
+        if request.method == "GET":
+            return httpx2.Response(200, json={"data": [{"id": "m", "owned_by": software}]})
+        return httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=reads)
+
+    client = partial(httpx2.AsyncClient, transport=httpx2.MockTransport(answer))
+    with patch.object(httpx2, "AsyncClient", client):
+        return RemoteEngine(Remote("127.0.0.1:1"), Options(), clock)
