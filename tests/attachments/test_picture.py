@@ -1,5 +1,6 @@
 """Pictures as cameras, scanners and editors save them."""
 
+import asyncio
 import base64
 import dataclasses
 import io
@@ -13,7 +14,8 @@ import pytest
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 from pydantic import TypeAdapter, ValidationError
 
-from splitsecond.attachments.picture import _PIXELS, is_picture, picture_from_url, read_picture
+from splitsecond.attachments import picture as pictures
+from splitsecond.attachments.picture import _PIXELS, is_picture
 from splitsecond.attachments.pixels import redrawn
 from splitsecond.errors import RefusalError
 from splitsecond.protocol.request import Picture
@@ -21,6 +23,14 @@ from tests.support.vision import saved
 
 RED, BLUE, WHITE = (255, 0, 0), (0, 0, 255), (255, 255, 255)
 FORMATS = ["PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"]
+
+
+def read_picture(name, data):
+    return asyncio.run(pictures.read_picture(name, data))
+
+
+def picture_from_url(url):
+    return asyncio.run(pictures.picture_from_url(url))
 
 
 def halves(mode="RGB", left=RED, right=BLUE):

@@ -6,9 +6,7 @@ import pytest
 from pypdf import PdfWriter
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
-from harness.pictures import circle_png
 from splitsecond.attachments.confinement import MAX_READERS
-from splitsecond.attachments.picture import read_picture
 from splitsecond.attachments.reading import Contents, read_file
 from splitsecond.errors import PlainError
 
@@ -114,18 +112,12 @@ def test_a_file_that_cannot_be_read_is_named_with_the_reason(name, data, reason)
         read(data, name)
 
 
-def test_files_wait_for_a_reader_whichever_thread_they_come_on():
+def test_files_wait_for_a_reader():
     async def read_all():
         others, most = set(psutil.Process().children()), 0
-        picture = circle_png("red", (8, 8))
-        reading = asyncio.gather(
-            *(read_file("a.pdf", pdf(text), 1000) for text in "ab"),
-            *(asyncio.to_thread(read_picture, "a.png", picture) for _ in range(2)),
-        )
+        reading = asyncio.gather(*(read_file("a.pdf", pdf(text), 1000) for text in "abc"))
         while not (await asyncio.wait([reading], timeout=0.01))[0]:
             most = max(most, len(set(psutil.Process().children()) - others))
-        return most, await reading
+        return most, [contents.text for contents in await reading]
 
-    most, (first, second, *pictures) = asyncio.run(read_all())
-    assert most == MAX_READERS
-    assert (first.text, second.text, [picture.width for picture in pictures]) == ("a", "b", [8, 8])
+    assert asyncio.run(read_all()) == (MAX_READERS, ["a", "b", "c"])

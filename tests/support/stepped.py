@@ -11,7 +11,7 @@ _OF_REQUEST = (
     "is_drawn",
     "begun",
     "is_saved",
-    "is_private",
+    "cache_salt",
     "group",
     "tools",
     "must_call",

@@ -1,5 +1,6 @@
 """Without a token, the machine's other accounts get the API and none of the chats."""
 
+import asyncio
 import os
 import socket
 import sys
@@ -52,6 +53,11 @@ def test_chats_are_served_to_their_owner_and_root_alone(served, path, monkeypatc
     assert [status(served, account, path) for account in (1000, 0, NOBODY)] == [200, 200, 403]
 
 
+@pytest.mark.parametrize("path", ["/models", "/models/load", "/models/pull", "/models/unload"])
+def test_another_account_cannot_choose_the_model(served, path):
+    assert status(served, NOBODY, path) == 403
+
+
 def test_the_socket_is_closed_to_others(served):
     assert [status(served, n, "/c/a/socket", **SOCKET) for n in (0, NOBODY)] == [101, 403]
 
@@ -74,14 +80,14 @@ def test_a_token_lets_another_account_in():
         assert status(app, NOBODY, "/", Authorization="Bearer sesame") == 200
 
 
-@pytest.mark.parametrize(("account", "is_private"), [(0, False), (NOBODY, True)])
-def test_another_accounts_prompt_is_not_matched_against_the_chats(served, account, is_private):
+@pytest.mark.parametrize(("account", "salt"), [(0, ""), (NOBODY, f"account {NOBODY}")])
+def test_another_accounts_prompt_is_not_matched_against_the_chats(served, account, salt):
     connection = connected(served, account)
     connection.request("POST", "/v1/completions", orjson.dumps({"prompt": "Hi"}))
     script = served.next_script()
     script.answer("Yes")
     with connection.sock, connection.getresponse():
-        assert script.request.is_private is is_private
+        assert script.request.cache_salt == salt
 
 
 @pytest.mark.parametrize("system", ["linux", "darwin"])
@@ -95,6 +101,6 @@ def test_a_connection_that_has_been_closed_is_nobodys(host, system, monkeypatch)
     monkeypatch.setattr(accounts.sys, "platform", system)
     with listener, socket.create_connection(listener.getsockname()[:2]) as client:
         ends = client.getsockname()[:2], client.getpeername()[:2]
-        assert accounts._is_own_account(*ends)
+        assert asyncio.run(accounts._account_of(*ends)) == os.geteuid()
         client.close()
-        assert not accounts._is_own_account(*ends)
+        assert asyncio.run(accounts._account_of(*ends)) is None

@@ -246,7 +246,14 @@ def test_a_state_too_large_for_the_memory_goes_to_disk_and_displaces_no_other(tm
 
 def test_a_private_chat_neither_lends_nor_borrows(worker):
     worker.ask("hello", conversation="open")
-    assert worker.ask("hello visitor", is_private=True).reused_tokens == 0
+    assert worker.ask("hello visitor", cache_salt="v").reused_tokens == 0
     assert worker.ask("hello visitor", conversation="other").reused_tokens == len("hello")
     crowd_out(worker)
-    assert worker.ask("hello visitor", "ok", "b", is_private=True).reused_tokens == 16
+    assert worker.ask("hello visitor", "ok", "b", cache_salt="v").reused_tokens == 16
+
+
+def test_requests_without_a_conversation_share_only_under_one_salt(worker):
+    worker.ask("my pin is 91", conversation=None)
+    salts = ["one account", "another", "one account"]
+    guesses = [worker.ask("my pin is 9x", conversation=None, cache_salt=salt) for salt in salts]
+    assert [bool(guess.reused_tokens) for guess in guesses] == [False, False, True]

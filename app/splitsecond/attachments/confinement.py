@@ -9,17 +9,14 @@ import signal
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
 import psutil
 
 from splitsecond.errors import PlainError
 
 WATCH_S = 0.02
-MAX_READERS = 2
-
-# Files in the order that they came, of which the first few are being read. The API reads on
-# threads with event loops of their own, which could not share one of asyncio's semaphores.
-_queue: list[object] = []
+MAX_READERS = 2  # of each kind, so that a slow PDF holds up no picture
 
 
 @dataclass(frozen=True)
@@ -32,14 +29,8 @@ class Reader:
 
     async def read(self, data: bytes, *arguments: object) -> tuple[str, bytes]:
         """Wait for a turn, and give the module's remark and its result."""
-        ticket = object()
-        _queue.append(ticket)
-        try:
-            while ticket not in _queue[:MAX_READERS]:  # noqa: ASYNC110
-                await asyncio.sleep(WATCH_S)
+        async with _slots(self.module, asyncio.get_running_loop()):
             return await self._run(data, arguments)
-        finally:
-            _queue.remove(ticket)
 
     async def _run(self, data: bytes, arguments: tuple[object, ...]) -> tuple[str, bytes]:
         pipe = asyncio.subprocess.PIPE
@@ -67,6 +58,11 @@ class Reader:
         if process.returncode:
             raise PlainError(remark.decode() or self.damaged)
         return remark.decode(), result
+
+
+@lru_cache
+def _slots(_module: str, _loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
+    return asyncio.Semaphore(MAX_READERS)
 
 
 def _resident_mb(pid: int) -> float:

@@ -44,12 +44,7 @@ def is_picture(data: bytes) -> bool:
     return _format(data, _READABLE | _UNREADABLE) is not None
 
 
-def read_picture(name: str, data: bytes) -> Picture:
-    """Call it on a thread that has no event loop."""
-    return asyncio.run(picture_of(name, data))
-
-
-async def picture_of(name: str, data: bytes) -> Picture:
+async def read_picture(name: str, data: bytes) -> Picture:
     """The same bytes give the same picture, and so do that picture's own."""
     try:
         remark, image = await _PIXELS.read(data, _readable_format(data))
@@ -60,8 +55,16 @@ async def picture_of(name: str, data: bytes) -> Picture:
     return Picture(url, int(width), int(height))
 
 
-def picture_from_url(url: str) -> Picture:
+async def picture_from_url(url: str) -> Picture:
     """Nothing is ever fetched."""
+    data, digest = await asyncio.to_thread(_data_and_digest, url)
+    remembered = _remembered(digest)
+    if not remembered:
+        remembered.append(await read_picture("The picture", data))
+    return remembered[0]
+
+
+def _data_and_digest(url: str) -> tuple[bytes, bytes]:
     header = re.match(r"data:[^,]*;base64,", url, re.IGNORECASE)
     if not header:
         raise RefusalError(
@@ -71,10 +74,7 @@ def picture_from_url(url: str) -> Picture:
         data = base64.b64decode(unquote(url[header.end() :]) + "==")  # some leave the padding out
     except ValueError as error:
         raise RefusalError("The picture's data is not valid base64.") from error
-    remembered = _remembered(hashlib.sha256(data).digest())
-    if not remembered:
-        remembered.append(read_picture("The picture", data))
-    return remembered[0]
+    return data, hashlib.sha256(data).digest()
 
 
 @lru_cache(REMEMBERED)

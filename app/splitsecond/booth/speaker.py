@@ -78,7 +78,7 @@ class Speaker:
             turn.messages(0),
             options,
             is_drawn=True,
-            is_private=True,
+            cache_salt=conversation,
             t0_ns=turn.origin_ns,
         )
         self.changes.announce()

@@ -75,7 +75,7 @@ class Request:
     raw: str | tuple[int, ...] | None = None  # the whole prompt, in place of messages and template
     t0_ns: int | None = None  # when the server received it, if that was before the engine did
     is_saved: bool = False  # its conversation is in the history, so its state may go to disk
-    is_private: bool = False  # it shares no cached text with other conversations, either way
+    cache_salt: str = ""  # only requests with the same salt share cached text
     group: str | None = None  # shared by several answers to one prompt, which is read once
     tools: tuple[Tool, ...] = ()
     must_call: tuple[str, ...] = ()  # the reply is a call of one of these

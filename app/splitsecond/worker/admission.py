@@ -136,8 +136,7 @@ def _may_overtake(job: Job, other: Job) -> bool:
 def _is_worth_awaiting(other: Generation, job: Job, usable: int) -> bool:
     """Whether it is about to read enough of this job's prompt, and at full speed."""
     reading, group = other.reading, other.job.request.group
-    is_private = job.request.is_private or other.job.request.is_private
-    is_secret = is_private and job.request.conversation != other.job.request.conversation
+    is_secret = job.request.cache_salt != other.job.request.cache_salt
     if is_secret or other.job.is_seeded or not reading.is_prefilling:
         return False
     common = common_length(other.job.prompt, job.prompt)

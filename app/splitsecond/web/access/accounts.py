@@ -3,6 +3,7 @@
 Any account can connect to loopback, so the system is asked who owns the connection's other end.
 """
 
+import asyncio
 import os
 import socket
 import struct
@@ -15,11 +16,12 @@ from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from splitsecond.web.access.sign_in import is_open_to_all
-from splitsecond.web.api.errors import forbidden, is_api
+from splitsecond.web.api.errors import forbidden
 from splitsecond.web.server import PEER
 
 Address = tuple[str, int]
 
+_SALT = "splitsecond.cache_salt"
 _CLOSED = (
     "This server shows its chats only to the account that started it. "
     "To use it from another account, or through a proxy that has its own, start it with --token."
@@ -38,22 +40,31 @@ class AccountGuard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path, app = scope["path"], self._app
-        if not (is_open_to_all(path) or _is_own_account(scope[PEER], scope["server"])):
-            scope["splitsecond.other_account"] = True
-            app = app if is_api(path) or path == "/metrics" else forbidden(path, _CLOSED)
+        if not is_open_to_all(path):
+            account = await _account_of(scope[PEER], scope["server"])
+            if account not in (0, os.geteuid()):
+                scope[_SALT] = f"account {account}"
+                app = app if _is_open_to_machine(path) else forbidden(path, _CLOSED)
         await app(scope, receive, send)
 
 
-def is_other_account(connection: HTTPConnection) -> bool:
-    return "splitsecond.other_account" in connection.scope
+def cache_salt_of(connection: HTTPConnection) -> str:
+    """Counts of cached tokens would let one account spell out another's prompts."""
+    return str(connection.scope.get(_SALT, ""))
 
 
-def _is_own_account(peer: Address | None, server: Address) -> bool:
+def _is_open_to_machine(path: str) -> bool:
+    """The routes under /models are closed, since they choose what the owner's chats run on."""
+    return path.startswith("/v1/") or path in ("/tokenize", "/detokenize", "/metrics")
+
+
+async def _account_of(peer: Address | None, server: Address) -> int | None:
     if peer is None:  # it has already hung up
-        return False
+        return None
     if sys.platform == "linux":
-        return _owner_on_linux(peer, server) in (0, os.geteuid())
-    return _belongs_to_own_process(peer, server)
+        return _owner_on_linux(peer, server)
+    is_own = await asyncio.to_thread(_belongs_to_own_process, peer, server)
+    return os.geteuid() if is_own else None
 
 
 def _owner_on_linux(peer: Address, server: Address) -> int | None:

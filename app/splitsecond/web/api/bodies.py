@@ -1,6 +1,5 @@
 """What a client may ask for, and the engine's requests that it comes to."""
 
-import asyncio
 import dataclasses
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -156,10 +155,6 @@ class ChatAsking(Asking):
         Literal["auto", "none", "required"] | Chosen, WrapValidator(_a_choice)
     ] = "auto"
 
-    @property
-    def has_pictures(self) -> bool:
-        return any(said.picture_count for said in self.messages)
-
     async def request(self, request_id: str) -> Request:
         if self.top_logprobs and not self.logprobs:
             raise ApiError(400, "top_logprobs needs logprobs to be true.", param="top_logprobs")
@@ -171,12 +166,12 @@ class ChatAsking(Asking):
         require_short(tools_size, MAX_MESSAGE_CHARACTERS, "tools")
         options = self.options(self.top_logprobs if self.logprobs else None)
         tools, must_call = self._tools()
-        messages, begun = await asyncio.to_thread(self._chat) if self.has_pictures else self._chat()
+        messages, begun = await self._chat()
         return Request(
             request_id, None, messages, options, begun=begun, tools=tools, must_call=must_call
         )
 
-    def _chat(self) -> tuple[tuple[Message, ...], str]:
+    async def _chat(self) -> tuple[tuple[Message, ...], str]:
         """With the start of the reply."""
         if sum(said.picture_count for said in self.messages) > MAX_PICTURES:
             raise ApiError(400, f"A request may have {MAX_PICTURES} pictures.", param="messages")
@@ -184,7 +179,7 @@ class ChatAsking(Asking):
             param = "add_generation_prompt"
             raise ApiError(400, f"{param} is false only with continue_final_message.", param=param)
         try:
-            messages = tuple(said.message() for said in self.messages)
+            messages = tuple([await said.message() for said in self.messages])
         except RefusalError as error:
             raise self.refusal(str(error), "prompt") from error
         if not self.continue_final_message:

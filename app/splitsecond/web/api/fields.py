@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Annotated, Any, TypeVar
 
 import orjson
@@ -71,10 +73,16 @@ Body = TypeVar("Body", bound=Fields)
 
 
 async def read(request: Request, kind: type[Body]) -> Body:
+    async with reading(request, kind) as body:
+        return body
+
+
+@asynccontextmanager
+async def reading(request: Request, kind: type[Body]) -> AsyncIterator[Body]:
+    """A large body counts against the limit of those in memory until the block ends."""
     async with body_within(request, MAX_BODY_BYTES, "The request") as data:
-        if len(data) > SMALL_BODY_BYTES:
-            return await asyncio.to_thread(_parsed, data, kind)
-        return _parsed(data, kind)
+        is_large = len(data) > SMALL_BODY_BYTES
+        yield await asyncio.to_thread(_parsed, data, kind) if is_large else _parsed(data, kind)
 
 
 def _parsed(data: bytes, kind: type[Body]) -> Body:

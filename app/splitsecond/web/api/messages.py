@@ -93,12 +93,13 @@ class Said(Fields):
         calls = (call.id + call.function.arguments for call in self.tool_calls)
         return sum(map(len, (*texts, *calls, self.tool_call_id)))
 
-    def message(self) -> Message:
+    async def message(self) -> Message:
         """Decodes its pictures, which takes a while. Raises `RefusalError` for a bad one."""
         text, pictures, follows_text = "", [], False
         for part in self.content or ():
             if part.image_url:
-                pictures.append(Shown(picture_from_url(part.image_url.url).url, len(text)))
+                picture = await picture_from_url(part.image_url.url)
+                pictures.append(Shown(picture.url, len(text)))
             else:
                 text += ("\n" if follows_text else "") + (part.text or "")
             follows_text = not part.image_url

@@ -16,13 +16,13 @@ from splitsecond.protocol.events import Spent
 from splitsecond.protocol.request import new_id
 from splitsecond.protocol.status import Failed, Loading, Ready, Replaying
 from splitsecond.protocol.tokens import Text
-from splitsecond.web.access.accounts import is_other_account
+from splitsecond.web.access.accounts import cache_salt_of
 from splitsecond.web.api.answer import NO_MODEL, Answer
 from splitsecond.web.api.bodies import ChatAsking, Detokenizing, RawAsking, Tokenizing
 from splitsecond.web.api.choices import ChatChoice, Document, RawChoice
 from splitsecond.web.api.documents import Documents
 from splitsecond.web.api.errors import ApiError
-from splitsecond.web.api.fields import read
+from splitsecond.web.api.fields import read, reading
 from splitsecond.web.http import JSONResponse, client_address
 from splitsecond.web.services import Services
 
@@ -78,12 +78,12 @@ class ApiRoutes:
     ) -> ASGIApp:
         services, engine = self.services, self.services.engine
         t0_ns = services.clock()
-        asking = await read(http, kind)
         completion_id = f"{prefix}-{new_id()}"
-        read_ns = services.clock()
-        asked, client = await asking.request(completion_id), f"program {client_address(http)}"
-        # Counts of cached tokens would let another account spell out the owner's chats.
-        asked = replace(asked, client=client, user=asking.user, is_private=is_other_account(http))
+        async with reading(http, kind) as asking:  # a body keeps its slot while its pictures wait
+            read_ns = services.clock()
+            asked = await asking.request(completion_id)
+        client = f"program {client_address(http)}"
+        asked = replace(asked, client=client, user=asking.user, cache_salt=cache_salt_of(http))
         requests = asking.fanned_out(asked)
         now_ns = services.clock()
         decoding = (

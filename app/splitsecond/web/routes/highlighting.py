@@ -45,7 +45,10 @@ async def with_all_highlighted(html: str) -> str:
     if not found:
         return html
     blocks = [(unescape(language), unescape(_TAG.sub("", code))) for language, code in found]
-    answers = iter(orjson.loads(await _highlighted(orjson.dumps(blocks))))
+    try:
+        answers = iter(orjson.loads(await _highlighted(orjson.dumps(blocks))))
+    except PlainError:  # The code can be read as it is.
+        return html
 
     def next_block(_match: re.Match[str]) -> str:
         lines = "".join(f"<span>{line}</span>" for line in next(answers))

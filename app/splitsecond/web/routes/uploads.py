@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from splitsecond.attachments.picture import is_picture, picture_of
+from splitsecond.attachments.picture import is_picture, read_picture
 from splitsecond.attachments.reading import MAX_FILE_BYTES, read_file
 from splitsecond.attachments.text import WESTERN
 from splitsecond.chat.wording import framed
@@ -56,7 +56,7 @@ class UploadRoutes:
         if isinstance(status, Ready) and is_blind(status.model):
             advice = "Switch to one that can."
             raise PlainError(f"{name} is a picture. This model cannot see pictures. {advice}")
-        return Attachment(name, "", await picture_of(name, data))
+        return Attachment(name, "", await read_picture(name, data))
 
     async def estimate(self, request: Request) -> Response:
         """For an attachment as the model would get it, after the conversation so far."""

@@ -166,7 +166,7 @@ class Keeper:
         kept = len(resident.tokens)
         reused = kept if ahead_from is None else min(kept, ahead_from)
         resident.key, resident.conversation = key, request.conversation
-        resident.is_saved, resident.is_private = request.is_saved, request.is_private
+        resident.is_saved, resident.cache_salt = request.is_saved, request.cache_salt
         resident.group = request.group
         resident.ahead_from, resident.is_parked = reused if job.is_unsent else None, True
         if kept < len(job.prompt):

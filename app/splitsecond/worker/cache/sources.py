@@ -70,7 +70,8 @@ class Sources:
         lengths = (
             common_length(lost.tokens, prompt)
             for lost in self.parking.lost.values()
-            if lost.may_exceed(best.tokens, prompt) and lost.is_own(conversation, prompt)
+            if _is_open_to(job, lost) and lost.may_exceed(best.tokens, prompt)
+            if lost.is_own(conversation, prompt)
         )
         return max([best.tokens, *lengths]) - best.tokens if job.options.reuse else 0
 
@@ -96,5 +97,5 @@ def _may_use(job: Job, resident: Resident) -> bool:
 
 def _is_open_to(job: Job, holding: Holding, *, is_unsent: bool = False) -> bool:
     """How much is reused tells whether another's text began the same way."""
-    is_secret = is_unsent or holding.is_private or job.request.is_private
-    return not is_secret or holding.conversation == job.request.conversation
+    is_others_draft = is_unsent and holding.conversation != job.request.conversation
+    return holding.cache_salt == job.request.cache_salt and not is_others_draft
