@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 from dataclasses import replace
 
 import pytest
@@ -62,6 +63,30 @@ def test_another_server_may_know_more_keywords_and_the_next_action_waits_for_the
         chat.act(**constrained("json_schema", UNIQUE))
         chat.send("Hi")
         assert app.next_script().request.options.constraint.source == UNIQUE
+
+
+def test_a_check_delays_neither_a_stop_nor_the_next_messages_clock(app, monkeypatch):
+    is_checked = threading.Event()
+    monkeypatch.setattr(SetupChecker, "check", lambda *_: asyncio.to_thread(is_checked.wait, 30))
+    with chatting(app.url) as chat:
+        chat.send("First")
+        first = chat.receipt("accepted")["accepted"]
+        app.next_script()
+        chat.act(**constrained("regex", "a+"))
+        chat.send("Second")
+        chat.act(action="stop", reply=first)
+        assert chat.receipt("over")["over"] == first
+        sent_ns = app.clock()
+        app.clock.advance(300)
+        is_checked.set()
+        assert app.next_script().request.t0_ns == sent_ns
+
+
+def test_what_waits_for_a_check_is_done_though_its_sender_leaves(app):
+    with chatting(app.url) as chat:
+        chat.act(**constrained("regex", "a+"))
+        chat.send("Hi")
+    assert app.next_script().request.options.constraint.source == "a+"
 
 
 def test_a_check_that_takes_too_long_does_not_hold_up_the_save(app, monkeypatch):

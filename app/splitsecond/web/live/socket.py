@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 from collections import deque
 from collections.abc import Coroutine
+from contextlib import suppress
 
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketDisconnected
 
@@ -27,6 +28,7 @@ HEAD_START_S = 0.005
 # The status and the list of chats are in no hurry.
 SURROUNDINGS_INTERVAL_S = 0.1
 MAX_ACTION_CHARACTERS = 40
+MAX_WAITING_ACTIONS = 4
 MOST_UNSENT_RECEIPTS = 100  # a client that leaves them unread is not listened to meanwhile
 
 Receipt = dict[str, object]
@@ -47,6 +49,7 @@ class ChatSocket:
         self._sidebar = SidebarView(services, conversation.id)
         self._read_ahead = ReadAhead(conversation, services)
         self._receipts: deque[Receipt] = deque()  # for this page alone; each rides on a frame
+        self._actions = asyncio.Queue[tuple[actions.Action, int]](MAX_WAITING_ACTIONS)
         self._is_keeping_up = asyncio.Event()
         self._has_just_asked = False
         self._tasks = asyncio.TaskGroup()
@@ -56,7 +59,8 @@ class ChatSocket:
             await self._websocket.accept()
             await self._send(content=self._view.snapshot(self._services.clock()))
             async with self._tasks:
-                self._tasks.create_task(self._receive_actions())
+                self._tasks.create_task(self._listen())
+                self._tasks.create_task(self._do_actions())
                 self._tasks.create_task(self._send_frames())
                 self._tasks.create_task(self._send_statuses())
                 self._tasks.create_task(self._send_sidebars())
@@ -67,20 +71,42 @@ class ChatSocket:
             self._read_ahead.drop()
             self._services.traffic.forget(self)
 
+    async def _listen(self) -> None:
+        with suppress(WebSocketDisconnect):
+            await self._receive_actions()
+        await self._actions.join()  # What a client sent just before it left is still done.
+        raise WebSocketDisconnect
+
     async def _receive_actions(self) -> None:
+        """Stamp each as it comes, though it may have to wait for a check of the settings."""
         async for data in messages_of(self._websocket):
             received_ns = self._services.clock()
             about: Receipt = {}
             try:
                 fields = fields_of(data)
                 about = {"action": str(fields.get("action"))[:MAX_ACTION_CHARACTERS]}
-                await self._act(action_of(fields, actions.ACTIONS), received_ns)
+                action = action_of(fields, actions.ACTIONS)
+                if isinstance(action, actions.Stop):  # now, and again after what came before it
+                    self._services.replies.stop(action.reply)
+                await self._actions.put((action, received_ns))
             except PlainError as error:
-                if about.get("action") != "draft":  # nobody asked for it, or waits for it
-                    self._tell(about | refusal_of(error))
+                self._refuse(about, error)
             if len(self._receipts) > MOST_UNSENT_RECEIPTS:
                 self._is_keeping_up.clear()
                 await self._is_keeping_up.wait()
+
+    async def _do_actions(self) -> None:
+        while True:
+            action, received_ns = await self._actions.get()
+            try:
+                await self._act(action, received_ns)
+            except PlainError as error:
+                self._refuse({"action": action.action}, error)
+            self._actions.task_done()
+
+    def _refuse(self, about: Receipt, error: PlainError) -> None:
+        if about.get("action") != "draft":  # nobody asked for it, or waits for it
+            self._tell(about | refusal_of(error))
 
     async def _act(self, action: actions.Action, received_ns: int) -> None:
         conversation, chats, replies = (
@@ -132,7 +158,7 @@ class ChatSocket:
         try:
             await asyncio.shield(change)  # it is finished even if the page goes
         except PlainError as error:
-            self._tell({"action": action} | refusal_of(error))
+            self._refuse({"action": action}, error)
         else:
             self._tell({"done": action})
 
