@@ -8,6 +8,7 @@ import { request } from "./http.js";
 import { notify } from "./notice.js";
 import { conversation, randomId } from "./page.js";
 
+const MAX_ANSWER_MS = 500;
 const PARTS = "parts";
 const PREVIOUS = "previous draft";
 const NOT_STORED = "The browser cannot store this draft, so closing the tab would lose it.";
@@ -118,10 +119,21 @@ export async function dropDeleted() {
   await Promise.all(names.filter((name) => deleted.includes(chatOf(name))).map(remove));
 }
 
-// A page holds a lock on its database while it is open. Plain HTTP beyond loopback has no locks, so
-// there a new tab also takes a copy of an open tab's draft.
+// A page holds a lock on its database while it is open.
 const withLock = (name, options, work) =>
   navigator.locks ? navigator.locks.request(name, options, (lock) => lock && work()) : work();
+
+// Plain HTTP beyond loopback has no locks, so there an open page says that it is.
+new BroadcastChannel(own).onmessage = ({ data, target }) => data === "ask" && target.postMessage("open");
+
+function saysItIsOpen(name) {
+  const channel = new BroadcastChannel(name);
+  channel.postMessage("ask");
+  return new Promise((resolve) => {
+    channel.onmessage = ({ data }) => data === "open" && resolve(true);
+    setTimeout(resolve, MAX_ANSWER_MS, false);
+  }).finally(() => channel.close());
+}
 
 /** Calls `restore` with each draft that a closed page of this chat left, and then keeps it here. */
 export async function takeOver(isNew, restore) {
@@ -130,7 +142,8 @@ export async function takeOver(isNew, restore) {
   const dropping = dropDeleted().catch(() => {}); // offline, the next page does it
   if (isNew) await dropping;
   const names = (await othersNames()).filter((name) => isNew || chatOf(name) === conversation);
-  for (const name of names) {
+  const areOpen = navigator.locks ? [] : await Promise.all(names.map(saysItIsOpen));
+  for (const name of names.filter((name, index) => name === previous || !areOpen[index])) {
     await withLock(name, { ifAvailable: name !== previous }, async () => {
       const left = await read(name);
       if (holdsWords(left) && isNew && !left.isNew) return;

@@ -72,14 +72,19 @@ def test_a_draft_outlives_its_tab(tab, app, is_new):
     expect_draft(third, "")
 
 
-def test_two_tabs_of_one_chat_lose_neither_draft(tab, app):
+@pytest.mark.parametrize("has_locks", [True, False], ids=["loopback", "plain HTTP"])
+def test_two_tabs_of_one_chat_lose_neither_draft(tab, app, has_locks):
     first = tab()
+    if not has_locks:
+        first.context.add_init_script("delete Navigator.prototype.locks")
+        first.reload()
     exchange(first, app)
     write_draft(first, "One", "a.txt")
     second = tab(first.url)
     write_draft(second, "Two")
     second.reload()
     expect_draft(second, "Two")
+    assert len(stored_drafts(second, first.url.rpartition("/")[2])) >= 2
     first.close()
     second.reload()
     expect(second.locator("#chips .name")).to_have_text("a.txt")
