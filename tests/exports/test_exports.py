@@ -4,13 +4,14 @@ import io
 import json
 import re
 import zipfile
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
 from markdown_it import MarkdownIt
 
 from harness.client import chatting, fetch_trace, get, post
-from tests.support.events import emission, started, steady_reply
+from tests.support.events import MS, emission, finished, started, steady_reply
 from tests.support.scripted_app import scripted_app
 
 
@@ -113,6 +114,17 @@ def test_markdown_marks_the_turns_that_are_left_out(app):
     turns = get(f"{app.url}/c/c/export.md").text.split("## You")[1:]
     assert ["Left out: the model no longer" in turn for turn in turns] == [True, False, False]
     assert ["without the oldest 1 turn." in turn for turn in turns] == [False, False, True]
+
+
+def test_markdown_names_the_pauses_in_its_figures(app):
+    with chatting(app.url, "c") as chat:
+        chat.send("Hi")
+        first = replace(emission(3000), suspended_ns=2000 * MS)
+        second = replace(emission(19_000), suspended_ns=15_000 * MS)
+        app.next_script().play(started(0), first, second, finished(19_000))
+        chat.finish()
+    text = get(f"{app.url}/c/c/export.md").text
+    assert "suspended for 2.00 s of the wait · the speed includes a pause of 15.0 s" in text
 
 
 def test_markdown_has_the_shown_branch_with_its_figures(app, exported):

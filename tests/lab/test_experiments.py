@@ -50,6 +50,26 @@ def test_a_folder_that_cannot_be_written_fails_a_run_before_it_measures(tmp_path
     assert run.labelled() == []
 
 
+@pytest.mark.parametrize(
+    ("marks", "finding", "left_out"),
+    [
+        ({"suspended_ms": 15_000}, "suspended, so this leaves out 1 sample.", 1),
+        ({"phases_ms": {"suspended": 15_000}}, "suspended, so this leaves out 1 sample.", 1),
+        ({"set_aside_ms": 900}, "include the pauses of 1 sample,", 0),
+        ({"is_buffered": True, "rate_is_approximate": True}, "arrived in blocks", 0),
+    ],
+)
+@pytest.mark.parametrize("plan", [Arms(rounds=2), Load(), Depth(rounds=2), Prefill(rounds=2)])
+def test_a_disturbed_sample_is_named_and_a_suspended_one_is_left_out(
+    plan, marks, finding, left_out
+):
+    run, _ = conducted(plan)
+    count, last = len(run.labelled()), run.samples[-1]
+    run.samples[-1] = dataclasses.replace(last, metrics=dataclasses.replace(last.metrics, **marks))
+    assert finding in " ".join(report_of(run).findings)
+    assert len(run.labelled()) == count - left_out
+
+
 def test_a_run_names_each_engines_draft_model():
     run, _ = conducted(Arms(rounds=2))
     default = run.subjects[0]

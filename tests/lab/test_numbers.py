@@ -44,7 +44,10 @@ def test_a_list_is_read_as_it_was_meant(name, typed, numbers):
         ("depths", "0,512,1,536,768", "two ways"),
         ("chunks", "1,500", 'Write "1; 500" or "1500"'),
         ("sizes", "64,128, 256", 'Write "64128; 256" or "64; 128; 256"'),
-        ("sizes", "128, 32", 'not "32"'),
+        ("sizes", "128, 32", 'at least 64, not "32".$'),
+        ("sizes", "32,128,512", 'not "32"'),
+        ("sizes", "16,256", 'not "16"'),
+        ("sizes", "32 128", 'not "32"'),
         ("sizes", "128, 1k", 'not "1k"'),
     ],
 )

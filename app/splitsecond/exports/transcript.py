@@ -28,20 +28,22 @@ async def transcript(conversations: Iterable[Conversation]) -> AsyncIterator[str
             if turn.question.setup.system != system:
                 system = turn.question.setup.system
                 yield inert(f"## System\n\n{_as_text(system) or '*None.*'}\n\n")
-            parts = _parts(turn, is_left_out=turn.depth < branch[-1].left_out)
+            parts = _parts(turn, branch[-1])
             yield inert("".join(f"{part}\n\n" for part in parts if part))
             await asyncio.sleep(0)
 
 
-def _parts(turn: Turn, *, is_left_out: bool) -> Iterator[str]:
+def _parts(turn: Turn, last: Turn) -> Iterator[str]:
     question, timeline = turn.question, turn.timeline
     reasoning, _ = timeline.split.whole()
     started, server = timeline.first.started, timeline.server
     yield f"## You, {question.sent_at.astimezone():%Y-%m-%d %H:%M}"
-    if is_left_out:
+    if turn.depth < last.left_out:
         yield "*Left out: the model no longer sees this turn.*"
     if pictures := sum(bool(attachment.picture) for attachment in question.attachments):
         yield f"*Pictures, which only the JSON export holds: {pictures}.*"
+        if last.question.without_pictures:
+            yield "*Left out: the model does not see these pictures.*"
     yield _as_text(as_prompt(question.message, question.attachments))
     label = f" (a replay, recorded on {server or turn.hardware.cpu})" if timeline.replayed else ""
     yield f"## {_in_a_line((started.model.name if started else 'Reply') + label)}"
@@ -57,9 +59,19 @@ def _parts(turn: Turn, *, is_left_out: bool) -> Iterator[str]:
         f"*First token {units.duration(timeline.ttft_ms)} · "
         f"decoding {units.duration(timeline.decode_ms)} · "
         f"speed {units.rate(timeline.tokens_per_second, timeline.rate_is_approximate)} · "
-        f"tokens {units.count(timeline.tokens)} · {_ending(timeline)}"
+        f"tokens {units.count(timeline.tokens, timeline.tokens_are_approximate)} · "
+        f"{' · '.join([*_caveats(timeline), _ending(timeline)])}"
         f"{_in_a_line(f' · timed on arrival from {server}') if server else ''}*"
     )
+
+
+def _caveats(timeline: Timeline) -> Iterator[str]:
+    if waited_ms := (timeline.first.phases_ms or {}).get("suspended"):
+        yield f"suspended for {units.duration(waited_ms)} of the wait"
+    if timeline.paused_ms:
+        yield f"the speed includes a pause of {units.duration(timeline.paused_ms)}"
+    if timeline.is_buffered:
+        yield "the text arrived in blocks"
 
 
 def _ending(timeline: Timeline) -> str:

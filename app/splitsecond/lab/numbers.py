@@ -1,7 +1,6 @@
 """Numbers as people type them. A comma or a space may separate two, or group thousands."""
 
 import re
-from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -30,15 +29,20 @@ def whole_numbers(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     if not isinstance(value, str):
         return validate(value)
     likely, other = _readings(" ".join(value.split()))
-    valid = []
-    for reading in dict.fromkeys((likely, other)):
-        with suppress(ValidationError):
-            valid.append(validate(listed(reading)))
-    if not valid:
+    try:
+        others = validate(listed(other))
+    except ValidationError:
         return validate(listed(likely))
-    if len(valid) == 1 or (_ascends(valid[0]) and not _ascends(valid[1])):
-        return valid[0]
-    first, second = ("; ".join(map(str, numbers)) for numbers in valid)
+    try:
+        numbers = validate(listed(likely))
+    except ValidationError:
+        # A number that is merely too small, as in "32,128,512", must not become thousands.
+        if len(others) > 1 and _ascends(others):
+            return others
+        raise
+    if numbers == others or (_ascends(numbers) and not _ascends(others)):
+        return numbers
+    first, second = ("; ".join(map(str, reading)) for reading in (numbers, others))
     raise ValueError(f'"{value}" can be read in two ways. Write "{first}" or "{second}"')
 
 

@@ -55,8 +55,7 @@ class Plan(BaseModel, ABC):
                 raise PlainError(f'{cls.name} takes no "{choice}".') from error
             if problem.kind == "missing":
                 raise PlainError(f"{cls.name} needs a {choice}.") from error
-            item = f', not "{error.errors()[0]["input"]}"' if len(problem.path) > 1 else ""
-            raise PlainError(f"{choice}: {problem.reason}{item}.") from error
+            raise PlainError(f"{choice}: {problem.reason}.") from error
 
     @abstractmethod
     async def conduct(self, bench: Bench) -> None:

@@ -1,6 +1,7 @@
 """A run's report, its circumstances in words, and the JSON that holds both it and its results."""
 
 import dataclasses
+from collections.abc import Iterator
 
 import orjson
 
@@ -23,19 +24,26 @@ def plan_of(run: Run) -> Plan:
 
 def report_of(run: Run) -> Report:
     report = plan_of(run).report(run)
+    report.findings += _caveats(run)
+    return report
+
+
+def _caveats(run: Run) -> Iterator[str]:
+    measured = [sample.metrics for sample in run.labelled()]
     if run.other_requests:
         others = units.counted(run.other_requests, "other request")
-        report.findings.append(f"The server took {others} meanwhile, which may have slowed this.")
-    if any(
-        sample.metrics.rate_is_approximate and sample.metrics.tokens_per_second
-        for sample in run.labelled()
-    ):
-        report.findings.append(
-            "Speeds are approximate: the server did not count each chunk's tokens."
-        )
+        yield f"The server took {others} meanwhile, which may have slowed this."
+    if spoilt := sum(sample.is_spoilt for sample in run.samples):
+        yield f"The process was suspended, so this leaves out {units.counted(spoilt, 'sample')}."
+    if paused := sum(bool(figures.set_aside_ms) for figures in measured):
+        samples = units.counted(paused, "sample")
+        yield f"Speeds include the pauses of {samples}, while others had all of the context."
+    if any(figures.is_buffered for figures in measured):
+        yield "Speeds are approximate or missing: text arrived in blocks, as through a proxy."
+    elif any(figures.rate_is_approximate and figures.tokens_per_second for figures in measured):
+        yield "Speeds are approximate: the server did not count each chunk's tokens."
     if any(sample.metrics.timed_by == "client" for sample in run.samples):
-        report.findings.append("Times are client-side: those of arrival, with the network in them.")
-    return report
+        yield "Times are client-side: those of arrival, with the network in them."
 
 
 def as_json(run: Run) -> bytes:

@@ -36,6 +36,12 @@ class Sample:
     text: str
     error: str | None = None
 
+    @property
+    def is_spoilt(self) -> bool:
+        """A suspension spoils a sample's times. Of the ruler's, only the counts are used."""
+        was_suspended = self.metrics.suspended_ms or (self.metrics.phases_ms or {}).get("suspended")
+        return bool(was_suspended) and self.label.role != "ruler"
+
     def was_cut(self, prompt_tokens: int) -> bool:
         """Some servers drop a prompt's start, unasked, to make it fit."""
         return (self.metrics.prompt_tokens or 0) < 0.8 * prompt_tokens
@@ -74,7 +80,8 @@ class Run:
 
     def labelled(self, role: str = MEASURED, **label: object) -> list[Sample]:
         wanted = (label | {"role": role}).items()
-        return [s for s in self.samples if all(getattr(s.label, k) == v for k, v in wanted)]
+        found = (s for s in self.samples if all(getattr(s.label, k) == v for k, v in wanted))
+        return [sample for sample in found if not sample.is_spoilt]
 
     def settings(self) -> list[int]:
         """Those that have a measured sample, from the least."""

@@ -85,7 +85,7 @@ class Monitor:
         if is_whole and round_.ttft_ms is not None:
             self._first_token.labels(*labels).observe(round_.ttft_ms / 1000)
         is_measured = round_.tokens is not None and not round_.arrivals.is_buffered
-        if is_whole and is_measured and round_.tokens_per_second:
+        if is_whole and is_measured and round_.tokens_per_second and not round_.suspended_ms:
             self._per_token.labels(*labels).observe(1 / round_.tokens_per_second)
 
     def _total(self, counter: str) -> int:

@@ -35,8 +35,8 @@ class Load(Plan):
             await together(
                 *(self._user(bench, probe, f"user {n + 1}", users, words) for n in range(users))
             )
-            if all(sample.error for sample in bench.run.labelled()):
-                raise PlainError(f"Every request failed: {bench.run.samples[-1].error}")
+            if (samples := bench.run.labelled()) and all(sample.error for sample in samples):
+                raise PlainError(f"Every request failed: {samples[-1].error}")
 
     async def _user(self, bench: Bench, probe: Probe, name: str, users: int, words: int) -> None:
         for round_ in range(self.rounds):
