@@ -139,7 +139,7 @@ def _in_each_phase(verb: str, fault: Fault, unharmed: Collection[str]) -> Case:
 
 
 killed_worker = _in_each_phase("Killed", _kill, ["idle", "in line"])
-frozen_worker = _in_each_phase("Frozen", _freeze, ["idle", "in line"])
+frozen_worker = _in_each_phase("Frozen", _freeze, PHASES.keys() - {"tokenising"})
 slowed_worker = _in_each_phase("Short of time", _starve_of_time, PHASES.keys() - {"tokenising"})
 cramped_worker = _in_each_phase("Short of memory", _starve_of_memory, [])
 

@@ -215,7 +215,7 @@ def test_a_file_that_the_disk_has_no_room_for_is_not_downloaded(hub, models):
 
 @pytest.mark.parametrize(
     ("quant", "from_fraction", "reason"),
-    [("f16", 0.01, "no room for"), ("q8_0", 1, "Is the disk or the memory full")],
+    [("f16", 0.01, "no room for"), ("q8_0", 1, "Is the disk that holds")],
 )
 def test_a_full_disk_leaves_nothing_and_says_so(
     tmp_path, monkeypatch, quant, from_fraction, reason

@@ -105,7 +105,7 @@ def test_ctrl_c_prints_no_traceback_however_early_or_often(tiny_model, tmp_path,
 
 def test_a_suspension_is_named_and_is_no_part_of_the_reading_speed(q8_model):
     with serving(q8_model) as server, chatting(server.url) as chat:
-        chat.send(" word" * 800, max_tokens=1, prefill_chunk=32)
+        chat.send(" word" * 800, max_tokens=8, ignore_eos=True, prefill_chunk=32)
         chat.until("prefill")
         processes = server.process, server.worker
         for process in processes:

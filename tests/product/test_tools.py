@@ -182,8 +182,9 @@ def test_continue_finishes_a_call_that_the_limit_keeps_cutting(server):
         whole = chat.ask("What is 12 * 34?", max_tokens=40)["rounds"][0]["metrics"]["tokens"]
         chat.request(action="regenerate", reply=chat.reply_id, options={"max_tokens": 7})
         trace = chat.finish()
-        for _ in range(whole // 7 + 1):
-            chat.request(action="continue", reply=chat.reply_id, options={"max_tokens": 7})
+        for _ in range((whole - 1) // 7):
+            chat.frames = []
+            chat.act(action="continue", reply=chat.reply_id, options={"max_tokens": 7})
             trace = chat.finish()
     assert "tool_calls" in [round_["metrics"]["finish"] for round_ in trace["rounds"]]
 
