@@ -1,8 +1,8 @@
 // What a page has not sent yet, kept in the browser so that it outlives its tab.
 //
 // Each page writes to a database of its own, so two tabs never overwrite each other, and takes over
-// those that closed pages of its chat left. Chromium compacts its files when a database is deleted,
-// but not when a record is, which would leave every message that was ever typed on the disk.
+// those that closed pages of its chat left. Each value is a blob, because Chromium keeps a blob in a
+// file of its own and deletes that. Any other value can stay in the database's files for good.
 
 import { request } from "./http.js";
 import { notify } from "./notice.js";
@@ -42,7 +42,7 @@ const remove = (name) => result(indexedDB.deleteDatabase(name));
 
 function write(target, entries) {
   const transaction = target.transaction(PARTS, "readwrite", { durability: "relaxed" });
-  for (const [key, value] of entries) transaction.objectStore(PARTS).put(value, key);
+  for (const [key, value] of entries) transaction.objectStore(PARTS).put(new Blob([JSON.stringify(value)]), key);
   transaction.commit(); // it then goes through even if the tab closes
   return new Promise((resolve, reject) => {
     transaction.oncomplete = resolve;
@@ -53,9 +53,10 @@ function write(target, entries) {
 async function read(name) {
   const source = await open(name);
   const store = source.transaction(PARTS).objectStore(PARTS);
-  const [keys, values] = await Promise.all([store.getAllKeys(), store.getAll()].map(result));
+  const [keys, blobs] = await Promise.all([store.getAllKeys(), store.getAll()].map(result));
+  const texts = await Promise.all(blobs.map((blob) => blob.text()));
   source.close();
-  return Object.fromEntries(keys.map((key, index) => [key, values[index]]));
+  return Object.fromEntries(keys.map((key, index) => [key, JSON.parse(texts[index])]));
 }
 
 async function connect() {
@@ -143,10 +144,11 @@ export async function takeOver(isNew, restore) {
   if (isNew) await dropping;
   const names = (await othersNames()).filter((name) => isNew || chatOf(name) === conversation);
   const areOpen = navigator.locks ? [] : await Promise.all(names.map(saysItIsOpen));
-  for (const name of names.filter((name, index) => name === previous || !areOpen[index])) {
+  const closed = names.filter((name, index) => name !== previous && !areOpen[index]);
+  for (const name of names.includes(previous) ? [previous, ...closed] : closed) {
     await withLock(name, { ifAvailable: name !== previous }, async () => {
-      const left = await read(name);
-      if (holdsWords(left) && isNew && !left.isNew) return;
+      const left = await read(name).catch(() => null); // a damaged one must not hold up the rest
+      if (!left || (holdsWords(left) && isNew && !left.isNew)) return;
       if (holdsWords(left)) restore(left);
       await settled();
       if (!unwritten.size || !holdsWords(left)) await remove(name);

@@ -11,6 +11,7 @@ const EMPTY = { message: "", attachments: [] };
 const box = byId("box");
 const three = byId("three");
 let editing = null; // { reply, original, displaced }: the draft that was here comes back afterwards
+let lastEdited = null; // the original of the edit that was sent, which may yet be refused
 
 export function current() {
   const answers = three.ariaPressed === "true" ? 3 : 1;
@@ -74,27 +75,40 @@ export const unsent = () => joined(isUntouchedEdit() ? EMPTY : current(), editin
 
 /** The server has it. What was typed or attached since it was sent stays. */
 export function takeOut(sent) {
-  const { message, attachments } = current();
-  const wasSent = (file) => sent.attachments.some((other) => isSameFile(file, other));
-  const rest = {
-    message: message.startsWith(sent.message) ? message.slice(sent.message.length) : message,
-    attachments: attachments.filter((attachment) => !wasSent(attachment)),
-  };
-  const displaced = (sent.instead_of && editing?.displaced) || EMPTY;
-  if (sent.instead_of) editing = null;
   if (sent.answers > 1) askFor(1);
-  show(joined(displaced, rest));
+  if (!editing) return show(without(sent, current()));
+  const { original, displaced } = editing;
+  if (!sent.instead_of) return setDisplaced(without(sent, displaced));
+  lastEdited = original;
+  editing = null;
+  show(joined(displaced, without(sent, current())));
+}
+
+function without(sent, { message, attachments }) {
+  return {
+    message: message.startsWith(sent.message) ? message.slice(sent.message.length) : message,
+    attachments: attachments.filter((file) => !sent.attachments.some((other) => isSameFile(file, other))),
+  };
+}
+
+function setDisplaced(displaced) {
+  editing = { ...editing, displaced };
+  save();
 }
 
 /** The engine refused it after all. */
 export function putBack(sent) {
   if (sent.answers > 1) askFor(sent.answers);
-  if (sent.instead_of && !editing) {
-    editing = { reply: sent.instead_of, original: null, displaced: current() };
-    show(sent);
-  } else {
-    show(joined(sent, current()));
-  }
+  add(sent, sent.instead_of && { reply: sent.instead_of, original: lastEdited, displaced: EMPTY });
+}
+
+/** The first edit has the box. All other text waits until it is sent or cancelled. */
+function add(added, itsEdit) {
+  const itsDisplaced = itsEdit?.displaced ?? EMPTY;
+  if (editing) return setDisplaced(joined(added, itsDisplaced, editing.displaced));
+  if (!itsEdit) return show(joined(added, current()));
+  editing = { ...itsEdit, displaced: joined(itsDisplaced, current()) };
+  show(added);
 }
 
 function joined(...drafts) {
@@ -134,11 +148,8 @@ box.addEventListener("redraft", save);
 
 /** Adds a stored draft to the box. One from a deleted chat is stored again only once it is changed. */
 export function restore({ text, draft, answers, isFromDeletedChat }) {
-  const left = { message: text ?? "", attachments: draft?.attachments ?? [] };
-  const isBoxFree = !editing && isEmpty(current());
-  if (isBoxFree) editing = draft?.editing ?? null;
   if (answers > 1) askFor(answers);
   isSaving = !isFromDeletedChat;
-  show(isBoxFree ? left : joined(left, draft?.editing?.displaced ?? EMPTY, current()));
+  add({ message: text ?? "", attachments: draft?.attachments ?? [] }, draft?.editing);
   isSaving = true;
 }

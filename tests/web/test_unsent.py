@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from harness.browser import message_box
+from harness.browser import message_box, send
 from harness.client import chatting
 from harness.server import wait_for
 from splitsecond.commands.chromium import find_chromium
@@ -89,6 +89,36 @@ def test_two_tabs_of_one_chat_lose_neither_draft(tab, app, has_locks):
     second.reload()
     expect(second.locator("#chips .name")).to_have_text("a.txt")
     wait_for(lambda: sorted(message_box(second).input_value().split()) == ["One", "Two"], 10)
+
+
+@pytest.mark.parametrize("edits", [(True, False), (False, True), (True, True)])
+def test_a_closed_tabs_draft_stays_apart_from_an_edit(tab, app, edits):
+    closed = tab()
+    exchange(closed, app, "Old")
+    kept = tab(closed.url)
+    for page, name, is_editing in zip((closed, kept), ("closed", "kept"), edits, strict=True):
+        write_draft(page, f"draft-{name}")
+        if is_editing:
+            button(page, "Edit").click()
+            write_draft(page, f"edit-{name}")
+    closed.close()
+    kept.reload()
+    wait_for(lambda: len(stored_drafts(kept, kept.url.rpartition("/")[2])) == 1, 10)
+    expect_draft(kept, "edit-kept" if edits[1] else "edit-closed")
+    button(kept, "Cancel").click()
+    rest = ["draft-closed", "draft-kept", *(["edit-closed"] if all(edits) else [])]
+    assert sorted(message_box(kept).input_value().split()) == rest
+
+
+def test_a_refused_edit_still_names_the_message_that_it_edits(page, app, opened):
+    exchange(page, app, "Old")
+    button(page, "Edit").click()
+    send(page, "New")
+    script = app.next_script()
+    expect_draft(page, "")
+    refuse(script, leave_out=None)
+    expect_draft(page, "New")
+    expect(page.locator("#edited")).to_have_text("Old")
 
 
 def test_large_attachments_and_an_edit_outlive_a_reload(page, app, opened):
@@ -189,7 +219,17 @@ def test_the_tabs_title_has_the_replys_state_and_none_of_its_words(page, app, op
     expect(page).to_have_title("Replay · splitsecond")
 
 
-def test_no_word_of_a_deleted_chat_stays_in_the_browsers_profile(browser, app, tmp_path):
+def delete_chat(page, app):
+    button(page, "Delete").press("Enter")
+    button(page.get_by_role("dialog"), "Delete").click()
+    expect(page).to_have_url(f"{app.url}/")
+    page.wait_for_load_state("networkidle")
+
+
+@pytest.mark.parametrize("is_restarted", [False, True], ids=["same visit", "later visit"])
+def test_no_word_of_a_deleted_chat_stays_in_the_browsers_profile(
+    browser, app, tmp_path, is_restarted
+):
     launch = browser.browser_type.launch_persistent_context
 
     def visit(address):
@@ -201,16 +241,24 @@ def test_no_word_of_a_deleted_chat_stays_in_the_browsers_profile(browser, app, t
     with context:
         exchange(page, app, "Qzxsent", "Qzxanswer")
         write_draft(page, "Qzxunsent", "Qzxfile.txt")
+        wait_for(lambda: files_with(tmp_path, "Qzxunsent"), 10)
+        # Chromium may never compact these files, so words must not get into them at all.
+        assert not [path for path in files_with(tmp_path, "Qzx") if ".leveldb" in str(path)]
         address = page.url
+        set_system_prompt(page, "Qzxsystem")
+        page.reload()
+        button(page, "Rename").press("Enter")
+        page.get_by_label("Title").fill("Qzxtitle")
+        button(page, "Save").click()
+        expect(page.locator("#title")).to_have_text("Qzxtitle")
         page.goto(app.url)
-    assert files_with(tmp_path, "Qzxunsent")
-    context, page = visit(address)
-    with context:
-        expect_draft(page, "Qzxunsent", "Qzxfile.txt")
-        button(page, "Delete").press("Enter")
-        button(page.get_by_role("dialog"), "Delete").click()
-        expect(page).to_have_url(f"{app.url}/")
-        page.wait_for_load_state("networkidle")
+        if not is_restarted:
+            delete_chat(page, app)
+    if is_restarted:
+        context, page = visit(address)
+        with context:
+            expect_draft(page, "Qzxunsent", "Qzxfile.txt")
+            delete_chat(page, app)
     context, page = visit(app.url)  # Chromium may leave an outdated file until it next opens them
     with context:
         wait_for(lambda: not files_with(tmp_path / "Default/IndexedDB", "Qzx"), 10)
