@@ -65,6 +65,13 @@ def test_text_and_calls_keep_their_order(page, app, opened):
     expect(reply.locator(".note")).to_contain_text("later rounds waited 910 ms")
 
 
+def test_the_wait_after_continue_is_among_the_later_rounds_waits(page, app, opened):
+    reply, _ = exchange(page, app, finish="length")
+    button(page, "Continue").click()
+    app.next_script().play(started(0), emission(700, " there"), finished(710))
+    expect(reply.locator(".note")).to_contain_text("Later rounds waited 700 ms")
+
+
 def test_a_servers_call_is_approved_trusted_and_distrusted(page, tmp_path):
     with app_with_mcp(tmp_path) as app:
         page.goto(app.url)

@@ -4,7 +4,6 @@ Its clock starts at 0 with the first round, and stands still while the reply has
 """
 
 from collections.abc import Iterable
-from itertools import pairwise
 from typing import NamedTuple
 
 from splitsecond.metrics.reasoning import ReasoningSplit
@@ -144,10 +143,8 @@ class Timeline:
 
     @property
     def later_waits_ms(self) -> float | None:
-        """For the first tokens of the rounds that followed a tool's answer."""
-        pairs = pairwise(self.rounds)
-        waits = [after.ttft_ms for before, after in pairs if before.use and before.use.answered]
-        return sum(filter(None, waits)) or None
+        """For the first tokens of the rounds that followed a tool's answer, or Continue."""
+        return sum(round_.ttft_ms or 0 for round_ in self.rounds[1:]) or None
 
     @property
     def constraint(self) -> Constraint | None:
