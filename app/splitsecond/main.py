@@ -56,7 +56,7 @@ from splitsecond.web.server import Server, create_server, listen, url_of
 from splitsecond.web.services import Services
 from splitsecond.web.templating import Templates
 
-Job = Coroutine[None, None, None]
+Job = Callable[[], Coroutine[None, None, None]]
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +94,7 @@ async def opened(
         engine, picker, jobs = _engine_for(settings, library, supervision)
         has_servers = not (settings.is_booth or settings.replay)
         toolbox = Toolbox(settings.mcp_path if has_servers else None, folder / "mcp.log")
-        jobs.append(toolbox.run())
+        jobs.append(toolbox.run)
         services = await connect(
             database,
             engine,
@@ -109,9 +109,11 @@ async def opened(
         )
         if isinstance(engine, LocalEngine) and settings.idle != IdleSettings():
             lab = services.laboratory
-            jobs.append(unload_when_idle(engine, settings.idle, lambda: bool(lab.progress)))
+            jobs.append(
+                partial(unload_when_idle, engine, settings.idle, lambda: bool(lab.progress))
+            )
         booth = open_booth(services, database) if settings.is_booth else None
-        running = [asyncio.create_task(job) for job in (*jobs, *([booth.run()] if booth else ()))]
+        running = [asyncio.create_task(job()) for job in (*jobs, *([booth.run] if booth else ()))]
 
         async def wind_down() -> None:
             stopping = asyncio.create_task(services.laboratory.stop())
@@ -197,12 +199,12 @@ def _engine_for(
     if not settings.is_booth:
         model = model_engine(settings := _parking_on_disk(settings), log_path)
         if not isinstance(model, LocalEngine):
-            return model, None, [model.run()]
+            return model, None, [model.run]
         picker = Picker(model, Catalogue(settings.model.models_dir), settings)
-        return model, picker, [model.run(picker.recall), picker.run()]
+        return model, picker, [partial(model.run, picker.recall), picker.run]
     model = model_engine(settings, log_path, supervision or UNATTENDED)
     fallback = FallbackEngine(model, recordings)
-    return fallback, None, [fallback.follow_model(), model.run()]
+    return fallback, None, [fallback.follow_model, model.run]
 
 
 def _parking_on_disk(settings: Settings) -> Settings:

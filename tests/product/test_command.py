@@ -100,7 +100,7 @@ def test_ctrl_c_prints_no_traceback_however_early_or_often(tiny_model, tmp_path,
         for _ in range(2):
             os.killpg(process.pid, signal.SIGINT)
             time.sleep(0.05)
-        assert "Traceback" not in process.communicate(timeout=30)[1]
+        assert "traceback" not in process.communicate(timeout=30)[1].lower()
 
 
 def test_a_suspension_is_named_and_is_no_part_of_the_reading_speed(q8_model):
