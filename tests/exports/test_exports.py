@@ -116,6 +116,15 @@ def test_markdown_marks_the_turns_that_are_left_out(app):
     assert ["without the oldest 1 turn." in turn for turn in turns] == [False, False, True]
 
 
+def test_a_chat_that_has_only_settings_is_exported_with_them(app):
+    with chatting(app.url, "c") as chat:
+        chat.change(action="configure", system="Be kind.")
+    assert "/c/c/export.md" in get(f"{app.url}/parts/c/export").text
+    for path in ("export.md", "export.json", "c/c/export.md", "c/c/export.json"):
+        assert "Be kind." in get(f"{app.url}/{path}").text
+    assert get(f"{app.url}/c/c/figures.csv").status_code == 200
+
+
 def test_markdown_names_the_pauses_in_its_figures(app):
     with chatting(app.url, "c") as chat:
         chat.send("Hi")

@@ -27,10 +27,16 @@ async def transcript(conversations: Iterable[Conversation]) -> AsyncIterator[str
         for turn in branch:
             if turn.question.setup.system != system:
                 system = turn.question.setup.system
-                yield inert(f"## System\n\n{_as_text(system) or '*None.*'}\n\n")
+                yield _system(system)
             parts = _parts(turn, branch[-1])
             yield inert("".join(f"{part}\n\n" for part in parts if part))
             await asyncio.sleep(0)
+        if not branch and (system := conversation.record.setup.system):
+            yield _system(system)
+
+
+def _system(prompt: str) -> str:
+    return inert(f"## System\n\n{_as_text(prompt) or '*None.*'}\n\n")
 
 
 def _parts(turn: Turn, last: Turn) -> Iterator[str]:
