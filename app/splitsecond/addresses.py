@@ -15,7 +15,8 @@ def api_address(url: str) -> httpx2.URL:
         address = httpx2.URL()
     if address.userinfo or address.query:
         raise PlainError("Give the server's address without a password or query: it gets shown.")
-    if address.scheme not in ("http", "https") or not address.host or (address.port or 0) > 65535:
+    has_host = address.host and "%20" not in address.host
+    if address.scheme not in ("http", "https") or not has_host or (address.port or 0) > 65535:
         raise PlainError("Give the server's address in this form: http://127.0.0.1:8080")
     path = re.sub(
         r"/(chat/completions|completions|models)$", "", address.raw_path.decode().rstrip("/")

@@ -6,7 +6,9 @@ import { leaveDeletedChat } from "./handover.js";
 import { notify, sameChat, sameDraft } from "./notice.js";
 import { byId, conversation, on } from "./page.js";
 import { configurationOf } from "./settings.js";
-import { act, afterFrame, isOffline } from "./socket.js";
+import { act, afterFrame, isOffline, onOpen } from "./socket.js";
+
+const UNREACHABLE = "The server cannot be reached. Try again when it is back.";
 
 const dialog = byId("dialog");
 let submitted = null;
@@ -39,8 +41,10 @@ on("submit", "dialog form[data-action]", (form, event) => {
   submitted = { action, ...fields };
   clearProblem();
   byId("dialog-notice").textContent = "";
-  if (!act(submitted)) say("The server cannot be reached. Try again when it is back.");
+  if (!act(submitted)) say(UNREACHABLE);
 });
+
+onOpen(() => byId("dialog-notice")?.textContent === UNREACHABLE && say(""));
 
 // This comes first, so that a refusal that has its place beside a field is not said twice.
 afterFrame(({ refused, action, field }) => {

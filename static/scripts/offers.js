@@ -9,12 +9,16 @@ import { byId, conversation } from "./page.js";
 
 let retry = null; // the refused action, changed so that it would be taken
 
+const refused = () => (retry.action === "send" ? draft.current() : draft.ofTurn(retry.reply));
+
 byId("choice").addEventListener("refusal", ({ detail: { action, receipt } }) => {
   const { leave_out, more, without_pictures } = receipt;
   if (!more && !without_pictures) return;
   const turns = more === 1 ? "oldest turn" : `${more} oldest turns`;
   retry = { ...action, ...(more ? { leave_out } : { without_pictures }) };
   byId("leave-out").textContent = `Leave out the ${more ? turns : "pictures"}`;
+  // A new chat would refuse the message's own pictures again.
+  byId("start-afresh").hidden = !more && refused().attachments.some(({ picture }) => picture);
   byId("choice").hidden = false;
 });
 
@@ -27,8 +31,7 @@ byId("start-afresh").addEventListener("click", async () => {
   byId("choice").hidden = true;
   try {
     const { chat } = await (await request(`/parts/${conversation}/afresh`, { method: "POST" })).json();
-    if (retry.action === "send") await moveTo(chat, draft.current(), draft.clear);
-    else await moveTo(chat, draft.ofTurn(retry.reply));
+    await moveTo(chat, refused(), () => retry.action === "send" && draft.clear());
   } catch (error) {
     notify(error.message, sameDraft());
   }

@@ -209,6 +209,7 @@ def test_a_run_can_be_shown_at_any_point_and_gives_no_early_verdict(name):
         ("arms", {"arm": ["threads"]}, "as NAME=VALUE"),
         ("arms", {"arm": ["top_k=1", "top-k=1"]}, "twice"),
         ("versus", {}, "needs a url"),
+        ("versus", {"url": "my server"}, "in this form"),
         ("versus", {"url": "http://me:secret@host"}, "without a password"),
         ("versus", {"url": URL, "pairs": "3"}, "multiple of 2"),
         ("versus", {"url": URL, "workloads": "fast"}, '"fast" is none of fresh'),

@@ -58,7 +58,9 @@ def test_a_bad_choice_keeps_what_was_typed(page, lab):
     page.goto(f"{lab.url}/lab")
     page.get_by_label("Arms, one on each line").fill("<b>=1")
     button(page, "Run arms").click()
-    expect(page.get_by_role("alert")).to_contain_text('"<b>" is none of')
+    problem = page.get_by_role("form", name="Arms").get_by_role("alert")
+    expect(problem).to_contain_text('"<b>" is none of')
+    expect(problem).to_be_in_viewport()
     expect(page.get_by_label("Arms, one on each line")).to_have_value("<b>=1")
 
 

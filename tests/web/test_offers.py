@@ -63,6 +63,17 @@ def test_a_notice_to_wait_goes_when_the_reply_ends(page, app):
     expect(page.locator("#notice")).to_be_empty()
 
 
+def test_no_new_chat_is_offered_to_a_message_that_has_the_picture_itself(page, app):
+    app.engine.status = Ready(replace(MODEL, sees_pictures=True))
+    attach(page, "disc.png", circle_png())
+    expect(page.locator("#chips img")).to_be_visible()
+    load(app, exchange(page, app, "Look", "Red")[1], sees_pictures=False)
+    button(page, "Regenerate").click()
+    app.next_script().play(finished(1, "error", NO_PICTURES, refused=True))
+    expect(button(page, "Leave out the pictures")).to_be_visible()
+    expect(button(page, "Start a new chat")).to_be_hidden()
+
+
 def test_pictures_can_be_left_out_until_a_model_sees_them_again(page, app):
     app.engine.status = Ready(replace(MODEL, sees_pictures=True))
     attach(page, "disc.png", circle_png())
@@ -70,6 +81,7 @@ def test_pictures_can_be_left_out_until_a_model_sees_them_again(page, app):
     _, script = exchange(page, app, "Look", "Red")
     load(app, script, sees_pictures=False)
     begin(page, app, "And?")[1].play(finished(1, "error", NO_PICTURES, refused=True))
+    expect(button(page, "Start a new chat")).to_be_visible()
     button(page, "Leave out the pictures").click()
     script = app.next_script()
     assert script.contents == ["[The picture disc.png is left out.]\n\nLook", "Red", "And?"]

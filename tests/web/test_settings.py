@@ -114,6 +114,16 @@ def test_configure_replaces_all_unless_it_says_what_it_saw(app):
         assert saved(app, chat.conversation) == Setup(options=Options(seed=3))
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_of_a_required_call_and_the_last_tool_turned_off_the_later_stands(app, order):
+    changes = [{"tools": ("clock",), "must_call": True}, {"tools": ()}][::order]
+    with chatting(app.url) as chat:
+        chat.change(action="configure", tools=["clock"])
+        for change in changes:
+            chat.change(action="configure", **change, before={"tools": ["clock"]})
+        assert saved(app, chat.conversation) == Setup(**changes[-1])
+
+
 def settings_of(page, address):
     page.goto(address)
     button(page, "Settings").click()
@@ -186,11 +196,33 @@ def test_each_problem_stands_beside_its_field_until_that_is_mended(page, app):
     save(dialog)
 
 
-def test_a_long_title_is_refused_in_plain_words(page, app, opened):
+def test_a_save_that_failed_offline_is_not_blamed_once_the_server_is_back(page, app):
+    sockets = []
+
+    def connect(socket):
+        sockets.append(socket)
+        socket.connect_to_server()
+
+    page.route_web_socket("**", connect)
+    dialog = settings_of(page, app.url)
+    page.route(f"{app.url}/", lambda route: route.abort())
+    sockets[0].close(code=1001)
+    expect(page.locator("#offline")).to_contain_text("Offline")
+    button(dialog, "Save").click()
+    expect(page.locator("#dialog-notice")).to_contain_text("cannot be reached")
+    page.unroute_all()
+    expect(page.locator("#dialog-notice")).to_be_empty()
+
+
+@pytest.mark.parametrize(
+    ("title", "said"),
+    [("x" * 250, "Title may have at most 200 characters, not 250."), (" ", "The title is empty.")],
+    ids=["long", "blank"],
+)
+def test_a_bad_title_is_refused_beside_its_field(page, app, opened, title, said):
     exchange(page, app)
     page.locator("li:has([data-dialog$=rename])").hover()
     button(page, "Rename").click()
-    page.get_by_label("Title", exact=True).fill("x" * 250)
+    page.get_by_label("Title", exact=True).fill(title)
     button(page, "Save").click()
-    said = "Title may have at most 200 characters, not 250."
-    expect(page.get_by_role("dialog").get_by_role("alert")).to_have_text(said)
+    expect(page.get_by_label("Title", exact=True)).to_have_accessible_description(said)

@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 from splitsecond.changes import Changes
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
-from splitsecond.errors import PlainError
+from splitsecond.errors import FieldError, PlainError
 from splitsecond.protocol.quantities import Calendar
 from splitsecond.store.failures import StorageError
 from splitsecond.store.history import History
@@ -59,7 +59,7 @@ class Chats:
 
     async def rename(self, conversation_id: str, title: str) -> None:
         if not (title := " ".join(title.split())):
-            raise PlainError("The title is empty.")
+            raise FieldError("title", "The title is empty.")
         await self._change(self.existing(conversation_id), title=title)
         self.revision += 1
         self.changes.announce()

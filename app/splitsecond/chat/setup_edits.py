@@ -22,7 +22,10 @@ def merged(before: Setup | None, after: Setup, current: Setup) -> Setup:
     if len(tools) > MAX_TOOLS:
         raise FieldError("tools", f"At most {MAX_TOOLS} tools may be on, not {len(tools)}.")
     options = _with_changes(before.options, after.options, current.options)
-    return replace(_with_changes(before, after, current), options=options, tools=tools)
+    setup = replace(_with_changes(before, after, current), options=options, tools=tools)
+    if setup.must_call and not setup.tools:  # The two changes clash, so the later one stands.
+        return replace(setup, must_call=after.must_call, tools=after.tools)
+    return setup
 
 
 def _with_changes(before: Record, after: Record, current: Record) -> Record:
