@@ -28,7 +28,7 @@ class Chats:
 
     def find(self, conversation_id: str) -> Conversation | None:
         if conversation := self._open.get(conversation_id):
-            return conversation if conversation.is_stored or conversation.turns else None
+            return conversation if conversation.exists else None
         if not (record := self.history.conversation(conversation_id)):
             return None
         conversation = self._open[record.id] = Conversation(record, is_stored=True)

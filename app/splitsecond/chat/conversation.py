@@ -28,6 +28,11 @@ class Conversation:
         self._branch: list[Turn] | None = None
 
     @property
+    def exists(self) -> bool:
+        """It is stored, or its first message is being stored."""
+        return self.is_stored or bool(self.turns)
+
+    @property
     def branch(self) -> list[Turn]:
         if self._branch is None:
             self._branch = self.turns[self.record.leaf].branch if self.record.leaf else []
