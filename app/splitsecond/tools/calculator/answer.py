@@ -13,8 +13,7 @@ from typing import Any
 
 from splitsecond.protocol.request import Tool
 from splitsecond.tools.calculator.arithmetic import TOO_LARGE, TOO_SMALL, Arithmetic
-from splitsecond.tools.calculator.expression import Expression
-from splitsecond.tools.calculator.tokens import tokens
+from splitsecond.tools.calculator.expression import Expression, tokens
 from splitsecond.tools.offer import Offer, Surroundings, ToolError
 from splitsecond.tools.parameter import Parameter
 
