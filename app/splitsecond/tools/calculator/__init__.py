@@ -1,1 +1,1 @@
-"""Arithmetic as people write it. Nothing that is typed is run as code."""
+"""The calculator reads arithmetic as people write it, and never runs it as code."""

@@ -1,4 +1,4 @@
-"""The calculator's answer: exact, or "about" and only the digits that can be relied on.
+"""An answer is exact, or says "about" and has only the digits that can be relied on.
 
 A sum that had to be rounded is done again with jitter. Digits that move are left out, so that
 sin(pi) is about 0, and tan(pi/2) is an error rather than a large number.
@@ -18,7 +18,7 @@ from splitsecond.tools.offer import Offer, Surroundings, ToolError
 from splitsecond.tools.parameter import Parameter
 
 ROUNDED_DIGITS = 12
-EXACT_PLACES = 40
+MAX_EXACT_PLACES = 40
 TRIALS = 6
 NEGLIGIBLE = Fraction(1, 10**9)
 
@@ -31,7 +31,7 @@ def answer(expression: str) -> str:
     value = _value(parts, arithmetic)
     if not arithmetic.is_exact:
         text = _about(value, _doubt(parts, value))
-    elif (value * 10**EXACT_PLACES).denominator == 1:
+    elif (value * 10**MAX_EXACT_PLACES).denominator == 1:
         text = _in_full(value)
     else:
         text = _about(value, Fraction(0))
@@ -52,6 +52,7 @@ def _value(parts: Sequence[str], arithmetic: Arithmetic) -> Fraction:
 
 
 def _doubt(parts: Sequence[str], value: Fraction) -> Fraction:
+    """Return the furthest that jitter moves the value in several trials."""
     shifts = []
     for seed in range(TRIALS):
         try:
@@ -66,9 +67,9 @@ def _doubt(parts: Sequence[str], value: Fraction) -> Fraction:
 
 
 def _in_full(value: Fraction) -> str:
-    whole, places = divmod(int(abs(value) * 10**EXACT_PLACES), 10**EXACT_PLACES)
+    whole, places = divmod(int(abs(value) * 10**MAX_EXACT_PLACES), 10**MAX_EXACT_PLACES)
     sign = "-" if value < 0 else ""
-    return f"{sign}{whole}.{places:0{EXACT_PLACES}}".rstrip("0").removesuffix(".")
+    return f"{sign}{whole}.{places:0{MAX_EXACT_PLACES}}".rstrip("0").removesuffix(".")
 
 
 def _about(value: Fraction, doubt: Fraction) -> str:

@@ -1,4 +1,4 @@
-"""Operations on fractions: exact where they can be, and refused before they grow large."""
+"""The calculator's functions are exact where they can be, and refuse to make huge numbers."""
 
 import decimal
 import math
@@ -23,11 +23,11 @@ _FLOAT_ERROR = Fraction(1, 2**48)
 
 
 class Arithmetic:
-    """With `jitter`, each rounded value is put a little more off than rounding could put it."""
+    """This records whether anything was rounded. `jitter` adds random error to each rounding."""
 
     def __init__(self, jitter: Random | None = None) -> None:
         self.is_exact = True
-        self.notes: set[str] = set()  # readings that the asker may not have meant
+        self.notes: set[str] = set()  # These name readings that may not have been meant.
         self._jitter = jitter
         traps = [decimal.Overflow, decimal.Underflow, decimal.InvalidOperation]
         self._context = decimal.Context(40, Emin=-MAX_DIGITS, Emax=MAX_DIGITS, traps=traps)
@@ -46,12 +46,12 @@ class Arithmetic:
 
     def power(self, base: Fraction, exponent: Fraction) -> Fraction:
         if base in (0, 1):
-            return base ** ((exponent > 0) - (exponent < 0))
+            return base**exponent.numerator
         if base < 0:
             if exponent.denominator % 2 == 0:
                 raise ToolError("This root of a negative number is not a real number.")
             return self.power(-base, exponent) * (-1 if exponent.numerator % 2 else 1)
-        if (root := _exact_root(base, exponent.denominator)) is not None:
+        if root := _exact_root(base, exponent.denominator):
             bits = max(root.numerator, root.denominator).bit_length() - 1
             if bits * abs(exponent.numerator) <= _MAX_EXACT_BITS:
                 return self.bounded(root**exponent.numerator)
@@ -115,13 +115,14 @@ def _whole_root(n: int, degree: int) -> int:
 
 
 class Function(NamedTuple):
-    apply: Callable[..., Fraction | int]  # to an `Arithmetic`, and the arguments
-    least: int = 1
-    most: float = 1
+    apply: Callable[..., Fraction | int]  # It takes an `Arithmetic` and then the arguments.
+    min_arguments: int = 1
+    max_arguments: float = 1
 
 
 def factorial(x: Fraction) -> Fraction:
-    if (n := _count(x, "A factorial")) > MAX_DIGITS:
+    n = _count(x, "A factorial")
+    if n > MAX_DIGITS:
         raise ToolError(TOO_LARGE)
     return Fraction(math.factorial(n))
 
@@ -141,13 +142,13 @@ def _count(x: Fraction, what: str) -> int:
 def _choose(_: Arithmetic, total: Fraction, chosen: Fraction) -> int:
     n, k = _count(total, "comb"), _count(chosen, "comb")
     fewer = min(k, n - k)
-    if fewer > 0 and fewer * math.log10(n // fewer) > MAX_DIGITS:  # it is at least (n/k)^k
+    if fewer > 0 and fewer * math.log10(n // fewer) > MAX_DIGITS:  # It is at least (n/k)^k.
         raise ToolError(TOO_LARGE)
     return math.comb(n, k)
 
 
 def _round(_: Arithmetic, x: Fraction, places: Fraction = Fraction(0)) -> Fraction:
-    """A half goes away from zero, as at school."""
+    """Round a half away from zero, as at school."""
     if abs(places) > MAX_DIGITS:
         raise ToolError(TOO_LARGE)
     scale = Fraction(10) ** _whole(places, "Rounding to places")

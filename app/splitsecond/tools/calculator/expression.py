@@ -1,4 +1,7 @@
-"""Working an expression out by recursive descent. What has two readings is refused."""
+"""An expression is evaluated by recursive descent. Whatever has two readings is refused.
+
+Python's `ast` would save little, because 5!, 15%, 30° and 2(3 + 4) would need rewriting first.
+"""
 
 import math
 import operator
@@ -33,11 +36,11 @@ _PERCENT = (
     "Write 200 * 1.1 or 200 + 0.1, and mod for a remainder."
 )
 _UNWRITTEN = "After a division or a power, an unwritten * has two readings. Add * or brackets."
-COMMA = (
+_COMMA = (
     "A comma between digits could be a decimal point, a thousands mark or a separator. "
     "Write 1.5 or 1500, and put a space after a comma between arguments."
 )
-TIGHT_COMMA = ",,"  # between a whole number and a digit
+_TIGHT_COMMA = ",,"  # This stands for a comma between a whole number and a digit.
 
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
@@ -46,29 +49,30 @@ _TOKEN = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|log(?:10|2)\b|[a-z]+|\*\
 
 
 def tokens(expression: str) -> list[str]:
+    """Split an expression into numbers, names and signs, each in one spelling."""
     text = re.sub("[−–]", "-", expression.translate(_FULL_WIDTH).lower())
     text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda run: f"^{run[0].translate(_RAISED)} ", text)
     text = re.sub(r"(?<=\s)%(?=\s*-\S)", " mod ", text)
     text = re.sub(r"\bmath\.|^\s*=|=[\s?]*$", "", text)
     if re.search(r"(?<![\d.])(?<!\de[-+])(?<!\de)0[\dx]", text):
         if re.search(r"\d,0", text):
-            raise ToolError(COMMA)
+            raise ToolError(_COMMA)
         raise ToolError("Write numbers in decimal, without leading zeros. Dates are not numbers.")
     found: list[str] = []
     for match in _TOKEN.finditer(text):
         token, rest = _SPELLINGS.get(match[0], match[0]), text[match.end() :]
-        if token == "x" and re.match(r"\s*[\d.(]", rest):  # in 2x+3 it is an unknown
+        if token == "x" and re.match(r"\s*[\d.(]", rest):  # In 2x+3 it is an unknown.
             token = "*"
         if token == "," and found and found[-1].isdecimal() and rest[:1].isdecimal():
             # Neither max(1,500) nor max(1,5, 2) can be told from a list of whole numbers.
             if re.match(r"\d{3}(?!\d)", rest) or re.search(r",\s|;", text):
-                raise ToolError(COMMA)
-            token = TIGHT_COMMA
+                raise ToolError(_COMMA)
+            token = _TIGHT_COMMA
         found.append(token)
     return found
 
 
-def is_number(token: str) -> bool:
+def _is_number(token: str) -> bool:
     return token.removeprefix(".")[:1].isdecimal()
 
 
@@ -78,7 +82,7 @@ class Expression:
         self._arithmetic = arithmetic
         self._at = 0
         self._depth = 0
-        self._percentage = (0, 0)  # the latest one's first token, and the one after its last
+        self._percentage = (0, 0)  # This is the range of the latest percentage's tokens.
 
     def value(self) -> Fraction:
         value = self._sum()
@@ -107,7 +111,7 @@ class Expression:
         return value
 
     def _signed(self) -> Fraction:
-        """Every recursion passes through here."""
+        # Every recursion passes through here, so this check bounds them all.
         self._depth += 1
         if self._depth > MAX_DEPTH:
             raise ToolError(f"This is nested over {MAX_DEPTH} deep.")
@@ -137,7 +141,7 @@ class Expression:
             self._arithmetic.notes.add(RADIANS)
             return value * self._arithmetic.constant(math.pi) / 180
         following = self._tokens[self._at + 1]
-        if not (is_number(following) or _opens_a_factor(following)) and self._take("%"):
+        if not (_is_number(following) or _opens_a_factor(following)) and self._take("%"):
             if following in ("+", "-") and self._tokens[start - 1] not in ("*", "/"):
                 raise ToolError(_PERCENT)
             self._percentage = (start, self._at)
@@ -153,7 +157,8 @@ class Expression:
             value = self._sum()
             self._expect(")")
             return value
-        if not is_number(number := self._tokens[self._at]):
+        number = self._tokens[self._at]
+        if not _is_number(number):
             raise self._unexpected("a number")
         if abs(int(number.partition("e")[2] or 0)) > MAX_DIGITS:
             raise ToolError(TOO_LARGE)
@@ -164,13 +169,13 @@ class Expression:
         function = FUNCTIONS[name]
         self._expect("(")
         arguments = [self._sum()]
-        while comma := self._take(",", TIGHT_COMMA):
-            if comma == TIGHT_COMMA and function.least == 1:
-                raise ToolError(COMMA)
+        while comma := self._take(",", _TIGHT_COMMA):
+            if comma == _TIGHT_COMMA and function.min_arguments == 1:
+                raise ToolError(_COMMA)
             arguments.append(self._sum())
         self._expect(")")
-        if not function.least <= len(arguments) <= function.most:
-            few_or_many = "few" if len(arguments) < function.least else "many"
+        if not function.min_arguments <= len(arguments) <= function.max_arguments:
+            few_or_many = "few" if len(arguments) < function.min_arguments else "many"
             raise ToolError(f"{name} was given too {few_or_many} numbers.")
         return self._arithmetic.bounded(Fraction(function.apply(self._arithmetic, *arguments)))
 
@@ -178,7 +183,8 @@ class Expression:
         return _opens_a_factor(self._tokens[self._at])
 
     def _take(self, *wanted: str) -> str | None:
-        if (token := self._tokens[self._at]) not in wanted:
+        token = self._tokens[self._at]
+        if token not in wanted:
             return None
         self._at += 1
         return token
@@ -189,8 +195,8 @@ class Expression:
 
     def _unexpected(self, wanted: str) -> ToolError:
         token = self._tokens[self._at]
-        if token == TIGHT_COMMA or (token == "," and is_number(self._tokens[self._at + 1])):
-            return ToolError(COMMA)
+        if token == _TIGHT_COMMA or (token == "," and _is_number(self._tokens[self._at + 1])):
+            return ToolError(_COMMA)
         if token.isalpha() and not _opens_a_factor(token) and token not in _PRODUCTS:
             names = ", ".join([*CONSTANTS, *FUNCTIONS])
             return ToolError(f'"{token}" is unknown. Use numbers, + - * / ^, and {names}.')
@@ -199,5 +205,5 @@ class Expression:
 
 
 def _opens_a_factor(token: str) -> bool:
-    """A number does not: "1 500" is no product."""
+    # A number is left out, because "1 500" is no product.
     return token in ("(", "√") or token in CONSTANTS or token in FUNCTIONS
