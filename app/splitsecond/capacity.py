@@ -6,9 +6,6 @@ from collections.abc import Collection, Sequence
 from splitsecond.errors import PlainError
 from splitsecond.protocol.request import Request
 
-# Spare room for one with nothing open, in eighths. A program can name any number of users.
-FOR_USER, FOR_PROGRAM, FOR_PAGE = 1, 2, 4
-
 
 class QueueFullError(PlainError):
     pass
@@ -24,16 +21,17 @@ class Capacity:
     def admit(self, requests: Sequence[Request]) -> None:
         """One client's, all or none. Their room is then kept for them, and each must begin."""
         others = [*self._under_way, *self._admitted.values()]
-        spare = math.ceil(self.most / 8) * _spare_eighths(requests[0], others)
-        if len(others) + len(requests) > self.most + spare:
+        if len(others) + len(requests) > self.most + self._headroom(requests[0], others):
             raise QueueFullError(f"The queue is full, with {len(others)} requests. Try again soon.")
         self._admitted.update((request.id, request) for request in requests)
 
     def begin(self, request: Request) -> None:
         self._admitted.pop(request.id, None)
 
-
-def _spare_eighths(request: Request, others: Sequence[Request]) -> int:
-    if users := {other.user for other in others if other.client == request.client}:
-        return 0 if request.user in users else FOR_USER
-    return FOR_PAGE if request.is_drawn else FOR_PROGRAM
+    def _headroom(self, request: Request, others: Sequence[Request]) -> int:
+        """Return how far past the limit a caller may go. Programs leave room for pages."""
+        caller = (request.client, request.user)
+        if any((other.client, other.user) == caller for other in others):
+            return 0
+        quarter = math.ceil(self.most / 4)
+        return 2 * quarter if request.is_drawn else quarter
