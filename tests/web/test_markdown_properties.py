@@ -100,16 +100,10 @@ def test_any_line_end_is_one_even_when_it_is_cut(line_end):
 
 
 @pytest.mark.parametrize(("start", "repeated"), LONG_BLOCKS)
-def test_a_long_block_shows_the_same_though_only_its_end_is_parsed(start, repeated, monkeypatch):
+def test_a_long_block_lags_by_at_most_a_tenth_of_its_text(start, repeated):
     pieces = cut_up(start + "".join(map(repeated.format, range(90))), [53])
-    lengths, parse = [], PARSER.parse
-    stream = MarkdownStream()
-    with monkeypatch.context() as patch:
-        patch.setattr(PARSER, "parse", lambda text: lengths.append(len(text)) or parse(text))
-        for piece in pieces:
-            stream.extend(piece)
-    assert max(lengths) < 1400
-    assert "".join(block.html() for block in stream.blocks()) == html_after("".join(pieces))
+    recent = range(len(pieces) * 9 // 10, len(pieces) + 1)
+    assert html_after(*pieces) in [html_after("".join(pieces[:count])) for count in recent]
 
 
 @pytest.mark.parametrize("text", ["- " + "An *odd **one. " * 400, "[a]: /b\n\n" * 700])
@@ -141,6 +135,12 @@ def test_one_long_line_of_code_is_never_held_back():
     (stream := MarkdownStream()).extend("```json\n" + "[0], " * 300)
     for number in range(600):
         assert stream.extend(f"[{number}], ").blocks[0].end.endswith(f"[{number}], \n")
+
+
+@given(texts(WORDS, MARKS, ["<b>", "&amp;", '"', "\t", "\0"]), sizes(12))
+def test_a_long_line_of_code_grows_as_if_it_were_parsed(text, sizes):
+    start = "```json\n" + "[0], " * 210
+    assert html_after(start, *cut_up(text, sizes)) == html_after(start + text)
 
 
 @pytest.mark.parametrize("repeated", ["*a **b ", "🙂", "$ "])

@@ -1,4 +1,4 @@
-"""A bound on parsing a block that can be neither cut nor abridged, which costs its length squared.
+"""A bound on parsing a block that cannot be cut, which costs its length squared.
 
 Each character that arrives pays for parsing a few, and a long block waits until it is paid for.
 """
@@ -17,23 +17,19 @@ _NEXT_BLOCK = re.compile(rf"\n\n\S(?:.{{{UNDECIDED_CHARACTERS}}}|.*\n.*\n)")
 class Budget:
     def __init__(self) -> None:
         self._paid_for = 0
-        self._ends_in_code = False
 
     def earn(self, text: str) -> None:
         self._paid_for += PARSED_PER_CHARACTER * len(text)
 
     def allows(self, text: str) -> bool:
         """Once the block seems to be over, one parse may be owed: what follows must not wait."""
-        if self._cost_of(text) <= max(0, self._paid_for):
+        if _cost_of(text) <= max(0, self._paid_for):
             return True
         return self._paid_for >= 0 and bool(_NEXT_BLOCK.search(text[-FREE_CHARACTERS:]))
 
     def spend_on(self, draft: Draft) -> None:
-        self._paid_for -= self._cost_of(draft.text)
-        tokens = draft.parsed[-1] if draft.parsed else []
-        last = next((token.type for token in reversed(tokens) if token.nesting >= 0), "")
-        self._ends_in_code = last in ("fence", "code_block")
+        self._paid_for -= _cost_of(draft.text)
 
-    def _cost_of(self, text: str) -> int:
-        """Code gets here as one long line, as of JSON, which is quick to parse."""
-        return 0 if self._ends_in_code or len(text) <= FREE_CHARACTERS else len(text)
+
+def _cost_of(text: str) -> int:
+    return len(text) if len(text) > FREE_CHARACTERS else 0

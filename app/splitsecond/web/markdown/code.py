@@ -56,16 +56,13 @@ _OPENING = (
 )
 
 
-def share_out(tokens: Iterable[Token], characters: int = MAX_INLINE_CHARACTERS) -> None:
+def share_out(tokens: Iterable[Token]) -> None:
     """Note in each code block of one text how much of it may be highlighted on the event loop."""
+    characters = MAX_INLINE_CHARACTERS
     for token in tokens:
         if token.type in ("fence", "code_block"):
             token.meta["inline_characters"] = characters
             characters = max(0, characters - len(token.content))
-
-
-def awaits_highlighting(html: str) -> bool:
-    return "<code data-highlight=" in html
 
 
 def block_of(token: Token) -> Block:

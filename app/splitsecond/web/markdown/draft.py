@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from markdown_it.token import Token
 
-from splitsecond.web.markdown import code, unfinished
+from splitsecond.web.markdown import unfinished
 from splitsecond.web.markdown.block import Block
 from splitsecond.web.markdown.blocks import block_of, elements
 from splitsecond.web.markdown.parser import PARSER, html_of
@@ -29,13 +29,11 @@ class Draft:
     blocks: list[Block]
 
 
-def draft_of(text: str, begun: Begun | None, *, is_code_plain: bool = False) -> Draft:
+def draft_of(text: str, begun: Begun | None) -> Draft:
     decided = unfinished.without_undecided_line(text)
     tokens = PARSER.parse(decided)
     if (source := unfinished.completed(decided, tokens)) != decided:
         tokens = PARSER.parse(source)
-    if is_code_plain:
-        code.share_out(tokens, 0)
     parsed = list(elements(tokens))
     blocks = [block_of(tokens) for tokens in parsed]
     if begun:

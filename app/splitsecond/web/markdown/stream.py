@@ -2,15 +2,9 @@
 
 from dataclasses import dataclass
 
-from splitsecond.web.markdown.abridged import Abridged, abridged
 from splitsecond.web.markdown.block import Block
 from splitsecond.web.markdown.budget import Budget
-from splitsecond.web.markdown.cuts import (
-    MOST_PARAGRAPH_CHARACTERS,
-    UNDECIDED_CHARACTERS,
-    cut_in,
-    line_of,
-)
+from splitsecond.web.markdown.cuts import UNDECIDED_CHARACTERS, cut_in, line_of
 from splitsecond.web.markdown.draft import Begun, Draft, draft_of
 from splitsecond.web.markdown.plain import PlainEnd, plain_end
 
@@ -31,7 +25,7 @@ class MarkdownStream:
         self._begun: Begun | None = None  # of the tail's first block
         self._rest = ""
         self._ends_in_return = False
-        self._shortcut: PlainEnd | Abridged | None = None
+        self._shortcut: PlainEnd | None = None
         self._budget = Budget()
 
     def blocks(self) -> list[Block]:
@@ -60,7 +54,7 @@ class MarkdownStream:
         count = max((n for n in range(len(parsed)) if _is_decided(draft, n)), default=0)
         cut = cut_in(draft) if count == len(parsed) - 1 else None
         grown = self._grow_to([*draft.blocks[:-1], cut.block] if cut else draft.blocks)
-        self._shortcut = None if cut or count else self._shortcut_from(draft)
+        self._shortcut = None if cut or count else plain_end(draft)
         if count:
             self._settle_blocks(count)
         if cut:
@@ -69,11 +63,6 @@ class MarkdownStream:
         elif count:
             self._rest = self._rest[draft.starts[line_of(parsed[count])] :]
         return grown
-
-    def _shortcut_from(self, draft: Draft) -> PlainEnd | Abridged | None:
-        if len(draft.text) > MOST_PARAGRAPH_CHARACTERS and len(draft.blocks) == 1:
-            return abridged(draft, self._begun, draft.blocks[0].end)
-        return plain_end(draft)
 
     def _grow_to(self, blocks: list[Block]) -> Tail:
         self.tail = Tail(self.tail.first_block, self.tail.first_part, blocks)
