@@ -112,9 +112,9 @@ class Expression:
 
     def _signed(self) -> Fraction:
         # Every recursion passes through here, so this check bounds them all.
-        self._depth += 1
         if self._depth > MAX_DEPTH:
             raise ToolError(f"This is nested over {MAX_DEPTH} deep.")
+        self._depth += 1
         if sign := self._take("+", "-"):
             value = self._signed() * (1 if sign == "+" else -1)
         elif self._take("√"):
