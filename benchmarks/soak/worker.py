@@ -65,4 +65,4 @@ def build(defer: Defer, clock: Clock) -> Worker:
 
 
 if __name__ == "__main__":
-    serve(ScriptedModel, needs_room=lambda _launch, _rival: False)
+    serve(ScriptedModel)

@@ -8,6 +8,7 @@ from dataclasses import replace
 import psutil
 import pytest
 
+from harness.server import wait_for
 from splitsecond.engines.idling import unload_when_idle
 from splitsecond.engines.local import LocalEngine
 from splitsecond.errors import PlainError
@@ -222,44 +223,88 @@ def test_waiting_for_another_reply_is_queue_and_its_later_rounds_keep_their_mode
     assert later.phases_ms["load"] > 0
 
 
-def test_a_load_that_fails_or_is_cancelled_leaves_the_same_worker_serving(
-    started, first, second, settings, tmp_path
-):
-    strange = tmp_path / "strange.gguf"
-    strange.write_bytes(first.read_bytes().replace(b"llama", b"llamb"))
-    cramped = EngineSettings(devices=DeviceSettings(memory_mb=50))
-
+def test_the_old_worker_has_ended_before_the_new_one_loads(started, second, settings, tmp_path):
     async def scenario():
         async with started() as engine:
-            processes = workers(tmp_path)
-            with pytest.raises(PlainError, match="architecture"):
-                await switch(engine, strange, settings)
-            with pytest.raises(PlainError, match=r"needs about .* and 50 MB is available"):
-                await switch(engine, second, cramped)
-            switching = switch(engine, second, settings)
-            await until(engine, is_doing("Loading second"))
-            switching.cancel()
-            assert (await ask(engine)).started.model.name == "tiny"
-            assert (workers(tmp_path), engine.status.is_at_hand) == (processes, True)
+            [old], seen = workers(tmp_path), []
+            await switch(engine, second, settings, lambda _: seen.append(workers(tmp_path)))
+            [new] = workers(tmp_path)
+            assert (seen[0], seen[-1], engine.status.model.name) == ([old], [new], "second")
+            assert [old, new] not in seen
 
     asyncio.run(scenario())
 
 
-def test_without_room_for_both_the_old_one_goes_first_and_returns_after_a_failure(
-    started, first, second, tmp_path
+@pytest.mark.parametrize(
+    ("architecture", "memory_mb", "reason"),
+    [(b"llamb", None, "architecture"), (b"llama", 50, r"needs about .* and 50 MB is available")],
+)
+def test_after_a_failed_load_the_old_model_answers_a_held_request_from_its_parked_chat(
+    started, first, settings, tmp_path, architecture, memory_mb, reason
 ):
-    strange = tmp_path / "strange.gguf"
-    strange.write_bytes(first.read_bytes().replace(b"llama", b"llamb"))
-    room_for_one = EngineSettings(threads=1, devices=DeviceSettings(memory_mb=220))
+    other = tmp_path / "other.gguf"
+    other.write_bytes(first.read_bytes().replace(b"llama", architecture))
+    its_settings = replace(settings, devices=DeviceSettings(memory_mb=memory_mb))
 
     async def scenario():
-        async with started(room_for_one) as engine:
-            with pytest.raises(PlainError, match="architecture"):
-                await switch(engine, strange, room_for_one)
+        async with started() as engine:
+            before = await ask(engine)
+            switching = switch(engine, other, its_settings)
+            await until(engine, is_doing("Loading other"))
+            held = await ask(engine)
+            with pytest.raises(PlainError, match=reason):
+                await switching
+            assert len(workers(tmp_path)) == 1
+            return before, held
+
+    before, held = asyncio.run(scenario())
+    assert (held.text, held.started.cache.restored_from) == (before.text, "disk")
+    assert held.phases_ms["load"] > 0
+
+
+@pytest.mark.parametrize("ending", ["cancel", "crash"])
+def test_after_an_interrupted_load_the_old_model_returns_unasked(
+    started, second, settings, tmp_path, ending
+):
+    async def scenario():
+        async with started() as engine:
+            await ask(engine)
+            [old] = workers(tmp_path)
+            switching = switch(engine, second, settings)
+            await asyncio.to_thread(wait_for, lambda: not old.is_running())
+            [new] = await asyncio.to_thread(wait_for, lambda: workers(second))
+            if ending == "cancel":
+                switching.cancel()
+            else:
+                new.kill()
+            with pytest.raises(asyncio.CancelledError if ending == "cancel" else PlainError):
+                await switching
+            assert not new.is_running()
             await until(engine, lambda status: status.is_at_hand)
-            assert engine.status.model.name == "tiny"
-            counts = []
-            await switch(engine, second, room_for_one, lambda _: counts.append(workers(tmp_path)))
-            assert (len(counts[-1]), engine.status.model.name) == (1, "second")
+            return await ask(engine)
+
+    reply = asyncio.run(scenario())
+    assert (reply.started.model.name, reply.started.cache.restored_from) == ("tiny", "disk")
+
+
+@pytest.mark.parametrize("activity", ["Waiting for 1 reply", "Loading second"])
+def test_a_switch_that_is_cancelled_before_the_old_worker_ends_keeps_it(
+    started, second, settings, tmp_path, activity
+):
+    async def scenario():
+        async with started() as engine:
+            [old] = workers(tmp_path)
+            old.suspend()
+            replies = []
+            if activity.startswith("Waiting"):
+                replies.append(asyncio.create_task(ask(engine, "earlier")))
+            switching = switch(engine, second, settings)
+            await until(engine, is_doing(activity))
+            replies.append(asyncio.create_task(ask(engine, "held")))
+            switching.cancel()
+            await asyncio.wait([switching])
+            old.resume()
+            assert {reply.state for reply in await asyncio.gather(*replies)} == {"done"}
+            assert workers(tmp_path) == [old]
 
     asyncio.run(scenario())

@@ -184,6 +184,20 @@ def test_the_picker_switches_pulls_and_loses_no_chat(start, hub, page):
         expect(page.locator("article")).to_have_count(2)
 
 
+def test_the_picker_says_why_a_load_failed_and_the_old_model_returns(
+    start, models, tiny_model, page
+):
+    (models / "strange.gguf").write_bytes(tiny_model.read_bytes().replace(b"llama", b"llamb"))
+    with start() as server:
+        page.goto(server.url)
+        button(page, "Models").click()
+        page.locator("[data-model$='strange.gguf']").click()
+        expect(page.locator("#model-load")).to_contain_text("architecture", timeout=60e3)
+        expect(page.locator(".state")).to_have_text("Active", timeout=60e3)
+        expect(page.locator("#model-load")).to_contain_text("Not loaded.")
+        assert answerer(server) == "tiny"
+
+
 def test_idle_unloading_and_the_attention_flags_reach_the_worker(q8_model):
     flags = ("--warm-after", "0.5", "--kv-cache", "q8_0", "--gpu-layers", "0", "--context", "256")
     with serving(q8_model, *BRIEF, *flags) as server, chatting(server.url) as chat:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from splitsecond.child.wire import Launch, Rival
+from splitsecond.child.wire import Launch
 from splitsecond.errors import PlainError
 from splitsecond.settings import ALL_LAYERS, DeviceSettings, EngineSettings
 from splitsecond.worker import fit, weighing
@@ -29,7 +29,7 @@ def demand(**devices):
 
 
 def card(spare_bytes, name="Card", **kind):
-    return Gpu(name, GPU_WORKING_BYTES + spare_bytes, 24 * GB, **kind)
+    return Gpu(name, GPU_WORKING_BYTES + spare_bytes, **kind)
 
 
 @pytest.mark.parametrize(
@@ -87,31 +87,6 @@ def test_a_projector_is_counted(tiny_model):
     both = weighing.demand_of(Launch(tiny_model, EngineSettings(), projector_path=tiny_model))
     weights = [fit.in_memory(each, Room(0), 0).weights for each in (alone, both)]
     assert weights[1] == 2 * weights[0]
-
-
-@pytest.mark.parametrize(
-    ("available", "rival", "gpus", "expected"),
-    [
-        (13 * GB, Rival(GB, 0), [], False),
-        (13 * GB, Rival(0, 2 * GB), [], True),  # it would push the other's weights out
-        (8 * GB, Rival(5 * GB, 0), [], True),
-        (64 * GB, Rival(GB, 0), [card(5 * GB)], True),  # more layers would fit without it
-        (64 * GB, Rival(GB, 0), [card(20 * GB)], False),
-        (8 * GB, Rival(GB, 5 * GB), [], PlainError),
-    ],
-)
-def test_whether_the_old_model_must_make_way(
-    monkeypatch, tiny_model, available, rival, gpus, expected
-):
-    monkeypatch.setattr(weighing, "demand_of", lambda _launch: demand())
-    monkeypatch.setattr(weighing, "available_bytes", lambda: available)
-    monkeypatch.setattr(weighing, "gpus", lambda: gpus)
-    launch = Launch(tiny_model, EngineSettings())
-    if expected is PlainError:
-        with pytest.raises(PlainError, match=r"9\.0 GB is available"):
-            weighing.needs_room(launch, rival)
-    else:
-        assert weighing.needs_room(launch, rival) is expected
 
 
 def test_experts_tied_outputs_and_latent_attention_are_told_from_the_header():

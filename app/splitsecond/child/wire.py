@@ -19,14 +19,6 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Rival:
-    """The memory that another worker holds, and would give up."""
-
-    own_bytes: int
-    mapped_bytes: int  # from files, which the system counts as available
-
-
-@dataclass(frozen=True, slots=True)
 class Launch:
     """The worker's argument."""
 
@@ -34,7 +26,6 @@ class Launch:
     settings: EngineSettings
     draft_path: Path | None = None
     projector_path: Path | None = None
-    rival: Rival | None = None  # then it reports `Weighed`, and loads nothing before a `Wake`
     chat_template: str | None = None  # in place of the model's own
 
 
@@ -137,14 +128,6 @@ class Logged:
 
 
 @dataclass(frozen=True, slots=True)
-class Weighed:
-    """The model fits, but perhaps only once its rival has gone."""
-
-    needs_room: bool
-    kind: Literal["weighed"] = "weighed"
-
-
-@dataclass(frozen=True, slots=True)
 class Rested:
     kind: Literal["rested"] = "rested"
 
@@ -199,7 +182,7 @@ class Listening:
 
 Command = Submit | Cancel | Forget | Typed | Ask
 Order = Annotated[Command | Rest | Wake, Field(discriminator="kind")]
-Stage = Loading | Weighed | Ready | Rested | Failed  # of a worker's life
+Stage = Loading | Ready | Rested | Failed  # of a worker's life
 Report = Annotated[
     Happened | Answered | Logged | Stage | Described | Prepared | Scoring | Scored | Listening,
     Field(discriminator="kind"),

@@ -19,10 +19,8 @@ from splitsecond.child.wire import (
     Report,
     Rest,
     Rested,
-    Rival,
     Stage,
     Wake,
-    Weighed,
 )
 from splitsecond.engines.questions import OpenQuestions
 from splitsecond.engines.requests import OpenRequests
@@ -65,19 +63,6 @@ class WorkerProcess:
         self._is_changing = False
         self._stages: asyncio.Queue[Stage | None] = asyncio.Queue()
         self._life = asyncio.create_task(self._live(launch))
-
-    @property
-    def as_rival(self) -> Rival:
-        with suppress(psutil.Error):
-            if self.child:
-                memory = psutil.Process(self.child.pid).memory_info()
-                mapped_bytes = getattr(memory, "shared", 0)  # only Linux tells
-                return Rival(memory.rss - mapped_bytes, mapped_bytes)
-        return Rival(0, 0)
-
-    async def needs_room(self) -> bool:
-        """Of one that has a rival. Raises `PlainError` if it cannot fit at all."""
-        return (await self._reach(Weighed, lambda _loading: None)).needs_room
 
     def wake(self) -> None:
         if self.child:
@@ -165,7 +150,7 @@ class WorkerProcess:
                     log.info("%s", line)
                 case Failed(error) if self.is_active:  # its last words
                     log.warning("%s", error)
-                case Loading() | Weighed() | Ready() | Rested() | Failed():
+                case Loading() | Ready() | Rested() | Failed():
                     self._stages.put_nowait(report)
 
     async def _reach(self, wanted: type[T], on_progress: Progress) -> T:

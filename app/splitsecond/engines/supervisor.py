@@ -7,7 +7,6 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from splitsecond.child.outside import Child
@@ -167,6 +166,20 @@ class Supervisor:
             return
         launch = self._launch = self._launch or await launch_of(self._model, self._settings, show)
         show(Loading("Loading the model"))
+        await self._load(launch, show)
+
+    async def _replace(self, launch: Launch, show: Progress) -> None:
+        """Stop the old worker and start the new one. If that fails, `_change` reloads the old."""
+        activity = f"Loading {launch.path.stem}"
+        await self._drain(show)
+        show(Loading(activity))
+        await self._put_away("cold")
+        await self._load(launch, lambda loading: show(Loading(activity, loading.fraction)))
+        self._launch, self._failures = launch, 0
+
+    async def _load(self, launch: Launch, show: Progress) -> None:
+        """Wake the worker if it is warm, and otherwise start one."""
+        process = self._process
         if process and process.child:
             process.wake()
         else:
@@ -177,36 +190,13 @@ class Supervisor:
             await self._end_process()
             raise
 
-    async def _replace(self, launch: Launch, show: Progress) -> None:
-        """Where there is room for both, the old one stays until the new one has answered."""
-        name, old = launch.path.stem, self._process
-        show(Loading(f"Checking {name}"))
-        new = WorkerProcess(replace(launch, rival=old.as_rival if old else None), self._around)
-        try:
-            if old:
-                needs_room = await new.needs_room()
-                await self._drain(show)  # a reply beside it would also spoil its calibration
-                show(Loading(f"Loading {name}"))
-                if needs_room:
-                    await self._put_away("cold")
-                new.wake()
-            ready = await new.ready(lambda done: show(Loading(f"Loading {name}", done.fraction)))
-            await self._put_away("cold")
-        except BaseException:
-            await new.end()
-            raise
-        self._launch, self._process, self._failures = launch, new, 0
-        self._put_to_work(new, ready)
-
     def _put_to_work(self, process: WorkerProcess, ready: Ready) -> None:
+        assert process.child, "a worker's end is noticed only after its `Ready`"
         self._ready = ready
         self.standing.settle(ready)
         self._needed.clear()
-        if process.child:
-            self._requests.hand_to(process.child)
-            self._on_ready()
-        else:
-            self._lose(process)
+        self._requests.hand_to(process.child)
+        self._on_ready()
 
     async def _drain(self, show: Progress) -> None:
         self._requests.hold()

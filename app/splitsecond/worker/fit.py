@@ -26,7 +26,6 @@ NO_GPU = (
 class Gpu:
     name: str
     free_bytes: int
-    total_bytes: int
     shares_memory: bool = False  # with the CPU
 
 

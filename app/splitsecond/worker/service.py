@@ -12,7 +12,7 @@ from typing import Protocol
 from pydantic import TypeAdapter
 
 from splitsecond.child.inside import Reporter, attached_to_parent
-from splitsecond.child.wire import Decoder, Launch, Rest, Rested, Rival, Wake, Weighed, decode_order
+from splitsecond.child.wire import Decoder, Launch, Rest, Rested, Wake, decode_order
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.status import Ready
 from splitsecond.suspension import running_clock
@@ -30,15 +30,9 @@ class Warm(Protocol):
         """Free what the last `open` took."""
 
 
-def serve(
-    load: Callable[[Launch, Reporter, Defer, Clock], Warm],
-    needs_room: Callable[[Launch, Rival], bool],
-) -> None:
+def serve(load: Callable[[Launch, Reporter, Defer, Clock], Warm]) -> None:
     with attached_to_parent() as report:
         launch = Decoder(TypeAdapter(Launch))(sys.argv[1])
-        if launch.rival:
-            report(Weighed(needs_room(launch, launch.rival)))
-            sys.stdin.buffer.readline()  # the `Wake`
         defer = Lanes()
         service = _Service(load(launch, report, defer, running_clock()), report, defer)
         takers = (defer.next_short, defer.next_long, defer.next_draft)

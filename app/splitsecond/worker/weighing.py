@@ -1,9 +1,8 @@
 """Holding a model up against this machine, before any of its weights are read."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from splitsecond.child.wire import Launch, Rival
+from splitsecond.child.wire import Launch
 from splitsecond.errors import PlainError
 from splitsecond.settings import DEFAULT_CONTEXT_CAP, DeviceSettings
 from splitsecond.worker import fit
@@ -61,21 +60,3 @@ def template_of(header: Header, path: Path, given: str | None = None) -> str:
 def room_now(devices: DeviceSettings) -> Room:
     memory_bytes = available_bytes() if devices.memory_mb is None else devices.memory_mb * MB
     return Room(memory_bytes, tuple(gpus()) if devices.gpu_layers != 0 else ())
-
-
-def needs_room(launch: Launch, rival: Rival) -> bool:
-    """Whether the rival must go first. Raises `PlainError` if even that would not be enough."""
-    template_of(read_header(launch.path), launch.path, launch.chat_template)
-    demand = demand_of(launch)
-    now, freed_bytes = room_now(demand.devices), rival.own_bytes
-    # What the rival holds of a GPU is unknown, so all of it may come free.
-    emptied = tuple(replace(gpu, free_bytes=gpu.total_bytes) for gpu in now.gpus)
-    beside_bytes = available_bytes() - rival.mapped_bytes
-    if demand.devices.memory_mb is not None:  # the allowance is for both
-        shared_bytes = now.memory_bytes - rival.own_bytes - rival.mapped_bytes
-        beside_bytes, freed_bytes = min(beside_bytes, shared_bytes), 0
-    alone = fit.gpu_layers(demand, Room(now.memory_bytes + freed_bytes, emptied))
-    try:
-        return fit.gpu_layers(demand, Room(beside_bytes, now.gpus)) < alone
-    except PlainError:
-        return True

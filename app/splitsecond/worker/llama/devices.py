@@ -54,4 +54,4 @@ def _described(device: int) -> Gpu:
     _memory(device, byref(free), byref(total))
     is_apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
     name = _description(device).decode(errors="replace").strip()
-    return Gpu(name, free.value, total.value, is_apple or _kind(device) == _INTEGRATED)
+    return Gpu(name, free.value, is_apple or _kind(device) == _INTEGRATED)
