@@ -1,5 +1,3 @@
-import fcntl
-import itertools
 from types import SimpleNamespace
 
 import pytest
@@ -104,20 +102,10 @@ def test_timings_are_taken_on_the_cores_that_are_free(free_cores, most_used):
     assert (max(used), counts) == (most_used, Counts(4, 4))
 
 
-def test_niced_time_is_spare_only_while_one_of_ours_gives_way(monkeypatch, tmp_path):
-    niced_s = itertools.count(step=100)
-
-    def times(percpu):
-        return [SimpleNamespace(idle=0, nice=next(niced_s))]
-
-    monkeypatch.setattr(cpus.psutil, "cpu_times", times)
+def test_idle_time_is_spare_and_niced_time_is_not(monkeypatch):
+    times = SimpleNamespace(idle=0, nice=0)
+    monkeypatch.setattr(cpus.psutil, "cpu_times", lambda percpu: [times])
     monkeypatch.setattr(cpus, "our_cpus", lambda: {0})
-    monkeypatch.setattr(cpus.os, "nice", lambda _change: 0)
-    monkeypatch.setattr(cpus, "_SIGNPOST", signpost := tmp_path / "signpost")
-    signpost.touch()
     spare = cpus.SpareTime()
-    start_s = spare()
-    assert spare() - start_s < 50
-    with signpost.open() as held:
-        fcntl.flock(held, fcntl.LOCK_SH)
-        assert round(spare() - start_s, -2) == 100
+    times.idle, times.nice = 100, 1000
+    assert round(spare(), -2) == 100

@@ -1,6 +1,5 @@
 """The processors that this process may use, and what other programs leave of them."""
 
-import fcntl
 import os
 import time
 from collections.abc import Callable
@@ -15,7 +14,6 @@ from splitsecond.worker.control_groups import folders_of
 
 MOST_THREADS = 16  # beyond this, memory is the limit and waiting for each other only adds cost
 _NICEST = 19
-_SIGNPOST = Path(__file__)  # one that gives way holds a lock on it, which ends with the process
 
 
 def usable_cores() -> int:
@@ -41,8 +39,6 @@ def _quota(folder: Path) -> float:
 
 class SpareTime:
     def __init__(self) -> None:
-        self._niced_s: float | None = None
-        self._given_way_s = 0.0
         self._spare_s = self._cores = 0.0
         self._counted_s, self._counted_ns = self._count(), system_clock()
 
@@ -58,14 +54,11 @@ class SpareTime:
         return self._spare_s
 
     def _count(self) -> float:
-        """CPU seconds so far that we could have had: idle, our own, or of one that gives way."""
+        """Return the CPU seconds so far that were idle or our own."""
         times = psutil.cpu_times(percpu=True)
         ours = [times[cpu] for cpu in our_cpus() if cpu < len(times)]
-        before_s, self._niced_s = self._niced_s, sum(cpu.nice for cpu in ours)
-        if before_s is not None and os.nice(0) <= 0 and is_anyone_giving_way():
-            self._given_way_s += self._niced_s - before_s
         idle_s: float = sum(cpu.idle + getattr(cpu, "iowait", 0) for cpu in ours)
-        return idle_s + self._given_way_s + time.process_time()
+        return idle_s + time.process_time()
 
 
 def give_way() -> None:
@@ -73,18 +66,6 @@ def give_way() -> None:
     os.nice(_NICEST)
     with suppress(OSError):  # Linux may share time between sessions first, and we have our own
         Path("/proc/self/autogroup").write_text(str(_NICEST))
-    with suppress(OSError):
-        fcntl.flock(os.open(_SIGNPOST, os.O_RDONLY), fcntl.LOCK_SH)
-
-
-def is_anyone_giving_way() -> bool:
-    """A program that is merely niced may not: in another session, it gets as much as we do."""
-    try:
-        with _SIGNPOST.open("rb") as signpost:
-            fcntl.flock(signpost, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
 
 
 def watch_free_cores(clock: Clock) -> Callable[[], float]:
