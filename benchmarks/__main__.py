@@ -15,7 +15,7 @@ from benchmarks.results import Result
 from harness import MODEL
 from harness.browser import chromium
 from harness.server import pull, serving
-from splitsecond.hardware import this_machine
+from splitsecond.metrics.hardware import this_machine
 
 GROUPS = {
     group.__name__: group

@@ -16,9 +16,9 @@ from benchmarks.results import Result, interleave
 from harness.client import chatting
 from splitsecond.child.wire import Launch, Report, Submit, encode
 from splitsecond.lab.texts import Texts
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.settings import EngineSettings
 from splitsecond.worker.assembly import Assembly
 from splitsecond.worker.deferring import at_once

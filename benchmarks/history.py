@@ -19,9 +19,9 @@ from benchmarks.results import REST_S, Result, interleave
 from benchmarks.scripted import MODEL, scripted_server
 from harness.client import chatting, get
 from harness.server import Server
-from splitsecond.hardware import this_machine
+from splitsecond.metrics.hardware import this_machine
 from splitsecond.protocol.events import Emission, Event, Finished, Started
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.store.history import History, Restored
 from splitsecond.store.opening import open_database
 from splitsecond.store.records import ConversationRecord, Progress, Question, Setup

@@ -20,10 +20,10 @@ from splitsecond.exports.importing import import_archive
 from splitsecond.exports.table import figures_table
 from splitsecond.exports.trace import trace_of
 from splitsecond.exports.transcript import transcript
-from splitsecond.hardware import this_machine
+from splitsecond.metrics.hardware import this_machine
 from splitsecond.protocol.events import Emission, Event, Finished, Started
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.request import Message
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.store.history import History
 from splitsecond.store.opening import open_database
 from splitsecond.store.records import ConversationRecord, PromptRecord, Question, Setup

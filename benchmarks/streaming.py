@@ -13,9 +13,9 @@ from benchmarks.scripted import MODEL, PacedEngine, scripted_server
 from harness.server import Server
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
-from splitsecond.hardware import this_machine
+from splitsecond.metrics.hardware import this_machine
 from splitsecond.protocol.events import Emission, Started
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.store.records import ConversationRecord, Question, Setup, TurnRecord
 from splitsecond.web.live.conversation_view import ConversationView
 from splitsecond.web.templating import Templates

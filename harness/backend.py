@@ -12,7 +12,7 @@ from typing import NamedTuple
 import orjson
 
 from harness.vocabulary import END
-from splitsecond.protocol.options import MAX_PREFILL_CHUNK, Options
+from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, Options
 from splitsecond.worker.backend import (
     MOST_OUTPUTS,
     Allowed,

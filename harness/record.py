@@ -13,7 +13,7 @@ from harness.server import pull, serving
 from splitsecond.booth import cues
 from splitsecond.booth.config import BoothConfig
 from splitsecond.booth.cues import Cue
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.recordings.library import BUNDLED
 from splitsecond.settings import STARTER_MODEL
 

@@ -18,8 +18,8 @@ from splitsecond.cli import app
 from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES
 from splitsecond.metrics.figures import Figures
 from splitsecond.protocol.events import Event, Phase
-from splitsecond.protocol.options import MAX_CONSTRAINT_CHARACTERS, Options
 from splitsecond.protocol.request import MAX_TOOLS, Message, Tool
+from splitsecond.protocol.sampling_params import MAX_CONSTRAINT_CHARACTERS, Options
 from splitsecond.settings import ServerSettings
 from splitsecond.store.records import MAX_SYSTEM_CHARACTERS
 from splitsecond.web.api.bodies import MAX_CHOICES, MAX_PICTURES, ChatAsking, RawAsking, Tokenizing

@@ -6,7 +6,7 @@ import sys
 from pydantic import TypeAdapter
 
 from splitsecond import main
-from splitsecond.child.inside import attached_to_parent
+from splitsecond.child.parent import attached_to_parent
 from splitsecond.child.wire import Decoder, Listening
 from splitsecond.settings import Settings
 

@@ -8,15 +8,15 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from splitsecond.child.outside import spawn
+from splitsecond.child.process import spawn
 from splitsecond.child.wire import Listening
 from splitsecond.engines.local import LocalEngine
 from splitsecond.engines.remote.engine import RemoteEngine
 from splitsecond.engines.supervision import ATTENDED, Supervision
 from splitsecond.errors import PlainError
 from splitsecond.protocol.engine import Engine
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import system_clock
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.protocol.status import Failed
 from splitsecond.settings import Remote, Restart, ServerSettings, Settings
 

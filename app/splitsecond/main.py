@@ -29,21 +29,21 @@ from splitsecond.engines.local import LocalEngine
 from splitsecond.engines.monitored import MonitoredEngine
 from splitsecond.engines.replay import ReplayEngine
 from splitsecond.engines.supervision import UNATTENDED, Supervision
-from splitsecond.hardware import this_machine
 from splitsecond.lab.bench import Launcher
 from splitsecond.lab.laboratory import Laboratory
 from splitsecond.lab.shelf import Shelf
 from splitsecond.launcher import LabLauncher, model_engine
+from splitsecond.metrics.hardware import this_machine
 from splitsecond.metrics.monitor import Monitor
 from splitsecond.models.catalogue import Catalogue
 from splitsecond.models.obtain import obtain
 from splitsecond.models.picker import Picker
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.quantities import Calendar, Clock, system_clock
+from splitsecond.protocol.state_files import state_folder
 from splitsecond.protocol.status import Failed, Loading
 from splitsecond.recordings.library import BUNDLED, Library, read_library
 from splitsecond.settings import IdleSettings, ModelChoice, ServerSettings, Settings
-from splitsecond.state_files import state_folder
 from splitsecond.store.booth_days import BoothDays
 from splitsecond.store.database import Database
 from splitsecond.store.history import History

@@ -13,18 +13,18 @@ from pydantic import BaseModel, Field, TypeAdapter
 from splitsecond.errors import PlainError
 from splitsecond.launcher import model_engine, running
 from splitsecond.metrics.figures import Figures, figures_of
-from splitsecond.metrics.following import follow, once_ready
-from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.events import Emission, Event, Finished, Prefilled, Started
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request, new_id
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.settings import (
     Remote,
     Restart,
     Settings,
 )
+from splitsecond.timeline.following import follow, once_ready
+from splitsecond.timeline.timeline import Timeline
 from splitsecond.validation import checked
 
 __all__ = ["Figures", "OpenEngine", "PlainError", "Reply", "open_engine"]

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, with_config
 
 from splitsecond.errors import PlainError
 from splitsecond.protocol.cache import CacheMode
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 
 Quant = Literal["f32", "f16", "q8_0", "q4_0"]
 KvType = Literal["f32", "f16", "q8_0", "q4_0"]

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from harness.backend import Script, ScriptedBackend
 from harness.vocabulary import ByteVocabulary
-from splitsecond.child.inside import Reporter
+from splitsecond.child.parent import Reporter
 from splitsecond.child.wire import Launch
 from splitsecond.protocol.model import ModelInfo
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.worker.backend import Span
 from splitsecond.worker.cache.parking import Parking
 from splitsecond.worker.choices import Choices

@@ -8,8 +8,8 @@ from pydantic import TypeAdapter
 
 from benchmarks.stress.case import require
 from harness.client import Chat, chatting, fetch_trace, post
-from splitsecond.metrics.consistency import first_contradiction
 from splitsecond.protocol.events import Event
+from splitsecond.timeline.consistency import first_contradiction
 
 _EVENTS = TypeAdapter(list[Event])
 

@@ -23,7 +23,7 @@ from benchmarks.stress.wall_clock import shifting_clock
 from harness import MODEL
 from harness.client import Chat, chatting, fetch_trace, get
 from harness.server import COMMAND, Server, environment, has_ended, running, serving, wait_for
-from splitsecond.state_files import state_folder, state_path
+from splitsecond.protocol.state_files import state_folder, state_path
 from splitsecond.store.opening import DATABASE_NAME
 
 OLDEST_DATABASE = Path(__file__).parents[2] / "tests/formats/1" / DATABASE_NAME

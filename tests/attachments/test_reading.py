@@ -6,8 +6,8 @@ import pytest
 from pypdf import PdfWriter
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
-from splitsecond.attachments.confinement import MAX_READERS
 from splitsecond.attachments.reading import Contents, read_file
+from splitsecond.child.sandbox import MAX_READERS
 from splitsecond.errors import PlainError
 
 TABLE = 'name;price\n"Café “Zoë”";3,50 €\n'

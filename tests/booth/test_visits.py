@@ -12,7 +12,7 @@ from harness.server import wait_for
 from harness.visitor import watching
 from splitsecond.booth.config import BoothConfig
 from splitsecond.booth.performer import LONGEST_TALK
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.store.booth_days import BoothDays
 from splitsecond.store.failures import StorageError
 from tests.support.events import emission, finished, prefilled, spent, started

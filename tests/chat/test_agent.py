@@ -7,11 +7,11 @@ import pytest
 from harness.client import chatting, fetch_trace, get
 from harness.server import wait_for
 from splitsecond.chat.agent import DENIED, MOST_CALLS
-from splitsecond.metrics.consistency import first_contradiction
-from splitsecond.metrics.timeline import STOPPED_TOOL
 from splitsecond.protocol.request import Call, Message
 from splitsecond.recordings.reader import read_trace
 from splitsecond.store import rows
+from splitsecond.timeline.consistency import first_contradiction
+from splitsecond.timeline.timeline import STOPPED_TOOL
 from splitsecond.tools.toolbox import Toolbox
 from tests.support.events import emission, finished, started
 from tests.support.mcp_server import write_mcp_config

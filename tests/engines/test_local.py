@@ -10,11 +10,11 @@ import pytest
 
 from splitsecond.engines.local import LocalEngine
 from splitsecond.engines.supervision import ATTENDED, Supervision, pause_after
-from splitsecond.metrics.round import Round
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.settings import EngineSettings, ModelChoice
+from splitsecond.timeline.round import Round
 
 pytestmark = pytest.mark.slow
 

@@ -9,16 +9,16 @@ from splitsecond.engines.remote.engine import RemoteEngine
 from splitsecond.engines.remote.reader import ReplyReader
 from splitsecond.errors import PlainError
 from splitsecond.launcher import running
-from splitsecond.metrics.consistency import first_contradiction
 from splitsecond.metrics.figures import figures_of
-from splitsecond.metrics.following import follow, once_ready
-from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.events import Finished, Forwarded
 from splitsecond.protocol.model import RemoteModel
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.settings import Remote
+from splitsecond.timeline.consistency import first_contradiction
+from splitsecond.timeline.following import follow, once_ready
+from splitsecond.timeline.timeline import Timeline
 from tests.support.events import MS
 from tests.support.upstream import DONE, HANG, Refusal, delta, plain_reply, upstream, usage
 

@@ -8,11 +8,11 @@ import pytest
 
 from splitsecond import suspension
 from splitsecond.engines.remote import exchange
-from splitsecond.metrics.consistency import first_contradiction
 from splitsecond.metrics.figures import figures_of
-from splitsecond.metrics.following import whole_reply
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.request import Call, Message, Request
+from splitsecond.protocol.sampling_params import Options
+from splitsecond.timeline.consistency import first_contradiction
+from splitsecond.timeline.following import whole_reply
 from splitsecond.web.api.documents import timings_of
 from tests.support.events import T0, ManualClock
 from tests.support.upstream import DONE, delta, engine_reading, usage

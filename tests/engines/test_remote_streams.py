@@ -8,11 +8,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from splitsecond.metrics.consistency import first_contradiction
-from splitsecond.metrics.following import whole_reply
-from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.events import Event
 from splitsecond.protocol.request import Message, Request
+from splitsecond.timeline.consistency import first_contradiction
+from splitsecond.timeline.following import whole_reply
+from splitsecond.timeline.timeline import Timeline
 from tests.support.cutting import cut_up, sizes
 from tests.support.events import MS
 from tests.support.figures import assert_possible

@@ -9,8 +9,8 @@ from splitsecond.booth.config import Prompts
 from splitsecond.chat.wording import as_prompt
 from splitsecond.engines.fallback import MOST_FAILURES, FallbackEngine
 from splitsecond.engines.replay import ReplayEngine
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.request import Message, Request
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.protocol.status import Failed, Loading, Ready, Replaying
 from splitsecond.recordings.library import read_library
 from tests.support.events import MODEL, ManualClock, finished

@@ -13,11 +13,9 @@ from splitsecond.engines.idling import unload_when_idle
 from splitsecond.engines.local import LocalEngine
 from splitsecond.errors import PlainError
 from splitsecond.launcher import running
-from splitsecond.metrics.following import once_ready
-from splitsecond.metrics.round import Round
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request, Tool
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.protocol.tokens import Text
 from splitsecond.settings import (
     CacheSettings,
@@ -26,6 +24,8 @@ from splitsecond.settings import (
     IdleSettings,
     ModelChoice,
 )
+from splitsecond.timeline.following import once_ready
+from splitsecond.timeline.round import Round
 from tests.support.random_models import write_random_model
 
 pytestmark = pytest.mark.slow

@@ -26,7 +26,7 @@ from splitsecond.exports.transcript import transcript
 from splitsecond.protocol import events as kinds
 from splitsecond.protocol.cache import CacheCheck
 from splitsecond.protocol.model import Hardware, RemoteModel
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.recordings.reader import read_trace
 from splitsecond.store.history import History
 from splitsecond.store.opening import open_database

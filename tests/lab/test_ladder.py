@@ -14,7 +14,7 @@ from splitsecond.lab.experiments.ladder_legs import Legs, ttft_ms
 from splitsecond.lab.laboratory import Laboratory
 from splitsecond.lab.results import as_json, report_of
 from splitsecond.launcher import running
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.settings import Remote
 from tests.support.events import ManualClock
 from tests.support.simulated import Costs, SimulatedEngine, Unkept, conducted, finished, no_wait

@@ -2,7 +2,7 @@ import pytest
 
 from splitsecond.metrics.diagnosis import Diagnosis, diagnose
 from splitsecond.protocol.cache import CacheCheck
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 from tests.support.events import emission, prefilled, spent, started, timeline
 
 

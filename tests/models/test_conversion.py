@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 from splitsecond.errors import PlainError
 from splitsecond.models.convert import checkpoint
 from splitsecond.models.convert.conversion import convert
-from splitsecond.protocol.options import Constraint
+from splitsecond.protocol.sampling_params import Constraint
 from tests.support.checkpoints import (
     BYTE_LEVEL,
     bpe,

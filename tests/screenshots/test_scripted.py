@@ -14,7 +14,7 @@ from harness.visitor import watching
 from splitsecond.booth.config import BoothConfig
 from splitsecond.protocol.events import Forwarded, Started
 from splitsecond.protocol.model import RemoteModel
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.protocol.status import Loading, Ready
 from tests.support.events import MS, emission, finished, prefilled, queued, started
 from tests.support.pages import button

@@ -9,7 +9,7 @@ import pytest
 
 from harness.client import chatting, get, post
 from harness.server import wait_for
-from splitsecond.state_files import state_folder
+from splitsecond.protocol.state_files import state_folder
 from splitsecond.store.database import connect
 from splitsecond.store.history import History
 from splitsecond.store.opening import DATABASE_NAME, open_database

@@ -3,7 +3,6 @@
 import dataclasses
 import math
 
-from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.events import (
     Continued,
     Emission,
@@ -14,8 +13,9 @@ from splitsecond.protocol.events import (
     Started,
 )
 from splitsecond.protocol.model import ModelInfo
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.protocol.tokens import Candidate, Pick
+from splitsecond.timeline.timeline import Timeline
 
 MS = 1_000_000
 T0 = 5_000 * MS

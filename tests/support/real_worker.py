@@ -5,8 +5,8 @@ import secrets
 import numpy as np
 
 from splitsecond.child.wire import Launch
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import system_clock
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.settings import EngineSettings
 from splitsecond.worker.assembly import Assembly
 from splitsecond.worker.deferring import at_once

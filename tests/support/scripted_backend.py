@@ -6,7 +6,7 @@ from unittest.mock import Mock
 
 from harness.backend import Script, ScriptedBackend, ScriptedProjector
 from harness.vocabulary import ByteVocabulary
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.worker.cache.disk import DiskStore
 from splitsecond.worker.cache.parking import Parking
 from splitsecond.worker.choices import Choices

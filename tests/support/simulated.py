@@ -11,7 +11,7 @@ from itertools import takewhile
 from splitsecond.errors import PlainError
 from splitsecond.lab.laboratory import Laboratory
 from splitsecond.protocol.events import Emission, Finished, Prefilled, Spent, Started
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.protocol.status import Ready
 from tests.support.events import MODEL, MS, ManualClock
 

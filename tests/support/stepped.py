@@ -1,11 +1,11 @@
 """A worker in this process, which takes a step only when it is told to."""
 
 from splitsecond.child.wire import Ask, CacheInquiry, Cancel, Forget, Submit, Typed
-from splitsecond.metrics.round import Round
 from splitsecond.protocol.events import Prompted
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.request import Message, Request
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.protocol.tokens import Passage
+from splitsecond.timeline.round import Round
 
 _OF_REQUEST = (
     "is_drawn",

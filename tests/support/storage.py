@@ -3,7 +3,7 @@
 import threading
 from contextlib import contextmanager, suppress
 
-from splitsecond.state_files import state_folder, state_path
+from splitsecond.protocol.state_files import state_folder, state_path
 from splitsecond.store.disk_space import RESERVE_NAME
 
 

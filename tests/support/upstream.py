@@ -12,7 +12,7 @@ from unittest.mock import patch
 import httpx2
 
 from splitsecond.engines.remote.engine import RemoteEngine
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.settings import Remote
 
 DONE = "[DONE]"

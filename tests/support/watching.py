@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
-from splitsecond.hardware import this_machine
+from splitsecond.metrics.hardware import this_machine
 from splitsecond.store.records import ConversationRecord, Question, Setup, TurnRecord
 from splitsecond.web.live.conversation_view import ConversationView
 from splitsecond.web.templating import Templates

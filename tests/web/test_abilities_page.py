@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from harness.browser import message_box
 from harness.pictures import circle_png
-from splitsecond.protocol.options import ANY_OBJECT, Constraint, Options
+from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint, Options
 from splitsecond.protocol.status import Ready
 from tests.support.access import assert_usable
 from tests.support.events import MODEL, emission, finished, started, weighed

@@ -11,8 +11,8 @@ import pytest
 
 from harness.client import chatting, get, post
 from harness.server import wait_for
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.request import Message
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.protocol.status import Loading, Replaying
 from splitsecond.web.api import answer
 from splitsecond.web.api import fields as reading

@@ -8,8 +8,8 @@ import pytest
 
 from harness.client import post
 from harness.pictures import circle_png
-from splitsecond.protocol.options import ANY_OBJECT, Constraint
 from splitsecond.protocol.request import Call, Message
+from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint
 from splitsecond.protocol.status import Ready
 from splitsecond.web.api import messages
 from tests.support.events import MODEL, emission, steady_reply

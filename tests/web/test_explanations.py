@@ -8,7 +8,6 @@ import pytest
 
 from splitsecond.booth.show import Lane, Scene
 from splitsecond.chat.log_line import log_line
-from splitsecond.metrics.consistency import first_contradiction
 from splitsecond.protocol.events import (
     CallPart,
     Emission,
@@ -20,6 +19,7 @@ from splitsecond.protocol.events import (
     ToolStarted,
 )
 from splitsecond.protocol.status import Replaying
+from splitsecond.timeline.consistency import first_contradiction
 from splitsecond.web.booth.screen import scene_parts
 from splitsecond.web.inspector.view import InspectorView
 from tests.support.events import (

@@ -9,8 +9,8 @@ from harness.browser import send
 from harness.client import chatting, get, post
 from splitsecond.booth.config import BoothConfig
 from splitsecond.engines.remote.engine import RemoteEngine
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import system_clock
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.recordings.reader import read_trace
 from splitsecond.settings import Remote
 from tests.support.pages import button, metric

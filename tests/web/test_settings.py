@@ -13,7 +13,7 @@ from splitsecond.chat import setup_check
 from splitsecond.chat.setup_check import SetupChecker
 from splitsecond.errors import FieldError
 from splitsecond.protocol.model import RemoteModel
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.protocol.status import Loading, Ready
 from splitsecond.store.history import History
 from splitsecond.store.records import Setup

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from splitsecond.protocol.events import Queued
-from splitsecond.protocol.options import MAX_PREFILL_CHUNK
+from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK
 from splitsecond.worker.calibration import CHUNK_SIZES
 from splitsecond.worker.scheduler import PIECE_NS, TILE, Want, plan
 from tests.support.events import MS

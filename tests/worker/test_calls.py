@@ -11,10 +11,10 @@ from harness.backend import ScriptedSampler
 from harness.schemas import object_of
 from harness.vocabulary import END
 from splitsecond.child.wire import Submit
-from splitsecond.metrics.reasoning import ReasoningSplit
-from splitsecond.metrics.round import Round
-from splitsecond.protocol.options import Constraint
 from splitsecond.protocol.request import BegunCall, Call, Tool
+from splitsecond.protocol.sampling_params import Constraint
+from splitsecond.timeline.reasoning import ReasoningSplit
+from splitsecond.timeline.round import Round
 from splitsecond.worker.calls.forms import HERMES, LLAMA
 from splitsecond.worker.calls.parser import CallParser
 from splitsecond.worker.text import TextAssembler, joined

@@ -9,8 +9,8 @@ import pytest
 from harness.schemas import SCHEMAS, object_of
 from harness.vocabulary import END, ByteVocabulary
 from splitsecond.errors import PlainError
-from splitsecond.protocol.options import ANY_OBJECT, Constraint, Options
 from splitsecond.protocol.request import Request, Tool
+from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint, Options
 from splitsecond.worker.calls.forms import HERMES
 from splitsecond.worker.constraints import trial
 from splitsecond.worker.constraints.compiler import Compiler

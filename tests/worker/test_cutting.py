@@ -5,7 +5,7 @@ from itertools import pairwise
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from splitsecond.metrics.reasoning import ReasoningSplit
+from splitsecond.timeline.reasoning import ReasoningSplit
 from splitsecond.worker.calls.forms import HERMES, LLAMA, MISTRAL, MISTRAL_LIST
 from splitsecond.worker.calls.parser import CallParser
 from splitsecond.worker.text import TextAssembler, joined

@@ -8,10 +8,10 @@ import llama_cpp
 import numpy as np
 import pytest
 
-from splitsecond.metrics.consistency import first_contradiction
 from splitsecond.metrics.figures import figures_of_round
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.settings import CacheSettings
+from splitsecond.timeline.consistency import first_contradiction
 from splitsecond.worker.backend import Span
 from tests.support.real_worker import RealWorker
 

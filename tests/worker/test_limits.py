@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol.options import MAX_PREFILL_CHUNK, Options
+from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, Options
 from splitsecond.worker.backend import MOST_OUTPUTS, ComputeError, Span
 from splitsecond.worker.llama.sampling import LLAMA_CPP_DEFAULTS
 from splitsecond.worker.probabilities import log_probabilities

@@ -1,7 +1,7 @@
 import pytest
 
 from splitsecond.protocol.events import Prefilled
-from splitsecond.protocol.options import ANY_OBJECT
+from splitsecond.protocol.sampling_params import ANY_OBJECT
 from splitsecond.worker.backend import ComputeError
 from tests.support.events import MS
 from tests.support.scripted_backend import ScriptedWorker

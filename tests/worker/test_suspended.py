@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from splitsecond.metrics.consistency import first_contradiction
 from splitsecond.metrics.figures import figures_of_round
 from splitsecond.suspension import RunningClock
+from splitsecond.timeline.consistency import first_contradiction
 from splitsecond.worker import cpus
 from splitsecond.worker.stamps import on_running_clock
 from splitsecond.worker.wiring import wire

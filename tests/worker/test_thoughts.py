@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from harness.backend import Seen
-from splitsecond.metrics.picks import bytes_of
-from splitsecond.protocol.options import Constraint
 from splitsecond.protocol.request import Call
+from splitsecond.protocol.sampling_params import Constraint
+from splitsecond.timeline.picks import bytes_of
 from tests.support.scripted_backend import ScriptedWorker
 from tests.support.tools import ADD, FAMILIES, ControlledVocabulary
 

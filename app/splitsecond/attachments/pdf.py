@@ -5,7 +5,7 @@ import re
 
 from pypdf import PdfReader
 
-from splitsecond.attachments.decoder import decode_stdin
+from splitsecond.child.decoder import decode_stdin
 from splitsecond.errors import PlainError
 
 MAX_PAGES = 2000

@@ -7,7 +7,7 @@ import re
 from functools import lru_cache
 from urllib.parse import unquote
 
-from splitsecond.attachments.confinement import Reader
+from splitsecond.child.sandbox import Reader
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.protocol.request import Picture
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from PIL import Image, ImageCms, ImageOps, features
 
-from splitsecond.attachments.decoder import decode_stdin
+from splitsecond.child.decoder import decode_stdin
 from splitsecond.errors import PlainError
 
 MAX_PIXELS = 70_000_000  # above a 64-megapixel camera's

@@ -4,9 +4,9 @@ import asyncio
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from splitsecond.attachments.confinement import Reader
 from splitsecond.attachments.picture import is_picture
 from splitsecond.attachments.text import CODE_PAGES, WESTERN, decoded
+from splitsecond.child.sandbox import Reader
 from splitsecond.errors import PlainError
 
 MAX_FILE_BYTES = 25 * 2**20

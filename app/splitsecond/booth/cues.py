@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from splitsecond.booth.config import Prompts, Reading
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.store.records import Attachment
 
 Demonstration = Literal["quick", "long", "again", "race"]

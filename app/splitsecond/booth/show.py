@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from splitsecond.chat.playback import Playback, recording_of
 from splitsecond.chat.turn import Turn
-from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.quantities import NS_PER_S
+from splitsecond.timeline.timeline import Timeline
 
 PAUSE_BEFORE_RACE_NS = 2 * NS_PER_S
 

@@ -9,8 +9,8 @@ from splitsecond.chat.retelling import begun_call_of, exchanges_of
 from splitsecond.chat.seeds import for_answer
 from splitsecond.chat.turn import Turn
 from splitsecond.protocol.model import Hardware, is_blind
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.request import Request, Tool, new_id
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.protocol.status import Ready, Status
 from splitsecond.store.records import Question, TurnRecord
 

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.request import BegunCall, Message
+from splitsecond.timeline.timeline import Timeline
 
 
 def exchanges_of(timeline: Timeline, depth: int, *, with_reasoning: bool) -> list[Message]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 
 SEEDS = 2**32 - 1
 

@@ -14,7 +14,7 @@ from splitsecond.child.wire import Check, encode
 from splitsecond.errors import FieldError
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.model import RemoteModel, why_not_enforced
-from splitsecond.protocol.options import TOO_COSTLY
+from splitsecond.protocol.sampling_params import TOO_COSTLY
 from splitsecond.protocol.status import Ready
 from splitsecond.store.records import Setup
 from splitsecond.tools.offer import Offer

@@ -4,8 +4,8 @@ from dataclasses import fields, replace
 from typing import TypeVar
 
 from splitsecond.errors import FieldError
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.request import MAX_TOOLS
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.store.records import Setup
 
 Record = TypeVar("Record", Setup, Options)

@@ -8,11 +8,11 @@ from functools import cached_property
 
 from splitsecond.chat.retelling import exchanges_of
 from splitsecond.chat.wording import as_prompt, picture_left_out
-from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.events import Event
 from splitsecond.protocol.model import Hardware
 from splitsecond.protocol.request import Message, Shown
 from splitsecond.store.records import PromptRecord, TurnRecord
+from splitsecond.timeline.timeline import Timeline
 
 _CONTINUABLE = ("cancelled", "length", "context", "tool_calls", "interrupted", "error")
 

@@ -9,8 +9,8 @@ from pydantic import Field, TypeAdapter
 
 from splitsecond.protocol.cache import CacheUsage
 from splitsecond.protocol.events import EngineEvent
-from splitsecond.protocol.options import Constraint
 from splitsecond.protocol.request import Request, Tool
+from splitsecond.protocol.sampling_params import Constraint
 from splitsecond.protocol.status import Failed, Loading, Ready
 from splitsecond.protocol.tokens import Estimate, Passage, Spelling, Text, Tokens
 from splitsecond.settings import EngineSettings, Quant

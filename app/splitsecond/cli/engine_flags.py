@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from splitsecond.cli.flags import validated
 from splitsecond.cli.template_file import template_in
 from splitsecond.protocol.cache import CacheMode
-from splitsecond.protocol.options import Options, PrefillStrategy
+from splitsecond.protocol.sampling_params import Options, PrefillStrategy
 from splitsecond.settings import (
     QUANTISED_KV,
     STARTER_MODEL,

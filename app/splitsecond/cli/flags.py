@@ -16,7 +16,7 @@ from splitsecond.cli.interruption import EXIT_STATUS, cancelling_on_ctrl_c
 from splitsecond.errors import PlainError
 from splitsecond.escapes import inert
 from splitsecond.protocol.cache import CacheMode
-from splitsecond.protocol.options import MAX_PREFILL_CHUNK, PrefillStrategy
+from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, PrefillStrategy
 from splitsecond.settings import (
     ALL_LAYERS,
     LEAST_CONTEXT,

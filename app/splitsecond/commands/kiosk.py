@@ -15,7 +15,7 @@ from typing import Any
 from wakepy import keep
 
 from splitsecond.booth.config_file import read_config
-from splitsecond.child.outside import end
+from splitsecond.child.process import end
 from splitsecond.commands.chromium import find_chromium
 from splitsecond.commands.pulse import Pulse
 from splitsecond.errors import PlainError

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from splitsecond.attachments.reading import MAX_FILE_BYTES, read_file
-from splitsecond.child.outside import Child, spawn
+from splitsecond.child.process import Child, spawn
 from splitsecond.child.wire import Ask, Launch, Scored, Scoring
 from splitsecond.commands.score_sheets import Sheet
 from splitsecond.errors import PlainError

@@ -7,15 +7,15 @@ from splitsecond.booth.config import Prompts
 from splitsecond.chat.wording import as_prompt
 from splitsecond.errors import PlainError
 from splitsecond.launcher import model_engine, running
-from splitsecond.metrics.following import once_ready, whole_reply
-from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.model import ModelInfo
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.settings import Settings
 from splitsecond.store.records import Attachment
+from splitsecond.timeline.following import once_ready, whole_reply
+from splitsecond.timeline.timeline import Timeline
 
 TOKENS = 32
 PATIENCE_S = 300

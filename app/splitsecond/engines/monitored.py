@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from splitsecond.capacity import Capacity
 from splitsecond.metrics.monitor import Monitor
-from splitsecond.metrics.round import Round
 from splitsecond.protocol.engine import Cache, Engine
 from splitsecond.protocol.events import EngineEvent, Finished, Prompted, Replayed
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Status
 from splitsecond.protocol.tokens import Estimate, Passage, Text, Tokens
+from splitsecond.timeline.round import Round
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import psutil
 
-from splitsecond.child.outside import Child, spawn
+from splitsecond.child.process import Child, spawn
 from splitsecond.child.wire import (
     Answered,
     Happened,

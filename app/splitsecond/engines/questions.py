@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 
-from splitsecond.child.outside import Child
+from splitsecond.child.process import Child
 from splitsecond.child.wire import Answer, Answered, Ask, Question
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.protocol.status import Failed

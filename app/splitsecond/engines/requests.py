@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from splitsecond.child.outside import Child
+from splitsecond.child.process import Child
 from splitsecond.child.wire import Cancel, Submit
 from splitsecond.protocol.events import (
     Emission,

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from splitsecond.child.outside import Child
+from splitsecond.child.process import Child
 from splitsecond.child.wire import Forget, Launch
 from splitsecond.engines.launching import launch_of, open_log
 from splitsecond.engines.process import Premises, Progress, WorkerProcess
@@ -19,9 +19,9 @@ from splitsecond.engines.standing import Standing
 from splitsecond.engines.supervision import Supervision, pause_after
 from splitsecond.errors import PlainError
 from splitsecond.protocol.quantities import NS_PER_S
+from splitsecond.protocol.state_files import delete_states
 from splitsecond.protocol.status import Failed, Loading, Ready, Unloaded
 from splitsecond.settings import EngineSettings, ModelChoice
-from splitsecond.state_files import delete_states
 
 log = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ from pydantic import TypeAdapter
 from splitsecond.documents import parsed_json, validated
 from splitsecond.errors import PlainError
 from splitsecond.exports.archive import ARCHIVE_VERSION, FORMAT
-from splitsecond.metrics.consistency import first_contradiction
 from splitsecond.protocol.events import Event
 from splitsecond.recordings.questions import flaw_in, is_in_calendar
 from splitsecond.store.records import ConversationRecord, PromptRecord, Question, Setup
+from splitsecond.timeline.consistency import first_contradiction
 
 MAX_IMPORT_BYTES = 256 * 2**20
 

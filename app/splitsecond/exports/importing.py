@@ -9,8 +9,8 @@ from typing import Literal
 from splitsecond.chat.chats import Chats
 from splitsecond.chat.conversation import Conversation
 from splitsecond.exports.archive_reader import Archive, ArchivedChat, ArchivedTurn
-from splitsecond.metrics.timeline import Timeline, interruption
 from splitsecond.store.records import Progress, Question, Setup
+from splitsecond.timeline.timeline import Timeline, interruption
 
 Outcome = Literal["added", "present", "copied"]
 

@@ -5,9 +5,9 @@ from itertools import pairwise
 from typing import Any
 
 from splitsecond.chat.turn import Turn
-from splitsecond.metrics.round import Round
 from splitsecond.protocol.events import Encoded, Prefilled, Spent
 from splitsecond.protocol.quantities import NS_PER_MS
+from splitsecond.timeline.round import Round
 
 _TRACKS = {"Reply": 1, "Phases": 2, "Tokens": 3}
 

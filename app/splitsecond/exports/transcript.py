@@ -12,7 +12,7 @@ from splitsecond.chat.turn import Turn
 from splitsecond.chat.wording import as_prompt, fenced
 from splitsecond.escapes import inert
 from splitsecond.metrics import units
-from splitsecond.metrics.timeline import Timeline
+from splitsecond.timeline.timeline import Timeline
 
 _VIEWER = MarkdownIt("commonmark").enable("table")
 

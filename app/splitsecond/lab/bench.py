@@ -11,11 +11,11 @@ from splitsecond.errors import PlainError
 from splitsecond.lab.probe import Probe
 from splitsecond.lab.run import Run, Subject
 from splitsecond.lab.texts import Texts
-from splitsecond.metrics.following import once_ready
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.quantities import NS_PER_S, Clock
 from splitsecond.protocol.status import Loading
 from splitsecond.settings import Restart
+from splitsecond.timeline.following import once_ready
 
 # For one process's threads to stop spinning, and another to notice that its cores are free again.
 REST_S = 0.6

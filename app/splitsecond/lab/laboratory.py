@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 
 from splitsecond.changes import Changes, is_set_within
 from splitsecond.errors import PlainError
-from splitsecond.hardware import this_machine
 from splitsecond.lab.bench import Bench, Launcher
 from splitsecond.lab.plan import Plan
 from splitsecond.lab.run import Run
 from splitsecond.lab.shelf import Shelf
+from splitsecond.metrics.hardware import this_machine
 from splitsecond.metrics.monitor import Monitor
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.quantities import NS_PER_S, Calendar, Clock

@@ -9,14 +9,14 @@ from splitsecond.errors import PlainError
 from splitsecond.lab.run import Label, Run, Sample
 from splitsecond.lab.texts import Ruler, Texts
 from splitsecond.metrics.figures import figures_of
-from splitsecond.metrics.following import follow
 from splitsecond.metrics.gaps import gaps_before
-from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.model import Model, ModelInfo
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import NS_PER_MS, Clock
 from splitsecond.protocol.request import Message, Request, new_id
+from splitsecond.protocol.sampling_params import Options
+from splitsecond.timeline.following import follow
+from splitsecond.timeline.timeline import Timeline
 
 RULER_WORDS = 200
 MOST_TOKENS_PER_WORD = 8  # as with a tokenizer that knows only letters

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from splitsecond.metrics.round import Round
-from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.quantities import NS_PER_MS
+from splitsecond.timeline.round import Round
+from splitsecond.timeline.timeline import Timeline
 
 
 class LargestPart(NamedTuple):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from splitsecond.metrics.round import Round
+from splitsecond.timeline.round import Round
 
 PrefillRemedy = Literal[
     "batching",

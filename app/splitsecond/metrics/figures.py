@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from splitsecond.metrics.gaps import Gaps, gaps_of
-from splitsecond.metrics.round import Round
-from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.events import Drafted, Finish
 from splitsecond.protocol.quantities import NS_PER_MS
+from splitsecond.timeline.round import Round
+from splitsecond.timeline.timeline import Timeline
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from splitsecond.metrics.intervals import percentile
-from splitsecond.metrics.round import Round
 from splitsecond.protocol.events import Emission
 from splitsecond.protocol.quantities import NS_PER_MS
+from splitsecond.timeline.round import Round
 
 STALL_FACTOR = 2
 STALL_MARGIN_MS = 10  # on a fast device, twice the median is not yet a pause that anyone sees

@@ -3,9 +3,9 @@
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
 from splitsecond.metrics.figures import figures_of_round, is_cache_hit
-from splitsecond.metrics.round import Round
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.protocol.request import Request
+from splitsecond.timeline.round import Round
 
 # OpenTelemetry's boundaries. Its first-token ones end at 10 s, which a CPU easily passes.
 _DURATION_S = [0.01 * 2**n for n in range(14)]

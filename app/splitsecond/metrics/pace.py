@@ -1,7 +1,7 @@
 """Figures as a passer-by can picture them."""
 
-from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.quantities import NS_PER_MS
+from splitsecond.timeline.timeline import Timeline
 
 WORDS_READ_PER_MINUTE = 238  # an adult's average, reading English non-fiction in silence
 FEWEST_WORDS = 10

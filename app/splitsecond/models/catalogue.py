@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL
 
-from splitsecond.child.outside import spawn
+from splitsecond.child.process import spawn
 from splitsecond.child.wire import Described
 from splitsecond.errors import PlainError
 from splitsecond.models.gguf_files import models_among, parts, projector_beside

@@ -13,7 +13,7 @@ import huggingface_hub
 from huggingface_hub import constants, errors
 from tqdm import tqdm
 
-from splitsecond.child.inside import Reporter
+from splitsecond.child.parent import Reporter
 from splitsecond.errors import PlainError
 from splitsecond.models.cache import write_through
 from splitsecond.protocol.status import Loading

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from splitsecond.child.outside import spawn
+from splitsecond.child.process import spawn
 from splitsecond.child.wire import Prepared
 from splitsecond.errors import PlainError
 from splitsecond.models.cache import ModelCache

@@ -11,7 +11,7 @@ from typing import cast, get_args
 from filelock import FileLock
 from pydantic import TypeAdapter
 
-from splitsecond.child.inside import Reporter, attached_to_parent
+from splitsecond.child.parent import Reporter, attached_to_parent
 from splitsecond.child.wire import Decoder, Prepared
 from splitsecond.errors import PlainError
 from splitsecond.models import gguf_files

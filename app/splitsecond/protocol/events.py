@@ -14,8 +14,8 @@ from pydantic import Field
 
 from splitsecond.protocol.cache import CacheCheck
 from splitsecond.protocol.model import Hardware, Model
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import Count, PositiveCount
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.protocol.tokens import Pick
 
 Finish = Literal["stop", "length", "context", "tool_calls", "cancelled", "interrupted", "error"]

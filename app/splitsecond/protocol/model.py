@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from splitsecond.protocol.options import Constraint
 from splitsecond.protocol.quantities import PositiveCount
+from splitsecond.protocol.sampling_params import Constraint
 
 NO_PICTURES = "This model cannot see pictures. Switch to one that can, or leave them out."
 # The servers that are known to enforce these. Another might ignore one, and answer freely.

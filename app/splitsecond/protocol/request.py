@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import Count, PositiveCount
+from splitsecond.protocol.sampling_params import Options
 
 MAX_TOOLS = 128
 TOOL_NAME_PATTERN = r"[A-Za-z0-9_.-]{1,64}"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from splitsecond.protocol.model import Model
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 
 Unloaded = Literal["warm", "cold"]  # a model with only its weights in memory, or with nothing
 ModelState = Literal["active", Unloaded]

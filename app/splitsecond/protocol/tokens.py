@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from splitsecond.protocol.options import PrefillStrategy
+from splitsecond.protocol.sampling_params import PrefillStrategy
 
 LEAST_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks
 

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from splitsecond.metrics.consistency import has_negative_size
 from splitsecond.store.records import Question
+from splitsecond.timeline.consistency import has_negative_size
 
 
 def flaw_in(question: Question) -> str | None:

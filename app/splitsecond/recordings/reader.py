@@ -8,16 +8,16 @@ from pydantic import AwareDatetime, Field, TypeAdapter
 
 from splitsecond.documents import parsed_json, validated
 from splitsecond.errors import PlainError
-from splitsecond.metrics.consistency import first_contradiction
 from splitsecond.metrics.diagnosis import Past
 from splitsecond.protocol.events import Event
 from splitsecond.protocol.model import Hardware
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import Count
 from splitsecond.protocol.request import Message
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.recordings.questions import flaw_in
 from splitsecond.recordings.recording import Recording
 from splitsecond.store.records import Attachment, Id, Question, Setup
+from splitsecond.timeline.consistency import first_contradiction
 
 TRACE_VERSION = 1
 MAX_TRACE_BYTES = 16 * 2**20

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from splitsecond.metrics.diagnosis import Past
-from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.events import Event, Finished, Replayed
 from splitsecond.protocol.request import Message
 from splitsecond.store.records import Question
+from splitsecond.timeline.timeline import Timeline
 
 
 @dataclass(frozen=True, eq=False)

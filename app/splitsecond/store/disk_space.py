@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from splitsecond.private_files import open_private
-from splitsecond.state_files import delete_states, state_folder
+from splitsecond.protocol.state_files import delete_states, state_folder
 from splitsecond.store.failures import DiskFullError
 
 RESERVE_NAME = "reserve"

@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Mapping, Sequence
 from functools import partial
 from sqlite3 import Connection
 
-from splitsecond.metrics.timeline import Timeline, interruption
 from splitsecond.protocol.events import Event
-from splitsecond.state_files import delete_states_except, state_folder
+from splitsecond.protocol.state_files import delete_states_except, state_folder
 from splitsecond.store import rows, search
 from splitsecond.store.database import Database
 from splitsecond.store.failures import StorageError
 from splitsecond.store.records import ConversationRecord, Progress, Question, Setup, TurnRecord
+from splitsecond.timeline.timeline import Timeline, interruption
 
 Restored = tuple[ConversationRecord, Sequence[tuple[Question, Progress]]]
 

@@ -7,9 +7,9 @@ from pydantic import AwareDatetime, Field
 
 from splitsecond.protocol.events import Event
 from splitsecond.protocol.model import Hardware
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import Count
 from splitsecond.protocol.request import MAX_TOOLS, Picture
+from splitsecond.protocol.sampling_params import Options
 
 MAX_TITLE_CHARACTERS = 200
 MAX_SYSTEM_CHARACTERS = 100_000

@@ -8,7 +8,7 @@ import orjson
 from pydantic import TypeAdapter
 
 from splitsecond.protocol.events import Event
-from splitsecond.state_files import digest_of
+from splitsecond.protocol.state_files import digest_of
 from splitsecond.store import search
 from splitsecond.store.records import (
     ConversationRecord,

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from splitsecond.metrics.round import Round
-from splitsecond.metrics.timeline import Timeline
+from splitsecond.timeline.round import Round
+from splitsecond.timeline.timeline import Timeline
 
 _COLOURED = ("cache", "image", "prefill")
 

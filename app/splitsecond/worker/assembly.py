@@ -8,13 +8,13 @@ from pathlib import Path
 
 import psutil
 
-from splitsecond.child.inside import Reporter
+from splitsecond.child.parent import Reporter
 from splitsecond.child.wire import Launch, Logged, Submit
 from splitsecond.errors import PlainError
 from splitsecond.protocol.model import ModelInfo
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Message, Request
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.protocol.status import Loading
 from splitsecond.settings import CacheSettings
 from splitsecond.worker import cpus

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Protocol, Self
 import numpy as np
 import numpy.typing as npt
 
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 
 # What a model keeps of earlier tokens: all of them, the latest, or a summary that it updates.
 Memory = Literal["whole", "window", "running"]

@@ -4,7 +4,7 @@ import secrets
 from dataclasses import dataclass, replace
 
 from splitsecond.protocol.cache import CacheMode
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.worker.job import Job
 
 SEEDED_CHUNK = 128  # the measured one may differ after a restart

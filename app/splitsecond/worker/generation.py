@@ -6,10 +6,10 @@ from contextlib import closing
 
 import numpy as np
 
-from splitsecond.metrics.reasoning import OPENING
 from splitsecond.protocol.events import Drafted, Emission, Encoded, Fault, Finish, Prefilled, Spent
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.protocol.tokens import Candidate, Pick, text_or_bytes
+from splitsecond.timeline.reasoning import OPENING
 from splitsecond.worker.backend import Allowed, Backend, ComputeError, Logits, Span, Vocabulary
 from splitsecond.worker.drafts.speculator import Draft, Guesser
 from splitsecond.worker.probabilities import pick_of

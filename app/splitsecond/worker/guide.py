@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import reduce
 
 from splitsecond.errors import PlainError
-from splitsecond.metrics.reasoning import ReasoningSplit
 from splitsecond.protocol.events import Finish
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.request import Request, Tool
+from splitsecond.protocol.sampling_params import Options
+from splitsecond.timeline.reasoning import ReasoningSplit
 from splitsecond.worker.backend import Allowed
 from splitsecond.worker.calls.parser import CallParser
 from splitsecond.worker.calls.repeating import follows_result

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from splitsecond.child.inside import Reporter
+from splitsecond.child.parent import Reporter
 from splitsecond.child.wire import (
     Answer,
     Answered,

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from splitsecond.child.inside import Reporter
+from splitsecond.child.parent import Reporter
 from splitsecond.child.wire import Happened
 from splitsecond.protocol.events import EngineEvent, Finished, Phase, Spent
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.worker.guide import Guide
 from splitsecond.worker.pacing import Pacer
 from splitsecond.worker.pictures import Album

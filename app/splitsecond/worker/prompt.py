@@ -16,8 +16,8 @@ from typing import Any
 from pydantic_core import from_json
 
 from splitsecond.errors import PlainError
-from splitsecond.metrics.reasoning import CLOSING, ReasoningSplit
 from splitsecond.protocol.request import Call, Message, Tool
+from splitsecond.timeline.reasoning import CLOSING, ReasoningSplit
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.calls.resuming import CallStart
 from splitsecond.worker.dialect import Dialect, Template

@@ -9,8 +9,8 @@ import sys
 from contextlib import suppress
 from functools import lru_cache
 
+from splitsecond.child.allowance import allowing
 from splitsecond.errors import PlainError
-from splitsecond.worker.allowance import allowing
 from splitsecond.worker.template import ChatTemplate
 
 # Each allowance grows with the chat, so that a long one is not blamed on the template.

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pydantic import TypeAdapter
 
-from splitsecond.child.inside import Reporter, attached_to_parent
+from splitsecond.child.parent import Reporter, attached_to_parent
 from splitsecond.child.wire import Ask, Decoder, Launch, Scored, Scoring, decode_order
 from splitsecond.errors import PlainError
 from splitsecond.protocol.tokens import Text, text_or_bytes

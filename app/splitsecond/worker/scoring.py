@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from splitsecond.protocol.options import MAX_PREFILL_CHUNK
+from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK
 from splitsecond.worker.backend import MOST_OUTPUTS, Backend, Span
 from splitsecond.worker.probabilities import bounded, log_probabilities
 

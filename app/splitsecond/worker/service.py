@@ -11,7 +11,7 @@ from typing import Protocol
 
 from pydantic import TypeAdapter
 
-from splitsecond.child.inside import Reporter, attached_to_parent
+from splitsecond.child.parent import Reporter, attached_to_parent
 from splitsecond.child.wire import Decoder, Launch, Rest, Rested, Wake, decode_order
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.status import Ready

@@ -4,7 +4,7 @@ A token attends to all before it, so its cost grows with its depth, at a rate th
 the model's shape. What is learnt is the cost at depth 0.
 """
 
-from splitsecond.protocol.options import PrefillStrategy
+from splitsecond.protocol.sampling_params import PrefillStrategy
 
 FULL_BATCH = 32  # in a smaller step, the fixed cost hides the cost of a token
 MEMORY_TOKENS = 1000

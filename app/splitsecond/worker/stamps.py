@@ -6,7 +6,7 @@ learnt speed includes a suspension. The web process expects instants on the syst
 
 from dataclasses import replace
 
-from splitsecond.child.inside import Reporter
+from splitsecond.child.parent import Reporter
 from splitsecond.child.wire import Command, Happened, Report, Submit
 from splitsecond.suspension import RunningClock, SuspensionMarker
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from jinja2 import Environment, TemplateError
 from pydantic import TypeAdapter
 
-from splitsecond.child.inside import attached_to_parent
+from splitsecond.child.parent import attached_to_parent
 from splitsecond.child.wire import Decoder, Described
 from splitsecond.errors import PlainError
 from splitsecond.worker.llama.header import read_header

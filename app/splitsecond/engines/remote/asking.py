@@ -7,8 +7,8 @@ import orjson
 
 from splitsecond.errors import RefusalError
 from splitsecond.protocol.model import RemoteModel, chooses_prefill, why_not_enforced
-from splitsecond.protocol.options import Constraint, Options
 from splitsecond.protocol.request import Message, Request
+from splitsecond.protocol.sampling_params import Constraint, Options
 
 # These change no answer, and make llama-server tell more. Most other servers ignore them.
 INSIGHT = {"return_progress": True, "timings_per_token": True}

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from splitsecond.metrics.consistency import MOST_TOKENS
+from splitsecond.timeline.consistency import MOST_TOKENS
 
 Count = Annotated[int, Field(ge=0, lt=MOST_TOKENS)]
 Milliseconds = Annotated[float, Field(ge=0, lt=1e12)]

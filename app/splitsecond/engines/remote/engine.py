@@ -18,9 +18,9 @@ from splitsecond.engines.remote.reader import ReplyReader
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.protocol.events import EngineEvent, Event, Finish, Finished, Forwarded
 from splitsecond.protocol.model import RemoteModel
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.protocol.status import Failed, Loading, Ready, Status
 from splitsecond.protocol.tokens import Estimate, Passage, Text, Tokens
 from splitsecond.settings import Remote

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from splitsecond.engines.remote.chunks import Choice, Chunk, Delta, Progress, Timings, Usage
 from splitsecond.engines.remote.discovery import shown_name
 from splitsecond.engines.remote.extras import call_in, picks_in
-from splitsecond.metrics.reasoning import CLOSING, OPENING, ReasoningSplit
 from splitsecond.protocol.events import Emission, Event, Prefilled, Reported, Started
 from splitsecond.protocol.model import RemoteModel
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import NS_PER_MS
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.protocol.tokens import Pick
+from splitsecond.timeline.reasoning import CLOSING, OPENING, ReasoningSplit
 
 _COUNT_THE_END = ("llama-server", "vLLM", "SGLang")  # as a token of the reply
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from pydantic import TypeAdapter, ValidationError
 
 from splitsecond.lab.numbers import ungrouped
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.settings import Restart
 from splitsecond.validation import Problem
 

@@ -30,7 +30,7 @@ from splitsecond.lab.report import (
 from splitsecond.lab.run import Label, Run, by_round, pairs
 from splitsecond.metrics.intervals import CONFIDENCE, Interval, is_real, paired_ratio, typical
 from splitsecond.metrics.units import UNKNOWN
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.settings import Restart
 
 DEFAULT, AGAIN, BOTH = "default", "default again", "both defaults"

@@ -12,7 +12,7 @@ from splitsecond.lab.report import Measure, RatioChart, Report, Table, keyed, sh
 from splitsecond.lab.run import Label, Run, by_round, pairs
 from splitsecond.metrics.intervals import Interval, paired_ratio, typical
 from splitsecond.protocol.model import chooses_prefill
-from splitsecond.protocol.options import MAX_PREFILL_CHUNK, Options
+from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, Options
 
 ONE_BY_ONE = "autoregressive"
 RATE = "prefill_tokens_per_second"

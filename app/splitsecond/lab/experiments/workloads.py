@@ -9,9 +9,9 @@ from splitsecond.lab.probe import Probe
 from splitsecond.lab.report import Unit
 from splitsecond.lab.run import MEASURED, Label, Sample, total_rate
 from splitsecond.lab.texts import Ruler, Texts
-from splitsecond.metrics.timeline import Timeline
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.request import Message
+from splitsecond.protocol.sampling_params import Options
+from splitsecond.timeline.timeline import Timeline
 
 CHAT_TOKENS, LONG_TOKENS, REPLY_TOKENS = 550, 1500, 96
 OTHER_CHATS, OTHER_TOKENS = 10, 64

@@ -7,8 +7,8 @@ from subprocess import DEVNULL
 
 import gguf
 
-from splitsecond.child.inside import Reporter
-from splitsecond.child.outside import spawn
+from splitsecond.child.parent import Reporter
+from splitsecond.child.process import spawn
 from splitsecond.child.wire import Prepared, Quantize
 from splitsecond.errors import PlainError
 from splitsecond.models.cache import completing, projector_precision

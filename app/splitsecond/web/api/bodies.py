@@ -18,8 +18,13 @@ from splitsecond.chat.seeds import SEEDS, for_answer
 from splitsecond.errors import RefusalError
 from splitsecond.limits import MAX_MESSAGE_CHARACTERS, MAX_PROMPT_CHARACTERS, require_short
 from splitsecond.protocol.events import Fault
-from splitsecond.protocol.options import MAX_ALTERNATIVES, Options, PrefillStrategy, RepeatPenalty
 from splitsecond.protocol.request import MAX_TOOLS, Message, Request, Tool
+from splitsecond.protocol.sampling_params import (
+    MAX_ALTERNATIVES,
+    Options,
+    PrefillStrategy,
+    RepeatPenalty,
+)
 from splitsecond.validation import quoted
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import Fields, explained

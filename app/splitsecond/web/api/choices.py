@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from splitsecond.metrics.picks import bytes_of, spelling_of
-from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.events import Emission
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.tokens import Candidate, Pick
+from splitsecond.timeline.picks import bytes_of, spelling_of
+from splitsecond.timeline.timeline import Timeline
 
 Document = dict[str, Any]
 

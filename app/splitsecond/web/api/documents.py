@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from splitsecond.metrics.figures import figures_of
-from splitsecond.metrics.round import Round
-from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.events import Emission
+from splitsecond.timeline.round import Round
+from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.api.bodies import Asking, ChatAsking
 from splitsecond.web.api.choices import ChatChoice, Document, RawChoice
 

@@ -5,7 +5,7 @@ from typing import Literal
 import orjson
 from pydantic import Field
 
-from splitsecond.protocol.options import ANY_OBJECT, MAX_CONSTRAINT_CHARACTERS, Constraint
+from splitsecond.protocol.sampling_params import ANY_OBJECT, MAX_CONSTRAINT_CHARACTERS, Constraint
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import Fields, Schema
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from splitsecond.metrics.picks import picks_of, probability_of, spelling_of
-from splitsecond.metrics.timeline import Timeline
+from splitsecond.timeline.picks import picks_of, probability_of, spelling_of
+from splitsecond.timeline.timeline import Timeline
 
 LEVELS = {"sure": 0.9, "likely": 0.5, "unsure": 0.1, "unlikely": 0}  # the least probability of each
 

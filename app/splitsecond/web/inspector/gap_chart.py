@@ -5,10 +5,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from splitsecond.metrics.gaps import Gaps, gaps_before
-from splitsecond.metrics.timeline import Timeline
 from splitsecond.metrics.units import duration
 from splitsecond.protocol.events import Drafted, Emission
 from splitsecond.protocol.quantities import NS_PER_MS
+from splitsecond.timeline.timeline import Timeline
 
 HEIGHT = 100
 FEWEST_SLOTS = 40  # a short reply's bars stay bars

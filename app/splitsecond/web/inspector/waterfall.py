@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from splitsecond.metrics.round import Round
-from splitsecond.metrics.tool_use import ToolUse
+from splitsecond.timeline.round import Round
+from splitsecond.timeline.tool_use import ToolUse
 
 # As they happen. A phase that comes in several pieces is drawn as one.
 _ORDER = (

@@ -7,9 +7,9 @@ from pydantic import Field, TypeAdapter
 
 from splitsecond.chat.agent import Decision
 from splitsecond.chat.setup_edits import merged
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import Count
 from splitsecond.protocol.request import MAX_TOOLS
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.store.records import (
     MAX_SYSTEM_CHARACTERS,
     MAX_TITLE_CHARACTERS,

@@ -9,8 +9,8 @@ from splitsecond.chat.replies import Replies
 from splitsecond.chat.run import Run
 from splitsecond.chat.setup_edits import merged
 from splitsecond.errors import PlainError
-from splitsecond.metrics.picks import picks_of
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
+from splitsecond.timeline.picks import picks_of
 from splitsecond.web.live.actions import (
     Ask,
     Branch,

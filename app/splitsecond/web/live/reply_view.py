@@ -3,8 +3,8 @@
 from markupsafe import Markup
 
 from splitsecond.chat.turn import Turn
-from splitsecond.metrics.round import Round
-from splitsecond.metrics.timeline import Timeline
+from splitsecond.timeline.round import Round
+from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.live.text_view import TextView
 from splitsecond.web.templating import Templates, swap
 

@@ -4,7 +4,7 @@ import os
 
 import orjson
 
-from splitsecond.attachments.decoder import decode_stdin
+from splitsecond.child.decoder import decode_stdin
 from splitsecond.web.markdown.code import highlighted_lines
 
 MAX_BLOCK_S = 3

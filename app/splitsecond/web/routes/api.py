@@ -10,12 +10,12 @@ from starlette.types import ASGIApp
 
 from splitsecond.capacity import QueueFullError
 from splitsecond.limits import MAX_PROMPT_CHARACTERS, require_short
-from splitsecond.metrics.following import follow
-from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.events import Spent
 from splitsecond.protocol.request import new_id
 from splitsecond.protocol.status import Failed, Loading, Ready, Replaying
 from splitsecond.protocol.tokens import Text
+from splitsecond.timeline.following import follow
+from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.access.accounts import cache_salt_of
 from splitsecond.web.api.answer import NO_MODEL, Answer
 from splitsecond.web.api.bodies import ChatAsking, Detokenizing, RawAsking, Tokenizing

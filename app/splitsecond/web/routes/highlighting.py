@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from splitsecond.attachments.confinement import Reader
+from splitsecond.child.sandbox import Reader
 from splitsecond.errors import PlainError
 from splitsecond.web.http import body_within
 from splitsecond.web.services import Services

@@ -8,8 +8,8 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES
-from splitsecond.protocol.options import ANY_OBJECT, Options
 from splitsecond.protocol.request import new_id
+from splitsecond.protocol.sampling_params import ANY_OBJECT, Options
 from splitsecond.protocol.status import Ready
 from splitsecond.store.search import MAX_HITS
 from splitsecond.web.http import JSONResponse, body_within, named_conversation

@@ -19,7 +19,7 @@ import orjson
 
 from splitsecond.private_files import FILE_MODE, FOLDER_MODE
 from splitsecond.protocol.cache import Holdings
-from splitsecond.state_files import SUFFIX, delete_states, state_path
+from splitsecond.protocol.state_files import SUFFIX, delete_states, state_path
 from splitsecond.worker.cache.holding import Holding, Snapshot
 
 FORMAT = 1

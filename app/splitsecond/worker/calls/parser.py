@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from splitsecond.metrics.reasoning import ReasoningSplit
 from splitsecond.protocol.events import CallPart
+from splitsecond.timeline.reasoning import ReasoningSplit
 from splitsecond.worker.calls.forms import Form
 from splitsecond.worker.text import Release, TextAssembler, joined
 

@@ -8,8 +8,8 @@ from typing import Any
 from llguidance import LLMatcher, LLTokenizer
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol.options import MAX_CONSTRAINT_CHARACTERS, Constraint
 from splitsecond.protocol.request import Tool
+from splitsecond.protocol.sampling_params import MAX_CONSTRAINT_CHARACTERS, Constraint
 from splitsecond.worker.calls.forms import Form
 from splitsecond.worker.constraints.faults import fault_in
 from splitsecond.worker.constraints.gbnf import as_lark, check_parts

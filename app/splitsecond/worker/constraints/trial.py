@@ -13,9 +13,9 @@ from contextlib import AbstractContextManager
 import psutil
 from llguidance import LLTokenizer
 
+from splitsecond.child.allowance import allowing
 from splitsecond.errors import PlainError
-from splitsecond.protocol.options import TOO_COSTLY
-from splitsecond.worker.allowance import allowing
+from splitsecond.protocol.sampling_params import TOO_COSTLY
 from splitsecond.worker.constraints.grammars import Grammar, compiled, refusal
 
 LARGEST_UNTRIED = 4096  # bytes: starting a process would take longer than most of these do

@@ -1,7 +1,7 @@
 """A smaller model's greedy continuation, as a guess at the larger one's."""
 
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.worker.backend import Backend, ComputeError, Span
 from splitsecond.worker.cache.holding import common_length
 from splitsecond.worker.drafts.costs import SIZES

@@ -6,8 +6,8 @@ from itertools import accumulate
 from operator import mul
 from typing import NamedTuple, Protocol
 
-from splitsecond.protocol.options import Options
 from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.worker.drafts.costs import SIZES, StepCosts
 
 LEAST_GAIN = 1.15  # odds and costs are both estimates

@@ -5,7 +5,7 @@ That happens while the child's modules are imported, so no other part of it coul
 
 import sys
 
-from splitsecond.child.inside import attached_to_parent
+from splitsecond.child.parent import attached_to_parent
 from splitsecond.protocol.status import Failed
 
 try:

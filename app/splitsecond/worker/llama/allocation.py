@@ -4,7 +4,7 @@ from typing import Any
 
 import llama_cpp
 
-from splitsecond.protocol.options import MAX_PREFILL_CHUNK
+from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK
 from splitsecond.worker.backend import MOST_OUTPUTS, ComputeError
 from splitsecond.worker.fit import CELL_BLOCK, attention_of
 from splitsecond.worker.llama.model import Model

@@ -7,7 +7,7 @@ from typing import Any
 import llama_cpp
 import numpy as np
 
-from splitsecond.protocol.options import Options
+from splitsecond.protocol.sampling_params import Options
 from splitsecond.worker.backend import ComputeError, Embedding, Logits, Sampler, Span, State
 from splitsecond.worker.llama.allocation import open_context
 from splitsecond.worker.llama.batch import Batch

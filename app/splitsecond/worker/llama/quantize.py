@@ -8,7 +8,7 @@ import sys
 import llama_cpp
 from pydantic import TypeAdapter
 
-from splitsecond.child.inside import attached_to_parent
+from splitsecond.child.parent import attached_to_parent
 from splitsecond.child.wire import Decoder, Prepared, Quantize
 from splitsecond.errors import PlainError
 from splitsecond.protocol.status import Loading

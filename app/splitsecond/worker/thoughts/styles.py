@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from splitsecond.metrics.reasoning import CLOSING, OPENING
+from splitsecond.timeline.reasoning import CLOSING, OPENING
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Protocol
 
-from splitsecond.metrics.reasoning import CLOSING, OPENING, ReasoningSplit
+from splitsecond.timeline.reasoning import CLOSING, OPENING, ReasoningSplit
 from splitsecond.worker.backend import Marker
 from splitsecond.worker.calls.forms import HERMES
 from splitsecond.worker.thoughts.styles import HARMONY, Style

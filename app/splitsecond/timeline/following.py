@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import AsyncIterator, Awaitable, Callable
 
 from splitsecond.errors import PlainError
-from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.events import Event, Prompted
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Failed, Loading, Ready
+from splitsecond.timeline.timeline import Timeline
 
 
 async def once_ready(

@@ -4,10 +4,6 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Literal, get_args
 
-from splitsecond.metrics.arrivals import Arrivals
-from splitsecond.metrics.forecast import PrefillForecast
-from splitsecond.metrics.pauses import Pauses
-from splitsecond.metrics.tool_use import ToolUse
 from splitsecond.protocol.events import (
     Drafted,
     Emission,
@@ -28,6 +24,10 @@ from splitsecond.protocol.events import (
 )
 from splitsecond.protocol.quantities import NS_PER_MS, NS_PER_S
 from splitsecond.protocol.request import Call
+from splitsecond.timeline.arrivals import Arrivals
+from splitsecond.timeline.forecast import PrefillForecast
+from splitsecond.timeline.pauses import Pauses
+from splitsecond.timeline.tool_use import ToolUse
 
 State = Literal["queued", "prefill", "decoding", "done", "stopped", "failed"]
 

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from splitsecond.metrics.timeline import Timeline
 from splitsecond.protocol.tokens import Candidate, Pick
+from splitsecond.timeline.timeline import Timeline
 
 
 def bytes_of(candidate: Candidate) -> bytes:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitsecond.metrics.reasoning import ReasoningSplit
+from splitsecond.timeline.reasoning import ReasoningSplit
 from tests.support.events import emission, started, timeline
 
 

@@ -3,9 +3,6 @@
 import dataclasses
 from collections.abc import Iterable
 
-from splitsecond.metrics.round import Round
-from splitsecond.metrics.timeline import Timeline
-from splitsecond.metrics.tool_use import ToolUse
 from splitsecond.protocol.events import (
     Branched,
     Continued,
@@ -28,6 +25,9 @@ from splitsecond.protocol.events import (
     ToolStarted,
 )
 from splitsecond.protocol.model import Hardware, Model, RemoteModel
+from splitsecond.timeline.round import Round
+from splitsecond.timeline.timeline import Timeline
+from splitsecond.timeline.tool_use import ToolUse
 
 LONGEST_NS = 2**62
 MOST_TOKENS = 2**40  # in one event, so that their sums fit in JSON's integers

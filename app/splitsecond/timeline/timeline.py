@@ -6,9 +6,6 @@ Its clock starts at 0 with the first round, and stands still while the reply has
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from splitsecond.metrics.reasoning import ReasoningSplit
-from splitsecond.metrics.round import FINAL_STATES, Round, State
-from splitsecond.metrics.tool_use import ToolUse
 from splitsecond.protocol.events import (
     Branched,
     Continued,
@@ -21,9 +18,12 @@ from splitsecond.protocol.events import (
     ToolAnswered,
 )
 from splitsecond.protocol.model import Model
-from splitsecond.protocol.options import Constraint
 from splitsecond.protocol.quantities import NS_PER_MS
 from splitsecond.protocol.request import Call
+from splitsecond.protocol.sampling_params import Constraint
+from splitsecond.timeline.reasoning import ReasoningSplit
+from splitsecond.timeline.round import FINAL_STATES, Round, State
+from splitsecond.timeline.tool_use import ToolUse
 
 STOPPED_TOOL = "This call was stopped while it ran. It may have done some of its work."
 

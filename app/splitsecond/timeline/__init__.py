@@ -1,0 +1,1 @@
+"""A reply's events, folded into its state."""
