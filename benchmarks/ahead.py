@@ -20,8 +20,8 @@ from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request
 from splitsecond.protocol.sampling_params import Options
 from splitsecond.settings import EngineSettings
-from splitsecond.worker.assembly import Assembly
-from splitsecond.worker.deferring import at_once
+from splitsecond.worker.builder import Assembly
+from splitsecond.worker.prompt.preprocess_pool import at_once
 
 CHAT_WORDS, TYPED_WORDS, RESTED_S = 880, 60, 1.5
 CHATS_TO_FILL = 140  # more than the cache keeps track of

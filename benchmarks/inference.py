@@ -11,7 +11,7 @@ from benchmarks.bench import Bench, ask_on_page
 from benchmarks.results import REST_S, Result, interleave, rate_ratio
 from harness.client import chatting
 from harness.server import serving
-from splitsecond.worker.cpus import usable_cores
+from splitsecond.worker.tuning.cpus import usable_cores
 
 STORY = "Write a long story about a lighthouse keeper."
 STORY_PROMPT_TOKENS = 39

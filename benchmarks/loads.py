@@ -28,10 +28,10 @@ from splitsecond.store.history import History
 from splitsecond.store.opening import open_database
 from splitsecond.store.records import ConversationRecord, PromptRecord, Question, Setup
 from splitsecond.web.live.text_view import TextView
-from splitsecond.worker.llama.guarded import GuardedVocabulary
+from splitsecond.worker.llama.guarded_vocabulary import GuardedVocabulary
 from splitsecond.worker.llama.model import Model
-from splitsecond.worker.prompt import PromptBuilder
-from splitsecond.worker.template import ChatTemplate
+from splitsecond.worker.prompt.chat_template import ChatTemplate
+from splitsecond.worker.prompt.prompt_builder import PromptBuilder
 
 Work = Callable[[], object]
 Load = Callable[[int], Iterator[Work]]

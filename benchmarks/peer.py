@@ -25,7 +25,7 @@ from splitsecond.lab.experiments.workloads import REPLY_TOKENS
 from splitsecond.lab.report import number, shown, times, value_of
 from splitsecond.lab.texts import Texts
 from splitsecond.metrics.intervals import paired_ratio, typical
-from splitsecond.worker.cpus import usable_cores
+from splitsecond.worker.tuning.cpus import usable_cores
 
 CHAT_WORDS = 460  # about 550 tokens
 RETURNING = "What happened next?"

@@ -30,7 +30,7 @@ from splitsecond.web.routes.api import MAX_CHARACTERS_WITH_PIECES
 from splitsecond.web.routes.booth import BoothRoutes
 from splitsecond.web.server import MAX_FRAME_BYTES
 from splitsecond.web.sockets import MAX_SOCKETS
-from splitsecond.worker.calls.fallback import in_plain_turns
+from splitsecond.worker.prompt.tool_prompt import in_plain_turns
 
 DOCS = Path(__file__).parents[1] / "docs"
 README = DOCS.with_name("README.md")

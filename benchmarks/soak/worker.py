@@ -12,15 +12,15 @@ from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.sampling_params import Options
 from splitsecond.worker.backend import Span
-from splitsecond.worker.cache.parking import Parking
-from splitsecond.worker.choices import Choices
-from splitsecond.worker.deferring import Defer
-from splitsecond.worker.drafts.costs import SIZES, StepCosts
-from splitsecond.worker.prompt import PromptBuilder
+from splitsecond.worker.kv_cache.host_cache import Parking
+from splitsecond.worker.prompt.chat_template import ChatTemplate
+from splitsecond.worker.prompt.option_resolver import Choices
+from splitsecond.worker.prompt.preprocess_pool import Defer
+from splitsecond.worker.prompt.prompt_builder import PromptBuilder
 from splitsecond.worker.service import serve
-from splitsecond.worker.speed import ReadingSpeed
-from splitsecond.worker.template import ChatTemplate
-from splitsecond.worker.threads import Counts
+from splitsecond.worker.spec_decode.step_costs import SIZES, StepCosts
+from splitsecond.worker.tuning.prefill_cost_model import ReadingSpeed
+from splitsecond.worker.tuning.threads import Counts
 from splitsecond.worker.wiring import Loaded, Worker, wire
 
 CELLS = 8192

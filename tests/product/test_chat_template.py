@@ -12,7 +12,7 @@ from splitsecond.cli import app
 from splitsecond.cli.template_file import template_in
 from splitsecond.errors import PlainError
 from splitsecond.settings import EngineSettings, ModelChoice, Restart, Settings
-from splitsecond.worker.assembly import Assembly
+from splitsecond.worker.builder import Assembly
 from tests.support.random_models import write_random_model
 
 SOURCE = "{% for m in messages %}\n«{{ m.content }}»\n{% endfor %}\n"

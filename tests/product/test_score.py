@@ -8,8 +8,8 @@ import pytest
 
 from splitsecond.commands.score import MAX_CHARACTERS
 from splitsecond.worker.backend import Span
-from splitsecond.worker.probabilities import log_probabilities
-from splitsecond.worker.scoring import scores
+from splitsecond.worker.output.logprobs import log_probabilities
+from splitsecond.worker.programs.scoring import scores
 from tests.support.checkpoints import write_checkpoint
 from tests.support.commands import plain_error, splitsecond
 from tests.support.real_worker import RealWorker

@@ -8,9 +8,9 @@ from splitsecond.child.wire import Launch
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.sampling_params import Options
 from splitsecond.settings import EngineSettings
-from splitsecond.worker.assembly import Assembly
-from splitsecond.worker.deferring import at_once
-from splitsecond.worker.drafts.costs import SIZES, StepCosts
+from splitsecond.worker.builder import Assembly
+from splitsecond.worker.prompt.preprocess_pool import at_once
+from splitsecond.worker.spec_decode.step_costs import SIZES, StepCosts
 from tests.support.stepped import SteppedWorker
 
 

@@ -7,15 +7,15 @@ from unittest.mock import Mock
 from harness.backend import Script, ScriptedBackend, ScriptedProjector
 from harness.vocabulary import ByteVocabulary
 from splitsecond.protocol.sampling_params import Options
-from splitsecond.worker.cache.disk import DiskStore
-from splitsecond.worker.cache.parking import Parking
-from splitsecond.worker.choices import Choices
-from splitsecond.worker.deferring import at_once
-from splitsecond.worker.drafts.costs import SIZES, StepCosts
-from splitsecond.worker.prompt import PromptBuilder
-from splitsecond.worker.speed import ReadingSpeed
-from splitsecond.worker.template import ChatTemplate
-from splitsecond.worker.threads import Counts
+from splitsecond.worker.kv_cache.disk_cache import DiskStore
+from splitsecond.worker.kv_cache.host_cache import Parking
+from splitsecond.worker.prompt.chat_template import ChatTemplate
+from splitsecond.worker.prompt.option_resolver import Choices
+from splitsecond.worker.prompt.preprocess_pool import at_once
+from splitsecond.worker.prompt.prompt_builder import PromptBuilder
+from splitsecond.worker.spec_decode.step_costs import SIZES, StepCosts
+from splitsecond.worker.tuning.prefill_cost_model import ReadingSpeed
+from splitsecond.worker.tuning.threads import Counts
 from splitsecond.worker.wiring import Loaded, wire
 from tests.support.events import MODEL, MS, ManualClock
 from tests.support.stepped import SteppedWorker

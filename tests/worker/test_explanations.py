@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from splitsecond.protocol.cache import CacheCheck, Divergence
-from splitsecond.worker.text import TextAssembler
+from splitsecond.worker.output.detokenizer import TextAssembler
 from tests.support.events import MS
 from tests.support.scripted_backend import SAMPLE_MS, STEP_MS, TOKEN_MS, ScriptedWorker
 

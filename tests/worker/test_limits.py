@@ -12,7 +12,7 @@ from splitsecond.errors import PlainError
 from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, Options
 from splitsecond.worker.backend import MOST_OUTPUTS, ComputeError, Span
 from splitsecond.worker.llama.sampling import LLAMA_CPP_DEFAULTS
-from splitsecond.worker.probabilities import log_probabilities
+from splitsecond.worker.output.logprobs import log_probabilities
 from tests.support import random_models
 from tests.support.random_models import TOKENS, write_random_model
 from tests.support.real_worker import RealWorker

@@ -22,7 +22,7 @@ from splitsecond.tools.offer import Offer
 MAX_CHILDREN = 2
 MAX_WAIT_S = 8  # for each check, which limits its own time on the processor to far less
 
-_COMMAND = (sys.executable, "-P", "-m", "splitsecond.worker.constraints.check")
+_COMMAND = (sys.executable, "-P", "-m", "splitsecond.worker.programs.check_grammar")
 _CONSTRAINT = "options.constraint"
 
 

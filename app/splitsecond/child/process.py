@@ -14,7 +14,7 @@ PATIENCE_S = 1
 
 _DEFAULTS = {
     "GGML_NO_BACKTRACE": "1",  # or a crashing engine tries to attach a debugger before it exits
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # see `worker/llama/weights.py`
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # see `worker/llama/huge_pages.py`
 }
 
 

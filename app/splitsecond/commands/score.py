@@ -42,7 +42,7 @@ async def text_of(path: Path, code_page: str) -> str:
 async def score_text(text: str, model: ModelChoice, settings: EngineSettings, sheet: Sheet) -> None:
     with showing_progress() as show:
         launch = Launch(await obtain(model, show), settings)
-        async with spawn("splitsecond.worker.scorer", launch) as child:
+        async with spawn("splitsecond.worker.programs.score", launch) as child:
             child.send(Ask(0, Text(text)))
             await _print_scores(child, sheet, show)
 

@@ -107,7 +107,9 @@ def _found(choice: ModelChoice, path: Path) -> _Found:
 
 async def _survey(files: Sequence[_Found]) -> dict[_Found, Described]:
     """In a child, as the reader is native code. It gets at least one file further."""
-    async with spawn("splitsecond.worker.survey", [file.path for file in files], DEVNULL) as child:
+    async with spawn(
+        "splitsecond.worker.programs.describe_models", [file.path for file in files], DEVNULL
+    ) as child:
         said = [report async for report in child.reports()]
     if said and isinstance(said[0], Failed):
         return {file: Described(file.path.stem, problem=said[0].error) for file in files}

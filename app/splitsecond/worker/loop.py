@@ -9,16 +9,16 @@ from typing import NamedTuple
 from splitsecond.protocol.events import Finish, Prefilled
 from splitsecond.protocol.quantities import Clock
 from splitsecond.worker.backend import ComputeError, Logits, Span
-from splitsecond.worker.cache.keeper import Keeper
-from splitsecond.worker.drafts.speculator import Draft, Speculator
-from splitsecond.worker.generation import Generation
-from splitsecond.worker.looking import Looking
-from splitsecond.worker.read_ahead import ReadAhead
-from splitsecond.worker.roster import Roster
-from splitsecond.worker.scheduler import plan
-from splitsecond.worker.speed import ReadingSpeed
-from splitsecond.worker.threads import ThreadPolicy
-from splitsecond.worker.waitlist import Waitlist
+from splitsecond.worker.kv_cache.manager import Keeper
+from splitsecond.worker.scheduler.chunked_prefill import plan
+from splitsecond.worker.scheduler.image_prefill import Looking
+from splitsecond.worker.scheduler.queue import Waitlist
+from splitsecond.worker.scheduler.read_ahead import ReadAhead
+from splitsecond.worker.scheduler.scheduler import Roster
+from splitsecond.worker.scheduler.sequence import Generation
+from splitsecond.worker.spec_decode.speculative_decoder import Draft, Speculator
+from splitsecond.worker.tuning.prefill_cost_model import ReadingSpeed
+from splitsecond.worker.tuning.threads import ThreadPolicy
 
 
 class _Part(NamedTuple):

@@ -16,8 +16,8 @@ from splitsecond.child.wire import Decoder, Launch, Rest, Rested, Wake, decode_o
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.status import Ready
 from splitsecond.suspension import running_clock
-from splitsecond.worker.deferring import Defer, Lanes, Work
-from splitsecond.worker.stamps import on_running_clock
+from splitsecond.worker.output.timestamps import on_running_clock
+from splitsecond.worker.prompt.preprocess_pool import Defer, Lanes, Work
 from splitsecond.worker.wiring import Worker
 
 

@@ -5,31 +5,31 @@ from dataclasses import dataclass
 
 from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import Clock
-from splitsecond.worker.admission import Admission
 from splitsecond.worker.backend import Backend, Projector, Vocabulary
-from splitsecond.worker.cache.keeper import Keeper
-from splitsecond.worker.cache.parking import Parking
-from splitsecond.worker.cache.thrift import Thrift
-from splitsecond.worker.calls.resuming import CutCalls
-from splitsecond.worker.choices import Choices
-from splitsecond.worker.constraints.compiler import Compiler
-from splitsecond.worker.deferring import Defer
-from splitsecond.worker.drafts.costs import StepCosts
-from splitsecond.worker.drafts.lookup import Lookup
-from splitsecond.worker.drafts.model import DraftModel, ModelGuesser
-from splitsecond.worker.drafts.speculator import Guesser, Speculator
-from splitsecond.worker.intake import Intake
-from splitsecond.worker.looking import Looking
+from splitsecond.worker.input_processor import Intake
+from splitsecond.worker.kv_cache.host_cache import Parking
+from splitsecond.worker.kv_cache.manager import Keeper
+from splitsecond.worker.kv_cache.offload_policy import Thrift
 from splitsecond.worker.loop import DecodeLoop
-from splitsecond.worker.pictures import Gallery
-from splitsecond.worker.preparation import Preparation
-from splitsecond.worker.prompt import PromptBuilder
-from splitsecond.worker.read_ahead import ReadAhead
-from splitsecond.worker.roster import Roster
-from splitsecond.worker.speed import ReadingSpeed
-from splitsecond.worker.threads import ThreadPolicy
-from splitsecond.worker.unsent import UnsentDrafts
-from splitsecond.worker.waitlist import Waitlist
+from splitsecond.worker.output.partial_calls import CutCalls
+from splitsecond.worker.prompt.images import Gallery
+from splitsecond.worker.prompt.option_resolver import Choices
+from splitsecond.worker.prompt.preprocess_pool import Defer
+from splitsecond.worker.prompt.preprocessor import Preparation
+from splitsecond.worker.prompt.prompt_builder import PromptBuilder
+from splitsecond.worker.prompt.unsent_prompts import UnsentDrafts
+from splitsecond.worker.scheduler.admission import Admission
+from splitsecond.worker.scheduler.image_prefill import Looking
+from splitsecond.worker.scheduler.queue import Waitlist
+from splitsecond.worker.scheduler.read_ahead import ReadAhead
+from splitsecond.worker.scheduler.scheduler import Roster
+from splitsecond.worker.spec_decode.draft_model_proposer import DraftModel, ModelGuesser
+from splitsecond.worker.spec_decode.ngram_proposer import Lookup
+from splitsecond.worker.spec_decode.speculative_decoder import Guesser, Speculator
+from splitsecond.worker.spec_decode.step_costs import StepCosts
+from splitsecond.worker.structured.compiler import Compiler
+from splitsecond.worker.tuning.prefill_cost_model import ReadingSpeed
+from splitsecond.worker.tuning.threads import ThreadPolicy
 
 
 @dataclass(frozen=True)

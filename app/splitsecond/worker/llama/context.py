@@ -9,8 +9,8 @@ import numpy as np
 
 from splitsecond.protocol.sampling_params import Options
 from splitsecond.worker.backend import ComputeError, Embedding, Logits, Sampler, Span, State
-from splitsecond.worker.llama.allocation import open_context
 from splitsecond.worker.llama.batch import Batch
+from splitsecond.worker.llama.context_params import open_context
 from splitsecond.worker.llama.model import Model
 from splitsecond.worker.llama.positions import Positions
 from splitsecond.worker.llama.sampling import sampler_for

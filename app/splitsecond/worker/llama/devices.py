@@ -7,9 +7,9 @@ from typing import Any
 import llama_cpp
 
 from splitsecond.settings import DeviceSettings
-from splitsecond.worker.fit import Gpu
 from splitsecond.worker.llama.ggml import declared
-from splitsecond.worker.shape import EXPERTS
+from splitsecond.worker.loading.fit import Gpu
+from splitsecond.worker.loading.model_sizes import EXPERTS
 
 _DISCRETE, _INTEGRATED = 1, 2  # of ggml_backend_dev_type
 _EXPERTS = c_char_p(EXPERTS.pattern.encode())

@@ -13,7 +13,7 @@ from typing import Any
 from splitsecond.errors import PlainError
 from splitsecond.worker.llama.ggml import declared
 from splitsecond.worker.llama.log import EngineLog
-from splitsecond.worker.shape import Header
+from splitsecond.worker.loading.model_sizes import Header
 
 _STRING, _ARRAY = 8, 9  # of gguf_type
 _INTEGERS: dict[int, Any] = {

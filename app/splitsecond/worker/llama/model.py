@@ -11,8 +11,8 @@ import llama_cpp
 from splitsecond.settings import DeviceSettings
 from splitsecond.worker.backend import Memory
 from splitsecond.worker.llama.devices import place
+from splitsecond.worker.llama.huge_pages import gains_from_copying
 from splitsecond.worker.llama.log import EngineLog
-from splitsecond.worker.llama.weights import gains_from_copying
 
 ENGINE = f"llama-cpp-python {llama_cpp.__version__}"
 

@@ -15,7 +15,7 @@ from splitsecond.protocol.sampling_params import Options
 from splitsecond.worker.backend import Allowed, ComputeError, Logits, Sampler
 from splitsecond.worker.llama.model import Model
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
-from splitsecond.worker.probabilities import require_finite
+from splitsecond.worker.output.logprobs import require_finite
 
 LLAMA_CPP_DEFAULTS = Options(temperature=0.8, top_k=40, top_p=0.95, min_p=0.05, repeat_penalty=1.0)
 PENALTY_WINDOW = 64

@@ -1,0 +1,186 @@
+"""Loads a model, measures it once, and builds a worker around it each time that it wakes."""
+
+import gc
+import threading
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+from splitsecond.child.parent import Reporter
+from splitsecond.child.wire import Launch, Logged, Submit
+from splitsecond.errors import PlainError
+from splitsecond.protocol.model import ModelInfo
+from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.request import Message, Request
+from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.status import Loading
+from splitsecond.settings import CacheSettings
+from splitsecond.worker.backend import Backend, Vocabulary
+from splitsecond.worker.kv_cache.disk_cache import DiskStore, engine_key
+from splitsecond.worker.kv_cache.host_cache import Parking
+from splitsecond.worker.llama.header import read_header
+from splitsecond.worker.llama.model import ENGINE
+from splitsecond.worker.llama.projector import LlamaProjector
+from splitsecond.worker.llama.sampling import sampling_defaults
+from splitsecond.worker.loading.inspection import MB, template_of
+from splitsecond.worker.loading.weights import Weights, load_draft, load_weights
+from splitsecond.worker.output.event_batcher import report_interval_ns
+from splitsecond.worker.prompt.option_resolver import Choices
+from splitsecond.worker.prompt.preprocess_pool import Defer, at_once
+from splitsecond.worker.prompt.prompt_builder import PromptBuilder
+from splitsecond.worker.prompt.sandboxed_template import ConfinedTemplate, Renderer
+from splitsecond.worker.spec_decode.draft_model_proposer import DraftModel
+from splitsecond.worker.tuning import cpus
+from splitsecond.worker.tuning.calibration import Calibration
+from splitsecond.worker.tuning.threads import Counts, ThreadPolicy, YieldingThreads
+from splitsecond.worker.wiring import Loaded, Worker, wire
+
+MOST_PARKED_BYTES, PARKED_SHARE_OF_MEMORY = 2000 * MB, 1 / 8
+
+
+class Assembly:
+    def __init__(self, launch: Launch, report: Reporter, defer: Defer, clock: Clock) -> None:
+        self._report, self._defer, self._clock = report, defer, clock
+        self._settings = settings = launch.settings
+        source = template_of(read_header(launch.path), launch.path, launch.chat_template)
+        renderer = Renderer()  # it starts while the weights are read
+        self._weights = weights = load_weights(launch, report)
+        prompts = _prompts(launch, renderer, source, weights.vocabulary)
+        self._loaded, found = _measured(launch, weights, prompts, report, clock)
+        self._choices = Choices(settings.defaults, found, settings.cache.mode)
+        self._contexts: list[Backend] = [self._loaded.backend]
+        self._draft = load_draft(launch.draft_path, weights) if launch.draft_path else None
+        self._draft_token_ns: float | None = None
+        self._key = _cache_key(weights, launch.projector_path)
+
+    def open(self) -> Worker:
+        """Reads no file, and keeps what earlier workers learnt of the model's speed."""
+        self._contexts = self._contexts or [self._weights.new_context()]
+        loaded = replace(self._loaded, backend=self._contexts[0], draft_model=self._draft_model())
+        _rehearse(loaded, self._choices, self._clock)
+        parking = _parking(self._settings.cache, self._key)
+        return wire(loaded, self._choices, parking, self._log, self._defer, self._clock)
+
+    def close(self) -> None:
+        """Once the worker has stopped and been let go. Nothing of any chat stays in memory."""
+        while self._contexts:
+            self._contexts.pop().close()
+        self._loaded.prompts.forget()
+        gc.collect()  # an idle process would not get round to its parked states
+
+    def _draft_model(self) -> DraftModel | None:
+        if not (draft := self._draft):
+            return None
+        self._contexts.append(backend := draft.new_context())
+        threads, clock = self._loaded.threads, self._clock
+        if self._draft_token_ns is None:
+            decoding = threads.usual.decode
+            self._draft_token_ns = Calibration(backend, decoding, clock).best_ns(1, decoding)
+        known = min(draft.vocabulary.size, self._weights.vocabulary.size)
+        return DraftModel(backend, known, self._draft_token_ns, threads, clock)
+
+    def _log(self, line: str) -> None:
+        self._report(Logged(line))
+
+
+def _prompts(
+    launch: Launch, renderer: Renderer, source: str, vocabulary: Vocabulary
+) -> PromptBuilder:
+    template = ConfinedTemplate(renderer, source, vocabulary.bos_text, vocabulary.eos_text)
+    try:
+        prompts = PromptBuilder(template, vocabulary)
+        prompts.dialect.check()
+    except PlainError as error:
+        advice = "Check the file of" if launch.chat_template else "Give it another with"
+        raise PlainError(f"{str(error).rstrip('.')}. {advice} --chat-template.") from error
+    return prompts
+
+
+def _measured(
+    launch: Launch, weights: Weights, prompts: PromptBuilder, report: Reporter, clock: Clock
+) -> tuple[Loaded, Options]:
+    """With its first context, and the options that suit it."""
+    settings, model, vocabulary = launch.settings, weights.model, weights.vocabulary
+    backend = weights.new_context()
+
+    report(Loading("Warming up"))
+    most = settings.threads or cpus.usable_cores()
+    free_cores = cpus.watch_free_cores(clock)
+    calibration = Calibration(backend, most, clock)
+    threads: ThreadPolicy = Counts(most, most)
+    if yields := settings.threads is None and most > 1:
+        calibration.keep_to(free_cores)
+        threads = _yielding(most, calibration, clock)
+    counts = threads.usual
+    chunk = calibration.prefill_chunk(counts)
+    projector = None
+    if path := launch.projector_path:
+        report(Loading("Loading the projector"))
+        projector = LlamaProjector(model, path, counts.prefill, bool(model.devices.gpu_layers))
+    found = Options(prefill="batched", prefill_chunk=chunk, speculation=True)
+    info = ModelInfo(
+        model.name,
+        model.quant,
+        ENGINE,
+        weights.device,
+        max(counts),
+        yields,
+        weights.limit,
+        launch.draft_path.stem if launch.draft_path else None,
+        sees_pictures=projector is not None,
+        kv_cache=weights.kv_cache and weights.kv_cache.upper(),
+        flash_attention=model.has_flash_attention if weights.kv_cache else None,
+    )
+    loaded = Loaded(
+        info,
+        backend,
+        vocabulary,
+        prompts,
+        threads,
+        calibration.reading_speed(counts, model.doubling_depth),
+        calibration.step_costs(counts),
+        time.process_time_ns,
+        report_interval_ns(weights.device, max(counts), len(cpus.our_cpus())),
+        projector=projector,
+    )
+    return loaded, found.over(sampling_defaults(model))
+
+
+def _yielding(most: int, calibration: Calibration, clock: Clock) -> ThreadPolicy:
+    free_cores = cpus.watch_free_cores(clock)  # anew: only this contest's own time counts
+    counts = calibration.fastest_counts(most)
+    if free_cores() < most - 0.2:  # then it measured another program, which may soon be gone
+        counts = Counts(most, most)
+    worth = calibration.last_thread_worth(counts.decode)
+    policy = YieldingThreads(counts, worth, cpus.SpareTime(), clock)
+    threading.Thread(target=policy.keep_looking, daemon=True).start()
+    return policy
+
+
+def _cache_key(weights: Weights, projector_path: Path | None) -> str:
+    """Some models choose their rotary scaling by the context's size."""
+    model = weights.model
+    attention = (weights.kv_cache, model.has_flash_attention)
+    sight = projector_path and engine_key(projector_path)
+    return engine_key(
+        model.path, ENGINE, weights.device, weights.exact, weights.cells, attention, sight
+    )
+
+
+def _parking(settings: CacheSettings, key: str) -> Parking:
+    usual = min(MOST_PARKED_BYTES, int(psutil.virtual_memory().total * PARKED_SHARE_OF_MEMORY))
+    disk = DiskStore(settings.folder, key, settings.disk_mb * MB) if settings.folder else None
+    return Parking(usual if settings.memory_mb is None else settings.memory_mb * MB, disk)
+
+
+def _rehearse(loaded: Loaded, choices: Choices, clock: Clock) -> None:
+    """Run the code that the first reply will need, with nobody listening."""
+    worker = wire(loaded, choices, Parking(0), print, at_once, clock)
+    loaded.prompts.render([Message("user", "Hi")])
+    request = Request("", None, (), Options(max_tokens=2), raw="Hi")
+    worker.intake.handle(Submit(request, clock()), lambda _report: None)
+    while worker.loop.step():
+        pass
+    worker.loop.keeper.clear()

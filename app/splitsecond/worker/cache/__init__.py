@@ -1,1 +1,0 @@
-"""What is kept of prompts: in the engine, parked in memory, and on disk."""

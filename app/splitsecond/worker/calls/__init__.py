@@ -1,1 +1,0 @@
-"""Tool calls: how a model is told of tools, and how it writes a call."""

@@ -1,0 +1,46 @@
+"""Where to keep copies of a state that cannot be cut back, and which to give up. Pure."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+from splitsecond.worker.kv_cache.cached_prefix import Holding
+
+MOST_CHECKPOINTS = 12  # for each conversation
+# More typing can change how a message's last word is cut into tokens.
+LOOSE_END = 4
+LONGEST_OPENING = 24  # what a template puts between the last message and the reply
+
+
+def marks_in(prompt: Sequence[int], ends_turn: Callable[[int], bool]) -> set[int]:
+    """The lengths that later prompts are likely to share with this one.
+
+    Other chats share its system prompt, an edit all but its last message, a longer draft or a
+    follow-up nearly all of that message too, and a regeneration everything.
+    """
+    ends = [index + 1 for index, token in enumerate(prompt) if ends_turn(token)]
+    is_closed = bool(ends) and len(prompt) - ends[-1] <= LONGEST_OPENING
+    text_end = ends.pop() - 1 if is_closed else len(prompt) - LOOSE_END
+    marks = {*ends[:1], *ends[-1:], text_end - LOOSE_END, len(prompt)}
+    return {mark for mark in marks if mark > 0}
+
+
+def thin_out(holdings: Sequence[Holding], budget_bytes: int) -> None:
+    """The holdings come least recently used first, and lose theirs in that order."""
+    for holding in holdings:
+        while len(holding.checkpoints) > MOST_CHECKPOINTS:
+            _drop_one(holding)
+    for holding in holdings:
+        while holding.checkpoints and bytes_in(holdings) > budget_bytes:
+            _drop_one(holding)
+
+
+def bytes_in(holdings: Sequence[Holding]) -> int:
+    states = {id(state): state for holding in holdings for state in holding.checkpoints.values()}
+    return sum(map(len, states.values()))
+
+
+def _drop_one(holding: Holding) -> None:
+    """The one that saves the least over the one before it. The last message's go last."""
+    steps = list(pairwise([0, *sorted(holding.checkpoints)]))
+    _, length = min(steps[:-3] or steps, key=lambda step: step[1] - step[0])
+    del holding.checkpoints[length]

@@ -1,0 +1,175 @@
+"""Saved conversations' states on disk. A thread of its own writes them, so no reply waits.
+
+Each is an uncompressed ZIP file, whose checksums cover all that is read from it.
+"""
+
+import hashlib
+import logging
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from zipfile import ZipFile
+
+import orjson
+
+from splitsecond.private_files import FILE_MODE, FOLDER_MODE
+from splitsecond.protocol.cache import Holdings
+from splitsecond.protocol.state_files import SUFFIX, delete_states, state_path
+from splitsecond.worker.kv_cache.cached_prefix import Holding, Snapshot
+
+FORMAT = 1
+_UNFINISHED = ".part"
+
+log = logging.getLogger(__name__)  # unlike print, it does not raise when the disk is full
+
+
+def engine_key(model: Path, *settings: object) -> str:
+    """The engine would take another model's state without complaint, and answer nonsense."""
+    file = model.stat()
+    identity = (FORMAT, str(model.resolve()), file.st_size, file.st_mtime_ns, file.st_ctime_ns)
+    return hashlib.sha256(repr((identity, settings)).encode()).hexdigest()[:32]
+
+
+class DiskStore:
+    def __init__(self, folder: Path, key: str, budget_bytes: int) -> None:
+        self._folder = folder
+        self._key = key
+        self.budget_bytes = budget_bytes
+        self._unwritten: dict[str, Snapshot] = {}
+        self._writer = ThreadPoolExecutor(1)
+        self._later(self._sweep)
+
+    def put(self, snapshot: Snapshot) -> None:
+        if snapshot.size <= self.budget_bytes:
+            self._unwritten[snapshot.key] = snapshot
+            self._later(partial(self._write, snapshot))
+
+    def get(self, conversation: str, is_wanted: Callable[[Holding], bool]) -> Snapshot | None:
+        """`is_wanted` sees its tokens and its checkpoints' lengths, before the bulk is read."""
+        if snapshot := self._unwritten.get(conversation):
+            return snapshot if is_wanted(snapshot) else None
+        path = self._path(conversation)
+        try:
+            with ZipFile(path) as file:
+                snapshot = self._read(file, conversation, is_wanted)
+            os.utime(path)  # the longest unused go first
+        except FileNotFoundError:
+            return None
+        except Exception as error:  # damage to a ZIP file's headers can raise nearly anything
+            log.warning("%s is damaged, and its chat is read again: %r", path, error)
+            self._later(partial(path.unlink, missing_ok=True))
+            return None
+        return snapshot
+
+    def forget(self, conversation: str | None = None) -> None:
+        """One, or all."""
+        for key in [conversation] if conversation else list(self._unwritten):
+            self._unwritten.pop(key, None)
+        delete = partial(delete_states, self._folder, conversation)
+        _attempt(delete)
+        self._later(delete)  # in case one is being written
+
+    def holdings(self) -> Holdings:
+        """Other models' files count too."""
+        sizes = [file.st_size for file in self._files().values()]
+        return Holdings(len(sizes), sum(sizes), self.budget_bytes)
+
+    def wait(self) -> None:
+        """For all that has been asked of it so far."""
+        self._writer.submit(lambda: None).result()
+
+    def close(self, last: Iterable[Snapshot]) -> None:
+        """The latest first, within the budget, and one at a time, to spare the memory."""
+        room, written = self.budget_bytes, []
+        for snapshot in last:
+            if snapshot.size <= room:
+                room -= snapshot.size
+                self.put(snapshot)
+                self.wait()
+                written.append(self._path(snapshot.key))
+        now_ns = time.time_ns()
+        for age_s, path in enumerate(written):  # or the latest would look the longest unused
+            with suppress(OSError):
+                os.utime(path, ns=(now_ns, now_ns - age_s * 10**9))
+        self._writer.shutdown()
+
+    def _later(self, work: Callable[[], None]) -> None:
+        self._writer.submit(_attempt, work)
+
+    def _path(self, conversation: str) -> Path:
+        return state_path(self._folder, conversation, self._key)
+
+    def _read(
+        self, file: ZipFile, conversation: str, is_wanted: Callable[[Holding], bool]
+    ) -> Snapshot | None:
+        about = orjson.loads(file.read("about.json"))
+        if (about["engine"], about["conversation"]) != (self._key, conversation):
+            raise ValueError("it is another model's or another chat's")
+        snapshot = Snapshot(
+            key=conversation,
+            conversation=conversation,
+            is_saved=True,
+            tokens=about["tokens"],
+            checkpoints=dict.fromkeys(about["checkpoints"], b""),
+            state=b"",
+        )
+        if not is_wanted(snapshot):
+            return None
+        snapshot.state = file.read("state")
+        snapshot.checkpoints = {n: file.read(f"checkpoint-{n}") for n in snapshot.checkpoints}
+        return snapshot
+
+    def _write(self, snapshot: Snapshot) -> None:
+        if self._unwritten.get(snapshot.key) is not snapshot:  # forgotten or outdated since
+            return
+        path = self._path(snapshot.key)
+        unfinished = path.with_name(path.name + _UNFINISHED)
+        about = {
+            "engine": self._key,
+            "conversation": snapshot.key,
+            "tokens": snapshot.tokens,
+            "checkpoints": list(snapshot.checkpoints),
+        }
+        try:
+            self._folder.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
+            if shutil.disk_usage(self._folder).free < snapshot.size:
+                return  # trying would fill the disk for a moment, and fail the history's writes
+            unfinished.touch(FILE_MODE)
+            with ZipFile(unfinished, "w") as file:
+                file.writestr("about.json", orjson.dumps(about))
+                file.writestr("state", snapshot.state)
+                for length, state in snapshot.checkpoints.items():
+                    file.writestr(f"checkpoint-{length}", state)
+            unfinished.replace(path)
+        finally:
+            if self._unwritten.get(snapshot.key) is snapshot:
+                self._unwritten.pop(snapshot.key, None)
+            unfinished.unlink(missing_ok=True)
+        self._sweep()
+
+    def _sweep(self) -> None:
+        for unfinished in self._folder.glob(f"*{SUFFIX}{_UNFINISHED}"):
+            unfinished.unlink(missing_ok=True)
+        room = self.budget_bytes
+        for path, file in sorted(self._files().items(), key=lambda item: -item[1].st_mtime_ns):
+            if (room := room - file.st_size) < 0:
+                path.unlink(missing_ok=True)
+
+    def _files(self) -> dict[Path, os.stat_result]:
+        files = {}
+        for path in self._folder.glob(f"*{SUFFIX}"):
+            with suppress(OSError):  # the web process deletes them too
+                files[path] = path.stat()
+        return files
+
+
+def _attempt(work: Callable[[], None]) -> None:
+    try:
+        work()
+    except OSError as error:
+        log.warning("The cache on disk cannot be changed: %s", error)

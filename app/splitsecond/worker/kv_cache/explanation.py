@@ -1,0 +1,54 @@
+"""Why a prompt was reused as far as it was, and no further."""
+
+from itertools import groupby
+
+from splitsecond.protocol.cache import CacheCheck, CacheOutcome, Divergence
+from splitsecond.worker.backend import Vocabulary
+from splitsecond.worker.kv_cache.cached_prefix import common_length
+from splitsecond.worker.kv_cache.prefix_matcher import Source
+from splitsecond.worker.kv_cache.slots import Resident
+from splitsecond.worker.prompt.images import PICTURE
+from splitsecond.worker.prompt.tokenizer_queries import spelled
+from splitsecond.worker.request import Job
+
+EXCERPT_TOKENS = 8
+
+
+def check_cache(job: Job, source: Source, was_lost: bool, vocabulary: Vocabulary) -> CacheCheck:
+    """Nothing is told of another chat's text, nor of words that were deleted from a draft."""
+    prompt, usable = job.prompt, source.tokens
+    resident = source.holding if isinstance(source.holding, Resident) else None
+    if resident and _is_fellow(resident, job):
+        return CacheCheck("fellow", usable, usable)
+    if not (source.holding and source.is_own):
+        outcome: CacheOutcome = "evicted" if was_lost else "shared" if usable else "cold"
+        if not (usable or job.options.reuse):
+            outcome = "off"
+        return CacheCheck(outcome, usable, usable, restored_from=source.shelter)
+    if resident and resident.ahead_from is not None:
+        return CacheCheck("read_ahead", usable, usable)
+    held, divergence = source.holding.tokens, None
+    matched = common_length(held, prompt)
+    outcome = "repeated" if matched == len(prompt) else "extended"
+    if matched < min(len(held), len(prompt)):
+        outcome = "diverged"
+        divergence = Divergence(
+            _excerpt(held[max(0, matched - EXCERPT_TOKENS) : matched], vocabulary),
+            _excerpt(held[matched : matched + EXCERPT_TOKENS], vocabulary),
+            _excerpt(prompt[matched : matched + EXCERPT_TOKENS], vocabulary),
+        )
+    if usable < min(matched, len(prompt) - 1):
+        outcome = "untrimmable"
+    return CacheCheck(outcome, len(held), matched, divergence, source.shelter)
+
+
+def _is_fellow(resident: Resident, job: Job) -> bool:
+    """After a tool's answer, what a group holds is only the start of a prompt."""
+    request = job.request
+    is_later_round = request.has_rounds and request.messages[-1].role == "tool"
+    return request.is_in(resident.group) and not is_later_round
+
+
+def _excerpt(tokens: list[int], vocabulary: Vocabulary) -> str:
+    runs = groupby(tokens, key=lambda token: token < 0)
+    return "".join(PICTURE if is_tile else spelled(list(run), vocabulary) for is_tile, run in runs)

@@ -1,0 +1,203 @@
+"""The cache as the loop sees it: a sequence for each job, and what becomes of it afterwards."""
+
+from functools import partial
+from typing import NamedTuple
+
+from splitsecond.protocol.cache import CacheCheck, CacheMode, CacheUsage
+from splitsecond.protocol.quantities import Clock
+from splitsecond.worker.backend import Backend, Vocabulary
+from splitsecond.worker.kv_cache import checkpoints
+from splitsecond.worker.kv_cache.cached_prefix import Snapshot
+from splitsecond.worker.kv_cache.explanation import check_cache
+from splitsecond.worker.kv_cache.host_cache import Parking
+from splitsecond.worker.kv_cache.offload_policy import Thrift
+from splitsecond.worker.kv_cache.pool import Pool
+from splitsecond.worker.kv_cache.prefix_matcher import Source, Sources
+from splitsecond.worker.kv_cache.slots import Residency, Resident, cells_of
+from splitsecond.worker.request import Job
+from splitsecond.worker.tuning.prefill_cost_model import ReadingSpeed
+
+
+class Claim(NamedTuple):
+    resident: Resident
+    check: CacheCheck
+    read_ahead: int = 0  # of the tokens that it starts with
+
+
+class Keeper:
+    def __init__(
+        self,
+        backend: Backend,
+        vocabulary: Vocabulary,
+        parking: Parking,
+        thrift: Thrift,
+        speed: ReadingSpeed,
+        clock: Clock,
+    ) -> None:
+        self.mode: CacheMode = thrift.mode
+        self.residency = Residency(backend.cells, backend.sequences)
+        self.pool = Pool(backend, self.residency, parking)
+        self._sources = Sources(backend, self.residency, parking)
+        self._backend, self._vocabulary = backend, vocabulary
+        self._parking, self._thrift = parking, thrift
+        self._speed, self._clock = speed, clock
+        self._unparked: list[Resident] = []
+
+    def source_for(self, job: Job, length: int) -> Source:
+        """Of those in memory, for a sequence that is to grow to `length`."""
+        return self._sources.best(job, partial(self.pool.fits, length=length))
+
+    def claim(self, job: Job, source: Source, length: int) -> Claim | None:
+        """A sequence with the prompt's reusable start, unless it could not grow to `length`."""
+        if not self.pool.fits(source, length):
+            return None
+        source = self._sources.best_with_disk(job, source, partial(self.pool.fits, length=length))
+        lost = self._sources.lost_tokens(job, source)
+        check = check_cache(job, source, lost > 0, self._vocabulary)
+        if check.outcome not in ("read_ahead", "fellow"):  # those have been counted
+            self._account(job, source.tokens if source.shelter and source.is_own else lost)
+        resident, read_ahead = self._occupy(job, source)
+        return Claim(resident, check, read_ahead)
+
+    def marks_for(self, job: Job) -> set[int]:
+        """The lengths at which its sequence should have a checkpoint."""
+        if self._backend.memory == "whole" or self.mode == "off":
+            return set()
+        return checkpoints.marks_in(job.prompt, self._vocabulary.ends_turn)
+
+    def checkpoint(self, resident: Resident) -> None:
+        resident.checkpoints[len(resident.tokens)] = self._backend.save(
+            resident.sequence, partial=True
+        )
+        checkpoints.thin_out(self.residency.residents, self._parking.budget_bytes)
+
+    def release(self, resident: Resident, *, is_awaited: bool = False) -> None:
+        """`is_awaited` by other answers to its prompt, for which even a cache that is off waits."""
+        resident.is_busy, resident.reserved = False, 0
+        # A step that was aborted or failed may have left some of its tokens behind.
+        self.pool.rewind(resident, len(resident.tokens))
+        self.residency.touch(resident)
+        if not resident.tokens:
+            self.pool.vacate(resident)
+        elif self.mode == "off":
+            if not is_awaited:
+                self._vacate_idle()
+        elif resident.ahead_from is None:
+            resident.is_parked = False
+            self._unparked = [r for r in self._still_unparked() if r.key != resident.key]
+            self._unparked.append(resident)
+
+    @property
+    def has_unparked(self) -> bool:
+        return bool(self._unparked)
+
+    def park_latest(self) -> tuple[Resident, int] | None:
+        """The last that was released and is still to be parked, and how long that took."""
+        self._unparked = self._still_unparked()
+        while self._unparked:
+            resident = self._unparked.pop()
+            if self._thrift.allows_parking and self._has_place_for(resident):
+                started_ns = self._clock()
+                self._parking.put(self.pool.snapshot(resident))
+                resident.is_parked = True
+                took_ns = self._clock() - started_ns
+                self._thrift.note_parking(len(resident.tokens), took_ns)
+                return resident, took_ns
+        return None
+
+    def drop_unsent(self, conversation: str) -> None:
+        for resident in self._idle(conversation):
+            if resident.ahead_from is not None:
+                self.pool.vacate(resident)
+
+    def forget(self, conversation: str) -> None:
+        """Once its replies have ended."""
+        for resident in self._idle(conversation):
+            self.pool.vacate(resident)
+        self._parking.forget(conversation)
+        self._unparked = self._still_unparked()
+
+    def clear(self) -> None:
+        self._vacate_idle()
+        self._parking.clear()
+        self._unparked.clear()
+
+    def usage(self) -> CacheUsage:
+        residents, parking = self.residency.residents, self._parking
+        cells, tokens = cells_of(residents), sum(len(r.tokens) for r in residents)
+        held_bytes = sum(self._backend.size(resident.sequence) for resident in residents)
+        cells = min(cells, tokens)  # a prompt that is being read has reserved more than it holds
+        return CacheUsage(
+            self.mode,
+            len({resident.key for resident in residents}),
+            cells,
+            held_bytes * cells // (tokens or 1) + checkpoints.bytes_in(residents),
+            self.residency.cells,
+            parking.holdings(),
+            parking.disk.holdings() if parking.disk else None,
+            self._thrift.verdict,
+        )
+
+    def close(self) -> None:
+        """Saved conversations go to disk, the latest first, in case time runs out."""
+        if self.mode == "off" or not (disk := self._parking.disk):
+            return
+        latest: dict[str, Resident | Snapshot] = dict(self._parking.snapshots)
+        for resident in self.residency.residents:
+            self.pool.rewind(resident, len(resident.tokens))  # its last step may have been aborted
+            if resident.ahead_from is None and resident.tokens:
+                latest.pop(resident.key, None)
+                latest[resident.key] = resident
+        disk.close(
+            self.pool.snapshot(holding) if isinstance(holding, Resident) else holding
+            for holding in reversed(latest.values())
+            if holding.is_saved
+        )
+
+    def _occupy(self, job: Job, source: Source) -> tuple[Resident, int]:
+        request, holding = job.request, source.holding
+        origin = holding if isinstance(holding, Resident) else None
+        ahead_from = origin.ahead_from if origin else None
+        continues = holding is not None and source.is_own and not (origin and origin.is_busy)
+        key = holding.key if holding and continues else request.conversation or request.id
+        # A draft leaves its conversation's sequence as it is: it may never be sent.
+        in_place = continues and (ahead_from is not None or not job.is_unsent)
+        resident = self.pool.occupy(source, in_place=in_place)
+        kept = len(resident.tokens)
+        reused = kept if ahead_from is None else min(kept, ahead_from)
+        resident.key, resident.conversation = key, request.conversation
+        resident.is_saved, resident.cache_salt = request.is_saved, request.cache_salt
+        resident.group = request.group
+        resident.ahead_from, resident.is_parked = reused if job.is_unsent else None, True
+        if kept < len(job.prompt):
+            resident.prompt_length, resident.logits = len(job.prompt), None
+        for outdated in self._idle(request.conversation):
+            may_await_a_tool = bool(request.tools) and request.is_in(outdated.group)
+            if outdated.ahead_from is not None or not (job.is_unsent or may_await_a_tool):
+                self.pool.vacate(outdated)
+        self.pool.reserve(resident, len(job.prompt))
+        return resident, kept - reused
+
+    def _account(self, job: Job, spared_tokens: int) -> None:
+        if job.options.reuse and (spared_tokens or not job.is_unsent):
+            saved_ns = 1e6 * self._speed.reading_ms(spared_tokens, 0, "batched")
+            self._thrift.note_request(len(job.prompt), saved_ns)
+
+    def _still_unparked(self) -> list[Resident]:
+        """Not those that have left, nor any whose chat has a later state in the making."""
+        busy = {resident.key for resident in self.residency.busy}
+        staying = (r for r in self._unparked if r in self.residency.residents)
+        return [r for r in staying if r.key not in busy and not r.is_parked]
+
+    def _has_place_for(self, resident: Resident) -> bool:
+        disk = self._parking.disk if resident.is_saved else None
+        most = max(self._parking.budget_bytes, disk.budget_bytes if disk else 0)
+        return self._backend.size(resident.sequence) <= most
+
+    def _vacate_idle(self) -> None:
+        for resident in [r for r in self.residency.residents if not r.is_busy]:
+            self.pool.vacate(resident)
+
+    def _idle(self, conversation: str | None) -> list[Resident]:
+        residents = self.residency.residents if conversation else []
+        return [r for r in residents if r.conversation == conversation and not r.is_busy]

@@ -1,0 +1,1 @@
+"""Checking that a model fits in memory, and loading it."""

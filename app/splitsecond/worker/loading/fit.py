@@ -1,0 +1,144 @@
+"""Whether a model fits, and how many of its layers a GPU takes. Arithmetic alone."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from splitsecond.errors import PlainError
+from splitsecond.metrics.units import byte_size
+from splitsecond.settings import QUANTISED_KV, DeviceSettings, FlashAttention, KvType
+from splitsecond.worker.loading.model_sizes import Layer, Shape
+
+CELL_BLOCK = 256  # the engine rounds a pool up to this
+WORKING_BYTES = 200 * 10**6  # the process itself, and a step's buffers
+GPU_WORKING_BYTES = 2**30  # the same on each GPU, with its driver's
+_MICRO_BATCH = 512
+_VALUE_BYTES: dict[KvType, float] = {"f32": 4, "f16": 2, "q8_0": 34 / 32, "q4_0": 18 / 32}
+
+NO_GPU = (
+    "--gpu-layers asks for a GPU, but the engine was built for the CPU alone, or finds no GPU.\n"
+    'Rebuild it: CMAKE_ARGS="-DGGML_CUDA=on" uv sync --no-cache --reinstall-package '
+    "llama-cpp-python\n"
+    "For another kind of GPU, use -DGGML_METAL=on or -DGGML_VULKAN=on. Or omit --gpu-layers."
+)
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    free_bytes: int
+    shares_memory: bool = False  # with the CPU
+
+
+@dataclass(frozen=True)
+class Room:
+    memory_bytes: int
+    gpus: tuple[Gpu, ...] = ()
+
+
+@dataclass(frozen=True)
+class Demand:
+    name: str
+    shape: Shape
+    cells: int
+    sequences: int
+    devices: DeviceSettings
+    exact: bool = False
+    companion_bytes: int = 0  # a projector and a draft model, which go to a GPU if any layer does
+
+
+class Need(NamedTuple):
+    weights: int
+    context: int
+    working: int
+
+
+def attention_of(devices: DeviceSettings, *, exact: bool) -> tuple[KvType, FlashAttention]:
+    """What was asked for goes before the exact mode. A quantised cache needs flash attention."""
+    kv_cache, flash = devices.kv_cache or ("f32" if exact else "f16"), devices.flash_attention
+    is_plain = exact and flash == "auto" and kv_cache not in QUANTISED_KV
+    return kv_cache, "off" if is_plain else flash
+
+
+def gpu_layers(demand: Demand, room: Room) -> int:
+    """How many go to the GPUs. Raises `PlainError`, with the sizes, if the model cannot fit."""
+    asked, total = demand.devices.gpu_layers, len(demand.shape.layers)
+    if asked and not room.gpus:
+        raise PlainError(NO_GPU)
+    free_bytes = sum(gpu.free_bytes for gpu in room.gpus)
+    if asked is None:
+        counts = range(total, 0, -1) if room.gpus else ()
+        count = next((n for n in counts if sum(on_gpus(demand, room, n)) <= free_bytes), 0)
+    elif (count := min(asked, total)) and sum(need := on_gpus(demand, room, count)) > free_bytes:
+        raise PlainError(
+            f"{count} layers of {demand.name} need {_sizes(demand, need, 'GPU memory', free_bytes)}"
+            "\nGive fewer --gpu-layers, or omit it to have all that fit."
+        )
+    if sum(need := in_memory(demand, room, count)) > room.memory_bytes:
+        raise PlainError(
+            f"{demand.name} needs {_sizes(demand, need, 'memory', room.memory_bytes)}\n"
+            "Close other programs, choose a smaller model, quantisation or --context, "
+            "or allow more with --model-memory."
+        )
+    return count
+
+
+def on_gpus(demand: Demand, room: Room, count: int) -> Need:
+    """The engine fills a GPU from the output backwards, and a layer's cells go with it."""
+    if not count:
+        return Need(0, 0, 0)
+    layers = demand.shape.layers[-count:]
+    left_behind = sum(layer.expert_bytes for layer in layers) if demand.devices.cpu_experts else 0
+    weights = sum(layer.weight_bytes for layer in layers) - left_behind
+    return Need(
+        weights + demand.shape.tied_bytes + demand.companion_bytes,
+        context_bytes(demand, layers),
+        GPU_WORKING_BYTES * len(room.gpus) + _scores_bytes(demand),
+    )
+
+
+def in_memory(demand: Demand, room: Room, count: int) -> Need:
+    shape = demand.shape
+    weights = shape.input_bytes + sum(layer.weight_bytes for layer in shape.layers)
+    whole = Need(
+        weights + demand.companion_bytes,
+        context_bytes(demand, shape.layers),
+        WORKING_BYTES + _scores_bytes(demand),
+    )
+    if not count or any(gpu.shares_memory for gpu in room.gpus):
+        return whole
+    away = on_gpus(demand, room, count)
+    weights = whole.weights - (away.weights - shape.tied_bytes)
+    return Need(weights, whole.context - away.context, WORKING_BYTES)
+
+
+def context_bytes(demand: Demand, layers: tuple[Layer, ...]) -> int:
+    kv_cache, _ = attention_of(demand.devices, exact=demand.exact)
+    cells = -(-demand.cells // CELL_BLOCK) * CELL_BLOCK
+    cell_bytes = _VALUE_BYTES[kv_cache] * sum(layer.cell_values for layer in layers)
+    state_bytes = _VALUE_BYTES["f32"] * sum(layer.state_values for layer in layers)
+    return int(cells * cell_bytes + demand.sequences * state_bytes)
+
+
+def device_name(demand: Demand, room: Room, count: int) -> str:
+    """What runs where, for people."""
+    if not count:
+        return "CPU"
+    layers, names = demand.shape.layers, " + ".join(gpu.name for gpu in room.gpus)
+    has_experts = demand.devices.cpu_experts and any(layer.expert_bytes for layer in layers)
+    on_cpu = ["the rest"] * (count < len(layers)) + ["experts"] * has_experts
+    share = f"{count} of {len(layers)} layers" if count < len(layers) else "all layers"
+    return f"{names} ({share}{'; ' + ' and '.join(on_cpu) + ' on the CPU' if on_cpu else ''})"
+
+
+def _scores_bytes(demand: Demand) -> int:
+    """Without flash attention, a step holds each head's score for each pair of tokens."""
+    _, flash = attention_of(demand.devices, exact=demand.exact)
+    return 4 * _MICRO_BATCH * demand.cells * demand.shape.heads if flash == "off" else 0
+
+
+def _sizes(demand: Demand, need: Need, kind: str, available_bytes: int) -> str:
+    return (
+        f"about {byte_size(sum(need))} of {kind}, and {byte_size(available_bytes)} is available: "
+        f"{byte_size(need.weights)} for weights, {byte_size(need.context)} for a context of "
+        f"{demand.cells:,} tokens, and {byte_size(need.working)} to work in."
+    )

@@ -1,0 +1,62 @@
+"""Holding a model up against this machine, before any of its weights are read."""
+
+from pathlib import Path
+
+from splitsecond.child.wire import Launch
+from splitsecond.errors import PlainError
+from splitsecond.settings import DEFAULT_CONTEXT_CAP, DeviceSettings
+from splitsecond.worker.llama.devices import gpus
+from splitsecond.worker.llama.header import read_header
+from splitsecond.worker.loading import fit
+from splitsecond.worker.loading.fit import Demand, Room
+from splitsecond.worker.loading.memory import available_bytes
+from splitsecond.worker.loading.model_sizes import Header, shape_of
+
+SEQUENCES = 16
+RUNNING_SEQUENCES = 8  # each running state takes its memory whether it is used or not
+MB = 10**6
+LONGEST_TEMPLATE = 200_000
+_ALL_F32 = [0]  # as a file type
+
+
+def demand_of(launch: Launch) -> Demand:
+    header, settings = read_header(launch.path), launch.settings
+    cells = settings.context or min(header.number(".context_length"), DEFAULT_CONTEXT_CAP)
+    companion_bytes = 0
+    if launch.projector_path:
+        companion_bytes += sum(read_header(launch.projector_path).tensor_bytes.values())
+    if launch.draft_path:
+        draft = Demand("", shape_of(read_header(launch.draft_path)), cells, 1, DeviceSettings())
+        need = fit.in_memory(draft, Room(0), 0)
+        companion_bytes += need.weights + need.context
+    return Demand(
+        launch.path.name,
+        shape_of(header),
+        cells,
+        RUNNING_SEQUENCES,
+        settings.devices,
+        settings.exact or header.numbers.get("general.file_type") == _ALL_F32,
+        companion_bytes,
+    )
+
+
+def template_of(header: Header, path: Path, given: str | None = None) -> str:
+    """Raises `PlainError` for a model that cannot chat."""
+    if header.texts.get("general.architecture") == "clip":
+        raise PlainError(f"{path} is a projector. Name the vision model that it belongs to.")
+    if not (source := given or header.texts.get("tokenizer.chat_template")):
+        raise PlainError(
+            f"{path} has no chat template. Use the model's chat or instruct version, or give it "
+            "one with --chat-template FILE."
+        )
+    if len(source) > LONGEST_TEMPLATE:
+        raise PlainError(
+            f"{path} has a chat template of over {LONGEST_TEMPLATE:,} characters. Give it another "
+            "with --chat-template FILE."
+        )
+    return source
+
+
+def room_now(devices: DeviceSettings) -> Room:
+    memory_bytes = available_bytes() if devices.memory_mb is None else devices.memory_mb * MB
+    return Room(memory_bytes, tuple(gpus()) if devices.gpu_layers != 0 else ())

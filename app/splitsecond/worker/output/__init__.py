@@ -1,0 +1,1 @@
+"""Turning sampled tokens into events: text, logprobs, reasoning and tool calls."""

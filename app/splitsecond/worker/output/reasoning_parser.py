@@ -1,0 +1,87 @@
+"""Each token's piece, in a reply whose reasoning is to read as a <think> block.
+
+A token of a header has none, and so counts with the next text, as a part of a character does.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Protocol
+
+from splitsecond.timeline.reasoning import CLOSING, OPENING, ReasoningSplit
+from splitsecond.worker.backend import Marker
+from splitsecond.worker.output.reasoning_formats import HARMONY, Style
+from splitsecond.worker.output.tool_call_formats import HERMES
+
+_OPENING, _CLOSING = OPENING.encode(), CLOSING.encode()
+_ADDRESSED = b" to="
+_RECIPIENT = re.compile(rb" to=(?:functions\.)?([\w.-]+)")
+_NOT_REASONING = re.compile(rb"<\|channel\|>(?:final|commentary)| to=")
+_LONGEST_HEADER = 256
+
+
+class Translator(Protocol):
+    def piece(self, token: int, own: bytes) -> bytes: ...
+
+
+def translator_for(style: Style, markers: Mapping[str, Marker], begun: str) -> Translator | None:
+    """For one reply. A model that spells <think> in ordinary tokens needs none."""
+    if not all(text in markers for text in style.markers):
+        return None
+    return _Channels(markers, begun) if style is HARMONY else _Tags(style, markers)
+
+
+class _Tags:
+    def __init__(self, style: Style, markers: Mapping[str, Marker]) -> None:
+        self._opening, self._closing = (markers[text].token for text in style.markers)
+        self._label = style.opening.removeprefix(style.markers[0]).encode()
+        self._expected = b""  # of the label
+
+    def piece(self, token: int, own: bytes) -> bytes:
+        expected, self._expected = self._expected, b""
+        if token == self._opening:
+            self._expected = self._label
+            return _OPENING
+        if token == self._closing:
+            return _CLOSING
+        if expected.startswith(own):
+            self._expected = expected.removeprefix(own)
+            return b""
+        return own.removeprefix(expected)
+
+
+class _Channels:
+    """A reply is several messages, each with a header that names its channel or a tool."""
+
+    def __init__(self, markers: Mapping[str, Marker], begun: str) -> None:
+        self._spelt = {markers[text].token: text.encode() for text in HARMONY.markers}
+        (so_far := ReasoningSplit()).add(begun)
+        self._is_reasoning, self._has_answer = so_far.is_reasoning, bool(so_far.answer)
+        self._header: bytes | None = None if begun else b""
+
+    def piece(self, token: int, own: bytes) -> bytes:
+        marker = self._spelt.get(token)
+        if self._header is None and marker is None:
+            return own
+        header = self._header = (self._header or b"") + (marker or own)
+        if marker == b"<|message|>":
+            self._header = None
+            return self._start_of_message(header)
+        is_header = header.startswith((b"<|", _ADDRESSED)) or _ADDRESSED.startswith(header)
+        if not is_header or len(header) > _LONGEST_HEADER:
+            self._header = None
+            return header
+        # At once: the rest of a call's header is no time spent reasoning.
+        if self._is_reasoning and _NOT_REASONING.search(header):
+            self._is_reasoning = False
+            return _CLOSING
+        return b""
+
+    def _start_of_message(self, header: bytes) -> bytes:
+        if recipient := _RECIPIENT.search(header):
+            # It was told of tools in that form, but was trained to call them in its own.
+            return f"{HERMES.marker}{HERMES.gap}{HERMES.head(recipient[1].decode())}".encode()
+        if self._is_reasoning or self._has_answer:
+            return b"\n\n"
+        self._has_answer = bool(_NOT_REASONING.search(header))
+        self._is_reasoning = not self._has_answer
+        return _OPENING if self._is_reasoning else b""

@@ -1,0 +1,49 @@
+"""The child process that describes models' files, each in a report of its own."""
+
+import re
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from jinja2 import Environment, TemplateError
+from pydantic import TypeAdapter
+
+from splitsecond.child.parent import attached_to_parent
+from splitsecond.child.wire import Decoder, Described
+from splitsecond.errors import PlainError
+from splitsecond.worker.llama.header import read_header
+from splitsecond.worker.llama.model import quant_name
+from splitsecond.worker.loading.inspection import template_of
+
+_REASONING = re.compile(r"</?think>|\[THINK]|enable_thinking|reasoning_effort")
+
+
+def describe(path: Path) -> Described:
+    described = Described(path.stem)
+    try:
+        header = read_header(path)
+        file_type = header.numbers.get("general.file_type")
+        described = Described(
+            header.texts.get("general.name") or path.stem,
+            quant_name(file_type[0]) if file_type else None,
+            header.number(".context_length") or None,
+        )
+        template = template_of(header, path)
+    except PlainError as error:
+        return replace(described, problem=str(error).replace(str(path), "It"))
+    reasons = bool(_REASONING.search(template))
+    return replace(described, has_tool_format=_reads_tools(template), reasons=reasons)
+
+
+def _reads_tools(template: str) -> bool:
+    """As a variable: the word may also be in the text that it writes. Nothing of it is run."""
+    with suppress(TemplateError):
+        return any(token[1:] == ("name", "tools") for token in Environment().lex(template))
+    return False
+
+
+if __name__ == "__main__":
+    with attached_to_parent() as report:
+        for path in Decoder(TypeAdapter(list[Path]))(sys.argv[1]):
+            report(describe(path))

@@ -1,0 +1,1 @@
+"""Turning a request into prompt tokens: chat templates, images and tokenising."""

@@ -1,0 +1,70 @@
+"""A model's own Jinja chat template, in the sandbox and the dialect that templates expect."""
+
+import json
+from datetime import date
+from functools import partial
+from typing import NoReturn
+
+from jinja2 import TemplateError, TemplateSyntaxError, nodes
+from jinja2.ext import Extension, loopcontrols
+from jinja2.parser import Parser
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from splitsecond.errors import PlainError
+from splitsecond.worker.prompt.sandboxed_template import Objects
+
+_LONGEST_REASON = 500
+
+
+class ChatTemplate:
+    def __init__(self, source: str, bos_text: str, eos_text: str) -> None:
+        self.source = source
+        environment = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationTag]
+        )
+        # Jinja's own filter escapes HTML, and orjson omits the spaces that models were trained on.
+        environment.filters["tojson"] = partial(json.dumps, ensure_ascii=False)
+        names = {
+            "bos_token": bos_text,
+            "eos_token": eos_text,
+            "add_generation_prompt": True,
+            "documents": None,
+            "raise_exception": _raise_exception,
+            # It is always midnight: a time of day would have every prompt read again from there.
+            "strftime_now": lambda pattern: date.today().strftime(pattern),
+        }
+        try:
+            self._template = environment.from_string(source, names)
+        except MemoryError:
+            raise
+        except Exception as error:  # also Python's, for one that is nested too deeply
+            line = f" at line {error.lineno}" if isinstance(error, TemplateSyntaxError) else ""
+            raise _failure(f"is not valid Jinja{line}", error) from error
+
+    def render(self, turns: Objects, tools: Objects | None = None) -> str:
+        try:
+            return self._template.render(messages=turns, tools=tools)
+        except MemoryError:
+            raise
+        except Exception as error:  # a template is a stranger's program, and can raise anything
+            raise _failure("refused this chat", error) from error
+
+
+class _GenerationTag(Extension):
+    """`{% generation %}` marks the assistant's text for training. Here it is just its body."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> list[nodes.Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+def _failure(what: str, error: Exception) -> PlainError:
+    """The reason may quote a message, with the surrogates that break its markers."""
+    reason = str(error)[:_LONGEST_REASON].encode(errors="ignore").decode()
+    return PlainError(f"The model's chat template {what}: {reason}")
+
+
+def _raise_exception(message: str) -> NoReturn:
+    raise TemplateError(message)

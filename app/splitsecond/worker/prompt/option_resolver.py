@@ -1,0 +1,36 @@
+"""Settling every choice that a request left open."""
+
+import secrets
+from dataclasses import dataclass, replace
+
+from splitsecond.protocol.cache import CacheMode
+from splitsecond.protocol.sampling_params import Options
+from splitsecond.worker.request import Job
+
+SEEDED_CHUNK = 128  # the measured one may differ after a restart
+
+
+@dataclass(frozen=True)
+class Choices:
+    given: Options  # by whoever started the server
+    found: Options  # by measuring, or in the model's file
+    cache: CacheMode
+
+    @property
+    def defaults(self) -> Options:
+        return self.given.over(self.found)
+
+    def settle(self, job: Job) -> None:
+        chosen = job.request.options.over(self.given)
+        if chosen.prefill == "autoregressive":
+            chosen = replace(chosen, prefill_chunk=1)
+        if job.is_seeded:
+            chunk = chosen.prefill_chunk or SEEDED_CHUNK
+            chosen = replace(chosen, prefill_chunk=chunk, reuse=False, speculation=False)
+        if job.request.has_pictures:  # guesses are made from text alone
+            chosen = replace(chosen, speculation=False)
+        if self.cache == "off":
+            chosen = replace(chosen, reuse=False)
+        usual = Options(seed=secrets.randbits(31), reuse=True, ignore_eos=False)
+        job.options = chosen.over(self.found).over(usual)
+        job.has_fixed_chunks = chosen.prefill_chunk is not None

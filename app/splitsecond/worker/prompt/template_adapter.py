@@ -1,0 +1,154 @@
+"""Messages in the shape that one model's template takes, which is found by trying it."""
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+from itertools import product, starmap
+from typing import Any, NamedTuple, Protocol
+
+from splitsecond.errors import PlainError
+from splitsecond.protocol.request import Call, Message, Tool
+from splitsecond.worker.output.tool_call_formats import HERMES, Form, form_in
+from splitsecond.worker.prompt.role_order import alternating, with_systems_folded
+from splitsecond.worker.prompt.sandboxed_template import Objects, RunawayError
+from splitsecond.worker.prompt.tool_prompt import in_plain_turns
+
+_PROBE = "probe_text"
+_PROBE_TOOL = Tool(
+    "probe_tool",
+    "probe_description",
+    {"type": "object", "properties": {"key": {"type": "string", "description": "A key"}}},
+)
+_PROBE_CALL = Call(_PROBE_TOOL.name, '{"key": "value"}', "probe0001")
+
+
+class Template(Protocol):
+    @property
+    def source(self) -> str: ...
+
+    def render(self, turns: Objects, tools: Objects | None = None) -> str: ...
+
+
+class _Habits(NamedTuple):
+    wants_parts: bool = False  # those of some vision models skip a message that is a string
+    wants_tool_list: bool = False  # even an empty one
+
+
+class Dialect:
+    def __init__(self, template: Template) -> None:
+        self._template = template
+        self._shown: dict[str, bool] = {}
+
+    @property
+    def form(self) -> Form:
+        return self._own_form or HERMES
+
+    @property
+    def knows_tools(self) -> bool:
+        """Whether the template has a form for calls, which the model was then trained on."""
+        return self._own_form is not None
+
+    def check(self) -> None:
+        """Raises `PlainError` for a template that is of no use for any chat."""
+        if _PROBE not in self._render([Message("user", _PROBE)]):
+            raise PlainError("The model's chat template leaves the user's message out.")
+
+    def render(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> str:
+        has_tools = tools or any(message.calls or message.role == "tool" for message in messages)
+        if not has_tools:
+            return self._render(self._arranged(messages))
+        if form := self._own_form:
+            return self._render(self._arranged(messages), tools, has_short_ids=form.has_short_ids)
+        return self._render(self._arranged(in_plain_turns(messages, tools)))
+
+    def _arranged(self, messages: Sequence[Message]) -> Sequence[Message]:
+        """As they are, unless the template would refuse them or leave one out."""
+        if systems := [n for n, message in enumerate(messages) if message.role == "system"]:
+            # One that puts the system prompt in the last message may have no place for it.
+            ending = " call tool" if messages[-1].role == "tool" else ""
+            if not self._shows(f"system user{ending}"):
+                messages = with_systems_folded(messages, keeps_first=False)
+            elif systems[-1] and not self._shows("system system user assistant system user"):
+                messages = with_systems_folded(messages, keeps_first=True)
+        return (
+            messages if self._shows("user user assistant assistant user") else alternating(messages)
+        )
+
+    def _shows(self, roles: str) -> bool:
+        """Whether a chat of these roles comes out with all its texts."""
+        if roles not in self._shown:
+            chat = [_probe(role, f"{_PROBE}{n}") for n, role in enumerate(roles.split())]
+            rendered = self._try(chat, [_PROBE_TOOL] if "tool" in roles else [])
+            self._shown[roles] = all(message.content in rendered for message in chat)
+        return self._shown[roles]
+
+    @cached_property
+    def _habits(self) -> _Habits:
+        for habits in starmap(_Habits, product((False, True), repeat=2)):
+            if _PROBE in self._try([Message("user", _PROBE)], habits=habits):
+                return habits
+        return _Habits()
+
+    @cached_property
+    def _own_form(self) -> Form | None:
+        """The template must show a tool, a call and its result."""
+        chat = [Message("user", "Hi"), _probe("call", ""), _probe("tool", _PROBE)]
+        rendered = self._try(chat, [_PROBE_TOOL])
+        shows_all = _PROBE in rendered and _PROBE_TOOL.description in rendered
+        return form_in(rendered, _PROBE_TOOL.name) if shows_all else None
+
+    def _try(
+        self, messages: Sequence[Message], tools: Sequence[Tool] = (), habits: _Habits | None = None
+    ) -> str:
+        try:
+            return self._render(messages, tools, habits)
+        except RunawayError:  # each further try would take as long
+            raise
+        except PlainError:
+            return ""
+
+    def _render(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Tool] = (),
+        habits: _Habits | None = None,
+        has_short_ids: bool = False,
+    ) -> str:
+        wants_parts, wants_tool_list = habits or self._habits
+        id_of = _short_id if has_short_ids else str
+        names: dict[str, str] = {}
+        turns = []
+        for message in messages:
+            content = _as_parts(message.content) if wants_parts else message.content
+            turn: dict[str, Any] = {"role": message.role, "content": content}
+            if message.calls:
+                turn["tool_calls"] = [_as_given(call, id_of(call.id)) for call in message.calls]
+                names |= {call.id: call.name for call in message.calls}
+            if message.role == "tool":
+                turn |= {"tool_call_id": id_of(message.call_id), "name": names.get(message.call_id)}
+            turns.append(turn)
+        listed = [{"type": "function", "function": asdict(tool)} for tool in tools]
+        return self._template.render(turns, listed if listed or wants_tool_list else None)
+
+
+def _probe(role: Any, text: str) -> Message:
+    if role == "call":
+        return Message("assistant", "", calls=(_PROBE_CALL,))
+    return Message(role, text, call_id=_PROBE_CALL.id)
+
+
+def _as_parts(text: str) -> list[dict[str, str]]:
+    return [{"type": "text", "text": text}]
+
+
+def _as_given(call: Call, call_id: str) -> dict[str, Any]:
+    function = {"name": call.name, "arguments": json.loads(call.arguments)}
+    return {"id": call_id, "type": "function", "function": function}
+
+
+def _short_id(call_id: str) -> str:
+    is_short = re.fullmatch("[A-Za-z0-9]{9}", call_id)
+    return call_id if is_short else hashlib.sha256(ascii(call_id).encode()).hexdigest()[:9]

@@ -1,0 +1,64 @@
+"""Tokens on their way into a sequence: a prompt, and then the reply that is added to it."""
+
+from splitsecond.worker.backend import Logits, Span
+from splitsecond.worker.kv_cache.cached_prefix import common_length
+from splitsecond.worker.kv_cache.slots import Resident
+from splitsecond.worker.prompt.images import tiles_in
+from splitsecond.worker.request import Job
+from splitsecond.worker.scheduler.chunked_prefill import Want
+
+_WRITING = Want(1)
+
+
+class Reading:
+    def __init__(self, job: Job, resident: Resident, marks: set[int]) -> None:
+        self.job = job
+        self.resident = resident
+        self.tokens = list(job.prompt)
+        self.marks = marks  # the lengths at which a checkpoint is wanted
+        self.passed_over = 0
+        starts = tiles_in(job.prompt) if job.album else []
+        self.tiles = [start for start in starts if start >= len(resident.tokens)]  # still unread
+
+    @property
+    def is_prefilling(self) -> bool:
+        return len(self.resident.tokens) < len(self.job.prompt)
+
+    @property
+    def is_at_tile(self) -> bool:
+        return bool(self.tiles) and self.tiles[0] == len(self.resident.tokens)
+
+    @property
+    def wants_checkpoint(self) -> bool:
+        length = len(self.resident.tokens)
+        return length in self.marks and length not in self.resident.checkpoints
+
+    def mark_for(self, prompt: list[int]) -> None:
+        """A checkpoint that this other prompt can start from."""
+        common = common_length(self.job.prompt, prompt)
+        # If it ends inside ours, there are no logits for it, and it computes its own last token.
+        self.marks.add(common - (common == len(prompt) < len(self.job.prompt)))
+
+    def want(self) -> Want:
+        if not self.is_prefilling:
+            return _WRITING
+        job, depth = self.job, len(self.resident.tokens)
+        stops = (*self.marks, *self.tiles[:1])
+        next_stop = min((stop - depth for stop in stops if stop > depth), default=None)
+        chunk = job.options.prefill_chunk or 1
+        lacking = len(self.tokens) - depth
+        return Want(lacking, depth, chunk, job.has_fixed_chunks, self.passed_over, next_stop)
+
+    def span(self, count: int, draft: list[int] | None = None) -> Span:
+        start = len(self.resident.tokens)
+        tokens = self.tokens[start : start + count] + (draft or [])
+        outputs = 1 + len(draft or ()) if start + count == len(self.tokens) else 0
+        return Span(self.resident.sequence, start, tokens, outputs)
+
+    def read(self, span: Span, logits: Logits | None) -> None:
+        """A part of the prompt. With its last logits kept, the same prompt needs no step at all."""
+        if self.is_at_tile:
+            del self.tiles[0]
+        self.resident.tokens += span.tokens
+        if logits is not None:
+            self.resident.logits = logits.copy()

@@ -1,0 +1,188 @@
+"""One reply in the making: what each finished step means for it, and the events that tell so."""
+
+from collections import deque
+from collections.abc import Sequence
+from contextlib import closing
+
+import numpy as np
+
+from splitsecond.protocol.events import Drafted, Emission, Encoded, Fault, Finish, Prefilled, Spent
+from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.tokens import Candidate, Pick, text_or_bytes
+from splitsecond.timeline.reasoning import OPENING
+from splitsecond.worker.backend import Allowed, Backend, ComputeError, Logits, Span, Vocabulary
+from splitsecond.worker.output.detokenizer import Release, TextAssembler, joined
+from splitsecond.worker.output.logprobs import pick_of
+from splitsecond.worker.scheduler.reading import Reading
+from splitsecond.worker.scheduler.stalls import StallWatch
+from splitsecond.worker.spec_decode.speculative_decoder import Draft, Guesser
+
+
+class Generation:
+    def __init__(
+        self,
+        reading: Reading,
+        backend: Backend,
+        vocabulary: Vocabulary,
+        guessers: Sequence[Guesser],
+        stalls: StallWatch,
+        limit: int,
+    ) -> None:
+        self.reading, self.job = reading, reading.job
+        self.backend, self.guessers, self.stalls = backend, guessers, stalls
+        self.last_step = 0
+        self.error: str | None = None  # why it has to end
+        self.fault: Fault | None = None  # if that is the request's own
+        options, prompt = self.job.options, self.job.prompt
+        self._vocabulary = vocabulary
+        self._sampler = backend.sampler(options, prompt)
+        self._guide = self.job.guide
+        self._text = self._guide or TextAssembler(options.stop or ())
+        self._picks: deque[Pick] = deque()  # of the tokens that are not yet emitted
+        self._last_length = len(prompt) + (options.max_tokens or limit)
+        self._limit = limit
+        self._shared_ns = 0  # not yet told
+        self._sampling_since_ns: int | None = None
+        self._emitted_ns: int | None = None
+
+    @property
+    def has_emitted(self) -> bool:
+        return self._emitted_ns is not None
+
+    @property
+    def tokens_left(self) -> int:
+        return min(self._last_length, self._limit) - len(self.reading.tokens)
+
+    def wait(self, took_ns: int) -> None:
+        """That long was spent on others."""
+        if self._sampling_since_ns is None:
+            self._shared_ns += took_ns
+        else:
+            self.stalls.note("sharing")
+
+    def tell(self, progress: Encoded | Prefilled) -> None:
+        self._tell_shared(progress.at_ns)
+        self.job.emit(progress)
+
+    def begin_writing(self, logits: Logits) -> Finish | None:
+        now = self._sampling_since_ns = self.job.clock()
+        self._tell_shared(now)
+        release, finish, _ = self._extend(logits)
+        self._emit(release, is_last=self._text.has_stopped)
+        return finish
+
+    def write(
+        self, span: Span, rows: Sequence[Logits], draft: Draft | None, token_ns: float
+    ) -> Finish | None:
+        """Every token is sampled from the model's own logits. A draft only spares it steps."""
+        reading, releases, accepted, finish = self.reading, [], 0, None
+        for index, row in enumerate(rows):
+            reading.resident.tokens.append(span.tokens[index])
+            guess = span.tokens[index + 1] if index + 1 < len(rows) else None
+            release, finish, is_drafted = self._extend(row, guess)
+            releases.append(release)
+            accepted += is_drafted
+            if finish or not is_drafted:
+                break
+        if draft:
+            size = len(draft.tokens)
+            wasted_ns = int((size - accepted) * (token_ns + draft.took_ns / size))
+            self.job.emit(Drafted(self.job.clock(), size, accepted, wasted_ns))
+        self._emit(joined(releases), is_last=self._text.has_stopped and not draft)
+        return finish
+
+    def close(self) -> None:
+        """What looked like the start of a stop string was none."""
+        self._tell_shared(self.job.clock())
+        self._emit(self._text.flush(), is_last=True)
+        self._sampler.close()
+
+    def _extend(
+        self, logits: Logits, guess: int | None = None
+    ) -> tuple[Release | None, Finish | None, bool]:
+        """By one token. Also says whether that was the guess."""
+        try:
+            if self._guide and self._guide.may_call_again:
+                self._guide.keep_call_if_chosen(self._favourite(logits))
+            token = self._sampler.pick(logits, self._allowed())
+        except ComputeError as error:
+            self.error = error.explained
+            return None, "error", False
+        if self._guide:
+            token = self._guide.respelt(token, self._vocabulary.piece(token))
+        is_drafted, text = token == guess, self._text
+        if self._vocabulary.ends_turn(token):
+            return None, "stop", is_drafted
+        self.reading.tokens.append(token)
+        piece = self._piece(token)
+        if (alternatives := self.job.options.alternatives) is not None:
+            self._picks.append(self._pick(token, piece, logits, alternatives))
+        now = self.job.clock()
+        if isinstance(text, TextAssembler):
+            release = text.add(piece, now, is_drafted)
+        else:
+            release = text.add(token, piece, now, is_drafted)
+        return release, self._finish(), is_drafted
+
+    def _favourite(self, logits: Logits) -> int:
+        """Give the likeliest token with no constraint, other than one that opens reasoning."""
+        allowed = np.ones(self._vocabulary.size, bool)
+        if reasoning := self._vocabulary.markers.get(OPENING):
+            allowed[reasoning.token] = False
+        with closing(self.backend.sampler(Options(temperature=0), self.job.prompt)) as greedy:
+            return greedy.pick(logits, allowed)
+
+    def _allowed(self) -> Allowed | None:
+        """Some grammars compile, and outgrow llguidance's limits only as they are followed."""
+        try:
+            return self._guide.allowed() if self._guide else None
+        except ComputeError:
+            self.fault = "constraint" if self.job.options.constraint else "tools"
+            raise
+
+    def _piece(self, token: int) -> bytes:
+        """A grammar goes by the token's own, so under one nothing is translated."""
+        own, translator = self._vocabulary.piece(token), self.job.translator
+        if translator is None or (self._guide and self._guide.is_bound):
+            return own
+        return translator.piece(token, own)
+
+    def _pick(self, token: int, piece: bytes, logits: Logits, alternatives: int) -> Pick:
+        """Picks spell the reply's text, since a branch goes on from theirs."""
+        fits = self._guide.fits_answer if self._guide and self.job.options.constraint else None
+        pick = pick_of(token, logits, alternatives, self._vocabulary, fits)
+        if piece == self._vocabulary.piece(token):
+            return pick
+        shown = text_or_bytes(piece or self._vocabulary.spelling(token))
+        said = Candidate(shown, pick.token.logprob, not piece)
+        others = tuple(said if one == pick.token else one for one in pick.alternatives)
+        return Pick(said, others, pick.forbidden)
+
+    def _finish(self) -> Finish | None:
+        if self._text.has_stopped:
+            return "stop"
+        if self._guide and (finish := self._guide.finish):
+            return finish
+        if (length := len(self.reading.tokens)) == self._last_length:
+            return "length"
+        return "context" if length >= self._limit else None
+
+    def _tell_shared(self, at_ns: int) -> None:
+        if self._shared_ns:
+            self.job.emit(Spent(at_ns, "shared", self._shared_ns))
+            self._shared_ns = 0
+
+    def _emit(self, release: Release | None, *, is_last: bool) -> None:
+        if release is None:
+            return
+        now = self.job.clock()
+        if self._emitted_ns is None and self._sampling_since_ns is not None:
+            self.job.emit(Spent(now, "sample", now - self._sampling_since_ns))
+        cause = self.stalls.cause(now, release.tokens)
+        if is_last and self._emitted_ns is not None:
+            # Since then the model has only made its stop string or end of turn, which n leaves out.
+            now, cause = max(release.made_ns, self.job.last_event_ns), None
+        self._emitted_ns = now
+        text, tokens, _, drafted, call = release
+        picks = tuple(self._picks.popleft() for _ in range(tokens)) if self._picks else None
+        self.job.emit(Emission(now, text, tokens, cause, drafted, call, picks))

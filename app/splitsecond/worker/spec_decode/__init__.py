@@ -1,0 +1,1 @@
+"""Speculative decoding, with drafts from n-gram lookup or from a draft model."""

@@ -1,0 +1,1 @@
+"""Structured output: llguidance holds a reply to a schema, grammar, regex or tool call."""

@@ -1,0 +1,116 @@
+"""Constraints and tool calls as llguidance's grammars. Each raises `PlainError` if it is bad."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from llguidance import LLMatcher, LLTokenizer
+
+from splitsecond.errors import PlainError
+from splitsecond.protocol.request import Tool
+from splitsecond.protocol.sampling_params import MAX_CONSTRAINT_CHARACTERS, Constraint
+from splitsecond.worker.output.tool_call_formats import Form
+from splitsecond.worker.structured.gbnf import as_lark, check_parts
+from splitsecond.worker.structured.schema_errors import fault_in
+from splitsecond.worker.structured.schemas import Schema, enforceable, parsed
+
+TOO_DEEP = "The schema is nested too deeply."
+
+
+@dataclass(frozen=True)
+class AnswerGrammar:
+    constraint: Constraint
+
+    @property
+    def label(self) -> str:
+        return f"The {self.constraint.kind.removeprefix('json_')}"
+
+    def check_size(self) -> None:
+        """Its type bounds a constraint's characters."""
+        if self.constraint.kind == "grammar":
+            check_parts(self.constraint.source)
+
+    def source(self) -> str:
+        match self.constraint:
+            case Constraint("json_schema", source):
+                return _joined({"json_schema": enforceable(parsed(source), self.label)})
+            case Constraint("regex", source):
+                return LLMatcher.grammar_from_regex(source)
+        return LLMatcher.grammar_from_lark(as_lark(self.constraint.source))
+
+    def fault(self, error: str) -> str:
+        """Where llguidance's error comes from."""
+        if self.constraint.kind != "json_schema":
+            return f"{self.label} cannot be enforced: {_plain(error)}"
+        schema = enforceable(parsed(self.constraint.source), self.label)
+        return fault_in(schema, self.label) or f"{self.label} cannot be enforced: {error}"
+
+
+@dataclass(frozen=True)
+class CallGrammar:
+    tools: Sequence[Tool]
+    form: Form
+    is_forced: bool
+    label = "The tools"
+
+    def check_size(self) -> None:
+        schemas = (tool.parameters for tool in self.tools)
+        size = sum(len(json.dumps(s, ensure_ascii=False, separators=(",", ":"))) for s in schemas)
+        if size > MAX_CONSTRAINT_CHARACTERS:
+            raise PlainError(
+                f"The tools' parameters have {size:,} characters in all, and may have "
+                f"{MAX_CONSTRAINT_CHARACTERS:,}. Offer fewer tools."
+            )
+
+    def source(self) -> str:
+        form, tools = self.form, list(enumerate(self.tools))
+        # A model that opens a call by itself may have written its next character already.
+        gap = _quoted(form.gap) if self.is_forced and form.gap else "/[ \\n]/?"
+        opening = f"({_quoted(form.marker)} {gap}){'?' if form.bare_starts else ''}"
+        heads = ((n, form.heads(tool.name)[: 1 if self.is_forced else None]) for n, tool in tools)
+        calls = " | ".join(f"({' | '.join(map(_quoted, ways))}) @tool{n}" for n, ways in heads)
+        schemas = ({"name": f"tool{n}", "json_schema": _arguments(tool)} for n, tool in tools)
+        start = f"start: {opening} ({calls}) {_quoted(form.closing)}"
+        return _joined({"lark_grammar": start}, *schemas)
+
+    def fault(self, error: str) -> str:
+        faults = (fault_in(_arguments(t), f"The parameters of {t.name}") for t in self.tools)
+        return next(filter(None, faults), f"{self.label} cannot be enforced: {error}")
+
+
+Grammar = AnswerGrammar | CallGrammar
+
+
+def compiled(source: str, tokenizer: LLTokenizer) -> LLMatcher:
+    native = LLMatcher(tokenizer, source, log_level=0)
+    native.compute_bitmask()  # some faults show only now
+    return native
+
+
+def refusal(grammar: Grammar, failed: LLMatcher) -> PlainError:
+    error = failed.get_error()
+    return PlainError(grammar.fault("nothing matches it." if "NoExtension" in error else error))
+
+
+def _joined(*grammars: dict[str, Any]) -> str:
+    return json.dumps({"grammars": grammars})
+
+
+def _arguments(tool: Tool) -> Schema:
+    if tool.parameters.get("type", "object") != "object":
+        raise PlainError(f"The parameters of {tool.name} must be the schema of an object.")
+    schema = {"type": "object"} | tool.parameters
+    is_bare = not schema.get("properties") and schema.keys() <= {"type", "properties", "title"}
+    closed = schema | {"additionalProperties": False} if is_bare else schema
+    return enforceable(closed, f"The parameters of {tool.name}")
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text) if text else ""
+
+
+def _plain(error: str) -> str:
+    """A regex's own parser points at the place. Around that is a grammar that nobody typed."""
+    _, found, pointed = error.partition("regex parse error:")
+    return pointed.partition("\n   1 |")[0].rstrip() if found else error.strip()

@@ -1,0 +1,76 @@
+"""The place in a schema that llguidance refuses, which its own errors do not give."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from llguidance import LLMatcher
+
+from splitsecond.validation import quoted
+from splitsecond.worker.structured.schemas import Schema, parts_of, places_in
+
+_MOST_SEARCHED = 1_000_000  # characters: each part is compiled with all that it could refer to
+_NO_SCHEMA = "schema must be an object or boolean"
+_PLAINER = {
+    "oneOf constraints are not supported": "oneOf is supported only where no value could match two "
+    "of its choices. Use anyOf",
+}
+
+
+def fault_in(schema: Schema, label: str) -> str | None:
+    """What llguidance says of the innermost part of an `enforceable` schema that it refuses."""
+    if not (error := _error_of(schema)):
+        return None
+    if _NO_SCHEMA in error:
+        for pointer, part in _reachable(schema):
+            if not isinstance(part, dict | bool):
+                reason = f'{quoted(part)} is not a schema. Give one such as {{"type": "string"}}'
+                return f"{label} cannot be enforced, at {pointer}: {reason}."
+    place, suspect, searched = "#", schema, 0
+    for pointer, part in list(parts_of(schema))[1:]:
+        if searched < _MOST_SEARCHED and (pointer.startswith(f"{place}/") or "$ref" in suspect):
+            alone = _alone(part, schema)
+            searched += len(json.dumps(alone))
+            if _is_cause(own := _error_of(alone), error):
+                place, suspect, error = pointer, part, own
+    reason = next((said for sign, said in _PLAINER.items() if sign in error), error)
+    return f"{label} cannot be enforced, at {place}: {reason}."
+
+
+def _reachable(root: Schema) -> Iterator[tuple[str, Any]]:
+    """Yield each place for a schema, also those that only a $ref leads to."""
+    pending = ["#"]
+    for start in pending:
+        for pointer, part in places_in(_at(root, start), start):
+            yield pointer, part
+            target = part.get("$ref") if isinstance(part, dict) else None
+            if isinstance(target, str) and target.startswith("#/") and target not in pending:
+                pending.append(target)
+
+
+def _at(root: Schema, pointer: str) -> Any:
+    """A pointer that leads nowhere gives the empty schema, which is to blame for nothing."""
+    part: Any = root
+    for step in unquote(pointer).split("/")[1:]:
+        key = step.replace("~1", "/").replace("~0", "~")
+        try:
+            part = part[int(key) if isinstance(part, list) else key]
+        except (LookupError, TypeError, ValueError):
+            return {}
+    return part
+
+
+def _is_cause(inner: str, outer: str) -> bool:
+    """An object passes a part's error on, but only names a key that no value can satisfy."""
+    return inner == outer or all(error.startswith("Unsatisfiable") for error in (inner, outer))
+
+
+def _error_of(schema: Schema) -> str:
+    error = LLMatcher.validate_grammar(json.dumps({"grammars": [{"json_schema": schema}]}))
+    return error.partition("\n  while processing")[0].strip()
+
+
+def _alone(part: Schema, root: Schema) -> Schema:
+    shared = ("$schema", "$defs", "definitions", "x-guidance")
+    return part | {key: root[key] for key in shared if key in root}

@@ -1,0 +1,1 @@
+"""Thread counts and step costs, as measured on this machine."""

@@ -1,0 +1,81 @@
+"""The processors that this process may use, and what other programs leave of them."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from splitsecond.protocol.quantities import NS_PER_S, Clock, system_clock
+from splitsecond.suspension import running_clock
+from splitsecond.worker.tuning.control_groups import folders_of
+
+MOST_THREADS = 16  # beyond this, memory is the limit and waiting for each other only adds cost
+_NICEST = 19
+
+
+def usable_cores() -> int:
+    cores = min(psutil.cpu_count(logical=False) or MOST_THREADS, len(our_cpus()), MOST_THREADS)
+    # Threads that overdraw a quota are all put to sleep, so a part of a core is left unused.
+    return max(1, int(min([cores, *cpu_quotas()])))
+
+
+def cpu_quotas(root: Path = Path("/")) -> list[float]:
+    """In cores, of each control group that we are in or under."""
+    quotas = map(_quota, folders_of("cpu", root))
+    return [quota for quota in quotas if quota > 0]
+
+
+def _quota(folder: Path) -> float:
+    """Not positive where there is none."""
+    for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+        with suppress(OSError):
+            quota, period = " ".join((folder / name).read_text() for name in names).split()
+            return 0 if quota == "max" else int(quota) / int(period)
+    return 0
+
+
+class SpareTime:
+    def __init__(self) -> None:
+        self._spare_s = self._cores = 0.0
+        self._counted_s, self._counted_ns = self._count(), system_clock()
+
+    def __call__(self) -> float:
+        """Return the spare CPU seconds so far. They stand still while this process is suspended."""
+        counted_s, now_ns = self._count(), system_clock()
+        gap_ns = max(1, now_ns - self._counted_ns)
+        suspended_ns = running_clock().suspended_between(self._counted_ns, now_ns)
+        if not suspended_ns:  # the system's counters run on, so then the last rate is assumed
+            self._cores = (counted_s - self._counted_s) * NS_PER_S / gap_ns
+        self._spare_s += self._cores * (gap_ns - suspended_ns) / NS_PER_S
+        self._counted_s, self._counted_ns = counted_s, now_ns
+        return self._spare_s
+
+    def _count(self) -> float:
+        """Return the CPU seconds so far that were idle or our own."""
+        times = psutil.cpu_times(percpu=True)
+        ours = [times[cpu] for cpu in our_cpus() if cpu < len(times)]
+        idle_s: float = sum(cpu.idle + getattr(cpu, "iowait", 0) for cpu in ours)
+        return idle_s + time.process_time()
+
+
+def give_way() -> None:
+    """From now on, this thread and those that it starts get only what other programs leave."""
+    os.nice(_NICEST)
+    with suppress(OSError):  # Linux may share time between sessions first, and we have our own
+        Path("/proc/self/autogroup").write_text(str(_NICEST))
+
+
+def watch_free_cores(clock: Clock) -> Callable[[], float]:
+    """Its result tells how many cores other programs have left free since, on average."""
+    spare = SpareTime()
+    started_ns, spare_s = clock(), spare()
+    return lambda: (spare() - spare_s) * NS_PER_S / max(1, clock() - started_ns)
+
+
+def our_cpus() -> set[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))

@@ -1,0 +1,58 @@
+"""Text that the engine's tokenizer cannot take as it is."""
+
+from pathlib import Path
+
+import gguf
+import pytest
+
+from splitsecond.worker.llama import guarded_vocabulary
+from splitsecond.worker.llama.guarded_vocabulary import GuardedVocabulary
+from splitsecond.worker.llama.model import Model
+from splitsecond.worker.llama.vocabulary import LlamaVocabulary
+from tests.support.random_models import TOKENS, write_random_model
+
+PIECES = [*TOKENS, "▁", "▁a", "aa", "aaaa"]
+BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
+
+
+@pytest.fixture
+def tiny(tmp_path, monkeypatch):
+    """A model with such tokens, and another value for one of its tokenizer's keys."""
+
+    def load(tokens, key, value):
+        add = getattr(gguf.GGUFWriter, f"add_tokenizer_{key}")
+        monkeypatch.setattr(gguf.GGUFWriter, add.__name__, lambda writer, _: add(writer, value))
+        path = write_random_model(tmp_path / "tiny.gguf", "plain", tokens=tokens)
+        return Model(path, lambda _done: None)
+
+    return load
+
+
+def assert_cuts_change_nothing(model, text):
+    vocabulary = GuardedVocabulary(model)
+    assert vocabulary.tokenize(text) == LlamaVocabulary.tokenize(vocabulary, text)
+
+
+@pytest.mark.parametrize("splitting", ["gpt-4o", "tekken", "deepseek-v3"])
+def test_a_word_may_be_longer_than_a_regex_can_follow(tiny, splitting):
+    vocabulary = GuardedVocabulary(tiny(TOKENS, "pre", splitting))
+    assert vocabulary.tokenize("c" + "ab" * 50_000) == [4, *[TOKENS.index("ab")] * 50_000]
+
+
+def test_a_real_model_cuts_prose_and_code_as_it_would_whole(q8_model, monkeypatch):
+    monkeypatch.setattr(guarded_vocabulary, "LONGEST_PIECE", 211)
+    text = Path(guarded_vocabulary.__file__).read_text() + "中文。\n\n 12345678\0" * 100
+    assert_cuts_change_nothing(Model(q8_model, lambda _done: None), text)
+
+
+def test_sentencepiece_gets_no_space_at_a_cut(tiny):
+    model = tiny(PIECES + BYTES, "model", "llama")
+    assert_cuts_change_nothing(model, "aaaaab a\n中 " * 2000)
+    vocabulary = GuardedVocabulary(model)
+    assert b"".join(map(vocabulary.piece, vocabulary.tokenize("a" * 20_000))).count(b" ") == 1
+
+
+def test_a_character_with_neither_a_token_nor_its_bytes_is_left_out(tiny):
+    vocabulary = GuardedVocabulary(tiny([*PIECES, "<0x0A>"], "model", "llama"))
+    assert [PIECES[token] for token in vocabulary.tokenize("a中 c\0")] == ["▁a", "▁", "c"]
+    assert vocabulary.tokenize("c\n")[-1] == len(PIECES)

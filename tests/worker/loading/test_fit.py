@@ -1,0 +1,149 @@
+"""The arithmetic of what fits where, and its agreement with what the engine then allocates."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from splitsecond.child.wire import Launch
+from splitsecond.errors import PlainError
+from splitsecond.settings import ALL_LAYERS, DeviceSettings, EngineSettings
+from splitsecond.worker.llama.context_params import open_context
+from splitsecond.worker.llama.header import read_header
+from splitsecond.worker.llama.log import EngineLog
+from splitsecond.worker.llama.model import Model
+from splitsecond.worker.loading import fit, inspection
+from splitsecond.worker.loading.fit import GPU_WORKING_BYTES, WORKING_BYTES, Demand, Gpu, Room
+from splitsecond.worker.loading.memory import left_in_groups
+from splitsecond.worker.loading.model_sizes import Header, Layer, Shape, shape_of
+from tests.support.random_models import write_random_model
+
+MB, GB = 10**6, 10**9
+# Ten blocks of 1 GB, of which experts are 0.9 GB, with 100 MB of cells each; and an output.
+BLOCK = Layer(GB, 900 * MB, cell_values=50 * MB // 256)
+SHAPE = Shape((*[BLOCK] * 10, Layer(500 * MB)), input_bytes=500 * MB)
+
+
+def demand(**devices):
+    return Demand("big.gguf", SHAPE, 256, 1, DeviceSettings(**devices))
+
+
+def card(spare_bytes, name="Card", **kind):
+    return Gpu(name, GPU_WORKING_BYTES + spare_bytes, **kind)
+
+
+@pytest.mark.parametrize(
+    ("devices", "gpus", "layers", "name"),
+    [
+        ({}, [], 0, "CPU"),
+        ({"cpu_experts": True}, [], 0, "CPU"),
+        ({}, [card(400 * MB)], 0, "CPU"),
+        ({}, [card(20 * GB)], 11, "Card (all layers)"),
+        ({}, [card(5 * GB)], 5, "Card (5 of 11 layers; the rest on the CPU)"),
+        ({}, [card(6 * GB), card(6 * GB, "Other")], 11, "Card + Other (all layers)"),
+        ({"cpu_experts": True}, [card(3 * GB)], 11, "Card (all layers; experts on the CPU)"),
+        (
+            {"cpu_experts": True},
+            [card(GB)],
+            3,
+            "Card (3 of 11 layers; the rest and experts on the CPU)",
+        ),
+        ({"kv_cache": "f32"}, [card(5 * GB)], 4, "Card (4 of 11 layers; the rest on the CPU)"),
+        ({"gpu_layers": 0}, [card(20 * GB)], 0, "CPU"),
+        ({"gpu_layers": 2}, [card(20 * GB)], 2, "Card (2 of 11 layers; the rest on the CPU)"),
+        ({"gpu_layers": ALL_LAYERS}, [card(20 * GB)], 11, "Card (all layers)"),
+    ],
+)
+def test_a_gpu_takes_what_fits_or_what_is_asked(devices, gpus, layers, name):
+    room = Room(64 * GB, tuple(gpus))
+    assert fit.gpu_layers(demand(**devices), room) == layers
+    assert fit.device_name(demand(**devices), room, layers) == name
+
+
+def test_a_model_that_cannot_fit_is_refused_with_the_sizes():
+    with pytest.raises(PlainError) as refusal:
+        fit.gpu_layers(demand(), Room(8 * GB))
+    assert str(refusal.value).startswith(
+        "big.gguf needs about 12.2 GB of memory, and 8.0 GB is available: 11.0 GB for weights, "
+        "1.0 GB for a context of 256 tokens, and 200 MB to work in."
+    )
+    with pytest.raises(PlainError, match=r"11 layers of big.gguf need about 12\.6 GB of GPU mem"):
+        fit.gpu_layers(demand(gpu_layers=99), Room(64 * GB, (card(5 * GB),)))
+
+
+def test_a_gpu_asked_of_a_build_without_one_is_an_error_with_the_cure():
+    with pytest.raises(PlainError, match="CMAKE_ARGS"):
+        fit.gpu_layers(demand(gpu_layers=1), Room(64 * GB))
+
+
+def test_a_gpu_spares_the_memory_unless_it_shares_it():
+    assert fit.gpu_layers(demand(), Room(GB, (card(20 * GB),))) == 11
+    with pytest.raises(PlainError, match=r"12\.2 GB of memory"):
+        fit.gpu_layers(demand(), Room(GB, (card(20 * GB, shares_memory=True),)))
+
+
+def test_a_projector_is_counted(tiny_model):
+    alone = inspection.demand_of(Launch(tiny_model, EngineSettings()))
+    both = inspection.demand_of(Launch(tiny_model, EngineSettings(), projector_path=tiny_model))
+    weights = [fit.in_memory(each, Room(0), 0).weights for each in (alone, both)]
+    assert weights[1] == 2 * weights[0]
+
+
+def test_experts_tied_outputs_and_latent_attention_are_told_from_the_header():
+    numbers = {"block_count": 1, "attention.head_count": 16, "attention.head_count_kv": 1}
+    numbers |= {"attention.key_length": 576, "attention.value_length": 512}
+    numbers |= {"attention.key_length_mla": 192}
+    sizes = {"token_embd": 100, "output_norm": 1, "blk.0.attn_output": 10, "blk.0.ffn_up_shexp": 5}
+    header = Header(
+        {"general.architecture": "a"},
+        {f"a.{key}": [value] for key, value in numbers.items()},
+        {f"{name}.weight": size for name, size in (sizes | {"blk.0.ffn_up_exps": 40}).items()},
+    )
+    assert shape_of(header) == Shape((Layer(55, 40, 576), Layer(1)), 100, 100, 16)
+
+
+@pytest.mark.parametrize(
+    ("kind", "kv_cache"),
+    [("plain", "f32"), ("window", None), ("hybrid", None), ("recurrent", None), ("q8", "q4_0")],
+)
+def test_the_contexts_size_is_what_the_engine_allocates(request, tmp_path, kind, kv_cache):
+    is_real = kind == "q8"
+    path = request.getfixturevalue("q8_model") if is_real else tmp_path / "model.gguf"
+    if not is_real:
+        write_random_model(path, kind)
+    wanted = Demand("", shape_of(read_header(path)), 8000, 64, DeviceSettings(kv_cache=kv_cache))
+    model, lines = Model(path, lambda _done: None, wanted.devices), []
+    EngineLog(lines.append)
+    open_context(model, wanted.cells, wanted.sequences, exact=False)
+    logged = re.findall(r"(?:KV|RS) buffer size = +([\d.]+) MiB", "".join(lines))
+    need = fit.in_memory(wanted, Room(0), 0)
+    assert need.context / 2**20 == pytest.approx(sum(map(float, logged)), abs=0.03)
+    assert need.working == WORKING_BYTES
+
+
+@pytest.mark.parametrize(
+    ("devices", "exact", "expected"),
+    [
+        (DeviceSettings(), False, True),
+        (DeviceSettings(), True, False),
+        (DeviceSettings(flash_attention="off"), False, False),
+        (DeviceSettings(flash_attention="on", cpu_experts=True), True, True),
+    ],
+)
+def test_flash_attention_is_as_the_engine_says(tiny_model, devices, exact, expected):
+    model = Model(tiny_model, lambda _done: None, replace(devices, gpu_layers=0))
+    open_context(model, 256, 1, exact=exact)
+    assert model.has_flash_attention is expected
+
+
+def test_a_containers_limit_counts_but_not_its_file_cache(tmp_path):
+    for name, text in {
+        "proc/self/cgroup": "0::/outer/inner\n",
+        "sys/fs/cgroup/outer/memory.max": "1000\n",
+        "sys/fs/cgroup/outer/memory.stat": "anon 300\nfile 600\n",
+        "sys/fs/cgroup/outer/inner/memory.max": "max\n",
+        "sys/fs/cgroup/outer/inner/memory.stat": "anon 200\n",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert left_in_groups(tmp_path) == [700]

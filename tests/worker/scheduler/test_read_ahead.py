@@ -1,0 +1,179 @@
+import pytest
+
+from splitsecond.metrics.figures import figures_of_round
+from splitsecond.protocol.cache import CacheCheck
+from splitsecond.protocol.request import Shown
+from splitsecond.worker import input_processor
+from splitsecond.worker.prompt.images import digest_of
+from splitsecond.worker.prompt.preprocess_pool import READ_AHEAD, Lanes
+from tests.support.scripted_backend import SAMPLE_MS, ScriptedWorker
+
+
+@pytest.fixture
+def worker():
+    return ScriptedWorker(context=300)
+
+
+def counts(reply):
+    figures = figures_of_round(reply)
+    return figures.reused_tokens, figures.read_ahead_tokens, figures.computed_tokens
+
+
+def typed(worker, *said, **choices):
+    """How many tokens that took."""
+    before = len(worker.steps)
+    worker.type(*said, **choices)
+    worker.settle()
+    return sum(len(span.tokens) for [span] in worker.steps[before:])
+
+
+def test_enter_needs_no_step_and_the_reply_says_what_was_read_ahead(worker):
+    worker.ask("hello")
+    typed(worker, "hello", "ok", "more")
+    reply = worker.ask("hello", "ok", "more")
+    assert (counts(reply), reply.ttft_ms) == ((8, 6, 0), SAMPLE_MS)
+    assert reply.prefill_tokens_per_second is None
+    assert worker.held == ["hello.ok.more.ok"]
+
+
+@pytest.mark.parametrize(("memory", "again"), [("whole", 0), ("running", 4)])
+def test_an_edit_rolls_back_only_what_it_changed(memory, again):
+    worker = ScriptedWorker(context=300, memory=memory)
+    assert typed(worker, "x" * 40) == 41
+    assert typed(worker, "x" * 40 + "yz") == len("yz.") + again
+    assert counts(worker.ask("x" * 40 + "yz!")) == (0, 42 - again, 2 + again)
+
+
+def test_opening_an_old_chat_brings_its_state_back(worker):
+    worker.ask("hello")
+    worker.ask("z" * 296, conversation="large")
+    assert typed(worker, "hello", "ok", "") == 2
+    assert worker.ask("hello", "ok", "b").started.cache.restored_from is None
+
+
+def test_it_gives_way_to_a_request_at_once_and_goes_on_afterwards(worker):
+    worker.type("x" * 30)
+    worker.at_step(2, lambda: worker.submit("y", conversation="other"))
+    worker.settle()
+    assert [span.tokens[0] for [span] in worker.steps] == list(b"xxyokxxx")
+    assert worker.timelines["0"].phases_ms["queue"] < 16  # the step was aborted
+    assert counts(worker.ask("x" * 30)) == (0, 31, 0)
+
+
+def test_its_own_message_lets_the_step_under_way_finish(worker):
+    worker.type("x" * 30)
+    worker.at_step(2, lambda: worker.submit("x" * 30))
+    worker.settle()
+    assert counts(worker.timelines["0"]) == (0, 16, 15)
+
+
+def test_a_draft_is_never_parked_shown_or_lent(tmp_path):
+    worker = ScriptedWorker(context=300, folder=tmp_path)
+    worker.ask("hello", is_saved=True)
+    typed(worker, "hello", "ok", "my secret", is_saved=True)
+    assert worker.ask("hello", "ok", "my secret", conversation="other").reused_tokens == 8
+    assert worker.ask("hello", "ok", "my plan").started.cache == CacheCheck("read_ahead", 12, 12)
+    worker.ask("hello", is_saved=True)
+    typed(worker, "hello", "ok", "my secret", is_saved=True)
+    worker.shut_down()
+    back = ScriptedWorker(folder=tmp_path).ask("hello", "ok", "my secret", is_saved=True)
+    assert back.reused_tokens == 8
+
+
+def test_a_draft_that_is_withdrawn_leaves_its_chat_as_it_was(worker):
+    worker.ask("hello")
+    typed(worker, "an edit")
+    typed(worker)
+    assert worker.held == ["hello.ok"]
+
+
+@pytest.mark.parametrize(
+    "choices", [{"seed": 1}, {"reuse": False}, {"prefill": "autoregressive"}, {"begun": "x" * 300}]
+)
+def test_nothing_is_read_that_the_message_could_not_use(worker, choices):
+    assert typed(worker, "hello", **choices) == 0
+
+
+def test_a_step_that_a_correction_has_made_useless_is_aborted(worker):
+    worker.type("teh" + "x" * 30)
+    worker.at_step(2, lambda: worker.submit("the" + "x" * 30))
+    worker.settle()
+    assert worker.timelines["0"].phases_ms["queue"] < 16
+
+
+@pytest.fixture
+def held_back(worker, monkeypatch):
+    """The long work that is yet to be done. Text is long from 30 characters on."""
+    monkeypatch.setattr(input_processor, "LONG_TEXT", input_processor.MESSAGE_COST + 29)
+    works = []
+    worker.defer = lambda work, is_long: works.append(work) if is_long else work()
+    return works
+
+
+def test_a_long_draft_is_built_apart_from_short_requests(worker, held_back):
+    worker.type("x" * 30)
+    assert worker.ask("y", conversation="other").text == "ok"
+    [build] = held_back
+    build()
+    worker.settle()
+    assert "x" * 30 + "." in worker.held
+
+
+def test_a_long_draft_is_not_in_line_before_a_request_with_a_schema():
+    lanes = Lanes()
+    lanes("draft", is_long=True, client=READ_AHEAD)
+    lanes("schema", is_long=True, client="page")
+    assert (lanes.next_long(), lanes.next_draft()) == ("schema", "draft")
+
+
+def while_it_is_built(worker, action):
+    """The action comes once, as the next prompt's template is rendered."""
+    prompts = worker.parts.intake.preparation.prompts
+
+    def render(*arguments):
+        del prompts.render
+        action()
+        return prompts.render(*arguments)
+
+    prompts.render = render
+
+
+@pytest.mark.parametrize("is_being_built", [False, True])
+@pytest.mark.parametrize(
+    ("overtake", "held"),
+    [
+        (lambda worker: worker.forget("c"), []),
+        (lambda worker: worker.type(), []),
+        (lambda worker: worker.type("newer"), ["newer."]),
+        (lambda worker: worker.ask("sent"), ["sent.ok"]),
+    ],
+    ids=["deleted", "withdrawn", "replaced", "sent"],
+)
+def test_a_long_draft_that_is_overtaken_is_never_read(
+    worker, held_back, overtake, held, is_being_built
+):
+    worker.type("x" * 30)
+    if is_being_built:
+        while_it_is_built(worker, lambda: overtake(worker))
+    else:
+        overtake(worker)
+    held_back.pop()()
+    worker.settle()
+    assert worker.held == held
+    assert not any(ord("x") in span.tokens for [span] in worker.steps)
+
+
+def test_a_picture_of_a_draft_is_not_remembered_past_a_deletion_that_came_meanwhile():
+    worker, url = ScriptedWorker(context=300, sees=True), "data:image/png;base64,iVBORw=="
+    gallery = worker.parts.intake.preparation.gallery
+
+    def tokens_of(digest):
+        del gallery.tokens_of
+        worker.forget("c")
+        worker.settle()
+        return gallery.tokens_of(digest)
+
+    gallery.tokens_of = tokens_of
+    worker.type(("user", "Look", (Shown(url),)))
+    worker.settle()
+    assert (worker.held, gallery.tokens_of(digest_of(url))) == ([], [])

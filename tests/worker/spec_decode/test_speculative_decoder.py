@@ -1,0 +1,133 @@
+import random
+from collections import Counter
+
+import pytest
+
+from splitsecond.errors import PlainError
+from splitsecond.metrics.figures import figures_of_round
+from splitsecond.worker.spec_decode.ngram_proposer import Lookup
+from splitsecond.worker.spec_decode.speculative_decoder import Offer, best_length
+from splitsecond.worker.spec_decode.step_costs import SIZES, StepCosts
+from tests.support.random_models import TOKENS, write_random_model
+from tests.support.real_worker import RealWorker
+from tests.support.scripted_backend import STEP_MS, TOKEN_MS, ScriptedWorker
+
+PARAGRAPH = "Pack my box with five dozen liquor jugs, and watch the zebra vex a quick fox."
+CPU = dict(zip(SIZES, (7, 15, 23, 28, 36, 65), strict=True))
+
+
+def replying(text, prompt=PARAGRAPH, **choices):
+    worker = ScriptedWorker(context=2000)
+    worker.script.reply = text.encode()
+    return worker, worker.ask(prompt, **{"speculation": True} | choices)
+
+
+def test_tokens_accepted_together_are_one_emission_and_the_rate_counts_them_all():
+    _, plain = replying(PARAGRAPH, speculation=False)
+    _, reply = replying(PARAGRAPH)
+    assert (reply.text, reply.tokens, plain.drafts) == (PARAGRAPH, len(PARAGRAPH), [])
+    assert reply.emissions[0].tokens == 1
+    assert len(reply.emissions) < len(PARAGRAPH) / 4
+    assert reply.tokens_per_second == 1000 * (len(PARAGRAPH) - 1) / reply.decode_ms
+    assert reply.tokens_per_second > 2 * plain.tokens_per_second
+    accepted = figures_of_round(reply).speculation.accepted_tokens
+    assert sum(emission.drafted for emission in reply.emissions) in (accepted, accepted - 1)
+
+
+def test_a_wrong_draft_is_taken_back_and_its_share_of_the_step_is_told():
+    worker, reply = replying(PARAGRAPH[:30] + "#")
+    last = reply.drafts[-1]
+    token_ms = (STEP_MS + TOKEN_MS * (last.tokens + 1)) / (last.tokens + 1)
+    assert last.wasted_ns / 1e6 == pytest.approx((last.tokens - last.accepted) * token_ms)
+    assert last.wasted_ns
+    assert worker.held == [f"{PARAGRAPH}.{PARAGRAPH[:30]}#"]
+
+
+@pytest.mark.parametrize(
+    ("choices", "text"),
+    [({"max_tokens": 25}, PARAGRAPH[:25]), ({"stop": (" jugs",)}, PARAGRAPH[:34])],
+)
+def test_a_limit_or_a_stop_string_inside_a_draft_ends_the_reply_there(choices, text):
+    _, reply = replying(PARAGRAPH, **choices)
+    assert (reply.text, reply.tokens) == (text, len(text))
+    assert reply.drafts
+
+
+def test_drafts_stop_in_text_that_cannot_be_predicted():
+    dice = random.Random(0)
+    _, reply = replying("".join(dice.choices("abcdef", k=1500)))
+    assert sum(draft.wasted_ns for draft in reply.drafts) / 1e6 < 0.03 * reply.decode_ms
+
+
+@pytest.mark.parametrize(("chance", "length"), [(0.5, 0), (0.8, 0), (0.92, 15), (0.995, 31)])
+def test_a_drafts_length_follows_its_odds(chance, length):
+    assert best_length(Offer([chance] * 31), 99, 1, StepCosts(CPU))[1] == length
+
+
+def test_a_drafts_length_follows_what_steps_and_guesses_are_seen_to_cost():
+    costs, offer = StepCosts(CPU), Offer([0.92] * 15)
+    assert best_length(offer._replace(token_ns=3), 99, 1, costs)[1] == 0
+    for size in SIZES[1:] * 3:
+        costs.observe(size, 7 * size)
+    assert best_length(offer, 99, 1, costs)[1] == 0
+
+
+def test_lookup_prefers_the_longest_match_and_follows_a_loop_round():
+    def guessed(text):
+        lookup, tokens = Lookup(), list(text.encode())
+        return (
+            bytes(lookup.guess(tokens, 5)).decode() if lookup.offer(tokens, is_alone=True) else None
+        )
+
+    assert guessed("wabcd12345 abcd67890 wabcd") == "12345"
+    assert guessed("xyxyxy") == "xyxyx"
+    assert guessed("abc bc") is None
+
+
+@pytest.fixture(scope="module")
+def plain_model(tmp_path_factory):
+    return write_random_model(tmp_path_factory.mktemp("drafts") / "plain.gguf", "plain")
+
+
+@pytest.mark.parametrize(("seed", "is_alike"), [(0, True), (1, False)])
+def test_a_draft_model_changes_no_reply_and_is_dropped_if_it_guesses_badly(
+    plain_model, tmp_path, seed, is_alike
+):
+    draft = write_random_model(tmp_path / "draft.gguf", "plain", seed)
+    worker = RealWorker(plain_model, draft_path=draft).with_free_drafts()
+    worker.loop.speculator.kinds.remove(Lookup)
+    choices = {"max_tokens": 100, "ignore_eos": True}
+    reply = worker.ask("the cat " * 20, **choices)
+    assert reply.text == worker.ask("the cat " * 20, speculation=False, **choices).text
+    figures = figures_of_round(reply).speculation
+    assert (figures.accepted_tokens > 40) == is_alike
+    assert (worker.parts.intake.draft_model.odds.chance > 0.5) == is_alike
+
+
+def test_a_draft_model_with_other_tokens_is_refused(plain_model, tmp_path):
+    other = write_random_model(
+        tmp_path / "other.gguf", "plain", tokens=[*TOKENS[:2], *TOKENS[:1:-1]]
+    )
+    with pytest.raises(PlainError, match="different tokens"):
+        RealWorker(plain_model, draft_path=other)
+
+
+def test_sampling_keeps_its_distribution(plain_model, monkeypatch):
+    """The same random numbers give the same text, so no token's chance can have moved."""
+    worker = RealWorker(plain_model, draft_path=plain_model).with_free_drafts()
+    seen = Counter()
+    for seed in range(20):
+        monkeypatch.setattr("secrets.randbits", lambda _bits, seed=seed: seed)
+        choices = {"temperature": 0.7, "ignore_eos": True, "max_tokens": 12}
+        plain, drafted = (worker.ask("a cat", speculation=s, **choices) for s in (False, True))
+        assert drafted.text == plain.text
+        seen.update(draft.accepted > 0 for draft in drafted.drafts)
+    assert seen[True]
+    assert seen[False]
+
+
+def test_a_long_match_that_ends_in_the_prompt_is_no_sign_of_copying():
+    worker = ScriptedWorker(context=2000)
+    worker.script.reply = b"A!"
+    [draft] = worker.ask(PARAGRAPH, "Another answer", PARAGRAPH, speculation=True).drafts
+    assert draft.tokens <= 3

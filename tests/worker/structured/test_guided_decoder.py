@@ -1,0 +1,279 @@
+"""Schemas, grammars and regexes: what is refused, and what a model that babbles is held to."""
+
+import json
+import re
+
+import jsonschema
+import pytest
+
+from harness.schemas import SCHEMAS, object_of
+from harness.vocabulary import END, ByteVocabulary
+from splitsecond.errors import PlainError
+from splitsecond.protocol.request import Request, Tool
+from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint, Options
+from splitsecond.worker.output.tool_call_formats import HERMES
+from splitsecond.worker.structured import trial_compile
+from splitsecond.worker.structured.compiler import Compiler
+from splitsecond.worker.structured.digit_cap import MOST_DIGITS
+from splitsecond.worker.structured.gbnf import MOST_PARTS
+from splitsecond.worker.structured.grammars import AnswerGrammar, CallGrammar
+from splitsecond.worker.structured.guided_decoder import Guide
+from splitsecond.worker.structured.schemas import MOST_LINKS
+from tests.support.real_worker import RealWorker
+from tests.support.scripted_backend import ScriptedWorker
+
+UNIQUE = {"type": "array", "uniqueItems": True}
+
+
+def schema(value):
+    return Constraint("json_schema", json.dumps(value))
+
+
+def chain_of_refs(length):
+    links = {f"{n}": {"$ref": f"#/$defs/{n + 1}"} for n in range(length)}
+    return {"$ref": "#/$defs/0", "$defs": links | {f"{length}": {"const": 1}}}
+
+
+def chain_of_rules(length):
+    links = "".join(f"r{n} ::= r{n + 1}\n" for n in range(length))
+    return Constraint("grammar", f'root ::= r0\n{links}r{length} ::= "1"')
+
+
+@pytest.mark.parametrize(
+    ("constraint", "said"),
+    [
+        (Constraint("json_schema", '{\n"a" 1}'), "not JSON: .* line 2, column 5"),
+        (schema([]), "must be a JSON object"),
+        (Constraint("json_schema", '{"const": ' + "9" * 5000 + "}"), "too long a number"),
+        (schema({"properties": {"\ud800": {"minProperties": 2}}}), "half of a character"),
+        (
+            schema(object_of(a={}, b=object_of(c=UNIQUE))),
+            "at #/properties/b/properties/c: .*uniqueItems",
+        ),
+        (schema({"$defs": {"x": UNIQUE}} | object_of(a={"$ref": "#/$defs/x"})), r"at #/\$defs/x: "),
+        (schema(object_of(a={"$ref": "#/$defs/x"}) | {"$defs": {"x": UNIQUE}}), r"at #/\$defs/x: "),
+        (schema(object_of(a={"$ref": "#/gone"})), "at #/properties/a: .*/gone"),
+        (schema(object_of(a={"type": "strng"})), "at #/properties/a: Invalid type: strng"),
+        (
+            schema(object_of(a={"type": "integer", "minimum": 5, "maximum": 2})),
+            "at #/properties/a: ",
+        ),
+        (schema(UNIQUE | {"x-guidance": {"lenient": True}}), "at #: .*uniqueItems"),
+        (schema({"oneOf": [{"type": "string"}, {}]}), "Use anyOf"),
+        (Constraint("json_schema", '{"items":' * 5000 + "{}" + "}" * 5000), "nested too deeply"),
+        (schema({"properties": {"a": "string"}}), 'at #/properties/a: "string" is not a schema'),
+        (schema(object_of(a={"items": [{}, None]})), "at #/properties/a/items/1: null is not"),
+        (schema(object_of(a={"items": "string"})), "at #/properties/a/items: "),
+        (schema({"anyOf": [True, ["a"]]}), "at #/anyOf/1: a list is not a schema"),
+        (schema({"additionalProperties": "no"}), "at #/additionalProperties: "),
+        (schema({"patternProperties": {"a/b": 1}}), "at #/patternProperties/a~1b: "),
+        (schema({"$ref": "#/$defs/x", "$defs": {"x": 3}}), r"at #/\$defs/x: 3 is not"),
+        (schema({"$ref": "#/own/0", "own": [object_of(b=1)]}), "at #/own/0/properties/b: "),
+        (schema(object_of(a={"anyOf": {}})), "at #/properties/a: anyOf must be an array"),
+        (schema({"$ref": "#"}), "nothing matches it"),
+        (schema(object_of(a={"enum": [2**53 + 1]})), "at #/properties/a: .* rounded"),
+        (schema({"type": "object", "minProperties": 2}), "at #: minProperties"),
+        (schema(chain_of_refs(3000)), "over 1,000 of its parts"),
+        (chain_of_rules(4000), "more than 2,000 rules"),
+        (Constraint("grammar", "root ::= " + "[" * 60_000), "not GBNF"),
+        (schema(object_of(a={"title": "a" * 5000}, b=UNIQUE)), "at #/properties/b: .*uniqueItems"),
+        (Constraint("grammar", r'root ::= "\ud800"'), "half of a character"),
+        (Constraint("regex", "ab(c"), r"ab\(c\n +\^\nerror: unclosed group$"),
+        (Constraint("grammar", 'root ::= "a"\nb ::= ("c"'), "not GBNF: .* at line 2"),
+        (Constraint("grammar", "root ::= other"), "'other' not found"),
+    ],
+)
+def test_what_cannot_be_enforced_is_refused_with_its_place_before_any_step(constraint, said):
+    worker = ScriptedWorker()
+    end = worker.ask("Hi", constraint=constraint).finished
+    assert end.refused
+    assert re.search(said, end.error), end.error
+    assert not worker.steps
+
+
+def admits(constraint, text):
+    matcher = Compiler(ByteVocabulary(), HERMES).matcher_for(AnswerGrammar(constraint))
+    return all(map(matcher.take, [*text.encode(), END]))
+
+
+@pytest.mark.parametrize(
+    ("rules", "right", "wrong"),
+    [
+        (r'"d\u00e9bat\xe9\U0001F600"', "débaté😀", "d\ue9baté😀"),
+        (r"[\u0400-\u04FF] [^\u0000-\u001f]", "Жa", "Ж\n"),
+        (r'"\[a\]\"\\\n\x01" # a "remark', '[a]"\\\n\x01', "[a]"),
+        (". . .", "\n.😀", "ab"),
+        ("[+--]+ [a-] [&&~~/[]+", "+,--&~/[", ".-&"),
+        ('start "."\nstart ::= "start" | "#"', "start.", "startx"),
+    ],
+)
+def test_gbnf_means_what_it_does_in_llama_cpp(rules, right, wrong):
+    grammar = Constraint("grammar", f"root ::= {rules}")
+    assert (admits(grammar, right), admits(grammar, wrong)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        Constraint("regex", "a?" * 99_000),
+        Constraint("regex", "(?i)" + "[ -\U0010ffff]" * 480),
+        schema({"patternProperties": {f"^{n}$": {} for n in range(270)}}),
+    ],
+)
+def test_what_would_take_minutes_or_all_memory_is_refused(constraint, monkeypatch):
+    monkeypatch.setattr(trial_compile, "MOST_SECONDS", 0.1)
+    worker = ScriptedWorker()
+    end = worker.ask("Hi", constraint=constraint).finished
+    assert end.refused
+    assert "cannot be enforced: compiling takes too long" in end.error
+    assert worker.ask("Hi", constraint=Constraint("regex", "ok")).text == "ok"
+
+
+def test_large_tools_are_tried_once_and_have_a_limit_together(monkeypatch):
+    tools = [Tool(f"t{n}", "", object_of(a={"title": "a" * 70_000})) for n in range(3)]
+    compiler = Compiler(ByteVocabulary(), HERMES)
+    compiler.matcher_for(CallGrammar(tools[:2], HERMES, True))
+    monkeypatch.delattr(trial_compile, "subprocess")
+    call = compiler.matcher_for(CallGrammar(tools[:2], HERMES, True))
+    assert call.take_text(HERMES.written("t1", '{"a": 1}'))
+    with pytest.raises(PlainError, match="may have 200,000"):
+        compiler.matcher_for(CallGrammar(tools, HERMES, True))
+
+
+def test_the_longest_chains_that_are_taken_compile(monkeypatch):
+    monkeypatch.setattr(trial_compile, "MOST_SECONDS", 60)
+    assert admits(schema(chain_of_refs(MOST_LINKS - 2)), "1")
+    assert admits(chain_of_rules(MOST_PARTS - 2), "1")
+
+
+def test_what_generated_schemas_add_is_no_obstacle():
+    whole = {"type": "integer", "minimum": -(2**63), "maximum": 2**63 - 1}
+    record = {"type": "object", "propertyNames": {"type": "string"}}
+    given = object_of(a=whole, b={"type": "number", "maximum": 1.797e308}, c=record)
+    assert admits(schema(given), '{"a": -5, "b": 1.5, "c": {"d": 1}}')
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "wrong"),
+    [
+        ("date", "2024-02-29", "2023-02-29"),
+        ("date", "2000-02-29", "1900-02-29"),
+        ("date", "0001-12-31", "0000-01-01"),
+        ("date", "2023-02-28", "2023-04-31"),
+        ("time", "23:59:59Z", "12:00:60Z"),
+        ("date-time", "2024-02-29T10:00:00.5+01:00", "2023-02-29T10:00:00Z"),
+    ],
+)
+def test_a_date_is_one_that_a_calendar_has(name, right, wrong):
+    given = schema({"type": "string", "format": name})
+    assert (admits(given, f'"{right}"'), admits(given, f'"{wrong}"')) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("given", "opening", "may_go_on"),
+    [
+        ({"type": "number", "maximum": 1}, "0.", False),
+        ({"type": "string"}, '"', True),
+        ({"type": "string", "pattern": "^[0-9]{30}$"}, '"', True),
+    ],
+)
+def test_digits_end_where_they_are_not_text_and_may(given, opening, may_go_on):
+    request, options = Request("", None, ()), Options(constraint=schema(given))
+    guide = Guide(request, options, Compiler(ByteVocabulary(), HERMES), False)
+    for byte in (opening + "3" * MOST_DIGITS).encode():
+        assert guide.allowed()[byte]
+        guide.add(byte, bytes([byte]), 0, False)
+    assert (guide.allowed()[ord("3")], guide.allowed().any()) == (may_go_on, True)
+
+
+def test_a_listed_key_cannot_come_back_in_another_spelling():
+    given = schema(object_of(a={"type": "integer"}) | {"additionalProperties": True})
+    assert admits(given, r'{"a": 1, "b": "x\n"}')
+    assert not admits(given, r'{"a": 1, "\u0061": "x"}')
+
+
+def test_a_tool_that_cannot_be_enforced_is_named():
+    tools = (Tool("fine", "", {}), Tool("odd", "", object_of(tags=UNIQUE)))
+    end = ScriptedWorker(2000).ask("Hi", tools=tools).finished
+    assert end.error.startswith("The parameters of odd cannot be enforced, at #/properties/tags: ")
+
+
+def test_a_finished_answer_needs_no_further_step_and_no_stop_string_cuts_it():
+    worker = ScriptedWorker()
+    worker.script.reply = b'{"a": 1} and more'
+    round_ = worker.ask("Hi", constraint=ANY_OBJECT, stop=(":",), speculation=False)
+    assert (round_.text, round_.finished.finish, len(worker.steps)) == ('{"a": 1}', "stop", 8)
+
+
+def test_a_reply_goes_on_under_its_constraint_only_if_it_matches_so_far():
+    worker = ScriptedWorker()
+    worker.script.reply = b" 1}"
+    assert worker.ask("Hi", constraint=ANY_OBJECT, begun='{"a":').text == " 1}"
+    assert "does not match" in worker.ask("Hi", constraint=ANY_OBJECT, begun="Sure").finished.error
+
+
+@pytest.fixture(scope="module")
+def worker(q8_model):
+    return RealWorker(q8_model).with_free_drafts()
+
+
+@pytest.mark.parametrize("name", SCHEMAS)
+@pytest.mark.slow
+def test_wild_samples_are_valid(worker, name):
+    choices = {"temperature": 1.5, "top_k": 0, "min_p": 0, "max_tokens": 120}
+    choices["constraint"] = schema(SCHEMAS[name])
+    rounds = [worker.submit(f"{name}: " + "go on. " * 30, seed=n, **choices) for n in range(4)]
+    worker.settle()
+    texts = [round_.text for round_ in rounds if round_.finished.finish == "stop"]
+    assert texts
+    for text in texts:
+        jsonschema.validate(json.loads(text), SCHEMAS[name])
+
+
+def test_an_object_opens_with_its_first_quote_so_that_its_keys_are_words(worker):
+    round_ = worker.ask("Describe Paris in JSON.", constraint=ANY_OBJECT, speculation=False)
+    assert round_.emissions[0].text == '{"'
+    assert round_.emissions[1].text.isalpha()
+
+
+def test_a_brace_in_a_string_gets_no_quote(worker):
+    [brace] = worker.vocabulary.tokenize(" {")
+    matcher = Compiler(worker.vocabulary, HERMES).matcher_for(AnswerGrammar(ANY_OBJECT))
+    assert matcher.take_text('{"a":')
+    assert worker.vocabulary.piece(matcher.with_quote(brace)) == b' {"'
+    assert matcher.take_text(' "so')
+    assert matcher.with_quote(brace) == brace
+
+
+def test_fanned_out_answers_share_a_prompt_and_each_keeps_its_own_place_in_the_pattern(worker):
+    pattern = "[a-c]{3}-[0-9]{2}-(x|yy)"
+    choices = {"temperature": 5, "top_k": 0, "min_p": 0, "constraint": Constraint("regex", pattern)}
+    rounds = [worker.submit("Make up a code.", group="codes", **choices) for _ in range(4)]
+    worker.settle()
+    assert all(re.fullmatch(pattern, round_.text) for round_ in rounds)
+    assert sum(round_.shares_a_fellows_prompt for round_ in rounds) == 3
+
+
+@pytest.mark.parametrize(
+    ("constraint", "pattern"),
+    [
+        (Constraint("regex", r"^\d{3}/[é☃]{2}$"), r"[0-9]{3}/[é☃]{2}"),
+        (Constraint("grammar", 'root ::= word "s"\nword ::= [a-z]{1,5}'), "[a-z]{1,5}s"),
+        (Constraint("grammar", 'root ::= "(" inner ")"\ninner ::= [0-9] | root'), r"\(+\d\)+"),
+    ],
+)
+def test_grammars_and_regexes_hold(worker, constraint, pattern):
+    round_ = worker.ask("Name an animal.", constraint=constraint, ignore_eos=True)
+    assert re.fullmatch(pattern, round_.text)
+    assert round_.finished.finish == "stop"
+
+
+def test_drafts_are_checked_against_the_constraint_too(f32_model):
+    worker, row = RealWorker(f32_model).with_free_drafts(), "red green blue black white "
+    constraint = Constraint("regex", f"({row}){{2}}red green pink")
+    texts = {}
+    for speculation in (False, True):
+        round_ = worker.ask(f"Say: {row * 3}", constraint=constraint, speculation=speculation)
+        texts[speculation] = round_.text
+    assert texts[True] == texts[False] == f"{row * 2}red green pink"
+    assert 0 < sum(d.accepted for d in round_.drafts) < sum(d.tokens for d in round_.drafts)
