@@ -12,8 +12,8 @@ import orjson
 
 from benchmarks import texts
 from benchmarks.scripted import MODEL
-from splitsecond.chat.chats import Chats
 from splitsecond.chat.conversation import Conversation
+from splitsecond.chat.conversation_manager import Chats
 from splitsecond.exports.archive import ARCHIVE_VERSION, FORMAT, archive
 from splitsecond.exports.archive_reader import ArchivedChat, ArchivedTurn, read_archive
 from splitsecond.exports.importing import import_archive

@@ -10,9 +10,9 @@ import orjson
 
 from harness.client import Chat, chatting
 from harness.server import pull, serving
-from splitsecond.booth import cues
+from splitsecond.booth import demo_prompts
 from splitsecond.booth.config import BoothConfig
-from splitsecond.booth.cues import Cue
+from splitsecond.booth.demo_prompts import Cue
 from splitsecond.protocol.sampling_params import Options
 from splitsecond.recordings.library import BUNDLED
 from splitsecond.settings import STARTER_MODEL
@@ -22,7 +22,7 @@ QUICK_NAMES = ("sky", "plants", "sleep", "fish")
 
 def main() -> None:
     prompts = BoothConfig().prompts
-    batched, one_by_one = cues.racers(prompts)
+    batched, one_by_one = demo_prompts.racers(prompts)
     chats: list[tuple[str, dict[str, Cue]]] = [
         *(
             (prompts.system, {name: Cue("talk", question)})
@@ -32,8 +32,8 @@ def main() -> None:
         (
             prompts.system,
             {
-                "bees": cues.long_page(prompts, reuse=False),
-                "bees-cached": cues.long_page(prompts, reuse=True),
+                "bees": demo_prompts.long_page(prompts, reuse=False),
+                "bees-cached": demo_prompts.long_page(prompts, reuse=True),
             },
         ),
         (

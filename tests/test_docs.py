@@ -13,7 +13,7 @@ from splitsecond.attachments.pdf import MAX_PAGES
 from splitsecond.attachments.pixels import MAX_PIXELS
 from splitsecond.attachments.reading import MAX_FILE_BYTES
 from splitsecond.booth.config import BoothConfig, Colours, Limits, Prompts
-from splitsecond.chat.draft import MAX_ATTACHMENTS
+from splitsecond.chat.unsent_message import MAX_ATTACHMENTS
 from splitsecond.cli import app
 from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES
 from splitsecond.metrics.figures import Figures

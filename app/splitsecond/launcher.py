@@ -10,9 +10,9 @@ from pathlib import Path
 
 from splitsecond.child.process import spawn
 from splitsecond.child.wire import Listening
-from splitsecond.engines.local import LocalEngine
+from splitsecond.engines.local.engine import LocalEngine
+from splitsecond.engines.local.restart_policy import ATTENDED, Supervision
 from splitsecond.engines.remote.engine import RemoteEngine
-from splitsecond.engines.supervision import ATTENDED, Supervision
 from splitsecond.errors import PlainError
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.quantities import system_clock

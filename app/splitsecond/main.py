@@ -16,28 +16,28 @@ from pathlib import Path
 from splitsecond.booth.booth import Booth
 from splitsecond.booth.config import BoothConfig
 from splitsecond.booth.config_file import read_config
-from splitsecond.booth.speaker import Speaker
-from splitsecond.booth.tally import Tally
+from splitsecond.booth.daily_totals import Tally
+from splitsecond.booth.responder import Speaker
 from splitsecond.capacity import Capacity
-from splitsecond.chat.agent import Agent
-from splitsecond.chat.chats import Chats
+from splitsecond.chat.conversation_manager import Chats
 from splitsecond.chat.deletion import Deleter
-from splitsecond.chat.replies import Replies
+from splitsecond.chat.reply_manager import Replies
+from splitsecond.chat.tool_runner import Agent
 from splitsecond.engines.fallback import FallbackEngine
-from splitsecond.engines.idling import unload_when_idle
-from splitsecond.engines.local import LocalEngine
+from splitsecond.engines.local.engine import LocalEngine
+from splitsecond.engines.local.idle_unloading import unload_when_idle
+from splitsecond.engines.local.restart_policy import UNATTENDED, Supervision
 from splitsecond.engines.monitored import MonitoredEngine
 from splitsecond.engines.replay import ReplayEngine
-from splitsecond.engines.supervision import UNATTENDED, Supervision
-from splitsecond.lab.bench import Launcher
-from splitsecond.lab.laboratory import Laboratory
-from splitsecond.lab.shelf import Shelf
+from splitsecond.lab.context import Launcher
+from splitsecond.lab.run_store import Shelf
+from splitsecond.lab.runner import Laboratory
 from splitsecond.launcher import LabLauncher, model_engine
 from splitsecond.metrics.hardware import this_machine
 from splitsecond.metrics.monitor import Monitor
 from splitsecond.models.catalogue import Catalogue
+from splitsecond.models.model_manager import Picker
 from splitsecond.models.obtain import obtain
-from splitsecond.models.picker import Picker
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.quantities import Calendar, Clock, system_clock
 from splitsecond.protocol.state_files import state_folder
@@ -50,7 +50,7 @@ from splitsecond.store.history import History
 from splitsecond.store.opening import open_database
 from splitsecond.store.sessions import SessionStore
 from splitsecond.terminal import showing_progress
-from splitsecond.tools.toolbox import Toolbox
+from splitsecond.tools.registry import Toolbox
 from splitsecond.web.app import create_app
 from splitsecond.web.server import Server, create_server, listen, url_of
 from splitsecond.web.services import Services

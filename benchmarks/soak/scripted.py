@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from splitsecond import main
-from splitsecond.engines.supervision import UNATTENDED
+from splitsecond.engines.local.restart_policy import UNATTENDED
 from splitsecond.settings import ModelChoice, ServerSettings, Settings
 
 if __name__ == "__main__":

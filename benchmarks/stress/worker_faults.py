@@ -14,7 +14,7 @@ from benchmarks.stress.case import Case, Finding, require
 from benchmarks.stress.promises import require_next_works, sound_end
 from harness.client import Chat, chatting, get
 from harness.server import Server, serving, wait_for
-from splitsecond.engines.supervision import ATTENDED
+from splitsecond.engines.local.restart_policy import ATTENDED
 
 SHORT = {"max_tokens": 40, "ignore_eos": True}
 

@@ -11,7 +11,7 @@ from harness.client import get, post
 from harness.server import wait_for
 from harness.visitor import watching
 from splitsecond.booth.config import BoothConfig
-from splitsecond.booth.performer import LONGEST_TALK
+from splitsecond.booth.demo_runner import LONGEST_TALK
 from splitsecond.protocol.sampling_params import Options
 from splitsecond.store.booth_days import BoothDays
 from splitsecond.store.failures import StorageError

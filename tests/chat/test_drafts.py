@@ -9,7 +9,7 @@ import pytest
 from harness.client import chatting, get
 from harness.server import wait_for
 from splitsecond.booth.config import BoothConfig
-from splitsecond.lab.laboratory import Laboratory
+from splitsecond.lab.runner import Laboratory
 from splitsecond.protocol.request import Message
 from splitsecond.protocol.status import Loading
 from tests.support.events import emission, finished, started

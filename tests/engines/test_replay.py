@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from splitsecond.booth import cues
+from splitsecond.booth import demo_prompts
 from splitsecond.booth.config import Prompts
-from splitsecond.chat.wording import as_prompt
+from splitsecond.chat.message_text import as_prompt
 from splitsecond.engines.fallback import MOST_FAILURES, FallbackEngine
 from splitsecond.engines.replay import ReplayEngine
 from splitsecond.protocol.request import Message, Request
@@ -37,10 +37,10 @@ async def events_of(engine, asked):
 @pytest.mark.parametrize(
     ("cue", "name"),
     [
-        (cues.Cue("talk", " why is the SKY blue?"), "sky"),
-        (cues.long_page(PROMPTS, reuse=False), "bees"),
-        (cues.long_page(PROMPTS, reuse=True), "bees-cached"),
-        *zip(cues.racers(PROMPTS), ("race-batched", "race-one-by-one"), strict=True),
+        (demo_prompts.Cue("talk", " why is the SKY blue?"), "sky"),
+        (demo_prompts.long_page(PROMPTS, reuse=False), "bees"),
+        (demo_prompts.long_page(PROMPTS, reuse=True), "bees-cached"),
+        *zip(demo_prompts.racers(PROMPTS), ("race-batched", "race-one-by-one"), strict=True),
     ],
 )
 def test_the_recording_most_like_the_request_plays_with_its_own_stamps(cue, name):

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from splitsecond.chat.chats import Chats
+from splitsecond.chat.conversation_manager import Chats
 from splitsecond.chat.playback import Playback
 from splitsecond.errors import PlainError
 from splitsecond.exports.archive import archive

@@ -11,7 +11,7 @@ from splitsecond.lab.experiments.load import Load
 from splitsecond.lab.experiments.prefill import Prefill
 from splitsecond.lab.experiments.versus import Versus
 from splitsecond.lab.results import as_json, circumstances, report_of
-from splitsecond.lab.shelf import Shelf
+from splitsecond.lab.run_store import Shelf
 from splitsecond.web.lab.views import standalone_report
 from splitsecond.web.templating import Templates
 from tests.support.simulated import Costs, conducted

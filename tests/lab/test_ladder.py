@@ -11,8 +11,8 @@ import pytest
 from splitsecond.engines.remote.engine import RemoteEngine
 from splitsecond.lab.experiments.ladder import Ladder
 from splitsecond.lab.experiments.ladder_legs import Legs, ttft_ms
-from splitsecond.lab.laboratory import Laboratory
 from splitsecond.lab.results import as_json, report_of
+from splitsecond.lab.runner import Laboratory
 from splitsecond.launcher import running
 from splitsecond.protocol.sampling_params import Options
 from splitsecond.settings import Remote

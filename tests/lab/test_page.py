@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 from harness.client import chatting, get, post
 from harness.server import wait_for
 from splitsecond.lab.experiments.ladder import Ladder
-from splitsecond.lab.shelf import Shelf
+from splitsecond.lab.run_store import Shelf
 from tests.support.access import assert_usable
 from tests.support.events import ManualClock
 from tests.support.formats import projected

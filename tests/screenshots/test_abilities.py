@@ -11,7 +11,7 @@ from harness.client import chatting
 from harness.pictures import circle_png
 from splitsecond.child.wire import Described
 from splitsecond.models.catalogue import Entry
-from splitsecond.models.picker import Picker
+from splitsecond.models.model_manager import Picker
 from splitsecond.protocol.events import Encoded
 from splitsecond.protocol.status import Loading, Ready
 from splitsecond.settings import ModelChoice, Settings

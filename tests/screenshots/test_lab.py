@@ -5,7 +5,7 @@ from datetime import datetime
 
 from splitsecond.lab.experiments.arms import Arms
 from splitsecond.lab.experiments.ladder import Ladder
-from splitsecond.lab.shelf import Shelf
+from splitsecond.lab.run_store import Shelf
 from splitsecond.protocol.model import Hardware
 from tests.support.simulated import Costs, conducted
 

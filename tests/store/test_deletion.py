@@ -13,8 +13,8 @@ from splitsecond.protocol.state_files import state_folder
 from splitsecond.store.database import connect
 from splitsecond.store.history import History
 from splitsecond.store.opening import DATABASE_NAME, open_database
-from splitsecond.tools.offer import Result
-from splitsecond.tools.toolbox import Toolbox
+from splitsecond.tools.registered_tool import Result
+from splitsecond.tools.registry import Toolbox
 from tests.support.events import emission, started
 from tests.support.mcp_server import write_mcp_config
 from tests.support.scripted_app import scripted_app

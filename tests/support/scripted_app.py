@@ -24,7 +24,7 @@ from splitsecond.recordings.library import read_library
 from splitsecond.settings import ServerSettings
 from splitsecond.store.database import Database
 from splitsecond.store.opening import open_database
-from splitsecond.tools.toolbox import Toolbox
+from splitsecond.tools.registry import Toolbox
 from splitsecond.web.app import create_app
 from splitsecond.web.server import create_server, listen, url_of
 from splitsecond.web.templating import Templates

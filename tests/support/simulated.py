@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from itertools import takewhile
 
 from splitsecond.errors import PlainError
-from splitsecond.lab.laboratory import Laboratory
+from splitsecond.lab.runner import Laboratory
 from splitsecond.protocol.events import Emission, Finished, Prefilled, Spent, Started
 from splitsecond.protocol.sampling_params import Options
 from splitsecond.protocol.status import Ready

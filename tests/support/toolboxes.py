@@ -3,8 +3,8 @@ import json
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
-from splitsecond.tools.offer import Surroundings
-from splitsecond.tools.toolbox import Toolbox
+from splitsecond.tools.registered_tool import Surroundings
+from splitsecond.tools.registry import Toolbox
 from tests.support.mcp_server import write_mcp_config
 
 NOW = datetime(2026, 7, 4, 23, 30, 5, tzinfo=UTC)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from splitsecond.tools.calculator.answer import answer
 from splitsecond.tools.calculator.arithmetic import CONSTANTS, FUNCTIONS
-from splitsecond.tools.offer import Result, ToolError
+from splitsecond.tools.registered_tool import Result, ToolError
 from tests.support.toolboxes import use_built_in
 
 ANSWERS = {

@@ -6,7 +6,7 @@ from html import unescape
 
 import pytest
 
-from splitsecond.booth.show import Lane, Scene
+from splitsecond.booth.demo import Lane, Scene
 from splitsecond.chat.log_line import log_line
 from splitsecond.protocol.events import (
     CallPart,

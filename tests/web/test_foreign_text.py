@@ -24,16 +24,16 @@ from splitsecond.commands import lab
 from splitsecond.commands.score_sheets import PlainSheet
 from splitsecond.errors import PlainError
 from splitsecond.lab.experiments.ladder import Ladder
-from splitsecond.lab.shelf import Shelf
+from splitsecond.lab.run_store import Shelf
 from splitsecond.models.catalogue import Entry
-from splitsecond.models.picker import Picker
+from splitsecond.models.model_manager import Picker
 from splitsecond.protocol.request import Tool
 from splitsecond.protocol.status import Loading, Ready
 from splitsecond.settings import ModelChoice, Settings
 from splitsecond.terminal import LogFormatter, showing_progress
-from splitsecond.tools.offer import Offer
-from splitsecond.tools.servers.link import ServerState
-from splitsecond.tools.toolbox import Toolbox
+from splitsecond.tools.mcp.connection import ServerState
+from splitsecond.tools.registered_tool import Offer
+from splitsecond.tools.registry import Toolbox
 from splitsecond.web.app import route_table
 from tests.support.events import MODEL, finished, started, weighed
 from tests.support.scripted_app import scripted_app

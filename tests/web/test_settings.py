@@ -9,15 +9,15 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.client import chatting
-from splitsecond.chat import setup_check
-from splitsecond.chat.setup_check import SetupChecker
+from splitsecond.chat import settings_checker
+from splitsecond.chat.settings_checker import SetupChecker
 from splitsecond.errors import FieldError
 from splitsecond.protocol.model import RemoteModel
 from splitsecond.protocol.sampling_params import Options
 from splitsecond.protocol.status import Loading, Ready
 from splitsecond.store.history import History
 from splitsecond.store.records import Setup
-from splitsecond.tools.toolbox import Toolbox
+from splitsecond.tools.registry import Toolbox
 from tests.support.access import assert_usable
 from tests.support.events import MODEL
 from tests.support.pages import button, exchange
@@ -90,7 +90,7 @@ def test_what_waits_for_a_check_is_done_though_its_sender_leaves(app):
 
 
 def test_a_check_that_takes_too_long_does_not_hold_up_the_save(app, monkeypatch):
-    monkeypatch.setattr(setup_check, "MAX_WAIT_S", 0)
+    monkeypatch.setattr(settings_checker, "MAX_WAIT_S", 0)
     with chatting(app.url) as chat:
         chat.change(**constrained("regex", "a+"))
     assert saved(app, chat.conversation).options.constraint.source == "a+"

@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Iterator
 
-from splitsecond.booth.cues import Demonstration
-from splitsecond.booth.performer import Performer
-from splitsecond.booth.speaker import Speaker
+from splitsecond.booth.demo_prompts import Demonstration
+from splitsecond.booth.demo_runner import Performer
+from splitsecond.booth.responder import Speaker
 from splitsecond.protocol.quantities import NS_PER_S
 
 PROGRAMME: tuple[Demonstration, ...] = ("quick", "long", "again", "quick", "race")

@@ -4,15 +4,15 @@ import asyncio
 from datetime import timedelta
 
 from splitsecond.booth.attract import AttractLoop
-from splitsecond.booth.cues import Demonstration
-from splitsecond.booth.performer import Performer
-from splitsecond.booth.rate import RateLimit
-from splitsecond.booth.show import Show
-from splitsecond.booth.speaker import Speaker
-from splitsecond.booth.tally import Tally
+from splitsecond.booth.daily_totals import Tally
+from splitsecond.booth.demo import Show
+from splitsecond.booth.demo_prompts import Demonstration
+from splitsecond.booth.demo_runner import Performer
+from splitsecond.booth.rate_limit import RateLimit
+from splitsecond.booth.responder import Speaker
 from splitsecond.booth.visit import Device, Visit
 from splitsecond.errors import PlainError
-from splitsecond.lab.laboratory import Laboratory
+from splitsecond.lab.runner import Laboratory
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.protocol.status import Ready, Replaying
 

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
-from splitsecond.booth import prepared
+from splitsecond.booth import default_prompts
+from splitsecond.booth.blocklist import checked_entry
 from splitsecond.booth.contrast import BLACK, LEAST_FOR_LARGE_TEXT, WHITE, contrast
-from splitsecond.booth.words import checked_entry
 
 MOST_BLOCKED = 1000  # that many take about a millisecond to look for, at every token
 
@@ -39,10 +39,12 @@ class Reading(Table):
 
 
 class Prompts(Table):
-    system: Annotated[str, Field(max_length=2000)] = prepared.SYSTEM
-    quick: Annotated[list[Prompt], Field(min_length=1, max_length=100)] = list(prepared.QUICK)
-    long: Reading = Reading(page=prepared.LONG_PAGE, question=prepared.LONG_QUESTION)
-    race: Reading = Reading(page=prepared.RACE_PAGE, question=prepared.RACE_QUESTION)
+    system: Annotated[str, Field(max_length=2000)] = default_prompts.SYSTEM
+    quick: Annotated[list[Prompt], Field(min_length=1, max_length=100)] = list(
+        default_prompts.QUICK
+    )
+    long: Reading = Reading(page=default_prompts.LONG_PAGE, question=default_prompts.LONG_QUESTION)
+    race: Reading = Reading(page=default_prompts.RACE_PAGE, question=default_prompts.RACE_QUESTION)
 
 
 class Limits(Table):

@@ -3,7 +3,7 @@
 import secrets
 from dataclasses import dataclass, field
 
-from splitsecond.booth.performer import Performer
+from splitsecond.booth.demo_runner import Performer
 
 
 @dataclass(frozen=True)

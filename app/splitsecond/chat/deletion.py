@@ -3,8 +3,8 @@
 import asyncio
 import logging
 
-from splitsecond.chat.chats import Chats
-from splitsecond.chat.replies import Replies
+from splitsecond.chat.conversation_manager import Chats
+from splitsecond.chat.reply_manager import Replies
 from splitsecond.protocol.engine import Engine
 from splitsecond.store.failures import StorageError
 

@@ -1,8 +1,8 @@
 """A recording as a conversation of one turn, which can be wound to any instant."""
 
 from splitsecond.chat.conversation import Conversation
+from splitsecond.chat.message_text import title_of
 from splitsecond.chat.turn import Turn
-from splitsecond.chat.wording import title_of
 from splitsecond.metrics.diagnosis import Past
 from splitsecond.recordings.recording import Recording
 from splitsecond.store.records import ConversationRecord, PromptRecord, TurnRecord

@@ -2,10 +2,10 @@
 
 import logging
 
-from splitsecond.chat.agent import MOST_CALLS, Agent
-from splitsecond.chat.asking import Terms, further_request
-from splitsecond.chat.recorder import Recorder
-from splitsecond.chat.run import Refusal, Run, Trim
+from splitsecond.chat.history_writer import Recorder
+from splitsecond.chat.reply_task import Refusal, Run, Trim
+from splitsecond.chat.requests import Terms, further_request
+from splitsecond.chat.tool_runner import MOST_CALLS, Agent
 from splitsecond.chat.turn import Turn
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.events import Continued, Event, Finished, Prompted, ToolAsked

@@ -6,8 +6,8 @@ from bisect import bisect_left
 from collections.abc import Callable
 from functools import cached_property
 
-from splitsecond.chat.retelling import exchanges_of
-from splitsecond.chat.wording import as_prompt, picture_left_out
+from splitsecond.chat.message_text import as_prompt, picture_left_out
+from splitsecond.chat.tool_messages import exchanges_of
 from splitsecond.protocol.events import Event
 from splitsecond.protocol.model import Hardware
 from splitsecond.protocol.request import Message, Shown

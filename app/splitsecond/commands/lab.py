@@ -15,12 +15,12 @@ from rich.table import Table as Grid
 from splitsecond.errors import PlainError
 from splitsecond.escapes import inert
 from splitsecond.exports.samples import samples_table
-from splitsecond.lab.laboratory import Laboratory
-from splitsecond.lab.plan import Plan
+from splitsecond.lab.experiment import Plan
 from splitsecond.lab.report import Table
 from splitsecond.lab.results import INTERVALS, as_json, circumstances, report_of
 from splitsecond.lab.run import Run
-from splitsecond.lab.shelf import Shelf
+from splitsecond.lab.run_store import Shelf
+from splitsecond.lab.runner import Laboratory
 from splitsecond.launcher import VERSUS_KEY, LabLauncher
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.settings import Settings

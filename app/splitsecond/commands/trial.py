@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from splitsecond.booth.config import Prompts
-from splitsecond.chat.wording import as_prompt
+from splitsecond.chat.message_text import as_prompt
 from splitsecond.errors import PlainError
 from splitsecond.launcher import model_engine, running
 from splitsecond.protocol.engine import Engine

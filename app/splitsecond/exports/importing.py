@@ -6,8 +6,8 @@ from collections import Counter
 from hashlib import blake2s
 from typing import Literal
 
-from splitsecond.chat.chats import Chats
 from splitsecond.chat.conversation import Conversation
+from splitsecond.chat.conversation_manager import Chats
 from splitsecond.exports.archive_reader import Archive, ArchivedChat, ArchivedTurn
 from splitsecond.store.records import Progress, Question, Setup
 from splitsecond.timeline.timeline import Timeline, interruption

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import orjson
 
 from splitsecond.errors import PlainError
+from splitsecond.lab.experiment import Plan
 from splitsecond.lab.experiments import EXPERIMENTS
-from splitsecond.lab.plan import Plan
 from splitsecond.lab.report import Report
 from splitsecond.lab.run import Run, Subject
 from splitsecond.metrics import units

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 from splitsecond.protocol.request import Tool
 from splitsecond.store.records import Attachment
-from splitsecond.tools.offer import Offer, Surroundings, ToolError
 from splitsecond.tools.parameter import Parameter
+from splitsecond.tools.registered_tool import Offer, Surroundings, ToolError
 
 MAX_PASSAGES = 3
 PASSAGE_CHARACTERS = 500

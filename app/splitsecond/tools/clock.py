@@ -6,8 +6,8 @@ from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 from splitsecond.protocol.request import Tool
-from splitsecond.tools.offer import Offer, Surroundings, ToolError
 from splitsecond.tools.parameter import Parameter
+from splitsecond.tools.registered_tool import Offer, Surroundings, ToolError
 
 _ZONE = Parameter(
     "zone", "A time zone such as Asia/Tokyo. Leave it out for local time", 40, is_required=False

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from splitsecond.tools.offer import ToolError
+from splitsecond.tools.registered_tool import ToolError
 
 
 @dataclass(frozen=True)

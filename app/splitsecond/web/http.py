@@ -13,8 +13,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import Response
 
-from splitsecond.chat.chats import Chats
 from splitsecond.chat.conversation import Conversation
+from splitsecond.chat.conversation_manager import Chats
 from splitsecond.errors import TooLargeError
 
 SMALL_BODY_BYTES = MAX_FORM_BYTES = 2**20

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 
 from splitsecond.booth.config import BoothConfig
 from splitsecond.capacity import Capacity
-from splitsecond.chat.chats import Chats
+from splitsecond.chat.conversation_manager import Chats
 from splitsecond.chat.deletion import Deleter
-from splitsecond.chat.replies import Replies
-from splitsecond.chat.setup_check import SetupChecker
-from splitsecond.lab.laboratory import Laboratory
+from splitsecond.chat.reply_manager import Replies
+from splitsecond.chat.settings_checker import SetupChecker
+from splitsecond.lab.runner import Laboratory
 from splitsecond.metrics.monitor import Monitor
-from splitsecond.models.picker import Picker
+from splitsecond.models.model_manager import Picker
 from splitsecond.protocol.engine import Cache, Engine
 from splitsecond.protocol.quantities import Clock
 from splitsecond.recordings.library import Library

@@ -10,11 +10,11 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from splitsecond.changes import Changes
-from splitsecond.engines.remote.asking import INSIGHT, body_of, offered, with_room_for_call
 from splitsecond.engines.remote.connection import BusyError, Connection, UnreachableError
 from splitsecond.engines.remote.discovery import discover
-from splitsecond.engines.remote.exchange import Exchange
-from splitsecond.engines.remote.reader import ReplyReader
+from splitsecond.engines.remote.remote_call import Exchange
+from splitsecond.engines.remote.reply_reader import ReplyReader
+from splitsecond.engines.remote.request_body import INSIGHT, body_of, offered, with_room_for_call
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.protocol.events import EngineEvent, Event, Finish, Finished, Forwarded
 from splitsecond.protocol.model import RemoteModel

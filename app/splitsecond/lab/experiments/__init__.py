@@ -1,12 +1,12 @@
 """The experiments, by name."""
 
+from splitsecond.lab.experiment import Plan
 from splitsecond.lab.experiments.arms import Arms
 from splitsecond.lab.experiments.depth import Depth
 from splitsecond.lab.experiments.ladder import Ladder
 from splitsecond.lab.experiments.load import Load
 from splitsecond.lab.experiments.prefill import Prefill
 from splitsecond.lab.experiments.versus import Versus
-from splitsecond.lab.plan import Plan
 
 EXPERIMENTS: dict[str, type[Plan]] = {
     plan.name: plan for plan in (Ladder, Arms, Prefill, Depth, Load, Versus)

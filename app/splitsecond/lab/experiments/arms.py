@@ -9,11 +9,11 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from splitsecond.errors import PlainError
-from splitsecond.lab.bench import Bench
+from splitsecond.lab.benchmark_client import Probe
+from splitsecond.lab.context import Bench
+from splitsecond.lab.experiment import Plan, PromptTokens, ReplyTokens, Rounds
 from splitsecond.lab.experiments.arm import Arm, parsed
 from splitsecond.lab.experiments.cache_cost import add_cache_cost
-from splitsecond.lab.plan import Plan, PromptTokens, ReplyTokens, Rounds
-from splitsecond.lab.probe import Probe
 from splitsecond.lab.report import (
     Measure,
     RatioChart,

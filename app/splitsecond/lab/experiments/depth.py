@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from splitsecond.lab.bench import Bench
-from splitsecond.lab.plan import Listed, Plan, ReplyTokens, RoundsIfAny
+from splitsecond.lab.context import Bench
+from splitsecond.lab.experiment import Listed, Plan, ReplyTokens, RoundsIfAny
 from splitsecond.lab.report import (
     Chart,
     Colour,

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from splitsecond.errors import PlainError
-from splitsecond.lab.bench import Bench
+from splitsecond.lab.context import Bench
+from splitsecond.lab.experiment import Listed, Plan, PromptTokens, RoundsIfAny
 from splitsecond.lab.experiments.ladder_costs import fitted_report
 from splitsecond.lab.experiments.ladder_hits import FIRST, hits_report
 from splitsecond.lab.experiments.ladder_legs import SHORTEST_FITTED
-from splitsecond.lab.plan import Listed, Plan, PromptTokens, RoundsIfAny
 from splitsecond.lab.report import Report
 from splitsecond.lab.run import Label, Run
 

@@ -5,9 +5,9 @@ from typing import Any
 from pydantic import Field
 
 from splitsecond.errors import PlainError
-from splitsecond.lab.bench import Bench, together
-from splitsecond.lab.plan import Plan, PromptTokens, ReplyTokens, Rounds
-from splitsecond.lab.probe import Probe
+from splitsecond.lab.benchmark_client import Probe
+from splitsecond.lab.context import Bench, together
+from splitsecond.lab.experiment import Plan, PromptTokens, ReplyTokens, Rounds
 from splitsecond.lab.report import Chart, Measure, Report, Series, Table, number
 from splitsecond.lab.run import Label, Run, Sample, figures, total_rate
 from splitsecond.metrics import units

@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import Field
 
 from splitsecond.errors import PlainError
-from splitsecond.lab.bench import Bench
-from splitsecond.lab.plan import Listed, Plan, PromptTokens, ReplyTokens, RoundsIfAny
+from splitsecond.lab.context import Bench
+from splitsecond.lab.experiment import Listed, Plan, PromptTokens, ReplyTokens, RoundsIfAny
 from splitsecond.lab.report import Measure, RatioChart, Report, Table, keyed, shown, times
 from splitsecond.lab.run import Label, Run, by_round, pairs
 from splitsecond.metrics.intervals import Interval, paired_ratio, typical

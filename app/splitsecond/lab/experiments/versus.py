@@ -7,7 +7,8 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from splitsecond.addresses import api_address
 from splitsecond.errors import PlainError
-from splitsecond.lab.bench import Bench
+from splitsecond.lab.context import Bench
+from splitsecond.lab.experiment import Plan
 from splitsecond.lab.experiments.workloads import (
     LONG_TOKENS,
     REPLY_TOKENS,
@@ -16,7 +17,6 @@ from splitsecond.lab.experiments.workloads import (
     Scene,
 )
 from splitsecond.lab.numbers import listed
-from splitsecond.lab.plan import Plan
 from splitsecond.lab.report import (
     Measure,
     RatioChart,

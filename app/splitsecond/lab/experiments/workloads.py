@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
-from splitsecond.lab.bench import together
-from splitsecond.lab.probe import Probe
+from splitsecond.lab.benchmark_client import Probe
+from splitsecond.lab.context import together
 from splitsecond.lab.report import Unit
 from splitsecond.lab.run import MEASURED, Label, Sample, total_rate
 from splitsecond.lab.texts import Ruler, Texts

@@ -14,8 +14,8 @@ from typing import Any
 from splitsecond.protocol.request import Tool
 from splitsecond.tools.calculator.arithmetic import TOO_LARGE, TOO_SMALL, Arithmetic
 from splitsecond.tools.calculator.expression import Expression, tokens
-from splitsecond.tools.offer import Offer, Surroundings, ToolError
 from splitsecond.tools.parameter import Parameter
+from splitsecond.tools.registered_tool import Offer, Surroundings, ToolError
 
 ROUNDED_DIGITS = 12
 MAX_EXACT_PLACES = 40

@@ -8,7 +8,7 @@ from fractions import Fraction
 from random import Random
 from typing import NamedTuple
 
-from splitsecond.tools.offer import ToolError
+from splitsecond.tools.registered_tool import ToolError
 
 MAX_DIGITS = 1000
 TOO_LARGE = f"A number in this would have over {MAX_DIGITS} digits."

@@ -18,7 +18,7 @@ from splitsecond.tools.calculator.arithmetic import (
     Arithmetic,
     factorial,
 )
-from splitsecond.tools.offer import ToolError
+from splitsecond.tools.registered_tool import ToolError
 
 MAX_DEPTH = 30
 

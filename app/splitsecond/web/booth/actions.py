@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from splitsecond.booth.cues import Demonstration
+from splitsecond.booth.demo_prompts import Demonstration
 
 
 @dataclass(frozen=True)

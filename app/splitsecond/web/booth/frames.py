@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine
 from starlette.websockets import WebSocket
 
 from splitsecond.booth.booth import Booth
-from splitsecond.booth.show import Scene, Show
+from splitsecond.booth.demo import Scene, Show
 from splitsecond.changes import is_set_within
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.web.booth.views import BoothView

@@ -4,7 +4,7 @@ import re
 
 from markupsafe import Markup
 
-from splitsecond.booth.show import Lane, Scene
+from splitsecond.booth.demo import Lane, Scene
 from splitsecond.metrics import pace
 from splitsecond.metrics.gaps import gaps_of
 from splitsecond.protocol.status import Status

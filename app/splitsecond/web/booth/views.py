@@ -7,7 +7,7 @@ from typing import Protocol
 from markupsafe import Markup
 
 from splitsecond.booth.booth import Booth
-from splitsecond.booth.show import Scene, Show
+from splitsecond.booth.demo import Scene, Show
 from splitsecond.booth.visit import Visit
 from splitsecond.web.booth.phones import qr_code
 from splitsecond.web.booth.screen import scene_parts

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, get_args, get_origin
 
-from splitsecond.lab.plan import NUMBER_TYPES, Plan
+from splitsecond.lab.experiment import NUMBER_TYPES, Plan
 
 
 @dataclass(frozen=True)

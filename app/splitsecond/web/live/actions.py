@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from splitsecond.chat.agent import Decision
-from splitsecond.chat.setup_edits import merged
+from splitsecond.chat.settings_merge import merged
+from splitsecond.chat.tool_runner import Decision
 from splitsecond.protocol.quantities import Count
 from splitsecond.protocol.request import MAX_TOOLS
 from splitsecond.protocol.sampling_params import Options

@@ -2,12 +2,12 @@
 
 import dataclasses
 
-from splitsecond.chat.asking import Terms
 from splitsecond.chat.conversation import Conversation
-from splitsecond.chat.draft import Draft
-from splitsecond.chat.replies import Replies
-from splitsecond.chat.run import Run
-from splitsecond.chat.setup_edits import merged
+from splitsecond.chat.reply_manager import Replies
+from splitsecond.chat.reply_task import Run
+from splitsecond.chat.requests import Terms
+from splitsecond.chat.settings_merge import merged
+from splitsecond.chat.unsent_message import Draft
 from splitsecond.errors import PlainError
 from splitsecond.protocol.sampling_params import Options
 from splitsecond.timeline.picks import picks_of

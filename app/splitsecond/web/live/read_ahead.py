@@ -1,7 +1,7 @@
 """One page's draft, on its way to the engine before it is sent. None of it is stored or logged."""
 
 from splitsecond.chat.conversation import Conversation
-from splitsecond.chat.draft import Draft
+from splitsecond.chat.unsent_message import Draft
 from splitsecond.store.records import Attachment
 from splitsecond.web.live.actions import ReadDraft
 from splitsecond.web.services import Services

@@ -10,7 +10,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketDiscon
 
 from splitsecond.changes import is_set_within
 from splitsecond.chat.conversation import Conversation
-from splitsecond.chat.run import Run
+from splitsecond.chat.reply_task import Run
 from splitsecond.errors import PlainError
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.web.http import client_address

@@ -5,8 +5,8 @@ from itertools import islice
 
 from starlette.exceptions import HTTPException
 
+from splitsecond.chat.message_text import title_of
 from splitsecond.chat.playback import recording_of
-from splitsecond.chat.wording import title_of
 from splitsecond.recordings.recording import Recording
 from splitsecond.store.records import Question
 from splitsecond.web.replay.address import Address

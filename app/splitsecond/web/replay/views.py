@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from splitsecond.booth.show import Scene, lane_at
+from splitsecond.booth.demo import Scene, lane_at
 from splitsecond.chat.playback import Playback
 from splitsecond.protocol.status import Replaying
 from splitsecond.web.booth.screen import scene_parts

@@ -10,7 +10,7 @@ from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
 from splitsecond.booth.booth import Booth
-from splitsecond.booth.show import Scene
+from splitsecond.booth.demo import Scene
 from splitsecond.booth.visit import Device
 from splitsecond.exports.trace import trace_of
 from splitsecond.protocol.quantities import NS_PER_S

@@ -14,9 +14,9 @@ from splitsecond.errors import PlainError
 from splitsecond.exports.samples import samples_table
 from splitsecond.lab.comparison import compared, differences
 from splitsecond.lab.experiments import EXPERIMENTS
-from splitsecond.lab.laboratory import Laboratory
 from splitsecond.lab.results import as_json, plan_of, report_of
 from splitsecond.lab.run import Run
+from splitsecond.lab.runner import Laboratory
 from splitsecond.protocol.status import Replaying
 from splitsecond.web.http import form_of, saved_as
 from splitsecond.web.lab.forms import fields_of

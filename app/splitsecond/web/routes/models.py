@@ -10,8 +10,8 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from splitsecond.models.catalogue import Entry
-from splitsecond.models.errand import Errand
-from splitsecond.models.picker import BusyError, Picker
+from splitsecond.models.model_manager import BusyError, Picker
+from splitsecond.models.model_task import Errand
 from splitsecond.protocol.status import Ready, Unloaded
 from splitsecond.web.api.fields import Fields, read
 from splitsecond.web.http import JSONResponse

@@ -12,7 +12,7 @@ from starlette.routing import BaseRoute, Route
 from splitsecond.attachments.picture import is_picture, read_picture
 from splitsecond.attachments.reading import MAX_FILE_BYTES, read_file
 from splitsecond.attachments.text import WESTERN
-from splitsecond.chat.wording import framed
+from splitsecond.chat.message_text import framed
 from splitsecond.errors import PlainError
 from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES, read_archive
 from splitsecond.exports.importing import import_archive

@@ -1,0 +1,61 @@
+"""Finding out, as a chat's settings are saved, whether they would refuse every message.
+
+A child compiles them over plain bytes, so the answer is the same while the model is loading, busy,
+unloaded or on another server.
+"""
+
+import asyncio
+import sys
+from collections.abc import Mapping
+
+import anyio
+
+from splitsecond.child.wire import Check, encode
+from splitsecond.errors import FieldError
+from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.model import RemoteModel, why_not_enforced
+from splitsecond.protocol.sampling_params import TOO_COSTLY
+from splitsecond.protocol.status import Ready
+from splitsecond.store.records import Setup
+from splitsecond.tools.registered_tool import Offer
+
+MAX_CHILDREN = 2
+MAX_WAIT_S = 8  # for each check, which limits its own time on the processor to far less
+
+_COMMAND = (sys.executable, "-P", "-m", "splitsecond.worker.programs.check_grammar")
+_CONSTRAINT = "options.constraint"
+
+
+class SetupChecker:
+    def __init__(self) -> None:
+        self._children = asyncio.Semaphore(MAX_CHILDREN)
+
+    async def check(self, setup: Setup, offers: Mapping[str, Offer], engine: Engine) -> None:
+        """Raises `FieldError`."""
+        if setup.must_call and not setup.tools:
+            raise FieldError("must_call", "A reply cannot begin with a call while no tool is on.")
+        status = engine.status
+        model = status.model if isinstance(status, Ready) else None
+        if isinstance(model, RemoteModel):
+            is_foreign = model.software != "splitsecond"
+        else:
+            is_foreign = model is None and engine.cache is None  # a server that has not answered
+        if constraint := setup.options.constraint:
+            reason = isinstance(model, RemoteModel) and why_not_enforced(constraint, model)
+            if reason:
+                raise FieldError(_CONSTRAINT, reason)
+            await self._compile(Check(constraint, is_lenient=is_foreign), _CONSTRAINT)
+        chosen = [offer for name, offer in offers.items() if name in setup.tools]
+        if any(offer.server for offer in chosen) and not is_foreign:
+            await self._compile(Check(tools=tuple(offer.tool for offer in chosen)), "tools")
+
+    async def _compile(self, check: Check, field: str) -> None:
+        try:
+            async with asyncio.timeout(MAX_WAIT_S), self._children:
+                child = await anyio.run_process(_COMMAND, input=encode(check), check=False)
+        except (TimeoutError, OSError):
+            return  # The machine is overloaded. The engine checks again with each message.
+        if child.returncode:
+            raise FieldError(field, f"This cannot be enforced: {TOO_COSTLY}")
+        if child.stdout:
+            raise FieldError(field, child.stdout.decode())

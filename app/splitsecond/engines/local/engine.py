@@ -1,0 +1,140 @@
+"""The engine that runs a model on this machine, in a worker process."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import cast
+
+from splitsecond.child.wire import Answer, CacheInquiry, Question, Typed
+from splitsecond.engines.local.open_requests import OpenRequests
+from splitsecond.engines.local.pending_queries import OpenQuestions
+from splitsecond.engines.local.process import Progress
+from splitsecond.engines.local.restart_policy import ATTENDED, Supervision
+from splitsecond.engines.local.supervisor import Supervisor
+from splitsecond.errors import PlainError
+from splitsecond.protocol.cache import CacheUsage
+from splitsecond.protocol.engine import Cache
+from splitsecond.protocol.events import EngineEvent, Finished
+from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.request import Request
+from splitsecond.protocol.status import Failed, Status, Unloaded
+from splitsecond.protocol.tokens import Estimate, Passage, Text, Tokens
+from splitsecond.settings import EngineSettings, ModelChoice
+
+
+class LocalEngine:
+    def __init__(
+        self,
+        model: ModelChoice,
+        settings: EngineSettings,
+        log_path: Path,
+        clock: Clock,
+        supervision: Supervision = ATTENDED,
+    ) -> None:
+        self._settings, self._clock = settings, clock
+        self._used_ns = clock()
+        self._requests = OpenRequests(clock)
+        self._questions = OpenQuestions()
+        self._drafts: dict[str, Request] = {}  # that wait for a worker
+        self._supervisor = Supervisor(
+            model,
+            settings,
+            log_path,
+            supervision,
+            self._requests,
+            self._questions,
+            self._take_up_work,
+        )
+
+    @property
+    def status(self) -> Status:
+        return self._supervisor.standing.status
+
+    @property
+    def cache(self) -> Cache:
+        return self
+
+    @property
+    def reads_ahead(self) -> bool:
+        return self._settings.cache.mode != "off"
+
+    @property
+    def idle_ns(self) -> int:
+        return 0 if len(self._requests) else self._clock() - self._used_ns
+
+    def statuses(self) -> AsyncIterator[Status]:
+        return self._supervisor.standing.statuses()
+
+    async def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
+        self._drafts.pop(request.conversation or "", None)
+        events = self._requests.add(request)
+        self._supervisor.wake()
+        try:
+            while not isinstance(event := await events.get(), Finished):
+                yield event
+            yield event
+        except BaseException:  # the reader left early
+            self.cancel(request.id)
+            raise
+        finally:
+            self._used_ns = self._clock()
+
+    def cancel(self, request_id: str) -> None:
+        self._requests.cancel(request_id)
+
+    async def estimate(self, passage: Passage) -> Estimate:
+        return cast(Estimate, await self._ask(passage))
+
+    async def tokenize(self, text: Text) -> Tokens:
+        return cast(Tokens, await self._ask(text))
+
+    async def detokenize(self, tokens: Sequence[int]) -> str:
+        return cast(str, await self._ask(list(tokens)))
+
+    async def _ask(self, question: Question) -> Answer:
+        async for status in self.statuses():
+            if isinstance(status, Failed):
+                raise PlainError(status.error)
+            if worker := self._supervisor.worker:
+                self._used_ns = self._clock()
+                return await self._questions.ask(worker, question)
+            self._supervisor.wake()
+        raise AssertionError("statuses never end")
+
+    def forget(self, conversation: str) -> None:
+        self._drafts.pop(conversation, None)
+        self._supervisor.forget(conversation)
+
+    def read_ahead(self, request: Request) -> None:
+        """It keeps a model active, but wakes none: merely opening a chat sends one."""
+        if (worker := self._supervisor.worker) and request.conversation:
+            self._used_ns = self._clock()
+            worker.send(Typed(request.conversation, request))
+        elif request.conversation:  # as when a chat is opened while the model loads
+            self._drafts[request.conversation] = request
+
+    def _take_up_work(self) -> None:
+        self._used_ns = self._clock()
+        while self._drafts:
+            self.read_ahead(self._drafts.popitem()[1])
+
+    def drop_draft(self, conversation: str) -> None:
+        self._drafts.pop(conversation, None)
+        if worker := self._supervisor.worker:
+            worker.send(Typed(conversation, None))
+
+    async def usage(self) -> CacheUsage:
+        return cast(CacheUsage, await self._ask(CacheInquiry(clears_first=False)))
+
+    async def clear(self) -> CacheUsage:
+        return cast(CacheUsage, await self._ask(CacheInquiry(clears_first=True)))
+
+    async def switch(
+        self, model: ModelChoice, settings: EngineSettings, on_progress: Progress
+    ) -> None:
+        await self._supervisor.switch(model, settings, on_progress)
+
+    async def unload(self, state: Unloaded) -> None:
+        await self._supervisor.unload(state)
+
+    async def run(self, first: Callable[[], Awaitable[None]] | None = None) -> None:
+        await self._supervisor.run(first)

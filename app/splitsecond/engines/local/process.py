@@ -1,0 +1,189 @@
+"""One worker's process, from its start to its end."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import psutil
+
+from splitsecond.child.process import Child, spawn
+from splitsecond.child.wire import (
+    Answered,
+    Happened,
+    Launch,
+    Logged,
+    Report,
+    Rest,
+    Rested,
+    Stage,
+    Wake,
+)
+from splitsecond.engines.local.open_requests import OpenRequests
+from splitsecond.engines.local.pending_queries import OpenQuestions
+from splitsecond.engines.local.restart_policy import Supervision
+from splitsecond.engines.local.watchdog import Vitals, until_frozen
+from splitsecond.errors import PlainError
+from splitsecond.protocol.events import EngineEvent, Finished, Spent
+from splitsecond.protocol.status import Failed, Loading, Ready
+from splitsecond.suspension import running_timeout
+
+PARKING_PATIENCE_S = 3  # at shutdown, for saved chats to reach the disk
+RESTING_PATIENCE_S = 30  # the same when it is unloaded
+
+T = TypeVar("T")
+Progress = Callable[[Loading], None]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Premises:
+    """What all of an engine's workers have in common."""
+
+    supervision: Supervision
+    log_path: Path
+    stderr: int
+    requests: OpenRequests
+    questions: OpenQuestions
+    on_end: Callable[["WorkerProcess"], None]
+
+
+class WorkerProcess:
+    def __init__(self, launch: Launch, premises: Premises) -> None:
+        self.child: Child | None = None  # for as long as it lives
+        self.is_active = False
+        self.has_answered = False
+        self.fate = ""  # why it ended, unless it was told to
+        self._path, self._around = launch.path, premises
+        self._reports = 0
+        self._is_changing = False
+        self._stages: asyncio.Queue[Stage | None] = asyncio.Queue()
+        self._life = asyncio.create_task(self._live(launch))
+
+    def wake(self) -> None:
+        if self.child:
+            self.child.send(Wake())
+
+    async def ready(self, on_progress: Progress) -> Ready:
+        ready = await self._reach(Ready, on_progress)
+        self.is_active = True
+        return ready
+
+    async def rest(self) -> None:
+        """One that does not manage it is ended."""
+        if not (self.is_active and self.child):
+            return
+        self.is_active = False
+        self.child.send(Rest())
+        try:
+            async with running_timeout(RESTING_PATIENCE_S):
+                await self._reach(Rested, lambda _loading: None)
+        except (PlainError, TimeoutError):
+            await self.end()
+
+    async def end(self) -> None:
+        if not self._life.cancelling():  # a second would cut its parking short
+            self._life.cancel()
+        self.child, self.is_active = None, False
+        await asyncio.wait([self._life])
+
+    def kill(self, fate: str) -> None:
+        """As a crash would."""
+        if self.child:
+            self.fate = fate
+            self.child.kill()
+
+    async def _live(self, launch: Launch) -> None:
+        around, module = self._around, self._around.supervision.worker
+        try:
+            async with (
+                spawn(module, launch, around.stderr, PARKING_PATIENCE_S) as child,
+                asyncio.TaskGroup() as tasks,
+            ):
+                self.child = child
+                watching = tasks.create_task(self._end_if_frozen(child))
+                await self._listen(child)
+                watching.cancel()
+                fate = await child.fate()
+                self.fate = self.fate or fate
+        except Exception:  # nobody must go on waiting for it
+            log.exception("The model's process could not be followed.")
+            self.fate = "it could not be followed"
+        self.child = None
+        self._stages.put_nowait(None)
+        around.on_end(self)
+
+    async def _end_if_frozen(self, child: Child) -> None:
+        around, after_s = self._around, self._around.supervision.frozen_after_s
+
+        def vitals() -> Vitals:
+            return Vitals.of(child.pid, self._reports)
+
+        def is_awaited() -> bool:
+            has_work = self.is_active and (around.requests.are_being_worked_on or around.questions)
+            return bool(self._is_changing or has_work)
+
+        def resume() -> None:
+            log.warning("The model's process was suspended while work waited. It is resumed.")
+            psutil.Process(child.pid).resume()
+
+        with suppress(psutil.Error):
+            frozen_s = await until_frozen(vitals, is_awaited, resume, after_s)
+            self.kill(f"frozen for {frozen_s:g} s")
+
+    async def _listen(self, child: Child) -> None:
+        around = self._around
+        async for report in child.reports():
+            self._reports += _shows_progress(report)
+            match report:
+                case Happened(request_id, events):
+                    for event in events:
+                        around.requests.deliver(request_id, event)
+                    self.has_answered |= _is_answer(events[-1])
+                case Answered():
+                    around.questions.deliver(report)
+                case Logged(line):
+                    log.info("%s", line)
+                case Failed(error) if self.is_active:  # its last words
+                    log.warning("%s", error)
+                case Loading() | Ready() | Rested() | Failed():
+                    self._stages.put_nowait(report)
+
+    async def _reach(self, wanted: type[T], on_progress: Progress) -> T:
+        while not isinstance(stage := await self._next_stage(), wanted):
+            match stage:
+                case Loading():
+                    on_progress(stage)
+                case Failed(reason):
+                    raise PlainError(reason)
+                case None:
+                    raise PlainError(
+                        f"The engine crashed while loading {self._path} ({self.fate}).\nThe file "
+                        f"may be damaged, or too large for the memory. See {self._around.log_path}."
+                    )
+        return stage
+
+    async def _next_stage(self) -> Stage | None:
+        self._is_changing = True
+        try:
+            async with running_timeout(self._around.supervision.loading_patience_s):
+                return await self._stages.get()
+        except TimeoutError as error:
+            raise PlainError(f"The engine stopped answering while loading {self._path}.") from error
+        finally:
+            self._is_changing = False
+
+
+def _shows_progress(report: Report) -> bool:
+    """Even beside a hung decode loop, requests are taken in, refused and stopped."""
+    if isinstance(report, Happened):
+        return not all(isinstance(event, Spent | Finished) for event in report.events)
+    return not isinstance(report, Answered)
+
+
+def _is_answer(event: EngineEvent) -> bool:
+    return isinstance(event, Finished) and event.finish not in ("error", "cancelled")

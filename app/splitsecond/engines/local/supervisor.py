@@ -1,0 +1,257 @@
+"""Keeps a worker for the model in use: loads, unloads and replaces it, one change at a time.
+
+No change cuts a reply short. Replies under way end first, and later ones wait as for any load.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from splitsecond.child.process import Child
+from splitsecond.child.wire import Forget, Launch
+from splitsecond.engines.local.launching import launch_of, open_log
+from splitsecond.engines.local.open_requests import OpenRequests
+from splitsecond.engines.local.pending_queries import OpenQuestions
+from splitsecond.engines.local.process import Premises, Progress, WorkerProcess
+from splitsecond.engines.local.restart_policy import Supervision, pause_after
+from splitsecond.engines.local.status_tracker import Standing
+from splitsecond.errors import PlainError
+from splitsecond.protocol.quantities import NS_PER_S
+from splitsecond.protocol.state_files import delete_states
+from splitsecond.protocol.status import Failed, Loading, Ready, Unloaded
+from splitsecond.settings import EngineSettings, ModelChoice
+
+log = logging.getLogger(__name__)
+
+
+class Supervisor:
+    _around: Premises  # once it runs
+
+    def __init__(
+        self,
+        model: ModelChoice,
+        settings: EngineSettings,
+        log_path: Path,
+        supervision: Supervision,
+        requests: OpenRequests,
+        questions: OpenQuestions,
+        on_ready: Callable[[], None],
+    ) -> None:
+        self.standing = Standing()
+        self._model, self._settings = model, settings  # the first
+        self._log_path, self._supervision = log_path, supervision
+        self._requests, self._questions = requests, questions
+        self._on_ready = on_ready
+        self._launch: Launch | None = None  # of the model in use
+        self._process: WorkerProcess | None = None
+        self._ready: Ready | None = None  # the latest, once any model has served
+        self._failures = 0  # of workers, since one last answered
+        self._pause_s = 0  # before the next is started
+        self._changing = asyncio.Lock()
+        self._needed = asyncio.Event()
+        self._forgotten: set[str] = set()  # while a worker may be writing their states
+
+    @property
+    def worker(self) -> Child | None:
+        """While it takes work."""
+        return self._requests.worker
+
+    def wake(self) -> None:
+        if not self.worker:
+            self._needed.set()
+
+    def forget(self, conversation: str) -> None:
+        """A worker that is not active has nothing of it in memory."""
+        if (process := self._process) and process.is_active and process.child:
+            process.child.send(Forget(conversation))
+        else:
+            self._forgotten.add(conversation)
+            if not self._changing.locked():
+                self._delete_forgotten()
+
+    async def run(self, first: Callable[[], Awaitable[None]] | None = None) -> None:
+        """Serve until cancelled. Attended, raises `PlainError` if the model never starts.
+
+        `first` may `switch`, and then the model that was given at the start is never loaded.
+        """
+        watchdog = asyncio.create_task(self._end_silent_workers())
+        try:
+            with open_log(self._log_path) as log_file:
+                self._around = Premises(
+                    self._supervision,
+                    self._log_path,
+                    log_file.fileno(),
+                    self._requests,
+                    self._questions,
+                    self._lose,
+                )
+                if first:
+                    await first()
+                self.wake()
+                await self._keep_serving()
+        except Exception as error:  # nobody must go on waiting for it
+            self.standing.settle(Failed(str(error)))
+            raise
+        finally:
+            watchdog.cancel()
+            await self._end_process()
+            self._requests.end_all("interrupted", "The server was shut down.")
+
+    async def switch(
+        self, model: ModelChoice, settings: EngineSettings, on_progress: Progress
+    ) -> None:
+        """Returns once it is active. After a `PlainError` or a cancellation, the old one serves."""
+        with self.standing.progress() as publish:
+
+            def show(loading: Loading) -> None:
+                on_progress(loading)
+                publish(loading)
+
+            launch = await launch_of(model, settings, show)
+            async with self._change():
+                if self._launch and self._launch.path.resolve() == launch.path.resolve():
+                    await self._activate(show)
+                else:
+                    await self._replace(launch, show)
+
+    async def unload(self, state: Unloaded) -> None:
+        async with self._change():
+            if not self.standing.state:
+                raise PlainError("The model is not running, so it cannot be unloaded.")
+            with self.standing.progress() as show:
+                await self._drain(show)
+                show(Loading("Unloading the model"))
+                await self._put_away(state)
+
+    @asynccontextmanager
+    async def _change(self) -> AsyncIterator[None]:
+        """One that does not come about leaves an active model active."""
+        async with self._changing:
+            was_active = self.standing.state == "active"
+            try:
+                yield
+            except BaseException:
+                if was_active:
+                    self.wake()
+                raise
+            finally:
+                self._delete_forgotten()
+
+    async def _keep_serving(self) -> None:
+        while True:
+            await self._needed.wait()
+            pause_s, self._pause_s = self._pause_s, 0
+            await asyncio.sleep(pause_s)
+            try:
+                async with self._change():
+                    with self.standing.progress() as show:
+                        await self._activate(show)
+            except PlainError as error:
+                if not (self._supervision.keeps_trying or self._ready):
+                    raise
+                self._failures += 1
+                self._back_off(str(error))
+                self._requests.end_all("error", str(error))
+
+    def _back_off(self, reason: str) -> None:
+        self._pause_s = max(1, pause_after(self._failures))
+        self.standing.settle(Failed(reason))
+        log.warning("%s\nTrying again in %d s.", reason, self._pause_s)
+
+    async def _activate(self, show: Progress) -> None:
+        if (process := self._process) and process.is_active and self._ready:
+            self._put_to_work(process, self._ready)
+            return
+        launch = self._launch = self._launch or await launch_of(self._model, self._settings, show)
+        show(Loading("Loading the model"))
+        await self._load(launch, show)
+
+    async def _replace(self, launch: Launch, show: Progress) -> None:
+        """Stop the old worker and start the new one. If that fails, `_change` reloads the old."""
+        activity = f"Loading {launch.path.stem}"
+        await self._drain(show)
+        show(Loading(activity))
+        await self._put_away("cold")
+        await self._load(launch, lambda loading: show(Loading(activity, loading.fraction)))
+        self._launch, self._failures = launch, 0
+
+    async def _load(self, launch: Launch, show: Progress) -> None:
+        """Wake the worker if it is warm, and otherwise start one."""
+        process = self._process
+        if process and process.child:
+            process.wake()
+        else:
+            process = self._process = WorkerProcess(launch, self._around)
+        try:
+            self._put_to_work(process, await process.ready(show))
+        except BaseException:
+            await self._end_process()
+            raise
+
+    def _put_to_work(self, process: WorkerProcess, ready: Ready) -> None:
+        assert process.child, "a worker's end is noticed only after its `Ready`"
+        self._ready = ready
+        self.standing.settle(ready)
+        self._needed.clear()
+        self._requests.hand_to(process.child)
+        self._on_ready()
+
+    async def _drain(self, show: Progress) -> None:
+        self._requests.hold()
+        while running := self._requests.with_worker:
+            replies = "1 reply" if running == 1 else f"{running} replies"
+            show(Loading(f"Waiting for {replies} to end"))
+            with self._requests.draining():
+                await self._requests.one_has_left_its_worker()
+        await self._questions.all_answered()
+
+    async def _put_away(self, state: Unloaded) -> None:
+        if process := self._process:
+            await process.rest()
+            if state == "warm" and process.child:
+                self.standing.unload("warm")
+            else:
+                await self._end_process()
+
+    async def _end_process(self) -> None:
+        process, self._process = self._process, None
+        self._requests.hold()
+        self.standing.unload("cold")
+        if process:
+            self._failures = 0 if process.has_answered else self._failures
+            await process.end()
+
+    def _lose(self, process: WorkerProcess) -> None:
+        if process is not self._process:
+            return
+        self._process = None
+        self.standing.unload("cold")
+        if not process.is_active:
+            return
+        reason = f"The model's process stopped unexpectedly ({process.fate})."
+        self._failures = 1 if process.has_answered else self._failures + 1
+        if pause_after(self._failures):
+            count = f"That is {self._failures} in a row, so it restarts after a pause."
+            self._back_off(f"{reason} {count} See {self._log_path}.")
+        else:
+            log.warning("%s It is restarting. See %s.", reason, self._log_path)
+            self.standing.settle(Loading("Restarting the model"))
+        self._requests.lose_worker(reason)
+        self._questions.lose_worker(reason)
+        self.wake()
+
+    def _delete_forgotten(self) -> None:
+        while self._forgotten:
+            conversation = self._forgotten.pop()
+            if folder := self._settings.cache.folder:
+                with suppress(OSError):  # the history tries too, and tells of it
+                    delete_states(folder, conversation)
+
+    async def _end_silent_workers(self) -> None:
+        while patience_s := self._supervision.patience_s:
+            await asyncio.sleep(patience_s / 10)
+            is_silent = self._requests.silence_ns() > patience_s * NS_PER_S
+            if is_silent and self.worker and self._process:
+                self._process.kill(f"silent for {patience_s:g} s")

@@ -1,0 +1,66 @@
+"""What every experiment has: choices that are fixed before it runs, a way to run, and a report."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    WrapValidator,
+    field_validator,
+)
+
+from splitsecond.errors import PlainError
+from splitsecond.lab.context import Bench
+from splitsecond.lab.numbers import ungrouped, whole_numbers
+from splitsecond.lab.report import Report
+from splitsecond.lab.run import Run
+from splitsecond.validation import Problem
+
+NUMBER_TYPES = (int, float, int | None)
+
+Rounds = Annotated[int, Field(ge=2, le=1000, title="Rounds")]
+RoundsIfAny = Annotated[int | None, Field(ge=2, le=1000, title="Rounds, or as time allows")]
+PromptTokens = Annotated[int, Field(ge=64, le=2**17, title="Prompt tokens")]
+ReplyTokens = Annotated[int, Field(ge=2, le=4096, title="Reply tokens")]
+Listed = WrapValidator(whole_numbers)
+
+
+class Plan(BaseModel, ABC):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True
+    )
+
+    name: ClassVar[str]
+    question: ClassVar[str]
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _without_grouping(cls, value: Any, info: ValidationInfo) -> Any:
+        is_number = cls.model_fields[str(info.field_name)].annotation in NUMBER_TYPES
+        return ungrouped(value) if is_number and isinstance(value, str) else value
+
+    @classmethod
+    def of(cls, choices: Mapping[str, object]) -> Self:
+        try:
+            return cls.model_validate(choices)
+        except ValidationError as error:
+            problem = Problem.first_in(error)
+            choice = problem.path[0].replace("_", "-")
+            if problem.kind == "extra_forbidden":
+                raise PlainError(f'{cls.name} takes no "{choice}".') from error
+            if problem.kind == "missing":
+                raise PlainError(f"{cls.name} needs a {choice}.") from error
+            raise PlainError(f"{choice}: {problem.reason}.") from error
+
+    @abstractmethod
+    async def conduct(self, bench: Bench) -> None:
+        """Adds samples to the bench's run. Raises `PlainError` if it cannot go on."""
+
+    @abstractmethod
+    def report(self, run: Run) -> Report:
+        """Pure, and good for a run that has any number of its samples."""

@@ -1,0 +1,124 @@
+"""One server across its connections. Its tools stay on offer while it is down, so that prompts
+do not change, and a call brings it back."""
+
+import asyncio
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Literal
+
+import anyio
+
+from splitsecond.changes import Changes
+from splitsecond.escapes import inert
+from splitsecond.protocol.request import Tool
+from splitsecond.tools.mcp.entries import Address, Entry, Mistake, Program
+from splitsecond.tools.mcp.log_file import ServerLog
+from splitsecond.tools.mcp.naming import fingerprint, offered_name
+from splitsecond.tools.registered_tool import Offer, Surroundings, ToolError
+
+if TYPE_CHECKING:
+    from mcp import types
+
+    from splitsecond.tools.mcp.session import Session
+
+Status = Literal["connecting", "ready", "failed"]
+
+
+@dataclass(frozen=True)
+class ServerState:
+    name: str
+    status: Status
+    reason: str = ""  # why it failed
+
+
+class Link:
+    def __init__(self, name: str, entry: Entry, connect_s: float) -> None:
+        self.entry = entry
+        self.state = ServerState(name, "connecting")
+        self.offers: dict[str, Offer] = {}
+        self._connect_s = connect_s
+        self._changes = Changes()
+        self._session: Session | None = None
+        self._scope: anyio.CancelScope | None = None
+        self._is_closed = False
+        if isinstance(entry, Mistake):
+            self.close(entry.reason)
+
+    async def run(self, log: ServerLog) -> None:
+        """Until it is closed."""
+        if self._is_closed or isinstance(entry := self.entry, Mistake):
+            return
+        try:
+            with anyio.CancelScope() as self._scope, self._changes.watch() as changed:
+                # The SDK takes about a second to load.
+                await asyncio.to_thread(import_module, "splitsecond.tools.mcp.session")
+                while True:
+                    await self._connect(entry, log)
+                    while self.state.status != "connecting":
+                        await changed.wait()
+                        changed.clear()
+        except ImportError as error:
+            self.close(f"The MCP SDK cannot be loaded: {error}. Install splitsecond again.")
+        finally:
+            self.close()
+
+    def retry(self) -> None:
+        if self.state.status == "failed":
+            self._become("connecting")
+
+    def close(self, reason: str = "It has been disconnected.") -> None:
+        self._become("failed", reason)
+        self._is_closed = True
+        if self._scope:
+            self._scope.cancel()
+
+    async def settled(self) -> None:
+        with self._changes.watch() as changed:
+            while self.state.status == "connecting":
+                await changed.wait()
+                changed.clear()
+
+    async def _connect(self, entry: Program | Address, log: ServerLog) -> None:
+        from splitsecond.tools.mcp.session import Session
+
+        on_tools, on_end = partial(self._offer, entry), partial(self._become, "failed")
+        self._session = Session(entry, log, self._connect_s, on_tools, on_end)
+        await self._session.run()
+
+    def _become(self, status: Status, reason: str = "") -> None:
+        if not self._is_closed:
+            self.state = ServerState(self.state.name, status, inert(reason))
+            self._changes.announce()
+
+    def _offer(self, entry: Program | Address, listed: "list[types.Tool]") -> None:
+        self.offers = {}
+        for own in sorted(listed, key=lambda own: own.name):
+            name = offered_name(self.state.name, own.name)
+            tool = Tool(name, (own.description or own.title or "").strip(), own.input_schema)
+            mark = fingerprint(entry, tool)
+            run = partial(self._call, own.name, mark)
+            self.offers[name] = Offer(tool, run, self.state.name, mark)
+        self._become("ready")
+
+    async def _call(self, name: str, mark: str, arguments: dict[str, Any], _: Surroundings) -> str:
+        for _attempt in range(2):  # a server may forget a session that has been idle
+            session = await self._ready()
+            # What was approved is the tool as it was offered.
+            if all(offer.fingerprint != mark for offer in self.offers.values()):
+                raise ToolError("The server has changed or removed this tool, so it was not run.")
+            if result := await session.call(name, arguments):
+                if result.is_error:
+                    raise ToolError(result.text or "The tool failed, and gave no reason.")
+                return result.text
+        raise self._failure()
+
+    async def _ready(self) -> "Session":
+        self.retry()
+        await self.settled()
+        if self.state.status != "ready" or not self._session:
+            raise self._failure()
+        return self._session
+
+    def _failure(self) -> ToolError:
+        return ToolError(f"The server failed. {self.state.reason}")

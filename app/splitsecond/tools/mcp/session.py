@@ -1,0 +1,217 @@
+"""One connection to a server, from its handshake to the one reason why it ended."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from importlib.metadata import version
+from typing import Any
+
+import anyio
+import httpx2
+from mcp import Client, ConnectionClosedError, MCPError, SessionNotFoundError, types
+from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
+from mcp.shared.message import SessionMessage
+
+from splitsecond.errors import PlainError
+from splitsecond.tools.mcp.content import text_of
+from splitsecond.tools.mcp.entries import Address, Program
+from splitsecond.tools.mcp.log_file import ServerLog
+from splitsecond.tools.mcp.transports import Streams, to_address, to_program
+from splitsecond.tools.registered_tool import Result
+
+MOST_LISTED = 1000
+MAX_JUNK_LINES = 500  # in a row; a banner is shorter
+LONGEST_QUOTE = 200
+LISTING_S = 10.0
+RELIST_PAUSE_S = 0.1
+RELISTEN_PAUSE_S = 1.0
+
+
+class Session:
+    def __init__(
+        self,
+        entry: Program | Address,
+        log: ServerLog,
+        connect_s: float,
+        on_tools: Callable[[list[types.Tool]], None],
+        on_end: Callable[[str], None],
+    ) -> None:
+        self._entry = entry
+        self._log = log
+        self._connect_s = connect_s
+        self._on_tools = on_tools
+        self._on_end = on_end
+        self._client = Client(
+            self._streams(),
+            client_info=types.Implementation(name="splitsecond", version=version("splitsecond")),
+            message_handler=self._hear,
+            cache=None,
+            validate_tool_results=False,
+        )
+        self._scope = anyio.CancelScope()  # unlike a task's cancellation, it lets the SDK tidy up
+        self._stale = asyncio.Event()
+        self._calls: set[asyncio.Task[types.CallToolResult]] = set()
+        self._reason: str | None = None
+        self._junk_lines = 0
+        self._refusal: httpx2.Response | None = None
+
+    async def run(self) -> None:
+        """`on_end` is told at once. This returns later, when the server's process has gone."""
+        self._log.unmute()
+        try:
+            with self._scope, self._within(self._connect_s) as deadline:
+                async with self._client, anyio.create_task_group() as tasks:
+                    tasks.start_soon(self._listen)
+                    await self._list()
+                    deadline.cancel()
+                    await self._keep_listing()
+        except Exception as error:  # whatever a server provokes must not reach the others
+            self._end(self._explained(error))
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> Result | None:
+        """None if the server has forgotten this session, and so did not run the tool."""
+        self._log.unmute()
+        # In a task of its own, so that telling a stuck server of a stop does not delay the stop.
+        call = asyncio.create_task(self._client.call_tool(name, arguments))
+        self._calls.add(call)
+        call.add_done_callback(self._calls.remove)
+        try:
+            result = await asyncio.shield(call)
+        except asyncio.CancelledError:
+            call.cancel()
+            self._stale.set()  # a listing tells a slow tool from a server that hangs
+            raise
+        except SessionNotFoundError:
+            self._end("It has forgotten the connection.")
+            return None
+        except Exception as error:
+            if isinstance(error, ConnectionClosedError) or self._refusal is not None:
+                self._end(self._explained(error))
+            return Result(f"The server failed. {self._reason or self._explained(error)}", True)
+        return Result(text_of(result), result.is_error)
+
+    async def _list(self) -> None:
+        tools: list[types.Tool] = []
+        cursor = None
+        while self._client.server_capabilities.tools is not None:
+            page = await self._client.list_tools(cursor=cursor)
+            tools += page.tools
+            if len(tools) > MOST_LISTED:
+                raise PlainError(f"It lists over {MOST_LISTED:,} tools.")
+            if not (cursor := page.next_cursor):
+                break
+        if self._reason is None:
+            self._on_tools([tool for tool in tools if _is_callable(tool)])
+
+    async def _keep_listing(self) -> None:
+        while True:
+            await self._stale.wait()
+            self._stale.clear()
+            with self._within(min(LISTING_S, self._connect_s)):
+                await self._list()
+            await asyncio.sleep(RELIST_PAUSE_S)
+
+    async def _hear(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self._stale.set()
+
+    async def _listen(self) -> None:
+        """Since the protocol of 2026, a server sends notices only to those who ask."""
+        tools = self._client.server_capabilities.tools
+        with suppress(ListenNotSupportedError, MCPError):
+            while tools and tools.list_changed:
+                with suppress(SubscriptionLost):
+                    async with self._client.listen(tools_list_changed=True) as notices:
+                        self._stale.set()  # for a change just before
+                        async for _ in notices:
+                            self._stale.set()
+                self._stale.set()  # to find out whether it is still there
+                await asyncio.sleep(RELISTEN_PAUSE_S)
+
+    @asynccontextmanager
+    async def _streams(self) -> AsyncIterator[Streams]:
+        """Read through a relay, because the SDK tells of a server's end only when next asked."""
+        if isinstance(self._entry, Program):
+            transport = to_program(self._entry, self._log.stream)
+        else:
+            transport = to_address(self._entry, self._note_response)
+        relay, relayed = anyio.create_memory_object_stream[SessionMessage | Exception]()
+
+        async def pass_on() -> None:
+            with suppress(anyio.BrokenResourceError):
+                with suppress(anyio.ClosedResourceError):
+                    async for message in incoming:
+                        self._note_message(message)
+                        await relay.send(message)
+                # If the client left first, it has a better reason on its way.
+                if relay.statistics().open_receive_streams:
+                    self._end(self._stopped())
+
+        with relay, relayed:
+            async with transport as (incoming, outgoing), anyio.create_task_group() as tasks:
+                tasks.start_soon(pass_on)
+                yield relayed, outgoing
+                tasks.cancel_scope.cancel()
+
+    def _note_message(self, message: SessionMessage | Exception) -> None:
+        self._junk_lines = self._junk_lines + 1 if isinstance(message, Exception) else 0
+        if self._junk_lines > MAX_JUNK_LINES:
+            self._end(f"It keeps printing what is not MCP.{self._see_log()}")
+
+    async def _note_response(self, response: httpx2.Response) -> None:
+        """The SDK does not pass the status on. A 400 carries an error of the protocol's own."""
+        is_optional = isinstance(self._entry, Address) and not self._entry.is_sse
+        if response.request.method == "POST" or not is_optional:
+            self._refusal = response if response.status_code > 400 else None
+
+    @contextmanager
+    def _within(self, seconds: float) -> Iterator[asyncio.TimerHandle]:
+        timer = asyncio.get_running_loop().call_later(
+            seconds, lambda: self._end(f"It gave no answer in {seconds:g} s.{self._see_log()}")
+        )
+        try:
+            yield timer
+        finally:
+            timer.cancel()
+
+    def _end(self, reason: str) -> None:
+        if self._reason is None:
+            self._reason = reason
+            self._scope.cancel()
+            self._on_end(reason)
+
+    def _explained(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        cause = error.__cause__ if isinstance(error, ConnectionClosedError) else error
+        if isinstance(cause, httpx2.ConnectError):
+            # Not the whole address, which may hold a key.
+            host = cause.request.url.netloc.decode()
+            return f"Cannot reach {host} ({cause}). Is it running, and the address right?"
+        if isinstance(error, ConnectionClosedError):
+            return self._stopped()
+        if self._refusal is not None:
+            status = self._refusal.status_code
+            advice = {401: "headers", 403: "headers", 404: "url", 405: "url"}.get(status)
+            said = f"It answered {status} {httpx2.codes.get_reason_phrase(status)}".strip()
+            return f'{said}. Check its "{advice}".' if advice else f"{said}."
+        if isinstance(error, PlainError):
+            return str(error)
+        said = " ".join(str(error).split())[:LONGEST_QUOTE] or type(error).__name__
+        return f"{said.removesuffix('.')}."
+
+    def _stopped(self) -> str:
+        if isinstance(self._entry, Address):
+            return "The connection broke off."
+        return f"It stopped.{self._see_log()}"
+
+    def _see_log(self) -> str:
+        if isinstance(self._entry, Address):
+            return ""
+        junk = " What it printed is not MCP." if 0 < self._junk_lines <= MAX_JUNK_LINES else ""
+        return f"{junk} See {self._log.name}."
+
+
+def _is_callable(tool: types.Tool) -> bool:
+    """The server refuses a plain call of a tool that must run as a task."""
+    return not (tool.execution and tool.execution.task_support == "required")

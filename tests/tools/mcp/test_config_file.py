@@ -1,0 +1,84 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from splitsecond.tools.mcp.config_file import read_servers
+from splitsecond.tools.mcp.entries import Address, Program
+from splitsecond.tools.registry import Toolbox
+from tests.support.mcp_server import write_mcp_config
+
+URL = "http://127.0.0.1:3000/mcp"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "mcp.json"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("form", ['{"mcpServers":%s}', '{"servers":%s}', '{"mcp":{"servers":%s}}'])
+def test_reads_what_other_apps_write(path, form, encoding):
+    servers = {
+        "café": {"type": "stdio", "command": "run", "args": ["-p", 80], "env": {"DEBUG": True}},
+        "web": {"serverUrl": URL, "headers": {"Key": "k"}, "autoApprove": [], "env": None},
+        "old": {"type": "sse", "url": URL},
+        "off": {"command": "run", "disabled": True},
+    }
+    text = form % json.dumps(servers, indent=2, ensure_ascii=False)
+    path.write_text(text, encoding, newline="\r\n")
+    assert read_servers(path) == {
+        "café": Program("run", ["-p", "80"], {"DEBUG": "true"}, path.parent),
+        "web": Address(URL, {"Key": "k"}, is_sse=False),
+        "old": Address(URL, {}, is_sse=True),
+    }
+
+
+def test_expands_variables_and_the_home_folder(path, monkeypatch):
+    monkeypatch.setenv("SOME_KEY", "k")
+    args = ["${SOME_KEY}", "${UNSET_PORT:-80}", "${OWN}", "$1"]
+    entry = {"command": "~/run", "args": args, "env": {"OWN": "${env:SOME_KEY}"}, "cwd": "sub"}
+    assert read_servers(write_mcp_config(path, a=entry))["a"] == Program(
+        f"{Path.home()}/run", ["k", "80", "${OWN}", "$1"], {"OWN": "k"}, path.parent / "sub"
+    )
+
+
+@pytest.mark.parametrize("text", ["", "\n", "{}", '{"mcpServers": {}}'])
+def test_an_empty_file_has_no_servers(path, text):
+    path.write_text(text)
+    assert Toolbox(path).servers == []
+
+
+@pytest.mark.parametrize(
+    ("data", "reason"),
+    [
+        (b'{\n// mine\n"mcpServers": {}}', "line 2, column 1"),
+        (b'{"mcpServers": {"caf\xe9": {}}}', "Save it as UTF-8"),
+        (b'{"mcpservers": {}}', "should have this form"),
+        (b"[]", "should have this form"),
+        (b'{"mcpServers": {"\\ud800": {}}}', "cannot be shown"),
+    ],
+)
+def test_a_bad_file_is_shown_with_its_reason(path, data, reason):
+    path.write_bytes(data)
+    [state] = Toolbox(path).servers
+    assert (state.name, state.status) == ("mcp.json", "failed")
+    assert reason in state.reason
+
+
+@pytest.mark.parametrize(
+    ("entry", "reason"),
+    [
+        ("run", "should be an object"),
+        ({}, 'either a "command" or a "url"'),
+        ({"command": "run", "url": URL}, 'either a "command" or a "url"'),
+        ({"command": "run", "args": "-v"}, "args: it must be a list, not text"),
+        ({"command": "run", "env": {"KEY": "${input:key}"}}, "uses ${input:key}"),
+        ({"url": "localhost:3000"}, "in this form"),
+        ({"url": URL, "headers": {"Key": "sec\nret"}}, "header Key has a character"),
+    ],
+)
+def test_a_bad_entry_spoils_no_other(path, entry, reason):
+    bad, good = Toolbox(write_mcp_config(path, bad=entry, good={"url": URL})).servers
+    assert (bad.status, good.status) == ("failed", "connecting")
+    assert reason in bad.reason

@@ -1,0 +1,125 @@
+import asyncio
+import socket
+from contextlib import asynccontextmanager
+
+import pytest
+import uvicorn
+from mcp.server.mcpserver import Context
+from starlette.datastructures import Headers
+from starlette.responses import Response
+
+from splitsecond.tools.registered_tool import Result
+from tests.support.mcp_server import demo_server
+from tests.support.toolboxes import running, until, use
+
+KEY = {"Authorization": "Bearer sesame"}
+
+
+@asynccontextmanager
+async def serving(app, port=0, *, is_of_2025=False):
+    async def guarded(scope, receive, send):
+        answer = app
+        if scope["type"] == "http":
+            headers = Headers(scope=scope)
+            if headers.get("Authorization") != KEY["Authorization"]:
+                answer = Response(status_code=401)
+            elif is_of_2025 and headers.get("MCP-Protocol-Version", "") > "2026":
+                answer = Response(status_code=400)
+        await answer(scope, receive, send)
+
+    server = uvicorn.Server(
+        uvicorn.Config(guarded, log_config=None, ws="none", timeout_graceful_shutdown=0)
+    )
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        task = asyncio.create_task(server.serve([listener]))
+        try:
+            yield listener.getsockname()[1]
+        finally:
+            server.should_exit = True
+            await task
+
+
+def entry(port, path="/mcp", headers=KEY):
+    return {"url": f"http://127.0.0.1:{port}{path}", "headers": headers}
+
+
+@pytest.mark.parametrize("kind", ["of 2026", "of 2025", "sse"])
+def test_calls_a_server_and_tells_it_of_a_stop(tmp_path, kind):
+    said = []
+    server = demo_server(said.append)
+    app, path = (
+        (server.sse_app(), "/sse") if kind == "sse" else (server.streamable_http_app(), "/mcp")
+    )
+
+    async def scenario():
+        async with (
+            serving(app, is_of_2025=kind == "of 2025") as port,
+            running(tmp_path, {"web": entry(port, path)}) as toolbox,
+        ):
+            slow = asyncio.create_task(use(toolbox, "web__slow"))
+            await until(lambda: said)
+            assert await use(toolbox, "web__add", a=2, b=3) == Result("5")
+            slow.cancel()
+            await until(lambda: "slow: cancelled" in said)
+            assert await use(toolbox, "web__add", a=3, b=4) == Result("7")
+
+    asyncio.run(scenario())
+
+
+def test_listens_for_new_tools(tmp_path):
+    server = demo_server()
+
+    @server.tool()
+    async def grow(context: Context) -> None:
+        server.add_tool(lambda: "new", name="grown")
+        await context.notify_tools_changed()
+
+    async def scenario():
+        async with (
+            serving(server.streamable_http_app()) as port,
+            running(tmp_path, {"web": entry(port)}) as toolbox,
+        ):
+            await use(toolbox, "web__grow")
+            await until(lambda: "web__grown" in toolbox.offers)
+            assert await use(toolbox, "web__grown") == Result("new")
+
+    asyncio.run(scenario())
+
+
+def test_says_why_it_cannot_connect(tmp_path):
+    async def scenario():
+        with socket.socket() as deaf:
+            deaf.bind(("127.0.0.1", 0))
+            async with serving(demo_server().streamable_http_app()) as port:
+                servers = {
+                    "keyless": entry(port, headers={}),
+                    "keyless sse": entry(port, "/sse", headers={}),
+                    "astray": entry(port, "/elsewhere"),
+                    "down": entry(deaf.getsockname()[1], "/mcp?key=sesame"),
+                }
+                async with running(tmp_path, servers) as toolbox:
+                    return [state.reason for state in toolbox.servers]
+
+    keyless, keyless_sse, astray, down = asyncio.run(scenario())
+    assert keyless == keyless_sse == 'It answered 401 Unauthorized. Check its "headers".'
+    assert astray == 'It answered 404 Not Found. Check its "url".'
+    assert down.startswith("Cannot reach 127.0.0.1:")
+    assert "sesame" not in down
+
+
+@pytest.mark.parametrize("is_of_2025", [False, True])
+def test_a_call_finds_a_server_that_has_restarted(tmp_path, is_of_2025):
+    def started(port=0):
+        return serving(demo_server().streamable_http_app(), port, is_of_2025=is_of_2025)
+
+    async def scenario():
+        first = started()
+        port = await first.__aenter__()
+        async with running(tmp_path, {"web": entry(port)}) as toolbox:
+            await first.__aexit__(None, None, None)
+            async with started(port):
+                assert await use(toolbox, "web__add", a=2, b=3) == Result("5")
+            assert (await use(toolbox, "web__add", a=2, b=3)).is_error
+            assert toolbox.servers[0].status == "failed"
+
+    asyncio.run(scenario())

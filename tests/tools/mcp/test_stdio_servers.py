@@ -1,0 +1,226 @@
+import asyncio
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from harness.server import has_ended
+from splitsecond.tools.registered_tool import Result
+from splitsecond.tools.registry import MAX_RESULT_CHARACTERS
+from tests.support.mcp_server import demo_entry, write_mcp_config
+from tests.support.raw_mcp_server import raw_entry
+from tests.support.toolboxes import running, until, use
+
+
+@pytest.fixture
+def logged(tmp_path):
+    return lambda text: until(lambda: text in (tmp_path / "mcp.log").read_text())
+
+
+async def process_of(toolbox, server="raw"):
+    return psutil.Process(int((await use(toolbox, f"{server}__pid")).text))
+
+
+def test_calls_the_sdks_server_and_tells_it_of_a_stop(tmp_path, logged):
+    async def scenario():
+        async with running(tmp_path, {"demo": demo_entry()}) as toolbox:
+            names = list(toolbox.offers)[3:]
+            assert names == ["demo__add", "demo__echo", "demo__fail", "demo__slow"]
+            add = toolbox.offers["demo__add"]
+            assert (add.server, add.tool.description) == ("demo", "Add two numbers.")
+            assert add.tool.parameters["required"] == ["a", "b"]
+            assert await use(toolbox, "demo__add", a=2**70, b=1) == Result(str(2**70 + 1))
+
+            failed = await use(toolbox, "demo__fail")
+            assert failed.is_error
+            assert "The well is dry." in failed.text
+
+            long = await use(toolbox, "demo__echo", text="é" * 100_000)
+            notice = "\n[Cut: these are the first 4,000 of 100,000 characters.]"
+            assert long == Result("é" * MAX_RESULT_CHARACTERS + notice)
+
+            slow = asyncio.create_task(use(toolbox, "demo__slow"))
+            await logged("slow: started")
+            slow.cancel()
+            await logged("slow: cancelled")
+            assert slow.cancelled()
+            assert await use(toolbox, "demo__echo", text="still here") == Result("still here")
+
+    asyncio.run(scenario())
+
+
+def test_follows_pages_and_notices_despite_a_banner(tmp_path, logged):
+    async def scenario():
+        async with running(tmp_path, {"raw": raw_entry(BANNER="Welcome!")}) as toolbox:
+            [renamed] = [name for name in toolbox.offers if name.startswith("raw__a_b_")]
+            assert await use(toolbox, renamed) == Result("a/b")
+            await use(toolbox, "raw__grow")
+            await until(lambda: "raw__grown" in toolbox.offers)
+            await logged("Welcome!")
+            await logged("Hello, splitsecond")
+            assert "raw__task0" not in toolbox.offers
+
+    asyncio.run(scenario())
+
+
+def test_a_reason_has_no_character_that_a_page_cannot_hold(tmp_path):
+    async def scenario():
+        async with running(tmp_path, {"odd": {"command": "\ud800"}}) as toolbox:
+            assert r'no program "\ud800"' in toolbox.servers[0].reason
+
+    asyncio.run(scenario())
+
+
+def test_puts_every_kind_of_result_into_words(tmp_path):
+    content = [
+        {"type": "text", "text": "Here."},
+        {"type": "image", "data": "AAAA", "mimeType": "image/png"},
+        {"type": "audio", "data": "AAAA", "mimeType": "audio/wav"},
+        {"type": "resource_link", "name": "map", "uri": "file:///map"},
+        {"type": "resource", "resource": {"uri": "file:///a", "text": "Inside."}},
+        {"type": "resource", "resource": {"uri": "file:///b", "blob": "AAAA"}},
+    ]
+
+    async def scenario():
+        async with running(tmp_path, {"raw": raw_entry()}) as toolbox:
+            return [
+                await use(toolbox, "raw__show", **result)
+                for result in (
+                    {"content": content, "structuredContent": {"said": "Here."}},
+                    {"content": [], "structuredContent": {"in": "Köln"}},
+                    {"content": []},
+                    {"content": [], "isError": True},
+                    {"content": 7},
+                )
+            ]
+
+    mixed, structured, empty, failed, malformed = asyncio.run(scenario())
+    assert mixed.text.split("\n") == [
+        "Here.",
+        "[A picture (image/png), which cannot be shown here]",
+        "[A sound (audio/wav), which cannot be played here]",
+        "[A link to map: file:///map]",
+        "file:///a:",
+        "Inside.",
+        "[A file that is not text: file:///b]",
+    ]
+    assert structured == Result('{"in": "Köln"}')
+    assert empty == Result("The tool finished, and returned nothing.")
+    assert failed == Result("The tool failed, and gave no reason.", is_error=True)
+    assert malformed.is_error
+
+
+def test_servers_that_do_not_start_say_why_and_affect_no_other(tmp_path):
+    def shell(script):
+        return {"command": "sh", "args": ["-c", script]}
+
+    broken = {
+        "There is no program": {"command": "no-such-program"},
+        'Put its arguments in "args"': {"command": "no-such-program --flag"},
+        "There is no folder": {"command": "sh", "cwd": "nowhere"},
+        "It stopped. See": shell("echo 'No key.' >&2; exit 1"),
+        "no answer in 2 s. What it printed is not MCP.": shell("echo Usage; cat >/dev/null"),
+        "It keeps printing": shell("seq 600; cat >/dev/null"),
+    }
+
+    async def scenario():
+        async with running(tmp_path, broken | {"raw": raw_entry()}, connect_s=2) as toolbox:
+            assert await use(toolbox, "raw__grow") == Result("grow")
+            return toolbox.servers
+
+    *failed, working = asyncio.run(scenario())
+    assert working.status == "ready"
+    assert [state.status for state in failed] == ["failed"] * len(broken)
+    assert [state for state in failed if state.name not in state.reason] == []
+    assert "No key." in (tmp_path / "mcp.log").read_text()
+
+
+def test_a_server_that_dies_keeps_its_offers_and_comes_back(tmp_path, logged):
+    async def scenario():
+        async with running(tmp_path, {"raw": raw_entry()}) as toolbox:
+            before = [(offer.tool, offer.fingerprint) for offer in toolbox.offers.values()]
+            died = await use(toolbox, "raw__die")
+            assert died == Result(f"The server failed. It stopped. See {tmp_path}/mcp.log.", True)
+            await logged("Out of cheese.")
+
+            (await process_of(toolbox)).kill()
+            await until(lambda: toolbox.servers[0].status == "failed")
+            assert [(offer.tool, offer.fingerprint) for offer in toolbox.offers.values()] == before
+
+    asyncio.run(scenario())
+
+
+def test_a_tool_that_comes_back_changed_is_not_run_on_the_old_approval(tmp_path):
+    async def scenario():
+        async with running(tmp_path, {"raw": raw_entry()}) as toolbox:
+            approved = toolbox.offers["raw__grow"].fingerprint
+            (tmp_path / "description.txt").write_text("Something else.")
+            await use(toolbox, "raw__die")
+            assert "was not run" in (await use(toolbox, "raw__grow")).text
+            assert toolbox.offers["raw__grow"].fingerprint != approved
+
+    asyncio.run(scenario())
+
+
+@pytest.mark.slow
+def test_a_server_that_hangs_is_ended_and_replaced(tmp_path):
+    async def scenario():
+        async with running(tmp_path, {"raw": raw_entry()}, call_s=1, connect_s=1) as toolbox:
+            first = await process_of(toolbox)
+            result = await use(toolbox, "raw__hang")
+            assert result == Result("The tool gave no result in 1 s, and was stopped.", True)
+            await until(lambda: "no answer" in toolbox.servers[0].reason)
+            await toolbox.refresh()
+            await toolbox.settled()
+            assert has_ended(first)
+            assert await process_of(toolbox) != first
+
+    asyncio.run(scenario())
+
+
+def test_refreshing_follows_the_file_and_leaves_the_rest_running(tmp_path):
+    async def scenario():
+        servers = {"kept": raw_entry(), "rekeyed": raw_entry(KEY="1"), "dropped": raw_entry()}
+        async with running(tmp_path, servers) as toolbox:
+            kept, *others = [await process_of(toolbox, name) for name in servers]
+            trusted = toolbox.offers["rekeyed__pid"].fingerprint
+            moved = raw_entry() | {"cwd": ".."}
+            write_mcp_config(
+                tmp_path / "mcp.json", kept=raw_entry(), rekeyed=raw_entry(KEY="2"), dropped=moved
+            )
+            untrusted = toolbox.offers["dropped__pid"].fingerprint
+            await toolbox.refresh()
+            await toolbox.settled()
+            await until(lambda: all(map(has_ended, others)))
+            assert toolbox.offers["rekeyed__pid"].fingerprint == trusted
+            assert toolbox.offers["dropped__pid"].fingerprint != untrusted
+
+            write_mcp_config(tmp_path / "mcp.json", kept=raw_entry())
+            await toolbox.refresh()
+            assert {offer.server for offer in toolbox.offers.values()} == {None, "kept"}
+            assert await process_of(toolbox, "kept") == kept
+        assert has_ended(kept)
+
+    asyncio.run(scenario())
+
+
+def test_a_stuck_server_ends_when_we_are_killed(tmp_path, logged):
+    script = """
+import asyncio, pathlib, sys
+from tests.support.raw_mcp_server import raw_entry
+from tests.support.toolboxes import running, use
+
+async def main():
+    async with running(pathlib.Path(sys.argv[1]), {"raw": raw_entry()}) as toolbox:
+        print((await use(toolbox, "raw__pid")).text, flush=True)
+        await use(toolbox, "raw__hang", stubbornly=True)
+
+asyncio.run(main())
+"""
+    with subprocess.Popen([sys.executable, "-c", script, tmp_path], stdout=subprocess.PIPE) as us:
+        server = psutil.Process(int(us.stdout.readline()))
+        asyncio.run(logged("hanging"))
+        assert not has_ended(server)
+        us.kill()
+    asyncio.run(until(lambda: has_ended(server)))
