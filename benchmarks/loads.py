@@ -27,7 +27,7 @@ from splitsecond.protocol.sampling_params import Options
 from splitsecond.store.history import History
 from splitsecond.store.opening import open_database
 from splitsecond.store.records import ConversationRecord, PromptRecord, Question, Setup
-from splitsecond.web.live.text_view import TextView
+from splitsecond.web.chat.text_view import TextView
 from splitsecond.worker.llama.guarded_vocabulary import GuardedVocabulary
 from splitsecond.worker.llama.model import Model
 from splitsecond.worker.prompt.chat_template import ChatTemplate

@@ -17,7 +17,7 @@ from splitsecond.metrics.hardware import this_machine
 from splitsecond.protocol.events import Emission, Started
 from splitsecond.protocol.sampling_params import Options
 from splitsecond.store.records import ConversationRecord, Question, Setup, TurnRecord
-from splitsecond.web.live.conversation_view import ConversationView
+from splitsecond.web.chat.conversation_view import ConversationView
 from splitsecond.web.templating import Templates
 
 EARLY, LATE, WINDOW = 100, 10_000, 100

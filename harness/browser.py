@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import Browser, Locator, Page, sync_playwright
 
-from splitsecond.commands.chromium import find_chromium
+from splitsecond.cli.chromium import find_chromium
 
 
 @contextmanager

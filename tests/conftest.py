@@ -6,7 +6,7 @@ from hypothesis import settings
 from harness import MODEL
 from harness.browser import chromium
 from harness.server import pull
-from splitsecond.commands.chromium import STEADY_FLAGS
+from splitsecond.cli.chromium import STEADY_FLAGS
 from tests.support.checkpoints import write_checkpoint
 from tests.support.commands import pulled
 from tests.support.scripted_app import scripted_app

@@ -14,7 +14,7 @@ from splitsecond.attachments.pixels import MAX_PIXELS
 from splitsecond.attachments.reading import MAX_FILE_BYTES
 from splitsecond.booth.config import BoothConfig, Colours, Limits, Prompts
 from splitsecond.chat.unsent_message import MAX_ATTACHMENTS
-from splitsecond.cli import app
+from splitsecond.cli.app import app
 from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES
 from splitsecond.metrics.figures import Figures
 from splitsecond.protocol.events import Event, Phase
@@ -22,12 +22,18 @@ from splitsecond.protocol.request import MAX_TOOLS, Message, Tool
 from splitsecond.protocol.sampling_params import MAX_CONSTRAINT_CHARACTERS, Options
 from splitsecond.settings import ServerSettings
 from splitsecond.store.records import MAX_SYSTEM_CHARACTERS
-from splitsecond.web.api.bodies import MAX_CHOICES, MAX_PICTURES, ChatAsking, RawAsking, Tokenizing
+from splitsecond.web.api.completion_request import (
+    MAX_CHOICES,
+    MAX_PICTURES,
+    ChatAsking,
+    RawAsking,
+    Tokenizing,
+)
 from splitsecond.web.api.fields import MAX_BODY_BYTES, MAX_SCHEMA_DEPTH
+from splitsecond.web.api.routes import MAX_CHARACTERS_WITH_PIECES
 from splitsecond.web.app import route_table
-from splitsecond.web.live.actions import Action
-from splitsecond.web.routes.api import MAX_CHARACTERS_WITH_PIECES
-from splitsecond.web.routes.booth import BoothRoutes
+from splitsecond.web.booth.routes import BoothRoutes
+from splitsecond.web.chat.actions import Action
 from splitsecond.web.server import MAX_FRAME_BYTES
 from splitsecond.web.sockets import MAX_SOCKETS
 from splitsecond.worker.prompt.tool_prompt import in_plain_turns

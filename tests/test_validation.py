@@ -11,9 +11,9 @@ from harness.client import chatting, post
 from splitsecond.errors import FieldError
 from splitsecond.tools.mcp.entries import entry_of
 from splitsecond.validation import Problem
-from splitsecond.web.live.actions import ACTIONS
+from splitsecond.web.chat.actions import ACTIONS
 from splitsecond.web.sockets import action_of
-from tests.web.calls import HI
+from tests.web.api.calls import HI
 
 SEND = {"action": "send", "message": "Hi"}
 PICTURE = {"name": "a", "text": "", "picture": {"url": "x", "width": 1, "height": 1}}

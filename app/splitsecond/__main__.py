@@ -8,7 +8,7 @@ def main() -> None:
     # would print a traceback, or be lost inside an import.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    from splitsecond.cli import app
+    from splitsecond.cli.app import app
 
     app(prog_name="splitsecond")
 

@@ -68,7 +68,7 @@ class LabLauncher:
             plain = Settings(
                 settings.model, settings.engine, ServerSettings(port=0), data_dir=Path(folder)
             )
-            async with spawn("splitsecond.guest", plain) as child:
+            async with spawn("splitsecond.cli.child_server", plain) as child:
                 report = await anext(child.reports(), None)
                 if not isinstance(report, Listening):
                     raise PlainError(

@@ -31,9 +31,9 @@ from splitsecond.recordings.reader import read_trace
 from splitsecond.store.history import History
 from splitsecond.store.opening import open_database
 from splitsecond.store.records import ConversationRecord, PromptRecord, Question, Setup
+from splitsecond.web.chat.conversation_view import ConversationView
 from splitsecond.web.inspector.depth_chart import depth_charts
 from splitsecond.web.inspector.view import InspectorView
-from splitsecond.web.live.conversation_view import ConversationView
 from splitsecond.web.replay.views import earlier_messages, view_of
 from tests.support import events as made
 from tests.support.events import at

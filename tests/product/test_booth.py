@@ -8,7 +8,7 @@ import pytest
 from harness.client import chatting, fetch_trace, get
 from harness.server import serving, wait_for
 from harness.visitor import watching
-from splitsecond.commands import preflight
+from splitsecond.cli import check
 from tests.support.commands import plain_error, splitsecond
 from tests.support.scripted_app import scripted_app
 
@@ -136,10 +136,10 @@ def test_the_check_gives_advice_for_each_failure_and_downloads_nothing(tmp_path)
 @pytest.mark.parametrize(
     ("finding", "verdict", "advice"),
     [
-        (preflight.power(80, False), "FAIL", "Plug the laptop in"),
-        (preflight.power(80, True), "ok", ""),
-        (preflight.memory(4 * 10**9, 4 * 10**9), "FAIL", "smaller --model"),
-        (preflight.disk("data", 10**6), "FAIL", "Free at least"),
+        (check.power(80, False), "FAIL", "Plug the laptop in"),
+        (check.power(80, True), "ok", ""),
+        (check.memory(4 * 10**9, 4 * 10**9), "FAIL", "smaller --model"),
+        (check.disk("data", 10**6), "FAIL", "Free at least"),
     ],
 )
 def test_what_this_machine_cannot_be_made_to_lack(finding, verdict, advice):

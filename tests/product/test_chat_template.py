@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from harness.client import chatting, get, post
 from harness.server import serving
 from splitsecond.child.wire import Launch
-from splitsecond.cli import app
+from splitsecond.cli.app import app
 from splitsecond.cli.template_file import template_in
 from splitsecond.errors import PlainError
 from splitsecond.settings import EngineSettings, ModelChoice, Restart, Settings

@@ -9,7 +9,7 @@ import pytest
 
 from harness.client import get
 from harness.server import COMMAND, has_ended, running, wait_for
-from splitsecond.commands.chromium import find_chromium
+from splitsecond.cli.chromium import find_chromium
 from tests.support.commands import splitsecond
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 from PIL import Image
 
-from splitsecond.commands.chromium import find_chromium
+from splitsecond.cli.chromium import find_chromium
 from tests.screenshots.renderer import fingerprint
 from tests.screenshots.report import Report
 

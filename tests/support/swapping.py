@@ -4,7 +4,7 @@ import re
 from html.parser import HTMLParser
 from xml.etree.ElementTree import TreeBuilder, tostring
 
-from splitsecond.web.live.text_view import TextView
+from splitsecond.web.chat.text_view import TextView
 
 _PLAIN_TAGS = "p br hr em strong s blockquote ul thead tbody h1 h2 h3 h4 h5 h6"
 _ATTRIBUTES = dict.fromkeys(_PLAIN_TAGS.split(), "") | {

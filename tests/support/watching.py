@@ -6,7 +6,7 @@ from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
 from splitsecond.metrics.hardware import this_machine
 from splitsecond.store.records import ConversationRecord, Question, Setup, TurnRecord
-from splitsecond.web.live.conversation_view import ConversationView
+from splitsecond.web.chat.conversation_view import ConversationView
 from splitsecond.web.templating import Templates
 from tests.support.events import T0
 from tests.support.scripted_app import ScriptedEngine

@@ -19,9 +19,8 @@ from harness.pictures import circle_png
 from harness.visitor import watching
 from splitsecond.booth.config import BoothConfig
 from splitsecond.child.wire import Described, Scoring
-from splitsecond.cli import flags
-from splitsecond.commands import lab
-from splitsecond.commands.score_sheets import PlainSheet
+from splitsecond.cli import flags, lab_run
+from splitsecond.cli.score_sheets import PlainSheet
 from splitsecond.errors import PlainError
 from splitsecond.lab.experiments.ladder import Ladder
 from splitsecond.lab.run_store import Shelf
@@ -202,7 +201,7 @@ def test_the_lab_report_allows_only_its_own_styles(served):
 def test_in_a_terminal(capsys):
     with showing_progress() as show:
         show(Loading(marked("download")))
-    lab._print(marked_run())
+    lab_run._print(marked_run())
     print(PlainSheet().head(Scoring(NAMED.name, NAMED.quant, 1)))
     print(PlainSheet().row(0, marked("token"), None))
     print(LogFormatter().format(logging.makeLogRecord({"msg": marked("log")})))

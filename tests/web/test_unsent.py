@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from harness.browser import message_box, send
 from harness.client import chatting
 from harness.server import wait_for
-from splitsecond.commands.chromium import find_chromium
+from splitsecond.cli.chromium import find_chromium
 from tests.support.events import emission, finished, prefilled, started
 from tests.support.pages import attach, begin, button, exchange
 from tests.support.storage import files_with

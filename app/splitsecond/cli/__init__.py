@@ -1,5 +1,1 @@
-"""The command line."""
-
-from splitsecond.cli.root import app
-
-__all__ = ["app"]
+"""The command line. Each command has a module with its flags and its work."""

@@ -7,7 +7,7 @@ import typer
 
 from splitsecond.cli import flags
 from splitsecond.cli.engine_flags import settings_of
-from splitsecond.commands.lab import Outputs, run_lab
+from splitsecond.cli.lab_run import Outputs, run_lab
 from splitsecond.errors import PlainError
 from splitsecond.lab.experiments import EXPERIMENTS
 from splitsecond.settings import (

@@ -19,8 +19,8 @@ from splitsecond.cli.flags import (
     flag,
     run,
 )
-from splitsecond.commands.score import score_text, text_of
-from splitsecond.commands.score_sheets import JsonSheet, PlainSheet
+from splitsecond.cli.score_run import score_text, text_of
+from splitsecond.cli.score_sheets import JsonSheet, PlainSheet
 from splitsecond.models.last_pick import Picked, read_pick
 from splitsecond.settings import (
     DEFAULT_DATA_DIR,

@@ -7,9 +7,9 @@ from typing import Annotated, get_args
 import typer
 
 from splitsecond.cli.flags import BoothConfigFlag, existing, flag, run, validated
-from splitsecond.commands.snapshot import Shot, take_snapshot
+from splitsecond.cli.snapshot_run import Shot, take_snapshot
 from splitsecond.settings import ServerSettings, Settings
-from splitsecond.web.replay.address import Address, Scheme, View
+from splitsecond.web.replay.query import Address, Scheme, View
 
 
 def snapshot(

@@ -21,23 +21,23 @@ from splitsecond.web.access.sessions import Sessions
 from splitsecond.web.access.sign_in import TokenGuard
 from splitsecond.web.access.sites import SiteGuard
 from splitsecond.web.api.errors import ApiError, is_api
+from splitsecond.web.api.routes import ApiRoutes
 from splitsecond.web.assets import static_mounts
 from splitsecond.web.booth.gate import BoothGate
+from splitsecond.web.booth.routes import BoothRoutes
+from splitsecond.web.chat.parts import PartRoutes
+from splitsecond.web.chat.routes import PageRoutes
+from splitsecond.web.files.downloads import DownloadRoutes
+from splitsecond.web.files.uploads import UploadRoutes
 from splitsecond.web.http import JSONResponse, body_slots
-from splitsecond.web.routes.api import ApiRoutes
-from splitsecond.web.routes.booth import BoothRoutes
-from splitsecond.web.routes.downloads import DownloadRoutes
-from splitsecond.web.routes.highlighting import HighlightingRoutes
-from splitsecond.web.routes.lab import LabRoutes
-from splitsecond.web.routes.looks import LookRoutes
-from splitsecond.web.routes.models import ModelRoutes
-from splitsecond.web.routes.pages import PageRoutes
-from splitsecond.web.routes.parts import PartRoutes
-from splitsecond.web.routes.replays import ReplayRoutes
-from splitsecond.web.routes.uploads import UploadRoutes
+from splitsecond.web.lab.routes import LabRoutes
+from splitsecond.web.markdown.routes import HighlightingRoutes
+from splitsecond.web.models.routes import ModelRoutes
+from splitsecond.web.replay.routes import ReplayRoutes
 from splitsecond.web.services import Services
 from splitsecond.web.sockets import SocketLimit
 from splitsecond.web.templating import Templates
+from splitsecond.web.theme import LookRoutes
 
 
 class _IdConvertor(StringConvertor):

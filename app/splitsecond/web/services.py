@@ -15,8 +15,8 @@ from splitsecond.protocol.engine import Cache, Engine
 from splitsecond.protocol.quantities import Clock
 from splitsecond.recordings.library import Library
 from splitsecond.store.sessions import SessionStore
+from splitsecond.web.chat.throttle import Traffic
 from splitsecond.web.templating import Templates
-from splitsecond.web.traffic import Traffic
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from splitsecond.protocol.request import Call, Message, Request
 from splitsecond.protocol.sampling_params import Options
 from splitsecond.timeline.consistency import first_contradiction
 from splitsecond.timeline.following import whole_reply
-from splitsecond.web.api.documents import timings_of
+from splitsecond.web.api.response_builder import timings_of
 from tests.support.events import T0, ManualClock
 from tests.support.upstream import DONE, delta, engine_reading, usage
 

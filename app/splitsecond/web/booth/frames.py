@@ -10,7 +10,7 @@ from splitsecond.booth.demo import Scene, Show
 from splitsecond.changes import is_set_within
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.web.booth.views import BoothView
-from splitsecond.web.live.conversation_view import CLOCK_TICK_NS, FRAME_NS
+from splitsecond.web.chat.conversation_view import CLOCK_TICK_NS, FRAME_NS
 from splitsecond.web.services import Services
 from splitsecond.web.sockets import run_until_closed, send_frame
 from splitsecond.web.templating import Drawn

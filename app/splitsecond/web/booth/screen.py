@@ -8,8 +8,8 @@ from splitsecond.booth.demo import Lane, Scene
 from splitsecond.metrics import pace
 from splitsecond.metrics.gaps import gaps_of
 from splitsecond.protocol.status import Status
+from splitsecond.web.chat.text_view import TextView
 from splitsecond.web.inspector.gap_chart import gap_chart
-from splitsecond.web.live.text_view import TextView
 from splitsecond.web.templating import Templates
 
 # A model's own "<" is escaped by now, so these are the parser's.

@@ -6,7 +6,7 @@ Each character that arrives pays for parsing a few, and a long block waits until
 import re
 
 from splitsecond.web.markdown.cuts import UNDECIDED_CHARACTERS
-from splitsecond.web.markdown.draft import Draft
+from splitsecond.web.markdown.open_tail import Draft
 
 FREE_CHARACTERS = 2_000
 PARSED_PER_CHARACTER = 20

@@ -8,7 +8,7 @@ from markdown_it.token import Token
 
 from splitsecond.web.markdown import blocks, unfinished
 from splitsecond.web.markdown.block import Block
-from splitsecond.web.markdown.draft import Draft
+from splitsecond.web.markdown.open_tail import Draft
 from splitsecond.web.markdown.parser import PARSER
 
 # A cut changes how the rest is read, until the reply ends and is rendered whole. So it waits

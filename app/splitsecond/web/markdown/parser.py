@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
 
-from splitsecond.web.markdown import code, habits, maths
+from splitsecond.web.markdown import code, maths, model_quirks
 
 
 def _adapt_to_page(state: StateCore) -> None:
@@ -31,7 +31,7 @@ def _render_code(_renderer: object, tokens: Sequence[Token], index: int, *_rest:
 
 # No images: a model could make the browser fetch any address, with the chat in its query.
 PARSER = MarkdownIt("js-default", {"breaks": True}).disable("image")
-PARSER.use(maths.plugin).use(habits.plugin)
+PARSER.use(maths.plugin).use(model_quirks.plugin)
 PARSER.core.ruler.push("adapt_to_page", _adapt_to_page)
 PARSER.core.ruler.push("share_out_highlighting", lambda state: code.share_out(state.tokens))
 PARSER.add_render_rule("fence", _render_code)

@@ -7,7 +7,7 @@ from html import escape
 
 from splitsecond.web.markdown.block import before_closing_tags
 from splitsecond.web.markdown.code import MAX_LINE
-from splitsecond.web.markdown.draft import Draft
+from splitsecond.web.markdown.open_tail import Draft
 
 MOST_CHARACTERS = 120  # then the text is parsed, so that it is settled and cut in good time
 

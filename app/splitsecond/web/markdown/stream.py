@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from splitsecond.web.markdown.block import Block
 from splitsecond.web.markdown.budget import Budget
 from splitsecond.web.markdown.cuts import UNDECIDED_CHARACTERS, cut_in, line_of
-from splitsecond.web.markdown.draft import Begun, Draft, draft_of
+from splitsecond.web.markdown.open_tail import Begun, Draft, draft_of
 from splitsecond.web.markdown.plain import PlainEnd, plain_end
 
 

@@ -9,7 +9,7 @@ from splitsecond.chat.message_text import title_of
 from splitsecond.chat.playback import recording_of
 from splitsecond.recordings.recording import Recording
 from splitsecond.store.records import Question
-from splitsecond.web.replay.address import Address
+from splitsecond.web.replay.query import Address
 from splitsecond.web.services import Services
 
 MOST_LISTED = 60

@@ -10,8 +10,8 @@ from starlette.websockets import WebSocket
 from splitsecond.changes import is_set_within
 from splitsecond.errors import PlainError
 from splitsecond.protocol.quantities import NS_PER_MS, NS_PER_S, Clock
-from splitsecond.web.live.conversation_view import FRAME_NS
-from splitsecond.web.replay.address import Instant, in_ns
+from splitsecond.web.chat.conversation_view import FRAME_NS
+from splitsecond.web.replay.query import Instant, in_ns
 from splitsecond.web.replay.views import ReplayView
 from splitsecond.web.sockets import action_of, fields_of, messages_of, run_until_closed, send_frame
 from splitsecond.web.templating import Drawn

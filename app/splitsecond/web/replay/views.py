@@ -8,10 +8,10 @@ from splitsecond.booth.demo import Scene, lane_at
 from splitsecond.chat.playback import Playback
 from splitsecond.protocol.status import Replaying
 from splitsecond.web.booth.screen import scene_parts
+from splitsecond.web.chat.text_view import TextView
+from splitsecond.web.chat.turn_view import TurnView
 from splitsecond.web.inspector.view import InspectorView
-from splitsecond.web.live.text_view import TextView
-from splitsecond.web.live.turn_view import TurnView
-from splitsecond.web.replay.address import View
+from splitsecond.web.replay.query import View
 from splitsecond.web.templating import Drawn, Templates
 
 EARLIER_MESSAGES = 12

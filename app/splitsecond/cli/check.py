@@ -1,0 +1,172 @@
+"""The morning's checks, for the flags that the booth will get. Nothing is downloaded."""
+
+import asyncio
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import psutil
+
+from splitsecond.booth.config import BoothConfig
+from splitsecond.booth.config_file import read_config
+from splitsecond.cli.chromium import find_chromium
+from splitsecond.cli.trial_reply import TooLongError, trial_reply
+from splitsecond.errors import PlainError
+from splitsecond.escapes import inert
+from splitsecond.metrics import units
+from splitsecond.metrics.pace import times_reading_pace
+from splitsecond.models.gguf_files import parts
+from splitsecond.models.obtain import at_hand
+from splitsecond.recordings.library import read_library
+from splitsecond.settings import Settings
+from splitsecond.web.server import listen
+
+GB = 10**9
+MEMORY_BESIDE_MODEL = GB  # the cache, the server and a browser
+LEAST_DISK = GB // 2
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Literal["ok", "warn", "FAIL", "skip"]
+    fact: str
+    advice: str = ""
+
+
+async def run_checks(settings: Settings, say: Callable[[str], object]) -> bool:
+    failures = 0
+    async for name, finding in _findings(settings):
+        failures += finding.verdict == "FAIL"
+        lines = [*finding.fact.splitlines(), *finding.advice.splitlines()]
+        say(f"{finding.verdict:5} {name:9} " + f"\n{'':16}".join(map(inert, lines)))
+    say(f"Not ready: {units.counted(failures, 'check')} failed." if failures else "Ready.")
+    return not failures
+
+
+async def _findings(settings: Settings) -> AsyncIterator[tuple[str, Finding]]:
+    path, model = _model(settings)
+    yield "Model", model
+    yield "Memory", memory(_size_of(path) if path else 0, psutil.virtual_memory().available)
+    yield "Disk", await asyncio.to_thread(_disk, settings.data_dir)
+    yield "Port", _port(settings)
+    battery = psutil.sensors_battery()
+    yield "Power", power(*((battery.percent, battery.power_plugged) if battery else (None, None)))
+    yield "Browser", _browser()
+    config = BoothConfig()
+    if settings.booth_config:
+        config, finding = _booth_config(settings.booth_config)
+        yield "Settings", finding
+    no_model = Finding("skip", "There is no model to try.")
+    yield "Reply", await _reply(settings, config) if path or settings.remote else no_model
+
+
+def _model(settings: Settings) -> tuple[Path | None, Finding]:
+    if settings.replay:
+        return None, _recordings(settings.replay)
+    if settings.remote:
+        return None, Finding("ok", f"It is at {settings.remote.url}, and needs the network.")
+    choice = settings.model
+    try:
+        path = at_hand(choice)
+    except PlainError as error:
+        return None, Finding("FAIL", str(error), "Fetch it again, or choose another --model.")
+    if path:
+        return path, Finding("ok", f"{path.name}, {_size_of(path) / GB:.2f} GB, needs no network.")
+    command = f"splitsecond pull {choice.name}{f' --quant {choice.quant}' if choice.quant else ''}"
+    advice = f"While there is a network, run: {command}"
+    return None, Finding("FAIL", f"{choice.name} is not cached in {choice.models_dir}.", advice)
+
+
+def _recordings(path: Path) -> Finding:
+    try:
+        count = len(read_library(path))
+    except PlainError as error:
+        return Finding("FAIL", str(error))
+    return Finding("ok", f"None is needed: it replays {units.counted(count, 'recording')}.")
+
+
+def _size_of(model: Path) -> int:
+    return sum(model.with_name(name).stat().st_size for name in parts(model.name))
+
+
+def memory(model_bytes: int, available_bytes: int) -> Finding:
+    needed = model_bytes + MEMORY_BESIDE_MODEL
+    fact = f"{available_bytes / GB:.1f} GB is available, and about {needed / GB:.1f} GB is needed."
+    if available_bytes >= needed:
+        return Finding("ok", fact)
+    return Finding("FAIL", fact, "Close other programs, or choose a smaller --model or --quant.")
+
+
+def _disk(folder: Path) -> Finding:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        fact = f"Cannot write to {folder}: {error.strerror}."
+        return Finding("FAIL", fact, "Choose another --data-dir.")
+    return disk(folder, shutil.disk_usage(folder).free)
+
+
+def disk(folder: Path, free_bytes: int) -> Finding:
+    fact = f"{free_bytes / GB:.1f} GB is free for {folder}."
+    if free_bytes >= LEAST_DISK:
+        return Finding("ok", fact)
+    return Finding(
+        "FAIL", fact, f"Free at least {LEAST_DISK / GB} GB, or choose another --data-dir."
+    )
+
+
+def _port(settings: Settings) -> Finding:
+    try:
+        listen(settings.server, is_booth=True).close()
+    except PlainError as error:
+        return Finding("FAIL", str(error))
+    return Finding("ok", f"{settings.server.port or 'A port'} is free on {settings.server.host}.")
+
+
+def power(battery_percent: float | None, is_plugged_in: bool | None) -> Finding:
+    if battery_percent is None:
+        return Finding("ok", "This machine reports no battery.")
+    if is_plugged_in:
+        return Finding("ok", f"Plugged in, with the battery at {battery_percent:.0f}%.")
+    if is_plugged_in is None:
+        return Finding("warn", "The system cannot tell if it is plugged in.", "Check the cable.")
+    advice = "Plug the laptop in. On battery it runs slower, and will not last the day."
+    return Finding("FAIL", f"On battery, at {battery_percent:.0f}%.", advice)
+
+
+def _browser() -> Finding:
+    if path := find_chromium():
+        return Finding("ok", path)
+    advice = "For splitsecond kiosk, install one, or give its path in CHROMIUM."
+    return Finding("warn", "There is no Chromium or Chrome.", advice)
+
+
+def _booth_config(path: Path) -> tuple[BoothConfig, Finding]:
+    try:
+        return read_config(path), Finding("ok", f"{path} has no mistakes.")
+    except PlainError as error:
+        return BoothConfig(), Finding("FAIL", str(error))
+
+
+async def _reply(settings: Settings, config: BoothConfig) -> Finding:
+    try:
+        timeline = await trial_reply(settings, config.prompts)
+    except TooLongError as error:
+        return Finding("FAIL", str(error), "Shorten it in --booth-config, or raise --context.")
+    except PlainError as error:
+        return Finding("FAIL", str(error), "Until that is mended, a booth would show replays.")
+    rate = units.rate(timeline.tokens_per_second, timeline.rate_is_approximate)
+    fact = (
+        f"First token after {units.duration(timeline.ttft_ms)}, then "
+        f"{units.counted(timeline.tokens, 'token')} at {rate}."
+    )
+    if (pace := times_reading_pace(timeline)) is not None and pace < 1:
+        advice = (
+            "That is slower than people read. Close other programs, or choose a smaller --model."
+        )
+        return Finding("warn", fact, advice)
+    return Finding("ok", fact)

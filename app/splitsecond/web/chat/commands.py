@@ -1,0 +1,80 @@
+"""Actions that change a conversation, carried out."""
+
+import dataclasses
+
+from splitsecond.chat.conversation import Conversation
+from splitsecond.chat.reply_manager import Replies
+from splitsecond.chat.reply_task import Run
+from splitsecond.chat.requests import Terms
+from splitsecond.chat.settings_merge import merged
+from splitsecond.chat.unsent_message import Draft
+from splitsecond.errors import PlainError
+from splitsecond.protocol.sampling_params import Options
+from splitsecond.timeline.picks import picks_of
+from splitsecond.web.chat.actions import (
+    Ask,
+    Branch,
+    Change,
+    Configure,
+    Continue,
+    Delete,
+    Keep,
+    Regenerate,
+    Rename,
+    Send,
+)
+from splitsecond.web.services import Services
+
+
+def ask(replies: Replies, conversation: Conversation, action: Ask, t0_ns: int, client: str) -> Run:
+    answers = 1 if isinstance(action, Continue | Branch) else action.answers
+    terms = Terms(t0_ns, action.options, action.leave_out, answers, client, action.without_pictures)
+    match action:
+        case Send():
+            draft = Draft(action.message, action.attachments, action.id, action.instead_of)
+        case Regenerate():
+            question = conversation.turn(action.reply).question
+            draft = Draft(question.message, question.attachments, action.id, question.id)
+        case Branch():
+            turn = conversation.turn(action.reply)
+            picks, question = picks_of(turn.timeline), turn.question
+            if not (begun := picks.branch_text(action.token, action.alternative)):
+                raise PlainError("The reply cannot branch from that token.")
+            constraint = action.options.over(conversation.record.setup.options).constraint
+            is_as_bound = constraint == turn.timeline.constraint
+            if is_as_bound and picks.is_forbidden(action.token, action.alternative):
+                raise PlainError(
+                    "The reply cannot branch from a token that its constraint rules out."
+                )
+            draft = Draft(question.message, question.attachments, action.id, question.id, begun)
+            as_before = Options(alternatives=len(picks.all[action.token].alternatives))
+            terms = dataclasses.replace(terms, options=terms.options.over(as_before))
+        case Continue():
+            return replies.resume(conversation, conversation.turn(action.reply), terms)
+    return replies.send(conversation, draft, terms)
+
+
+async def check(services: Services, conversation: Conversation, action: Change) -> None:
+    """Raises `FieldError` for settings that cannot work. The socket's next action waits for it."""
+    if isinstance(action, Configure):
+        setup = action.applied_to(conversation.record.setup)
+        offers = services.replies.agent.toolbox.offers
+        await services.setup_checker.check(setup, offers, services.engine)
+
+
+async def change(services: Services, conversation: Conversation, action: Change) -> None:
+    chats, agent = services.chats, services.replies.agent
+    match action:
+        case Keep():
+            await chats.keep(conversation, conversation.turn(action.reply))
+        case Configure():
+            setup = action.applied_to(conversation.record.setup)
+            await chats.configure(conversation, setup)
+            if action.as_default:
+                default = merged(action.default_before, setup, chats.history.default_setup())
+                await chats.history.save_default_setup(default)
+            await agent.distrust(action.distrust)
+        case Rename():
+            await chats.rename(action.conversation, action.title)
+        case Delete():
+            await services.deleter.delete(action.conversation)

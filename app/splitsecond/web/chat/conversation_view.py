@@ -1,0 +1,191 @@
+"""One page's copy of a conversation: what it shows, and when and how it should change.
+
+The view reads the turns' timelines at its own pace. A slow page gets fewer and larger frames, and
+the figures are the same at any frame size. It holds the end of the branch that is shown, and
+grows backwards when the page asks.
+"""
+
+from collections.abc import Iterator, Sequence
+from zlib import crc32
+
+from markupsafe import Markup
+
+from splitsecond.chat.conversation import Conversation
+from splitsecond.chat.turn import Turn
+from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.quantities import NS_PER_S
+from splitsecond.protocol.status import Ready
+from splitsecond.web.chat.reply_view import ReplyView
+from splitsecond.web.chat.side_by_side_view import SideBySideView
+from splitsecond.web.chat.turn_view import TurnView
+from splitsecond.web.templating import Drawn, Templates, swap
+
+FRAME_NS = NS_PER_S // 30
+CLOCK_TICK_NS = NS_PER_S // 5
+METER_TICK_NS = NS_PER_S
+TURNS_AT_ONCE = 12
+OPENING_CHARACTERS = 4_000  # fills a tall screen
+# A quotation or a single list item is sent whole while it grows, so a huge one gets fewer frames.
+REST_NS_PER_CHARACTER = 2_000
+
+ExchangeView = TurnView | SideBySideView
+
+
+class ConversationView:
+    def __init__(
+        self,
+        conversation: Conversation,
+        templates: Templates,
+        engine: Engine,
+        first_turn: str | None = None,
+    ) -> None:
+        """`first_turn` is where the page began before it lost its socket."""
+        self.spares_figures = False  # then they come as seldom as the context meter does
+        self._conversation = conversation
+        self._templates = templates
+        self._engine = engine
+        first = conversation.turns.get(first_turn or "")
+        self._start = first.depth if first and first in conversation.branch else self._opening_start
+        self._wanted_start = self._start
+        self._turns: list[ExchangeView] = []
+        self._revision = -1
+        self._surroundings = Drawn()
+        self._last_frame_ns = self._last_meter_ns = 0
+        self._last_frame_size = 0
+
+    def parts(self, now_ns: int) -> dict[str, Markup]:
+        """Everything as it is now, by element id. A page load and a new socket both start here."""
+        self._revision = self._conversation.revision
+        self._turns = self._views_of(self._conversation.branch[self._start :])
+        self._surroundings = Drawn(surroundings := self._render_surroundings())
+        turns = self._templates.render("chat/turns", turns=_wholes(self._turns, now_ns))
+        return {"turns": turns, **surroundings}
+
+    def snapshot(self, now_ns: int) -> Markup:
+        self._last_frame_ns = now_ns
+        return Markup().join(swap(name, html) for name, html in self.parts(now_ns).items())
+
+    def reach_back(self, depth: int | None = None) -> None:
+        """To the turn at this depth, or by a screenful or two."""
+        wanted = self._start - TURNS_AT_ONCE if depth is None else depth
+        self._wanted_start = max(0, min(self._wanted_start, wanted))
+
+    def note_new_status(self) -> None:
+        """The context meter shows the limit of the model that is loaded now."""
+        self._revision = -1
+
+    def due_ns(self) -> int | None:
+        """When the next frame should go out, unless something else happens first."""
+        moving = self._moving_replies
+        if self._has_other_turns or any(reply.has_new_stage for reply in moving):
+            return self._last_frame_ns
+        if any(reply.is_behind and not reply.is_about_to_write for reply in moving):
+            rest_ns = self._last_frame_size * REST_NS_PER_CHARACTER
+            return self._last_frame_ns + max(FRAME_NS, rest_ns)
+        if moving and self.spares_figures:
+            return self._last_meter_ns + METER_TICK_NS
+        return self._last_frame_ns + CLOCK_TICK_NS if moving else None
+
+    def frame(self, now_ns: int) -> Markup:
+        self._last_frame_ns = now_ns
+        has_other_turns = self._has_other_turns
+        swaps = list(self._drop_turns()) if has_other_turns else []
+        moving = self._moving_replies
+        is_milestone = has_other_turns or any(reply.has_new_stage for reply in moving)
+        is_thorough = is_milestone or now_ns >= self._last_meter_ns + METER_TICK_NS
+        with_figures = is_thorough or not self.spares_figures
+        swaps += [reply.advance(now_ns, with_figures=with_figures) for reply in moving]
+        if is_milestone:
+            swaps += [view.retool() for view in self._turns]
+            swaps += self._add_turns(now_ns)
+        if is_thorough:
+            self._last_meter_ns = now_ns
+            swaps.append(self._surroundings.swaps_to(self._render_surroundings()))
+        frame = Markup().join(swaps)
+        self._last_frame_size = 0 if is_milestone else len(frame)
+        return frame
+
+    @property
+    def _usual_start(self) -> int:
+        return max(0, len(self._conversation.branch) - TURNS_AT_ONCE)
+
+    @property
+    def _opening_start(self) -> int:
+        """Long turns are slow to lay out, so a page opens with few, and then asks for more."""
+        characters = 0
+        for turn in reversed(self._conversation.branch[self._usual_start :]):
+            characters += len(turn.question.message) + len(turn.answer)
+            if characters >= OPENING_CHARACTERS:
+                return turn.depth
+        return self._usual_start
+
+    @property
+    def _has_other_turns(self) -> bool:
+        return (
+            self._revision != self._conversation.revision
+            or self._wanted_start < self._start
+            or self._start + len(self._turns) < len(self._conversation.branch)
+        )
+
+    @property
+    def _moving_replies(self) -> list[ReplyView]:
+        replies = (reply for view in self._turns for reply in view.replies)
+        return [reply for reply in replies if reply.is_behind or reply.has_old_figures]
+
+    def _drop_turns(self) -> Iterator[Markup]:
+        """Those that are no longer on the branch."""
+        self._revision = self._conversation.revision
+        pairs = zip(self._turns, self._conversation.branch[self._start :], strict=False)
+        kept = sum(view.shows(turn) for view, turn in pairs)
+        for view in self._turns[kept:]:
+            yield swap(view.element_id, Markup(), "delete")
+        del self._turns[kept:]
+        if not kept:
+            self._start = min(self._start, self._usual_start)
+            self._wanted_start = min(self._wanted_start, self._start)
+
+    def _add_turns(self, now_ns: int) -> Iterator[Markup]:
+        """A few in each frame, so that opening a long branch holds up no other reply."""
+        branch, end = self._conversation.branch, self._start + len(self._turns)
+        if later := self._views_of(branch[end : end + TURNS_AT_ONCE], is_live=True):
+            self._turns += later
+            yield swap("turns", _wholes(later, now_ns), "beforeend")
+        start = max(self._wanted_start, self._start - TURNS_AT_ONCE)
+        if earlier := self._views_of(branch[start : self._start]):
+            self._turns, self._start = earlier + self._turns, start
+            yield swap("turns", _wholes(earlier, now_ns), "afterbegin")
+
+    def _views_of(self, turns: Sequence[Turn], *, is_live: bool = False) -> list[ExchangeView]:
+        return [self._view_of(turn, is_live=is_live) for turn in turns]
+
+    def _view_of(self, turn: Turn, *, is_live: bool) -> ExchangeView:
+        """Live, a running reply is followed from its start, so that its first text goes alone."""
+        conversation = self._conversation
+        if len(answers := conversation.shown_with(turn)) > 1:
+            return SideBySideView(conversation, answers, self._templates, is_live=is_live)
+        is_followed = is_live and turn in conversation.writing
+        return TurnView(conversation, turn, self._templates, caught_up=not is_followed)
+
+    def _render_surroundings(self) -> dict[str, Markup]:
+        conversation, last = self._conversation, self._turns[-1] if self._turns else None
+        running = last.turn if last and not all(r.shown.finished for r in last.replies) else None
+        # A turn that ended without text is no part of later prompts.
+        counted = (
+            shown
+            for shown in (view.replies[0].shown for view in reversed(self._turns))
+            if (shown.emissions or shown.state == "prefill") and shown.context_tokens
+        )
+        model = status.model if isinstance(status := self._engine.status, Ready) else None
+        # A page drops a refusal and its offers when this changes, since they may no longer hold.
+        basis = crc32(repr((conversation.record.setup, conversation.record.leaf, model)).encode())
+        values: dict[str, dict[str, object]] = {
+            "title": {"conversation": conversation, "basis": basis},
+            "context": {"reply": next(counted, None), "model": model},
+            "earlier": {"count": self._start},
+            "action": {"running": running},
+        }
+        return {name: self._templates.render(f"chat/{name}", **v) for name, v in values.items()}
+
+
+def _wholes(views: Sequence[ExchangeView], now_ns: int) -> Markup:
+    return Markup().join(view.whole(now_ns) for view in views)

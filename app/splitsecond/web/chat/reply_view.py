@@ -1,0 +1,126 @@
+"""One page's copy of a reply: how far through the events it is, and the swaps that move it on."""
+
+from markupsafe import Markup
+
+from splitsecond.chat.turn import Turn
+from splitsecond.timeline.round import Round
+from splitsecond.timeline.timeline import Timeline
+from splitsecond.web.chat.text_view import TextView
+from splitsecond.web.templating import Templates, swap
+
+LONG_REPLY = 500  # emissions
+_FENCE = "~" * 80
+
+
+class ReplyView:
+    def __init__(self, turn: Turn, templates: Templates, *, caught_up: bool) -> None:
+        self.turn = turn
+        self.source = turn.timeline
+        self.shown = Timeline(self.source.events if caught_up else ())
+        self._templates = templates
+        self._reasoning = TextView(f"reasoning-{turn.id}")
+        self._answer = TextView(f"text-{turn.id}")  # since the last call
+        self._before_calls: dict[Round, Markup] = {}
+        self._owes_figures = False
+        if not caught_up:
+            self._catch_up()
+
+    @property
+    def is_behind(self) -> bool:
+        return len(self.shown.events) < len(self.source.events)
+
+    @property
+    def has_old_figures(self) -> bool:
+        """A wait's clock is old as soon as it is drawn."""
+        return self._owes_figures or self.shown.is_waiting
+
+    @property
+    def has_new_stage(self) -> bool:
+        return self.is_behind and _stage(self.shown) != _stage(self.source)
+
+    @property
+    def is_about_to_write(self) -> bool:
+        """The prompt is read. A frame for that alone would delay the first text, which is next."""
+        round_ = self.source.current
+        is_read = round_.started is not None and round_.computed_tokens == round_.new_tokens
+        return round_.is_waiting and is_read
+
+    def whole(self, now_ns: int) -> Markup:
+        shown, split = self.shown, self.shown.split
+        self._before_calls, self._owes_figures = self._text_before_calls(), False
+        first_piece = len(split.answer) if self._is_in_a_call else split.part_start
+        self._answer = TextView(f"text-{self.turn.id}", first_piece, _opening(shown))
+        if shown.finished:
+            answer = "" if self._is_in_a_call else split.last_answer
+            html = self._reasoning.finished(split.whole()[0]), self._answer.finished(answer)
+        else:
+            html = self._reasoning.so_far(split.reasoning), self._answer.so_far(split.answer)
+        return self._render("reply", now_ns, reasoning=html[0], text=html[1])
+
+    def advance(self, now_ns: int, *, with_figures: bool = True) -> Markup:
+        stage = _stage(self.shown)
+        self._catch_up()
+        if _stage(self.shown) != stage:
+            return swap(f"reply-{self.turn.id}", self.whole(now_ns))
+        swaps, split = Markup(), self.shown.split
+        if not self.shown.finished:
+            swaps += self._reasoning.advance(split.reasoning) + self._answer.advance(split.answer)
+        if split.is_reasoning and self.shown.emissions:
+            swaps += swap(f"thinking-{self.turn.id}", self._render("thinking", now_ns))
+        if self._is_in_a_call:
+            swaps += swap(f"calls-{self.turn.id}", self._render("calls", now_ns))
+        self._owes_figures = not with_figures
+        if self._owes_figures:
+            return swaps
+        return swaps + swap(f"figures-{self.turn.id}", self._render("figures", now_ns))
+
+    @property
+    def _is_in_a_call(self) -> bool:
+        return self.shown.current in self.shown.calling_rounds
+
+    def _text_before_calls(self) -> dict[Round, Markup]:
+        said = {exchange.round: exchange.answer for exchange in self.shown.exchanges}
+        if self._is_in_a_call:
+            said.setdefault(self.shown.current, self.shown.split.last_answer)
+        return {
+            round_: TextView(f"text-{self.turn.id}-before{index}").finished(text)
+            for index, (round_, text) in enumerate(said.items())
+        }
+
+    def _catch_up(self) -> None:
+        """Take in new events, but let the first text go out alone.
+
+        The last text of a long reply goes ahead of its end too, which renders all of it again.
+        """
+        shown, had_emissions = self.shown, len(self.shown.emissions)
+        for event in self.source.events[len(shown.events) :]:
+            if event.kind == "finished" and len(shown.emissions) > max(had_emissions, LONG_REPLY):
+                return
+            shown.add(event)
+            if event.kind == "emission" and len(shown.current.emissions) == 1:
+                return
+
+    def _render(self, name: str, now_ns: int, **values: object) -> Markup:
+        return self._templates.render(
+            f"turn/{name}",
+            id=self.turn.id,
+            reply=self.shown,
+            before_calls=self._before_calls,
+            now_ns=now_ns - self.turn.origin_ns,
+            **values,
+        )
+
+
+def _opening(timeline: Timeline) -> str:
+    """Markdown would take characters out of a constrained answer, so that is shown as code."""
+    if not (constraint := timeline.constraint):
+        return ""
+    return f"{_FENCE}{'json' if constraint.kind == 'json_schema' else ''}\n"
+
+
+def _stage(timeline: Timeline) -> object:
+    """When this changes, so does the reply's markup as a whole."""
+    split, use = timeline.split, timeline.current.use
+    calling = len(timeline.calling_rounds), use and (use.awaits_approval, use.is_running)
+    parts = len(timeline.rounds), len(timeline.exchanges), bool(timeline.constraint)
+    return parts, timeline.state, split.has_reasoning, split.is_reasoning, calling

@@ -1,0 +1,233 @@
+"""One page's WebSocket: actions come in, and frames and receipts go out."""
+
+import asyncio
+import dataclasses
+from collections import deque
+from collections.abc import Coroutine
+from contextlib import suppress
+
+from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketDisconnected
+
+from splitsecond.changes import is_set_within
+from splitsecond.chat.conversation import Conversation
+from splitsecond.chat.reply_task import Run
+from splitsecond.errors import PlainError
+from splitsecond.protocol.quantities import NS_PER_S
+from splitsecond.web.chat import actions, commands
+from splitsecond.web.chat.conversation_view import ConversationView
+from splitsecond.web.chat.read_ahead import ReadAhead
+from splitsecond.web.chat.sidebar_view import SidebarView
+from splitsecond.web.http import client_address
+from splitsecond.web.inspector.view import InspectorView
+from splitsecond.web.services import Services
+from splitsecond.web.sockets import action_of, fields_of, messages_of, refusal_of, send_frame
+from splitsecond.web.templating import Drawn, swap
+
+# The worker gets this long to take a message up, before drawing it competes for the cores.
+HEAD_START_S = 0.005
+# The status and the list of chats are in no hurry.
+SURROUNDINGS_INTERVAL_S = 0.1
+MAX_ACTION_CHARACTERS = 40
+MAX_WAITING_ACTIONS = 4
+MOST_UNSENT_RECEIPTS = 100  # a client that leaves them unread is not listened to meanwhile
+
+Receipt = dict[str, object]
+
+
+class ChatSocket:
+    def __init__(
+        self, websocket: WebSocket, conversation: Conversation, services: Services
+    ) -> None:
+        self._websocket = websocket
+        self._conversation = conversation
+        self._services = services
+        asked = websocket.query_params
+        self._view = ConversationView(
+            conversation, services.templates, services.engine, asked.get("from")
+        )
+        self._inspector = InspectorView(conversation, services.templates, asked.get("details"))
+        self._sidebar = SidebarView(services, conversation.id)
+        self._read_ahead = ReadAhead(conversation, services)
+        self._receipts: deque[Receipt] = deque()  # for this page alone; each rides on a frame
+        self._actions = asyncio.Queue[tuple[actions.Action, int]](MAX_WAITING_ACTIONS)
+        self._is_keeping_up = asyncio.Event()
+        self._has_just_asked = False
+        self._tasks = asyncio.TaskGroup()
+
+    async def serve(self) -> None:
+        try:
+            await self._websocket.accept()
+            await self._send(content=self._view.snapshot(self._services.clock()))
+            async with self._tasks:
+                self._tasks.create_task(self._listen())
+                self._tasks.create_task(self._do_actions())
+                self._tasks.create_task(self._send_frames())
+                self._tasks.create_task(self._send_statuses())
+                self._tasks.create_task(self._send_sidebars())
+                self._tasks.create_task(self._tell_of_deletion())
+        except* (WebSocketDisconnect, WebSocketDisconnected):
+            pass
+        finally:
+            self._read_ahead.drop()
+            self._services.traffic.forget(self)
+
+    async def _listen(self) -> None:
+        with suppress(WebSocketDisconnect):
+            await self._receive_actions()
+        await self._actions.join()  # What a client sent just before it left is still done.
+        raise WebSocketDisconnect
+
+    async def _receive_actions(self) -> None:
+        """Stamp each as it comes, though it may have to wait for a check of the settings."""
+        async for data in messages_of(self._websocket):
+            received_ns = self._services.clock()
+            about: Receipt = {}
+            try:
+                fields = fields_of(data)
+                about = {"action": str(fields.get("action"))[:MAX_ACTION_CHARACTERS]}
+                action = action_of(fields, actions.ACTIONS)
+                if isinstance(action, actions.Stop):  # now, and again after what came before it
+                    self._services.replies.stop(action.reply)
+                await self._actions.put((action, received_ns))
+            except PlainError as error:
+                self._refuse(about, error)
+            if len(self._receipts) > MOST_UNSENT_RECEIPTS:
+                self._is_keeping_up.clear()
+                await self._is_keeping_up.wait()
+
+    async def _do_actions(self) -> None:
+        while True:
+            action, received_ns = await self._actions.get()
+            try:
+                await self._act(action, received_ns)
+            except PlainError as error:
+                self._refuse({"action": action.action}, error)
+            self._actions.task_done()
+
+    def _refuse(self, about: Receipt, error: PlainError) -> None:
+        if about.get("action") != "draft":  # nobody asked for it, or waits for it
+            self._tell(about | refusal_of(error))
+
+    async def _act(self, action: actions.Action, received_ns: int) -> None:
+        conversation, chats, replies = (
+            self._conversation,
+            self._services.chats,
+            self._services.replies,
+        )
+        match action:
+            case actions.Send() | actions.Regenerate() | actions.Branch() | actions.Continue():
+                client = f"page {client_address(self._websocket)}"
+                run = commands.ask(replies, conversation, action, received_ns, client)
+                self._has_just_asked = True
+                self._tasks.create_task(self._follow(run, action.action))
+            case actions.Keep() | actions.Configure() | actions.Rename() | actions.Delete():
+                await commands.check(self._services, conversation, action)
+                change = commands.change(self._services, conversation, action)
+                await self._begin(change, action.action)
+            case actions.ReadDraft():
+                self._read_ahead.offer(action)
+            case actions.DropDraft():
+                self._read_ahead.drop()
+            case actions.Stop():
+                replies.stop(action.reply)
+            case actions.Decide():
+                replies.agent.decide(conversation.turn(action.reply), action.round, action.decision)
+            case actions.ReportPaint():
+                replies.painted(conversation, action.reply, action.on_screen_ms)
+            case actions.Show():
+                turn = conversation.turn(action.reply)
+                await self._begin(chats.show(conversation, turn), action.action)
+                self._view.reach_back(turn.depth)
+                conversation.changes.announce()
+            case actions.ShowEarlier():
+                self._view.reach_back()
+                conversation.changes.announce()
+            case actions.Inspect():
+                self._inspector.show(action.reply, action.token)
+                conversation.changes.announce()
+            case actions.ShowMoreChats():
+                self._sidebar.grow()
+                chats.changes.announce()
+
+    async def _begin(self, change: Coroutine[None, None, None], action: str) -> None:
+        """Returns once it is made in memory: the next action's t0, or a stop, waits for no disk."""
+        self._tasks.create_task(self._report(asyncio.create_task(change), action))
+        await asyncio.sleep(0)
+
+    async def _report(self, change: asyncio.Task[None], action: str) -> None:
+        try:
+            await asyncio.shield(change)  # it is finished even if the page goes
+        except PlainError as error:
+            self._refuse({"action": action}, error)
+        else:
+            self._tell({"done": action})
+
+    async def _follow(self, run: Run, action: str) -> None:
+        """A message is accepted once it is on disk. The engine may still refuse it after that."""
+        with run.followed():
+            await run.is_stored.wait()
+            if not run.refusal:
+                self._tell({"accepted": run.id, "conversation": run.conversation.id})
+            await run.is_over.wait()
+        if refusal := run.refusal:
+            offer = dataclasses.asdict(refusal.trim) if refusal.trim else {}
+            if refusal.is_for_pictures:
+                offer["without_pictures"] = True
+            self._tell({"action": action, "refused": refusal.reason, **offer})
+        else:
+            self._tell({"over": run.id})
+
+    async def _tell_of_deletion(self) -> None:
+        await self._conversation.is_deleted.wait()
+        self._tell({"deleted": self._conversation.id})
+
+    def _tell(self, receipt: Receipt) -> None:
+        self._receipts.append(receipt)
+        self._conversation.changes.announce()
+
+    async def _send_frames(self) -> None:
+        traffic = self._services.traffic
+        with self._conversation.changes.watch() as changed:
+            while True:
+                if self._has_just_asked:
+                    self._has_just_asked = False
+                    await asyncio.sleep(HEAD_START_S)
+                changed.clear()
+                now_ns = self._services.clock()
+                dues = [(view, view.due_ns()) for view in (self._view, self._inspector)]
+                due = [view for view, due_ns in dues if due_ns is not None and due_ns <= now_ns]
+                if due or self._receipts:
+                    receipt = self._receipts.popleft() if self._receipts else {}
+                    traffic.note_frame(self)
+                    self._view.spares_figures = traffic.is_crowded
+                    await self._send(content=due[0].frame(now_ns) if due else "", **receipt)
+                    await asyncio.sleep(0)  # sending does not yield unless the socket is full
+                    continue
+                self._is_keeping_up.set()
+                waits_s = [(due_ns - now_ns) / NS_PER_S for _, due_ns in dues if due_ns is not None]
+                await is_set_within(changed, min(waits_s, default=None))
+
+    async def _send_statuses(self) -> None:
+        async for status in self._services.engine.statuses():
+            render, picked = self._services.templates.render, self._services.picked
+            swaps = swap("status", render("chat/status", status=status))
+            if picked:
+                swaps += swap("advice", render("chat/advice", **picked))
+            await self._send(content=swaps)
+            self._view.note_new_status()
+            self._conversation.changes.announce()
+            await asyncio.sleep(SURROUNDINGS_INTERVAL_S)
+
+    async def _send_sidebars(self) -> None:
+        drawn = Drawn()
+        with self._services.chats.changes.watch() as changed:
+            while True:
+                changed.clear()
+                parts = await self._services.traffic.in_turn(self._sidebar.parts)
+                if swaps := drawn.swaps_to(parts):
+                    await self._send(content=swaps)
+                await changed.wait()
+                await asyncio.sleep(SURROUNDINGS_INTERVAL_S)
+
+    async def _send(self, **fields: object) -> None:
+        await send_frame(self._websocket, **fields)

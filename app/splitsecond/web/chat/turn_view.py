@@ -1,0 +1,51 @@
+"""One page's copy of a turn: its message, its reply, and the tools that suit it now."""
+
+from markupsafe import Markup
+
+from splitsecond.chat.conversation import Conversation
+from splitsecond.chat.turn import Turn
+from splitsecond.web.chat.reply_view import ReplyView
+from splitsecond.web.templating import Templates, swap
+
+
+class TurnView:
+    def __init__(
+        self, conversation: Conversation, turn: Turn, templates: Templates, *, caught_up: bool
+    ) -> None:
+        self.turn = turn
+        self.reply = ReplyView(turn, templates, caught_up=caught_up)
+        self.replies = [self.reply]
+        self.element_id = f"turn-{turn.id}"
+        self._conversation = conversation
+        self._templates = templates
+        self._drawn_for: dict[str, object] = {}
+
+    def shows(self, turn: Turn) -> bool:
+        """A turn whose timeline was rewound must be drawn afresh."""
+        is_alone = self._conversation.shown_with(turn) == [self.turn]
+        return is_alone and turn.timeline is self.reply.source
+
+    def whole(self, now_ns: int) -> Markup:
+        self._drawn_for = self._circumstances()
+        return self._render("turn", article=self.reply.whole(now_ns))
+
+    def retool(self) -> Markup:
+        if (circumstances := self._circumstances()) == self._drawn_for:
+            return Markup()
+        self._drawn_for = circumstances
+        names = ("message-tools", "reply-tools")
+        return Markup().join(swap(f"{name}-{self.turn.id}", self._render(name)) for name in names)
+
+    def _circumstances(self) -> dict[str, object]:
+        turn, conversation = self.turn, self._conversation
+        has_ended = self.reply.shown.finished is not None
+        return {
+            "siblings": [sibling.id for sibling in conversation.siblings(turn)],
+            "is_left_out": turn.depth < conversation.branch[-1].left_out,
+            "without_pictures": conversation.branch[-1].question.without_pictures,
+            "has_ended": has_ended,
+            "can_continue": has_ended and turn.can_continue,
+        }
+
+    def _render(self, name: str, **values: object) -> Markup:
+        return self._templates.render(f"turn/{name}", turn=self.turn, **self._drawn_for, **values)

@@ -1,0 +1,1 @@
+"""Routes for files that are uploaded or downloaded."""

@@ -1,1 +1,0 @@
-"""A page's socket, and the views that keep that page in step with the server."""

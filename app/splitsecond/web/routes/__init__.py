@@ -1,1 +1,0 @@
-"""The addresses, in groups. Each has a `table`."""

@@ -1,0 +1,110 @@
+"""Long code is highlighted in a child process, when a page asks."""
+
+import json
+
+import pytest
+from bs4 import BeautifulSoup
+from playwright.sync_api import expect
+from pygments.lexers import PythonLexer
+
+from harness.client import chatting, get, post
+from splitsecond.web.chat.text_view import TextView
+from splitsecond.web.markdown.code import MAX_INLINE_CHARACTERS
+from splitsecond.web.markdown.parser import PARSER
+from tests.support.events import emission, finished, started
+from tests.support.pages import begin
+
+LINES = [f"if a < {number}: b = '<i>'\n" for number in range(600)]
+CODE = "".join(LINES)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"```python\n{CODE}```",
+        "".join(f"```python\n{line}```\n" for line in LINES),
+        "- ```python\n" + "".join(f"  {line}" for line in LINES),
+    ],
+    ids=["one block", "many blocks", "in a list"],
+)
+def test_drawing_a_text_lexes_only_the_start_of_its_code(text, monkeypatch):
+    lengths, lex = [], PythonLexer.get_tokens
+    monkeypatch.setattr(
+        PythonLexer, "get_tokens", lambda self, code: lengths.append(len(code)) or lex(self, code)
+    )
+    for draw in (TextView("a").finished, lambda text: TextView("b").so_far([text])):
+        lengths.clear()
+        html = draw(text)
+        assert 0 < sum(lengths) < 1.1 * MAX_INLINE_CHARACTERS
+        assert 'data-highlight="python"' in html
+        assert "if a &lt; 599: b = '&lt;i&gt;'" in html
+
+
+def test_long_code_in_a_list_is_not_parsed_whole_for_each_line(monkeypatch):
+    view, pieces = TextView("a"), ["- ```python\n" + "".join(f"  {line}" for line in LINES)]
+    view.so_far(pieces)
+    lengths, parse = [], PARSER.parse
+    monkeypatch.setattr(PARSER, "parse", lambda text: lengths.append(len(text)) or parse(text))
+    for line in LINES[:50]:
+        pieces.append(f"  {line}")
+        view.advance(pieces)
+    assert max(lengths) < 1000
+
+
+@pytest.mark.parametrize("filler", ["\n" * 200, "a\n" * 400])
+def test_code_that_lexers_are_slow_on_is_left_to_the_child(filler):
+    html = TextView("a").finished(f"```c\n{filler}return;\n```")
+    assert 'data-highlight="c"' in html
+    assert "keyword" not in html
+
+
+def test_short_code_and_code_in_no_known_language_ask_for_nothing():
+    text = f"```python\n{LINES[0]}```\n```nonesuch\n{CODE}```"
+    assert "data-highlight" not in TextView("a").finished(text)
+
+
+def test_the_child_gives_each_line_and_refuses_what_is_no_code(app):
+    address = f"{app.url}/parts/highlight"
+    asked = [["python", '"""\nif <b>\n"""\n'], ["nonesuch", "<b>\n"]]
+    python, unknown = post(address, json.dumps(asked).encode()).json()
+    assert python[1] == '<span class="string">if &lt;b&gt;</span>\n'
+    assert unknown == ["&lt;b&gt;\n"]
+    assert "is not a JSON list" in post(address, b"[1]").json()["error"]
+
+
+def test_an_opened_chat_gets_all_of_its_code_highlighted(page, app):
+    with chatting(app.url, "c") as chat:
+        app.exchange(chat, "Hi", f"```python\n{CODE}```\n> ```python\n> def f(): ...")
+    page.goto(f"{app.url}/c/c")
+    expect(page.locator("code .keyword")).to_have_count(len(LINES) + 1, timeout=30_000)
+    assert page.locator(".code code").first.text_content() == CODE
+
+
+def test_a_frozen_replay_has_all_of_its_code_highlighted_without_a_script(app):
+    with chatting(app.url, "c") as chat:
+        app.exchange(chat, "Hi", f"```python\n{CODE}```")
+    html = get(f"{app.url}/replay?trace={chat.reply_id}&at=100000").text
+    code = BeautifulSoup(html, "html.parser").select_one(".code code")
+    assert (code.text, len(code.select(".keyword"))) == (CODE, len(LINES))
+
+
+def test_streamed_code_keeps_its_colours_and_its_selection_at_the_end(page, app):
+    held = []
+    page.route("**/parts/highlight", lambda route: held.append(route))
+    page.goto(app.url)
+    reply, script = begin(page, app)
+    keywords = reply.locator("code .keyword")
+    script.play(started(0), emission(1, "```python\n"))
+    expect(reply.locator(".code")).to_be_visible()
+    for first in range(0, len(LINES), 100):
+        script.play(emission(1000 + 10 * first, "".join(LINES[first : first + 100])))
+        expect(keywords).to_have_count(first + 100)
+    keywords.last.dblclick()
+    with page.expect_request("**/parts/highlight"):
+        script.play(finished(10_000))
+    expect(reply).to_have_attribute("data-state", "done")
+    assert keywords.count() == len(LINES)
+    held[0].continue_()
+    expect(reply.locator("[data-highlight]")).to_have_count(0, timeout=30_000)
+    assert keywords.count() == len(LINES)
+    assert page.evaluate("getSelection().toString()") == "if"
