@@ -14,11 +14,11 @@ import llama_cpp
 from benchmarks.bench import Bench, ask_on_page
 from benchmarks.results import Result, interleave
 from harness.client import chatting
-from splitsecond.child.wire import Launch, Report, Submit, encode
+from splitsecond.child.wire import ChildMessage, Launch, Submit, encode
 from splitsecond.lab.texts import Texts
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import EngineSettings
 from splitsecond.worker.builder import Assembly
 from splitsecond.worker.prompt.preprocess_pool import at_once
@@ -100,7 +100,9 @@ def python(bench: Bench) -> Iterator[Result]:
 
     def shares(sink: BinaryIO) -> tuple[float, float]:
         message = Message("user", Texts(random.Random(0)).story_request())
-        request = Request("", None, (message,), Options(max_tokens=66, ignore_eos=True), True)
+        request = Request(
+            "", None, (message,), SamplingParams(max_tokens=66, ignore_eos=True), True
+        )
         submit = Submit(request, system_clock())
         worker.intake.handle(submit, partial(_write, sink))
         worker.loop.step()
@@ -123,5 +125,5 @@ def python(bench: Bench) -> Iterator[Result]:
     yield Result("Python's share of a decode step", "%", "≤", 3, list(own), detail)
 
 
-def _write(sink: BinaryIO, report: Report) -> None:
+def _write(sink: BinaryIO, report: ChildMessage) -> None:
     sink.write(encode(report))

@@ -21,10 +21,10 @@ from harness.client import chatting, get
 from harness.server import Server
 from splitsecond.metrics.hardware import this_machine
 from splitsecond.protocol.events import Emission, Event, Finished, Started
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.store.history import History, Restored
 from splitsecond.store.opening import open_database
-from splitsecond.store.records import ConversationRecord, Progress, Question, Setup
+from splitsecond.store.records import ChatSettings, ConversationRecord, ReplyDelta, UserMessage
 
 CHATS, TURNS, LONG_TURNS = 2_500, 20, 500  # a turn is two messages
 ANSWER_TOKENS = 200
@@ -126,15 +126,17 @@ def _chat(name: str, turns: int, tokens_an_emission: int) -> Restored:
     stored, parent = [], None
     for number in range(turns):
         asked = " ".join(texts.words(dice, 20))
-        question = Question(f"{name}-{number}", parent, at, asked, (), Setup(), 0, hardware)
+        question = UserMessage(
+            f"{name}-{number}", parent, at, asked, (), ChatSettings(), 0, hardware
+        )
         tokens = texts.tokens(
             "prose" if number % 4 else "code", ANSWER_TOKENS, dice.getrandbits(32)
         )
-        events: list[Event] = [Started(0, 1, 0, MODEL, Options())]
+        events: list[Event] = [Started(0, 1, 0, MODEL, SamplingParams())]
         for n in range(0, ANSWER_TOKENS, tokens_an_emission):
             text = "".join(tokens[n : n + tokens_an_emission])
             events.append(Emission((n + 1) * 10**7, text, tokens_an_emission))
         events.append(Finished(events[-1].at_ns, "stop"))
-        stored.append((question, Progress(question.id, 0, events, (), "".join(tokens))))
+        stored.append((question, ReplyDelta(question.id, 0, events, (), "".join(tokens))))
         parent = question.id
-    return ConversationRecord(name, name, at, Setup(), parent), stored
+    return ConversationRecord(name, name, at, ChatSettings(), parent), stored

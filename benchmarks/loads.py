@@ -23,10 +23,10 @@ from splitsecond.exports.transcript import transcript
 from splitsecond.metrics.hardware import this_machine
 from splitsecond.protocol.events import Emission, Event, Finished, Started
 from splitsecond.protocol.request import Message
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.store.history import History
 from splitsecond.store.opening import open_database
-from splitsecond.store.records import ConversationRecord, PromptRecord, Question, Setup
+from splitsecond.store.records import ChatSettings, ConversationRecord, PromptRecord, UserMessage
 from splitsecond.web.chat.text_view import TextView
 from splitsecond.worker.llama.guarded_vocabulary import GuardedVocabulary
 from splitsecond.worker.llama.model import Model
@@ -177,12 +177,14 @@ def _export(chats: int = 1, turns: int = 4, tokens: int = 50, characters: int = 
 def _chat(name: str, length: int, tokens: int, characters: int) -> ArchivedChat:
     now, hardware, turns, parent = datetime.now(UTC), this_machine(), [], None
     for number in range(length):
-        question = Question(f"{name}-{number}", parent, now, "Why?", (), Setup(), 0, hardware)
-        events: list[Event] = [Started(0, 1, 0, MODEL, Options())]
+        question = UserMessage(
+            f"{name}-{number}", parent, now, "Why?", (), ChatSettings(), 0, hardware
+        )
+        events: list[Event] = [Started(0, 1, 0, MODEL, SamplingParams())]
         written = texts.tokens("prose", tokens, number)
         events += (Emission(at_ns, text, 1) for at_ns, text in enumerate(written))
         events.append(Finished(tokens, "stop"))
         prompt = PromptRecord(0, 0, number * characters, "p" * characters + "<think>")
         turns.append(ArchivedTurn(question, (prompt,), events))
         parent = question.id
-    return ArchivedChat(ConversationRecord(name, name, now, Setup(), parent), turns)
+    return ArchivedChat(ConversationRecord(name, name, now, ChatSettings(), parent), turns)

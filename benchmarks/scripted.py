@@ -20,9 +20,9 @@ from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Ready, Status
-from splitsecond.protocol.tokens import Estimate, Passage, Text, Tokens
+from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest, Tokens
 from splitsecond.settings import ServerSettings
-from splitsecond.store.database import Database, Work
+from splitsecond.store.database import Database, SqlWork
 from splitsecond.store.opening import DATABASE_NAME, open_database
 from splitsecond.web.app import create_app
 from splitsecond.web.server import create_server, listen, url_of
@@ -64,7 +64,7 @@ class PacedEngine:
     async def estimate(self, passage: Passage) -> Estimate:
         raise NotImplementedError
 
-    async def tokenize(self, text: Text) -> Tokens:
+    async def tokenize(self, text: TokenizeRequest) -> Tokens:
         raise NotImplementedError
 
     async def detokenize(self, tokens: Sequence[int]) -> str:
@@ -81,7 +81,7 @@ class PacedEngine:
 class UnwrittenDatabase(Database):
     """The control, against which the cost of storing is measured."""
 
-    def write(self, change: Work[Any], *, is_essential: bool = False) -> asyncio.Future[Any]:
+    def write(self, change: SqlWork[Any], *, is_essential: bool = False) -> asyncio.Future[Any]:
         return asyncio.ensure_future(asyncio.sleep(0))
 
 

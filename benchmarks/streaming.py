@@ -15,8 +15,8 @@ from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
 from splitsecond.metrics.hardware import this_machine
 from splitsecond.protocol.events import Emission, Started
-from splitsecond.protocol.sampling_params import Options
-from splitsecond.store.records import ConversationRecord, Question, Setup, TurnRecord
+from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.store.records import ChatSettings, ConversationRecord, TurnRecord, UserMessage
 from splitsecond.web.chat.conversation_view import ConversationView
 from splitsecond.web.templating import Templates
 
@@ -68,10 +68,12 @@ class _Stream:
 
     def __init__(self, tokens: Sequence[str], templates: Templates) -> None:
         now = datetime.now(UTC)
-        record = TurnRecord(Question("r", None, now, "Hi", (), Setup(), 0, this_machine()))
+        record = TurnRecord(
+            UserMessage("r", None, now, "Hi", (), ChatSettings(), 0, this_machine())
+        )
         self._tokens = tokens
-        self._turn = Turn(record, None, lambda: [Started(0, 1, 0, MODEL, Options())])
-        chat = Conversation(ConversationRecord("c", "Hi", now, Setup(), "r"), is_stored=True)
+        self._turn = Turn(record, None, lambda: [Started(0, 1, 0, MODEL, SamplingParams())])
+        chat = Conversation(ConversationRecord("c", "Hi", now, ChatSettings(), "r"), is_stored=True)
         chat.add(self._turn)
         self._view = ConversationView(chat, templates, PacedEngine())
         self._view.snapshot(0)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import orjson
 
 from harness.vocabulary import END
-from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, Options
+from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, SamplingParams
 from splitsecond.worker.backend import (
     MOST_OUTPUTS,
     Allowed,
@@ -167,7 +167,7 @@ class ScriptedBackend:
             self._add(sequence, tokens)
         return True
 
-    def sampler(self, options: Options, prompt: Sequence[int]) -> ScriptedSampler:
+    def sampler(self, options: SamplingParams, prompt: Sequence[int]) -> ScriptedSampler:
         return ScriptedSampler(self._script, list(prompt))
 
     def apart(self, cells: int) -> "ScriptedBackend":

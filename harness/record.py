@@ -13,7 +13,7 @@ from harness.server import pull, serving
 from splitsecond.booth import demo_prompts
 from splitsecond.booth.config import BoothConfig
 from splitsecond.booth.demo_prompts import Cue
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.recordings.library import BUNDLED
 from splitsecond.settings import STARTER_MODEL
 
@@ -51,7 +51,7 @@ def main() -> None:
 
 def _trace(chat: Chat, cue: Cue) -> dict[str, Any]:
     """Each is a first message: a second one is a branch beside the first."""
-    options = cue.options.over(Options(temperature=0, max_tokens=300))
+    options = cue.options.over(SamplingParams(temperature=0, max_tokens=300))
     chat.request(
         action="send",
         message=cue.message,

@@ -23,8 +23,8 @@ def test_programs_and_their_users_leave_room_for_pages():
     capacity, names = Capacity(64, []), [str(number) for number in range(100)]
     assert taken(capacity, (request(client="gateway") for _ in names)) == 64
     assert taken(capacity, (request(client="gateway", user=name) for name in names[:6])) == 6
-    assert taken(capacity, (request(client=name, is_drawn=False) for name in names)) == 10
-    assert taken(capacity, (request(client=f"page {n}", is_drawn=True) for n in names)) == 16
+    assert taken(capacity, (request(client=name, is_from_page=False) for name in names)) == 10
+    assert taken(capacity, (request(client=f"page {n}", is_from_page=True) for n in names)) == 16
 
 
 def test_room_is_kept_from_admission_until_the_engine_has_done():

@@ -19,7 +19,7 @@ from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES
 from splitsecond.metrics.figures import Figures
 from splitsecond.protocol.events import Event, Phase
 from splitsecond.protocol.request import MAX_TOOLS, Message, Tool
-from splitsecond.protocol.sampling_params import MAX_CONSTRAINT_CHARACTERS, Options
+from splitsecond.protocol.sampling_params import MAX_CONSTRAINT_CHARACTERS, SamplingParams
 from splitsecond.settings import ServerSettings
 from splitsecond.store.records import MAX_SYSTEM_CHARACTERS
 from splitsecond.web.api.completion_request import (
@@ -81,7 +81,7 @@ PUBLIC_NAMES = {
         "reference/routes.md",
         [get_args(action.__annotations__["action"])[0] for action in get_args(Action)],
     ),
-    "options": ("reference/routes.md", fields_of(Options)),
+    "options": ("reference/routes.md", fields_of(SamplingParams)),
     "figures": ("figures.md", [*fields_of(Figures), *get_args(Phase)]),
     "events": (
         "reference/formats.md",

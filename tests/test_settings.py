@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from splitsecond.settings import EngineSettings, ModelChoice, Restart, Settings
+from splitsecond.settings import EngineOverrides, EngineSettings, ModelChoice, Settings
 
 NAMED = Settings(
     ModelChoice("a", "f32", mmproj=Path("a.gguf"), chat_template="{{ a }}"),
@@ -10,15 +10,17 @@ NAMED = Settings(
 
 def test_an_arm_and_the_picker_drop_the_same_settings_with_the_model():
     expected = Settings(ModelChoice("b"), EngineSettings(threads=3))
-    assert NAMED.restarted(Restart(model="b")) == NAMED.switched(ModelChoice("b")) == expected
+    assert (
+        NAMED.restarted(EngineOverrides(model="b")) == NAMED.switched(ModelChoice("b")) == expected
+    )
 
 
 def test_another_model_may_name_its_own_draft_model():
-    changed = NAMED.restarted(Restart(model="b", draft_model="small-b"))
+    changed = NAMED.restarted(EngineOverrides(model="b", draft_model="small-b"))
     assert changed.engine.draft_model == "small-b"
 
 
 def test_another_quant_of_the_same_model_keeps_its_draft_model():
-    changed = NAMED.restarted(Restart(quant="Q4_0"))
+    changed = NAMED.restarted(EngineOverrides(quant="Q4_0"))
     assert (changed.model.quant, changed.model.mmproj) == ("q4_0", Path("a.gguf"))
     assert changed.engine == EngineSettings(threads=3, draft_model="small-a")

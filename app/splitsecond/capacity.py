@@ -34,4 +34,4 @@ class Capacity:
         if any((other.client, other.user) == caller for other in others):
             return 0
         quarter = math.ceil(self.most / 4)
-        return 2 * quarter if request.is_drawn else quarter
+        return 2 * quarter if request.is_from_page else quarter

@@ -16,9 +16,9 @@ from splitsecond.engines.remote.engine import RemoteEngine
 from splitsecond.errors import PlainError
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.quantities import system_clock
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Failed
-from splitsecond.settings import Remote, Restart, ServerSettings, Settings
+from splitsecond.settings import EngineOverrides, Remote, ServerSettings, Settings
 
 VERSUS_KEY = "SPLITSECOND_VERSUS_KEY"
 
@@ -48,7 +48,7 @@ class LabLauncher:
     versus_key: str | None = None  # a page may name any address, and so gets no key to send there
     _numbers: Iterator[int] = field(default_factory=lambda: itertools.cycle(range(1, 100)))
 
-    def engine(self, restart: Restart) -> AbstractAsyncContextManager[Engine]:
+    def engine(self, restart: EngineOverrides) -> AbstractAsyncContextManager[Engine]:
         settings = self.settings()
         log_path = settings.data_dir / "lab" / f"engine-{next(self._numbers)}.log"
         return running(model_engine(settings.restarted(restart), log_path))
@@ -79,4 +79,4 @@ class LabLauncher:
 
 
 def _client(remote: Remote) -> AbstractAsyncContextManager[Engine]:
-    return running(RemoteEngine(remote, Options(), system_clock))
+    return running(RemoteEngine(remote, SamplingParams(), system_clock))

@@ -17,10 +17,10 @@ from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.events import Emission, Event, Finished, Prefilled, Started
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request, new_id
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import (
+    EngineOverrides,
     Remote,
-    Restart,
     Settings,
 )
 from splitsecond.timeline.following import follow, once_ready
@@ -39,7 +39,7 @@ class _Said(BaseModel, extra="forbid"):
 
 class _Asked(BaseModel):
     messages: list[_Said] = Field(min_length=1)
-    options: Options
+    options: SamplingParams
 
 
 @dataclass
@@ -133,7 +133,7 @@ def open_engine(
     """Waits until the model is ready. The arguments mean what the flags of their names do."""
     chosen = {"model": model and str(model), "quant": quant, "context": context, "threads": threads}
     usual = Settings(remote=Remote(remote) if remote else None)
-    settings = usual.restarted(checked(TypeAdapter(Restart), chosen))
+    settings = usual.restarted(checked(TypeAdapter(EngineOverrides), chosen))
     opening = running(model_engine(settings, settings.data_dir / "script.log"))
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(opening) as engine:
         portal.call(once_ready, engine)

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, with_config
 
 from splitsecond.errors import PlainError
 from splitsecond.protocol.cache import CacheMode
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 
 Quant = Literal["f32", "f16", "q8_0", "q4_0"]
 KvType = Literal["f32", "f16", "q8_0", "q4_0"]
@@ -69,7 +69,7 @@ class EngineSettings:
     context: int | None = None
     threads: int | None = None
     exact: bool = False
-    defaults: Options = Options()
+    defaults: SamplingParams = SamplingParams()
     cache: CacheSettings = CacheSettings()
     draft_model: str | None = None  # named as the model is
     devices: DeviceSettings = DeviceSettings()
@@ -77,7 +77,7 @@ class EngineSettings:
 
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
-class Restart:
+class EngineOverrides:
     """Changes that take another engine. `None` leaves a setting as it is."""
 
     model: Annotated[str, Field(min_length=1)] | None = None
@@ -134,9 +134,9 @@ class Settings:
         engine = replace(self.engine, exact=model.quant == "f32", draft_model=None)
         return replace(self, model=model, engine=engine)
 
-    def restarted(self, change: Restart) -> "Settings":
+    def restarted(self, change: EngineOverrides) -> "Settings":
         if remote := self.remote:
-            if replace(change, model=None) != Restart():
+            if replace(change, model=None) != EngineOverrides():
                 raise PlainError("A remote server's settings, but for its model, are set there.")
             return replace(self, remote=replace(remote, model=change.model or remote.model))
         base = self

@@ -10,7 +10,7 @@ from splitsecond.child.parent import Reporter
 from splitsecond.child.wire import Launch
 from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import Clock
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.worker.backend import Span
 from splitsecond.worker.kv_cache.host_cache import Parking
 from splitsecond.worker.prompt.chat_template import ChatTemplate
@@ -60,7 +60,7 @@ def build(defer: Defer, clock: Clock) -> Worker:
         StepCosts({size: size for size in SIZES}),
         time.process_time_ns,
     )
-    choices = Choices(Options(), Options(prefill="batched", prefill_chunk=128), "on")
+    choices = Choices(SamplingParams(), SamplingParams(prefill="batched", prefill_chunk=128), "on")
     return wire(loaded, choices, Parking(10**7), print, defer, clock)
 
 

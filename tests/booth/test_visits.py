@@ -12,7 +12,7 @@ from harness.server import wait_for
 from harness.visitor import watching
 from splitsecond.booth.config import BoothConfig
 from splitsecond.booth.demo_runner import LONGEST_TALK
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.store.booth_days import BoothDays
 from splitsecond.store.failures import StorageError
 from tests.support.events import emission, finished, prefilled, spent, started
@@ -153,7 +153,7 @@ def test_the_race_runs_in_turn_and_then_from_its_timelines(booth):
             )
             read_ms = queued_ms + took_ms
             script.play(
-                started(queued_ms, options=Options(prefill=strategy)),
+                started(queued_ms, options=SamplingParams(prefill=strategy)),
                 prefilled(read_ms, 100, took_ms),
                 emission(read_ms),
                 finished(read_ms),

@@ -68,7 +68,7 @@ def test_a_continued_reply_sums_its_rounds_and_leaves_the_pause_out(app, chat):
     app.clock.advance(60_000)
     chat.act(action="continue", reply=chat.reply_id)
     script = app.next_script()
-    assert (script.request.begun, script.contents[-1]) == ("ab", "q3")
+    assert (script.request.assistant_prefix, script.contents[-1]) == ("ab", "q3")
     script.play(started(0), emission(900, "c"), emission(1200, "d"), finished(1300))
     chat.receipt("over")
     trace = fetch_trace(app.url, chat.reply_id)

@@ -45,9 +45,9 @@ def offer(chat, message, **fields):
 def test_a_draft_is_the_request_that_sending_it_makes(app, chat, cache, fields):
     offer(chat, "Why?", **fields)
     [ahead], sent = cache.drafts, app.exchange(chat, "Why?", "So.", **fields).request
-    for name in ("conversation", "messages", "options", "is_saved"):
+    for name in ("conversation", "messages", "options", "may_persist"):
         assert getattr(ahead, name) == getattr(sent, name)
-    assert sent.is_saved
+    assert sent.may_persist
 
 
 def test_an_empty_draft_is_an_empty_message_and_attachments_are_given_once(chat, cache):
@@ -63,7 +63,7 @@ def test_a_draft_is_neither_stored_nor_logged(app, cache, caplog):
     caplog.set_level(logging.DEBUG, "splitsecond")
     with chatting(app.url, "new") as chat:
         offer(chat, "xylophone")
-        assert not cache.drafts[0].is_saved
+        assert not cache.drafts[0].may_persist
         assert get(f"{app.url}/c/new").status_code == 404
         app.exchange(chat, "Hi", "Hello")
     assert "xylophone" not in caplog.text

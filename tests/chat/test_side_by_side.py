@@ -35,8 +35,8 @@ def choices_shown(app):
 
 def test_they_are_one_group_and_each_keeps_its_own_seed(app, chat):
     requests = answer_three(app, chat, id="t2", options={"seed": 7})
-    assert len({(r.group, r.messages, r.conversation, r.is_saved) for r in requests}) == 1
-    assert (requests[0].id, requests[0].group, requests[0].is_saved) == ("t2", "t2", True)
+    assert len({(r.group, r.messages, r.conversation, r.may_persist) for r in requests}) == 1
+    assert (requests[0].id, requests[0].group, requests[0].may_persist) == ("t2", "t2", True)
     [_, *turns] = get(f"{app.url}/c/c/export.json").json()["conversations"][0]["turns"]
     stored = [(t["question"]["parent"], t["question"]["setup"]["options"]["seed"]) for t in turns]
     assert stored == [("t1", 7), ("t1", 8), ("t1", 9)]
@@ -75,7 +75,7 @@ def test_only_one_of_them_can_be_kept_and_only_then_continued(app, chat):
     chat.change(action="keep", reply=first.id)
     chat.act(action="continue", reply=first.id)
     request = app.next_script().request
-    assert (request.begun, request.is_saved, request.group) == ("x", True, None)
+    assert (request.assistant_prefix, request.may_persist, request.group) == ("x", True, None)
 
 
 def test_sent_again_they_run_once(app, chat):

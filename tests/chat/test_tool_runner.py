@@ -7,7 +7,7 @@ import pytest
 from harness.client import chatting, fetch_trace, get
 from harness.server import wait_for
 from splitsecond.chat.tool_runner import DENIED, MOST_CALLS
-from splitsecond.protocol.request import Call, Message
+from splitsecond.protocol.request import Message, ToolCall
 from splitsecond.recordings.reader import read_trace
 from splitsecond.store import rows
 from splitsecond.timeline.consistency import first_contradiction
@@ -60,7 +60,7 @@ def test_a_call_is_run_and_its_result_starts_a_round_with_figures_of_its_own(app
     first.play(*calling("calculator", SUM))
     second = app.next_script()
     called, result = second.request.messages[1:]
-    assert called == Message("assistant", "", calls=(Call("calculator", SUM, result.call_id),))
+    assert called == Message("assistant", "", calls=(ToolCall("calculator", SUM, result.call_id),))
     assert (result.role, result.content) == ("tool", "42")
     second.play(started(0), emission(900, "It is"), emission(1000, " 42", 2), finished(1010))
     trace = chat.finish()

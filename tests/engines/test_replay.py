@@ -10,7 +10,7 @@ from splitsecond.chat.message_text import as_prompt
 from splitsecond.engines.fallback import MOST_FAILURES, FallbackEngine
 from splitsecond.engines.replay import ReplayEngine
 from splitsecond.protocol.request import Message, Request
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Failed, Loading, Ready, Replaying
 from splitsecond.recordings.library import read_library
 from tests.support.events import MODEL, ManualClock, finished
@@ -20,7 +20,7 @@ LIBRARY = read_library()
 PROMPTS = Prompts()
 
 
-def request(text="Hi", options=Options()):
+def request(text="Hi", options=SamplingParams()):
     return Request("r", "c", (Message("user", text),), options)
 
 

@@ -26,11 +26,11 @@ from splitsecond.exports.transcript import transcript
 from splitsecond.protocol import events as kinds
 from splitsecond.protocol.cache import CacheCheck
 from splitsecond.protocol.model import Hardware, RemoteModel
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.recordings.reader import read_trace
 from splitsecond.store.history import History
 from splitsecond.store.opening import open_database
-from splitsecond.store.records import ConversationRecord, PromptRecord, Question, Setup
+from splitsecond.store.records import ChatSettings, ConversationRecord, PromptRecord, UserMessage
 from splitsecond.web.chat.conversation_view import ConversationView
 from splitsecond.web.inspector.depth_chart import depth_charts
 from splitsecond.web.inspector.view import InspectorView
@@ -72,7 +72,7 @@ REPLIES = {
     ],
     "remote": [
         kinds.Forwarded(at(1), "far:1"),
-        kinds.Started(at(2), 50, 10, RemoteModel("m", "far:1", context=99), Options()),
+        kinds.Started(at(2), 50, 10, RemoteModel("m", "far:1", context=99), SamplingParams()),
         made.prefilled(10, 40, 8),
         made.emission(11, "One", 2),
         made.emission(20, " more", None),
@@ -88,7 +88,7 @@ def as_json(value):
 
 
 def turn_of(name, parent):
-    question = Question(name, parent, NOW, "Hi", (), Setup(tools=("clock",)), 0, HARDWARE)
+    question = UserMessage(name, parent, NOW, "Hi", (), ChatSettings(tools=("clock",)), 0, HARDWARE)
     events = made.timeline(*REPLIES[name]).events
     return {"question": question, "prompts": [PromptRecord(0, 0, 0, "Hi")], "events": events}
 
@@ -101,7 +101,7 @@ def trace_with(events):
 
 
 CHAT = {
-    "conversation": ConversationRecord("c", "Hi", NOW, Setup(), "remote"),
+    "conversation": ConversationRecord("c", "Hi", NOW, ChatSettings(), "remote"),
     "turns": [turn_of("local", None), turn_of("calling", "local"), turn_of("remote", "calling")],
 }
 EXPORT = as_json({"format": "splitsecond-chats", "version": 1, "conversations": [CHAT]})

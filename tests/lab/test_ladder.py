@@ -14,7 +14,7 @@ from splitsecond.lab.experiments.ladder_legs import Legs, ttft_ms
 from splitsecond.lab.results import as_json, report_of
 from splitsecond.lab.runner import Laboratory
 from splitsecond.launcher import running
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import Remote
 from tests.support.events import ManualClock
 from tests.support.simulated import Costs, SimulatedEngine, Unkept, conducted, finished, no_wait
@@ -23,7 +23,7 @@ from tests.support.upstream import DONE, delta, plain_reply, upstream, usage
 
 def over_http(answer, clock, plan):
     async def conduct(server):
-        async with running(RemoteEngine(Remote(server.url), Options(), clock)) as engine:
+        async with running(RemoteEngine(Remote(server.url), SamplingParams(), clock)) as engine:
             laboratory = Laboratory(
                 Unkept(), None, clock, lambda: datetime.now(UTC), engine, sleep=no_wait
             )

@@ -2,7 +2,7 @@ import pytest
 
 from splitsecond.metrics.diagnosis import Diagnosis, diagnose
 from splitsecond.protocol.cache import CacheCheck
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from tests.support.events import emission, prefilled, spent, started, timeline
 
 
@@ -14,7 +14,7 @@ def test_the_largest_phase_is_the_cause():
 @pytest.mark.parametrize(
     ("start", "past", "remedy"),
     [
-        ({"options": Options(prefill="autoregressive")}, "none", "batching"),
+        ({"options": SamplingParams(prefill="autoregressive")}, "none", "batching"),
         ({"reused": 490}, "same", "faster"),
         ({"cache": CacheCheck("cold")}, "none", "shorter"),
         ({"cache": CacheCheck("cold")}, "same", "reuse"),

@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from splitsecond.metrics.fitting import Point, fit
+from splitsecond.metrics.fitting import FitPoint, fit
 from splitsecond.metrics.intervals import (
     critical_t,
     paired_ratio,
@@ -24,7 +24,7 @@ def test_students_t_is_the_tables(freedom, confidence, tabled):
 @pytest.mark.parametrize("degree", [1, 2])
 def test_a_fit_and_its_errors_are_those_of_numpy(degree):
     dice = random.Random(0)
-    points = [Point(x, 5 + 2 * x + dice.gauss(0, x / 9), x) for x in range(100, 4000, 170)]
+    points = [FitPoint(x, 5 + 2 * x + dice.gauss(0, x / 9), x) for x in range(100, 4000, 170)]
     x, y, scale = np.array(points).T
     rows = np.vander(x, degree + 1, increasing=True) / scale[:, None]
     pulls = np.linalg.pinv(rows)
@@ -36,7 +36,7 @@ def test_a_fit_and_its_errors_are_those_of_numpy(degree):
 
 
 def test_a_line_through_two_places_is_no_fit():
-    assert fit([Point(x, x, 1) for x in (1, 1, 2, 2)], 1) is None
+    assert fit([FitPoint(x, x, 1) for x in (1, 1, 2, 2)], 1) is None
 
 
 @pytest.mark.parametrize("noise_of", [lambda y: 0.1 * y, lambda y: 30], ids=["relative", "flat"])
@@ -44,7 +44,7 @@ def test_a_lines_intervals_hold_the_truth_whatever_the_noise_is_like(noise_of):
     dice, held = random.Random(1), 0
     truth = {x: 243 + 0.77 * x for x in (128, 256, 512, 1024, 2048)}
     for _ in range(300):
-        line = fit([Point(x, dice.gauss(y, noise_of(y)), y) for x, y in [*truth.items()] * 6], 1)
+        line = fit([FitPoint(x, dice.gauss(y, noise_of(y)), y) for x, y in [*truth.items()] * 6], 1)
         held += (not line.term(0).excludes(243)) + (not line.term(1).excludes(0.77))
     assert 0.92 <= held / 600 <= 0.99
 

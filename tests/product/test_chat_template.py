@@ -11,7 +11,7 @@ from splitsecond.child.wire import Launch
 from splitsecond.cli.app import app
 from splitsecond.cli.template_file import template_in
 from splitsecond.errors import PlainError
-from splitsecond.settings import EngineSettings, ModelChoice, Restart, Settings
+from splitsecond.settings import EngineOverrides, EngineSettings, ModelChoice, Settings
 from splitsecond.worker.builder import Assembly
 from tests.support.random_models import write_random_model
 
@@ -69,8 +69,8 @@ def test_a_remote_server_has_its_own(file, command):
 
 def test_a_restart_keeps_it_only_for_the_same_model():
     settings = Settings(ModelChoice("a", chat_template=SOURCE))
-    assert settings.restarted(Restart(quant="f16")).model.chat_template == SOURCE
-    assert settings.restarted(Restart(model="b")).model.chat_template is None
+    assert settings.restarted(EngineOverrides(quant="f16")).model.chat_template == SOURCE
+    assert settings.restarted(EngineOverrides(model="b")).model.chat_template is None
 
 
 def test_it_serves_the_model_that_it_was_named_with_and_no_other(file, tmp_path):

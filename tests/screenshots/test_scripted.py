@@ -14,7 +14,7 @@ from harness.visitor import watching
 from splitsecond.booth.config import BoothConfig
 from splitsecond.protocol.events import Forwarded, Started
 from splitsecond.protocol.model import RemoteModel
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Loading, Ready
 from tests.support.events import MS, emission, finished, prefilled, queued, started
 from tests.support.pages import button
@@ -114,9 +114,9 @@ def test_rich_markdown(page, app, matches):
 
 def test_a_remote_reply_of_which_little_is_known(page, app, matches):
     model = RemoteModel("far-away", "far.test:8000", None)
-    app.engine.status = Ready(model, Options())
+    app.engine.status = Ready(model, SamplingParams())
     first, *_ = texts = [replace(event, tokens=None) for event in BEGUN[2:]]
-    begun = Started(first.at_ns, None, None, model, Options())
+    begun = Started(first.at_ns, None, None, model, SamplingParams())
     with asked(page, app, Forwarded(0, model.server), begun, *texts, finished(300)):
         matches("remote")
 

@@ -35,7 +35,7 @@ def test_what_a_crash_leaves_is_marked_as_interrupted_and_can_be_continued(app, 
         assert (trace["text"], trace["metrics"]["finish"]) == ("Half done", "interrupted")
         assert trace["metrics"]["tokens_per_second"] == 10
         again.act(action="continue", reply=chat.reply_id)
-        assert after.next_script().request.begun == "Half done"
+        assert after.next_script().request.assistant_prefix == "Half done"
 
 
 def test_tokens_flow_while_the_disk_hangs_and_only_a_stored_message_is_accepted(app):

@@ -13,8 +13,8 @@ from splitsecond.protocol.events import (
     Started,
 )
 from splitsecond.protocol.model import ModelInfo
-from splitsecond.protocol.sampling_params import Options
-from splitsecond.protocol.tokens import Candidate, Pick
+from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.protocol.tokens import Logprob, TokenLogprobs
 from splitsecond.timeline.timeline import Timeline
 
 MS = 1_000_000
@@ -45,7 +45,7 @@ def spent(ms, phase, took_ms):
     return Spent(at(ms), phase, round(took_ms * MS))
 
 
-def started(ms, prompt=100, reused=0, options=Options(), **details):
+def started(ms, prompt=100, reused=0, options=SamplingParams(), **details):
     return Started(at(ms), prompt, reused, MODEL, options, **details)
 
 
@@ -59,9 +59,9 @@ def emission(ms, text="a", tokens=1, cause=None):
 
 def weighed(ms, chances):
     """The first of the texts is the one that was picked."""
-    picked, *_ = candidates = [Candidate(text, math.log(p)) for text, p in chances.items()]
+    picked, *_ = candidates = [Logprob(text, math.log(p)) for text, p in chances.items()]
     ranked = sorted(candidates, key=lambda candidate: -candidate.logprob)
-    return Emission(at(ms), picked.piece, 1, picks=(Pick(picked, tuple(ranked)),))
+    return Emission(at(ms), picked.piece, 1, picks=(TokenLogprobs(picked, tuple(ranked)),))
 
 
 def finished(ms, finish="stop", error=None, refused=False, leave_out=None, fault=None):

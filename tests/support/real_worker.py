@@ -6,7 +6,7 @@ import numpy as np
 
 from splitsecond.child.wire import Launch
 from splitsecond.protocol.quantities import system_clock
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import EngineSettings
 from splitsecond.worker.builder import Assembly
 from splitsecond.worker.prompt.preprocess_pool import at_once
@@ -15,7 +15,7 @@ from tests.support.stepped import SteppedWorker
 
 
 class RealWorker(SteppedWorker):
-    options = Options(temperature=0, max_tokens=24)
+    options = SamplingParams(temperature=0, max_tokens=24)
 
     def __init__(self, path, clock=system_clock, draft_path=None, **settings):
         settings = EngineSettings(**{"threads": 2, "context": 1024} | settings)

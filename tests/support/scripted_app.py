@@ -16,7 +16,7 @@ from harness.server import wait_for
 from splitsecond.booth.config import BoothConfig
 from splitsecond.changes import Changes
 from splitsecond.main import connect, open_booth
-from splitsecond.protocol.cache import CacheUsage, Holdings
+from splitsecond.protocol.cache import CacheUsage, TierUsage
 from splitsecond.protocol.events import Finished
 from splitsecond.protocol.status import Ready
 from splitsecond.protocol.tokens import Estimate
@@ -48,8 +48,8 @@ class ScriptedCache:
             resident_tokens=3000,
             resident_bytes=66 * MB,
             pool_tokens=8192,
-            memory=Holdings(3, 120 * MB, 512 * MB),
-            disk=Holdings(14, 700 * MB, 2048 * MB),
+            memory=TierUsage(3, 120 * MB, 512 * MB),
+            disk=TierUsage(14, 700 * MB, 2048 * MB),
             parking_pays=True,
         )
 
@@ -64,7 +64,7 @@ class ScriptedCache:
 
     async def clear(self):
         held = self.held
-        memory, disk = (Holdings(0, 0, store.budget_bytes) for store in (held.memory, held.disk))
+        memory, disk = (TierUsage(0, 0, store.budget_bytes) for store in (held.memory, held.disk))
         self.held = CacheUsage(held.mode, 0, 0, 0, held.pool_tokens, memory, disk, True)
         return self.held
 

@@ -6,7 +6,7 @@ from unittest.mock import Mock
 
 from harness.backend import Script, ScriptedBackend, ScriptedProjector
 from harness.vocabulary import ByteVocabulary
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.worker.kv_cache.disk_cache import DiskStore
 from splitsecond.worker.kv_cache.host_cache import Parking
 from splitsecond.worker.prompt.chat_template import ChatTemplate
@@ -72,7 +72,9 @@ class ScriptedWorker(SteppedWorker):
             projector=ScriptedProjector(self.script) if sees else None,
         )
         choices = Choices(
-            Options(prefill_chunk=chunk), Options(prefill="batched", prefill_chunk=128), cache
+            SamplingParams(prefill_chunk=chunk),
+            SamplingParams(prefill="batched", prefill_chunk=128),
+            cache,
         )
         parking = Parking(parked_bytes, folder and DiskStore(folder, key, disk_bytes))
         parts = wire(loaded, choices, parking, self.log.append, self._defer, clock)

@@ -11,7 +11,7 @@ from itertools import takewhile
 from splitsecond.errors import PlainError
 from splitsecond.lab.runner import Laboratory
 from splitsecond.protocol.events import Emission, Finished, Prefilled, Spent, Started
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Ready
 from tests.support.events import MODEL, MS, ManualClock
 
@@ -33,7 +33,7 @@ class SimulatedEngine:
     def __init__(self, clock, costs=Costs(), seed=0, context=8192):
         self.status = Ready(
             dataclasses.replace(MODEL, context=context),
-            Options(prefill="batched", prefill_chunk=128),
+            SamplingParams(prefill="batched", prefill_chunk=128),
         )
         self.requests = []
         self.gate = None  # a semaphore, which each request must then pass

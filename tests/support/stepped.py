@@ -1,16 +1,16 @@
 """A worker in this process, which takes a step only when it is told to."""
 
-from splitsecond.child.wire import Ask, CacheInquiry, Cancel, Forget, Submit, Typed
+from splitsecond.child.wire import CacheQuery, Cancel, Forget, PrefillAhead, Query, Submit
 from splitsecond.protocol.events import Prompted
 from splitsecond.protocol.request import Message, Request
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.tokens import Passage
 from splitsecond.timeline.round import Round
 
 _OF_REQUEST = (
-    "is_drawn",
-    "begun",
-    "is_saved",
+    "is_from_page",
+    "assistant_prefix",
+    "may_persist",
     "cache_salt",
     "group",
     "tools",
@@ -24,7 +24,7 @@ _OF_REQUEST = (
 class SteppedWorker:
     """Messages are text for the user's, or a `Message`'s fields."""
 
-    options = Options()
+    options = SamplingParams()
 
     def __init__(self, parts, clock):
         self.parts, self.loop, self.clock = parts, parts.loop, clock
@@ -36,8 +36,10 @@ class SteppedWorker:
     def request(self, request_id, *said, conversation="c", **choices):
         messages = tuple(Message("user", m) if isinstance(m, str) else Message(*m) for m in said)
         fields = {name: choices.pop(name) for name in _OF_REQUEST if name in choices}
-        options = Options(**choices).over(self.options)
-        return Request(request_id, conversation, messages, options, **{"is_drawn": True} | fields)
+        options = SamplingParams(**choices).over(self.options)
+        return Request(
+            request_id, conversation, messages, options, **{"is_from_page": True} | fields
+        )
 
     def submit(self, *said, **choices):
         """Gives its timeline, whose `id` is the request's."""
@@ -54,7 +56,7 @@ class SteppedWorker:
 
     def type(self, *said, conversation="c", **choices):
         draft = self.request("draft", *said, conversation=conversation, **choices)
-        self.handle(Typed(conversation, draft if said else None))
+        self.handle(PrefillAhead(conversation, draft if said else None))
 
     def cancel(self, request_id):
         self.handle(Cancel(request_id))
@@ -68,11 +70,11 @@ class SteppedWorker:
     def usage(self, *, clears_first=False):
         if self.disk:
             self.disk.wait()
-        return self.answer(CacheInquiry(clears_first))
+        return self.answer(CacheQuery(clears_first))
 
     def answer(self, question):
         reports = []
-        self.parts.intake.handle(Ask(0, question), reports.append)
+        self.parts.intake.handle(Query(0, question), reports.append)
         self.step_until(lambda: reports)
         return reports[0].answer
 

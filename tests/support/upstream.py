@@ -12,7 +12,7 @@ from unittest.mock import patch
 import httpx2
 
 from splitsecond.engines.remote.engine import RemoteEngine
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import Remote
 
 DONE = "[DONE]"
@@ -116,4 +116,4 @@ def engine_reading(reads, software, clock):
 
     client = partial(httpx2.AsyncClient, transport=httpx2.MockTransport(answer))
     with patch.object(httpx2, "AsyncClient", client):
-        return RemoteEngine(Remote("127.0.0.1:1"), Options(), clock)
+        return RemoteEngine(Remote("127.0.0.1:1"), SamplingParams(), clock)

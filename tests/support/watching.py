@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
 from splitsecond.metrics.hardware import this_machine
-from splitsecond.store.records import ConversationRecord, Question, Setup, TurnRecord
+from splitsecond.store.records import ChatSettings, ConversationRecord, TurnRecord, UserMessage
 from splitsecond.web.chat.conversation_view import ConversationView
 from splitsecond.web.templating import Templates
 from tests.support.events import T0
@@ -17,11 +17,11 @@ TEMPLATES = Templates(is_starter_model=False)
 class Watched:
     def __init__(self):
         now = datetime.now(UTC)
-        question = Question("r", None, now, "Hi", (), Setup(), 0, this_machine())
+        question = UserMessage("r", None, now, "Hi", (), ChatSettings(), 0, this_machine())
         self.turn = Turn(TurnRecord(question), None, stored_events=list)
         self.turn.origin_ns = T0
         self.conversation = conversation = Conversation(
-            ConversationRecord("c", "Hi", now, Setup(), "r"), is_stored=True
+            ConversationRecord("c", "Hi", now, ChatSettings(), "r"), is_stored=True
         )
         conversation.add(self.turn)
         self.view = ConversationView(conversation, TEMPLATES, ScriptedEngine(None))

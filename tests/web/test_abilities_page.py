@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from harness.browser import message_box
 from harness.pictures import circle_png
-from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint, Options
+from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint, SamplingParams
 from splitsecond.protocol.status import Ready
 from tests.support.access import assert_usable
 from tests.support.events import MODEL, emission, finished, started, weighed
@@ -39,7 +39,7 @@ def test_a_constraint_reaches_the_engine_and_comes_back_as_typed(page, app, open
 
 def test_a_constrained_answer_is_shown_as_it_is(page, app, opened):
     reply, script = begin(page, app)
-    begun = replace(started(0), options=Options(constraint=ANY_OBJECT))
+    begun = replace(started(0), options=SamplingParams(constraint=ANY_OBJECT))
     pieces = ['{"a": "__init__', ' *b* C:\\\\d"}']
     script.play(begun, emission(10, pieces[0]))
     expect(reply.locator("[data-text] pre")).to_have_text(pieces[0])
@@ -145,6 +145,6 @@ def test_a_reply_is_weighed_and_branched_from_an_alternative(page, app, opened):
     assert_usable(page)
     page.get_by_role("button", name="Branch from").click()
     script = app.next_script()
-    assert script.request.begun == "It <b>was"
+    assert script.request.assistant_prefix == "It <b>was"
     script.answer(" so")
     expect(texts(page)).to_have_text(["Hi", "It <b>was so"])

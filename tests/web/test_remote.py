@@ -10,7 +10,7 @@ from harness.client import chatting, get, post
 from splitsecond.booth.config import BoothConfig
 from splitsecond.engines.remote.engine import RemoteEngine
 from splitsecond.protocol.quantities import system_clock
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.recordings.reader import read_trace
 from splitsecond.settings import Remote
 from tests.support.pages import button, metric
@@ -28,7 +28,7 @@ def server(monkeypatch):
 
 
 def in_front_of(server, **settings):
-    engine = RemoteEngine(Remote(server.url), Options(), system_clock)
+    engine = RemoteEngine(Remote(server.url), SamplingParams(), system_clock)
     return scripted_app(engine=engine, clock=system_clock, **settings)
 
 

@@ -13,10 +13,10 @@ from splitsecond.chat import settings_checker
 from splitsecond.chat.settings_checker import SetupChecker
 from splitsecond.errors import FieldError
 from splitsecond.protocol.model import RemoteModel
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Loading, Ready
 from splitsecond.store.history import History
-from splitsecond.store.records import Setup
+from splitsecond.store.records import ChatSettings
 from splitsecond.tools.registry import Toolbox
 from tests.support.access import assert_usable
 from tests.support.events import MODEL
@@ -100,7 +100,9 @@ def test_a_servers_tool_that_cannot_be_enforced_is_named(app):
     clock = Toolbox(None).offers["clock"]
     odd = replace(clock, server="far", tool=replace(clock.tool, parameters=json.loads(SLIP)))
     with pytest.raises(FieldError, match=r"of clock cannot be enforced, at #/properties/a: "):
-        asyncio.run(SetupChecker().check(Setup(tools=("clock",)), {"clock": odd}, app.engine))
+        asyncio.run(
+            SetupChecker().check(ChatSettings(tools=("clock",)), {"clock": odd}, app.engine)
+        )
 
 
 def test_configure_replaces_all_unless_it_says_what_it_saw(app):
@@ -108,10 +110,10 @@ def test_configure_replaces_all_unless_it_says_what_it_saw(app):
         chat.change(action="configure", system="A", options={"top_k": 1}, tools=["clock", "x"])
         seen = {"tools": ["x"]}
         chat.change(action="configure", options={"seed": 2}, tools=["calculator"], before=seen)
-        both = Setup("A", Options(top_k=1, seed=2), ("clock", "calculator"))
+        both = ChatSettings("A", SamplingParams(top_k=1, seed=2), ("clock", "calculator"))
         assert saved(app, chat.conversation) == both
         chat.change(action="configure", options={"seed": 3})
-        assert saved(app, chat.conversation) == Setup(options=Options(seed=3))
+        assert saved(app, chat.conversation) == ChatSettings(options=SamplingParams(seed=3))
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -121,7 +123,7 @@ def test_of_a_required_call_and_the_last_tool_turned_off_the_later_stands(app, o
         chat.change(action="configure", tools=["clock"])
         for change in changes:
             chat.change(action="configure", **change, before={"tools": ["clock"]})
-        assert saved(app, chat.conversation) == Setup(**changes[-1])
+        assert saved(app, chat.conversation) == ChatSettings(**changes[-1])
 
 
 def settings_of(page, address):
@@ -152,8 +154,8 @@ def test_two_tabs_each_save_only_what_was_changed_in_them(browser, page, app, se
             dialog.locator(f"[value={tool}]").check()
             dialog.get_by_label("Use these for new chats too").check()
             save(dialog)
-    options = Options(temperature=0.5, reuse=False, stop=("\r",))
-    both = Setup("Be brief.", options, ("clock", "calculator"))
+    options = SamplingParams(temperature=0.5, reuse=False, stop=("\r",))
+    both = ChatSettings("Be brief.", options, ("clock", "calculator"))
     assert History(app.database).default_setup() == both
     assert (saved(app, "one") == both) == (second_chat == "one")
 
@@ -169,7 +171,7 @@ def test_a_field_that_is_emptied_is_saved_as_empty(page, app):
         dialog.get_by_label(label).select_option("")
     dialog.locator("[value=clock]").uncheck()
     save(dialog)
-    assert saved(app, "one") == Setup()
+    assert saved(app, "one") == ChatSettings()
 
 
 def test_each_problem_stands_beside_its_field_until_that_is_mended(page, app):

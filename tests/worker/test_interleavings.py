@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from splitsecond.metrics.figures import figures_of_round
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import CacheSettings
 from splitsecond.timeline.consistency import first_contradiction
 from splitsecond.worker.backend import Span
@@ -39,7 +39,7 @@ class Users:
             self.worker.step_until(lambda: not self.running)
             self.worker.shut_down()
         cache = CacheSettings(memory_mb=1, folder=self.folder)
-        defaults = Options(prefill_chunk=self.dice.choice([None, 5, 32]))
+        defaults = SamplingParams(prefill_chunk=self.dice.choice([None, 5, 32]))
         self.worker = RealWorker(
             self.path, context=CONTEXT, threads=1, cache=cache, defaults=defaults
         )
@@ -81,7 +81,7 @@ class Users:
         message = message or self.drafts.pop(chat, None) or self.words()
         messages, group = self.messages(chat, message), str(len(self.asked))
         for _ in range(answers):
-            reply = self.submit(messages, conversation=chat, is_saved=True, group=group)
+            reply = self.submit(messages, conversation=chat, may_persist=True, group=group)
         turns.append((message, reply))
 
     def fan_out(self, chat):
@@ -99,7 +99,9 @@ class Users:
     def type(self, chat):
         kept = self.drafts.get(chat, "")[: self.dice.randint(0, 40)]
         self.drafts[chat] = kept + self.words()
-        self.worker.type(*self.messages(chat, self.drafts[chat]), conversation=chat, is_saved=True)
+        self.worker.type(
+            *self.messages(chat, self.drafts[chat]), conversation=chat, may_persist=True
+        )
         if self.dice.random() < 0.5:
             self.worker.settle()
             self.send(chat)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, Options
+from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, SamplingParams
 from splitsecond.worker.backend import MOST_OUTPUTS, ComputeError, Span
 from splitsecond.worker.llama.sampling import LLAMA_CPP_DEFAULTS
 from splitsecond.worker.output.logprobs import log_probabilities
@@ -17,7 +17,7 @@ from tests.support import random_models
 from tests.support.random_models import TOKENS, write_random_model
 from tests.support.real_worker import RealWorker
 
-GREEDY, RANDOM = Options(temperature=0), Options(seed=1).over(LLAMA_CPP_DEFAULTS)
+GREEDY, RANDOM = SamplingParams(temperature=0), SamplingParams(seed=1).over(LLAMA_CPP_DEFAULTS)
 RISING = np.linspace(-30, 30, len(TOKENS), dtype=np.float32)
 
 
@@ -89,7 +89,7 @@ def test_the_ends_of_each_sampling_range_give_a_token_that_they_allow(backend):
     }
     logits = np.where(np.arange(len(TOKENS)) < 7, RISING - 100, RISING)  # no penalty lifts those
     for values in itertools.product(*ends.values()):
-        options = Options(seed=1, ignore_eos=True, **dict(zip(ends, values, strict=True)))
+        options = SamplingParams(seed=1, ignore_eos=True, **dict(zip(ends, values, strict=True)))
         is_narrow = options.top_k == 1 or options.top_p == 0 or options.min_p == 1
         lowest = len(TOKENS) - 1 if is_narrow or options.temperature < 1 else 0
         assert lowest <= picked(backend, options, logits) < len(TOKENS), options
@@ -97,7 +97,7 @@ def test_the_ends_of_each_sampling_range_give_a_token_that_they_allow(backend):
 
 @pytest.mark.parametrize("options", [GREEDY, RANDOM])
 def test_a_ban_gives_way_to_a_mask_and_an_empty_mask_is_an_error(backend, options):
-    options, only_end = Options(ignore_eos=True).over(options), np.arange(len(TOKENS)) == 1
+    options, only_end = SamplingParams(ignore_eos=True).over(options), np.arange(len(TOKENS)) == 1
     assert picked(backend, options, RISING, only_end) == 1
     with pytest.raises(ComputeError, match="allows no token"):
         picked(backend, options, RISING, only_end & False)

@@ -76,8 +76,8 @@ def test_a_refusal_says_how_many_turns_must_go_to_leave_room_for_a_reply(worker,
 
 def test_a_continued_reply_computes_only_its_last_token(worker):
     worker.ask("hi", max_tokens=1)
-    assert worker.ask("hi", begun="o").computed_tokens == 1
-    worker.ask("hi", begun="<end>")
+    assert worker.ask("hi", assistant_prefix="o").computed_tokens == 1
+    worker.ask("hi", assistant_prefix="<end>")
     assert worker.prompt_texts[1:] == ["hi<end>o", "hi<end><end>"]
     assert worker.held == ["hi.<end>ok"]
 
@@ -167,7 +167,7 @@ def test_a_failed_step_fails_one_reply_only(worker):
 def test_batching_reports_sends_the_first_text_alone_and_changes_no_figure():
     prompt, paced = (ScriptedWorker(report_interval_ns=100 * MS) for _ in range(2))
     prompt.script.reply = paced.script.reply = b"fourteen bytes"
-    a, b = prompt.ask("hi", is_drawn=False), paced.ask("hi")
+    a, b = prompt.ask("hi", is_from_page=False), paced.ask("hi")
     assert all(len(batch) == 1 for batch in prompt.batches if batch[0].kind == "emission")
     texts = ["".join(e.text for e in batch if e.kind == "emission") for batch in paced.batches]
     assert list(filter(None, texts)) == ["f", "ourteen ", "bytes"]
@@ -177,15 +177,15 @@ def test_batching_reports_sends_the_first_text_alone_and_changes_no_figure():
 def test_on_a_crowded_machine_a_programs_stream_is_bunched_only_after_its_start():
     worker = ScriptedWorker(report_interval_ns=100 * MS)
     worker.script.reply = bytes(range(65, 105))
-    worker.ask("hi", is_drawn=False)
+    worker.ask("hi", is_from_page=False)
     sent = [len(batch) for batch in worker.batches if batch[0].kind == "emission"]
     assert sent == [1] * 30 + [2] * 4 + [1]
 
 
 @pytest.mark.parametrize(
-    ("interval_ns", "is_drawn", "times"), [(MS, True, 1), (MS, False, 0), (0, True, 0)]
+    ("interval_ns", "is_from_page", "times"), [(MS, True, 1), (MS, False, 0), (0, True, 0)]
 )
-def test_only_a_page_on_a_crowded_machine_is_left_a_core(interval_ns, is_drawn, times):
+def test_only_a_page_on_a_crowded_machine_is_left_a_core(interval_ns, is_from_page, times):
     worker = ScriptedWorker(report_interval_ns=interval_ns)
-    worker.ask("hi", is_drawn=is_drawn)
+    worker.ask("hi", is_from_page=is_from_page)
     assert worker.threads.make_way.call_count == times

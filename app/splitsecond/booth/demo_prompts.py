@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from splitsecond.booth.config import Prompts, Reading
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.store.records import Attachment
 
 Demonstration = Literal["quick", "long", "again", "race"]
@@ -17,18 +17,20 @@ class Cue:
     thread: Literal["talk", "page", "race"]  # each is a conversation of its own in the cache
     message: str
     attachments: tuple[Attachment, ...] = ()
-    options: Options = Options()
+    options: SamplingParams = SamplingParams()
 
 
 def long_page(prompts: Prompts, *, reuse: bool) -> Cue:
-    return _reading("page", prompts.long, Options(temperature=0, prefill="batched", reuse=reuse))
+    return _reading(
+        "page", prompts.long, SamplingParams(temperature=0, prefill="batched", reuse=reuse)
+    )
 
 
 def racers(prompts: Prompts) -> list[Cue]:
-    cold = Options(temperature=0, max_tokens=RACE_REPLY_TOKENS, reuse=False)
-    strategies = (Options(prefill="batched"), Options(prefill="autoregressive"))
+    cold = SamplingParams(temperature=0, max_tokens=RACE_REPLY_TOKENS, reuse=False)
+    strategies = (SamplingParams(prefill="batched"), SamplingParams(prefill="autoregressive"))
     return [_reading("race", prompts.race, strategy.over(cold)) for strategy in strategies]
 
 
-def _reading(thread: Literal["page", "race"], reading: Reading, options: Options) -> Cue:
+def _reading(thread: Literal["page", "race"], reading: Reading, options: SamplingParams) -> Cue:
     return Cue(thread, reading.question, (Attachment("Page", reading.page),), options)

@@ -17,7 +17,7 @@ from splitsecond.protocol.model import Hardware, chooses_prefill
 from splitsecond.protocol.quantities import Calendar, Clock
 from splitsecond.protocol.request import Request, new_id
 from splitsecond.protocol.status import Ready, Replaying
-from splitsecond.store.records import Question, Setup, TurnRecord
+from splitsecond.store.records import ChatSettings, TurnRecord, UserMessage
 
 log = logging.getLogger(__name__)
 
@@ -56,13 +56,15 @@ class Speaker:
     def new_turn(self, cue: Cue, parent: Turn | None, t0_ns: int) -> Turn:
         limit = self.config.limits.reply_tokens
         most = min(limit, cue.options.max_tokens or limit)
-        question = Question(
+        question = UserMessage(
             id=new_id(),
             parent=parent.id if parent else None,
             sent_at=self.calendar(),
             message=cue.message,
             attachments=cue.attachments,
-            setup=Setup(self.prompts.system, dataclasses.replace(cue.options, max_tokens=most)),
+            setup=ChatSettings(
+                self.prompts.system, dataclasses.replace(cue.options, max_tokens=most)
+            ),
             left_out=0,
             hardware=self._hardware,
         )
@@ -77,7 +79,7 @@ class Speaker:
             conversation,
             turn.messages(0),
             options,
-            is_drawn=True,
+            is_from_page=True,
             cache_salt=conversation,
             t0_ns=turn.origin_ns,
         )

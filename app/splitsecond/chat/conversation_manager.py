@@ -15,7 +15,7 @@ from splitsecond.errors import FieldError, PlainError
 from splitsecond.protocol.quantities import Calendar
 from splitsecond.store.failures import StorageError
 from splitsecond.store.history import History
-from splitsecond.store.records import ConversationRecord, Question, Setup
+from splitsecond.store.records import ChatSettings, ConversationRecord, UserMessage
 
 
 class Chats:
@@ -64,7 +64,7 @@ class Chats:
         self.revision += 1
         self.changes.announce()
 
-    async def configure(self, conversation: Conversation, setup: Setup) -> None:
+    async def configure(self, conversation: Conversation, setup: ChatSettings) -> None:
         await self._change(conversation, setup=setup)
 
     async def show(self, conversation: Conversation, turn: Turn) -> None:
@@ -93,7 +93,7 @@ class Chats:
             raise PlainError("There is no such chat.")
         return conversation
 
-    async def save(self, conversation: Conversation, questions: Sequence[Question] = ()) -> None:
+    async def save(self, conversation: Conversation, questions: Sequence[UserMessage] = ()) -> None:
         """Store its record as it is now, with any new messages, or else undo its changes."""
         conversation.require_kept()
         record = conversation.record

@@ -9,7 +9,7 @@ from splitsecond.chat.turn import Turn
 from splitsecond.protocol.events import Event, Replayed
 from splitsecond.store.failures import StorageError
 from splitsecond.store.history import History
-from splitsecond.store.records import Progress
+from splitsecond.store.records import ReplyDelta
 
 # With the worker's batching and the write itself, a crash loses less than a second.
 INTERVAL_S = 0.4
@@ -91,7 +91,7 @@ class Recorder:
             self._announce_to.announce()
 
 
-def _progress_of(turn: Turn) -> Progress:
+def _progress_of(turn: Turn) -> ReplyDelta:
     timeline, position = turn.timeline, turn.saved_events
     answer = turn.answer if timeline.finished else None
-    return Progress(turn.id, position, timeline.events[position:], turn.prompts, answer)
+    return ReplyDelta(turn.id, position, timeline.events[position:], turn.prompts, answer)

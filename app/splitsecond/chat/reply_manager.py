@@ -65,7 +65,7 @@ class Replies:
         before, sent_at = conversation.record, self._chats.calendar()
         tools = self.agent.tools_of(before.setup)
         turns = new_turns(conversation, draft, terms, sent_at, self._hardware, self._engine.status)
-        requests = requests_for(conversation, turns, tools, terms, draft.begun)
+        requests = requests_for(conversation, turns, tools, terms, draft.assistant_prefix)
         self._capacity.admit(requests)
         for turn in turns:
             conversation.add(turn)
@@ -93,8 +93,8 @@ class Replies:
         saved_ns = self._clock()
         for turn in turns:
             turn.record(Spent(saved_ns, "save", saved_ns - saving_ns))
-            if draft.begun:
-                turn.record(Branched(saved_ns, draft.begun))
+            if draft.assistant_prefix:
+                turn.record(Branched(saved_ns, draft.assistant_prefix))
         run = self._start(Run(conversation, turns), requests, turns[0].question.left_out, undo)
         self._spawn(self._store(run))
         return run
@@ -108,7 +108,7 @@ class Replies:
         tools = self.agent.tools_of(conversation.record.setup)
         [request] = requests_for(conversation, turns, tools, terms)
         # A new chat may never reach the history, and then no deletion would remove its state.
-        return dataclasses.replace(request, is_saved=conversation.is_stored)
+        return dataclasses.replace(request, may_persist=conversation.is_stored)
 
     def resume(self, conversation: Conversation, turn: Turn, terms: Terms) -> Run:
         conversation.require_idle()

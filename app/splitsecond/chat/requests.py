@@ -5,14 +5,14 @@ from datetime import datetime
 
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.seeds import for_answer
-from splitsecond.chat.tool_messages import begun_call_of, exchanges_of
+from splitsecond.chat.tool_messages import exchanges_of, partial_call_of
 from splitsecond.chat.turn import Turn
 from splitsecond.chat.unsent_message import Draft
 from splitsecond.protocol.model import Hardware, is_blind
 from splitsecond.protocol.request import Request, Tool, new_id
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Ready, Status
-from splitsecond.store.records import Question, TurnRecord
+from splitsecond.store.records import TurnRecord, UserMessage
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Terms:
     """How one round is asked for."""
 
     t0_ns: int  # when the server received the message
-    options: Options = Options()  # over the conversation's own
+    options: SamplingParams = SamplingParams()  # over the conversation's own
     leave_out: int | None = None  # of the oldest turns; by default, as many as before
     answers: int = 1  # to a new message, side by side
     client: str = ""
@@ -48,7 +48,7 @@ def new_turns(
     were_left_out = neighbour is not None and neighbour.question.without_pictures
     setup, turns = conversation.record.setup, []
     for index in range(terms.answers):
-        question = Question(
+        question = UserMessage(
             id=draft.id if draft.id and index == 0 else new_id(),
             parent=parent.id if parent else None,
             sent_at=sent_at,
@@ -69,10 +69,10 @@ def requests_for(
     turns: list[Turn],
     tools: tuple[Tool, ...],
     terms: Terms,
-    begun: str = "",
+    assistant_prefix: str = "",
 ) -> list[Request]:
     first = turns[0]
-    must_call = first.question.setup.must_call and not begun
+    must_call = first.question.setup.must_call and not assistant_prefix
     messages = first.messages(first.question.left_out)
     return [
         Request(
@@ -80,10 +80,10 @@ def requests_for(
             conversation.id,
             messages,
             turn.question.setup.options,
-            is_drawn=True,
-            begun=begun,
+            is_from_page=True,
+            assistant_prefix=assistant_prefix,
             t0_ns=turn.origin_ns,
-            is_saved=True,
+            may_persist=True,
             group=first.id if len(turns) > 1 else None,
             tools=tools,
             must_call=tuple(tool.name for tool in tools if must_call),
@@ -104,18 +104,18 @@ def further_request(
     """For a round that goes on from all that the reply has, with the terms settled."""
     messages = turn.messages(terms.leave_out or 0, without_pictures=terms.without_pictures)
     exchanges = exchanges_of(turn.timeline, turn.depth, with_reasoning=True)
-    begun = turn.timeline.open_text
-    must_call = turn.question.setup.must_call and not (exchanges or begun)
+    assistant_prefix = turn.timeline.open_text
+    must_call = turn.question.setup.must_call and not (exchanges or assistant_prefix)
     return Request(
         turn.id,
         conversation.id,
         (*messages, *exchanges),
         terms.options,
-        is_drawn=True,
-        begun=begun,
-        begun_call=begun_call_of(turn.timeline),
+        is_from_page=True,
+        assistant_prefix=assistant_prefix,
+        partial_call=partial_call_of(turn.timeline),
         t0_ns=terms.t0_ns,
-        is_saved=True,
+        may_persist=True,
         group=group,
         tools=tools,
         must_call=tuple(tool.name for tool in tools if must_call),

@@ -2,12 +2,12 @@
 
 import dataclasses
 
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 
 SEEDS = 2**32 - 1
 
 
-def for_answer(options: Options, index: int) -> Options:
+def for_answer(options: SamplingParams, index: int) -> SamplingParams:
     if options.seed is None:
         return options
     return dataclasses.replace(options, seed=(options.seed + index) % SEEDS)

@@ -10,13 +10,13 @@ from collections.abc import Mapping
 
 import anyio
 
-from splitsecond.child.wire import Check, encode
+from splitsecond.child.wire import GrammarCheck, encode
 from splitsecond.errors import FieldError
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.model import RemoteModel, why_not_enforced
 from splitsecond.protocol.sampling_params import TOO_COSTLY
 from splitsecond.protocol.status import Ready
-from splitsecond.store.records import Setup
+from splitsecond.store.records import ChatSettings
 from splitsecond.tools.registered_tool import Offer
 
 MAX_CHILDREN = 2
@@ -30,7 +30,7 @@ class SetupChecker:
     def __init__(self) -> None:
         self._children = asyncio.Semaphore(MAX_CHILDREN)
 
-    async def check(self, setup: Setup, offers: Mapping[str, Offer], engine: Engine) -> None:
+    async def check(self, setup: ChatSettings, offers: Mapping[str, Offer], engine: Engine) -> None:
         """Raises `FieldError`."""
         if setup.must_call and not setup.tools:
             raise FieldError("must_call", "A reply cannot begin with a call while no tool is on.")
@@ -44,12 +44,12 @@ class SetupChecker:
             reason = isinstance(model, RemoteModel) and why_not_enforced(constraint, model)
             if reason:
                 raise FieldError(_CONSTRAINT, reason)
-            await self._compile(Check(constraint, is_lenient=is_foreign), _CONSTRAINT)
+            await self._compile(GrammarCheck(constraint, is_lenient=is_foreign), _CONSTRAINT)
         chosen = [offer for name, offer in offers.items() if name in setup.tools]
         if any(offer.server for offer in chosen) and not is_foreign:
-            await self._compile(Check(tools=tuple(offer.tool for offer in chosen)), "tools")
+            await self._compile(GrammarCheck(tools=tuple(offer.tool for offer in chosen)), "tools")
 
-    async def _compile(self, check: Check, field: str) -> None:
+    async def _compile(self, check: GrammarCheck, field: str) -> None:
         try:
             async with asyncio.timeout(MAX_WAIT_S), self._children:
                 child = await anyio.run_process(_COMMAND, input=encode(check), check=False)

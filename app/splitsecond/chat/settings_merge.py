@@ -5,13 +5,13 @@ from typing import TypeVar
 
 from splitsecond.errors import FieldError
 from splitsecond.protocol.request import MAX_TOOLS
-from splitsecond.protocol.sampling_params import Options
-from splitsecond.store.records import Setup
+from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.store.records import ChatSettings
 
-Record = TypeVar("Record", Setup, Options)
+Record = TypeVar("Record", ChatSettings, SamplingParams)
 
 
-def merged(before: Setup | None, after: Setup, current: Setup) -> Setup:
+def merged(before: ChatSettings | None, after: ChatSettings, current: ChatSettings) -> ChatSettings:
     """Give `current` with what differs between the other two. With no `before`, all does."""
     if before is None:
         return after

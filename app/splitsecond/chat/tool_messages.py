@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from splitsecond.protocol.request import BegunCall, Message
+from splitsecond.protocol.request import Message, PartialToolCall
 from splitsecond.timeline.timeline import Timeline
 
 
@@ -16,10 +16,10 @@ def exchanges_of(timeline: Timeline, depth: int, *, with_reasoning: bool) -> lis
     return messages
 
 
-def begun_call_of(timeline: Timeline) -> BegunCall | None:
+def partial_call_of(timeline: Timeline) -> PartialToolCall | None:
     """Give the call that the reply's output ends in, if that was never finished."""
     last = next((round_ for round_ in reversed(timeline.rounds) if round_.emissions), None)
     if not last or not (call := last.call):
         return None
     is_whole = last.finished is not None and last.finished.finish == "tool_calls"
-    return None if is_whole else BegunCall(call.name, call.arguments, last.likely_tokens)
+    return None if is_whole else PartialToolCall(call.name, call.arguments, last.likely_tokens)

@@ -11,9 +11,9 @@ from splitsecond.chat.turn import Turn
 from splitsecond.errors import PlainError
 from splitsecond.protocol.events import Event, Finished, ToolAnswered, ToolAsked, ToolStarted
 from splitsecond.protocol.quantities import Clock
-from splitsecond.protocol.request import Call, Tool
+from splitsecond.protocol.request import Tool, ToolCall
 from splitsecond.store.failures import StorageError
-from splitsecond.store.records import Setup
+from splitsecond.store.records import ChatSettings
 from splitsecond.tools.registered_tool import Offer, Surroundings
 from splitsecond.tools.registry import Toolbox
 
@@ -36,7 +36,7 @@ class Agent:
         self._chats, self._clock = chats, clock
         self._awaited: dict[tuple[str, int], _Approval] = {}  # by turn and round
 
-    def tools_of(self, setup: Setup) -> tuple[Tool, ...]:
+    def tools_of(self, setup: ChatSettings) -> tuple[Tool, ...]:
         offers = self.toolbox.offers if setup.tools else {}
         if missing := [name for name in setup.tools if name not in offers]:
             raise PlainError(
@@ -91,7 +91,7 @@ class Agent:
         self,
         run: Run,
         turn: Turn,
-        call: Call,
+        call: ToolCall,
         offer: Offer | None,
         needs_approval: bool,
         record: Callable[[Event], None],

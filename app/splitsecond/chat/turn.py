@@ -10,7 +10,7 @@ from splitsecond.chat.message_text import as_prompt, picture_left_out
 from splitsecond.chat.tool_messages import exchanges_of
 from splitsecond.protocol.events import Event
 from splitsecond.protocol.model import Hardware
-from splitsecond.protocol.request import Message, Shown
+from splitsecond.protocol.request import InlineImage, Message
 from splitsecond.store.records import PromptRecord, TurnRecord
 from splitsecond.timeline.timeline import Timeline
 
@@ -118,7 +118,7 @@ class Turn:
     @cached_property
     def _as_message(self) -> Message:
         message, attachments = self.question.message, self.question.attachments
-        pictures = tuple(Shown(one.picture.url) for one in attachments if one.picture)
+        pictures = tuple(InlineImage(one.picture.url) for one in attachments if one.picture)
         return Message("user", as_prompt(message, attachments), pictures)
 
     @property

@@ -15,7 +15,7 @@ class Draft:
     attachments: tuple[Attachment, ...] = ()
     id: str | None = None  # chosen by the sender, so that sending it twice runs it once
     instead_of: str | None = None  # the turn that it is an edit or a regeneration of
-    begun: str = ""  # text that its reply is to start with
+    assistant_prefix: str = ""  # text that its reply is to start with
 
     def check(self) -> None:
         if not self.message.strip() and not self.attachments:

@@ -8,11 +8,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from splitsecond.child.wire import Report, encode
+from splitsecond.child.wire import ChildMessage, encode
 from splitsecond.errors import PlainError
 from splitsecond.protocol.status import Failed
 
-Reporter = Callable[[Report], None]
+Reporter = Callable[[ChildMessage], None]
 
 
 @contextmanager
@@ -49,7 +49,7 @@ class _Outbox:
         self._changed = threading.Condition(threading.Lock())
         threading.Thread(target=self._keep_draining, daemon=True).start()
 
-    def put(self, report: Report) -> None:
+    def put(self, report: ChildMessage) -> None:
         line = encode(report)
         with self._changed:
             if self._unsent or (line := line[self._write(line) :]):

@@ -7,7 +7,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from splitsecond.child.wire import Order, Report, decode_report, encode
+from splitsecond.child.wire import ChildMessage, ParentMessage, decode_child_message, encode
 
 MAX_REPORT_BYTES = 2**28
 PATIENCE_S = 1
@@ -31,13 +31,13 @@ class Child:
         with suppress(ProcessLookupError):
             self._process.kill()
 
-    def send(self, order: Order) -> None:
+    def send(self, order: ParentMessage) -> None:
         self._commands.write(encode(order))
 
-    async def reports(self) -> AsyncIterator[Report]:
+    async def reports(self) -> AsyncIterator[ChildMessage]:
         """Ends when the child does. A line that its death cut short is dropped."""
         while (line := await self._reports.readline()).endswith(b"\n"):
-            yield decode_report(line)
+            yield decode_child_message(line)
 
     async def fate(self) -> str:
         """Once its reports have ended: why, in a few words."""

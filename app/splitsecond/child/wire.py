@@ -12,7 +12,7 @@ from splitsecond.protocol.events import EngineEvent
 from splitsecond.protocol.request import Request, Tool
 from splitsecond.protocol.sampling_params import Constraint
 from splitsecond.protocol.status import Failed, Loading, Ready
-from splitsecond.protocol.tokens import Estimate, Passage, Spelling, Text, Tokens
+from splitsecond.protocol.tokens import Estimate, Passage, Spelling, TokenizeRequest, Tokens
 from splitsecond.settings import EngineSettings, Quant
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ class Quantize:
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
+class GrammarCheck:
     """The checker's input: a constraint to compile, or else tools."""
 
     constraint: Constraint | None = None
@@ -67,7 +67,7 @@ class Forget:
 
 
 @dataclass(frozen=True, slots=True)
-class Typed:
+class PrefillAhead:
     """A conversation's draft, as it would be sent, or that it has none any more."""
 
     conversation: str
@@ -76,7 +76,7 @@ class Typed:
 
 
 @dataclass(frozen=True, slots=True)
-class Rest:
+class Sleep:
     """Park the chats and free the context. Only for a worker with nothing to answer."""
 
     kind: Literal["rest"] = "rest"
@@ -88,32 +88,32 @@ class Wake:
 
 
 @dataclass(frozen=True, slots=True)
-class CacheInquiry:
+class CacheQuery:
     clears_first: bool
 
 
 # A passage to estimate, text to cut into tokens, tokens to spell, or the cache to look at; and
 # what each comes to.
-Question = Passage | Text | list[int] | CacheInquiry
-Answer = Estimate | Tokens | str | CacheUsage | Failed
+QueryBody = Passage | TokenizeRequest | list[int] | CacheQuery
+QueryResult = Estimate | Tokens | str | CacheUsage | Failed
 
 
 @dataclass(frozen=True, slots=True)
-class Ask:
+class Query:
     number: int
-    question: Question
+    question: QueryBody
     kind: Literal["ask"] = "ask"
 
 
 @dataclass(frozen=True, slots=True)
-class Answered:
+class QueryReply:
     number: int
-    answer: Answer
+    answer: QueryResult
     kind: Literal["answered"] = "answered"
 
 
 @dataclass(frozen=True, slots=True)
-class Happened:
+class EventBatch:
     request_id: str
     events: list[EngineEvent]
     kind: Literal["happened"] = "happened"
@@ -128,7 +128,7 @@ class Logged:
 
 
 @dataclass(frozen=True, slots=True)
-class Rested:
+class Asleep:
     kind: Literal["rested"] = "rested"
 
 
@@ -180,11 +180,19 @@ class Listening:
     kind: Literal["listening"] = "listening"
 
 
-Command = Submit | Cancel | Forget | Typed | Ask
-Order = Annotated[Command | Rest | Wake, Field(discriminator="kind")]
-Stage = Loading | Ready | Rested | Failed  # of a worker's life
-Report = Annotated[
-    Happened | Answered | Logged | Stage | Described | Prepared | Scoring | Scored | Listening,
+Command = Submit | Cancel | Forget | PrefillAhead | Query
+ParentMessage = Annotated[Command | Sleep | Wake, Field(discriminator="kind")]
+WorkerStage = Loading | Ready | Asleep | Failed  # of a worker's life
+ChildMessage = Annotated[
+    EventBatch
+    | QueryReply
+    | Logged
+    | WorkerStage
+    | Described
+    | Prepared
+    | Scoring
+    | Scored
+    | Listening,
     Field(discriminator="kind"),
 ]
 
@@ -201,5 +209,5 @@ class Decoder(Generic[T]):
         return self._adapter.validate_python(orjson.loads(line))
 
 
-decode_order: Decoder[Order] = Decoder(TypeAdapter(Order))
-decode_report: Decoder[Report] = Decoder(TypeAdapter(Report))
+decode_parent_message: Decoder[ParentMessage] = Decoder(TypeAdapter(ParentMessage))
+decode_child_message: Decoder[ChildMessage] = Decoder(TypeAdapter(ChildMessage))

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from splitsecond.cli.flags import validated
 from splitsecond.cli.template_file import template_in
 from splitsecond.protocol.cache import CacheMode
-from splitsecond.protocol.sampling_params import Options, PrefillStrategy
+from splitsecond.protocol.sampling_params import PrefillStrategy, SamplingParams
 from splitsecond.settings import (
     QUANTISED_KV,
     STARTER_MODEL,
@@ -90,7 +90,7 @@ class _Given(BaseModel):
         if self.draft_model and self.speculation == "off":
             raise _clash("draft_model", "it cannot be used with --speculation off.")
         defaults = validated(
-            Options,
+            SamplingParams,
             **self.model_dump(include={"prefill", "prefill_chunk", "temperature", "max_tokens"}),
             speculation=self.speculation and self.speculation == "on",
         )

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from splitsecond.attachments.reading import MAX_FILE_BYTES, read_file
 from splitsecond.child.process import Child, spawn
-from splitsecond.child.wire import Ask, Launch, Scored, Scoring
+from splitsecond.child.wire import Launch, Query, Scored, Scoring
 from splitsecond.cli.score_sheets import Sheet
 from splitsecond.errors import PlainError
 from splitsecond.models.obtain import obtain
 from splitsecond.protocol.status import Failed, Loading
-from splitsecond.protocol.tokens import Text
+from splitsecond.protocol.tokens import TokenizeRequest
 from splitsecond.settings import EngineSettings, ModelChoice
 from splitsecond.terminal import showing_progress
 
@@ -43,7 +43,7 @@ async def score_text(text: str, model: ModelChoice, settings: EngineSettings, sh
     with showing_progress() as show:
         launch = Launch(await obtain(model, show), settings)
         async with spawn("splitsecond.worker.programs.score", launch) as child:
-            child.send(Ask(0, Text(text)))
+            child.send(Query(0, TokenizeRequest(text)))
             await _print_scores(child, sheet, show)
 
 

@@ -11,7 +11,7 @@ from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import Settings
 from splitsecond.store.records import Attachment
 from splitsecond.timeline.following import once_ready, whole_reply
@@ -37,17 +37,17 @@ class TooLongError(PlainError):
 
 async def _try(engine: Engine, prompts: Prompts) -> Timeline:
     is_local = isinstance((await once_ready(engine)).model, ModelInfo)
-    options = Options(max_tokens=TOKENS, ignore_eos=is_local or None)
+    options = SamplingParams(max_tokens=TOKENS, ignore_eos=is_local or None)
     system = [Message("system", prompts.system)] if prompts.system.strip() else []
     timed = await _reply(engine, "quick", [*system, Message("user", prompts.quick[0])], options)
     for name, reading in (("long", prompts.long), ("race", prompts.race)):
         text = as_prompt(reading.question, (Attachment("Page", reading.page),))
-        await _reply(engine, name, [*system, Message("user", text)], Options(max_tokens=1))
+        await _reply(engine, name, [*system, Message("user", text)], SamplingParams(max_tokens=1))
     return timed
 
 
 async def _reply(
-    engine: Engine, name: str, messages: Sequence[Message], options: Options
+    engine: Engine, name: str, messages: Sequence[Message], options: SamplingParams
 ) -> Timeline:
     request = Request(name, "check", tuple(messages), options)
     timeline = await whole_reply(engine, request, system_clock())

@@ -9,7 +9,7 @@ from splitsecond.protocol.engine import Cache, Engine
 from splitsecond.protocol.events import EngineEvent, Finished
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Failed, Loading, Status
-from splitsecond.protocol.tokens import Estimate, Passage, Text, Tokens
+from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest, Tokens
 
 # A model that loads, but fails this many replies in a row, is left alone for a while.
 MOST_FAILURES = 3
@@ -61,7 +61,7 @@ class FallbackEngine:
     async def estimate(self, passage: Passage) -> Estimate:
         return await self._current.estimate(passage)
 
-    async def tokenize(self, text: Text) -> Tokens:
+    async def tokenize(self, text: TokenizeRequest) -> Tokens:
         return await self._current.tokenize(text)
 
     async def detokenize(self, tokens: Sequence[int]) -> str:

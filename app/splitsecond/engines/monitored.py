@@ -10,7 +10,7 @@ from splitsecond.protocol.events import EngineEvent, Finished, Prompted, Replaye
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Status
-from splitsecond.protocol.tokens import Estimate, Passage, Text, Tokens
+from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest, Tokens
 from splitsecond.timeline.round import Round
 
 
@@ -54,7 +54,7 @@ class MonitoredEngine:
     async def estimate(self, passage: Passage) -> Estimate:
         return await self.engine.estimate(passage)
 
-    async def tokenize(self, text: Text) -> Tokens:
+    async def tokenize(self, text: TokenizeRequest) -> Tokens:
         return await self.engine.tokenize(text)
 
     async def detokenize(self, tokens: Sequence[int]) -> str:

@@ -11,7 +11,7 @@ from splitsecond.protocol.events import Continued, EngineEvent, Finished, Prompt
 from splitsecond.protocol.quantities import NS_PER_S, Clock
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Replaying, Status
-from splitsecond.protocol.tokens import Estimate, Passage, Text, Tokens
+from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest, Tokens
 from splitsecond.recordings.library import Library
 from splitsecond.recordings.recording import Recording
 
@@ -34,7 +34,7 @@ class ReplayEngine:
 
     async def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
         """Events keep their recorded stamps however late they go out, and so their figures."""
-        if request.begun or request.begun_call:
+        if request.assistant_prefix or request.partial_call:
             yield Finished(self._clock(), "error", NO_CONTINUING, refused=True)
             return
         stop = self._stops[request.id] = asyncio.Event()
@@ -57,7 +57,7 @@ class ReplayEngine:
     async def estimate(self, passage: Passage) -> Estimate:
         raise PlainError("No model is running to count its tokens.")
 
-    async def tokenize(self, text: Text) -> Tokens:
+    async def tokenize(self, text: TokenizeRequest) -> Tokens:
         raise PlainError(NO_TOKENIZER)
 
     async def detokenize(self, tokens: Sequence[int]) -> str:

@@ -9,14 +9,14 @@ import orjson
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
 from splitsecond.metrics.figures import figures_of
-from splitsecond.store.records import Setup
+from splitsecond.store.records import ChatSettings
 
 FORMAT = "splitsecond-chats"
 ARCHIVE_VERSION = 1
 
 
 async def archive(
-    conversations: Iterable[Conversation], default_setup: Setup | None
+    conversations: Iterable[Conversation], default_setup: ChatSettings | None
 ) -> AsyncIterator[bytes]:
     head = {"format": FORMAT, "version": ARCHIVE_VERSION, "default_setup": default_setup}
     yield orjson.dumps(head).removesuffix(b"}") + b',"conversations":['

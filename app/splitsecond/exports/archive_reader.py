@@ -10,7 +10,7 @@ from splitsecond.errors import PlainError
 from splitsecond.exports.archive import ARCHIVE_VERSION, FORMAT
 from splitsecond.protocol.events import Event
 from splitsecond.recordings.questions import flaw_in, is_in_calendar
-from splitsecond.store.records import ConversationRecord, PromptRecord, Question, Setup
+from splitsecond.store.records import ChatSettings, ConversationRecord, PromptRecord, UserMessage
 from splitsecond.timeline.consistency import first_contradiction
 
 MAX_IMPORT_BYTES = 256 * 2**20
@@ -20,7 +20,7 @@ _ADVICE = "Choose a JSON export of chats."
 
 @dataclass(frozen=True)
 class ArchivedTurn:
-    question: Question
+    question: UserMessage
     prompts: tuple[PromptRecord, ...]
     events: list[Event]
 
@@ -33,11 +33,11 @@ class ArchivedChat:
 
 @dataclass(frozen=True)
 class Archive:
-    default_setup: Setup | None
+    default_setup: ChatSettings | None
     chats: list[ArchivedChat]
 
 
-_SETUP: TypeAdapter[Setup | None] = TypeAdapter(Setup | None)
+_SETUP: TypeAdapter[ChatSettings | None] = TypeAdapter(ChatSettings | None)
 _CONVERSATION = TypeAdapter(ConversationRecord)
 _TURN = TypeAdapter(ArchivedTurn)
 

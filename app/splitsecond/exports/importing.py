@@ -9,7 +9,7 @@ from typing import Literal
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.conversation_manager import Chats
 from splitsecond.exports.archive_reader import Archive, ArchivedChat, ArchivedTurn
-from splitsecond.store.records import Progress, Question, Setup
+from splitsecond.store.records import ChatSettings, ReplyDelta, UserMessage
 from splitsecond.timeline.timeline import Timeline, interruption
 
 Outcome = Literal["added", "present", "copied"]
@@ -22,7 +22,7 @@ async def import_archive(archive: Archive, chats: Chats) -> Counter[Outcome]:
         # An export lists the latest first.
         for chat in reversed(archive.chats):
             outcomes[await _import(chat, chats)] += 1
-        if archive.default_setup and chats.history.default_setup() == Setup():
+        if archive.default_setup and chats.history.default_setup() == ChatSettings():
             await chats.history.save_default_setup(archive.default_setup)
     finally:
         chats.changes.announce()
@@ -51,11 +51,11 @@ async def _holds(here: Conversation, chat: ArchivedChat) -> bool:
     return True
 
 
-def _stored(turn: ArchivedTurn) -> tuple[Question, Progress]:
+def _stored(turn: ArchivedTurn) -> tuple[UserMessage, ReplyDelta]:
     timeline = Timeline(turn.events)
     if not timeline.finished:  # it was exported as it was being written
         timeline.add(interruption(timeline))
-    progress = Progress(turn.question.id, 0, timeline.events, turn.prompts, timeline.answer)
+    progress = ReplyDelta(turn.question.id, 0, timeline.events, turn.prompts, timeline.answer)
     return turn.question, progress
 
 

@@ -14,7 +14,7 @@ from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.model import Model, ModelInfo
 from splitsecond.protocol.quantities import NS_PER_MS, Clock
 from splitsecond.protocol.request import Message, Request, new_id
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.timeline.following import follow
 from splitsecond.timeline.timeline import Timeline
 
@@ -34,11 +34,11 @@ class Probe:
     began_ns: int
     on_request: Callable[[], object]
 
-    def greedy(self, tokens: int) -> Options:
+    def greedy(self, tokens: int) -> SamplingParams:
         """Exactly so many, where the server is known to take `ignore_eos`, and a step for each:
         a model that may not stop repeats itself, which drafts would make look fast."""
         is_known = isinstance(self.model, ModelInfo) or self.model.software is not None
-        return Options(
+        return SamplingParams(
             temperature=0, max_tokens=tokens, ignore_eos=is_known or None, speculation=False
         )
 
@@ -56,7 +56,7 @@ class Probe:
         self,
         label: Label,
         said: Said,
-        options: Options,
+        options: SamplingParams,
         watch: Callable[[Timeline], None] | None = None,
     ) -> Sample:
         """Raises `PlainError` for a reply that fails, once it is recorded."""
@@ -69,7 +69,7 @@ class Probe:
         self,
         label: Label,
         said: Said,
-        options: Options,
+        options: SamplingParams,
         watch: Callable[[Timeline], None] | None = None,
         abandon_after_s: float | None = None,
     ) -> Sample:

@@ -14,7 +14,7 @@ from splitsecond.lab.texts import Texts
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.quantities import NS_PER_S, Clock
 from splitsecond.protocol.status import Loading
-from splitsecond.settings import Restart
+from splitsecond.settings import EngineOverrides
 from splitsecond.timeline.following import once_ready
 
 # For one process's threads to stop spinning, and another to notice that its cores are free again.
@@ -30,7 +30,7 @@ Opening = AbstractAsyncContextManager[Engine]
 class Launcher(Protocol):
     """Each engine lasts for its block."""
 
-    def engine(self, restart: Restart) -> Opening:
+    def engine(self, restart: EngineOverrides) -> Opening:
         """One like the default, but for these settings."""
 
     def own_server(self) -> Opening:
@@ -62,7 +62,7 @@ class Bench:
     async def default(self) -> Probe:
         if self.running:
             return await self._probe("default", self.running)
-        return await self.open("default", self.launcher.engine(Restart()))
+        return await self.open("default", self.launcher.engine(EngineOverrides()))
 
     async def open(self, name: str, opening: Opening) -> Probe:
         """It stays open until the run ends. Raises `PlainError` if it cannot start."""

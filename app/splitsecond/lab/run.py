@@ -7,7 +7,7 @@ from pydantic import AwareDatetime, Field
 
 from splitsecond.metrics.figures import Figures
 from splitsecond.protocol.model import Hardware, Model
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.store.records import Id
 
 RUN_VERSION = 1
@@ -57,7 +57,7 @@ class Subject:
 
     name: str
     model: Model
-    settings: Options
+    settings: SamplingParams
 
 
 @dataclass

@@ -15,7 +15,7 @@ from splitsecond.metrics.intervals import CONFIDENCE, Interval, around, critical
 Matrix = list[list[float]]
 
 
-class Point(NamedTuple):
+class FitPoint(NamedTuple):
     x: float
     y: float
     scale: float  # its expected error, in any unit that all points share
@@ -36,7 +36,7 @@ class Fit:
         )
 
 
-def fit(points: Sequence[Point], degree: int) -> Fit | None:
+def fit(points: Sequence[FitPoint], degree: int) -> Fit | None:
     """Needs a place along x to spare: a curve that must pass through a point cannot test it."""
     powers = range(degree + 1)
     if len({point.x for point in points}) <= len(powers):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 UNKNOWN = "–"
 
 
-class Reading(NamedTuple):
+class Quantity(NamedTuple):
     number: str
     unit: str = ""
 
@@ -20,27 +20,27 @@ def _rounded(value: float, decimals: int) -> str:
     return f"{value:,.{decimals}f}"
 
 
-def duration(ms: float | None) -> Reading:
+def duration(ms: float | None) -> Quantity:
     """The limits are where rounding would add a digit: 999.6 ms is 1.00 s."""
     if ms is None:
-        return Reading(UNKNOWN)
+        return Quantity(UNKNOWN)
     if 0 < ms < 0.95:
         return fine(ms)
     if ms < 999.5:
-        return Reading(f"{ms:.0f}", "ms")
-    return Reading(f"{ms / 1000:.2f}" if ms < 9995 else f"{ms / 1000:,.1f}", "s")
+        return Quantity(f"{ms:.0f}", "ms")
+    return Quantity(f"{ms / 1000:.2f}" if ms < 9995 else f"{ms / 1000:,.1f}", "s")
 
 
-def seconds(ms: float | None) -> Reading:
+def seconds(ms: float | None) -> Quantity:
     """For figures that stand side by side, where 666 ms would look like more than 2.1 s."""
     if ms is None or ms >= 999.5:
         return duration(ms)
-    return Reading(_rounded(ms / 1000, 3 if 0 < ms < 99.5 else 2), "s")
+    return Quantity(_rounded(ms / 1000, 3 if 0 < ms < 99.5 else 2), "s")
 
 
-def stopwatch(ms: float) -> Reading:
+def stopwatch(ms: float) -> Quantity:
     """A running clock. It rounds down, so it never shows more than the time that it stops at."""
-    return Reading(f"{ms // 100 / 10:,.1f}", "s")
+    return Quantity(f"{ms // 100 / 10:,.1f}", "s")
 
 
 def estimate(ms: float) -> str:
@@ -49,16 +49,16 @@ def estimate(ms: float) -> str:
     return f"about {ms / 1000:.0f} s" if ms < 119_500 else f"about {ms / 60_000:.0f} min"
 
 
-def rate(per_second: float | None, is_approximate: bool = False) -> Reading:
+def rate(per_second: float | None, is_approximate: bool = False) -> Quantity:
     if per_second is None:
-        return Reading(UNKNOWN)
+        return Quantity(UNKNOWN)
     decimals = 2 if per_second < 0.995 else 1 if per_second < 99.95 else 0
-    return Reading(("~" if is_approximate else "") + _rounded(per_second, decimals), "tok/s")
+    return Quantity(("~" if is_approximate else "") + _rounded(per_second, decimals), "tok/s")
 
 
-def fine(ms: float | None) -> Reading:
+def fine(ms: float | None) -> Quantity:
     """For the inspector, where a tenth of a millisecond can matter."""
-    return Reading(UNKNOWN) if ms is None else Reading(_rounded(ms, 1), "ms")
+    return Quantity(UNKNOWN) if ms is None else Quantity(_rounded(ms, 1), "ms")
 
 
 def share(part: float) -> str:
@@ -81,10 +81,10 @@ def counted(number: int | None, noun: str) -> str:
     return f"{count(number)} {noun}{'' if number == 1 else 's'}"
 
 
-def count(number: float | None, is_approximate: bool = False) -> Reading:
+def count(number: float | None, is_approximate: bool = False) -> Quantity:
     if number is None:
-        return Reading(UNKNOWN)
-    return Reading(f"{'~' if is_approximate else ''}{number:,.0f}")
+        return Quantity(UNKNOWN)
+    return Quantity(f"{'~' if is_approximate else ''}{number:,.0f}")
 
 
 def setting(value: object) -> str:

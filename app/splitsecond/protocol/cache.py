@@ -19,7 +19,7 @@ CacheOutcome = Literal[
     "seeded",
 ]
 CacheMode = Literal["on", "off", "auto", "shadow"]
-Shelter = Literal["memory", "disk"]  # where a state is parked
+CacheTier = Literal["memory", "disk"]  # where a state is parked
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,11 +39,11 @@ class CacheCheck:
     held_tokens: Count = 0
     matched_tokens: Count = 0
     divergence: Divergence | None = None
-    restored_from: Shelter | None = None
+    restored_from: CacheTier | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Holdings:
+class TierUsage:
     """What one of the cache's stores holds."""
 
     chats: int
@@ -58,6 +58,6 @@ class CacheUsage:
     resident_tokens: int  # a prefix that several share counts once
     resident_bytes: int
     pool_tokens: int
-    memory: Holdings
-    disk: Holdings | None  # a booth has none
+    memory: TierUsage
+    disk: TierUsage | None  # a booth has none
     parking_pays: bool | None  # by the rule of `auto` and `shadow`, once it has enough to go by

@@ -7,7 +7,7 @@ from splitsecond.protocol.cache import CacheUsage
 from splitsecond.protocol.events import EngineEvent
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Status
-from splitsecond.protocol.tokens import Estimate, Passage, Text, Tokens
+from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest, Tokens
 
 
 class Cache(Protocol):
@@ -49,7 +49,7 @@ class Engine(Protocol):
     async def estimate(self, passage: Passage) -> Estimate:
         """Waits for the model to load. Raises `PlainError` if it cannot."""
 
-    async def tokenize(self, text: Text) -> Tokens:
+    async def tokenize(self, text: TokenizeRequest) -> Tokens:
         """Waits and raises as `estimate` does."""
 
     async def detokenize(self, tokens: Sequence[int]) -> str:

@@ -15,8 +15,8 @@ from pydantic import Field
 from splitsecond.protocol.cache import CacheCheck
 from splitsecond.protocol.model import Hardware, Model
 from splitsecond.protocol.quantities import Count, PositiveCount
-from splitsecond.protocol.sampling_params import Options
-from splitsecond.protocol.tokens import Pick
+from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.protocol.tokens import TokenLogprobs
 
 Finish = Literal["stop", "length", "context", "tool_calls", "cancelled", "interrupted", "error"]
 Phase = Literal[
@@ -95,7 +95,7 @@ class Started:
     prompt_tokens: PositiveCount | None
     reused_tokens: Count | None
     model: Model
-    options: Options
+    options: SamplingParams
     cache: CacheCheck | None = None
     opens_reasoning: bool = False  # the template ended the prompt with "<think>"
     read_ahead_tokens: Count = 0  # computed before it was sent, and no part of those reused
@@ -141,7 +141,7 @@ class Emission:
     cause: StallCause | None = None  # what the engine saw slow it down since the one before
     drafted: Count = 0  # those of its tokens that were guessed, and then found right
     call: CallPart | None = None
-    picks: tuple[Pick, ...] | None = None  # if they were asked for
+    picks: tuple[TokenLogprobs, ...] | None = None  # if they were asked for
     chunks: PositiveCount = 1  # of a remote server's stream, that came in one read
     suspended_ns: Count = 0
     kind: Literal["emission"] = "emission"

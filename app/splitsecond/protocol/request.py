@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from splitsecond.protocol.quantities import Count, PositiveCount
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 
 MAX_TOOLS = 128
 TOOL_NAME_PATTERN = r"[A-Za-z0-9_.-]{1,64}"
@@ -23,14 +23,14 @@ class Tool:
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class ToolCall:
     name: str
     arguments: str  # JSON
     id: str = ""
 
 
 @dataclass(frozen=True, slots=True)
-class BegunCall:
+class PartialToolCall:
     """A call that was cut short. Its name is empty until all of that has been written."""
 
     name: str
@@ -39,7 +39,7 @@ class BegunCall:
 
 
 @dataclass(frozen=True, slots=True)
-class Shown:
+class InlineImage:
     """A picture's data URL, and the index in a message's text before which it stands."""
 
     url: str
@@ -59,8 +59,8 @@ class Picture:
 class Message:
     role: Literal["system", "user", "assistant", "tool"]
     content: str
-    pictures: tuple[Shown, ...] = ()
-    calls: tuple[Call, ...] = ()  # that the assistant made
+    pictures: tuple[InlineImage, ...] = ()
+    calls: tuple[ToolCall, ...] = ()  # that the assistant made
     call_id: str = ""  # that a tool answers
 
 
@@ -69,12 +69,14 @@ class Request:
     id: str
     conversation: str | None  # without one, the cache goes by the prompt alone
     messages: tuple[Message, ...]
-    options: Options = Options()
-    is_drawn: bool = False  # a page draws its events, so a crowded engine may send them in batches
-    begun: str = ""  # text that the reply already has, and goes on from
+    options: SamplingParams = SamplingParams()
+    is_from_page: bool = (
+        False  # a page draws its events, so a crowded engine may send them in batches
+    )
+    assistant_prefix: str = ""  # text that the reply already has, and goes on from
     raw: str | tuple[int, ...] | None = None  # the whole prompt, in place of messages and template
     t0_ns: int | None = None  # when the server received it, if that was before the engine did
-    is_saved: bool = False  # its conversation is in the history, so its state may go to disk
+    may_persist: bool = False  # its conversation is in the history, so its state may go to disk
     cache_salt: str = ""  # only requests with the same salt share cached text
     group: str | None = None  # shared by several answers to one prompt, which is read once
     tools: tuple[Tool, ...] = ()
@@ -84,7 +86,9 @@ class Request:
     # Who asks. Clients take turns, and so do each one's users, so that none can starve the others.
     client: str = ""
     user: str = ""
-    begun_call: BegunCall | None = None  # it follows `begun`, and the reply goes on inside it
+    partial_call: PartialToolCall | None = (
+        None  # it follows `begun`, and the reply goes on inside it
+    )
 
     @property
     def has_pictures(self) -> bool:

@@ -31,7 +31,7 @@ ANY_OBJECT = Constraint("json_schema", '{"type": "object"}')
 
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
 @dataclass(frozen=True, slots=True)
-class Options:
+class SamplingParams:
     """How to make one reply. `None` leaves the choice to the engine."""
 
     temperature: Annotated[float, Field(ge=0, le=100)] | None = None
@@ -53,10 +53,10 @@ class Options:
     # Any number, also 0, asks for each token's own probability too.
     alternatives: Annotated[int, Field(ge=0, le=MAX_ALTERNATIVES)] | None = None
 
-    def over(self, defaults: "Options") -> "Options":
+    def over(self, defaults: "SamplingParams") -> "SamplingParams":
         """These options, with each open choice taken from `defaults`."""
         chosen = {}
         for name in self.__slots__:
             value = getattr(self, name)
             chosen[name] = getattr(defaults, name) if value is None else value
-        return Options(**chosen)
+        return SamplingParams(**chosen)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from splitsecond.protocol.model import Model
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 
 Unloaded = Literal["warm", "cold"]  # a model with only its weights in memory, or with nothing
 ModelState = Literal["active", Unloaded]
@@ -24,7 +24,7 @@ class Ready:
     """It takes requests. They wait first if the model is not active, or is being replaced."""
 
     model: Model
-    defaults: Options = Options()
+    defaults: SamplingParams = SamplingParams()
     state: ModelState = "active"
     loading: Loading | None = None  # this model, or the one that is to replace it
     kind: Literal["ready"] = "ready"

@@ -28,7 +28,7 @@ class Estimate:
 
 
 @dataclass(frozen=True, slots=True)
-class Text:
+class TokenizeRequest:
     """To be cut into tokens, under the names that llama-server gives these choices."""
 
     content: str
@@ -58,17 +58,17 @@ Tokens = list[int] | list[Piece]
 
 
 @dataclass(frozen=True, slots=True)
-class Candidate:
+class Logprob:
     piece: Spelling
     logprob: Annotated[float, Field(le=0, allow_inf_nan=False)]
     is_control: bool = False  # then its piece is a spelling that no text shows
 
 
 @dataclass(frozen=True, slots=True)
-class Pick:
+class TokenLogprobs:
     """A token, and the likeliest in its place: by the model alone, before any sampling setting."""
 
-    token: Candidate
-    alternatives: tuple[Candidate, ...] = ()
+    token: Logprob
+    alternatives: tuple[Logprob, ...] = ()
     # The indexes of those that the reply's constraint ruled out, where that is known.
     forbidden: tuple[int, ...] | None = None

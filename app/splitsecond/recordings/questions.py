@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime
 
-from splitsecond.store.records import Question
+from splitsecond.store.records import UserMessage
 from splitsecond.timeline.consistency import has_negative_size
 
 
-def flaw_in(question: Question) -> str | None:
+def flaw_in(question: UserMessage) -> str | None:
     if not is_in_calendar(question.sent_at):
         return "its date is out of range"
     return "its hardware has a negative size" if has_negative_size(question.hardware) else None

@@ -13,10 +13,10 @@ from splitsecond.protocol.events import Event
 from splitsecond.protocol.model import Hardware
 from splitsecond.protocol.quantities import Count
 from splitsecond.protocol.request import Message
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.recordings.questions import flaw_in
 from splitsecond.recordings.recording import Recording
-from splitsecond.store.records import Attachment, Id, Question, Setup
+from splitsecond.store.records import Attachment, ChatSettings, Id, UserMessage
 from splitsecond.timeline.consistency import first_contradiction
 
 TRACE_VERSION = 1
@@ -38,7 +38,7 @@ class _Trace:
     hardware: Hardware
     events: Annotated[list[Event], Field(min_length=1)]
     rounds: tuple[_Round, ...] = ()
-    settings: Options = Options()
+    settings: SamplingParams = SamplingParams()
     message: str | None = None
     attachments: tuple[Attachment, ...] = ()
     left_out: Count = 0
@@ -53,13 +53,13 @@ def read_trace(path: Path) -> Recording:
     if contradiction := first_contradiction(trace.events):
         raise PlainError(f"{path} is damaged: {contradiction}.")
     message = trace.messages[-1].content if trace.message is None else trace.message
-    question = Question(
+    question = UserMessage(
         id=trace.id,
         parent=None,
         sent_at=trace.sent_at,
         message=message,
         attachments=trace.attachments,
-        setup=Setup(options=trace.settings),
+        setup=ChatSettings(options=trace.settings),
         left_out=trace.left_out,
         hardware=trace.hardware,
     )

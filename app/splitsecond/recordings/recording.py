@@ -7,13 +7,13 @@ from functools import cached_property
 from splitsecond.metrics.diagnosis import Past
 from splitsecond.protocol.events import Event, Finished, Replayed
 from splitsecond.protocol.request import Message
-from splitsecond.store.records import Question
+from splitsecond.store.records import UserMessage
 from splitsecond.timeline.timeline import Timeline
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    question: Question
+    question: UserMessage
     messages: tuple[Message, ...]  # as the model got them, ending with the question
     past: Past
     prompts: dict[int, str]  # by round

@@ -17,7 +17,7 @@ BUSY_TIMEOUT_S = 0.3
 LOG_TRIES = 5
 
 T = TypeVar("T")
-Work = Callable[[sqlite3.Connection], T]
+SqlWork = Callable[[sqlite3.Connection], T]
 
 
 def connect(path: Path, mode: Literal["ro", "rw"]) -> sqlite3.Connection:
@@ -39,11 +39,11 @@ class Database:
         self._thread = ThreadPoolExecutor(1, "store")
         self._damage: DamageError | None = None
 
-    def read(self, query: Work[T]) -> T:
+    def read(self, query: SqlWork[T]) -> T:
         """For look-ups by key. With a write-ahead log, a reader never waits for the writer."""
         return self._attempt(query, self._reader)
 
-    async def scan(self, query: Work[T]) -> T:
+    async def scan(self, query: SqlWork[T]) -> T:
         """For a query that may take a while: it gets a thread and a connection of its own."""
 
         def run() -> T:
@@ -52,7 +52,7 @@ class Database:
 
         return await asyncio.to_thread(run)
 
-    def write(self, change: Work[T], *, is_essential: bool = False) -> asyncio.Future[T]:
+    def write(self, change: SqlWork[T], *, is_essential: bool = False) -> asyncio.Future[T]:
         """Run one transaction, after all that were asked for before. It is on disk once this ends.
 
         On a full disk, only an essential one may use the reserve.
@@ -81,7 +81,7 @@ class Database:
         self._reader.close()
         self._writer.close()
 
-    def _queue(self, work: Work[T], *, is_essential: bool) -> asyncio.Future[T]:
+    def _queue(self, work: SqlWork[T], *, is_essential: bool) -> asyncio.Future[T]:
         def run() -> T:
             if self._damage:  # writing to a damaged file can destroy what could be recovered
                 raise self._damage.with_traceback(None)
@@ -93,7 +93,7 @@ class Database:
 
         return asyncio.get_running_loop().run_in_executor(self._thread, run)
 
-    def _attempt(self, work: Work[T], connection: sqlite3.Connection) -> T:
+    def _attempt(self, work: SqlWork[T], connection: sqlite3.Connection) -> T:
         try:
             with explained(self._path):
                 return work(connection)

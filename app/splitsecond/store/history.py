@@ -10,10 +10,16 @@ from splitsecond.protocol.state_files import delete_states_except, state_folder
 from splitsecond.store import rows, search
 from splitsecond.store.database import Database
 from splitsecond.store.failures import StorageError
-from splitsecond.store.records import ConversationRecord, Progress, Question, Setup, TurnRecord
+from splitsecond.store.records import (
+    ChatSettings,
+    ConversationRecord,
+    ReplyDelta,
+    TurnRecord,
+    UserMessage,
+)
 from splitsecond.timeline.timeline import Timeline, interruption
 
-Restored = tuple[ConversationRecord, Sequence[tuple[Question, Progress]]]
+Restored = tuple[ConversationRecord, Sequence[tuple[UserMessage, ReplyDelta]]]
 
 
 class History:
@@ -40,7 +46,7 @@ class History:
     async def deleted_among(self, ids: Sequence[str]) -> list[str]:
         return await self._database.scan(lambda db: [i for i in ids if rows.is_deleted(db, i)])
 
-    def default_setup(self) -> Setup:
+    def default_setup(self) -> ChatSettings:
         return self._database.read(rows.default_setup)
 
     def trusted_tools(self) -> set[str]:
@@ -50,7 +56,7 @@ class History:
     async def search(self, typed: str) -> list[search.Hit]:
         return await self._database.scan(lambda db: search.find(db, typed))
 
-    def save_default_setup(self, setup: Setup) -> Awaitable[None]:
+    def save_default_setup(self, setup: ChatSettings) -> Awaitable[None]:
         return self._database.write(lambda db: rows.put_default_setup(db, setup))
 
     def save_trust(self, trust: Mapping[str, bool]) -> Awaitable[None]:
@@ -58,7 +64,7 @@ class History:
         return self._database.write(lambda db: rows.put_trust(db, trust), is_essential=True)
 
     def save_conversation(
-        self, record: ConversationRecord, questions: Sequence[Question]
+        self, record: ConversationRecord, questions: Sequence[UserMessage]
     ) -> Awaitable[None]:
         def change(db: Connection) -> None:
             number = rows.put_conversation(db, record)
@@ -67,7 +73,7 @@ class History:
 
         return self._database.write(change)
 
-    def save_progress(self, replies: Sequence[Progress]) -> Awaitable[None]:
+    def save_progress(self, replies: Sequence[ReplyDelta]) -> Awaitable[None]:
         def change(db: Connection) -> None:
             for progress in replies:
                 rows.put_progress(db, progress)
@@ -113,7 +119,7 @@ class History:
                 timeline = Timeline(rows.events(db, turn_id))
                 timeline.add(interruption(timeline))
                 rows.put_progress(
-                    db, Progress(turn_id, 0, timeline.events, prompts, timeline.answer)
+                    db, ReplyDelta(turn_id, 0, timeline.events, prompts, timeline.answer)
                 )
 
         return self._database.write(change, is_essential=True)

@@ -9,7 +9,7 @@ from splitsecond.protocol.events import Event
 from splitsecond.protocol.model import Hardware
 from splitsecond.protocol.quantities import Count
 from splitsecond.protocol.request import MAX_TOOLS, Picture
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 
 MAX_TITLE_CHARACTERS = 200
 MAX_SYSTEM_CHARACTERS = 100_000
@@ -23,11 +23,11 @@ Answers = Annotated[int, Field(ge=1, le=MAX_SIDE_BY_SIDE)]
 
 
 @dataclass(frozen=True, slots=True)
-class Setup:
+class ChatSettings:
     """A conversation's settings."""
 
     system: Annotated[str, Field(max_length=MAX_SYSTEM_CHARACTERS)] = ""
-    options: Options = Options()
+    options: SamplingParams = SamplingParams()
     tools: Annotated[tuple[str, ...], Field(max_length=MAX_TOOLS)] = ()  # those switched on
     must_call: bool = False  # each reply begins with a call
 
@@ -44,13 +44,13 @@ class ConversationRecord:
     id: Id
     title: Annotated[str, Field(max_length=MAX_TITLE_CHARACTERS)] | None
     active_at: AwareDatetime
-    setup: Setup
+    setup: ChatSettings
     leaf: Id | None  # the last turn of the branch that is shown
     side_by_side: Answers = 1  # the leaf and its next siblings, until one of them is kept
 
 
 @dataclass(frozen=True, slots=True)
-class Question:
+class UserMessage:
     """The half of a turn that is fixed when it is sent."""
 
     id: Id
@@ -58,7 +58,7 @@ class Question:
     sent_at: AwareDatetime
     message: str
     attachments: tuple[Attachment, ...]
-    setup: Setup
+    setup: ChatSettings
     left_out: Count  # how many of the branch's oldest turns the model was not given
     hardware: Hardware
     without_pictures: bool = False  # the model was given only the names of the branch's pictures
@@ -75,7 +75,7 @@ class PromptRecord:
 
 
 @dataclass(frozen=True, slots=True)
-class Progress:
+class ReplyDelta:
     """A reply's events from `position` on, in place of any that were there."""
 
     turn: str
@@ -89,6 +89,6 @@ class Progress:
 class TurnRecord:
     """A turn without its events, which are many and are read only when they are needed."""
 
-    question: Question
+    question: UserMessage
     prompts: tuple[PromptRecord, ...] = ()
     answer: str = ""

@@ -11,19 +11,19 @@ from splitsecond.protocol.events import Event
 from splitsecond.protocol.state_files import digest_of
 from splitsecond.store import search
 from splitsecond.store.records import (
+    ChatSettings,
     ConversationRecord,
-    Progress,
     PromptRecord,
-    Question,
-    Setup,
+    ReplyDelta,
     TurnRecord,
+    UserMessage,
 )
 from splitsecond.store.search import TURN_BITS
 
 _EVENTS = TypeAdapter(list[Event])
 _PROMPTS = TypeAdapter(tuple[PromptRecord, ...])
-_QUESTION = TypeAdapter(Question)
-_SETUP = TypeAdapter(Setup)
+_QUESTION = TypeAdapter(UserMessage)
+_SETUP = TypeAdapter(ChatSettings)
 
 _CONVERSATIONS = "SELECT id, title, active_at, setup, leaf, side_by_side FROM conversations"
 
@@ -76,12 +76,12 @@ def unfinished(db: Connection) -> list[tuple[str, tuple[PromptRecord, ...]]]:
     return [(turn_id, _PROMPTS.validate_json(prompts)) for turn_id, prompts in rows]
 
 
-def default_setup(db: Connection) -> Setup:
+def default_setup(db: Connection) -> ChatSettings:
     row = db.execute("SELECT value FROM preferences WHERE name = 'default_setup'").fetchone()
-    return _SETUP.validate_json(row[0]) if row else Setup()
+    return _SETUP.validate_json(row[0]) if row else ChatSettings()
 
 
-def put_default_setup(db: Connection, setup: Setup) -> None:
+def put_default_setup(db: Connection, setup: ChatSettings) -> None:
     db.execute("INSERT OR REPLACE INTO preferences VALUES ('default_setup', ?)", [_json(setup)])
 
 
@@ -113,7 +113,7 @@ def put_conversation(db: Connection, record: ConversationRecord) -> int:
     return int(number)
 
 
-def put_question(db: Connection, conversation_number: int, question: Question) -> None:
+def put_question(db: Connection, conversation_number: int, question: UserMessage) -> None:
     [last] = db.execute(
         "SELECT max(number) FROM turns WHERE conversation = ?", [conversation_number]
     ).fetchone()
@@ -124,7 +124,7 @@ def put_question(db: Connection, conversation_number: int, question: Question) -
     )
 
 
-def put_progress(db: Connection, progress: Progress) -> None:
+def put_progress(db: Connection, progress: ReplyDelta) -> None:
     row = db.execute("SELECT number FROM turns WHERE id = ?", [progress.turn]).fetchone()
     if row is None:  # deleted meanwhile
         return

@@ -3,26 +3,26 @@
 import math
 from dataclasses import dataclass
 
-from splitsecond.protocol.tokens import Candidate, Pick
+from splitsecond.protocol.tokens import Logprob, TokenLogprobs
 from splitsecond.timeline.timeline import Timeline
 
 
-def bytes_of(candidate: Candidate) -> bytes:
+def bytes_of(candidate: Logprob) -> bytes:
     piece = candidate.piece
     return piece.encode() if isinstance(piece, str) else bytes(piece)
 
 
-def spelling_of(candidate: Candidate) -> str:
+def spelling_of(candidate: Logprob) -> str:
     return bytes_of(candidate).decode(errors="backslashreplace")
 
 
-def probability_of(candidate: Candidate) -> float:
+def probability_of(candidate: Logprob) -> float:
     return math.exp(candidate.logprob)
 
 
 @dataclass(frozen=True)
 class Picks:
-    all: list[Pick]
+    all: list[TokenLogprobs]
     before: str  # text that the reply was given
     branchable: int  # so many of the first are plain text, with none missing between them
 
@@ -52,7 +52,7 @@ class Picks:
 
 
 def picks_of(timeline: Timeline) -> Picks:
-    picks: list[Pick] = []
+    picks: list[TokenLogprobs] = []
     branchable = None
     for emission in timeline.emissions:
         if branchable is None and (emission.call or not emission.picks):

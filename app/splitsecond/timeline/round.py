@@ -23,16 +23,16 @@ from splitsecond.protocol.events import (
     ToolAsked,
 )
 from splitsecond.protocol.quantities import NS_PER_MS, NS_PER_S
-from splitsecond.protocol.request import Call
+from splitsecond.protocol.request import ToolCall
 from splitsecond.timeline.arrivals import Arrivals
 from splitsecond.timeline.forecast import PrefillForecast
 from splitsecond.timeline.pauses import Pauses
 from splitsecond.timeline.tool_use import ToolUse
 
-State = Literal["queued", "prefill", "decoding", "done", "stopped", "failed"]
+RoundState = Literal["queued", "prefill", "decoding", "done", "stopped", "failed"]
 
 
-FINAL_STATES: dict[Finish, State] = {
+FINAL_STATES: dict[Finish, RoundState] = {
     "stop": "done",
     "length": "done",
     "context": "done",
@@ -126,7 +126,7 @@ class Round:
         self._characters += len(emission.text)
 
     @property
-    def state(self) -> State:
+    def state(self) -> RoundState:
         if self.finished:
             return FINAL_STATES[self.finished.finish]
         if self.emissions:
@@ -155,11 +155,13 @@ class Round:
         return "".join(emission.text for emission in self.emissions)
 
     @property
-    def call(self) -> Call | None:
+    def call(self) -> ToolCall | None:
         """As far as it is written."""
         if not (parts := [emission.call for emission in self.emissions if emission.call]):
             return None
-        return Call("".join(part.name for part in parts), "".join(part.arguments for part in parts))
+        return ToolCall(
+            "".join(part.name for part in parts), "".join(part.arguments for part in parts)
+        )
 
     def waited_ms(self, now_ns: int) -> float:
         return (now_ns - self.t0_ns) / NS_PER_MS

@@ -19,21 +19,21 @@ from splitsecond.protocol.events import (
 )
 from splitsecond.protocol.model import Model
 from splitsecond.protocol.quantities import NS_PER_MS
-from splitsecond.protocol.request import Call
+from splitsecond.protocol.request import ToolCall
 from splitsecond.protocol.sampling_params import Constraint
 from splitsecond.timeline.reasoning import ReasoningSplit
-from splitsecond.timeline.round import FINAL_STATES, Round, State
+from splitsecond.timeline.round import FINAL_STATES, Round, RoundState
 from splitsecond.timeline.tool_use import ToolUse
 
 STOPPED_TOOL = "This call was stopped while it ran. It may have done some of its work."
 
 
-class Exchange(NamedTuple):
+class ToolExchange(NamedTuple):
     """A call that was answered or had begun to run, and what the model wrote before it."""
 
     text: str
     answer: str  # the text without its reasoning
-    call: Call
+    call: ToolCall
     result: str
     round: Round
 
@@ -47,7 +47,7 @@ class Timeline:
         self.on_screen_ms: float | None = None
         self.replayed: Replayed | None = None
         self.branched_text = ""
-        self.exchanges: list[Exchange] = []
+        self.exchanges: list[ToolExchange] = []
         self.calling_rounds: list[Round] = []
         self._part: list[str] = []  # the text since the last tool's answer
         self._answered_at: Emission | None = None
@@ -86,7 +86,7 @@ class Timeline:
     def _end_part(self, result: str) -> None:
         if call := self.current.call:
             answer = self.split.end_part()
-            self.exchanges.append(Exchange(self.open_text, answer, call, result, self.current))
+            self.exchanges.append(ToolExchange(self.open_text, answer, call, result, self.current))
             self._part = []
 
     def _add_text(self, emission: Emission) -> None:
@@ -110,7 +110,7 @@ class Timeline:
         return self.rounds[-1]
 
     @property
-    def state(self) -> State:
+    def state(self) -> RoundState:
         """While a tool is at work, the next round is queued behind it."""
         if use := self.current.use:
             return FINAL_STATES[use.finished.finish] if use.finished else "queued"

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Protocol, Self
 import numpy as np
 import numpy.typing as npt
 
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 
 # What a model keeps of earlier tokens: all of them, the latest, or a summary that it updates.
 Memory = Literal["whole", "window", "running"]
@@ -134,7 +134,7 @@ class Backend(Protocol):
     def restore(self, sequence: int, state: State, *, partial: bool = False) -> bool:
         """Whether it worked. If not, the sequence is left empty."""
 
-    def sampler(self, options: Options, prompt: Sequence[int]) -> Sampler: ...
+    def sampler(self, options: SamplingParams, prompt: Sequence[int]) -> Sampler: ...
 
     def apart(self, cells: int) -> "Backend":
         """Another pool for the same model, with one sequence. Raises `ComputeError`."""

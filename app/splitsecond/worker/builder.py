@@ -14,7 +14,7 @@ from splitsecond.errors import PlainError
 from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Message, Request
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Loading
 from splitsecond.settings import CacheSettings
 from splitsecond.worker.backend import Backend, Vocabulary
@@ -100,7 +100,7 @@ def _prompts(
 
 def _measured(
     launch: Launch, weights: Weights, prompts: PromptBuilder, report: Reporter, clock: Clock
-) -> tuple[Loaded, Options]:
+) -> tuple[Loaded, SamplingParams]:
     """With its first context, and the options that suit it."""
     settings, model, vocabulary = launch.settings, weights.model, weights.vocabulary
     backend = weights.new_context()
@@ -119,7 +119,7 @@ def _measured(
     if path := launch.projector_path:
         report(Loading("Loading the projector"))
         projector = LlamaProjector(model, path, counts.prefill, bool(model.devices.gpu_layers))
-    found = Options(prefill="batched", prefill_chunk=chunk, speculation=True)
+    found = SamplingParams(prefill="batched", prefill_chunk=chunk, speculation=True)
     info = ModelInfo(
         model.name,
         model.quant,
@@ -179,7 +179,7 @@ def _rehearse(loaded: Loaded, choices: Choices, clock: Clock) -> None:
     """Run the code that the first reply will need, with nobody listening."""
     worker = wire(loaded, choices, Parking(0), print, at_once, clock)
     loaded.prompts.render([Message("user", "Hi")])
-    request = Request("", None, (), Options(max_tokens=2), raw="Hi")
+    request = Request("", None, (), SamplingParams(max_tokens=2), raw="Hi")
     worker.intake.handle(Submit(request, clock()), lambda _report: None)
     while worker.loop.step():
         pass

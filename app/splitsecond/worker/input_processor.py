@@ -10,22 +10,22 @@ from functools import partial
 
 from splitsecond.child.parent import Reporter
 from splitsecond.child.wire import (
-    Answer,
-    Answered,
-    Ask,
-    CacheInquiry,
+    CacheQuery,
     Cancel,
     Command,
     Forget,
+    PrefillAhead,
+    Query,
+    QueryReply,
+    QueryResult,
     Submit,
-    Typed,
 )
 from splitsecond.errors import PlainError
 from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Failed
-from splitsecond.protocol.tokens import Estimate, Passage, Text
+from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest
 from splitsecond.worker.loop import DecodeLoop
 from splitsecond.worker.prompt.preprocess_pool import READ_AHEAD, Defer
 from splitsecond.worker.prompt.preprocessor import Preparation
@@ -61,16 +61,16 @@ class Intake:
                 # Even a short schema can take long to compile.
                 is_long = _is_large(request) or bool(request.options.constraint or request.tools)
                 self.defer(partial(self._admit, job), is_long=is_long, client=request.client)
-            case Typed(_, draft):
+            case PrefillAhead(_, draft):
                 self.unsent.expect(command)
                 build = partial(self.unsent.build, command, self._forget_texts)
                 self.defer(build, is_long=bool(draft and _is_large(draft)), client=READ_AHEAD)
-            case Ask(number, CacheInquiry() as inquiry):
-                self._chore(lambda: report(Answered(number, self._look_at_cache(inquiry))))
-            case Ask(number, Passage() | Text() | list() as question):
+            case Query(number, CacheQuery() as inquiry):
+                self._chore(lambda: report(QueryReply(number, self._look_at_cache(inquiry))))
+            case Query(number, Passage() | TokenizeRequest() | list() as question):
                 is_long = _size_of(question) > LONG_TEXT
                 self.defer(
-                    lambda: report(Answered(number, self._answer(question))), is_long=is_long
+                    lambda: report(QueryReply(number, self._answer(question))), is_long=is_long
                 )
             case Forget(conversation):
                 self.unsent.forget(conversation)
@@ -104,16 +104,16 @@ class Intake:
     def _chore(self, work: Callable[[], None]) -> None:
         self.loop.waitlist.add_chore(work)
 
-    def _look_at_cache(self, inquiry: CacheInquiry) -> Answer:
+    def _look_at_cache(self, inquiry: CacheQuery) -> QueryResult:
         if inquiry.clears_first:
             self.loop.keeper.clear()
             self._forget_texts()
         return self.loop.keeper.usage()
 
-    def _answer(self, question: Passage | Text | list[int]) -> Answer:
+    def _answer(self, question: Passage | TokenizeRequest | list[int]) -> QueryResult:
         if isinstance(question, Passage):
             return self._estimate(question)
-        if isinstance(question, Text):
+        if isinstance(question, TokenizeRequest):
             return tokens_of(question, self.preparation.prompts, self.preparation.vocabulary)
         try:
             return spelled(question, self.preparation.vocabulary)
@@ -128,14 +128,14 @@ class Intake:
 
 def _is_large(request: Request) -> bool:
     """Say whether its prompt may take long to build."""
-    size = len(request.raw or request.begun)
-    size += len(request.begun_call.arguments) if request.begun_call else 0
+    size = len(request.raw or request.assistant_prefix)
+    size += len(request.partial_call.arguments) if request.partial_call else 0
     for said in request.messages:
         size += MESSAGE_COST + len(said.content) + sum(len(c.arguments + c.id) for c in said.calls)
     return size > LONG_TEXT or request.has_pictures
 
 
-def _size_of(question: Passage | Text | list[int]) -> int:
+def _size_of(question: Passage | TokenizeRequest | list[int]) -> int:
     if isinstance(question, list):
         return len(question)
     return len(question.text if isinstance(question, Passage) else question.content)

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from splitsecond.child.parent import Reporter
-from splitsecond.child.wire import Happened
+from splitsecond.child.wire import EventBatch
 from splitsecond.protocol.events import EngineEvent, Finished, Phase, Spent
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.worker.output.event_batcher import Pacer
 from splitsecond.worker.output.reasoning_parser import Translator
 from splitsecond.worker.prompt.images import Album
@@ -22,7 +22,9 @@ class Job:
     request: Request
     report: Reporter
     clock: Clock
-    options: Options = field(default_factory=Options)  # settled: no choice is left open
+    options: SamplingParams = field(
+        default_factory=SamplingParams
+    )  # settled: no choice is left open
     has_fixed_chunks: bool = False  # someone chose their size, or a seed needs them to repeat
     is_unsent: bool = False  # a message that is still being typed, to be read ahead
     prompt: list[int] = field(default_factory=list)
@@ -51,12 +53,12 @@ class Job:
                 return
             self.last_event_ns, self.has_ended = event.at_ns, event.kind == "finished"
             if events := self.pacer.add(event):
-                self.report(Happened(self.request.id, events))
+                self.report(EventBatch(self.request.id, events))
 
     def flush(self) -> None:
         """Before a pause, so that no text waits through it."""
         if events := self.pacer.release():
-            self.report(Happened(self.request.id, events))
+            self.report(EventBatch(self.request.id, events))
 
     def spent(self, phase: Phase, since_ns: int, until_ns: int | None = None) -> None:
         now = self.clock()

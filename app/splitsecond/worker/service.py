@@ -12,7 +12,7 @@ from typing import Protocol
 from pydantic import TypeAdapter
 
 from splitsecond.child.parent import Reporter, attached_to_parent
-from splitsecond.child.wire import Decoder, Launch, Rest, Rested, Wake, decode_order
+from splitsecond.child.wire import Asleep, Decoder, Launch, Sleep, Wake, decode_parent_message
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.status import Ready
 from splitsecond.suspension import running_clock
@@ -55,7 +55,7 @@ class _Service:
         while self._work():
             self._worker = None
             self._model.close()
-            self._report(Rested())
+            self._report(Asleep())
             self._woken.wait()
             self._woken.clear()
             if not self._is_over:
@@ -63,8 +63,8 @@ class _Service:
 
     def read_orders(self) -> None:
         for line in sys.stdin.buffer:
-            match decode_order(line):
-                case Rest():
+            match decode_parent_message(line):
+                case Sleep():
                     self._defer(self._stop_loop)  # after the commands that came before it
                 case Wake():
                     self._woken.set()

@@ -12,7 +12,7 @@ from splitsecond.engines.local.engine import LocalEngine
 from splitsecond.engines.local.restart_policy import ATTENDED, Supervision, pause_after
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import EngineSettings, ModelChoice
 from splitsecond.timeline.round import Round
 
@@ -34,7 +34,7 @@ async def engine_on(path, tmp_path, supervision=ATTENDED):
 
 
 async def ask(engine, request_id="id", on_event=lambda _event: None, max_tokens=20, seed=None):
-    options = Options(max_tokens=max_tokens, ignore_eos=True, seed=seed)
+    options = SamplingParams(max_tokens=max_tokens, ignore_eos=True, seed=seed)
     timeline = Round(system_clock())
     async for event in engine.generate(Request(request_id, "c", (Message("user", "Hi"),), options)):
         timeline.add(event)

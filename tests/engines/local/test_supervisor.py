@@ -15,8 +15,8 @@ from splitsecond.errors import PlainError
 from splitsecond.launcher import running
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request, Tool
-from splitsecond.protocol.sampling_params import Options
-from splitsecond.protocol.tokens import Text
+from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.protocol.tokens import TokenizeRequest
 from splitsecond.settings import (
     CacheSettings,
     DeviceSettings,
@@ -63,10 +63,10 @@ def workers(folder):
 
 
 async def ask(engine, name="id", on_event=lambda _event: None):
-    options = Options(max_tokens=8, ignore_eos=True, temperature=0)
+    options = SamplingParams(max_tokens=8, ignore_eos=True, temperature=0)
     said = (Message("user", "hello there " * 8),)
     reply = Round(system_clock())
-    async for event in engine.generate(Request(name, "chat", said, options, is_saved=True)):
+    async for event in engine.generate(Request(name, "chat", said, options, may_persist=True)):
         reply.add(event)
         on_event(event)
     return reply
@@ -113,7 +113,7 @@ def test_cold_has_no_process_until_something_is_asked(started, tmp_path):
             reply = await ask(engine)
             assert max(reply.phases_ms, key=reply.phases_ms.get) == "load"
             await engine.unload("warm")
-            assert await engine.tokenize(Text("ab"))
+            assert await engine.tokenize(TokenizeRequest("ab"))
 
     asyncio.run(scenario())
 

@@ -9,8 +9,8 @@ import pytest
 from splitsecond import suspension
 from splitsecond.engines.remote import remote_call
 from splitsecond.metrics.figures import figures_of
-from splitsecond.protocol.request import Call, Message, Request
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.request import Message, Request, ToolCall
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.timeline.consistency import first_contradiction
 from splitsecond.timeline.following import whole_reply
 from splitsecond.web.api.response_builder import timings_of
@@ -58,7 +58,7 @@ def reply_to(reads, software=None, suspended_at_ms=None, **options):
             yield data
 
     engine = engine_reading(body(), software, clock)
-    request = Request("r", None, (Message("user", "Hi"),), Options(**options))
+    request = Request("r", None, (Message("user", "Hi"),), SamplingParams(**options))
     with patch.object(remote_call, "running_clock", lambda: running):
         reply = asyncio.run(whole_reply(engine, request, T0))
     assert first_contradiction(reply.events) is None
@@ -115,7 +115,7 @@ def test_the_parts_of_a_call_in_one_read_are_one_call():
     parts = [{"name": "add"}, {"arguments": '{"a"'}, {"arguments": ": 1}"}]
     chunks = [delta(tool_calls=[{"function": part}]) for part in parts]
     reply = reply_to([(50, b"".join(map(line, [*chunks, delta("tool_calls"), DONE])))])
-    assert (reply.first.call, len(reply.emissions)) == (Call("add", '{"a": 1}'), 1)
+    assert (reply.first.call, len(reply.emissions)) == (ToolCall("add", '{"a": 1}'), 1)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from splitsecond.protocol.events import Finished, Forwarded
 from splitsecond.protocol.model import RemoteModel
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import Remote
 from splitsecond.timeline.consistency import first_contradiction
 from splitsecond.timeline.following import follow, once_ready
@@ -27,7 +27,7 @@ KEY = "sk-very-secret"
 
 def read(*timed, software=None, is_over=True):
     """Chunks, each after its time of arrival in ms."""
-    reader = ReplyReader(RemoteModel("m", "far:1", software), Options())
+    reader = ReplyReader(RemoteModel("m", "far:1", software), SamplingParams())
     events = [Forwarded(1 * MS, "far:1")]
     for ms, chunk in timed:
         events += reader.add(Chunk.model_validate(chunk), ms * MS)
@@ -157,15 +157,23 @@ def server(monkeypatch):
         yield server
 
 
-def asked(url, *, stop_at=None, begun="", model=None, patience_s=30, **options):
+def asked(url, *, stop_at=None, assistant_prefix="", model=None, patience_s=30, **options):
     async def ask():
         engine, timeline = (
             RemoteEngine(
-                Remote(url, model, patience_s=patience_s), Options(prefill="batched"), system_clock
+                Remote(url, model, patience_s=patience_s),
+                SamplingParams(prefill="batched"),
+                system_clock,
             ),
             Timeline(),
         )
-        request = Request("r", None, (Message("user", "Hi"),), Options(**options), begun=begun)
+        request = Request(
+            "r",
+            None,
+            (Message("user", "Hi"),),
+            SamplingParams(**options),
+            assistant_prefix=assistant_prefix,
+        )
         async with running(engine):
             async for event in follow(engine, request, timeline, system_clock()):
                 if event.kind == stop_at:
@@ -241,7 +249,7 @@ def test_a_server_that_is_away_is_named_and_found_when_it_comes():
 
     async def watch():
         async with running(
-            RemoteEngine(Remote(f"127.0.0.1:{port}"), Options(), system_clock)
+            RemoteEngine(Remote(f"127.0.0.1:{port}"), SamplingParams(), system_clock)
         ) as engine:
             with pytest.raises(PlainError, match=f"Cannot reach 127.0.0.1:{port}"):
                 await once_ready(engine)
@@ -253,7 +261,7 @@ def test_a_server_that_is_away_is_named_and_found_when_it_comes():
 
 def test_only_what_was_chosen_is_sent_in_the_servers_own_terms(server):
     server.models = [{"id": "m", "owned_by": "vllm", "max_model_len": 4096}]
-    reply = asked(server.url, repeat_penalty=1.5, top_k=0, begun="Well")
+    reply = asked(server.url, repeat_penalty=1.5, top_k=0, assistant_prefix="Well")
     [sent] = server.requests
     assert (sent["repetition_penalty"], sent["top_k"], sent["model"]) == (1.5, -1, "m")
     assert not {"prefill", "temperature", "repeat_penalty"} & set(sent)
@@ -261,7 +269,7 @@ def test_only_what_was_chosen_is_sent_in_the_servers_own_terms(server):
     assert (reply.model.software, reply.model.context) == ("vLLM", 4096)
 
 
-@pytest.mark.parametrize("asking", [{"prefill": "autoregressive"}, {"begun": "Well"}])
+@pytest.mark.parametrize("asking", [{"prefill": "autoregressive"}, {"assistant_prefix": "Well"}])
 def test_what_a_server_cannot_do_is_refused_unsent(server, asking):
     assert (asked(server.url, **asking).finished.refused, server.requests) == (True, [])
 
@@ -285,7 +293,7 @@ def test_one_of_several_models_must_be_named(server):
 def test_reasoning_that_is_continued_is_not_opened_again(server):
     server.models = [{"id": "m", "owned_by": "sglang"}]
     server.answer = [delta(reasoning_content="m."), delta(content="Yes"), delta("stop"), DONE]
-    assert asked(server.url, begun="<think>Hm").text == "m.</think>Yes"
+    assert asked(server.url, assistant_prefix="<think>Hm").text == "m.</think>Yes"
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 
 from harness.client import post
 from harness.pictures import circle_png
-from splitsecond.protocol.request import Call, Message
+from splitsecond.protocol.request import Message, ToolCall
 from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint
 from splitsecond.protocol.status import Ready
 from splitsecond.web.api import messages
@@ -75,7 +75,7 @@ def test_reasoning_text_and_a_call_come_apart_and_can_be_sent_back(app):
     call_id = choice.message.tool_calls[0].id
     result = {"role": "tool", "tool_call_id": call_id, "content": "Snow"}
     _, request = chat(app, steady_reply(), [*HI, choice.message, result], tools=TOOLS)
-    assert request.messages[1].calls == (Call("weather", '{"city": "Oslo"}', call_id),)
+    assert request.messages[1].calls == (ToolCall("weather", '{"city": "Oslo"}', call_id),)
     assert request.messages[2] == Message("tool", "Snow", (), (), call_id)
 
 

@@ -12,7 +12,7 @@ import pytest
 from harness.client import chatting, get, post
 from harness.server import wait_for
 from splitsecond.protocol.request import Message
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Loading, Replaying
 from splitsecond.web.api import completion_response
 from splitsecond.web.api import fields as reading
@@ -91,7 +91,7 @@ def test_each_field_reaches_the_engine(app):
         **idle,
     )
     assert request.messages == (Message("system", "Be brief."), Message("user", "One\ntwo"))
-    assert request.options == Options(
+    assert request.options == SamplingParams(
         stop=("END",), seed=7, max_tokens=3, reuse=False, repeat_penalty=1.2, **same, **ours
     )
 

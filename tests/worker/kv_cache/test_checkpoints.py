@@ -14,7 +14,7 @@ def test_a_follow_up_an_edit_and_a_regeneration_are_cheap_even_after_a_restart(a
         return RealWorker(any_kind, cache=CacheSettings(folder=tmp_path))
 
     def computed(*chat):
-        warm = worker.ask(*chat, conversation="c", is_saved=True, ignore_eos=True)
+        warm = worker.ask(*chat, conversation="c", may_persist=True, ignore_eos=True)
         logits = worker.logits
         assert warm.text == cold.ask(*chat, reuse=False, ignore_eos=True).text
         np.testing.assert_allclose(logits, cold.logits, rtol=0, atol=1e-3)

@@ -20,13 +20,13 @@ def crowd_out(worker):
 
 def saved_chat(folder, **settings):
     worker = ScriptedWorker(folder=folder, **settings)
-    worker.ask("hello", is_saved=True)
+    worker.ask("hello", may_persist=True)
     worker.shut_down()
     return worker
 
 
 def on_return(folder, **settings):
-    return ScriptedWorker(folder=folder, **settings).ask("hello", "ok", "more", is_saved=True)
+    return ScriptedWorker(folder=folder, **settings).ask("hello", "ok", "more", may_persist=True)
 
 
 def test_a_follow_up_computes_only_its_new_tokens_even_after_another_chat(worker):
@@ -90,12 +90,12 @@ def test_nothing_is_parked_while_someone_awaits_a_first_token():
 def test_each_store_keeps_to_its_budget_and_only_saved_chats_reach_the_disk(tmp_path):
     worker = ScriptedWorker(parked_bytes=400, folder=tmp_path, disk_bytes=1200)
     for name in "abcdefgh":
-        worker.ask(name * 40, conversation=name, is_saved=name != "e")
+        worker.ask(name * 40, conversation=name, may_persist=name != "e")
     usage = worker.usage()
     assert (usage.memory.chats, usage.disk.chats) == (2, 1)
     assert usage.memory.bytes <= 400
     assert usage.disk.bytes == sum(path.stat().st_size for path in tmp_path.iterdir()) <= 1200
-    back = {n: worker.ask(n * 40, conversation=n, is_saved=True).started.cache for n in "fe"}
+    back = {n: worker.ask(n * 40, conversation=n, may_persist=True).started.cache for n in "fe"}
     assert (back["f"].restored_from, back["e"].outcome) == ("disk", "evicted")
 
 
@@ -133,8 +133,8 @@ def test_a_folder_that_cannot_be_written_costs_only_the_parking(tmp_path, caplog
 def test_a_deleted_chat_leaves_every_store_even_while_it_is_answered(tmp_path):
     saved_chat(tmp_path)
     worker = ScriptedWorker(folder=tmp_path)
-    worker.ask("hello", is_saved=True)
-    running = worker.submit("hello", "ok", "more", is_saved=True)
+    worker.ask("hello", may_persist=True)
+    running = worker.submit("hello", "ok", "more", may_persist=True)
     worker.at_step(1, lambda: worker.forget("c"))
     worker.settle()
     assert (running.state, worker.held, worker.usage().memory.chats) == ("stopped", [], 0)
@@ -214,7 +214,7 @@ def test_the_pool_never_overflows_and_its_count_of_cells_is_the_engines(requests
 
 def test_a_chat_deleted_just_before_the_shutdown_does_not_reach_the_disk(tmp_path):
     worker = ScriptedWorker(folder=tmp_path)
-    worker.ask("hello", is_saved=True)
+    worker.ask("hello", may_persist=True)
     worker.forget("c")
     worker.shut_down()
     assert not list(tmp_path.iterdir())
@@ -239,7 +239,7 @@ def test_a_parked_state_that_there_is_no_room_for_keeps_nobody_waiting():
 def test_a_state_too_large_for_the_memory_goes_to_disk_and_displaces_no_other(tmp_path):
     worker = ScriptedWorker(parked_bytes=100, folder=tmp_path)
     worker.ask("small", conversation="small")
-    worker.ask("x" * 80, is_saved=True)
+    worker.ask("x" * 80, may_persist=True)
     usage = worker.usage()
     assert (usage.memory.chats, usage.disk.chats) == (1, 1)
 

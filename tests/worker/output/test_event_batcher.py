@@ -2,7 +2,7 @@
 
 import pytest
 
-from splitsecond.protocol.request import Shown
+from splitsecond.protocol.request import InlineImage
 from tests.support.events import MS
 from tests.support.pictures import circle
 from tests.support.scripted_backend import ScriptedWorker
@@ -60,5 +60,5 @@ def test_no_text_is_held_while_a_picture_is_encoded():
     worker, held_tokens = holding_text(sees=True)
     held = []
     worker.during_encoding = lambda: held.append(held_tokens())
-    worker.ask(("user", "What?", (Shown(circle("red").url),)), conversation="other")
+    worker.ask(("user", "What?", (InlineImage(circle("red").url),)), conversation="other")
     assert held == [0, 0]

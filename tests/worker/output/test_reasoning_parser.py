@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness.backend import Seen
-from splitsecond.protocol.request import Call
+from splitsecond.protocol.request import ToolCall
 from splitsecond.protocol.sampling_params import Constraint
 from splitsecond.timeline.picks import bytes_of
 from tests.support.scripted_backend import ScriptedWorker
@@ -60,7 +60,7 @@ def test_a_reply_goes_on_from_the_tokens_that_it_wrote(marks, cut):
         return text.replace("<think>", marks.opening).replace("</think>", marks.closing)
 
     worker = worker_of(marks, written(SAID[cut:]))
-    assert worker.ask("Hi", begun=SAID[:cut]).text == SAID[cut:]
+    assert worker.ask("Hi", assistant_prefix=SAID[:cut]).text == SAID[cut:]
     held = max(map(worker.backend.tokens, range(3)), key=len)
     assert held[-len(whole := worker.vocabulary.as_written(written(SAID))) :] == whole
 
@@ -83,7 +83,7 @@ def test_reasoning_that_a_client_sends_back_is_left_out(marks):
 def test_reasoning_before_a_call_stays_until_the_user_speaks_again():
     family = FAMILIES["mistral"]
     marks = MISTRAL._replace(tokens=MISTRAL.tokens + family.controls)
-    call = Call("add", '{"a": 1, "b": 2}', "one")
+    call = ToolCall("add", '{"a": 1, "b": 2}', "one")
     reply = "[THINK]Hm.[/THINK]" + family.written(call.name, call.arguments)
     worker = worker_of(marks, reply, family.template)
     first = worker.ask("Hi", tools=(ADD,))
@@ -117,7 +117,7 @@ def test_a_message_to_a_tool_is_a_call(header):
     reply = f"{ANALYSIS}Hm.{NEXT}{header}<|message|>{arguments}}}\n</tool_call>"
     worker = worker_of(HARMONY, reply)
     round_ = worker.ask("Hi", tools=(ADD,))
-    assert (round_.text, round_.call) == ("<think>Hm.</think>", Call("add", arguments))
+    assert (round_.text, round_.call) == ("<think>Hm.</think>", ToolCall("add", arguments))
     assert round_.tokens == len(worker.script.reply)
 
 

@@ -11,7 +11,7 @@ from harness.backend import ScriptedSampler
 from harness.schemas import object_of
 from harness.vocabulary import END
 from splitsecond.child.wire import Submit
-from splitsecond.protocol.request import BegunCall, Call, Tool
+from splitsecond.protocol.request import PartialToolCall, Tool, ToolCall
 from splitsecond.protocol.sampling_params import Constraint
 from splitsecond.timeline.reasoning import ReasoningSplit
 from splitsecond.timeline.round import Round
@@ -48,7 +48,7 @@ def test_a_call_is_parsed_and_ends_at_its_closing_marker(family, must_call):
     size = says(worker, call)
     says(worker, call + "and it would go on")
     round_ = worker.ask("Hi", tools=TOOLS, must_call=must_call)
-    assert (round_.text, round_.call) == ("", Call("weather", OSLO))
+    assert (round_.text, round_.call) == ("", ToolCall("weather", OSLO))
     assert (round_.finished.finish, round_.tokens) == ("tool_calls", size)
     assert sum(bool(emission.call.arguments) for emission in round_.emissions) > 10
     assert "The weather in a city." in worker.prompt_texts[0]
@@ -67,7 +67,7 @@ def test_a_call_may_follow_reasoning_which_may_speak_of_one(family):
     thought = '<think>Shall I write <tool_call> or {"name": "add"?</think>\n'
     worker.script.reply = [*thought.encode(), *worker.vocabulary.as_written(call)]
     round_ = worker.ask("Hi", tools=TOOLS)
-    assert (round_.text, round_.call) == (thought, Call("add", '{"a": 1, "b": 2}'))
+    assert (round_.text, round_.call) == (thought, ToolCall("add", '{"a": 1, "b": 2}'))
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_the_next_round_computes_only_what_is_new(family):
     says(worker, family.written("add", arguments).removeprefix("<|python_tag|>"))
     first = worker.ask("Hi", tools=TOOLS)
     says(worker, "3")
-    called = ("assistant", "", (), (Call("add", arguments, "one"),))
+    called = ("assistant", "", (), (ToolCall("add", arguments, "one"),))
     second = worker.ask("Hi", called, ("tool", "3", (), (), "one"), tools=TOOLS)
     held = first.prompt_tokens + first.tokens - 1
     assert (second.text, second.reused_tokens) == ("3", held)
@@ -108,7 +108,7 @@ def test_each_of_several_answers_keeps_its_place_while_the_others_go_on():
     worker.settle()
     says(worker, "3")
     for first, result in zip(firsts, "34", strict=True):
-        called = ("assistant", "", (), (Call("add", '{"a": 1, "b": 2}', "one"),))
+        called = ("assistant", "", (), (ToolCall("add", '{"a": 1, "b": 2}', "one"),))
         second = worker.ask("Hi", called, ("tool", result, (), (), "one"), **asked)
         assert second.reused_tokens >= first.prompt_tokens + first.tokens - 1
         assert not second.shares_a_fellows_prompt
@@ -120,7 +120,7 @@ def test_a_bare_call_may_be_spelt_in_other_ways(start):
     worker = worker_of(FAMILIES["llama"])
     says(worker, f'{start}weather", "parameters": {OSLO}}}')
     round_ = worker.ask("Hi", tools=TOOLS)
-    assert (round_.text, round_.call) == ("", Call("weather", OSLO))
+    assert (round_.text, round_.call) == ("", ToolCall("weather", OSLO))
 
 
 def test_a_control_token_just_before_a_call_is_counted():
@@ -132,7 +132,7 @@ def test_a_control_token_just_before_a_call_is_counted():
 
 def test_a_call_is_retold_with_its_numbers_whole():
     worker, arguments = worker_of(FAMILIES["qwen"]), f'{{"a": {10**30 + 1}, "b": 1e999}}'
-    called = ("assistant", "", (), (Call("add", arguments, "one"),))
+    called = ("assistant", "", (), (ToolCall("add", arguments, "one"),))
     assert worker.ask("Hi", called, ("tool", "3", (), (), "one"), tools=TOOLS).text == "ok"
     assert str(10**30 + 1) in worker.prompt_texts[0]
 
@@ -144,7 +144,7 @@ def test_a_request_without_tools_beside_it_disturbs_nothing():
     worker.step_until(lambda: with_tools.emissions)
     without = worker.submit("Hi", conversation="b")
     worker.settle()
-    assert (with_tools.text, with_tools.call) == ("", Call("weather", OSLO))
+    assert (with_tools.text, with_tools.call) == ("", ToolCall("weather", OSLO))
     assert (without.text, without.call, without.finished.finish) == (call, None, "stop")
 
 
@@ -154,7 +154,7 @@ def test_results_descriptions_and_arguments_never_become_control_tokens(family):
 
     def markers(text, arguments):
         tool = Tool("add", text, object_of(**{text: {"enum": [text]}}))
-        called = ("assistant", "", (), (Call("add", arguments, text),))
+        called = ("assistant", "", (), (ToolCall("add", arguments, text),))
         worker.ask("Hi", called, ("tool", text, (), (), text), tools=(tool,), max_tokens=1)
         held = max(map(worker.backend.tokens, range(3)), key=len)
         return [token for token in held if token >= END]
@@ -166,7 +166,7 @@ def test_results_descriptions_and_arguments_never_become_control_tokens(family):
 def test_stop_strings_end_the_text_but_never_cut_a_call():
     worker = worker_of(FAMILIES["qwen"])
     says(worker, "So" + FAMILIES["qwen"].written("weather", OSLO))
-    assert worker.ask("Hi", tools=TOOLS, stop=("city", "o!")).call == Call("weather", OSLO)
+    assert worker.ask("Hi", tools=TOOLS, stop=("city", "o!")).call == ToolCall("weather", OSLO)
     stopped = worker.ask("Hi", tools=TOOLS, stop=("o",))
     assert (stopped.text, stopped.call, stopped.finished.finish) == ("S", None, "stop")
 
@@ -180,7 +180,7 @@ def test_under_a_constraint_the_reply_is_a_call_or_a_valid_answer(family, is_cal
     schema = Constraint("json_schema", json.dumps(object_of(name={"type": "string"})))
     round_ = worker.ask("Hi", tools=TOOLS, constraint=schema)
     assert (round_.text, round_.call) == (
-        ("", Call("weather", OSLO)) if is_call else (answer, None)
+        ("", ToolCall("weather", OSLO)) if is_call else (answer, None)
     )
 
 
@@ -213,7 +213,7 @@ def test_any_cutting_into_tokens_gives_the_same_text_call_and_count(text, cuts):
 
 
 SUM = '{"a": 1, "b": 2}'
-EXCHANGE = (("assistant", "", (), (Call("add", SUM, "one"),)), ("tool", "3", (), (), "one"))
+EXCHANGE = (("assistant", "", (), (ToolCall("add", SUM, "one"),)), ("tool", "3", (), (), "one"))
 DIGITS = Constraint("regex", "[0-9]+")
 
 
@@ -235,7 +235,7 @@ def prefer_a_call(worker, monkeypatch, favourite, call):
 def test_after_a_result_a_constraint_does_not_turn_the_answer_into_a_call(family, monkeypatch):
     worker = worker_of(family)
     prefer_a_call(worker, monkeypatch, "It is 3.", family.written("add", SUM))
-    assert worker.ask("Hi", tools=TOOLS, constraint=DIGITS).call == Call("add", SUM)
+    assert worker.ask("Hi", tools=TOOLS, constraint=DIGITS).call == ToolCall("add", SUM)
     second = worker.ask("Hi", *EXCHANGE, tools=TOOLS, constraint=DIGITS)
     assert (second.text, second.call, second.finished.finish) == ("3", None, "stop")
 
@@ -275,28 +275,30 @@ def test_a_call_that_the_limit_cuts_anywhere_goes_on_from_there(family, asked, l
     while not rounds or rounds[-1].finished.finish == "length":
         assert len(rounds) < len(script)
         rounds.append(last := go_on(worker, script, request))
-        call = last.call and BegunCall(last.call.name, last.call.arguments, last.tokens)
-        request = replace(request, begun=request.begun + last.text, begun_call=call)
-        if request.begun and call:  # the marker's start was told as text
+        call = last.call and PartialToolCall(last.call.name, last.call.arguments, last.tokens)
+        request = replace(
+            request, assistant_prefix=request.assistant_prefix + last.text, partial_call=call
+        )
+        if request.assistant_prefix and call:  # the marker's start was told as text
             break
-    if not request.begun:
-        assert (last.finished.finish, last.call) == ("tool_calls", Call("weather", arguments))
+    if not request.assistant_prefix:
+        assert (last.finished.finish, last.call) == ("tool_calls", ToolCall("weather", arguments))
         assert sum(r.tokens for r in rounds) == len(worker.vocabulary.as_written(script))
     assert last.call
-    assert not (asked and request.begun)
+    assert not (asked and request.assistant_prefix)
 
 
 @pytest.mark.parametrize(
-    ("begun", "start"),
+    ("assistant_prefix", "start"),
     [
-        (BegunCall("add", '{"a": 1', 9), '<tool_call>\n{"name": "add", "arguments": {"a": 1'),
-        (BegunCall("add", '{"gone": 1', 9), ""),
-        (BegunCall("", "", 2), ""),
+        (PartialToolCall("add", '{"a": 1', 9), '<tool_call>\n{"name": "add", "arguments": {"a": 1'),
+        (PartialToolCall("add", '{"gone": 1', 9), ""),
+        (PartialToolCall("", "", 2), ""),
     ],
 )
 def test_a_new_worker_goes_on_from_as_much_of_a_call_as_it_can(begun, start):
     worker = worker_of(FAMILIES["qwen"])
-    request = replace(worker.request("r", "Hi", tools=TOOLS), begun_call=begun)
+    request = replace(worker.request("r", "Hi", tools=TOOLS), partial_call=begun)
     round_ = go_on(worker, FAMILIES["qwen"].written("add", SUM), request)
     assert worker.prompt_texts[0].endswith(f"assistant:{start}")
-    assert (round_.finished.finish, round_.call) == ("tool_calls", Call("add", SUM))
+    assert (round_.finished.finish, round_.call) == ("tool_calls", ToolCall("add", SUM))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from splitsecond.protocol.request import Call, Message
+from splitsecond.protocol.request import Message, ToolCall
 from splitsecond.worker.prompt.chat_template import ChatTemplate
 from splitsecond.worker.prompt.template_adapter import Dialect
 from tests.support.tools import ADD, FAMILIES
@@ -25,7 +25,7 @@ STRICT = (
 
 def chat(roles):
     """Each message's text is its number. A `c` is a call."""
-    call = Message("assistant", "", calls=(Call("add", "{}", "id"),))
+    call = Message("assistant", "", calls=(ToolCall("add", "{}", "id"),))
     return [
         call if role == "c" else Message(ROLES[role], str(n), call_id="id")
         for n, role in enumerate(roles)

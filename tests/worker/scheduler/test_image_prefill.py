@@ -4,11 +4,11 @@ import pytest
 
 from harness.backend import ScriptedProjector, ScriptedTile
 from splitsecond.protocol.model import NO_PICTURES
-from splitsecond.protocol.request import Shown
+from splitsecond.protocol.request import InlineImage
 from tests.support.pictures import circle
 from tests.support.scripted_backend import TILE_MS, ScriptedWorker
 
-RED, BLUE = Shown(circle("red").url), Shown(circle("blue").url)
+RED, BLUE = InlineImage(circle("red").url), InlineImage(circle("blue").url)
 TOKENS = 19
 
 
@@ -23,7 +23,7 @@ def worker(request):
 
 @pytest.mark.parametrize("prefill", ["batched", "autoregressive"])
 def test_encoding_is_its_own_phase_with_progress(worker, prefill):
-    round_ = worker.ask(showing("Look: what?", Shown(RED.url, 5)), prefill=prefill)
+    round_ = worker.ask(showing("Look: what?", InlineImage(RED.url, 5)), prefill=prefill)
     assert worker.prompt_texts == ["Look:[picture] what?<end>"]
     assert (round_.text, round_.started.tiles, len(round_.encodings)) == ("ok", 2, 2)
     assert round_.computed_tokens == round_.prompt_tokens == len("Look: what?") + 1 + TOKENS

@@ -2,7 +2,7 @@ import pytest
 
 from splitsecond.metrics.figures import figures_of_round
 from splitsecond.protocol.cache import CacheCheck
-from splitsecond.protocol.request import Shown
+from splitsecond.protocol.request import InlineImage
 from splitsecond.worker import input_processor
 from splitsecond.worker.prompt.images import digest_of
 from splitsecond.worker.prompt.preprocess_pool import READ_AHEAD, Lanes
@@ -69,14 +69,14 @@ def test_its_own_message_lets_the_step_under_way_finish(worker):
 
 def test_a_draft_is_never_parked_shown_or_lent(tmp_path):
     worker = ScriptedWorker(context=300, folder=tmp_path)
-    worker.ask("hello", is_saved=True)
-    typed(worker, "hello", "ok", "my secret", is_saved=True)
+    worker.ask("hello", may_persist=True)
+    typed(worker, "hello", "ok", "my secret", may_persist=True)
     assert worker.ask("hello", "ok", "my secret", conversation="other").reused_tokens == 8
     assert worker.ask("hello", "ok", "my plan").started.cache == CacheCheck("read_ahead", 12, 12)
-    worker.ask("hello", is_saved=True)
-    typed(worker, "hello", "ok", "my secret", is_saved=True)
+    worker.ask("hello", may_persist=True)
+    typed(worker, "hello", "ok", "my secret", may_persist=True)
     worker.shut_down()
-    back = ScriptedWorker(folder=tmp_path).ask("hello", "ok", "my secret", is_saved=True)
+    back = ScriptedWorker(folder=tmp_path).ask("hello", "ok", "my secret", may_persist=True)
     assert back.reused_tokens == 8
 
 
@@ -88,7 +88,8 @@ def test_a_draft_that_is_withdrawn_leaves_its_chat_as_it_was(worker):
 
 
 @pytest.mark.parametrize(
-    "choices", [{"seed": 1}, {"reuse": False}, {"prefill": "autoregressive"}, {"begun": "x" * 300}]
+    "choices",
+    [{"seed": 1}, {"reuse": False}, {"prefill": "autoregressive"}, {"assistant_prefix": "x" * 300}],
 )
 def test_nothing_is_read_that_the_message_could_not_use(worker, choices):
     assert typed(worker, "hello", **choices) == 0
@@ -174,6 +175,6 @@ def test_a_picture_of_a_draft_is_not_remembered_past_a_deletion_that_came_meanwh
         return gallery.tokens_of(digest)
 
     gallery.tokens_of = tokens_of
-    worker.type(("user", "Look", (Shown(url),)))
+    worker.type(("user", "Look", (InlineImage(url),)))
     worker.settle()
     assert (worker.held, gallery.tokens_of(digest_of(url))) == ([], [])

@@ -10,7 +10,7 @@ from harness.schemas import SCHEMAS, object_of
 from harness.vocabulary import END, ByteVocabulary
 from splitsecond.errors import PlainError
 from splitsecond.protocol.request import Request, Tool
-from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint, Options
+from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint, SamplingParams
 from splitsecond.worker.output.tool_call_formats import HERMES
 from splitsecond.worker.structured import trial_compile
 from splitsecond.worker.structured.compiler import Compiler
@@ -178,7 +178,7 @@ def test_a_date_is_one_that_a_calendar_has(name, right, wrong):
     ],
 )
 def test_digits_end_where_they_are_not_text_and_may(given, opening, may_go_on):
-    request, options = Request("", None, ()), Options(constraint=schema(given))
+    request, options = Request("", None, ()), SamplingParams(constraint=schema(given))
     guide = Guide(request, options, Compiler(ByteVocabulary(), HERMES), False)
     for byte in (opening + "3" * MOST_DIGITS).encode():
         assert guide.allowed()[byte]
@@ -208,8 +208,11 @@ def test_a_finished_answer_needs_no_further_step_and_no_stop_string_cuts_it():
 def test_a_reply_goes_on_under_its_constraint_only_if_it_matches_so_far():
     worker = ScriptedWorker()
     worker.script.reply = b" 1}"
-    assert worker.ask("Hi", constraint=ANY_OBJECT, begun='{"a":').text == " 1}"
-    assert "does not match" in worker.ask("Hi", constraint=ANY_OBJECT, begun="Sure").finished.error
+    assert worker.ask("Hi", constraint=ANY_OBJECT, assistant_prefix='{"a":').text == " 1}"
+    assert (
+        "does not match"
+        in worker.ask("Hi", constraint=ANY_OBJECT, assistant_prefix="Sure").finished.error
+    )
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import cast
 
-from splitsecond.child.wire import Answer, CacheInquiry, Question, Typed
+from splitsecond.child.wire import CacheQuery, PrefillAhead, QueryBody, QueryResult
 from splitsecond.engines.local.open_requests import OpenRequests
 from splitsecond.engines.local.pending_queries import OpenQuestions
 from splitsecond.engines.local.process import Progress
@@ -17,7 +17,7 @@ from splitsecond.protocol.events import EngineEvent, Finished
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Failed, Status, Unloaded
-from splitsecond.protocol.tokens import Estimate, Passage, Text, Tokens
+from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest, Tokens
 from splitsecond.settings import EngineSettings, ModelChoice
 
 
@@ -84,13 +84,13 @@ class LocalEngine:
     async def estimate(self, passage: Passage) -> Estimate:
         return cast(Estimate, await self._ask(passage))
 
-    async def tokenize(self, text: Text) -> Tokens:
+    async def tokenize(self, text: TokenizeRequest) -> Tokens:
         return cast(Tokens, await self._ask(text))
 
     async def detokenize(self, tokens: Sequence[int]) -> str:
         return cast(str, await self._ask(list(tokens)))
 
-    async def _ask(self, question: Question) -> Answer:
+    async def _ask(self, question: QueryBody) -> QueryResult:
         async for status in self.statuses():
             if isinstance(status, Failed):
                 raise PlainError(status.error)
@@ -108,7 +108,7 @@ class LocalEngine:
         """It keeps a model active, but wakes none: merely opening a chat sends one."""
         if (worker := self._supervisor.worker) and request.conversation:
             self._used_ns = self._clock()
-            worker.send(Typed(request.conversation, request))
+            worker.send(PrefillAhead(request.conversation, request))
         elif request.conversation:  # as when a chat is opened while the model loads
             self._drafts[request.conversation] = request
 
@@ -120,13 +120,13 @@ class LocalEngine:
     def drop_draft(self, conversation: str) -> None:
         self._drafts.pop(conversation, None)
         if worker := self._supervisor.worker:
-            worker.send(Typed(conversation, None))
+            worker.send(PrefillAhead(conversation, None))
 
     async def usage(self) -> CacheUsage:
-        return cast(CacheUsage, await self._ask(CacheInquiry(clears_first=False)))
+        return cast(CacheUsage, await self._ask(CacheQuery(clears_first=False)))
 
     async def clear(self) -> CacheUsage:
-        return cast(CacheUsage, await self._ask(CacheInquiry(clears_first=True)))
+        return cast(CacheUsage, await self._ask(CacheQuery(clears_first=True)))
 
     async def switch(
         self, model: ModelChoice, settings: EngineSettings, on_progress: Progress

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 
 from splitsecond.child.process import Child
-from splitsecond.child.wire import Answer, Answered, Ask, Question
+from splitsecond.child.wire import Query, QueryBody, QueryReply, QueryResult
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.protocol.status import Failed
 
@@ -12,15 +12,15 @@ from splitsecond.protocol.status import Failed
 class OpenQuestions:
     def __init__(self) -> None:
         self._numbers = itertools.count()
-        self._answers: dict[int, asyncio.Future[Answer]] = {}
+        self._answers: dict[int, asyncio.Future[QueryResult]] = {}
 
     def __len__(self) -> int:
         return len(self._answers)
 
-    async def ask(self, worker: Child, question: Question) -> Answer:
+    async def ask(self, worker: Child, question: QueryBody) -> QueryResult:
         number = next(self._numbers)
         self._answers[number] = asyncio.get_running_loop().create_future()
-        worker.send(Ask(number, question))
+        worker.send(Query(number, question))
         # It stays open if the asker leaves: the worker is still at it.
         if isinstance(answer := await asyncio.shield(self._answers[number]), Failed):
             raise RefusalError(answer.error)
@@ -30,7 +30,7 @@ class OpenQuestions:
         if self._answers:
             await asyncio.wait(list(self._answers.values()))
 
-    def deliver(self, report: Answered) -> None:
+    def deliver(self, report: QueryReply) -> None:
         self._answers.pop(report.number).set_result(report.answer)
 
     def lose_worker(self, reason: str) -> None:

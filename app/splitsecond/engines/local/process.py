@@ -12,15 +12,15 @@ import psutil
 
 from splitsecond.child.process import Child, spawn
 from splitsecond.child.wire import (
-    Answered,
-    Happened,
+    Asleep,
+    ChildMessage,
+    EventBatch,
     Launch,
     Logged,
-    Report,
-    Rest,
-    Rested,
-    Stage,
+    QueryReply,
+    Sleep,
     Wake,
+    WorkerStage,
 )
 from splitsecond.engines.local.open_requests import OpenRequests
 from splitsecond.engines.local.pending_queries import OpenQuestions
@@ -61,7 +61,7 @@ class WorkerProcess:
         self._path, self._around = launch.path, premises
         self._reports = 0
         self._is_changing = False
-        self._stages: asyncio.Queue[Stage | None] = asyncio.Queue()
+        self._stages: asyncio.Queue[WorkerStage | None] = asyncio.Queue()
         self._life = asyncio.create_task(self._live(launch))
 
     def wake(self) -> None:
@@ -78,10 +78,10 @@ class WorkerProcess:
         if not (self.is_active and self.child):
             return
         self.is_active = False
-        self.child.send(Rest())
+        self.child.send(Sleep())
         try:
             async with running_timeout(RESTING_PATIENCE_S):
-                await self._reach(Rested, lambda _loading: None)
+                await self._reach(Asleep, lambda _loading: None)
         except (PlainError, TimeoutError):
             await self.end()
 
@@ -140,17 +140,17 @@ class WorkerProcess:
         async for report in child.reports():
             self._reports += _shows_progress(report)
             match report:
-                case Happened(request_id, events):
+                case EventBatch(request_id, events):
                     for event in events:
                         around.requests.deliver(request_id, event)
                     self.has_answered |= _is_answer(events[-1])
-                case Answered():
+                case QueryReply():
                     around.questions.deliver(report)
                 case Logged(line):
                     log.info("%s", line)
                 case Failed(error) if self.is_active:  # its last words
                     log.warning("%s", error)
-                case Loading() | Ready() | Rested() | Failed():
+                case Loading() | Ready() | Asleep() | Failed():
                     self._stages.put_nowait(report)
 
     async def _reach(self, wanted: type[T], on_progress: Progress) -> T:
@@ -167,7 +167,7 @@ class WorkerProcess:
                     )
         return stage
 
-    async def _next_stage(self) -> Stage | None:
+    async def _next_stage(self) -> WorkerStage | None:
         self._is_changing = True
         try:
             async with running_timeout(self._around.supervision.loading_patience_s):
@@ -178,11 +178,11 @@ class WorkerProcess:
             self._is_changing = False
 
 
-def _shows_progress(report: Report) -> bool:
+def _shows_progress(report: ChildMessage) -> bool:
     """Even beside a hung decode loop, requests are taken in, refused and stopped."""
-    if isinstance(report, Happened):
+    if isinstance(report, EventBatch):
         return not all(isinstance(event, Spent | Finished) for event in report.events)
-    return not isinstance(report, Answered)
+    return not isinstance(report, QueryReply)
 
 
 def _is_answer(event: EngineEvent) -> bool:

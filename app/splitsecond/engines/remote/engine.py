@@ -20,9 +20,9 @@ from splitsecond.protocol.events import EngineEvent, Event, Finish, Finished, Fo
 from splitsecond.protocol.model import RemoteModel
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Failed, Loading, Ready, Status
-from splitsecond.protocol.tokens import Estimate, Passage, Text, Tokens
+from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest, Tokens
 from splitsecond.settings import Remote
 
 LOOK_AGAIN_S = 2
@@ -44,7 +44,7 @@ class _Detokenized(BaseModel):
 class RemoteEngine:
     cache = None
 
-    def __init__(self, remote: Remote, defaults: Options, clock: Clock) -> None:
+    def __init__(self, remote: Remote, defaults: SamplingParams, clock: Clock) -> None:
         self._remote = remote
         self._defaults = defaults
         self._clock = clock
@@ -84,7 +84,7 @@ class RemoteEngine:
     async def estimate(self, passage: Passage) -> Estimate:
         raise PlainError("Its reading time is unknown, as the model is on another server.")
 
-    async def tokenize(self, text: Text) -> Tokens:
+    async def tokenize(self, text: TokenizeRequest) -> Tokens:
         return (await self._ask_tokenizer("../tokenize", text, _Tokenized)).tokens
 
     async def detokenize(self, tokens: Sequence[int]) -> str:
@@ -128,7 +128,7 @@ class RemoteEngine:
         options = offered(with_room_for_call(request, self._defaults), model)
         body, reader = (
             body_of(request, options, model_id, model),
-            ReplyReader(model, options, request.begun),
+            ReplyReader(model, options, request.assistant_prefix),
         )
         exchange = Exchange(self._connection, reader, tell, self._clock, self._remote.patience_s)
         send = partial(exchange.run, "chat/completions" if request.raw is None else "completions")

@@ -4,7 +4,7 @@ from itertools import zip_longest
 
 from splitsecond.engines.remote.chunks import Choice, Likelihood, Logprobs
 from splitsecond.protocol.events import CallPart
-from splitsecond.protocol.tokens import LEAST_LOGPROB, Candidate, Pick, text_or_bytes
+from splitsecond.protocol.tokens import LEAST_LOGPROB, Logprob, TokenLogprobs, text_or_bytes
 
 
 def call_in(choice: Choice) -> CallPart | None:
@@ -14,11 +14,11 @@ def call_in(choice: Choice) -> CallPart | None:
     return CallPart(first.name or "", first.arguments or "") if first else None
 
 
-def picks_in(choice: Choice) -> tuple[Pick, ...] | None:
+def picks_in(choice: Choice) -> tuple[TokenLogprobs, ...] | None:
     if not choice.logprobs:
         return None
     picks = (
-        Pick(_candidate(one), tuple(map(_candidate, one.top_logprobs)))
+        TokenLogprobs(_candidate(one), tuple(map(_candidate, one.top_logprobs)))
         for one in choice.logprobs.content or _from_older_shape(choice.logprobs)
     )
     return tuple(picks) or None
@@ -36,7 +36,7 @@ def _from_older_shape(logprobs: Logprobs) -> list[Likelihood]:
     ]
 
 
-def _candidate(one: Likelihood) -> Candidate:
+def _candidate(one: Likelihood) -> Logprob:
     logprob = LEAST_LOGPROB if one.logprob is None else min(0, max(LEAST_LOGPROB, one.logprob))
     piece = text_or_bytes(bytes(one.data)) if one.data else one.token
-    return Candidate(piece, logprob, is_control=one.data == [])
+    return Logprob(piece, logprob, is_control=one.data == [])

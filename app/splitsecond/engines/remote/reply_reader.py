@@ -8,20 +8,22 @@ from splitsecond.engines.remote.extras import call_in, picks_in
 from splitsecond.protocol.events import Emission, Event, Prefilled, Reported, Started
 from splitsecond.protocol.model import RemoteModel
 from splitsecond.protocol.quantities import NS_PER_MS
-from splitsecond.protocol.sampling_params import Options
-from splitsecond.protocol.tokens import Pick
+from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.protocol.tokens import TokenLogprobs
 from splitsecond.timeline.reasoning import CLOSING, OPENING, ReasoningSplit
 
 _COUNT_THE_END = ("llama-server", "vLLM", "SGLang")  # as a token of the reply
 
 
 class ReplyReader:
-    def __init__(self, model: RemoteModel, options: Options, begun: str = "") -> None:
-        (so_far := ReasoningSplit()).add(begun)
+    def __init__(
+        self, model: RemoteModel, options: SamplingParams, assistant_prefix: str = ""
+    ) -> None:
+        (so_far := ReasoningSplit()).add(assistant_prefix)
         self.finish_reason: str | None = None
         self.chunks_of_text = 0
         self.has_called = False
-        self._picks: tuple[Pick, ...] = ()  # of tokens that made no output yet
+        self._picks: tuple[TokenLogprobs, ...] = ()  # of tokens that made no output yet
         self._model = model
         self._options = options
         self._has_started = False

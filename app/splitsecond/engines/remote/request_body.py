@@ -8,21 +8,21 @@ import orjson
 from splitsecond.errors import RefusalError
 from splitsecond.protocol.model import RemoteModel, chooses_prefill, why_not_enforced
 from splitsecond.protocol.request import Message, Request
-from splitsecond.protocol.sampling_params import Constraint, Options
+from splitsecond.protocol.sampling_params import Constraint, SamplingParams
 
 # These change no answer, and make llama-server tell more. Most other servers ignore them.
 INSIGHT = {"return_progress": True, "timings_per_token": True}
 
 
-def with_room_for_call(request: Request, defaults: Options) -> Options:
+def with_room_for_call(request: Request, defaults: SamplingParams) -> SamplingParams:
     """No server can go on inside a call, so the limit counts from where the last try ended."""
     options = request.options.over(defaults)
-    if not (request.begun_call and options.max_tokens):
+    if not (request.partial_call and options.max_tokens):
         return options
-    return dataclasses.replace(options, max_tokens=options.max_tokens + request.begun_call.tokens)
+    return dataclasses.replace(options, max_tokens=options.max_tokens + request.partial_call.tokens)
 
 
-def offered(options: Options, model: RemoteModel) -> Options:
+def offered(options: SamplingParams, model: RemoteModel) -> SamplingParams:
     """Every server reads in batches of its own choosing, so asking for just that is no choice."""
     if chooses_prefill(model):
         return options
@@ -34,7 +34,7 @@ def offered(options: Options, model: RemoteModel) -> Options:
 
 
 def body_of(
-    request: Request, options: Options, model_id: str, model: RemoteModel
+    request: Request, options: SamplingParams, model_id: str, model: RemoteModel
 ) -> dict[str, Any]:
     fields = {k: v for k, v in dataclasses.asdict(options).items() if v is not None}
     if "reuse" in fields:
@@ -59,12 +59,12 @@ def _prompt_of(request: Request, model: RemoteModel) -> dict[str, object]:
     if request.raw is not None:
         return {"prompt": request.raw}
     messages = list(map(_message, request.messages))
-    if not request.begun:
+    if not request.assistant_prefix:
         return {"messages": messages}
     if not model.software:  # it might answer afresh, and that would be passed off as the rest
         raise RefusalError(f"{model.server} is not known to be able to continue a reply.")
     return {
-        "messages": [*messages, _message(Message("assistant", request.begun))],
+        "messages": [*messages, _message(Message("assistant", request.assistant_prefix))],
         "continue_final_message": True,
         "add_generation_prompt": False,
     }

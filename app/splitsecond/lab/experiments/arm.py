@@ -6,20 +6,20 @@ from dataclasses import dataclass, fields
 from pydantic import TypeAdapter, ValidationError
 
 from splitsecond.lab.numbers import ungrouped
-from splitsecond.protocol.sampling_params import Options
-from splitsecond.settings import Restart
+from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.settings import EngineOverrides
 from splitsecond.validation import Problem
 
-_RESTART = [field.name for field in fields(Restart)]
-_OPTIONS = [field.name for field in fields(Options) if field.name != "stop"]
+_RESTART = [field.name for field in fields(EngineOverrides)]
+_OPTIONS = [field.name for field in fields(SamplingParams) if field.name != "stop"]
 _SEPARATOR = re.compile(r"(?<!\d),|,(?!\d{3}\b)")  # Not the comma of "context=1,024".
 
 
 @dataclass(frozen=True)
 class Arm:
     name: str
-    restart: Restart
-    options: Options
+    restart: EngineOverrides
+    options: SamplingParams
 
 
 def parsed(text: str) -> Arm:
@@ -36,10 +36,10 @@ def parsed(text: str) -> Arm:
     if not chosen:
         raise ValueError("an arm must set something")
     try:
-        restart = TypeAdapter(Restart).validate_python(
+        restart = TypeAdapter(EngineOverrides).validate_python(
             {k: v for k, v in chosen.items() if k in _RESTART}
         )
-        options = TypeAdapter(Options).validate_python(
+        options = TypeAdapter(SamplingParams).validate_python(
             {k: v for k, v in chosen.items() if k in _OPTIONS}
         )
     except ValidationError as error:

@@ -30,8 +30,8 @@ from splitsecond.lab.report import (
 from splitsecond.lab.run import Label, Run, by_round, pairs
 from splitsecond.metrics.intervals import CONFIDENCE, Interval, is_real, paired_ratio, typical
 from splitsecond.metrics.units import UNKNOWN
-from splitsecond.protocol.sampling_params import Options
-from splitsecond.settings import Restart
+from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.settings import EngineOverrides
 
 DEFAULT, AGAIN, BOTH = "default", "default again", "both defaults"
 FIGURES: dict[str, tuple[str, Unit]] = {
@@ -67,10 +67,10 @@ class Arms(Plan):
         default.require_room(self.prompt_tokens + self.reply_tokens)
         arms = [parsed(name) for name in self.arm]
         # Two processes differ a little, so where an arm has its own, the drift must show that too.
-        restarts = any(arm.restart != Restart() for arm in arms)
+        restarts = any(arm.restart != EngineOverrides() for arm in arms)
         opened: dict[Arm, Probe] = {}
-        for arm in (*arms, Arm(AGAIN, Restart(), Options())):
-            is_apart = arm.restart != Restart() or (restarts and arm.name == AGAIN)
+        for arm in (*arms, Arm(AGAIN, EngineOverrides(), SamplingParams())):
+            is_apart = arm.restart != EngineOverrides() or (restarts and arm.name == AGAIN)
             with self._starting(bench.run, arm):
                 opened[arm] = await self._opened(bench, arm) if is_apart else default
         words = (await default.ruler(bench.texts, DEFAULT)).words_for(self.prompt_tokens)
@@ -88,7 +88,7 @@ class Arms(Plan):
             probe, options = ready[name]
             await probe.ask(Label(name, round=round_), bench.texts.prompt(stories[round_]), options)
 
-    def _usual(self, probe: Probe) -> Options:
+    def _usual(self, probe: Probe) -> SamplingParams:
         """It speculates if the server does, so that an arm can show what that gains."""
         return replace(probe.greedy(self.reply_tokens), speculation=None)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from splitsecond.lab.run import Sample, figures
-from splitsecond.metrics.fitting import Fit, Point, allowing_for_drift, fit
+from splitsecond.metrics.fitting import Fit, FitPoint, allowing_for_drift, fit
 from splitsecond.metrics.intervals import mean
 
 SHORTEST_FITTED = 128  # below this, a step's own overhead bends the line the other way
@@ -64,12 +64,12 @@ class Legs:
 
     def _fit(self, read: Reading, degree: int, round_: int | None = None) -> Fit | None:
         """Every part is weighted as the whole is, so the parts' terms add up to the whole's."""
-        points: dict[int, list[Point]] = {}
+        points: dict[int, list[FitPoint]] = {}
         for size, leg in self.fitted.items():
             scale = median(figures(leg, "ttft_ms"))
             for sample in leg:
                 if round_ in (None, sample.label.round) and (ms := read(sample)) is not None:
-                    points.setdefault(size, []).append(Point(tokens_read(sample), ms, scale))
+                    points.setdefault(size, []).append(FitPoint(tokens_read(sample), ms, scale))
         if len(points) <= degree + 1:  # a leg's sizes differ a little, but it is one place
             return None
         return fit([point for leg in points.values() for point in leg], degree)

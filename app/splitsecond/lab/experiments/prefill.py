@@ -12,7 +12,7 @@ from splitsecond.lab.report import Measure, RatioChart, Report, Table, keyed, sh
 from splitsecond.lab.run import Label, Run, by_round, pairs
 from splitsecond.metrics.intervals import Interval, paired_ratio, typical
 from splitsecond.protocol.model import chooses_prefill
-from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, Options
+from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, SamplingParams
 
 ONE_BY_ONE = "autoregressive"
 RATE = "prefill_tokens_per_second"
@@ -32,12 +32,12 @@ class Prefill(Plan):
     reply_tokens: ReplyTokens = 24
 
     @property
-    def _ways(self) -> dict[str, Options]:
+    def _ways(self) -> dict[str, SamplingParams]:
         batched = {
-            f"batched, {n:,}": Options(prefill="batched", prefill_chunk=n)
+            f"batched, {n:,}": SamplingParams(prefill="batched", prefill_chunk=n)
             for n in sorted(self.chunks)
         }
-        return {ONE_BY_ONE: Options(prefill="autoregressive"), **batched}
+        return {ONE_BY_ONE: SamplingParams(prefill="autoregressive"), **batched}
 
     async def conduct(self, bench: Bench) -> None:
         probe, ways = await bench.default(), self._ways
@@ -47,7 +47,7 @@ class Prefill(Plan):
             )
         probe.require_room(self.prompt_tokens + self.reply_tokens)
         words = (await probe.ruler(bench.texts)).words_for(self.prompt_tokens)
-        cold = Options(reuse=False).over(probe.greedy(self.reply_tokens))
+        cold = SamplingParams(reuse=False).over(probe.greedy(self.reply_tokens))
         prompts: defaultdict[int, str] = defaultdict(
             lambda: bench.texts.prompt(bench.texts.words(words))
         )

@@ -10,7 +10,7 @@ from splitsecond.lab.report import Unit
 from splitsecond.lab.run import MEASURED, Label, Sample, total_rate
 from splitsecond.lab.texts import Ruler, Texts
 from splitsecond.protocol.request import Message
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.timeline.timeline import Timeline
 
 CHAT_TOKENS, LONG_TOKENS, REPLY_TOKENS = 550, 1500, 96
@@ -52,7 +52,9 @@ async def _lone(scene: Scene) -> None:
 
 async def _copy(scene: Scene) -> None:
     prompt = f"Repeat this paragraph exactly, word for word:\n\n{scene.texts.sentences(7)}"
-    await scene.probe.ask(scene.label, prompt, Options(temperature=0, max_tokens=REPLY_TOKENS))
+    await scene.probe.ask(
+        scene.label, prompt, SamplingParams(temperature=0, max_tokens=REPLY_TOKENS)
+    )
 
 
 async def _follow_up(scene: Scene) -> None:

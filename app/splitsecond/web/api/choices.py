@@ -7,7 +7,7 @@ from typing import Any
 
 from splitsecond.protocol.events import Emission
 from splitsecond.protocol.request import Request
-from splitsecond.protocol.tokens import Candidate, Pick
+from splitsecond.protocol.tokens import Logprob, TokenLogprobs
 from splitsecond.timeline.picks import bytes_of, spelling_of
 from splitsecond.timeline.timeline import Timeline
 
@@ -107,14 +107,14 @@ class ChatChoice:
         return {"content": content, "refusal": None}
 
 
-def _picks_in(emissions: Sequence[Emission]) -> list[Pick]:
+def _picks_in(emissions: Sequence[Emission]) -> list[TokenLogprobs]:
     return [pick for emission in emissions for pick in emission.picks or ()]
 
 
-def _entry(candidate: Candidate) -> Document:
+def _entry(candidate: Logprob) -> Document:
     data = [] if candidate.is_control else list(bytes_of(candidate))
     return {"token": spelling_of(candidate), "logprob": candidate.logprob, "bytes": data}
 
 
-def _characters_begun(token: Candidate) -> int:
+def _characters_begun(token: Logprob) -> int:
     return 0 if token.is_control else sum(byte >> 6 != 0b10 for byte in bytes_of(token))

@@ -21,9 +21,9 @@ from splitsecond.protocol.events import Fault
 from splitsecond.protocol.request import MAX_TOOLS, Message, Request, Tool
 from splitsecond.protocol.sampling_params import (
     MAX_ALTERNATIVES,
-    Options,
     PrefillStrategy,
     RepeatPenalty,
+    SamplingParams,
 )
 from splitsecond.validation import quoted
 from splitsecond.web.api.errors import ApiError
@@ -40,7 +40,7 @@ Alternatives = Annotated[int, Field(ge=0, le=MAX_ALTERNATIVES)]
 
 Token = Annotated[int, Field(ge=0, lt=2**31)]
 
-_OPTIONS = TypeAdapter(Options)
+_OPTIONS = TypeAdapter(SamplingParams)
 _TEXT = TypeAdapter(str, config=Fields.model_config)
 _TOKENS = TypeAdapter(list[Token], config=Fields.model_config)
 
@@ -74,7 +74,7 @@ class StreamOptions(Fields):
 
 
 class Asking(Constraining):
-    """The limits of what is passed on to `Options` are checked there."""
+    """The limits of what is passed on to `SamplingParams` are checked there."""
 
     prompt_field: ClassVar[str] = "messages"
 
@@ -107,11 +107,11 @@ class Asking(Constraining):
     prefill_chunk: int | None = None
     speculation: bool | None = None
 
-    def options(self, alternatives: int | None) -> Options:
+    def options(self, alternatives: int | None) -> SamplingParams:
         if self.min_tokens and (self.stop or not self.ignore_eos):
             reason = "min_tokens is supported only with ignore_eos, and without stop."
             raise ApiError(400, reason, param="min_tokens")
-        chosen = self.model_dump(include=set(Options.__slots__)) | {
+        chosen = self.model_dump(include=set(SamplingParams.__slots__)) | {
             "max_tokens": self.max_completion_tokens or self.max_tokens,
             "reuse": self.cache_prompt,
             "constraint": self.constraint(),
@@ -171,9 +171,15 @@ class ChatAsking(Asking):
         require_short(tools_size, MAX_MESSAGE_CHARACTERS, "tools")
         options = self.options(self.top_logprobs if self.logprobs else None)
         tools, must_call = self._tools()
-        messages, begun = await self._chat()
+        messages, assistant_prefix = await self._chat()
         return Request(
-            request_id, None, messages, options, begun=begun, tools=tools, must_call=must_call
+            request_id,
+            None,
+            messages,
+            options,
+            assistant_prefix=assistant_prefix,
+            tools=tools,
+            must_call=must_call,
         )
 
     async def _chat(self) -> tuple[tuple[Message, ...], str]:
@@ -219,7 +225,7 @@ class RawAsking(Asking):
     async def request(self, request_id: str) -> Request:
         require_short(len(self.prompt), MAX_PROMPT_CHARACTERS, "prompt")
         raw = self.prompt if isinstance(self.prompt, str) else tuple(self.prompt)
-        options = self.options(self.logprobs).over(Options(max_tokens=RAW_MAX_TOKENS))
+        options = self.options(self.logprobs).over(SamplingParams(max_tokens=RAW_MAX_TOKENS))
         return Request(request_id, None, (), options, raw=raw)
 
 

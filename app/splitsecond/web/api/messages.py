@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from pydantic_core import from_json
 
 from splitsecond.attachments.picture import picture_from_url
-from splitsecond.protocol.request import TOOL_NAME_PATTERN, Call, Message, Shown, Tool
+from splitsecond.protocol.request import TOOL_NAME_PATTERN, InlineImage, Message, Tool, ToolCall
 from splitsecond.validation import quoted
 from splitsecond.web.api.fields import Fields, Schema
 
@@ -99,11 +99,11 @@ class Said(Fields):
         for part in self.content or ():
             if part.image_url:
                 picture = await picture_from_url(part.image_url.url)
-                pictures.append(Shown(picture.url, len(text)))
+                pictures.append(InlineImage(picture.url, len(text)))
             else:
                 text += ("\n" if follows_text else "") + (part.text or "")
             follows_text = not part.image_url
-        calls = (Call(c.function.name, c.function.arguments, c.id) for c in self.tool_calls)
+        calls = (ToolCall(c.function.name, c.function.arguments, c.id) for c in self.tool_calls)
         role = "system" if self.role == "developer" else self.role
         return Message(role, text, tuple(pictures), tuple(calls), self.tool_call_id)
 

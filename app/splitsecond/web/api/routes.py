@@ -13,7 +13,7 @@ from splitsecond.limits import MAX_PROMPT_CHARACTERS, require_short
 from splitsecond.protocol.events import Spent
 from splitsecond.protocol.request import new_id
 from splitsecond.protocol.status import Failed, Loading, Ready, Replaying
-from splitsecond.protocol.tokens import Text
+from splitsecond.protocol.tokens import TokenizeRequest
 from splitsecond.timeline.following import follow
 from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.access.accounts import cache_salt_of
@@ -61,7 +61,7 @@ class ApiRoutes:
         return JSONResponse(self._entry(ready))
 
     async def tokenize(self, request: Request) -> Response:
-        text = Text(**(await read(request, Tokenizing)).model_dump(exclude={"model"}))
+        text = TokenizeRequest(**(await read(request, Tokenizing)).model_dump(exclude={"model"}))
         most = MAX_CHARACTERS_WITH_PIECES if text.with_pieces else MAX_PROMPT_CHARACTERS
         require_short(len(text.content), most, "content")
         return JSONResponse({"tokens": await self.services.engine.tokenize(text)})

@@ -9,14 +9,14 @@ from splitsecond.chat.settings_merge import merged
 from splitsecond.chat.tool_runner import Decision
 from splitsecond.protocol.quantities import Count
 from splitsecond.protocol.request import MAX_TOOLS
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.store.records import (
     MAX_SYSTEM_CHARACTERS,
     MAX_TITLE_CHARACTERS,
     Answers,
     Attachment,
+    ChatSettings,
     Id,
-    Setup,
 )
 
 
@@ -27,7 +27,7 @@ class Send:
     attachments: tuple[Attachment, ...] = ()
     id: Id | None = None
     instead_of: Id | None = None
-    options: Options = Options()
+    options: SamplingParams = SamplingParams()
     leave_out: Count | None = None
     without_pictures: bool = False
     answers: Answers = 1
@@ -38,7 +38,7 @@ class Regenerate:
     action: Literal["regenerate"]
     reply: Id
     id: Id | None = None
-    options: Options = Options()
+    options: SamplingParams = SamplingParams()
     leave_out: Count | None = None
     without_pictures: bool = False
     answers: Answers = 1
@@ -51,7 +51,7 @@ class Branch:
     token: Count
     alternative: Count
     id: Id | None = None
-    options: Options = Options()
+    options: SamplingParams = SamplingParams()
     leave_out: Count | None = None
     without_pictures: bool = False
 
@@ -68,7 +68,7 @@ class Decide:
 class Continue:
     action: Literal["continue"]
     reply: Id
-    options: Options = Options()
+    options: SamplingParams = SamplingParams()
     leave_out: Count | None = None
     without_pictures: bool = False
 
@@ -132,17 +132,17 @@ class Inspect:
 class Configure:
     action: Literal["configure"]
     system: Annotated[str, Field(max_length=MAX_SYSTEM_CHARACTERS)] = ""
-    options: Options = Options()
+    options: SamplingParams = SamplingParams()
     as_default: bool = False
     tools: Annotated[tuple[str, ...], Field(max_length=MAX_TOOLS)] = ()
     must_call: bool = False
     distrust: tuple[str, ...] = ()  # tools whose calls are to need approval again
     # The settings as the sender saw them. With these, only what it has changed is saved.
-    before: Setup | None = None
-    default_before: Setup | None = None
+    before: ChatSettings | None = None
+    default_before: ChatSettings | None = None
 
-    def applied_to(self, current: Setup) -> Setup:
-        sent = Setup(self.system, self.options, self.tools, self.must_call)
+    def applied_to(self, current: ChatSettings) -> ChatSettings:
+        sent = ChatSettings(self.system, self.options, self.tools, self.must_call)
         return merged(self.before, sent, current)
 
 

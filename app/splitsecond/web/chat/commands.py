@@ -9,7 +9,7 @@ from splitsecond.chat.requests import Terms
 from splitsecond.chat.settings_merge import merged
 from splitsecond.chat.unsent_message import Draft
 from splitsecond.errors import PlainError
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.timeline.picks import picks_of
 from splitsecond.web.chat.actions import (
     Ask,
@@ -38,7 +38,7 @@ def ask(replies: Replies, conversation: Conversation, action: Ask, t0_ns: int, c
         case Branch():
             turn = conversation.turn(action.reply)
             picks, question = picks_of(turn.timeline), turn.question
-            if not (begun := picks.branch_text(action.token, action.alternative)):
+            if not (assistant_prefix := picks.branch_text(action.token, action.alternative)):
                 raise PlainError("The reply cannot branch from that token.")
             constraint = action.options.over(conversation.record.setup.options).constraint
             is_as_bound = constraint == turn.timeline.constraint
@@ -46,8 +46,10 @@ def ask(replies: Replies, conversation: Conversation, action: Ask, t0_ns: int, c
                 raise PlainError(
                     "The reply cannot branch from a token that its constraint rules out."
                 )
-            draft = Draft(question.message, question.attachments, action.id, question.id, begun)
-            as_before = Options(alternatives=len(picks.all[action.token].alternatives))
+            draft = Draft(
+                question.message, question.attachments, action.id, question.id, assistant_prefix
+            )
+            as_before = SamplingParams(alternatives=len(picks.all[action.token].alternatives))
             terms = dataclasses.replace(terms, options=terms.options.over(as_before))
         case Continue():
             return replies.resume(conversation, conversation.turn(action.reply), terms)

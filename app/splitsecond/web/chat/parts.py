@@ -9,7 +9,7 @@ from starlette.routing import BaseRoute, Route
 
 from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES
 from splitsecond.protocol.request import new_id
-from splitsecond.protocol.sampling_params import ANY_OBJECT, Options
+from splitsecond.protocol.sampling_params import ANY_OBJECT, SamplingParams
 from splitsecond.protocol.status import Ready
 from splitsecond.store.search import MAX_HITS
 from splitsecond.web.http import JSONResponse, body_within, named_conversation
@@ -73,7 +73,7 @@ class PartRoutes:
     async def settings(self, request: Request) -> Response:
         setup = self.services.chats.visit(request.path_params["id"]).record.setup
         status = self.services.engine.status
-        defaults = status.defaults if isinstance(status, Ready) else Options()
+        defaults = status.defaults if isinstance(status, Ready) else SamplingParams()
         agent = self.services.replies.agent
         await agent.toolbox.refresh()
         return self._html(

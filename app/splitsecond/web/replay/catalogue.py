@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from splitsecond.chat.message_text import title_of
 from splitsecond.chat.playback import recording_of
 from splitsecond.recordings.recording import Recording
-from splitsecond.store.records import Question
+from splitsecond.store.records import UserMessage
 from splitsecond.web.replay.query import Address
 from splitsecond.web.services import Services
 
@@ -58,6 +58,6 @@ def _named(name: str, services: Services) -> Recording:
     )
 
 
-def _label(question: Question) -> str:
+def _label(question: UserMessage) -> str:
     title = title_of(question.message, question.attachments)
     return f"{question.sent_at.astimezone():%d %b %H:%M:%S} · {title}"

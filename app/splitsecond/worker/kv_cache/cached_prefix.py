@@ -19,7 +19,7 @@ def common_length(a: Sequence[int], b: Sequence[int]) -> int:
 class Holding:
     key: str = ""  # its conversation, or a name of its own for requests without one
     conversation: str | None = None
-    is_saved: bool = False
+    may_persist: bool = False
     cache_salt: str = ""
     tokens: list[int] = field(default_factory=list)
     prompt_length: int = 0  # of the last request that it served
@@ -52,7 +52,7 @@ class Holding:
 
     def take_name(self, other: "Holding") -> None:
         self.key, self.conversation = other.key, other.conversation
-        self.is_saved, self.cache_salt = other.is_saved, other.cache_salt
+        self.may_persist, self.cache_salt = other.may_persist, other.cache_salt
 
     def take_contents(self, other: "Holding") -> None:
         self.tokens, self.checkpoints = list(other.tokens), dict(other.checkpoints)

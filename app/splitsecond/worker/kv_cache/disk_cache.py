@@ -18,7 +18,7 @@ from zipfile import ZipFile
 import orjson
 
 from splitsecond.private_files import FILE_MODE, FOLDER_MODE
-from splitsecond.protocol.cache import Holdings
+from splitsecond.protocol.cache import TierUsage
 from splitsecond.protocol.state_files import SUFFIX, delete_states, state_path
 from splitsecond.worker.kv_cache.cached_prefix import Holding, Snapshot
 
@@ -74,10 +74,10 @@ class DiskStore:
         _attempt(delete)
         self._later(delete)  # in case one is being written
 
-    def holdings(self) -> Holdings:
+    def holdings(self) -> TierUsage:
         """Other models' files count too."""
         sizes = [file.st_size for file in self._files().values()]
-        return Holdings(len(sizes), sum(sizes), self.budget_bytes)
+        return TierUsage(len(sizes), sum(sizes), self.budget_bytes)
 
     def wait(self) -> None:
         """For all that has been asked of it so far."""
@@ -113,7 +113,7 @@ class DiskStore:
         snapshot = Snapshot(
             key=conversation,
             conversation=conversation,
-            is_saved=True,
+            may_persist=True,
             tokens=about["tokens"],
             checkpoints=dict.fromkeys(about["checkpoints"], b""),
             state=b"",

@@ -1,6 +1,6 @@
 """States that are parked in memory, within a budget. Saved conversations overflow to disk."""
 
-from splitsecond.protocol.cache import Holdings
+from splitsecond.protocol.cache import TierUsage
 from splitsecond.worker.kv_cache.cached_prefix import Holding, Snapshot
 from splitsecond.worker.kv_cache.disk_cache import DiskStore
 
@@ -27,7 +27,7 @@ class Parking:
             self._put_away(self.snapshots.pop(next(iter(self.snapshots))))
 
     def _put_away(self, snapshot: Snapshot) -> None:
-        if self.disk and snapshot.is_saved:
+        if self.disk and snapshot.may_persist:
             self.disk.put(snapshot)
         self.note_loss(snapshot)
 
@@ -54,8 +54,8 @@ class Parking:
         if self.disk:
             self.disk.forget()
 
-    def holdings(self) -> Holdings:
-        return Holdings(len(self.snapshots), self._bytes, self.budget_bytes)
+    def holdings(self) -> TierUsage:
+        return TierUsage(len(self.snapshots), self._bytes, self.budget_bytes)
 
     @property
     def _bytes(self) -> int:

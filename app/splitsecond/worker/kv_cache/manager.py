@@ -151,7 +151,7 @@ class Keeper:
         disk.close(
             self.pool.snapshot(holding) if isinstance(holding, Resident) else holding
             for holding in reversed(latest.values())
-            if holding.is_saved
+            if holding.may_persist
         )
 
     def _occupy(self, job: Job, source: Source) -> tuple[Resident, int]:
@@ -166,7 +166,7 @@ class Keeper:
         kept = len(resident.tokens)
         reused = kept if ahead_from is None else min(kept, ahead_from)
         resident.key, resident.conversation = key, request.conversation
-        resident.is_saved, resident.cache_salt = request.is_saved, request.cache_salt
+        resident.may_persist, resident.cache_salt = request.may_persist, request.cache_salt
         resident.group = request.group
         resident.ahead_from, resident.is_parked = reused if job.is_unsent else None, True
         if kept < len(job.prompt):
@@ -190,7 +190,7 @@ class Keeper:
         return [r for r in staying if r.key not in busy and not r.is_parked]
 
     def _has_place_for(self, resident: Resident) -> bool:
-        disk = self._parking.disk if resident.is_saved else None
+        disk = self._parking.disk if resident.may_persist else None
         most = max(self._parking.budget_bytes, disk.budget_bytes if disk else 0)
         return self._backend.size(resident.sequence) <= most
 

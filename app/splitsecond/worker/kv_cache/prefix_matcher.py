@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from splitsecond.protocol.cache import Shelter
+from splitsecond.protocol.cache import CacheTier
 from splitsecond.worker.backend import Backend
 from splitsecond.worker.kv_cache.cached_prefix import Holding, common_length
 from splitsecond.worker.kv_cache.host_cache import Parking
@@ -17,7 +17,7 @@ RESTORED_PER_COMPUTED = 100  # tokens, in the same time. On a CPU it is several 
 class Source(NamedTuple):
     holding: Holding | None = None
     tokens: int = 0  # of the prompt, that it spares
-    shelter: Shelter | None = None
+    shelter: CacheTier | None = None
     is_own: bool = False
 
     @property
@@ -52,7 +52,7 @@ class Sources:
 
     def best_with_disk(self, job: Job, best: Source, fits: Fits) -> Source:
         disk, conversation = self.parking.disk, job.request.conversation
-        if not (disk and conversation and job.request.is_saved and job.options.reuse):
+        if not (disk and conversation and job.request.may_persist and job.options.reuse):
             return best
         if best.is_own:  # what is in memory is newer
             return best
@@ -79,7 +79,7 @@ class Sources:
         tokens = resident.usable(job.prompt, self.backend.fewest_kept(resident.sequence))
         return Source(resident, tokens, None, resident.is_own(job.request.conversation, job.prompt))
 
-    def _parked(self, job: Job, holding: Holding, shelter: Shelter) -> Source:
+    def _parked(self, job: Job, holding: Holding, shelter: CacheTier) -> Source:
         fewest_kept = 0 if self.backend.memory == "whole" else len(holding.tokens)
         is_own = holding.is_own(job.request.conversation, job.prompt)
         return Source(holding, holding.usable(job.prompt, fewest_kept), shelter, is_own)

@@ -7,7 +7,7 @@ from typing import Any
 import llama_cpp
 import numpy as np
 
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.worker.backend import ComputeError, Embedding, Logits, Sampler, Span, State
 from splitsecond.worker.llama.batch import Batch
 from splitsecond.worker.llama.context_params import open_context
@@ -114,7 +114,7 @@ class LlamaContext:
         self.keep(sequence, 0)
         return False
 
-    def sampler(self, options: Options, prompt: Sequence[int]) -> Sampler:
+    def sampler(self, options: SamplingParams, prompt: Sequence[int]) -> Sampler:
         return sampler_for(self._vocabulary, options, prompt)
 
     def apart(self, cells: int) -> "LlamaContext":

@@ -11,13 +11,15 @@ import numpy as np
 import numpy.typing as npt
 from pydantic import TypeAdapter
 
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.worker.backend import Allowed, ComputeError, Logits, Sampler
 from splitsecond.worker.llama.model import Model
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
 from splitsecond.worker.output.logprobs import require_finite
 
-LLAMA_CPP_DEFAULTS = Options(temperature=0.8, top_k=40, top_p=0.95, min_p=0.05, repeat_penalty=1.0)
+LLAMA_CPP_DEFAULTS = SamplingParams(
+    temperature=0.8, top_k=40, top_p=0.95, min_p=0.05, repeat_penalty=1.0
+)
 PENALTY_WINDOW = 64
 
 Scores = npt.NDArray[np.float32]
@@ -34,9 +36,9 @@ _METADATA_KEYS = {
 }
 
 
-def sampling_defaults(model: Model) -> Options:
+def sampling_defaults(model: Model) -> SamplingParams:
     """What the model's file recommends, and llama.cpp's defaults where it says nothing usable."""
-    options, adapter = LLAMA_CPP_DEFAULTS, TypeAdapter(Options)
+    options, adapter = LLAMA_CPP_DEFAULTS, TypeAdapter(SamplingParams)
     for name, key in _METADATA_KEYS.items():
         if (value := model.metadata(f"general.sampling.{key}")) is not None:
             with suppress(ValueError):
@@ -45,7 +47,9 @@ def sampling_defaults(model: Model) -> Options:
     return options
 
 
-def sampler_for(vocabulary: LlamaVocabulary, options: Options, prompt: Sequence[int]) -> Sampler:
+def sampler_for(
+    vocabulary: LlamaVocabulary, options: SamplingParams, prompt: Sequence[int]
+) -> Sampler:
     banned = [*vocabulary.suppressed(), *(vocabulary.turn_ends if options.ignore_eos else ())]
     if not options.temperature and _penalties(options) == _NO_PENALTIES:
         return _Greedy(banned)
@@ -77,7 +81,7 @@ class _Chain:
     """Over candidates of its own, so that it can also pick from logits that were kept."""
 
     def __init__(
-        self, size: int, banned: list[int], options: Options, prompt: Sequence[int]
+        self, size: int, banned: list[int], options: SamplingParams, prompt: Sequence[int]
     ) -> None:
         self._banned = banned
         self._ids = np.arange(size)
@@ -127,7 +131,7 @@ def _without(banned: list[int], scores: Scores) -> Scores:
     return scores
 
 
-def _penalties(options: Options) -> tuple[float, float, float]:
+def _penalties(options: SamplingParams) -> tuple[float, float, float]:
     return (
         options.repeat_penalty or 1,
         options.frequency_penalty or 0,
@@ -135,7 +139,7 @@ def _penalties(options: Options) -> tuple[float, float, float]:
     )
 
 
-def _stages(size: int, options: Options) -> Iterator[Stage]:
+def _stages(size: int, options: SamplingParams) -> Iterator[Stage]:
     """In llama.cpp's own order, so that the same settings mean the same as they do there."""
     if (penalties := _penalties(options)) != _NO_PENALTIES:
         yield llama_cpp.llama_sampler_init_penalties(size, PENALTY_WINDOW, *penalties)

@@ -26,9 +26,9 @@ class Pacer:
         self._last_kind = ""
         self._released_ns = 0
 
-    def slow_down(self, interval_ns: int, *, is_drawn: bool) -> None:
-        self._interval_ns = interval_ns if is_drawn else min(interval_ns, STREAM_INTERVAL_NS)
-        self._unheld = 0 if is_drawn else STREAM_UNHELD
+    def slow_down(self, interval_ns: int, *, is_from_page: bool) -> None:
+        self._interval_ns = interval_ns if is_from_page else min(interval_ns, STREAM_INTERVAL_NS)
+        self._unheld = 0 if is_from_page else STREAM_UNHELD
 
     def add(self, event: EngineEvent) -> list[EngineEvent]:
         """The events to send now. Only more of the same is held, never a phase's start or end."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import numpy.typing as npt
 
-from splitsecond.protocol.tokens import LEAST_LOGPROB, Candidate, Pick, text_or_bytes
+from splitsecond.protocol.tokens import LEAST_LOGPROB, Logprob, TokenLogprobs, text_or_bytes
 from splitsecond.worker.backend import ComputeError, Logits, Vocabulary
 
 
@@ -35,15 +35,15 @@ def pick_of(
     alternatives: int,
     vocabulary: Vocabulary,
     fits: Callable[[int], bool] | None,
-) -> Pick:
+) -> TokenLogprobs:
     """`fits` says whether the reply's constraint allows a token here, if it has one."""
     logprobs = log_probabilities(logits)
 
-    def candidate(token: int) -> Candidate:
+    def candidate(token: int) -> Logprob:
         piece, logprob = vocabulary.piece(token), bounded(logprobs[token])
-        return Candidate(text_or_bytes(piece or vocabulary.spelling(token)), logprob, not piece)
+        return Logprob(text_or_bytes(piece or vocabulary.spelling(token)), logprob, not piece)
 
     best = np.argpartition(logprobs, -alternatives)[-alternatives:].tolist() if alternatives else []
     best.sort(key=lambda other: -logprobs[other])
     forbidden = tuple(n for n, other in enumerate(best) if not fits(other)) if fits else None
-    return Pick(candidate(token), tuple(map(candidate, best)), forbidden)
+    return TokenLogprobs(candidate(token), tuple(map(candidate, best)), forbidden)

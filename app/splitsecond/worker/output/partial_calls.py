@@ -7,7 +7,7 @@ worker remembers it. Otherwise a small limit would end each try at the same plac
 from collections import OrderedDict
 from typing import NamedTuple
 
-from splitsecond.protocol.request import BegunCall
+from splitsecond.protocol.request import PartialToolCall
 from splitsecond.worker.output.tool_call_formats import Form
 
 MAX_REMEMBERED = 1024
@@ -35,7 +35,7 @@ class CutCalls:
         if len(self._markup) > MAX_REMEMBERED:
             self._markup.popitem(last=False)
 
-    def starts(self, request_id: str, call: BegunCall) -> list[CallStart]:
+    def starts(self, request_id: str, call: PartialToolCall) -> list[CallStart]:
         """List where the call could go on from, the furthest first."""
         form = self._form
         head = f"{form.marker}{form.gap}{form.head(call.name)}" if call.name else ""

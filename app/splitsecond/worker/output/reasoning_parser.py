@@ -23,11 +23,13 @@ class Translator(Protocol):
     def piece(self, token: int, own: bytes) -> bytes: ...
 
 
-def translator_for(style: Style, markers: Mapping[str, Marker], begun: str) -> Translator | None:
+def translator_for(
+    style: Style, markers: Mapping[str, Marker], assistant_prefix: str
+) -> Translator | None:
     """For one reply. A model that spells <think> in ordinary tokens needs none."""
     if not all(text in markers for text in style.markers):
         return None
-    return _Channels(markers, begun) if style is HARMONY else _Tags(style, markers)
+    return _Channels(markers, assistant_prefix) if style is HARMONY else _Tags(style, markers)
 
 
 class _Tags:
@@ -52,11 +54,11 @@ class _Tags:
 class _Channels:
     """A reply is several messages, each with a header that names its channel or a tool."""
 
-    def __init__(self, markers: Mapping[str, Marker], begun: str) -> None:
+    def __init__(self, markers: Mapping[str, Marker], assistant_prefix: str) -> None:
         self._spelt = {markers[text].token: text.encode() for text in HARMONY.markers}
-        (so_far := ReasoningSplit()).add(begun)
+        (so_far := ReasoningSplit()).add(assistant_prefix)
         self._is_reasoning, self._has_answer = so_far.is_reasoning, bool(so_far.answer)
-        self._header: bytes | None = None if begun else b""
+        self._header: bytes | None = None if assistant_prefix else b""
 
     def piece(self, token: int, own: bytes) -> bytes:
         marker = self._spelt.get(token)

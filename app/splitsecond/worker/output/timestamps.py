@@ -7,7 +7,7 @@ learnt speed includes a suspension. The web process expects instants on the syst
 from dataclasses import replace
 
 from splitsecond.child.parent import Reporter
-from splitsecond.child.wire import Command, Happened, Report, Submit
+from splitsecond.child.wire import ChildMessage, Command, EventBatch, Submit
 from splitsecond.suspension import RunningClock, SuspensionMarker
 
 
@@ -19,10 +19,10 @@ def on_running_clock(
         return command, report
     marker = SuspensionMarker(clock, command.sent_ns)
 
-    def report_converted(news: Report) -> None:
-        if isinstance(news, Happened):
+    def report_converted(news: ChildMessage) -> None:
+        if isinstance(news, EventBatch):
             events = (replace(event, at_ns=clock.to_system(event.at_ns)) for event in news.events)
-            news = Happened(news.request_id, [marker.marked(event) for event in events])
+            news = EventBatch(news.request_id, [marker.marked(event) for event in events])
         report(news)
 
     return replace(command, sent_ns=clock.to_running(command.sent_ns)), report_converted

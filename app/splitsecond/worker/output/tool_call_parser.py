@@ -61,8 +61,8 @@ class CallParser:
         self.is_in_call = True
         self._sort(written)
 
-    def resume_text(self, begun: str) -> None:
-        self._split.add(begun)
+    def resume_text(self, assistant_prefix: str) -> None:
+        self._split.add(assistant_prefix)
         if self._split.is_reasoning:
             return
         answer = self._split.last_answer.lstrip().encode()

@@ -1,13 +1,13 @@
 """A program that says why a chat's settings cannot be enforced. It needs no model.
 
-It reads a `Check` on stdin, and writes the reason, or nothing.
+It reads a `GrammarCheck` on stdin, and writes the reason, or nothing.
 """
 
 import sys
 
 from pydantic import TypeAdapter
 
-from splitsecond.child.wire import Check, Decoder
+from splitsecond.child.wire import Decoder, GrammarCheck
 from splitsecond.errors import PlainError
 from splitsecond.worker.output.tool_call_formats import HERMES
 from splitsecond.worker.structured.grammars import TOO_DEEP, AnswerGrammar, CallGrammar, Grammar
@@ -16,7 +16,7 @@ from splitsecond.worker.structured.schemas import parsed
 from splitsecond.worker.structured.trial_compile import MOST_SECONDS, limited, tried
 
 
-def require_enforceable(check: Check) -> None:
+def require_enforceable(check: GrammarCheck) -> None:
     """Raises `PlainError` or `RecursionError`."""
     constraint = check.constraint
     if constraint and constraint.kind == "json_schema" and check.is_lenient:
@@ -33,7 +33,7 @@ def require_enforceable(check: Check) -> None:
 
 
 if __name__ == "__main__":
-    asked = Decoder(TypeAdapter(Check))(sys.stdin.buffer.read())
+    asked = Decoder(TypeAdapter(GrammarCheck))(sys.stdin.buffer.read())
     try:
         with limited(MOST_SECONDS):
             require_enforceable(asked)

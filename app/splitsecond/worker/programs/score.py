@@ -6,9 +6,9 @@ from dataclasses import replace
 from pydantic import TypeAdapter
 
 from splitsecond.child.parent import Reporter, attached_to_parent
-from splitsecond.child.wire import Ask, Decoder, Launch, Scored, Scoring, decode_order
+from splitsecond.child.wire import Decoder, Launch, Query, Scored, Scoring, decode_parent_message
 from splitsecond.errors import PlainError
-from splitsecond.protocol.tokens import Text, text_or_bytes
+from splitsecond.protocol.tokens import TokenizeRequest, text_or_bytes
 from splitsecond.worker.backend import ComputeError
 from splitsecond.worker.loading.weights import load_weights
 from splitsecond.worker.programs.scoring import scores
@@ -39,6 +39,6 @@ def score(launch: Launch, text: str, report: Reporter) -> None:
 if __name__ == "__main__":
     cpus.give_way()
     with attached_to_parent() as report:
-        match decode_order(sys.stdin.buffer.readline()):
-            case Ask(question=Text(text)):
+        match decode_parent_message(sys.stdin.buffer.readline()):
+            case Query(question=TokenizeRequest(text)):
                 score(Decoder(TypeAdapter(Launch))(sys.argv[1]), text, report)

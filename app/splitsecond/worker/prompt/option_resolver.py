@@ -4,7 +4,7 @@ import secrets
 from dataclasses import dataclass, replace
 
 from splitsecond.protocol.cache import CacheMode
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.worker.request import Job
 
 SEEDED_CHUNK = 128  # the measured one may differ after a restart
@@ -12,12 +12,12 @@ SEEDED_CHUNK = 128  # the measured one may differ after a restart
 
 @dataclass(frozen=True)
 class Choices:
-    given: Options  # by whoever started the server
-    found: Options  # by measuring, or in the model's file
+    given: SamplingParams  # by whoever started the server
+    found: SamplingParams  # by measuring, or in the model's file
     cache: CacheMode
 
     @property
-    def defaults(self) -> Options:
+    def defaults(self) -> SamplingParams:
         return self.given.over(self.found)
 
     def settle(self, job: Job) -> None:
@@ -31,6 +31,6 @@ class Choices:
             chosen = replace(chosen, speculation=False)
         if self.cache == "off":
             chosen = replace(chosen, reuse=False)
-        usual = Options(seed=secrets.randbits(31), reuse=True, ignore_eos=False)
+        usual = SamplingParams(seed=secrets.randbits(31), reuse=True, ignore_eos=False)
         job.options = chosen.over(self.found).over(usual)
         job.has_fixed_chunks = chosen.prefill_chunk is not None

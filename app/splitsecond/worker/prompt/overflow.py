@@ -28,7 +28,7 @@ def explain_overflow(
     if earlier_turns > 0 and size_without(earlier_turns) < limit:
         room = SHARE_TO_FILL * limit
         return sizes, bisect_left(range(earlier_turns), True, key=lambda n: size_without(n) <= room)
-    if request.begun or messages[-1].role == "tool":
+    if request.assistant_prefix or messages[-1].role == "tool":
         return f"{sizes} This reply cannot grow any longer.", None
     if starts and starts[0] and size_of(messages[-1:]) < limit:
         return f"{sizes} Shorten the system prompt or the message.", None

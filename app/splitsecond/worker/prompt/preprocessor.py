@@ -77,10 +77,10 @@ class Preparation:
     def _call_start(self, job: Job) -> CallStart:
         """A begun call starts afresh if it no longer fits, as when its tool has changed."""
         request = job.request
-        if not request.begun_call:
+        if not request.partial_call:
             return CallStart()
         with job.timing("constraint"):
-            for start in self.cut_calls.starts(request.id, request.begun_call):
+            for start in self.cut_calls.starts(request.id, request.partial_call):
                 matcher = call_matcher(request, self.compiler)
                 if matcher.take_text(start.text) and not matcher.is_complete:
                     return start
@@ -103,7 +103,9 @@ class Preparation:
             job.prompt = self._tokenize(job, rendered)
         if not job.prompt:
             raise PlainError("The model's chat template made an empty prompt.")
-        job.translator = translator_for(self.prompts.style, self.vocabulary.markers, request.begun)
+        job.translator = translator_for(
+            self.prompts.style, self.vocabulary.markers, request.assistant_prefix
+        )
 
     def _render(self, job: Job, call: CallStart, messages: Sequence[Message]) -> tuple[str, bool]:
         """With whether the template opened a block of reasoning."""
@@ -111,14 +113,14 @@ class Preparation:
             rendered = self.prompts.render(messages, job.request.tools)
         except RecursionError as error:
             raise PlainError("A tool's parameters are nested too deeply.") from error
-        style, begun = self.prompts.style, job.request.begun
+        style, assistant_prefix = self.prompts.style, job.request.assistant_prefix
         is_open = style.is_open_after(rendered)
         if is_bound_from_start(job.request, job.options):
             if is_open:
                 rendered, is_open = f"{rendered}\n{style.closing}\n\n", False
-            elif not begun:
+            elif not assistant_prefix:
                 rendered += style.direct
-        rendered += self.prompts.render_begun(begun, is_open=is_open)
+        rendered += self.prompts.render_begun(assistant_prefix, is_open=is_open)
         return rendered + self.prompts.render_call(call), is_open
 
     def _tokenize(self, job: Job, rendered: str) -> list[int]:
@@ -150,7 +152,7 @@ class Preparation:
 
     def _must_answer(self, request: Request) -> bool:
         """A model that was not trained on tools echoes their markup, whatever it means to say."""
-        if request.must_call or request.begun_call or not follows_result(request.messages):
+        if request.must_call or request.partial_call or not follows_result(request.messages):
             return False
         return not self.prompts.dialect.knows_tools or has_repeated_a_call(request.messages)
 

@@ -16,7 +16,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol.request import Call, Message, Tool
+from splitsecond.protocol.request import Message, Tool, ToolCall
 from splitsecond.timeline.reasoning import CLOSING, ReasoningSplit
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.output.partial_calls import CallStart
@@ -156,14 +156,14 @@ class PromptBuilder:
         """The model wrote the tags in its own replies, and templates look for them there."""
         return self._control_start.sub(rf"\g<0>{_BREAK}", reply)
 
-    def _broken_call(self, call: Call) -> Call:
+    def _broken_call(self, call: ToolCall) -> ToolCall:
         """Parsed first, since an escape in JSON can spell a marker."""
         try:  # unlike orjson it keeps any number, and unlike json it refuses half a surrogate pair
             arguments = _each_text(from_json(call.arguments), self._broken)
         except ValueError as error:
             raise PlainError(f"A tool call's arguments cannot be read: {error}.") from error
         written = json.dumps(arguments, ensure_ascii=False)
-        return Call(self._broken(call.name), written, self._broken(call.id))
+        return ToolCall(self._broken(call.name), written, self._broken(call.id))
 
     def _broken(self, text: str) -> str:
         return self._marker_start.sub(rf"\g<0>{_BREAK}", text)

@@ -10,7 +10,7 @@ from itertools import product, starmap
 from typing import Any, NamedTuple, Protocol
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol.request import Call, Message, Tool
+from splitsecond.protocol.request import Message, Tool, ToolCall
 from splitsecond.worker.output.tool_call_formats import HERMES, Form, form_in
 from splitsecond.worker.prompt.role_order import alternating, with_systems_folded
 from splitsecond.worker.prompt.sandboxed_template import Objects, RunawayError
@@ -22,7 +22,7 @@ _PROBE_TOOL = Tool(
     "probe_description",
     {"type": "object", "properties": {"key": {"type": "string", "description": "A key"}}},
 )
-_PROBE_CALL = Call(_PROBE_TOOL.name, '{"key": "value"}', "probe0001")
+_PROBE_CALL = ToolCall(_PROBE_TOOL.name, '{"key": "value"}', "probe0001")
 
 
 class Template(Protocol):
@@ -144,7 +144,7 @@ def _as_parts(text: str) -> list[dict[str, str]]:
     return [{"type": "text", "text": text}]
 
 
-def _as_given(call: Call, call_id: str) -> dict[str, Any]:
+def _as_given(call: ToolCall, call_id: str) -> dict[str, Any]:
     function = {"name": call.name, "arguments": json.loads(call.arguments)}
     return {"id": call_id, "type": "function", "function": function}
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol.tokens import Piece, Text, Tokens, text_or_bytes
+from splitsecond.protocol.tokens import Piece, TokenizeRequest, Tokens, text_or_bytes
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.prompt.prompt_builder import PromptBuilder
 
 
-def tokens_of(text: Text, prompts: PromptBuilder, vocabulary: Vocabulary) -> Tokens:
+def tokens_of(text: TokenizeRequest, prompts: PromptBuilder, vocabulary: Vocabulary) -> Tokens:
     cut = prompts.tokenize_marked if text.parse_special else vocabulary.tokenize
     tokens = prompts.with_start(cut(text.content)) if text.add_special else cut(text.content)
     if not text.with_pieces:

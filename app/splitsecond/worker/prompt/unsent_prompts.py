@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
-from splitsecond.child.wire import Typed
+from splitsecond.child.wire import PrefillAhead
 from splitsecond.worker.loop import DecodeLoop
 from splitsecond.worker.prompt.preprocessor import Preparation
 
@@ -16,10 +16,10 @@ class UnsentDrafts:
         self._preparation = preparation
         self._loop = loop
         self._lock = threading.Lock()
-        self._latest: dict[str, Typed] = {}  # by conversation, until it is built
+        self._latest: dict[str, PrefillAhead] = {}  # by conversation, until it is built
         self._deletions = 0
 
-    def expect(self, draft: Typed) -> None:
+    def expect(self, draft: PrefillAhead) -> None:
         with self._lock:
             self._latest[draft.conversation] = draft
 
@@ -34,7 +34,7 @@ class UnsentDrafts:
             self._latest.pop(conversation, None)
             self._loop.waitlist.set_unsent(conversation, None)
 
-    def build(self, draft: Typed, forget_texts: Callable[[], None]) -> None:
+    def build(self, draft: PrefillAhead, forget_texts: Callable[[], None]) -> None:
         conversation = draft.conversation
         waitlist = self._loop.waitlist
         deletions = self._deletions

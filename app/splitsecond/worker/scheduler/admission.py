@@ -101,8 +101,8 @@ class Admission:
         if not self.waitlist.take(job, started_ns):
             self.give_back(job, backend, resident)
             return
-        job.pacer.slow_down(self.report_interval_ns, is_drawn=job.request.is_drawn)
-        if self.report_interval_ns and job.request.is_drawn:
+        job.pacer.slow_down(self.report_interval_ns, is_from_page=job.request.is_from_page)
+        if self.report_interval_ns and job.request.is_from_page:
             self.threads.make_way()
         reading = Reading(job, resident, set() if job.is_seeded else self.keeper.marks_for(job))
         guessers = self.speculator.guessers_for(job.options)

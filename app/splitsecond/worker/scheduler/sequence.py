@@ -7,8 +7,8 @@ from contextlib import closing
 import numpy as np
 
 from splitsecond.protocol.events import Drafted, Emission, Encoded, Fault, Finish, Prefilled, Spent
-from splitsecond.protocol.sampling_params import Options
-from splitsecond.protocol.tokens import Candidate, Pick, text_or_bytes
+from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.protocol.tokens import Logprob, TokenLogprobs, text_or_bytes
 from splitsecond.timeline.reasoning import OPENING
 from splitsecond.worker.backend import Allowed, Backend, ComputeError, Logits, Span, Vocabulary
 from splitsecond.worker.output.detokenizer import Release, TextAssembler, joined
@@ -38,7 +38,7 @@ class Generation:
         self._sampler = backend.sampler(options, prompt)
         self._guide = self.job.guide
         self._text = self._guide or TextAssembler(options.stop or ())
-        self._picks: deque[Pick] = deque()  # of the tokens that are not yet emitted
+        self._picks: deque[TokenLogprobs] = deque()  # of the tokens that are not yet emitted
         self._last_length = len(prompt) + (options.max_tokens or limit)
         self._limit = limit
         self._shared_ns = 0  # not yet told
@@ -129,7 +129,9 @@ class Generation:
         allowed = np.ones(self._vocabulary.size, bool)
         if reasoning := self._vocabulary.markers.get(OPENING):
             allowed[reasoning.token] = False
-        with closing(self.backend.sampler(Options(temperature=0), self.job.prompt)) as greedy:
+        with closing(
+            self.backend.sampler(SamplingParams(temperature=0), self.job.prompt)
+        ) as greedy:
             return greedy.pick(logits, allowed)
 
     def _allowed(self) -> Allowed | None:
@@ -147,16 +149,16 @@ class Generation:
             return own
         return translator.piece(token, own)
 
-    def _pick(self, token: int, piece: bytes, logits: Logits, alternatives: int) -> Pick:
+    def _pick(self, token: int, piece: bytes, logits: Logits, alternatives: int) -> TokenLogprobs:
         """Picks spell the reply's text, since a branch goes on from theirs."""
         fits = self._guide.fits_answer if self._guide and self.job.options.constraint else None
         pick = pick_of(token, logits, alternatives, self._vocabulary, fits)
         if piece == self._vocabulary.piece(token):
             return pick
         shown = text_or_bytes(piece or self._vocabulary.spelling(token))
-        said = Candidate(shown, pick.token.logprob, not piece)
+        said = Logprob(shown, pick.token.logprob, not piece)
         others = tuple(said if one == pick.token else one for one in pick.alternatives)
-        return Pick(said, others, pick.forbidden)
+        return TokenLogprobs(said, others, pick.forbidden)
 
     def _finish(self) -> Finish | None:
         if self._text.has_stopped:

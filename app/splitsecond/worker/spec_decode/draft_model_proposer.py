@@ -1,7 +1,7 @@
 """A smaller model's greedy continuation, as a guess at the larger one's."""
 
 from splitsecond.protocol.quantities import Clock
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.worker.backend import Backend, ComputeError, Span
 from splitsecond.worker.kv_cache.cached_prefix import common_length
 from splitsecond.worker.spec_decode.acceptance_rate import Odds
@@ -30,7 +30,7 @@ class DraftModel:
         self.held: list[int] = []
         self._backend, self._known = backend, tokens
         self._threads, self._clock = threads, clock
-        self._sampler = backend.sampler(Options(temperature=0), ())
+        self._sampler = backend.sampler(SamplingParams(temperature=0), ())
 
     def can_follow(self, tokens: list[int], patience: int) -> bool:
         unread = tokens[common_length(self.held, tokens) :]

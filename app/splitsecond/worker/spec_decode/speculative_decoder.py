@@ -7,7 +7,7 @@ from operator import mul
 from typing import NamedTuple, Protocol
 
 from splitsecond.protocol.quantities import Clock
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.worker.spec_decode.step_costs import SIZES, StepCosts
 
 LEAST_GAIN = 1.15  # odds and costs are both estimates
@@ -51,7 +51,7 @@ class Speculator:
     costs: StepCosts
     clock: Clock
 
-    def guessers_for(self, options: Options) -> list[Guesser]:
+    def guessers_for(self, options: SamplingParams) -> list[Guesser]:
         return [kind() for kind in self.kinds] if options.speculation else []
 
     def draft(

@@ -7,7 +7,7 @@ from functools import reduce
 from splitsecond.errors import PlainError
 from splitsecond.protocol.events import Finish
 from splitsecond.protocol.request import Request, Tool
-from splitsecond.protocol.sampling_params import Options
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.timeline.reasoning import ReasoningSplit
 from splitsecond.worker.backend import Allowed
 from splitsecond.worker.output.detokenizer import Release, TextAssembler, joined
@@ -19,8 +19,8 @@ from splitsecond.worker.structured.matcher import Matcher
 from splitsecond.worker.structured.repeated_calls import follows_result
 
 
-def is_bound_from_start(request: Request, options: Options) -> bool:
-    begins_with_call = request.must_call or (request.begun_call and not request.begun)
+def is_bound_from_start(request: Request, options: SamplingParams) -> bool:
+    begins_with_call = request.must_call or (request.partial_call and not request.assistant_prefix)
     return bool(options.constraint or begins_with_call)
 
 
@@ -43,13 +43,13 @@ class Guide:
     def __init__(
         self,
         request: Request,
-        options: Options,
+        options: SamplingParams,
         compiler: Compiler,
         is_reasoning: bool,
         call_start: str = "",
         note_markup: Callable[[str], None] = lambda _markup: None,
     ) -> None:
-        is_call = bool(request.must_call or request.begun_call)
+        is_call = bool(request.must_call or request.partial_call)
         is_bound = is_bound_from_start(request, options)
         self._spelt = compiler.spelt
         self._note_markup = note_markup
@@ -57,13 +57,13 @@ class Guide:
         self._ways: list[Matcher] = []
         self._answer: Matcher | None = None
         self._digits = DigitCap(compiler.vocabulary)
-        self._digits.add((call_start or request.begun).encode())
+        self._digits.add((call_start or request.assistant_prefix).encode())
         self._has_schema = bool(options.constraint and options.constraint.kind == "json_schema")
         self._follows_result = follows_result(request.messages)
         self._decided: list[int] = []  # the next tokens, whatever is sampled
         if options.constraint:
             self._answer = compiler.matcher_for(AnswerGrammar(options.constraint))
-            if not (is_call or self._answer.take_text(request.begun)):
+            if not (is_call or self._answer.take_text(request.assistant_prefix)):
                 raise PlainError(
                     "The reply cannot go on from a start that does not match its constraint."
                 )
@@ -73,7 +73,9 @@ class Guide:
         self._text: TextAssembler | CallParser = text
         if names := [tool.name for tool in _callable_tools(request)]:
             self._call = call_matcher(request, compiler)
-            self._ways += [self._call] if is_call or (is_bound and not request.begun) else []
+            self._ways += (
+                [self._call] if is_call or (is_bound and not request.assistant_prefix) else []
+            )
             split = ReasoningSplit(is_open=is_reasoning)
             self._text = CallParser(
                 compiler.form, names, text, split, self._may_open, opens_late=not is_bound
@@ -82,7 +84,7 @@ class Guide:
                 self._call.take_text(call_start)
                 self._text.resume_call(call_start)
             else:
-                self._text.resume_text(request.begun)
+                self._text.resume_text(request.assistant_prefix)
 
     @property
     def has_stopped(self) -> bool:
