@@ -20,7 +20,7 @@ from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import EngineSettings
-from splitsecond.worker.builder import Assembly
+from splitsecond.worker.builder import WorkerBuilder
 from splitsecond.worker.prompt.preprocess_pool import at_once
 
 CHAT_WORDS, TYPED_WORDS, RESTED_S = 880, 60, 1.5
@@ -82,7 +82,7 @@ def miss(bench: Bench) -> Iterator[Result]:
 def python(bench: Bench) -> Iterator[Result]:
     """In this process, so that the calls into the engine can be timed."""
     launch = Launch(bench.model, EngineSettings())
-    worker = Assembly(launch, lambda _report: None, at_once, system_clock).open()
+    worker = WorkerBuilder(launch, lambda _report: None, at_once, system_clock).open()
     backend, native_ns = worker.loop.keeper.pool.backend, {"decoding": 0, "sampling": 0}
 
     def timed(name: str, call: Callable[..., Any]) -> Callable[..., Any]:

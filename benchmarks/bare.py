@@ -6,14 +6,14 @@ from pathlib import Path
 
 import llama_cpp
 
-from splitsecond.worker.llama.model import Model
+from splitsecond.worker.llama.model import LlamaModel
 
 CONTEXT = 8192
 
 
 class BareEngine:
     def __init__(self, path: Path) -> None:
-        self._model = Model(path, lambda _fraction: None)
+        self._model = LlamaModel(path, lambda _fraction: None)
         params = llama_cpp.llama_context_default_params()
         params.n_ctx = CONTEXT
         self._context = llama_cpp.llama_init_from_model(self._model.handle, params)

@@ -29,7 +29,7 @@ from splitsecond.store.opening import open_database
 from splitsecond.store.records import ChatSettings, ConversationRecord, PromptRecord, UserMessage
 from splitsecond.web.chat.text_view import TextView
 from splitsecond.worker.llama.guarded_vocabulary import GuardedVocabulary
-from splitsecond.worker.llama.model import Model
+from splitsecond.worker.llama.model import LlamaModel
 from splitsecond.worker.prompt.chat_template import ChatTemplate
 from splitsecond.worker.prompt.prompt_builder import PromptBuilder
 
@@ -68,7 +68,7 @@ MARKDOWN = {
 
 
 def loads(model_path: Path) -> dict[str, Load]:
-    model = Model(model_path, lambda _fraction: None)
+    model = LlamaModel(model_path, lambda _fraction: None)
     named: dict[str, Load] = {}
     for name, shape in MARKDOWN.items():
         named[f"Markdown, whole: {name}"] = partial(_whole, *shape)
@@ -149,7 +149,7 @@ def _searching(export: bytes) -> Iterator[Work]:
         yield lambda: asyncio.run(chats.history.search(texts.WORDS[0]))
 
 
-def _templating(model: Model, messages: int, tokens: int) -> Iterator[Work]:
+def _templating(model: LlamaModel, messages: int, tokens: int) -> Iterator[Work]:
     vocabulary, source = GuardedVocabulary(model), model.metadata("tokenizer.chat_template")
     template = ChatTemplate(source or "", vocabulary.bos_text, vocabulary.eos_text)
     builder = PromptBuilder(template, vocabulary)

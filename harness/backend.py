@@ -15,13 +15,13 @@ from harness.vocabulary import END
 from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, SamplingParams
 from splitsecond.worker.backend import (
     MOST_OUTPUTS,
-    Allowed,
+    BatchEntry,
     Embedding,
+    KVState,
     Logits,
-    Memory,
-    Span,
-    State,
+    MemoryKind,
     Tile,
+    TokenMask,
 )
 
 _cell_numbers = itertools.count()
@@ -46,7 +46,9 @@ class Seen:
 class Script:
     reply: bytes = b"ok"
     # Is given each step's spans, and a function that says whether to abort. Says if it finished.
-    take_step: Callable[[Sequence[Span], Callable[[], bool]], bool] = lambda _spans, _abort: True
+    take_step: Callable[[Sequence[BatchEntry], Callable[[], bool]], bool] = lambda _spans, _abort: (
+        True
+    )
     # The same for the encoding of each tile. Reading one afterwards is a step.
     take_encode: Callable[[Tile, Callable[[], bool]], bool] = lambda _tile, _abort: True
     take_sample: Callable[[], None] = lambda: None
@@ -58,7 +60,7 @@ class ScriptedSampler:
     script: Script
     prompt: list[int]
 
-    def pick(self, logits: Logits, allowed: Allowed | None = None) -> int:
+    def pick(self, logits: Logits, allowed: TokenMask | None = None) -> int:
         assert isinstance(logits, Seen)
         self.script.take_sample()
         whole = [*self.prompt, *self.script.reply, END]
@@ -104,7 +106,7 @@ class ScriptedProjector:
 
 class ScriptedBackend:
     def __init__(
-        self, script: Script, cells: int, sequences: int, memory: Memory = "whole"
+        self, script: Script, cells: int, sequences: int, memory: MemoryKind = "whole"
     ) -> None:
         self.cells, self.sequences, self.memory = cells, sequences, memory
         self.window = 0
@@ -115,7 +117,10 @@ class ScriptedBackend:
         return [cell.token for cell in self.held[sequence]]
 
     def compute(
-        self, spans: Sequence[Span], threads: int, should_abort: Callable[[], bool] | None = None
+        self,
+        spans: Sequence[BatchEntry],
+        threads: int,
+        should_abort: Callable[[], bool] | None = None,
     ) -> list[Logits] | None:
         assert all(span.tokens and span.position == len(self.held[span.sequence]) for span in spans)
         assert sum(len(span.tokens) for span in spans) <= min(MAX_PREFILL_CHUNK, self.cells)
@@ -131,7 +136,7 @@ class ScriptedBackend:
             rows += [Seen(tokens[: len(tokens) - back]) for back in reversed(range(span.outputs))]
         return rows
 
-    def see(self, span: Span, encoded: Embedding, threads: int) -> None:
+    def see(self, span: BatchEntry, encoded: Embedding, threads: int) -> None:
         assert span.position == len(self.held[span.sequence])
         assert (len(span.tokens), span.outputs) == (encoded.tile.tokens, 0)
         assert max(span.tokens) < 0
@@ -153,11 +158,11 @@ class ScriptedBackend:
     def size(self, sequence: int) -> int:
         return len(orjson.dumps(self.tokens(sequence)))
 
-    def save(self, sequence: int, *, partial: bool = False) -> State:
+    def save(self, sequence: int, *, partial: bool = False) -> KVState:
         self._script.take_save()
         return orjson.dumps(self.tokens(sequence))
 
-    def restore(self, sequence: int, state: State, *, partial: bool = False) -> bool:
+    def restore(self, sequence: int, state: KVState, *, partial: bool = False) -> bool:
         tokens = orjson.loads(state)
         if partial:
             del self.held[sequence][len(tokens) :]

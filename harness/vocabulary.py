@@ -1,6 +1,6 @@
 """A vocabulary for scripted backends: each byte is a token, and there are three markers."""
 
-from splitsecond.worker.backend import Marker
+from splitsecond.worker.backend import SpecialToken
 
 BOS, END, THINK = 256, 257, 258
 
@@ -12,9 +12,9 @@ class ByteVocabulary:
 
     def __init__(self) -> None:
         self.markers = {
-            "<s>": Marker(BOS, is_control=True),
-            "<end>": Marker(END, is_control=True),
-            "<think>": Marker(THINK, is_control=False),
+            "<s>": SpecialToken(BOS, is_control=True),
+            "<end>": SpecialToken(END, is_control=True),
+            "<think>": SpecialToken(THINK, is_control=False),
         }
 
     def tokenize(self, text: str) -> list[int]:

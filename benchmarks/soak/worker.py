@@ -11,16 +11,16 @@ from splitsecond.child.wire import Launch
 from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.sampling_params import SamplingParams
-from splitsecond.worker.backend import Span
-from splitsecond.worker.kv_cache.host_cache import Parking
+from splitsecond.worker.backend import BatchEntry
+from splitsecond.worker.kv_cache.host_cache import HostCache
 from splitsecond.worker.prompt.chat_template import ChatTemplate
-from splitsecond.worker.prompt.option_resolver import Choices
-from splitsecond.worker.prompt.preprocess_pool import Defer
+from splitsecond.worker.prompt.option_resolver import OptionResolver
+from splitsecond.worker.prompt.preprocess_pool import SubmitWork
 from splitsecond.worker.prompt.prompt_builder import PromptBuilder
 from splitsecond.worker.service import serve
 from splitsecond.worker.spec_decode.step_costs import SIZES, StepCosts
-from splitsecond.worker.tuning.prefill_cost_model import ReadingSpeed
-from splitsecond.worker.tuning.threads import Counts
+from splitsecond.worker.tuning.prefill_cost_model import PrefillCostModel
+from splitsecond.worker.tuning.threads import ThreadCounts
 from splitsecond.worker.wiring import Loaded, Worker, wire
 
 CELLS = 8192
@@ -28,7 +28,7 @@ STEP_S = 0.0003
 REPLY = b"It is **so**, says [a page](http://a.test):\n\n- one `thing`\n- and $x^2$ more"
 
 
-def _take_step(_spans: Sequence[Span], _should_abort: Callable[[], bool]) -> bool:
+def _take_step(_spans: Sequence[BatchEntry], _should_abort: Callable[[], bool]) -> bool:
     time.sleep(STEP_S)
     return True
 
@@ -37,7 +37,7 @@ def _take_step(_spans: Sequence[Span], _should_abort: Callable[[], bool]) -> boo
 class ScriptedModel:
     launch: Launch
     report: Reporter
-    defer: Defer
+    defer: SubmitWork
     clock: Clock
 
     def open(self) -> Worker:
@@ -47,7 +47,7 @@ class ScriptedModel:
         """It holds nothing native."""
 
 
-def build(defer: Defer, clock: Clock) -> Worker:
+def build(defer: SubmitWork, clock: Clock) -> Worker:
     vocabulary = ByteVocabulary()
     template = ChatTemplate("{% for m in messages %}{{ m.content }}<end>{% endfor %}", "", "")
     loaded = Loaded(
@@ -55,13 +55,15 @@ def build(defer: Defer, clock: Clock) -> Worker:
         ScriptedBackend(Script(REPLY, _take_step), CELLS, 8),
         vocabulary,
         PromptBuilder(template, vocabulary),
-        Counts(1, 1),
-        ReadingSpeed(1, 1, doubling_depth=CELLS),
+        ThreadCounts(1, 1),
+        PrefillCostModel(1, 1, doubling_depth=CELLS),
         StepCosts({size: size for size in SIZES}),
         time.process_time_ns,
     )
-    choices = Choices(SamplingParams(), SamplingParams(prefill="batched", prefill_chunk=128), "on")
-    return wire(loaded, choices, Parking(10**7), print, defer, clock)
+    choices = OptionResolver(
+        SamplingParams(), SamplingParams(prefill="batched", prefill_chunk=128), "on"
+    )
+    return wire(loaded, choices, HostCache(10**7), print, defer, clock)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from splitsecond.cli.app import app
 from splitsecond.cli.template_file import template_in
 from splitsecond.errors import PlainError
 from splitsecond.settings import EngineOverrides, EngineSettings, ModelChoice, Settings
-from splitsecond.worker.builder import Assembly
+from splitsecond.worker.builder import WorkerBuilder
 from tests.support.random_models import write_random_model
 
 SOURCE = "{% for m in messages %}\n«{{ m.content }}»\n{% endfor %}\n"
@@ -57,7 +57,7 @@ def test_a_bad_file_is_named(tmp_path, data, problem):
 def test_a_useless_template_stops_the_load(tmp_path, source, problem):
     model = write_random_model(tmp_path / "model.gguf", "plain")
     with pytest.raises(PlainError, match=f"{problem}.* Check the file of --chat-template"):
-        Assembly(Launch(model, EngineSettings(), chat_template=source), print, None, None)
+        WorkerBuilder(Launch(model, EngineSettings(), chat_template=source), print, None, None)
 
 
 @pytest.mark.parametrize("command", [[], ["lab", "prefill"]])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from splitsecond.cli.score_run import MAX_CHARACTERS
-from splitsecond.worker.backend import Span
+from splitsecond.worker.backend import BatchEntry
 from splitsecond.worker.output.logprobs import log_probabilities
 from splitsecond.worker.programs.scoring import scores
 from tests.support.checkpoints import write_checkpoint
@@ -50,7 +50,7 @@ def test_past_the_context_each_token_is_scored_after_half_of_it_or_more(f32_mode
     assert len(got) == len(start) + len(tokens) - 1 > 2 * context
 
     def after(before, token):
-        [logits] = backend.compute([Span(0, backend.keep(0, 0), start + before, 1)], 2)
+        [logits] = backend.compute([BatchEntry(0, backend.keep(0, 0), start + before, 1)], 2)
         return log_probabilities(logits)[token]
 
     for index in (3, context + 1, len(tokens) - 1):

@@ -8,7 +8,7 @@ from splitsecond.child.wire import Launch
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import EngineSettings
-from splitsecond.worker.builder import Assembly
+from splitsecond.worker.builder import WorkerBuilder
 from splitsecond.worker.prompt.preprocess_pool import at_once
 from splitsecond.worker.spec_decode.step_costs import SIZES, StepCosts
 from tests.support.stepped import SteppedWorker
@@ -20,7 +20,7 @@ class RealWorker(SteppedWorker):
     def __init__(self, path, clock=system_clock, draft_path=None, **settings):
         settings = EngineSettings(**{"threads": 2, "context": 1024} | settings)
         launch = Launch(path, settings, draft_path)
-        assembly = Assembly(launch, lambda _report: None, at_once, clock)
+        assembly = WorkerBuilder(launch, lambda _report: None, at_once, clock)
         super().__init__(assembly.open(), clock)
         self.vocabulary = self.parts.intake.preparation.vocabulary
         self.backend = self.loop.keeper.pool.backend

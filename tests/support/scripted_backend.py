@@ -7,15 +7,15 @@ from unittest.mock import Mock
 from harness.backend import Script, ScriptedBackend, ScriptedProjector
 from harness.vocabulary import ByteVocabulary
 from splitsecond.protocol.sampling_params import SamplingParams
-from splitsecond.worker.kv_cache.disk_cache import DiskStore
-from splitsecond.worker.kv_cache.host_cache import Parking
+from splitsecond.worker.kv_cache.disk_cache import DiskCache
+from splitsecond.worker.kv_cache.host_cache import HostCache
 from splitsecond.worker.prompt.chat_template import ChatTemplate
-from splitsecond.worker.prompt.option_resolver import Choices
+from splitsecond.worker.prompt.option_resolver import OptionResolver
 from splitsecond.worker.prompt.preprocess_pool import at_once
 from splitsecond.worker.prompt.prompt_builder import PromptBuilder
 from splitsecond.worker.spec_decode.step_costs import SIZES, StepCosts
-from splitsecond.worker.tuning.prefill_cost_model import ReadingSpeed
-from splitsecond.worker.tuning.threads import Counts
+from splitsecond.worker.tuning.prefill_cost_model import PrefillCostModel
+from splitsecond.worker.tuning.threads import ThreadCounts
 from splitsecond.worker.wiring import Loaded, wire
 from tests.support.events import MODEL, MS, ManualClock
 from tests.support.stepped import SteppedWorker
@@ -56,7 +56,7 @@ class ScriptedWorker(SteppedWorker):
         self.during_encoding = lambda: None
         self.stolen_ns = 0  # time in which the process did not run
         self.defer = at_once
-        usual = Counts(MODEL.threads, MODEL.threads)
+        usual = ThreadCounts(MODEL.threads, MODEL.threads)
         self.threads = SimpleNamespace(usual=usual, for_step=usual.for_step, make_way=Mock())
         self.vocabulary = vocabulary = vocabulary or ByteVocabulary()
         loaded = Loaded(
@@ -65,18 +65,18 @@ class ScriptedWorker(SteppedWorker):
             vocabulary,
             PromptBuilder(ChatTemplate(template, "", ""), vocabulary),
             self.threads,
-            ReadingSpeed(4 * MS, 12 * MS, doubling_depth=1000),
+            PrefillCostModel(4 * MS, 12 * MS, doubling_depth=1000),
             StepCosts({size: (STEP_MS + TOKEN_MS * size) * MS for size in SIZES}),
             lambda: clock() - self.stolen_ns,
             report_interval_ns,
             projector=ScriptedProjector(self.script) if sees else None,
         )
-        choices = Choices(
+        choices = OptionResolver(
             SamplingParams(prefill_chunk=chunk),
             SamplingParams(prefill="batched", prefill_chunk=128),
             cache,
         )
-        parking = Parking(parked_bytes, folder and DiskStore(folder, key, disk_bytes))
+        parking = HostCache(parked_bytes, folder and DiskCache(folder, key, disk_bytes))
         parts = wire(loaded, choices, parking, self.log.append, self._defer, clock)
         super().__init__(parts, clock)
 

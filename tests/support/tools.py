@@ -7,7 +7,7 @@ from harness.schemas import object_of
 from harness.vocabulary import THINK, ByteVocabulary
 from splitsecond.protocol.events import CallPart, Emission
 from splitsecond.protocol.request import Tool
-from splitsecond.worker.backend import Marker
+from splitsecond.worker.backend import SpecialToken
 from tests.support.events import at, finished, started
 
 WEATHER = Tool("weather", "The weather in a city.", object_of(city={"type": "string"}))
@@ -67,7 +67,7 @@ class ControlledVocabulary(ByteVocabulary):
         super().__init__()
         self.controls = controls
         self.size = THINK + 1 + len(controls)
-        self.markers |= {text: Marker(n, True) for n, text in enumerate(controls, THINK + 1)}
+        self.markers |= {text: SpecialToken(n, True) for n, text in enumerate(controls, THINK + 1)}
 
     def piece(self, token):
         return b"<think>" if token == THINK else super().piece(token)

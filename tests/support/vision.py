@@ -8,9 +8,9 @@ import pytest
 from harness.pictures import VISION_MODEL
 from harness.server import pull
 from splitsecond.models.gguf_files import projector_beside
-from splitsecond.worker.backend import Span
+from splitsecond.worker.backend import BatchEntry
 from splitsecond.worker.llama.context import LlamaContext
-from splitsecond.worker.llama.model import Model
+from splitsecond.worker.llama.model import LlamaModel
 from splitsecond.worker.llama.projector import LlamaProjector
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
 
@@ -34,7 +34,7 @@ class Viewer:
     """A model, its projector and a context, with no worker around them."""
 
     def __init__(self, model, projector, threads=2, cells=2048):
-        self.model, self.threads = Model(model, lambda _done: None), threads
+        self.model, self.threads = LlamaModel(model, lambda _done: None), threads
         self.vocabulary = LlamaVocabulary(self.model)
         self.projector = LlamaProjector(self.model, projector, threads, use_gpu=False)
         exact = self.model.quant == "F32"
@@ -47,11 +47,15 @@ class Viewer:
         logits = None
         for part in parts:
             if isinstance(part, list):
-                [logits] = self.backend.compute([Span(sequence, count, part, 1)], self.threads)
+                [logits] = self.backend.compute(
+                    [BatchEntry(sequence, count, part, 1)], self.threads
+                )
                 count, logits = count + len(part), np.array(logits)
             else:
                 encoded = self.projector.encode(part, lambda: False)
-                self.backend.see(Span(sequence, count, [-1] * part.tokens), encoded, self.threads)
+                self.backend.see(
+                    BatchEntry(sequence, count, [-1] * part.tokens), encoded, self.threads
+                )
                 count += part.tokens
         return count, logits
 

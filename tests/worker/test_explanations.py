@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from splitsecond.protocol.cache import CacheCheck, Divergence
-from splitsecond.worker.output.detokenizer import TextAssembler
+from splitsecond.worker.output.detokenizer import IncrementalDetokenizer
 from tests.support.events import MS
 from tests.support.scripted_backend import SAMPLE_MS, STEP_MS, TOKEN_MS, ScriptedWorker
 
@@ -79,7 +79,7 @@ def test_reading_time_learns_from_the_chunks_that_were_timed():
 
 @given(st.lists(st.text("abé", min_size=1, max_size=3)), st.text("abé", min_size=1, max_size=4))
 def test_text_ends_at_the_first_stop_string_however_it_is_cut_into_tokens(pieces, stop):
-    assembler, releases = TextAssembler([stop]), []
+    assembler, releases = IncrementalDetokenizer([stop]), []
     for piece in pieces:
         if not assembler.has_stopped:
             releases.append(assembler.add(piece.encode(), 0))

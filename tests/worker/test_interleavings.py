@@ -12,7 +12,7 @@ from splitsecond.metrics.figures import figures_of_round
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import CacheSettings
 from splitsecond.timeline.consistency import first_contradiction
-from splitsecond.worker.backend import Span
+from splitsecond.worker.backend import BatchEntry
 from tests.support.real_worker import RealWorker
 
 pytestmark = pytest.mark.slow
@@ -130,7 +130,7 @@ def cold_text(worker, messages, count):
     prompts, backend = worker.parts.intake.preparation.prompts, worker.backend
     tokens = prompts.tokenize(prompts.render(worker.request("", *messages).messages))
     backend.keep(0, 0)
-    text, span = b"", Span(0, 0, tokens, 1)
+    text, span = b"", BatchEntry(0, 0, tokens, 1)
     for _ in range(count):
         [logits] = backend.compute([span], 1)
         logits[list(worker.vocabulary.turn_ends)] = -np.inf
@@ -139,7 +139,7 @@ def cold_text(worker, messages, count):
             return text.decode(), False
         token = int(logits.argmax())
         text += worker.vocabulary.piece(token)
-        span = Span(0, span.position + len(span.tokens), [token], 1)
+        span = BatchEntry(0, span.position + len(span.tokens), [token], 1)
     return text.decode(), True
 
 

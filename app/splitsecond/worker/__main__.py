@@ -1,6 +1,6 @@
 """The worker's process."""
 
-from splitsecond.worker.builder import Assembly
+from splitsecond.worker.builder import WorkerBuilder
 from splitsecond.worker.service import serve
 
-serve(Assembly)
+serve(WorkerBuilder)

@@ -10,15 +10,15 @@ import numpy.typing as npt
 from splitsecond.protocol.sampling_params import SamplingParams
 
 # What a model keeps of earlier tokens: all of them, the latest, or a summary that it updates.
-Memory = Literal["whole", "window", "running"]
-State = bytes | memoryview
-Allowed = npt.NDArray[np.bool_]  # for each token
+MemoryKind = Literal["whole", "window", "running"]
+KVState = bytes | memoryview
+TokenMask = npt.NDArray[np.bool_]  # for each token
 
 MOST_OUTPUTS = 64  # in one step
 
 
 @dataclass(frozen=True, slots=True)
-class Marker:
+class SpecialToken:
     """A token that is matched whole, before ordinary text is split."""
 
     token: int
@@ -27,7 +27,7 @@ class Marker:
     eats_space_after: bool = False
 
 
-class Span(NamedTuple):
+class BatchEntry(NamedTuple):
     """Tokens that continue a sequence, whose first `position` tokens are already computed."""
 
     sequence: int
@@ -44,7 +44,7 @@ class ComputeError(Exception):
 
 class Vocabulary(Protocol):
     size: int
-    markers: dict[str, Marker]
+    markers: dict[str, SpecialToken]
     bos_text: str
     eos_text: str
     required_bos: int | None
@@ -68,7 +68,7 @@ class Logits(Protocol):
 
 
 class Sampler(Protocol):
-    def pick(self, logits: Logits, allowed: Allowed | None = None) -> int: ...
+    def pick(self, logits: Logits, allowed: TokenMask | None = None) -> int: ...
 
     def close(self) -> None: ...
 
@@ -103,16 +103,19 @@ class Backend(Protocol):
 
     cells: int
     sequences: int
-    memory: Memory
+    memory: MemoryKind
     window: int  # in tokens, or 0 if it has none
 
     def compute(
-        self, spans: Sequence[Span], threads: int, should_abort: Callable[[], bool] | None = None
+        self,
+        spans: Sequence[BatchEntry],
+        threads: int,
+        should_abort: Callable[[], bool] | None = None,
     ) -> Sequence[Logits] | None:
         """Returns when the device is done, with the spans' outputs in order, or `None` if it was
         aborted. After that or an error, `keep` must cut the spans' sequences back."""
 
-    def see(self, span: Span, encoded: Embedding, threads: int) -> None:
+    def see(self, span: BatchEntry, encoded: Embedding, threads: int) -> None:
         """`compute` for one whole tile, which the span's tokens stand in for. It has no outputs."""
 
     def keep(self, sequence: int, count: int) -> int:
@@ -128,10 +131,10 @@ class Backend(Protocol):
     def size(self, sequence: int) -> int:
         """Of what `save` would give, in bytes."""
 
-    def save(self, sequence: int, *, partial: bool = False) -> State:
+    def save(self, sequence: int, *, partial: bool = False) -> KVState:
         """`partial` takes only what `keep` cannot cut back: the window or the running state."""
 
-    def restore(self, sequence: int, state: State, *, partial: bool = False) -> bool:
+    def restore(self, sequence: int, state: KVState, *, partial: bool = False) -> bool:
         """Whether it worked. If not, the sequence is left empty."""
 
     def sampler(self, options: SamplingParams, prompt: Sequence[int]) -> Sampler: ...

@@ -18,8 +18,8 @@ from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Loading
 from splitsecond.settings import CacheSettings
 from splitsecond.worker.backend import Backend, Vocabulary
-from splitsecond.worker.kv_cache.disk_cache import DiskStore, engine_key
-from splitsecond.worker.kv_cache.host_cache import Parking
+from splitsecond.worker.kv_cache.disk_cache import DiskCache, engine_key
+from splitsecond.worker.kv_cache.host_cache import HostCache
 from splitsecond.worker.llama.header import read_header
 from splitsecond.worker.llama.model import ENGINE
 from splitsecond.worker.llama.projector import LlamaProjector
@@ -27,21 +27,21 @@ from splitsecond.worker.llama.sampling import sampling_defaults
 from splitsecond.worker.loading.inspection import MB, template_of
 from splitsecond.worker.loading.weights import Weights, load_draft, load_weights
 from splitsecond.worker.output.event_batcher import report_interval_ns
-from splitsecond.worker.prompt.option_resolver import Choices
-from splitsecond.worker.prompt.preprocess_pool import Defer, at_once
+from splitsecond.worker.prompt.option_resolver import OptionResolver
+from splitsecond.worker.prompt.preprocess_pool import SubmitWork, at_once
 from splitsecond.worker.prompt.prompt_builder import PromptBuilder
 from splitsecond.worker.prompt.sandboxed_template import ConfinedTemplate, Renderer
 from splitsecond.worker.spec_decode.draft_model_proposer import DraftModel
 from splitsecond.worker.tuning import cpus
 from splitsecond.worker.tuning.calibration import Calibration
-from splitsecond.worker.tuning.threads import Counts, ThreadPolicy, YieldingThreads
+from splitsecond.worker.tuning.threads import ThreadCounts, ThreadPolicy, YieldingThreads
 from splitsecond.worker.wiring import Loaded, Worker, wire
 
 MOST_PARKED_BYTES, PARKED_SHARE_OF_MEMORY = 2000 * MB, 1 / 8
 
 
-class Assembly:
-    def __init__(self, launch: Launch, report: Reporter, defer: Defer, clock: Clock) -> None:
+class WorkerBuilder:
+    def __init__(self, launch: Launch, report: Reporter, defer: SubmitWork, clock: Clock) -> None:
         self._report, self._defer, self._clock = report, defer, clock
         self._settings = settings = launch.settings
         source = template_of(read_header(launch.path), launch.path, launch.chat_template)
@@ -49,7 +49,7 @@ class Assembly:
         self._weights = weights = load_weights(launch, report)
         prompts = _prompts(launch, renderer, source, weights.vocabulary)
         self._loaded, found = _measured(launch, weights, prompts, report, clock)
-        self._choices = Choices(settings.defaults, found, settings.cache.mode)
+        self._choices = OptionResolver(settings.defaults, found, settings.cache.mode)
         self._contexts: list[Backend] = [self._loaded.backend]
         self._draft = load_draft(launch.draft_path, weights) if launch.draft_path else None
         self._draft_token_ns: float | None = None
@@ -109,7 +109,7 @@ def _measured(
     most = settings.threads or cpus.usable_cores()
     free_cores = cpus.watch_free_cores(clock)
     calibration = Calibration(backend, most, clock)
-    threads: ThreadPolicy = Counts(most, most)
+    threads: ThreadPolicy = ThreadCounts(most, most)
     if yields := settings.threads is None and most > 1:
         calibration.keep_to(free_cores)
         threads = _yielding(most, calibration, clock)
@@ -152,9 +152,9 @@ def _yielding(most: int, calibration: Calibration, clock: Clock) -> ThreadPolicy
     free_cores = cpus.watch_free_cores(clock)  # anew: only this contest's own time counts
     counts = calibration.fastest_counts(most)
     if free_cores() < most - 0.2:  # then it measured another program, which may soon be gone
-        counts = Counts(most, most)
+        counts = ThreadCounts(most, most)
     worth = calibration.last_thread_worth(counts.decode)
-    policy = YieldingThreads(counts, worth, cpus.SpareTime(), clock)
+    policy = YieldingThreads(counts, worth, cpus.IdleCpuMeter(), clock)
     threading.Thread(target=policy.keep_looking, daemon=True).start()
     return policy
 
@@ -169,15 +169,15 @@ def _cache_key(weights: Weights, projector_path: Path | None) -> str:
     )
 
 
-def _parking(settings: CacheSettings, key: str) -> Parking:
+def _parking(settings: CacheSettings, key: str) -> HostCache:
     usual = min(MOST_PARKED_BYTES, int(psutil.virtual_memory().total * PARKED_SHARE_OF_MEMORY))
-    disk = DiskStore(settings.folder, key, settings.disk_mb * MB) if settings.folder else None
-    return Parking(usual if settings.memory_mb is None else settings.memory_mb * MB, disk)
+    disk = DiskCache(settings.folder, key, settings.disk_mb * MB) if settings.folder else None
+    return HostCache(usual if settings.memory_mb is None else settings.memory_mb * MB, disk)
 
 
-def _rehearse(loaded: Loaded, choices: Choices, clock: Clock) -> None:
+def _rehearse(loaded: Loaded, choices: OptionResolver, clock: Clock) -> None:
     """Run the code that the first reply will need, with nobody listening."""
-    worker = wire(loaded, choices, Parking(0), print, at_once, clock)
+    worker = wire(loaded, choices, HostCache(0), print, at_once, clock)
     loaded.prompts.render([Message("user", "Hi")])
     request = Request("", None, (), SamplingParams(max_tokens=2), raw="Hi")
     worker.intake.handle(Submit(request, clock()), lambda _report: None)

@@ -27,11 +27,11 @@ from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Failed
 from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest
 from splitsecond.worker.loop import DecodeLoop
-from splitsecond.worker.prompt.preprocess_pool import READ_AHEAD, Defer
-from splitsecond.worker.prompt.preprocessor import Preparation
+from splitsecond.worker.prompt.preprocess_pool import READ_AHEAD, SubmitWork
+from splitsecond.worker.prompt.preprocessor import Preprocessor
 from splitsecond.worker.prompt.tokenizer_queries import spelled, tokens_of
-from splitsecond.worker.prompt.unsent_prompts import UnsentDrafts
-from splitsecond.worker.request import Job
+from splitsecond.worker.prompt.unsent_prompts import UnsentPrompts
+from splitsecond.worker.request import WorkerRequest
 from splitsecond.worker.spec_decode.draft_model_proposer import DraftModel
 
 LONG_TEXT = 50_000  # characters, which take some 50 ms to tokenise
@@ -39,21 +39,21 @@ MESSAGE_COST = 100  # in characters, for rendering it and for a call to the toke
 
 
 @dataclass(frozen=True)
-class Intake:
+class InputProcessor:
     model: ModelInfo
-    preparation: Preparation
+    preparation: Preprocessor
     loop: DecodeLoop
     draft_model: DraftModel | None
-    defer: Defer
+    defer: SubmitWork
     clock: Clock
-    unsent: UnsentDrafts
+    unsent: UnsentPrompts
 
     def handle(self, command: Command, report: Reporter) -> None:
         match command:
             case Cancel(request_id):
                 self.loop.waitlist.cancel(request_id)
             case Submit(request, sent_ns):
-                job = Job(request, report, self.clock)
+                job = WorkerRequest(request, report, self.clock)
                 job.spent("transit", sent_ns)
                 self.unsent.note_sent(request.conversation or "")
                 job.begin("queue")
@@ -76,11 +76,11 @@ class Intake:
                 self.unsent.forget(conversation)
                 self.defer(partial(self._forget, conversation))
 
-    def _admit(self, job: Job) -> None:
+    def _admit(self, job: WorkerRequest) -> None:
         if not job.has_ended:
             self._prepare(job)
 
-    def _prepare(self, job: Job) -> None:
+    def _prepare(self, job: WorkerRequest) -> None:
         job.book()
         refusal = self.preparation.prepare(job)
         if job.has_ended:

@@ -8,36 +8,36 @@ from typing import NamedTuple
 
 from splitsecond.protocol.events import Finish, Prefilled
 from splitsecond.protocol.quantities import Clock
-from splitsecond.worker.backend import ComputeError, Logits, Span
-from splitsecond.worker.kv_cache.manager import Keeper
-from splitsecond.worker.scheduler.chunked_prefill import plan
-from splitsecond.worker.scheduler.image_prefill import Looking
-from splitsecond.worker.scheduler.queue import Waitlist
-from splitsecond.worker.scheduler.read_ahead import ReadAhead
-from splitsecond.worker.scheduler.scheduler import Roster
+from splitsecond.worker.backend import BatchEntry, ComputeError, Logits
+from splitsecond.worker.kv_cache.manager import KVCacheManager
+from splitsecond.worker.scheduler.chunked_prefill import plan_step
+from splitsecond.worker.scheduler.image_prefill import ImagePrefill
+from splitsecond.worker.scheduler.queue import RequestQueue
+from splitsecond.worker.scheduler.read_ahead import ReadAheadRunner
+from splitsecond.worker.scheduler.scheduler import Scheduler
 from splitsecond.worker.scheduler.sequence import Generation
-from splitsecond.worker.spec_decode.speculative_decoder import Draft, Speculator
-from splitsecond.worker.tuning.prefill_cost_model import ReadingSpeed
+from splitsecond.worker.spec_decode.speculative_decoder import Draft, SpeculativeDecoder
+from splitsecond.worker.tuning.prefill_cost_model import PrefillCostModel
 from splitsecond.worker.tuning.threads import ThreadPolicy
 
 
 class _Part(NamedTuple):
     generation: Generation
-    span: Span
+    span: BatchEntry
     is_prompt: bool
     draft: Draft | None = None
 
 
 @dataclass(frozen=True)
 class DecodeLoop:
-    roster: Roster
-    keeper: Keeper
-    waitlist: Waitlist
-    read_ahead: ReadAhead
-    looking: Looking | None  # for a model that sees
-    speculator: Speculator
+    roster: Scheduler
+    keeper: KVCacheManager
+    waitlist: RequestQueue
+    read_ahead: ReadAheadRunner
+    looking: ImagePrefill | None  # for a model that sees
+    speculator: SpeculativeDecoder
     threads: ThreadPolicy
-    speed: ReadingSpeed
+    speed: PrefillCostModel
     clock: Clock
     _steps: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
@@ -82,7 +82,9 @@ class DecodeLoop:
             if generation in roster.running:  # an older one may have needed its room
                 roster.find_room(generation, len(generation.reading.tokens))
         members = [generation for generation in members if generation in roster.running]
-        counts = plan([generation.reading.want() for generation in members], self.speed.token_ns)
+        counts = plan_step(
+            [generation.reading.want() for generation in members], self.speed.token_ns
+        )
         only_writes = not any(generation.reading.is_prefilling for generation in members)
         parts, size = [], sum(counts)
         for generation, count in zip(members, counts, strict=True):

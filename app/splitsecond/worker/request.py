@@ -11,14 +11,14 @@ from splitsecond.protocol.events import EngineEvent, Finished, Phase, Spent
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.sampling_params import SamplingParams
-from splitsecond.worker.output.event_batcher import Pacer
-from splitsecond.worker.output.reasoning_parser import Translator
-from splitsecond.worker.prompt.images import Album
-from splitsecond.worker.structured.guided_decoder import Guide
+from splitsecond.worker.output.event_batcher import EventBatcher
+from splitsecond.worker.output.reasoning_parser import ReasoningParser
+from splitsecond.worker.prompt.images import RequestImages
+from splitsecond.worker.structured.guided_decoder import GuidedDecoder
 
 
 @dataclass(eq=False)
-class Job:
+class WorkerRequest:
     request: Request
     report: Reporter
     clock: Clock
@@ -30,14 +30,14 @@ class Job:
     prompt: list[int] = field(default_factory=list)
     prompt_text: str = ""
     opens_reasoning: bool = False
-    album: Album | None = None  # if its prompt has pictures
-    guide: Guide | None = None  # if it has a constraint or tools
-    translator: Translator | None = None  # if its model marks reasoning with tokens
+    album: RequestImages | None = None  # if its prompt has pictures
+    guide: GuidedDecoder | None = None  # if it has a constraint or tools
+    translator: ReasoningParser | None = None  # if its model marks reasoning with tokens
     cancelled: bool = False
     overtaken: int = 0  # in line
     is_sharing: bool = False  # it waits for another to read the start of its prompt
     last_event_ns: int = 0
-    pacer: Pacer = field(default_factory=Pacer)
+    pacer: EventBatcher = field(default_factory=EventBatcher)
     has_ended: bool = False
     _under_way: tuple[Phase, int] | None = None  # a phase, and when it began
     # One thread may end it while another builds its prompt.

@@ -17,7 +17,7 @@ from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.status import Ready
 from splitsecond.suspension import running_clock
 from splitsecond.worker.output.timestamps import on_running_clock
-from splitsecond.worker.prompt.preprocess_pool import Defer, Lanes, Work
+from splitsecond.worker.prompt.preprocess_pool import PreprocessPool, SubmitWork, Work
 from splitsecond.worker.wiring import Worker
 
 
@@ -30,10 +30,10 @@ class Warm(Protocol):
         """Free what the last `open` took."""
 
 
-def serve(load: Callable[[Launch, Reporter, Defer, Clock], Warm]) -> None:
+def serve(load: Callable[[Launch, Reporter, SubmitWork, Clock], Warm]) -> None:
     with attached_to_parent() as report:
         launch = Decoder(TypeAdapter(Launch))(sys.argv[1])
-        defer = Lanes()
+        defer = PreprocessPool()
         service = _Service(load(launch, report, defer, running_clock()), report, defer)
         takers = (defer.next_short, defer.next_long, defer.next_draft)
         lanes = (partial(_keep_doing, take) for take in takers)
@@ -45,7 +45,7 @@ def serve(load: Callable[[Launch, Reporter, Defer, Clock], Warm]) -> None:
 
 
 class _Service:
-    def __init__(self, model: Warm, report: Reporter, defer: Defer) -> None:
+    def __init__(self, model: Warm, report: Reporter, defer: SubmitWork) -> None:
         self._model, self._report, self._defer = model, report, defer
         self._worker: Worker | None = model.open()
         self._woken = threading.Event()

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from splitsecond.worker.kv_cache.checkpoints import MOST_CHECKPOINTS
-from splitsecond.worker.kv_cache.offload_policy import RECENT_REQUESTS, Account, parking_pays
+from splitsecond.worker.kv_cache.offload_policy import RECENT_REQUESTS, Account, offloading_pays
 from tests.support.scripted_backend import SAVE_MS, ScriptedWorker
 
 
@@ -156,10 +156,10 @@ def test_clearing_spares_only_running_replies(tmp_path):
 
 def test_parking_pays_while_returns_save_more_than_it_costs():
     misses = [Account(0, 3)] * (RECENT_REQUESTS - 1)
-    assert parking_pays(misses)
-    assert not parking_pays([*misses, Account(0, 3)])
-    assert not parking_pays([*misses, Account(3 * RECENT_REQUESTS - 1, 3)])
-    assert parking_pays([*misses, Account(3 * RECENT_REQUESTS, 3)])
+    assert offloading_pays(misses)
+    assert not offloading_pays([*misses, Account(0, 3)])
+    assert not offloading_pays([*misses, Account(3 * RECENT_REQUESTS - 1, 3)])
+    assert offloading_pays([*misses, Account(3 * RECENT_REQUESTS, 3)])
 
 
 @pytest.mark.parametrize(

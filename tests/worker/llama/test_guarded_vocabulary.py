@@ -7,7 +7,7 @@ import pytest
 
 from splitsecond.worker.llama import guarded_vocabulary
 from splitsecond.worker.llama.guarded_vocabulary import GuardedVocabulary
-from splitsecond.worker.llama.model import Model
+from splitsecond.worker.llama.model import LlamaModel
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
 from tests.support.random_models import TOKENS, write_random_model
 
@@ -23,7 +23,7 @@ def tiny(tmp_path, monkeypatch):
         add = getattr(gguf.GGUFWriter, f"add_tokenizer_{key}")
         monkeypatch.setattr(gguf.GGUFWriter, add.__name__, lambda writer, _: add(writer, value))
         path = write_random_model(tmp_path / "tiny.gguf", "plain", tokens=tokens)
-        return Model(path, lambda _done: None)
+        return LlamaModel(path, lambda _done: None)
 
     return load
 
@@ -42,7 +42,7 @@ def test_a_word_may_be_longer_than_a_regex_can_follow(tiny, splitting):
 def test_a_real_model_cuts_prose_and_code_as_it_would_whole(q8_model, monkeypatch):
     monkeypatch.setattr(guarded_vocabulary, "LONGEST_PIECE", 211)
     text = Path(guarded_vocabulary.__file__).read_text() + "中文。\n\n 12345678\0" * 100
-    assert_cuts_change_nothing(Model(q8_model, lambda _done: None), text)
+    assert_cuts_change_nothing(LlamaModel(q8_model, lambda _done: None), text)
 
 
 def test_sentencepiece_gets_no_space_at_a_cut(tiny):

@@ -14,7 +14,7 @@ from PIL import Image
 
 from harness.pictures import circle_png
 from splitsecond.errors import PlainError, RefusalError
-from splitsecond.worker.backend import ComputeError, Span
+from splitsecond.worker.backend import BatchEntry, ComputeError
 from tests.support.random_vision import (
     GRID_KINDS,
     TOKEN_EDGE,
@@ -64,7 +64,7 @@ def as_the_engine_reads(viewer, parts):
     backend, position = viewer.backend.apart(256), llama_cpp.llama_pos()
     for part in parts:
         if isinstance(part, list):
-            [logits] = backend.compute([Span(0, position.value, part, 1)], 2)
+            [logits] = backend.compute([BatchEntry(0, position.value, part, 1)], 2)
             position.value += len(part)
         else:
             places = (part.projector, backend.handle, part.chunk, position.value, 0)
@@ -186,7 +186,7 @@ def test_a_copy_and_a_saved_state_know_their_grids(any_viewer, projector):
 def test_one_step_serves_sequences_with_and_without_grids(any_viewer):
     parts = two_pictures(any_viewer)
     counts = [any_viewer.read(parts, 0)[0], any_viewer.read([TEXT * 12], 1)[0]]
-    rows = any_viewer.backend.compute([Span(n, counts[n], [9], 1) for n in (0, 1)], 2)
+    rows = any_viewer.backend.compute([BatchEntry(n, counts[n], [9], 1) for n in (0, 1)], 2)
     for row, before in zip(rows, [parts, [TEXT * 12]], strict=True):
         np.testing.assert_allclose(row, as_the_engine_reads(any_viewer, [*before, [9]]), atol=1e-4)
 

@@ -1,7 +1,7 @@
 import llama_cpp
 
 from splitsecond.worker.llama.guarded_vocabulary import GuardedVocabulary
-from splitsecond.worker.llama.model import Model
+from splitsecond.worker.llama.model import LlamaModel
 from tests.support.random_models import TOKENS, write_random_model
 
 TAG = "<|channel|>"  # the engine matches it even in plain text
@@ -11,7 +11,7 @@ def test_text_full_of_plain_markers_is_tokenised_in_pieces_to_the_same_tokens(
     tmp_path, monkeypatch
 ):
     path = write_random_model(tmp_path / "model.gguf", "plain", tokens=[*TOKENS, TAG])
-    vocabulary = GuardedVocabulary(Model(path, lambda _done: None))
+    vocabulary = GuardedVocabulary(LlamaModel(path, lambda _done: None))
     sizes, tokenize = [], llama_cpp.llama_tokenize
     monkeypatch.setattr(llama_cpp, "llama_tokenize", lambda *a: sizes.append(a[2]) or tokenize(*a))
     ab, space = TOKENS.index("ab"), TOKENS.index("Ġ")

@@ -11,21 +11,27 @@ from splitsecond.settings import ALL_LAYERS, DeviceSettings, EngineSettings
 from splitsecond.worker.llama.context_params import open_context
 from splitsecond.worker.llama.header import read_header
 from splitsecond.worker.llama.log import EngineLog
-from splitsecond.worker.llama.model import Model
+from splitsecond.worker.llama.model import LlamaModel
 from splitsecond.worker.loading import fit, inspection
-from splitsecond.worker.loading.fit import GPU_WORKING_BYTES, WORKING_BYTES, Demand, Gpu, Room
+from splitsecond.worker.loading.fit import (
+    GPU_WORKING_BYTES,
+    WORKING_BYTES,
+    AvailableMemory,
+    Gpu,
+    LoadSpec,
+)
 from splitsecond.worker.loading.memory import left_in_groups
-from splitsecond.worker.loading.model_sizes import Header, Layer, Shape, shape_of
+from splitsecond.worker.loading.model_sizes import Header, Layer, ModelSizes, sizes_of
 from tests.support.random_models import write_random_model
 
 MB, GB = 10**6, 10**9
 # Ten blocks of 1 GB, of which experts are 0.9 GB, with 100 MB of cells each; and an output.
 BLOCK = Layer(GB, 900 * MB, cell_values=50 * MB // 256)
-SHAPE = Shape((*[BLOCK] * 10, Layer(500 * MB)), input_bytes=500 * MB)
+SHAPE = ModelSizes((*[BLOCK] * 10, Layer(500 * MB)), input_bytes=500 * MB)
 
 
 def demand(**devices):
-    return Demand("big.gguf", SHAPE, 256, 1, DeviceSettings(**devices))
+    return LoadSpec("big.gguf", SHAPE, 256, 1, DeviceSettings(**devices))
 
 
 def card(spare_bytes, name="Card", **kind):
@@ -55,37 +61,37 @@ def card(spare_bytes, name="Card", **kind):
     ],
 )
 def test_a_gpu_takes_what_fits_or_what_is_asked(devices, gpus, layers, name):
-    room = Room(64 * GB, tuple(gpus))
+    room = AvailableMemory(64 * GB, tuple(gpus))
     assert fit.gpu_layers(demand(**devices), room) == layers
     assert fit.device_name(demand(**devices), room, layers) == name
 
 
 def test_a_model_that_cannot_fit_is_refused_with_the_sizes():
     with pytest.raises(PlainError) as refusal:
-        fit.gpu_layers(demand(), Room(8 * GB))
+        fit.gpu_layers(demand(), AvailableMemory(8 * GB))
     assert str(refusal.value).startswith(
         "big.gguf needs about 12.2 GB of memory, and 8.0 GB is available: 11.0 GB for weights, "
         "1.0 GB for a context of 256 tokens, and 200 MB to work in."
     )
     with pytest.raises(PlainError, match=r"11 layers of big.gguf need about 12\.6 GB of GPU mem"):
-        fit.gpu_layers(demand(gpu_layers=99), Room(64 * GB, (card(5 * GB),)))
+        fit.gpu_layers(demand(gpu_layers=99), AvailableMemory(64 * GB, (card(5 * GB),)))
 
 
 def test_a_gpu_asked_of_a_build_without_one_is_an_error_with_the_cure():
     with pytest.raises(PlainError, match="CMAKE_ARGS"):
-        fit.gpu_layers(demand(gpu_layers=1), Room(64 * GB))
+        fit.gpu_layers(demand(gpu_layers=1), AvailableMemory(64 * GB))
 
 
 def test_a_gpu_spares_the_memory_unless_it_shares_it():
-    assert fit.gpu_layers(demand(), Room(GB, (card(20 * GB),))) == 11
+    assert fit.gpu_layers(demand(), AvailableMemory(GB, (card(20 * GB),))) == 11
     with pytest.raises(PlainError, match=r"12\.2 GB of memory"):
-        fit.gpu_layers(demand(), Room(GB, (card(20 * GB, shares_memory=True),)))
+        fit.gpu_layers(demand(), AvailableMemory(GB, (card(20 * GB, shares_memory=True),)))
 
 
 def test_a_projector_is_counted(tiny_model):
-    alone = inspection.demand_of(Launch(tiny_model, EngineSettings()))
-    both = inspection.demand_of(Launch(tiny_model, EngineSettings(), projector_path=tiny_model))
-    weights = [fit.in_memory(each, Room(0), 0).weights for each in (alone, both)]
+    alone = inspection.load_spec_of(Launch(tiny_model, EngineSettings()))
+    both = inspection.load_spec_of(Launch(tiny_model, EngineSettings(), projector_path=tiny_model))
+    weights = [fit.in_memory(each, AvailableMemory(0), 0).weights for each in (alone, both)]
     assert weights[1] == 2 * weights[0]
 
 
@@ -99,7 +105,7 @@ def test_experts_tied_outputs_and_latent_attention_are_told_from_the_header():
         {f"a.{key}": [value] for key, value in numbers.items()},
         {f"{name}.weight": size for name, size in (sizes | {"blk.0.ffn_up_exps": 40}).items()},
     )
-    assert shape_of(header) == Shape((Layer(55, 40, 576), Layer(1)), 100, 100, 16)
+    assert sizes_of(header) == ModelSizes((Layer(55, 40, 576), Layer(1)), 100, 100, 16)
 
 
 @pytest.mark.parametrize(
@@ -111,12 +117,12 @@ def test_the_contexts_size_is_what_the_engine_allocates(request, tmp_path, kind,
     path = request.getfixturevalue("q8_model") if is_real else tmp_path / "model.gguf"
     if not is_real:
         write_random_model(path, kind)
-    wanted = Demand("", shape_of(read_header(path)), 8000, 64, DeviceSettings(kv_cache=kv_cache))
-    model, lines = Model(path, lambda _done: None, wanted.devices), []
+    wanted = LoadSpec("", sizes_of(read_header(path)), 8000, 64, DeviceSettings(kv_cache=kv_cache))
+    model, lines = LlamaModel(path, lambda _done: None, wanted.devices), []
     EngineLog(lines.append)
     open_context(model, wanted.cells, wanted.sequences, exact=False)
     logged = re.findall(r"(?:KV|RS) buffer size = +([\d.]+) MiB", "".join(lines))
-    need = fit.in_memory(wanted, Room(0), 0)
+    need = fit.in_memory(wanted, AvailableMemory(0), 0)
     assert need.context / 2**20 == pytest.approx(sum(map(float, logged)), abs=0.03)
     assert need.working == WORKING_BYTES
 
@@ -131,7 +137,7 @@ def test_the_contexts_size_is_what_the_engine_allocates(request, tmp_path, kind,
     ],
 )
 def test_flash_attention_is_as_the_engine_says(tiny_model, devices, exact, expected):
-    model = Model(tiny_model, lambda _done: None, replace(devices, gpu_layers=0))
+    model = LlamaModel(tiny_model, lambda _done: None, replace(devices, gpu_layers=0))
     open_context(model, 256, 1, exact=exact)
     assert model.has_flash_attention is expected
 

@@ -5,7 +5,7 @@ from itertools import accumulate
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from splitsecond.worker.output.detokenizer import TextAssembler, joined
+from splitsecond.worker.output.detokenizer import IncrementalDetokenizer, joined
 from tests.support.cutting import cut_up, sizes
 
 LETTERS = "abé字"
@@ -16,7 +16,7 @@ broken_replies = st.lists(st.sampled_from([b"a", b"b", b"\xc3", b"\xa9", b"\xff"
 
 def released(pieces, stops):
     """Each piece is stamped with its index, and every second one was drafted."""
-    assembler, releases = TextAssembler(stops), []
+    assembler, releases = IncrementalDetokenizer(stops), []
     for index, piece in enumerate(pieces):
         if not assembler.has_stopped:
             releases.append(assembler.add(piece, index, is_drafted=index % 2 == 1))

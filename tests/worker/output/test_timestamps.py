@@ -117,7 +117,7 @@ def test_cores_that_were_idle_during_a_pause_are_not_taken_for_free(monkeypatch)
     clock = RunningClock(system, cpu)
     monkeypatch.setattr(cpus, "system_clock", system)
     monkeypatch.setattr(cpus, "running_clock", lambda: clock)
-    monkeypatch.setattr(cpus.SpareTime, "_count", lambda _self: idle.s)
+    monkeypatch.setattr(cpus.IdleCpuMeter, "_count", lambda _self: idle.s)
     free_cores = cpus.watch_free_cores(clock)
     for wall_ms, cpu_ms, spare_s in [(250, 250, 0.25), (PAUSE_MS, 20, 30), (250, 250, 0.25)]:
         system.advance(wall_ms)

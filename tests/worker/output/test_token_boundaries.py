@@ -6,9 +6,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from splitsecond.timeline.reasoning import ReasoningSplit
-from splitsecond.worker.output.detokenizer import TextAssembler, joined
+from splitsecond.worker.output.detokenizer import IncrementalDetokenizer, joined
 from splitsecond.worker.output.tool_call_formats import HERMES, LLAMA, MISTRAL, MISTRAL_LIST
-from splitsecond.worker.output.tool_call_parser import CallParser
+from splitsecond.worker.output.tool_call_parser import ToolCallParser
 
 FORMS = (HERMES, LLAMA, MISTRAL, MISTRAL_LIST)
 FRAGMENTS = ["<think>", "</think>", "<", "<t", "[TOOL", '{"name": "', "CALL", " ", "\n", "é", "!"]
@@ -16,8 +16,8 @@ ARGUMENTS = '{"a": {"é": "}]</tool_call>"}}'
 
 
 def parsed(form, pieces, is_open, opens_late, stops):
-    text, split = TextAssembler(stops), ReasoningSplit(is_open=is_open)
-    parser = CallParser(form, ["add", "add2"], text, split, bool, opens_late=opens_late)
+    text, split = IncrementalDetokenizer(stops), ReasoningSplit(is_open=is_open)
+    parser = ToolCallParser(form, ["add", "add2"], text, split, bool, opens_late=opens_late)
     releases = [parser.add(piece, 0) for piece in pieces if not parser.has_stopped]
     whole = joined([*releases, parser.flush()])
     if whole and not parser.has_stopped:

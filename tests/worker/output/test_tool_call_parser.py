@@ -15,9 +15,9 @@ from splitsecond.protocol.request import PartialToolCall, Tool, ToolCall
 from splitsecond.protocol.sampling_params import Constraint
 from splitsecond.timeline.reasoning import ReasoningSplit
 from splitsecond.timeline.round import Round
-from splitsecond.worker.output.detokenizer import TextAssembler, joined
+from splitsecond.worker.output.detokenizer import IncrementalDetokenizer, joined
 from splitsecond.worker.output.tool_call_formats import HERMES, LLAMA
-from splitsecond.worker.output.tool_call_parser import CallParser
+from splitsecond.worker.output.tool_call_parser import ToolCallParser
 from tests.support.scripted_backend import ScriptedWorker
 from tests.support.tools import ADD, FAMILIES, WEATHER, ControlledVocabulary
 
@@ -204,8 +204,13 @@ def test_any_cutting_into_tokens_gives_the_same_text_call_and_count(text, cuts):
     data = (text + HERMES.written("weather", OSLO)).encode()
     ends = sorted({cut for cut in cuts if cut < len(data)} | {len(data)})
     pieces = [data[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-    parser = CallParser(
-        HERMES, ["add", "weather"], TextAssembler(()), ReasoningSplit(), bool, opens_late=True
+    parser = ToolCallParser(
+        HERMES,
+        ["add", "weather"],
+        IncrementalDetokenizer(()),
+        ReasoningSplit(),
+        bool,
+        opens_late=True,
     )
     whole = joined([*(parser.add(piece, 0) for piece in pieces), parser.flush()])
     assert (whole.text, whole.call.name, whole.call.arguments) == (text, "weather", OSLO)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from harness.vocabulary import BOS, END, THINK, ByteVocabulary
 from splitsecond.errors import PlainError
 from splitsecond.protocol.request import Message
-from splitsecond.worker.backend import Marker
+from splitsecond.worker.backend import SpecialToken
 from splitsecond.worker.prompt.chat_template import ChatTemplate
 from splitsecond.worker.prompt.prompt_builder import PromptBuilder
 
@@ -38,7 +38,7 @@ def test_a_required_bos_comes_exactly_once(source):
 
 
 def test_markers_that_swallow_spaces_do():
-    markers = {"<end>": Marker(END, True, eats_space_before=True, eats_space_after=True)}
+    markers = {"<end>": SpecialToken(END, True, eats_space_before=True, eats_space_after=True)}
     assert tokens("a \n<end>\n b", markers=markers) == [*b"a", END, *b"b"]
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from splitsecond.protocol.request import Message, ToolCall
 from splitsecond.worker.prompt.chat_template import ChatTemplate
-from splitsecond.worker.prompt.template_adapter import Dialect
+from splitsecond.worker.prompt.template_adapter import TemplateAdapter
 from tests.support.tools import ADD, FAMILIES
 
 ROLES = {"s": "system", "u": "user", "a": "assistant", "t": "tool"}
@@ -33,7 +33,9 @@ def chat(roles):
 
 
 def rendered(source, messages, tools=()):
-    return Dialect(ChatTemplate(source, "", "")).render(messages, tools).replace("\n\n", "+")
+    return (
+        TemplateAdapter(ChatTemplate(source, "", "")).render(messages, tools).replace("\n\n", "+")
+    )
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from collections import Counter
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from splitsecond.worker.prompt.preprocess_pool import Lanes
+from splitsecond.worker.prompt.preprocess_pool import PreprocessPool
 from tests.support.scripted_backend import ScriptedWorker
 
 REPLY = "twenty letters long."
@@ -127,7 +127,7 @@ def test_one_that_waits_for_seeded_room_neither_holds_up_nor_sets_aside_the_unse
 
 
 def test_clients_take_turns_at_long_preparation():
-    lanes = Lanes()
+    lanes = PreprocessPool()
     for work in ("a1", "a2", "a3", "b1"):
         lanes(work, is_long=True, client=work[0])
     assert [lanes.next_long() for _ in range(4)] == ["a1", "b1", "a2", "a3"]

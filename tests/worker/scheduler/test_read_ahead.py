@@ -5,7 +5,7 @@ from splitsecond.protocol.cache import CacheCheck
 from splitsecond.protocol.request import InlineImage
 from splitsecond.worker import input_processor
 from splitsecond.worker.prompt.images import digest_of
-from splitsecond.worker.prompt.preprocess_pool import READ_AHEAD, Lanes
+from splitsecond.worker.prompt.preprocess_pool import READ_AHEAD, PreprocessPool
 from tests.support.scripted_backend import SAMPLE_MS, ScriptedWorker
 
 
@@ -121,7 +121,7 @@ def test_a_long_draft_is_built_apart_from_short_requests(worker, held_back):
 
 
 def test_a_long_draft_is_not_in_line_before_a_request_with_a_schema():
-    lanes = Lanes()
+    lanes = PreprocessPool()
     lanes("draft", is_long=True, client=READ_AHEAD)
     lanes("schema", is_long=True, client="page")
     assert (lanes.next_long(), lanes.next_draft()) == ("schema", "draft")

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 
 from splitsecond.protocol.events import Queued
 from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK
-from splitsecond.worker.scheduler.chunked_prefill import PIECE_NS, TILE, Want, plan
+from splitsecond.worker.scheduler.chunked_prefill import PIECE_NS, TILE, TokenDemand, plan_step
 from splitsecond.worker.tuning.calibration import CHUNK_SIZES
 from tests.support.events import MS
 from tests.support.scripted_backend import ScriptedWorker
 
-WRITER = Want(1)
+WRITER = TokenDemand(1)
 
 
 def sizes(worker):
@@ -23,7 +23,7 @@ def places(reply):
 
 
 def planned(*wants, token_ms=2):
-    return plan(wants, lambda _depth: token_ms * MS)
+    return plan_step(wants, lambda _depth: token_ms * MS)
 
 
 def test_replies_are_written_in_the_same_steps():
@@ -50,7 +50,7 @@ def test_a_shared_step_is_split_by_token_count_and_the_phases_leave_nothing_over
 
 
 def test_a_prompt_runs_at_full_speed_alone_and_by_the_budget_beside_a_reply():
-    long = Want(1500, chunk=512, is_chunk_fixed=False)
+    long = TokenDemand(1500, chunk=512, is_chunk_fixed=False)
     assert planned(long) == [512]
     [_, piece] = planned(WRITER, long._replace(lacking=63 * 20))
     assert piece + 1 == TILE
@@ -60,12 +60,12 @@ def test_a_prompt_runs_at_full_speed_alone_and_by_the_budget_beside_a_reply():
 
 
 def test_a_small_remainder_joins_the_last_chunk_unless_the_size_was_chosen():
-    assert planned(Want(140, chunk=128, is_chunk_fixed=False)) == [140]
-    assert planned(Want(140, chunk=128)) == [128]
+    assert planned(TokenDemand(140, chunk=128, is_chunk_fixed=False)) == [140]
+    assert planned(TokenDemand(140, chunk=128)) == [128]
 
 
 def test_a_short_prompt_passes_a_long_one_which_is_never_starved():
-    long, short = Want(1500, chunk=128), Want(20, chunk=128)
+    long, short = TokenDemand(1500, chunk=128), TokenDemand(20, chunk=128)
     assert planned(long, short, short) == [0, 20, 20]
     assert planned(long._replace(passed_over=3), short) == [128, 0]
 
@@ -73,7 +73,7 @@ def test_a_short_prompt_passes_a_long_one_which_is_never_starved():
 @given(
     st.lists(
         st.builds(
-            Want,
+            TokenDemand,
             st.integers(1, 5000),
             st.just(0),
             st.sampled_from([1, 7, 128, MAX_PREFILL_CHUNK]),
@@ -98,7 +98,7 @@ def test_any_plan_makes_progress_within_the_engines_batch(wants, token_ms):
 def test_no_rounding_takes_a_step_past_the_engines_batch(writers, token_ms):
     for chunk, is_fixed in [(MAX_PREFILL_CHUNK, True), (CHUNK_SIZES[-1], False)]:
         for lacking in range(chunk - TILE, chunk + 2 * TILE):
-            reader = Want(lacking, chunk=chunk, is_chunk_fixed=is_fixed)
+            reader = TokenDemand(lacking, chunk=chunk, is_chunk_fixed=is_fixed)
             counts = planned(*[WRITER] * writers, reader, reader, token_ms=token_ms)
             assert sum(counts) <= MAX_PREFILL_CHUNK
 

@@ -5,8 +5,8 @@ import pytest
 
 from splitsecond.errors import PlainError
 from splitsecond.metrics.figures import figures_of_round
-from splitsecond.worker.spec_decode.ngram_proposer import Lookup
-from splitsecond.worker.spec_decode.speculative_decoder import Offer, best_length
+from splitsecond.worker.spec_decode.ngram_proposer import NgramProposer
+from splitsecond.worker.spec_decode.speculative_decoder import Proposal, best_length
 from splitsecond.worker.spec_decode.step_costs import SIZES, StepCosts
 from tests.support.random_models import TOKENS, write_random_model
 from tests.support.real_worker import RealWorker
@@ -61,11 +61,11 @@ def test_drafts_stop_in_text_that_cannot_be_predicted():
 
 @pytest.mark.parametrize(("chance", "length"), [(0.5, 0), (0.8, 0), (0.92, 15), (0.995, 31)])
 def test_a_drafts_length_follows_its_odds(chance, length):
-    assert best_length(Offer([chance] * 31), 99, 1, StepCosts(CPU))[1] == length
+    assert best_length(Proposal([chance] * 31), 99, 1, StepCosts(CPU))[1] == length
 
 
 def test_a_drafts_length_follows_what_steps_and_guesses_are_seen_to_cost():
-    costs, offer = StepCosts(CPU), Offer([0.92] * 15)
+    costs, offer = StepCosts(CPU), Proposal([0.92] * 15)
     assert best_length(offer._replace(token_ns=3), 99, 1, costs)[1] == 0
     for size in SIZES[1:] * 3:
         costs.observe(size, 7 * size)
@@ -74,7 +74,7 @@ def test_a_drafts_length_follows_what_steps_and_guesses_are_seen_to_cost():
 
 def test_lookup_prefers_the_longest_match_and_follows_a_loop_round():
     def guessed(text):
-        lookup, tokens = Lookup(), list(text.encode())
+        lookup, tokens = NgramProposer(), list(text.encode())
         return (
             bytes(lookup.guess(tokens, 5)).decode() if lookup.offer(tokens, is_alone=True) else None
         )
@@ -95,7 +95,7 @@ def test_a_draft_model_changes_no_reply_and_is_dropped_if_it_guesses_badly(
 ):
     draft = write_random_model(tmp_path / "draft.gguf", "plain", seed)
     worker = RealWorker(plain_model, draft_path=draft).with_free_drafts()
-    worker.loop.speculator.kinds.remove(Lookup)
+    worker.loop.speculator.kinds.remove(NgramProposer)
     choices = {"max_tokens": 100, "ignore_eos": True}
     reply = worker.ask("the cat " * 20, **choices)
     assert reply.text == worker.ask("the cat " * 20, speculation=False, **choices).text

@@ -13,11 +13,11 @@ from splitsecond.protocol.request import Request, Tool
 from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint, SamplingParams
 from splitsecond.worker.output.tool_call_formats import HERMES
 from splitsecond.worker.structured import trial_compile
-from splitsecond.worker.structured.compiler import Compiler
+from splitsecond.worker.structured.compiler import GrammarCompiler
 from splitsecond.worker.structured.digit_cap import MOST_DIGITS
 from splitsecond.worker.structured.gbnf import MOST_PARTS
 from splitsecond.worker.structured.grammars import AnswerGrammar, CallGrammar
-from splitsecond.worker.structured.guided_decoder import Guide
+from splitsecond.worker.structured.guided_decoder import GuidedDecoder
 from splitsecond.worker.structured.schemas import MOST_LINKS
 from tests.support.real_worker import RealWorker
 from tests.support.scripted_backend import ScriptedWorker
@@ -92,7 +92,7 @@ def test_what_cannot_be_enforced_is_refused_with_its_place_before_any_step(const
 
 
 def admits(constraint, text):
-    matcher = Compiler(ByteVocabulary(), HERMES).matcher_for(AnswerGrammar(constraint))
+    matcher = GrammarCompiler(ByteVocabulary(), HERMES).matcher_for(AnswerGrammar(constraint))
     return all(map(matcher.take, [*text.encode(), END]))
 
 
@@ -131,7 +131,7 @@ def test_what_would_take_minutes_or_all_memory_is_refused(constraint, monkeypatc
 
 def test_large_tools_are_tried_once_and_have_a_limit_together(monkeypatch):
     tools = [Tool(f"t{n}", "", object_of(a={"title": "a" * 70_000})) for n in range(3)]
-    compiler = Compiler(ByteVocabulary(), HERMES)
+    compiler = GrammarCompiler(ByteVocabulary(), HERMES)
     compiler.matcher_for(CallGrammar(tools[:2], HERMES, True))
     monkeypatch.delattr(trial_compile, "subprocess")
     call = compiler.matcher_for(CallGrammar(tools[:2], HERMES, True))
@@ -179,7 +179,7 @@ def test_a_date_is_one_that_a_calendar_has(name, right, wrong):
 )
 def test_digits_end_where_they_are_not_text_and_may(given, opening, may_go_on):
     request, options = Request("", None, ()), SamplingParams(constraint=schema(given))
-    guide = Guide(request, options, Compiler(ByteVocabulary(), HERMES), False)
+    guide = GuidedDecoder(request, options, GrammarCompiler(ByteVocabulary(), HERMES), False)
     for byte in (opening + "3" * MOST_DIGITS).encode():
         assert guide.allowed()[byte]
         guide.add(byte, bytes([byte]), 0, False)
@@ -241,7 +241,7 @@ def test_an_object_opens_with_its_first_quote_so_that_its_keys_are_words(worker)
 
 def test_a_brace_in_a_string_gets_no_quote(worker):
     [brace] = worker.vocabulary.tokenize(" {")
-    matcher = Compiler(worker.vocabulary, HERMES).matcher_for(AnswerGrammar(ANY_OBJECT))
+    matcher = GrammarCompiler(worker.vocabulary, HERMES).matcher_for(AnswerGrammar(ANY_OBJECT))
     assert matcher.take_text('{"a":')
     assert worker.vocabulary.piece(matcher.with_quote(brace)) == b' {"'
     assert matcher.take_text(' "so')

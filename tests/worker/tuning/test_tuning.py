@@ -11,7 +11,7 @@ from splitsecond.worker.tuning.calibration import (
     smallest_fast_chunk,
 )
 from splitsecond.worker.tuning.cpus import cpu_quotas
-from splitsecond.worker.tuning.threads import Counts, YieldingThreads
+from splitsecond.worker.tuning.threads import ThreadCounts, YieldingThreads
 from tests.support.events import ManualClock
 
 
@@ -24,7 +24,7 @@ def test_the_chunk_is_the_smallest_that_keeps_nine_tenths_of_the_speed(fixed, ch
 
 def threads_after(free_cores, most=2, worth=0.3, tokens=1):
     clock, spare = ManualClock(), []
-    policy = YieldingThreads(Counts(most, most), worth, lambda: sum(spare), clock)
+    policy = YieldingThreads(ThreadCounts(most, most), worth, lambda: sum(spare), clock)
     for cores in free_cores:
         clock.advance(1000)
         spare.append(cores)
@@ -47,7 +47,7 @@ def test_a_thread_that_adds_little_is_given_up_sooner_but_not_in_prefill():
 
 def test_decoding_leaves_a_core_for_a_moment_while_a_page_draws_a_new_turn():
     clock = ManualClock()
-    policy = YieldingThreads(Counts(2, 2), 0.3, lambda: 0, clock)
+    policy = YieldingThreads(ThreadCounts(2, 2), 0.3, lambda: 0, clock)
     policy.make_way()
     assert (policy.for_step(1), policy.for_step(128)) == (1, 2)
     clock.advance(60)
@@ -87,7 +87,7 @@ def test_decoding_and_prefill_each_get_the_count_that_is_fastest():
         clock.advance({8: 20, 6: 15, 4: 15}[threads] if is_decoding else 240 // threads)
 
     backend = SimpleNamespace(compute=compute, keep=lambda _sequence, _count: 0)
-    assert Calibration(backend, 8, clock).fastest_counts(8) == Counts(decode=6, prefill=8)
+    assert Calibration(backend, 8, clock).fastest_counts(8) == ThreadCounts(decode=6, prefill=8)
 
 
 @pytest.mark.parametrize(("free_cores", "most_used"), [(0.2, 1), (1.3, 1), (3.5, 3), (3.8, 4)])
@@ -104,13 +104,13 @@ def test_timings_are_taken_on_the_cores_that_are_free(free_cores, most_used):
     calibration.keep_to(lambda: free_cores)
     counts = calibration.fastest_counts(4)
     calibration.step_costs(counts)
-    assert (max(used), counts) == (most_used, Counts(4, 4))
+    assert (max(used), counts) == (most_used, ThreadCounts(4, 4))
 
 
 def test_idle_time_is_spare_and_niced_time_is_not(monkeypatch):
     times = SimpleNamespace(idle=0, nice=0)
     monkeypatch.setattr(cpus.psutil, "cpu_times", lambda percpu: [times])
     monkeypatch.setattr(cpus, "our_cpus", lambda: {0})
-    spare = cpus.SpareTime()
+    spare = cpus.IdleCpuMeter()
     times.idle, times.nice = 100, 1000
     assert round(spare(), -2) == 100

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from splitsecond.worker.backend import Logits, State
+from splitsecond.worker.backend import KVState, Logits
 
 
 def common_length(a: Sequence[int], b: Sequence[int]) -> int:
@@ -16,7 +16,7 @@ def common_length(a: Sequence[int], b: Sequence[int]) -> int:
 
 
 @dataclass(eq=False, kw_only=True)
-class Holding:
+class CachedPrefix:
     key: str = ""  # its conversation, or a name of its own for requests without one
     conversation: str | None = None
     may_persist: bool = False
@@ -24,7 +24,7 @@ class Holding:
     tokens: list[int] = field(default_factory=list)
     prompt_length: int = 0  # of the last request that it served
     logits: Logits | None = None  # at the end of that prompt
-    checkpoints: dict[int, State] = field(default_factory=dict)  # by their length
+    checkpoints: dict[int, KVState] = field(default_factory=dict)  # by their length
 
     def usable(self, prompt: list[int], fewest_kept: int) -> int:
         """Where it cannot be cut back below `fewest_kept`, but for its checkpoints."""
@@ -50,11 +50,11 @@ class Holding:
             return conversation == self.conversation
         return 0 < self.prompt_length <= common_length(self.tokens, prompt)
 
-    def take_name(self, other: "Holding") -> None:
+    def take_name(self, other: "CachedPrefix") -> None:
         self.key, self.conversation = other.key, other.conversation
         self.may_persist, self.cache_salt = other.may_persist, other.cache_salt
 
-    def take_contents(self, other: "Holding") -> None:
+    def take_contents(self, other: "CachedPrefix") -> None:
         self.tokens, self.checkpoints = list(other.tokens), dict(other.checkpoints)
         self.prompt_length, self.logits = other.prompt_length, other.logits
 
@@ -66,10 +66,10 @@ class Holding:
 
 
 @dataclass(eq=False, kw_only=True)
-class Snapshot(Holding):
+class OffloadedState(CachedPrefix):
     """A sequence's whole state, outside the engine."""
 
-    state: State
+    state: KVState
 
     @property
     def size(self) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
-from splitsecond.worker.kv_cache.cached_prefix import Holding
+from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix
 
 MOST_CHECKPOINTS = 12  # for each conversation
 # More typing can change how a message's last word is cut into tokens.
@@ -24,7 +24,7 @@ def marks_in(prompt: Sequence[int], ends_turn: Callable[[int], bool]) -> set[int
     return {mark for mark in marks if mark > 0}
 
 
-def thin_out(holdings: Sequence[Holding], budget_bytes: int) -> None:
+def thin_out(holdings: Sequence[CachedPrefix], budget_bytes: int) -> None:
     """The holdings come least recently used first, and lose theirs in that order."""
     for holding in holdings:
         while len(holding.checkpoints) > MOST_CHECKPOINTS:
@@ -34,12 +34,12 @@ def thin_out(holdings: Sequence[Holding], budget_bytes: int) -> None:
             _drop_one(holding)
 
 
-def bytes_in(holdings: Sequence[Holding]) -> int:
+def bytes_in(holdings: Sequence[CachedPrefix]) -> int:
     states = {id(state): state for holding in holdings for state in holding.checkpoints.values()}
     return sum(map(len, states.values()))
 
 
-def _drop_one(holding: Holding) -> None:
+def _drop_one(holding: CachedPrefix) -> None:
     """The one that saves the least over the one before it. The last message's go last."""
     steps = list(pairwise([0, *sorted(holding.checkpoints)]))
     _, length = min(steps[:-3] or steps, key=lambda step: step[1] - step[0])

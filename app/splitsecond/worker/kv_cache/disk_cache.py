@@ -20,7 +20,7 @@ import orjson
 from splitsecond.private_files import FILE_MODE, FOLDER_MODE
 from splitsecond.protocol.cache import TierUsage
 from splitsecond.protocol.state_files import SUFFIX, delete_states, state_path
-from splitsecond.worker.kv_cache.cached_prefix import Holding, Snapshot
+from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix, OffloadedState
 
 FORMAT = 1
 _UNFINISHED = ".part"
@@ -35,21 +35,23 @@ def engine_key(model: Path, *settings: object) -> str:
     return hashlib.sha256(repr((identity, settings)).encode()).hexdigest()[:32]
 
 
-class DiskStore:
+class DiskCache:
     def __init__(self, folder: Path, key: str, budget_bytes: int) -> None:
         self._folder = folder
         self._key = key
         self.budget_bytes = budget_bytes
-        self._unwritten: dict[str, Snapshot] = {}
+        self._unwritten: dict[str, OffloadedState] = {}
         self._writer = ThreadPoolExecutor(1)
         self._later(self._sweep)
 
-    def put(self, snapshot: Snapshot) -> None:
+    def put(self, snapshot: OffloadedState) -> None:
         if snapshot.size <= self.budget_bytes:
             self._unwritten[snapshot.key] = snapshot
             self._later(partial(self._write, snapshot))
 
-    def get(self, conversation: str, is_wanted: Callable[[Holding], bool]) -> Snapshot | None:
+    def get(
+        self, conversation: str, is_wanted: Callable[[CachedPrefix], bool]
+    ) -> OffloadedState | None:
         """`is_wanted` sees its tokens and its checkpoints' lengths, before the bulk is read."""
         if snapshot := self._unwritten.get(conversation):
             return snapshot if is_wanted(snapshot) else None
@@ -83,7 +85,7 @@ class DiskStore:
         """For all that has been asked of it so far."""
         self._writer.submit(lambda: None).result()
 
-    def close(self, last: Iterable[Snapshot]) -> None:
+    def close(self, last: Iterable[OffloadedState]) -> None:
         """The latest first, within the budget, and one at a time, to spare the memory."""
         room, written = self.budget_bytes, []
         for snapshot in last:
@@ -105,12 +107,12 @@ class DiskStore:
         return state_path(self._folder, conversation, self._key)
 
     def _read(
-        self, file: ZipFile, conversation: str, is_wanted: Callable[[Holding], bool]
-    ) -> Snapshot | None:
+        self, file: ZipFile, conversation: str, is_wanted: Callable[[CachedPrefix], bool]
+    ) -> OffloadedState | None:
         about = orjson.loads(file.read("about.json"))
         if (about["engine"], about["conversation"]) != (self._key, conversation):
             raise ValueError("it is another model's or another chat's")
-        snapshot = Snapshot(
+        snapshot = OffloadedState(
             key=conversation,
             conversation=conversation,
             may_persist=True,
@@ -124,7 +126,7 @@ class DiskStore:
         snapshot.checkpoints = {n: file.read(f"checkpoint-{n}") for n in snapshot.checkpoints}
         return snapshot
 
-    def _write(self, snapshot: Snapshot) -> None:
+    def _write(self, snapshot: OffloadedState) -> None:
         if self._unwritten.get(snapshot.key) is not snapshot:  # forgotten or outdated since
             return
         path = self._path(snapshot.key)

@@ -5,19 +5,21 @@ from itertools import groupby
 from splitsecond.protocol.cache import CacheCheck, CacheOutcome, Divergence
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.kv_cache.cached_prefix import common_length
-from splitsecond.worker.kv_cache.prefix_matcher import Source
-from splitsecond.worker.kv_cache.slots import Resident
+from splitsecond.worker.kv_cache.prefix_matcher import PrefixMatch
+from splitsecond.worker.kv_cache.slots import Slot
 from splitsecond.worker.prompt.images import PICTURE
 from splitsecond.worker.prompt.tokenizer_queries import spelled
-from splitsecond.worker.request import Job
+from splitsecond.worker.request import WorkerRequest
 
 EXCERPT_TOKENS = 8
 
 
-def check_cache(job: Job, source: Source, was_lost: bool, vocabulary: Vocabulary) -> CacheCheck:
+def check_cache(
+    job: WorkerRequest, source: PrefixMatch, was_lost: bool, vocabulary: Vocabulary
+) -> CacheCheck:
     """Nothing is told of another chat's text, nor of words that were deleted from a draft."""
     prompt, usable = job.prompt, source.tokens
-    resident = source.holding if isinstance(source.holding, Resident) else None
+    resident = source.holding if isinstance(source.holding, Slot) else None
     if resident and _is_fellow(resident, job):
         return CacheCheck("fellow", usable, usable)
     if not (source.holding and source.is_own):
@@ -42,7 +44,7 @@ def check_cache(job: Job, source: Source, was_lost: bool, vocabulary: Vocabulary
     return CacheCheck(outcome, len(held), matched, divergence, source.shelter)
 
 
-def _is_fellow(resident: Resident, job: Job) -> bool:
+def _is_fellow(resident: Slot, job: WorkerRequest) -> bool:
     """After a tool's answer, what a group holds is only the start of a prompt."""
     request = job.request
     is_later_round = request.has_rounds and request.messages[-1].role == "tool"

@@ -1,22 +1,22 @@
 """States that are parked in memory, within a budget. Saved conversations overflow to disk."""
 
 from splitsecond.protocol.cache import TierUsage
-from splitsecond.worker.kv_cache.cached_prefix import Holding, Snapshot
-from splitsecond.worker.kv_cache.disk_cache import DiskStore
+from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix, OffloadedState
+from splitsecond.worker.kv_cache.disk_cache import DiskCache
 
 # Both are compared with every prompt, which must stay a small part of a millisecond.
 MOST_SNAPSHOTS = MOST_LOST = 128
 
 
-class Parking:
-    def __init__(self, budget_bytes: int, disk: DiskStore | None = None) -> None:
+class HostCache:
+    def __init__(self, budget_bytes: int, disk: DiskCache | None = None) -> None:
         self.budget_bytes = budget_bytes
         self.disk = disk
-        self.snapshots: dict[str, Snapshot] = {}  # by key, the oldest first
+        self.snapshots: dict[str, OffloadedState] = {}  # by key, the oldest first
         # The tokens alone of states that were dropped, so that a return to one is noticed.
-        self.lost: dict[str, Holding] = {}
+        self.lost: dict[str, CachedPrefix] = {}
 
-    def put(self, snapshot: Snapshot) -> None:
+    def put(self, snapshot: OffloadedState) -> None:
         self.lost.pop(snapshot.key, None)
         self.snapshots.pop(snapshot.key, None)
         if snapshot.size > self.budget_bytes:
@@ -26,14 +26,14 @@ class Parking:
         while self._bytes > self.budget_bytes or len(self.snapshots) > MOST_SNAPSHOTS:
             self._put_away(self.snapshots.pop(next(iter(self.snapshots))))
 
-    def _put_away(self, snapshot: Snapshot) -> None:
+    def _put_away(self, snapshot: OffloadedState) -> None:
         if self.disk and snapshot.may_persist:
             self.disk.put(snapshot)
         self.note_loss(snapshot)
 
-    def note_loss(self, holding: Holding) -> None:
+    def note_loss(self, holding: CachedPrefix) -> None:
         self.lost.pop(holding.key, None)
-        self.lost[holding.key] = Holding(
+        self.lost[holding.key] = CachedPrefix(
             key=holding.key,
             conversation=holding.conversation,
             tokens=list(holding.tokens),

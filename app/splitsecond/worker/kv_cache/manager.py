@@ -7,47 +7,47 @@ from splitsecond.protocol.cache import CacheCheck, CacheMode, CacheUsage
 from splitsecond.protocol.quantities import Clock
 from splitsecond.worker.backend import Backend, Vocabulary
 from splitsecond.worker.kv_cache import checkpoints
-from splitsecond.worker.kv_cache.cached_prefix import Snapshot
+from splitsecond.worker.kv_cache.cached_prefix import OffloadedState
 from splitsecond.worker.kv_cache.explanation import check_cache
-from splitsecond.worker.kv_cache.host_cache import Parking
-from splitsecond.worker.kv_cache.offload_policy import Thrift
-from splitsecond.worker.kv_cache.pool import Pool
-from splitsecond.worker.kv_cache.prefix_matcher import Source, Sources
-from splitsecond.worker.kv_cache.slots import Residency, Resident, cells_of
-from splitsecond.worker.request import Job
-from splitsecond.worker.tuning.prefill_cost_model import ReadingSpeed
+from splitsecond.worker.kv_cache.host_cache import HostCache
+from splitsecond.worker.kv_cache.offload_policy import OffloadPolicy
+from splitsecond.worker.kv_cache.pool import KVPool
+from splitsecond.worker.kv_cache.prefix_matcher import PrefixMatch, PrefixMatcher
+from splitsecond.worker.kv_cache.slots import Slot, SlotTable, cells_of
+from splitsecond.worker.request import WorkerRequest
+from splitsecond.worker.tuning.prefill_cost_model import PrefillCostModel
 
 
-class Claim(NamedTuple):
-    resident: Resident
+class Allocation(NamedTuple):
+    resident: Slot
     check: CacheCheck
     read_ahead: int = 0  # of the tokens that it starts with
 
 
-class Keeper:
+class KVCacheManager:
     def __init__(
         self,
         backend: Backend,
         vocabulary: Vocabulary,
-        parking: Parking,
-        thrift: Thrift,
-        speed: ReadingSpeed,
+        parking: HostCache,
+        thrift: OffloadPolicy,
+        speed: PrefillCostModel,
         clock: Clock,
     ) -> None:
         self.mode: CacheMode = thrift.mode
-        self.residency = Residency(backend.cells, backend.sequences)
-        self.pool = Pool(backend, self.residency, parking)
-        self._sources = Sources(backend, self.residency, parking)
+        self.residency = SlotTable(backend.cells, backend.sequences)
+        self.pool = KVPool(backend, self.residency, parking)
+        self._sources = PrefixMatcher(backend, self.residency, parking)
         self._backend, self._vocabulary = backend, vocabulary
         self._parking, self._thrift = parking, thrift
         self._speed, self._clock = speed, clock
-        self._unparked: list[Resident] = []
+        self._unparked: list[Slot] = []
 
-    def source_for(self, job: Job, length: int) -> Source:
+    def source_for(self, job: WorkerRequest, length: int) -> PrefixMatch:
         """Of those in memory, for a sequence that is to grow to `length`."""
         return self._sources.best(job, partial(self.pool.fits, length=length))
 
-    def claim(self, job: Job, source: Source, length: int) -> Claim | None:
+    def claim(self, job: WorkerRequest, source: PrefixMatch, length: int) -> Allocation | None:
         """A sequence with the prompt's reusable start, unless it could not grow to `length`."""
         if not self.pool.fits(source, length):
             return None
@@ -57,21 +57,21 @@ class Keeper:
         if check.outcome not in ("read_ahead", "fellow"):  # those have been counted
             self._account(job, source.tokens if source.shelter and source.is_own else lost)
         resident, read_ahead = self._occupy(job, source)
-        return Claim(resident, check, read_ahead)
+        return Allocation(resident, check, read_ahead)
 
-    def marks_for(self, job: Job) -> set[int]:
+    def marks_for(self, job: WorkerRequest) -> set[int]:
         """The lengths at which its sequence should have a checkpoint."""
         if self._backend.memory == "whole" or self.mode == "off":
             return set()
         return checkpoints.marks_in(job.prompt, self._vocabulary.ends_turn)
 
-    def checkpoint(self, resident: Resident) -> None:
+    def checkpoint(self, resident: Slot) -> None:
         resident.checkpoints[len(resident.tokens)] = self._backend.save(
             resident.sequence, partial=True
         )
         checkpoints.thin_out(self.residency.residents, self._parking.budget_bytes)
 
-    def release(self, resident: Resident, *, is_awaited: bool = False) -> None:
+    def release(self, resident: Slot, *, is_awaited: bool = False) -> None:
         """`is_awaited` by other answers to its prompt, for which even a cache that is off waits."""
         resident.is_busy, resident.reserved = False, 0
         # A step that was aborted or failed may have left some of its tokens behind.
@@ -91,7 +91,7 @@ class Keeper:
     def has_unparked(self) -> bool:
         return bool(self._unparked)
 
-    def park_latest(self) -> tuple[Resident, int] | None:
+    def park_latest(self) -> tuple[Slot, int] | None:
         """The last that was released and is still to be parked, and how long that took."""
         self._unparked = self._still_unparked()
         while self._unparked:
@@ -142,21 +142,21 @@ class Keeper:
         """Saved conversations go to disk, the latest first, in case time runs out."""
         if self.mode == "off" or not (disk := self._parking.disk):
             return
-        latest: dict[str, Resident | Snapshot] = dict(self._parking.snapshots)
+        latest: dict[str, Slot | OffloadedState] = dict(self._parking.snapshots)
         for resident in self.residency.residents:
             self.pool.rewind(resident, len(resident.tokens))  # its last step may have been aborted
             if resident.ahead_from is None and resident.tokens:
                 latest.pop(resident.key, None)
                 latest[resident.key] = resident
         disk.close(
-            self.pool.snapshot(holding) if isinstance(holding, Resident) else holding
+            self.pool.snapshot(holding) if isinstance(holding, Slot) else holding
             for holding in reversed(latest.values())
             if holding.may_persist
         )
 
-    def _occupy(self, job: Job, source: Source) -> tuple[Resident, int]:
+    def _occupy(self, job: WorkerRequest, source: PrefixMatch) -> tuple[Slot, int]:
         request, holding = job.request, source.holding
-        origin = holding if isinstance(holding, Resident) else None
+        origin = holding if isinstance(holding, Slot) else None
         ahead_from = origin.ahead_from if origin else None
         continues = holding is not None and source.is_own and not (origin and origin.is_busy)
         key = holding.key if holding and continues else request.conversation or request.id
@@ -178,18 +178,18 @@ class Keeper:
         self.pool.reserve(resident, len(job.prompt))
         return resident, kept - reused
 
-    def _account(self, job: Job, spared_tokens: int) -> None:
+    def _account(self, job: WorkerRequest, spared_tokens: int) -> None:
         if job.options.reuse and (spared_tokens or not job.is_unsent):
             saved_ns = 1e6 * self._speed.reading_ms(spared_tokens, 0, "batched")
             self._thrift.note_request(len(job.prompt), saved_ns)
 
-    def _still_unparked(self) -> list[Resident]:
+    def _still_unparked(self) -> list[Slot]:
         """Not those that have left, nor any whose chat has a later state in the making."""
         busy = {resident.key for resident in self.residency.busy}
         staying = (r for r in self._unparked if r in self.residency.residents)
         return [r for r in staying if r.key not in busy and not r.is_parked]
 
-    def _has_place_for(self, resident: Resident) -> bool:
+    def _has_place_for(self, resident: Slot) -> bool:
         disk = self._parking.disk if resident.may_persist else None
         most = max(self._parking.budget_bytes, disk.budget_bytes if disk else 0)
         return self._backend.size(resident.sequence) <= most
@@ -198,6 +198,6 @@ class Keeper:
         for resident in [r for r in self.residency.residents if not r.is_busy]:
             self.pool.vacate(resident)
 
-    def _idle(self, conversation: str | None) -> list[Resident]:
+    def _idle(self, conversation: str | None) -> list[Slot]:
         residents = self.residency.residents if conversation else []
         return [r for r in residents if r.conversation == conversation and not r.is_busy]

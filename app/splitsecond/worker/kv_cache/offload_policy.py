@@ -16,13 +16,13 @@ class Account(NamedTuple):
     cost_ns: float  # parking it afterwards
 
 
-def parking_pays(recent: Sequence[Account]) -> bool:
+def offloading_pays(recent: Sequence[Account]) -> bool:
     """The hit rate times what a hit saves, against what each parking costs."""
     is_early = len(recent) < RECENT_REQUESTS
     return is_early or sum(saved_ns - cost_ns for saved_ns, cost_ns in recent) >= 0
 
 
-class Thrift:
+class OffloadPolicy:
     def __init__(self, mode: CacheMode, log: Callable[[str], None]) -> None:
         self._pays = True
         self.mode = mode
@@ -46,7 +46,7 @@ class Thrift:
         self._recent.append(
             Account(saved_ns, tokens * self._parking_ns / (self._parked_tokens or 1))
         )
-        paid, self._pays = self._pays, parking_pays(self._recent)
+        paid, self._pays = self._pays, offloading_pays(self._recent)
         if paid != self._pays and self.mode in ("auto", "shadow"):
             self._log(self._decision())
 

@@ -3,22 +3,22 @@
 from dataclasses import dataclass
 
 from splitsecond.worker.backend import Backend
-from splitsecond.worker.kv_cache.cached_prefix import Snapshot
-from splitsecond.worker.kv_cache.host_cache import Parking
-from splitsecond.worker.kv_cache.prefix_matcher import Source
-from splitsecond.worker.kv_cache.slots import Residency, Resident, cells_of
+from splitsecond.worker.kv_cache.cached_prefix import OffloadedState
+from splitsecond.worker.kv_cache.host_cache import HostCache
+from splitsecond.worker.kv_cache.prefix_matcher import PrefixMatch
+from splitsecond.worker.kv_cache.slots import Slot, SlotTable, cells_of
 
 
 @dataclass(frozen=True)
-class Pool:
+class KVPool:
     backend: Backend
-    residency: Residency
-    parking: Parking
+    residency: SlotTable
+    parking: HostCache
 
-    def fits(self, source: Source, length: int) -> bool:
+    def fits(self, source: PrefixMatch, length: int) -> bool:
         """Whether a sequence that starts from this could grow so long, if all idle ones left."""
-        trial, holding = Resident(sequence=-1, reserved=length), source.holding
-        if isinstance(holding, Resident) and self._shares_cells:
+        trial, holding = Slot(sequence=-1, reserved=length), source.holding
+        if isinstance(holding, Slot) and self._shares_cells:
             trial.stretches = holding.stretches
             trial.cut(source.tokens)
         elif holding:  # it comes whole, and is cut afterwards
@@ -26,23 +26,23 @@ class Pool:
         residency = self.residency
         return residency.can_run_more and cells_of([*residency.busy, trial]) <= residency.cells
 
-    def occupy(self, source: Source, *, in_place: bool) -> Resident:
+    def occupy(self, source: PrefixMatch, *, in_place: bool) -> Slot:
         """A busy sequence that holds what the source spares, or less if that fails."""
         holding = source.holding
-        if isinstance(holding, Resident):
+        if isinstance(holding, Slot):
             resident = holding if in_place else self._copy_of(holding)
         else:
             resident = self._vacant()
         resident.is_busy = True
         self.residency.touch(resident)
-        if isinstance(holding, Snapshot):
+        if isinstance(holding, OffloadedState):
             self.reserve(resident, len(holding.tokens))
             if self.backend.restore(resident.sequence, holding.state):
                 resident.take_contents(holding)
         self.rewind(resident, min(source.tokens, len(resident.tokens)))
         return resident
 
-    def reserve(self, resident: Resident, length: int) -> bool:
+    def reserve(self, resident: Slot, length: int) -> bool:
         """Evicts idle ones to make the room. If busy ones have it, nothing changes."""
         before, resident.reserved = resident.reserved, length
         if self.residency.free_cells >= 0:
@@ -54,7 +54,7 @@ class Pool:
             self.evict(leaving)
         return True
 
-    def rewind(self, resident: Resident, length: int) -> None:
+    def rewind(self, resident: Slot, length: int) -> None:
         """To this length, or else to the last checkpoint before it."""
         sequence, checkpoints = resident.sequence, resident.checkpoints
         if length < self.backend.fewest_kept(sequence):
@@ -63,18 +63,18 @@ class Pool:
                 length = 0
         resident.cut(self.backend.keep(sequence, length))
 
-    def snapshot(self, resident: Resident) -> Snapshot:
-        snapshot = Snapshot(state=self.backend.save(resident.sequence))
+    def snapshot(self, resident: Slot) -> OffloadedState:
+        snapshot = OffloadedState(state=self.backend.save(resident.sequence))
         snapshot.take_name(resident)
         snapshot.take_contents(resident)
         return snapshot
 
-    def evict(self, resident: Resident) -> None:
+    def evict(self, resident: Slot) -> None:
         if not resident.is_parked:
             self.parking.note_loss(resident)
         self.vacate(resident)
 
-    def vacate(self, resident: Resident) -> None:
+    def vacate(self, resident: Slot) -> None:
         self.backend.keep(resident.sequence, 0)
         self.residency.residents.remove(resident)
 
@@ -83,12 +83,12 @@ class Pool:
         """Restoring a checkpoint gives a window cells of its own, so each counts in full."""
         return not self.backend.window
 
-    def _vacant(self) -> Resident:
+    def _vacant(self) -> Slot:
         if not self.residency.has_free_sequence and (leaving := self.residency.next_to_leave()):
             self.evict(leaving)
         return self.residency.add()
 
-    def _copy_of(self, original: Resident) -> Resident:
+    def _copy_of(self, original: Slot) -> Slot:
         residency = self.residency
         if not residency.has_free_sequence:
             if not (leaving := residency.next_to_leave(sparing=original)):

@@ -7,11 +7,11 @@ stretches: tokens that were computed one after another into cells of their own.
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from splitsecond.worker.kv_cache.cached_prefix import Holding
+from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix
 
 
 @dataclass(eq=False, kw_only=True)
-class Resident(Holding):
+class Slot(CachedPrefix):
     sequence: int
     stretches: dict[object, int] = field(default_factory=lambda: {object(): 0})  # and their starts
     is_busy: bool = False
@@ -28,18 +28,18 @@ class Resident(Holding):
         self.stretches = kept | {object(): length}
 
 
-class Residency:
+class SlotTable:
     def __init__(self, cells: int, sequences: int) -> None:
         self.cells = cells
         self._sequences = range(sequences)
-        self.residents: list[Resident] = []  # the least recently used first
+        self.residents: list[Slot] = []  # the least recently used first
 
     @property
     def has_free_sequence(self) -> bool:
         return len(self.residents) < len(self._sequences)
 
     @property
-    def busy(self) -> list[Resident]:
+    def busy(self) -> list[Slot]:
         return [resident for resident in self.residents if resident.is_busy]
 
     @property
@@ -50,23 +50,23 @@ class Residency:
     def free_cells(self) -> int:
         return self.cells - cells_of(self.residents)
 
-    def add(self) -> Resident:
+    def add(self) -> Slot:
         taken = {resident.sequence for resident in self.residents}
-        resident = Resident(sequence=next(n for n in self._sequences if n not in taken))
+        resident = Slot(sequence=next(n for n in self._sequences if n not in taken))
         self.residents.append(resident)
         return resident
 
-    def touch(self, resident: Resident) -> None:
+    def touch(self, resident: Slot) -> None:
         self.residents.remove(resident)
         self.residents.append(resident)
 
-    def next_to_leave(self, sparing: Holding | None = None) -> Resident | None:
+    def next_to_leave(self, sparing: CachedPrefix | None = None) -> Slot | None:
         """The longest unused of those that lose nothing by it, or else of the rest."""
         idle = [r for r in self.residents if not r.is_busy and r is not sparing]
         return min(idle, key=lambda resident: not resident.is_parked, default=None)
 
 
-def cells_of(residents: Iterable[Resident]) -> int:
+def cells_of(residents: Iterable[Slot]) -> int:
     longest: dict[object, int] = {}
     for resident in residents:
         end = max(len(resident.tokens), resident.reserved)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import llama_cpp
 
-from splitsecond.worker.backend import MOST_OUTPUTS, ComputeError, Span
+from splitsecond.worker.backend import MOST_OUTPUTS, BatchEntry, ComputeError
 
 
 class Batch:
@@ -16,7 +16,7 @@ class Batch:
         for row in range(capacity):
             native.n_seq_id[row] = 1
 
-    def fill(self, spans: Sequence[Span]) -> int:
+    def fill(self, spans: Sequence[BatchEntry]) -> int:
         """Gives how many rows will have logits."""
         size, outputs = sum(len(span.tokens) for span in spans), sum(span.outputs for span in spans)
         if size > len(self._sequences) or outputs > MOST_OUTPUTS:  # the engine would abort

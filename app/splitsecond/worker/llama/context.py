@@ -8,10 +8,10 @@ import llama_cpp
 import numpy as np
 
 from splitsecond.protocol.sampling_params import SamplingParams
-from splitsecond.worker.backend import ComputeError, Embedding, Logits, Sampler, Span, State
+from splitsecond.worker.backend import BatchEntry, ComputeError, Embedding, KVState, Logits, Sampler
 from splitsecond.worker.llama.batch import Batch
 from splitsecond.worker.llama.context_params import open_context
-from splitsecond.worker.llama.model import Model
+from splitsecond.worker.llama.model import LlamaModel
 from splitsecond.worker.llama.positions import Positions
 from splitsecond.worker.llama.sampling import sampler_for
 from splitsecond.worker.llama.tiles import EncodedTile
@@ -22,7 +22,13 @@ _ABORTED = 2
 
 class LlamaContext:
     def __init__(
-        self, model: Model, vocabulary: LlamaVocabulary, *, cells: int, sequences: int, exact: bool
+        self,
+        model: LlamaModel,
+        vocabulary: LlamaVocabulary,
+        *,
+        cells: int,
+        sequences: int,
+        exact: bool,
     ) -> None:
         self.handle = handle = open_context(model, cells, sequences, exact=exact)
         self.cells, self.sequences, self.memory = cells, sequences, model.memory
@@ -39,7 +45,10 @@ class LlamaContext:
         self._threads = 0
 
     def compute(
-        self, spans: Sequence[Span], threads: int, should_abort: Callable[[], bool] | None = None
+        self,
+        spans: Sequence[BatchEntry],
+        threads: int,
+        should_abort: Callable[[], bool] | None = None,
     ) -> list[Logits] | None:
         if threads != self._threads:  # the call logs, which costs a step more than the check does
             self._set_threads(threads)
@@ -53,7 +62,7 @@ class LlamaContext:
             raise ComputeError(f"llama_decode returned {result}")
         return self._logits(outputs) if outputs else []
 
-    def see(self, span: Span, encoded: Embedding, threads: int) -> None:
+    def see(self, span: BatchEntry, encoded: Embedding, threads: int) -> None:
         assert isinstance(encoded, EncodedTile)
         self._set_threads(threads)
         sequence, tile = span.sequence, encoded.tile
@@ -91,7 +100,7 @@ class LlamaContext:
         size: int = llama_cpp.llama_state_seq_get_size_ext(self.handle, sequence, 0)
         return size + len(self._positions.trailer(sequence))
 
-    def save(self, sequence: int, *, partial: bool = False) -> State:
+    def save(self, sequence: int, *, partial: bool = False) -> KVState:
         flags = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY if partial else 0
         size = llama_cpp.llama_state_seq_get_size_ext(self.handle, sequence, flags)
         # A partial state goes back into a sequence that still knows its grids.
@@ -104,7 +113,7 @@ class LlamaContext:
             raise ComputeError("a sequence's state could not be copied")
         return state
 
-    def restore(self, sequence: int, state: State, *, partial: bool = False) -> bool:
+    def restore(self, sequence: int, state: KVState, *, partial: bool = False) -> bool:
         flags = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY if partial else 0
         size = len(state) if partial else self._positions.take_trailer(sequence, state)
         if llama_cpp.llama_state_seq_set_data_ext(
@@ -159,11 +168,11 @@ class LlamaContext:
         return result
 
 
-def _looks_ahead(model: Model) -> bool:
+def _looks_ahead(model: LlamaModel) -> bool:
     """As encoders and embedding models do. A prompt in chunks would then end the process."""
     causal = model.metadata(f"{model.metadata('general.architecture')}.attention.causal")
     return causal == "false" or llama_cpp.llama_model_has_encoder(model.handle)
 
 
-def _pointer(state: State) -> Any:
+def _pointer(state: KVState) -> Any:
     return np.frombuffer(state, np.uint8).ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))

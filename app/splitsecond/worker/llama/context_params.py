@@ -6,7 +6,7 @@ import llama_cpp
 
 from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK
 from splitsecond.worker.backend import MOST_OUTPUTS, ComputeError
-from splitsecond.worker.llama.model import Model
+from splitsecond.worker.llama.model import LlamaModel
 from splitsecond.worker.loading.fit import CELL_BLOCK, attention_of
 
 _KV_TYPES = {
@@ -22,7 +22,7 @@ _FLASH_TYPES = {
 }
 
 
-def open_context(model: Model, cells: int, sequences: int, *, exact: bool) -> Any:
+def open_context(model: LlamaModel, cells: int, sequences: int, *, exact: bool) -> Any:
     params = llama_cpp.llama_context_default_params()
     params.n_ctx = max(cells, CELL_BLOCK)  # it rounds the pool up, but not the batch that it allows
     params.n_batch = MAX_PREFILL_CHUNK

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import llama_cpp
 
-from splitsecond.worker.llama.model import Model
+from splitsecond.worker.llama.model import LlamaModel
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
 
 LONGEST_PIECE = 4096  # characters. A word takes some 300 bytes of stack for each
@@ -18,7 +18,7 @@ Tokenize = Callable[[str], list[int]]
 
 
 class GuardedVocabulary(LlamaVocabulary):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LlamaModel) -> None:
         super().__init__(model)
         self._alphabet: set[str] | None = None  # where some characters have no tokens
         if llama_cpp.llama_vocab_type(self._handle) == llama_cpp.LLAMA_VOCAB_TYPE_SPM:

@@ -9,7 +9,7 @@ from pathlib import Path
 import llama_cpp
 
 from splitsecond.settings import DeviceSettings
-from splitsecond.worker.backend import Memory
+from splitsecond.worker.backend import MemoryKind
 from splitsecond.worker.llama.devices import place
 from splitsecond.worker.llama.huge_pages import gains_from_copying
 from splitsecond.worker.llama.log import EngineLog
@@ -20,7 +20,7 @@ ENGINE = f"llama-cpp-python {llama_cpp.__version__}"
 _FLASH_VERDICT = re.compile(r"(?:flash_attn += |: Flash Attention )(enabled|disabled|not supp)")
 
 
-class Model:
+class LlamaModel:
     def __init__(
         self,
         path: Path,
@@ -64,7 +64,7 @@ class Model:
         return int(llama_cpp.llama_model_n_swa(self.handle))
 
     @property
-    def memory(self) -> Memory:
+    def memory(self) -> MemoryKind:
         kinds = (llama_cpp.llama_model_is_recurrent, llama_cpp.llama_model_is_hybrid)
         if any(is_kind(self.handle) for is_kind in kinds):
             return "running"

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from splitsecond.worker.backend import Span, State
+from splitsecond.worker.backend import BatchEntry, KVState
 
 _GRID = struct.Struct("<3I")
 _ENDING = struct.Struct("<I8s")  # how many grids come before it, and the signature
@@ -25,7 +25,7 @@ class Positions:
     def __init__(self) -> None:
         self._grids: dict[int, list[_Grid]] = {}  # only of sequences that have any
 
-    def placed(self, spans: Sequence[Span]) -> Sequence[Span]:
+    def placed(self, spans: Sequence[BatchEntry]) -> Sequence[BatchEntry]:
         if not self._grids:
             return spans
         return [span._replace(position=self.after(span.sequence, span.position)) for span in spans]
@@ -62,7 +62,7 @@ class Positions:
             return b""
         return b"".join(_GRID.pack(*grid) for grid in grids) + _ENDING.pack(len(grids), _SIGNATURE)
 
-    def take_trailer(self, sequence: int, state: State) -> int:
+    def take_trailer(self, sequence: int, state: KVState) -> int:
         """Gives how many of the state's bytes are the engine's."""
         start = end = len(state)
         if state[-len(_SIGNATURE) :] == _SIGNATURE:

@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.worker.backend import ComputeError, Tile
-from splitsecond.worker.llama.model import Model
+from splitsecond.worker.llama.model import LlamaModel
 from splitsecond.worker.llama.projector_file import ProjectorLog, check_file, load_failure
 from splitsecond.worker.llama.tiles import EncodedTile, LlamaTile
 
@@ -26,7 +26,7 @@ _LARGE = (4096, 4096)
 class LlamaProjector:
     """Close it before its model. The engine fixes its threads when it is loaded."""
 
-    def __init__(self, model: Model, path: Path, threads: int, use_gpu: bool) -> None:
+    def __init__(self, model: LlamaModel, path: Path, threads: int, use_gpu: bool) -> None:
         self._width = llama_cpp.llama_model_n_embd_inp(model.handle)
         self._lookout = _Lookout()
         params = mtmd_cpp.mtmd_context_params_default()
@@ -99,7 +99,7 @@ class LlamaProjector:
         return list(tokens[: count.value])
 
 
-def _load(model: Model, path: Path, params: mtmd_cpp.mtmd_context_params) -> Any:
+def _load(model: LlamaModel, path: Path, params: mtmd_cpp.mtmd_context_params) -> Any:
     log = ProjectorLog()
     if not (handle := mtmd_cpp.mtmd_init_from_file(os.fsencode(path), model.handle, params)):
         raise PlainError(f"{path} {load_failure(log, path, model.name)}")

@@ -12,8 +12,8 @@ import numpy.typing as npt
 from pydantic import TypeAdapter
 
 from splitsecond.protocol.sampling_params import SamplingParams
-from splitsecond.worker.backend import Allowed, ComputeError, Logits, Sampler
-from splitsecond.worker.llama.model import Model
+from splitsecond.worker.backend import ComputeError, Logits, Sampler, TokenMask
+from splitsecond.worker.llama.model import LlamaModel
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
 from splitsecond.worker.output.logprobs import require_finite
 
@@ -23,7 +23,7 @@ LLAMA_CPP_DEFAULTS = SamplingParams(
 PENALTY_WINDOW = 64
 
 Scores = npt.NDArray[np.float32]
-Stage = Any  # the bindings name this pointer type only for type checkers
+SamplerPointer = Any  # the bindings name this pointer type only for type checkers
 
 _NO_PENALTIES = (1, 0, 0)
 _LEAST_TEMPERATURE = 1e-20  # where dividing by it overflows, the engine picks its worst candidate
@@ -36,7 +36,7 @@ _METADATA_KEYS = {
 }
 
 
-def sampling_defaults(model: Model) -> SamplingParams:
+def sampling_defaults(model: LlamaModel) -> SamplingParams:
     """What the model's file recommends, and llama.cpp's defaults where it says nothing usable."""
     options, adapter = LLAMA_CPP_DEFAULTS, TypeAdapter(SamplingParams)
     for name, key in _METADATA_KEYS.items():
@@ -62,7 +62,7 @@ class _Greedy:
     def __init__(self, banned: list[int]) -> None:
         self._banned = banned
 
-    def pick(self, logits: Logits, allowed: Allowed | None = None) -> int:
+    def pick(self, logits: Logits, allowed: TokenMask | None = None) -> int:
         scores = np.asarray(logits)
         token = int(scores.argmax())  # the first NaN, if there is one
         require_finite(scores[token])
@@ -95,7 +95,7 @@ class _Chain:
             if token >= 0:  # else it is a cell of a picture
                 llama_cpp.llama_sampler_accept(chain, token)
 
-    def pick(self, logits: Logits, allowed: Allowed | None = None) -> int:
+    def pick(self, logits: Logits, allowed: TokenMask | None = None) -> int:
         require_finite(np.asarray(logits).max())  # the engine's sorting is undefined for NaN
         if allowed is None:
             tokens, scores = self._ids, _without(self._banned, np.asarray(logits))
@@ -114,7 +114,7 @@ class _Chain:
         llama_cpp.llama_sampler_free(self._chain)
 
 
-def _tokens_among(allowed: Allowed, banned: list[int]) -> npt.NDArray[np.intp]:
+def _tokens_among(allowed: TokenMask, banned: list[int]) -> npt.NDArray[np.intp]:
     """A ban gives way where the constraint leaves nothing else."""
     if not allowed.any():  # the engine would abort
         raise ComputeError("the constraint allows no token")
@@ -139,7 +139,7 @@ def _penalties(options: SamplingParams) -> tuple[float, float, float]:
     )
 
 
-def _stages(size: int, options: SamplingParams) -> Iterator[Stage]:
+def _stages(size: int, options: SamplingParams) -> Iterator[SamplerPointer]:
     """In llama.cpp's own order, so that the same settings mean the same as they do there."""
     if (penalties := _penalties(options)) != _NO_PENALTIES:
         yield llama_cpp.llama_sampler_init_penalties(size, PENALTY_WINDOW, *penalties)

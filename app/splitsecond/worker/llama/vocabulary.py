@@ -4,8 +4,8 @@ import ctypes
 
 import llama_cpp
 
-from splitsecond.worker.backend import Marker
-from splitsecond.worker.llama.model import Model
+from splitsecond.worker.backend import SpecialToken
+from splitsecond.worker.llama.model import LlamaModel
 
 _PIECE_BYTES = 16  # enough for most
 _MOST_PADDING = 128
@@ -13,20 +13,20 @@ _CONTROL = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNO
 
 
 class LlamaVocabulary:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LlamaModel) -> None:
         handle = llama_cpp.llama_model_get_vocab(model.handle)
         assert handle
         self._handle = handle
         self._pieces: dict[int, bytes] = {}
         self.size = llama_cpp.llama_vocab_n_tokens(handle)
-        self.markers: dict[str, Marker] = {}
+        self.markers: dict[str, SpecialToken] = {}
         self.turn_ends = frozenset(
             token for token in range(self.size) if llama_cpp.llama_vocab_is_eog(handle, token)
         )
         for token in range(self.size):
             attributes = llama_cpp.llama_vocab_get_attr(handle, token)
             if attributes & (_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED):
-                self.markers[self._text(token)] = Marker(
+                self.markers[self._text(token)] = SpecialToken(
                     token,
                     is_control=bool(attributes & _CONTROL),
                     eats_space_before=bool(attributes & llama_cpp.LLAMA_TOKEN_ATTR_LSTRIP),

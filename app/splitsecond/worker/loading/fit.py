@@ -6,7 +6,7 @@ from typing import NamedTuple
 from splitsecond.errors import PlainError
 from splitsecond.metrics.units import byte_size
 from splitsecond.settings import QUANTISED_KV, DeviceSettings, FlashAttention, KvType
-from splitsecond.worker.loading.model_sizes import Layer, Shape
+from splitsecond.worker.loading.model_sizes import Layer, ModelSizes
 
 CELL_BLOCK = 256  # the engine rounds a pool up to this
 WORKING_BYTES = 200 * 10**6  # the process itself, and a step's buffers
@@ -30,15 +30,15 @@ class Gpu:
 
 
 @dataclass(frozen=True)
-class Room:
+class AvailableMemory:
     memory_bytes: int
     gpus: tuple[Gpu, ...] = ()
 
 
 @dataclass(frozen=True)
-class Demand:
+class LoadSpec:
     name: str
-    shape: Shape
+    shape: ModelSizes
     cells: int
     sequences: int
     devices: DeviceSettings
@@ -46,7 +46,7 @@ class Demand:
     companion_bytes: int = 0  # a projector and a draft model, which go to a GPU if any layer does
 
 
-class Need(NamedTuple):
+class MemoryEstimate(NamedTuple):
     weights: int
     context: int
     working: int
@@ -59,7 +59,7 @@ def attention_of(devices: DeviceSettings, *, exact: bool) -> tuple[KvType, Flash
     return kv_cache, "off" if is_plain else flash
 
 
-def gpu_layers(demand: Demand, room: Room) -> int:
+def gpu_layers(demand: LoadSpec, room: AvailableMemory) -> int:
     """How many go to the GPUs. Raises `PlainError`, with the sizes, if the model cannot fit."""
     asked, total = demand.devices.gpu_layers, len(demand.shape.layers)
     if asked and not room.gpus:
@@ -82,24 +82,24 @@ def gpu_layers(demand: Demand, room: Room) -> int:
     return count
 
 
-def on_gpus(demand: Demand, room: Room, count: int) -> Need:
+def on_gpus(demand: LoadSpec, room: AvailableMemory, count: int) -> MemoryEstimate:
     """The engine fills a GPU from the output backwards, and a layer's cells go with it."""
     if not count:
-        return Need(0, 0, 0)
+        return MemoryEstimate(0, 0, 0)
     layers = demand.shape.layers[-count:]
     left_behind = sum(layer.expert_bytes for layer in layers) if demand.devices.cpu_experts else 0
     weights = sum(layer.weight_bytes for layer in layers) - left_behind
-    return Need(
+    return MemoryEstimate(
         weights + demand.shape.tied_bytes + demand.companion_bytes,
         context_bytes(demand, layers),
         GPU_WORKING_BYTES * len(room.gpus) + _scores_bytes(demand),
     )
 
 
-def in_memory(demand: Demand, room: Room, count: int) -> Need:
+def in_memory(demand: LoadSpec, room: AvailableMemory, count: int) -> MemoryEstimate:
     shape = demand.shape
     weights = shape.input_bytes + sum(layer.weight_bytes for layer in shape.layers)
-    whole = Need(
+    whole = MemoryEstimate(
         weights + demand.companion_bytes,
         context_bytes(demand, shape.layers),
         WORKING_BYTES + _scores_bytes(demand),
@@ -108,10 +108,10 @@ def in_memory(demand: Demand, room: Room, count: int) -> Need:
         return whole
     away = on_gpus(demand, room, count)
     weights = whole.weights - (away.weights - shape.tied_bytes)
-    return Need(weights, whole.context - away.context, WORKING_BYTES)
+    return MemoryEstimate(weights, whole.context - away.context, WORKING_BYTES)
 
 
-def context_bytes(demand: Demand, layers: tuple[Layer, ...]) -> int:
+def context_bytes(demand: LoadSpec, layers: tuple[Layer, ...]) -> int:
     kv_cache, _ = attention_of(demand.devices, exact=demand.exact)
     cells = -(-demand.cells // CELL_BLOCK) * CELL_BLOCK
     cell_bytes = _VALUE_BYTES[kv_cache] * sum(layer.cell_values for layer in layers)
@@ -119,7 +119,7 @@ def context_bytes(demand: Demand, layers: tuple[Layer, ...]) -> int:
     return int(cells * cell_bytes + demand.sequences * state_bytes)
 
 
-def device_name(demand: Demand, room: Room, count: int) -> str:
+def device_name(demand: LoadSpec, room: AvailableMemory, count: int) -> str:
     """What runs where, for people."""
     if not count:
         return "CPU"
@@ -130,13 +130,13 @@ def device_name(demand: Demand, room: Room, count: int) -> str:
     return f"{names} ({share}{'; ' + ' and '.join(on_cpu) + ' on the CPU' if on_cpu else ''})"
 
 
-def _scores_bytes(demand: Demand) -> int:
+def _scores_bytes(demand: LoadSpec) -> int:
     """Without flash attention, a step holds each head's score for each pair of tokens."""
     _, flash = attention_of(demand.devices, exact=demand.exact)
     return 4 * _MICRO_BATCH * demand.cells * demand.shape.heads if flash == "off" else 0
 
 
-def _sizes(demand: Demand, need: Need, kind: str, available_bytes: int) -> str:
+def _sizes(demand: LoadSpec, need: MemoryEstimate, kind: str, available_bytes: int) -> str:
     return (
         f"about {byte_size(sum(need))} of {kind}, and {byte_size(available_bytes)} is available: "
         f"{byte_size(need.weights)} for weights, {byte_size(need.context)} for a context of "

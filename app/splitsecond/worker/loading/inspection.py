@@ -8,9 +8,9 @@ from splitsecond.settings import DEFAULT_CONTEXT_CAP, DeviceSettings
 from splitsecond.worker.llama.devices import gpus
 from splitsecond.worker.llama.header import read_header
 from splitsecond.worker.loading import fit
-from splitsecond.worker.loading.fit import Demand, Room
+from splitsecond.worker.loading.fit import AvailableMemory, LoadSpec
 from splitsecond.worker.loading.memory import available_bytes
-from splitsecond.worker.loading.model_sizes import Header, shape_of
+from splitsecond.worker.loading.model_sizes import Header, sizes_of
 
 SEQUENCES = 16
 RUNNING_SEQUENCES = 8  # each running state takes its memory whether it is used or not
@@ -19,19 +19,19 @@ LONGEST_TEMPLATE = 200_000
 _ALL_F32 = [0]  # as a file type
 
 
-def demand_of(launch: Launch) -> Demand:
+def load_spec_of(launch: Launch) -> LoadSpec:
     header, settings = read_header(launch.path), launch.settings
     cells = settings.context or min(header.number(".context_length"), DEFAULT_CONTEXT_CAP)
     companion_bytes = 0
     if launch.projector_path:
         companion_bytes += sum(read_header(launch.projector_path).tensor_bytes.values())
     if launch.draft_path:
-        draft = Demand("", shape_of(read_header(launch.draft_path)), cells, 1, DeviceSettings())
-        need = fit.in_memory(draft, Room(0), 0)
+        draft = LoadSpec("", sizes_of(read_header(launch.draft_path)), cells, 1, DeviceSettings())
+        need = fit.in_memory(draft, AvailableMemory(0), 0)
         companion_bytes += need.weights + need.context
-    return Demand(
+    return LoadSpec(
         launch.path.name,
-        shape_of(header),
+        sizes_of(header),
         cells,
         RUNNING_SEQUENCES,
         settings.devices,
@@ -57,6 +57,6 @@ def template_of(header: Header, path: Path, given: str | None = None) -> str:
     return source
 
 
-def room_now(devices: DeviceSettings) -> Room:
+def available_memory(devices: DeviceSettings) -> AvailableMemory:
     memory_bytes = available_bytes() if devices.memory_mb is None else devices.memory_mb * MB
-    return Room(memory_bytes, tuple(gpus()) if devices.gpu_layers != 0 else ())
+    return AvailableMemory(memory_bytes, tuple(gpus()) if devices.gpu_layers != 0 else ())

@@ -30,14 +30,14 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Shape:
+class ModelSizes:
     layers: tuple[Layer, ...]  # the output is the last, as the engine counts them
     input_bytes: int  # they stay on the CPU
     tied_bytes: int = 0  # of the input, which an output layer on a GPU needs a copy of
     heads: int = 0
 
 
-def shape_of(header: Header) -> Shape:
+def sizes_of(header: Header) -> ModelSizes:
     blocks: defaultdict[int, dict[str, int]] = defaultdict(dict)
     output_bytes = input_bytes = 0
     for name, size in header.tensor_bytes.items():
@@ -51,7 +51,7 @@ def shape_of(header: Header) -> Shape:
     sizes = header.tensor_bytes
     tied_bytes = 0 if "output.weight" in sizes else sizes.get("token_embd.weight", 0)
     heads = header.number(".attention.head_count")
-    return Shape((*layers, Layer(output_bytes)), input_bytes, tied_bytes, heads)
+    return ModelSizes((*layers, Layer(output_bytes)), input_bytes, tied_bytes, heads)
 
 
 def _layer(header: Header, number: int, tensors: dict[str, int]) -> Layer:

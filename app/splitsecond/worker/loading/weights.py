@@ -11,17 +11,22 @@ from splitsecond.settings import ALL_LAYERS, DEFAULT_CONTEXT_CAP, DeviceSettings
 from splitsecond.worker.backend import ComputeError
 from splitsecond.worker.llama.context import LlamaContext
 from splitsecond.worker.llama.guarded_vocabulary import GuardedVocabulary
-from splitsecond.worker.llama.model import Model
+from splitsecond.worker.llama.model import LlamaModel
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
 from splitsecond.worker.loading import fit
-from splitsecond.worker.loading.inspection import RUNNING_SEQUENCES, SEQUENCES, demand_of, room_now
+from splitsecond.worker.loading.inspection import (
+    RUNNING_SEQUENCES,
+    SEQUENCES,
+    available_memory,
+    load_spec_of,
+)
 
 
 @dataclass(frozen=True)
 class Weights:
     """One model's, with the context that they are to have."""
 
-    model: Model
+    model: LlamaModel
     vocabulary: LlamaVocabulary
     device: str
     cells: int
@@ -47,10 +52,12 @@ class Weights:
 def load_weights(launch: Launch, report: Reporter) -> Weights:
     """Raises `PlainError` before reading any, if they cannot fit."""
     settings = launch.settings
-    demand, room = demand_of(launch), room_now(settings.devices)
+    demand, room = load_spec_of(launch), available_memory(settings.devices)
     layers = fit.gpu_layers(demand, room)
     devices = replace(settings.devices, gpu_layers=layers)
-    model = Model(launch.path, lambda done: report(Loading("Loading the model", done)), devices)
+    model = LlamaModel(
+        launch.path, lambda done: report(Loading("Loading the model", done)), devices
+    )
     exact = settings.exact or model.quant == "F32"
     has_cells = any(layer.cell_values for layer in demand.shape.layers)
     return Weights(
@@ -66,7 +73,7 @@ def load_weights(launch: Launch, report: Reporter) -> Weights:
 
 def load_draft(path: Path, main: Weights) -> Weights:
     devices = DeviceSettings(ALL_LAYERS if main.model.devices.gpu_layers else 0)
-    model = Model(path, lambda _done: None, devices)
+    model = LlamaModel(path, lambda _done: None, devices)
     vocabulary = LlamaVocabulary(model)
     if "running" in (main.model.memory, model.memory):
         raise PlainError(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from splitsecond.protocol.events import CallPart
 
 
-class Release(NamedTuple):
+class TextDelta(NamedTuple):
     text: str
     tokens: int
     made_ns: int  # when the last of them was
@@ -15,7 +15,7 @@ class Release(NamedTuple):
     call: CallPart | None = None
 
 
-def joined(releases: Iterable[Release | None]) -> Release | None:
+def joined(releases: Iterable[TextDelta | None]) -> TextDelta | None:
     parts = [release for release in releases if release]
     if len(parts) < 2:
         return parts[0] if parts else None
@@ -23,24 +23,24 @@ def joined(releases: Iterable[Release | None]) -> Release | None:
     call = None
     if calls := [part.call for part in parts if part.call]:
         call = CallPart("".join(c.name for c in calls), "".join(c.arguments for c in calls))
-    return Release("".join(texts), sum(tokens), parts[-1].made_ns, sum(drafted), call)
+    return TextDelta("".join(texts), sum(tokens), parts[-1].made_ns, sum(drafted), call)
 
 
-class TextAssembler:
+class IncrementalDetokenizer:
     def __init__(self, stops: Sequence[str]) -> None:
         self.has_stopped = False
         self._stops = stops
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._undecoded_tokens = self._undecoded_drafted = 0
-        self._held: list[Release] = []
+        self._held: list[TextDelta] = []
 
-    def add(self, piece: bytes, now_ns: int, is_drafted: bool = False) -> Release | None:
+    def add(self, piece: bytes, now_ns: int, is_drafted: bool = False) -> TextDelta | None:
         """The text that this token sets free, if any."""
         self._undecoded_tokens += 1
         self._undecoded_drafted += is_drafted
         if not (text := self._decoder.decode(piece)):
             return None
-        self._held.append(Release(text, self._undecoded_tokens, now_ns, self._undecoded_drafted))
+        self._held.append(TextDelta(text, self._undecoded_tokens, now_ns, self._undecoded_drafted))
         self._undecoded_tokens = self._undecoded_drafted = 0
         if not self._stops:
             return self.flush()
@@ -51,17 +51,17 @@ class TextAssembler:
             return self._stop_at(min(found)[1])
         return self._release(self._parts_within(self._safe_length(held)))
 
-    def flush(self) -> Release | None:
+    def flush(self) -> TextDelta | None:
         return self._release(len(self._held))
 
-    def successor(self) -> "TextAssembler":
+    def successor(self) -> "IncrementalDetokenizer":
         """One without stop strings, whose first text also counts the tokens that gave none here."""
-        successor = TextAssembler(())
+        successor = IncrementalDetokenizer(())
         successor._undecoded_tokens = self._undecoded_tokens
         successor._undecoded_drafted = self._undecoded_drafted
         return successor
 
-    def _stop_at(self, length: int) -> Release | None:
+    def _stop_at(self, length: int) -> TextDelta | None:
         """A token that is cut by the stop string counts. Those inside it do not."""
         self.has_stopped = True
         release = self._release(self._parts_within(length - 1) + 1) if length else None
@@ -81,6 +81,6 @@ class TextAssembler:
                 return index
         return len(self._held)
 
-    def _release(self, count: int) -> Release | None:
+    def _release(self, count: int) -> TextDelta | None:
         parts, self._held = self._held[:count], self._held[count:]
         return joined(parts)

@@ -19,7 +19,7 @@ def report_interval_ns(device: str, threads: int, cpus: int) -> int:
     return CROWDED_INTERVAL_NS if device == "CPU" and cpus <= min(threads, FEW_CPUS) else 0
 
 
-class Pacer:
+class EventBatcher:
     def __init__(self) -> None:
         self._interval_ns = self._unheld = 0
         self._held: list[EngineEvent] = []

@@ -29,7 +29,7 @@ def bounded(logprob: np.float32) -> float:
     return float(np.fmax(logprob, LEAST_LOGPROB))
 
 
-def pick_of(
+def logprobs_of(
     token: int,
     logits: Logits,
     alternatives: int,

@@ -8,7 +8,7 @@ from collections import OrderedDict
 from typing import NamedTuple
 
 from splitsecond.protocol.request import PartialToolCall
-from splitsecond.worker.output.tool_call_formats import Form
+from splitsecond.worker.output.tool_call_formats import ToolCallFormat
 
 MAX_REMEMBERED = 1024
 
@@ -23,8 +23,8 @@ class CallStart(NamedTuple):
         return self.head + self.arguments + self.markup
 
 
-class CutCalls:
-    def __init__(self, form: Form) -> None:
+class PartialCalls:
+    def __init__(self, form: ToolCallFormat) -> None:
         self._form = form
         self._markup = OrderedDict[str, str]()  # by request, the latest last
 

@@ -8,7 +8,7 @@ from splitsecond.timeline.reasoning import CLOSING, OPENING
 
 
 @dataclass(frozen=True)
-class Style:
+class ReasoningFormat:
     opening: str
     closing: str
     markers: tuple[str, ...]  # the tokens that those two are written with
@@ -29,12 +29,12 @@ class Style:
         return start + as_text(reasoning) + (closing and self.closing) + as_text(answer)
 
 
-def _between(opening: str, closing: str, label: str = "") -> Style:
-    return Style(opening + label, closing, (opening, closing))
+def _between(opening: str, closing: str, label: str = "") -> ReasoningFormat:
+    return ReasoningFormat(opening + label, closing, (opening, closing))
 
 
 THINK = _between(OPENING, CLOSING)
-HARMONY = Style(
+HARMONY = ReasoningFormat(
     "<|channel|>analysis<|message|>",
     "<|end|><|start|>assistant<|channel|>final<|message|>",
     ("<|channel|>", "<|message|>", "<|end|>", "<|start|>"),
@@ -49,7 +49,7 @@ _OTHERS = (
 )
 
 
-def style_of(template_source: str, markers: Collection[str]) -> Style:
+def reasoning_format_of(template_source: str, markers: Collection[str]) -> ReasoningFormat:
     for style in _OTHERS:
         if style.markers[0] in template_source and all(text in markers for text in style.markers):
             return style

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from splitsecond.timeline.reasoning import CLOSING, OPENING, ReasoningSplit
-from splitsecond.worker.backend import Marker
-from splitsecond.worker.output.reasoning_formats import HARMONY, Style
+from splitsecond.worker.backend import SpecialToken
+from splitsecond.worker.output.reasoning_formats import HARMONY, ReasoningFormat
 from splitsecond.worker.output.tool_call_formats import HERMES
 
 _OPENING, _CLOSING = OPENING.encode(), CLOSING.encode()
@@ -19,13 +19,13 @@ _NOT_REASONING = re.compile(rb"<\|channel\|>(?:final|commentary)| to=")
 _LONGEST_HEADER = 256
 
 
-class Translator(Protocol):
+class ReasoningParser(Protocol):
     def piece(self, token: int, own: bytes) -> bytes: ...
 
 
-def translator_for(
-    style: Style, markers: Mapping[str, Marker], assistant_prefix: str
-) -> Translator | None:
+def reasoning_parser_for(
+    style: ReasoningFormat, markers: Mapping[str, SpecialToken], assistant_prefix: str
+) -> ReasoningParser | None:
     """For one reply. A model that spells <think> in ordinary tokens needs none."""
     if not all(text in markers for text in style.markers):
         return None
@@ -33,7 +33,7 @@ def translator_for(
 
 
 class _Tags:
-    def __init__(self, style: Style, markers: Mapping[str, Marker]) -> None:
+    def __init__(self, style: ReasoningFormat, markers: Mapping[str, SpecialToken]) -> None:
         self._opening, self._closing = (markers[text].token for text in style.markers)
         self._label = style.opening.removeprefix(style.markers[0]).encode()
         self._expected = b""  # of the label
@@ -54,7 +54,7 @@ class _Tags:
 class _Channels:
     """A reply is several messages, each with a header that names its channel or a tool."""
 
-    def __init__(self, markers: Mapping[str, Marker], assistant_prefix: str) -> None:
+    def __init__(self, markers: Mapping[str, SpecialToken], assistant_prefix: str) -> None:
         self._spelt = {markers[text].token: text.encode() for text in HARMONY.markers}
         (so_far := ReasoningSplit()).add(assistant_prefix)
         self._is_reasoning, self._has_answer = so_far.is_reasoning, bool(so_far.answer)

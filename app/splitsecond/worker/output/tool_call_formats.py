@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Form:
+class ToolCallFormat:
     """A call is `marker`, `gap`, `before_name`, a name, `before_arguments`, JSON and `closing`."""
 
     marker: str
@@ -33,8 +33,8 @@ class Form:
         return [f'{start}{name}"' for start in starts for name in names]
 
 
-HERMES = Form("<tool_call>", "\n", '{"name": "', '", "arguments": ', "}\n</tool_call>")
-LLAMA = Form(
+HERMES = ToolCallFormat("<tool_call>", "\n", '{"name": "', '", "arguments": ', "}\n</tool_call>")
+LLAMA = ToolCallFormat(
     "<|python_tag|>",
     "",
     '{"name": "',
@@ -47,11 +47,13 @@ LLAMA = Form(
         '{\n    "name": "',
     ),
 )
-MISTRAL_LIST = Form("[TOOL_CALLS]", "", '[{"name": "', '", "arguments": ', "}]", has_short_ids=True)
-MISTRAL = Form("[TOOL_CALLS]", "", "", "[ARGS]", "", has_short_ids=True)
+MISTRAL_LIST = ToolCallFormat(
+    "[TOOL_CALLS]", "", '[{"name": "', '", "arguments": ', "}]", has_short_ids=True
+)
+MISTRAL = ToolCallFormat("[TOOL_CALLS]", "", "", "[ARGS]", "", has_short_ids=True)
 
 
-def form_in(rendered: str, name: str) -> Form | None:
+def format_in(rendered: str, name: str) -> ToolCallFormat | None:
     """That of a call of this tool, as some template wrote it."""
     for form in (HERMES, MISTRAL_LIST):
         if any(f"{form.marker}{gap}{form.head(name)}" in rendered for gap in ("", " ", "\n")):

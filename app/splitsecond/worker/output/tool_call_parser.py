@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from splitsecond.protocol.events import CallPart
 from splitsecond.timeline.reasoning import ReasoningSplit
-from splitsecond.worker.output.detokenizer import Release, TextAssembler, joined
-from splitsecond.worker.output.tool_call_formats import Form
+from splitsecond.worker.output.detokenizer import IncrementalDetokenizer, TextDelta, joined
+from splitsecond.worker.output.tool_call_formats import ToolCallFormat
 
 
 class _Token(NamedTuple):
@@ -19,12 +19,12 @@ class _Token(NamedTuple):
     is_drafted: bool
 
 
-class CallParser:
+class ToolCallParser:
     def __init__(
         self,
-        form: Form,
+        form: ToolCallFormat,
         names: Sequence[str],
-        text: TextAssembler,
+        text: IncrementalDetokenizer,
         split: ReasoningSplit,
         may_open: Callable[[str], bool],
         *,
@@ -38,7 +38,7 @@ class CallParser:
         self._later_openings = (marker,) if opens_late else ()
         self._held: list[_Token] = []  # they may be the start of an opening
         self._plain = 0  # of their bytes, so many are known to be text
-        self._call = TextAssembler(())
+        self._call = IncrementalDetokenizer(())
         heads = ("|".join(map(re.escape, form.heads(name))) for name in names)
         self._head = re.compile("|".join(f"({head})" for head in heads))
         self._names = names
@@ -71,7 +71,7 @@ class CallParser:
             starts += [marker[:end] for end in range(len(marker)) if answer.endswith(marker[:end])]
         self._lead = max(starts, key=len, default=b"")
 
-    def add(self, piece: bytes, now_ns: int, is_drafted: bool = False) -> Release | None:
+    def add(self, piece: bytes, now_ns: int, is_drafted: bool = False) -> TextDelta | None:
         if self.is_in_call:
             return self._sorted(self._call.add(piece, now_ns, is_drafted))
         self._held.append(_Token(piece, now_ns, is_drafted))
@@ -105,7 +105,7 @@ class CallParser:
             self._split.add(rest[:1].decode(errors="replace"))
             self._plain += 1
 
-    def flush(self) -> Release | None:
+    def flush(self) -> TextDelta | None:
         held, self._held = self._held, []
         releases = [self._text.add(*token) for token in held if not self.has_stopped]
         return joined([*releases, self._text.flush()])
@@ -117,7 +117,7 @@ class CallParser:
         has_text = self._split.answer or self._split.last_answer.strip()
         return self._later_openings if has_text else self._first_openings
 
-    def open(self) -> Release | None:
+    def open(self) -> TextDelta | None:
         """Take what is held as a call's start. A token that also holds text counts once."""
         if not self._held:
             return None
@@ -133,7 +133,7 @@ class CallParser:
         whole = joined([before, opened])
         return whole and whole._replace(tokens=whole.tokens - bool(text))
 
-    def _sorted(self, release: Release | None) -> Release | None:
+    def _sorted(self, release: TextDelta | None) -> TextDelta | None:
         if release is None:
             return None
         self._sort(release.text)

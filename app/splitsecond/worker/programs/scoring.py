@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK
-from splitsecond.worker.backend import MOST_OUTPUTS, Backend, Span
+from splitsecond.worker.backend import MOST_OUTPUTS, Backend, BatchEntry
 from splitsecond.worker.output.logprobs import bounded, log_probabilities
 
 
@@ -21,10 +21,10 @@ def scores(
             kept = [*start, *text[read - context // 2 : read]]
             held = backend.keep(0, 0)
             while chunk := kept[held : held + MAX_PREFILL_CHUNK]:
-                backend.compute([Span(0, held, chunk)], threads)
+                backend.compute([BatchEntry(0, held, chunk)], threads)
                 held += len(chunk)
         count = min(MOST_OUTPUTS, context - held, len(text) - 1 - read)
-        rows = backend.compute([Span(0, held, text[read : read + count], count)], threads)
+        rows = backend.compute([BatchEntry(0, held, text[read : read + count], count)], threads)
         assert rows
         following = text[read + 1 : read + 1 + count]
         yield [

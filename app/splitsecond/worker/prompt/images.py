@@ -25,7 +25,7 @@ def tiles_in(tokens: Sequence[int]) -> list[int]:
     return [index for index, token in enumerate(tokens) if token < 0 and token % 2]
 
 
-class Gallery:
+class ImageCache:
     """Cutting a picture up takes a while, so a follow-up is spared it."""
 
     def __init__(self, projector: Projector) -> None:
@@ -40,10 +40,10 @@ class Gallery:
         self._known.cache_clear()
 
 
-class Album:
+class RequestImages:
     """One request's pictures."""
 
-    def __init__(self, gallery: Gallery, urls: Iterable[str]) -> None:
+    def __init__(self, gallery: ImageCache, urls: Iterable[str]) -> None:
         self.projector = gallery.projector
         self._urls = {digest_of(url): url for url in urls}
         self.tokens = {digest: gallery.tokens_of(digest) for digest in self._urls}

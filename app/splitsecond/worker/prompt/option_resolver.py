@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 from splitsecond.protocol.cache import CacheMode
 from splitsecond.protocol.sampling_params import SamplingParams
-from splitsecond.worker.request import Job
+from splitsecond.worker.request import WorkerRequest
 
 SEEDED_CHUNK = 128  # the measured one may differ after a restart
 
 
 @dataclass(frozen=True)
-class Choices:
+class OptionResolver:
     given: SamplingParams  # by whoever started the server
     found: SamplingParams  # by measuring, or in the model's file
     cache: CacheMode
@@ -20,7 +20,7 @@ class Choices:
     def defaults(self) -> SamplingParams:
         return self.given.over(self.found)
 
-    def settle(self, job: Job) -> None:
+    def settle(self, job: WorkerRequest) -> None:
         chosen = job.request.options.over(self.given)
         if chosen.prefill == "autoregressive":
             chosen = replace(chosen, prefill_chunk=1)

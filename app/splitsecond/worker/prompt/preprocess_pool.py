@@ -15,7 +15,7 @@ Work = Callable[[], None]
 READ_AHEAD = "read-ahead"  # the client whose long work has a thread of its own
 
 
-class Defer(Protocol):
+class SubmitWork(Protocol):
     def __call__(self, work: Work, /, *, is_long: bool = False, client: str = "") -> None:
         """Short work runs in order. For long work, clients take turns."""
 
@@ -24,7 +24,7 @@ def at_once(work: Work, /, *, is_long: bool = False, client: str = "") -> None:
     work()
 
 
-class Lanes:
+class PreprocessPool:
     def __init__(self) -> None:
         # In a signal's handler, taking a lock could deadlock. This queue is safe there.
         self._short = queue.SimpleQueue[Work]()

@@ -10,34 +10,38 @@ from splitsecond.protocol.model import NO_PICTURES
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Message, Request
 from splitsecond.worker.backend import Vocabulary
-from splitsecond.worker.output.partial_calls import CallStart, CutCalls
-from splitsecond.worker.output.reasoning_parser import translator_for
-from splitsecond.worker.prompt.images import Album, Gallery
-from splitsecond.worker.prompt.option_resolver import Choices
+from splitsecond.worker.output.partial_calls import CallStart, PartialCalls
+from splitsecond.worker.output.reasoning_parser import reasoning_parser_for
+from splitsecond.worker.prompt.images import ImageCache, RequestImages
+from splitsecond.worker.prompt.option_resolver import OptionResolver
 from splitsecond.worker.prompt.overflow import explain_overflow
 from splitsecond.worker.prompt.prompt_builder import PromptBuilder, readable
 from splitsecond.worker.prompt.tokenizer_queries import spelled
-from splitsecond.worker.request import Job
-from splitsecond.worker.structured.compiler import Compiler
+from splitsecond.worker.request import WorkerRequest
+from splitsecond.worker.structured.compiler import GrammarCompiler
 from splitsecond.worker.structured.grammars import AnswerGrammar
-from splitsecond.worker.structured.guided_decoder import Guide, call_matcher, is_bound_from_start
+from splitsecond.worker.structured.guided_decoder import (
+    GuidedDecoder,
+    call_matcher,
+    is_bound_from_start,
+)
 from splitsecond.worker.structured.repeated_calls import follows_result, has_repeated_a_call
 
 MOST_CHARACTERS_PER_TOKEN = 12  # a longer draft is taken not to fit, without holding others up
 
 
 @dataclass(frozen=True)
-class Preparation:
+class Preprocessor:
     prompts: PromptBuilder
     vocabulary: Vocabulary
-    compiler: Compiler
-    cut_calls: CutCalls
-    gallery: Gallery | None  # for a model that sees
-    choices: Choices
+    compiler: GrammarCompiler
+    cut_calls: PartialCalls
+    gallery: ImageCache | None  # for a model that sees
+    choices: OptionResolver
     limit: int
     clock: Clock
 
-    def prepare(self, job: Job) -> Finished | None:
+    def prepare(self, job: WorkerRequest) -> Finished | None:
         """Gives its refusal, if it cannot run."""
         self.choices.settle(job)
         try:
@@ -54,9 +58,9 @@ class Preparation:
             return self._refusal("prompt", str(error))
         return self._refusal("length", reason, leave_out)
 
-    def unsent_job(self, request: Request) -> Job | None:
+    def unsent_job(self, request: Request) -> WorkerRequest | None:
         """None for one that would be refused, or could not use what was read ahead."""
-        job = Job(request, lambda _report: None, self.clock, is_unsent=True)
+        job = WorkerRequest(request, lambda _report: None, self.clock, is_unsent=True)
         self.choices.settle(job)
         characters = sum(len(message.content) for message in request.messages)
         is_wanted = job.options.reuse and job.options.prefill != "autoregressive"
@@ -74,7 +78,7 @@ class Preparation:
         if self.gallery:
             self.gallery.forget()
 
-    def _call_start(self, job: Job) -> CallStart:
+    def _call_start(self, job: WorkerRequest) -> CallStart:
         """A begun call starts afresh if it no longer fits, as when its tool has changed."""
         request = job.request
         if not request.partial_call:
@@ -86,13 +90,13 @@ class Preparation:
                     return start
         return CallStart()
 
-    def _build_prompt(self, job: Job, call: CallStart) -> None:
+    def _build_prompt(self, job: WorkerRequest, call: CallStart) -> None:
         request = job.request
         if request.has_pictures:
             if not self.gallery:
                 raise PlainError(NO_PICTURES)
             urls = (shown.url for message in request.messages for shown in message.pictures)
-            job.album = Album(self.gallery, urls)
+            job.album = RequestImages(self.gallery, urls)
             if job.album.has_new:
                 with job.timing("image"):
                     job.album.cut_new()
@@ -103,11 +107,13 @@ class Preparation:
             job.prompt = self._tokenize(job, rendered)
         if not job.prompt:
             raise PlainError("The model's chat template made an empty prompt.")
-        job.translator = translator_for(
+        job.translator = reasoning_parser_for(
             self.prompts.style, self.vocabulary.markers, request.assistant_prefix
         )
 
-    def _render(self, job: Job, call: CallStart, messages: Sequence[Message]) -> tuple[str, bool]:
+    def _render(
+        self, job: WorkerRequest, call: CallStart, messages: Sequence[Message]
+    ) -> tuple[str, bool]:
         """With whether the template opened a block of reasoning."""
         try:
             rendered = self.prompts.render(messages, job.request.tools)
@@ -123,14 +129,14 @@ class Preparation:
         rendered += self.prompts.render_begun(assistant_prefix, is_open=is_open)
         return rendered + self.prompts.render_call(call), is_open
 
-    def _tokenize(self, job: Job, rendered: str) -> list[int]:
+    def _tokenize(self, job: WorkerRequest, rendered: str) -> list[int]:
         pictures = job.album.tokens if job.album else None
         return self.prompts.tokenize(rendered, pictures, is_unsent=job.is_unsent)
 
-    def _size_of(self, job: Job, call: CallStart, messages: Sequence[Message]) -> int:
+    def _size_of(self, job: WorkerRequest, call: CallStart, messages: Sequence[Message]) -> int:
         return len(self._tokenize(job, self._render(job, call, messages)[0]))
 
-    def _find_guide(self, job: Job, call: CallStart) -> Finished | None:
+    def _find_guide(self, job: WorkerRequest, call: CallStart) -> Finished | None:
         request, options = job.request, job.options
         if not (options.constraint or request.tools):
             return None
@@ -143,7 +149,7 @@ class Preparation:
                 if options.constraint and request.tools:  # alone first, to know which is at fault
                     self.compiler.matcher_for(AnswerGrammar(options.constraint))
                 fault = "tools" if request.tools else fault
-                job.guide = Guide(
+                job.guide = GuidedDecoder(
                     request, options, self.compiler, job.opens_reasoning, call.text, note_markup
                 )
         except PlainError as error:
@@ -160,7 +166,7 @@ class Preparation:
         now = self.clock()
         return Finished(now, "error", reason, refused=True, leave_out=leave_out, fault=fault)
 
-    def _take_prompt(self, job: Job, raw: str | tuple[int, ...]) -> None:
+    def _take_prompt(self, job: WorkerRequest, raw: str | tuple[int, ...]) -> None:
         with job.timing("tokenize"):
             if isinstance(raw, str):
                 job.prompt, job.prompt_text = self.prompts.tokenize(raw), raw

@@ -20,9 +20,9 @@ from splitsecond.protocol.request import Message, Tool, ToolCall
 from splitsecond.timeline.reasoning import CLOSING, ReasoningSplit
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.output.partial_calls import CallStart
-from splitsecond.worker.output.reasoning_formats import HARMONY, THINK, style_of
+from splitsecond.worker.output.reasoning_formats import HARMONY, THINK, reasoning_format_of
 from splitsecond.worker.prompt.images import PICTURE, digest_of
-from splitsecond.worker.prompt.template_adapter import Dialect, Template
+from splitsecond.worker.prompt.template_adapter import Template, TemplateAdapter
 
 _BREAK = "\ud800"  # half of a surrogate pair
 _FRAME = "\ud801"
@@ -33,8 +33,8 @@ _LONGEST_REMEMBERED = 16_384
 
 class PromptBuilder:
     def __init__(self, template: Template, vocabulary: Vocabulary) -> None:
-        self.dialect = Dialect(template)
-        self.style = style_of(template.source, vocabulary.markers)
+        self.dialect = TemplateAdapter(template)
+        self.style = reasoning_format_of(template.source, vocabulary.markers)
         self._vocabulary = vocabulary
         # A follow-up repeats all earlier messages, and each call to the tokenizer costs 0.2 ms.
         self._remembered = lru_cache(1024)(lambda text: array("i", vocabulary.tokenize(text)))

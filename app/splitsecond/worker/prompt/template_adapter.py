@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 from splitsecond.errors import PlainError
 from splitsecond.protocol.request import Message, Tool, ToolCall
-from splitsecond.worker.output.tool_call_formats import HERMES, Form, form_in
+from splitsecond.worker.output.tool_call_formats import HERMES, ToolCallFormat, format_in
 from splitsecond.worker.prompt.role_order import alternating, with_systems_folded
 from splitsecond.worker.prompt.sandboxed_template import Objects, RunawayError
 from splitsecond.worker.prompt.tool_prompt import in_plain_turns
@@ -37,13 +37,13 @@ class _Habits(NamedTuple):
     wants_tool_list: bool = False  # even an empty one
 
 
-class Dialect:
+class TemplateAdapter:
     def __init__(self, template: Template) -> None:
         self._template = template
         self._shown: dict[str, bool] = {}
 
     @property
-    def form(self) -> Form:
+    def form(self) -> ToolCallFormat:
         return self._own_form or HERMES
 
     @property
@@ -93,12 +93,12 @@ class Dialect:
         return _Habits()
 
     @cached_property
-    def _own_form(self) -> Form | None:
+    def _own_form(self) -> ToolCallFormat | None:
         """The template must show a tool, a call and its result."""
         chat = [Message("user", "Hi"), _probe("call", ""), _probe("tool", _PROBE)]
         rendered = self._try(chat, [_PROBE_TOOL])
         shows_all = _PROBE in rendered and _PROBE_TOOL.description in rendered
-        return form_in(rendered, _PROBE_TOOL.name) if shows_all else None
+        return format_in(rendered, _PROBE_TOOL.name) if shows_all else None
 
     def _try(
         self, messages: Sequence[Message], tools: Sequence[Tool] = (), habits: _Habits | None = None

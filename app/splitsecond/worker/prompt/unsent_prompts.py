@@ -6,13 +6,13 @@ from functools import partial
 
 from splitsecond.child.wire import PrefillAhead
 from splitsecond.worker.loop import DecodeLoop
-from splitsecond.worker.prompt.preprocessor import Preparation
+from splitsecond.worker.prompt.preprocessor import Preprocessor
 
 
-class UnsentDrafts:
+class UnsentPrompts:
     """A draft reaches the loop only if nothing has replaced or ended it while it was built."""
 
-    def __init__(self, preparation: Preparation, loop: DecodeLoop) -> None:
+    def __init__(self, preparation: Preprocessor, loop: DecodeLoop) -> None:
         self._preparation = preparation
         self._loop = loop
         self._lock = threading.Lock()

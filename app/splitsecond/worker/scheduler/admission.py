@@ -9,15 +9,15 @@ from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import Clock
 from splitsecond.worker.backend import Backend, ComputeError, Vocabulary
 from splitsecond.worker.kv_cache.cached_prefix import common_length
-from splitsecond.worker.kv_cache.manager import Claim, Keeper
-from splitsecond.worker.kv_cache.slots import Resident
-from splitsecond.worker.request import Job
+from splitsecond.worker.kv_cache.manager import Allocation, KVCacheManager
+from splitsecond.worker.kv_cache.slots import Slot
+from splitsecond.worker.request import WorkerRequest
 from splitsecond.worker.scheduler.fairness import in_turn, user_of
-from splitsecond.worker.scheduler.queue import Waitlist
+from splitsecond.worker.scheduler.queue import RequestQueue
 from splitsecond.worker.scheduler.reading import Reading
 from splitsecond.worker.scheduler.sequence import Generation
 from splitsecond.worker.scheduler.stalls import StallWatch
-from splitsecond.worker.spec_decode.speculative_decoder import Speculator
+from splitsecond.worker.spec_decode.speculative_decoder import SpeculativeDecoder
 from splitsecond.worker.tuning.threads import ThreadPolicy
 
 REPLY_ROOM = 128  # with less left for its reply, a prompt waits for the others to end
@@ -29,9 +29,9 @@ MOST_OVERTAKEN = 8  # times, by its user's later prompts that fit when it does n
 class Admission:
     backend: Backend
     vocabulary: Vocabulary
-    keeper: Keeper
-    speculator: Speculator
-    waitlist: Waitlist
+    keeper: KVCacheManager
+    speculator: SpeculativeDecoder
+    waitlist: RequestQueue
     model: ModelInfo
     threads: ThreadPolicy
     report_interval_ns: int
@@ -39,10 +39,10 @@ class Admission:
     cpu_clock: Clock  # processor time that this process has had
 
     def starts(
-        self, running: Sequence[Generation], may_start: Callable[[Job], bool]
+        self, running: Sequence[Generation], may_start: Callable[[WorkerRequest], bool]
     ) -> Iterator[Generation]:
         """Each must be among `running` before the next is asked for. The rest hear their place."""
-        blocked: list[Job] = []
+        blocked: list[WorkerRequest] = []
         place = 0
         for job in in_turn(self.waitlist.line, running):
             if may_start(job) and all(_may_overtake(job, other) for other in blocked):
@@ -63,14 +63,16 @@ class Admission:
                 blocked.append(job)
             self.waitlist.hold(job, place := place + 1)
 
-    def give_back(self, job: Job, backend: Backend, resident: Resident) -> None:
+    def give_back(self, job: WorkerRequest, backend: Backend, resident: Slot) -> None:
         if job.is_seeded:
             backend.close()
             return
         groups = {waiting.request.group for waiting in self.waitlist.line} - {None}
         self.keeper.release(resident, is_awaited=job.request.group in groups)
 
-    def _place(self, job: Job, running: Sequence[Generation]) -> tuple[Backend, Claim | None]:
+    def _place(
+        self, job: WorkerRequest, running: Sequence[Generation]
+    ) -> tuple[Backend, Allocation | None]:
         """Where it can run, if it can now."""
         most = job.options.max_tokens or self.model.context
         if job.is_seeded:
@@ -79,7 +81,7 @@ class Admission:
             taken = [g.backend.cells for g in running if g.job.is_seeded]
             if sum(taken) + cells > self.backend.cells or len(taken) >= self.backend.sequences:
                 return self.backend, None
-            return self.backend.apart(cells), Claim(Resident(sequence=0), CacheCheck("seeded"))
+            return self.backend.apart(cells), Allocation(Slot(sequence=0), CacheCheck("seeded"))
         if not self.keeper.residency.can_run_more:
             job.is_sharing = False
             return self.backend, None
@@ -95,7 +97,7 @@ class Admission:
         return self.backend, self.keeper.claim(job, source, length)
 
     def _start(
-        self, job: Job, backend: Backend, claim: Claim, started_ns: int
+        self, job: WorkerRequest, backend: Backend, claim: Allocation, started_ns: int
     ) -> Iterator[Generation]:
         resident, check, read_ahead = claim
         if not self.waitlist.take(job, started_ns):
@@ -127,13 +129,13 @@ class Admission:
         yield generation
 
 
-def _may_overtake(job: Job, other: Job) -> bool:
+def _may_overtake(job: WorkerRequest, other: WorkerRequest) -> bool:
     if job.is_seeded != other.is_seeded:  # they do not wait for the same room
         return True
     return user_of(job) == user_of(other) and other.overtaken < MOST_OVERTAKEN
 
 
-def _is_worth_awaiting(other: Generation, job: Job, usable: int) -> bool:
+def _is_worth_awaiting(other: Generation, job: WorkerRequest, usable: int) -> bool:
     """Whether it is about to read enough of this job's prompt, and at full speed."""
     reading, group = other.reading, other.job.request.group
     is_secret = job.request.cache_salt != other.job.request.cache_salt

@@ -15,7 +15,7 @@ LEAST_PIECE, MOST_TILES = 8, 8
 MOST_PASSED_OVER = 3  # steps in a row, for the oldest prompt
 
 
-class Want(NamedTuple):
+class TokenDemand(NamedTuple):
     lacking: int
     depth: int = 0
     chunk: int = 1
@@ -24,7 +24,7 @@ class Want(NamedTuple):
     next_stop: int | None = None  # it must pause after this many, for a checkpoint or a picture
 
 
-def plan(wants: Sequence[Want], token_ns: Callable[[int], float]) -> list[int]:
+def plan_step(wants: Sequence[TokenDemand], token_ns: Callable[[int], float]) -> list[int]:
     """`wants` come oldest first. `token_ns` is what reading a token costs at some depth."""
     counts = [int(want.chunk == 1) for want in wants]
     writers = sum(counts)
@@ -48,7 +48,7 @@ def plan(wants: Sequence[Want], token_ns: Callable[[int], float]) -> list[int]:
     return counts
 
 
-def _piece(want: Want, writers: int, token_ns: float) -> int:
+def _piece(want: TokenDemand, writers: int, token_ns: float) -> int:
     if TILE * token_ns > LONGEST_PIECE_NS:
         return max(LEAST_PIECE, int(LONGEST_PIECE_NS / token_ns))
     unit = TILE - writers

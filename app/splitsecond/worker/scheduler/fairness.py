@@ -7,31 +7,31 @@ comes to: first come, first served, and the youngest make way.
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
-from splitsecond.worker.request import Job
+from splitsecond.worker.request import WorkerRequest
 from splitsecond.worker.scheduler.sequence import Generation
 
-Party = Callable[[Job], Hashable]
+FairnessKey = Callable[[WorkerRequest], Hashable]
 
 
-def client_of(job: Job) -> Hashable:
+def client_of(job: WorkerRequest) -> Hashable:
     """Seeded replies have a pool of their own, so turns at it are counted apart."""
     return job.request.client, job.is_seeded
 
 
-def user_of(job: Job) -> Hashable:
+def user_of(job: WorkerRequest) -> Hashable:
     return client_of(job), job.request.user
 
 
-PARTIES: tuple[Party, ...] = (client_of, user_of)
+FAIRNESS_KEYS: tuple[FairnessKey, ...] = (client_of, user_of)
 
 
-def counted(generations: Iterable[Generation], party: Party) -> Counter[Hashable]:
+def counted(generations: Iterable[Generation], party: FairnessKey) -> Counter[Hashable]:
     return Counter(party(generation.job) for generation in generations)
 
 
-def in_turn(line: list[Job], running: Sequence[Generation]) -> list[Job]:
+def in_turn(line: list[WorkerRequest], running: Sequence[Generation]) -> list[WorkerRequest]:
     """By how many of its own party's each has before it, running or in line."""
-    for party in reversed(PARTIES):
+    for party in reversed(FAIRNESS_KEYS):
         counts, ahead = counted(running, party), {}
         for job in line:
             ahead[job] = counts[party(job)]
@@ -41,7 +41,7 @@ def in_turn(line: list[Job], running: Sequence[Generation]) -> list[Job]:
 
 
 def rivals_of(
-    newcomers: Sequence[Job], running: Sequence[Generation], party: Party
+    newcomers: Sequence[WorkerRequest], running: Sequence[Generation], party: FairnessKey
 ) -> list[Generation]:
     """A new client may take room from any other, and a new user only from its own client."""
     if party is client_of:
@@ -50,12 +50,16 @@ def rivals_of(
     return [generation for generation in running if client_of(generation.job) in clients]
 
 
-def first_to_make_way(running: Sequence[Generation], party: Party | None) -> Generation | None:
+def preemption_victim(
+    running: Sequence[Generation], party: FairnessKey | None
+) -> Generation | None:
     """The youngest of whoever has the most. For a newcomer, each such `party` keeps one.
 
     A seeded reply has a pool of its own, so setting it aside would free nothing.
     """
     movable = [generation for generation in reversed(running) if not generation.job.is_seeded]
-    counts = {kind: counted(movable, kind) for kind in PARTIES}
+    counts = {kind: counted(movable, kind) for kind in FAIRNESS_KEYS}
     surplus = (g for g in movable if not party or counts[party][party(g.job)] > 1)
-    return max(surplus, key=lambda g: [counts[kind][kind(g.job)] for kind in PARTIES], default=None)
+    return max(
+        surplus, key=lambda g: [counts[kind][kind(g.job)] for kind in FAIRNESS_KEYS], default=None
+    )

@@ -4,15 +4,15 @@ from splitsecond.errors import PlainError
 from splitsecond.protocol.events import Encoded, Prefilled
 from splitsecond.protocol.quantities import Clock
 from splitsecond.worker.backend import ComputeError
-from splitsecond.worker.scheduler.queue import Waitlist
-from splitsecond.worker.scheduler.scheduler import Roster
+from splitsecond.worker.scheduler.queue import RequestQueue
+from splitsecond.worker.scheduler.scheduler import Scheduler
 from splitsecond.worker.scheduler.sequence import Generation
 from splitsecond.worker.tuning.threads import ThreadPolicy
 
 
-class Looking:
+class ImagePrefill:
     def __init__(
-        self, roster: Roster, waitlist: Waitlist, threads: ThreadPolicy, clock: Clock
+        self, roster: Scheduler, waitlist: RequestQueue, threads: ThreadPolicy, clock: Clock
     ) -> None:
         self._roster, self._waitlist = roster, waitlist
         self._threads, self._clock = threads, clock

@@ -2,23 +2,23 @@
 
 from dataclasses import dataclass
 
-from splitsecond.worker.backend import Backend, ComputeError, Span
-from splitsecond.worker.kv_cache.manager import Keeper
-from splitsecond.worker.request import Job
-from splitsecond.worker.scheduler.chunked_prefill import plan
-from splitsecond.worker.scheduler.queue import Waitlist
+from splitsecond.worker.backend import Backend, BatchEntry, ComputeError
+from splitsecond.worker.kv_cache.manager import KVCacheManager
+from splitsecond.worker.request import WorkerRequest
+from splitsecond.worker.scheduler.chunked_prefill import plan_step
+from splitsecond.worker.scheduler.queue import RequestQueue
 from splitsecond.worker.scheduler.reading import Reading
-from splitsecond.worker.tuning.prefill_cost_model import ReadingSpeed
+from splitsecond.worker.tuning.prefill_cost_model import PrefillCostModel
 from splitsecond.worker.tuning.threads import ThreadPolicy
 
 
 @dataclass(frozen=True)
-class ReadAhead:
+class ReadAheadRunner:
     backend: Backend
-    keeper: Keeper
-    waitlist: Waitlist
+    keeper: KVCacheManager
+    waitlist: RequestQueue
     threads: ThreadPolicy
-    speed: ReadingSpeed
+    speed: PrefillCostModel
 
     def step(self) -> bool:
         """Whether there was a draft to work on."""
@@ -41,7 +41,7 @@ class ReadAhead:
         return True
 
     def _read(self, reading: Reading) -> None:
-        [count] = plan([reading.want()], self.speed.token_ns)
+        [count] = plan_step([reading.want()], self.speed.token_ns)
         span, threads = reading.span(count), self.threads.for_step(count)
         rows = self.backend.compute([span], threads, lambda: self._is_in_the_way(reading.job, span))
         if rows is not None:
@@ -49,7 +49,7 @@ class ReadAhead:
             if reading.wants_checkpoint:
                 self.keeper.checkpoint(reading.resident)
 
-    def _is_in_the_way(self, draft: Job, span: Span) -> bool:
+    def _is_in_the_way(self, draft: WorkerRequest, span: BatchEntry) -> bool:
         """Of a request, unless that is its own message and needs just these tokens."""
         if not self.waitlist.news.is_set():
             return False

@@ -1,17 +1,17 @@
 """Tokens on their way into a sequence: a prompt, and then the reply that is added to it."""
 
-from splitsecond.worker.backend import Logits, Span
+from splitsecond.worker.backend import BatchEntry, Logits
 from splitsecond.worker.kv_cache.cached_prefix import common_length
-from splitsecond.worker.kv_cache.slots import Resident
+from splitsecond.worker.kv_cache.slots import Slot
 from splitsecond.worker.prompt.images import tiles_in
-from splitsecond.worker.request import Job
-from splitsecond.worker.scheduler.chunked_prefill import Want
+from splitsecond.worker.request import WorkerRequest
+from splitsecond.worker.scheduler.chunked_prefill import TokenDemand
 
-_WRITING = Want(1)
+_WRITING = TokenDemand(1)
 
 
 class Reading:
-    def __init__(self, job: Job, resident: Resident, marks: set[int]) -> None:
+    def __init__(self, job: WorkerRequest, resident: Slot, marks: set[int]) -> None:
         self.job = job
         self.resident = resident
         self.tokens = list(job.prompt)
@@ -39,7 +39,7 @@ class Reading:
         # If it ends inside ours, there are no logits for it, and it computes its own last token.
         self.marks.add(common - (common == len(prompt) < len(self.job.prompt)))
 
-    def want(self) -> Want:
+    def want(self) -> TokenDemand:
         if not self.is_prefilling:
             return _WRITING
         job, depth = self.job, len(self.resident.tokens)
@@ -47,15 +47,15 @@ class Reading:
         next_stop = min((stop - depth for stop in stops if stop > depth), default=None)
         chunk = job.options.prefill_chunk or 1
         lacking = len(self.tokens) - depth
-        return Want(lacking, depth, chunk, job.has_fixed_chunks, self.passed_over, next_stop)
+        return TokenDemand(lacking, depth, chunk, job.has_fixed_chunks, self.passed_over, next_stop)
 
-    def span(self, count: int, draft: list[int] | None = None) -> Span:
+    def span(self, count: int, draft: list[int] | None = None) -> BatchEntry:
         start = len(self.resident.tokens)
         tokens = self.tokens[start : start + count] + (draft or [])
         outputs = 1 + len(draft or ()) if start + count == len(self.tokens) else 0
-        return Span(self.resident.sequence, start, tokens, outputs)
+        return BatchEntry(self.resident.sequence, start, tokens, outputs)
 
-    def read(self, span: Span, logits: Logits | None) -> None:
+    def read(self, span: BatchEntry, logits: Logits | None) -> None:
         """A part of the prompt. With its last logits kept, the same prompt needs no step at all."""
         if self.is_at_tile:
             del self.tiles[0]

@@ -4,33 +4,33 @@ from collections.abc import Collection
 
 from splitsecond.protocol.events import Finish, Finished, Parked, SetAside
 from splitsecond.protocol.quantities import Clock
-from splitsecond.worker.kv_cache.cached_prefix import Snapshot
-from splitsecond.worker.kv_cache.manager import Keeper
-from splitsecond.worker.kv_cache.prefix_matcher import Source
-from splitsecond.worker.kv_cache.slots import Resident
-from splitsecond.worker.request import Job
+from splitsecond.worker.kv_cache.cached_prefix import OffloadedState
+from splitsecond.worker.kv_cache.manager import KVCacheManager
+from splitsecond.worker.kv_cache.prefix_matcher import PrefixMatch
+from splitsecond.worker.kv_cache.slots import Slot
+from splitsecond.worker.request import WorkerRequest
 from splitsecond.worker.scheduler.admission import Admission
 from splitsecond.worker.scheduler.fairness import (
-    PARTIES,
-    Party,
+    FAIRNESS_KEYS,
+    FairnessKey,
     counted,
-    first_to_make_way,
+    preemption_victim,
     rivals_of,
 )
-from splitsecond.worker.scheduler.queue import Waitlist
+from splitsecond.worker.scheduler.queue import RequestQueue
 from splitsecond.worker.scheduler.sequence import Generation
 
 ROOM_TO_RESUME = 64
 CELLS_AT_ONCE = 16
 
 
-class Roster:
+class Scheduler:
     def __init__(
-        self, admission: Admission, keeper: Keeper, waitlist: Waitlist, clock: Clock
+        self, admission: Admission, keeper: KVCacheManager, waitlist: RequestQueue, clock: Clock
     ) -> None:
         self.running: list[Generation] = []  # the oldest first
         self.may_admit = True  # whether anything has changed that a waiting job waits for
-        self._displaced: dict[Generation, Snapshot] = {}  # they outgrew the pool together
+        self._displaced: dict[Generation, OffloadedState] = {}  # they outgrew the pool together
         self._admission, self._keeper = admission, keeper
         self._waitlist, self._clock = waitlist, clock
 
@@ -48,29 +48,31 @@ class Roster:
             self._resume()
             self.charge_waiting(self._clock() - started_ns)
         self._admit()
-        for party in PARTIES:
-            while surplus := first_to_make_way(self._in_the_way(party), party):
+        for party in FAIRNESS_KEYS:
+            while surplus := preemption_victim(self._in_the_way(party), party):
                 self._displace(surplus)
                 self._admit()
 
-    def _in_the_way(self, party: Party) -> list[Generation]:
+    def _in_the_way(self, party: FairnessKey) -> list[Generation]:
         """Of one that waits for room, and has no reply under way."""
         served = counted((*self.running, *self._displaced), party)
         newcomers = [job for job in self._waitlist.wanting_room if party(job) not in served]
         return rivals_of(newcomers, self.running, party)
 
-    def _may_start(self, job: Job) -> bool:
+    def _may_start(self, job: WorkerRequest) -> bool:
         """Those set aside go first, unless their parties all have a share and its own has none."""
         if job.is_seeded or not self._displaced:
             return True
-        for party in PARTIES:
+        for party in FAIRNESS_KEYS:
             served = counted(self.running, party).keys()
             if counted(self._displaced, party).keys() <= served and party(job) not in served:
                 return True
         return False
 
-    def _may_resume(self, job: Job) -> bool:
-        return not any(party(job) in counted(self._in_the_way(party), party) for party in PARTIES)
+    def _may_resume(self, job: WorkerRequest) -> bool:
+        return not any(
+            party(job) in counted(self._in_the_way(party), party) for party in FAIRNESS_KEYS
+        )
 
     def _admit(self) -> None:
         started_ns = self._clock()
@@ -112,7 +114,7 @@ class Roster:
             0, min(CELLS_AT_ONCE, generation.tokens_left, keeper.residency.free_cells) - 1
         )
         while not keeper.pool.reserve(resident, length):
-            self._displace(leaving := first_to_make_way(self.running, None) or generation)
+            self._displace(leaving := preemption_victim(self.running, None) or generation)
             if leaving is generation:
                 return
         if len(keeper.residency.residents) < residents:
@@ -134,7 +136,7 @@ class Roster:
         self._waitlist.let_go(job)
         job.emit(Finished(self._clock(), finish, error or generation.error, fault=generation.fault))
 
-    def park(self, *, is_urgent: bool = False) -> tuple[Resident, int] | None:
+    def park(self, *, is_urgent: bool = False) -> tuple[Slot, int] | None:
         """One conversation, unless that would be on somebody's way to a first token."""
         if not self._keeper.has_unparked or (self.awaits_first_token and not is_urgent):
             return None
@@ -166,7 +168,7 @@ class Roster:
         for generation, snapshot in reversed(list(self._displaced.items())):
             if not self._may_resume(generation.job):
                 continue
-            reading, source = generation.reading, Source(snapshot, len(snapshot.tokens))
+            reading, source = generation.reading, PrefixMatch(snapshot, len(snapshot.tokens))
             if not pool.fits(
                 source, len(reading.tokens) + min(generation.tokens_left, ROOM_TO_RESUME)
             ):

@@ -10,12 +10,19 @@ from splitsecond.protocol.events import Drafted, Emission, Encoded, Fault, Finis
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.tokens import Logprob, TokenLogprobs, text_or_bytes
 from splitsecond.timeline.reasoning import OPENING
-from splitsecond.worker.backend import Allowed, Backend, ComputeError, Logits, Span, Vocabulary
-from splitsecond.worker.output.detokenizer import Release, TextAssembler, joined
-from splitsecond.worker.output.logprobs import pick_of
+from splitsecond.worker.backend import (
+    Backend,
+    BatchEntry,
+    ComputeError,
+    Logits,
+    TokenMask,
+    Vocabulary,
+)
+from splitsecond.worker.output.detokenizer import IncrementalDetokenizer, TextDelta, joined
+from splitsecond.worker.output.logprobs import logprobs_of
 from splitsecond.worker.scheduler.reading import Reading
 from splitsecond.worker.scheduler.stalls import StallWatch
-from splitsecond.worker.spec_decode.speculative_decoder import Draft, Guesser
+from splitsecond.worker.spec_decode.speculative_decoder import Draft, Proposer
 
 
 class Generation:
@@ -24,7 +31,7 @@ class Generation:
         reading: Reading,
         backend: Backend,
         vocabulary: Vocabulary,
-        guessers: Sequence[Guesser],
+        guessers: Sequence[Proposer],
         stalls: StallWatch,
         limit: int,
     ) -> None:
@@ -37,7 +44,7 @@ class Generation:
         self._vocabulary = vocabulary
         self._sampler = backend.sampler(options, prompt)
         self._guide = self.job.guide
-        self._text = self._guide or TextAssembler(options.stop or ())
+        self._text = self._guide or IncrementalDetokenizer(options.stop or ())
         self._picks: deque[TokenLogprobs] = deque()  # of the tokens that are not yet emitted
         self._last_length = len(prompt) + (options.max_tokens or limit)
         self._limit = limit
@@ -72,7 +79,7 @@ class Generation:
         return finish
 
     def write(
-        self, span: Span, rows: Sequence[Logits], draft: Draft | None, token_ns: float
+        self, span: BatchEntry, rows: Sequence[Logits], draft: Draft | None, token_ns: float
     ) -> Finish | None:
         """Every token is sampled from the model's own logits. A draft only spares it steps."""
         reading, releases, accepted, finish = self.reading, [], 0, None
@@ -99,7 +106,7 @@ class Generation:
 
     def _extend(
         self, logits: Logits, guess: int | None = None
-    ) -> tuple[Release | None, Finish | None, bool]:
+    ) -> tuple[TextDelta | None, Finish | None, bool]:
         """By one token. Also says whether that was the guess."""
         try:
             if self._guide and self._guide.may_call_again:
@@ -118,7 +125,7 @@ class Generation:
         if (alternatives := self.job.options.alternatives) is not None:
             self._picks.append(self._pick(token, piece, logits, alternatives))
         now = self.job.clock()
-        if isinstance(text, TextAssembler):
+        if isinstance(text, IncrementalDetokenizer):
             release = text.add(piece, now, is_drafted)
         else:
             release = text.add(token, piece, now, is_drafted)
@@ -134,7 +141,7 @@ class Generation:
         ) as greedy:
             return greedy.pick(logits, allowed)
 
-    def _allowed(self) -> Allowed | None:
+    def _allowed(self) -> TokenMask | None:
         """Some grammars compile, and outgrow llguidance's limits only as they are followed."""
         try:
             return self._guide.allowed() if self._guide else None
@@ -152,7 +159,7 @@ class Generation:
     def _pick(self, token: int, piece: bytes, logits: Logits, alternatives: int) -> TokenLogprobs:
         """Picks spell the reply's text, since a branch goes on from theirs."""
         fits = self._guide.fits_answer if self._guide and self.job.options.constraint else None
-        pick = pick_of(token, logits, alternatives, self._vocabulary, fits)
+        pick = logprobs_of(token, logits, alternatives, self._vocabulary, fits)
         if piece == self._vocabulary.piece(token):
             return pick
         shown = text_or_bytes(piece or self._vocabulary.spelling(token))
@@ -174,7 +181,7 @@ class Generation:
             self.job.emit(Spent(at_ns, "shared", self._shared_ns))
             self._shared_ns = 0
 
-    def _emit(self, release: Release | None, *, is_last: bool) -> None:
+    def _emit(self, release: TextDelta | None, *, is_last: bool) -> None:
         if release is None:
             return
         now = self.job.clock()

@@ -4,7 +4,7 @@ BELIEF_WEIGHT = 6  # in guesses
 FADING = 0.97
 
 
-class Odds:
+class AcceptanceRate:
     def __init__(self, belief: float) -> None:
         self.chance = self._belief = belief
         self._right = self._tried = 0.0

@@ -2,10 +2,10 @@
 
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.sampling_params import SamplingParams
-from splitsecond.worker.backend import Backend, ComputeError, Span
+from splitsecond.worker.backend import Backend, BatchEntry, ComputeError
 from splitsecond.worker.kv_cache.cached_prefix import common_length
-from splitsecond.worker.spec_decode.acceptance_rate import Odds
-from splitsecond.worker.spec_decode.speculative_decoder import Offer
+from splitsecond.worker.spec_decode.acceptance_rate import AcceptanceRate
+from splitsecond.worker.spec_decode.speculative_decoder import Proposal
 from splitsecond.worker.spec_decode.step_costs import SIZES
 from splitsecond.worker.tuning.threads import ThreadPolicy
 
@@ -25,7 +25,7 @@ class DraftModel:
         self, backend: Backend, tokens: int, token_ns: float, threads: ThreadPolicy, clock: Clock
     ) -> None:
         """`tokens` is how many both models know."""
-        self.odds = Odds(BELIEF)
+        self.odds = AcceptanceRate(BELIEF)
         self.token_ns = token_ns
         self.held: list[int] = []
         self._backend, self._known = backend, tokens
@@ -60,7 +60,7 @@ class DraftModel:
         del self.held[self._backend.keep(0, length) :]
 
     def _after(self, tokens: list[int]) -> int:
-        started_ns, span = self._clock(), Span(0, len(self.held), tokens, 1)
+        started_ns, span = self._clock(), BatchEntry(0, len(self.held), tokens, 1)
         rows = self._backend.compute([span], self._threads.for_step(len(tokens)))
         assert rows, "nothing can abort it"
         self.held += tokens
@@ -71,7 +71,7 @@ class DraftModel:
         return self._sampler.pick(rows[0])
 
 
-class ModelGuesser:
+class DraftModelProposer:
     def __init__(self, model: DraftModel) -> None:
         self._model = model
         self._steps = 0
@@ -79,7 +79,7 @@ class ModelGuesser:
         self._longest = FIRST_GUESS
         self._guess: list[int] = []
 
-    def offer(self, tokens: list[int], *, is_alone: bool) -> Offer | None:
+    def offer(self, tokens: list[int], *, is_alone: bool) -> Proposal | None:
         model, odds = self._model, self._model.odds
         odds.fade(FADING_UNUSED)
         for guessed, token in zip(self._guess, tokens[self._position :], strict=False):
@@ -92,7 +92,7 @@ class ModelGuesser:
         self._guess, self._steps = [], self._steps + 1
         if not (is_alone and model.can_follow(tokens, CATCH_UP + READ_PER_WRITTEN * self._steps)):
             return None
-        return Offer([odds.chance] * self._longest, model.token_ns)
+        return Proposal([odds.chance] * self._longest, model.token_ns)
 
     def guess(self, tokens: list[int], count: int) -> list[int]:
         self._position, self._guess = len(tokens), self._model.continuation(tokens, count)

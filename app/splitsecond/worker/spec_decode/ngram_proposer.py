@@ -3,8 +3,8 @@
 A guess costs nothing until it is checked, so the odds are learnt from every one, used or not.
 """
 
-from splitsecond.worker.spec_decode.acceptance_rate import Odds
-from splitsecond.worker.spec_decode.speculative_decoder import Offer
+from splitsecond.worker.spec_decode.acceptance_rate import AcceptanceRate
+from splitsecond.worker.spec_decode.speculative_decoder import Proposal
 from splitsecond.worker.spec_decode.step_costs import SIZES
 
 # By the tokens that have matched so far: the chance that the next does too.
@@ -13,10 +13,10 @@ _LENGTHS = sorted(_BELIEFS)
 _LONGEST_GUESS = SIZES[-1] - 1
 
 
-class Lookup:
+class NgramProposer:
     def __init__(self) -> None:
         self._text = ""  # a character for each token, so that searching is done in C
-        odds = {length: Odds(belief) for length, belief in _BELIEFS.items()}
+        odds = {length: AcceptanceRate(belief) for length, belief in _BELIEFS.items()}
         self._odds = [
             odds[max(length for length in _LENGTHS if length <= matched)]
             for matched in range(_LENGTHS[0], _LENGTHS[-1] + _LONGEST_GUESS)
@@ -24,7 +24,7 @@ class Lookup:
         self._first = self._matched = 0
         self._guess: list[int] = []
 
-    def offer(self, tokens: list[int], *, is_alone: bool) -> Offer | None:
+    def offer(self, tokens: list[int], *, is_alone: bool) -> Proposal | None:
         new = tokens[len(self._text) :]
         for odds, guessed, token in zip(self._odds_ahead(), self._guess, new, strict=False):
             odds.note(was_right=guessed == token)
@@ -38,12 +38,12 @@ class Lookup:
         # A match that runs into the present is a loop, and comes round again.
         period = tokens[end : end + _LONGEST_GUESS] if self._matched else []
         self._guess = (period * _LONGEST_GUESS)[:_LONGEST_GUESS]
-        return Offer([odds.chance for odds in self._odds_ahead()]) if self._guess else None
+        return Proposal([odds.chance for odds in self._odds_ahead()]) if self._guess else None
 
     def guess(self, tokens: list[int], count: int) -> list[int]:
         return self._guess[:count]
 
-    def _odds_ahead(self) -> list[Odds]:
+    def _odds_ahead(self) -> list[AcceptanceRate]:
         first = self._matched - _LENGTHS[0]
         return self._odds[first : first + len(self._guess)]
 

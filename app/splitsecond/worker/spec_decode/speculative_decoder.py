@@ -13,15 +13,15 @@ from splitsecond.worker.spec_decode.step_costs import SIZES, StepCosts
 LEAST_GAIN = 1.15  # odds and costs are both estimates
 
 
-class Offer(NamedTuple):
+class Proposal(NamedTuple):
     chances: Sequence[float]  # for each token, that it is right if those before it are
     token_ns: float = 0  # to guess each
 
 
-class Guesser(Protocol):
+class Proposer(Protocol):
     """It serves one reply, and learns from how that goes on."""
 
-    def offer(self, tokens: list[int], *, is_alone: bool) -> Offer | None: ...
+    def offer(self, tokens: list[int], *, is_alone: bool) -> Proposal | None: ...
 
     def guess(self, tokens: list[int], count: int) -> list[int]:
         """Up to so many of what it has just offered."""
@@ -32,7 +32,7 @@ class Draft(NamedTuple):
     took_ns: int
 
 
-def best_length(offer: Offer, most: int, step_size: int, costs: StepCosts) -> tuple[float, int]:
+def best_length(offer: Proposal, most: int, step_size: int, costs: StepCosts) -> tuple[float, int]:
     """The speed against that with no draft, and the length that gives it. Pure."""
     most = min(most, len(offer.chances), SIZES[-1] - step_size)
     expected = list(accumulate(accumulate(offer.chances[: max(0, most)], mul), initial=0.0))
@@ -46,16 +46,16 @@ def best_length(offer: Offer, most: int, step_size: int, costs: StepCosts) -> tu
 
 
 @dataclass(frozen=True)
-class Speculator:
-    kinds: Sequence[Callable[[], Guesser]]
+class SpeculativeDecoder:
+    kinds: Sequence[Callable[[], Proposer]]
     costs: StepCosts
     clock: Clock
 
-    def guessers_for(self, options: SamplingParams) -> list[Guesser]:
+    def guessers_for(self, options: SamplingParams) -> list[Proposer]:
         return [kind() for kind in self.kinds] if options.speculation else []
 
     def draft(
-        self, guessers: Sequence[Guesser], tokens: list[int], most: int, step_size: int
+        self, guessers: Sequence[Proposer], tokens: list[int], most: int, step_size: int
     ) -> Draft | None:
         started_ns, best, chosen = self.clock(), (0.0, 0), None
         for guesser in guessers:

@@ -8,16 +8,16 @@ from llguidance import LLMatcher, LLTokenizer, TokenizerWrapper
 
 from splitsecond.errors import PlainError
 from splitsecond.worker.backend import Vocabulary
-from splitsecond.worker.output.tool_call_formats import Form
+from splitsecond.worker.output.tool_call_formats import ToolCallFormat
 from splitsecond.worker.structured.grammars import TOO_DEEP, Grammar, compiled, refusal
-from splitsecond.worker.structured.matcher import Matcher
+from splitsecond.worker.structured.matcher import GrammarMatcher
 from splitsecond.worker.structured.trial_compile import source_of
 
 REMEMBERED = 16
 
 
-class Compiler:
-    def __init__(self, vocabulary: Vocabulary, form: Form) -> None:
+class GrammarCompiler:
+    def __init__(self, vocabulary: Vocabulary, form: ToolCallFormat) -> None:
         self.form, self.vocabulary = form, vocabulary
         written = form.written("", "")
         # The control tokens that a call is written with count as their spelling.
@@ -30,7 +30,7 @@ class Compiler:
         self._compiled = lru_cache(REMEMBERED)(self._compile)
         self._sources = lru_cache(REMEMBERED)(source_of)
 
-    def matcher_for(self, grammar: Grammar) -> Matcher:
+    def matcher_for(self, grammar: Grammar) -> GrammarMatcher:
         try:
             grammar.check_size()
             native = self._compiled(self._sources(pickle.dumps(grammar)))
@@ -38,7 +38,7 @@ class Compiler:
                 raise refusal(grammar, native)
         except RecursionError as error:
             raise PlainError(TOO_DEEP) from error
-        return Matcher(native.deep_copy(), self._tokenizer)
+        return GrammarMatcher(native.deep_copy(), self._tokenizer)
 
     def forget(self) -> None:
         self._compiled.cache_clear()

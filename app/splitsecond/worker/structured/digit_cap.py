@@ -1,6 +1,6 @@
 """Ending a number that would run on. A schema can bound its value, but not its digits."""
 
-from splitsecond.worker.backend import Allowed, Vocabulary
+from splitsecond.worker.backend import TokenMask, Vocabulary
 
 MOST_DIGITS = 20  # in a row: enough for any 64-bit number
 
@@ -14,7 +14,7 @@ class DigitCap:
         ending = len(piece) - len(piece.rstrip(b"0123456789"))
         self._digits = ending + (self._digits if ending == len(piece) else 0)
 
-    def capped(self, allowed: Allowed) -> Allowed:
+    def capped(self, allowed: TokenMask) -> TokenMask:
         """Not in free text, which could go on with a letter, nor where only a digit can follow."""
         if self._digits < MOST_DIGITS or allowed[self._vocabulary.tokenize("x")[-1]]:
             return allowed

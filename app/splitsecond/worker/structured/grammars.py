@@ -10,7 +10,7 @@ from llguidance import LLMatcher, LLTokenizer
 from splitsecond.errors import PlainError
 from splitsecond.protocol.request import Tool
 from splitsecond.protocol.sampling_params import MAX_CONSTRAINT_CHARACTERS, Constraint
-from splitsecond.worker.output.tool_call_formats import Form
+from splitsecond.worker.output.tool_call_formats import ToolCallFormat
 from splitsecond.worker.structured.gbnf import as_lark, check_parts
 from splitsecond.worker.structured.schema_errors import fault_in
 from splitsecond.worker.structured.schemas import Schema, enforceable, parsed
@@ -50,7 +50,7 @@ class AnswerGrammar:
 @dataclass(frozen=True)
 class CallGrammar:
     tools: Sequence[Tool]
-    form: Form
+    form: ToolCallFormat
     is_forced: bool
     label = "The tools"
 

@@ -9,13 +9,13 @@ from splitsecond.protocol.events import Finish
 from splitsecond.protocol.request import Request, Tool
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.timeline.reasoning import ReasoningSplit
-from splitsecond.worker.backend import Allowed
-from splitsecond.worker.output.detokenizer import Release, TextAssembler, joined
-from splitsecond.worker.output.tool_call_parser import CallParser
-from splitsecond.worker.structured.compiler import Compiler
+from splitsecond.worker.backend import TokenMask
+from splitsecond.worker.output.detokenizer import IncrementalDetokenizer, TextDelta, joined
+from splitsecond.worker.output.tool_call_parser import ToolCallParser
+from splitsecond.worker.structured.compiler import GrammarCompiler
 from splitsecond.worker.structured.digit_cap import DigitCap
 from splitsecond.worker.structured.grammars import AnswerGrammar, CallGrammar
-from splitsecond.worker.structured.matcher import Matcher
+from splitsecond.worker.structured.matcher import GrammarMatcher
 from splitsecond.worker.structured.repeated_calls import follows_result
 
 
@@ -24,7 +24,7 @@ def is_bound_from_start(request: Request, options: SamplingParams) -> bool:
     return bool(options.constraint or begins_with_call)
 
 
-def call_matcher(request: Request, compiler: Compiler) -> Matcher:
+def call_matcher(request: Request, compiler: GrammarCompiler) -> GrammarMatcher:
     grammar = CallGrammar(_callable_tools(request), compiler.form, bool(request.must_call))
     return compiler.matcher_for(grammar)
 
@@ -34,7 +34,7 @@ def _callable_tools(request: Request) -> list[Tool]:
     return [tool for tool in request.tools if not forced or tool.name in forced]
 
 
-class Guide:
+class GuidedDecoder:
     """Raises `PlainError` for a request that cannot be enforced.
 
     A begun call goes on from `call_start`, and `note_markup` is told where in its markup one ends.
@@ -44,7 +44,7 @@ class Guide:
         self,
         request: Request,
         options: SamplingParams,
-        compiler: Compiler,
+        compiler: GrammarCompiler,
         is_reasoning: bool,
         call_start: str = "",
         note_markup: Callable[[str], None] = lambda _markup: None,
@@ -54,8 +54,8 @@ class Guide:
         self._spelt = compiler.spelt
         self._note_markup = note_markup
         # What the reply may still turn out to be. With none, its text is free.
-        self._ways: list[Matcher] = []
-        self._answer: Matcher | None = None
+        self._ways: list[GrammarMatcher] = []
+        self._answer: GrammarMatcher | None = None
         self._digits = DigitCap(compiler.vocabulary)
         self._digits.add((call_start or request.assistant_prefix).encode())
         self._has_schema = bool(options.constraint and options.constraint.kind == "json_schema")
@@ -69,15 +69,15 @@ class Guide:
                 )
             self._ways += [] if is_call else [self._answer]
         # A stop string would leave constrained text invalid.
-        text = TextAssembler(() if is_bound else options.stop or ())
-        self._text: TextAssembler | CallParser = text
+        text = IncrementalDetokenizer(() if is_bound else options.stop or ())
+        self._text: IncrementalDetokenizer | ToolCallParser = text
         if names := [tool.name for tool in _callable_tools(request)]:
             self._call = call_matcher(request, compiler)
             self._ways += (
                 [self._call] if is_call or (is_bound and not request.assistant_prefix) else []
             )
             split = ReasoningSplit(is_open=is_reasoning)
-            self._text = CallParser(
+            self._text = ToolCallParser(
                 compiler.form, names, text, split, self._may_open, opens_late=not is_bound
             )
             if is_call:
@@ -103,7 +103,7 @@ class Guide:
 
     @property
     def _is_in_call(self) -> bool:
-        return isinstance(self._text, CallParser) and self._text.is_in_call
+        return isinstance(self._text, ToolCallParser) and self._text.is_in_call
 
     @property
     def may_call_again(self) -> bool:
@@ -119,7 +119,7 @@ class Guide:
         """Say whether the answer's constraint would let this token come next."""
         return any(way is self._answer and way.allows(token) for way in self._ways)
 
-    def allowed(self) -> Allowed | None:
+    def allowed(self) -> TokenMask | None:
         """Raises `ComputeError` if a grammar outgrows llguidance's limits."""
         if not self._ways:
             return None
@@ -137,14 +137,14 @@ class Guide:
             self._decided = self._call.ending_from(token)
         return self._decided.pop(0) if self._decided else token
 
-    def add(self, token: int, piece: bytes, now_ns: int, is_drafted: bool) -> Release | None:
+    def add(self, token: int, piece: bytes, now_ns: int, is_drafted: bool) -> TextDelta | None:
         # One that has failed is kept if it is the last, so that the next step tells why.
         self._ways = [way for way in self._ways if way.take(token)] or self._ways[:1]
         self._digits.add(piece)
         return self._text.add(self._spelt.get(token, piece), now_ns, is_drafted)
 
-    def flush(self) -> Release | None:
-        if isinstance(self._text, TextAssembler):
+    def flush(self) -> TextDelta | None:
+        if isinstance(self._text, IncrementalDetokenizer):
             return self._text.flush()
         # What can no longer be the answer is a call, even if the cut came inside its marker.
         opened = self._text.open() if self._ways == [self._call] else None

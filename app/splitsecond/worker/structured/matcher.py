@@ -3,10 +3,10 @@
 import numpy as np
 from llguidance import LLMatcher, LLTokenizer
 
-from splitsecond.worker.backend import Allowed, ComputeError
+from splitsecond.worker.backend import ComputeError, TokenMask
 
 
-class Matcher:
+class GrammarMatcher:
     def __init__(self, native: LLMatcher, tokenizer: LLTokenizer) -> None:
         self._native, self._tokenizer = native, tokenizer
 
@@ -15,7 +15,7 @@ class Matcher:
         """Nothing can follow."""
         return self._native.is_stopped() and self._native.is_accepting()
 
-    def allowed(self) -> Allowed:
+    def allowed(self) -> TokenMask:
         bits = np.frombuffer(self._native.compute_bitmask(), np.uint8)
         if self._native.is_error():
             reason = self._native.get_error().partition("\n")[0]
@@ -24,7 +24,10 @@ class Matcher:
 
     def ending_from(self, token: int) -> list[int]:
         """If all after this token is forced, then both, in the tokens that a prompt would have."""
-        ahead, whole = self._native.deep_copy(), Matcher(self._native.deep_copy(), self._tokenizer)
+        ahead, whole = (
+            self._native.deep_copy(),
+            GrammarMatcher(self._native.deep_copy(), self._tokenizer),
+        )
         ahead.consume_token(token)
         ending = self._tokenizer.decode_bytes([token]) + ahead.compute_ff_bytes()
         tokens = self._tokenizer.tokenize_bytes(ending)

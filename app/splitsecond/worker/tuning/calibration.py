@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from splitsecond.protocol.quantities import Clock
-from splitsecond.worker.backend import Backend, Span
+from splitsecond.worker.backend import Backend, BatchEntry
 from splitsecond.worker.spec_decode.step_costs import SIZES, StepCosts
-from splitsecond.worker.tuning.prefill_cost_model import ReadingSpeed
-from splitsecond.worker.tuning.threads import Counts
+from splitsecond.worker.tuning.prefill_cost_model import PrefillCostModel
+from splitsecond.worker.tuning.threads import ThreadCounts
 
 # No size below 128: telling those apart takes longer than anyone would wait at start-up.
 CHUNK_SIZES = (128, 192, 256, 384, 512)
@@ -38,19 +38,19 @@ class Calibration:
         """With more threads than that, each step would stall, and tell nothing of the model."""
         self._free_cores = free_cores
 
-    def fastest_counts(self, most: int) -> Counts:
+    def fastest_counts(self, most: int) -> ThreadCounts:
         """Decoding is bound by memory, and slow cores hold fast ones up, so fewer may be faster."""
-        return Counts(self._fastest(1, most), self._fastest(SMALL_STEP, most))
+        return ThreadCounts(self._fastest(1, most), self._fastest(SMALL_STEP, most))
 
-    def prefill_chunk(self, counts: Counts) -> int:
+    def prefill_chunk(self, counts: ThreadCounts) -> int:
         small, large = (self.best_ns(size, counts.prefill) for size in (SMALL_STEP, LARGE_STEP))
         return smallest_fast_chunk(small, large)
 
-    def reading_speed(self, counts: Counts, doubling_depth: float) -> ReadingSpeed:
+    def reading_speed(self, counts: ThreadCounts, doubling_depth: float) -> PrefillCostModel:
         batched, single = (self.best_ns(n, counts.for_step(n)) / n for n in (LARGE_STEP, 1))
-        return ReadingSpeed(batched, single, doubling_depth)
+        return PrefillCostModel(batched, single, doubling_depth)
 
-    def step_costs(self, counts: Counts) -> StepCosts:
+    def step_costs(self, counts: ThreadCounts) -> StepCosts:
         return StepCosts({size: self.best_ns(size, counts.for_step(size)) for size in SIZES})
 
     def last_thread_worth(self, threads: int) -> float:
@@ -86,7 +86,7 @@ class Calibration:
         threads = max(1, min(threads, int(self._free_cores() + NEARLY_FREE)))
         started_ns = self._clock()
         outputs = tokens if tokens in SIZES else 0  # as when a draft is checked
-        self._backend.compute([Span(0, 0, [0] * tokens, outputs)], threads)
+        self._backend.compute([BatchEntry(0, 0, [0] * tokens, outputs)], threads)
         took_ns = self._clock() - started_ns
         self._backend.keep(0, 0)
         return took_ns

@@ -37,7 +37,7 @@ def _quota(folder: Path) -> float:
     return 0
 
 
-class SpareTime:
+class IdleCpuMeter:
     def __init__(self) -> None:
         self._spare_s = self._cores = 0.0
         self._counted_s, self._counted_ns = self._count(), system_clock()
@@ -70,7 +70,7 @@ def give_way() -> None:
 
 def watch_free_cores(clock: Clock) -> Callable[[], float]:
     """Its result tells how many cores other programs have left free since, on average."""
-    spare = SpareTime()
+    spare = IdleCpuMeter()
     started_ns, spare_s = clock(), spare()
     return lambda: (spare() - spare_s) * NS_PER_S / max(1, clock() - started_ns)
 

@@ -10,7 +10,7 @@ FULL_BATCH = 32  # in a smaller step, the fixed cost hides the cost of a token
 MEMORY_TOKENS = 1000
 
 
-class ReadingSpeed:
+class PrefillCostModel:
     def __init__(self, batched_ns: float, single_ns: float, doubling_depth: float) -> None:
         self._token_ns = {"batched": batched_ns, "autoregressive": single_ns}
         self._doubling_depth = doubling_depth

@@ -15,14 +15,14 @@ LOOKS_TO_YIELD = 4  # fewer busy ones are only a burst, such as the page drawing
 NEW_TURN_NS = 60_000_000  # what a page takes to draw one, with its first text
 
 
-class Counts(NamedTuple):
+class ThreadCounts(NamedTuple):
     """Also the policy that never yields."""
 
     decode: int
     prefill: int
 
     @property
-    def usual(self) -> "Counts":
+    def usual(self) -> "ThreadCounts":
         return self
 
     def for_step(self, tokens: int) -> int:
@@ -34,7 +34,7 @@ class Counts(NamedTuple):
 
 class ThreadPolicy(Protocol):
     @property
-    def usual(self) -> Counts:
+    def usual(self) -> ThreadCounts:
         """On a machine that is otherwise idle."""
 
     def for_step(self, tokens: int) -> int: ...
@@ -45,7 +45,11 @@ class ThreadPolicy(Protocol):
 
 class YieldingThreads:
     def __init__(
-        self, usual: Counts, decode_worth: float, spare_seconds: Callable[[], float], clock: Clock
+        self,
+        usual: ThreadCounts,
+        decode_worth: float,
+        spare_seconds: Callable[[], float],
+        clock: Clock,
     ) -> None:
         """`decode_worth` is the share of decoding speed that the last thread adds."""
         self.usual = usual
@@ -72,7 +76,7 @@ class YieldingThreads:
         self._looked_ns, self._spare_s = now, spare_s
         # Another program that takes a tenth of a core from us stalls every thread for that tenth.
         decode, prefill = self.usual
-        self._counts = Counts(
+        self._counts = ThreadCounts(
             max(1, min(decode, int(max(self._free_cores) + self._decode_worth))),
             max(1, min(prefill, int(max(self._free_cores) + 1 / prefill))),
         )
