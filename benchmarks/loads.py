@@ -13,7 +13,7 @@ import orjson
 from benchmarks import texts
 from benchmarks.scripted import MODEL
 from splitsecond.chat.conversation import Conversation
-from splitsecond.chat.conversation_manager import Chats
+from splitsecond.chat.conversation_manager import ConversationManager
 from splitsecond.exports.archive import ARCHIVE_VERSION, FORMAT, archive
 from splitsecond.exports.archive_reader import ArchivedChat, ArchivedTurn, read_archive
 from splitsecond.exports.importing import import_archive
@@ -161,9 +161,9 @@ def _templating(model: LlamaModel, messages: int, tokens: int) -> Iterator[Work]
 
 
 @contextmanager
-def _stored(export: bytes) -> Iterator[Chats]:
+def _stored(export: bytes) -> Iterator[ConversationManager]:
     with tempfile.TemporaryDirectory() as folder, open_database(Path(folder)) as database:
-        chats = Chats(History(database), partial(datetime.now, UTC))
+        chats = ConversationManager(History(database), partial(datetime.now, UTC))
         asyncio.run(import_archive(read_archive(export), chats))
         yield chats
 

@@ -12,7 +12,7 @@ from harness.client import Chat, chatting
 from harness.server import pull, serving
 from splitsecond.booth import demo_prompts
 from splitsecond.booth.config import BoothConfig
-from splitsecond.booth.demo_prompts import Cue
+from splitsecond.booth.demo_prompts import DemoPrompt
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.recordings.library import BUNDLED
 from splitsecond.settings import STARTER_MODEL
@@ -23,9 +23,9 @@ QUICK_NAMES = ("sky", "plants", "sleep", "fish")
 def main() -> None:
     prompts = BoothConfig().prompts
     batched, one_by_one = demo_prompts.racers(prompts)
-    chats: list[tuple[str, dict[str, Cue]]] = [
+    chats: list[tuple[str, dict[str, DemoPrompt]]] = [
         *(
-            (prompts.system, {name: Cue("talk", question)})
+            (prompts.system, {name: DemoPrompt("talk", question)})
             for name, question in zip(QUICK_NAMES, prompts.quick, strict=True)
         ),
         (prompts.system, {"race-batched": batched, "race-one-by-one": one_by_one}),
@@ -38,7 +38,11 @@ def main() -> None:
         ),
         (
             "",
-            {"python": Cue("talk", "Write a Python function that tells if a year is a leap year.")},
+            {
+                "python": DemoPrompt(
+                    "talk", "Write a Python function that tells if a year is a leap year."
+                )
+            },
         ),
     ]
     with serving(pull(STARTER_MODEL, "q8_0")) as server:
@@ -49,7 +53,7 @@ def main() -> None:
                     (BUNDLED / f"{name}.json").write_bytes(orjson.dumps(_trace(chat, cue)) + b"\n")
 
 
-def _trace(chat: Chat, cue: Cue) -> dict[str, Any]:
+def _trace(chat: Chat, cue: DemoPrompt) -> dict[str, Any]:
     """Each is a first message: a second one is a branch beside the first."""
     options = cue.options.over(SamplingParams(temperature=0, max_tokens=300))
     chat.request(

@@ -11,7 +11,7 @@ from pathlib import Path
 from splitsecond.child.process import spawn
 from splitsecond.child.wire import Listening
 from splitsecond.engines.local.engine import LocalEngine
-from splitsecond.engines.local.restart_policy import ATTENDED, Supervision
+from splitsecond.engines.local.restart_policy import ATTENDED, RestartPolicy
 from splitsecond.engines.remote.engine import RemoteEngine
 from splitsecond.errors import PlainError
 from splitsecond.protocol.engine import Engine
@@ -24,11 +24,11 @@ VERSUS_KEY = "SPLITSECOND_VERSUS_KEY"
 
 
 def model_engine(
-    settings: Settings, log_path: Path, supervision: Supervision = ATTENDED
+    settings: Settings, log_path: Path, restart_policy: RestartPolicy = ATTENDED
 ) -> LocalEngine | RemoteEngine:
     if settings.remote:
         return RemoteEngine(settings.remote, settings.engine.defaults, system_clock)
-    return LocalEngine(settings.model, settings.engine, log_path, system_clock, supervision)
+    return LocalEngine(settings.model, settings.engine, log_path, system_clock, restart_policy)
 
 
 @asynccontextmanager

@@ -16,27 +16,27 @@ from pathlib import Path
 from splitsecond.booth.booth import Booth
 from splitsecond.booth.config import BoothConfig
 from splitsecond.booth.config_file import read_config
-from splitsecond.booth.daily_totals import Tally
-from splitsecond.booth.responder import Speaker
+from splitsecond.booth.daily_totals import DailyTotals
+from splitsecond.booth.responder import BoothResponder
 from splitsecond.capacity import Capacity
-from splitsecond.chat.conversation_manager import Chats
+from splitsecond.chat.conversation_manager import ConversationManager
 from splitsecond.chat.deletion import Deleter
-from splitsecond.chat.reply_manager import Replies
-from splitsecond.chat.tool_runner import Agent
+from splitsecond.chat.reply_manager import ReplyManager
+from splitsecond.chat.tool_runner import ToolRunner
 from splitsecond.engines.fallback import FallbackEngine
 from splitsecond.engines.local.engine import LocalEngine
 from splitsecond.engines.local.idle_unloading import unload_when_idle
-from splitsecond.engines.local.restart_policy import UNATTENDED, Supervision
+from splitsecond.engines.local.restart_policy import UNATTENDED, RestartPolicy
 from splitsecond.engines.monitored import MonitoredEngine
 from splitsecond.engines.replay import ReplayEngine
 from splitsecond.lab.context import Launcher
-from splitsecond.lab.run_store import Shelf
-from splitsecond.lab.runner import Laboratory
+from splitsecond.lab.run_store import RunStore
+from splitsecond.lab.runner import LabRunner
 from splitsecond.launcher import LabLauncher, model_engine
 from splitsecond.metrics.hardware import this_machine
 from splitsecond.metrics.monitor import Monitor
 from splitsecond.models.catalogue import Catalogue
-from splitsecond.models.model_manager import Picker
+from splitsecond.models.model_manager import ModelManager
 from splitsecond.models.obtain import obtain
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.quantities import Calendar, Clock, system_clock
@@ -50,7 +50,7 @@ from splitsecond.store.history import History
 from splitsecond.store.opening import open_database
 from splitsecond.store.sessions import SessionStore
 from splitsecond.terminal import showing_progress
-from splitsecond.tools.registry import Toolbox
+from splitsecond.tools.registry import ToolRegistry
 from splitsecond.web.app import create_app
 from splitsecond.web.server import Server, create_server, listen, url_of
 from splitsecond.web.services import Services
@@ -63,11 +63,11 @@ log = logging.getLogger(__name__)
 
 async def serve(
     settings: Settings,
-    supervision: Supervision | None = None,
+    restart_policy: RestartPolicy | None = None,
     on_ready: Callable[[str], None] | None = None,
 ) -> None:
     """Until a signal ends the server, or the model turns out not to start."""
-    async with opened(settings, supervision) as (server, engine, url):
+    async with opened(settings, restart_policy) as (server, engine, url):
         greeting = asyncio.create_task(
             _greet(engine, url, settings, on_ready or partial(_announce, settings))
         )
@@ -79,7 +79,7 @@ async def serve(
 
 @asynccontextmanager
 async def opened(
-    settings: Settings, supervision: Supervision | None = None
+    settings: Settings, restart_policy: RestartPolicy | None = None
 ) -> AsyncIterator[tuple[Server, Engine, str]]:
     """A server that listens and has yet to serve, its engine, and its address."""
     config, library = read_config(settings.booth_config), read_library(settings.replay or BUNDLED)
@@ -91,10 +91,10 @@ async def opened(
         open_database(folder) as database,
         listen(settings.server, is_booth=settings.is_booth) as listener,
     ):
-        engine, picker, jobs = _engine_for(settings, library, supervision)
+        engine, model_manager, jobs = _engine_for(settings, library, restart_policy)
         has_servers = not (settings.is_booth or settings.replay)
-        toolbox = Toolbox(settings.mcp_path if has_servers else None, folder / "mcp.log")
-        jobs.append(toolbox.run)
+        tool_registry = ToolRegistry(settings.mcp_path if has_servers else None, folder / "mcp.log")
+        jobs.append(tool_registry.run)
         services = await connect(
             database,
             engine,
@@ -102,13 +102,15 @@ async def opened(
             system_clock,
             library,
             config,
-            launcher=LabLauncher(lambda: settings.switched(picker.choice) if picker else settings),
+            launcher=LabLauncher(
+                lambda: settings.switched(model_manager.choice) if model_manager else settings
+            ),
             most_requests=settings.server.max_requests,
-            toolbox=toolbox,
-            picker=picker,
+            tool_registry=tool_registry,
+            model_manager=model_manager,
         )
         if isinstance(engine, LocalEngine) and settings.idle != IdleSettings():
-            lab = services.laboratory
+            lab = services.lab_runner
             jobs.append(
                 partial(unload_when_idle, engine, settings.idle, lambda: bool(lab.progress))
             )
@@ -116,7 +118,7 @@ async def opened(
         running = [asyncio.create_task(job()) for job in (*jobs, *([booth.run] if booth else ()))]
 
         async def wind_down() -> None:
-            stopping = asyncio.create_task(services.laboratory.stop())
+            stopping = asyncio.create_task(services.lab_runner.stop())
             await asyncio.sleep(0)  # its run ends as stopped, and not as failed with the engine
             for task in running:
                 task.cancel()
@@ -127,7 +129,7 @@ async def opened(
         for task in running:
             task.add_done_callback(lambda _: setattr(server, "should_exit", True))
         yield server, engine, url_of(listener)
-        services.replies.recorder.require_saved()
+        services.replies.history_writer.require_saved()
         for task in running:
             if not task.cancelled():
                 task.result()
@@ -143,19 +145,19 @@ async def connect(
     calendar: Calendar = partial(datetime.now, UTC),
     launcher: Launcher | None = None,
     most_requests: int = ServerSettings.max_requests,
-    toolbox: Toolbox | None = None,
-    picker: Picker | None = None,
+    tool_registry: ToolRegistry | None = None,
+    model_manager: ModelManager | None = None,
 ) -> Services:
     monitor = Monitor()
     capacity = Capacity(most_requests, monitor.under_way)
     # The lab's requests are no part of the traffic that is monitored.
-    shelf, launcher = Shelf(database.folder / "lab"), launcher or LabLauncher(Settings)
-    laboratory = Laboratory(shelf, launcher, clock, calendar, engine, monitor)
+    run_store, launcher = RunStore(database.folder / "lab"), launcher or LabLauncher(Settings)
+    lab_runner = LabRunner(run_store, launcher, clock, calendar, engine, monitor)
     engine = MonitoredEngine(engine, monitor, capacity, clock)
-    chats = Chats(History(database), calendar)
+    chats = ConversationManager(History(database), calendar)
     await chats.history.recover()
-    agent = Agent(toolbox or Toolbox(None), chats, clock)
-    replies = Replies(chats, engine, capacity, agent, this_machine(), clock)
+    tool_runner = ToolRunner(tool_registry or ToolRegistry(None), chats, clock)
+    replies = ReplyManager(chats, engine, capacity, tool_runner, this_machine(), clock)
     deleter = Deleter(chats, replies, engine)
     await deleter.finish_earlier()
     return Services(
@@ -169,18 +171,18 @@ async def connect(
         booth_config,
         monitor,
         capacity,
-        laboratory,
+        lab_runner,
         SessionStore(database),
-        picker,
+        model_manager,
     )
 
 
 def open_booth(services: Services, database: Database) -> Booth:
     calendar = services.chats.calendar
-    speaker = Speaker(
+    responder = BoothResponder(
         services.engine, services.booth_config, this_machine(), services.clock, calendar
     )
-    return Booth(speaker, Tally(BoothDays(database), calendar), services.laboratory)
+    return Booth(responder, DailyTotals(BoothDays(database), calendar), services.lab_runner)
 
 
 async def pull(choice: ModelChoice) -> Path:
@@ -189,8 +191,8 @@ async def pull(choice: ModelChoice) -> Path:
 
 
 def _engine_for(
-    settings: Settings, library: Library, supervision: Supervision | None
-) -> tuple[Engine, Picker | None, list[Job]]:
+    settings: Settings, library: Library, restart_policy: RestartPolicy | None
+) -> tuple[Engine, ModelManager | None, list[Job]]:
     """With the jobs that must run for as long as it is used."""
     recordings = ReplayEngine(library, system_clock)
     if settings.replay:
@@ -200,9 +202,9 @@ def _engine_for(
         model = model_engine(settings := _parking_on_disk(settings), log_path)
         if not isinstance(model, LocalEngine):
             return model, None, [model.run]
-        picker = Picker(model, Catalogue(settings.model.models_dir), settings)
-        return model, picker, [partial(model.run, picker.recall), picker.run]
-    model = model_engine(settings, log_path, supervision or UNATTENDED)
+        model_manager = ModelManager(model, Catalogue(settings.model.models_dir), settings)
+        return model, model_manager, [partial(model.run, model_manager.recall), model_manager.run]
+    model = model_engine(settings, log_path, restart_policy or UNATTENDED)
     fallback = FallbackEngine(model, recordings)
     return fallback, None, [fallback.follow_model, model.run]
 

@@ -21,5 +21,5 @@ if __name__ == "__main__":
     )
     logging.basicConfig()
     logging.getLogger("splitsecond").setLevel(logging.INFO)
-    supervision = dataclasses.replace(UNATTENDED, worker=f"{__package__}.worker")
-    asyncio.run(main.serve(settings, supervision))
+    restart_policy = dataclasses.replace(UNATTENDED, worker=f"{__package__}.worker")
+    asyncio.run(main.serve(settings, restart_policy))

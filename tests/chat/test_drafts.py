@@ -9,7 +9,7 @@ import pytest
 from harness.client import chatting, get
 from harness.server import wait_for
 from splitsecond.booth.config import BoothConfig
-from splitsecond.lab.runner import Laboratory
+from splitsecond.lab.runner import LabRunner
 from splitsecond.protocol.request import Message
 from splitsecond.protocol.status import Loading
 from tests.support.events import emission, finished, started
@@ -83,7 +83,7 @@ def test_none_is_read_during_a_reply_or_a_lab_run(app, chat, cache, monkeypatch)
     app.next_script().answer("a4")
     chat.finish()
     with monkeypatch.context() as lab:
-        lab.setattr(Laboratory, "progress", property(lambda _: Loading("Measuring")))
+        lab.setattr(LabRunner, "progress", property(lambda _: Loading("Measuring")))
         offer(chat, "During a run")
     offer(chat, "After")
     assert [request.messages[-1].content for request in cache.drafts] == ["After"]

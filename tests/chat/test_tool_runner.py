@@ -12,7 +12,7 @@ from splitsecond.recordings.reader import read_trace
 from splitsecond.store import rows
 from splitsecond.timeline.consistency import first_contradiction
 from splitsecond.timeline.timeline import STOPPED_TOOL
-from splitsecond.tools.registry import Toolbox
+from splitsecond.tools.registry import ToolRegistry
 from tests.support.events import emission, finished, started
 from tests.support.mcp_server import write_mcp_config
 from tests.support.scripted_app import app_with_mcp, scripted_app
@@ -129,11 +129,11 @@ def test_a_later_round_that_does_not_fit_fails_and_takes_nothing_back(app, chat)
 
 
 def test_a_fault_between_rounds_fails_the_reply_and_frees_the_chat_and_the_model(caplog):
-    class Faulty(Toolbox):
+    class Faulty(ToolRegistry):
         async def use(self, name, arguments, surroundings):
             raise KeyError("a slip")
 
-    with scripted_app(toolbox=Faulty(None)) as app, chatting(app.url) as chat:
+    with scripted_app(tool_registry=Faulty(None)) as app, chatting(app.url) as chat:
         chat.change(action="configure", tools=["calculator"])
         released, cancel = [], app.engine.cancel
         app.engine.cancel = lambda reply, *finish: released.append(reply) or cancel(reply, *finish)
@@ -234,7 +234,10 @@ def test_always_also_frees_the_other_answers_that_wait_for_that_tool(served, ask
 
 def test_a_shutdown_interrupts_a_call_that_waits(tmp_path):
     config = write_mcp_config(tmp_path / "mcp.json")
-    with scripted_app(tmp_path, toolbox=Toolbox(config)) as app, chatting(app.url) as chat:
+    with (
+        scripted_app(tmp_path, tool_registry=ToolRegistry(config)) as app,
+        chatting(app.url) as chat,
+    ):
         wait_for(lambda: "demo__echo" in get(f"{app.url}/parts/any/settings").text)
         chat.change(action="configure", tools=["demo__echo"])
         chat.send("Hi")

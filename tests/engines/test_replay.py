@@ -37,7 +37,7 @@ async def events_of(engine, asked):
 @pytest.mark.parametrize(
     ("cue", "name"),
     [
-        (demo_prompts.Cue("talk", " why is the SKY blue?"), "sky"),
+        (demo_prompts.DemoPrompt("talk", " why is the SKY blue?"), "sky"),
         (demo_prompts.long_page(PROMPTS, reuse=False), "bees"),
         (demo_prompts.long_page(PROMPTS, reuse=True), "bees-cached"),
         *zip(demo_prompts.racers(PROMPTS), ("race-batched", "race-one-by-one"), strict=True),

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from splitsecond.chat.conversation_manager import Chats
+from splitsecond.chat.conversation_manager import ConversationManager
 from splitsecond.chat.playback import Playback
 from splitsecond.errors import PlainError
 from splitsecond.exports.archive import archive
@@ -118,7 +118,7 @@ def recording_in(trace):
 def imported(data):
     read = read_archive(data)
     with tempfile.TemporaryDirectory() as folder, open_database(Path(folder)) as database:
-        chats = Chats(History(database), lambda: NOW)
+        chats = ConversationManager(History(database), lambda: NOW)
         asyncio.run(import_archive(read, chats))
         yield [chats.find(record.id) for record in chats.history.recent()]
 

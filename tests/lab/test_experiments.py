@@ -11,7 +11,7 @@ from splitsecond.lab.experiments.load import Load
 from splitsecond.lab.experiments.prefill import Prefill
 from splitsecond.lab.experiments.versus import Versus
 from splitsecond.lab.results import as_json, circumstances, report_of
-from splitsecond.lab.run_store import Shelf
+from splitsecond.lab.run_store import RunStore
 from splitsecond.web.lab.views import standalone_report
 from splitsecond.web.templating import Templates
 from tests.support.simulated import Costs, conducted
@@ -37,7 +37,7 @@ def test_arms_are_interleaved_and_judged_and_one_that_cannot_start_is_recorded()
 
 def test_arms_of_which_none_can_start_say_why_and_keep_nothing(tmp_path):
     plan = Arms.of({"arm": ["model=gone.gguf", "quant=q4_0"]})
-    run, _ = conducted(plan, shelf=Shelf(tmp_path))
+    run, _ = conducted(plan, run_store=RunStore(tmp_path))
     assert "model=gone.gguf: There is no gone.gguf." in run.error
     assert "quant=q4_0: The model is still Q8_0" in run.error
     assert (run.samples, list(tmp_path.iterdir())) == ([], [])
@@ -45,7 +45,7 @@ def test_arms_of_which_none_can_start_say_why_and_keep_nothing(tmp_path):
 
 def test_a_folder_that_cannot_be_written_fails_a_run_before_it_measures(tmp_path):
     (tmp_path / "lab").touch()
-    run, _ = conducted(Load(), shelf=Shelf(tmp_path / "lab"))
+    run, _ = conducted(Load(), run_store=RunStore(tmp_path / "lab"))
     assert "Cannot keep the run" in run.error
     assert run.labelled() == []
 

@@ -12,7 +12,7 @@ from splitsecond.engines.remote.engine import RemoteEngine
 from splitsecond.lab.experiments.ladder import Ladder
 from splitsecond.lab.experiments.ladder_legs import Legs, ttft_ms
 from splitsecond.lab.results import as_json, report_of
-from splitsecond.lab.runner import Laboratory
+from splitsecond.lab.runner import LabRunner
 from splitsecond.launcher import running
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import Remote
@@ -24,10 +24,10 @@ from tests.support.upstream import DONE, delta, plain_reply, upstream, usage
 def over_http(answer, clock, plan):
     async def conduct(server):
         async with running(RemoteEngine(Remote(server.url), SamplingParams(), clock)) as engine:
-            laboratory = Laboratory(
+            lab_runner = LabRunner(
                 Unkept(), None, clock, lambda: datetime.now(UTC), engine, sleep=no_wait
             )
-            return await finished(laboratory, plan)
+            return await finished(lab_runner, plan)
 
     with upstream() as server:
         server.answer = answer

@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 from harness.client import chatting, get, post
 from harness.server import wait_for
 from splitsecond.lab.experiments.ladder import Ladder
-from splitsecond.lab.run_store import Shelf
+from splitsecond.lab.run_store import RunStore
 from tests.support.access import assert_usable
 from tests.support.events import ManualClock
 from tests.support.formats import projected
@@ -31,9 +31,9 @@ def lab():
 
 
 def kept(app, **costs):
-    return conducted(Ladder(rounds=3), Costs(noise=0.05, **costs), shelf=Shelf(app.folder / "lab"))[
-        0
-    ]
+    return conducted(
+        Ladder(rounds=3), Costs(noise=0.05, **costs), run_store=RunStore(app.folder / "lab")
+    )[0]
 
 
 def test_a_run_is_drawn_as_it_goes_outlives_its_page_and_can_be_stopped(page, lab):
@@ -86,7 +86,7 @@ def test_an_impossible_plan_is_refused_on_the_form(lab, name, choice, typed, rea
 def test_a_failed_run_leads_back_to_its_choices(lab):
     run, _ = conducted(Ladder(rounds=2, sizes=(128, 256, 1024)))
     run.state, run.error = "failed", "It crashed."
-    Shelf(lab.folder / "lab").save(run)
+    RunStore(lab.folder / "lab").save(run)
     assert f'href="/lab?like={run.id}"' in get(f"{lab.url}/lab/runs/{run.id}").text
     assert 'value="128, 256, 1024"' in get(f"{lab.url}/lab?like={run.id}").text
 
@@ -95,7 +95,7 @@ def test_two_runs_are_compared_and_one_is_deleted(page, lab):
     kept(lab)
     later = kept(lab, per_token_ms=2)
     later.started_at += timedelta(hours=1)
-    Shelf(lab.folder / "lab").save(later)
+    RunStore(lab.folder / "lab").save(later)
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto(f"{lab.url}/lab")
     assert_usable(page)

@@ -10,8 +10,8 @@ from playwright.sync_api import expect
 from harness.client import chatting
 from harness.pictures import circle_png
 from splitsecond.child.wire import Described
-from splitsecond.models.catalogue import Entry
-from splitsecond.models.model_manager import Picker
+from splitsecond.models.catalogue import CatalogueEntry
+from splitsecond.models.model_manager import ModelManager
 from splitsecond.protocol.events import Encoded
 from splitsecond.protocol.status import Loading, Ready
 from splitsecond.settings import ModelChoice, Settings
@@ -127,12 +127,12 @@ def test_the_picker(page, tiny_model, matches):
     small = Described("Scripted", "Q8_0", 8192)
     able = Described("Larger", "Q4_K_M", 40960, has_tool_format=True, reasons=True)
     catalogue = Listed(
-        Entry("some/scripted:Q8_0", tiny_model.resolve(), 386 * MB, False, small),
-        Entry("some/larger:Q4_K_M", Path("larger"), 2500 * MB, True, able),
+        CatalogueEntry("some/scripted:Q8_0", tiny_model.resolve(), 386 * MB, False, small),
+        CatalogueEntry("some/larger:Q4_K_M", Path("larger"), 2500 * MB, True, able),
     )
-    picker = Picker(None, catalogue, Settings(ModelChoice(str(tiny_model))))
-    picker.pulling = SimpleNamespace(name="some/third", progress=Loading("Downloading", 0.4))
-    with scripted_app(picker=picker) as app:
+    model_manager = ModelManager(None, catalogue, Settings(ModelChoice(str(tiny_model))))
+    model_manager.pulling = SimpleNamespace(name="some/third", progress=Loading("Downloading", 0.4))
+    with scripted_app(model_manager=model_manager) as app:
         page.goto(app.url)
         button(page, "Models").click()
         expect(page.locator(".models li")).to_have_count(2)

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from splitsecond.lab.experiments.arms import Arms
 from splitsecond.lab.experiments.ladder import Ladder
-from splitsecond.lab.run_store import Shelf
+from splitsecond.lab.run_store import RunStore
 from splitsecond.protocol.model import Hardware
 from tests.support.simulated import Costs, conducted
 
@@ -19,7 +19,7 @@ def keep(app, plan):
         hardware=Hardware("Linux", "Some CPU", 2, 2**33),
         versions={"splitsecond": "1"},
     )
-    Shelf(app.folder / "lab").save(run)
+    RunStore(app.folder / "lab").save(run)
     return f"{app.url}/lab/runs/{run.id}"
 
 

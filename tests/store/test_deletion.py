@@ -13,8 +13,8 @@ from splitsecond.protocol.state_files import state_folder
 from splitsecond.store.database import connect
 from splitsecond.store.history import History
 from splitsecond.store.opening import DATABASE_NAME, open_database
-from splitsecond.tools.registered_tool import Result
-from splitsecond.tools.registry import Toolbox
+from splitsecond.tools.registered_tool import ToolResult
+from splitsecond.tools.registry import ToolRegistry
 from tests.support.events import emission, started
 from tests.support.mcp_server import write_mcp_config
 from tests.support.scripted_app import scripted_app
@@ -71,7 +71,7 @@ def test_a_deletion_that_a_reader_holds_up_says_so_and_the_next_start_ends_it(tm
         assert not files_with(tmp_path, "nspeakable")
 
 
-class HeldToolbox(Toolbox):
+class HeldToolbox(ToolRegistry):
     """Its calls end when the test says so."""
 
     def __init__(self):
@@ -85,15 +85,15 @@ class HeldToolbox(Toolbox):
 
 @pytest.mark.parametrize("is_running", [True, False], ids=["running", "about to run"])
 def test_no_tool_or_round_follows_once_a_deletion_has_begun(is_running):
-    toolbox = HeldToolbox()
-    with scripted_app(toolbox=toolbox) as app, chatting(app.url, "c") as chat:
+    tool_registry = HeldToolbox()
+    with scripted_app(tool_registry=tool_registry) as app, chatting(app.url, "c") as chat:
         chat.change(action="configure", tools=["clock"])
         chat.send("Hi")
         chat.receipt("accepted")
         script = app.next_script()
         if is_running:
             script.play(*calling("clock", "{}"))
-            [call] = wait_for(lambda: toolbox.calls)
+            [call] = wait_for(lambda: tool_registry.calls)
         else:  # the call has left the engine before the stop arrives there
             app.engine.cancel = lambda *_: None
         with disk_hanging(app):
@@ -101,13 +101,15 @@ def test_no_tool_or_round_follows_once_a_deletion_has_begun(is_running):
             chat.act(action="marker")
             chat.receipt("refused")
             if is_running:
-                script.loop.call_soon_threadsafe(lambda: call.done() or call.set_result(Result("")))
+                script.loop.call_soon_threadsafe(
+                    lambda: call.done() or call.set_result(ToolResult(""))
+                )
             else:
                 script.play(*calling("clock", "{}"))
             chat.until("stopped")
             assert app.engine.forgotten == ["c"]
         chat.receipt("deleted")
-        assert (app.engine.arrivals.empty(), len(toolbox.calls)) == (True, int(is_running))
+        assert (app.engine.arrivals.empty(), len(tool_registry.calls)) == (True, int(is_running))
 
 
 def delete_and_crash(folder, conversation):
@@ -161,8 +163,8 @@ def test_the_words_go_although_the_state_cannot(app):
 
 def test_what_a_tools_server_printed_goes_with_the_chat(tmp_path):
     (log := tmp_path / "mcp.log").write_text("From the last run")
-    toolbox = Toolbox(write_mcp_config(tmp_path / "mcp.json"), log)
-    with scripted_app(tmp_path, toolbox=toolbox) as app, chatting(app.url, "c") as chat:
+    tool_registry = ToolRegistry(write_mcp_config(tmp_path / "mcp.json"), log)
+    with scripted_app(tmp_path, tool_registry=tool_registry) as app, chatting(app.url, "c") as chat:
         assert not log.read_text()
         wait_for(lambda: "demo__slow" in get(f"{app.url}/parts/any/settings").text)
         chat.change(action="configure", tools=["demo__slow"])

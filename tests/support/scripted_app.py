@@ -24,7 +24,7 @@ from splitsecond.recordings.library import read_library
 from splitsecond.settings import ServerSettings
 from splitsecond.store.database import Database
 from splitsecond.store.opening import open_database
-from splitsecond.tools.registry import Toolbox
+from splitsecond.tools.registry import ToolRegistry
 from splitsecond.web.app import create_app
 from splitsecond.web.server import create_server, listen, url_of
 from splitsecond.web.templating import Templates
@@ -174,8 +174,8 @@ def scripted_app(
     calendar=lambda: datetime.now(UTC),
     engine=None,
     clock=None,
-    toolbox=None,
-    picker=None,
+    tool_registry=None,
+    model_manager=None,
     **server_settings,
 ):
     """`booth` is the configuration of one, if it is to be one. Another `engine` may answer."""
@@ -196,16 +196,16 @@ def scripted_app(
             config,
             calendar,
             most_requests=settings.max_requests,
-            toolbox=toolbox,
-            picker=picker,
+            tool_registry=tool_registry,
+            model_manager=model_manager,
         )
         running = hasattr(engine, "run") and asyncio.create_task(engine.run())
-        connecting = toolbox and asyncio.create_task(toolbox.run())
+        connecting = tool_registry and asyncio.create_task(tool_registry.run())
         opened = booth and open_booth(services, database)
         ticking = opened and asyncio.create_task(opened.run())
 
         async def wind_down():
-            await services.laboratory.stop()
+            await services.lab_runner.stop()
             for task in filter(None, (ticking, running, connecting)):
                 task.cancel()
                 await asyncio.wait([task])
@@ -234,6 +234,6 @@ def scripted_app(
 @contextmanager
 def app_with_mcp(folder):
     """With the demo server's tools."""
-    with scripted_app(toolbox=Toolbox(write_mcp_config(folder / "mcp.json"))) as app:
+    with scripted_app(tool_registry=ToolRegistry(write_mcp_config(folder / "mcp.json"))) as app:
         wait_for(lambda: "demo__echo" in get(f"{app.url}/parts/any/settings").text)
         yield app

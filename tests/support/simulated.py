@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from itertools import takewhile
 
 from splitsecond.errors import PlainError
-from splitsecond.lab.runner import Laboratory
+from splitsecond.lab.runner import LabRunner
 from splitsecond.protocol.events import Emission, Finished, Prefilled, Spent, Started
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Ready
@@ -126,21 +126,23 @@ async def no_wait(_seconds):
     pass
 
 
-async def finished(laboratory, plan, seed=0):
-    run = laboratory.start(plan, seed)
-    async for progress in laboratory.changes.follow(lambda: laboratory.progress):
+async def finished(lab_runner, plan, seed=0):
+    run = lab_runner.start(plan, seed)
+    async for progress in lab_runner.changes.follow(lambda: lab_runner.progress):
         if not progress:
             break
     return run
 
 
-def conducted(plan, costs=Costs(), *, theirs=None, context=8192, shelf=None, engine=None, seed=0):
+def conducted(
+    plan, costs=Costs(), *, theirs=None, context=8192, run_store=None, engine=None, seed=0
+):
     """The run, and the engines that it opened. `engine` makes the default one from a clock."""
     clock = ManualClock()
     launcher = SimulatedLauncher(clock, costs, theirs, context)
     day = datetime(2026, 12, 26, 12, tzinfo=UTC)
-    laboratory = Laboratory(
-        shelf or Unkept(), launcher, clock, lambda: day, engine and engine(clock), sleep=no_wait
+    lab_runner = LabRunner(
+        run_store or Unkept(), launcher, clock, lambda: day, engine and engine(clock), sleep=no_wait
     )
     with ThreadPoolExecutor() as pool:  # beside a browser, this thread has a running loop
-        return pool.submit(asyncio.run, finished(laboratory, plan, seed)).result(), launcher.engines
+        return pool.submit(asyncio.run, finished(lab_runner, plan, seed)).result(), launcher.engines

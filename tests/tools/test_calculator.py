@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from splitsecond.tools.calculator.answer import answer
 from splitsecond.tools.calculator.arithmetic import CONSTANTS, FUNCTIONS
-from splitsecond.tools.registered_tool import Result, ToolError
+from splitsecond.tools.registered_tool import ToolError, ToolResult
 from tests.support.toolboxes import use_built_in
 
 ANSWERS = {
@@ -97,7 +97,7 @@ def test_refuses_with_the_reason(expression, reason):
 
 
 def test_is_offered_with_a_bounded_input():
-    assert use_built_in("calculator", expression="6*7") == Result("42")
+    assert use_built_in("calculator", expression="6*7") == ToolResult("42")
     assert "over 200 characters" in use_built_in("calculator", expression="1+" * 100 + "1").text
 
 

@@ -8,13 +8,13 @@ from jsonschema import Draft202012Validator
 
 from splitsecond.protocol.request import TOOL_NAME_PATTERN
 from splitsecond.tools.mcp.naming import offered_name
-from splitsecond.tools.registered_tool import Surroundings
-from splitsecond.tools.registry import Toolbox
+from splitsecond.tools.registered_tool import ToolContext
+from splitsecond.tools.registry import ToolRegistry
 from tests.support.toolboxes import NOW
 
 
 def test_built_in_tools_have_closed_and_bounded_schemas():
-    offers = Toolbox(None).offers
+    offers = ToolRegistry(None).offers
     assert list(offers) == ["calculator", "clock", "search_attachments"]
     for offer in offers.values():
         schema = offer.tool.parameters
@@ -39,7 +39,7 @@ def test_built_in_tools_have_closed_and_bounded_schemas():
     ids=lambda value: value[:20],
 )
 def test_a_bad_call_is_explained_to_the_model(name, arguments, reason):
-    result = asyncio.run(Toolbox(None).use(name, arguments, Surroundings([], NOW)))
+    result = asyncio.run(ToolRegistry(None).use(name, arguments, ToolContext([], NOW)))
     assert result.is_error
     assert reason in result.text
 

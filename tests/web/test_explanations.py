@@ -6,7 +6,7 @@ from html import unescape
 
 import pytest
 
-from splitsecond.booth.demo import Lane, Scene
+from splitsecond.booth.demo import DemoFrame, Lane
 from splitsecond.chat.log_line import log_line
 from splitsecond.protocol.events import (
     CallPart,
@@ -58,7 +58,7 @@ class Shown:
 
     def in_a_booth(self, first_time=None):
         lane = Lane(self.turn, self.turn.timeline.last_ns)
-        scene = Scene([lane], is_prepared=True, first_time=first_time)
+        scene = DemoFrame([lane], is_prepared=True, first_time=first_time)
         return words(scene_parts(TEMPLATES, scene, Replaying())["screen"])
 
 

@@ -23,16 +23,16 @@ from splitsecond.cli import flags, lab_run
 from splitsecond.cli.score_sheets import PlainSheet
 from splitsecond.errors import PlainError
 from splitsecond.lab.experiments.ladder import Ladder
-from splitsecond.lab.run_store import Shelf
-from splitsecond.models.catalogue import Entry
-from splitsecond.models.model_manager import Picker
+from splitsecond.lab.run_store import RunStore
+from splitsecond.models.catalogue import CatalogueEntry
+from splitsecond.models.model_manager import ModelManager
 from splitsecond.protocol.request import Tool
 from splitsecond.protocol.status import Loading, Ready
 from splitsecond.settings import ModelChoice, Settings
 from splitsecond.terminal import LogFormatter, showing_progress
 from splitsecond.tools.mcp.connection import ServerState
-from splitsecond.tools.registered_tool import Offer
-from splitsecond.tools.registry import Toolbox
+from splitsecond.tools.registered_tool import RegisteredTool
+from splitsecond.tools.registry import ToolRegistry
 from splitsecond.web.app import route_table
 from tests.support.events import MODEL, finished, started, weighed
 from tests.support.scripted_app import scripted_app
@@ -82,13 +82,13 @@ class Reading(HTMLParser):
         return all(marked(source)[: -len(ESCAPES)] in self.text for source in sources)
 
 
-class MarkedTools(Toolbox):
+class MarkedTools(ToolRegistry):
     @property
     def offers(self):
         async def run(_arguments, _surroundings):
             return marked("result")
 
-        return {"odd": Offer(Tool("odd", marked("tool"), {"type": "object"}), run)}
+        return {"odd": RegisteredTool(Tool("odd", marked("tool"), {"type": "object"}), run)}
 
     @property
     def servers(self):
@@ -97,11 +97,17 @@ class MarkedTools(Toolbox):
 
 def marked_picker():
     async def entries(_others):
-        return [Entry(marked("path"), Path("m"), 1, False, Described(NAMED.name, NAMED.quant))]
+        return [
+            CatalogueEntry(marked("path"), Path("m"), 1, False, Described(NAMED.name, NAMED.quant))
+        ]
 
-    picker = Picker(None, SimpleNamespace(entries=entries), Settings(ModelChoice("/nowhere")))
-    picker.pulling = SimpleNamespace(name=marked("pull"), progress=Loading(marked("download")))
-    return picker
+    model_manager = ModelManager(
+        None, SimpleNamespace(entries=entries), Settings(ModelChoice("/nowhere"))
+    )
+    model_manager.pulling = SimpleNamespace(
+        name=marked("pull"), progress=Loading(marked("download"))
+    )
+    return model_manager
 
 
 def answer(script):
@@ -121,7 +127,7 @@ def marked_run():
 def served():
     """With a chat and a lab run that have all of it, and the frames that drew the chat."""
     with (
-        scripted_app(toolbox=MarkedTools(None), picker=marked_picker()) as app,
+        scripted_app(tool_registry=MarkedTools(None), model_manager=marked_picker()) as app,
         chatting(app.url, "x") as chat,
     ):
         app.engine.status = Ready(NAMED)
@@ -138,7 +144,7 @@ def served():
         chat.change(action="rename", conversation="x", title=marked("title"))
         while "inspector-" not in "".join(frame.html for frame in chat.frames):
             chat.receive()
-        Shelf(app.folder / "lab").save(replace(marked_run(), id="x"))
+        RunStore(app.folder / "lab").save(replace(marked_run(), id="x"))
         yield SimpleNamespace(url=app.url, frames="".join(frame.html for frame in chat.frames))
 
 

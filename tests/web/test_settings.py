@@ -10,14 +10,14 @@ from playwright.sync_api import expect
 
 from harness.client import chatting
 from splitsecond.chat import settings_checker
-from splitsecond.chat.settings_checker import SetupChecker
+from splitsecond.chat.settings_checker import SettingsChecker
 from splitsecond.errors import FieldError
 from splitsecond.protocol.model import RemoteModel
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Loading, Ready
 from splitsecond.store.history import History
 from splitsecond.store.records import ChatSettings
-from splitsecond.tools.registry import Toolbox
+from splitsecond.tools.registry import ToolRegistry
 from tests.support.access import assert_usable
 from tests.support.events import MODEL
 from tests.support.pages import button, exchange
@@ -67,7 +67,7 @@ def test_another_server_may_know_more_keywords_and_the_next_action_waits_for_the
 
 def test_a_check_delays_neither_a_stop_nor_the_next_messages_clock(app, monkeypatch):
     is_checked = threading.Event()
-    monkeypatch.setattr(SetupChecker, "check", lambda *_: asyncio.to_thread(is_checked.wait, 30))
+    monkeypatch.setattr(SettingsChecker, "check", lambda *_: asyncio.to_thread(is_checked.wait, 30))
     with chatting(app.url) as chat:
         chat.send("First")
         first = chat.receipt("accepted")["accepted"]
@@ -97,11 +97,11 @@ def test_a_check_that_takes_too_long_does_not_hold_up_the_save(app, monkeypatch)
 
 
 def test_a_servers_tool_that_cannot_be_enforced_is_named(app):
-    clock = Toolbox(None).offers["clock"]
+    clock = ToolRegistry(None).offers["clock"]
     odd = replace(clock, server="far", tool=replace(clock.tool, parameters=json.loads(SLIP)))
     with pytest.raises(FieldError, match=r"of clock cannot be enforced, at #/properties/a: "):
         asyncio.run(
-            SetupChecker().check(ChatSettings(tools=("clock",)), {"clock": odd}, app.engine)
+            SettingsChecker().check(ChatSettings(tools=("clock",)), {"clock": odd}, app.engine)
         )
 
 

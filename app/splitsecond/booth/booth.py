@@ -4,15 +4,15 @@ import asyncio
 from datetime import timedelta
 
 from splitsecond.booth.attract import AttractLoop
-from splitsecond.booth.daily_totals import Tally
-from splitsecond.booth.demo import Show
+from splitsecond.booth.daily_totals import DailyTotals
+from splitsecond.booth.demo import Demo
 from splitsecond.booth.demo_prompts import Demonstration
-from splitsecond.booth.demo_runner import Performer
+from splitsecond.booth.demo_runner import DemoRunner
 from splitsecond.booth.rate_limit import RateLimit
-from splitsecond.booth.responder import Speaker
+from splitsecond.booth.responder import BoothResponder
 from splitsecond.booth.visit import Device, Visit
 from splitsecond.errors import PlainError
-from splitsecond.lab.runner import Laboratory
+from splitsecond.lab.runner import LabRunner
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.protocol.status import Ready, Replaying
 
@@ -23,25 +23,27 @@ MOST_VISITS_A_PHONE = 10
 
 
 class Booth:
-    def __init__(self, speaker: Speaker, tally: Tally, laboratory: Laboratory) -> None:
-        self.config = speaker.config
-        self.changes = speaker.changes
-        self.tally = tally
+    def __init__(
+        self, responder: BoothResponder, daily_totals: DailyTotals, lab_runner: LabRunner
+    ) -> None:
+        self.config = responder.config
+        self.changes = responder.changes
+        self.daily_totals = daily_totals
         self.screens = 0  # visitors' and the stage's
         self.stand_heard_ns: int | None = None
-        self._speaker = speaker
-        self._laboratory = laboratory
-        self._attract = AttractLoop(speaker)
-        laboratory.before_run.add(self._stop_attracting)
+        self._responder = responder
+        self._lab_runner = lab_runner
+        self._attract = AttractLoop(responder)
+        lab_runner.before_run.add(self._stop_attracting)
         self._rate = RateLimit(self.config.limits.requests_per_minute)
         self._visits: dict[str, Visit] = {}
         self._idle_ns = round(self.config.idle_seconds * NS_PER_S)
         self._rest_ns = round(self.config.rest_seconds * NS_PER_S)
-        self._attract.hold(speaker.clock() + self._rest_ns)  # a screen may beat the first tick
+        self._attract.hold(responder.clock() + self._rest_ns)  # a screen may beat the first tick
 
     async def run(self) -> None:
         """Until cancelled."""
-        calendar = self._speaker.calendar
+        calendar = self._responder.calendar
         while True:
             before = calendar()
             await asyncio.sleep(TICK_S)
@@ -60,7 +62,7 @@ class Booth:
             )
             if is_full and not device.is_stand:
                 raise PlainError("The booth is full just now.")
-            visit = Visit(device, Performer(self._speaker, self.tally.count_reply))
+            visit = Visit(device, DemoRunner(self._responder, self.daily_totals.count_reply))
             self._visits[visit.secret] = visit
         visit.screens += 1
         return visit
@@ -72,7 +74,7 @@ class Booth:
             self.end(visit)
 
     def touch(self, visit: Visit) -> None:
-        visit.touched_ns = self._speaker.clock()
+        visit.touched_ns = self._responder.clock()
         self._attract.hold(visit.touched_ns + self._idle_ns)
         self._attract.give_way()
 
@@ -85,27 +87,27 @@ class Booth:
         if len(message) > limit:
             raise PlainError(f"That is too long. Keep it to {limit:,} characters.")
         self._admit(visit, t0_ns)
-        if self._speaker.blocklist.blocks(message):
+        if self._responder.blocklist.blocks(message):
             raise BlockedError("Please ask that in other words.")
         self._count(visit)
-        visit.performer.ask(message, t0_ns)
+        visit.demo_runner.ask(message, t0_ns)
 
     def demonstrate(self, visit: Visit, name: Demonstration, t0_ns: int) -> None:
         self._admit(visit, t0_ns)
         self._count(visit)
-        visit.performer.demonstrate(name, t0_ns)
+        visit.demo_runner.demonstrate(name, t0_ns)
 
     def end(self, visit: Visit) -> None:
         if self._visits.pop(visit.secret, None):
             visit.is_over = True
-            visit.performer.wipe()
+            visit.demo_runner.wipe()
             self.changes.announce()
 
-    def show_for(self, visit: Visit) -> Show | None:
-        return visit.performer.show or self._attract.performer.show
+    def show_for(self, visit: Visit) -> Demo | None:
+        return visit.demo_runner.show or self._attract.demo_runner.show
 
     @property
-    def current_show(self) -> Show | None:
+    def current_show(self) -> Demo | None:
         """The one that the engine is at work on, or else the latest."""
         return max(self._shows, key=_precedence, default=None)
 
@@ -115,13 +117,13 @@ class Booth:
         return sum(round_.state == "queued" and round_.queued is not None for round_ in rounds)
 
     @property
-    def _shows(self) -> list[Show]:
-        performers = [self._attract.performer, *(v.performer for v in self._visits.values())]
-        return [performer.show for performer in performers if performer.show]
+    def _shows(self) -> list[Demo]:
+        performers = [self._attract.demo_runner, *(v.demo_runner for v in self._visits.values())]
+        return [demo_runner.show for demo_runner in performers if demo_runner.show]
 
     def _admit(self, visit: Visit, now_ns: int) -> None:
         """The engine's line is first come, first served, so one place each makes it fair."""
-        others = [v for v in self._visits.values() if v.performer.is_working and v is not visit]
+        others = [v for v in self._visits.values() if v.demo_runner.is_working and v is not visit]
         if not visit.device.is_stand:
             if any(other.device == visit.device for other in others):
                 raise PlainError("You are in line already, on another page.")
@@ -132,25 +134,25 @@ class Booth:
     def _count(self, visit: Visit) -> None:
         if not visit.has_asked:
             visit.has_asked = True
-            self.tally.count_visitor()
+            self.daily_totals.count_visitor()
 
     async def _stop_attracting(self) -> None:
-        performer = self._attract.performer
+        demo_runner = self._attract.demo_runner
         self._attract.give_way()
-        await performer.until_idle()
+        await demo_runner.until_idle()
 
     def _tick(self, *, has_slept: bool) -> None:
-        now_ns = self._speaker.clock()
+        now_ns = self._responder.clock()
         for visit in list(self._visits.values()):
             if has_slept or visit.idle_ns(now_ns) >= self._idle_ns:
                 self.end(visit)
         if has_slept:
             self._attract.give_way()
-        if not self.screens or self._laboratory.progress:
+        if not self.screens or self._lab_runner.progress:
             self._attract.hold(now_ns + self._rest_ns)
             return
         is_unattended = all(visit.touched_ns is None for visit in self._visits.values())
-        if is_unattended and isinstance(self._speaker.engine.status, Ready | Replaying):
+        if is_unattended and isinstance(self._responder.engine.status, Ready | Replaying):
             self._attract.go_on(now_ns)
 
 
@@ -158,6 +160,6 @@ class BlockedError(PlainError):
     pass
 
 
-def _precedence(show: Show) -> tuple[bool, bool, int]:
+def _precedence(show: Demo) -> tuple[bool, bool, int]:
     state = show.turns[-1].timeline.state
     return state in ("prefill", "decoding"), state != "queued", show.began_ns

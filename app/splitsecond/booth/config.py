@@ -15,46 +15,50 @@ def _text(most: int) -> StringConstraints:
     return StringConstraints(strip_whitespace=True, min_length=1, max_length=most)
 
 
-Colour = Annotated[str, Field(pattern=r"^#([0-9a-fA-F]{3}){1,2}$")]
+HexColour = Annotated[str, Field(pattern=r"^#([0-9a-fA-F]{3}){1,2}$")]
 Prompt = Annotated[str, _text(500)]
 BlockedWord = Annotated[str, _text(60), AfterValidator(checked_entry)]
 
 
-class Table(BaseModel):
+class ConfigSection(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
 
 
-class Colours(Table):
-    page: Colour | None = None
-    ink: Colour | None = None
-    reused: Colour | None = None
-    prefill: Colour | None = None
-    decode: Colour | None = None
-    stall: Colour | None = None
+class Colours(ConfigSection):
+    page: HexColour | None = None
+    ink: HexColour | None = None
+    reused: HexColour | None = None
+    prefill: HexColour | None = None
+    decode: HexColour | None = None
+    stall: HexColour | None = None
 
 
-class Reading(Table):
+class ReadingPrompt(ConfigSection):
     page: Annotated[str, _text(20_000)]
     question: Prompt
 
 
-class Prompts(Table):
+class Prompts(ConfigSection):
     system: Annotated[str, Field(max_length=2000)] = default_prompts.SYSTEM
     quick: Annotated[list[Prompt], Field(min_length=1, max_length=100)] = list(
         default_prompts.QUICK
     )
-    long: Reading = Reading(page=default_prompts.LONG_PAGE, question=default_prompts.LONG_QUESTION)
-    race: Reading = Reading(page=default_prompts.RACE_PAGE, question=default_prompts.RACE_QUESTION)
+    long: ReadingPrompt = ReadingPrompt(
+        page=default_prompts.LONG_PAGE, question=default_prompts.LONG_QUESTION
+    )
+    race: ReadingPrompt = ReadingPrompt(
+        page=default_prompts.RACE_PAGE, question=default_prompts.RACE_QUESTION
+    )
 
 
-class Limits(Table):
+class Limits(ConfigSection):
     prompt_characters: Annotated[int, Field(ge=1, le=4000)] = 300
     reply_tokens: Annotated[int, Field(ge=1, le=1000)] = 120
     requests_per_minute: Annotated[int, Field(ge=1, le=100_000)] = 20
     line: Annotated[int, Field(ge=1, le=100)] = 10
 
 
-class BoothConfig(Table):
+class BoothConfig(ConfigSection):
     title: Annotated[str, _text(80)] = "Watch a language model work"
     logo: str | None = None
     theme: Literal["dark", "light"] | None = None

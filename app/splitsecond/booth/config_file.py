@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from splitsecond.booth.config import BoothConfig, Table
+from splitsecond.booth.config import BoothConfig, ConfigSection
 from splitsecond.errors import PlainError
 
 MAX_CHARACTERS = 1_000_000
@@ -84,9 +84,9 @@ def _suggestion(name: str) -> str:
     return f"Did you mean {close[0]}, {keys[close[0]]}?"
 
 
-def _keys(table: type[Table], where: str, prefix: str) -> Iterator[tuple[str, str]]:
+def _keys(table: type[ConfigSection], where: str, prefix: str) -> Iterator[tuple[str, str]]:
     for name, field in table.model_fields.items():
-        if isinstance(field.default, Table):
+        if isinstance(field.default, ConfigSection):
             yield f"[{prefix}{name}]", "as a heading"
             yield from _keys(type(field.default), f"under [{prefix}{name}]", f"{prefix}{name}.")
         else:

@@ -15,7 +15,7 @@ from splitsecond.store.failures import StorageError
 log = logging.getLogger(__name__)
 
 
-class Tally:
+class DailyTotals:
     def __init__(self, days: BoothDays, calendar: Calendar) -> None:
         self._days = days
         self._calendar = calendar

@@ -17,7 +17,7 @@ class Lane(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scene:
+class DemoFrame:
     """All that a booth's screen draws of a show at one instant."""
 
     lanes: tuple[Lane, ...] = ()
@@ -26,7 +26,7 @@ class Scene:
     first_time: Timeline | None = None  # of the same prompt, before it was cached
 
 
-class Show:
+class Demo:
     def __init__(self, began_ns: int, *, is_prepared: bool, is_race: bool = False) -> None:
         self.began_ns = began_ns
         self.waited_ns = 0  # for the show before it to end
@@ -53,13 +53,13 @@ class Show:
             return now_ns < self.ends_ns
         return any(turn.timeline.current.is_waiting for turn in self.turns)
 
-    def scene(self, now_ns: int) -> Scene:
+    def scene(self, now_ns: int) -> DemoFrame:
         if self._racers and now_ns >= self._race_ns:
             lanes = [lane_at(r, now_ns - self._race_ns + _head_start_ns(r)) for r in self._racers]
         else:
             turns = self.turns if self._is_race else self.turns[-1:]
             lanes = [Lane(turn, now_ns - turn.origin_ns) for turn in turns]
-        return Scene(tuple(lanes), self._is_race, self._is_prepared, self.first_time)
+        return DemoFrame(tuple(lanes), self._is_race, self._is_prepared, self.first_time)
 
 
 def lane_at(playback: Playback, at_ns: int) -> Lane:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from splitsecond.booth.config import Prompts, Reading
+from splitsecond.booth.config import Prompts, ReadingPrompt
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.store.records import Attachment
 
@@ -13,24 +13,26 @@ RACE_REPLY_TOKENS = 24  # the race is over the reading
 
 
 @dataclass(frozen=True)
-class Cue:
+class DemoPrompt:
     thread: Literal["talk", "page", "race"]  # each is a conversation of its own in the cache
     message: str
     attachments: tuple[Attachment, ...] = ()
     options: SamplingParams = SamplingParams()
 
 
-def long_page(prompts: Prompts, *, reuse: bool) -> Cue:
+def long_page(prompts: Prompts, *, reuse: bool) -> DemoPrompt:
     return _reading(
         "page", prompts.long, SamplingParams(temperature=0, prefill="batched", reuse=reuse)
     )
 
 
-def racers(prompts: Prompts) -> list[Cue]:
+def racers(prompts: Prompts) -> list[DemoPrompt]:
     cold = SamplingParams(temperature=0, max_tokens=RACE_REPLY_TOKENS, reuse=False)
     strategies = (SamplingParams(prefill="batched"), SamplingParams(prefill="autoregressive"))
     return [_reading("race", prompts.race, strategy.over(cold)) for strategy in strategies]
 
 
-def _reading(thread: Literal["page", "race"], reading: Reading, options: SamplingParams) -> Cue:
-    return Cue(thread, reading.question, (Attachment("Page", reading.page),), options)
+def _reading(
+    thread: Literal["page", "race"], reading: ReadingPrompt, options: SamplingParams
+) -> DemoPrompt:
+    return DemoPrompt(thread, reading.question, (Attachment("Page", reading.page),), options)

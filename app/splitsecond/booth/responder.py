@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from splitsecond.booth.blocklist import Blocklist, ReplyFilter
 from splitsecond.booth.config import BoothConfig, Prompts
-from splitsecond.booth.demo_prompts import Cue
+from splitsecond.booth.demo_prompts import DemoPrompt
 from splitsecond.changes import Changes
 from splitsecond.chat.log_line import log_line
 from splitsecond.chat.turn import Turn
@@ -22,7 +22,7 @@ from splitsecond.store.records import ChatSettings, TurnRecord, UserMessage
 log = logging.getLogger(__name__)
 
 
-class Speaker:
+class BoothResponder:
     def __init__(
         self,
         engine: Engine,
@@ -53,7 +53,7 @@ class Speaker:
         questions = self.prompts.quick
         return questions[next(self._quick_questions) % len(questions)]
 
-    def new_turn(self, cue: Cue, parent: Turn | None, t0_ns: int) -> Turn:
+    def new_turn(self, cue: DemoPrompt, parent: Turn | None, t0_ns: int) -> Turn:
         limit = self.config.limits.reply_tokens
         most = min(limit, cue.options.max_tokens or limit)
         question = UserMessage(

@@ -3,7 +3,7 @@
 import secrets
 from dataclasses import dataclass, field
 
-from splitsecond.booth.demo_runner import Performer
+from splitsecond.booth.demo_runner import DemoRunner
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Device:
 @dataclass(eq=False)
 class Visit:
     device: Device
-    performer: Performer
+    demo_runner: DemoRunner
     secret: str = field(default_factory=secrets.token_urlsafe, repr=False)
     screens: int = 0
     touched_ns: int | None = None  # until then, its screen shows the attract loop
@@ -24,7 +24,7 @@ class Visit:
 
     def idle_ns(self, now_ns: int) -> int:
         """Watching a reply is not idleness."""
-        if self.touched_ns is None or self.performer.is_working:
+        if self.touched_ns is None or self.demo_runner.is_working:
             return 0
-        show = self.performer.show
+        show = self.demo_runner.show
         return now_ns - max(self.touched_ns, (show and show.ends_ns) or 0)

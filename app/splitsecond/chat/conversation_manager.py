@@ -18,7 +18,7 @@ from splitsecond.store.history import History
 from splitsecond.store.records import ChatSettings, ConversationRecord, UserMessage
 
 
-class Chats:
+class ConversationManager:
     def __init__(self, history: History, calendar: Calendar) -> None:
         self.history = history
         self.calendar = calendar

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 
-from splitsecond.chat.conversation_manager import Chats
-from splitsecond.chat.reply_manager import Replies
+from splitsecond.chat.conversation_manager import ConversationManager
+from splitsecond.chat.reply_manager import ReplyManager
 from splitsecond.protocol.engine import Engine
 from splitsecond.store.failures import StorageError
 
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 class Deleter:
-    def __init__(self, chats: Chats, replies: Replies, engine: Engine) -> None:
+    def __init__(self, chats: ConversationManager, replies: ReplyManager, engine: Engine) -> None:
         self._chats = chats
         self._replies = replies
         self._engine = engine
@@ -52,7 +52,7 @@ class Deleter:
 
     async def _erase(self) -> None:
         try:
-            self._replies.agent.toolbox.log.erase()
+            self._replies.tool_runner.tool_registry.log.erase()
         except OSError as error:
             raise StorageError(f"{error.filename} cannot be emptied: {error.strerror}.") from error
         finally:

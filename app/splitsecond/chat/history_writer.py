@@ -17,7 +17,7 @@ INTERVAL_S = 0.4
 log = logging.getLogger(__name__)
 
 
-class Recorder:
+class HistoryWriter:
     def __init__(self, history: History, announce_to: Changes) -> None:
         self.problem: str | None = None  # why replies are not being saved
         self._history = history

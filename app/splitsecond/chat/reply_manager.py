@@ -11,16 +11,16 @@ from contextlib import suppress
 
 from splitsecond.capacity import Capacity
 from splitsecond.chat.conversation import Conversation
-from splitsecond.chat.conversation_manager import Chats
-from splitsecond.chat.history_writer import Recorder
+from splitsecond.chat.conversation_manager import ConversationManager
+from splitsecond.chat.history_writer import HistoryWriter
 from splitsecond.chat.log_line import log_line
 from splitsecond.chat.message_text import title_of
-from splitsecond.chat.reply_task import Refusal, Run
-from splitsecond.chat.requests import Terms, further_request, new_turns, requests_for
+from splitsecond.chat.reply_task import Refusal, ReplyTask
+from splitsecond.chat.requests import SendParams, further_request, new_turns, requests_for
 from splitsecond.chat.rounds import RoundWriter
-from splitsecond.chat.tool_runner import Agent
+from splitsecond.chat.tool_runner import ToolRunner
 from splitsecond.chat.turn import Turn
-from splitsecond.chat.unsent_message import Draft
+from splitsecond.chat.unsent_message import UnsentMessage
 from splitsecond.errors import PlainError
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.events import Branched, Continued, Painted, Spent
@@ -34,28 +34,30 @@ _PARENT_LOST = "It follows a message that could not be saved either."
 log = logging.getLogger(__name__)
 
 
-class Replies:
+class ReplyManager:
     def __init__(
         self,
-        chats: Chats,
+        chats: ConversationManager,
         engine: Engine,
         capacity: Capacity,
-        agent: Agent,
+        tool_runner: ToolRunner,
         hardware: Hardware,
         clock: Clock,
     ) -> None:
-        self.agent = agent
-        self.recorder = Recorder(chats.history, chats.changes)
+        self.tool_runner = tool_runner
+        self.history_writer = HistoryWriter(chats.history, chats.changes)
         self._chats = chats
         self._engine = engine
         self._capacity = capacity
-        self._rounds = RoundWriter(engine, agent, self.recorder, clock)
+        self._rounds = RoundWriter(engine, tool_runner, self.history_writer, clock)
         self._hardware = hardware
         self._clock = clock
-        self._runs: dict[str, Run] = {}  # under the id of each of its turns
+        self._runs: dict[str, ReplyTask] = {}  # under the id of each of its turns
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def send(self, conversation: Conversation, draft: Draft, terms: Terms) -> Run:
+    def send(
+        self, conversation: Conversation, draft: UnsentMessage, terms: SendParams
+    ) -> ReplyTask:
         """A draft that was sent before, as after a reconnect, gives the run that it started."""
         if draft.id and (repeated := self._earlier_run(draft.id)):
             return repeated
@@ -63,7 +65,7 @@ class Replies:
         conversation.require_idle()
         draft.check()
         before, sent_at = conversation.record, self._chats.calendar()
-        tools = self.agent.tools_of(before.setup)
+        tools = self.tool_runner.tools_of(before.setup)
         turns = new_turns(conversation, draft, terms, sent_at, self._hardware, self._engine.status)
         requests = requests_for(conversation, turns, tools, terms, draft.assistant_prefix)
         self._capacity.admit(requests)
@@ -78,7 +80,7 @@ class Replies:
             is_still_shown = turns[0] in conversation.branch
             removed = []
             for turn in turns:
-                self.recorder.drop(turn)
+                self.history_writer.drop(turn)
                 removed += conversation.remove(turn)
             if is_still_shown:
                 conversation.change(
@@ -95,22 +97,24 @@ class Replies:
             turn.record(Spent(saved_ns, "save", saved_ns - saving_ns))
             if draft.assistant_prefix:
                 turn.record(Branched(saved_ns, draft.assistant_prefix))
-        run = self._start(Run(conversation, turns), requests, turns[0].question.left_out, undo)
+        run = self._start(
+            ReplyTask(conversation, turns), requests, turns[0].question.left_out, undo
+        )
         self._spawn(self._store(run))
         return run
 
-    def rehearse(self, conversation: Conversation, draft: Draft) -> Request:
+    def preview_request(self, conversation: Conversation, draft: UnsentMessage) -> Request:
         """The request that sending the draft would make, even an empty one. Nothing is kept."""
         conversation.require_idle()
         draft.check_size()
-        terms, now = Terms(self._clock()), self._chats.calendar()
+        terms, now = SendParams(self._clock()), self._chats.calendar()
         turns = new_turns(conversation, draft, terms, now, self._hardware, self._engine.status)
-        tools = self.agent.tools_of(conversation.record.setup)
+        tools = self.tool_runner.tools_of(conversation.record.setup)
         [request] = requests_for(conversation, turns, tools, terms)
         # A new chat may never reach the history, and then no deletion would remove its state.
         return dataclasses.replace(request, may_persist=conversation.is_stored)
 
-    def resume(self, conversation: Conversation, turn: Turn, terms: Terms) -> Run:
+    def resume(self, conversation: Conversation, turn: Turn, terms: SendParams) -> ReplyTask:
         conversation.require_idle()
         if not turn.can_continue or turn not in conversation.branch:
             raise PlainError("Only the last reply can be continued, and only if it was cut short.")
@@ -118,7 +122,7 @@ class Replies:
             raise PlainError("Keep one of the answers first.")
         left_out = min(turn.depth, turn.left_out if terms.leave_out is None else terms.leave_out)
         options = terms.options.over(conversation.record.setup.options)
-        tools = self.agent.tools_of(turn.question.setup)
+        tools = self.tool_runner.tools_of(turn.question.setup)
         settled = dataclasses.replace(terms, options=options, leave_out=left_out)
         request = further_request(conversation, turn, tools, settled)
         self._capacity.admit([request])
@@ -126,13 +130,13 @@ class Replies:
 
         def undo() -> None:
             turn.rewind(events_before)
-            self.recorder.note(conversation, turn)
+            self.history_writer.note(conversation, turn)
             conversation.change()
 
         turn.origin_ns = terms.t0_ns - turn.timeline.last_ns
         turn.record(Continued(terms.t0_ns))
         conversation.change()
-        run = self._start(Run(conversation, [turn]), [request], left_out, undo)
+        run = self._start(ReplyTask(conversation, [turn]), [request], left_out, undo)
         run.is_stored.set()
         return run
 
@@ -147,7 +151,7 @@ class Replies:
     def painted(self, conversation: Conversation, reply_id: str, on_screen_ms: float) -> None:
         turn = conversation.turns.get(reply_id)
         if turn and turn.awaits_paint:
-            self.recorder.record(conversation, turn, Painted(self._clock(), on_screen_ms))
+            self.history_writer.record(conversation, turn, Painted(self._clock(), on_screen_ms))
 
     async def close(self) -> None:
         """Once the engine has ended its requests."""
@@ -156,21 +160,21 @@ class Replies:
             self.stop(run.id)
         while self._tasks:
             await asyncio.wait(self._tasks)
-        await self.recorder.close()
+        await self.history_writer.close()
 
-    def _earlier_run(self, turn_id: str) -> Run | None:
+    def _earlier_run(self, turn_id: str) -> ReplyTask | None:
         if turn_id in self._runs:
             return self._runs[turn_id]
         if not (conversation := self._chats.holding(turn_id)):
             return None
-        run = Run(conversation, [conversation.turn(turn_id)])
+        run = ReplyTask(conversation, [conversation.turn(turn_id)])
         run.is_stored.set()
         run.is_over.set()
         return run
 
     def _start(
-        self, run: Run, requests: list[Request], left_out: int, undo: Callable[[], None]
-    ) -> Run:
+        self, run: ReplyTask, requests: list[Request], left_out: int, undo: Callable[[], None]
+    ) -> ReplyTask:
         run.conversation.writing = list(run.turns)
         for turn, request in zip(run.turns, requests, strict=True):
             self._runs[turn.id] = run
@@ -178,7 +182,7 @@ class Replies:
         return run
 
     async def _write(
-        self, run: Run, turn: Turn, request: Request, left_out: int, undo: Callable[[], None]
+        self, run: ReplyTask, turn: Turn, request: Request, left_out: int, undo: Callable[[], None]
     ) -> None:
         conversation = run.conversation
         await self._rounds.write(run, turn, request, left_out)
@@ -188,7 +192,7 @@ class Replies:
         elif run.refusal:
             self.stop(run.id)
 
-    async def _end(self, run: Run, undo: Callable[[], None]) -> None:
+    async def _end(self, run: ReplyTask, undo: Callable[[], None]) -> None:
         await run.is_stored.wait()
         for turn in run.turns:
             log.info("%s", log_line(turn, is_refused=run.refusal is not None))
@@ -198,7 +202,7 @@ class Replies:
             undo()
         run.is_over.set()
 
-    async def _store(self, run: Run) -> None:
+    async def _store(self, run: ReplyTask) -> None:
         try:
             await self._chats.save(run.conversation, [turn.question for turn in run.turns])
         except PlainError as error:
@@ -207,7 +211,7 @@ class Replies:
             self.stop(run.id)
         run.is_stored.set()
 
-    def _has_lost_parent(self, run: Run) -> bool:
+    def _has_lost_parent(self, run: ReplyTask) -> bool:
         if not (parent := run.turns[0].parent):
             return False
         parents_run = self._runs.get(parent.id)

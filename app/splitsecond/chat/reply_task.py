@@ -26,7 +26,7 @@ class Refusal:
 
 
 @dataclass(eq=False)
-class Run:
+class ReplyTask:
     conversation: Conversation
     turns: Sequence[Turn]
     refusal: Refusal | None = None  # the round was then taken back, as if it had not been asked for

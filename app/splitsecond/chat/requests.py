@@ -7,7 +7,7 @@ from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.seeds import for_answer
 from splitsecond.chat.tool_messages import exchanges_of, partial_call_of
 from splitsecond.chat.turn import Turn
-from splitsecond.chat.unsent_message import Draft
+from splitsecond.chat.unsent_message import UnsentMessage
 from splitsecond.protocol.model import Hardware, is_blind
 from splitsecond.protocol.request import Request, Tool, new_id
 from splitsecond.protocol.sampling_params import SamplingParams
@@ -16,7 +16,7 @@ from splitsecond.store.records import TurnRecord, UserMessage
 
 
 @dataclass(frozen=True)
-class Terms:
+class SendParams:
     """How one round is asked for."""
 
     t0_ns: int  # when the server received the message
@@ -29,8 +29,8 @@ class Terms:
 
 def new_turns(
     conversation: Conversation,
-    draft: Draft,
-    terms: Terms,
+    draft: UnsentMessage,
+    terms: SendParams,
     sent_at: datetime,
     hardware: Hardware,
     status: Status,
@@ -68,7 +68,7 @@ def requests_for(
     conversation: Conversation,
     turns: list[Turn],
     tools: tuple[Tool, ...],
-    terms: Terms,
+    terms: SendParams,
     assistant_prefix: str = "",
 ) -> list[Request]:
     first = turns[0]
@@ -98,7 +98,7 @@ def further_request(
     conversation: Conversation,
     turn: Turn,
     tools: tuple[Tool, ...],
-    terms: Terms,
+    terms: SendParams,
     group: str | None = None,
 ) -> Request:
     """For a round that goes on from all that the reply has, with the terms settled."""

@@ -2,10 +2,10 @@
 
 import logging
 
-from splitsecond.chat.history_writer import Recorder
-from splitsecond.chat.reply_task import Refusal, Run, Trim
-from splitsecond.chat.requests import Terms, further_request
-from splitsecond.chat.tool_runner import MOST_CALLS, Agent
+from splitsecond.chat.history_writer import HistoryWriter
+from splitsecond.chat.reply_task import Refusal, ReplyTask, Trim
+from splitsecond.chat.requests import SendParams, further_request
+from splitsecond.chat.tool_runner import MOST_CALLS, ToolRunner
 from splitsecond.chat.turn import Turn
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.events import Continued, Event, Finished, Prompted, ToolAsked
@@ -19,11 +19,13 @@ log = logging.getLogger(__name__)
 
 
 class RoundWriter:
-    def __init__(self, engine: Engine, agent: Agent, recorder: Recorder, clock: Clock) -> None:
-        self._engine, self._agent, self._clock = engine, agent, clock
-        self._record = recorder.record
+    def __init__(
+        self, engine: Engine, tool_runner: ToolRunner, history_writer: HistoryWriter, clock: Clock
+    ) -> None:
+        self._engine, self._tool_runner, self._clock = engine, tool_runner, clock
+        self._record = history_writer.record
 
-    async def write(self, run: Run, turn: Turn, request: Request, left_out: int) -> None:
+    async def write(self, run: ReplyTask, turn: Turn, request: Request, left_out: int) -> None:
         try:
             await self._write_rounds(run, turn, request, left_out)
         except Exception:  # or the chat would be busy for ever
@@ -32,7 +34,9 @@ class RoundWriter:
             if not turn.timeline.finished:
                 self._record(run.conversation, turn, Finished(self._clock(), "error", UNEXPECTED))
 
-    async def _write_rounds(self, run: Run, turn: Turn, request: Request, left_out: int) -> None:
+    async def _write_rounds(
+        self, run: ReplyTask, turn: Turn, request: Request, left_out: int
+    ) -> None:
         conversation = run.conversation
 
         def record(event: Event) -> None:
@@ -43,9 +47,9 @@ class RoundWriter:
         for calls in range(MOST_CALLS + 1):
             await self._write_round(run, turn, request, left_out, is_first=not calls)
             is_answerable = _has_called(turn) and calls < MOST_CALLS and not run.refusal
-            if not (is_answerable and await self._agent.answer(run, turn, record)):
+            if not (is_answerable and await self._tool_runner.answer(run, turn, record)):
                 break
-            terms = Terms(
+            terms = SendParams(
                 self._clock(),
                 request.options,
                 left_out,
@@ -58,7 +62,7 @@ class RoundWriter:
             self._engine.cancel(turn.id)  # no further round needs the model
 
     async def _write_round(
-        self, run: Run, turn: Turn, request: Request, left_out: int, *, is_first: bool
+        self, run: ReplyTask, turn: Turn, request: Request, left_out: int, *, is_first: bool
     ) -> None:
         """Once a tool has run, nothing is taken back."""
         async for event in self._engine.generate(request):
@@ -79,7 +83,7 @@ def _has_called(turn: Turn) -> bool:
     return is_called and not timeline.replayed
 
 
-async def _can_take_back(run: Run) -> bool:
+async def _can_take_back(run: ReplyTask) -> bool:
     """Once its sender has left, the stored message is the only copy. It stays, as a failed turn."""
     await run.is_stored.wait()
     return bool(run.followers or run.refusal or len(run.turns[0].timeline.rounds) > 1)

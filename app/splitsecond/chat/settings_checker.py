@@ -17,7 +17,7 @@ from splitsecond.protocol.model import RemoteModel, why_not_enforced
 from splitsecond.protocol.sampling_params import TOO_COSTLY
 from splitsecond.protocol.status import Ready
 from splitsecond.store.records import ChatSettings
-from splitsecond.tools.registered_tool import Offer
+from splitsecond.tools.registered_tool import RegisteredTool
 
 MAX_CHILDREN = 2
 MAX_WAIT_S = 8  # for each check, which limits its own time on the processor to far less
@@ -26,11 +26,13 @@ _COMMAND = (sys.executable, "-P", "-m", "splitsecond.worker.programs.check_gramm
 _CONSTRAINT = "options.constraint"
 
 
-class SetupChecker:
+class SettingsChecker:
     def __init__(self) -> None:
         self._children = asyncio.Semaphore(MAX_CHILDREN)
 
-    async def check(self, setup: ChatSettings, offers: Mapping[str, Offer], engine: Engine) -> None:
+    async def check(
+        self, setup: ChatSettings, offers: Mapping[str, RegisteredTool], engine: Engine
+    ) -> None:
         """Raises `FieldError`."""
         if setup.must_call and not setup.tools:
             raise FieldError("must_call", "A reply cannot begin with a call while no tool is on.")

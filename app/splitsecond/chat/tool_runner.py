@@ -5,8 +5,8 @@ import logging
 from collections.abc import Callable, Collection, Coroutine
 from typing import Literal, NamedTuple
 
-from splitsecond.chat.conversation_manager import Chats
-from splitsecond.chat.reply_task import Run
+from splitsecond.chat.conversation_manager import ConversationManager
+from splitsecond.chat.reply_task import ReplyTask
 from splitsecond.chat.turn import Turn
 from splitsecond.errors import PlainError
 from splitsecond.protocol.events import Event, Finished, ToolAnswered, ToolAsked, ToolStarted
@@ -14,8 +14,8 @@ from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Tool, ToolCall
 from splitsecond.store.failures import StorageError
 from splitsecond.store.records import ChatSettings
-from splitsecond.tools.registered_tool import Offer, Surroundings
-from splitsecond.tools.registry import Toolbox
+from splitsecond.tools.registered_tool import RegisteredTool, ToolContext
+from splitsecond.tools.registry import ToolRegistry
 
 MOST_CALLS = 8  # for each message, and each Continue
 DENIED = "The user did not allow this call. Answer without it."
@@ -30,14 +30,16 @@ class _Approval(NamedTuple):
     decision: asyncio.Future[Decision]
 
 
-class Agent:
-    def __init__(self, toolbox: Toolbox, chats: Chats, clock: Clock) -> None:
-        self.toolbox = toolbox
+class ToolRunner:
+    def __init__(
+        self, tool_registry: ToolRegistry, chats: ConversationManager, clock: Clock
+    ) -> None:
+        self.tool_registry = tool_registry
         self._chats, self._clock = chats, clock
         self._awaited: dict[tuple[str, int], _Approval] = {}  # by turn and round
 
     def tools_of(self, setup: ChatSettings) -> tuple[Tool, ...]:
-        offers = self.toolbox.offers if setup.tools else {}
+        offers = self.tool_registry.offers if setup.tools else {}
         if missing := [name for name in setup.tools if name not in offers]:
             raise PlainError(
                 f"The tool {missing[0]} is switched on, but its server is not connected. "
@@ -52,10 +54,12 @@ class Agent:
         except StorageError as error:  # then every call asks
             log.warning("The trusted tools could not be read. %s", error)
             return set()
-        return {name for name, o in self.toolbox.offers.items() if o.fingerprint in fingerprints}
+        return {
+            name for name, o in self.tool_registry.offers.items() if o.fingerprint in fingerprints
+        }
 
     async def distrust(self, names: Collection[str]) -> None:
-        offers = self.toolbox.offers
+        offers = self.tool_registry.offers
         if trust := {offers[name].fingerprint: False for name in names if name in offers}:
             await self._chats.history.save_trust(trust)
 
@@ -68,14 +72,16 @@ class Agent:
             if (other is awaited or is_covered) and not other.decision.done():
                 other.decision.set_result(decision)
 
-    async def answer(self, run: Run, turn: Turn, record: Callable[[Event], None]) -> bool:
+    async def answer(self, run: ReplyTask, turn: Turn, record: Callable[[Event], None]) -> bool:
         """The call that ended the turn's round. Gives whether the reply goes on, or has ended."""
         call, ended = turn.timeline.current.call, turn.timeline.finished
         assert call
         assert ended
         # A remote model can name any tool at all.
         offer = (
-            self.toolbox.offers.get(call.name) if call.name in turn.question.setup.tools else None
+            self.tool_registry.offers.get(call.name)
+            if call.name in turn.question.setup.tools
+            else None
         )
         server = offer.server if offer else None
         needs_approval = server is not None and call.name not in self.trusted()
@@ -89,10 +95,10 @@ class Agent:
 
     async def _use(
         self,
-        run: Run,
+        run: ReplyTask,
         turn: Turn,
         call: ToolCall,
-        offer: Offer | None,
+        offer: RegisteredTool | None,
         needs_approval: bool,
         record: Callable[[Event], None],
     ) -> None:
@@ -103,16 +109,16 @@ class Agent:
             return
         record(ToolStarted(self._clock()))
         # It may have changed since it was approved.
-        now_offered = self.toolbox.offers.get(call.name)
+        now_offered = self.tool_registry.offers.get(call.name)
         if not (offer and now_offered and now_offered.fingerprint == offer.fingerprint):
             record(ToolAnswered(self._clock(), f'There is no tool "{call.name}".', "failed"))
             return
         attachments = [one for earlier in turn.branch for one in earlier.question.attachments]
-        surroundings = Surroundings(attachments, self._chats.calendar())
-        result = await self.toolbox.use(call.name, call.arguments, surroundings)
+        surroundings = ToolContext(attachments, self._chats.calendar())
+        result = await self.tool_registry.use(call.name, call.arguments, surroundings)
         record(ToolAnswered(self._clock(), result.text, "failed" if result.is_error else "done"))
 
-    async def _is_approved(self, turn: Turn, offer: Offer) -> bool:
+    async def _is_approved(self, turn: Turn, offer: RegisteredTool) -> bool:
         key = (turn.id, len(turn.timeline.rounds) - 1)
         self._awaited[key] = _Approval(offer.fingerprint, asyncio.Future())
         try:
@@ -127,7 +133,7 @@ class Agent:
         return decision != "deny"
 
 
-async def _unless_halted(work: Coroutine[None, None, None], run: Run) -> None:
+async def _unless_halted(work: Coroutine[None, None, None], run: ReplyTask) -> None:
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(work), group.create_task(run.is_halted.wait())]
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

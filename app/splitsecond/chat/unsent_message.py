@@ -10,7 +10,7 @@ MAX_ATTACHMENTS = 20
 
 
 @dataclass(frozen=True)
-class Draft:
+class UnsentMessage:
     message: str
     attachments: tuple[Attachment, ...] = ()
     id: str | None = None  # chosen by the sender, so that sending it twice runs it once

@@ -15,12 +15,12 @@ from rich.table import Table as Grid
 from splitsecond.errors import PlainError
 from splitsecond.escapes import inert
 from splitsecond.exports.samples import samples_table
-from splitsecond.lab.experiment import Plan
-from splitsecond.lab.report import Table
+from splitsecond.lab.experiment import Experiment
+from splitsecond.lab.report import ReportTable
 from splitsecond.lab.results import INTERVALS, as_json, circumstances, report_of
-from splitsecond.lab.run import Run
-from splitsecond.lab.run_store import Shelf
-from splitsecond.lab.runner import Laboratory
+from splitsecond.lab.run import LabRun
+from splitsecond.lab.run_store import RunStore
+from splitsecond.lab.runner import LabRunner
 from splitsecond.launcher import VERSUS_KEY, LabLauncher
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.settings import Settings
@@ -38,22 +38,25 @@ class Outputs:
     html: Path | None
 
 
-async def run_lab(plan: Plan, settings: Settings, outputs: Outputs) -> None:
+async def run_lab(plan: Experiment, settings: Settings, outputs: Outputs) -> None:
     for path in filter(None, astuple(outputs)):
         _require_writable(path)
-    shelf, launcher = Shelf(settings.data_dir / "lab"), LabLauncher(lambda: settings, VERSUS_KEY)
-    laboratory = Laboratory(shelf, launcher, system_clock, partial(datetime.now, UTC))
-    run, loop = laboratory.start(plan), asyncio.get_running_loop()
-    signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(laboratory.interrupt))
+    run_store, launcher = (
+        RunStore(settings.data_dir / "lab"),
+        LabLauncher(lambda: settings, VERSUS_KEY),
+    )
+    lab_runner = LabRunner(run_store, launcher, system_clock, partial(datetime.now, UTC))
+    run, loop = lab_runner.start(plan), asyncio.get_running_loop()
+    signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(lab_runner.interrupt))
     try:
         with showing_progress(is_animated=False) as show:
-            async for progress in laboratory.changes.follow(lambda: laboratory.progress):
+            async for progress in lab_runner.changes.follow(lambda: lab_runner.progress):
                 if not progress:
                     break
                 show(progress)
     finally:
-        await laboratory.stop()
-        if laboratory.is_latest_kept:
+        await lab_runner.stop()
+        if lab_runner.is_latest_kept:
             _print(run)
             _write(run, outputs)
     if run.state != "done":
@@ -66,7 +69,7 @@ def _require_writable(path: Path) -> None:
         raise PlainError(f"Cannot write {path}. Is it a file, in a folder that exists?")
 
 
-def _write(run: Run, outputs: Outputs) -> None:
+def _write(run: LabRun, outputs: Outputs) -> None:
     try:
         if outputs.json:
             outputs.json.write_bytes(as_json(run))
@@ -80,7 +83,7 @@ def _write(run: Run, outputs: Outputs) -> None:
         raise PlainError(f"Cannot write {error.filename}: {error.strerror}.") from error
 
 
-def _print(run: Run) -> None:
+def _print(run: LabRun) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = UNSEEN_WIDTH
@@ -100,7 +103,7 @@ def _print(run: Run) -> None:
         console.print(inert(finding))
 
 
-def _grid(table: Table) -> Grid:
+def _grid(table: ReportTable) -> Grid:
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, name in enumerate(table.header):
         grid.add_column(inert(name), justify="right" if index else "left", overflow="fold")

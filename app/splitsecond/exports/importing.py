@@ -7,7 +7,7 @@ from hashlib import blake2s
 from typing import Literal
 
 from splitsecond.chat.conversation import Conversation
-from splitsecond.chat.conversation_manager import Chats
+from splitsecond.chat.conversation_manager import ConversationManager
 from splitsecond.exports.archive_reader import Archive, ArchivedChat, ArchivedTurn
 from splitsecond.store.records import ChatSettings, ReplyDelta, UserMessage
 from splitsecond.timeline.timeline import Timeline, interruption
@@ -15,7 +15,7 @@ from splitsecond.timeline.timeline import Timeline, interruption
 Outcome = Literal["added", "present", "copied"]
 
 
-async def import_archive(archive: Archive, chats: Chats) -> Counter[Outcome]:
+async def import_archive(archive: Archive, chats: ConversationManager) -> Counter[Outcome]:
     """A chat at a time, so an import that fails halfway can simply be done again."""
     outcomes: Counter[Outcome] = Counter()
     try:
@@ -29,7 +29,7 @@ async def import_archive(archive: Archive, chats: Chats) -> Counter[Outcome]:
     return outcomes
 
 
-async def _import(chat: ArchivedChat, chats: Chats) -> Outcome:
+async def _import(chat: ArchivedChat, chats: ConversationManager) -> Outcome:
     here = chats.find(chat.conversation.id)
     if here and await _holds(here, chat):
         return "present"

@@ -4,12 +4,12 @@ from dataclasses import astuple
 
 from splitsecond.exports.cells import UTF8_MARK, csv_line
 from splitsecond.exports.table import FIGURE_COLUMNS, figure_cells
-from splitsecond.lab.run import Run
+from splitsecond.lab.run import LabRun
 
 _HEADER = ("run", "lab", "series", "setting", "round", "role", "sent_ms", *FIGURE_COLUMNS, "error")
 
 
-def samples_table(run: Run) -> str:
+def samples_table(run: LabRun) -> str:
     rows = (
         (run.id, run.lab, *astuple(s.label), s.sent_ms, *figure_cells(s.metrics), s.error)
         for s in run.samples

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from splitsecond.errors import PlainError
-from splitsecond.lab.run import Label, Run, Sample
-from splitsecond.lab.texts import Ruler, Texts
+from splitsecond.lab.run import Label, LabRun, Sample
+from splitsecond.lab.texts import PromptSizer, Texts
 from splitsecond.metrics.figures import figures_of
 from splitsecond.metrics.gaps import gaps_before
 from splitsecond.protocol.engine import Engine
@@ -22,14 +22,14 @@ RULER_WORDS = 200
 MOST_TOKENS_PER_WORD = 8  # as with a tokenizer that knows only letters
 SPARE_TOKENS = 16  # a prompt's size is only near the one that was meant
 
-Said = str | Sequence[Message]
+PromptMessages = str | Sequence[Message]
 
 
 @dataclass(frozen=True)
-class Probe:
+class BenchmarkClient:
     engine: Engine
     model: Model
-    run: Run
+    run: LabRun
     clock: Clock
     began_ns: int
     on_request: Callable[[], object]
@@ -55,7 +55,7 @@ class Probe:
     async def ask(
         self,
         label: Label,
-        said: Said,
+        said: PromptMessages,
         options: SamplingParams,
         watch: Callable[[Timeline], None] | None = None,
     ) -> Sample:
@@ -68,7 +68,7 @@ class Probe:
     async def attempt(
         self,
         label: Label,
-        said: Said,
+        said: PromptMessages,
         options: SamplingParams,
         watch: Callable[[Timeline], None] | None = None,
         abandon_after_s: float | None = None,
@@ -95,7 +95,7 @@ class Probe:
         self.run.samples.append(sample)
         return sample
 
-    async def ruler(self, texts: Texts, series: str = "") -> Ruler:
+    async def ruler(self, texts: Texts, series: str = "") -> PromptSizer:
         """From the counts of two replies, which are also the warm-up."""
         room = (self.model.context or sys.maxsize) // MOST_TOKENS_PER_WORD
         sizes, longer = [], min(RULER_WORDS, room)
@@ -105,4 +105,4 @@ class Probe:
             sizes.append(sample.metrics.prompt_tokens or 0)
         if not 0 < sizes[0] < sizes[1]:
             raise PlainError("The server does not count a prompt's tokens, so none can be sized.")
-        return Ruler(sizes[0], (sizes[1] - sizes[0]) / longer)
+        return PromptSizer(sizes[0], (sizes[1] - sizes[0]) / longer)

@@ -3,7 +3,7 @@
 from splitsecond.lab.report import (
     RatioChart,
     Report,
-    Table,
+    ReportTable,
     number,
     shown,
     times,
@@ -11,7 +11,7 @@ from splitsecond.lab.report import (
     verdict,
 )
 from splitsecond.lab.results import circumstances, report_of
-from splitsecond.lab.run import Run
+from splitsecond.lab.run import LabRun
 from splitsecond.metrics.intervals import is_real, typical, unpaired_ratio
 from splitsecond.metrics.units import UNKNOWN
 
@@ -21,7 +21,7 @@ CAVEAT = (
 )
 
 
-def compared(first: Run, second: Run) -> Report:
+def compared(first: LabRun, second: LabRun) -> Report:
     one, other = report_of(first), report_of(second)
     before, after = one.measures, other.measures
     report, rows, ratios = Report(), [], {}
@@ -30,7 +30,7 @@ def compared(first: Run, second: Run) -> Report:
         for name, said in one.headlines.items()
         if name in other.headlines
     ]
-    report.tables.append(Table("Results", ["", "A", "B"], headlines))
+    report.tables.append(ReportTable("Results", ["", "A", "B"], headlines))
     for name, a in before.items():
         if not (a.values and (b := after.get(name)) and b.values):
             continue
@@ -42,13 +42,13 @@ def compared(first: Run, second: Run) -> Report:
         ratios[f"{name}, {a.unit}"] = ratio
     if rows:
         report.findings.append(CAVEAT)
-        report.tables.append(Table("Figures", ["", "A", "B", "B ÷ A", "B is"], rows))
+        report.tables.append(ReportTable("Figures", ["", "A", "B", "B ÷ A", "B is"], rows))
         report.ratio_charts.append(RatioChart("B ÷ A", dict(ratios)))
     else:
         report.findings.append("These runs measured nothing in common. Each is shown below.")
     return report
 
 
-def differences(first: Run, second: Run) -> dict[str, tuple[str, str]]:
+def differences(first: LabRun, second: LabRun) -> dict[str, tuple[str, str]]:
     a, b = circumstances(first), circumstances(second)
     return {k: (a.get(k, UNKNOWN), b.get(k, UNKNOWN)) for k in a | b if a.get(k) != b.get(k)}

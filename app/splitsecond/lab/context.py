@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
 from splitsecond.errors import PlainError
-from splitsecond.lab.benchmark_client import Probe
-from splitsecond.lab.run import Run, Subject
+from splitsecond.lab.benchmark_client import BenchmarkClient
+from splitsecond.lab.run import LabRun, Subject
 from splitsecond.lab.texts import Texts
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.quantities import NS_PER_S, Clock
@@ -40,8 +40,8 @@ class Launcher(Protocol):
 
 
 @dataclass
-class Bench:
-    run: Run
+class ExperimentContext:
+    run: LabRun
     launcher: Launcher
     running: Engine | None  # the default one, if there is one already
     clock: Clock
@@ -59,12 +59,12 @@ class Bench:
         self.texts = Texts(self.dice)
         self.began_ns = self.clock()
 
-    async def default(self) -> Probe:
+    async def default(self) -> BenchmarkClient:
         if self.running:
             return await self._probe("default", self.running)
         return await self.open("default", self.launcher.engine(EngineOverrides()))
 
-    async def open(self, name: str, opening: Opening) -> Probe:
+    async def open(self, name: str, opening: Opening) -> BenchmarkClient:
         """It stays open until the run ends. Raises `PlainError` if it cannot start."""
         return await self._probe(name, await self.stack.enter_async_context(opening))
 
@@ -91,10 +91,12 @@ class Bench:
     async def rest(self) -> None:
         await self.sleep(REST_S)
 
-    async def _probe(self, name: str, engine: Engine) -> Probe:
+    async def _probe(self, name: str, engine: Engine) -> BenchmarkClient:
         ready = await once_ready(engine, self.show)
         self.run.subjects.append(Subject(name, ready.model, ready.defaults))
-        return Probe(engine, ready.model, self.run, self.clock, self.began_ns, self.on_request)
+        return BenchmarkClient(
+            engine, ready.model, self.run, self.clock, self.began_ns, self.on_request
+        )
 
 
 async def together(*jobs: Coroutine[None, None, object]) -> None:

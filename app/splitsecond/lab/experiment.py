@@ -15,10 +15,10 @@ from pydantic import (
 )
 
 from splitsecond.errors import PlainError
-from splitsecond.lab.context import Bench
+from splitsecond.lab.context import ExperimentContext
 from splitsecond.lab.numbers import ungrouped, whole_numbers
 from splitsecond.lab.report import Report
-from splitsecond.lab.run import Run
+from splitsecond.lab.run import LabRun
 from splitsecond.validation import Problem
 
 NUMBER_TYPES = (int, float, int | None)
@@ -30,7 +30,7 @@ ReplyTokens = Annotated[int, Field(ge=2, le=4096, title="Reply tokens")]
 Listed = WrapValidator(whole_numbers)
 
 
-class Plan(BaseModel, ABC):
+class Experiment(BaseModel, ABC):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True
     )
@@ -58,9 +58,9 @@ class Plan(BaseModel, ABC):
             raise PlainError(f"{choice}: {problem.reason}.") from error
 
     @abstractmethod
-    async def conduct(self, bench: Bench) -> None:
+    async def conduct(self, bench: ExperimentContext) -> None:
         """Adds samples to the bench's run. Raises `PlainError` if it cannot go on."""
 
     @abstractmethod
-    def report(self, run: Run) -> Report:
+    def report(self, run: LabRun) -> Report:
         """Pure, and good for a run that has any number of its samples."""

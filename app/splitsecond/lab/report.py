@@ -8,12 +8,12 @@ from typing import Any, Literal
 from splitsecond.metrics.intervals import Interval
 from splitsecond.metrics.units import UNKNOWN
 
-Colour = Literal["whole", "waiting", "reused", "prefill", "decode"]
+SeriesColour = Literal["whole", "waiting", "reused", "prefill", "decode"]
 Unit = Literal["ms", "tok/s"]
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -23,7 +23,7 @@ class Table:
 @dataclass(frozen=True)
 class Series:
     name: str
-    colour: Colour
+    colour: SeriesColour
     dots: list[tuple[float, float]] = field(default_factory=list)
     line: list[tuple[float, float]] = field(default_factory=list)
 
@@ -52,7 +52,7 @@ class Measure:
 @dataclass
 class Report:
     findings: list[str] = field(default_factory=list)
-    tables: list[Table] = field(default_factory=list)
+    tables: list[ReportTable] = field(default_factory=list)
     charts: list[Chart] = field(default_factory=list)
     ratio_charts: list[RatioChart] = field(default_factory=list)
     measures: dict[str, Measure] = field(default_factory=dict)

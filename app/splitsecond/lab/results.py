@@ -6,29 +6,29 @@ from collections.abc import Iterator
 import orjson
 
 from splitsecond.errors import PlainError
-from splitsecond.lab.experiment import Plan
+from splitsecond.lab.experiment import Experiment
 from splitsecond.lab.experiments import EXPERIMENTS
 from splitsecond.lab.report import Report
-from splitsecond.lab.run import Run, Subject
+from splitsecond.lab.run import LabRun, Subject
 from splitsecond.metrics import units
 from splitsecond.protocol.model import RemoteModel
 
 INTERVALS = "In brackets are 95% intervals, unless a table says otherwise."
 
 
-def plan_of(run: Run) -> Plan:
+def experiment_of(run: LabRun) -> Experiment:
     if run.lab not in EXPERIMENTS:
         raise PlainError(f'There is no experiment called "{run.lab}". Upgrade to open this run.')
     return EXPERIMENTS[run.lab].of(run.plan)
 
 
-def report_of(run: Run) -> Report:
-    report = plan_of(run).report(run)
+def report_of(run: LabRun) -> Report:
+    report = experiment_of(run).report(run)
     report.findings += _caveats(run)
     return report
 
 
-def _caveats(run: Run) -> Iterator[str]:
+def _caveats(run: LabRun) -> Iterator[str]:
     measured = [sample.metrics for sample in run.labelled()]
     if run.other_requests:
         others = units.counted(run.other_requests, "other request")
@@ -46,7 +46,7 @@ def _caveats(run: Run) -> Iterator[str]:
         yield "Times are client-side: those of arrival, with the network in them."
 
 
-def as_json(run: Run) -> bytes:
+def as_json(run: LabRun) -> bytes:
     """The results are for other readers. Opening a run derives them again."""
     report = report_of(run)
     kept = {field.name: getattr(run, field.name) for field in dataclasses.fields(run)}
@@ -55,7 +55,7 @@ def as_json(run: Run) -> bytes:
     return orjson.dumps(document, option=orjson.OPT_APPEND_NEWLINE)
 
 
-def circumstances(run: Run) -> dict[str, str]:
+def circumstances(run: LabRun) -> dict[str, str]:
     machine = run.hardware
     cores = f", {units.counted(machine.cores, 'core')}" if machine.cores else ""
     memory = units.byte_size(machine.memory_bytes)

@@ -61,7 +61,7 @@ class Subject:
 
 
 @dataclass
-class Run:
+class LabRun:
     id: Id
     lab: str
     started_at: AwareDatetime

@@ -8,22 +8,22 @@ from pydantic import TypeAdapter
 
 from splitsecond.documents import parsed_json, validated
 from splitsecond.errors import PlainError
-from splitsecond.lab.results import as_json, plan_of
-from splitsecond.lab.run import RUN_VERSION, Run
+from splitsecond.lab.results import as_json, experiment_of
+from splitsecond.lab.run import RUN_VERSION, LabRun
 from splitsecond.private_files import FILE_MODE, FOLDER_MODE
 from splitsecond.store.failures import StorageError
 from splitsecond.store.records import ID_PATTERN
 
 MAX_RUN_BYTES = 256 * 2**20
 
-_RUN = TypeAdapter(Run)
+_RUN = TypeAdapter(LabRun)
 
 
 @dataclass(frozen=True)
-class Shelf:
+class RunStore:
     folder: Path
 
-    def save(self, run: Run) -> None:
+    def save(self, run: LabRun) -> None:
         partial = self.folder / f"{run.id}.partial"
         try:
             self.folder.parent.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
@@ -36,17 +36,17 @@ class Shelf:
                 f"Cannot keep the run in {self.folder}: {error.strerror}."
             ) from error
 
-    def find(self, name: str) -> Run | None:
+    def find(self, name: str) -> LabRun | None:
         """By its file's name, which is its id unless someone has brought or renamed it."""
         path = self._path(name)
         if not (re.fullmatch(ID_PATTERN, name) and path.is_file()):
             return None
         run = validated(_RUN, _document(path), path.name)
-        plan_of(run)
+        experiment_of(run)
         run.id = name
         return run
 
-    def everything(self) -> tuple[list[Run], list[str]]:
+    def everything(self) -> tuple[list[LabRun], list[str]]:
         """The newest first, and why each other file cannot be opened."""
         runs, problems = [], []
         for path in sorted(self.folder.glob("*.json")):

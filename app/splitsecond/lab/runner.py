@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 
 from splitsecond.changes import Changes, is_set_within
 from splitsecond.errors import PlainError
-from splitsecond.lab.context import Bench, Launcher
-from splitsecond.lab.experiment import Plan
-from splitsecond.lab.run import Run
-from splitsecond.lab.run_store import Shelf
+from splitsecond.lab.context import ExperimentContext, Launcher
+from splitsecond.lab.experiment import Experiment
+from splitsecond.lab.run import LabRun
+from splitsecond.lab.run_store import RunStore
 from splitsecond.metrics.hardware import this_machine
 from splitsecond.metrics.monitor import Monitor
 from splitsecond.protocol.engine import Engine
@@ -29,8 +29,8 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Laboratory:
-    shelf: Shelf
+class LabRunner:
+    run_store: RunStore
     launcher: Launcher
     clock: Clock
     calendar: Calendar
@@ -41,18 +41,18 @@ class Laboratory:
     watchers: int = 0  # pages that draw each change
     # Each stops some work that the server began by itself. A run calls them before it starts.
     before_run: set[Callable[[], Awaitable[None]]] = field(default_factory=set)
-    latest: Run | None = None
+    latest: LabRun | None = None
     is_latest_kept: bool = False  # A run is saved only once it begins to measure.
     progress: Loading | None = None  # while it runs
     _task: asyncio.Task[None] | None = None
     _told_ns: int = 0
     _has_asked_or_ended: asyncio.Event = field(default_factory=asyncio.Event)
 
-    def start(self, plan: Plan, seed: int | None = None) -> Run:
+    def start(self, plan: Experiment, seed: int | None = None) -> LabRun:
         """A seed that was used before gives prompts that a server may still have cached."""
         if self.progress:
             raise PlainError("A run is under way, and another would disturb it. Stop it, or wait.")
-        run = Run(
+        run = LabRun(
             id=secrets.token_hex(6),
             lab=plan.name,
             started_at=self.calendar(),
@@ -68,7 +68,7 @@ class Laboratory:
         self._task.add_done_callback(lambda task: self._end(task, run))
         return run
 
-    async def accept(self, plan: Plan) -> Run:
+    async def accept(self, plan: Experiment) -> LabRun:
         """Start a run, and wait for its first request. Raises `PlainError` if it fails sooner."""
         run = self.start(plan)
         await is_set_within(self._has_asked_or_ended, MAX_ACCEPTING_S)
@@ -85,20 +85,20 @@ class Laboratory:
             self.interrupt()
             await asyncio.wait([self._task])
 
-    def find(self, run_id: str) -> Run | None:
+    def find(self, run_id: str) -> LabRun | None:
         is_latest = self.latest is not None and self.latest.id == run_id
-        return self.latest if is_latest else self.shelf.find(run_id)
+        return self.latest if is_latest else self.run_store.find(run_id)
 
-    def progress_of(self, run: Run) -> Loading | None:
+    def progress_of(self, run: LabRun) -> Loading | None:
         return self.progress if self.latest and self.latest.id == run.id else None
 
-    async def remove(self, run: Run) -> None:
+    async def remove(self, run: LabRun) -> None:
         if run is self.latest:
             await self.stop()
             self.latest = None
-        self.shelf.remove(run.id)
+        self.run_store.remove(run.id)
 
-    async def _conduct(self, plan: Plan, run: Run) -> None:
+    async def _conduct(self, plan: Experiment, run: LabRun) -> None:
         await asyncio.gather(*(make_way() for make_way in self.before_run))
         began_ns, ended_before = self.clock(), self.traffic.ended if self.traffic else 0
 
@@ -109,19 +109,21 @@ class Laboratory:
         async def show(progress: Loading) -> None:
             take_stock()
             if bench.is_measuring and not self.is_latest_kept:
-                self.shelf.save(run)  # A folder that cannot be written fails the run this early.
+                self.run_store.save(
+                    run
+                )  # A folder that cannot be written fails the run this early.
                 self.is_latest_kept = True
             await self._show(run, progress)
 
         async with AsyncExitStack() as stack:
             stack.callback(take_stock)
             on_request = self._has_asked_or_ended.set
-            bench = Bench(
+            bench = ExperimentContext(
                 run, self.launcher, self.engine, self.clock, stack, show, self.sleep, on_request
             )
             await plan.conduct(bench)
 
-    async def _show(self, run: Run, progress: Loading) -> None:
+    async def _show(self, run: LabRun, progress: Loading) -> None:
         before, self.progress = self.progress, progress
         is_more_of_the_same = before is not None and before.activity == progress.activity
         if is_more_of_the_same and self.clock() - self._told_ns < NEWS_EVERY_NS:
@@ -131,7 +133,7 @@ class Laboratory:
         await self.sleep(DRAWING_S if self.watchers else 0.01)
         self._told_ns = self.clock()
 
-    def _end(self, task: asyncio.Task[None], run: Run) -> None:
+    def _end(self, task: asyncio.Task[None], run: LabRun) -> None:
         if task.cancelled():
             run.state = "stopped"
         elif error := task.exception():
@@ -145,11 +147,11 @@ class Laboratory:
         self.changes.announce()
         self._keep(run)
 
-    def _keep(self, run: Run) -> None:
+    def _keep(self, run: LabRun) -> None:
         """A disk that fails ends no run: the latest can still be read, and downloaded."""
         try:
             if self.is_latest_kept:
-                self.shelf.save(run)
+                self.run_store.save(run)
         except PlainError as error:
             log.warning("%s", error)
 

@@ -26,7 +26,7 @@ GO_ON = "Go on with this story."
 
 
 @dataclass(frozen=True)
-class Ruler:
+class PromptSizer:
     """How a model's tokenizer and template size these prompts."""
 
     empty_tokens: int

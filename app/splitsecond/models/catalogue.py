@@ -21,7 +21,7 @@ _UNREADABLE = "The engine cannot read it."
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogueEntry:
     id: str  # as --model takes it
     path: Path  # with links followed, so that it is the same however the model was named
     size_bytes: int
@@ -55,7 +55,7 @@ class Catalogue:
         self._described: dict[_Found, Described] = {}
         self._reading = asyncio.Lock()
 
-    async def entries(self, others: Sequence[ModelChoice]) -> list[Entry]:
+    async def entries(self, others: Sequence[ModelChoice]) -> list[CatalogueEntry]:
         """Those in the folder, and `others` wherever they are. A file is read only once."""
         async with self._reading:
             files = await asyncio.to_thread(self._files, others)
@@ -63,7 +63,10 @@ class Catalogue:
             while unread := [file for file in files if file not in known]:
                 known |= await _survey(unread)
             self._described = known
-        entries = (Entry(f.id, f.real_path, f.size_bytes, f.sees_pictures, known[f]) for f in files)
+        entries = (
+            CatalogueEntry(f.id, f.real_path, f.size_bytes, f.sees_pictures, known[f])
+            for f in files
+        )
         return sorted(entries, key=lambda entry: (entry.about.name.lower(), entry.size_bytes))
 
     def _files(self, others: Sequence[ModelChoice]) -> list[_Found]:

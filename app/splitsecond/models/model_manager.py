@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Protocol
 
 from splitsecond.errors import PlainError, RefusalError
-from splitsecond.models.catalogue import Catalogue, Entry
+from splitsecond.models.catalogue import Catalogue, CatalogueEntry
 from splitsecond.models.last_pick import Picked, forget_pick, read_pick, write_pick
-from splitsecond.models.model_task import Errand, Progress
+from splitsecond.models.model_task import ModelTask, Progress
 from splitsecond.models.obtain import at_hand, obtain
 from splitsecond.models.source import Repository, identify
 from splitsecond.protocol.status import Unloaded
@@ -21,7 +21,7 @@ from splitsecond.settings import EngineSettings, ModelChoice, Settings
 log = logging.getLogger(__name__)
 
 
-class Host(Protocol):
+class ModelHost(Protocol):
     """An engine whose model can be changed."""
 
     async def switch(
@@ -33,24 +33,24 @@ class Host(Protocol):
         """Once the replies under way have ended. The next request loads it again."""
 
 
-class BusyError(RefusalError):
+class ModelBusyError(RefusalError):
     pass
 
 
-class Picker:
-    def __init__(self, host: Host, catalogue: Catalogue, settings: Settings) -> None:
+class ModelManager:
+    def __init__(self, host: ModelHost, catalogue: Catalogue, settings: Settings) -> None:
         self.choice = settings.model  # the one in use
-        self.pulling: Errand | None = None  # the latest of each
-        self.loading: Errand | None = None
+        self.pulling: ModelTask | None = None  # the latest of each
+        self.loading: ModelTask | None = None
         self.notice: str | None = None  # why the model that was last picked is not in use
         self._host, self._catalogue, self._settings = host, catalogue, settings
         self._known = [settings.model]  # they may lie outside the models' folder
 
     @property
     def is_busy(self) -> bool:
-        return any(errand and errand.progress for errand in (self.pulling, self.loading))
+        return any(task and task.progress for task in (self.pulling, self.loading))
 
-    async def entries(self) -> list[tuple[Entry, bool]]:
+    async def entries(self) -> list[tuple[CatalogueEntry, bool]]:
         """Each with whether it is the one in use."""
         entries = await self._catalogue.entries(self._known)
         path = _real_path(self.choice)
@@ -60,11 +60,11 @@ class Picker:
             entries = [_unblamed(entry) if entry.path == own else entry for entry in entries]
         return [(entry, entry.path == path) for entry in entries]
 
-    def pull(self, name: str, quant: str | None = None) -> Errand:
+    def pull(self, name: str, quant: str | None = None) -> ModelTask:
         self.pulling = self._begin(self.pulling, "pulled", name, quant, self._pull)
         return self.pulling
 
-    def load(self, name: str, quant: str | None = None) -> Errand:
+    def load(self, name: str, quant: str | None = None) -> ModelTask:
         """It is pulled first, if need be."""
         self.loading = self._begin(self.loading, "loaded", name, quant, self._load)
         return self.loading
@@ -96,19 +96,19 @@ class Picker:
             await asyncio.Future()
         finally:
             errands = filter(None, (self.pulling, self.loading))
-            await asyncio.gather(*(errand.cancel() for errand in errands))
+            await asyncio.gather(*(task.cancel() for task in errands))
 
     def _begin(
         self,
-        before: Errand | None,
+        before: ModelTask | None,
         verb: str,
         name: str,
         quant: str | None,
         work: Callable[[ModelChoice, Progress], Awaitable[None]],
-    ) -> Errand:
+    ) -> ModelTask:
         _require_ended(before, verb)
         choice = ModelChoice(name.strip(), quant and quant.lower(), self._settings.model.models_dir)
-        return Errand(choice.name, partial(work, _plainly(choice)))
+        return ModelTask(choice.name, partial(work, _plainly(choice)))
 
     async def _pull(self, choice: ModelChoice, on_progress: Progress) -> None:
         await obtain(choice, on_progress)
@@ -128,13 +128,13 @@ class Picker:
         write_pick(self._settings.data_dir, Picked(choice.name, choice.quant))
 
 
-def _unblamed(entry: Entry) -> Entry:
+def _unblamed(entry: CatalogueEntry) -> CatalogueEntry:
     return replace(entry, about=replace(entry.about, problem=None))
 
 
-def _require_ended(errand: Errand | None, verb: str) -> None:
-    if errand and errand.progress:
-        raise BusyError(f"{errand.name} is being {verb}. Wait for that, or cancel it.")
+def _require_ended(task: ModelTask | None, verb: str) -> None:
+    if task and task.progress:
+        raise ModelBusyError(f"{task.name} is being {verb}. Wait for that, or cancel it.")
 
 
 def _plainly(choice: ModelChoice) -> ModelChoice:

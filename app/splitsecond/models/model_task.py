@@ -12,7 +12,7 @@ Progress = Callable[[Loading], None]
 log = logging.getLogger(__name__)
 
 
-class Errand:
+class ModelTask:
     def __init__(self, name: str, work: Callable[[Progress], Awaitable[None]]) -> None:
         self.name = name
         self.progress: Loading | None = Loading("Starting")  # until it has ended

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from splitsecond.protocol.request import Tool
 from splitsecond.store.records import Attachment
 from splitsecond.tools.parameter import Parameter
-from splitsecond.tools.registered_tool import Offer, Surroundings, ToolError
+from splitsecond.tools.registered_tool import RegisteredTool, ToolContext, ToolError
 
 MAX_PASSAGES = 3
 PASSAGE_CHARACTERS = 500
@@ -41,7 +41,7 @@ class _Passage(NamedTuple):
         return f"{self.name}, {lines}:\n{self.text}"
 
 
-async def _search(arguments: dict[str, Any], surroundings: Surroundings) -> str:
+async def _search(arguments: dict[str, Any], surroundings: ToolContext) -> str:
     query = _QUERY.read(arguments)
     files = [file for file in dict.fromkeys(surroundings.attachments) if file.text]
     if not files:
@@ -104,6 +104,6 @@ def _match(query: str) -> str:
     return " OR ".join(f'"{term}"' for term in dict.fromkeys([*words, *parts, *pairs, ""]))
 
 
-SEARCH = Offer(
+SEARCH = RegisteredTool(
     Tool("search_attachments", "Search the files attached to this chat.", _QUERY.schema), _search
 )

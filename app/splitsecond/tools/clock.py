@@ -7,14 +7,14 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from splitsecond.protocol.request import Tool
 from splitsecond.tools.parameter import Parameter
-from splitsecond.tools.registered_tool import Offer, Surroundings, ToolError
+from splitsecond.tools.registered_tool import RegisteredTool, ToolContext, ToolError
 
 _ZONE = Parameter(
     "zone", "A time zone such as Asia/Tokyo. Leave it out for local time", 40, is_required=False
 )
 
 
-async def _tell(arguments: dict[str, Any], surroundings: Surroundings) -> str:
+async def _tell(arguments: dict[str, Any], surroundings: ToolContext) -> str:
     typed = _ZONE.read(arguments)
     zone = None if typed.lower() in ("", "local") else await asyncio.to_thread(_zone, typed)
     now = surroundings.now.astimezone(zone)
@@ -37,4 +37,4 @@ def _zone(typed: str) -> ZoneInfo:
     raise ToolError(f'There is no time zone "{typed}". Give a name such as {example}.')
 
 
-CLOCK = Offer(Tool("clock", "Get the current date and time.", _ZONE.schema), _tell)
+CLOCK = RegisteredTool(Tool("clock", "Get the current date and time.", _ZONE.schema), _tell)

@@ -15,7 +15,7 @@ class ToolError(PlainError):
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class ToolContext:
     """Of one call."""
 
     attachments: Sequence[Attachment]  # of the whole branch; a picture's text is empty
@@ -23,14 +23,14 @@ class Surroundings:
 
 
 @dataclass(frozen=True)
-class Offer:
+class RegisteredTool:
     tool: Tool
-    run: Callable[[dict[str, Any], Surroundings], Awaitable[str]]
+    run: Callable[[dict[str, Any], ToolContext], Awaitable[str]]
     server: str | None = None  # a built-in tool has none, and needs no approval
     fingerprint: str = ""  # trust is stored under it, and so lapses when the tool changes
 
 
 @dataclass(frozen=True)
-class Result:
+class ToolResult:
     text: str
     is_error: bool = False

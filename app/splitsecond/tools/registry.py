@@ -16,10 +16,10 @@ from splitsecond.tools.attachment_search import SEARCH
 from splitsecond.tools.calculator.answer import CALCULATOR
 from splitsecond.tools.clock import CLOCK
 from splitsecond.tools.mcp.config_file import read_servers
-from splitsecond.tools.mcp.connection import Link, ServerState
-from splitsecond.tools.mcp.entries import Entry, Mistake
+from splitsecond.tools.mcp.connection import McpConnection, ServerState
+from splitsecond.tools.mcp.entries import InvalidEntry, McpEntry
 from splitsecond.tools.mcp.log_file import ServerLog
-from splitsecond.tools.registered_tool import Offer, Result, Surroundings, ToolError
+from splitsecond.tools.registered_tool import RegisteredTool, ToolContext, ToolError, ToolResult
 
 CALL_S = 30.0
 CONNECT_S = 30.0  # npx and uvx may have to download the server first
@@ -31,7 +31,7 @@ _BUILT_IN = {offer.tool.name: offer for offer in (CALCULATOR, CLOCK, SEARCH)}
 log = logging.getLogger(__name__)
 
 
-class Toolbox:
+class ToolRegistry:
     def __init__(
         self,
         config: Path | None,
@@ -44,12 +44,12 @@ class Toolbox:
         self.log = ServerLog(log_path)
         self._call_s = call_s
         self._connect_s = connect_s
-        self._links: dict[str, Link] = {}
-        self._unstarted: asyncio.Queue[Link] = asyncio.Queue()
+        self._links: dict[str, McpConnection] = {}
+        self._unstarted: asyncio.Queue[McpConnection] = asyncio.Queue()
         self._adopt(self._entries())
 
     @property
-    def offers(self) -> Mapping[str, Offer]:
+    def offers(self) -> Mapping[str, RegisteredTool]:
         """In an order that does not depend on who connected first, for the prompt cache."""
         served = (item for link in self._links.values() for item in link.offers.items())
         return _BUILT_IN | dict(served)
@@ -79,40 +79,42 @@ class Toolbox:
         # Loading the SDK, or ending a server's last process, comes before the time to connect.
         await self._settled_within(self._connect_s + 10)
 
-    async def use(self, name: str, arguments: str, surroundings: Surroundings) -> Result:
+    async def use(self, name: str, arguments: str, surroundings: ToolContext) -> ToolResult:
         try:
             async with running_timeout(self._call_s):
                 text = await self._offer(name).run(_parsed(arguments), surroundings)
         except ToolError as error:
-            return Result(_cut(str(error)), is_error=True)
+            return ToolResult(_cut(str(error)), is_error=True)
         except TimeoutError:
-            return Result(f"The tool gave no result in {self._call_s:g} s, and was stopped.", True)
+            return ToolResult(
+                f"The tool gave no result in {self._call_s:g} s, and was stopped.", True
+            )
         except Exception:
             log.exception("The tool %s failed.", name)
-            return Result("The tool failed unexpectedly.", is_error=True)
-        return Result(_cut(text) or "The tool finished, and returned nothing.")
+            return ToolResult("The tool failed unexpectedly.", is_error=True)
+        return ToolResult(_cut(text) or "The tool finished, and returned nothing.")
 
-    def _offer(self, name: str) -> Offer:
+    def _offer(self, name: str) -> RegisteredTool:
         if offer := self.offers.get(name):
             return offer
         raise ToolError(f'There is no tool "{name}".')
 
-    def _entries(self) -> dict[str, Entry]:
+    def _entries(self) -> dict[str, McpEntry]:
         if self._config is None:
             return {}
         try:
             return read_servers(self._config)
         except PlainError as error:
-            return {self._config.name: Mistake(str(error))}
+            return {self._config.name: InvalidEntry(str(error))}
 
-    def _adopt(self, entries: Mapping[str, Entry]) -> None:
+    def _adopt(self, entries: Mapping[str, McpEntry]) -> None:
         """A server whose entry is as it was keeps its connection."""
         before, self._links = self._links, {}
         for name, entry in entries.items():
             if name in before and before[name].entry == entry:
                 self._links[name] = before.pop(name)
             else:
-                self._links[name] = Link(name, entry, self._connect_s)
+                self._links[name] = McpConnection(name, entry, self._connect_s)
                 self._unstarted.put_nowait(self._links[name])
         for link in before.values():
             link.close()

@@ -14,7 +14,7 @@ from starlette.requests import HTTPConnection, Request
 from starlette.responses import Response
 
 from splitsecond.chat.conversation import Conversation
-from splitsecond.chat.conversation_manager import Chats
+from splitsecond.chat.conversation_manager import ConversationManager
 from splitsecond.errors import TooLargeError
 
 SMALL_BODY_BYTES = MAX_FORM_BYTES = 2**20
@@ -87,7 +87,7 @@ def client_address(connection: HTTPConnection) -> str:
     return connection.client.host if connection.client else ""
 
 
-def named_conversation(request: Request, chats: Chats) -> Conversation:
+def named_conversation(request: Request, chats: ConversationManager) -> Conversation:
     if not (conversation := chats.find(request.path_params["id"])):
         raise HTTPException(404, "There is no such chat.")
     return conversation

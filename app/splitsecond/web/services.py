@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 
 from splitsecond.booth.config import BoothConfig
 from splitsecond.capacity import Capacity
-from splitsecond.chat.conversation_manager import Chats
+from splitsecond.chat.conversation_manager import ConversationManager
 from splitsecond.chat.deletion import Deleter
-from splitsecond.chat.reply_manager import Replies
-from splitsecond.chat.settings_checker import SetupChecker
-from splitsecond.lab.runner import Laboratory
+from splitsecond.chat.reply_manager import ReplyManager
+from splitsecond.chat.settings_checker import SettingsChecker
+from splitsecond.lab.runner import LabRunner
 from splitsecond.metrics.monitor import Monitor
-from splitsecond.models.model_manager import Picker
+from splitsecond.models.model_manager import ModelManager
 from splitsecond.protocol.engine import Cache, Engine
 from splitsecond.protocol.quantities import Clock
 from splitsecond.recordings.library import Library
@@ -22,8 +22,8 @@ from splitsecond.web.templating import Templates
 @dataclass(frozen=True)
 class Services:
     engine: Engine
-    chats: Chats
-    replies: Replies
+    chats: ConversationManager
+    replies: ReplyManager
     deleter: Deleter
     templates: Templates
     clock: Clock
@@ -31,19 +31,19 @@ class Services:
     booth_config: BoothConfig  # replays have a booth's view, also where there is no booth
     monitor: Monitor
     capacity: Capacity
-    laboratory: Laboratory
+    lab_runner: LabRunner
     sessions: SessionStore
-    picker: Picker | None = None  # where the model runs here, and may be changed
+    model_manager: ModelManager | None = None  # where the model runs here, and may be changed
     is_booth: bool = False
     traffic: Traffic = field(default_factory=Traffic)
-    setup_checker: SetupChecker = field(default_factory=SetupChecker)
+    setup_checker: SettingsChecker = field(default_factory=SettingsChecker)
 
     @property
     def picked(self) -> dict[str, object]:
         """For templates, in place of what they were told at the start."""
-        if not (picker := self.picker):
+        if not (model_manager := self.model_manager):
             return {}
-        return {"picker": picker, "is_starter_model": picker.choice.is_starter}
+        return {"picker": model_manager, "is_starter_model": model_manager.choice.is_starter}
 
     @property
     def draft_reader(self) -> Cache | None:

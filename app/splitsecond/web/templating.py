@@ -46,7 +46,7 @@ class Templates:
         scripts = sorted(path.name for path in asset_folder("static").glob("scripts/*.js"))
         environment.globals.update(
             is_starter_model=is_starter_model,
-            picker=None,
+            model_manager=None,
             static=self.static,
             scripts=scripts,
             has_theme=theme is not None,

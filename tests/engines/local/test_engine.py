@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from splitsecond.engines.local.engine import LocalEngine
-from splitsecond.engines.local.restart_policy import ATTENDED, Supervision, pause_after
+from splitsecond.engines.local.restart_policy import ATTENDED, RestartPolicy, pause_after
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request
 from splitsecond.protocol.sampling_params import SamplingParams
@@ -20,9 +20,9 @@ pytestmark = pytest.mark.slow
 
 
 @asynccontextmanager
-async def engine_on(path, tmp_path, supervision=ATTENDED):
+async def engine_on(path, tmp_path, restart_policy=ATTENDED):
     model = ModelChoice(str(path))
-    engine = LocalEngine(model, EngineSettings(), tmp_path / "log", system_clock, supervision)
+    engine = LocalEngine(model, EngineSettings(), tmp_path / "log", system_clock, restart_policy)
     running = asyncio.create_task(engine.run())
     try:
         async with asyncio.timeout(60):
@@ -105,7 +105,7 @@ def test_a_suspended_worker_is_resumed_and_its_reply_goes_on(q8_model, tmp_path,
             worker_on(q8_model).suspend()
 
     async def scenario():
-        async with engine_on(q8_model, tmp_path, Supervision(frozen_after_s=1)) as engine:
+        async with engine_on(q8_model, tmp_path, RestartPolicy(frozen_after_s=1)) as engine:
             return await ask(engine, "suspended", suspend)
 
     reply = asyncio.run(scenario())
@@ -119,7 +119,7 @@ def test_unattended_a_silent_worker_is_replaced(tiny_model, tmp_path):
             worker_on(tiny_model).suspend()
 
     async def scenario():
-        async with engine_on(tiny_model, tmp_path, Supervision(patience_s=1)) as engine:
+        async with engine_on(tiny_model, tmp_path, RestartPolicy(patience_s=1)) as engine:
             return await ask(engine, "frozen", freeze, None), await ask(engine, "next")
 
     frozen, following = asyncio.run(scenario())
@@ -137,10 +137,10 @@ def test_a_hung_decode_loop_is_replaced_though_requests_are_still_taken_in(
         "import splitsecond.worker.__main__\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    supervision = Supervision(frozen_after_s=0.4, worker="hung")
+    restart_policy = RestartPolicy(frozen_after_s=0.4, worker="hung")
 
     async def scenario():
-        async with engine_on(tiny_model, tmp_path, supervision) as engine:
+        async with engine_on(tiny_model, tmp_path, restart_policy) as engine:
             await reaches(engine, "ready")
             asked = []
             while not (asked and asked[0].done()):
@@ -187,10 +187,10 @@ def test_a_crash_loop_backs_off_and_says_why_until_a_reply_ends_it(tiny_model, t
 
 def test_unattended_a_worker_that_freezes_while_loading_counts_as_failed(tiny_model, tmp_path):
     (tmp_path / "frozen.py").write_text("import time; time.sleep(60)")
-    supervision = Supervision(keeps_trying=True, loading_patience_s=0.1, worker="frozen")
+    restart_policy = RestartPolicy(keeps_trying=True, loading_patience_s=0.1, worker="frozen")
 
     async def scenario():
-        async with engine_on(tiny_model, tmp_path, supervision) as engine:
+        async with engine_on(tiny_model, tmp_path, restart_policy) as engine:
             return await ask(engine)
 
     with pytest.MonkeyPatch.context() as patch:

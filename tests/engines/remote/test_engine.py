@@ -4,7 +4,7 @@ import pytest
 
 from harness.server import free_port
 from splitsecond.addresses import api_address
-from splitsecond.engines.remote.chunks import Chunk
+from splitsecond.engines.remote.chunks import StreamChunk
 from splitsecond.engines.remote.engine import RemoteEngine
 from splitsecond.engines.remote.reply_reader import ReplyReader
 from splitsecond.errors import PlainError
@@ -30,7 +30,7 @@ def read(*timed, software=None, is_over=True):
     reader = ReplyReader(RemoteModel("m", "far:1", software), SamplingParams())
     events = [Forwarded(1 * MS, "far:1")]
     for ms, chunk in timed:
-        events += reader.add(Chunk.model_validate(chunk), ms * MS)
+        events += reader.add(StreamChunk.model_validate(chunk), ms * MS)
     if is_over:
         events += [*reader.account(ms * MS), Finished(ms * MS, "stop")]
     assert first_contradiction(events) is None

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from splitsecond.tools.mcp.config_file import read_servers
-from splitsecond.tools.mcp.entries import Address, Program
-from splitsecond.tools.registry import Toolbox
+from splitsecond.tools.mcp.entries import HttpServerEntry, StdioServerEntry
+from splitsecond.tools.registry import ToolRegistry
 from tests.support.mcp_server import write_mcp_config
 
 URL = "http://127.0.0.1:3000/mcp"
@@ -28,9 +28,9 @@ def test_reads_what_other_apps_write(path, form, encoding):
     text = form % json.dumps(servers, indent=2, ensure_ascii=False)
     path.write_text(text, encoding, newline="\r\n")
     assert read_servers(path) == {
-        "café": Program("run", ["-p", "80"], {"DEBUG": "true"}, path.parent),
-        "web": Address(URL, {"Key": "k"}, is_sse=False),
-        "old": Address(URL, {}, is_sse=True),
+        "café": StdioServerEntry("run", ["-p", "80"], {"DEBUG": "true"}, path.parent),
+        "web": HttpServerEntry(URL, {"Key": "k"}, is_sse=False),
+        "old": HttpServerEntry(URL, {}, is_sse=True),
     }
 
 
@@ -38,7 +38,7 @@ def test_expands_variables_and_the_home_folder(path, monkeypatch):
     monkeypatch.setenv("SOME_KEY", "k")
     args = ["${SOME_KEY}", "${UNSET_PORT:-80}", "${OWN}", "$1"]
     entry = {"command": "~/run", "args": args, "env": {"OWN": "${env:SOME_KEY}"}, "cwd": "sub"}
-    assert read_servers(write_mcp_config(path, a=entry))["a"] == Program(
+    assert read_servers(write_mcp_config(path, a=entry))["a"] == StdioServerEntry(
         f"{Path.home()}/run", ["k", "80", "${OWN}", "$1"], {"OWN": "k"}, path.parent / "sub"
     )
 
@@ -46,7 +46,7 @@ def test_expands_variables_and_the_home_folder(path, monkeypatch):
 @pytest.mark.parametrize("text", ["", "\n", "{}", '{"mcpServers": {}}'])
 def test_an_empty_file_has_no_servers(path, text):
     path.write_text(text)
-    assert Toolbox(path).servers == []
+    assert ToolRegistry(path).servers == []
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_an_empty_file_has_no_servers(path, text):
 )
 def test_a_bad_file_is_shown_with_its_reason(path, data, reason):
     path.write_bytes(data)
-    [state] = Toolbox(path).servers
+    [state] = ToolRegistry(path).servers
     assert (state.name, state.status) == ("mcp.json", "failed")
     assert reason in state.reason
 
@@ -79,6 +79,6 @@ def test_a_bad_file_is_shown_with_its_reason(path, data, reason):
     ],
 )
 def test_a_bad_entry_spoils_no_other(path, entry, reason):
-    bad, good = Toolbox(write_mcp_config(path, bad=entry, good={"url": URL})).servers
+    bad, good = ToolRegistry(write_mcp_config(path, bad=entry, good={"url": URL})).servers
     assert (bad.status, good.status) == ("failed", "connecting")
     assert reason in bad.reason

@@ -8,7 +8,7 @@ from mcp.server.mcpserver import Context
 from starlette.datastructures import Headers
 from starlette.responses import Response
 
-from splitsecond.tools.registered_tool import Result
+from splitsecond.tools.registered_tool import ToolResult
 from tests.support.mcp_server import demo_server
 from tests.support.toolboxes import running, until, use
 
@@ -54,14 +54,14 @@ def test_calls_a_server_and_tells_it_of_a_stop(tmp_path, kind):
     async def scenario():
         async with (
             serving(app, is_of_2025=kind == "of 2025") as port,
-            running(tmp_path, {"web": entry(port, path)}) as toolbox,
+            running(tmp_path, {"web": entry(port, path)}) as tool_registry,
         ):
-            slow = asyncio.create_task(use(toolbox, "web__slow"))
+            slow = asyncio.create_task(use(tool_registry, "web__slow"))
             await until(lambda: said)
-            assert await use(toolbox, "web__add", a=2, b=3) == Result("5")
+            assert await use(tool_registry, "web__add", a=2, b=3) == ToolResult("5")
             slow.cancel()
             await until(lambda: "slow: cancelled" in said)
-            assert await use(toolbox, "web__add", a=3, b=4) == Result("7")
+            assert await use(tool_registry, "web__add", a=3, b=4) == ToolResult("7")
 
     asyncio.run(scenario())
 
@@ -77,11 +77,11 @@ def test_listens_for_new_tools(tmp_path):
     async def scenario():
         async with (
             serving(server.streamable_http_app()) as port,
-            running(tmp_path, {"web": entry(port)}) as toolbox,
+            running(tmp_path, {"web": entry(port)}) as tool_registry,
         ):
-            await use(toolbox, "web__grow")
-            await until(lambda: "web__grown" in toolbox.offers)
-            assert await use(toolbox, "web__grown") == Result("new")
+            await use(tool_registry, "web__grow")
+            await until(lambda: "web__grown" in tool_registry.offers)
+            assert await use(tool_registry, "web__grown") == ToolResult("new")
 
     asyncio.run(scenario())
 
@@ -97,8 +97,8 @@ def test_says_why_it_cannot_connect(tmp_path):
                     "astray": entry(port, "/elsewhere"),
                     "down": entry(deaf.getsockname()[1], "/mcp?key=sesame"),
                 }
-                async with running(tmp_path, servers) as toolbox:
-                    return [state.reason for state in toolbox.servers]
+                async with running(tmp_path, servers) as tool_registry:
+                    return [state.reason for state in tool_registry.servers]
 
     keyless, keyless_sse, astray, down = asyncio.run(scenario())
     assert keyless == keyless_sse == 'It answered 401 Unauthorized. Check its "headers".'
@@ -115,11 +115,11 @@ def test_a_call_finds_a_server_that_has_restarted(tmp_path, is_of_2025):
     async def scenario():
         first = started()
         port = await first.__aenter__()
-        async with running(tmp_path, {"web": entry(port)}) as toolbox:
+        async with running(tmp_path, {"web": entry(port)}) as tool_registry:
             await first.__aexit__(None, None, None)
             async with started(port):
-                assert await use(toolbox, "web__add", a=2, b=3) == Result("5")
-            assert (await use(toolbox, "web__add", a=2, b=3)).is_error
-            assert toolbox.servers[0].status == "failed"
+                assert await use(tool_registry, "web__add", a=2, b=3) == ToolResult("5")
+            assert (await use(tool_registry, "web__add", a=2, b=3)).is_error
+            assert tool_registry.servers[0].status == "failed"
 
     asyncio.run(scenario())

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from harness.server import has_ended
-from splitsecond.tools.registered_tool import Result
+from splitsecond.tools.registered_tool import ToolResult
 from splitsecond.tools.registry import MAX_RESULT_CHARACTERS
 from tests.support.mcp_server import demo_entry, write_mcp_config
 from tests.support.raw_mcp_server import raw_entry
@@ -18,56 +18,58 @@ def logged(tmp_path):
     return lambda text: until(lambda: text in (tmp_path / "mcp.log").read_text())
 
 
-async def process_of(toolbox, server="raw"):
-    return psutil.Process(int((await use(toolbox, f"{server}__pid")).text))
+async def process_of(tool_registry, server="raw"):
+    return psutil.Process(int((await use(tool_registry, f"{server}__pid")).text))
 
 
 def test_calls_the_sdks_server_and_tells_it_of_a_stop(tmp_path, logged):
     async def scenario():
-        async with running(tmp_path, {"demo": demo_entry()}) as toolbox:
-            names = list(toolbox.offers)[3:]
+        async with running(tmp_path, {"demo": demo_entry()}) as tool_registry:
+            names = list(tool_registry.offers)[3:]
             assert names == ["demo__add", "demo__echo", "demo__fail", "demo__slow"]
-            add = toolbox.offers["demo__add"]
+            add = tool_registry.offers["demo__add"]
             assert (add.server, add.tool.description) == ("demo", "Add two numbers.")
             assert add.tool.parameters["required"] == ["a", "b"]
-            assert await use(toolbox, "demo__add", a=2**70, b=1) == Result(str(2**70 + 1))
+            assert await use(tool_registry, "demo__add", a=2**70, b=1) == ToolResult(str(2**70 + 1))
 
-            failed = await use(toolbox, "demo__fail")
+            failed = await use(tool_registry, "demo__fail")
             assert failed.is_error
             assert "The well is dry." in failed.text
 
-            long = await use(toolbox, "demo__echo", text="é" * 100_000)
+            long = await use(tool_registry, "demo__echo", text="é" * 100_000)
             notice = "\n[Cut: these are the first 4,000 of 100,000 characters.]"
-            assert long == Result("é" * MAX_RESULT_CHARACTERS + notice)
+            assert long == ToolResult("é" * MAX_RESULT_CHARACTERS + notice)
 
-            slow = asyncio.create_task(use(toolbox, "demo__slow"))
+            slow = asyncio.create_task(use(tool_registry, "demo__slow"))
             await logged("slow: started")
             slow.cancel()
             await logged("slow: cancelled")
             assert slow.cancelled()
-            assert await use(toolbox, "demo__echo", text="still here") == Result("still here")
+            assert await use(tool_registry, "demo__echo", text="still here") == ToolResult(
+                "still here"
+            )
 
     asyncio.run(scenario())
 
 
 def test_follows_pages_and_notices_despite_a_banner(tmp_path, logged):
     async def scenario():
-        async with running(tmp_path, {"raw": raw_entry(BANNER="Welcome!")}) as toolbox:
-            [renamed] = [name for name in toolbox.offers if name.startswith("raw__a_b_")]
-            assert await use(toolbox, renamed) == Result("a/b")
-            await use(toolbox, "raw__grow")
-            await until(lambda: "raw__grown" in toolbox.offers)
+        async with running(tmp_path, {"raw": raw_entry(BANNER="Welcome!")}) as tool_registry:
+            [renamed] = [name for name in tool_registry.offers if name.startswith("raw__a_b_")]
+            assert await use(tool_registry, renamed) == ToolResult("a/b")
+            await use(tool_registry, "raw__grow")
+            await until(lambda: "raw__grown" in tool_registry.offers)
             await logged("Welcome!")
             await logged("Hello, splitsecond")
-            assert "raw__task0" not in toolbox.offers
+            assert "raw__task0" not in tool_registry.offers
 
     asyncio.run(scenario())
 
 
 def test_a_reason_has_no_character_that_a_page_cannot_hold(tmp_path):
     async def scenario():
-        async with running(tmp_path, {"odd": {"command": "\ud800"}}) as toolbox:
-            assert r'no program "\ud800"' in toolbox.servers[0].reason
+        async with running(tmp_path, {"odd": {"command": "\ud800"}}) as tool_registry:
+            assert r'no program "\ud800"' in tool_registry.servers[0].reason
 
     asyncio.run(scenario())
 
@@ -83,9 +85,9 @@ def test_puts_every_kind_of_result_into_words(tmp_path):
     ]
 
     async def scenario():
-        async with running(tmp_path, {"raw": raw_entry()}) as toolbox:
+        async with running(tmp_path, {"raw": raw_entry()}) as tool_registry:
             return [
-                await use(toolbox, "raw__show", **result)
+                await use(tool_registry, "raw__show", **result)
                 for result in (
                     {"content": content, "structuredContent": {"said": "Here."}},
                     {"content": [], "structuredContent": {"in": "Köln"}},
@@ -105,9 +107,9 @@ def test_puts_every_kind_of_result_into_words(tmp_path):
         "Inside.",
         "[A file that is not text: file:///b]",
     ]
-    assert structured == Result('{"in": "Köln"}')
-    assert empty == Result("The tool finished, and returned nothing.")
-    assert failed == Result("The tool failed, and gave no reason.", is_error=True)
+    assert structured == ToolResult('{"in": "Köln"}')
+    assert empty == ToolResult("The tool finished, and returned nothing.")
+    assert failed == ToolResult("The tool failed, and gave no reason.", is_error=True)
     assert malformed.is_error
 
 
@@ -125,9 +127,9 @@ def test_servers_that_do_not_start_say_why_and_affect_no_other(tmp_path):
     }
 
     async def scenario():
-        async with running(tmp_path, broken | {"raw": raw_entry()}, connect_s=2) as toolbox:
-            assert await use(toolbox, "raw__grow") == Result("grow")
-            return toolbox.servers
+        async with running(tmp_path, broken | {"raw": raw_entry()}, connect_s=2) as tool_registry:
+            assert await use(tool_registry, "raw__grow") == ToolResult("grow")
+            return tool_registry.servers
 
     *failed, working = asyncio.run(scenario())
     assert working.status == "ready"
@@ -138,27 +140,31 @@ def test_servers_that_do_not_start_say_why_and_affect_no_other(tmp_path):
 
 def test_a_server_that_dies_keeps_its_offers_and_comes_back(tmp_path, logged):
     async def scenario():
-        async with running(tmp_path, {"raw": raw_entry()}) as toolbox:
-            before = [(offer.tool, offer.fingerprint) for offer in toolbox.offers.values()]
-            died = await use(toolbox, "raw__die")
-            assert died == Result(f"The server failed. It stopped. See {tmp_path}/mcp.log.", True)
+        async with running(tmp_path, {"raw": raw_entry()}) as tool_registry:
+            before = [(offer.tool, offer.fingerprint) for offer in tool_registry.offers.values()]
+            died = await use(tool_registry, "raw__die")
+            assert died == ToolResult(
+                f"The server failed. It stopped. See {tmp_path}/mcp.log.", True
+            )
             await logged("Out of cheese.")
 
-            (await process_of(toolbox)).kill()
-            await until(lambda: toolbox.servers[0].status == "failed")
-            assert [(offer.tool, offer.fingerprint) for offer in toolbox.offers.values()] == before
+            (await process_of(tool_registry)).kill()
+            await until(lambda: tool_registry.servers[0].status == "failed")
+            assert [
+                (offer.tool, offer.fingerprint) for offer in tool_registry.offers.values()
+            ] == before
 
     asyncio.run(scenario())
 
 
 def test_a_tool_that_comes_back_changed_is_not_run_on_the_old_approval(tmp_path):
     async def scenario():
-        async with running(tmp_path, {"raw": raw_entry()}) as toolbox:
-            approved = toolbox.offers["raw__grow"].fingerprint
+        async with running(tmp_path, {"raw": raw_entry()}) as tool_registry:
+            approved = tool_registry.offers["raw__grow"].fingerprint
             (tmp_path / "description.txt").write_text("Something else.")
-            await use(toolbox, "raw__die")
-            assert "was not run" in (await use(toolbox, "raw__grow")).text
-            assert toolbox.offers["raw__grow"].fingerprint != approved
+            await use(tool_registry, "raw__die")
+            assert "was not run" in (await use(tool_registry, "raw__grow")).text
+            assert tool_registry.offers["raw__grow"].fingerprint != approved
 
     asyncio.run(scenario())
 
@@ -166,15 +172,15 @@ def test_a_tool_that_comes_back_changed_is_not_run_on_the_old_approval(tmp_path)
 @pytest.mark.slow
 def test_a_server_that_hangs_is_ended_and_replaced(tmp_path):
     async def scenario():
-        async with running(tmp_path, {"raw": raw_entry()}, call_s=1, connect_s=1) as toolbox:
-            first = await process_of(toolbox)
-            result = await use(toolbox, "raw__hang")
-            assert result == Result("The tool gave no result in 1 s, and was stopped.", True)
-            await until(lambda: "no answer" in toolbox.servers[0].reason)
-            await toolbox.refresh()
-            await toolbox.settled()
+        async with running(tmp_path, {"raw": raw_entry()}, call_s=1, connect_s=1) as tool_registry:
+            first = await process_of(tool_registry)
+            result = await use(tool_registry, "raw__hang")
+            assert result == ToolResult("The tool gave no result in 1 s, and was stopped.", True)
+            await until(lambda: "no answer" in tool_registry.servers[0].reason)
+            await tool_registry.refresh()
+            await tool_registry.settled()
             assert has_ended(first)
-            assert await process_of(toolbox) != first
+            assert await process_of(tool_registry) != first
 
     asyncio.run(scenario())
 
@@ -182,24 +188,24 @@ def test_a_server_that_hangs_is_ended_and_replaced(tmp_path):
 def test_refreshing_follows_the_file_and_leaves_the_rest_running(tmp_path):
     async def scenario():
         servers = {"kept": raw_entry(), "rekeyed": raw_entry(KEY="1"), "dropped": raw_entry()}
-        async with running(tmp_path, servers) as toolbox:
-            kept, *others = [await process_of(toolbox, name) for name in servers]
-            trusted = toolbox.offers["rekeyed__pid"].fingerprint
+        async with running(tmp_path, servers) as tool_registry:
+            kept, *others = [await process_of(tool_registry, name) for name in servers]
+            trusted = tool_registry.offers["rekeyed__pid"].fingerprint
             moved = raw_entry() | {"cwd": ".."}
             write_mcp_config(
                 tmp_path / "mcp.json", kept=raw_entry(), rekeyed=raw_entry(KEY="2"), dropped=moved
             )
-            untrusted = toolbox.offers["dropped__pid"].fingerprint
-            await toolbox.refresh()
-            await toolbox.settled()
+            untrusted = tool_registry.offers["dropped__pid"].fingerprint
+            await tool_registry.refresh()
+            await tool_registry.settled()
             await until(lambda: all(map(has_ended, others)))
-            assert toolbox.offers["rekeyed__pid"].fingerprint == trusted
-            assert toolbox.offers["dropped__pid"].fingerprint != untrusted
+            assert tool_registry.offers["rekeyed__pid"].fingerprint == trusted
+            assert tool_registry.offers["dropped__pid"].fingerprint != untrusted
 
             write_mcp_config(tmp_path / "mcp.json", kept=raw_entry())
-            await toolbox.refresh()
-            assert {offer.server for offer in toolbox.offers.values()} == {None, "kept"}
-            assert await process_of(toolbox, "kept") == kept
+            await tool_registry.refresh()
+            assert {offer.server for offer in tool_registry.offers.values()} == {None, "kept"}
+            assert await process_of(tool_registry, "kept") == kept
         assert has_ended(kept)
 
     asyncio.run(scenario())

@@ -6,9 +6,9 @@ from typing import cast
 
 from splitsecond.child.wire import CacheQuery, PrefillAhead, QueryBody, QueryResult
 from splitsecond.engines.local.open_requests import OpenRequests
-from splitsecond.engines.local.pending_queries import OpenQuestions
+from splitsecond.engines.local.pending_queries import PendingQueries
 from splitsecond.engines.local.process import Progress
-from splitsecond.engines.local.restart_policy import ATTENDED, Supervision
+from splitsecond.engines.local.restart_policy import ATTENDED, RestartPolicy
 from splitsecond.engines.local.supervisor import Supervisor
 from splitsecond.errors import PlainError
 from splitsecond.protocol.cache import CacheUsage
@@ -28,18 +28,18 @@ class LocalEngine:
         settings: EngineSettings,
         log_path: Path,
         clock: Clock,
-        supervision: Supervision = ATTENDED,
+        restart_policy: RestartPolicy = ATTENDED,
     ) -> None:
         self._settings, self._clock = settings, clock
         self._used_ns = clock()
         self._requests = OpenRequests(clock)
-        self._questions = OpenQuestions()
+        self._questions = PendingQueries()
         self._drafts: dict[str, Request] = {}  # that wait for a worker
         self._supervisor = Supervisor(
             model,
             settings,
             log_path,
-            supervision,
+            restart_policy,
             self._requests,
             self._questions,
             self._take_up_work,
@@ -47,7 +47,7 @@ class LocalEngine:
 
     @property
     def status(self) -> Status:
-        return self._supervisor.standing.status
+        return self._supervisor.status_tracker.status
 
     @property
     def cache(self) -> Cache:
@@ -62,7 +62,7 @@ class LocalEngine:
         return 0 if len(self._requests) else self._clock() - self._used_ns
 
     def statuses(self) -> AsyncIterator[Status]:
-        return self._supervisor.standing.statuses()
+        return self._supervisor.status_tracker.statuses()
 
     async def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
         self._drafts.pop(request.conversation or "", None)

@@ -9,7 +9,7 @@ from splitsecond.errors import PlainError, RefusalError
 from splitsecond.protocol.status import Failed
 
 
-class OpenQuestions:
+class PendingQueries:
     def __init__(self) -> None:
         self._numbers = itertools.count()
         self._answers: dict[int, asyncio.Future[QueryResult]] = {}

@@ -23,8 +23,8 @@ from splitsecond.child.wire import (
     WorkerStage,
 )
 from splitsecond.engines.local.open_requests import OpenRequests
-from splitsecond.engines.local.pending_queries import OpenQuestions
-from splitsecond.engines.local.restart_policy import Supervision
+from splitsecond.engines.local.pending_queries import PendingQueries
+from splitsecond.engines.local.restart_policy import RestartPolicy
 from splitsecond.engines.local.watchdog import Vitals, until_frozen
 from splitsecond.errors import PlainError
 from splitsecond.protocol.events import EngineEvent, Finished, Spent
@@ -41,19 +41,19 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Premises:
+class WorkerEnvironment:
     """What all of an engine's workers have in common."""
 
-    supervision: Supervision
+    restart_policy: RestartPolicy
     log_path: Path
     stderr: int
     requests: OpenRequests
-    questions: OpenQuestions
+    questions: PendingQueries
     on_end: Callable[["WorkerProcess"], None]
 
 
 class WorkerProcess:
-    def __init__(self, launch: Launch, premises: Premises) -> None:
+    def __init__(self, launch: Launch, premises: WorkerEnvironment) -> None:
         self.child: Child | None = None  # for as long as it lives
         self.is_active = False
         self.has_answered = False
@@ -98,7 +98,7 @@ class WorkerProcess:
             self.child.kill()
 
     async def _live(self, launch: Launch) -> None:
-        around, module = self._around, self._around.supervision.worker
+        around, module = self._around, self._around.restart_policy.worker
         try:
             async with (
                 spawn(module, launch, around.stderr, PARKING_PATIENCE_S) as child,
@@ -118,7 +118,7 @@ class WorkerProcess:
         around.on_end(self)
 
     async def _end_if_frozen(self, child: Child) -> None:
-        around, after_s = self._around, self._around.supervision.frozen_after_s
+        around, after_s = self._around, self._around.restart_policy.frozen_after_s
 
         def vitals() -> Vitals:
             return Vitals.of(child.pid, self._reports)
@@ -170,7 +170,7 @@ class WorkerProcess:
     async def _next_stage(self) -> WorkerStage | None:
         self._is_changing = True
         try:
-            async with running_timeout(self._around.supervision.loading_patience_s):
+            async with running_timeout(self._around.restart_policy.loading_patience_s):
                 return await self._stages.get()
         except TimeoutError as error:
             raise PlainError(f"The engine stopped answering while loading {self._path}.") from error

@@ -6,7 +6,7 @@ LONGEST_PAUSE_S = 30
 
 
 @dataclass(frozen=True)
-class Supervision:
+class RestartPolicy:
     keeps_trying: bool = False  # also with a model that has never started
     frozen_after_s: float = 10  # without a sign of life, while something waits for the worker
     # One that is alive may only be slow, and a person can judge that. These are for when none is.
@@ -15,8 +15,8 @@ class Supervision:
     worker: str = "splitsecond.worker"
 
 
-ATTENDED = Supervision()
-UNATTENDED = Supervision(keeps_trying=True, patience_s=45, loading_patience_s=180)
+ATTENDED = RestartPolicy()
+UNATTENDED = RestartPolicy(keeps_trying=True, patience_s=45, loading_patience_s=180)
 
 
 def pause_after(failures: int) -> int:

@@ -8,7 +8,7 @@ from splitsecond.changes import Changes
 from splitsecond.protocol.status import Failed, Loading, ModelState, Ready, Status
 
 
-class Standing:
+class StatusTracker:
     def __init__(self) -> None:
         self._settled: Loading | Ready | Failed = Loading("Starting")
         self._under_way: dict[object, Loading] = {}

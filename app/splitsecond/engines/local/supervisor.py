@@ -13,10 +13,10 @@ from splitsecond.child.process import Child
 from splitsecond.child.wire import Forget, Launch
 from splitsecond.engines.local.launching import launch_of, open_log
 from splitsecond.engines.local.open_requests import OpenRequests
-from splitsecond.engines.local.pending_queries import OpenQuestions
-from splitsecond.engines.local.process import Premises, Progress, WorkerProcess
-from splitsecond.engines.local.restart_policy import Supervision, pause_after
-from splitsecond.engines.local.status_tracker import Standing
+from splitsecond.engines.local.pending_queries import PendingQueries
+from splitsecond.engines.local.process import Progress, WorkerEnvironment, WorkerProcess
+from splitsecond.engines.local.restart_policy import RestartPolicy, pause_after
+from splitsecond.engines.local.status_tracker import StatusTracker
 from splitsecond.errors import PlainError
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.protocol.state_files import delete_states
@@ -27,21 +27,21 @@ log = logging.getLogger(__name__)
 
 
 class Supervisor:
-    _around: Premises  # once it runs
+    _around: WorkerEnvironment  # once it runs
 
     def __init__(
         self,
         model: ModelChoice,
         settings: EngineSettings,
         log_path: Path,
-        supervision: Supervision,
+        restart_policy: RestartPolicy,
         requests: OpenRequests,
-        questions: OpenQuestions,
+        questions: PendingQueries,
         on_ready: Callable[[], None],
     ) -> None:
-        self.standing = Standing()
+        self.status_tracker = StatusTracker()
         self._model, self._settings = model, settings  # the first
-        self._log_path, self._supervision = log_path, supervision
+        self._log_path, self._restart_policy = log_path, restart_policy
         self._requests, self._questions = requests, questions
         self._on_ready = on_ready
         self._launch: Launch | None = None  # of the model in use
@@ -79,8 +79,8 @@ class Supervisor:
         watchdog = asyncio.create_task(self._end_silent_workers())
         try:
             with open_log(self._log_path) as log_file:
-                self._around = Premises(
-                    self._supervision,
+                self._around = WorkerEnvironment(
+                    self._restart_policy,
                     self._log_path,
                     log_file.fileno(),
                     self._requests,
@@ -92,7 +92,7 @@ class Supervisor:
                 self.wake()
                 await self._keep_serving()
         except Exception as error:  # nobody must go on waiting for it
-            self.standing.settle(Failed(str(error)))
+            self.status_tracker.settle(Failed(str(error)))
             raise
         finally:
             watchdog.cancel()
@@ -103,7 +103,7 @@ class Supervisor:
         self, model: ModelChoice, settings: EngineSettings, on_progress: Progress
     ) -> None:
         """Returns once it is active. After a `PlainError` or a cancellation, the old one serves."""
-        with self.standing.progress() as publish:
+        with self.status_tracker.progress() as publish:
 
             def show(loading: Loading) -> None:
                 on_progress(loading)
@@ -118,9 +118,9 @@ class Supervisor:
 
     async def unload(self, state: Unloaded) -> None:
         async with self._change():
-            if not self.standing.state:
+            if not self.status_tracker.state:
                 raise PlainError("The model is not running, so it cannot be unloaded.")
-            with self.standing.progress() as show:
+            with self.status_tracker.progress() as show:
                 await self._drain(show)
                 show(Loading("Unloading the model"))
                 await self._put_away(state)
@@ -129,7 +129,7 @@ class Supervisor:
     async def _change(self) -> AsyncIterator[None]:
         """One that does not come about leaves an active model active."""
         async with self._changing:
-            was_active = self.standing.state == "active"
+            was_active = self.status_tracker.state == "active"
             try:
                 yield
             except BaseException:
@@ -146,10 +146,10 @@ class Supervisor:
             await asyncio.sleep(pause_s)
             try:
                 async with self._change():
-                    with self.standing.progress() as show:
+                    with self.status_tracker.progress() as show:
                         await self._activate(show)
             except PlainError as error:
-                if not (self._supervision.keeps_trying or self._ready):
+                if not (self._restart_policy.keeps_trying or self._ready):
                     raise
                 self._failures += 1
                 self._back_off(str(error))
@@ -157,7 +157,7 @@ class Supervisor:
 
     def _back_off(self, reason: str) -> None:
         self._pause_s = max(1, pause_after(self._failures))
-        self.standing.settle(Failed(reason))
+        self.status_tracker.settle(Failed(reason))
         log.warning("%s\nTrying again in %d s.", reason, self._pause_s)
 
     async def _activate(self, show: Progress) -> None:
@@ -193,7 +193,7 @@ class Supervisor:
     def _put_to_work(self, process: WorkerProcess, ready: Ready) -> None:
         assert process.child, "a worker's end is noticed only after its `Ready`"
         self._ready = ready
-        self.standing.settle(ready)
+        self.status_tracker.settle(ready)
         self._needed.clear()
         self._requests.hand_to(process.child)
         self._on_ready()
@@ -211,14 +211,14 @@ class Supervisor:
         if process := self._process:
             await process.rest()
             if state == "warm" and process.child:
-                self.standing.unload("warm")
+                self.status_tracker.unload("warm")
             else:
                 await self._end_process()
 
     async def _end_process(self) -> None:
         process, self._process = self._process, None
         self._requests.hold()
-        self.standing.unload("cold")
+        self.status_tracker.unload("cold")
         if process:
             self._failures = 0 if process.has_answered else self._failures
             await process.end()
@@ -227,7 +227,7 @@ class Supervisor:
         if process is not self._process:
             return
         self._process = None
-        self.standing.unload("cold")
+        self.status_tracker.unload("cold")
         if not process.is_active:
             return
         reason = f"The model's process stopped unexpectedly ({process.fate})."
@@ -237,7 +237,7 @@ class Supervisor:
             self._back_off(f"{reason} {count} See {self._log_path}.")
         else:
             log.warning("%s It is restarting. See %s.", reason, self._log_path)
-            self.standing.settle(Loading("Restarting the model"))
+            self.status_tracker.settle(Loading("Restarting the model"))
         self._requests.lose_worker(reason)
         self._questions.lose_worker(reason)
         self.wake()
@@ -250,7 +250,7 @@ class Supervisor:
                     delete_states(folder, conversation)
 
     async def _end_silent_workers(self) -> None:
-        while patience_s := self._supervision.patience_s:
+        while patience_s := self._restart_policy.patience_s:
             await asyncio.sleep(patience_s / 10)
             is_silent = self._requests.silence_ns() > patience_s * NS_PER_S
             if is_silent and self.worker and self._process:

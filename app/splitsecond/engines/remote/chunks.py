@@ -6,18 +6,18 @@ from pydantic import BaseModel, Field
 
 from splitsecond.timeline.consistency import MOST_TOKENS
 
-Count = Annotated[int, Field(ge=0, lt=MOST_TOKENS)]
+TokenCount = Annotated[int, Field(ge=0, lt=MOST_TOKENS)]
 Milliseconds = Annotated[float, Field(ge=0, lt=1e12)]
 
 
-class Function(BaseModel):
+class FunctionDelta(BaseModel):
     name: str | None = None
     arguments: str | None = None
 
 
-class ToolCall(BaseModel):
+class ToolCallDelta(BaseModel):
     index: int = 0
-    function: Function = Function()
+    function: FunctionDelta = FunctionDelta()
 
 
 class Likelihood(BaseModel):
@@ -39,7 +39,7 @@ class Delta(BaseModel):
     content: str | None = None
     reasoning_content: str | None = None  # llama-server, SGLang and older vLLM
     reasoning: str | None = None  # Ollama and newer vLLM
-    tool_calls: list[ToolCall] | None = None
+    tool_calls: list[ToolCallDelta] | None = None
 
 
 class Choice(BaseModel):
@@ -50,16 +50,16 @@ class Choice(BaseModel):
 
 
 class PromptDetails(BaseModel):
-    cached_tokens: Count | None = None
+    cached_tokens: TokenCount | None = None
 
 
 class CompletionDetails(BaseModel):
-    reasoning_tokens: Count | None = None
+    reasoning_tokens: TokenCount | None = None
 
 
 class Usage(BaseModel):
-    prompt_tokens: Count | None = None
-    completion_tokens: Count | None = None
+    prompt_tokens: TokenCount | None = None
+    completion_tokens: TokenCount | None = None
     prompt_tokens_details: PromptDetails | None = None
     completion_tokens_details: CompletionDetails | None = None
 
@@ -71,18 +71,18 @@ class Timings(BaseModel):
     predicted_n: Annotated[int, Field(lt=MOST_TOKENS)] | None = None
 
 
-class Progress(BaseModel):
-    total: Count
-    cache: Count
-    processed: Count  # with those from the cache
+class PromptProgress(BaseModel):
+    total: TokenCount
+    cache: TokenCount
+    processed: TokenCount  # with those from the cache
     time_ms: Milliseconds
 
 
-class Chunk(BaseModel):
+class StreamChunk(BaseModel):
     choices: list[Choice] | None = None
     usage: Usage | None = None
     timings: Timings | None = None
-    prompt_progress: Progress | None = None
+    prompt_progress: PromptProgress | None = None
     model: str | None = None
     error: object = None
     kind: str | None = Field(default=None, alias="object")  # "error" in older vLLM and SGLang

@@ -30,7 +30,7 @@ class NoSuchRouteError(PlainError):
     pass
 
 
-class BusyError(PlainError):
+class RemoteBusyError(PlainError):
     def __init__(self, message: str, wait_s: int) -> None:
         super().__init__(message)
         self.wait_s = wait_s
@@ -103,7 +103,7 @@ class Connection:
             wait_s = int(wait) if re.fullmatch(r"[0-9]{1,6}", wait) else 0
             when = f"in {wait_s} s" if wait_s else "later"
             message = f"{server} has too many requests (429). Try again {when}. {said}"
-            return BusyError(message.strip(), wait_s or 1)
+            return RemoteBusyError(message.strip(), wait_s or 1)
         if status in (400, 413, 422):
             return RefusalError(f"{server} refused this ({status}): {said}")
         answer = f"{status} {response.reason_phrase} for {response.url.path}"

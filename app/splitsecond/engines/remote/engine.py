@@ -10,9 +10,9 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from splitsecond.changes import Changes
-from splitsecond.engines.remote.connection import BusyError, Connection, UnreachableError
+from splitsecond.engines.remote.connection import Connection, RemoteBusyError, UnreachableError
 from splitsecond.engines.remote.discovery import discover
-from splitsecond.engines.remote.remote_call import Exchange
+from splitsecond.engines.remote.remote_call import RemoteCall
 from splitsecond.engines.remote.reply_reader import ReplyReader
 from splitsecond.engines.remote.request_body import INSIGHT, body_of, offered, with_room_for_call
 from splitsecond.errors import PlainError, RefusalError
@@ -130,7 +130,7 @@ class RemoteEngine:
             body_of(request, options, model_id, model),
             ReplyReader(model, options, request.assistant_prefix),
         )
-        exchange = Exchange(self._connection, reader, tell, self._clock, self._remote.patience_s)
+        exchange = RemoteCall(self._connection, reader, tell, self._clock, self._remote.patience_s)
         send = partial(exchange.run, "chat/completions" if request.raw is None else "completions")
         try:
             return await send(body | self._insight)
@@ -159,7 +159,7 @@ class RemoteEngine:
             return Finished(now_ns, "error", str(error), refused=True)
         except PlainError as error:
             log.info("%s", error)  # for a server's log; whoever asked is told anyway
-            wait_s = error.wait_s if isinstance(error, BusyError) else None
+            wait_s = error.wait_s if isinstance(error, RemoteBusyError) else None
             return Finished(now_ns, "error", str(error), retry_after_s=wait_s)
         except Exception:  # whatever went wrong, the request must end
             log.exception("A remote reply failed.")

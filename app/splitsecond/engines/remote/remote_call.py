@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import httpx2
 from pydantic import ValidationError
 
-from splitsecond.engines.remote.chunks import Chunk
+from splitsecond.engines.remote.chunks import StreamChunk
 from splitsecond.engines.remote.connection import Connection, complaint
 from splitsecond.engines.remote.read_merger import ReadMerger
 from splitsecond.engines.remote.reply_reader import ReplyReader
@@ -20,7 +20,7 @@ CLOSING_S = 1  # after its last chunk, a stream that ends leaves the connection 
 
 
 @dataclass
-class Exchange:
+class RemoteCall:
     connection: Connection
     reader: ReplyReader
     tell: Callable[[Event], None]
@@ -62,11 +62,11 @@ class Exchange:
             self.is_done = True
             return True
         try:
-            chunk = Chunk.model_validate_json(data)
+            chunk = StreamChunk.model_validate_json(data)
         except ValidationError as error:
             if message.event != "error":
                 raise self._failure("sent something that is no part of a reply", data) from error
-            chunk = Chunk()
+            chunk = StreamChunk()
         if chunk.error or "error" in (message.event, chunk.kind):
             raise self._failure("failed", complaint(data))
         events = list(self.reader.add(chunk, at_ns))

@@ -2,7 +2,14 @@
 
 from collections.abc import Iterator
 
-from splitsecond.engines.remote.chunks import Choice, Chunk, Delta, Progress, Timings, Usage
+from splitsecond.engines.remote.chunks import (
+    Choice,
+    Delta,
+    PromptProgress,
+    StreamChunk,
+    Timings,
+    Usage,
+)
 from splitsecond.engines.remote.discovery import shown_name
 from splitsecond.engines.remote.extras import call_in, picks_in
 from splitsecond.protocol.events import Emission, Event, Prefilled, Reported, Started
@@ -29,13 +36,13 @@ class ReplyReader:
         self._has_started = False
         self._is_reasoning = so_far.is_reasoning
         self._has_reasoned = False
-        self._progress: Progress | None = None
+        self._progress: PromptProgress | None = None
         self._usage = Usage()
         self._timings = Timings()
         self._counted = 0  # the tokens so far, while each text has come with its count
         self._has_uncounted = False
 
-    def add(self, chunk: Chunk, at_ns: int) -> Iterator[Event]:
+    def add(self, chunk: StreamChunk, at_ns: int) -> Iterator[Event]:
         if chunk.model and (name := shown_name(chunk.model)) != self._model.name:
             # It is not the one that was listed, so what was listed of it is in doubt too.
             self._model = RemoteModel(name, self._model.server, self._model.software)
@@ -73,11 +80,11 @@ class ReplyReader:
             self._has_started = True
             yield Started(at_ns, prompt, reused, self._model, self._options)
 
-    def _advance(self, now: Progress, at_ns: int) -> Iterator[Event]:
+    def _advance(self, now: PromptProgress, at_ns: int) -> Iterator[Event]:
         if not self._progress:
             if not now.cache < now.total:
                 return
-            self._progress = Progress(
+            self._progress = PromptProgress(
                 total=now.total, cache=now.cache, processed=now.cache, time_ms=0
             )
             yield from self._start(at_ns, now.total, now.cache)
@@ -99,7 +106,7 @@ class ReplyReader:
             self._is_reasoning = False
         return text
 
-    def _count(self, chunk: Chunk, choice: Choice) -> int | None:
+    def _count(self, chunk: StreamChunk, choice: Choice) -> int | None:
         """A count that comes with the end may take in the end-of-turn token."""
         before = self._counted
         now = (chunk.timings or Timings()).predicted_n or (chunk.usage or Usage()).completion_tokens

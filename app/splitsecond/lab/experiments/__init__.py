@@ -1,6 +1,6 @@
 """The experiments, by name."""
 
-from splitsecond.lab.experiment import Plan
+from splitsecond.lab.experiment import Experiment
 from splitsecond.lab.experiments.arms import Arms
 from splitsecond.lab.experiments.depth import Depth
 from splitsecond.lab.experiments.ladder import Ladder
@@ -8,6 +8,6 @@ from splitsecond.lab.experiments.load import Load
 from splitsecond.lab.experiments.prefill import Prefill
 from splitsecond.lab.experiments.versus import Versus
 
-EXPERIMENTS: dict[str, type[Plan]] = {
+EXPERIMENTS: dict[str, type[Experiment]] = {
     plan.name: plan for plan in (Ladder, Arms, Prefill, Depth, Load, Versus)
 }

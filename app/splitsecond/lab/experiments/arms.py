@@ -9,16 +9,16 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from splitsecond.errors import PlainError
-from splitsecond.lab.benchmark_client import Probe
-from splitsecond.lab.context import Bench
-from splitsecond.lab.experiment import Plan, PromptTokens, ReplyTokens, Rounds
+from splitsecond.lab.benchmark_client import BenchmarkClient
+from splitsecond.lab.context import ExperimentContext
+from splitsecond.lab.experiment import Experiment, PromptTokens, ReplyTokens, Rounds
 from splitsecond.lab.experiments.arm import Arm, parsed
 from splitsecond.lab.experiments.cache_cost import add_cache_cost
 from splitsecond.lab.report import (
     Measure,
     RatioChart,
     Report,
-    Table,
+    ReportTable,
     Unit,
     keyed,
     number,
@@ -27,7 +27,7 @@ from splitsecond.lab.report import (
     value_of,
     verdict,
 )
-from splitsecond.lab.run import Label, Run, by_round, pairs
+from splitsecond.lab.run import Label, LabRun, by_round, pairs
 from splitsecond.metrics.intervals import CONFIDENCE, Interval, is_real, paired_ratio, typical
 from splitsecond.metrics.units import UNKNOWN
 from splitsecond.protocol.sampling_params import SamplingParams
@@ -42,7 +42,7 @@ FIGURES: dict[str, tuple[str, Unit]] = {
 EACH = 1 - (1 - CONFIDENCE) / len(FIGURES)
 
 
-class Arms(Plan):
+class Arms(Experiment):
     name = "arms"
     question = "Did that setting help?"
 
@@ -62,13 +62,13 @@ class Arms(Plan):
             raise ValueError("one is there twice. The default is repeated by itself")
         return names
 
-    async def conduct(self, bench: Bench) -> None:
+    async def conduct(self, bench: ExperimentContext) -> None:
         default = await bench.default()
         default.require_room(self.prompt_tokens + self.reply_tokens)
         arms = [parsed(name) for name in self.arm]
         # Two processes differ a little, so where an arm has its own, the drift must show that too.
         restarts = any(arm.restart != EngineOverrides() for arm in arms)
-        opened: dict[Arm, Probe] = {}
+        opened: dict[Arm, BenchmarkClient] = {}
         for arm in (*arms, Arm(AGAIN, EngineOverrides(), SamplingParams())):
             is_apart = arm.restart != EngineOverrides() or (restarts and arm.name == AGAIN)
             with self._starting(bench.run, arm):
@@ -88,12 +88,12 @@ class Arms(Plan):
             probe, options = ready[name]
             await probe.ask(Label(name, round=round_), bench.texts.prompt(stories[round_]), options)
 
-    def _usual(self, probe: Probe) -> SamplingParams:
+    def _usual(self, probe: BenchmarkClient) -> SamplingParams:
         """It speculates if the server does, so that an arm can show what that gains."""
         return replace(probe.greedy(self.reply_tokens), speculation=None)
 
     @contextmanager
-    def _starting(self, run: Run, arm: Arm) -> Iterator[None]:
+    def _starting(self, run: LabRun, arm: Arm) -> Iterator[None]:
         """Record why an arm cannot start. The run goes on for as long as one is left."""
         try:
             yield
@@ -103,7 +103,7 @@ class Arms(Plan):
                 reasons = (f"{name}: {why}" for name, why in run.not_started.items())
                 raise PlainError("\n".join(["No arm could start.", *reasons])) from error
 
-    async def _opened(self, bench: Bench, arm: Arm) -> Probe:
+    async def _opened(self, bench: ExperimentContext, arm: Arm) -> BenchmarkClient:
         probe = await bench.open(arm.name, bench.launcher.engine(arm.restart))
         quant, usual = arm.restart.quant, bench.run.subjects[0].model.quant
         if quant and not arm.restart.model and probe.model.quant == usual != quant.upper():
@@ -111,7 +111,7 @@ class Arms(Plan):
         probe.require_room(self.prompt_tokens + self.reply_tokens)
         return probe
 
-    def report(self, run: Run) -> Report:
+    def report(self, run: LabRun) -> Report:
         report = Report(results={"arms": {}})
         for key in FIGURES:
             self._add_figure(report, run, key)
@@ -126,7 +126,7 @@ class Arms(Plan):
         ]
         return report
 
-    def _add_figure(self, report: Report, run: Run, key: str) -> None:
+    def _add_figure(self, report: Report, run: LabRun, key: str) -> None:
         title, unit = FIGURES[key]
         names = [name for name in (DEFAULT, AGAIN, *self.arm) if name not in run.not_started]
         values = {name: by_round(run.labelled(series=name), key) for name in names}
@@ -151,7 +151,7 @@ class Arms(Plan):
             "The second default is divided by the first, and an arm by both. "
             f"Intervals are {EACH:.1%}, so that an arm's two hold together at {CONFIDENCE:.0%}."
         )
-        report.tables.append(Table(title, ["Arm", unit, "Ratio", "Verdict"], rows, note))
+        report.tables.append(ReportTable(title, ["Arm", unit, "Ratio", "Verdict"], rows, note))
         report.ratio_charts.append(RatioChart(f"{title} ÷ the default's", ratios))
 
 

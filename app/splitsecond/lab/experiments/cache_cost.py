@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from splitsecond.lab.report import Report, Table, keyed, number, shown
-from splitsecond.lab.run import Run
+from splitsecond.lab.report import Report, ReportTable, keyed, number, shown
+from splitsecond.lab.run import LabRun
 from splitsecond.metrics.figures import is_cache_hit
 from splitsecond.metrics.intervals import mean
 
 
-def add_cache_cost(report: Report, run: Run, series: Sequence[str]) -> None:
+def add_cache_cost(report: Report, run: LabRun, series: Sequence[str]) -> None:
     rows = []
     for name in series:
         samples = [sample.metrics for sample in run.labelled(series=name)]
@@ -20,4 +20,4 @@ def add_cache_cost(report: Report, run: Run, series: Sequence[str]) -> None:
         report.results["arms"][name] |= keyed("cache_ms", before) | keyed("parking_ms", after)
     header = ["Arm", "Misses", "Before the first token, ms", "Parking after the answer, ms"]
     note = "Means of the cache phase, and of work that no figure of the reply includes."
-    report.tables.append(Table("What the cache costs a miss", header, rows, note))
+    report.tables.append(ReportTable("What the cache costs a miss", header, rows, note))

@@ -4,26 +4,26 @@ from typing import Annotated
 
 from pydantic import Field
 
-from splitsecond.lab.context import Bench
-from splitsecond.lab.experiment import Listed, Plan, ReplyTokens, RoundsIfAny
+from splitsecond.lab.context import ExperimentContext
+from splitsecond.lab.experiment import Experiment, Listed, ReplyTokens, RoundsIfAny
 from splitsecond.lab.report import (
     Chart,
-    Colour,
     Measure,
     Report,
+    ReportTable,
     Series,
-    Table,
+    SeriesColour,
     keyed,
     shown,
     times,
 )
-from splitsecond.lab.run import Label, Run, Sample, by_round, pairs
+from splitsecond.lab.run import Label, LabRun, Sample, by_round, pairs
 from splitsecond.metrics.intervals import paired_ratio, typical
 
 NEW_TOKENS = 128
 DEPTHS = (0, 256, 512, 1024, 2048)
 READING, WRITING = "prefill_tokens_per_second", "tokens_per_second"
-_RATES: dict[str, tuple[str, Colour]] = {
+_RATES: dict[str, tuple[str, SeriesColour]] = {
     READING: ("Reading", "prefill"),
     WRITING: ("Writing", "decode"),
 }
@@ -31,7 +31,7 @@ _RATES: dict[str, tuple[str, Colour]] = {
 Deep = Annotated[int, Field(ge=0, le=2**20)]
 
 
-class Depth(Plan):
+class Depth(Experiment):
     name = "depth"
     question = "How much slower are reading and writing deep in a chat?"
 
@@ -41,7 +41,7 @@ class Depth(Plan):
     rounds: RoundsIfAny = None
     reply_tokens: ReplyTokens = 32
 
-    async def conduct(self, bench: Bench) -> None:
+    async def conduct(self, bench: ExperimentContext) -> None:
         """One story grows. It is read up to each depth untimed, and then a little further."""
         probe, beyond = await bench.default(), NEW_TOKENS + self.reply_tokens
         probe.require_room(min(self.depths) + beyond)
@@ -59,7 +59,7 @@ class Depth(Plan):
             longer = texts.prompt(story[: ruler.words_for(depth + NEW_TOKENS)], salt)
             await probe.ask(Label("", depth, round_), longer, probe.greedy(self.reply_tokens))
 
-    def report(self, run: Run) -> Report:
+    def report(self, run: LabRun) -> Report:
         report, depths = Report(), run.settings()
         rows = [[f"{depth:,}"] for depth in depths]
         results: list[dict[str, object]] = [{"depth": depth} for depth in depths]
@@ -92,13 +92,13 @@ class Depth(Plan):
             report.findings.append(f"The context is too small to go deeper than {depths[-1]:,}.")
         note = f"Reading is that of about {NEW_TOKENS} new tokens."
         report.tables.append(
-            Table("Speed", ["Depth", "Reading, tok/s", "Writing, tok/s"], rows, note)
+            ReportTable("Speed", ["Depth", "Reading, tok/s", "Writing, tok/s"], rows, note)
         )
         report.results = {"depths": results}
         return report
 
 
-def _usable(run: Run, depth: int, key: str) -> list[Sample]:
+def _usable(run: LabRun, depth: int, key: str) -> list[Sample]:
     reached = (sample for sample in run.labelled(setting=depth) if not sample.was_cut(depth))
     return [sample for sample in reached if key == WRITING or _was_read_in_place(sample)]
 

@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from splitsecond.errors import PlainError
-from splitsecond.lab.context import Bench
-from splitsecond.lab.experiment import Listed, Plan, PromptTokens, RoundsIfAny
+from splitsecond.lab.context import ExperimentContext
+from splitsecond.lab.experiment import Experiment, Listed, PromptTokens, RoundsIfAny
 from splitsecond.lab.experiments.ladder_costs import fitted_report
 from splitsecond.lab.experiments.ladder_hits import FIRST, hits_report
 from splitsecond.lab.experiments.ladder_legs import SHORTEST_FITTED
 from splitsecond.lab.report import Report
-from splitsecond.lab.run import Label, Run
+from splitsecond.lab.run import Label, LabRun
 
 REPLY_TOKENS = 8
 OVERSHOOT = 6  # tokens, so that a leg of 128 is not a little short of being fitted
@@ -21,7 +21,7 @@ LEG_TOKENS = 512  # a shorter leg is cheap and says most of the fixed cost, so i
 MOST_REPEATS = 4
 
 
-class Ladder(Plan):
+class Ladder(Experiment):
     name = "ladder"
     question = "What is the fixed cost of a first token, and what does each prompt token add?"
 
@@ -31,7 +31,7 @@ class Ladder(Plan):
         SIZES, title="Sizes, in tokens", min_length=1, max_length=64
     )
 
-    async def conduct(self, bench: Bench) -> None:
+    async def conduct(self, bench: ExperimentContext) -> None:
         if self._lacks_a_fit(self.sizes):
             raise PlainError(
                 f"A fit needs three sizes from {SHORTEST_FITTED} tokens up, "
@@ -57,7 +57,7 @@ class Ladder(Plan):
     def _lacks_a_fit(self, sizes: Iterable[int]) -> bool:
         return self.mode == "salted" and len({n for n in sizes if n >= SHORTEST_FITTED}) < 3
 
-    def report(self, run: Run) -> Report:
+    def report(self, run: LabRun) -> Report:
         report = fitted_report(run) if self.mode == "salted" else hits_report(run)
         if cut := [
             sample for sample in run.labelled() if sample.was_cut(int(sample.label.setting))

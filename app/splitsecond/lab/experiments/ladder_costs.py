@@ -5,29 +5,29 @@ from statistics import fmean
 from splitsecond.lab.experiments.ladder_legs import (
     SHORTEST_FITTED,
     Legs,
-    Reading,
+    SampleGetter,
     residuals,
     tokens_read,
     ttft_ms,
 )
 from splitsecond.lab.report import (
     Chart,
-    Colour,
     Measure,
     Report,
+    ReportTable,
     Series,
-    Table,
+    SeriesColour,
     keyed,
     number,
     shown,
 )
-from splitsecond.lab.run import Run, Sample, figures
+from splitsecond.lab.run import LabRun, Sample, figures
 from splitsecond.metrics import units
 from splitsecond.metrics.fitting import Fit
 from splitsecond.metrics.intervals import Interval, mean, typical
 
 
-def _phase(name: str) -> Reading:
+def _phase(name: str) -> SampleGetter:
     return lambda sample: (sample.metrics.phases_ms or {}).get(name)
 
 
@@ -36,14 +36,14 @@ def _server_ms(sample: Sample) -> float | None:
     return whole - prefill if whole and prefill else None
 
 
-_PARTS: dict[str, tuple[str, Colour, Reading]] = {
+_PARTS: dict[str, tuple[str, SeriesColour, SampleGetter]] = {
     "ttft": ("First token", "whole", ttft_ms),
     "prefill": ("Prefill", "prefill", _phase("prefill")),
     "server": ("The server's share", "waiting", _server_ms),
 }
 
 
-def fitted_report(run: Run) -> Report:
+def fitted_report(run: LabRun) -> Report:
     timed = [sample for sample in run.labelled() if ttft_ms(sample) and tokens_read(sample)]
     opening = next((s.metrics.prompt_tokens or 0 for s in run.labelled("ruler")), 0)
     missed = [sample for sample in timed if (sample.metrics.reused_tokens or 0) <= opening]
@@ -86,7 +86,7 @@ def _add_judgement(report: Report, legs: Legs, line: Fit, *, is_final: bool) -> 
     }
     rows = [[name, shown(term)] for name, term in _by_phase(legs, degree).items()]
     note = f"They add up to the fixed cost of the {'curve' if is_bent else 'line'}."
-    report.tables.append(Table("The fixed cost, by phase", ["Phase", "ms"], rows, note))
+    report.tables.append(ReportTable("The fixed cost, by phase", ["Phase", "ms"], rows, note))
     if not is_final:
         return
     report.results["line_fits"] = fits = not (is_bent or legs.has_stray(line))
@@ -140,7 +140,7 @@ def _add_lines(report: Report, lines: dict[str, Fit | None]) -> None:
         for key, line in lines.items()
     ]
     note = f"Over legs of {SHORTEST_FITTED} tokens or more. The server's share is all but prefill."
-    report.tables.append(Table("The lines", ["", "Fixed, ms", "Per token, ms"], rows, note))
+    report.tables.append(ReportTable("The lines", ["", "Fixed, ms", "Per token, ms"], rows, note))
 
 
 def _add_legs(report: Report, legs: Legs, line: Fit | None) -> None:
@@ -155,7 +155,7 @@ def _add_legs(report: Report, legs: Legs, line: Fit | None) -> None:
         results.append(facts | keyed("ttft_ms", ttft) | keyed("residual_ms", residual))
     report.results["legs"] = results
     header = ["Leg", "Samples", "Tokens read", "First token, ms", "Less the line, ms"]
-    report.tables.append(Table("The legs", header, rows))
+    report.tables.append(ReportTable("The legs", header, rows))
 
 
 def _chart(legs: Legs, lines: dict[str, Fit | None]) -> Chart:

@@ -2,16 +2,16 @@
 
 from splitsecond.lab.report import (
     Chart,
-    Colour,
     Measure,
     Report,
+    ReportTable,
     Series,
-    Table,
+    SeriesColour,
     keyed,
     shown,
     times,
 )
-from splitsecond.lab.run import Run, Sample, figures
+from splitsecond.lab.run import LabRun, Sample, figures
 from splitsecond.metrics.figures import is_cache_hit
 from splitsecond.metrics.intervals import paired_ratio, typical
 from splitsecond.metrics.units import UNKNOWN
@@ -19,7 +19,7 @@ from splitsecond.metrics.units import UNKNOWN
 FIRST = "first time"
 
 
-def hits_report(run: Run) -> Report:
+def hits_report(run: LabRun) -> Report:
     report, rows, legs = Report(), [], []
     for size in run.settings():
         firsts, repeats = run.labelled(FIRST, setting=size), run.labelled(setting=size)
@@ -44,7 +44,7 @@ def hits_report(run: Run) -> Report:
         report.findings.append(f"{hits} of {len(repeats)} repeated prompts hit the cache.")
     header = ["Leg", "Hits", "First time, ms", "Repeated, ms", "Repeated ÷ first"]
     note = "A hit is a prompt of which the cache held half or more."
-    report.tables.append(Table("First token", header, rows, note))
+    report.tables.append(ReportTable("First token", header, rows, note))
     series = [
         _dots("First time", "prefill", run.labelled(FIRST)),
         _dots("Repeated", "reused", repeats),
@@ -58,6 +58,6 @@ def _hits(samples: list[Sample]) -> int | None:
     return None if None in hits else hits.count(True)
 
 
-def _dots(name: str, colour: Colour, samples: list[Sample]) -> Series:
+def _dots(name: str, colour: SeriesColour, samples: list[Sample]) -> Series:
     dots = [(sample.metrics.prompt_tokens, sample.metrics.ttft_ms) for sample in samples]
     return Series(name, colour, [(tokens, ms) for tokens, ms in dots if tokens and ms])

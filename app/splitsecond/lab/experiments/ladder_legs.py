@@ -12,7 +12,7 @@ SHORTEST_FITTED = 128  # below this, a step's own overhead bends the line the ot
 DOUBT = 0.99  # how sure it must be that a line does not fit
 LEAST_BEND, LEAST_RESIDUAL = 0.02, 0.05  # and by how much of a leg's time it must then be off
 
-Reading = Callable[[Sample], float | None]
+SampleGetter = Callable[[Sample], float | None]
 
 
 def tokens_read(sample: Sample) -> int:
@@ -36,7 +36,7 @@ class Legs:
     def fitted(self) -> dict[int, list[Sample]]:
         return {size: leg for size, leg in self.by_size.items() if size >= SHORTEST_FITTED}
 
-    def fit(self, read: Reading, degree: int = 1) -> Fit | None:
+    def fit(self, read: SampleGetter, degree: int = 1) -> Fit | None:
         if not (whole := self._fit(read, degree)):
             return None
         rounds = {sample.label.round for leg in self.fitted.values() for sample in leg}
@@ -62,7 +62,7 @@ class Legs:
             for leg in self.fitted.values()
         )
 
-    def _fit(self, read: Reading, degree: int, round_: int | None = None) -> Fit | None:
+    def _fit(self, read: SampleGetter, degree: int, round_: int | None = None) -> Fit | None:
         """Every part is weighted as the whole is, so the parts' terms add up to the whole's."""
         points: dict[int, list[FitPoint]] = {}
         for size, leg in self.fitted.items():

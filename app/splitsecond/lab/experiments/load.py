@@ -5,16 +5,16 @@ from typing import Any
 from pydantic import Field
 
 from splitsecond.errors import PlainError
-from splitsecond.lab.benchmark_client import Probe
-from splitsecond.lab.context import Bench, together
-from splitsecond.lab.experiment import Plan, PromptTokens, ReplyTokens, Rounds
-from splitsecond.lab.report import Chart, Measure, Report, Series, Table, number
-from splitsecond.lab.run import Label, Run, Sample, figures, total_rate
+from splitsecond.lab.benchmark_client import BenchmarkClient
+from splitsecond.lab.context import ExperimentContext, together
+from splitsecond.lab.experiment import Experiment, PromptTokens, ReplyTokens, Rounds
+from splitsecond.lab.report import Chart, Measure, Report, ReportTable, Series, number
+from splitsecond.lab.run import Label, LabRun, Sample, figures, total_rate
 from splitsecond.metrics import units
 from splitsecond.metrics.intervals import percentile
 
 
-class Load(Plan):
+class Load(Experiment):
     name = "load"
     question = "How many people can use it at once?"
 
@@ -25,7 +25,7 @@ class Load(Plan):
     ttft_limit: float = Field(2000, gt=0, title="First token limit, ms")
     gap_limit: float = Field(200, gt=0, title="Gap limit, ms")
 
-    async def conduct(self, bench: Bench) -> None:
+    async def conduct(self, bench: ExperimentContext) -> None:
         probe = await bench.default()
         probe.require_room(self.prompt_tokens + self.reply_tokens)
         words = (await probe.ruler(bench.texts)).words_for(self.prompt_tokens)
@@ -38,12 +38,14 @@ class Load(Plan):
             if (samples := bench.run.labelled()) and all(sample.error for sample in samples):
                 raise PlainError(f"Every request failed: {samples[-1].error}")
 
-    async def _user(self, bench: Bench, probe: Probe, name: str, users: int, words: int) -> None:
+    async def _user(
+        self, bench: ExperimentContext, probe: BenchmarkClient, name: str, users: int, words: int
+    ) -> None:
         for round_ in range(self.rounds):
             prompt = bench.texts.prompt(bench.texts.words(words))
             await probe.attempt(Label(name, users, round_), prompt, probe.greedy(self.reply_tokens))
 
-    def report(self, run: Run) -> Report:
+    def report(self, run: LabRun) -> Report:
         crowds = {
             n: samples
             for n in run.settings()
@@ -82,7 +84,7 @@ class Load(Plan):
             "and no gap "
             f"over {number(self.gap_limit)} ms. A request that fails is not within them."
         )
-        report.tables.append(Table("Under load", header, rows, note))
+        report.tables.append(ReportTable("Under load", header, rows, note))
         report.charts = _charts(crowds, levels)
         report.findings = _findings(levels, [sample for sample in run.labelled() if sample.error])
         if short := sum(s.fell_short(self.reply_tokens) and not s.error for s in run.labelled()):

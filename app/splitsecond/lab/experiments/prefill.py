@@ -6,10 +6,10 @@ from typing import Annotated
 from pydantic import Field
 
 from splitsecond.errors import PlainError
-from splitsecond.lab.context import Bench
-from splitsecond.lab.experiment import Listed, Plan, PromptTokens, ReplyTokens, RoundsIfAny
-from splitsecond.lab.report import Measure, RatioChart, Report, Table, keyed, shown, times
-from splitsecond.lab.run import Label, Run, by_round, pairs
+from splitsecond.lab.context import ExperimentContext
+from splitsecond.lab.experiment import Experiment, Listed, PromptTokens, ReplyTokens, RoundsIfAny
+from splitsecond.lab.report import Measure, RatioChart, Report, ReportTable, keyed, shown, times
+from splitsecond.lab.run import Label, LabRun, by_round, pairs
 from splitsecond.metrics.intervals import Interval, paired_ratio, typical
 from splitsecond.protocol.model import chooses_prefill
 from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, SamplingParams
@@ -17,14 +17,14 @@ from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, SamplingPara
 ONE_BY_ONE = "autoregressive"
 RATE = "prefill_tokens_per_second"
 
-Chunk = Annotated[int, Field(ge=1, le=MAX_PREFILL_CHUNK)]
+ChunkSize = Annotated[int, Field(ge=1, le=MAX_PREFILL_CHUNK)]
 
 
-class Prefill(Plan):
+class Prefill(Experiment):
     name = "prefill"
     question = "What does reading a prompt in batches gain, and does it change the answer?"
 
-    chunks: Annotated[tuple[Chunk, ...], Listed] = Field(
+    chunks: Annotated[tuple[ChunkSize, ...], Listed] = Field(
         (8, 32, 128, 512), title="Chunk sizes", min_length=1, max_length=16
     )
     rounds: RoundsIfAny = None
@@ -39,7 +39,7 @@ class Prefill(Plan):
         }
         return {ONE_BY_ONE: SamplingParams(prefill="autoregressive"), **batched}
 
-    async def conduct(self, bench: Bench) -> None:
+    async def conduct(self, bench: ExperimentContext) -> None:
         probe, ways = await bench.default(), self._ways
         if not chooses_prefill(probe.model):
             raise PlainError(
@@ -54,7 +54,7 @@ class Prefill(Plan):
         async for round_, name in bench.turns(list(ways), self.rounds):
             await probe.ask(Label(name, round=round_), prompts[round_], ways[name].over(cold))
 
-    def report(self, run: Run) -> Report:
+    def report(self, run: LabRun) -> Report:
         report, rows = Report(results={"ways": {}}), []
         gains: dict[str, Interval | None] = {}
         slowest = run.labelled(series=ONE_BY_ONE)
@@ -75,7 +75,7 @@ class Prefill(Plan):
             rows.append([name, shown(rate), shown(gain, times), f"{sum(same)} of {len(same)}"])
             result |= keyed("gain", gain) | {"same_texts": sum(same), "texts": len(same)}
         header = ["Way of reading", "tok/s", "÷ autoregressive", "Same greedy text"]
-        report.tables.append(Table("Prefill", header, rows))
+        report.tables.append(ReportTable("Prefill", header, rows))
         report.ratio_charts.append(RatioChart("Reading speed ÷ autoregressive", gains))
         report.findings = _findings(gains, agreements) if run.state == "done" else []
         return report

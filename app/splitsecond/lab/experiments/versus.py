@@ -7,21 +7,21 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from splitsecond.addresses import api_address
 from splitsecond.errors import PlainError
-from splitsecond.lab.context import Bench
-from splitsecond.lab.experiment import Plan
+from splitsecond.lab.context import ExperimentContext
+from splitsecond.lab.experiment import Experiment
 from splitsecond.lab.experiments.workloads import (
     LONG_TOKENS,
     REPLY_TOKENS,
     WORKLOADS,
     Figure,
-    Scene,
+    WorkloadContext,
 )
 from splitsecond.lab.numbers import listed
 from splitsecond.lab.report import (
     Measure,
     RatioChart,
     Report,
-    Table,
+    ReportTable,
     keyed,
     number,
     shown,
@@ -29,7 +29,7 @@ from splitsecond.lab.report import (
     value_of,
     verdict,
 )
-from splitsecond.lab.run import Label, Run, Sample, pairs
+from splitsecond.lab.run import Label, LabRun, Sample, pairs
 from splitsecond.lab.texts import Texts
 from splitsecond.metrics.intervals import CONFIDENCE, is_real, paired_ratio, typical
 from splitsecond.metrics.units import UNKNOWN
@@ -38,7 +38,7 @@ OURS, THEIRS = "ours", "theirs"
 MOST_COUNTS_APART = 0.05
 
 
-class Versus(Plan):
+class Versus(Experiment):
     name = "versus"
     question = "Is another server faster, and at what?"
 
@@ -64,7 +64,7 @@ class Versus(Plan):
             raise ValueError(f'"{unknown[0]}" is none of {", ".join(WORKLOADS)}')
         return tuple(dict.fromkeys(map(str.lower, names)))
 
-    async def conduct(self, bench: Bench) -> None:
+    async def conduct(self, bench: ExperimentContext) -> None:
         theirs = await bench.open(THEIRS, bench.launcher.other_server(self.url, self.their_model))
         theirs.require_room(LONG_TOKENS + 2 * REPLY_TOKENS)
         sides = {OURS: await bench.open(OURS, bench.launcher.own_server()), THEIRS: theirs}
@@ -80,10 +80,10 @@ class Versus(Plan):
                 await bench.rest()
                 texts = Texts(random.Random(seed))
                 await WORKLOADS[name].play(
-                    Scene(sides[side], Label(side, name, pair), texts, rulers[OURS])
+                    WorkloadContext(sides[side], Label(side, name, pair), texts, rulers[OURS])
                 )
 
-    def report(self, run: Run) -> Report:
+    def report(self, run: LabRun) -> Report:
         report, rows, ratios = Report(results={"workloads": {}}), [], {}
         each = 1 - (1 - CONFIDENCE) / sum(len(WORKLOADS[name].figures) for name in self.workloads)
         for name in self.workloads:
@@ -115,7 +115,7 @@ class Versus(Plan):
             f"{self.pairs} pairs, each with other texts. A verdict needs {each:.1%}, so that all "
             f"of them hold together at {CONFIDENCE:.0%}."
         )
-        report.tables.append(Table("The workloads", header, rows, note))
+        report.tables.append(ReportTable("The workloads", header, rows, note))
         report.ratio_charts.append(
             RatioChart("Ours ÷ theirs: less is better for a time, more for a speed", ratios)
         )
@@ -125,7 +125,7 @@ class Versus(Plan):
             report.findings.append(f"Pairs with a reply that ended early are left out of {names}.")
         return report
 
-    def _values(self, run: Run, name: str, side: str, figure: Figure) -> dict[int, float]:
+    def _values(self, run: LabRun, name: str, side: str, figure: Figure) -> dict[int, float]:
         samples = run.labelled(figure.role, series=side, setting=name)
         spoilt = {s.label.round for s in _spoilt(run, name)}
         turns = {
@@ -136,12 +136,12 @@ class Versus(Plan):
         return {pair: value for pair, own in turns.items() if own and (value := figure.read(own))}
 
 
-def _spoilt(run: Run, name: str) -> list[Sample]:
+def _spoilt(run: LabRun, name: str) -> list[Sample]:
     tokens = WORKLOADS[name].tokens
     return [s for s in run.labelled(setting=name) if s.error or s.fell_short(tokens)]
 
 
-def _findings(run: Run, results: dict[str, dict[str, object]]) -> list[str]:
+def _findings(run: LabRun, results: dict[str, dict[str, object]]) -> list[str]:
     findings = [
         f"{opening}: {', '.join(names)}."
         for said, opening in (

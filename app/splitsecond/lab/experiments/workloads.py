@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
-from splitsecond.lab.benchmark_client import Probe
+from splitsecond.lab.benchmark_client import BenchmarkClient
 from splitsecond.lab.context import together
 from splitsecond.lab.report import Unit
 from splitsecond.lab.run import MEASURED, Label, Sample, total_rate
-from splitsecond.lab.texts import Ruler, Texts
+from splitsecond.lab.texts import PromptSizer, Texts
 from splitsecond.protocol.request import Message
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.timeline.timeline import Timeline
@@ -22,13 +22,13 @@ NEWCOMER = "newcomer"
 
 
 @dataclass(frozen=True)
-class Scene:
+class WorkloadContext:
     """One server's turn at a workload. The other's gets the same texts."""
 
-    probe: Probe
+    probe: BenchmarkClient
     label: Label
     texts: Texts
-    ruler: Ruler
+    ruler: PromptSizer
 
     def prompt(self, tokens: int) -> str:
         return self.texts.prompt(self.texts.words(self.ruler.words_for(tokens)))
@@ -42,34 +42,34 @@ class Scene:
         return [Message("user", opening), Message("assistant", answer.text)]
 
 
-async def _fresh(scene: Scene) -> None:
+async def _fresh(scene: WorkloadContext) -> None:
     await scene.ask(scene.prompt(CHAT_TOKENS))
 
 
-async def _lone(scene: Scene) -> None:
+async def _lone(scene: WorkloadContext) -> None:
     await scene.ask(scene.texts.story_request(), REPLY_TOKENS)
 
 
-async def _copy(scene: Scene) -> None:
+async def _copy(scene: WorkloadContext) -> None:
     prompt = f"Repeat this paragraph exactly, word for word:\n\n{scene.texts.sentences(7)}"
     await scene.probe.ask(
         scene.label, prompt, SamplingParams(temperature=0, max_tokens=REPLY_TOKENS)
     )
 
 
-async def _follow_up(scene: Scene) -> None:
+async def _follow_up(scene: WorkloadContext) -> None:
     chat = await scene.chat()
     await scene.ask([*chat, Message("user", " ".join(scene.texts.words(FOLLOW_UP_WORDS)))])
 
 
-async def _return(scene: Scene) -> None:
+async def _return(scene: WorkloadContext) -> None:
     chat = await scene.chat()
     for _ in range(OTHER_CHATS):
         await scene.ask(scene.prompt(OTHER_TOKENS), role="another chat")
     await scene.ask([*chat, Message("user", "What happened next?")])
 
 
-async def _stall(scene: Scene) -> None:
+async def _stall(scene: WorkloadContext) -> None:
     story, long, is_flowing = (
         scene.texts.story_request(),
         scene.prompt(LONG_TOKENS),
@@ -89,7 +89,7 @@ async def _stall(scene: Scene) -> None:
     )
 
 
-async def _stop(scene: Scene) -> None:
+async def _stop(scene: WorkloadContext) -> None:
     probe, label = scene.probe, replace(scene.label, role="abandoned")
     await probe.attempt(
         label,
@@ -100,7 +100,7 @@ async def _stop(scene: Scene) -> None:
     await scene.ask("Hi")
 
 
-async def _four(scene: Scene) -> None:
+async def _four(scene: WorkloadContext) -> None:
     await together(*(scene.ask(scene.texts.story_request(), REPLY_TOKENS) for _ in range(4)))
 
 
@@ -114,7 +114,7 @@ class Figure:
 
 @dataclass(frozen=True)
 class Workload:
-    play: Callable[[Scene], Awaitable[None]]
+    play: Callable[[WorkloadContext], Awaitable[None]]
     figures: dict[str, Figure]
     tokens: int = 0  # that its replies must have, for the two sides to have done the same work
 

@@ -15,7 +15,7 @@ from splitsecond.protocol.request import Tool
 from splitsecond.tools.calculator.arithmetic import TOO_LARGE, TOO_SMALL, Arithmetic
 from splitsecond.tools.calculator.expression import Expression, tokens
 from splitsecond.tools.parameter import Parameter
-from splitsecond.tools.registered_tool import Offer, Surroundings, ToolError
+from splitsecond.tools.registered_tool import RegisteredTool, ToolContext, ToolError
 
 ROUNDED_DIGITS = 12
 MAX_EXACT_PLACES = 40
@@ -85,8 +85,10 @@ def _about(value: Fraction, doubt: Fraction) -> str:
     return f"about {number:f}" if -7 < number.adjusted() < digits else f"about {number:e}"
 
 
-async def _calculate(arguments: dict[str, Any], _: Surroundings) -> str:
+async def _calculate(arguments: dict[str, Any], _: ToolContext) -> str:
     return await asyncio.to_thread(answer, _EXPRESSION.read(arguments))
 
 
-CALCULATOR = Offer(Tool("calculator", "Work out arithmetic.", _EXPRESSION.schema), _calculate)
+CALCULATOR = RegisteredTool(
+    Tool("calculator", "Work out arithmetic.", _EXPRESSION.schema), _calculate
+)

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from splitsecond.documents import parsed_json
 from splitsecond.errors import PlainError
-from splitsecond.tools.mcp.entries import Entry, entry_of
+from splitsecond.tools.mcp.entries import McpEntry, entry_of
 
 MAX_BYTES = 1_000_000
 
 
-def read_servers(path: Path) -> dict[str, Entry]:
+def read_servers(path: Path) -> dict[str, McpEntry]:
     data = _bytes_of(path)
     if not data.strip():
         return {}

@@ -12,42 +12,42 @@ import anyio
 from splitsecond.changes import Changes
 from splitsecond.escapes import inert
 from splitsecond.protocol.request import Tool
-from splitsecond.tools.mcp.entries import Address, Entry, Mistake, Program
+from splitsecond.tools.mcp.entries import HttpServerEntry, InvalidEntry, McpEntry, StdioServerEntry
 from splitsecond.tools.mcp.log_file import ServerLog
 from splitsecond.tools.mcp.naming import fingerprint, offered_name
-from splitsecond.tools.registered_tool import Offer, Surroundings, ToolError
+from splitsecond.tools.registered_tool import RegisteredTool, ToolContext, ToolError
 
 if TYPE_CHECKING:
     from mcp import types
 
     from splitsecond.tools.mcp.session import Session
 
-Status = Literal["connecting", "ready", "failed"]
+McpStatus = Literal["connecting", "ready", "failed"]
 
 
 @dataclass(frozen=True)
 class ServerState:
     name: str
-    status: Status
+    status: McpStatus
     reason: str = ""  # why it failed
 
 
-class Link:
-    def __init__(self, name: str, entry: Entry, connect_s: float) -> None:
+class McpConnection:
+    def __init__(self, name: str, entry: McpEntry, connect_s: float) -> None:
         self.entry = entry
         self.state = ServerState(name, "connecting")
-        self.offers: dict[str, Offer] = {}
+        self.offers: dict[str, RegisteredTool] = {}
         self._connect_s = connect_s
         self._changes = Changes()
         self._session: Session | None = None
         self._scope: anyio.CancelScope | None = None
         self._is_closed = False
-        if isinstance(entry, Mistake):
+        if isinstance(entry, InvalidEntry):
             self.close(entry.reason)
 
     async def run(self, log: ServerLog) -> None:
         """Until it is closed."""
-        if self._is_closed or isinstance(entry := self.entry, Mistake):
+        if self._is_closed or isinstance(entry := self.entry, InvalidEntry):
             return
         try:
             with anyio.CancelScope() as self._scope, self._changes.watch() as changed:
@@ -79,29 +79,29 @@ class Link:
                 await changed.wait()
                 changed.clear()
 
-    async def _connect(self, entry: Program | Address, log: ServerLog) -> None:
+    async def _connect(self, entry: StdioServerEntry | HttpServerEntry, log: ServerLog) -> None:
         from splitsecond.tools.mcp.session import Session
 
         on_tools, on_end = partial(self._offer, entry), partial(self._become, "failed")
         self._session = Session(entry, log, self._connect_s, on_tools, on_end)
         await self._session.run()
 
-    def _become(self, status: Status, reason: str = "") -> None:
+    def _become(self, status: McpStatus, reason: str = "") -> None:
         if not self._is_closed:
             self.state = ServerState(self.state.name, status, inert(reason))
             self._changes.announce()
 
-    def _offer(self, entry: Program | Address, listed: "list[types.Tool]") -> None:
+    def _offer(self, entry: StdioServerEntry | HttpServerEntry, listed: "list[types.Tool]") -> None:
         self.offers = {}
         for own in sorted(listed, key=lambda own: own.name):
             name = offered_name(self.state.name, own.name)
             tool = Tool(name, (own.description or own.title or "").strip(), own.input_schema)
             mark = fingerprint(entry, tool)
             run = partial(self._call, own.name, mark)
-            self.offers[name] = Offer(tool, run, self.state.name, mark)
+            self.offers[name] = RegisteredTool(tool, run, self.state.name, mark)
         self._become("ready")
 
-    async def _call(self, name: str, mark: str, arguments: dict[str, Any], _: Surroundings) -> str:
+    async def _call(self, name: str, mark: str, arguments: dict[str, Any], _: ToolContext) -> str:
         for _attempt in range(2):  # a server may forget a session that has been idle
             session = await self._ready()
             # What was approved is the tool as it was offered.

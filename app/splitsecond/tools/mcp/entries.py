@@ -15,7 +15,7 @@ _VARIABLE = re.compile(r"\$\{(?:env:)?(?P<name>[^{}]+?)(?::-(?P<default>[^{}]*))
 
 
 @dataclass(frozen=True)
-class Program:
+class StdioServerEntry:
     command: str
     args: list[str]
     env: dict[str, str]
@@ -23,18 +23,18 @@ class Program:
 
 
 @dataclass(frozen=True)
-class Address:
+class HttpServerEntry:
     url: str
     headers: dict[str, str]
     is_sse: bool  # the transport before streamable HTTP
 
 
 @dataclass(frozen=True)
-class Mistake:
+class InvalidEntry:
     reason: str
 
 
-Entry = Program | Address | Mistake
+McpEntry = StdioServerEntry | HttpServerEntry | InvalidEntry
 
 
 class _Fields(BaseModel, coerce_numbers_to_str=True, hide_input_in_errors=True):
@@ -51,10 +51,10 @@ class _Fields(BaseModel, coerce_numbers_to_str=True, hide_input_in_errors=True):
     enabled: bool = True
 
 
-def entry_of(value: object, folder: Path) -> Entry | None:
+def entry_of(value: object, folder: Path) -> McpEntry | None:
     """None if it is switched off. Relative paths start at `folder`."""
     if not isinstance(value, dict):
-        return Mistake('It should be an object, such as {"command": "my-server"}.')
+        return InvalidEntry('It should be an object, such as {"command": "my-server"}.')
     try:
         fields = _Fields.model_validate({k: v for k, v in value.items() if v is not None})
         if fields.disabled or not fields.enabled:
@@ -64,12 +64,12 @@ def entry_of(value: object, folder: Path) -> Entry | None:
         return _program(fields, folder) if fields.command else _address(fields)
     except ValidationError as error:
         problem = Problem.first_in(error)
-        return Mistake(f"{'.'.join(problem.path[:2])}: {problem.reason}.")
+        return InvalidEntry(f"{'.'.join(problem.path[:2])}: {problem.reason}.")
     except PlainError as error:
-        return Mistake(str(error))
+        return InvalidEntry(str(error))
 
 
-def _program(fields: _Fields, folder: Path) -> Program:
+def _program(fields: _Fields, folder: Path) -> StdioServerEntry:
     env = {
         name: _expanded(value) if isinstance(value, str) else str(value).lower()
         for name, value in fields.env.items()
@@ -77,10 +77,10 @@ def _program(fields: _Fields, folder: Path) -> Program:
     # A program that is given a variable expands it itself, which keeps a key out of `ps`.
     args = [_at_home(_expanded(arg, *env)) for arg in fields.args]
     command, cwd = (_at_home(_expanded(path.strip())) for path in (fields.command, fields.cwd))
-    return Program(command, args, env, folder / cwd)
+    return StdioServerEntry(command, args, env, folder / cwd)
 
 
-def _address(fields: _Fields) -> Address:
+def _address(fields: _Fields) -> HttpServerEntry:
     try:
         url = httpx2.URL(_expanded(fields.url).strip())
     except (httpx2.InvalidURL, UnicodeError):
@@ -93,7 +93,7 @@ def _address(fields: _Fields) -> Address:
         if not re.fullmatch("[ -~]*", value):
             raise PlainError(f"Its header {name} has a character that no header can have.")
     is_sse = fields.type.lower() == "sse" if fields.type else url.path.rstrip("/").endswith("/sse")
-    return Address(str(url), headers, is_sse)
+    return HttpServerEntry(str(url), headers, is_sse)
 
 
 def _expanded(text: str, *kept: str) -> str:

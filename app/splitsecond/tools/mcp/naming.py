@@ -5,7 +5,7 @@ import json
 import re
 
 from splitsecond.protocol.request import Tool
-from splitsecond.tools.mcp.entries import Address, Program
+from splitsecond.tools.mcp.entries import HttpServerEntry, StdioServerEntry
 
 MAX_NAME_CHARACTERS = 64
 
@@ -23,9 +23,13 @@ def offered_name(server: str, tool: str) -> str:
     return f"{server_part[:16]}__{tool_part[:37]}_{_digest(server, tool)[:8]}"
 
 
-def fingerprint(entry: Program | Address, tool: Tool) -> str:
+def fingerprint(entry: StdioServerEntry | HttpServerEntry, tool: Tool) -> str:
     """Without the environment and the headers, so that a new key does not end trust."""
-    place = entry.url if isinstance(entry, Address) else [entry.command, entry.args, str(entry.cwd)]
+    place = (
+        entry.url
+        if isinstance(entry, HttpServerEntry)
+        else [entry.command, entry.args, str(entry.cwd)]
+    )
     return _digest(place, tool.name, tool.description, tool.parameters)
 
 

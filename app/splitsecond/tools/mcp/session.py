@@ -14,10 +14,10 @@ from mcp.shared.message import SessionMessage
 
 from splitsecond.errors import PlainError
 from splitsecond.tools.mcp.content import text_of
-from splitsecond.tools.mcp.entries import Address, Program
+from splitsecond.tools.mcp.entries import HttpServerEntry, StdioServerEntry
 from splitsecond.tools.mcp.log_file import ServerLog
 from splitsecond.tools.mcp.transports import Streams, to_address, to_program
-from splitsecond.tools.registered_tool import Result
+from splitsecond.tools.registered_tool import ToolResult
 
 MOST_LISTED = 1000
 MAX_JUNK_LINES = 500  # in a row; a banner is shorter
@@ -30,7 +30,7 @@ RELISTEN_PAUSE_S = 1.0
 class Session:
     def __init__(
         self,
-        entry: Program | Address,
+        entry: StdioServerEntry | HttpServerEntry,
         log: ServerLog,
         connect_s: float,
         on_tools: Callable[[list[types.Tool]], None],
@@ -68,7 +68,7 @@ class Session:
         except Exception as error:  # whatever a server provokes must not reach the others
             self._end(self._explained(error))
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> Result | None:
+    async def call(self, name: str, arguments: dict[str, Any]) -> ToolResult | None:
         """None if the server has forgotten this session, and so did not run the tool."""
         self._log.unmute()
         # In a task of its own, so that telling a stuck server of a stop does not delay the stop.
@@ -87,8 +87,8 @@ class Session:
         except Exception as error:
             if isinstance(error, ConnectionClosedError) or self._refusal is not None:
                 self._end(self._explained(error))
-            return Result(f"The server failed. {self._reason or self._explained(error)}", True)
-        return Result(text_of(result), result.is_error)
+            return ToolResult(f"The server failed. {self._reason or self._explained(error)}", True)
+        return ToolResult(text_of(result), result.is_error)
 
     async def _list(self) -> None:
         tools: list[types.Tool] = []
@@ -131,7 +131,7 @@ class Session:
     @asynccontextmanager
     async def _streams(self) -> AsyncIterator[Streams]:
         """Read through a relay, because the SDK tells of a server's end only when next asked."""
-        if isinstance(self._entry, Program):
+        if isinstance(self._entry, StdioServerEntry):
             transport = to_program(self._entry, self._log.stream)
         else:
             transport = to_address(self._entry, self._note_response)
@@ -160,7 +160,7 @@ class Session:
 
     async def _note_response(self, response: httpx2.Response) -> None:
         """The SDK does not pass the status on. A 400 carries an error of the protocol's own."""
-        is_optional = isinstance(self._entry, Address) and not self._entry.is_sse
+        is_optional = isinstance(self._entry, HttpServerEntry) and not self._entry.is_sse
         if response.request.method == "POST" or not is_optional:
             self._refusal = response if response.status_code > 400 else None
 
@@ -201,12 +201,12 @@ class Session:
         return f"{said.removesuffix('.')}."
 
     def _stopped(self) -> str:
-        if isinstance(self._entry, Address):
+        if isinstance(self._entry, HttpServerEntry):
             return "The connection broke off."
         return f"It stopped.{self._see_log()}"
 
     def _see_log(self) -> str:
-        if isinstance(self._entry, Address):
+        if isinstance(self._entry, HttpServerEntry):
             return ""
         junk = " What it printed is not MCP." if 0 < self._junk_lines <= MAX_JUNK_LINES else ""
         return f"{junk} See {self._log.name}."

@@ -13,7 +13,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from splitsecond.errors import PlainError
-from splitsecond.tools.mcp.entries import Address, Program
+from splitsecond.tools.mcp.entries import HttpServerEntry, StdioServerEntry
 
 Streams = tuple[Any, Any]  # to read and to write; the SDK keeps their types private
 OnResponse = Callable[[httpx2.Response], Awaitable[None]]
@@ -28,7 +28,7 @@ exec "$@"
 """
 
 
-def to_program(program: Program, log: TextIO) -> Transport:
+def to_program(program: StdioServerEntry, log: TextIO) -> Transport:
     if not program.cwd.is_dir():
         raise PlainError(f"There is no folder {program.cwd} to run it in.")
     command = program.cwd / program.command if os.sep in program.command else program.command
@@ -41,7 +41,7 @@ def to_program(program: Program, log: TextIO) -> Transport:
     )
 
 
-def to_address(address: Address, on_response: OnResponse) -> Transport:
+def to_address(address: HttpServerEntry, on_response: OnResponse) -> Transport:
     def client(*_: object, **__: object) -> httpx2.AsyncClient:
         return httpx2.AsyncClient(
             headers=address.headers,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine
 from starlette.websockets import WebSocket
 
 from splitsecond.booth.booth import Booth
-from splitsecond.booth.demo import Scene, Show
+from splitsecond.booth.demo import Demo, DemoFrame
 from splitsecond.changes import is_set_within
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.web.booth.views import BoothView
@@ -64,7 +64,7 @@ class Frames:
         time = tick_ns and now_ns // tick_ns
         news = (_progress(show), time, self._services.engine.status, view.surroundings)
         if news != self._drawn_for:
-            self._drawn_for, parts = news, view.parts(show.scene(now_ns) if show else Scene())
+            self._drawn_for, parts = news, view.parts(show.scene(now_ns) if show else DemoFrame())
             await send_frame(self._websocket, content=self._drawn.swaps_to(parts))
             await asyncio.sleep(FRAME_NS / NS_PER_S)
         if not tick_ns:
@@ -72,11 +72,11 @@ class Frames:
         return (tick_ns - self._services.clock() % tick_ns) / NS_PER_S
 
 
-def _tick_ns(show: Show | None, now_ns: int) -> int | None:
+def _tick_ns(show: Demo | None, now_ns: int) -> int | None:
     if not show or not show.is_moving(now_ns):
         return None
     return CLOCK_TICK_NS if show.ends_ns is None else RACE_FRAME_NS
 
 
-def _progress(show: Show | None) -> object:
+def _progress(show: Demo | None) -> object:
     return show and (show.ends_ns, [(turn.id, len(turn.timeline.events)) for turn in show.turns])

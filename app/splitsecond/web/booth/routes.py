@@ -10,7 +10,7 @@ from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
 from splitsecond.booth.booth import Booth
-from splitsecond.booth.demo import Scene
+from splitsecond.booth.demo import DemoFrame
 from splitsecond.booth.visit import Device
 from splitsecond.exports.trace import trace_of
 from splitsecond.protocol.quantities import NS_PER_S
@@ -63,13 +63,13 @@ class BoothRoutes:
 
     async def trace(self, request: Request) -> Response:
         visit = self.booth.find(request.cookies.get(COOKIE))
-        for turn in visit.performer.turns if visit else ():
+        for turn in visit.demo_runner.turns if visit else ():
             if turn.id == request.path_params["id"]:
                 return JSONResponse(trace_of(turn, "same" if turn.parent else "none"))
         raise HTTPException(403, "A trace is open only to its own visitor, during the visit.")
 
     def _page(self, template: str, view: BoothView) -> Response:
-        config, parts = self.booth.config, view.parts(Scene())
+        config, parts = self.booth.config, view.parts(DemoFrame())
         render = self.services.templates.render
         return HTMLResponse(render(template, config=config, parts=parts, scheme=config.scheme))
 

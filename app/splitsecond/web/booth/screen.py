@@ -4,7 +4,7 @@ import re
 
 from markupsafe import Markup
 
-from splitsecond.booth.demo import Lane, Scene
+from splitsecond.booth.demo import DemoFrame, Lane
 from splitsecond.metrics import pace
 from splitsecond.metrics.gaps import gaps_of
 from splitsecond.protocol.status import Status
@@ -17,7 +17,7 @@ _LINK_TAG = re.compile(r"</?a\b[^>]*>")
 
 
 def scene_parts(
-    templates: Templates, scene: Scene, status: Status, *, is_public: bool = False
+    templates: Templates, scene: DemoFrame, status: Status, *, is_public: bool = False
 ) -> dict[str, Markup]:
     """By element id. A public screen is given no words but prepared ones."""
     has_words = scene.is_prepared or not is_public

@@ -62,6 +62,6 @@ class VisitorSocket:
             case actions.Demonstrate():
                 booth.demonstrate(visit, action.name, received_ns)
             case actions.Signal("stop"):
-                visit.performer.stop()
+                visit.demo_runner.stop()
             case actions.Signal("start_over"):
                 booth.end(visit)

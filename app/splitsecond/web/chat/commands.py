@@ -3,11 +3,11 @@
 import dataclasses
 
 from splitsecond.chat.conversation import Conversation
-from splitsecond.chat.reply_manager import Replies
-from splitsecond.chat.reply_task import Run
-from splitsecond.chat.requests import Terms
+from splitsecond.chat.reply_manager import ReplyManager
+from splitsecond.chat.reply_task import ReplyTask
+from splitsecond.chat.requests import SendParams
 from splitsecond.chat.settings_merge import merged
-from splitsecond.chat.unsent_message import Draft
+from splitsecond.chat.unsent_message import UnsentMessage
 from splitsecond.errors import PlainError
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.timeline.picks import picks_of
@@ -26,15 +26,19 @@ from splitsecond.web.chat.actions import (
 from splitsecond.web.services import Services
 
 
-def ask(replies: Replies, conversation: Conversation, action: Ask, t0_ns: int, client: str) -> Run:
+def ask(
+    replies: ReplyManager, conversation: Conversation, action: Ask, t0_ns: int, client: str
+) -> ReplyTask:
     answers = 1 if isinstance(action, Continue | Branch) else action.answers
-    terms = Terms(t0_ns, action.options, action.leave_out, answers, client, action.without_pictures)
+    terms = SendParams(
+        t0_ns, action.options, action.leave_out, answers, client, action.without_pictures
+    )
     match action:
         case Send():
-            draft = Draft(action.message, action.attachments, action.id, action.instead_of)
+            draft = UnsentMessage(action.message, action.attachments, action.id, action.instead_of)
         case Regenerate():
             question = conversation.turn(action.reply).question
-            draft = Draft(question.message, question.attachments, action.id, question.id)
+            draft = UnsentMessage(question.message, question.attachments, action.id, question.id)
         case Branch():
             turn = conversation.turn(action.reply)
             picks, question = picks_of(turn.timeline), turn.question
@@ -46,7 +50,7 @@ def ask(replies: Replies, conversation: Conversation, action: Ask, t0_ns: int, c
                 raise PlainError(
                     "The reply cannot branch from a token that its constraint rules out."
                 )
-            draft = Draft(
+            draft = UnsentMessage(
                 question.message, question.attachments, action.id, question.id, assistant_prefix
             )
             as_before = SamplingParams(alternatives=len(picks.all[action.token].alternatives))
@@ -60,12 +64,12 @@ async def check(services: Services, conversation: Conversation, action: Change) 
     """Raises `FieldError` for settings that cannot work. The socket's next action waits for it."""
     if isinstance(action, Configure):
         setup = action.applied_to(conversation.record.setup)
-        offers = services.replies.agent.toolbox.offers
+        offers = services.replies.tool_runner.tool_registry.offers
         await services.setup_checker.check(setup, offers, services.engine)
 
 
 async def change(services: Services, conversation: Conversation, action: Change) -> None:
-    chats, agent = services.chats, services.replies.agent
+    chats, tool_runner = services.chats, services.replies.tool_runner
     match action:
         case Keep():
             await chats.keep(conversation, conversation.turn(action.reply))
@@ -75,7 +79,7 @@ async def change(services: Services, conversation: Conversation, action: Change)
             if action.as_default:
                 default = merged(action.default_before, setup, chats.history.default_setup())
                 await chats.history.save_default_setup(default)
-            await agent.distrust(action.distrust)
+            await tool_runner.distrust(action.distrust)
         case Rename():
             await chats.rename(action.conversation, action.title)
         case Delete():

@@ -74,17 +74,17 @@ class PartRoutes:
         setup = self.services.chats.visit(request.path_params["id"]).record.setup
         status = self.services.engine.status
         defaults = status.defaults if isinstance(status, Ready) else SamplingParams()
-        agent = self.services.replies.agent
-        await agent.toolbox.refresh()
+        tool_runner = self.services.replies.tool_runner
+        await tool_runner.tool_registry.refresh()
         return self._html(
             "dialogs/settings",
             setup=setup,
             default_setup=asdict(self.services.chats.history.default_setup()),
             defaults=defaults,
             any_object=ANY_OBJECT,
-            offers=agent.toolbox.offers,
-            servers=agent.toolbox.servers,
-            trusted=agent.trusted(),
+            offers=tool_runner.tool_registry.offers,
+            servers=tool_runner.tool_registry.servers,
+            trusted=tool_runner.trusted(),
         )
 
     async def chart(self, request: Request) -> Response:

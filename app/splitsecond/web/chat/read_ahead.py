@@ -1,7 +1,7 @@
 """One page's draft, on its way to the engine before it is sent. None of it is stored or logged."""
 
 from splitsecond.chat.conversation import Conversation
-from splitsecond.chat.unsent_message import Draft
+from splitsecond.chat.unsent_message import UnsentMessage
 from splitsecond.store.records import Attachment
 from splitsecond.web.chat.actions import ReadDraft
 from splitsecond.web.services import Services
@@ -21,12 +21,12 @@ class ReadAhead:
             return
         if action.attachments is not None:
             self._attachments = action.attachments
-        if services.laboratory.progress:  # it would disturb the run's timings
+        if services.lab_runner.progress:  # it would disturb the run's timings
             return
-        draft = Draft(action.message, self._attachments, instead_of=action.instead_of)
-        reader.read_ahead(services.replies.rehearse(self._conversation, draft))
+        draft = UnsentMessage(action.message, self._attachments, instead_of=action.instead_of)
+        reader.read_ahead(services.replies.preview_request(self._conversation, draft))
         self._has_offered = True
-        services.laboratory.before_run.add(self._make_way)
+        services.lab_runner.before_run.add(self._make_way)
 
     def drop(self) -> None:
         self._withdraw()
@@ -40,4 +40,4 @@ class ReadAhead:
         if self._has_offered and (reader := self._services.draft_reader):
             reader.drop_draft(self._conversation.id)
         self._has_offered = False
-        self._services.laboratory.before_run.discard(self._make_way)
+        self._services.lab_runner.before_run.discard(self._make_way)

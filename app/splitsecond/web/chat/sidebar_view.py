@@ -30,7 +30,9 @@ class SidebarView:
         listed = {"groups": groups, "has_more": has_more, "current": self._current}
         return {
             "chats": render("chat/chats", revision=chats.revision, **listed),
-            "storage": render("chat/storage", problem=self._services.replies.recorder.problem),
+            "storage": render(
+                "chat/storage", problem=self._services.replies.history_writer.problem
+            ),
         }
 
 

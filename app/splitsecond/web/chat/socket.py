@@ -10,7 +10,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketDiscon
 
 from splitsecond.changes import is_set_within
 from splitsecond.chat.conversation import Conversation
-from splitsecond.chat.reply_task import Run
+from splitsecond.chat.reply_task import ReplyTask
 from splitsecond.errors import PlainError
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.web.chat import actions, commands
@@ -131,7 +131,9 @@ class ChatSocket:
             case actions.Stop():
                 replies.stop(action.reply)
             case actions.Decide():
-                replies.agent.decide(conversation.turn(action.reply), action.round, action.decision)
+                replies.tool_runner.decide(
+                    conversation.turn(action.reply), action.round, action.decision
+                )
             case actions.ReportPaint():
                 replies.painted(conversation, action.reply, action.on_screen_ms)
             case actions.Show():
@@ -162,7 +164,7 @@ class ChatSocket:
         else:
             self._tell({"done": action})
 
-    async def _follow(self, run: Run, action: str) -> None:
+    async def _follow(self, run: ReplyTask, action: str) -> None:
         """A message is accepted once it is on disk. The engine may still refuse it after that."""
         with run.followed():
             await run.is_stored.wait()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, get_args, get_origin
 
-from splitsecond.lab.experiment import NUMBER_TYPES, Plan
+from splitsecond.lab.experiment import NUMBER_TYPES, Experiment
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class FormField:
     is_required: bool
 
 
-def fields_of(plan: type[Plan], chosen: Mapping[str, object]) -> list[FormField]:
+def fields_of(plan: type[Experiment], chosen: Mapping[str, object]) -> list[FormField]:
     """Each field holds what was typed or chosen before, or else its default."""
     fields = []
     for name, field in plan.model_fields.items():

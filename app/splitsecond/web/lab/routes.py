@@ -14,9 +14,9 @@ from splitsecond.errors import PlainError
 from splitsecond.exports.samples import samples_table
 from splitsecond.lab.comparison import compared, differences
 from splitsecond.lab.experiments import EXPERIMENTS
-from splitsecond.lab.results import as_json, plan_of, report_of
-from splitsecond.lab.run import Run
-from splitsecond.lab.runner import Laboratory
+from splitsecond.lab.results import as_json, experiment_of, report_of
+from splitsecond.lab.run import LabRun
+from splitsecond.lab.runner import LabRunner
 from splitsecond.protocol.status import Replaying
 from splitsecond.web.http import form_of, saved_as
 from splitsecond.web.lab.forms import fields_of
@@ -57,19 +57,21 @@ class LabRoutes:
         try:
             if isinstance(self.services.engine.status, Replaying):
                 raise PlainError("No model is running, and recordings cannot be measured.")
-            if (picker := self.services.picker) and picker.is_busy:
+            if (model_manager := self.services.model_manager) and model_manager.is_busy:
                 raise PlainError("A model is being pulled or loaded, which would disturb the run.")
-            run = await self._laboratory.accept(EXPERIMENTS[name].of(typed))
+            run = await self._lab_runner.accept(EXPERIMENTS[name].of(typed))
         except PlainError as error:
             return await self._home(name, typed, str(error))
         return RedirectResponse(f"/lab/runs/{run.id}", 303)
 
     async def run(self, request: Request) -> Response:
         run, templates = self._named(request), self.services.templates
-        progress = self._laboratory.progress_of(run)
+        progress = self._lab_runner.progress_of(run)
         parts = run_parts(templates, run, progress)
         return HTMLResponse(
-            templates.render("lab/run", run=run, plan=plan_of(run), parts=parts, progress=progress)
+            templates.render(
+                "lab/run", run=run, plan=experiment_of(run), parts=parts, progress=progress
+            )
         )
 
     async def compare(self, request: Request) -> Response:
@@ -101,48 +103,48 @@ class LabRoutes:
         return _download(run, html, "html", "text/html")
 
     async def stop(self, request: Request) -> Response:
-        if self._laboratory.progress_of(run := self._named(request)):
-            await self._laboratory.stop()
+        if self._lab_runner.progress_of(run := self._named(request)):
+            await self._lab_runner.stop()
         return RedirectResponse(f"/lab/runs/{run.id}", 303)
 
     async def delete(self, request: Request) -> Response:
-        await self._laboratory.remove(self._named(request))
+        await self._lab_runner.remove(self._named(request))
         return RedirectResponse("/lab", 303)
 
     async def socket(self, websocket: WebSocket) -> None:
-        run, laboratory, drawn = self._named(websocket), self._laboratory, Drawn()
+        run, lab_runner, drawn = self._named(websocket), self._lab_runner, Drawn()
 
         async def draw() -> None:
-            async for progress in laboratory.changes.follow(lambda: laboratory.progress_of(run)):
+            async for progress in lab_runner.changes.follow(lambda: lab_runner.progress_of(run)):
                 parts = run_parts(self.services.templates, run, progress)
                 await send_frame(websocket, content=drawn.swaps_to(parts))
                 if not progress:
                     return
 
         await websocket.accept()
-        laboratory.watchers += 1
+        lab_runner.watchers += 1
         try:
             await run_until_closed(draw(), ignore_messages(websocket))
         finally:
-            laboratory.watchers -= 1
+            lab_runner.watchers -= 1
 
     @property
-    def _laboratory(self) -> Laboratory:
-        return self.services.laboratory
+    def _lab_runner(self) -> LabRunner:
+        return self.services.lab_runner
 
-    def _named(self, request: HTTPConnection) -> Run:
+    def _named(self, request: HTTPConnection) -> LabRun:
         return self._found(request.path_params["id"])
 
-    def _found(self, name: str) -> Run:
-        if not (run := self._laboratory.find(name)):
+    def _found(self, name: str) -> LabRun:
+        if not (run := self._lab_runner.find(name)):
             raise HTTPException(404, "There is no such run.")
         return run
 
     async def _home(
         self, tried: str = "", typed: Mapping[str, object] = {}, problem: str = ""
     ) -> Response:
-        laboratory = self._laboratory
-        runs, unreadable = await asyncio.to_thread(laboratory.shelf.everything)
+        lab_runner = self._lab_runner
+        runs, unreadable = await asyncio.to_thread(lab_runner.run_store.everything)
         html = self.services.templates.render(
             "lab/home",
             status=self.services.engine.status,
@@ -154,10 +156,10 @@ class LabRoutes:
             problem=problem,
             runs=runs,
             unreadable=unreadable,
-            under_way=laboratory.latest if laboratory.progress else None,
+            under_way=lab_runner.latest if lab_runner.progress else None,
         )
         return HTMLResponse(html, 400 if problem else 200)
 
 
-def _download(run: Run, content: str | bytes, suffix: str, media_type: str) -> Response:
+def _download(run: LabRun, content: str | bytes, suffix: str, media_type: str) -> Response:
     return Response(content, 200, saved_as(f"{run.lab}-{run.id}.{suffix}"), media_type)

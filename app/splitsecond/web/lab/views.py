@@ -7,8 +7,8 @@ import re
 from markupsafe import Markup
 
 from splitsecond.lab.report import Report, shown, times
-from splitsecond.lab.results import INTERVALS, circumstances, plan_of, report_of
-from splitsecond.lab.run import Run
+from splitsecond.lab.results import INTERVALS, circumstances, experiment_of, report_of
+from splitsecond.lab.run import LabRun
 from splitsecond.protocol.status import Loading
 from splitsecond.web.assets import asset_folder
 from splitsecond.web.lab.charts import Forest, Plot
@@ -29,7 +29,7 @@ def drawn_report(templates: Templates, report: Report) -> Markup:
     )
 
 
-def run_parts(templates: Templates, run: Run, progress: Loading | None) -> dict[str, Markup]:
+def run_parts(templates: Templates, run: LabRun, progress: Loading | None) -> dict[str, Markup]:
     """By element id."""
     results = drawn_report(templates, report_of(run))
     return {
@@ -39,7 +39,7 @@ def run_parts(templates: Templates, run: Run, progress: Loading | None) -> dict[
     }
 
 
-def standalone_report(templates: Templates, run: Run) -> str:
+def standalone_report(templates: Templates, run: LabRun) -> str:
     """It uses the reader's own fonts."""
     sheets = (
         (asset_folder("static") / "styles" / f"{name}.css").read_text("utf-8") for name in _STYLES
@@ -48,5 +48,10 @@ def standalone_report(templates: Templates, run: Run) -> str:
     digest = base64.b64encode(hashlib.sha256(styles.encode()).digest()).decode()
     parts = run_parts(templates, run, None)
     return templates.render(
-        "lab/standalone", run=run, plan=plan_of(run), parts=parts, styles=styles, digest=digest
+        "lab/standalone",
+        run=run,
+        plan=experiment_of(run),
+        parts=parts,
+        styles=styles,
+        digest=digest,
     )

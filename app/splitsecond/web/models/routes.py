@@ -9,9 +9,9 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Route
 
-from splitsecond.models.catalogue import Entry
-from splitsecond.models.model_manager import BusyError, Picker
-from splitsecond.models.model_task import Errand
+from splitsecond.models.catalogue import CatalogueEntry
+from splitsecond.models.model_manager import ModelBusyError, ModelManager
+from splitsecond.models.model_task import ModelTask
 from splitsecond.protocol.status import Ready, Unloaded
 from splitsecond.web.api.fields import Fields, read
 from splitsecond.web.http import JSONResponse
@@ -46,20 +46,23 @@ class ModelRoutes:
         ]
 
     async def listing(self, request: Request) -> Response:
-        picker = self._picker
-        entries = [self._document(*entry) for entry in await picker.entries()]
-        errands = {"load": _progress(picker.loading), "pull": _progress(picker.pulling)}
+        model_manager = self._model_manager
+        entries = [self._document(*entry) for entry in await model_manager.entries()]
+        errands = {
+            "load": _progress(model_manager.loading),
+            "pull": _progress(model_manager.pulling),
+        }
         return JSONResponse({"data": entries, **errands})
 
     async def act(self, request: Request) -> Response:
-        if errand := await self._begin(request):
-            await errand.outcome()
+        if task := await self._begin(request):
+            await task.outcome()
         return await self.listing(request)
 
     async def dialog(self, request: Request) -> Response:
-        picker, services = self._picker, self.services
-        entries = await picker.entries()
-        values = {"picker": picker, "entries": entries, "status": services.engine.status}
+        model_manager, services = self._model_manager, self.services
+        entries = await model_manager.entries()
+        values = {"picker": model_manager, "entries": entries, "status": services.engine.status}
         return HTMLResponse(services.templates.render("dialogs/models", **values))
 
     async def begin(self, request: Request) -> Response:
@@ -69,31 +72,33 @@ class ModelRoutes:
             raise HTTPException(error.status_code, error.detail) from error
         return Response(status_code=204)
 
-    async def _begin(self, request: Request) -> Errand | None:
-        picker, action = self._picker, request.url.path.rpartition("/")[2]
+    async def _begin(self, request: Request) -> ModelTask | None:
+        model_manager, action = self._model_manager, request.url.path.rpartition("/")[2]
         if action == "cancel":
             is_load = (await read(request, Cancelling)).what == "load"
-            if errand := picker.loading if is_load else picker.pulling:
-                await errand.cancel()
+            if task := model_manager.loading if is_load else model_manager.pulling:
+                await task.cancel()
             return None
         asked = await (_unloading(request) if action == "unload" else read(request, Naming))
         try:
-            if self.services.laboratory.progress:
-                raise BusyError("This would disturb the lab's run. Stop that, or wait.")
+            if self.services.lab_runner.progress:
+                raise ModelBusyError("This would disturb the lab's run. Stop that, or wait.")
             if isinstance(asked, Naming):
-                return (picker.load if action == "load" else picker.pull)(asked.model, asked.quant)
-            await picker.unload(asked.state)
-        except BusyError as error:
+                return (model_manager.load if action == "load" else model_manager.pull)(
+                    asked.model, asked.quant
+                )
+            await model_manager.unload(asked.state)
+        except ModelBusyError as error:
             raise HTTPException(409, str(error)) from error
         return None
 
     @property
-    def _picker(self) -> Picker:
-        if not self.services.picker:
+    def _model_manager(self) -> ModelManager:
+        if not self.services.model_manager:
             raise HTTPException(404, "Models cannot be chosen with --remote, --replay or --booth.")
-        return self.services.picker
+        return self.services.model_manager
 
-    def _document(self, entry: Entry, is_in_use: bool) -> dict[str, object]:
+    def _document(self, entry: CatalogueEntry, is_in_use: bool) -> dict[str, object]:
         about, status = entry.about, self.services.engine.status
         return {
             "id": entry.id,
@@ -113,7 +118,7 @@ async def _unloading(request: Request) -> Unloading:
     return await read(request, Unloading) if has_body else Unloading()
 
 
-def _progress(errand: Errand | None) -> dict[str, object] | None:
-    if not (errand and (progress := errand.progress)):
+def _progress(task: ModelTask | None) -> dict[str, object] | None:
+    if not (task and (progress := task.progress)):
         return None
-    return {"model": errand.name, "activity": progress.activity, "fraction": progress.fraction}
+    return {"model": task.name, "activity": progress.activity, "fraction": progress.fraction}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from splitsecond.booth.demo import Scene, lane_at
+from splitsecond.booth.demo import DemoFrame, lane_at
 from splitsecond.chat.playback import Playback
 from splitsecond.protocol.status import Replaying
 from splitsecond.web.booth.screen import scene_parts
@@ -63,7 +63,7 @@ class BoothReplayView:
 
     def parts(self, at_ns: int) -> dict[str, Markup]:
         lanes = tuple(lane_at(playback, at_ns) for playback in self._playbacks)
-        parts = scene_parts(self._templates, Scene(lanes, is_race=len(lanes) > 1), Replaying())
+        parts = scene_parts(self._templates, DemoFrame(lanes, is_race=len(lanes) > 1), Replaying())
         self._drawn = Drawn(parts)
         return parts
 
