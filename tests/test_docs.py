@@ -25,15 +25,15 @@ from splitsecond.store.records import MAX_SYSTEM_CHARACTERS
 from splitsecond.web.api.completion_request import (
     MAX_CHOICES,
     MAX_PICTURES,
-    ChatAsking,
-    RawAsking,
-    Tokenizing,
+    ChatCompletionRequest,
+    CompletionRequest,
+    TokenizeBody,
 )
 from splitsecond.web.api.fields import MAX_BODY_BYTES, MAX_SCHEMA_DEPTH
 from splitsecond.web.api.routes import MAX_CHARACTERS_WITH_PIECES
 from splitsecond.web.app import route_table
 from splitsecond.web.booth.routes import BoothRoutes
-from splitsecond.web.chat.actions import Action
+from splitsecond.web.chat.actions import ChatAction
 from splitsecond.web.server import MAX_FRAME_BYTES
 from splitsecond.web.sockets import MAX_SOCKETS
 from splitsecond.worker.prompt.tool_prompt import in_plain_turns
@@ -75,11 +75,15 @@ PUBLIC_NAMES = {
     "api routes": ("api.md", [path for path in PATHS if path.startswith("/v1/")]),
     "api fields": (
         "api.md",
-        [*ChatAsking.model_fields, *RawAsking.model_fields, *Tokenizing.model_fields],
+        [
+            *ChatCompletionRequest.model_fields,
+            *CompletionRequest.model_fields,
+            *TokenizeBody.model_fields,
+        ],
     ),
     "actions": (
         "reference/routes.md",
-        [get_args(action.__annotations__["action"])[0] for action in get_args(Action)],
+        [get_args(action.__annotations__["action"])[0] for action in get_args(ChatAction)],
     ),
     "options": ("reference/routes.md", fields_of(SamplingParams)),
     "figures": ("figures.md", [*fields_of(Figures), *get_args(Phase)]),

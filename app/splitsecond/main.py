@@ -56,7 +56,7 @@ from splitsecond.web.server import Server, create_server, listen, url_of
 from splitsecond.web.services import Services
 from splitsecond.web.templating import Templates
 
-Job = Callable[[], Coroutine[None, None, None]]
+BackgroundTask = Callable[[], Coroutine[None, None, None]]
 
 log = logging.getLogger(__name__)
 
@@ -192,7 +192,7 @@ async def pull(choice: ModelChoice) -> Path:
 
 def _engine_for(
     settings: Settings, library: Library, restart_policy: RestartPolicy | None
-) -> tuple[Engine, ModelManager | None, list[Job]]:
+) -> tuple[Engine, ModelManager | None, list[BackgroundTask]]:
     """With the jobs that must run for as long as it is used."""
     recordings = ReplayEngine(library, system_clock)
     if settings.replay:

@@ -29,7 +29,7 @@ from splitsecond.validation import checked
 
 __all__ = ["Figures", "OpenEngine", "PlainError", "Reply", "open_engine"]
 
-Progress = Callable[[int, int], object]
+OnPrefill = Callable[[int, int], object]
 
 
 class _Said(BaseModel, extra="forbid"):
@@ -54,7 +54,7 @@ class _Line:
 class Reply:
     """Iterating gives its text as it comes. The model does not wait for a slow loop."""
 
-    def __init__(self, line: _Line, request: Request, on_progress: Progress | None) -> None:
+    def __init__(self, line: _Line, request: Request, on_progress: OnPrefill | None) -> None:
         self._line, self._request, self._on_progress = line, request, on_progress
         self._timeline = Timeline()
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
@@ -107,7 +107,7 @@ class OpenEngine:
         self,
         messages: str | Sequence[Mapping[str, str]],
         *,
-        on_progress: Progress | None = None,
+        on_progress: OnPrefill | None = None,
         **options: Any,
     ) -> Reply:
         """`on_progress` gets how many of the prompt's new tokens are read, and their number."""

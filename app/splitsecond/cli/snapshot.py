@@ -9,7 +9,7 @@ import typer
 from splitsecond.cli.flags import BoothConfigFlag, existing, flag, run, validated
 from splitsecond.cli.snapshot_run import Shot, take_snapshot
 from splitsecond.settings import ServerSettings, Settings
-from splitsecond.web.replay.query import Address, Scheme, View
+from splitsecond.web.replay.query import ReplayQuery, Scheme, View
 
 
 def snapshot(
@@ -34,7 +34,7 @@ def snapshot(
     sheets = [path for path in theme or () if str(path) not in schemes]
     if len(schemes) > 1 or len(sheets) > 1:
         raise typer.BadParameter("give one CSS file, and light or dark.", param_hint="--theme")
-    address = validated(Address, at=at, view=view, theme=next(iter(schemes), None))
+    address = validated(ReplayQuery, at=at, view=view, theme=next(iter(schemes), None))
     settings = Settings(
         server=ServerSettings(port=0),
         theme=existing(next(iter(sheets), None), "CSS", "--theme"),

@@ -13,12 +13,12 @@ from splitsecond.errors import PlainError
 from splitsecond.protocol.quantities import NS_PER_MS
 from splitsecond.recordings.reader import read_trace
 from splitsecond.settings import Settings
-from splitsecond.web.replay.query import Address
+from splitsecond.web.replay.query import ReplayQuery
 
 
 @dataclass(frozen=True)
 class Shot:
-    address: Address  # without an instant, the reply's end
+    address: ReplayQuery  # without an instant, the reply's end
     width: int
     height: int
     output: Path

@@ -26,7 +26,7 @@ from splitsecond.web.assets import static_mounts
 from splitsecond.web.booth.gate import BoothGate
 from splitsecond.web.booth.routes import BoothRoutes
 from splitsecond.web.chat.parts import PartRoutes
-from splitsecond.web.chat.routes import PageRoutes
+from splitsecond.web.chat.routes import ChatRoutes
 from splitsecond.web.files.downloads import DownloadRoutes
 from splitsecond.web.files.uploads import UploadRoutes
 from splitsecond.web.http import JSONResponse, body_slots
@@ -37,7 +37,7 @@ from splitsecond.web.replay.routes import ReplayRoutes
 from splitsecond.web.services import Services
 from splitsecond.web.sockets import SocketLimit
 from splitsecond.web.templating import Templates
-from splitsecond.web.theme import LookRoutes
+from splitsecond.web.theme import ThemeRoutes
 
 
 class _IdConvertor(StringConvertor):
@@ -47,13 +47,13 @@ class _IdConvertor(StringConvertor):
 def route_table(services: Services) -> list[BaseRoute]:
     register_url_convertor("id", _IdConvertor())
     groups = (
-        PageRoutes,
+        ChatRoutes,
         PartRoutes,
         HighlightingRoutes,
         DownloadRoutes,
         UploadRoutes,
         ReplayRoutes,
-        LookRoutes,
+        ThemeRoutes,
         ApiRoutes,
         ModelRoutes,
         LabRoutes,

@@ -15,7 +15,7 @@ from splitsecond.protocol.engine import Cache, Engine
 from splitsecond.protocol.quantities import Clock
 from splitsecond.recordings.library import Library
 from splitsecond.store.sessions import SessionStore
-from splitsecond.web.chat.throttle import Traffic
+from splitsecond.web.chat.throttle import Throttle
 from splitsecond.web.templating import Templates
 
 
@@ -35,7 +35,7 @@ class Services:
     sessions: SessionStore
     model_manager: ModelManager | None = None  # where the model runs here, and may be changed
     is_booth: bool = False
-    traffic: Traffic = field(default_factory=Traffic)
+    throttle: Throttle = field(default_factory=Throttle)
     setup_checker: SettingsChecker = field(default_factory=SettingsChecker)
 
     @property

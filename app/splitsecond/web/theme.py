@@ -19,7 +19,7 @@ _LOGO_POLICY = (
 
 
 @dataclass(frozen=True)
-class LookRoutes:
+class ThemeRoutes:
     services: Services
 
     def table(self) -> list[BaseRoute]:

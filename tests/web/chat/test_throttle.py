@@ -16,7 +16,7 @@ def frames_stay_recent(monkeypatch):
 
 def test_a_crowd_makes_full_collections_rarer_until_it_falls_quiet(monkeypatch):
     usual, pages = gc.get_threshold(), [object() for _ in range(throttle.CROWD + 1)]
-    watched = throttle.Traffic()
+    watched = throttle.Throttle()
     for page in pages:
         assert not watched.is_crowded
         watched.note_frame(page)

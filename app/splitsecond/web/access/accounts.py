@@ -19,7 +19,7 @@ from splitsecond.web.access.sign_in import is_open_to_all
 from splitsecond.web.api.errors import forbidden
 from splitsecond.web.server import PEER
 
-Address = tuple[str, int]
+SocketAddress = tuple[str, int]
 
 _SALT = "splitsecond.cache_salt"
 _CLOSED = (
@@ -58,7 +58,7 @@ def _is_open_to_machine(path: str) -> bool:
     return path.startswith("/v1/") or path in ("/tokenize", "/detokenize", "/metrics")
 
 
-async def _account_of(peer: Address | None, server: Address) -> int | None:
+async def _account_of(peer: SocketAddress | None, server: SocketAddress) -> int | None:
     if peer is None:  # it has already hung up
         return None
     if sys.platform == "linux":
@@ -67,7 +67,7 @@ async def _account_of(peer: Address | None, server: Address) -> int | None:
     return os.geteuid() if is_own else None
 
 
-def _owner_on_linux(peer: Address, server: Address) -> int | None:
+def _owner_on_linux(peer: SocketAddress, server: SocketAddress) -> int | None:
     """Unlike reading /proc/net/tcp, this takes microseconds and never skips a socket."""
     source, destination = ip_address(peer[0]), ip_address(server[0])
     family = socket.AF_INET if source.version == 4 else socket.AF_INET6
@@ -89,7 +89,7 @@ def _owner_on_linux(peer: Address, server: Address) -> int | None:
     return None
 
 
-def _belongs_to_own_process(peer: Address, server: Address) -> bool:
+def _belongs_to_own_process(peer: SocketAddress, server: SocketAddress) -> bool:
     """Other systems let an account list the sockets of its own processes."""
     account = psutil.Process().username()
     for process in psutil.process_iter():

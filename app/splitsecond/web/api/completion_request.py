@@ -28,8 +28,8 @@ from splitsecond.protocol.sampling_params import (
 from splitsecond.validation import quoted
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import Fields, explained
-from splitsecond.web.api.formats import Constraining
-from splitsecond.web.api.messages import Chosen, Offered, Said
+from splitsecond.web.api.formats import ConstraintFields
+from splitsecond.web.api.messages import ChatMessage, NamedToolChoice, ToolDefinition
 
 MAX_CHOICES = 16
 MAX_PICTURES = 64
@@ -38,11 +38,11 @@ RAW_MAX_TOKENS = 16  # OpenAI's default for a raw completion
 Limit = Annotated[int, Field(ge=1, lt=2**31)]
 Alternatives = Annotated[int, Field(ge=0, le=MAX_ALTERNATIVES)]
 
-Token = Annotated[int, Field(ge=0, lt=2**31)]
+TokenId = Annotated[int, Field(ge=0, lt=2**31)]
 
 _OPTIONS = TypeAdapter(SamplingParams)
 _TEXT = TypeAdapter(str, config=Fields.model_config)
-_TOKENS = TypeAdapter(list[Token], config=Fields.model_config)
+_TOKENS = TypeAdapter(list[TokenId], config=Fields.model_config)
 
 
 def _listed(value: Any) -> Any:
@@ -73,7 +73,7 @@ class StreamOptions(Fields):
     continuous_usage_stats: bool = False
 
 
-class Asking(Constraining):
+class BaseCompletionRequest(ConstraintFields):
     """The limits of what is passed on to `SamplingParams` are checked there."""
 
     prompt_field: ClassVar[str] = "messages"
@@ -149,15 +149,17 @@ class Asking(Constraining):
         ]
 
 
-class ChatAsking(Asking):
-    messages: Annotated[list[Said], Field(min_length=1)]
+class ChatCompletionRequest(BaseCompletionRequest):
+    messages: Annotated[list[ChatMessage], Field(min_length=1)]
     continue_final_message: bool = False
     add_generation_prompt: bool | None = None
     logprobs: bool = False
     top_logprobs: Alternatives = 0
-    tools: Annotated[list[Offered], Field(max_length=MAX_TOOLS)] = Field(default_factory=list)
+    tools: Annotated[list[ToolDefinition], Field(max_length=MAX_TOOLS)] = Field(
+        default_factory=list
+    )
     tool_choice: Annotated[
-        Literal["auto", "none", "required"] | Chosen, WrapValidator(_a_choice)
+        Literal["auto", "none", "required"] | NamedToolChoice, WrapValidator(_a_choice)
     ] = "auto"
 
     async def request(self, request_id: str) -> Request:
@@ -208,7 +210,7 @@ class ChatAsking(Asking):
             raise ApiError(400, f"Two tools are named {repeated}.", param="tools")
         if choice in ("none", "auto"):
             return tools if choice == "auto" else (), ()
-        wanted = (choice.function.name,) if isinstance(choice, Chosen) else names
+        wanted = (choice.function.name,) if isinstance(choice, NamedToolChoice) else names
         if not wanted or wanted[0] not in names:
             raise ApiError(
                 400, "tool_choice asks for a tool that tools lacks.", param="tool_choice"
@@ -216,7 +218,7 @@ class ChatAsking(Asking):
         return tools, wanted
 
 
-class RawAsking(Asking):
+class CompletionRequest(BaseCompletionRequest):
     prompt_field = "prompt"
 
     prompt: Annotated[Any, PlainValidator(_one_prompt)]  # text, or tokens
@@ -229,7 +231,7 @@ class RawAsking(Asking):
         return Request(request_id, None, (), options, raw=raw)
 
 
-class Tokenizing(Fields):
+class TokenizeBody(Fields):
     content: str
     model: str | None = None
     add_special: bool = False
@@ -237,6 +239,6 @@ class Tokenizing(Fields):
     with_pieces: bool = False
 
 
-class Detokenizing(Fields):
-    tokens: list[Token]
+class DetokenizeBody(Fields):
+    tokens: list[TokenId]
     model: str | None = None

@@ -21,7 +21,7 @@ from splitsecond.protocol.events import (
 )
 from splitsecond.web.api.choices import Document
 from splitsecond.web.api.errors import ApiError
-from splitsecond.web.api.response_builder import Documents
+from splitsecond.web.api.response_builder import ResponseBuilder
 from splitsecond.web.http import JSONResponse
 
 NO_MODEL = "No model is running. Recordings do not answer the API."
@@ -30,11 +30,11 @@ KEEP_ALIVE_S = 15  # nginx gives up on a silence of 60
 _STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"x-accel-buffering", b"no")]
 
 
-class Answer:
+class CompletionResponse:
     def __init__(
         self,
         choices: Sequence[AsyncIterator[Event]],
-        documents: Documents,
+        documents: ResponseBuilder,
         cancel: Callable[[], None],
     ) -> None:
         """`cancel` ends every choice."""

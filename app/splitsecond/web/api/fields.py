@@ -68,7 +68,7 @@ def _plain_json(schema: dict[str, Any]) -> Any:
         raise ValueError("it holds NaN, infinity or half of a surrogate pair") from error
 
 
-Schema = Annotated[dict[str, Any], AfterValidator(_plain_json)]
+CheckedSchema = Annotated[dict[str, Any], AfterValidator(_plain_json)]
 Body = TypeVar("Body", bound=Fields)
 
 

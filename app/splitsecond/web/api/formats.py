@@ -7,20 +7,20 @@ from pydantic import Field
 
 from splitsecond.protocol.sampling_params import ANY_OBJECT, MAX_CONSTRAINT_CHARACTERS, Constraint
 from splitsecond.web.api.errors import ApiError
-from splitsecond.web.api.fields import Fields, Schema
+from splitsecond.web.api.fields import CheckedSchema, Fields
 
 
 class NamedSchema(Fields):
     name: str = ""
     description: str = ""
     strict: bool = True  # it always is
-    definition: Schema = Field(alias="schema")
+    definition: CheckedSchema = Field(alias="schema")
 
 
 class ResponseFormat(Fields):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: NamedSchema | None = None
-    definition: Schema | None = Field(None, alias="schema")  # llama-server's place for it
+    definition: CheckedSchema | None = Field(None, alias="schema")  # llama-server's place for it
 
     @property
     def constraint(self) -> Constraint | None:
@@ -33,9 +33,9 @@ class ResponseFormat(Fields):
         return _of_schema(schema)
 
 
-class Constraining(Fields):
+class ConstraintFields(Fields):
     response_format: ResponseFormat | None = None
-    json_schema: Schema | None = None
+    json_schema: CheckedSchema | None = None
     grammar: str = ""
     regex: str = ""
 
@@ -60,5 +60,5 @@ class Constraining(Fields):
         return next(iter(given.values()), None)
 
 
-def _of_schema(schema: Schema) -> Constraint:
+def _of_schema(schema: CheckedSchema) -> Constraint:
     return Constraint("json_schema", orjson.dumps(schema).decode())

@@ -9,7 +9,7 @@ from pydantic_core import from_json
 from splitsecond.attachments.picture import picture_from_url
 from splitsecond.protocol.request import TOOL_NAME_PATTERN, InlineImage, Message, Tool, ToolCall
 from splitsecond.validation import quoted
-from splitsecond.web.api.fields import Fields, Schema
+from splitsecond.web.api.fields import CheckedSchema, Fields
 
 ToolName = Annotated[str, Field(pattern=f"^{TOOL_NAME_PATTERN}$")]
 
@@ -39,40 +39,40 @@ class ImageUrl(Fields):
     detail: Literal["auto", "low", "high", "original"] = "auto"  # the model's projector decides
 
 
-class Part(Fields):
+class ContentPart(Fields):
     type: Literal["text", "image_url"]
     text: str | None = None
     image_url: Annotated[ImageUrl | None, BeforeValidator(_as_url)] = None
 
     @model_validator(mode="after")
-    def _has_its_content(self) -> "Part":
+    def _has_its_content(self) -> "ContentPart":
         if self.model_fields_set != {"type", self.type}:
             raise ValueError(f"a part of this type has {self.type}, and nothing else")
         return self
 
 
-class Called(Fields):
+class FunctionCall(Fields):
     name: ToolName
     arguments: Annotated[str, AfterValidator(_json_object)]
     parsed_arguments: Any = None  # the openai client adds it
 
 
-class ToolCall(Fields):
+class ToolCallParam(Fields):
     id: str = ""
     type: Literal["function"] = "function"
-    function: Called
+    function: FunctionCall
     index: int = 0  # left over from a stream
 
 
-class Said(Fields):
+class ChatMessage(Fields):
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: Annotated[list[Part] | None, BeforeValidator(_as_parts)] = None
-    tool_calls: list[ToolCall] = Field(default_factory=list)
+    content: Annotated[list[ContentPart] | None, BeforeValidator(_as_parts)] = None
+    tool_calls: list[ToolCallParam] = Field(default_factory=list)
     tool_call_id: str = ""
     name: str | None = None  # agent frameworks label every message, and templates show no label
 
     @model_validator(mode="after")
-    def _suits_its_role(self) -> "Said":
+    def _suits_its_role(self) -> "ChatMessage":
         if self.content is None and not self.tool_calls:
             raise ValueError("content is required")
         if self.tool_calls and self.role != "assistant":
@@ -103,21 +103,23 @@ class Said(Fields):
             else:
                 text += ("\n" if follows_text else "") + (part.text or "")
             follows_text = not part.image_url
-        calls = (ToolCall(c.function.name, c.function.arguments, c.id) for c in self.tool_calls)
+        calls = (
+            ToolCallParam(c.function.name, c.function.arguments, c.id) for c in self.tool_calls
+        )
         role = "system" if self.role == "developer" else self.role
         return Message(role, text, tuple(pictures), tuple(calls), self.tool_call_id)
 
 
-class Function(Fields):
+class FunctionDefinition(Fields):
     name: ToolName
     description: str = ""
-    parameters: Schema = Field(default_factory=lambda: {"type": "object", "properties": {}})
+    parameters: CheckedSchema = Field(default_factory=lambda: {"type": "object", "properties": {}})
     strict: bool = True  # it always is
 
 
-class Offered(Fields):
+class ToolDefinition(Fields):
     type: Literal["function"]
-    function: Function
+    function: FunctionDefinition
 
     @property
     def characters(self) -> int:
@@ -128,10 +130,10 @@ class Offered(Fields):
         return Tool(self.function.name, self.function.description, self.function.parameters)
 
 
-class Named(Fields):
+class FunctionName(Fields):
     name: str
 
 
-class Chosen(Fields):
+class NamedToolChoice(Fields):
     type: Literal["function"]
-    function: Named
+    function: FunctionName

@@ -9,17 +9,17 @@ from splitsecond.protocol.events import Emission
 from splitsecond.timeline.round import Round
 from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.api.choices import ChatChoice, Document, RawChoice
-from splitsecond.web.api.completion_request import Asking, ChatAsking
+from splitsecond.web.api.completion_request import BaseCompletionRequest, ChatCompletionRequest
 
 # llama-server's prompt_ms runs from a request's being taken up to its first token.
 _PROMPT_PHASES = ("cache", "image", "prefill", "shared", "sample")
 
 
 @dataclass(frozen=True)
-class Documents:
+class ResponseBuilder:
     id: str
     created: int
-    asking: Asking
+    asking: BaseCompletionRequest
     choices: Sequence[ChatChoice | RawChoice]
 
     @cached_property
@@ -66,7 +66,7 @@ class Documents:
 
     @property
     def _is_chat(self) -> bool:
-        return isinstance(self.asking, ChatAsking)
+        return isinstance(self.asking, ChatCompletionRequest)
 
     def _last_choice(self, index: int, said: Document) -> Document:
         timeline = self.timelines[index]

@@ -18,11 +18,16 @@ from splitsecond.timeline.following import follow
 from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.access.accounts import cache_salt_of
 from splitsecond.web.api.choices import ChatChoice, Document, RawChoice
-from splitsecond.web.api.completion_request import ChatAsking, Detokenizing, RawAsking, Tokenizing
-from splitsecond.web.api.completion_response import NO_MODEL, Answer
+from splitsecond.web.api.completion_request import (
+    ChatCompletionRequest,
+    CompletionRequest,
+    DetokenizeBody,
+    TokenizeBody,
+)
+from splitsecond.web.api.completion_response import NO_MODEL, CompletionResponse
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import read, reading
-from splitsecond.web.api.response_builder import Documents
+from splitsecond.web.api.response_builder import ResponseBuilder
 from splitsecond.web.http import JSONResponse, client_address
 from splitsecond.web.services import Services
 
@@ -47,10 +52,10 @@ class ApiRoutes:
         ]
 
     async def chat(self, request: Request) -> ASGIApp:
-        return await self._answer(request, ChatAsking, "chatcmpl")
+        return await self._answer(request, ChatCompletionRequest, "chatcmpl")
 
     async def complete(self, request: Request) -> ASGIApp:
-        return await self._answer(request, RawAsking, "cmpl")
+        return await self._answer(request, CompletionRequest, "cmpl")
 
     async def models(self, request: Request) -> Response:
         return JSONResponse({"object": "list", "data": [self._entry(self._ready())]})
@@ -61,20 +66,23 @@ class ApiRoutes:
         return JSONResponse(self._entry(ready))
 
     async def tokenize(self, request: Request) -> Response:
-        text = TokenizeRequest(**(await read(request, Tokenizing)).model_dump(exclude={"model"}))
+        text = TokenizeRequest(**(await read(request, TokenizeBody)).model_dump(exclude={"model"}))
         most = MAX_CHARACTERS_WITH_PIECES if text.with_pieces else MAX_PROMPT_CHARACTERS
         require_short(len(text.content), most, "content")
         return JSONResponse({"tokens": await self.services.engine.tokenize(text)})
 
     async def detokenize(self, request: Request) -> Response:
-        tokens = (await read(request, Detokenizing)).tokens
+        tokens = (await read(request, DetokenizeBody)).tokens
         return JSONResponse({"content": await self.services.engine.detokenize(tokens)})
 
     async def metrics(self, request: Request) -> Response:
         return Response(self.services.monitor.exposition(), media_type=CONTENT_TYPE_LATEST)
 
     async def _answer(
-        self, http: Request, kind: type[ChatAsking] | type[RawAsking], prefix: str
+        self,
+        http: Request,
+        kind: type[ChatCompletionRequest] | type[CompletionRequest],
+        prefix: str,
     ) -> ASGIApp:
         services, engine = self.services, self.services.engine
         t0_ns = services.clock()
@@ -104,9 +112,11 @@ class ApiRoutes:
             for request in requests:
                 engine.cancel(request.id)
 
-        kind_of_choice = RawChoice if isinstance(asking, RawAsking) else ChatChoice
+        kind_of_choice = RawChoice if isinstance(asking, CompletionRequest) else ChatChoice
         written = [kind_of_choice(timeline, requests[0]) for timeline in timelines]
-        return Answer(choices, Documents(completion_id, self._now_s, asking, written), cancel)
+        return CompletionResponse(
+            choices, ResponseBuilder(completion_id, self._now_s, asking, written), cancel
+        )
 
     @property
     def _now_s(self) -> int:

@@ -9,7 +9,7 @@ from splitsecond.booth.demo_prompts import Demonstration
 
 
 @dataclass(frozen=True)
-class Ask:
+class AskAction:
     action: Literal["send"]
     message: str
 
@@ -27,6 +27,8 @@ class Signal:
     action: Literal["beat", "touch", "stop", "start_over"]
 
 
-Action = Ask | Demonstrate | Signal
+BoothAction = AskAction | Demonstrate | Signal
 
-ACTIONS: TypeAdapter[Action] = TypeAdapter(Annotated[Action, Field(discriminator="action")])
+ACTIONS: TypeAdapter[BoothAction] = TypeAdapter(
+    Annotated[BoothAction, Field(discriminator="action")]
+)

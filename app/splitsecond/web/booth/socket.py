@@ -48,14 +48,14 @@ class VisitorSocket:
                 is_blocked = isinstance(error, BlockedError)
                 await send_frame(self._websocket, refused=str(error), is_blocked=is_blocked)
 
-    async def _act(self, visit: Visit, action: actions.Action, received_ns: int) -> None:
+    async def _act(self, visit: Visit, action: actions.BoothAction, received_ns: int) -> None:
         booth = self._booth
         if visit.device.is_stand:
             booth.stand_heard_ns = received_ns
         if action.action != "beat":
             booth.touch(visit)
         match action:
-            case actions.Ask():
+            case actions.AskAction():
                 booth.ask(visit, action.message, received_ns)
                 await asyncio.sleep(0)  # the engine gets it first
                 await send_frame(self._websocket, accepted=True)

@@ -100,7 +100,7 @@ class ReportPaint:
 
 
 @dataclass(frozen=True)
-class Show:
+class ShowAction:
     action: Literal["show"]
     reply: Id
 
@@ -159,9 +159,9 @@ class Delete:
     conversation: Id
 
 
-Ask = Send | Regenerate | Branch | Continue
-Look = Show | ShowEarlier | ShowMoreChats | Inspect
+StartReplyAction = Send | Regenerate | Branch | Continue
+Look = ShowAction | ShowEarlier | ShowMoreChats | Inspect
 Change = Keep | Configure | Rename | Delete
-Action = Ask | Look | Change | ReadDraft | DropDraft | Stop | Decide | ReportPaint
+ChatAction = StartReplyAction | Look | Change | ReadDraft | DropDraft | Stop | Decide | ReportPaint
 
-ACTIONS: TypeAdapter[Action] = TypeAdapter(Annotated[Action, Field(discriminator="action")])
+ACTIONS: TypeAdapter[ChatAction] = TypeAdapter(Annotated[ChatAction, Field(discriminator="action")])

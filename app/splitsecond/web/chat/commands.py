@@ -12,7 +12,6 @@ from splitsecond.errors import PlainError
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.timeline.picks import picks_of
 from splitsecond.web.chat.actions import (
-    Ask,
     Branch,
     Change,
     Configure,
@@ -22,12 +21,17 @@ from splitsecond.web.chat.actions import (
     Regenerate,
     Rename,
     Send,
+    StartReplyAction,
 )
 from splitsecond.web.services import Services
 
 
 def ask(
-    replies: ReplyManager, conversation: Conversation, action: Ask, t0_ns: int, client: str
+    replies: ReplyManager,
+    conversation: Conversation,
+    action: StartReplyAction,
+    t0_ns: int,
+    client: str,
 ) -> ReplyTask:
     answers = 1 if isinstance(action, Continue | Branch) else action.answers
     terms = SendParams(

@@ -7,7 +7,7 @@ from splitsecond.web.chat.actions import ReadDraft
 from splitsecond.web.services import Services
 
 
-class ReadAhead:
+class ReadAheadSender:
     def __init__(self, conversation: Conversation, services: Services) -> None:
         self._conversation = conversation
         self._services = services

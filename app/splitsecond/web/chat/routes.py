@@ -23,7 +23,7 @@ from splitsecond.web.sockets import send_frame
 
 
 @dataclass(frozen=True)
-class PageRoutes:
+class ChatRoutes:
     services: Services
 
     def table(self) -> list[BaseRoute]:

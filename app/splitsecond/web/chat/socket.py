@@ -15,7 +15,7 @@ from splitsecond.errors import PlainError
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.web.chat import actions, commands
 from splitsecond.web.chat.conversation_view import ConversationView
-from splitsecond.web.chat.read_ahead import ReadAhead
+from splitsecond.web.chat.read_ahead import ReadAheadSender
 from splitsecond.web.chat.sidebar_view import SidebarView
 from splitsecond.web.http import client_address
 from splitsecond.web.inspector.view import InspectorView
@@ -47,9 +47,9 @@ class ChatSocket:
         )
         self._inspector = InspectorView(conversation, services.templates, asked.get("details"))
         self._sidebar = SidebarView(services, conversation.id)
-        self._read_ahead = ReadAhead(conversation, services)
+        self._read_ahead = ReadAheadSender(conversation, services)
         self._receipts: deque[Receipt] = deque()  # for this page alone; each rides on a frame
-        self._actions = asyncio.Queue[tuple[actions.Action, int]](MAX_WAITING_ACTIONS)
+        self._actions = asyncio.Queue[tuple[actions.ChatAction, int]](MAX_WAITING_ACTIONS)
         self._is_keeping_up = asyncio.Event()
         self._has_just_asked = False
         self._tasks = asyncio.TaskGroup()
@@ -69,7 +69,7 @@ class ChatSocket:
             pass
         finally:
             self._read_ahead.drop()
-            self._services.traffic.forget(self)
+            self._services.throttle.forget(self)
 
     async def _listen(self) -> None:
         with suppress(WebSocketDisconnect):
@@ -108,7 +108,7 @@ class ChatSocket:
         if about.get("action") != "draft":  # nobody asked for it, or waits for it
             self._tell(about | refusal_of(error))
 
-    async def _act(self, action: actions.Action, received_ns: int) -> None:
+    async def _act(self, action: actions.ChatAction, received_ns: int) -> None:
         conversation, chats, replies = (
             self._conversation,
             self._services.chats,
@@ -136,7 +136,7 @@ class ChatSocket:
                 )
             case actions.ReportPaint():
                 replies.painted(conversation, action.reply, action.on_screen_ms)
-            case actions.Show():
+            case actions.ShowAction():
                 turn = conversation.turn(action.reply)
                 await self._begin(chats.show(conversation, turn), action.action)
                 self._view.reach_back(turn.depth)
@@ -188,7 +188,7 @@ class ChatSocket:
         self._conversation.changes.announce()
 
     async def _send_frames(self) -> None:
-        traffic = self._services.traffic
+        throttle = self._services.throttle
         with self._conversation.changes.watch() as changed:
             while True:
                 if self._has_just_asked:
@@ -200,8 +200,8 @@ class ChatSocket:
                 due = [view for view, due_ns in dues if due_ns is not None and due_ns <= now_ns]
                 if due or self._receipts:
                     receipt = self._receipts.popleft() if self._receipts else {}
-                    traffic.note_frame(self)
-                    self._view.spares_figures = traffic.is_crowded
+                    throttle.note_frame(self)
+                    self._view.spares_figures = throttle.is_crowded
                     await self._send(content=due[0].frame(now_ns) if due else "", **receipt)
                     await asyncio.sleep(0)  # sending does not yield unless the socket is full
                     continue
@@ -225,7 +225,7 @@ class ChatSocket:
         with self._services.chats.changes.watch() as changed:
             while True:
                 changed.clear()
-                parts = await self._services.traffic.in_turn(self._sidebar.parts)
+                parts = await self._services.throttle.in_turn(self._sidebar.parts)
                 if swaps := drawn.swaps_to(parts):
                     await self._send(content=swaps)
                 await changed.wait()

@@ -17,7 +17,7 @@ _CROWDED_GC = (*_USUAL_GC[:2], 20 * _USUAL_GC[2])
 T = TypeVar("T")
 
 
-class Traffic:
+class Throttle:
     def __init__(self) -> None:
         self._framed_s: OrderedDict[object, float] = OrderedDict()  # by page, the latest last
         self._chore = asyncio.Lock()

@@ -9,7 +9,7 @@ from splitsecond.timeline.timeline import Timeline
 LEVELS = {"sure": 0.9, "likely": 0.5, "unsure": 0.1, "unlikely": 0}  # the least probability of each
 
 
-class Token(NamedTuple):
+class TokenView(NamedTuple):
     text: str
     level: str
 
@@ -24,7 +24,7 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Confidence:
-    tokens: list[Token]
+    tokens: list[TokenView]
     perplexity: float
     shown: int | None
     rows: list[Row]
@@ -35,7 +35,7 @@ def confidence(timeline: Timeline, token: int | None) -> Confidence | None:
     picks = picks_of(timeline)
     if not picks.all:
         return None
-    tokens = [Token(spelling_of(p.token), _level(probability_of(p.token))) for p in picks.all]
+    tokens = [TokenView(spelling_of(p.token), _level(probability_of(p.token))) for p in picks.all]
     if token is None or token >= len(tokens):
         token = picks.least_sure if timeline.finished else None
     if token is None:

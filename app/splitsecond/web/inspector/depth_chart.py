@@ -9,7 +9,7 @@ from splitsecond.web.axis import Axis
 
 
 @dataclass(frozen=True)
-class Point:
+class ChartPoint:
     turn: Turn
     depth: int  # the prompt's tokens
     value: float
@@ -17,19 +17,19 @@ class Point:
 
 @dataclass(frozen=True)
 class Scatter:
-    points: list[Point]
+    points: list[ChartPoint]
     across: Axis
     up: Axis
 
 
 async def depth_charts(branch: Sequence[Turn]) -> dict[str, Scatter]:
     """By figure. One that no reply has yet is left out."""
-    series: dict[str, list[Point]] = {"ttft_ms": [], "tokens_per_second": []}
+    series: dict[str, list[ChartPoint]] = {"ttft_ms": [], "tokens_per_second": []}
     for turn in branch:
         depth = turn.timeline.first.prompt_tokens
         for key, points in series.items():
             if depth and (value := getattr(turn.timeline, key)) is not None:
-                points.append(Point(turn, depth, value))
+                points.append(ChartPoint(turn, depth, value))
         await asyncio.sleep(0)  # reading a long chat's events takes a while
     across = Axis.reaching(max((point.depth for point in series["ttft_ms"]), default=0))
     return {

@@ -6,7 +6,7 @@ Each character that arrives pays for parsing a few, and a long block waits until
 import re
 
 from splitsecond.web.markdown.cuts import UNDECIDED_CHARACTERS
-from splitsecond.web.markdown.open_tail import Draft
+from splitsecond.web.markdown.open_tail import OpenTail
 
 FREE_CHARACTERS = 2_000
 PARSED_PER_CHARACTER = 20
@@ -27,7 +27,7 @@ class Budget:
             return True
         return self._paid_for >= 0 and bool(_NEXT_BLOCK.search(text[-FREE_CHARACTERS:]))
 
-    def spend_on(self, draft: Draft) -> None:
+    def spend_on(self, draft: OpenTail) -> None:
         self._paid_for -= _cost_of(draft.text)
 
 

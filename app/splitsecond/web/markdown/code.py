@@ -28,7 +28,7 @@ MAX_CHARACTERS = 100_000
 MAX_LINE = 1_000
 MAX_GAP = 1_000  # of white space. C's lexer spends 9 s in one match on 8,000 blank lines
 
-Run = tuple[str, str]  # A CSS class, and the text that has it.
+StyledText = tuple[str, str]  # A CSS class, and the text that has it.
 
 _LONG_GAP = re.compile(rf"(?<!\s)\s{{{MAX_GAP + 1}}}")
 _INLINE_GAP = re.compile(rf"(?<!\s)\s{{{MAX_INLINE_GAP + 1}}}")
@@ -93,7 +93,7 @@ def _inline_start(text: str) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def _lines(runs: Iterable[Run]) -> list[str]:
+def _lines(runs: Iterable[StyledText]) -> list[str]:
     lines = [""]
     for name, piece in runs:
         for index, fragment in enumerate(piece.split("\n")):
@@ -105,7 +105,7 @@ def _lines(runs: Iterable[Run]) -> list[str]:
     return lines[:-1]
 
 
-def _runs(text: str, lexer: Lexer, max_s: float) -> list[Run]:
+def _runs(text: str, lexer: Lexer, max_s: float) -> list[StyledText]:
     """Give the start of the text, as far as it can be read in time."""
     runs, deadline_s = [], time.thread_time() + max_s
     for kind, piece in lexer.get_tokens(text):

@@ -8,7 +8,7 @@ from markdown_it.token import Token
 
 from splitsecond.web.markdown import blocks, unfinished
 from splitsecond.web.markdown.block import Block
-from splitsecond.web.markdown.open_tail import Draft
+from splitsecond.web.markdown.open_tail import OpenTail
 from splitsecond.web.markdown.parser import PARSER
 
 # A cut changes how the rest is read, until the reply ends and is rendered whole. So it waits
@@ -32,7 +32,7 @@ class Cut:
     primer: str = ""  # put before the rest, it has that parsed as more of the same block
 
 
-def cut_in(draft: Draft) -> Cut | None:
+def cut_in(draft: OpenTail) -> Cut | None:
     """In its last block."""
     starts, tokens = draft.starts, draft.parsed[-1]
     first_line = line_of(tokens)
@@ -68,7 +68,7 @@ def _code_lines_to_settle(lines: Sequence[str]) -> int:
     return 0 if is_inside and len(lines) <= MOST_CODE_LINES else len(lines) - 1
 
 
-def _paragraph_cut(draft: Draft, start: int) -> Cut | None:
+def _paragraph_cut(draft: OpenTail, start: int) -> Cut | None:
     source = draft.source.rstrip()
     # The marks that complete the text are no part of it, and can be many.
     written = min(len(source), len(draft.text))

@@ -21,7 +21,7 @@ class Begun:
 
 
 @dataclass(frozen=True)
-class Draft:
+class OpenTail:
     text: str
     source: str  # the text as completed
     starts: list[int]  # of each line of `source`, the unfinished last one too
@@ -29,7 +29,7 @@ class Draft:
     blocks: list[Block]
 
 
-def draft_of(text: str, begun: Begun | None) -> Draft:
+def parse_tail(text: str, begun: Begun | None) -> OpenTail:
     decided = unfinished.without_undecided_line(text)
     tokens = PARSER.parse(decided)
     if (source := unfinished.completed(decided, tokens)) != decided:
@@ -38,7 +38,7 @@ def draft_of(text: str, begun: Begun | None) -> Draft:
     blocks = [block_of(tokens) for tokens in parsed]
     if begun:
         _join(begun, parsed, blocks)
-    return Draft(text, source, line_starts(source), parsed, blocks)
+    return OpenTail(text, source, line_starts(source), parsed, blocks)
 
 
 def line_starts(text: str) -> list[int]:

@@ -7,7 +7,7 @@ from html import escape
 
 from splitsecond.web.markdown.block import before_closing_tags
 from splitsecond.web.markdown.code import MAX_LINE
-from splitsecond.web.markdown.open_tail import Draft
+from splitsecond.web.markdown.open_tail import OpenTail
 
 MOST_CHARACTERS = 120  # then the text is parsed, so that it is settled and cut in good time
 
@@ -34,7 +34,7 @@ class PlainEnd:
         return self.html + self.closing
 
 
-def plain_end(draft: Draft) -> PlainEnd | None:
+def plain_end(draft: OpenTail) -> PlainEnd | None:
     if draft.source != draft.text or not draft.parsed:
         return None
     line = draft.source[draft.starts[-1] :]
@@ -50,7 +50,7 @@ def plain_end(draft: Draft) -> PlainEnd | None:
     return PlainEnd(html, end[len(html) :], _WORDS, MOST_CHARACTERS)
 
 
-def _ends_in_paragraph(draft: Draft) -> bool:
+def _ends_in_paragraph(draft: OpenTail) -> bool:
     """One that starts with a bracket may yet turn out to define a link."""
     tokens = draft.parsed[-1]
     last = next((n for n in reversed(range(len(tokens))) if tokens[n].nesting >= 0), 0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from splitsecond.web.markdown.block import Block
 from splitsecond.web.markdown.budget import Budget
 from splitsecond.web.markdown.cuts import UNDECIDED_CHARACTERS, cut_in, line_of
-from splitsecond.web.markdown.open_tail import Begun, Draft, draft_of
+from splitsecond.web.markdown.open_tail import Begun, OpenTail, parse_tail
 from splitsecond.web.markdown.plain import PlainEnd, plain_end
 
 
@@ -48,7 +48,7 @@ class MarkdownStream:
         return plain.replace("\r\n", "\n").replace("\r", "\n")
 
     def _parse_rest(self) -> Tail:
-        draft = draft_of(self._rest, self._begun)
+        draft = parse_tail(self._rest, self._begun)
         self._budget.spend_on(draft)
         parsed = draft.parsed
         count = max((n for n in range(len(parsed)) if _is_decided(draft, n)), default=0)
@@ -88,7 +88,7 @@ class MarkdownStream:
         return [begun.with_parts(begun.parts + tail[0].parts), *tail[1:]]
 
 
-def _is_decided(draft: Draft, index: int) -> bool:
+def _is_decided(draft: OpenTail, index: int) -> bool:
     """Until then, a block may still turn out to continue the one before it."""
     tokens = draft.parsed[index]
     if (line := line_of(tokens)) + 2 < len(draft.starts):

@@ -9,13 +9,13 @@ from splitsecond.chat.message_text import title_of
 from splitsecond.chat.playback import recording_of
 from splitsecond.recordings.recording import Recording
 from splitsecond.store.records import UserMessage
-from splitsecond.web.replay.query import Address
+from splitsecond.web.replay.query import ReplayQuery
 from splitsecond.web.services import Services
 
 MOST_LISTED = 60
 
 
-def recordings_at(address: Address, services: Services) -> list[Recording]:
+def recordings_at(address: ReplayQuery, services: Services) -> list[Recording]:
     """One for each lane."""
     first = _named(address.trace or next(iter(services.library)), services)
     if not address.against:
@@ -27,7 +27,7 @@ def recordings_at(address: Address, services: Services) -> list[Recording]:
     return [first, second]
 
 
-def choices(address: Address, services: Services) -> dict[str, dict[str, str]]:
+def choices(address: ReplayQuery, services: Services) -> dict[str, dict[str, str]]:
     """Labels by name, in groups. The chats of the replies that are shown come first."""
     chats, library = services.chats, services.library
     shown = [name for name in (address.trace, address.against) if name and name not in library]

@@ -13,7 +13,7 @@ Scheme = Literal["light", "dark"]
 Instant = Annotated[float, Field(ge=0, le=1e13, allow_inf_nan=False)]  # in milliseconds
 
 
-class Address(BaseModel, frozen=True):
+class ReplayQuery(BaseModel, frozen=True):
     trace: str | None = None
     against: str | None = None
     at: Instant | None = None
@@ -21,9 +21,9 @@ class Address(BaseModel, frozen=True):
     theme: Scheme | None = None
 
 
-def address_of(query: Mapping[str, str]) -> Address:
+def query_of(query: Mapping[str, str]) -> ReplayQuery:
     given = {name: value for name, value in query.items() if value}
-    return checked(TypeAdapter(Address), given, "In this address, ")
+    return checked(TypeAdapter(ReplayQuery), given, "In this address, ")
 
 
 def in_ns(ms: float) -> int:

@@ -15,7 +15,7 @@ from splitsecond.protocol.quantities import NS_PER_MS
 from splitsecond.web.inspector.view import SECTIONS
 from splitsecond.web.markdown.routes import with_all_highlighted
 from splitsecond.web.replay.catalogue import choices, recordings_at
-from splitsecond.web.replay.query import Address, address_of, in_ns
+from splitsecond.web.replay.query import ReplayQuery, in_ns, query_of
 from splitsecond.web.replay.socket import ReplaySocket
 from splitsecond.web.replay.views import earlier_messages, view_of
 from splitsecond.web.services import Services
@@ -30,7 +30,7 @@ class ReplayRoutes:
         return [Route("/replay", self.page), WebSocketRoute("/replay/socket", self.socket)]
 
     async def page(self, request: Request) -> Response:
-        address, templates = address_of(request.query_params), self.services.templates
+        address, templates = query_of(request.query_params), self.services.templates
         playbacks, config = self._playbacks(address), self.services.booth_config
         is_booth, is_frozen = address.view == "booth", address.at is not None
         html = templates.render(
@@ -50,7 +50,7 @@ class ReplayRoutes:
 
     async def socket(self, websocket: WebSocket) -> None:
         try:
-            playbacks = self._playbacks(address := address_of(websocket.query_params))
+            playbacks = self._playbacks(address := query_of(websocket.query_params))
         except (PlainError, HTTPException):  # its chat was deleted, say: the page has the reason
             await websocket.accept()
             await send_frame(websocket, is_gone=True)
@@ -60,7 +60,7 @@ class ReplayRoutes:
             websocket, view, _length_ns(playbacks), self.services.clock
         ).serve()
 
-    def _playbacks(self, address: Address) -> list[Playback]:
+    def _playbacks(self, address: ReplayQuery) -> list[Playback]:
         return [Playback(recording) for recording in recordings_at(address, self.services)]
 
 
