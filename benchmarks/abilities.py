@@ -21,7 +21,7 @@ from harness.pictures import VISION_MODEL, circle_png
 from harness.schemas import SCHEMAS, Schema, object_of
 from harness.server import COMMAND, pull, serving
 
-SAMPLED_RUNS, MOST_TOKENS = 200, 256
+SAMPLED_RUNS, MAX_TOKENS = 200, 256
 TOOL_PROMPT_TOKENS = 700
 RULE = "Check each sum twice before you answer. "
 QUESTIONS = (
@@ -48,7 +48,7 @@ def validity(bench: Bench) -> Iterator[Result]:
         if (text := _sampled(bench.server.url, schema, seed, is_call=is_call)) is not None:
             finished += 1
             valid += _is_valid(text, schema)
-    detail = f"of {SAMPLED_RUNS}, within {MOST_TOKENS} tokens"
+    detail = f"of {SAMPLED_RUNS}, within {MAX_TOKENS} tokens"
     yield Result("Sampled runs that finish", "%", "≥", 90, [100 * finished / SAMPLED_RUNS], detail)
     yield Result("Those that are valid", "%", "≥", 100, [100 * valid / finished], f"of {finished}")
 
@@ -59,7 +59,7 @@ def _sampled(url: str, schema: Schema, seed: int, *, is_call: bool) -> str | Non
         "messages": [{"role": "user", "content": "Make up a record, in JSON."}],
         "seed": seed,
         "temperature": 0.8,
-        "max_tokens": MOST_TOKENS,
+        "max_tokens": MAX_TOKENS,
         **({"tools": [tool], "tool_choice": "required"} if is_call else {"json_schema": schema}),
     }
     answer = post(f"{url}/v1/chat/completions", orjson.dumps(asked)).raise_for_status()

@@ -14,12 +14,12 @@ from benchmarks.loads import Load, Work, loads
 from benchmarks.results import Result, interleave
 
 TIMES = 10
-MOST_RATIO = 15  # "about ten": a cost that grows with the square comes near 100
-MOST_ROUNDS = 3
+MAX_RATIO = 15  # "about ten": a cost that grows with the square comes near 100
+MAX_ROUNDS = 3
 
 
 def scaling(bench: Bench) -> Iterator[Result]:
-    rounds = min(bench.rounds, MOST_ROUNDS)
+    rounds = min(bench.rounds, MAX_ROUNDS)
     with ThreadPoolExecutor(1) as thread:  # Playwright has an event loop running on this one
         for name, load in loads(bench.model).items():
             yield from thread.submit(_ratios, name, load, rounds).result()
@@ -38,7 +38,7 @@ def _ratio(measure: str, unit: str, cost_at: Callable[[int], float], rounds: int
     usual, large = interleave(arms, rounds, rest_s=0).values()
     ratios = [b / a for a, b in zip(usual, large, strict=True)]
     detail = f"{statistics.median(usual):,.1f} to {statistics.median(large):,.1f} {unit}"
-    return Result(measure, "×", "≤", MOST_RATIO, ratios, detail)
+    return Result(measure, "×", "≤", MAX_RATIO, ratios, detail)
 
 
 def _measured(cost_of: Callable[[Work], float], load: Load, times: int) -> float:

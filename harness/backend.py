@@ -14,7 +14,7 @@ import orjson
 from harness.vocabulary import END
 from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, SamplingParams
 from splitsecond.worker.backend import (
-    MOST_OUTPUTS,
+    MAX_OUTPUTS,
     BatchEntry,
     Embedding,
     KVState,
@@ -124,7 +124,7 @@ class ScriptedBackend:
     ) -> list[Logits] | None:
         assert all(span.tokens and span.position == len(self.held[span.sequence]) for span in spans)
         assert sum(len(span.tokens) for span in spans) <= min(MAX_PREFILL_CHUNK, self.cells)
-        assert sum(span.outputs for span in spans) <= MOST_OUTPUTS
+        assert sum(span.outputs for span in spans) <= MAX_OUTPUTS
         assert all(min(span.tokens) >= 0 for span in spans)
         can_abort = should_abort if self.memory != "running" else None
         if not self._script.take_step(spans, can_abort or (lambda: False)):

@@ -17,9 +17,9 @@ FlashAttention = Literal["auto", "on", "off"]
 
 STARTER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_CONTEXT_CAP = 8192
-LEAST_CONTEXT, MOST_CONTEXT = 16, 2**24
-MOST_THREADS = 512
-MOST_CACHE_MB = 2**24
+MIN_CONTEXT, MAX_CONTEXT = 16, 2**24
+MAX_THREADS = 512
+MAX_CACHE_MB = 2**24
 ALL_LAYERS = 2**16
 QUANTISED_KV = ("q8_0", "q4_0")
 DEFAULT_DATA_DIR = platformdirs.user_data_path("splitsecond", appauthor=False)
@@ -82,8 +82,8 @@ class EngineOverrides:
 
     model: Annotated[str, Field(min_length=1)] | None = None
     quant: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")] | None = None
-    context: Annotated[int, Field(ge=LEAST_CONTEXT, le=MOST_CONTEXT)] | None = None
-    threads: Annotated[int, Field(ge=1, le=MOST_THREADS)] | None = None
+    context: Annotated[int, Field(ge=MIN_CONTEXT, le=MAX_CONTEXT)] | None = None
+    threads: Annotated[int, Field(ge=1, le=MAX_THREADS)] | None = None
     cache: CacheMode | None = None
     draft_model: Annotated[str, Field(min_length=1)] | None = None
 
@@ -95,7 +95,7 @@ class Remote:
     url: str
     model: str | None = None  # needed where it offers several
     key_variable: str | None = "SPLITSECOND_REMOTE_KEY"
-    patience_s: float = 60  # for the next piece of a reply
+    timeout_s: float = 60  # for the next piece of a reply
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from harness.server import Server, pull, running, serving
 
 KILLING_SHARE, WARM_UP_SHARE = 0.3, 0.2
 KILLS = 20
-MOST_GROWTH = 0.1
+MAX_GROWTH = 0.1
 
 Sample = dict[str, int]
 
@@ -110,7 +110,7 @@ def _is_steady(samples: Sequence[Sample]) -> bool:
             f"  {name}: {first:.1f} MB, then {last:.1f} MB, {growths[-1]:+.1%} "
             f"over {len(samples):,} visitors"
         )
-    return max(growths) < MOST_GROWTH
+    return max(growths) < MAX_GROWTH
 
 
 if __name__ == "__main__":

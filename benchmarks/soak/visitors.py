@@ -12,7 +12,7 @@ from harness.browser import message_box
 from harness.server import wait_for
 
 IDLE_S = 5
-PATIENCE_S = 90
+TIMEOUT_S = 90
 CONFIG = f"""
 idle_seconds = {IDLE_S}
 rest_seconds = 0
@@ -70,9 +70,9 @@ class Crowd:
             return str(states[-1]) if has_ended and not seen["is_working"] else None
 
         try:
-            self.endings[wait_for(ending, PATIENCE_S)] += 1
+            self.endings[wait_for(ending, TIMEOUT_S)] += 1
         except TimeoutError:
             self.endings["hanging"] += 1
 
     def _until(self, condition: Callable[[], object]) -> None:
-        wait_for(condition, PATIENCE_S)
+        wait_for(condition, TIMEOUT_S)

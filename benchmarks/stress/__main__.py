@@ -13,7 +13,7 @@ from benchmarks.stress.cases import CASES
 from harness import MODEL
 from harness.server import pull
 
-LONGEST_CASE_S = 300
+MAX_CASE_S = 300
 
 
 def main(
@@ -35,7 +35,7 @@ def main(
 
 
 def _findings_of(name: str, model: Path) -> Iterator[Finding]:
-    signal.alarm(LONGEST_CASE_S)
+    signal.alarm(MAX_CASE_S)
     try:
         with tempfile.TemporaryDirectory() as folder:
             yield from CASES[name](model, Path(folder))
@@ -46,7 +46,7 @@ def _findings_of(name: str, model: Path) -> Iterator[Finding]:
 
 
 def _give_up(_signal: int, _frame: object) -> None:
-    raise TimeoutError(f"the case took more than {LONGEST_CASE_S} s")
+    raise TimeoutError(f"the case took more than {MAX_CASE_S} s")
 
 
 if __name__ == "__main__":

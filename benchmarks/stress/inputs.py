@@ -20,7 +20,7 @@ from harness.server import Server, pull, serving
 
 CHAT = "v1/chat/completions"
 CONTROLS = "".join(map(chr, [*range(32), 127, 0x85, 0x2028, 0xFEFF, 0xFFFF]))
-MOST_GROWTH_MB = 200
+MAX_GROWTH_MB = 200
 
 
 def _asking(text: object = "Hi", **fields: object) -> bytes:
@@ -119,7 +119,7 @@ def _cost(server: Server, what: str) -> Iterator[list[Finding]]:
     peak = 1024 * int((status / "status").read_text().partition("VmHWM:")[2].split()[0])
     growth_mb = max(0, peak - before) / 1e6
     seen = f"refused in {took_s:.2f} s, with {growth_mb:.0f} MB"
-    findings.append(Finding(what, seen, took_s <= 1 and growth_mb <= MOST_GROWTH_MB))
+    findings.append(Finding(what, seen, took_s <= 1 and growth_mb <= MAX_GROWTH_MB))
 
 
 def _huge_picture() -> bytes:

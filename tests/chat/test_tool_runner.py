@@ -6,7 +6,7 @@ import pytest
 
 from harness.client import chatting, fetch_trace, get
 from harness.server import wait_for
-from splitsecond.chat.tool_runner import DENIED, MOST_CALLS
+from splitsecond.chat.tool_runner import DENIED, MAX_CALLS
 from splitsecond.protocol.request import Message, ToolCall
 from splitsecond.recordings.reader import read_trace
 from splitsecond.store import rows
@@ -113,12 +113,12 @@ def test_only_the_first_round_must_call_and_errors_go_back_to_the_model(app, cha
 
 def test_calls_are_limited_and_the_user_may_go_on(app, chat):
     chat.send("Hi")
-    for _ in range(MOST_CALLS + 1):
+    for _ in range(MAX_CALLS + 1):
         app.next_script().play(*calling("calculator", SUM))
     assert chat.finish()["metrics"]["finish"] == "tool_calls"
     assert any("limit on tool calls" in frame.html for frame in chat.frames)
     chat.act(action="continue", reply=chat.reply_id)
-    assert len(app.next_script().contents) == 1 + 2 * MOST_CALLS
+    assert len(app.next_script().contents) == 1 + 2 * MAX_CALLS
 
 
 def test_a_later_round_that_does_not_fit_fails_and_takes_nothing_back(app, chat):

@@ -7,7 +7,7 @@ import pytest
 from splitsecond.booth import demo_prompts
 from splitsecond.booth.config import Prompts
 from splitsecond.chat.message_text import as_prompt
-from splitsecond.engines.fallback import MOST_FAILURES, FallbackEngine
+from splitsecond.engines.fallback import MAX_FAILURES, FallbackEngine
 from splitsecond.engines.replay import ReplayEngine
 from splitsecond.protocol.request import Message, Request
 from splitsecond.protocol.sampling_params import SamplingParams
@@ -93,7 +93,7 @@ def test_replays_stand_in_from_a_failed_start_until_the_model_is_ready():
 
 def test_a_model_that_fails_every_reply_is_rested_and_then_tried_again():
     async def test(model, engine):
-        for _ in range(MOST_FAILURES):
+        for _ in range(MAX_FAILURES):
             assert engine.status == Ready(MODEL)
             assert (await failing(model, engine))[-1].finish == "error"
         statuses = engine.statuses()

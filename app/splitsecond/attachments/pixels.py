@@ -10,9 +10,9 @@ from splitsecond.child.decoder import decode_stdin
 from splitsecond.errors import PlainError
 
 MAX_PIXELS = 70_000_000  # above a 64-megapixel camera's
-LONGEST_EDGE = 1536
+MAX_EDGE = 1536
 JPEG_QUALITY = 90
-MOST_LOSSLESS_BYTES = 300_000
+MAX_LOSSLESS_BYTES = 300_000
 
 _JPEG_SCAN, _JPEG_END = b"\xff\xda", b"\xff\xd9"
 _LEVELS = 2**16
@@ -32,13 +32,13 @@ def redrawn(data: bytes, file_format: str) -> tuple[str, bytes]:
     if file_format == "JPEG":
         return f"jpeg {size}", data if _is_written_alike(data, jpeg) else jpeg
     png = _saved(image, "PNG")
-    if len(png) <= max(MOST_LOSSLESS_BYTES, len(jpeg)):
+    if len(png) <= max(MAX_LOSSLESS_BYTES, len(jpeg)):
         return f"png {size}", png
     return f"jpeg {size}", jpeg
 
 
 def _as_shown(image: Image.Image) -> Image.Image:
-    image.draft(None, (LONGEST_EDGE, LONGEST_EDGE))  # a JPEG can be decoded at a smaller size
+    image.draft(None, (MAX_EDGE, MAX_EDGE))  # a JPEG can be decoded at a smaller size
     image.load()
     with suppress(Exception):  # viewers show a picture whose EXIF is damaged, too
         ImageOps.exif_transpose(image, in_place=True)
@@ -48,7 +48,7 @@ def _as_shown(image: Image.Image) -> Image.Image:
         image = image.convert("RGBA")
     elif image.mode not in ("RGB", "L", "CMYK"):
         image = image.convert("RGB")
-    image.thumbnail((LONGEST_EDGE, LONGEST_EDGE), Image.Resampling.LANCZOS)
+    image.thumbnail((MAX_EDGE, MAX_EDGE), Image.Resampling.LANCZOS)
 
     page = Image.new("RGB", image.size, "white")
     page.paste(_in_srgb(image, profile), mask=image if image.mode == "RGBA" else None)

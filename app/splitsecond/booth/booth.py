@@ -18,8 +18,8 @@ from splitsecond.protocol.status import Ready, Replaying
 
 TICK_S = 0.2
 ASLEEP_AFTER = timedelta(seconds=20)
-MOST_PHONE_VISITS = 200
-MOST_VISITS_A_PHONE = 10
+MAX_PHONE_VISITS = 200
+MAX_VISITS_A_PHONE = 10
 
 
 class Booth:
@@ -57,9 +57,7 @@ class Booth:
         """The visit that the secret belongs to, or else a new one."""
         if not (visit := self.find(secret)):
             phones = [v.device for v in self._visits.values() if not v.device.is_stand]
-            is_full = (
-                len(phones) >= MOST_PHONE_VISITS or phones.count(device) >= MOST_VISITS_A_PHONE
-            )
+            is_full = len(phones) >= MAX_PHONE_VISITS or phones.count(device) >= MAX_VISITS_A_PHONE
             if is_full and not device.is_stand:
                 raise PlainError("The booth is full just now.")
             visit = Visit(device, DemoRunner(self._responder, self.daily_totals.count_reply))

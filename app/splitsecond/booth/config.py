@@ -6,9 +6,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstra
 
 from splitsecond.booth import default_prompts
 from splitsecond.booth.blocklist import checked_entry
-from splitsecond.booth.contrast import BLACK, LEAST_FOR_LARGE_TEXT, WHITE, contrast
+from splitsecond.booth.contrast import BLACK, MIN_FOR_LARGE_TEXT, WHITE, contrast
 
-MOST_BLOCKED = 1000  # that many take about a millisecond to look for, at every token
+MAX_BLOCKED = 1000  # that many take about a millisecond to look for, at every token
 
 
 def _text(most: int) -> StringConstraints:
@@ -63,7 +63,7 @@ class BoothConfig(ConfigSection):
     logo: str | None = None
     theme: Literal["dark", "light"] | None = None
     typing: bool = True
-    blocked_words: Annotated[list[BlockedWord], Field(max_length=MOST_BLOCKED)] = []
+    blocked_words: Annotated[list[BlockedWord], Field(max_length=MAX_BLOCKED)] = []
     idle_seconds: Annotated[float, Field(ge=1, le=86_400)] = 60
     rest_seconds: Annotated[float, Field(ge=0, le=86_400)] = 10
     phone_address: Annotated[str, Field(pattern=r"^https?://[!-~]{1,200}$")] | None = None
@@ -79,4 +79,4 @@ class BoothConfig(ConfigSection):
     @property
     def is_readable(self) -> bool:
         page, ink = (BLACK, WHITE) if self.scheme == "dark" else (WHITE, BLACK)
-        return contrast(self.colours.page or page, self.colours.ink or ink) >= LEAST_FOR_LARGE_TEXT
+        return contrast(self.colours.page or page, self.colours.ink or ink) >= MIN_FOR_LARGE_TEXT

@@ -1,7 +1,7 @@
 """The contrast between two colours, from 1 to 21, as WCAG defines it."""
 
 BLACK, WHITE = "#000", "#fff"
-LEAST_FOR_LARGE_TEXT = 3
+MIN_FOR_LARGE_TEXT = 3
 
 _WEIGHTS = (0.2126, 0.7152, 0.0722)
 

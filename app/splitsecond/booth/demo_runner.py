@@ -13,7 +13,7 @@ from splitsecond.chat.turn import Turn
 from splitsecond.protocol.events import Spent
 from splitsecond.protocol.request import new_id
 
-LONGEST_TALK = 6  # turns; the next message starts afresh, so that no prompt grows for ever
+MAX_TALK = 6  # turns; the next message starts afresh, so that no prompt grows for ever
 TRACES_KEPT = 20
 
 Script = Callable[[Demo], Awaitable[object]]
@@ -82,7 +82,7 @@ class DemoRunner:
             self._responder.changes.announce()
 
     async def _follow_up(self, message: str, show: Demo) -> None:
-        parent = self._talk if self._talk and self._talk.depth + 1 < LONGEST_TALK else None
+        parent = self._talk if self._talk and self._talk.depth + 1 < MAX_TALK else None
         turn = await self._reply(show, DemoPrompt("talk", message), parent)
         if parent and turn and (end := turn.timeline.finished) and end.refused:
             turn = await self._reply(show, DemoPrompt("talk", message))  # it may fit alone

@@ -5,7 +5,7 @@ import logging
 from splitsecond.chat.history_writer import HistoryWriter
 from splitsecond.chat.reply_task import Refusal, ReplyTask, Trim
 from splitsecond.chat.requests import SendParams, further_request
-from splitsecond.chat.tool_runner import MOST_CALLS, ToolRunner
+from splitsecond.chat.tool_runner import MAX_CALLS, ToolRunner
 from splitsecond.chat.turn import Turn
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.events import Continued, Event, Finished, Prompted, ToolAsked
@@ -44,9 +44,9 @@ class RoundWriter:
             if isinstance(event, ToolAsked) and event.needs_approval:
                 self._engine.cancel(turn.id)  # a change of model must not wait for a person
 
-        for calls in range(MOST_CALLS + 1):
+        for calls in range(MAX_CALLS + 1):
             await self._write_round(run, turn, request, left_out, is_first=not calls)
-            is_answerable = _has_called(turn) and calls < MOST_CALLS and not run.refusal
+            is_answerable = _has_called(turn) and calls < MAX_CALLS and not run.refusal
             if not (is_answerable and await self._tool_runner.answer(run, turn, record)):
                 break
             terms = SendParams(

@@ -17,7 +17,7 @@ from splitsecond.store.records import ChatSettings
 from splitsecond.tools.registered_tool import RegisteredTool, ToolContext
 from splitsecond.tools.registry import ToolRegistry
 
-MOST_CALLS = 8  # for each message, and each Continue
+MAX_CALLS = 8  # for each message, and each Continue
 DENIED = "The user did not allow this call. Answer without it."
 
 Decision = Literal["once", "always", "deny"]

@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from splitsecond.child.wire import ChildMessage, ParentMessage, decode_child_message, encode
 
 MAX_REPORT_BYTES = 2**28
-PATIENCE_S = 1
+TIMEOUT_S = 1
 
 _DEFAULTS = {
     "GGML_NO_BACKTRACE": "1",  # or a crashing engine tries to attach a debugger before it exits
@@ -50,7 +50,7 @@ class Child:
 
 @asynccontextmanager
 async def spawn(
-    module: str, argument: object, log: int | None = None, patience_s: float = PATIENCE_S
+    module: str, argument: object, log: int | None = None, timeout_s: float = TIMEOUT_S
 ) -> AsyncIterator[Child]:
     """Run `module` while the block lasts. Its stderr goes to the descriptor `log`, or to ours."""
     process = await asyncio.create_subprocess_exec(
@@ -67,15 +67,15 @@ async def spawn(
     try:
         yield Child(process)
     finally:
-        await end(process, patience_s)
+        await end(process, timeout_s)
 
 
-async def end(process: asyncio.subprocess.Process, patience_s: float) -> None:
+async def end(process: asyncio.subprocess.Process, timeout_s: float) -> None:
     """Ask first, so that it can remove what it half wrote."""
     try:
         with suppress(ProcessLookupError, TimeoutError):
             process.terminate()
-            await asyncio.wait_for(process.communicate(), patience_s)
+            await asyncio.wait_for(process.communicate(), timeout_s)
     finally:
         with suppress(ProcessLookupError):
             process.kill()

@@ -14,7 +14,7 @@ from contextlib import suppress
 
 import psutil
 
-PATIENCE_S = 5
+TIMEOUT_S = 5
 POLL_S = 0.05
 
 
@@ -35,7 +35,7 @@ def _end(processes: list[psutil.Process], send: Callable[[psutil.Process], None]
     for process in processes:
         with suppress(psutil.Error):
             send(process)
-    deadline_s = time.monotonic() + PATIENCE_S
+    deadline_s = time.monotonic() + TIMEOUT_S
     while any(map(_is_alive, processes)) and time.monotonic() < deadline_s:
         time.sleep(POLL_S)
 

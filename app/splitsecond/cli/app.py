@@ -79,7 +79,7 @@ def serve(
     warm_after: flags.WarmAfterFlag = None,
     cold_after: flags.ColdAfterFlag = None,
     remote: flags.RemoteFlag = None,
-    remote_patience: flags.PatienceFlag = Remote.patience_s,
+    remote_patience: flags.PatienceFlag = Remote.timeout_s,
     temperature: Annotated[float | None, flag("temperature", "0 is greedy.")] = None,
     max_tokens: Annotated[int | None, flag("max-tokens", "The longest reply.")] = None,
     host: Annotated[str, flag("host", "Beyond loopback needs --token.")] = ServerSettings.host,

@@ -26,7 +26,7 @@ from splitsecond.web.server import listen
 
 GB = 10**9
 MEMORY_BESIDE_MODEL = GB  # the cache, the server and a browser
-LEAST_DISK = GB // 2
+MIN_DISK = GB // 2
 
 
 @dataclass(frozen=True)
@@ -112,11 +112,9 @@ def _disk(folder: Path) -> Finding:
 
 def disk(folder: Path, free_bytes: int) -> Finding:
     fact = f"{free_bytes / GB:.1f} GB is free for {folder}."
-    if free_bytes >= LEAST_DISK:
+    if free_bytes >= MIN_DISK:
         return Finding("ok", fact)
-    return Finding(
-        "FAIL", fact, f"Free at least {LEAST_DISK / GB} GB, or choose another --data-dir."
-    )
+    return Finding("FAIL", fact, f"Free at least {MIN_DISK / GB} GB, or choose another --data-dir.")
 
 
 def _port(settings: Settings) -> Finding:

@@ -68,7 +68,7 @@ class _Given(BaseModel):
 
     def settings(self) -> Settings:
         named = (self.model, self.quant, self.mmproj, self.chat_template, self.draft_model)
-        remote = self.remote and Remote(self.remote, self.model, patience_s=self.remote_patience)
+        remote = self.remote and Remote(self.remote, self.model, timeout_s=self.remote_patience)
         return Settings(
             self._model(),
             self._engine(),

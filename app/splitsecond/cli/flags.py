@@ -19,10 +19,10 @@ from splitsecond.protocol.cache import CacheMode
 from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, PrefillStrategy
 from splitsecond.settings import (
     ALL_LAYERS,
-    LEAST_CONTEXT,
-    MOST_CACHE_MB,
-    MOST_CONTEXT,
-    MOST_THREADS,
+    MAX_CACHE_MB,
+    MAX_CONTEXT,
+    MAX_THREADS,
+    MIN_CONTEXT,
     STARTER_MODEL,
     FlashAttention,
     IdleSettings,
@@ -83,10 +83,10 @@ QuantFlag = Annotated[
     ),
 ]
 ContextFlag = Annotated[
-    int | None, flag("context", "Tokens that all chats share.", min=LEAST_CONTEXT, max=MOST_CONTEXT)
+    int | None, flag("context", "Tokens that all chats share.", min=MIN_CONTEXT, max=MAX_CONTEXT)
 ]
 ThreadsFlag = Annotated[
-    int | None, flag("threads", "A fixed thread count.", min=1, max=MOST_THREADS)
+    int | None, flag("threads", "A fixed thread count.", min=1, max=MAX_THREADS)
 ]
 PrefillFlag = Annotated[PrefillStrategy, flag("prefill", "How prompts are read.")]
 PrefillChunkFlag = Annotated[
@@ -97,10 +97,10 @@ CacheFlag = Annotated[
 ]
 CacheMemoryFlag = Annotated[
     int | None,
-    flag("cache-memory", "Megabytes for chats parked in memory.", min=0, max=MOST_CACHE_MB),
+    flag("cache-memory", "Megabytes for chats parked in memory.", min=0, max=MAX_CACHE_MB),
 ]
 CacheDiskFlag = Annotated[
-    int, flag("cache-disk", "Megabytes for chats parked on disk.", min=0, max=MOST_CACHE_MB)
+    int, flag("cache-disk", "Megabytes for chats parked on disk.", min=0, max=MAX_CACHE_MB)
 ]
 SpeculationFlag = Annotated[
     Literal["on", "off"] | None,
@@ -142,7 +142,7 @@ ModelMemoryFlag = Annotated[
         "model-memory",
         "Megabytes that a model may take.",
         min=1,
-        max=MOST_CACHE_MB,
+        max=MAX_CACHE_MB,
         show_default="what is available",
     ),
 ]

@@ -23,7 +23,7 @@ from splitsecond.settings import Settings
 from splitsecond.web.server import listen, url_of
 
 LOOK_S = 0.5
-PATIENCE_S = 30  # for a process that is alive, but silent
+TIMEOUT_S = 30  # for a process that is alive, but silent
 LAST_WORDS_S = 5
 
 _WINDOW_FLAGS = (
@@ -67,7 +67,7 @@ async def _keep_server(command: Sequence[str], pulse: Pulse) -> None:
     while True:
         async with _running(command) as server:
             heard = time.monotonic()
-            while server.returncode is None and time.monotonic() - heard < PATIENCE_S:
+            while server.returncode is None and time.monotonic() - heard < TIMEOUT_S:
                 if await pulse.take():
                     heard = time.monotonic()
                 await asyncio.sleep(LOOK_S)
@@ -91,7 +91,7 @@ async def _keep_window(browser: str, url: str, pulse: Pulse) -> None:
             env = os.environ | {"BREAKPAD_DUMP_LOCATION": profile}
             opening = _running(command, profile, env=env, stdout=DEVNULL, stderr=DEVNULL)
             async with opening as window:
-                while window.returncode is None and pulse.stand_silence_s(began) < PATIENCE_S:
+                while window.returncode is None and pulse.stand_silence_s(began) < TIMEOUT_S:
                     with suppress(TimeoutError):
                         await asyncio.wait_for(window.wait(), LOOK_S)
         if time.monotonic() - began > LAST_WORDS_S or pulse.has_heard_stand(began):

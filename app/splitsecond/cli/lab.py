@@ -81,7 +81,7 @@ def lab(
     kv_cache: flags.KvCacheFlag = None,
     flash_attention: flags.FlashAttentionFlag = None,
     model_memory: flags.ModelMemoryFlag = None,
-    remote_patience: flags.PatienceFlag = Remote.patience_s,
+    remote_patience: flags.PatienceFlag = Remote.timeout_s,
     data_dir: flags.DataDirFlag = DEFAULT_DATA_DIR,
     models_dir: flags.ModelsDirFlag = DEFAULT_MODELS_DIR,
 ) -> None:

@@ -12,8 +12,8 @@ from splitsecond.cli.flags import existing
 from splitsecond.errors import PlainError
 
 FLAG = "--chat-template"
-MOST_BYTES = 100_000  # it goes to children in an argument, which Linux limits to 128 KiB
-_TOO_LONG = f"is too long for a chat template, which may have {MOST_BYTES:,} bytes"
+MAX_BYTES = 100_000  # it goes to children in an argument, which Linux limits to 128 KiB
+_TOO_LONG = f"is too long for a chat template, which may have {MAX_BYTES:,} bytes"
 
 
 def template_in(path: Path | None) -> str | None:
@@ -29,7 +29,7 @@ def template_in(path: Path | None) -> str | None:
 
 
 def _read(file: Path) -> str:
-    if file.stat().st_size > 4 * MOST_BYTES:  # in any encoding
+    if file.stat().st_size > 4 * MAX_BYTES:  # in any encoding
         raise PlainError(_TOO_LONG)
     text, guessed_encoding = decoded(file.read_bytes(), WESTERN)
     if guessed_encoding:  # a wrong guess would change every prompt, unseen
@@ -39,6 +39,6 @@ def _read(file: Path) -> str:
     with suppress(ValueError, RecursionError):
         if isinstance(json.loads(text), dict):
             raise PlainError("is JSON. Save the text of its chat_template in a file of its own")
-    if len(encode(text)) > MOST_BYTES:
+    if len(encode(text)) > MAX_BYTES:
         raise PlainError(_TOO_LONG)
     return text

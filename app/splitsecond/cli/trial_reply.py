@@ -18,17 +18,17 @@ from splitsecond.timeline.following import once_ready, whole_reply
 from splitsecond.timeline.timeline import Timeline
 
 TOKENS = 32
-PATIENCE_S = 300
+TIMEOUT_S = 300
 
 
 async def trial_reply(settings: Settings, prompts: Prompts) -> Timeline:
     """To a quick question. Raises `PlainError` if it fails, or if a page would not fit."""
     log_path = settings.data_dir / "check.log"  # a server has the other
     try:
-        async with running(model_engine(settings, log_path)) as engine, asyncio.timeout(PATIENCE_S):
+        async with running(model_engine(settings, log_path)) as engine, asyncio.timeout(TIMEOUT_S):
             return await _try(engine, prompts)
     except TimeoutError as error:
-        raise PlainError(f"No reply came in {PATIENCE_S} s. Try a smaller --model.") from error
+        raise PlainError(f"No reply came in {TIMEOUT_S} s. Try a smaller --model.") from error
 
 
 class TooLongError(PlainError):

@@ -12,7 +12,7 @@ from splitsecond.protocol.status import Failed, Loading, Status
 from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest, Tokens
 
 # A model that loads, but fails this many replies in a row, is left alone for a while.
-MOST_FAILURES = 3
+MAX_FAILURES = 3
 RETRY_AFTER_S = 60
 
 log = logging.getLogger(__name__)
@@ -87,7 +87,7 @@ class FallbackEngine:
         if end.refused or end.finish == "cancelled":
             return
         self._failures = self._failures + 1 if end.finish == "error" else 0
-        if self._failures >= MOST_FAILURES and not self._is_resting:
+        if self._failures >= MAX_FAILURES and not self._is_resting:
             log.warning("The model keeps failing. Replays stand in for %g s.", self._retry_after_s)
             self._rest(True)
             asyncio.get_running_loop().call_later(self._retry_after_s, self._rest, False)

@@ -19,7 +19,7 @@ from splitsecond.timeline.following import follow
 from splitsecond.timeline.timeline import Timeline
 
 RULER_WORDS = 200
-MOST_TOKENS_PER_WORD = 8  # as with a tokenizer that knows only letters
+MAX_TOKENS_PER_WORD = 8  # as with a tokenizer that knows only letters
 SPARE_TOKENS = 16  # a prompt's size is only near the one that was meant
 
 PromptMessages = str | Sequence[Message]
@@ -97,7 +97,7 @@ class BenchmarkClient:
 
     async def ruler(self, texts: Texts, series: str = "") -> PromptSizer:
         """From the counts of two replies, which are also the warm-up."""
-        room = (self.model.context or sys.maxsize) // MOST_TOKENS_PER_WORD
+        room = (self.model.context or sys.maxsize) // MAX_TOKENS_PER_WORD
         sizes, longer = [], min(RULER_WORDS, room)
         for words in (0, longer):
             prompt = texts.prompt(texts.words(words))

@@ -21,7 +21,7 @@ from splitsecond.timeline.following import once_ready
 REST_S = 0.6
 # Unless told, a run takes as many rounds as should end by then. What they find plays no part.
 BUDGET_NS = 150 * NS_PER_S
-FEWEST_ROUNDS, MOST_ROUNDS = 2, 12
+MIN_ROUNDS, MAX_ROUNDS = 2, 12
 
 T = TypeVar("T")
 Opening = AbstractAsyncContextManager[Engine]
@@ -72,7 +72,7 @@ class ExperimentContext:
         self, items: Sequence[T], rounds: int | None, *, in_order: bool = False
     ) -> AsyncIterator[tuple[int, T]]:
         """Each item once in each round, shuffled, with the round's number."""
-        round_, planned, start_ns = 0, rounds or MOST_ROUNDS, self.clock()
+        round_, planned, start_ns = 0, rounds or MAX_ROUNDS, self.clock()
         while round_ < planned:
             for index, item in enumerate(
                 items if in_order else self.dice.sample(items, len(items))
@@ -82,7 +82,7 @@ class ExperimentContext:
             round_ += 1
             if rounds is None and (took_ns := self.clock() - start_ns):
                 in_time = (self.began_ns + BUDGET_NS - start_ns) * round_ // took_ns
-                planned = min(planned, max(FEWEST_ROUNDS, round_, in_time))
+                planned = min(planned, max(MIN_ROUNDS, round_, in_time))
 
     async def advance(self, done: int, total: int) -> None:
         self.is_measuring = True

@@ -4,7 +4,7 @@ from splitsecond.protocol.quantities import NS_PER_MS
 from splitsecond.timeline.timeline import Timeline
 
 WORDS_READ_PER_MINUTE = 238  # an adult's average, reading English non-fiction in silence
-FEWEST_WORDS = 10
+MIN_WORDS = 10
 MIN_IN_LINE_MS = 100
 
 
@@ -12,7 +12,7 @@ def times_reading_pace(timeline: Timeline) -> float | None:
     """From the reply's own words, since a token is no fixed part of one."""
     written = timeline.timed_rounds
     words = sum(len(r.text.split()) - len(r.emissions[0].text.split()) for r in written)
-    if words < FEWEST_WORDS or not timeline.decode_ms:
+    if words < MIN_WORDS or not timeline.decode_ms:
         return None
     return words * 60_000 / timeline.decode_ms / WORDS_READ_PER_MINUTE
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from splitsecond.protocol.sampling_params import PrefillStrategy
 
-LEAST_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks
+MIN_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks
 
 
 @dataclass(frozen=True, slots=True)

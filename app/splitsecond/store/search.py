@@ -11,7 +11,7 @@ TURN_BITS = 20
 MAX_HITS = 50
 MAX_TERMS = 16
 PURGE_PAGES = 200
-SHORTEST_PREFIX = 3  # a shorter one matches much of the index, and slowly
+MIN_PREFIX = 3  # a shorter one matches much of the index, and slowly
 LONG_TEXT = 20_000  # an excerpt takes SQLite the square of a text's matches, so this is cut up
 
 _MARK, _JOINT = "\x01", "\u200b"
@@ -98,7 +98,7 @@ def _terms(typed: str) -> list[str]:
     """Each is quoted, so nothing that is typed is FTS syntax. The last may be unfinished."""
     terms = [term for term in re.findall(r'"[^"]*"|[^\s"]+', typed) if re.search(r"[^\W_]", term)]
     quoted = ['"{}"'.format(_separated(term.strip('"'))) for term in terms[:MAX_TERMS]]
-    if re.search(rf"[^\W_]{{{SHORTEST_PREFIX}}}\Z", typed):
+    if re.search(rf"[^\W_]{{{MIN_PREFIX}}}\Z", typed):
         quoted[-1] += "*"
     return quoted
 

@@ -29,15 +29,15 @@ from splitsecond.timeline.round import Round
 from splitsecond.timeline.timeline import Timeline
 from splitsecond.timeline.tool_use import ToolUse
 
-LONGEST_NS = 2**62
-MOST_TOKENS = 2**40  # in one event, so that their sums fit in JSON's integers
+MAX_NS = 2**62
+MAX_TOKENS = 2**40  # in one event, so that their sums fit in JSON's integers
 
 
 def first_contradiction(events: Iterable[Event]) -> str | None:
     timeline, last_ns = Timeline(), 0
     for number, event in enumerate(events, 1):
         is_paint = isinstance(event, Painted)  # the browser reports it when it likes
-        if not (0 if is_paint else last_ns) <= event.at_ns < LONGEST_NS:
+        if not (0 if is_paint else last_ns) <= event.at_ns < MAX_NS:
             return f"event {number} is out of order in time"
         if not is_paint:
             if not _can_follow(timeline, event):
@@ -59,9 +59,9 @@ def has_negative_size(described: Model | Hardware) -> bool:
 def _is_in_range(event: Event) -> bool:
     match event:
         case Emission():
-            return max(event.tokens or 0, event.chunks) < MOST_TOKENS
+            return max(event.tokens or 0, event.chunks) < MAX_TOKENS
         case Drafted() | Reported():
-            return (event.tokens or 0) < MOST_TOKENS
+            return (event.tokens or 0) < MAX_TOKENS
         case Queued():
             return event.place is None or event.place > 0
         case Started():

@@ -21,7 +21,7 @@ PEER = "splitsecond.peer"  # in a scope: the client's address, whatever its head
 MAX_FRAME_BYTES = 16 * 2**20
 LAST_FRAMES_S = 0.05
 LAST_REQUESTS_S = 1  # with the worker's time to park its chats, a shutdown takes under 5 s
-UNREAD_PATIENCE_S = 60
+UNREAD_TIMEOUT_S = 60
 OPEN_FILES = 4 * MAX_SOCKETS
 
 Farewell = Callable[[], Awaitable[object]]
@@ -51,7 +51,7 @@ def listen(settings: ServerSettings, *, is_booth: bool = False) -> socket.socket
     # without it a small frame can wait 40 ms for the previous one's acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if sys.platform == "linux":  # or a client that has stopped reading is waited on for ever
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * UNREAD_PATIENCE_S)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * UNREAD_TIMEOUT_S)
     allow_many_sockets()
     return listener
 

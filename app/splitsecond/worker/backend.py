@@ -14,7 +14,7 @@ MemoryKind = Literal["whole", "window", "running"]
 KVState = bytes | memoryview
 TokenMask = npt.NDArray[np.bool_]  # for each token
 
-MOST_OUTPUTS = 64  # in one step
+MAX_OUTPUTS = 64  # in one step
 
 
 @dataclass(frozen=True, slots=True)

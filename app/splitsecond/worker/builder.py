@@ -37,7 +37,7 @@ from splitsecond.worker.tuning.calibration import Calibration
 from splitsecond.worker.tuning.threads import ThreadCounts, ThreadPolicy, YieldingThreads
 from splitsecond.worker.wiring import Loaded, Worker, wire
 
-MOST_PARKED_BYTES, PARKED_SHARE_OF_MEMORY = 2000 * MB, 1 / 8
+MAX_PARKED_BYTES, PARKED_SHARE_OF_MEMORY = 2000 * MB, 1 / 8
 
 
 class WorkerBuilder:
@@ -170,7 +170,7 @@ def _cache_key(weights: Weights, projector_path: Path | None) -> str:
 
 
 def _parking(settings: CacheSettings, key: str) -> HostCache:
-    usual = min(MOST_PARKED_BYTES, int(psutil.virtual_memory().total * PARKED_SHARE_OF_MEMORY))
+    usual = min(MAX_PARKED_BYTES, int(psutil.virtual_memory().total * PARKED_SHARE_OF_MEMORY))
     disk = DiskCache(settings.folder, key, settings.disk_mb * MB) if settings.folder else None
     return HostCache(usual if settings.memory_mb is None else settings.memory_mb * MB, disk)
 

@@ -119,7 +119,7 @@ def test_unattended_a_silent_worker_is_replaced(tiny_model, tmp_path):
             worker_on(tiny_model).suspend()
 
     async def scenario():
-        async with engine_on(tiny_model, tmp_path, RestartPolicy(patience_s=1)) as engine:
+        async with engine_on(tiny_model, tmp_path, RestartPolicy(timeout_s=1)) as engine:
             return await ask(engine, "frozen", freeze, None), await ask(engine, "next")
 
     frozen, following = asyncio.run(scenario())
@@ -187,7 +187,7 @@ def test_a_crash_loop_backs_off_and_says_why_until_a_reply_ends_it(tiny_model, t
 
 def test_unattended_a_worker_that_freezes_while_loading_counts_as_failed(tiny_model, tmp_path):
     (tmp_path / "frozen.py").write_text("import time; time.sleep(60)")
-    restart_policy = RestartPolicy(keeps_trying=True, loading_patience_s=0.1, worker="frozen")
+    restart_policy = RestartPolicy(keeps_trying=True, loading_timeout_s=0.1, worker="frozen")
 
     async def scenario():
         async with engine_on(tiny_model, tmp_path, restart_policy) as engine:

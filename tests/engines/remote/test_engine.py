@@ -157,11 +157,11 @@ def server(monkeypatch):
         yield server
 
 
-def asked(url, *, stop_at=None, assistant_prefix="", model=None, patience_s=30, **options):
+def asked(url, *, stop_at=None, assistant_prefix="", model=None, timeout_s=30, **options):
     async def ask():
         engine, timeline = (
             RemoteEngine(
-                Remote(url, model, patience_s=patience_s),
+                Remote(url, model, timeout_s=timeout_s),
                 SamplingParams(prefill="batched"),
                 system_clock,
             ),
@@ -228,7 +228,7 @@ def test_each_failure_has_its_message_and_keeps_the_text(server, answer, message
 
 def test_a_stall_ends_the_reply_and_the_request(server):
     server.answer = [HELLO, HANG]
-    reply = asked(server.url, patience_s=0.5)
+    reply = asked(server.url, timeout_s=0.5)
     assert (reply.text, reply.finished.error.split()[1]) == ("Hello", "stalled:")
     assert server.was_left.wait(10)
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitsecond.worker.kv_cache.checkpoints import MOST_CHECKPOINTS
+from splitsecond.worker.kv_cache.checkpoints import MAX_CHECKPOINTS
 from splitsecond.worker.kv_cache.offload_policy import RECENT_REQUESTS, Account, offloading_pays
 from tests.support.scripted_backend import SAVE_MS, ScriptedWorker
 
@@ -195,7 +195,7 @@ def test_checkpoints_are_thinned_by_count_and_by_bytes():
         for _ in range(15):
             chat += ["q" * 10, worker.ask(*chat, "q" * 10).text]
         [resident] = worker.loop.keeper.residency.residents
-        assert 1 < len(resident.checkpoints) <= MOST_CHECKPOINTS
+        assert 1 < len(resident.checkpoints) <= MAX_CHECKPOINTS
         assert sum(map(len, resident.checkpoints.values())) <= budget
 
 

@@ -40,7 +40,7 @@ def test_a_word_may_be_longer_than_a_regex_can_follow(tiny, splitting):
 
 
 def test_a_real_model_cuts_prose_and_code_as_it_would_whole(q8_model, monkeypatch):
-    monkeypatch.setattr(guarded_vocabulary, "LONGEST_PIECE", 211)
+    monkeypatch.setattr(guarded_vocabulary, "MAX_PIECE", 211)
     text = Path(guarded_vocabulary.__file__).read_text() + "中文。\n\n 12345678\0" * 100
     assert_cuts_change_nothing(LlamaModel(q8_model, lambda _done: None), text)
 

@@ -24,7 +24,7 @@ RUNAWAYS = {
 
 @pytest.fixture(scope="module")
 def renderer():
-    return Renderer(patience_s=0.15)
+    return Renderer(timeout_s=0.15)
 
 
 def builder_of(renderer, source):

@@ -14,11 +14,11 @@ from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint, Samplin
 from splitsecond.worker.output.tool_call_formats import HERMES
 from splitsecond.worker.structured import trial_compile
 from splitsecond.worker.structured.compiler import GrammarCompiler
-from splitsecond.worker.structured.digit_cap import MOST_DIGITS
-from splitsecond.worker.structured.gbnf import MOST_PARTS
+from splitsecond.worker.structured.digit_cap import MAX_DIGITS
+from splitsecond.worker.structured.gbnf import MAX_PARTS
 from splitsecond.worker.structured.grammars import AnswerGrammar, CallGrammar
 from splitsecond.worker.structured.guided_decoder import GuidedDecoder
-from splitsecond.worker.structured.schemas import MOST_LINKS
+from splitsecond.worker.structured.schemas import MAX_LINKS
 from tests.support.real_worker import RealWorker
 from tests.support.scripted_backend import ScriptedWorker
 
@@ -121,7 +121,7 @@ def test_gbnf_means_what_it_does_in_llama_cpp(rules, right, wrong):
     ],
 )
 def test_what_would_take_minutes_or_all_memory_is_refused(constraint, monkeypatch):
-    monkeypatch.setattr(trial_compile, "MOST_SECONDS", 0.1)
+    monkeypatch.setattr(trial_compile, "MAX_SECONDS", 0.1)
     worker = ScriptedWorker()
     end = worker.ask("Hi", constraint=constraint).finished
     assert end.refused
@@ -141,9 +141,9 @@ def test_large_tools_are_tried_once_and_have_a_limit_together(monkeypatch):
 
 
 def test_the_longest_chains_that_are_taken_compile(monkeypatch):
-    monkeypatch.setattr(trial_compile, "MOST_SECONDS", 60)
-    assert admits(schema(chain_of_refs(MOST_LINKS - 2)), "1")
-    assert admits(chain_of_rules(MOST_PARTS - 2), "1")
+    monkeypatch.setattr(trial_compile, "MAX_SECONDS", 60)
+    assert admits(schema(chain_of_refs(MAX_LINKS - 2)), "1")
+    assert admits(chain_of_rules(MAX_PARTS - 2), "1")
 
 
 def test_what_generated_schemas_add_is_no_obstacle():
@@ -180,7 +180,7 @@ def test_a_date_is_one_that_a_calendar_has(name, right, wrong):
 def test_digits_end_where_they_are_not_text_and_may(given, opening, may_go_on):
     request, options = Request("", None, ()), SamplingParams(constraint=schema(given))
     guide = GuidedDecoder(request, options, GrammarCompiler(ByteVocabulary(), HERMES), False)
-    for byte in (opening + "3" * MOST_DIGITS).encode():
+    for byte in (opening + "3" * MAX_DIGITS).encode():
         assert guide.allowed()[byte]
         guide.add(byte, bytes([byte]), 0, False)
     assert (guide.allowed()[ord("3")], guide.allowed().any()) == (may_go_on, True)

@@ -11,7 +11,7 @@ from splitsecond.protocol.status import Ready, Unloaded
 from splitsecond.settings import IdleSettings
 
 LOOKS = 10  # in the shortest wait
-LONGEST_LOOK_S = 5
+MAX_LOOK_S = 5
 
 
 def due_state(idle_s: float, settings: IdleSettings) -> Unloaded | None:
@@ -25,7 +25,7 @@ async def unload_when_idle(
 ) -> None:
     """Until cancelled. Never during a run of the lab, whose next sample would include a load."""
     waits_s = filter(None, (settings.warm_after_s, settings.cold_after_s))
-    look_s = min([LONGEST_LOOK_S, *(wait_s / LOOKS for wait_s in waits_s)])
+    look_s = min([MAX_LOOK_S, *(wait_s / LOOKS for wait_s in waits_s)])
     while True:
         await asyncio.sleep(look_s)
         status, due = engine.status, due_state(engine.idle_ns / NS_PER_S, settings)

@@ -31,8 +31,8 @@ from splitsecond.protocol.events import EngineEvent, Finished, Spent
 from splitsecond.protocol.status import Failed, Loading, Ready
 from splitsecond.suspension import running_timeout
 
-PARKING_PATIENCE_S = 3  # at shutdown, for saved chats to reach the disk
-RESTING_PATIENCE_S = 30  # the same when it is unloaded
+PARKING_TIMEOUT_S = 3  # at shutdown, for saved chats to reach the disk
+RESTING_TIMEOUT_S = 30  # the same when it is unloaded
 
 T = TypeVar("T")
 Progress = Callable[[Loading], None]
@@ -80,7 +80,7 @@ class WorkerProcess:
         self.is_active = False
         self.child.send(Sleep())
         try:
-            async with running_timeout(RESTING_PATIENCE_S):
+            async with running_timeout(RESTING_TIMEOUT_S):
                 await self._reach(Asleep, lambda _loading: None)
         except (PlainError, TimeoutError):
             await self.end()
@@ -101,7 +101,7 @@ class WorkerProcess:
         around, module = self._around, self._around.restart_policy.worker
         try:
             async with (
-                spawn(module, launch, around.stderr, PARKING_PATIENCE_S) as child,
+                spawn(module, launch, around.stderr, PARKING_TIMEOUT_S) as child,
                 asyncio.TaskGroup() as tasks,
             ):
                 self.child = child
@@ -170,7 +170,7 @@ class WorkerProcess:
     async def _next_stage(self) -> WorkerStage | None:
         self._is_changing = True
         try:
-            async with running_timeout(self._around.restart_policy.loading_patience_s):
+            async with running_timeout(self._around.restart_policy.loading_timeout_s):
                 return await self._stages.get()
         except TimeoutError as error:
             raise PlainError(f"The engine stopped answering while loading {self._path}.") from error

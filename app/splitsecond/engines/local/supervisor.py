@@ -250,8 +250,8 @@ class Supervisor:
                     delete_states(folder, conversation)
 
     async def _end_silent_workers(self) -> None:
-        while patience_s := self._restart_policy.patience_s:
-            await asyncio.sleep(patience_s / 10)
-            is_silent = self._requests.silence_ns() > patience_s * NS_PER_S
+        while timeout_s := self._restart_policy.timeout_s:
+            await asyncio.sleep(timeout_s / 10)
+            is_silent = self._requests.silence_ns() > timeout_s * NS_PER_S
             if is_silent and self.worker and self._process:
-                self._process.kill(f"silent for {patience_s:g} s")
+                self._process.kill(f"silent for {timeout_s:g} s")

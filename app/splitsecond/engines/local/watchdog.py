@@ -10,8 +10,8 @@ LOOKS = 10  # counted, not timed: a laptop's sleep must not look like a frozen w
 # One that shows no life may be waiting for a GPU, or for a child of its own.
 BENEFIT_OF_DOUBT = 12
 # An idle worker's own timers use under half of this share of a core.
-LEAST_CPU_SHARE = 0.01
-LEAST_GROWTH_BYTES = 2**20
+MIN_CPU_SHARE = 0.01
+MIN_GROWTH_BYTES = 2**20
 
 
 class Vitals(NamedTuple):
@@ -30,8 +30,8 @@ class Vitals(NamedTuple):
     def show_life(self, before: "Vitals", within_s: float) -> bool:
         return (
             self.reports > before.reports
-            or self.cpu_s - before.cpu_s >= LEAST_CPU_SHARE * within_s
-            or abs(self.memory_bytes - before.memory_bytes) >= LEAST_GROWTH_BYTES
+            or self.cpu_s - before.cpu_s >= MIN_CPU_SHARE * within_s
+            or abs(self.memory_bytes - before.memory_bytes) >= MIN_GROWTH_BYTES
         )
 
 

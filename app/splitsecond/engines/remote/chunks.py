@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from splitsecond.timeline.consistency import MOST_TOKENS
+from splitsecond.timeline.consistency import MAX_TOKENS
 
-TokenCount = Annotated[int, Field(ge=0, lt=MOST_TOKENS)]
+TokenCount = Annotated[int, Field(ge=0, lt=MAX_TOKENS)]
 Milliseconds = Annotated[float, Field(ge=0, lt=1e12)]
 
 
@@ -65,10 +65,10 @@ class Usage(BaseModel):
 
 
 class Timings(BaseModel):
-    cache_n: Annotated[int, Field(lt=MOST_TOKENS)] | None = None  # -1 is "not yet"
-    prompt_n: Annotated[int, Field(lt=MOST_TOKENS)] | None = None
+    cache_n: Annotated[int, Field(lt=MAX_TOKENS)] | None = None  # -1 is "not yet"
+    prompt_n: Annotated[int, Field(lt=MAX_TOKENS)] | None = None
     prompt_ms: Milliseconds | None = None
-    predicted_n: Annotated[int, Field(lt=MOST_TOKENS)] | None = None
+    predicted_n: Annotated[int, Field(lt=MAX_TOKENS)] | None = None
 
 
 class PromptProgress(BaseModel):

@@ -16,8 +16,8 @@ from splitsecond.suspension import running_timeout
 CONNECT_S = 10
 ANSWER_S = 30  # for anything but a reply
 IDLE_S = 2  # servers commonly close an idle connection after 5 s, perhaps just as it is reused
-LONGEST_QUOTE = 400
-MOST_ERROR_BYTES = 2**16
+MAX_QUOTE = 400
+MAX_ERROR_BYTES = 2**16
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -88,7 +88,7 @@ class Connection:
     def quoted(self, said: str) -> str:
         """Some servers repeat the key in their complaints."""
         words = " ".join((said.replace(self._key, "[the key]") if self._key else said).split())
-        return words if len(words) <= LONGEST_QUOTE else f"{words[:LONGEST_QUOTE]}…"
+        return words if len(words) <= MAX_QUOTE else f"{words[:MAX_QUOTE]}…"
 
     async def _failure(self, response: httpx2.Response) -> PlainError:
         status, server = response.status_code, self.server
@@ -97,7 +97,7 @@ class Connection:
             problem = "did not accept the key" if self._key else "needs a key"
             advice = f" Set {self._key_variable}." if self._key_variable else ""
             return PlainError(f"{server} {problem} ({status}).{advice}")
-        said = self.quoted(complaint(await anext(response.aiter_bytes(MOST_ERROR_BYTES), b"")))
+        said = self.quoted(complaint(await anext(response.aiter_bytes(MAX_ERROR_BYTES), b"")))
         if status == 429:
             wait = response.headers.get("retry-after", "")
             wait_s = int(wait) if re.fullmatch(r"[0-9]{1,6}", wait) else 0

@@ -130,7 +130,7 @@ class RemoteEngine:
             body_of(request, options, model_id, model),
             ReplyReader(model, options, request.assistant_prefix),
         )
-        exchange = RemoteCall(self._connection, reader, tell, self._clock, self._remote.patience_s)
+        exchange = RemoteCall(self._connection, reader, tell, self._clock, self._remote.timeout_s)
         send = partial(exchange.run, "chat/completions" if request.raw is None else "completions")
         try:
             return await send(body | self._insight)

@@ -4,7 +4,7 @@ from itertools import zip_longest
 
 from splitsecond.engines.remote.chunks import Choice, Likelihood, Logprobs
 from splitsecond.protocol.events import CallPart
-from splitsecond.protocol.tokens import LEAST_LOGPROB, Logprob, TokenLogprobs, text_or_bytes
+from splitsecond.protocol.tokens import MIN_LOGPROB, Logprob, TokenLogprobs, text_or_bytes
 
 
 def call_in(choice: Choice) -> CallPart | None:
@@ -37,6 +37,6 @@ def _from_older_shape(logprobs: Logprobs) -> list[Likelihood]:
 
 
 def _candidate(one: Likelihood) -> Logprob:
-    logprob = LEAST_LOGPROB if one.logprob is None else min(0, max(LEAST_LOGPROB, one.logprob))
+    logprob = MIN_LOGPROB if one.logprob is None else min(0, max(MIN_LOGPROB, one.logprob))
     piece = text_or_bytes(bytes(one.data)) if one.data else one.token
     return Logprob(piece, logprob, is_control=one.data == [])

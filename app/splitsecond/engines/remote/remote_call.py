@@ -15,7 +15,7 @@ from splitsecond.protocol.events import Event, Finish
 from splitsecond.protocol.quantities import Clock
 from splitsecond.suspension import SuspensionMarker, running_clock, running_timeout
 
-FIRST_TEXT_PATIENCE = 5  # times the usual: loading, queueing and reading may all pass in silence
+FIRST_TEXT_TIMEOUT = 5  # times the usual: loading, queueing and reading may all pass in silence
 CLOSING_S = 1  # after its last chunk, a stream that ends leaves the connection for the next
 
 
@@ -25,7 +25,7 @@ class RemoteCall:
     reader: ReplyReader
     tell: Callable[[Event], None]
     clock: Clock
-    patience_s: float
+    timeout_s: float
     is_done: bool = False
 
     async def run(self, path: str, body: object) -> Finish:
@@ -34,24 +34,24 @@ class RemoteCall:
         merger = ReadMerger(lambda event: self.tell(marker.marked(event)))
         try:
             async with (
-                running_timeout(self._patience_s) as restart_timeout,
+                running_timeout(self._timeout_s) as restart_timeout,
                 self.connection.exchange(path, body) as response,
             ):
                 async for message in httpx2.EventSource(response):
                     if self._take(message, self.clock(), merger):
-                        restart_timeout(self._patience_s)
+                        restart_timeout(self._timeout_s)
         except TimeoutError as error:
             if not (self.is_done or self.reader.finish_reason):
-                raise self._failure(f"stalled: nothing came for {self._patience_s:g} s") from error
+                raise self._failure(f"stalled: nothing came for {self._timeout_s:g} s") from error
         finally:
             merger.flush()
         return self._finish()
 
     @property
-    def _patience_s(self) -> float:
+    def _timeout_s(self) -> float:
         if self.is_done:
             return CLOSING_S
-        return self.patience_s * (1 if self.reader.chunks_of_text else FIRST_TEXT_PATIENCE)
+        return self.timeout_s * (1 if self.reader.chunks_of_text else FIRST_TEXT_TIMEOUT)
 
     def _take(self, message: httpx2.ServerSentEvent, at_ns: int, merger: ReadMerger) -> bool:
         """Whether it was news. A server that only keeps the line alive has still stalled."""

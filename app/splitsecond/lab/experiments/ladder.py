@@ -10,7 +10,7 @@ from splitsecond.lab.context import ExperimentContext
 from splitsecond.lab.experiment import Experiment, Listed, PromptTokens, RoundsIfAny
 from splitsecond.lab.experiments.ladder_costs import fitted_report
 from splitsecond.lab.experiments.ladder_hits import FIRST, hits_report
-from splitsecond.lab.experiments.ladder_legs import SHORTEST_FITTED
+from splitsecond.lab.experiments.ladder_legs import MIN_FITTED
 from splitsecond.lab.report import Report
 from splitsecond.lab.run import Label, LabRun
 
@@ -18,7 +18,7 @@ REPLY_TOKENS = 8
 OVERSHOOT = 6  # tokens, so that a leg of 128 is not a little short of being fitted
 SIZES = (64, 128, 192, 256, 512, 1024, 2048)
 LEG_TOKENS = 512  # a shorter leg is cheap and says most of the fixed cost, so it is run more often
-MOST_REPEATS = 4
+MAX_REPEATS = 4
 
 
 class Ladder(Experiment):
@@ -34,7 +34,7 @@ class Ladder(Experiment):
     async def conduct(self, bench: ExperimentContext) -> None:
         if self._lacks_a_fit(self.sizes):
             raise PlainError(
-                f"A fit needs three sizes from {SHORTEST_FITTED} tokens up, "
+                f"A fit needs three sizes from {MIN_FITTED} tokens up, "
                 f"and these are {'; '.join(map(str, self.sizes))}."
             )
         probe = await bench.default()
@@ -43,11 +43,11 @@ class Ladder(Experiment):
             probe.require_room(min(self.sizes) + OVERSHOOT + REPLY_TOKENS)
         if self._lacks_a_fit(sizes):
             raise PlainError(
-                f"A fit needs three sizes from {SHORTEST_FITTED} tokens up that the context holds, "
+                f"A fit needs three sizes from {MIN_FITTED} tokens up that the context holds, "
                 f"and the model's is {probe.model.context:,}."
             )
         ruler, options = await probe.ruler(bench.texts), probe.greedy(REPLY_TOKENS)
-        legs = [n for n in sizes for _ in range(min(MOST_REPEATS, max(1, LEG_TOKENS // n)))]
+        legs = [n for n in sizes for _ in range(min(MAX_REPEATS, max(1, LEG_TOKENS // n)))]
         async for round_, size in bench.turns(legs, self.rounds):
             prompt = bench.texts.prompt(bench.texts.words(ruler.words_for(size + OVERSHOOT)))
             if self.mode == "repeat":
@@ -55,7 +55,7 @@ class Ladder(Experiment):
             await probe.ask(Label("", size, round_), prompt, options)
 
     def _lacks_a_fit(self, sizes: Iterable[int]) -> bool:
-        return self.mode == "salted" and len({n for n in sizes if n >= SHORTEST_FITTED}) < 3
+        return self.mode == "salted" and len({n for n in sizes if n >= MIN_FITTED}) < 3
 
     def report(self, run: LabRun) -> Report:
         report = fitted_report(run) if self.mode == "salted" else hits_report(run)

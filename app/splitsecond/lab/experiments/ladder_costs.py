@@ -3,7 +3,7 @@
 from statistics import fmean
 
 from splitsecond.lab.experiments.ladder_legs import (
-    SHORTEST_FITTED,
+    MIN_FITTED,
     Legs,
     SampleGetter,
     residuals,
@@ -139,7 +139,7 @@ def _add_lines(report: Report, lines: dict[str, Fit | None]) -> None:
         [_PARTS[key][0], *(shown(line.term(power) if line else None) for power in (0, 1))]
         for key, line in lines.items()
     ]
-    note = f"Over legs of {SHORTEST_FITTED} tokens or more. The server's share is all but prefill."
+    note = f"Over legs of {MIN_FITTED} tokens or more. The server's share is all but prefill."
     report.tables.append(ReportTable("The lines", ["", "Fixed, ms", "Per token, ms"], rows, note))
 
 
@@ -160,7 +160,7 @@ def _add_legs(report: Report, legs: Legs, line: Fit | None) -> None:
 
 def _chart(legs: Legs, lines: dict[str, Fit | None]) -> Chart:
     samples = [sample for leg in legs.by_size.values() for sample in leg]
-    ends = (SHORTEST_FITTED, max(map(tokens_read, samples), default=0))
+    ends = (MIN_FITTED, max(map(tokens_read, samples), default=0))
     series = [
         Series(
             name,

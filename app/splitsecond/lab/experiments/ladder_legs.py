@@ -8,9 +8,9 @@ from splitsecond.lab.run import Sample, figures
 from splitsecond.metrics.fitting import Fit, FitPoint, allowing_for_drift, fit
 from splitsecond.metrics.intervals import mean
 
-SHORTEST_FITTED = 128  # below this, a step's own overhead bends the line the other way
+MIN_FITTED = 128  # below this, a step's own overhead bends the line the other way
 DOUBT = 0.99  # how sure it must be that a line does not fit
-LEAST_BEND, LEAST_RESIDUAL = 0.02, 0.05  # and by how much of a leg's time it must then be off
+MIN_BEND, MIN_RESIDUAL = 0.02, 0.05  # and by how much of a leg's time it must then be off
 
 SampleGetter = Callable[[Sample], float | None]
 
@@ -34,7 +34,7 @@ class Legs:
 
     @property
     def fitted(self) -> dict[int, list[Sample]]:
-        return {size: leg for size, leg in self.by_size.items() if size >= SHORTEST_FITTED}
+        return {size: leg for size, leg in self.by_size.items() if size >= MIN_FITTED}
 
     def fit(self, read: SampleGetter, degree: int = 1) -> Fit | None:
         if not (whole := self._fit(read, degree)):
@@ -52,13 +52,13 @@ class Legs:
             / (ttft_ms(sample) or 1)
             for sample, *_ in self.fitted.values()
         )
-        return curve.term(2, DOUBT).excludes(0) and max(off) > LEAST_BEND
+        return curve.term(2, DOUBT).excludes(0) and max(off) > MIN_BEND
 
     def has_stray(self, line: Fit) -> bool:
         confidence = 1 - (1 - DOUBT) / len(self.fitted)
         return any(
             (residual := mean(residuals(leg, line), confidence)).excludes(0)
-            and abs(residual.value) > LEAST_RESIDUAL * median(figures(leg, "ttft_ms"))
+            and abs(residual.value) > MIN_RESIDUAL * median(figures(leg, "ttft_ms"))
             for leg in self.fitted.values()
         )
 

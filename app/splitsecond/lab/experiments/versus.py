@@ -35,7 +35,7 @@ from splitsecond.metrics.intervals import CONFIDENCE, is_real, paired_ratio, typ
 from splitsecond.metrics.units import UNKNOWN
 
 OURS, THEIRS = "ours", "theirs"
-MOST_COUNTS_APART = 0.05
+MAX_COUNTS_APART = 0.05
 
 
 class Versus(Experiment):
@@ -155,7 +155,7 @@ def _findings(run: LabRun, results: dict[str, dict[str, object]]) -> list[str]:
         [s.metrics.prompt_tokens or 0 for s in run.labelled("ruler", series=side)]
         for side in (OURS, THEIRS)
     ]
-    if any(abs(a - b) > MOST_COUNTS_APART * a for a, b in zip(*counts, strict=False)):
+    if any(abs(a - b) > MAX_COUNTS_APART * a for a, b in zip(*counts, strict=False)):
         findings.append(
             "The two count the same prompts differently, so their models or templates differ."
         )

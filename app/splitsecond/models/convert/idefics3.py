@@ -11,7 +11,7 @@ from splitsecond.models.convert.llama import LlamaConfig, UnconvertibleError
 MODEL_TYPES = ("idefics3", "smolvlm")
 # Every picture is scaled to the longest edge, a small one too. At the makers' four tiles, one
 # costs up to 17 passes through the tower; at two, up to 5.
-MOST_TILES_ACROSS = 2
+MAX_TILES_ACROSS = 2
 
 # What the engine puts around tiles. It has no way to spell one that is not a single token.
 _WRAPPING = ("<fake_token_around_image>", "<global-img>", "ĊĊ", "Ċ")
@@ -92,7 +92,7 @@ class Vision:
         writer.add_vision_image_mean(preprocessing.image_mean)
         writer.add_vision_image_std(preprocessing.image_std)
         writer.add_vision_preproc_image_size(
-            min(preprocessing.size.longest_edge, MOST_TILES_ACROSS * tower.image_size)
+            min(preprocessing.size.longest_edge, MAX_TILES_ACROSS * tower.image_size)
         )
 
 

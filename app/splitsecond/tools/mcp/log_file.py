@@ -13,7 +13,7 @@ from splitsecond.escapes import inert
 from splitsecond.private_files import open_private
 
 MAX_LOG_BYTES = 5 * 2**20
-LONGEST_READ = 8192
+MAX_READ = 8192
 LAST_LINES_S = 1
 
 log = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ class ServerLog:
 
     def _copy(self, reading: int, file: BinaryIO) -> None:
         with file, os.fdopen(reading, encoding="utf-8", errors="replace") as pipe:
-            while line := pipe.readline(LONGEST_READ):
+            while line := pipe.readline(MAX_READ):
                 data = inert(line).encode()
                 with self._lock, suppress(OSError):  # a full disk must not block the server
                     if file.seek(0, os.SEEK_END) + len(data) > MAX_LOG_BYTES:

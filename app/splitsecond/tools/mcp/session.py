@@ -19,9 +19,9 @@ from splitsecond.tools.mcp.log_file import ServerLog
 from splitsecond.tools.mcp.transports import Streams, to_address, to_program
 from splitsecond.tools.registered_tool import ToolResult
 
-MOST_LISTED = 1000
+MAX_LISTED = 1000
 MAX_JUNK_LINES = 500  # in a row; a banner is shorter
-LONGEST_QUOTE = 200
+MAX_QUOTE = 200
 LISTING_S = 10.0
 RELIST_PAUSE_S = 0.1
 RELISTEN_PAUSE_S = 1.0
@@ -96,8 +96,8 @@ class Session:
         while self._client.server_capabilities.tools is not None:
             page = await self._client.list_tools(cursor=cursor)
             tools += page.tools
-            if len(tools) > MOST_LISTED:
-                raise PlainError(f"It lists over {MOST_LISTED:,} tools.")
+            if len(tools) > MAX_LISTED:
+                raise PlainError(f"It lists over {MAX_LISTED:,} tools.")
             if not (cursor := page.next_cursor):
                 break
         if self._reason is None:
@@ -197,7 +197,7 @@ class Session:
             return f'{said}. Check its "{advice}".' if advice else f"{said}."
         if isinstance(error, PlainError):
             return str(error)
-        said = " ".join(str(error).split())[:LONGEST_QUOTE] or type(error).__name__
+        said = " ".join(str(error).split())[:MAX_QUOTE] or type(error).__name__
         return f"{said.removesuffix('.')}."
 
     def _stopped(self) -> str:

@@ -17,7 +17,7 @@ from splitsecond.web.templating import Drawn
 
 COME_BACK = 4000  # the close code that has a page open a new socket at once
 RACE_FRAME_NS = NS_PER_S // 20
-LONGEST_WAIT_S = 5  # the day and the network change unannounced
+MAX_WAIT_S = 5  # the day and the network change unannounced
 
 
 class Frames:
@@ -68,7 +68,7 @@ class Frames:
             await send_frame(self._websocket, content=self._drawn.swaps_to(parts))
             await asyncio.sleep(FRAME_NS / NS_PER_S)
         if not tick_ns:
-            return LONGEST_WAIT_S
+            return MAX_WAIT_S
         return (tick_ns - self._services.clock() % tick_ns) / NS_PER_S
 
 

@@ -15,7 +15,7 @@ from splitsecond.booth.visit import Device
 from splitsecond.exports.trace import trace_of
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.settings import ServerSettings
-from splitsecond.web.booth.frames import LONGEST_WAIT_S, Frames
+from splitsecond.web.booth.frames import MAX_WAIT_S, Frames
 from splitsecond.web.booth.phones import phone_address
 from splitsecond.web.booth.socket import COOKIE, VisitorSocket
 from splitsecond.web.booth.views import BoothView, StageView, VisitorView
@@ -80,7 +80,7 @@ class BoothRoutes:
         def address_in(_period: int) -> str | None:
             return self.booth.config.phone_address or phone_address(self.settings.host, port)
 
-        period_ns = LONGEST_WAIT_S * NS_PER_S
+        period_ns = MAX_WAIT_S * NS_PER_S
         return StageView(self.services, self.booth, lambda: address_in(clock() // period_ns))
 
 

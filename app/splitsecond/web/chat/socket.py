@@ -29,7 +29,7 @@ HEAD_START_S = 0.005
 SURROUNDINGS_INTERVAL_S = 0.1
 MAX_ACTION_CHARACTERS = 40
 MAX_WAITING_ACTIONS = 4
-MOST_UNSENT_RECEIPTS = 100  # a client that leaves them unread is not listened to meanwhile
+MAX_UNSENT_RECEIPTS = 100  # a client that leaves them unread is not listened to meanwhile
 
 Receipt = dict[str, object]
 
@@ -91,7 +91,7 @@ class ChatSocket:
                 await self._actions.put((action, received_ns))
             except PlainError as error:
                 self._refuse(about, error)
-            if len(self._receipts) > MOST_UNSENT_RECEIPTS:
+            if len(self._receipts) > MAX_UNSENT_RECEIPTS:
                 self._is_keeping_up.clear()
                 await self._is_keeping_up.wait()
 

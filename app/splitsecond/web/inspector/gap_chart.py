@@ -11,8 +11,8 @@ from splitsecond.protocol.quantities import NS_PER_MS
 from splitsecond.timeline.timeline import Timeline
 
 HEIGHT = 100
-FEWEST_SLOTS = 40  # a short reply's bars stay bars
-MOST_SPACED = 120  # more than this are too thin to keep apart
+MIN_SLOTS = 40  # a short reply's bars stay bars
+MAX_SPACED = 120  # more than this are too thin to keep apart
 STALLS_LISTED = 5
 SHARED_STEP = 3  # in lone steps
 
@@ -62,7 +62,7 @@ def gap_chart(timeline: Timeline, gaps: Gaps) -> GapChart:
                 f"{emission.drafted} of {emission.tokens} tokens" if emission.drafted else None
             )
             bars.append(Bar(_text_of(emission), ms, cause, drafted))
-    width = 0.7 if len(bars) <= MOST_SPACED else 1
+    width = 0.7 if len(bars) <= MAX_SPACED else 1
     usual: list[str] = []
     stalled: list[str] = []
     guessed: list[str] = []
@@ -73,7 +73,7 @@ def gap_chart(timeline: Timeline, gaps: Gaps) -> GapChart:
     stalls = sorted(
         (n for n, bar in enumerate(bars) if bar.cause), key=lambda n: -(bars[n].ms or 0)
     )
-    slots = max(FEWEST_SLOTS, len(bars))
+    slots = max(MIN_SLOTS, len(bars))
     return GapChart(
         bars,
         slots,

@@ -13,8 +13,8 @@ from splitsecond.web.markdown.parser import PARSER
 
 # A cut changes how the rest is read, until the reply ends and is rendered whole. So it waits
 # for a good place, up to the second of each pair.
-CODE_LINES, MOST_CODE_LINES = 8, 20
-PARAGRAPH_CHARACTERS, MOST_PARAGRAPH_CHARACTERS = 400, 1200
+CODE_LINES, MAX_CODE_LINES = 8, 20
+PARAGRAPH_CHARACTERS, MAX_PARAGRAPH_CHARACTERS = 400, 1200
 UNDECIDED_CHARACTERS = 40
 
 _IN_STRING_OR_COMMENT = re.compile(r'"""|\'\'\'|/\*|\*/|`')
@@ -65,7 +65,7 @@ def _code_lines_to_settle(lines: Sequence[str]) -> int:
     if len(lines) <= CODE_LINES:
         return 0
     is_inside = len(_IN_STRING_OR_COMMENT.findall("\n".join(lines[:-1]))) % 2
-    return 0 if is_inside and len(lines) <= MOST_CODE_LINES else len(lines) - 1
+    return 0 if is_inside and len(lines) <= MAX_CODE_LINES else len(lines) - 1
 
 
 def _paragraph_cut(draft: OpenTail, start: int) -> Cut | None:
@@ -74,7 +74,7 @@ def _paragraph_cut(draft: OpenTail, start: int) -> Cut | None:
     written = min(len(source), len(draft.text))
     if (length := written - start) <= PARAGRAPH_CHARACTERS:
         return None
-    is_overdue = length > MOST_PARAGRAPH_CHARACTERS
+    is_overdue = length > MAX_PARAGRAPH_CHARACTERS
     end = written - UNDECIDED_CHARACTERS
     places = (_ANY_LETTER if is_overdue else _WORD_START).finditer(source, max(start, end - 100))
     offset = max((place.start() for place in places if place.start() < end), default=0)

@@ -9,7 +9,7 @@ from splitsecond.web.markdown.block import before_closing_tags
 from splitsecond.web.markdown.code import MAX_LINE
 from splitsecond.web.markdown.open_tail import OpenTail
 
-MOST_CHARACTERS = 120  # then the text is parsed, so that it is settled and cut in good time
+MAX_CHARACTERS = 120  # then the text is parsed, so that it is settled and cut in good time
 
 # None of these is escaped in HTML, or can begin or end a mark once its line has a letter.
 _PLAIN = r"(?:[^\W_]|[,.:?!'’\u3001\u3002\uff0c])"
@@ -47,7 +47,7 @@ def plain_end(draft: OpenTail) -> PlainEnd | None:
     if not (ends_in_word and _ends_in_paragraph(draft)):
         return None
     html = before_closing_tags(end)
-    return PlainEnd(html, end[len(html) :], _WORDS, MOST_CHARACTERS)
+    return PlainEnd(html, end[len(html) :], _WORDS, MAX_CHARACTERS)
 
 
 def _ends_in_paragraph(draft: OpenTail) -> bool:

@@ -12,7 +12,7 @@ from splitsecond.store.records import UserMessage
 from splitsecond.web.replay.query import ReplayQuery
 from splitsecond.web.services import Services
 
-MOST_LISTED = 60
+MAX_LISTED = 60
 
 
 def recordings_at(address: ReplayQuery, services: Services) -> list[Recording]:
@@ -32,10 +32,10 @@ def choices(address: ReplayQuery, services: Services) -> dict[str, dict[str, str
     chats, library = services.chats, services.library
     shown = [name for name in (address.trace, address.against) if name and name not in library]
     holders = [chat for name in shown if (chat := chats.holding(name))]
-    records = (*(chat.record for chat in holders), *chats.history.recent(MOST_LISTED))
+    records = (*(chat.record for chat in holders), *chats.history.recent(MAX_LISTED))
     ids = dict.fromkeys(record.id for record in records)
     latest = (record.question for id_ in ids for record in reversed(chats.history.turns(id_)))
-    questions = [*islice(latest, MOST_LISTED)]
+    questions = [*islice(latest, MAX_LISTED)]
     questions += [
         chat.turns[name].question for chat in holders for name in shown if name in chat.turns
     ]

@@ -5,10 +5,10 @@ from itertools import pairwise
 
 from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix
 
-MOST_CHECKPOINTS = 12  # for each conversation
+MAX_CHECKPOINTS = 12  # for each conversation
 # More typing can change how a message's last word is cut into tokens.
 LOOSE_END = 4
-LONGEST_OPENING = 24  # what a template puts between the last message and the reply
+MAX_OPENING = 24  # what a template puts between the last message and the reply
 
 
 def marks_in(prompt: Sequence[int], ends_turn: Callable[[int], bool]) -> set[int]:
@@ -18,7 +18,7 @@ def marks_in(prompt: Sequence[int], ends_turn: Callable[[int], bool]) -> set[int
     follow-up nearly all of that message too, and a regeneration everything.
     """
     ends = [index + 1 for index, token in enumerate(prompt) if ends_turn(token)]
-    is_closed = bool(ends) and len(prompt) - ends[-1] <= LONGEST_OPENING
+    is_closed = bool(ends) and len(prompt) - ends[-1] <= MAX_OPENING
     text_end = ends.pop() - 1 if is_closed else len(prompt) - LOOSE_END
     marks = {*ends[:1], *ends[-1:], text_end - LOOSE_END, len(prompt)}
     return {mark for mark in marks if mark > 0}
@@ -27,7 +27,7 @@ def marks_in(prompt: Sequence[int], ends_turn: Callable[[int], bool]) -> set[int
 def thin_out(holdings: Sequence[CachedPrefix], budget_bytes: int) -> None:
     """The holdings come least recently used first, and lose theirs in that order."""
     for holding in holdings:
-        while len(holding.checkpoints) > MOST_CHECKPOINTS:
+        while len(holding.checkpoints) > MAX_CHECKPOINTS:
             _drop_one(holding)
     for holding in holdings:
         while holding.checkpoints and bytes_in(holdings) > budget_bytes:

@@ -5,7 +5,7 @@ from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix, OffloadedSta
 from splitsecond.worker.kv_cache.disk_cache import DiskCache
 
 # Both are compared with every prompt, which must stay a small part of a millisecond.
-MOST_SNAPSHOTS = MOST_LOST = 128
+MAX_SNAPSHOTS = MAX_LOST = 128
 
 
 class HostCache:
@@ -23,7 +23,7 @@ class HostCache:
             self._put_away(snapshot)
             return
         self.snapshots[snapshot.key] = snapshot
-        while self._bytes > self.budget_bytes or len(self.snapshots) > MOST_SNAPSHOTS:
+        while self._bytes > self.budget_bytes or len(self.snapshots) > MAX_SNAPSHOTS:
             self._put_away(self.snapshots.pop(next(iter(self.snapshots))))
 
     def _put_away(self, snapshot: OffloadedState) -> None:
@@ -39,7 +39,7 @@ class HostCache:
             tokens=list(holding.tokens),
             prompt_length=holding.prompt_length,
         )
-        if len(self.lost) > MOST_LOST:
+        if len(self.lost) > MAX_LOST:
             del self.lost[next(iter(self.lost))]
 
     def forget(self, conversation: str) -> None:

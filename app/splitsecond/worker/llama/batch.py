@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import llama_cpp
 
-from splitsecond.worker.backend import MOST_OUTPUTS, BatchEntry, ComputeError
+from splitsecond.worker.backend import MAX_OUTPUTS, BatchEntry, ComputeError
 
 
 class Batch:
@@ -19,7 +19,7 @@ class Batch:
     def fill(self, spans: Sequence[BatchEntry]) -> int:
         """Gives how many rows will have logits."""
         size, outputs = sum(len(span.tokens) for span in spans), sum(span.outputs for span in spans)
-        if size > len(self._sequences) or outputs > MOST_OUTPUTS:  # the engine would abort
+        if size > len(self._sequences) or outputs > MAX_OUTPUTS:  # the engine would abort
             raise ComputeError(f"a step of {size:,} tokens and {outputs:,} outputs is too large")
         row = 0
         for sequence, position, tokens, wanted in spans:

@@ -11,7 +11,7 @@ import llama_cpp
 from splitsecond.worker.llama.model import LlamaModel
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
 
-LONGEST_PIECE = 4096  # characters. A word takes some 300 bytes of stack for each
+MAX_PIECE = 4096  # characters. A word takes some 300 bytes of stack for each
 _OVERLAP = 96
 
 Tokenize = Callable[[str], list[int]]
@@ -37,7 +37,7 @@ def in_pieces(text: str, tokenize: Tokenize) -> list[int]:
     tokens: list[int] = []
     lead, start = "", 0
     while start < len(text):
-        end, next_lead = _cut(text, start + LONGEST_PIECE, tokenize)
+        end, next_lead = _cut(text, start + MAX_PIECE, tokenize)
         piece = text[start:end]
         tokens += (lead and _after(lead, piece, tokenize)) or tokenize(piece)
         lead, start = next_lead, end

@@ -19,7 +19,7 @@ from splitsecond.worker.llama.projector_file import ProjectorLog, check_file, lo
 from splitsecond.worker.llama.tiles import EncodedTile, LlamaTile
 
 _NODES_PER_LOOK = 8  # a tower's layer has some 30
-_MOST_OBLONG = 64  # the engine would scale a thinner picture's short side to nothing
+_MAX_OBLONG = 64  # the engine would scale a thinner picture's short side to nothing
 _LARGE = (4096, 4096)
 
 
@@ -53,7 +53,7 @@ class LlamaProjector:
                 image = file.convert("RGB")
         except Exception as error:  # each decoder has errors of its own
             raise RefusalError("A picture is damaged. Attach it again.") from error
-        if min(image.size) < (least := max(image.size) // _MOST_OBLONG):
+        if min(image.size) < (least := max(image.size) // _MAX_OBLONG):
             size = (max(image.width, least), max(image.height, least))
             image = ImageOps.pad(image, size, color="white")
         return self._parts(image.size, image.tobytes())

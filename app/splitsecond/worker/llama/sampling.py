@@ -26,7 +26,7 @@ Scores = npt.NDArray[np.float32]
 SamplerPointer = Any  # the bindings name this pointer type only for type checkers
 
 _NO_PENALTIES = (1, 0, 0)
-_LEAST_TEMPERATURE = 1e-20  # where dividing by it overflows, the engine picks its worst candidate
+_MIN_TEMPERATURE = 1e-20  # where dividing by it overflows, the engine picks its worst candidate
 _METADATA_KEYS = {
     "temperature": "temp",
     "top_k": "top_k",
@@ -149,5 +149,5 @@ def _stages(size: int, options: SamplingParams) -> Iterator[SamplerPointer]:
     yield llama_cpp.llama_sampler_init_top_k(options.top_k)
     yield llama_cpp.llama_sampler_init_top_p(options.top_p, 1)
     yield llama_cpp.llama_sampler_init_min_p(options.min_p, 1)
-    yield llama_cpp.llama_sampler_init_temp(max(options.temperature, _LEAST_TEMPERATURE))
+    yield llama_cpp.llama_sampler_init_temp(max(options.temperature, _MIN_TEMPERATURE))
     yield llama_cpp.llama_sampler_init_dist(options.seed)

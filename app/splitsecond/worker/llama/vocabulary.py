@@ -8,7 +8,7 @@ from splitsecond.worker.backend import SpecialToken
 from splitsecond.worker.llama.model import LlamaModel
 
 _PIECE_BYTES = 16  # enough for most
-_MOST_PADDING = 128
+_MAX_PADDING = 128
 _CONTROL = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
 
 
@@ -46,7 +46,7 @@ class LlamaVocabulary:
     def agrees_with(self, other: "LlamaVocabulary") -> bool:
         """Models of one family may differ in a few tokens that pad the vocabulary's end."""
         both = range(min(self.size, other.size))
-        is_near = abs(self.size - other.size) <= _MOST_PADDING
+        is_near = abs(self.size - other.size) <= _MAX_PADDING
         return is_near and all(self._text(token) == other._text(token) for token in both)
 
     def tokenize(self, text: str) -> list[int]:

@@ -15,7 +15,7 @@ from splitsecond.worker.loading.model_sizes import Header, sizes_of
 SEQUENCES = 16
 RUNNING_SEQUENCES = 8  # each running state takes its memory whether it is used or not
 MB = 10**6
-LONGEST_TEMPLATE = 200_000
+MAX_TEMPLATE = 200_000
 _ALL_F32 = [0]  # as a file type
 
 
@@ -49,9 +49,9 @@ def template_of(header: Header, path: Path, given: str | None = None) -> str:
             f"{path} has no chat template. Use the model's chat or instruct version, or give it "
             "one with --chat-template FILE."
         )
-    if len(source) > LONGEST_TEMPLATE:
+    if len(source) > MAX_TEMPLATE:
         raise PlainError(
-            f"{path} has a chat template of over {LONGEST_TEMPLATE:,} characters. Give it another "
+            f"{path} has a chat template of over {MAX_TEMPLATE:,} characters. Give it another "
             "with --chat-template FILE."
         )
     return source

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import numpy.typing as npt
 
-from splitsecond.protocol.tokens import LEAST_LOGPROB, Logprob, TokenLogprobs, text_or_bytes
+from splitsecond.protocol.tokens import MIN_LOGPROB, Logprob, TokenLogprobs, text_or_bytes
 from splitsecond.worker.backend import ComputeError, Logits, Vocabulary
 
 
@@ -26,7 +26,7 @@ def log_probabilities(logits: Logits) -> npt.NDArray[np.float32]:
 
 def bounded(logprob: np.float32) -> float:
     """JSON has no infinity."""
-    return float(np.fmax(logprob, LEAST_LOGPROB))
+    return float(np.fmax(logprob, MIN_LOGPROB))
 
 
 def logprobs_of(

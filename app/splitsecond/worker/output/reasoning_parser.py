@@ -16,7 +16,7 @@ _OPENING, _CLOSING = OPENING.encode(), CLOSING.encode()
 _ADDRESSED = b" to="
 _RECIPIENT = re.compile(rb" to=(?:functions\.)?([\w.-]+)")
 _NOT_REASONING = re.compile(rb"<\|channel\|>(?:final|commentary)| to=")
-_LONGEST_HEADER = 256
+_MAX_HEADER = 256
 
 
 class ReasoningParser(Protocol):
@@ -69,7 +69,7 @@ class _Channels:
             self._header = None
             return self._start_of_message(header)
         is_header = header.startswith((b"<|", _ADDRESSED)) or _ADDRESSED.startswith(header)
-        if not is_header or len(header) > _LONGEST_HEADER:
+        if not is_header or len(header) > _MAX_HEADER:
             self._header = None
             return header
         # At once: the rest of a call's header is no time spent reasoning.

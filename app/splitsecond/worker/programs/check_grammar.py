@@ -13,7 +13,7 @@ from splitsecond.worker.output.tool_call_formats import HERMES
 from splitsecond.worker.structured.grammars import TOO_DEEP, AnswerGrammar, CallGrammar, Grammar
 from splitsecond.worker.structured.schema_errors import fault_in
 from splitsecond.worker.structured.schemas import parsed
-from splitsecond.worker.structured.trial_compile import MOST_SECONDS, limited, tried
+from splitsecond.worker.structured.trial_compile import MAX_SECONDS, limited, tried
 
 
 def require_enforceable(check: GrammarCheck) -> None:
@@ -35,7 +35,7 @@ def require_enforceable(check: GrammarCheck) -> None:
 if __name__ == "__main__":
     asked = Decoder(TypeAdapter(GrammarCheck))(sys.stdin.buffer.read())
     try:
-        with limited(MOST_SECONDS):
+        with limited(MAX_SECONDS):
             require_enforceable(asked)
     except PlainError as error:
         sys.stdout.buffer.write(str(error).encode())

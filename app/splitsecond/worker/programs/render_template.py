@@ -15,8 +15,8 @@ from splitsecond.worker.prompt.chat_template import ChatTemplate
 
 # Each allowance grows with the chat, so that a long one is not blamed on the template.
 SECONDS_PER_BYTE = 1e-6
-LEAST_MEMORY, MEMORY_PER_BYTE = 2**29, 64
-LEAST_CHARACTERS, CHARACTERS_PER_BYTE = 2**16, 16
+MIN_MEMORY, MEMORY_PER_BYTE = 2**29, 64
+MIN_CHARACTERS, CHARACTERS_PER_BYTE = 2**16, 16
 
 _compiled = lru_cache(1)(ChatTemplate)
 
@@ -28,13 +28,11 @@ def answer_one(least_seconds: float) -> None:
     size = len(asked)
     answer: tuple[str | None, str | None]
     try:
-        with allowing(
-            least_seconds + SECONDS_PER_BYTE * size, LEAST_MEMORY + MEMORY_PER_BYTE * size
-        ):
+        with allowing(least_seconds + SECONDS_PER_BYTE * size, MIN_MEMORY + MEMORY_PER_BYTE * size):
             answer = _compiled(source, bos_text, eos_text).render(turns, tools), None
     except PlainError as error:
         answer = None, str(error)
-    if len(answer[0] or "") > LEAST_CHARACTERS + CHARACTERS_PER_BYTE * size:
+    if len(answer[0] or "") > MIN_CHARACTERS + CHARACTERS_PER_BYTE * size:
         raise MemoryError
     marshal.dump(answer, sys.stdout.buffer)
     sys.stdout.buffer.flush()

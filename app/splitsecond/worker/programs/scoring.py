@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK
-from splitsecond.worker.backend import MOST_OUTPUTS, Backend, BatchEntry
+from splitsecond.worker.backend import MAX_OUTPUTS, Backend, BatchEntry
 from splitsecond.worker.output.logprobs import bounded, log_probabilities
 
 
@@ -23,7 +23,7 @@ def scores(
             while chunk := kept[held : held + MAX_PREFILL_CHUNK]:
                 backend.compute([BatchEntry(0, held, chunk)], threads)
                 held += len(chunk)
-        count = min(MOST_OUTPUTS, context - held, len(text) - 1 - read)
+        count = min(MAX_OUTPUTS, context - held, len(text) - 1 - read)
         rows = backend.compute([BatchEntry(0, held, text[read : read + count], count)], threads)
         assert rows
         following = text[read + 1 : read + 1 + count]

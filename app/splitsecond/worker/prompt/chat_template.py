@@ -13,7 +13,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from splitsecond.errors import PlainError
 from splitsecond.worker.prompt.sandboxed_template import Objects
 
-_LONGEST_REASON = 500
+_MAX_REASON = 500
 
 
 class ChatTemplate:
@@ -62,7 +62,7 @@ class _GenerationTag(Extension):
 
 def _failure(what: str, error: Exception) -> PlainError:
     """The reason may quote a message, with the surrogates that break its markers."""
-    reason = str(error)[:_LONGEST_REASON].encode(errors="ignore").decode()
+    reason = str(error)[:_MAX_REASON].encode(errors="ignore").decode()
     return PlainError(f"The model's chat template {what}: {reason}")
 
 

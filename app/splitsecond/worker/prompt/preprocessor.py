@@ -27,7 +27,7 @@ from splitsecond.worker.structured.guided_decoder import (
 )
 from splitsecond.worker.structured.repeated_calls import follows_result, has_repeated_a_call
 
-MOST_CHARACTERS_PER_TOKEN = 12  # a longer draft is taken not to fit, without holding others up
+MAX_CHARACTERS_PER_TOKEN = 12  # a longer draft is taken not to fit, without holding others up
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Preprocessor:
         self.choices.settle(job)
         characters = sum(len(message.content) for message in request.messages)
         is_wanted = job.options.reuse and job.options.prefill != "autoregressive"
-        if not is_wanted or characters > MOST_CHARACTERS_PER_TOKEN * self.limit:
+        if not is_wanted or characters > MAX_CHARACTERS_PER_TOKEN * self.limit:
             return None
         try:
             self._build_prompt(job, CallStart())

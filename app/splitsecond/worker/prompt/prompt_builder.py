@@ -28,7 +28,7 @@ _BREAK = "\ud800"  # half of a surrogate pair
 _FRAME = "\ud801"
 _OTHER_HALF = re.compile("[\ud802-\udfff]")
 _SPACE = " \t\n\v\f\r"
-_LONGEST_REMEMBERED = 16_384
+_MAX_REMEMBERED = 16_384
 
 
 class PromptBuilder:
@@ -126,7 +126,7 @@ class PromptBuilder:
         return tokens
 
     def _tokenize_text(self, text: str) -> Sequence[int]:
-        if len(text) > _LONGEST_REMEMBERED:
+        if len(text) > _MAX_REMEMBERED:
             return self._vocabulary.tokenize(text)
         return self._remembered(text)
 

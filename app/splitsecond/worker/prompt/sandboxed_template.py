@@ -11,7 +11,7 @@ from typing import Any
 
 from splitsecond.errors import PlainError
 
-PATIENCE_S = 2.0
+TIMEOUT_S = 2.0
 _UNSHARED = 2  # marshal's last version to repeat a repeated text, so that size means length
 
 Objects = Sequence[Mapping[str, object]]
@@ -24,15 +24,15 @@ class RunawayError(PlainError):
 class Renderer:
     """A thread that finds its child busy gets another, so that no prompt waits for a huge one."""
 
-    def __init__(self, patience_s: float = PATIENCE_S) -> None:
-        self._patience_s = patience_s
-        self._idle = [_Child(patience_s)]
+    def __init__(self, timeout_s: float = TIMEOUT_S) -> None:
+        self._timeout_s = timeout_s
+        self._idle = [_Child(timeout_s)]
 
     def ask(self, *question: Any) -> str:
         try:
             child = self._idle.pop()
         except IndexError:
-            child = _Child(self._patience_s)
+            child = _Child(self._timeout_s)
         try:
             return child.ask(question)
         finally:
@@ -42,13 +42,13 @@ class Renderer:
 class _Child:
     """It ends when its input does, and so with its parent."""
 
-    def __init__(self, patience_s: float) -> None:
+    def __init__(self, timeout_s: float) -> None:
         self._command = [
             sys.executable,
             "-P",
             "-m",
             "splitsecond.worker.programs.render_template",
-            str(patience_s),
+            str(timeout_s),
         ]
         self._start()
 

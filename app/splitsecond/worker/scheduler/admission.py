@@ -22,7 +22,7 @@ from splitsecond.worker.tuning.threads import ThreadPolicy
 
 REPLY_ROOM = 128  # with less left for its reply, a prompt waits for the others to end
 WORTH_WAITING_FOR = 32  # tokens of its prompt that another is about to read
-MOST_OVERTAKEN = 8  # times, by its user's later prompts that fit when it does not
+MAX_OVERTAKEN = 8  # times, by its user's later prompts that fit when it does not
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ class Admission:
 def _may_overtake(job: WorkerRequest, other: WorkerRequest) -> bool:
     if job.is_seeded != other.is_seeded:  # they do not wait for the same room
         return True
-    return user_of(job) == user_of(other) and other.overtaken < MOST_OVERTAKEN
+    return user_of(job) == user_of(other) and other.overtaken < MAX_OVERTAKEN
 
 
 def _is_worth_awaiting(other: Generation, job: WorkerRequest, usable: int) -> bool:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 # On a CPU, attention over fewer tokens than this takes a path that is up to twice as dear.
 TILE = 64
 PIECE_NS = 200_000_000
-LONGEST_PIECE_NS = 600_000_000  # on a slow model, up to this is spent to fill a tile
-LEAST_PIECE, MOST_TILES = 8, 8
-MOST_PASSED_OVER = 3  # steps in a row, for the oldest prompt
+MAX_PIECE_NS = 600_000_000  # on a slow model, up to this is spent to fill a tile
+MIN_PIECE, MAX_TILES = 8, 8
+MAX_PASSED_OVER = 3  # steps in a row, for the oldest prompt
 
 
 class TokenDemand(NamedTuple):
@@ -31,7 +31,7 @@ def plan_step(wants: Sequence[TokenDemand], token_ns: Callable[[int], float]) ->
     readers = [index for index, count in enumerate(counts) if not count]
     if not readers:
         return counts
-    is_overdue = wants[readers[0]].passed_over >= MOST_PASSED_OVER
+    is_overdue = wants[readers[0]].passed_over >= MAX_PASSED_OVER
     first, *others = readers if is_overdue else sorted(readers, key=lambda n: wants[n].lacking)
     want = wants[first]
     room = min(want.chunk, _piece(want, writers, token_ns(want.depth))) if writers else want.chunk
@@ -49,9 +49,9 @@ def plan_step(wants: Sequence[TokenDemand], token_ns: Callable[[int], float]) ->
 
 
 def _piece(want: TokenDemand, writers: int, token_ns: float) -> int:
-    if TILE * token_ns > LONGEST_PIECE_NS:
-        return max(LEAST_PIECE, int(LONGEST_PIECE_NS / token_ns))
+    if TILE * token_ns > MAX_PIECE_NS:
+        return max(MIN_PIECE, int(MAX_PIECE_NS / token_ns))
     unit = TILE - writers
-    most = unit * min(MOST_TILES, max(1, int(PIECE_NS / (TILE * token_ns))))
+    most = unit * min(MAX_TILES, max(1, int(PIECE_NS / (TILE * token_ns))))
     # What is left over from whole tiles goes first, while the prompt is shallow and it costs least.
     return most if want.lacking <= most else most - (-want.lacking) % unit

@@ -9,7 +9,7 @@ from splitsecond.protocol.events import StallCause
 from splitsecond.protocol.quantities import Clock
 
 # The system counts processor time in ticks, so a short gap says nothing about it.
-LEAST_LOSS_NS = 8_000_000
+MIN_LOSS_NS = 8_000_000
 
 _GRAVEST_FIRST = get_args(StallCause)
 
@@ -46,4 +46,4 @@ class StallWatch:
             return False
         delay_ns = wall_ns - steps * self._wall_ns / self._steps
         lost_ns = wall_ns * self._cpu_ns / self._wall_ns - cpu_ns
-        return delay_ns >= LEAST_LOSS_NS and lost_ns >= max(LEAST_LOSS_NS, delay_ns / 2)
+        return delay_ns >= MIN_LOSS_NS and lost_ns >= max(MIN_LOSS_NS, delay_ns / 2)

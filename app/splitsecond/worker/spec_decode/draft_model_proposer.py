@@ -11,7 +11,7 @@ from splitsecond.worker.tuning.threads import ThreadPolicy
 
 BELIEF = 0.8
 FADING_UNUSED = 0.995  # for each step, so that a model that was given up on gets another try
-LONGEST_GUESS = SIZES[-2] - 1
+MAX_GUESS = SIZES[-2] - 1
 FIRST_GUESS = 3  # it doubles after each that is right to its end
 CATCH_UP = 64  # tokens of the prompt in one step
 # It reads a prompt only for a reply that has gone on for about as long as that will take.
@@ -34,7 +34,7 @@ class DraftModel:
 
     def can_follow(self, tokens: list[int], patience: int) -> bool:
         unread = tokens[common_length(self.held, tokens) :]
-        has_room = len(tokens) + LONGEST_GUESS <= self._backend.cells
+        has_room = len(tokens) + MAX_GUESS <= self._backend.cells
         return has_room and len(unread) <= patience and max(unread, default=0) < self._known
 
     def continuation(self, tokens: list[int], count: int) -> list[int]:
@@ -88,7 +88,7 @@ class DraftModelProposer:
                 self._longest = FIRST_GUESS
                 break
         else:
-            self._longest = min(max(self._longest, 2 * len(self._guess) + 1), LONGEST_GUESS)
+            self._longest = min(max(self._longest, 2 * len(self._guess) + 1), MAX_GUESS)
         self._guess, self._steps = [], self._steps + 1
         if not (is_alone and model.can_follow(tokens, CATCH_UP + READ_PER_WRITTEN * self._steps)):
             return None

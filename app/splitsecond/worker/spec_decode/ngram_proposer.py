@@ -10,7 +10,7 @@ from splitsecond.worker.spec_decode.step_costs import SIZES
 # By the tokens that have matched so far: the chance that the next does too.
 _BELIEFS = {3: 0.45, 5: 0.6, 8: 0.8, 12: 0.9, 20: 0.95}
 _LENGTHS = sorted(_BELIEFS)
-_LONGEST_GUESS = SIZES[-1] - 1
+_MAX_GUESS = SIZES[-1] - 1
 
 
 class NgramProposer:
@@ -19,7 +19,7 @@ class NgramProposer:
         odds = {length: AcceptanceRate(belief) for length, belief in _BELIEFS.items()}
         self._odds = [
             odds[max(length for length in _LENGTHS if length <= matched)]
-            for matched in range(_LENGTHS[0], _LENGTHS[-1] + _LONGEST_GUESS)
+            for matched in range(_LENGTHS[0], _LENGTHS[-1] + _MAX_GUESS)
         ]
         self._first = self._matched = 0
         self._guess: list[int] = []
@@ -36,8 +36,8 @@ class NgramProposer:
         self._first = self._first or len(tokens)
         self._matched = min(matched, len(tokens) - self._first + _LENGTHS[0])
         # A match that runs into the present is a loop, and comes round again.
-        period = tokens[end : end + _LONGEST_GUESS] if self._matched else []
-        self._guess = (period * _LONGEST_GUESS)[:_LONGEST_GUESS]
+        period = tokens[end : end + _MAX_GUESS] if self._matched else []
+        self._guess = (period * _MAX_GUESS)[:_MAX_GUESS]
         return Proposal([odds.chance for odds in self._odds_ahead()]) if self._guess else None
 
     def guess(self, tokens: list[int], count: int) -> list[int]:

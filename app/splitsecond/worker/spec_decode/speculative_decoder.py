@@ -10,7 +10,7 @@ from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.worker.spec_decode.step_costs import SIZES, StepCosts
 
-LEAST_GAIN = 1.15  # odds and costs are both estimates
+MIN_GAIN = 1.15  # odds and costs are both estimates
 
 
 class Proposal(NamedTuple):
@@ -36,7 +36,7 @@ def best_length(offer: Proposal, most: int, step_size: int, costs: StepCosts) ->
     """The speed against that with no draft, and the length that gives it. Pure."""
     most = min(most, len(offer.chances), SIZES[-1] - step_size)
     expected = list(accumulate(accumulate(offer.chances[: max(0, most)], mul), initial=0.0))
-    best = LEAST_GAIN, 0
+    best = MIN_GAIN, 0
     for length in {most, *(size - step_size for size in SIZES)}:
         if 0 < length <= most:
             steps = costs.steps(step_size + length) + length * offer.token_ns / costs.single_ns

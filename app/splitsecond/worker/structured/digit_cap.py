@@ -2,7 +2,7 @@
 
 from splitsecond.worker.backend import TokenMask, Vocabulary
 
-MOST_DIGITS = 20  # in a row: enough for any 64-bit number
+MAX_DIGITS = 20  # in a row: enough for any 64-bit number
 
 
 class DigitCap:
@@ -16,7 +16,7 @@ class DigitCap:
 
     def capped(self, allowed: TokenMask) -> TokenMask:
         """Not in free text, which could go on with a letter, nor where only a digit can follow."""
-        if self._digits < MOST_DIGITS or allowed[self._vocabulary.tokenize("x")[-1]]:
+        if self._digits < MAX_DIGITS or allowed[self._vocabulary.tokenize("x")[-1]]:
             return allowed
         others = allowed.copy()
         for token in allowed.nonzero()[0].tolist():

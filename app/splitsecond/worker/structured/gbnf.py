@@ -11,7 +11,7 @@ from llguidance.gbnf_to_lark import GrammarParser, gbnf_to_lark
 
 from splitsecond.errors import PlainError
 
-MOST_PARTS = 2000  # llguidance follows a chain of them by recursion, until its stack overflows
+MAX_PARTS = 2000  # llguidance follows a chain of them by recursion, until its stack overflows
 
 _CHARACTER = r"\\x..|\\u....|\\U........|\\.|."
 # A string or a class need not be closed: looking for its end from each start would take minutes.
@@ -22,8 +22,8 @@ _NAMED = {"n": "\n", "r": "\r", "t": "\t"}
 def check_parts(source: str) -> None:
     """Raises `PlainError`."""
     outline = _WORD.sub("", source)
-    if outline.count("::=") + outline.count("(") > MOST_PARTS:
-        raise PlainError(f"The grammar has more than {MOST_PARTS:,} rules and groups.")
+    if outline.count("::=") + outline.count("(") > MAX_PARTS:
+        raise PlainError(f"The grammar has more than {MAX_PARTS:,} rules and groups.")
 
 
 def as_lark(source: str) -> str:

@@ -10,7 +10,7 @@ from llguidance import LLMatcher
 from splitsecond.validation import quoted
 from splitsecond.worker.structured.schemas import Schema, parts_of, places_in
 
-_MOST_SEARCHED = 1_000_000  # characters: each part is compiled with all that it could refer to
+_MAX_SEARCHED = 1_000_000  # characters: each part is compiled with all that it could refer to
 _NO_SCHEMA = "schema must be an object or boolean"
 _PLAINER = {
     "oneOf constraints are not supported": "oneOf is supported only where no value could match two "
@@ -29,7 +29,7 @@ def fault_in(schema: Schema, label: str) -> str | None:
                 return f"{label} cannot be enforced, at {pointer}: {reason}."
     place, suspect, searched = "#", schema, 0
     for pointer, part in list(parts_of(schema))[1:]:
-        if searched < _MOST_SEARCHED and (pointer.startswith(f"{place}/") or "$ref" in suspect):
+        if searched < _MAX_SEARCHED and (pointer.startswith(f"{place}/") or "$ref" in suspect):
             alone = _alone(part, schema)
             searched += len(json.dumps(alone))
             if _is_cause(own := _error_of(alone), error):

@@ -16,7 +16,7 @@ _STYLE = {
     "key_separator": ": ",
     "json_allowed_escapes": 'nrbtf\\"',  # a listed key could be spelt with \u, and have any value
 }
-MOST_LINKS = 1000  # llguidance follows a chain of them by recursion, until its stack overflows
+MAX_LINKS = 1000  # llguidance follows a chain of them by recursion, until its stack overflows
 _LARGEST = 2**53 - 1  # it holds numbers as floats
 _FORMATS = (
     *("date-time", "time", "date", "duration", "email", "hostname"),
@@ -48,9 +48,9 @@ def parsed(source: str) -> Schema:
 
 def enforceable(given: Schema, label: str) -> Schema:
     """All that it admits, `given` admits too. Raises `PlainError` if that cannot be."""
-    if _links_in(given) > MOST_LINKS:
+    if _links_in(given) > MAX_LINKS:
         raise PlainError(
-            f"{label} cannot be enforced: over {MOST_LINKS:,} of its parts are or hold a $ref."
+            f"{label} cannot be enforced: over {MAX_LINKS:,} of its parts are or hold a $ref."
         )
     schema = copy.deepcopy(given)
     for pointer, part in parts_of(schema):

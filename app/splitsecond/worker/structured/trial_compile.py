@@ -18,9 +18,9 @@ from splitsecond.errors import PlainError
 from splitsecond.protocol.sampling_params import TOO_COSTLY
 from splitsecond.worker.structured.grammars import Grammar, compiled, refusal
 
-LARGEST_UNTRIED = 4096  # bytes: starting a process would take longer than most of these do
-MOST_SECONDS = 2.0  # of processor time, so that a busy machine refuses no more than an idle one
-MOST_BYTES = 2**30
+MAX_UNTRIED = 4096  # bytes: starting a process would take longer than most of these do
+MAX_SECONDS = 2.0  # of processor time, so that a busy machine refuses no more than an idle one
+MAX_BYTES = 2**30
 # With these, a short grammar can take minutes too. The last is a regex that ignores case.
 _INTRICATE = re.compile(r'"(\$ref|allOf|patternProperties)":|\(\?[a-zA-Z]*i')
 
@@ -28,9 +28,9 @@ _INTRICATE = re.compile(r'"(\$ref|allOf|patternProperties)":|\(\?[a-zA-Z]*i')
 def source_of(pickled: bytes) -> str:
     """Of a `Grammar`. Raises `PlainError`."""
     grammar: Grammar = pickle.loads(pickled)
-    if len(pickled) <= LARGEST_UNTRIED and not _INTRICATE.search(source := grammar.source()):
+    if len(pickled) <= MAX_UNTRIED and not _INTRICATE.search(source := grammar.source()):
         return source
-    command = [sys.executable, "-P", "-m", __name__, str(MOST_SECONDS)]
+    command = [sys.executable, "-P", "-m", __name__, str(MAX_SECONDS)]
     child = subprocess.run(command, input=pickled, capture_output=True, check=False)
     if child.returncode:
         raise PlainError(f"{grammar.label} cannot be enforced: {TOO_COSTLY}")
@@ -41,7 +41,7 @@ def source_of(pickled: bytes) -> str:
 
 
 def limited(seconds: float) -> AbstractContextManager[None]:
-    return allowing(seconds, psutil.Process().memory_info().vms + MOST_BYTES)
+    return allowing(seconds, psutil.Process().memory_info().vms + MAX_BYTES)
 
 
 def tried(grammar: Grammar) -> str | Exception:

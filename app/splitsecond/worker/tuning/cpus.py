@@ -12,12 +12,12 @@ from splitsecond.protocol.quantities import NS_PER_S, Clock, system_clock
 from splitsecond.suspension import running_clock
 from splitsecond.worker.tuning.control_groups import folders_of
 
-MOST_THREADS = 16  # beyond this, memory is the limit and waiting for each other only adds cost
+MAX_THREADS = 16  # beyond this, memory is the limit and waiting for each other only adds cost
 _NICEST = 19
 
 
 def usable_cores() -> int:
-    cores = min(psutil.cpu_count(logical=False) or MOST_THREADS, len(our_cpus()), MOST_THREADS)
+    cores = min(psutil.cpu_count(logical=False) or MAX_THREADS, len(our_cpus()), MAX_THREADS)
     # Threads that overdraw a quota are all put to sleep, so a part of a core is left unused.
     return max(1, int(min([cores, *cpu_quotas()])))
 
