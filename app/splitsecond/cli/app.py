@@ -9,7 +9,8 @@ import typer
 from typer.core import TyperGroup
 
 from splitsecond import main
-from splitsecond.cli import check, flags
+from splitsecond.cli import flags
+from splitsecond.cli.check import run_checks
 from splitsecond.cli.engine_flags import settings_of
 from splitsecond.cli.flags import MODEL_HELP, existing, flag, idle_of, run
 from splitsecond.cli.lab import lab
@@ -143,7 +144,7 @@ app.command()(lab)
 @app.command()
 def check(command: typer.Context) -> None:
     """See whether this machine is ready to be a booth. Takes the server's flags."""
-    raise typer.Exit(0 if run(check.run_checks(command.obj, typer.echo)) else 1)
+    raise typer.Exit(0 if run(run_checks(command.obj, typer.echo)) else 1)
 
 
 @app.command()

@@ -43,7 +43,7 @@ class Services:
         """For templates, in place of what they were told at the start."""
         if not (model_manager := self.model_manager):
             return {}
-        return {"picker": model_manager, "is_starter_model": model_manager.choice.is_starter}
+        return {"model_manager": model_manager, "is_starter_model": model_manager.choice.is_starter}
 
     @property
     def draft_reader(self) -> Cache | None:

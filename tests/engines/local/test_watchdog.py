@@ -52,13 +52,13 @@ def test_a_suspension_of_this_process_is_neither_silence_nor_loading(monkeypatch
     system = ManualClock()
     clock = RunningClock(system, lambda: 0)
     monkeypatch.setattr(open_requests, "running_clock", lambda: clock)
-    open_requests = open_requests.OpenRequests(system)
-    events = open_requests.add(Request("r", None, ()))
+    requests = open_requests.OpenRequests(system)
+    events = requests.add(Request("r", None, ()))
     system.advance(60_000)
-    open_requests.hand_to(Mock())
+    requests.hand_to(Mock())
     system.advance(60_000)
-    assert open_requests.silence_ns() < MS
-    open_requests.deliver("r", Finished(system(), "stop"))
+    assert requests.silence_ns() < MS
+    requests.deliver("r", Finished(system(), "stop"))
     _, load, end = (events.get_nowait() for _ in range(3))
     assert (load.phase, round(load.took_ns / MS)) == ("load", 0)
     assert round(end.suspended_ns / MS) == 60_000

@@ -103,9 +103,7 @@ class ChatMessage(Fields):
             else:
                 text += ("\n" if follows_text else "") + (part.text or "")
             follows_text = not part.image_url
-        calls = (
-            ToolCallParam(c.function.name, c.function.arguments, c.id) for c in self.tool_calls
-        )
+        calls = (ToolCall(c.function.name, c.function.arguments, c.id) for c in self.tool_calls)
         role = "system" if self.role == "developer" else self.role
         return Message(role, text, tuple(pictures), tuple(calls), self.tool_call_id)
 

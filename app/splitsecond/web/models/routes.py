@@ -62,7 +62,11 @@ class ModelRoutes:
     async def dialog(self, request: Request) -> Response:
         model_manager, services = self._model_manager, self.services
         entries = await model_manager.entries()
-        values = {"picker": model_manager, "entries": entries, "status": services.engine.status}
+        values = {
+            "model_manager": model_manager,
+            "entries": entries,
+            "status": services.engine.status,
+        }
         return HTMLResponse(services.templates.render("dialogs/models", **values))
 
     async def begin(self, request: Request) -> Response:
