@@ -3,6 +3,7 @@
 import ast
 import importlib
 import re
+from collections import Counter
 from pathlib import Path
 
 import splitsecond
@@ -19,3 +20,18 @@ def test_every_module_that_a_string_names_can_be_imported():
     assert "splitsecond.worker" in names
     for name in names - ASGI_SCOPE_KEYS:
         importlib.import_module(name)
+
+
+def type_names_in(tree):
+    for node in tree.body:
+        match node:
+            case ast.ClassDef(name):
+                yield name
+            case ast.Assign([ast.Name(name)], ast.Subscript() | ast.BinOp()) if not name.isupper():
+                yield name
+
+
+def test_no_two_modules_define_the_same_public_class_or_type_alias():
+    counts = Counter(name for tree in TREES.values() for name in type_names_in(tree))
+    assert counts["Scheduler"] == counts["Status"] == 1
+    assert [name for name, count in counts.items() if count > 1 and name[0].isupper()] == []

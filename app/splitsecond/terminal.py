@@ -2,14 +2,14 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from splitsecond.escapes import inert
-from splitsecond.protocol.status import Loading
+from splitsecond.protocol.status import Loading, OnLoading
 
 
 class LogFormatter(logging.Formatter):
@@ -21,7 +21,7 @@ class LogFormatter(logging.Formatter):
 
 
 @contextmanager
-def showing_progress(*, is_animated: bool = True) -> Iterator[Callable[[Loading], None]]:
+def showing_progress(*, is_animated: bool = True) -> Iterator[OnLoading]:
     """A bar that is not animated is drawn only when it is told of progress."""
     console = Console(stderr=True)
     if not console.is_terminal:

@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections.abc import Callable
 from pathlib import Path
 
 from splitsecond.attachments.reading import MAX_FILE_BYTES, read_file
@@ -11,7 +10,7 @@ from splitsecond.child.wire import Launch, Query, Scored, Scoring
 from splitsecond.cli.score_sheets import Sheet
 from splitsecond.errors import PlainError
 from splitsecond.models.obtain import obtain
-from splitsecond.protocol.status import Failed, Loading
+from splitsecond.protocol.status import Failed, Loading, OnLoading
 from splitsecond.protocol.tokens import TokenizeRequest
 from splitsecond.settings import EngineSettings, ModelChoice
 from splitsecond.terminal import showing_progress
@@ -47,7 +46,7 @@ async def score_text(text: str, model: ModelChoice, settings: EngineSettings, sh
             await _print_scores(child, sheet, show)
 
 
-async def _print_scores(child: Child, sheet: Sheet, show: Callable[[Loading], None]) -> None:
+async def _print_scores(child: Child, sheet: Sheet, show: OnLoading) -> None:
     printed, count, total = 0, 0, 0.0
     async for report in child.reports():
         match report:

@@ -12,10 +12,10 @@ from typing import Protocol
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.models.catalogue import Catalogue, CatalogueEntry
 from splitsecond.models.last_pick import Picked, forget_pick, read_pick, write_pick
-from splitsecond.models.model_task import ModelTask, Progress
+from splitsecond.models.model_task import ModelTask
 from splitsecond.models.obtain import at_hand, obtain
 from splitsecond.models.source import Repository, identify
-from splitsecond.protocol.status import Unloaded
+from splitsecond.protocol.status import OnLoading, Unloaded
 from splitsecond.settings import EngineSettings, ModelChoice, Settings
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ class ModelHost(Protocol):
     """An engine whose model can be changed."""
 
     async def switch(
-        self, model: ModelChoice, settings: EngineSettings, on_progress: Progress
+        self, model: ModelChoice, settings: EngineSettings, on_progress: OnLoading
     ) -> None:
         """Returns once it is active. After a `PlainError` or a cancellation, the old one serves."""
 
@@ -104,13 +104,13 @@ class ModelManager:
         verb: str,
         name: str,
         quant: str | None,
-        work: Callable[[ModelChoice, Progress], Awaitable[None]],
+        work: Callable[[ModelChoice, OnLoading], Awaitable[None]],
     ) -> ModelTask:
         _require_ended(before, verb)
         choice = ModelChoice(name.strip(), quant and quant.lower(), self._settings.model.models_dir)
         return ModelTask(choice.name, partial(work, _plainly(choice)))
 
-    async def _pull(self, choice: ModelChoice, on_progress: Progress) -> None:
+    async def _pull(self, choice: ModelChoice, on_progress: OnLoading) -> None:
         await obtain(choice, on_progress)
         self._keep_listed(choice)
 
@@ -118,7 +118,7 @@ class ModelManager:
         if choice not in self._known:
             self._known.append(choice)
 
-    async def _load(self, choice: ModelChoice, on_progress: Progress) -> None:
+    async def _load(self, choice: ModelChoice, on_progress: OnLoading) -> None:
         await obtain(choice, on_progress)
         first = self._settings.model  # it has its own draft model, projector and template
         model = first if _real_path(first) == _real_path(choice) else choice

@@ -5,15 +5,13 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from splitsecond.errors import PlainError, RefusalError
-from splitsecond.protocol.status import Loading
-
-Progress = Callable[[Loading], None]
+from splitsecond.protocol.status import Loading, OnLoading
 
 log = logging.getLogger(__name__)
 
 
 class ModelTask:
-    def __init__(self, name: str, work: Callable[[Progress], Awaitable[None]]) -> None:
+    def __init__(self, name: str, work: Callable[[OnLoading], Awaitable[None]]) -> None:
         self.name = name
         self.progress: Loading | None = Loading("Starting")  # until it has ended
         self.error: str | None = None
@@ -35,7 +33,7 @@ class ModelTask:
         if not self.has_succeeded:
             raise RefusalError(self.error or "It was cancelled.")
 
-    async def _do(self, work: Callable[[Progress], Awaitable[None]]) -> None:
+    async def _do(self, work: Callable[[OnLoading], Awaitable[None]]) -> None:
         try:
             await work(lambda progress: setattr(self, "progress", progress))
         except PlainError as error:

@@ -1,6 +1,5 @@
 """The way in: a model's file, from the cache at once or else from a child that prepares it."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from splitsecond.child.process import spawn
@@ -9,11 +8,11 @@ from splitsecond.errors import PlainError
 from splitsecond.models.cache import ModelCache
 from splitsecond.models.gguf_files import checked
 from splitsecond.models.source import GgufFile, identify
-from splitsecond.protocol.status import Failed, Loading
+from splitsecond.protocol.status import Failed, Loading, OnLoading
 from splitsecond.settings import ModelChoice
 
 
-async def obtain(choice: ModelChoice, on_progress: Callable[[Loading], None]) -> Path:
+async def obtain(choice: ModelChoice, on_progress: OnLoading) -> Path:
     return at_hand(choice) or checked(await _prepare(choice, on_progress))
 
 
@@ -29,7 +28,7 @@ def at_hand(choice: ModelChoice) -> Path | None:
     return cached and checked(cached)
 
 
-async def _prepare(choice: ModelChoice, on_progress: Callable[[Loading], None]) -> Path:
+async def _prepare(choice: ModelChoice, on_progress: OnLoading) -> Path:
     # In a child, the memory that converting takes is given back, and Ctrl+C ends it at once.
     async with spawn("splitsecond.models.prepare", choice) as child:
         async for report in child.reports():

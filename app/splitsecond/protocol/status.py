@@ -1,5 +1,6 @@
 """Whether an engine can answer now."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -48,3 +49,4 @@ class Replaying:
 
 
 Status = Loading | Ready | Failed | Replaying
+OnLoading = Callable[[Loading], None]

@@ -7,7 +7,6 @@ from typing import cast
 from splitsecond.child.wire import CacheQuery, PrefillAhead, QueryBody, QueryResult
 from splitsecond.engines.local.open_requests import OpenRequests
 from splitsecond.engines.local.pending_queries import PendingQueries
-from splitsecond.engines.local.process import Progress
 from splitsecond.engines.local.restart_policy import ATTENDED, RestartPolicy
 from splitsecond.engines.local.supervisor import Supervisor
 from splitsecond.errors import PlainError
@@ -16,7 +15,7 @@ from splitsecond.protocol.engine import Cache
 from splitsecond.protocol.events import EngineEvent, Finished
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
-from splitsecond.protocol.status import Failed, Status, Unloaded
+from splitsecond.protocol.status import Failed, OnLoading, Status, Unloaded
 from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest, Tokens
 from splitsecond.settings import EngineSettings, ModelChoice
 
@@ -129,7 +128,7 @@ class LocalEngine:
         return cast(CacheUsage, await self._ask(CacheQuery(clears_first=True)))
 
     async def switch(
-        self, model: ModelChoice, settings: EngineSettings, on_progress: Progress
+        self, model: ModelChoice, settings: EngineSettings, on_progress: OnLoading
     ) -> None:
         await self._supervisor.switch(model, settings, on_progress)
 

@@ -1,7 +1,6 @@
 """Gathering the files that a worker needs, and opening its log."""
 
 import importlib.util
-from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,13 +9,11 @@ from splitsecond.errors import PlainError
 from splitsecond.models.gguf_files import checked, projector_beside
 from splitsecond.models.obtain import obtain
 from splitsecond.private_files import open_private
-from splitsecond.protocol.status import Loading
+from splitsecond.protocol.status import OnLoading
 from splitsecond.settings import EngineSettings, ModelChoice
 
 
-async def launch_of(
-    model: ModelChoice, settings: EngineSettings, on_progress: Callable[[Loading], None]
-) -> Launch:
+async def launch_of(model: ModelChoice, settings: EngineSettings, on_progress: OnLoading) -> Launch:
     if not importlib.util.find_spec("llama_cpp"):
         raise PlainError(
             "This installation has no engine (llama-cpp-python), so it can only --replay."

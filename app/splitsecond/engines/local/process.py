@@ -28,14 +28,13 @@ from splitsecond.engines.local.restart_policy import RestartPolicy
 from splitsecond.engines.local.watchdog import Vitals, until_frozen
 from splitsecond.errors import PlainError
 from splitsecond.protocol.events import EngineEvent, Finished, Spent
-from splitsecond.protocol.status import Failed, Loading, Ready
+from splitsecond.protocol.status import Failed, Loading, OnLoading, Ready
 from splitsecond.suspension import running_timeout
 
 PARKING_TIMEOUT_S = 3  # at shutdown, for saved chats to reach the disk
 RESTING_TIMEOUT_S = 30  # the same when it is unloaded
 
 T = TypeVar("T")
-Progress = Callable[[Loading], None]
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +67,7 @@ class WorkerProcess:
         if self.child:
             self.child.send(Wake())
 
-    async def ready(self, on_progress: Progress) -> Ready:
+    async def ready(self, on_progress: OnLoading) -> Ready:
         ready = await self._reach(Ready, on_progress)
         self.is_active = True
         return ready
@@ -153,7 +152,7 @@ class WorkerProcess:
                 case Loading() | Ready() | Asleep() | Failed():
                     self._stages.put_nowait(report)
 
-    async def _reach(self, wanted: type[T], on_progress: Progress) -> T:
+    async def _reach(self, wanted: type[T], on_progress: OnLoading) -> T:
         while not isinstance(stage := await self._next_stage(), wanted):
             match stage:
                 case Loading():

@@ -1,11 +1,11 @@
 """An engine's status, put together from where its model stands and what is under way."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 from splitsecond.changes import Changes
-from splitsecond.protocol.status import Failed, Loading, ModelState, Ready, Status
+from splitsecond.protocol.status import Failed, Loading, ModelState, OnLoading, Ready, Status
 
 
 class StatusTracker:
@@ -38,7 +38,7 @@ class StatusTracker:
             self.settle(replace(self._settled, state=state))
 
     @contextmanager
-    def progress(self) -> Iterator[Callable[[Loading], None]]:
+    def progress(self) -> Iterator[OnLoading]:
         """What it is told shows until the block ends."""
         key = object()
 

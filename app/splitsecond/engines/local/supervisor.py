@@ -14,13 +14,13 @@ from splitsecond.child.wire import Forget, Launch
 from splitsecond.engines.local.launching import launch_of, open_log
 from splitsecond.engines.local.open_requests import OpenRequests
 from splitsecond.engines.local.pending_queries import PendingQueries
-from splitsecond.engines.local.process import Progress, WorkerEnvironment, WorkerProcess
+from splitsecond.engines.local.process import WorkerEnvironment, WorkerProcess
 from splitsecond.engines.local.restart_policy import RestartPolicy, pause_after
 from splitsecond.engines.local.status_tracker import StatusTracker
 from splitsecond.errors import PlainError
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.protocol.state_files import delete_states
-from splitsecond.protocol.status import Failed, Loading, Ready, Unloaded
+from splitsecond.protocol.status import Failed, Loading, OnLoading, Ready, Unloaded
 from splitsecond.settings import EngineSettings, ModelChoice
 
 log = logging.getLogger(__name__)
@@ -100,7 +100,7 @@ class Supervisor:
             self._requests.end_all("interrupted", "The server was shut down.")
 
     async def switch(
-        self, model: ModelChoice, settings: EngineSettings, on_progress: Progress
+        self, model: ModelChoice, settings: EngineSettings, on_progress: OnLoading
     ) -> None:
         """Returns once it is active. After a `PlainError` or a cancellation, the old one serves."""
         with self.status_tracker.progress() as publish:
@@ -160,7 +160,7 @@ class Supervisor:
         self.status_tracker.settle(Failed(reason))
         log.warning("%s\nTrying again in %d s.", reason, self._pause_s)
 
-    async def _activate(self, show: Progress) -> None:
+    async def _activate(self, show: OnLoading) -> None:
         if (process := self._process) and process.is_active and self._ready:
             self._put_to_work(process, self._ready)
             return
@@ -168,7 +168,7 @@ class Supervisor:
         show(Loading("Loading the model"))
         await self._load(launch, show)
 
-    async def _replace(self, launch: Launch, show: Progress) -> None:
+    async def _replace(self, launch: Launch, show: OnLoading) -> None:
         """Stop the old worker and start the new one. If that fails, `_change` reloads the old."""
         activity = f"Loading {launch.path.stem}"
         await self._drain(show)
@@ -177,7 +177,7 @@ class Supervisor:
         await self._load(launch, lambda loading: show(Loading(activity, loading.fraction)))
         self._launch, self._failures = launch, 0
 
-    async def _load(self, launch: Launch, show: Progress) -> None:
+    async def _load(self, launch: Launch, show: OnLoading) -> None:
         """Wake the worker if it is warm, and otherwise start one."""
         process = self._process
         if process and process.child:
@@ -198,7 +198,7 @@ class Supervisor:
         self._requests.hand_to(process.child)
         self._on_ready()
 
-    async def _drain(self, show: Progress) -> None:
+    async def _drain(self, show: OnLoading) -> None:
         self._requests.hold()
         while running := self._requests.with_worker:
             replies = "1 reply" if running == 1 else f"{running} replies"
