@@ -1,19 +1,19 @@
 """Settings against the default, in shuffled rounds. The default runs twice, to show the drift."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from pydantic import Field, field_validator
+from pydantic import Field, TypeAdapter, ValidationError, field_validator
 
 from splitsecond.errors import PlainError
 from splitsecond.lab.benchmark_client import BenchmarkClient
 from splitsecond.lab.context import ExperimentContext
 from splitsecond.lab.experiment import Experiment, PromptTokens, ReplyTokens, Rounds
-from splitsecond.lab.experiments.arm import Arm, parsed
-from splitsecond.lab.experiments.cache_cost import add_cache_cost
+from splitsecond.lab.numbers import ungrouped
 from splitsecond.lab.report import (
     Measure,
     RatioChart,
@@ -28,10 +28,12 @@ from splitsecond.lab.report import (
     verdict,
 )
 from splitsecond.lab.run import Label, LabRun, by_round, pairs
-from splitsecond.metrics.intervals import CONFIDENCE, Interval, is_real, paired_ratio, typical
+from splitsecond.metrics.figures import is_cache_hit
+from splitsecond.metrics.intervals import CONFIDENCE, Interval, is_real, mean, paired_ratio, typical
 from splitsecond.metrics.units import UNKNOWN
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import EngineOverrides
+from splitsecond.validation import Problem
 
 DEFAULT, AGAIN, BOTH = "default", "default again", "both defaults"
 FIGURES: dict[str, tuple[str, Unit]] = {
@@ -40,6 +42,43 @@ FIGURES: dict[str, tuple[str, Unit]] = {
 }
 # An arm is judged on each figure, so each gets a share of the 5% that noise may be mistaken in.
 EACH = 1 - (1 - CONFIDENCE) / len(FIGURES)
+
+
+_RESTART = [field.name for field in fields(EngineOverrides)]
+_OPTIONS = [field.name for field in fields(SamplingParams) if field.name != "stop"]
+_SEPARATOR = re.compile(r"(?<!\d),|,(?!\d{3}\b)")  # Not the comma of "context=1,024".
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    restart: EngineOverrides
+    options: SamplingParams
+
+
+def parsed(text: str) -> Arm:
+    """Raises `ValueError`, with the reason."""
+    chosen: dict[str, str] = {}
+    for change in filter(str.strip, _SEPARATOR.split(text)):
+        name, is_set, value = (part.strip() for part in change.partition("="))
+        key = name.removeprefix("--").replace("-", "_").lower()
+        if not is_set or key in chosen:
+            raise ValueError(f'write "{text}" as NAME=VALUE, NAME=VALUE, with each name once')
+        if key not in _RESTART + _OPTIONS:
+            raise ValueError(f'"{name}" is none of {", ".join(_RESTART + _OPTIONS)}')
+        chosen[key] = ungrouped(value)
+    if not chosen:
+        raise ValueError("an arm must set something")
+    try:
+        restart = TypeAdapter(EngineOverrides).validate_python(
+            {k: v for k, v in chosen.items() if k in _RESTART}
+        )
+        options = TypeAdapter(SamplingParams).validate_python(
+            {k: v for k, v in chosen.items() if k in _OPTIONS}
+        )
+    except ValidationError as error:
+        raise ValueError(f'in "{text}", {Problem.first_in(error)}') from error
+    return Arm(", ".join(f"{key}={value}" for key, value in chosen.items()), restart, options)
 
 
 class Arms(Experiment):
@@ -173,3 +212,18 @@ def _in_words(title: str, judged: dict[str, Any]) -> str:
     if not judged["verdict"]:
         return f"{title.lower()} unknown"
     return f"{title.lower()} {times(judged['ratio'])}× the default's, {judged['verdict']}"
+
+
+def add_cache_cost(report: Report, run: LabRun, series: Sequence[str]) -> None:
+    rows = []
+    for name in series:
+        samples = [sample.metrics for sample in run.labelled(series=name)]
+        if not (misses := [figures for figures in samples if not is_cache_hit(figures)]):
+            continue
+        before = mean([(figures.phases_ms or {}).get("cache", 0) for figures in misses])
+        after = mean([figures.after_ms.get("parking", 0) for figures in misses])
+        rows.append([name, str(len(misses)), shown(before, number), shown(after, number)])
+        report.results["arms"][name] |= keyed("cache_ms", before) | keyed("parking_ms", after)
+    header = ["Arm", "Misses", "Before the first token, ms", "Parking after the answer, ms"]
+    note = "Means of the cache phase, and of work that no figure of the reply includes."
+    report.tables.append(ReportTable("What the cache costs a miss", header, rows, note))

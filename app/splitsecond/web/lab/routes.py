@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal, get_args, get_origin
 
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection, Request
@@ -13,13 +14,13 @@ from starlette.websockets import WebSocket
 from splitsecond.errors import PlainError
 from splitsecond.exports.samples import samples_table
 from splitsecond.lab.comparison import compared, differences
+from splitsecond.lab.experiment import NUMBER_TYPES, Experiment
 from splitsecond.lab.experiments import EXPERIMENTS
 from splitsecond.lab.results import as_json, experiment_of, report_of
 from splitsecond.lab.run import LabRun
 from splitsecond.lab.runner import LabRunner
 from splitsecond.protocol.status import Replaying
 from splitsecond.web.http import form_of, saved_as
-from splitsecond.web.lab.forms import fields_of
 from splitsecond.web.lab.views import drawn_report, run_parts, standalone_report
 from splitsecond.web.services import Services
 from splitsecond.web.sockets import ignore_messages, run_until_closed, send_frame
@@ -163,3 +164,34 @@ class LabRoutes:
 
 def _download(run: LabRun, content: str | bytes, suffix: str, media_type: str) -> Response:
     return Response(content, 200, saved_as(f"{run.lab}-{run.id}.{suffix}"), media_type)
+
+
+@dataclass(frozen=True)
+class FormField:
+    name: str
+    title: str
+    value: str
+    options: tuple[str, ...]
+    kind: Literal["number", "text", "lines"]
+    is_required: bool
+
+
+def fields_of(plan: type[Experiment], chosen: Mapping[str, object]) -> list[FormField]:
+    """Each field holds what was typed or chosen before, or else its default."""
+    fields = []
+    for name, field in plan.model_fields.items():
+        value = chosen.get(name, None if field.is_required() else field.default)
+        if isinstance(value, tuple | list):
+            value = ("\n" if name == "arm" else ", ").join(map(str, value))
+        is_number = field.annotation in NUMBER_TYPES
+        fields.append(
+            FormField(
+                name,
+                field.title or name,
+                "" if value is None else str(value),
+                get_args(field.annotation) if get_origin(field.annotation) is Literal else (),
+                "lines" if name == "arm" else "number" if is_number else "text",
+                field.is_required(),
+            )
+        )
+    return fields
