@@ -1,6 +1,7 @@
 """Killing the server, and taking away what it stands on: the disk, its cache and the clock."""
 
 import itertools
+import os
 import random
 import shutil
 import signal
@@ -19,7 +20,6 @@ from websockets.exceptions import ConnectionClosed
 from benchmarks.scripted import scripted_server
 from benchmarks.stress.case import Finding, require, within
 from benchmarks.stress.promises import require_next_works, require_sound, sound_end
-from benchmarks.stress.wall_clock import shifting_clock
 from harness import MODEL
 from harness.client import Chat, chatting, fetch_trace, get
 from harness.server import COMMAND, Server, environment, has_ended, running, serving, wait_for
@@ -39,6 +39,36 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[2]),) * 2)
 with open_database(pathlib.Path(sys.argv[1])):
     pass
 """
+
+
+_SHIM = """
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+extern "C" int clock_gettime(clockid_t clock, timespec *now) noexcept {
+    struct stat file;
+    int failed = syscall(SYS_clock_gettime, clock, now);
+    if (clock == CLOCK_REALTIME && !stat(getenv("CLOCK_SHIFT_FILE"), &file))
+        now->tv_sec += file.st_mtime;
+    return failed;
+}
+"""
+
+
+def shifting_clock(folder: Path) -> tuple[dict[str, str], Callable[[int], None]]:
+    """The program's environment, and a function that puts its clock so many seconds ahead."""
+    library, shift_file = folder / "clock.so", folder / "shift"
+    build = ["c++", "-shared", "-fPIC", "-x", "c++", "-", "-o", str(library)]
+    subprocess.run(build, input=_SHIM, text=True, check=True)
+
+    def shift(seconds: int) -> None:
+        shift_file.touch()
+        os.utime(shift_file, (seconds, seconds))
+
+    return {"LD_PRELOAD": str(library), "CLOCK_SHIFT_FILE": str(shift_file)}, shift
 
 
 def killed_while_writing(model: Path, folder: Path) -> Iterator[Finding]:
