@@ -22,7 +22,7 @@ from harness import MODEL
 from harness.client import chatting, get
 from harness.server import COMMAND, environment, free_port, pull, serving, wait_for
 from splitsecond.lab.experiments.workloads import REPLY_TOKENS
-from splitsecond.lab.report import number, shown, times, value_of
+from splitsecond.lab.report import estimate, shown, times
 from splitsecond.lab.texts import Texts
 from splitsecond.metrics.intervals import paired_ratio, typical
 from splitsecond.worker.tuning.cpus import usable_cores
@@ -168,7 +168,7 @@ def _has_text(line: str) -> bool:
 
 def _ratio(unit: str, ours: Callable[[], float], theirs: Callable[[], float], pairs: int) -> str:
     samples = interleave({"ours": ours, "theirs": theirs}, pairs)
-    sides = [f"{side} {number(value_of(typical(own)))} {unit}" for side, own in samples.items()]
+    sides = [f"{side} {estimate(typical(own))} {unit}" for side, own in samples.items()]
     ratio = paired_ratio(list(zip(samples["ours"], samples["theirs"], strict=True)))
     return f"{', '.join(sides)}: {shown(ratio, times)}, in {pairs} pairs"
 

@@ -20,8 +20,8 @@ URL = "http://127.0.0.1:9"
 
 
 def test_arms_are_interleaved_and_judged_and_one_that_cannot_start_is_recorded():
-    plan = Arms.of({"arm": "--threads = 1\ntop-k=5\n\nmodel=gone.gguf\nquant=q4_0"})
-    run, engines = conducted(plan, Costs(noise=0.05))
+    experiment = Arms.of({"arm": "--threads = 1\ntop-k=5\n\nmodel=gone.gguf\nquant=q4_0"})
+    run, engines = conducted(experiment, Costs(noise=0.05))
     report = report_of(run)
     arms = report.results["arms"]
     slower = arms["threads=1"]["tokens_per_second"]
@@ -29,15 +29,17 @@ def test_arms_are_interleaved_and_judged_and_one_that_cannot_start_is_recorded()
     assert {figure["verdict"] for figure in arms["top_k=5"].values()} == {"within noise"}
     assert "model=gone.gguf could not start: There is no gone.gguf." in report.findings
     assert "still Q8_0" in run.not_started["quant=q4_0"]
-    rounds = [tuple(s.label.series for s in run.labelled(round=n)) for n in range(plan.rounds)]
+    rounds = [
+        tuple(s.label.series for s in run.labelled(round=n)) for n in range(experiment.rounds)
+    ]
     assert {frozenset(r) for r in rounds} == {frozenset([DEFAULT, AGAIN, "threads=1", "top_k=5"])}
     assert len(set(rounds)) > 5
-    assert len(engines) == 4  # the repeated default has a process of its own too
+    assert len(engines) == 4  # The second default has a process of its own too.
 
 
 def test_arms_of_which_none_can_start_say_why_and_keep_nothing(tmp_path):
-    plan = Arms.of({"arm": ["model=gone.gguf", "quant=q4_0"]})
-    run, _ = conducted(plan, run_store=RunStore(tmp_path))
+    experiment = Arms.of({"arm": ["model=gone.gguf", "quant=q4_0"]})
+    run, _ = conducted(experiment, run_store=RunStore(tmp_path))
     assert "model=gone.gguf: There is no gone.gguf." in run.error
     assert "quant=q4_0: The model is still Q8_0" in run.error
     assert (run.samples, list(tmp_path.iterdir())) == ([], [])
@@ -59,11 +61,11 @@ def test_a_folder_that_cannot_be_written_fails_a_run_before_it_measures(tmp_path
         ({"is_buffered": True, "rate_is_approximate": True}, "arrived in blocks", 0),
     ],
 )
-@pytest.mark.parametrize("plan", [Arms(rounds=2), Load(), Depth(rounds=2), Prefill(rounds=2)])
+@pytest.mark.parametrize("experiment", [Arms(rounds=2), Load(), Depth(rounds=2), Prefill(rounds=2)])
 def test_a_disturbed_sample_is_named_and_a_suspended_one_is_left_out(
-    plan, marks, finding, left_out
+    experiment, marks, finding, left_out
 ):
-    run, _ = conducted(plan)
+    run, _ = conducted(experiment)
     count, last = len(run.labelled()), run.samples[-1]
     run.samples[-1] = dataclasses.replace(last, metrics=dataclasses.replace(last.metrics, **marks))
     assert finding in " ".join(report_of(run).findings)
@@ -81,34 +83,36 @@ def test_a_run_names_each_engines_draft_model():
 
 
 def verdicts(factor, trials):
-    """Of default runs with 10% noise, where the arm takes `factor` times as long."""
-    dice, plan = random.Random(0), Arms(arm=("top_k=5",))
-    run, _ = conducted(plan)
+    """Yield the verdicts of runs with 10% noise, in which the arm takes `factor` times as long."""
+    rng = random.Random(0)
+    experiment = Arms(arm=("top_k=5",))
+    run, _ = conducted(experiment)
 
     def noisy(sample):
         slower = factor if sample.label.series == "top_k=5" else 1
         metrics = dataclasses.replace(
             sample.metrics,
-            ttft_ms=300 * slower * dice.gauss(1, 0.1),
-            tokens_per_second=100 / slower * dice.gauss(1, 0.1),
+            ttft_ms=300 * slower * rng.gauss(1, 0.1),
+            tokens_per_second=100 / slower * rng.gauss(1, 0.1),
         )
         return dataclasses.replace(sample, metrics=metrics)
 
     for _ in range(trials):
         trial = dataclasses.replace(run, samples=list(map(noisy, run.labelled())))
         yield [
-            figure["verdict"] for figure in plan.report(trial).results["arms"]["top_k=5"].values()
+            figure["verdict"]
+            for figure in experiment.report(trial).results["arms"]["top_k=5"].values()
         ]
 
 
 @pytest.mark.slow
 def test_identical_arms_are_seldom_called_different():
-    mistakes = sum(said != ["within noise"] * 2 for said in verdicts(1, 400))
+    mistakes = sum(outcomes != ["within noise"] * 2 for outcomes in verdicts(1, 400))
     assert mistakes / 400 <= 0.05
 
 
 def test_a_true_tenth_is_mostly_found():
-    found = [said.count("slower") for said in verdicts(1.1, 200)]
+    found = [outcomes.count("slower") for outcomes in verdicts(1.1, 200)]
     assert sum(found) / 400 >= 0.8
 
 
@@ -133,9 +137,9 @@ def test_depth_times_only_the_tokens_at_that_depth():
 
 
 def test_load_shows_the_queue_in_the_first_token_and_no_gain_in_the_total():
-    plan = Load(users=3, reply_tokens=11, ttft_limit=350)
+    experiment = Load(users=3, reply_tokens=11, ttft_limit=350)
     costs = Costs(server_ms=0, prefill_ms=100, per_token_ms=0)
-    report = report_of(conducted(plan, costs)[0])
+    report = report_of(conducted(experiment, costs)[0])
     levels = {
         key: [level[key] for level in report.results["levels"]]
         for key in report.results["levels"][0]
@@ -159,8 +163,8 @@ def test_versus_gives_both_the_same_texts_in_alternating_order():
     ratios = {name: workload["ratio"] for name, workload in found.items()}
     expected = {"fresh": 1, "lone": 2, "copy": 2, "follow-up": 1, "stall": 0.5, "stop": 1}
     assert {name: ratios[name] for name in expected} == pytest.approx(expected, rel=0.03)
-    said = [found[name]["verdict"] for name in ("lone", "stall", "four", "return")]
-    assert said == ["faster", "faster", "faster", "slower"]
+    outcomes = [found[name]["verdict"] for name in ("lone", "stall", "four", "return")]
+    assert outcomes == ["faster", "faster", "faster", "slower"]
 
 
 def altered(run, is_chosen, **figures):

@@ -21,17 +21,17 @@ from tests.support.simulated import Costs, SimulatedEngine, Unkept, conducted, f
 from tests.support.upstream import DONE, delta, plain_reply, upstream, usage
 
 
-def over_http(answer, clock, plan):
-    async def conduct(server):
+def over_http(answer, clock, experiment):
+    async def run_against(server):
         async with running(RemoteEngine(Remote(server.url), SamplingParams(), clock)) as engine:
             lab_runner = LabRunner(
                 Unkept(), None, clock, lambda: datetime.now(UTC), engine, sleep=no_wait
             )
-            return await finished(lab_runner, plan)
+            return await finished(lab_runner, experiment)
 
     with upstream() as server:
         server.answer = answer
-        return asyncio.run(conduct(server))
+        return asyncio.run(run_against(server))
 
 
 def assert_recovered(results):
@@ -46,14 +46,15 @@ def assert_recovered(results):
 
 
 def test_it_recovers_a_servers_costs_past_a_first_byte_that_comes_at_once():
-    clock, dice = ManualClock(), random.Random(0)
+    clock = ManualClock()
+    rng = random.Random(0)
 
     def answer(request):
         tokens = 20 + len(request["messages"][0]["content"].split())
         yield delta(role="assistant", content="")
-        time.sleep(0.003)  # so that the byte arrives before the clock moves
-        prefill_ms = (222 + 0.77 * tokens) * dice.gauss(1, 0.1)
-        clock.advance(prefill_ms + 21 * dice.gauss(1, 0.1))
+        time.sleep(0.003)  # This lets the byte arrive before the clock moves.
+        prefill_ms = (222 + 0.77 * tokens) * rng.gauss(1, 0.1)
+        clock.advance(prefill_ms + 21 * rng.gauss(1, 0.1))
         yield from [delta(content="a")] * 8
         timings = {"cache_n": 0, "prompt_n": tokens, "prompt_ms": prefill_ms}
         yield from [delta("length"), usage(tokens, 8) | {"timings": timings}, DONE]
@@ -81,12 +82,14 @@ def test_it_recovers_an_engines_costs_and_names_their_phases():
 
 @pytest.mark.parametrize("drift", [0, 0.2])
 def test_its_intervals_hold_the_truth_also_when_the_machine_drifts(drift):
-    dice, (run, _), held = random.Random(0), conducted(Ladder(rounds=4)), []
+    rng = random.Random(0)
+    run, _ = conducted(Ladder(rounds=4))
+    held = []
     for _ in range(150):
-        moods = [dice.gauss(1, drift) for _ in range(4)]
+        slowdowns = [rng.gauss(1, drift) for _ in range(4)]
 
-        def noisy(sample, moods=moods):
-            ms = sample.metrics.ttft_ms * moods[sample.label.round] * dice.gauss(1, 0.05)
+        def noisy(sample, slowdowns=slowdowns):
+            ms = sample.metrics.ttft_ms * slowdowns[sample.label.round] * rng.gauss(1, 0.05)
             return replace(sample, metrics=replace(sample.metrics, ttft_ms=ms))
 
         line = Legs({n: list(map(noisy, run.labelled(setting=n))) for n in run.settings()}).fit(
@@ -117,11 +120,11 @@ def test_it_says_when_attention_bends_the_line():
 
 
 def test_a_salted_prompt_that_hits_a_cache_is_counted_and_left_out():
-    class Uncanny(SimulatedEngine):
+    class OneSizeCached(SimulatedEngine):
         def reused_of(self, prompt):
             return len(prompt) - 1 if 500 < len(prompt) < 600 else 0
 
-    report = report_of(conducted(Ladder(rounds=3), engine=Uncanny)[0])
+    report = report_of(conducted(Ladder(rounds=3), engine=OneSizeCached)[0])
     assert report.results["cache_hits"] == 3
     assert report.results["fixed_ms"] == pytest.approx(243)
     assert "3 of 45 salted prompts hit a cache" in report.findings[-1]

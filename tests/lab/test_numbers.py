@@ -7,7 +7,7 @@ from splitsecond.lab.experiments.ladder import Ladder
 from splitsecond.lab.experiments.load import Load
 from splitsecond.lab.experiments.prefill import Prefill
 
-PLANS = {"sizes": Ladder, "depths": Depth, "chunks": Prefill}
+EXPERIMENT_BY_CHOICE = {"sizes": Ladder, "depths": Depth, "chunks": Prefill}
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ PLANS = {"sizes": Ladder, "depths": Depth, "chunks": Prefill}
     ],
 )
 def test_a_list_is_read_as_it_was_meant(name, typed, numbers):
-    assert getattr(PLANS[name].of({name: typed}), name) == numbers
+    assert getattr(EXPERIMENT_BY_CHOICE[name].of({name: typed}), name) == numbers
 
 
 @pytest.mark.parametrize(
@@ -53,10 +53,16 @@ def test_a_list_is_read_as_it_was_meant(name, typed, numbers):
 )
 def test_a_doubtful_or_wrong_list_is_refused_with_the_cause(name, typed, reason):
     with pytest.raises(PlainError, match=reason):
-        PLANS[name].of({name: typed})
+        EXPERIMENT_BY_CHOICE[name].of({name: typed})
 
 
 def test_a_single_number_may_group_its_thousands():
-    plan = Load.of({"prompt_tokens": "1,024", "ttft_limit": "2,000.5", "reply_tokens": "1 000"})
-    assert (plan.prompt_tokens, plan.ttft_limit, plan.reply_tokens) == (1024, 2000.5, 1000)
+    experiment = Load.of(
+        {"prompt_tokens": "1,024", "ttft_limit": "2,000.5", "reply_tokens": "1 000"}
+    )
+    assert (experiment.prompt_tokens, experiment.ttft_limit, experiment.reply_tokens) == (
+        1024,
+        2000.5,
+        1000,
+    )
     assert Arms.of({"arm": "context=4,096,threads=1"}).arm == ("context=4096, threads=1",)

@@ -30,7 +30,7 @@ def lab():
         yield app
 
 
-def kept(app, **costs):
+def saved_run(app, **costs):
     return conducted(
         Ladder(rounds=3), Costs(noise=0.05, **costs), run_store=RunStore(app.folder / "lab")
     )[0]
@@ -75,7 +75,7 @@ def test_a_bad_choice_keeps_what_was_typed(page, lab):
         ("arms", "prompt_tokens", "9000", "needs a context of"),
     ],
 )
-def test_an_impossible_plan_is_refused_on_the_form(lab, name, choice, typed, reason):
+def test_an_impossible_choice_is_refused_on_the_form(lab, name, choice, typed, reason):
     answer = post(f"{lab.url}/lab", urlencode({"lab": name, choice: typed}).encode())
     assert answer.status_code == 400
     assert reason in answer.text
@@ -92,8 +92,8 @@ def test_a_failed_run_leads_back_to_its_choices(lab):
 
 
 def test_two_runs_are_compared_and_one_is_deleted(page, lab):
-    kept(lab)
-    later = kept(lab, per_token_ms=2)
+    saved_run(lab)
+    later = saved_run(lab, per_token_ms=2)
     later.started_at += timedelta(hours=1)
     RunStore(lab.folder / "lab").save(later)
     page.set_viewport_size({"width": 390, "height": 800})
@@ -115,7 +115,7 @@ def test_two_runs_are_compared_and_one_is_deleted(page, lab):
 
 def test_the_report_needs_nothing_but_itself(page, lab, tmp_path):
     report = tmp_path / "report.html"
-    report.write_bytes(get(f"{lab.url}/lab/runs/{kept(lab).id}.html").content)
+    report.write_bytes(get(f"{lab.url}/lab/runs/{saved_run(lab).id}.html").content)
     asked = []
     page.on("request", lambda request: asked.append(request.url))
     page.goto(report.as_uri())
@@ -125,7 +125,7 @@ def test_the_report_needs_nothing_but_itself(page, lab, tmp_path):
 
 
 def test_the_csv_has_every_sample_and_no_formula(lab):
-    run = kept(lab)
+    run = saved_run(lab)
     path = lab.folder / "lab" / f"{run.id}.json"
     path.write_text(path.read_text().replace('"role":"ruler"', '"role":"=1+1"'))
     text = get(f"{lab.url}/lab/runs/{run.id}.csv").content.decode("utf-8-sig")
@@ -137,7 +137,7 @@ def test_the_csv_has_every_sample_and_no_formula(lab):
 
 
 def test_sizes_that_another_program_put_in_quotes_give_the_same_fit(lab):
-    run = kept(lab)
+    run = saved_run(lab)
     path, address = lab.folder / "lab" / f"{run.id}.json", f"{lab.url}/lab/runs/{run.id}.json"
     before = get(address).json()
     path.write_text(re.sub(r'"setting":(\d+)', r'"setting":"\1"', path.read_text()))
@@ -145,7 +145,7 @@ def test_sizes_that_another_program_put_in_quotes_give_the_same_fit(lab):
 
 
 def test_a_file_that_cannot_be_opened_is_named_and_hides_no_other(lab):
-    run, folder = kept(lab), lab.folder / "lab"
+    run, folder = saved_run(lab), lab.folder / "lab"
     whole = (folder / f"{run.id}.json").read_bytes()
     (folder / "cut.json").write_bytes(whole[:500])
     (folder / "newer.json").write_bytes(whole.replace(b'"version":1', b'"version":2'))

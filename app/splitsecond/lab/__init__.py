@@ -1,1 +1,1 @@
-"""Experiments on an engine: what to ask it, and what the answers' figures come to."""
+"""The lab: experiments that measure an engine, and the reports of their runs."""

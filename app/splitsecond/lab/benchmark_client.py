@@ -1,4 +1,4 @@
-"""One engine under test: sending it a request, and making a sample of the reply."""
+"""The client of an engine under test. It sends requests, and records each reply as a sample."""
 
 import asyncio
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from splitsecond.errors import PlainError
-from splitsecond.lab.run import Label, LabRun, Sample
+from splitsecond.lab.run import SIZING, Label, LabRun, Sample
 from splitsecond.lab.texts import PromptSizer, Texts
 from splitsecond.metrics.figures import figures_of
 from splitsecond.metrics.gaps import gaps_before
@@ -18,9 +18,9 @@ from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.timeline.following import follow
 from splitsecond.timeline.timeline import Timeline
 
-RULER_WORDS = 200
-MAX_TOKENS_PER_WORD = 8  # as with a tokenizer that knows only letters
-SPARE_TOKENS = 16  # a prompt's size is only near the one that was meant
+SIZING_WORDS = 200
+MAX_TOKENS_PER_WORD = 8  # This allows for a tokenizer that knows only letters.
+SPARE_TOKENS = 16  # A prompt's size is only near the size that was asked for.
 
 PromptMessages = str | Sequence[Message]
 
@@ -35,18 +35,21 @@ class BenchmarkClient:
     on_request: Callable[[], object]
 
     def greedy(self, tokens: int) -> SamplingParams:
-        """Exactly so many, where the server is known to take `ignore_eos`, and a step for each:
-        a model that may not stop repeats itself, which drafts would make look fast."""
-        is_known = isinstance(self.model, ModelInfo) or self.model.software is not None
+        """Return greedy settings that decode this many tokens, one in each step.
+
+        The count is exact only if the server is known to take `ignore_eos`.
+        A model that may not stop repeats itself, which speculation would make look fast.
+        """
+        takes_ignore_eos = isinstance(self.model, ModelInfo) or self.model.software is not None
         return SamplingParams(
-            temperature=0, max_tokens=tokens, ignore_eos=is_known or None, speculation=False
+            temperature=0, max_tokens=tokens, ignore_eos=takes_ignore_eos or None, speculation=False
         )
 
-    def holds(self, tokens: int) -> bool:
+    def fits(self, tokens: int) -> bool:
         return self.model.context is None or tokens + SPARE_TOKENS <= self.model.context
 
     def require_room(self, tokens: int) -> None:
-        if not self.holds(tokens):
+        if not self.fits(tokens):
             raise PlainError(
                 f"This needs a context of {tokens + SPARE_TOKENS:,} tokens, "
                 f"and the model's is {self.model.context:,}."
@@ -55,12 +58,12 @@ class BenchmarkClient:
     async def ask(
         self,
         label: Label,
-        said: PromptMessages,
+        prompt: PromptMessages,
         options: SamplingParams,
-        watch: Callable[[Timeline], None] | None = None,
+        on_event: Callable[[Timeline], None] | None = None,
     ) -> Sample:
-        """Raises `PlainError` for a reply that fails, once it is recorded."""
-        sample = await self.attempt(label, said, options, watch)
+        """Send a request and record its sample. Raise `PlainError` if the reply failed."""
+        sample = await self.attempt(label, prompt, options, on_event)
         if sample.error:
             raise PlainError(sample.error)
         return sample
@@ -68,13 +71,15 @@ class BenchmarkClient:
     async def attempt(
         self,
         label: Label,
-        said: PromptMessages,
+        prompt: PromptMessages,
         options: SamplingParams,
-        watch: Callable[[Timeline], None] | None = None,
+        on_event: Callable[[Timeline], None] | None = None,
         abandon_after_s: float | None = None,
     ) -> Sample:
-        messages = (Message("user", said),) if isinstance(said, str) else tuple(said)
-        request, timeline = Request(new_id(), None, messages, options), Timeline()
+        """Send a request and record its sample, even if the reply fails."""
+        messages = (Message("user", prompt),) if isinstance(prompt, str) else tuple(prompt)
+        request = Request(new_id(), None, messages, options)
+        timeline = Timeline()
         if abandon_after_s is not None:
             asyncio.get_running_loop().call_later(abandon_after_s, self.engine.cancel, request.id)
         self.on_request()
@@ -82,8 +87,8 @@ class BenchmarkClient:
         async for _ in follow(self.engine, request, timeline, t0_ns):
             if timeline.replayed:
                 raise PlainError("The model has stopped running.")
-            if watch:
-                watch(timeline)
+            if on_event:
+                on_event(timeline)
         sample = Sample(
             label,
             (t0_ns - self.began_ns) / NS_PER_MS,
@@ -95,14 +100,16 @@ class BenchmarkClient:
         self.run.samples.append(sample)
         return sample
 
-    async def ruler(self, texts: Texts, series: str = "") -> PromptSizer:
-        """From the counts of two replies, which are also the warm-up."""
-        room = (self.model.context or sys.maxsize) // MAX_TOKENS_PER_WORD
-        sizes, longer = [], min(RULER_WORDS, room)
-        for words in (0, longer):
+    async def measure_sizer(self, texts: Texts, series: str = "") -> PromptSizer:
+        """Build a sizer from the token counts of two requests, which also warm the engine up."""
+        max_words = (self.model.context or sys.maxsize) // MAX_TOKENS_PER_WORD
+        long_words = min(SIZING_WORDS, max_words)
+        sizes = []
+        for words in (0, long_words):
             prompt = texts.prompt(texts.words(words))
-            sample = await self.ask(Label(series, words, role="ruler"), prompt, self.greedy(2))
+            sample = await self.ask(Label(series, words, role=SIZING), prompt, self.greedy(2))
             sizes.append(sample.metrics.prompt_tokens or 0)
-        if not 0 < sizes[0] < sizes[1]:
+        empty_tokens, long_tokens = sizes
+        if not 0 < empty_tokens < long_tokens:
             raise PlainError("The server does not count a prompt's tokens, so none can be sized.")
-        return PromptSizer(sizes[0], (sizes[1] - sizes[0]) / longer)
+        return PromptSizer(empty_tokens, (long_tokens - empty_tokens) / long_words)

@@ -1,15 +1,6 @@
 """Two runs side by side. They were not interleaved, so the machine's drift is in every ratio."""
 
-from splitsecond.lab.report import (
-    RatioChart,
-    Report,
-    ReportTable,
-    number,
-    shown,
-    times,
-    value_of,
-    verdict,
-)
+from splitsecond.lab.report import RatioChart, Report, ReportTable, estimate, shown, times, verdict
 from splitsecond.lab.results import circumstances, report_of
 from splitsecond.lab.run import LabRun
 from splitsecond.metrics.intervals import is_real, typical, unpaired_ratio
@@ -22,24 +13,24 @@ CAVEAT = (
 
 
 def compared(first: LabRun, second: LabRun) -> Report:
-    one, other = report_of(first), report_of(second)
-    before, after = one.measures, other.measures
-    report, rows, ratios = Report(), [], {}
+    report_a, report_b = report_of(first), report_of(second)
     headlines = [
-        [name, said, other.headlines[name]]
-        for name, said in one.headlines.items()
-        if name in other.headlines
+        [name, value, report_b.headlines[name]]
+        for name, value in report_a.headlines.items()
+        if name in report_b.headlines
     ]
-    report.tables.append(ReportTable("Results", ["", "A", "B"], headlines))
-    for name, a in before.items():
-        if not (a.values and (b := after.get(name)) and b.values):
+    report = Report(tables=[ReportTable("Results", ["", "A", "B"], headlines)])
+    is_final = first.state == second.state == "done"
+    rows, ratios = [], {}
+    for name, a in report_a.measures.items():
+        b = report_b.measures.get(name)
+        if not (a.values and b and b.values):
             continue
-        ratio = unpaired_ratio(b.values, a.values)
-        is_final = first.state == second.state == "done"
-        said = verdict(ratio, a.unit, is_real=is_real(ratio), is_final=is_final)
-        usual = (number(value_of(typical(measure.values))) for measure in (a, b))
-        rows.append([f"{name}, {a.unit}", *usual, shown(ratio, times), said or UNKNOWN])
-        ratios[f"{name}, {a.unit}"] = ratio
+        title = f"{name}, {a.unit}"
+        ratios[title] = ratio = unpaired_ratio(b.values, a.values)
+        outcome = verdict(ratio, a.unit, is_real=is_real(ratio), is_final=is_final)
+        means = (estimate(typical(measure.values)) for measure in (a, b))
+        rows.append([title, *means, shown(ratio, times), outcome or UNKNOWN])
     if rows:
         report.findings.append(CAVEAT)
         report.tables.append(ReportTable("Figures", ["", "A", "B", "B ÷ A", "B is"], rows))

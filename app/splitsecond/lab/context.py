@@ -1,4 +1,4 @@
-"""What an experiment works with: engines, texts, and a way to say how far it is."""
+"""The context that an experiment runs in: its engines, its texts and its progress."""
 
 import asyncio
 import random
@@ -17,93 +17,95 @@ from splitsecond.protocol.status import Loading
 from splitsecond.settings import EngineOverrides
 from splitsecond.timeline.following import once_ready
 
-# For one process's threads to stop spinning, and another to notice that its cores are free again.
-REST_S = 0.6
-# Unless told, a run takes as many rounds as should end by then. What they find plays no part.
+# This lets one process's threads stop spinning, and another notice that its cores are free.
+COOLDOWN_S = 0.6
+# By default, a run takes as many rounds as should end in this time. Its results play no part.
 BUDGET_NS = 150 * NS_PER_S
 MIN_ROUNDS, MAX_ROUNDS = 2, 12
 
 T = TypeVar("T")
-Opening = AbstractAsyncContextManager[Engine]
+EngineLaunch = AbstractAsyncContextManager[Engine]
 
 
 class Launcher(Protocol):
-    """Each engine lasts for its block."""
+    """A source of engines. Each engine runs until its `async with` block ends."""
 
-    def engine(self, restart: EngineOverrides) -> Opening:
-        """One like the default, but for these settings."""
+    def engine(self, overrides: EngineOverrides) -> EngineLaunch:
+        """Start an engine with the default settings, except for the overrides."""
 
-    def own_server(self) -> Opening:
-        """A client of a server that has the default settings."""
+    def own_server(self) -> EngineLaunch:
+        """Start a server with the default settings, and connect to it over HTTP."""
 
-    def other_server(self, url: str, model: str | None) -> Opening: ...
+    def other_server(self, url: str, model: str | None) -> EngineLaunch: ...
 
 
 @dataclass
 class ExperimentContext:
     run: LabRun
     launcher: Launcher
-    running: Engine | None  # the default one, if there is one already
+    running_engine: Engine | None  # If there is one, it serves as the default engine.
     clock: Clock
     stack: AsyncExitStack
-    show: Callable[[Loading], Awaitable[None]]  # called only while nothing is being timed
+    on_progress: Callable[[Loading], Awaitable[None]]  # No request is timed during this call.
     sleep: Callable[[float], Awaitable[None]]
     on_request: Callable[[], object]
-    is_measuring: bool = False  # Until then, engines are being opened and warmed up.
-    dice: random.Random = field(init=False)
+    is_measuring: bool = False  # It is False while engines start and warm up.
+    rng: random.Random = field(init=False)
     texts: Texts = field(init=False)
     began_ns: int = field(init=False)
 
     def __post_init__(self) -> None:
-        self.dice = random.Random(self.run.seed)
-        self.texts = Texts(self.dice)
+        self.rng = random.Random(self.run.seed)
+        self.texts = Texts(self.rng)
         self.began_ns = self.clock()
 
-    async def default(self) -> BenchmarkClient:
-        if self.running:
-            return await self._probe("default", self.running)
-        return await self.open("default", self.launcher.engine(EngineOverrides()))
+    async def default_client(self) -> BenchmarkClient:
+        if self.running_engine:
+            return await self._client_for("default", self.running_engine)
+        return await self.open_client("default", self.launcher.engine(EngineOverrides()))
 
-    async def open(self, name: str, opening: Opening) -> BenchmarkClient:
-        """It stays open until the run ends. Raises `PlainError` if it cannot start."""
-        return await self._probe(name, await self.stack.enter_async_context(opening))
+    async def open_client(self, name: str, launch: EngineLaunch) -> BenchmarkClient:
+        """Start an engine for the rest of the run. Raise `PlainError` if it cannot start."""
+        return await self._client_for(name, await self.stack.enter_async_context(launch))
 
-    async def turns(
+    async def interleave(
         self, items: Sequence[T], rounds: int | None, *, in_order: bool = False
     ) -> AsyncIterator[tuple[int, T]]:
-        """Each item once in each round, shuffled, with the round's number."""
-        round_, planned, start_ns = 0, rounds or MAX_ROUNDS, self.clock()
+        """Yield each item once in each round, in shuffled order, with the round's number."""
+        round_ = 0
+        planned = rounds or MAX_ROUNDS
+        start_ns = self.clock()
         while round_ < planned:
-            for index, item in enumerate(
-                items if in_order else self.dice.sample(items, len(items))
-            ):
-                await self.advance(round_ * len(items) + index, planned * len(items))
+            order = items if in_order else self.rng.sample(items, len(items))
+            for index, item in enumerate(order):
+                await self.report_progress(round_ * len(items) + index, planned * len(items))
                 yield round_, item
             round_ += 1
-            if rounds is None and (took_ns := self.clock() - start_ns):
-                in_time = (self.began_ns + BUDGET_NS - start_ns) * round_ // took_ns
-                planned = min(planned, max(MIN_ROUNDS, round_, in_time))
+            took_ns = self.clock() - start_ns
+            if rounds is None and took_ns:
+                affordable = (self.began_ns + BUDGET_NS - start_ns) * round_ // took_ns
+                planned = min(planned, max(MIN_ROUNDS, round_, affordable))
 
-    async def advance(self, done: int, total: int) -> None:
+    async def report_progress(self, done: int, total: int) -> None:
         self.is_measuring = True
-        await self.show(Loading(f"Running {self.run.lab}", done / total))
+        await self.on_progress(Loading(f"Running {self.run.lab}", done / total))
 
-    async def rest(self) -> None:
-        await self.sleep(REST_S)
+    async def cool_down(self) -> None:
+        await self.sleep(COOLDOWN_S)
 
-    async def _probe(self, name: str, engine: Engine) -> BenchmarkClient:
-        ready = await once_ready(engine, self.show)
+    async def _client_for(self, name: str, engine: Engine) -> BenchmarkClient:
+        ready = await once_ready(engine, self.on_progress)
         self.run.subjects.append(Subject(name, ready.model, ready.defaults))
         return BenchmarkClient(
             engine, ready.model, self.run, self.clock, self.began_ns, self.on_request
         )
 
 
-async def together(*jobs: Coroutine[None, None, object]) -> None:
-    """The first failure ends them all, and is raised as it is."""
+async def together(*coroutines: Coroutine[None, None, object]) -> None:
+    """Run coroutines concurrently. If one fails, cancel the others and raise its error."""
     try:
         async with asyncio.TaskGroup() as tasks:
-            for job in jobs:
-                tasks.create_task(job)
+            for coroutine in coroutines:
+                tasks.create_task(coroutine)
     except* PlainError as failures:
         raise failures.exceptions[0] from None

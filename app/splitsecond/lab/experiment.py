@@ -1,4 +1,4 @@
-"""What every experiment has: choices that are fixed before it runs, a way to run, and a report."""
+"""The base of every experiment. Its fields are the choices, which are fixed before it runs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ from splitsecond.validation import Problem
 NUMBER_TYPES = (int, float, int | None)
 
 Rounds = Annotated[int, Field(ge=2, le=1000, title="Rounds")]
-RoundsIfAny = Annotated[int | None, Field(ge=2, le=1000, title="Rounds, or as time allows")]
+OptionalRounds = Annotated[int | None, Field(ge=2, le=1000, title="Rounds, or as time allows")]
 PromptTokens = Annotated[int, Field(ge=64, le=2**17, title="Prompt tokens")]
 ReplyTokens = Annotated[int, Field(ge=2, le=4096, title="Reply tokens")]
 Listed = WrapValidator(whole_numbers)
@@ -58,9 +58,9 @@ class Experiment(BaseModel, ABC):
             raise PlainError(f"{choice}: {problem.reason}.") from error
 
     @abstractmethod
-    async def conduct(self, bench: ExperimentContext) -> None:
-        """Adds samples to the bench's run. Raises `PlainError` if it cannot go on."""
+    async def measure(self, ctx: ExperimentContext) -> None:
+        """Add samples to `ctx.run`. Raise `PlainError` if the run cannot go on."""
 
     @abstractmethod
     def report(self, run: LabRun) -> Report:
-        """Pure, and good for a run that has any number of its samples."""
+        """Derive a report from a run, which may be unfinished. This must have no side effects."""

@@ -1,4 +1,4 @@
-"""Numbers as people type them. A comma or a space may separate two, or group thousands."""
+"""Numbers as people type them. A comma or a space may separate numbers, or group thousands."""
 
 import re
 from itertools import pairwise
@@ -25,7 +25,7 @@ def ungrouped(text: str) -> str:
 
 
 def whole_numbers(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
-    """Read a list. Raises `ValueError` if it has two readings, and neither is clearly meant."""
+    """Parse a list. Raise `ValueError` if it has two readings, and neither is clearly meant."""
     if not isinstance(value, str):
         return validate(value)
     likely, other = _readings(" ".join(value.split()))
@@ -40,14 +40,18 @@ def whole_numbers(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
         if len(others) > 1 and _ascends(others):
             return others
         raise
-    if numbers == others or (_ascends(numbers) and not _ascends(others)):
+    only_likely_ascends = _ascends(numbers) and not _ascends(others)
+    if numbers == others or only_likely_ascends:
         return numbers
     first, second = ("; ".join(map(str, reading)) for reading in (numbers, others))
     raise ValueError(f'"{value}" can be read in two ways. Write "{first}" or "{second}"')
 
 
 def _readings(typed: str) -> tuple[str, str]:
-    """Give the list without and with its doubtful marks as separators, the likelier first."""
+    """Return the list's two readings, the likelier first.
+
+    One takes the doubtful marks as separators, and the other as grouping thousands.
+    """
     separators = set(_SEPARATOR.findall(typed))
     has_two_kinds = len(separators) > 1
     mark = "," if "," in separators else " "

@@ -1,4 +1,4 @@
-"""What a run found, in a form that the terminal, the page and the exports all draw."""
+"""A run's report, in one form that the terminal, the page and the exports all draw."""
 
 import math
 from collections.abc import Callable
@@ -30,8 +30,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Chart:
-    title: str  # with the unit of what is drawn upwards
-    across: str
+    title: str  # It includes the y axis's unit.
+    x_label: str
     series: list[Series]
 
 
@@ -43,7 +43,7 @@ class RatioChart:
 
 @dataclass(frozen=True)
 class Measure:
-    """Samples of one thing, by which two runs can be compared."""
+    """The values of one figure. Two runs are compared by the measures that they share."""
 
     unit: Unit
     values: list[float]
@@ -56,8 +56,8 @@ class Report:
     charts: list[Chart] = field(default_factory=list)
     ratio_charts: list[RatioChart] = field(default_factory=list)
     measures: dict[str, Measure] = field(default_factory=dict)
-    headlines: dict[str, str] = field(default_factory=dict)  # to stand beside another run's
-    results: dict[str, Any] = field(default_factory=dict)  # for the JSON
+    headlines: dict[str, str] = field(default_factory=dict)  # A comparison shows these as they are.
+    results: dict[str, Any] = field(default_factory=dict)  # These go into the run's JSON.
 
     @property
     def has_intervals(self) -> bool:
@@ -65,12 +65,13 @@ class Report:
 
 
 def number(value: float | None) -> str:
-    """Three significant digits, or all those before the point, and nothing finer than 0.001."""
+    """Format a value to three significant digits, with every whole digit and at most 3 decimals."""
     if value is None:
         return UNKNOWN
     if abs(value) >= 1e9:
         return f"{value:.0e}"
     decimals = min(3, max(0, 2 - math.floor(math.log10(abs(value))))) if value else 0
+    # Adding zero turns a negative zero into a plain one.
     return f"{round(value, decimals) + 0:,.{decimals}f}".replace("-", "−")
 
 
@@ -78,27 +79,34 @@ def times(ratio: float) -> str:
     return f"{ratio:.2f}" if 0.1 <= ratio < 10 else number(ratio)
 
 
-def value_of(interval: Interval | None) -> float | None:
-    return interval.value if interval else None
+def estimate(interval: Interval | None) -> str:
+    """Format an interval's value without its bounds."""
+    return number(interval.value if interval else None)
 
 
 def shown(interval: Interval | None, form: Callable[[float], str] = number, unit: str = "") -> str:
+    """Format an interval's value, with its bounds in brackets."""
     if not interval:
         return UNKNOWN
-    margin = interval.margin
-    return f"{form(interval.value)}{unit}" + (
-        f" ({form(margin[0])} to {form(margin[1])})" if margin else ""
-    )
+    text = f"{form(interval.value)}{unit}"
+    if not interval.margin:
+        return text
+    low, high = interval.margin
+    return f"{text} ({form(low)} to {form(high)})"
 
 
 def keyed(key: str, interval: Interval | None) -> dict[str, object]:
-    return {key: value_of(interval), f"{key}_interval": interval.margin if interval else None}
+    return {key: interval and interval.value, f"{key}_interval": interval and interval.margin}
 
 
 def verdict(ratio: Interval | None, unit: Unit, *, is_real: bool, is_final: bool) -> str | None:
-    """None is given early: stopping when one looks good would find differences in noise."""
+    """Judge a ratio, or return None if the run is unfinished or the ratio has no interval.
+
+    Early verdicts would invite stopping at a good one, which finds differences in noise.
+    """
     if not (ratio and ratio.margin and is_final):
         return None
     if not is_real:
         return "within noise"
-    return "faster" if (ratio.value < 1) == (unit == "ms") else "slower"
+    is_faster = ratio.value < 1 if unit == "ms" else ratio.value >= 1
+    return "faster" if is_faster else "slower"

@@ -1,4 +1,4 @@
-"""A run's report, its circumstances in words, and the JSON that holds both it and its results."""
+"""What is derived from a run: its report with caveats, its circumstances and its JSON."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -33,9 +33,9 @@ def _caveats(run: LabRun) -> Iterator[str]:
     if run.other_requests:
         others = units.counted(run.other_requests, "other request")
         yield f"The server took {others} meanwhile, which may have slowed this."
-    if spoilt := sum(sample.is_spoilt for sample in run.samples):
+    if spoilt := sum(1 for sample in run.samples if sample.is_spoilt):
         yield f"The process was suspended, so this leaves out {units.counted(spoilt, 'sample')}."
-    if paused := sum(bool(figures.set_aside_ms) for figures in measured):
+    if paused := sum(1 for figures in measured if figures.set_aside_ms):
         samples = units.counted(paused, "sample")
         yield f"Speeds include the pauses of {samples}, while others had all of the context."
     if any(figures.is_buffered for figures in measured):
@@ -47,11 +47,11 @@ def _caveats(run: LabRun) -> Iterator[str]:
 
 
 def as_json(run: LabRun) -> bytes:
-    """The results are for other readers. Opening a run derives them again."""
+    """Serialise a run with its results. Only other programs read those: we derive them again."""
     report = report_of(run)
-    kept = {field.name: getattr(run, field.name) for field in dataclasses.fields(run)}
-    samples = kept.pop("samples")
-    document = kept | {"findings": report.findings} | report.results | {"samples": samples}
+    stored = {field.name: getattr(run, field.name) for field in dataclasses.fields(run)}
+    samples = stored.pop("samples")
+    document = stored | {"findings": report.findings} | report.results | {"samples": samples}
     return orjson.dumps(document, option=orjson.OPT_APPEND_NEWLINE)
 
 
@@ -75,8 +75,8 @@ def _described(subject: Subject) -> str:
     if isinstance(model, RemoteModel):
         where = f"{model.software or 'a server'} at {model.server}"
     else:
-        most = "up to " if model.yields_threads else ""
-        where = f"{model.device}, {most}{units.counted(model.threads, 'thread')}"
+        up_to = "up to " if model.yields_threads else ""
+        where = f"{model.device}, {up_to}{units.counted(model.threads, 'thread')}"
         chunks = f" in chunks of {settings.prefill_chunk}" if settings.prefill == "batched" else ""
         where += f" · {settings.prefill} prefill{chunks}"
         if model.draft_model:

@@ -1,4 +1,4 @@
-"""A run as it is kept: what was measured, on what, and every sample. Results derive from it."""
+"""A run as it is stored. Every result is derived from it, and each field is a JSON key."""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
@@ -12,6 +12,7 @@ from splitsecond.store.records import Id
 
 RUN_VERSION = 1
 MEASURED = "measured"
+SIZING = "ruler"  # This is the stored role of the requests that build a `PromptSizer`.
 
 RunState = Literal["running", "done", "stopped", "failed"]
 
@@ -20,17 +21,18 @@ RunState = Literal["running", "done", "stopped", "failed"]
 class Label:
     """A request's place in an experiment."""
 
-    series: str = ""  # the arm, or the side
-    # The prompt's size, the depth, the users, or the workload. A number in quotes is a number.
+    series: str = ""  # This names the arm, the side or the user.
+    # This is the prompt's size, the depth, the number of users or the workload's name.
+    # A number in quotes is read as a number.
     setting: Annotated[int | str, Field(union_mode="left_to_right")] = ""
     round: int = 0
-    role: str = MEASURED  # any other says what it prepared for, or ran beside
+    role: str = MEASURED  # Other roles mark requests that prepare for these, or run beside them.
 
 
 @dataclass(frozen=True)
 class Sample:
     label: Label
-    sent_ms: float  # since the run began
+    sent_ms: float  # It counts from the run's start.
     metrics: Figures
     gaps_ms: list[float]
     text: str
@@ -38,16 +40,16 @@ class Sample:
 
     @property
     def is_spoilt(self) -> bool:
-        """A suspension spoils a sample's times. Of the ruler's, only the counts are used."""
+        """Return whether a suspension spoilt the times. A sizing sample's times are not used."""
         was_suspended = self.metrics.suspended_ms or (self.metrics.phases_ms or {}).get("suspended")
-        return bool(was_suspended) and self.label.role != "ruler"
+        return bool(was_suspended) and self.label.role != SIZING
 
     def was_cut(self, prompt_tokens: int) -> bool:
-        """Some servers drop a prompt's start, unasked, to make it fit."""
+        """Return whether the prompt was truncated, as some servers do unasked to make it fit."""
         return (self.metrics.prompt_tokens or 0) < 0.8 * prompt_tokens
 
     def fell_short(self, tokens: int) -> bool:
-        """A server that does not take `ignore_eos` may end a reply at once."""
+        """Return whether the reply ended early, as it may if a server ignores `ignore_eos`."""
         return self.metrics.tokens is not None and self.metrics.tokens < 0.8 * tokens
 
 
@@ -66,37 +68,39 @@ class LabRun:
     lab: str
     started_at: AwareDatetime
     plan: dict[str, Any]
-    seed: int  # of the prompts and their order
+    seed: int  # It determines the prompts and their order.
     hardware: Hardware
     versions: dict[str, str]
     state: RunState = "running"
     error: str | None = None
     took_s: Annotated[float, Field(ge=0)] = 0
     subjects: list[Subject] = field(default_factory=list)
-    not_started: dict[str, str] = field(default_factory=dict)  # arms, each with its reason
-    other_requests: int = 0  # that the server took meanwhile
+    not_started: dict[str, str] = field(default_factory=dict)  # It maps arms to their errors.
+    other_requests: int = 0  # The server took these from other clients during the run.
     samples: list[Sample] = field(default_factory=list)
     version: int = RUN_VERSION
 
     def labelled(self, role: str = MEASURED, **label: object) -> list[Sample]:
+        """Return the unspoilt samples whose labels have this role and these values."""
         wanted = (label | {"role": role}).items()
         found = (s for s in self.samples if all(getattr(s.label, k) == v for k, v in wanted))
         return [sample for sample in found if not sample.is_spoilt]
 
     def settings(self) -> list[int]:
-        """Those that have a measured sample, from the least."""
-        return sorted(
-            {s.label.setting for s in self.labelled() if isinstance(s.label.setting, int)}
-        )
+        """Return the numeric settings that have a measured sample, in ascending order."""
+        settings = {sample.label.setting for sample in self.labelled()}
+        return sorted(setting for setting in settings if isinstance(setting, int))
 
 
 def figures(samples: list[Sample], key: str) -> list[float]:
-    """One of each sample's times or rates, where it is known."""
-    return [value for sample in samples if (value := getattr(sample.metrics, key))]
+    """Return one time or rate from each sample that has it."""
+    values = (getattr(sample.metrics, key) for sample in samples)
+    return [value for value in values if value]
 
 
 def by_round(samples: list[Sample], key: str) -> dict[int, float]:
-    return {s.label.round: value for s in samples if (value := getattr(s.metrics, key))}
+    values = ((sample.label.round, getattr(sample.metrics, key)) for sample in samples)
+    return {round_: value for round_, value in values if value}
 
 
 def pairs(firsts: dict[int, float], seconds: dict[int, float]) -> list[tuple[float, float]]:
@@ -104,7 +108,7 @@ def pairs(firsts: dict[int, float], seconds: dict[int, float]) -> list[tuple[flo
 
 
 def total_rate(samples: list[Sample]) -> float | None:
-    """All their tokens, over the time from the first request to the last text."""
+    """Return the samples' total tokens per second, from the first request to the last text."""
     if not samples or any(sample.metrics.tokens is None for sample in samples):
         return None
     ends_ms = [sample.sent_ms + (sample.metrics.total_ms or 0) for sample in samples]

@@ -1,4 +1,4 @@
-"""Runs on disk, a file each. The command can add one while a server has the history locked."""
+"""Runs on disk. Each has its own file, so the command can add one while the history is locked."""
 
 import re
 from dataclasses import dataclass
@@ -37,17 +37,17 @@ class RunStore:
             ) from error
 
     def find(self, name: str) -> LabRun | None:
-        """By its file's name, which is its id unless someone has brought or renamed it."""
+        """Load a run by its file's name. That name becomes its id, as the file may be renamed."""
         path = self._path(name)
         if not (re.fullmatch(ID_PATTERN, name) and path.is_file()):
             return None
         run = validated(_RUN, _document(path), path.name)
-        experiment_of(run)
+        experiment_of(run)  # This raises if the run's experiment or choices are invalid.
         run.id = name
         return run
 
-    def everything(self) -> tuple[list[LabRun], list[str]]:
-        """The newest first, and why each other file cannot be opened."""
+    def load_all(self) -> tuple[list[LabRun], list[str]]:
+        """Return the runs, newest first, and the reason why each other file cannot be opened."""
         runs, problems = [], []
         for path in sorted(self.folder.glob("*.json")):
             try:

@@ -1,4 +1,4 @@
-"""Starting, watching and keeping runs, one at a time. A run outlives the page that started it."""
+"""The lab's runner. It performs and saves one run at a time, and a run outlives its page."""
 
 import asyncio
 import importlib.metadata
@@ -21,9 +21,9 @@ from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.quantities import NS_PER_S, Calendar, Clock
 from splitsecond.protocol.status import Loading
 
-NEWS_EVERY_NS = 2 * NS_PER_S
-DRAWING_S = 0.3  # a page that drew during a request would take the model's cores
-MAX_ACCEPTING_S = 10  # A form waits no longer for engines to start.
+MIN_UPDATE_GAP_NS = 2 * NS_PER_S
+DRAW_PAUSE_S = 0.3  # A page that drew during a request would take the model's cores.
+ACCEPT_TIMEOUT_S = 10  # A form waits no longer for engines to start.
 
 log = logging.getLogger(__name__)
 
@@ -34,44 +34,45 @@ class LabRunner:
     launcher: Launcher
     clock: Clock
     calendar: Calendar
-    engine: Engine | None = None  # a server's own
-    traffic: Monitor | None = None  # that server's, from anyone else
+    engine: Engine | None = None  # In a server, this is the server's own engine.
+    monitor: Monitor | None = None  # It counts that server's requests from other clients.
     sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
     changes: Changes = field(default_factory=Changes)
-    watchers: int = 0  # pages that draw each change
+    watchers: int = 0  # This many pages draw each change.
     # Each stops some work that the server began by itself. A run calls them before it starts.
     before_run: set[Callable[[], Awaitable[None]]] = field(default_factory=set)
     latest: LabRun | None = None
     is_latest_kept: bool = False  # A run is saved only once it begins to measure.
-    progress: Loading | None = None  # while it runs
+    progress: Loading | None = None  # It is None unless a run is under way.
     _task: asyncio.Task[None] | None = None
-    _told_ns: int = 0
+    _published_ns: int = 0
     _has_asked_or_ended: asyncio.Event = field(default_factory=asyncio.Event)
 
-    def start(self, plan: Experiment, seed: int | None = None) -> LabRun:
-        """A seed that was used before gives prompts that a server may still have cached."""
+    def start(self, experiment: Experiment, seed: int | None = None) -> LabRun:
+        """Start a run. A seed that was used before gives prompts that may still be cached."""
         if self.progress:
             raise PlainError("A run is under way, and another would disturb it. Stop it, or wait.")
         run = LabRun(
             id=secrets.token_hex(6),
-            lab=plan.name,
+            lab=experiment.name,
             started_at=self.calendar(),
-            plan=plan.model_dump(mode="json"),
+            plan=experiment.model_dump(mode="json"),
             seed=secrets.randbits(48) if seed is None else seed,
             hardware=this_machine(),
             versions=_versions(),
         )
-        self.latest, self.progress = run, Loading("Starting")
+        self.latest = run
+        self.progress = Loading("Starting")
         self.is_latest_kept = False
         self._has_asked_or_ended = asyncio.Event()
-        self._task = asyncio.create_task(self._conduct(plan, run))
-        self._task.add_done_callback(lambda task: self._end(task, run))
+        self._task = asyncio.create_task(self._perform(experiment, run))
+        self._task.add_done_callback(lambda task: self._on_done(task, run))
         return run
 
-    async def accept(self, plan: Experiment) -> LabRun:
-        """Start a run, and wait for its first request. Raises `PlainError` if it fails sooner."""
-        run = self.start(plan)
-        await is_set_within(self._has_asked_or_ended, MAX_ACCEPTING_S)
+    async def accept(self, experiment: Experiment) -> LabRun:
+        """Start a run, and wait for its first request. Raise `PlainError` if it fails sooner."""
+        run = self.start(experiment)
+        await is_set_within(self._has_asked_or_ended, ACCEPT_TIMEOUT_S)
         if run.error:
             raise PlainError(run.error)
         return run
@@ -98,46 +99,47 @@ class LabRunner:
             self.latest = None
         self.run_store.remove(run.id)
 
-    async def _conduct(self, plan: Experiment, run: LabRun) -> None:
-        await asyncio.gather(*(make_way() for make_way in self.before_run))
-        began_ns, ended_before = self.clock(), self.traffic.ended if self.traffic else 0
+    async def _perform(self, experiment: Experiment, run: LabRun) -> None:
+        await asyncio.gather(*(stop_work() for stop_work in self.before_run))
+        began_ns = self.clock()
+        ended_before = self.monitor.ended if self.monitor else 0
 
-        def take_stock() -> None:
+        def update_totals() -> None:
             run.took_s = (self.clock() - began_ns) / NS_PER_S
-            run.other_requests = self.traffic.begun - ended_before if self.traffic else 0
+            run.other_requests = self.monitor.begun - ended_before if self.monitor else 0
 
-        async def show(progress: Loading) -> None:
-            take_stock()
-            if bench.is_measuring and not self.is_latest_kept:
-                self.run_store.save(
-                    run
-                )  # A folder that cannot be written fails the run this early.
+        async def update(progress: Loading) -> None:
+            update_totals()
+            if ctx.is_measuring and not self.is_latest_kept:
+                # Saving now fails the run early if the folder cannot be written.
+                self.run_store.save(run)
                 self.is_latest_kept = True
-            await self._show(run, progress)
+            await self._publish(run, progress)
 
         async with AsyncExitStack() as stack:
-            stack.callback(take_stock)
+            stack.callback(update_totals)
             on_request = self._has_asked_or_ended.set
-            bench = ExperimentContext(
-                run, self.launcher, self.engine, self.clock, stack, show, self.sleep, on_request
+            ctx = ExperimentContext(
+                run, self.launcher, self.engine, self.clock, stack, update, self.sleep, on_request
             )
-            await plan.conduct(bench)
+            await experiment.measure(ctx)
 
-    async def _show(self, run: LabRun, progress: Loading) -> None:
-        before, self.progress = self.progress, progress
-        is_more_of_the_same = before is not None and before.activity == progress.activity
-        if is_more_of_the_same and self.clock() - self._told_ns < NEWS_EVERY_NS:
+    async def _publish(self, run: LabRun, progress: Loading) -> None:
+        is_same_activity = self.progress is not None and self.progress.activity == progress.activity
+        self.progress = progress
+        if is_same_activity and self.clock() - self._published_ns < MIN_UPDATE_GAP_NS:
             return
-        self._keep(run)
+        self._save(run)
         self.changes.announce()
-        await self.sleep(DRAWING_S if self.watchers else 0.01)
-        self._told_ns = self.clock()
+        await self.sleep(DRAW_PAUSE_S if self.watchers else 0.01)
+        self._published_ns = self.clock()
 
-    def _end(self, task: asyncio.Task[None], run: LabRun) -> None:
+    def _on_done(self, task: asyncio.Task[None], run: LabRun) -> None:
         if task.cancelled():
             run.state = "stopped"
         elif error := task.exception():
-            run.state, run.error = "failed", str(error)
+            run.state = "failed"
+            run.error = str(error)
             if not isinstance(error, PlainError):
                 log.error("The run broke down.", exc_info=error)
         else:
@@ -145,10 +147,10 @@ class LabRunner:
         self.progress = None
         self._has_asked_or_ended.set()
         self.changes.announce()
-        self._keep(run)
+        self._save(run)
 
-    def _keep(self, run: LabRun) -> None:
-        """A disk that fails ends no run: the latest can still be read, and downloaded."""
+    def _save(self, run: LabRun) -> None:
+        """Save the run, and only log a failure: the latest can still be read and downloaded."""
         try:
             if self.is_latest_kept:
                 self.run_store.save(run)

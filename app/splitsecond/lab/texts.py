@@ -27,7 +27,7 @@ GO_ON = "Go on with this story."
 
 @dataclass(frozen=True)
 class PromptSizer:
-    """How a model's tokenizer and template size these prompts."""
+    """The number of tokens that a model's template and tokenizer make of these prompts."""
 
     empty_tokens: int
     tokens_per_word: float
@@ -37,12 +37,12 @@ class PromptSizer:
 
 
 class Texts:
-    def __init__(self, dice: random.Random) -> None:
-        self._dice = dice
+    def __init__(self, rng: random.Random) -> None:
+        self._rng = rng
 
     def salt(self) -> str:
-        """A start that no cache has seen."""
-        return f"{self._dice.randrange(10**8):08}."
+        """Return a random prefix, so that a prompt misses every cache."""
+        return f"{self._rng.randrange(10**8):08}."
 
     def words(self, count: int) -> list[str]:
         return list(islice(self._endless_words(), count))
@@ -54,11 +54,11 @@ class Texts:
         return f"{salt or self.salt()} {' '.join(words)}\n\n{GO_ON}"
 
     def story_request(self) -> str:
-        choose = self._dice.choice
+        choose = self._rng.choice
         return f"Write a long story in which {choose(_WHO)} {choose(_DID)} {choose(_WHAT)}."
 
     def _sentence(self) -> str:
-        text = " ".join(map(self._dice.choice, (_WHO, _DID, _WHAT, _WHERE, _WHEN)))
+        text = " ".join(map(self._rng.choice, (_WHO, _DID, _WHAT, _WHERE, _WHEN)))
         return f"{text[0].upper()}{text[1:]}."
 
     def _endless_words(self) -> Iterator[str]:

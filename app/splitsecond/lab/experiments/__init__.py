@@ -9,5 +9,5 @@ from splitsecond.lab.experiments.prefill import Prefill
 from splitsecond.lab.experiments.versus import Versus
 
 EXPERIMENTS: dict[str, type[Experiment]] = {
-    plan.name: plan for plan in (Ladder, Arms, Prefill, Depth, Load, Versus)
+    experiment.name: experiment for experiment in (Ladder, Arms, Prefill, Depth, Load, Versus)
 }

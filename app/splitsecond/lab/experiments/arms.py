@@ -20,11 +20,10 @@ from splitsecond.lab.report import (
     Report,
     ReportTable,
     Unit,
+    estimate,
     keyed,
-    number,
     shown,
     times,
-    value_of,
     verdict,
 )
 from splitsecond.lab.run import Label, LabRun, by_round, pairs
@@ -40,45 +39,46 @@ FIGURES: dict[str, tuple[str, Unit]] = {
     "ttft_ms": ("First token", "ms"),
     "tokens_per_second": ("Speed", "tok/s"),
 }
-# An arm is judged on each figure, so each gets a share of the 5% that noise may be mistaken in.
-EACH = 1 - (1 - CONFIDENCE) / len(FIGURES)
+# An arm is judged on every figure, so the figures share the 5% chance of a false verdict.
+FIGURE_CONFIDENCE = 1 - (1 - CONFIDENCE) / len(FIGURES)
 
-
-_RESTART = [field.name for field in fields(EngineOverrides)]
+_OVERRIDES = [field.name for field in fields(EngineOverrides)]
 _OPTIONS = [field.name for field in fields(SamplingParams) if field.name != "stop"]
-_SEPARATOR = re.compile(r"(?<!\d),|,(?!\d{3}\b)")  # Not the comma of "context=1,024".
+_SEPARATOR = re.compile(r"(?<!\d),|,(?!\d{3}\b)")  # It skips the comma in "context=1,024".
 
 
 @dataclass(frozen=True)
 class Arm:
     name: str
-    restart: EngineOverrides
+    overrides: EngineOverrides
     options: SamplingParams
 
+    @property
+    def has_overrides(self) -> bool:
+        return self.overrides != EngineOverrides()
 
-def parsed(text: str) -> Arm:
-    """Raises `ValueError`, with the reason."""
+
+def _parse_arm(text: str) -> Arm:
+    """Parse an arm such as "threads=1, prefill-chunk=32". Raise `ValueError` if it is invalid."""
     chosen: dict[str, str] = {}
     for change in filter(str.strip, _SEPARATOR.split(text)):
-        name, is_set, value = (part.strip() for part in change.partition("="))
+        name, equals, value = (part.strip() for part in change.partition("="))
         key = name.removeprefix("--").replace("-", "_").lower()
-        if not is_set or key in chosen:
+        if not equals or key in chosen:
             raise ValueError(f'write "{text}" as NAME=VALUE, NAME=VALUE, with each name once')
-        if key not in _RESTART + _OPTIONS:
-            raise ValueError(f'"{name}" is none of {", ".join(_RESTART + _OPTIONS)}')
+        if key not in _OVERRIDES + _OPTIONS:
+            raise ValueError(f'"{name}" is none of {", ".join(_OVERRIDES + _OPTIONS)}')
         chosen[key] = ungrouped(value)
     if not chosen:
         raise ValueError("an arm must set something")
+    for_engine = {key: value for key, value in chosen.items() if key in _OVERRIDES}
+    for_request = {key: value for key, value in chosen.items() if key in _OPTIONS}
     try:
-        restart = TypeAdapter(EngineOverrides).validate_python(
-            {k: v for k, v in chosen.items() if k in _RESTART}
-        )
-        options = TypeAdapter(SamplingParams).validate_python(
-            {k: v for k, v in chosen.items() if k in _OPTIONS}
-        )
+        overrides = TypeAdapter(EngineOverrides).validate_python(for_engine)
+        options = TypeAdapter(SamplingParams).validate_python(for_request)
     except ValidationError as error:
         raise ValueError(f'in "{text}", {Problem.first_in(error)}') from error
-    return Arm(", ".join(f"{key}={value}" for key, value in chosen.items()), restart, options)
+    return Arm(", ".join(f"{key}={value}" for key, value in chosen.items()), overrides, options)
 
 
 class Arms(Experiment):
@@ -94,42 +94,43 @@ class Arms(Experiment):
 
     @field_validator("arm", mode="before")
     @classmethod
-    def _named(cls, arms: Any) -> list[str]:
+    def _normalise_arms(cls, arms: Any) -> list[str]:
         lines = filter(str.strip, arms.splitlines()) if isinstance(arms, str) else arms
-        names = [parsed(str(line)).name for line in lines]
+        names = [_parse_arm(str(line)).name for line in lines]
         if len(set(names)) < len(names):
             raise ValueError("one is there twice. The default is repeated by itself")
         return names
 
-    async def conduct(self, bench: ExperimentContext) -> None:
-        default = await bench.default()
+    async def measure(self, ctx: ExperimentContext) -> None:
+        default = await ctx.default_client()
         default.require_room(self.prompt_tokens + self.reply_tokens)
-        arms = [parsed(name) for name in self.arm]
-        # Two processes differ a little, so where an arm has its own, the drift must show that too.
-        restarts = any(arm.restart != EngineOverrides() for arm in arms)
-        opened: dict[Arm, BenchmarkClient] = {}
+        arms = [_parse_arm(name) for name in self.arm]
+        # Two processes differ a little, so if an arm has its own, the second default has one too.
+        has_extra_engines = any(arm.has_overrides for arm in arms)
+        clients: dict[Arm, BenchmarkClient] = {}
         for arm in (*arms, Arm(AGAIN, EngineOverrides(), SamplingParams())):
-            is_apart = arm.restart != EngineOverrides() or (restarts and arm.name == AGAIN)
-            with self._starting(bench.run, arm):
-                opened[arm] = await self._opened(bench, arm) if is_apart else default
-        words = (await default.ruler(bench.texts, DEFAULT)).words_for(self.prompt_tokens)
-        ready = {DEFAULT: (default, self._usual(default))}
-        for arm, probe in opened.items():
-            options = arm.options.over(self._usual(probe))
-            prompt = bench.texts.prompt(bench.texts.words(words))
-            with self._starting(bench.run, arm):
-                await probe.ask(Label(arm.name, role="warm-up"), prompt, options)
-                ready[arm.name] = probe, options
-        stories = [bench.texts.words(words) for _ in range(self.rounds)]
-        async for round_, name in bench.turns(list(ready), self.rounds):
-            if restarts:
-                await bench.rest()
-            probe, options = ready[name]
-            await probe.ask(Label(name, round=round_), bench.texts.prompt(stories[round_]), options)
+            needs_engine = has_extra_engines if arm.name == AGAIN else arm.has_overrides
+            with self._starting(ctx.run, arm):
+                clients[arm] = await self._open_client(ctx, arm) if needs_engine else default
+        sizer = await default.measure_sizer(ctx.texts, DEFAULT)
+        words = sizer.words_for(self.prompt_tokens)
+        ready = {DEFAULT: (default, self._base_options(default))}
+        for arm, client in clients.items():
+            options = arm.options.over(self._base_options(client))
+            prompt = ctx.texts.prompt(ctx.texts.words(words))
+            with self._starting(ctx.run, arm):
+                await client.ask(Label(arm.name, role="warm-up"), prompt, options)
+                ready[arm.name] = client, options
+        stories = [ctx.texts.words(words) for _ in range(self.rounds)]
+        async for round_, name in ctx.interleave(list(ready), self.rounds):
+            if has_extra_engines:
+                await ctx.cool_down()
+            client, options = ready[name]
+            await client.ask(Label(name, round=round_), ctx.texts.prompt(stories[round_]), options)
 
-    def _usual(self, probe: BenchmarkClient) -> SamplingParams:
-        """It speculates if the server does, so that an arm can show what that gains."""
-        return replace(probe.greedy(self.reply_tokens), speculation=None)
+    def _base_options(self, client: BenchmarkClient) -> SamplingParams:
+        """Leave speculation as the server has it, so that an arm can show what it gains."""
+        return replace(client.greedy(self.reply_tokens), speculation=None)
 
     @contextmanager
     def _starting(self, run: LabRun, arm: Arm) -> Iterator[None]:
@@ -142,59 +143,65 @@ class Arms(Experiment):
                 reasons = (f"{name}: {why}" for name, why in run.not_started.items())
                 raise PlainError("\n".join(["No arm could start.", *reasons])) from error
 
-    async def _opened(self, bench: ExperimentContext, arm: Arm) -> BenchmarkClient:
-        probe = await bench.open(arm.name, bench.launcher.engine(arm.restart))
-        quant, usual = arm.restart.quant, bench.run.subjects[0].model.quant
-        if quant and not arm.restart.model and probe.model.quant == usual != quant.upper():
-            raise PlainError(f"The model is still {usual}: a GGUF file has only its own quant.")
-        probe.require_room(self.prompt_tokens + self.reply_tokens)
-        return probe
+    async def _open_client(self, ctx: ExperimentContext, arm: Arm) -> BenchmarkClient:
+        client = await ctx.open_client(arm.name, ctx.launcher.engine(arm.overrides))
+        default_quant = ctx.run.subjects[0].model.quant
+        wanted_quant = None if arm.overrides.model else arm.overrides.quant
+        if wanted_quant and client.model.quant == default_quant != wanted_quant.upper():
+            raise PlainError(
+                f"The model is still {default_quant}: a GGUF file has only its own quant."
+            )
+        client.require_room(self.prompt_tokens + self.reply_tokens)
+        return client
 
     def report(self, run: LabRun) -> Report:
         report = Report(results={"arms": {}})
         for key in FIGURES:
             self._add_figure(report, run, key)
-        if any(parsed(name).restart.cache for name in self.arm):
-            add_cache_cost(report, run, [DEFAULT, AGAIN, *self.arm])
-        for name in self.arm if run.state == "done" else ():
-            if judged := report.results["arms"].get(name):
-                said = (_in_words(FIGURES[key][0], judged[key]) for key in FIGURES)
-                report.findings.append(f"{name}: {'; '.join(said)}.")
-        report.findings += [
-            f"{name} could not start: {why}" for name, why in run.not_started.items()
-        ]
+        if any(_parse_arm(name).overrides.cache for name in self.arm):
+            _add_cache_cost(report, run, [DEFAULT, AGAIN, *self.arm])
+        for name in self.arm:
+            judged = report.results["arms"].get(name)
+            if judged and run.state == "done":
+                phrases = (_in_words(FIGURES[key][0], judged[key]) for key in FIGURES)
+                report.findings.append(f"{name}: {'; '.join(phrases)}.")
+        for name, why in run.not_started.items():
+            report.findings.append(f"{name} could not start: {why}")
         return report
 
     def _add_figure(self, report: Report, run: LabRun, key: str) -> None:
         title, unit = FIGURES[key]
         names = [name for name in (DEFAULT, AGAIN, *self.arm) if name not in run.not_started]
         values = {name: by_round(run.labelled(series=name), key) for name in names}
-        ratios, rows = _ratios_of(values), []
+        ratios = _ratios_of(values)
+        rows = []
         first_arm = next((name for name in names if name in self.arm), None)
         for name in names:
             if name == first_arm:
                 both = typical(list(_both_defaults(values).values()))
-                rows.append([BOTH, number(value_of(both)), "", ""])
-            usual, ratio = typical(list(values[name].values())), ratios.get(name)
-            real = ratio is not None and is_real(
-                ratio, None if name == AGAIN else ratios.get(AGAIN)
-            )
-            said = verdict(ratio, unit, is_real=real, is_final=run.state == "done")
-            said = "drift" if name == AGAIN and said in ("faster", "slower") else said
-            rows.append([name, number(value_of(usual)), shown(ratio, times), said or UNKNOWN])
-            judged = keyed("value", usual) | keyed("ratio", ratio) | {"verdict": said}
+                rows.append([BOTH, estimate(both), "", ""])
+            average = typical(list(values[name].values()))
+            ratio = ratios.get(name)
+            drift = None if name == AGAIN else ratios.get(AGAIN)
+            real = ratio is not None and is_real(ratio, drift)
+            outcome = verdict(ratio, unit, is_real=real, is_final=run.state == "done")
+            if name == AGAIN and outcome in ("faster", "slower"):
+                outcome = "drift"
+            rows.append([name, estimate(average), shown(ratio, times), outcome or UNKNOWN])
+            judged = keyed("value", average) | keyed("ratio", ratio) | {"verdict": outcome}
             report.results["arms"].setdefault(name, {})[key] = judged
             if name != AGAIN:
                 report.measures[f"{title}, {name}"] = Measure(unit, list(values[name].values()))
         note = (
-            "The second default is divided by the first, and an arm by both. "
-            f"Intervals are {EACH:.1%}, so that an arm's two hold together at {CONFIDENCE:.0%}."
+            "The second default is divided by the first, and an arm by both. Intervals are "
+            f"{FIGURE_CONFIDENCE:.1%}, so that an arm's two hold together at {CONFIDENCE:.0%}."
         )
         report.tables.append(ReportTable(title, ["Arm", unit, "Ratio", "Verdict"], rows, note))
         report.ratio_charts.append(RatioChart(f"{title} ÷ the default's", ratios))
 
 
 def _both_defaults(values: dict[str, dict[int, float]]) -> dict[int, float]:
+    """Return the geometric mean of the two defaults in each round."""
     again = values.get(AGAIN, {})
     return {round_: math.sqrt(a * again.get(round_, a)) for round_, a in values[DEFAULT].items()}
 
@@ -202,7 +209,7 @@ def _both_defaults(values: dict[str, dict[int, float]]) -> dict[int, float]:
 def _ratios_of(values: dict[str, dict[int, float]]) -> dict[str, Interval | None]:
     first, both = values[DEFAULT], _both_defaults(values)
     return {
-        name: paired_ratio(pairs(own, first if name == AGAIN else both), EACH)
+        name: paired_ratio(pairs(own, first if name == AGAIN else both), FIGURE_CONFIDENCE)
         for name, own in values.items()
         if name != DEFAULT
     }
@@ -214,7 +221,8 @@ def _in_words(title: str, judged: dict[str, Any]) -> str:
     return f"{title.lower()} {times(judged['ratio'])}× the default's, {judged['verdict']}"
 
 
-def add_cache_cost(report: Report, run: LabRun, series: Sequence[str]) -> None:
+def _add_cache_cost(report: Report, run: LabRun, series: Sequence[str]) -> None:
+    """Add what the cache costs a miss. It is too small for a ratio, so use the engine's timers."""
     rows = []
     for name in series:
         samples = [sample.metrics for sample in run.labelled(series=name)]
@@ -222,7 +230,7 @@ def add_cache_cost(report: Report, run: LabRun, series: Sequence[str]) -> None:
             continue
         before = mean([(figures.phases_ms or {}).get("cache", 0) for figures in misses])
         after = mean([figures.after_ms.get("parking", 0) for figures in misses])
-        rows.append([name, str(len(misses)), shown(before, number), shown(after, number)])
+        rows.append([name, str(len(misses)), shown(before), shown(after)])
         report.results["arms"][name] |= keyed("cache_ms", before) | keyed("parking_ms", after)
     header = ["Arm", "Misses", "Before the first token, ms", "Parking after the answer, ms"]
     note = "Means of the cache phase, and of work that no figure of the reply includes."

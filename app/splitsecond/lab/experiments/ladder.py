@@ -1,4 +1,4 @@
-"""The first token's time for prompts of many lengths, each unseen or each sent twice."""
+"""Time to first token for prompts of many sizes. The requests of one size are called a leg."""
 
 from collections.abc import Iterable
 from typing import Annotated, Literal
@@ -7,7 +7,7 @@ from pydantic import Field
 
 from splitsecond.errors import PlainError
 from splitsecond.lab.context import ExperimentContext
-from splitsecond.lab.experiment import Experiment, Listed, PromptTokens, RoundsIfAny
+from splitsecond.lab.experiment import Experiment, Listed, OptionalRounds, PromptTokens
 from splitsecond.lab.experiments.ladder_costs import fitted_report
 from splitsecond.lab.experiments.ladder_legs import MIN_FITTED
 from splitsecond.lab.report import (
@@ -27,9 +27,10 @@ from splitsecond.metrics.intervals import paired_ratio, typical
 from splitsecond.metrics.units import UNKNOWN
 
 REPLY_TOKENS = 8
-OVERSHOOT = 6  # tokens, so that a leg of 128 is not a little short of being fitted
+OVERSHOOT_TOKENS = 6  # This keeps the prompts of the shortest fitted leg from falling below it.
 SIZES = (64, 128, 192, 256, 512, 1024, 2048)
-LEG_TOKENS = 512  # a shorter leg is cheap and says most of the fixed cost, so it is run more often
+# A leg shorter than this is cheap and says the most about the fixed cost, so it is repeated.
+LEG_TOKENS = 512
 MAX_REPEATS = 4
 FIRST = "first time"
 
@@ -39,70 +40,72 @@ class Ladder(Experiment):
     question = "What is the fixed cost of a first token, and what does each prompt token add?"
 
     mode: Literal["salted", "repeat"] = Field("salted", title="Prompts")
-    rounds: RoundsIfAny = None
+    rounds: OptionalRounds = None
     sizes: Annotated[tuple[PromptTokens, ...], Listed] = Field(
         SIZES, title="Sizes, in tokens", min_length=1, max_length=64
     )
 
-    async def conduct(self, bench: ExperimentContext) -> None:
+    async def measure(self, ctx: ExperimentContext) -> None:
         if self._lacks_a_fit(self.sizes):
             raise PlainError(
                 f"A fit needs three sizes from {MIN_FITTED} tokens up, "
                 f"and these are {'; '.join(map(str, self.sizes))}."
             )
-        probe = await bench.default()
-        sizes = [size for size in self.sizes if probe.holds(size + OVERSHOOT + REPLY_TOKENS)]
+        client = await ctx.default_client()
+        sizes = [size for size in self.sizes if client.fits(size + OVERSHOOT_TOKENS + REPLY_TOKENS)]
         if not sizes:
-            probe.require_room(min(self.sizes) + OVERSHOOT + REPLY_TOKENS)
+            client.require_room(min(self.sizes) + OVERSHOOT_TOKENS + REPLY_TOKENS)
         if self._lacks_a_fit(sizes):
             raise PlainError(
                 f"A fit needs three sizes from {MIN_FITTED} tokens up that the context holds, "
-                f"and the model's is {probe.model.context:,}."
+                f"and the model's is {client.model.context:,}."
             )
-        ruler, options = await probe.ruler(bench.texts), probe.greedy(REPLY_TOKENS)
+        sizer = await client.measure_sizer(ctx.texts)
+        options = client.greedy(REPLY_TOKENS)
         legs = [n for n in sizes for _ in range(min(MAX_REPEATS, max(1, LEG_TOKENS // n)))]
-        async for round_, size in bench.turns(legs, self.rounds):
-            prompt = bench.texts.prompt(bench.texts.words(ruler.words_for(size + OVERSHOOT)))
+        async for round_, size in ctx.interleave(legs, self.rounds):
+            prompt = ctx.texts.prompt(ctx.texts.words(sizer.words_for(size + OVERSHOOT_TOKENS)))
             if self.mode == "repeat":
-                await probe.ask(Label("", size, round_, FIRST), prompt, options)
-            await probe.ask(Label("", size, round_), prompt, options)
+                await client.ask(Label("", size, round_, FIRST), prompt, options)
+            await client.ask(Label("", size, round_), prompt, options)
 
     def _lacks_a_fit(self, sizes: Iterable[int]) -> bool:
         return self.mode == "salted" and len({n for n in sizes if n >= MIN_FITTED}) < 3
 
     def report(self, run: LabRun) -> Report:
-        report = fitted_report(run) if self.mode == "salted" else hits_report(run)
-        if cut := [
-            sample for sample in run.labelled() if sample.was_cut(int(sample.label.setting))
-        ]:
+        report = fitted_report(run) if self.mode == "salted" else _hits_report(run)
+        if cut := [s for s in run.labelled() if s.was_cut(int(s.label.setting))]:
             report.findings.append(
                 f"The server read far less than it was sent in {len(cut)} requests."
             )
-        if run.state == "done" and (left_out := sorted(set(self.sizes) - set(run.settings()))):
+        left_out = sorted(set(self.sizes) - set(run.settings()))
+        if run.state == "done" and left_out:
             sizes = ", ".join(f"{size:,}" for size in left_out)
             report.findings.append(f"The context is too small for the legs of {sizes} tokens.")
         return report
 
 
-def hits_report(run: LabRun) -> Report:
-    report, rows, legs = Report(), [], []
+def _hits_report(run: LabRun) -> Report:
+    """Report how often the repeated prompts hit the cache, and what that saves."""
+    report = Report()
+    rows, legs = [], []
     for size in run.settings():
         firsts, repeats = run.labelled(FIRST, setting=size), run.labelled(setting=size)
-        waits = [
-            (a.metrics.ttft_ms, b.metrics.ttft_ms) for a, b in zip(repeats, firsts, strict=False)
-        ]
-        ratio = paired_ratio([(again, first) for again, first in waits if again and first])
+        both = zip(repeats, firsts, strict=False)
+        ttfts = [(again.metrics.ttft_ms, first.metrics.ttft_ms) for again, first in both]
+        ratio = paired_ratio([(again, first) for again, first in ttfts if again and first])
         first, again = (typical(figures(samples, "ttft_ms")) for samples in (firsts, repeats))
         hits = _hits(repeats)
         share = UNKNOWN if hits is None else f"{hits} of {len(repeats)}"
         rows.append([f"{size:,}", share, shown(first), shown(again), shown(ratio, times)])
-        figured = keyed("first_ttft_ms", first) | keyed("ttft_ms", again) | keyed("ratio", ratio)
-        legs.append({"size": size, "cache_hits": hits} | figured)
+        timings = keyed("first_ttft_ms", first) | keyed("ttft_ms", again) | keyed("ratio", ratio)
+        legs.append({"size": size, "cache_hits": hits} | timings)
         name = f"First token at {size:,} tokens"
         report.measures[name] = Measure("ms", figures(firsts, "ttft_ms"))
         report.measures[f"{name}, repeated"] = Measure("ms", figures(repeats, "ttft_ms"))
     repeats = run.labelled()
-    report.results = {"cache_hits": (hits := _hits(repeats)), "legs": legs}
+    hits = _hits(repeats)
+    report.results = {"cache_hits": hits, "legs": legs}
     if hits is None:
         report.findings.append("The server does not report its cache, so only the times can tell.")
     elif repeats:

@@ -1,4 +1,4 @@
-"""A ladder's unseen prompts reported as a fixed cost and a cost per token."""
+"""The report of a salted ladder, which splits TTFT into a fixed cost and a cost per token."""
 
 from statistics import fmean
 
@@ -6,8 +6,8 @@ from splitsecond.lab.experiments.ladder_legs import (
     MIN_FITTED,
     Legs,
     SampleGetter,
+    prefilled_tokens,
     residuals,
-    tokens_read,
     ttft_ms,
 )
 from splitsecond.lab.report import (
@@ -21,7 +21,7 @@ from splitsecond.lab.report import (
     number,
     shown,
 )
-from splitsecond.lab.run import LabRun, Sample, figures
+from splitsecond.lab.run import SIZING, LabRun, Sample, figures
 from splitsecond.metrics import units
 from splitsecond.metrics.fitting import Fit
 from splitsecond.metrics.intervals import Interval, mean, typical
@@ -44,16 +44,18 @@ _PARTS: dict[str, tuple[str, SeriesColour, SampleGetter]] = {
 
 
 def fitted_report(run: LabRun) -> Report:
-    timed = [sample for sample in run.labelled() if ttft_ms(sample) and tokens_read(sample)]
-    opening = next((s.metrics.prompt_tokens or 0 for s in run.labelled("ruler")), 0)
-    missed = [sample for sample in timed if (sample.metrics.reused_tokens or 0) <= opening]
+    timed = [sample for sample in run.labelled() if ttft_ms(sample) and prefilled_tokens(sample)]
+    # Every prompt may reuse the template's opening, which is at most the size of an empty prompt.
+    empty_tokens = next((s.metrics.prompt_tokens or 0 for s in run.labelled(SIZING)), 0)
+    missed = [sample for sample in timed if (sample.metrics.reused_tokens or 0) <= empty_tokens]
     by_size = {size: [s for s in missed if s.label.setting == size] for size in run.settings()}
     legs = Legs({size: leg for size, leg in by_size.items() if leg})
-    lines = {key: legs.fit(read) for key, (_, _, read) in _PARTS.items()}
+    lines = {key: legs.fit(getter) for key, (_, _, getter) in _PARTS.items()}
     is_checked = all(sample.metrics.reused_tokens is not None for sample in timed)
 
     report = Report(charts=[_chart(legs, lines)])
-    report.results = _terms(line := lines["ttft"]) | {
+    line = lines["ttft"]
+    report.results = _terms(line) | {
         "fits": {key: part and _terms(part) for key, part in lines.items()},
         "line_fits": None,
         "cache_hits": len(timed) - len(missed) if is_checked else None,
@@ -73,28 +75,29 @@ def _terms(line: Fit | None) -> dict[str, object]:
 
 
 def _add_judgement(report: Report, legs: Legs, line: Fit, *, is_final: bool) -> None:
-    """Where the line bends, the fixed cost that is shown by phase is the curve's."""
-    curve, is_bent = legs.fit(ttft_ms, degree=2), is_final and legs.bends(line)
+    """Judge whether a line fits. If the times bend, show the curve's fixed cost by phase."""
+    curve = legs.fit(ttft_ms, degree=2)
+    is_bent = is_final and legs.bends(line)
     degree = 2 if is_bent else 1
-    report.results["fixed_ms_by_phase"] = {
-        name: term.value for name, term in _by_phase(legs, 1).items()
-    }
+    report.results["fixed_ms_by_phase"] = _values_by_phase(legs, 1)
     report.results["curve"] = curve and {
         **_terms(curve),
         **keyed("per_token_squared_ms", curve.term(2)),
-        "fixed_ms_by_phase": {name: term.value for name, term in _by_phase(legs, 2).items()},
+        "fixed_ms_by_phase": _values_by_phase(legs, 2),
     }
     rows = [[name, shown(term)] for name, term in _by_phase(legs, degree).items()]
     note = f"They add up to the fixed cost of the {'curve' if is_bent else 'line'}."
     report.tables.append(ReportTable("The fixed cost, by phase", ["Phase", "ms"], rows, note))
     if not is_final:
         return
-    report.results["line_fits"] = fits = not (is_bent or legs.has_stray(line))
-    report.findings += _findings(line, curve if is_bent else None, fits=fits)
+    fits = not (is_bent or legs.has_outlier(line))
+    bent_curve = curve if is_bent else None
+    report.results["line_fits"] = fits
+    report.findings += _findings(line, bent_curve, fits=fits)
     if server := legs.fit(_server_ms, degree):
         fixed = shown(server.term(0), unit=" ms")
         report.findings.append(f"The part of that fixed cost outside prefill is {fixed}.")
-    for name, own in (("line", line), ("curve", curve if is_bent else None)):
+    for name, own in (("line", line), ("curve", bent_curve)):
         if own:
             report.headlines[f"The {name}'s fixed cost, ms"] = shown(own.term(0))
             report.headlines[f"The {name}'s cost per token, ms"] = shown(own.term(1))
@@ -103,7 +106,12 @@ def _add_judgement(report: Report, legs: Legs, line: Fit, *, is_final: bool) -> 
 def _by_phase(legs: Legs, degree: int) -> dict[str, Interval]:
     samples = [sample for leg in legs.fitted.values() for sample in leg]
     names = [n for n in samples[0].metrics.phases_ms or {} if any(map(_phase(n), samples))]
-    return {name: part.term(0) for name in names if (part := legs.fit(_phase(name), degree))}
+    fits = {name: legs.fit(_phase(name), degree) for name in names}
+    return {name: fit.term(0) for name, fit in fits.items() if fit}
+
+
+def _values_by_phase(legs: Legs, degree: int) -> dict[str, float]:
+    return {name: term.value for name, term in _by_phase(legs, degree).items()}
 
 
 def _findings(line: Fit, bent: Fit | None, *, fits: bool) -> list[str]:
@@ -112,11 +120,9 @@ def _findings(line: Fit, bent: Fit | None, *, fits: bool) -> list[str]:
         return [f"First token = {terms}. A line fits, as far as the noise can tell."]
     findings = [f"A line does not fit. The nearest is {terms}, and its first term is no real cost."]
     if bent:
-        how = (
-            "costs more the deeper it lies, as attention makes it"
-            if bent.coefficients[2] > 0
-            else "costs less in a longer prompt"
-        )
+        how = "costs less in a longer prompt"
+        if bent.coefficients[2] > 0:
+            how = "costs more the deeper it lies, as attention makes it"
         added = number(2000 * bent.coefficients[2])
         findings.append(
             f"A token {how}. A curve gives a fixed cost of {shown(bent.term(0), unit=' ms')}, and "
@@ -146,7 +152,8 @@ def _add_lines(report: Report, lines: dict[str, Fit | None]) -> None:
 def _add_legs(report: Report, legs: Legs, line: Fit | None) -> None:
     rows, results = [], []
     for size, leg in legs.by_size.items():
-        tokens, ttft = fmean(map(tokens_read, leg)), typical(figures(leg, "ttft_ms"))
+        tokens = fmean(map(prefilled_tokens, leg))
+        ttft = typical(figures(leg, "ttft_ms"))
         residual = mean(residuals(leg, line)) if line else None
         name = f"{size:,}{'' if size in legs.fitted else ', not fitted'}"
         rows.append([name, str(len(leg)), str(units.count(tokens)), shown(ttft), shown(residual)])
@@ -160,16 +167,11 @@ def _add_legs(report: Report, legs: Legs, line: Fit | None) -> None:
 
 def _chart(legs: Legs, lines: dict[str, Fit | None]) -> Chart:
     samples = [sample for leg in legs.by_size.values() for sample in leg]
-    ends = (MIN_FITTED, max(map(tokens_read, samples), default=0))
-    series = [
-        Series(
-            name,
-            colour,
-            dots=[
-                (tokens_read(sample), ms) for sample in samples if (ms := read(sample)) is not None
-            ],
-            line=[(n, line.at(n)) for n in ends] if (line := lines[key]) else [],
-        )
-        for key, (name, colour, read) in _PARTS.items()
-    ]
+    ends = (MIN_FITTED, max(map(prefilled_tokens, samples), default=0))
+    series = []
+    for key, (name, colour, getter) in _PARTS.items():
+        points = ((prefilled_tokens(sample), getter(sample)) for sample in samples)
+        dots: list[tuple[float, float]] = [(tokens, ms) for tokens, ms in points if ms is not None]
+        line = lines[key]
+        series.append(Series(name, colour, dots, [(n, line.at(n)) for n in ends] if line else []))
     return Chart("The wait, in ms", "Prompt tokens read", series)

@@ -1,4 +1,4 @@
-"""Us against another server, from one HTTP client, in pairs that alternate in who goes first."""
+"""Our server against another, from one HTTP client. The two take turns to go first in a pair."""
 
 import random
 from typing import Annotated
@@ -22,20 +22,24 @@ from splitsecond.lab.report import (
     RatioChart,
     Report,
     ReportTable,
+    estimate,
     keyed,
-    number,
     shown,
     times,
-    value_of,
     verdict,
 )
-from splitsecond.lab.run import Label, LabRun, Sample, pairs
+from splitsecond.lab.run import SIZING, Label, LabRun, Sample, pairs
 from splitsecond.lab.texts import Texts
 from splitsecond.metrics.intervals import CONFIDENCE, is_real, paired_ratio, typical
 from splitsecond.metrics.units import UNKNOWN
 
 OURS, THEIRS = "ours", "theirs"
 MAX_COUNTS_APART = 0.05
+_OPENINGS = {
+    "faster": "We are faster at",
+    "slower": "We are slower at",
+    "within noise": "Within noise",
+}
 
 
 class Versus(Experiment):
@@ -64,61 +68,62 @@ class Versus(Experiment):
             raise ValueError(f'"{unknown[0]}" is none of {", ".join(WORKLOADS)}')
         return tuple(dict.fromkeys(map(str.lower, names)))
 
-    async def conduct(self, bench: ExperimentContext) -> None:
-        theirs = await bench.open(THEIRS, bench.launcher.other_server(self.url, self.their_model))
+    async def measure(self, ctx: ExperimentContext) -> None:
+        other_server = ctx.launcher.other_server(self.url, self.their_model)
+        theirs = await ctx.open_client(THEIRS, other_server)
         theirs.require_room(LONG_TOKENS + 2 * REPLY_TOKENS)
-        sides = {OURS: await bench.open(OURS, bench.launcher.own_server()), THEIRS: theirs}
-        sides[OURS].require_room(LONG_TOKENS + 2 * REPLY_TOKENS)
-        seed, rulers = bench.dice.getrandbits(64), {}
-        for side, probe in sides.items():
-            rulers[side] = await probe.ruler(Texts(random.Random(seed)), side)
-        turns = [(pair, name) for pair in range(self.pairs) for name in self.workloads]
-        for done, (pair, name) in enumerate(turns):
-            await bench.advance(done, len(turns))
-            seed = bench.dice.getrandbits(64)
+        ours = await ctx.open_client(OURS, ctx.launcher.own_server())
+        ours.require_room(LONG_TOKENS + 2 * REPLY_TOKENS)
+        sides = {OURS: ours, THEIRS: theirs}
+        seed = ctx.rng.getrandbits(64)
+        # Both sides get prompts of our size. Their counts only show if they tokenize differently.
+        sizer = await ours.measure_sizer(Texts(random.Random(seed)), OURS)
+        await theirs.measure_sizer(Texts(random.Random(seed)), THEIRS)
+        steps = [(pair, name) for pair in range(self.pairs) for name in self.workloads]
+        for done, (pair, name) in enumerate(steps):
+            await ctx.report_progress(done, len(steps))
+            seed = ctx.rng.getrandbits(64)
             for side in (THEIRS, OURS) if pair % 2 else (OURS, THEIRS):
-                await bench.rest()
+                await ctx.cool_down()
                 texts = Texts(random.Random(seed))
-                await WORKLOADS[name].play(
-                    WorkloadContext(sides[side], Label(side, name, pair), texts, rulers[OURS])
-                )
+                label = Label(side, name, pair)
+                await WORKLOADS[name].run(WorkloadContext(sides[side], label, texts, sizer))
 
     def report(self, run: LabRun) -> Report:
-        report, rows, ratios = Report(results={"workloads": {}}), [], {}
-        each = 1 - (1 - CONFIDENCE) / sum(len(WORKLOADS[name].figures) for name in self.workloads)
+        report = Report(results={"workloads": {}})
+        rows, ratios = [], {}
+        verdict_count = sum(len(WORKLOADS[name].figures) for name in self.workloads)
+        confidence = 1 - (1 - CONFIDENCE) / verdict_count
         for name in self.workloads:
             for key, figure in WORKLOADS[name].figures.items():
                 values = {side: self._values(run, name, side, figure) for side in (OURS, THEIRS)}
                 both = pairs(values[OURS], values[THEIRS])
                 ours, theirs = (typical([pair[side] for pair in both]) for side in (0, 1))
                 ratios[figure.title] = ratio = paired_ratio(both)
-                real = (strict := paired_ratio(both, each)) is not None and is_real(strict)
-                said = verdict(ratio, figure.unit, is_real=real, is_final=run.state == "done")
-                usual = (number(value_of(side)) for side in (ours, theirs))
-                rows.append(
-                    [f"{figure.title}, {figure.unit}", *usual, shown(ratio, times), said or UNKNOWN]
-                )
+                strict = paired_ratio(both, confidence)
+                real = strict is not None and is_real(strict)
+                outcome = verdict(ratio, figure.unit, is_real=real, is_final=run.state == "done")
+                cells = [estimate(ours), estimate(theirs), shown(ratio, times), outcome or UNKNOWN]
+                rows.append([f"{figure.title}, {figure.unit}", *cells])
                 report.results["workloads"][key] = {
                     "unit": figure.unit,
                     "pairs": len(both),
                     **keyed(OURS, ours),
                     **keyed(THEIRS, theirs),
                     **keyed("ratio", ratio),
-                    "verdict": said,
+                    "verdict": outcome,
                 }
                 for side, own in values.items():
-                    report.measures[f"{figure.title}, {side}"] = Measure(
-                        figure.unit, list(own.values())
-                    )
+                    measure = Measure(figure.unit, list(own.values()))
+                    report.measures[f"{figure.title}, {side}"] = measure
         header = ["Workload", "Ours", "Theirs", "Ours ÷ theirs", "We are"]
         note = (
-            f"{self.pairs} pairs, each with other texts. A verdict needs {each:.1%}, so that all "
-            f"of them hold together at {CONFIDENCE:.0%}."
+            f"{self.pairs} pairs, each with other texts. A verdict needs {confidence:.1%}, "
+            f"so that all of them hold together at {CONFIDENCE:.0%}."
         )
         report.tables.append(ReportTable("The workloads", header, rows, note))
-        report.ratio_charts.append(
-            RatioChart("Ours ÷ theirs: less is better for a time, more for a speed", ratios)
-        )
+        title = "Ours ÷ theirs: less is better for a time, more for a speed"
+        report.ratio_charts.append(RatioChart(title, ratios))
         report.findings = _findings(run, report.results["workloads"])
         if spoilt := [name for name in self.workloads if _spoilt(run, name)]:
             names = ", ".join(spoilt)
@@ -128,12 +133,14 @@ class Versus(Experiment):
     def _values(self, run: LabRun, name: str, side: str, figure: Figure) -> dict[int, float]:
         samples = run.labelled(figure.role, series=side, setting=name)
         spoilt = {s.label.round for s in _spoilt(run, name)}
-        turns = {
-            pair: [sample for sample in samples if sample.label.round == pair]
-            for pair in range(self.pairs)
-            if pair not in spoilt
-        }
-        return {pair: value for pair, own in turns.items() if own and (value := figure.read(own))}
+        values = {}
+        for pair in range(self.pairs):
+            own = [sample for sample in samples if sample.label.round == pair]
+            if not own or pair in spoilt:
+                continue
+            if value := figure.read(own):
+                values[pair] = value
+        return values
 
 
 def _spoilt(run: LabRun, name: str) -> list[Sample]:
@@ -142,17 +149,12 @@ def _spoilt(run: LabRun, name: str) -> list[Sample]:
 
 
 def _findings(run: LabRun, results: dict[str, dict[str, object]]) -> list[str]:
-    findings = [
-        f"{opening}: {', '.join(names)}."
-        for said, opening in (
-            ("faster", "We are faster at"),
-            ("slower", "We are slower at"),
-            ("within noise", "Within noise"),
-        )
-        if (names := [name for name, result in results.items() if result["verdict"] == said])
-    ]
+    findings = []
+    for outcome, opening in _OPENINGS.items():
+        if names := [name for name, result in results.items() if result["verdict"] == outcome]:
+            findings.append(f"{opening}: {', '.join(names)}.")
     counts = [
-        [s.metrics.prompt_tokens or 0 for s in run.labelled("ruler", series=side)]
+        [s.metrics.prompt_tokens or 0 for s in run.labelled(SIZING, series=side)]
         for side in (OURS, THEIRS)
     ]
     if any(abs(a - b) > MAX_COUNTS_APART * a for a, b in zip(*counts, strict=False)):

@@ -1,10 +1,10 @@
-"""The eight things that `versus` does to a server, and the figure that is read off each."""
+"""The workloads that `versus` runs on each server, and the figures that it takes from them."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
-from splitsecond.lab.benchmark_client import BenchmarkClient
+from splitsecond.lab.benchmark_client import BenchmarkClient, PromptMessages
 from splitsecond.lab.context import together
 from splitsecond.lab.report import Unit
 from splitsecond.lab.run import MEASURED, Label, Sample, total_rate
@@ -16,25 +16,26 @@ from splitsecond.timeline.timeline import Timeline
 CHAT_TOKENS, LONG_TOKENS, REPLY_TOKENS = 550, 1500, 96
 OTHER_CHATS, OTHER_TOKENS = 10, 64
 FOLLOW_UP_WORDS = 60
-FLOWING = 8  # pieces of text, after which a reply is under way
+MIN_EMISSIONS = 8  # A reply counts as under way after this many pieces of text.
 ABANDON_AFTER_S = 0.3
 NEWCOMER = "newcomer"
 
 
 @dataclass(frozen=True)
 class WorkloadContext:
-    """One server's turn at a workload. The other's gets the same texts."""
+    """The context of one workload on one server. The other server gets the same texts."""
 
-    probe: BenchmarkClient
+    client: BenchmarkClient
     label: Label
     texts: Texts
-    ruler: PromptSizer
+    sizer: PromptSizer
 
     def prompt(self, tokens: int) -> str:
-        return self.texts.prompt(self.texts.words(self.ruler.words_for(tokens)))
+        return self.texts.prompt(self.texts.words(self.sizer.words_for(tokens)))
 
-    async def ask(self, said: str | list[Message], tokens: int = 1, role: str = MEASURED) -> Sample:
-        return await self.probe.ask(replace(self.label, role=role), said, self.probe.greedy(tokens))
+    async def ask(self, prompt: PromptMessages, tokens: int = 1, role: str = MEASURED) -> Sample:
+        label = replace(self.label, role=role)
+        return await self.client.ask(label, prompt, self.client.greedy(tokens))
 
     async def chat(self) -> list[Message]:
         opening = self.prompt(CHAT_TOKENS)
@@ -42,66 +43,58 @@ class WorkloadContext:
         return [Message("user", opening), Message("assistant", answer.text)]
 
 
-async def _fresh(scene: WorkloadContext) -> None:
-    await scene.ask(scene.prompt(CHAT_TOKENS))
+async def _fresh(ctx: WorkloadContext) -> None:
+    await ctx.ask(ctx.prompt(CHAT_TOKENS))
 
 
-async def _lone(scene: WorkloadContext) -> None:
-    await scene.ask(scene.texts.story_request(), REPLY_TOKENS)
+async def _lone(ctx: WorkloadContext) -> None:
+    await ctx.ask(ctx.texts.story_request(), REPLY_TOKENS)
 
 
-async def _copy(scene: WorkloadContext) -> None:
-    prompt = f"Repeat this paragraph exactly, word for word:\n\n{scene.texts.sentences(7)}"
-    await scene.probe.ask(
-        scene.label, prompt, SamplingParams(temperature=0, max_tokens=REPLY_TOKENS)
-    )
+async def _copy(ctx: WorkloadContext) -> None:
+    prompt = f"Repeat this paragraph exactly, word for word:\n\n{ctx.texts.sentences(7)}"
+    await ctx.client.ask(ctx.label, prompt, SamplingParams(temperature=0, max_tokens=REPLY_TOKENS))
 
 
-async def _follow_up(scene: WorkloadContext) -> None:
-    chat = await scene.chat()
-    await scene.ask([*chat, Message("user", " ".join(scene.texts.words(FOLLOW_UP_WORDS)))])
+async def _follow_up(ctx: WorkloadContext) -> None:
+    chat = await ctx.chat()
+    await ctx.ask([*chat, Message("user", " ".join(ctx.texts.words(FOLLOW_UP_WORDS)))])
 
 
-async def _return(scene: WorkloadContext) -> None:
-    chat = await scene.chat()
+async def _return(ctx: WorkloadContext) -> None:
+    chat = await ctx.chat()
     for _ in range(OTHER_CHATS):
-        await scene.ask(scene.prompt(OTHER_TOKENS), role="another chat")
-    await scene.ask([*chat, Message("user", "What happened next?")])
+        await ctx.ask(ctx.prompt(OTHER_TOKENS), role="another chat")
+    await ctx.ask([*chat, Message("user", "What happened next?")])
 
 
-async def _stall(scene: WorkloadContext) -> None:
-    story, long, is_flowing = (
-        scene.texts.story_request(),
-        scene.prompt(LONG_TOKENS),
-        asyncio.Event(),
-    )
+async def _stall(ctx: WorkloadContext) -> None:
+    story = ctx.texts.story_request()
+    long_prompt = ctx.prompt(LONG_TOKENS)
+    is_under_way = asyncio.Event()
 
-    def watch(timeline: Timeline) -> None:
-        if len(timeline.emissions) >= FLOWING or timeline.finished:
-            is_flowing.set()
+    def on_event(timeline: Timeline) -> None:
+        if len(timeline.emissions) >= MIN_EMISSIONS or timeline.finished:
+            is_under_way.set()
 
-    async def barge_in() -> None:
-        await is_flowing.wait()
-        await scene.ask(long, role=NEWCOMER)
+    async def send_newcomer() -> None:
+        await is_under_way.wait()
+        await ctx.ask(long_prompt, role=NEWCOMER)
 
-    await together(
-        scene.probe.ask(scene.label, story, scene.probe.greedy(REPLY_TOKENS), watch), barge_in()
-    )
+    options = ctx.client.greedy(REPLY_TOKENS)
+    await together(ctx.client.ask(ctx.label, story, options, on_event), send_newcomer())
 
 
-async def _stop(scene: WorkloadContext) -> None:
-    probe, label = scene.probe, replace(scene.label, role="abandoned")
-    await probe.attempt(
-        label,
-        scene.prompt(LONG_TOKENS),
-        probe.greedy(REPLY_TOKENS),
-        abandon_after_s=ABANDON_AFTER_S,
-    )
-    await scene.ask("Hi")
+async def _stop(ctx: WorkloadContext) -> None:
+    label = replace(ctx.label, role="abandoned")
+    prompt = ctx.prompt(LONG_TOKENS)
+    options = ctx.client.greedy(REPLY_TOKENS)
+    await ctx.client.attempt(label, prompt, options, abandon_after_s=ABANDON_AFTER_S)
+    await ctx.ask("Hi")
 
 
-async def _four(scene: WorkloadContext) -> None:
-    await together(*(scene.ask(scene.texts.story_request(), REPLY_TOKENS) for _ in range(4)))
+async def _four(ctx: WorkloadContext) -> None:
+    await together(*(ctx.ask(ctx.texts.story_request(), REPLY_TOKENS) for _ in range(4)))
 
 
 @dataclass(frozen=True)
@@ -114,9 +107,9 @@ class Figure:
 
 @dataclass(frozen=True)
 class Workload:
-    play: Callable[[WorkloadContext], Awaitable[None]]
+    run: Callable[[WorkloadContext], Awaitable[None]]
     figures: dict[str, Figure]
-    tokens: int = 0  # that its replies must have, for the two sides to have done the same work
+    tokens: int = 0  # Replies must be this long, or the two sides did not do the same work.
 
 
 def _first_text(title: str, role: str = MEASURED) -> Figure:
@@ -140,9 +133,7 @@ WORKLOADS = {
     "stall": Workload(
         _stall,
         {
-            "stall": Figure(
-                "Stall: worst gap", "ms", lambda samples: samples[0].metrics.gap_ms.max
-            ),
+            "stall": Figure("Stall: worst gap", "ms", lambda found: found[0].metrics.gap_ms.max),
             "stall-newcomer": _first_text("Stall: the long prompt's first text", NEWCOMER),
         },
         REPLY_TOKENS,

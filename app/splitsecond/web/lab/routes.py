@@ -1,7 +1,7 @@
 """The lab's pages: starting a run, watching it, comparing two, and downloading one."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, get_args, get_origin
 
@@ -26,6 +26,8 @@ from splitsecond.web.services import Services
 from splitsecond.web.sockets import ignore_messages, run_until_closed, send_frame
 from splitsecond.web.templating import Drawn
 
+FieldKind = Literal["number", "text", "lines"]
+
 
 @dataclass(frozen=True)
 class LabRoutes:
@@ -47,18 +49,19 @@ class LabRoutes:
 
     async def home(self, request: Request) -> Response:
         if run_id := request.query_params.get("like"):
-            run = self._found(run_id)
+            run = self._find_run(run_id)
             return await self._home(run.lab, run.plan)
         return await self._home()
 
     async def start(self, request: Request) -> Response:
         typed = {key: value for key, value in (await form_of(request)).items() if value.strip()}
-        if (name := typed.pop("lab", "")) not in EXPERIMENTS:
+        name = typed.pop("lab", "")
+        if name not in EXPERIMENTS:
             raise HTTPException(400, f"Name one of these as lab: {', '.join(EXPERIMENTS)}.")
         try:
             if isinstance(self.services.engine.status, Replaying):
                 raise PlainError("No model is running, and recordings cannot be measured.")
-            if (model_manager := self.services.model_manager) and model_manager.is_busy:
+            if self.services.model_manager and self.services.model_manager.is_busy:
                 raise PlainError("A model is being pulled or loaded, which would disturb the run.")
             run = await self._lab_runner.accept(EXPERIMENTS[name].of(typed))
         except PlainError as error:
@@ -66,54 +69,56 @@ class LabRoutes:
         return RedirectResponse(f"/lab/runs/{run.id}", 303)
 
     async def run(self, request: Request) -> Response:
-        run, templates = self._named(request), self.services.templates
+        run = self._requested_run(request)
+        templates = self.services.templates
         progress = self._lab_runner.progress_of(run)
         parts = run_parts(templates, run, progress)
-        return HTMLResponse(
-            templates.render(
-                "lab/run", run=run, plan=experiment_of(run), parts=parts, progress=progress
-            )
+        html = templates.render(
+            "lab/run", run=run, experiment=experiment_of(run), parts=parts, progress=progress
         )
+        return HTMLResponse(html)
 
     async def compare(self, request: Request) -> Response:
-        if len(names := request.query_params.getlist("run")) != 2:
+        names = request.query_params.getlist("run")
+        if len(names) != 2:
             return await self._home(problem="Tick two runs to compare them.")
-        runs, templates = (
-            sorted(map(self._found, names), key=lambda run: run.started_at),
-            self.services.templates,
-        )
+        runs = sorted(map(self._find_run, names), key=lambda run: run.started_at)
+        templates = self.services.templates
+        reports = [(run, drawn_report(templates, report_of(run))) for run in runs]
         html = templates.render(
             "lab/compare",
-            sides={
-                side: (run, drawn_report(templates, report_of(run)))
-                for side, run in zip("AB", runs, strict=True)
-            },
+            sides=dict(zip("AB", reports, strict=True)),
             results=drawn_report(templates, compared(*runs)),
             differences=differences(*runs),
         )
         return HTMLResponse(html)
 
     async def as_json(self, request: Request) -> Response:
-        return _download(run := self._named(request), as_json(run), "json", "application/json")
+        run = self._requested_run(request)
+        return _download(run, as_json(run), "json", "application/json")
 
     async def as_csv(self, request: Request) -> Response:
-        return _download(run := self._named(request), samples_table(run), "csv", "text/csv")
+        run = self._requested_run(request)
+        return _download(run, samples_table(run), "csv", "text/csv")
 
     async def as_html(self, request: Request) -> Response:
-        html = standalone_report(self.services.templates, run := self._named(request))
-        return _download(run, html, "html", "text/html")
+        run = self._requested_run(request)
+        return _download(run, standalone_report(self.services.templates, run), "html", "text/html")
 
     async def stop(self, request: Request) -> Response:
-        if self._lab_runner.progress_of(run := self._named(request)):
+        run = self._requested_run(request)
+        if self._lab_runner.progress_of(run):
             await self._lab_runner.stop()
         return RedirectResponse(f"/lab/runs/{run.id}", 303)
 
     async def delete(self, request: Request) -> Response:
-        await self._lab_runner.remove(self._named(request))
+        await self._lab_runner.remove(self._requested_run(request))
         return RedirectResponse("/lab", 303)
 
     async def socket(self, websocket: WebSocket) -> None:
-        run, lab_runner, drawn = self._named(websocket), self._lab_runner, Drawn()
+        run = self._requested_run(websocket)
+        lab_runner = self._lab_runner
+        drawn = Drawn()
 
         async def draw() -> None:
             async for progress in lab_runner.changes.follow(lambda: lab_runner.progress_of(run)):
@@ -133,10 +138,10 @@ class LabRoutes:
     def _lab_runner(self) -> LabRunner:
         return self.services.lab_runner
 
-    def _named(self, request: HTTPConnection) -> LabRun:
-        return self._found(request.path_params["id"])
+    def _requested_run(self, request: HTTPConnection) -> LabRun:
+        return self._find_run(request.path_params["id"])
 
-    def _found(self, name: str) -> LabRun:
+    def _find_run(self, name: str) -> LabRun:
         if not (run := self._lab_runner.find(name)):
             raise HTTPException(404, "There is no such run.")
         return run
@@ -145,13 +150,13 @@ class LabRoutes:
         self, tried: str = "", typed: Mapping[str, object] = {}, problem: str = ""
     ) -> Response:
         lab_runner = self._lab_runner
-        runs, unreadable = await asyncio.to_thread(lab_runner.run_store.everything)
+        runs, unreadable = await asyncio.to_thread(lab_runner.run_store.load_all)
         html = self.services.templates.render(
             "lab/home",
             status=self.services.engine.status,
             forms=[
-                (plan, fields_of(plan, typed if name == tried else {}))
-                for name, plan in EXPERIMENTS.items()
+                (experiment, list(_form_fields(experiment, typed if name == tried else {})))
+                for name, experiment in EXPERIMENTS.items()
             ],
             tried=tried,
             problem=problem,
@@ -172,26 +177,23 @@ class FormField:
     title: str
     value: str
     options: tuple[str, ...]
-    kind: Literal["number", "text", "lines"]
+    kind: FieldKind
     is_required: bool
 
 
-def fields_of(plan: type[Experiment], chosen: Mapping[str, object]) -> list[FormField]:
-    """Each field holds what was typed or chosen before, or else its default."""
-    fields = []
-    for name, field in plan.model_fields.items():
+def _form_fields(experiment: type[Experiment], chosen: Mapping[str, object]) -> Iterator[FormField]:
+    """Yield a field for each choice. It holds what was chosen before, or else the default."""
+    for name, field in experiment.model_fields.items():
         value = chosen.get(name, None if field.is_required() else field.default)
         if isinstance(value, tuple | list):
             value = ("\n" if name == "arm" else ", ").join(map(str, value))
-        is_number = field.annotation in NUMBER_TYPES
-        fields.append(
-            FormField(
-                name,
-                field.title or name,
-                "" if value is None else str(value),
-                get_args(field.annotation) if get_origin(field.annotation) is Literal else (),
-                "lines" if name == "arm" else "number" if is_number else "text",
-                field.is_required(),
-            )
-        )
-    return fields
+        text = "" if value is None else str(value)
+        options = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+        kind = _field_kind(name, field.annotation)
+        yield FormField(name, field.title or name, text, options, kind, field.is_required())
+
+
+def _field_kind(name: str, annotation: object) -> FieldKind:
+    if name == "arm":
+        return "lines"
+    return "number" if annotation in NUMBER_TYPES else "text"

@@ -1,4 +1,4 @@
-"""A run as HTML: live on its page, and as one file that needs nothing else."""
+"""A run as HTML, for its page or a standalone file. Charts are laid out in percent of an SVG."""
 
 import base64
 import hashlib
@@ -21,7 +21,7 @@ from splitsecond.web.templating import Templates
 _STYLES = ("theme", "base", "chart", "lab")
 
 
-# A ratio's scale is logarithmic, so that half and double are as far from the middle.
+# A ratio's scale is logarithmic, so half and double are equally far from the middle.
 _REACHES = (1.1, 1.25, 1.5, 2, 4, 10, 100, 1000)
 
 Place = tuple[float, float]
@@ -36,8 +36,8 @@ class Plot:
     @classmethod
     def of(cls, chart: Chart) -> "Plot":
         points = [point for series in chart.series for point in (*series.dots, *series.line)]
-        most_x, most_y = (max((point[n] for point in points), default=0) for n in (0, 1))
-        return cls(chart, Axis.reaching(max(most_x, 4)), Axis.reaching(most_y))
+        max_x, max_y = (max((point[n] for point in points), default=0) for n in (0, 1))
+        return cls(chart, Axis.reaching(max(max_x, 4)), Axis.reaching(max_y))
 
     def place(self, x: float, y: float) -> Place:
         return round(100 * self.across.share(x), 2), round(100 - 100 * self.up.share(y), 2)
@@ -48,12 +48,14 @@ class Plot:
 
 @dataclass(frozen=True)
 class Forest:
+    """A forest plot of ratios. Its scale runs from 1 / `reach` to `reach`."""
+
     chart: RatioChart
     reach: float
 
     @classmethod
     def of(cls, chart: RatioChart) -> "Forest":
-        """It is wide enough for every ratio. A wider interval runs off its edge."""
+        """Choose a scale that holds every ratio. A wider interval runs off its edge."""
         values = [ratio.value for ratio in chart.ratios.values() if ratio]
         furthest = 1.08 * max((max(value, 1 / value) for value in values), default=1)
         return cls(chart, next((reach for reach in _REACHES if reach >= furthest), furthest))
@@ -79,7 +81,7 @@ def drawn_report(templates: Templates, report: Report) -> Markup:
 
 
 def run_parts(templates: Templates, run: LabRun, progress: Loading | None) -> dict[str, Markup]:
-    """By element id."""
+    """Render the parts of a run's page that change, keyed by element id."""
     results = drawn_report(templates, report_of(run))
     return {
         "run-state": templates.render("lab/state", run=run, progress=progress),
@@ -89,18 +91,14 @@ def run_parts(templates: Templates, run: LabRun, progress: Loading | None) -> di
 
 
 def standalone_report(templates: Templates, run: LabRun) -> str:
-    """It uses the reader's own fonts."""
+    """Render a run as one file with its styles inline. It uses the reader's own fonts."""
     sheets = (
         (asset_folder("static") / "styles" / f"{name}.css").read_text("utf-8") for name in _STYLES
     )
     styles = Markup(re.sub(r"@font-face {.*?}\s*", "", "\n".join(sheets), flags=re.DOTALL))
     digest = base64.b64encode(hashlib.sha256(styles.encode()).digest()).decode()
     parts = run_parts(templates, run, None)
+    experiment = experiment_of(run)
     return templates.render(
-        "lab/standalone",
-        run=run,
-        plan=experiment_of(run),
-        parts=parts,
-        styles=styles,
-        digest=digest,
+        "lab/standalone", run=run, experiment=experiment, parts=parts, styles=styles, digest=digest
     )
