@@ -1,1 +1,1 @@
-"""The speed and memory targets, measured: `uv run python -m benchmarks`."""
+"""Benchmarks of the speed and memory targets. Run them with `uv run python -m benchmarks`."""

@@ -1,4 +1,4 @@
-"""Runs the measures against a real server, prints a table, and fails if a target is missed."""
+"""The benchmark command. It measures a real server, prints a table and fails on a missed target."""
 
 from pathlib import Path
 from typing import Annotated

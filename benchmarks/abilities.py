@@ -1,4 +1,4 @@
-"""The targets for constraints, tools, pictures and probabilities, on the real models."""
+"""Benchmarks of structured output, tools, pictures and logprobs, on the real models."""
 
 import statistics
 import subprocess
@@ -41,19 +41,23 @@ STORY_SCHEMA = object_of(
 
 
 def validity(bench: Bench) -> Iterator[Result]:
-    """Each schema in turn, once as an answer's and once as a required call's."""
+    """Sample under each schema in turn, once as an answer and once as a required tool call."""
     cases = cycle((schema, is_call) for schema in SCHEMAS.values() for is_call in (False, True))
     finished = valid = 0
     for seed, (schema, is_call) in zip(range(SAMPLED_RUNS), cases, strict=False):
-        if (text := _sampled(bench.server.url, schema, seed, is_call=is_call)) is not None:
-            finished += 1
-            valid += _is_valid(text, schema)
+        text = _sampled(bench.server.url, schema, seed, is_call=is_call)
+        if text is None:
+            continue
+        finished += 1
+        if _is_valid(text, schema):
+            valid += 1
     detail = f"of {SAMPLED_RUNS}, within {MAX_TOKENS} tokens"
     yield Result("Sampled runs that finish", "%", "≥", 90, [100 * finished / SAMPLED_RUNS], detail)
     yield Result("Those that are valid", "%", "≥", 100, [100 * valid / finished], f"of {finished}")
 
 
 def _sampled(url: str, schema: Schema, seed: int, *, is_call: bool) -> str | None:
+    """Return the generated JSON, or None if it reached the token limit."""
     tool = {"type": "function", "function": {"name": "record", "parameters": schema}}
     asked = {
         "messages": [{"role": "user", "content": "Make up a record, in JSON."}],
@@ -71,11 +75,9 @@ def _sampled(url: str, schema: Schema, seed: int, *, is_call: bool) -> str | Non
 
 
 def _is_valid(text: str, schema: Schema) -> bool:
-    validator = jsonschema.Draft202012Validator
+    draft = jsonschema.Draft202012Validator
     try:
-        return validator(schema, format_checker=validator.FORMAT_CHECKER).is_valid(
-            orjson.loads(text)
-        )
+        return draft(schema, format_checker=draft.FORMAT_CHECKER).is_valid(orjson.loads(text))
     except orjson.JSONDecodeError:
         return False
 
@@ -109,7 +111,7 @@ def tool_rounds(bench: Bench) -> Iterator[Result]:
     few, more = (rounds(rules)[0]["prompt_tokens"] for rules in (1, 2))
     rules = 1 + round((TOOL_PROMPT_TOKENS - few) / (more - few))
     pairs = interleave({"loop": partial(rounds, rules)}, bench.rounds)["loop"]
-    yield _second_wait("TTFT of round 2 of a tool loop, against round 1", pairs)
+    yield _second_ttft("TTFT of round 2 of a tool loop, against round 1", pairs)
 
 
 def unprompted(bench: Bench) -> Iterator[Result]:
@@ -118,13 +120,14 @@ def unprompted(bench: Bench) -> Iterator[Result]:
         with chatting(bench.server.url) as chat:
             chat.change(action="configure", tools=["calculator", "clock"])
             trace = chat.ask(question, seed=seed, max_tokens=64)
-        called += trace["rounds"][0]["metrics"]["finish"] == "tool_calls"
+        if trace["rounds"][0]["metrics"]["finish"] == "tool_calls":
+            called += 1
     yield Result("Calls that the model makes unprompted", "%", "≥", 0, [called], "of 100")
 
 
 def pictures(bench: Bench) -> Iterator[Result]:
     with serving(pull(VISION_MODEL, "q8_0")) as server:
-        shades = count(100)  # so that none is in the cache
+        shades = count(100)  # Each picture differs, so that none is in the cache.
 
         def two_questions() -> list[dict[str, Any]]:
             with chatting(server.url) as chat:
@@ -135,10 +138,10 @@ def pictures(bench: Bench) -> Iterator[Result]:
             return [trace["metrics"] for trace in traces]
 
         pairs = interleave({"chat": two_questions}, max(3, bench.rounds // 3))["chat"]
-    yield _second_wait("TTFT of a follow-up about a picture, against the first", pairs)
+    yield _second_ttft("TTFT of a follow-up about a picture, against the first", pairs)
 
 
-def _second_wait(measure: str, pairs: list[list[dict[str, Any]]]) -> Result:
+def _second_ttft(measure: str, pairs: list[list[dict[str, Any]]]) -> Result:
     ratios = [second["ttft_ms"] / first["ttft_ms"] for first, second in pairs]
     detail = "; ".join(
         f"{statistics.median(one['ttft_ms'] for one in side):,.0f} ms "
@@ -157,14 +160,15 @@ def scoring(bench: Bench) -> Iterator[Result]:
         ):
             while output.tell() < 1000 and score.poll() is None:
                 time.sleep(0.1)
-            time.sleep(1.5)  # for the worker to see who else is busy
+            time.sleep(1.5)  # The worker needs this long to notice the other busy process.
             try:
                 return _rate(bench.server.url)
             finally:
                 score.terminate()
 
     with tempfile.TemporaryDirectory() as folder:
-        (text := Path(folder, "long.txt")).write_text(RULE * 10_000)
+        text = Path(folder, "long.txt")
+        text.write_text(RULE * 10_000)
         arms: dict[str, Callable[[], float]] = {
             "beside": partial(beside_a_score, text),
             "alone": partial(_rate, bench.server.url),

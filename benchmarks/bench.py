@@ -1,4 +1,4 @@
-"""What every group of measures is given, and how it works the page."""
+"""What every group of benchmarks is given, and a way to send a message from the page."""
 
 import time
 from dataclasses import dataclass
@@ -24,7 +24,10 @@ class Bench:
 
 
 def ask_on_page(server: Server, page: Page, message: str, rest_s: float = REST_S) -> dict[str, Any]:
-    """Waits by the server's log: Playwright's own waiting would poll the page, and take a core."""
+    """Send a message from the page, and return its trace.
+
+    Wait on the server's log, because Playwright's own waiting polls the page and takes a core.
+    """
     logged = server.log.stat().st_size
     message_box(page).fill(message)
     time.sleep(rest_s)

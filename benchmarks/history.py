@@ -1,4 +1,4 @@
-"""What a large history costs to open and search, and what storing costs a reply."""
+"""Benchmarks of opening and searching a large history, and of what storing costs a reply."""
 
 import asyncio
 import random
@@ -26,7 +26,7 @@ from splitsecond.store.history import History, Restored
 from splitsecond.store.opening import open_database
 from splitsecond.store.records import ChatSettings, ConversationRecord, ReplyDelta, UserMessage
 
-CHATS, TURNS, LONG_TURNS = 2_500, 20, 500  # a turn is two messages
+CHATS, TURNS, LONG_TURNS = 2_500, 20, 500  # A turn is two messages.
 ANSWER_TOKENS = 200
 
 _QUERIES = {
@@ -37,7 +37,7 @@ _QUERIES = {
     "the commonest word's start": texts.WORDS[0][:3],
 }
 
-# From the navigation's start until the socket's snapshot, which follows the page, is painted.
+# This times from the navigation's start until the socket's first snapshot is painted.
 _TIME_OPENING = """window.opened = new Promise((resolve) => document.addEventListener(
     "htmx:ws:after:message:incoming",
     () => requestAnimationFrame(() => setTimeout(() => resolve(performance.now()))),
@@ -71,8 +71,9 @@ def storing(bench: Bench) -> Iterator[Result]:
 
 
 def _delays_ms(server: Server) -> list[float]:
-    """When each token reached the client, less when it was due. Each has a frame to itself."""
-    count, gap_ms = 41, 50
+    """Return how late each token reached the client. Each token has a frame to itself."""
+    count = 41
+    gap_ms = 50
     with chatting(server.url) as chat:
         time.sleep(REST_S)
         sent_s = time.perf_counter()
@@ -87,7 +88,7 @@ def _delays_ms(server: Server) -> list[float]:
 
 
 def _openings(bench: Bench, server: Server) -> list[float]:
-    """Another chat each time, so that none is in the server's memory."""
+    """Time the opening of a different chat in each round, so that none is in memory."""
     with bench.browser.new_page() as page:
         page.add_init_script(_TIME_OPENING)
         page.goto(server.url, wait_until="networkidle")
@@ -116,26 +117,26 @@ def _fill(folder: Path, long_chats: int) -> None:
             for number in range(long_chats):
                 await History(database).restore(_chat(f"long{number}", LONG_TURNS, 1))
 
-    with ThreadPoolExecutor() as thread:  # Playwright has an event loop running on this one
+    with ThreadPoolExecutor() as thread:  # Playwright's event loop occupies the main thread.
         thread.submit(asyncio.run, restore()).result()
 
 
-def _chat(name: str, turns: int, tokens_an_emission: int) -> Restored:
-    dice, hardware = random.Random(name), this_machine()
-    at = datetime.now(UTC) - timedelta(days=dice.uniform(0, 900))
-    stored, parent = [], None
+def _chat(name: str, turns: int, tokens_per_emission: int) -> Restored:
+    rng = random.Random(name)
+    hardware = this_machine()
+    at = datetime.now(UTC) - timedelta(days=rng.uniform(0, 900))
+    stored = []
+    parent = None
     for number in range(turns):
-        asked = " ".join(texts.words(dice, 20))
+        asked = " ".join(texts.words(rng, 20))
         question = UserMessage(
             f"{name}-{number}", parent, at, asked, (), ChatSettings(), 0, hardware
         )
-        tokens = texts.tokens(
-            "prose" if number % 4 else "code", ANSWER_TOKENS, dice.getrandbits(32)
-        )
+        tokens = texts.tokens("prose" if number % 4 else "code", ANSWER_TOKENS, rng.getrandbits(32))
         events: list[Event] = [Started(0, 1, 0, MODEL, SamplingParams())]
-        for n in range(0, ANSWER_TOKENS, tokens_an_emission):
-            text = "".join(tokens[n : n + tokens_an_emission])
-            events.append(Emission((n + 1) * 10**7, text, tokens_an_emission))
+        for n in range(0, ANSWER_TOKENS, tokens_per_emission):
+            text = "".join(tokens[n : n + tokens_per_emission])
+            events.append(Emission((n + 1) * 10**7, text, tokens_per_emission))
         events.append(Finished(events[-1].at_ns, "stop"))
         stored.append((question, ReplyDelta(question.id, 0, events, (), "".join(tokens))))
         parent = question.id

@@ -1,4 +1,4 @@
-"""The targets that need the real model. Each function is a group of them."""
+"""Benchmarks that need the real model. Each public function is a group of them."""
 
 import statistics
 import time
@@ -47,11 +47,12 @@ def decode(bench: Bench) -> Iterator[Result]:
 
 def prefill(bench: Bench) -> Iterator[Result]:
     def rate(strategy: str) -> float:
-        """From the first chunk's start to the last one's end, so progress reports count too."""
+        """Time from the first chunk's start to the last chunk's end, to count progress reports."""
         with chatting(bench.server.url) as chat:
             events = chat.ask(PROMPT_OF_512, max_tokens=1, prefill=strategy, reuse=False)["events"]
         chunks = [event for event in events if event["kind"] == "prefilled"]
-        if (tokens := sum(chunk["tokens"] for chunk in chunks)) != 512:
+        tokens = sum(chunk["tokens"] for chunk in chunks)
+        if tokens != 512:
             raise RuntimeError(f"the prompt has {tokens} tokens, not 512")
         return float(512e9 / (chunks[-1]["at_ns"] - chunks[0]["at_ns"] + chunks[0]["took_ns"]))
 

@@ -1,4 +1,4 @@
-"""Work at any multiple of its usual size. Each load sets up, and then yields what is measured."""
+"""Workloads at any multiple of their usual size. Each sets up, then yields the work to measure."""
 
 import asyncio
 import tempfile
@@ -39,7 +39,7 @@ Load = Callable[[int], Iterator[Work]]
 REPLY_CHARACTERS = 2_000
 FRAME_CHARACTERS = 64
 
-# What a reply begins with, and what it then repeats.
+# Each entry gives the text that a reply begins with, and the text that it then repeats.
 MARKDOWN = {
     "prose": ("", "Some **plain** words in a sentence. " * 6 + "\n\n"),
     "one paragraph": ("", "Some **plain** words in a sentence. "),
@@ -58,7 +58,8 @@ MARKDOWN = {
     "one item of open emphasis": ("- ", "Some *words **that _never close. "),
     "link definitions": ("", "[a]: https://example.com/a\n"),
     "blank lines of C": ("```c\nint a;\n", "\n"),
-    "open brackets": ("", "Some [words [that \\(never close. "),  # past the parser's 100 levels
+    # These nest past the parser's 100 levels.
+    "open brackets": ("", "Some [words [that \\(never close. "),
     "open dollars": ("", "$5 and $a "),
     "an open formula": ("$$\n", "x + y \\\\\n"),
     "spaces": ("Words\n", " "),
@@ -99,7 +100,8 @@ def _streamed(start: str, repeated: str, times: int) -> Iterator[Work]:
     text = _reply(start, repeated, times)
 
     def stream() -> None:
-        view, pieces = TextView("text"), []
+        view = TextView("text")
+        pieces = []
         for at in range(0, len(text), FRAME_CHARACTERS):
             pieces.append(text[at : at + FRAME_CHARACTERS])
             view.advance(pieces)
@@ -111,7 +113,7 @@ def _importing(export: bytes) -> Iterator[Work]:
     with _stored(_export(chats=0)) as chats:
 
         async def twice() -> None:
-            """The second time, each chat is compared with the one that is there."""
+            """Import twice, because the second import compares each chat with the stored copy."""
             for _ in range(2):
                 await import_archive(read_archive(export), chats)
 
@@ -137,7 +139,9 @@ async def _last_trace(chat: Conversation) -> object:
 
 async def _exports(chat: Conversation) -> None:
     exports: list[AsyncIterator[object]] = [
-        *(archive([chat], None), transcript([chat]), figures_table(chat))
+        archive([chat], None),
+        transcript([chat]),
+        figures_table(chat),
     ]
     for export in exports:
         async for _ in export:
@@ -150,7 +154,8 @@ def _searching(export: bytes) -> Iterator[Work]:
 
 
 def _templating(model: LlamaModel, messages: int, tokens: int) -> Iterator[Work]:
-    vocabulary, source = GuardedVocabulary(model), model.metadata("tokenizer.chat_template")
+    vocabulary = GuardedVocabulary(model)
+    source = model.metadata("tokenizer.chat_template")
     template = ChatTemplate(source or "", vocabulary.bos_text, vocabulary.eos_text)
     builder = PromptBuilder(template, vocabulary)
     chat = [
@@ -169,13 +174,16 @@ def _stored(export: bytes) -> Iterator[ConversationManager]:
 
 
 def _export(chats: int = 1, turns: int = 4, tokens: int = 50, characters: int = 100) -> bytes:
-    """`characters` is what each turn adds to the prompt."""
+    """Build an archive in which each turn adds `characters` to the prompt."""
     entries = [_chat(f"chat{n}", turns, tokens, characters) for n in range(chats)]
     return orjson.dumps({"format": FORMAT, "version": ARCHIVE_VERSION, "conversations": entries})
 
 
 def _chat(name: str, length: int, tokens: int, characters: int) -> ArchivedChat:
-    now, hardware, turns, parent = datetime.now(UTC), this_machine(), [], None
+    now = datetime.now(UTC)
+    hardware = this_machine()
+    turns = []
+    parent = None
     for number in range(length):
         question = UserMessage(
             f"{name}-{number}", parent, now, "Why?", (), ChatSettings(), 0, hardware

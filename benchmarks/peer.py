@@ -1,4 +1,4 @@
-"""Against llama-server, what `lab versus` cannot do: a busy core, a restart and memory."""
+"""Comparisons with llama-server that `lab versus` cannot make: a busy core, a restart, memory."""
 
 import random
 import re
@@ -27,21 +27,22 @@ from splitsecond.lab.texts import Texts
 from splitsecond.metrics.intervals import paired_ratio, typical
 from splitsecond.worker.tuning.cpus import usable_cores
 
-CHAT_WORDS = 460  # about 550 tokens
+CHAT_WORDS = 460  # This is about 550 tokens.
 RETURNING = "What happened next?"
 NOTICED_AFTER_S = 2
 
 
 @dataclass(frozen=True)
-class Contest:
+class PeerSetup:
     binary: Path
     model: Path
     pairs: int
 
     @contextmanager
     def theirs(self) -> Iterator[tuple[str, int]]:
-        """Its address and its process."""
-        url = f"http://127.0.0.1:{(port := free_port())}"
+        """Run llama-server, and yield its URL and its process id."""
+        port = free_port()
+        url = f"http://127.0.0.1:{port}"
         flags = ["-m", self.model, "-t", usable_cores(), "-c", 8192, "--port", port]
 
         def is_ready() -> bool:
@@ -54,30 +55,30 @@ class Contest:
             yield url, process
 
 
-def busy(contest: Contest) -> str:
+def busy(setup: PeerSetup) -> str:
     def rate(url: str, texts: Texts, **ours: object) -> float:
         arrivals = _arrivals(url, [texts.story_request()], REPLY_TOKENS, **ours)
         return (REPLY_TOKENS - 1) / (arrivals[-1] - arrivals[0])
 
     with (
-        serving(contest.model) as server,
-        contest.theirs() as (url, _),
+        serving(setup.model) as server,
+        setup.theirs() as (url, _),
         _child(sys.executable, "-c", "while True: pass"),
     ):
         time.sleep(NOTICED_AFTER_S)
         ours = partial(rate, server.url, Texts(random.Random(0)), speculation=False)
-        return _ratio("tok/s", ours, partial(rate, url, Texts(random.Random(0))), contest.pairs)
+        return _ratio("tok/s", ours, partial(rate, url, Texts(random.Random(0))), setup.pairs)
 
 
-def restart(contest: Contest) -> str:
-    """Ours is asked through the page's socket, since only saved chats are kept on disk."""
+def restart(setup: PeerSetup) -> str:
+    """Time a return after a restart. Ours uses the page's socket: only saved chats reach disk."""
     texts = Texts(random.Random(0))
     chats: dict[str, list[str]] = {}
 
     def ours(folder: str) -> float:
-        conversation = next(unasked)
+        conversation = next(our_chats)
         with (
-            serving(contest.model, "--data-dir", folder) as server,
+            serving(setup.model, "--data-dir", folder) as server,
             chatting(server.url, conversation) as chat,
         ):
             sent_s = time.perf_counter()
@@ -85,30 +86,30 @@ def restart(contest: Contest) -> str:
             return 1000 * (chat.until("decoding", "done").arrived_s - sent_s)
 
     def theirs() -> float:
-        with contest.theirs() as (url, _):
-            return 1000 * _arrivals(url, [*next(unread), RETURNING], 8)[0]
+        with setup.theirs() as (url, _):
+            return 1000 * _arrivals(url, [*next(their_chats), RETURNING], 8)[0]
 
     with tempfile.TemporaryDirectory() as folder:
-        with serving(contest.model, "--data-dir", folder) as server:
-            for _ in range(contest.pairs):
+        with serving(setup.model, "--data-dir", folder) as server:
+            for _ in range(setup.pairs):
                 with chatting(server.url) as chat:
                     opening = texts.prompt(texts.words(CHAT_WORDS))
                     answer = chat.ask(opening, temperature=0, max_tokens=8)["text"]
                     chats[chat.conversation] = [opening, answer]
-        unasked, unread = iter(chats), iter(chats.values())
-        return _ratio("ms", partial(ours, folder), theirs, contest.pairs)
+        our_chats, their_chats = iter(chats), iter(chats.values())
+        return _ratio("ms", partial(ours, folder), theirs, setup.pairs)
 
 
-def memory(contest: Contest) -> str:
-    """The peaks of all processes, summed, as both caches fill. Linux only."""
+def memory(setup: PeerSetup) -> str:
+    """Compare the summed peak memory of each side's processes as the caches fill, on Linux."""
     with (
-        serving(contest.model) as server,
-        contest.theirs() as (url, process),
+        serving(setup.model) as server,
+        setup.theirs() as (url, process),
         tempfile.TemporaryDirectory() as folder,
     ):
         versus = [COMMAND, "lab", "versus", url, "--remote", server.url, "--data-dir", folder]
         lines = [""]
-        for pairs in range(0, contest.pairs + 1, 2):
+        for pairs in range(0, setup.pairs + 1, 2):
             if pairs:
                 subprocess.run(
                     [*versus, "--pairs", "2"], env=environment(), check=True, capture_output=True
@@ -132,9 +133,9 @@ def main(
 ) -> None:
     if unknown := set(measures or ()) - set(MEASURES):
         raise typer.BadParameter(f"no such measure: {', '.join(unknown)}")
-    contest = Contest(llama_server, pull(model, "q8_0"), pairs)
+    setup = PeerSetup(llama_server, pull(model, "q8_0"), pairs)
     for name in measures or MEASURES:
-        typer.echo(f"{name}: {MEASURES[name](contest)}")
+        typer.echo(f"{name}: {MEASURES[name](setup)}")
 
 
 @contextmanager
@@ -147,17 +148,16 @@ def _child(*command: object) -> Iterator[int]:
             process.terminate()
 
 
-def _arrivals(url: str, said: list[str], tokens: int, **more: object) -> list[float]:
-    """Of each piece of text, in seconds since the request was sent."""
+def _arrivals(url: str, contents: list[str], tokens: int, **more: object) -> list[float]:
+    """Return when each piece of text arrived, in seconds since the request was sent."""
     roles = ("user", "assistant")
-    messages = [{"role": roles[n % 2], "content": text} for n, text in enumerate(said)]
+    messages = [{"role": roles[n % 2], "content": text} for n, text in enumerate(contents)]
     body = {"messages": messages, "temperature": 0, "max_tokens": tokens, "ignore_eos": True}
+    body |= more | {"stream": True}
     with httpx2.Client(base_url=url, trust_env=False, verify=False, timeout=120) as client:
         sent_s = time.perf_counter()
-        with client.stream(
-            "POST", "/v1/chat/completions", json=body | more | {"stream": True}
-        ) as got:
-            lines = got.raise_for_status().iter_lines()
+        with client.stream("POST", "/v1/chat/completions", json=body) as response:
+            lines = response.raise_for_status().iter_lines()
             return [time.perf_counter() - sent_s for line in lines if _has_text(line)]
 
 

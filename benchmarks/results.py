@@ -1,4 +1,4 @@
-"""Samples, how they are taken, and how they are judged."""
+"""Taking a benchmark's samples, and judging them against its target."""
 
 import random
 import statistics
@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 
 T = TypeVar("T")
 
-# Long enough for the last arm's threads to stop spinning, and for its load to be forgotten.
+# This lets the last arm's threads stop spinning, and the worker forget their load.
 REST_S = 0.6
 
 
@@ -31,7 +31,7 @@ class Result:
         return self.median >= self.target if self.bound == "≥" else self.median <= self.target
 
     def interval(self) -> tuple[float, float]:
-        """95% for the median, by the bootstrap."""
+        """Return the median's 95% bootstrap interval."""
         draw = random.Random(0).choices
         medians = [statistics.median(draw(self.samples, k=len(self.samples))) for _ in range(2000)]
         cuts = statistics.quantiles(medians, n=40)
@@ -41,10 +41,10 @@ class Result:
 def interleave(
     arms: Mapping[str, Callable[[], T]], rounds: int, rest_s: float = REST_S
 ) -> dict[str, list[T]]:
-    """Each arm once a round, forwards and then backwards, so that drift favours none."""
+    """Run each arm once a round, forwards and then backwards, so that drift favours none."""
     samples: dict[str, list[T]] = {name: [] for name in arms}
     for round_ in range(rounds):
-        for name in list(arms)[:: -1 if round_ % 2 else 1]:
+        for name in reversed(list(arms)) if round_ % 2 else arms:
             time.sleep(rest_s)
             samples[name].append(arms[name]())
     return samples

@@ -1,4 +1,4 @@
-"""What ten times the usual size costs, in processor time and in Python's memory."""
+"""Benchmarks of what ten times the usual size costs, in processor time and Python's memory."""
 
 import gc
 import statistics
@@ -14,19 +14,19 @@ from benchmarks.loads import Load, Work, loads
 from benchmarks.results import Result, interleave
 
 TIMES = 10
-MAX_RATIO = 15  # "about ten": a cost that grows with the square comes near 100
+MAX_RATIO = 15  # A linear cost comes near 10, and a quadratic cost near 100.
 MAX_ROUNDS = 3
 
 
 def scaling(bench: Bench) -> Iterator[Result]:
     rounds = min(bench.rounds, MAX_ROUNDS)
-    with ThreadPoolExecutor(1) as thread:  # Playwright has an event loop running on this one
+    with ThreadPoolExecutor(1) as thread:  # Playwright's event loop occupies the main thread.
         for name, load in loads(bench.model).items():
             yield from thread.submit(_ratios, name, load, rounds).result()
 
 
 def _ratios(name: str, load: Load, rounds: int) -> list[Result]:
-    _measured(_cpu_ms, load, 1)  # warms up
+    _measured(_cpu_ms, load, 1)  # This run is a warm-up.
     return [
         _ratio(f"{name}, time", "ms", partial(_measured, _cpu_ms, load), rounds),
         _ratio(f"{name}, memory", "KB", partial(_measured, _peak_kb, load), rounds=1),
@@ -47,7 +47,7 @@ def _measured(cost_of: Callable[[Work], float], load: Load, times: int) -> float
 
 
 def _cpu_ms(work: Work) -> float:
-    gc.freeze()  # or a collection of all that the benchmark holds would fall on one run
+    gc.freeze()  # Otherwise one run would pay for collecting all that the benchmark holds.
     started = time.process_time()
     work()
     took_ms = 1000 * (time.process_time() - started)
@@ -56,7 +56,7 @@ def _cpu_ms(work: Work) -> float:
 
 
 def _peak_kb(work: Work) -> float:
-    gc.collect()  # empties Python's lists of spare objects, which would hide the first ones
+    gc.collect()  # This empties Python's free lists, which would hide the first allocations.
     tracemalloc.start()
     work()
     _, peak = tracemalloc.get_traced_memory()

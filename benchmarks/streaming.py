@@ -1,4 +1,4 @@
-"""What a long or fast reply costs the server and the page, with a scripted engine."""
+"""Benchmarks of what a long or fast reply costs the server and the page, on a scripted engine."""
 
 import statistics
 import time
@@ -22,7 +22,7 @@ from splitsecond.web.templating import Templates
 
 EARLY, LATE, WINDOW = 100, 10_000, 100
 
-# After each paint: the milliseconds since the message went out, and the tokens that were shown.
+# After each paint, this records the milliseconds since sending and the number of tokens shown.
 _RECORD_PAINTS = """() => {
     window.paints = [];
     let sentAt = null;
@@ -79,8 +79,9 @@ class _Stream:
         self._view.snapshot(0)
 
     def frame(self, tokens: int) -> tuple[float, int]:
-        """Its milliseconds and bytes."""
-        first, started_s = len(self._turn.timeline.emissions), time.perf_counter()
+        """Add tokens and render one frame. Return its milliseconds and its bytes."""
+        first = len(self._turn.timeline.emissions)
+        started_s = time.perf_counter()
         for number in range(first, first + tokens):
             self._turn.record(Emission(number * 10**6, self._tokens[number], 1))
         size = len(self._view.frame(0).encode())
@@ -88,7 +89,7 @@ class _Stream:
 
 
 def _frame_costs(tokens: Sequence[str], templates: Templates) -> list[list[float]]:
-    """Early and late, the mean time and size of a frame for each token around that place."""
+    """Return the mean time and size of a one-token frame, early and then late in a reply."""
     streams = [_Stream(tokens, templates), _Stream(tokens, templates)]
     for stream, place in zip(streams, (EARLY, LATE), strict=True):
         for _ in range((place - WINDOW // 2) // 25):
@@ -100,7 +101,7 @@ def _frame_costs(tokens: Sequence[str], templates: Templates) -> list[list[float
 
 
 def _lags_ms(bench: Bench, server: Server, kind: str) -> list[float]:
-    """At each paint, the age of the oldest token that it is the first to show."""
+    """Return, for each paint, the age of the oldest token that it newly shows."""
     with bench.browser.new_page() as page:
         page.goto(server.url, wait_until="networkidle")
         page.evaluate(_RECORD_PAINTS)

@@ -1,4 +1,4 @@
-"""Whether switching models leaves anything behind."""
+"""A benchmark of whether switching models leaks memory."""
 
 from collections.abc import Iterator
 from itertools import cycle, islice
@@ -15,15 +15,14 @@ SWITCHES = 20
 
 
 def switching(bench: Bench) -> Iterator[Result]:
-    """The first switch and the last end on the same model."""
     others = [pull(MODEL, quant) for quant in ("q4_0", "f16")]
+    # The first switch and the last load the same model, so that their memory can be compared.
     order = [bench.model, *islice(cycle(others), SWITCHES - 2), bench.model]
     held_mb = []
     with serving(others[0]) as server, chatting(server.url) as chat:
         for model in order:
-            post(
-                f"{server.url}/models/load", orjson.dumps({"model": str(model)})
-            ).raise_for_status()
+            body = orjson.dumps({"model": str(model)})
+            post(f"{server.url}/models/load", body).raise_for_status()
             chat.ask("Name a fruit.", max_tokens=4)
             wait_for(lambda: len(server.process.children()) == 1)
             held_mb.append(_resident_mb(server))

@@ -1,1 +1,1 @@
-"""A day at the booth, in one browser tab: `python -m benchmarks.soak`."""
+"""A soak test of a day at the booth, in one tab. Run it with `python -m benchmarks.soak`."""

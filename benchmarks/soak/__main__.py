@@ -1,4 +1,4 @@
-"""Runs each engine's day, prints what became of the replies and the memory, and fails on a miss.
+"""The soak command. It runs a day on each engine, and fails if a reply hangs or memory grows.
 
 The worker is killed now and then in the first part of a day. A warm-up follows, and then a stretch
 without kills, whose first and last tenths are compared.
@@ -36,15 +36,15 @@ def main(
     model: str = MODEL,
     seed: int = 1,
 ) -> None:
-    path, holds = pull(model, "q8_0"), True
+    path = pull(model, "q8_0")
+    holds = True
     with tempfile.TemporaryDirectory() as folder:
-        (config := Path(folder, "booth.toml")).write_text(CONFIG)
+        config = Path(folder, "booth.toml")
+        config.write_text(CONFIG)
         command = [sys.executable, "-m", f"{__package__}.scripted", str(path), str(config)]
+        env = {"PYTHONPATH": str(Path(__file__).parents[2])}
         days = {
-            "scripted": (
-                scripted,
-                running(command, {"PYTHONPATH": str(Path(__file__).parents[2])}),
-            ),
+            "scripted": (scripted, running(command, env)),
             "real": (real, serving(path, "--booth-config", str(config))),
         }
         for name, (visitors, starting) in days.items():
@@ -55,24 +55,25 @@ def main(
     raise typer.Exit(0 if holds else 1)
 
 
-def _day(server: Server, browser: Browser, visitors: int, chance: random.Random) -> bool:
+def _day(server: Server, browser: Browser, visitors: int, rng: random.Random) -> bool:
     page = browser.new_page(viewport={"width": 1280, "height": 720})
     errors: set[str] = set()
     page.on("pageerror", lambda error: errors.add(error.message))
     page.goto(server.url)
-    crowd, samples, killed = Crowd(page, chance), [], []
-    risky = range(int(visitors * KILLING_SHARE))
-    unlucky = chance.sample(risky, min(KILLS, len(risky) // 4))
+    crowd = Crowd(page, rng)
+    samples, killed = [], []
+    killing_period = range(int(visitors * KILLING_SHARE))
+    kill_at = rng.sample(killing_period, min(KILLS, len(killing_period) // 4))
 
     def kill() -> None:
-        for worker in server.process.children():  # there is none between two restarts
+        for worker in server.process.children():  # There is no worker between two restarts.
             with suppress(psutil.NoSuchProcess):
                 worker.kill()
                 killed.append(worker)
 
     for number in range(visitors):
         failures = crowd.endings["failed"]
-        crowd.visit(number, kill if number in unlucky else None)
+        crowd.visit(number, kill if number in kill_at else None)
         if number >= visitors * (KILLING_SHARE + WARM_UP_SHARE):
             samples.append(_memory(server, browser))
             if crowd.endings["failed"] > failures:
@@ -94,12 +95,13 @@ def _memory(server: Server, browser: Browser) -> Sample:
     return {
         "server": server.process.memory_info().rss,
         "worker": server.worker.memory_info().rss,
-        "tab": max(renderer.memory_info().rss for renderer in renderers),  # the others are spares
+        "tab": max(renderer.memory_info().rss for renderer in renderers),  # The others are spares.
     }
 
 
 def _is_steady(samples: Sequence[Sample]) -> bool:
-    tenth, growths = max(1, len(samples) // 10), []
+    tenth = max(1, len(samples) // 10)
+    growths = []
     for name in samples[0]:
         first, last = (
             statistics.median(sample[name] for sample in part) / 1e6

@@ -1,1 +1,1 @@
-"""Crowds, faults and bad input against real servers on loopback: `python -m benchmarks.stress`."""
+"""Stress tests of real servers on loopback. Run them with `python -m benchmarks.stress`."""

@@ -1,4 +1,4 @@
-"""Runs each case on servers of its own, prints what it found, and fails if any does."""
+"""The stress command. It runs each case on its own servers, and fails if any case fails."""
 
 import signal
 import tempfile
@@ -22,16 +22,18 @@ def main(
     """Try crowds, faults and bad input on loopback. It needs Linux."""
     if unknown := set(cases or ()) - set(CASES):
         raise typer.BadParameter(f"no such case: {', '.join(unknown)}")
-    model, failed = pull(MODEL, "q8_0"), []
+    model = pull(MODEL, "q8_0")
+    failed = []
     signal.signal(signal.SIGALRM, _give_up)
     for name in cases or CASES:
         typer.secho(name, bold=True)
         for finding in _findings_of(name, model):
             verdict = "ok  " if finding.meets_target else "FAIL"
             typer.echo(f"  {verdict}  {finding.what:<42} {' '.join(finding.seen.split())}")
-            failed += [] if finding.meets_target or name in failed else [name]
+            if not finding.meets_target and name not in failed:
+                failed.append(name)
     typer.echo(f"Failed: {', '.join(failed)}" if failed else "Every case holds.")
-    raise typer.Exit(bool(failed))
+    raise typer.Exit(1 if failed else 0)
 
 
 def _findings_of(name: str, model: Path) -> Iterator[Finding]:
@@ -39,7 +41,7 @@ def _findings_of(name: str, model: Path) -> Iterator[Finding]:
     try:
         with tempfile.TemporaryDirectory() as folder:
             yield from CASES[name](model, Path(folder))
-    except Exception as error:  # the other cases still have something to tell
+    except Exception as error:  # The other cases must still run.
         yield Finding(type(error).__name__, str(error), meets_target=False)
     finally:
         signal.alarm(0)

@@ -16,7 +16,7 @@ class Finding:
     meets_target: bool = True
 
 
-# It gets the real model's file, and an empty folder.
+# A case gets the real model's file, and an empty folder.
 Case = Callable[[Path, Path], Iterator[Finding]]
 
 
@@ -30,5 +30,5 @@ def require(is_right: object, otherwise: object) -> None:
 
 
 def within(what: str, value: float, target: float, unit: str, remark: str = "") -> Finding:
-    seen = f"{value:,.3g} {unit}, against {target:g}{remark and f'; {remark}'}"
-    return Finding(what, seen, value <= target)
+    seen = f"{value:,.3g} {unit}, against {target:g}"
+    return Finding(what, f"{seen}; {remark}" if remark else seen, value <= target)

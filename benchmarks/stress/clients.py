@@ -1,4 +1,4 @@
-"""Many programs at once, on the real model."""
+"""Stress cases with many programs at once, on the real model."""
 
 import random
 import time
@@ -25,24 +25,24 @@ def many_clients(model: Path, folder: Path) -> Iterator[Finding]:
         answers = list(threads.map(lambda code: _repeated(server.url, code), codes))
         took_s = time.perf_counter() - started_s
         require_next_works(server.url)
-    require(
-        answers == codes, [pair for pair in zip(codes, answers, strict=True) if len({*pair}) > 1]
-    )
+    wrong = [(code, answer) for code, answer in zip(codes, answers, strict=True) if code != answer]
+    require(not wrong, wrong)
     yield Finding(f"{CLIENTS} clients at once", f"each got its own code back, in {took_s:.1f} s")
 
 
 def greedy_client(model: Path, folder: Path) -> Iterator[Finding]:
-    """It fills every sequence and the whole queue with replies that never end."""
-    most, endless = ServerSettings.max_requests, {"prompt": "Once", "ignore_eos": True}
+    """Fill every slot and the whole queue with endless replies, and check that others get in."""
+    limit = ServerSettings.max_requests
+    endless = {"prompt": "Once", "ignore_eos": True}
     body = orjson.dumps(endless | {"max_tokens": 8000, "stream": True})
     with serving(model) as server, httpx2.Client(trust_env=False, timeout=120) as greedy:
         route = f"{server.url}/v1/completions"
         request = greedy.build_request("POST", route, content=body)
-        held = [greedy.send(request, stream=True) for _ in range(most)]
+        held = [greedy.send(request, stream=True) for _ in range(limit)]
         require(all(response.is_success for response in held), "the queue was not filled")
         started_s = time.perf_counter()
         require(post(route, body).status_code == 429, "the queue has no limit")
-        yield within(f"Request {most + 1}: 429", time.perf_counter() - started_s, 1, "s")
+        yield within(f"Request {limit + 1}: 429", time.perf_counter() - started_s, 1, "s")
 
         started_s = time.perf_counter()
         other = post(route, orjson.dumps({"prompt": "Hi", "max_tokens": 1, "user": "another"}))
@@ -61,7 +61,7 @@ def greedy_client(model: Path, folder: Path) -> Iterator[Finding]:
 
 
 def _repeated(url: str, code: str) -> str:
-    """Even the smallest model goes on with a pattern. Every other client streams."""
+    """Have the model continue a pattern with the code, as the smallest can. Half are streamed."""
     is_streamed = int(code) % 2 == 0
     messages = [
         {"role": "user", "content": f"My code is {code}. Say my code three times."},

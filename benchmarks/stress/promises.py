@@ -1,4 +1,4 @@
-"""What must hold of every reply and every server, whatever was done to them."""
+"""The invariants of every reply and every server, which must hold after any fault."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -15,17 +15,18 @@ _EVENTS = TypeAdapter(list[Event])
 
 
 def require_sound(trace: dict[str, Any]) -> str:
-    """It ended exactly once, in events that could have happened. Gives how."""
+    """Check that a reply ended exactly once, with consistent events. Return how it ended."""
     events = _EVENTS.validate_python(trace["events"])
     ends = [event for event in events if event.kind == "finished"]
     require(len(ends) == 1, f"it has {len(ends)} ends")
-    require(not (contradiction := first_contradiction(events)), contradiction)
+    contradiction = first_contradiction(events)
+    require(not contradiction, contradiction)
     require(min(_numbers_in(trace["metrics"]), default=0) >= 0, trace["metrics"])
     return f"{trace['state']}: {ends[0].error}" if ends[0].error else str(trace["state"])
 
 
 def sound_end(chat: Chat) -> str:
-    """Of the reply that it last asked for, which is either kept or handed back as refused."""
+    """Wait for the chat's last request to end or be refused, and return how it ended."""
     while not (ends := [f.fields for f in chat.frames if f.fields.keys() & {"over", "refused"}]):
         chat.receive()
     if "refused" in ends[0]:
@@ -36,9 +37,10 @@ def sound_end(chat: Chat) -> str:
 def require_next_works(url: str) -> None:
     with chatting(url) as chat:
         chat.send("Hi", max_tokens=4, ignore_eos=True)
-        require((end := sound_end(chat)) == "done", f"the next message ended as {end}")
-    body = orjson.dumps({"prompt": "One, two,", "max_tokens": 2})
-    require((response := post(f"{url}/v1/completions", body)).is_success, response.text)
+        end = sound_end(chat)
+        require(end == "done", f"the next message ended as {end}")
+    response = post(f"{url}/v1/completions", orjson.dumps({"prompt": "One, two,", "max_tokens": 2}))
+    require(response.is_success, response.text)
 
 
 def _numbers_in(value: object) -> Iterator[float]:

@@ -1,4 +1,4 @@
-"""Killing the server, and taking away what it stands on: the disk, its cache and the clock."""
+"""Stress cases that kill the server, fill its disk, damage its cache or move its clock."""
 
 import itertools
 import os
@@ -29,7 +29,7 @@ from splitsecond.store.opening import DATABASE_NAME
 OLDEST_DATABASE = Path(__file__).parents[2] / "tests/formats/1" / DATABASE_NAME
 KILLS = 6
 
-# The system ends it in the middle of whichever write would take a file past the size.
+# The system kills this program in the middle of whichever write takes a file past the size.
 _OPEN_UNTIL_KILLED = """
 import pathlib, resource, signal, sys
 from splitsecond.store.opening import open_database
@@ -41,6 +41,7 @@ with open_database(pathlib.Path(sys.argv[1])):
 """
 
 
+# This library shifts the wall clock of one program and its children, and not the machine's.
 _SHIM = """
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -58,8 +59,8 @@ extern "C" int clock_gettime(clockid_t clock, timespec *now) noexcept {
 """
 
 
-def shifting_clock(folder: Path) -> tuple[dict[str, str], Callable[[int], None]]:
-    """The program's environment, and a function that puts its clock so many seconds ahead."""
+def _shifting_clock(folder: Path) -> tuple[dict[str, str], Callable[[int], None]]:
+    """Return a program's environment, and a function that shifts its clock by some seconds."""
     library, shift_file = folder / "clock.so", folder / "shift"
     build = ["c++", "-shared", "-fPIC", "-x", "c++", "-", "-o", str(library)]
     subprocess.run(build, input=_SHIM, text=True, check=True)
@@ -72,14 +73,15 @@ def shifting_clock(folder: Path) -> tuple[dict[str, str], Callable[[int], None]]
 
 
 def killed_while_writing(model: Path, folder: Path) -> Iterator[Finding]:
-    dice, accepted = random.Random(0), dict[str, str]()
+    rng = random.Random(0)
+    accepted: dict[str, str] = {}
     for _ in range(KILLS):
         with scripted_server(folder) as server, ExitStack() as stack:
             chats = [stack.enter_context(chatting(server.url)) for _ in range(8)]
             for chat in chats:
-                chat.send(f"prose {dice.randint(20, 2000)} 2000")
+                chat.send(f"prose {rng.randint(20, 2000)} 2000")
             chats[0].receipt("accepted")
-            time.sleep(dice.choice([0, 0.002, 0.1, 0.4]))
+            time.sleep(rng.choice([0, 0.002, 0.1, 0.4]))
             server.process.kill()
             accepted |= {chat.reply_id: chat.conversation for chat in chats if _was_accepted(chat)}
     with scripted_server(folder) as server:
@@ -104,11 +106,12 @@ def killed_while_migrating(model: Path, folder: Path) -> Iterator[Finding]:
 
 
 def killed_while_pulling(model: Path, folder: Path) -> Iterator[Finding]:
-    """It converts what the hub's cache holds again, so that nothing leaves the machine."""
+    """Kill a pull that converts a model from the hub's cache, so that nothing is downloaded."""
     downloads = Path(HF_HUB_CACHE, f"models--{MODEL.replace('/', '--')}")
     source = next(downloads.glob("snapshots/*/model.safetensors")).parent
     command = [COMMAND, "--model", str(source), "--port", "0", "--no-browser"]
-    command += ["--models-dir", str(models := folder / "models")]
+    models = folder / "models"
+    command += ["--models-dir", str(models)]
 
     def files() -> list[Path]:
         return [
@@ -136,10 +139,12 @@ def full_disk(model: Path, folder: Path) -> Iterator[Finding]:
         chat.send("Hi", max_tokens=60, ignore_eos=True)
         chat.receipt("accepted")
         _limit_files(server, 0)
-        require((end := sound_end(chat)) == "done", end)
+        end = sound_end(chat)
+        require(end == "done", end)
         kept = chat.reply_id
         chat.send("And now?", max_tokens=2)
-        require("full" in (refusal := sound_end(chat)), refusal)
+        refusal = sound_end(chat)
+        require("full" in refusal, refusal)
         _limit_files(server, psutil.RLIM_INFINITY)
         require_next_works(server.url)
     with serving(model, *flags) as server:
@@ -148,12 +153,13 @@ def full_disk(model: Path, folder: Path) -> Iterator[Finding]:
 
 
 def damaged_state(model: Path, folder: Path) -> Iterator[Finding]:
-    dice, flags = random.Random(0), ("--data-dir", str(folder))
+    rng = random.Random(0)
+    flags = ("--data-dir", str(folder))
     damages: dict[str, Callable[[bytes], bytes]] = {
         "none": lambda data: data,
         "emptied": lambda data: b"",
         "cut short": lambda data: data[: len(data) // 2],
-        "overwritten": lambda data: data[:9000] + dice.randbytes(100) + data[9100:],
+        "overwritten": lambda data: data[:9000] + rng.randbytes(100) + data[9100:],
     }
     with serving(model, *flags) as server:
         for index, name in enumerate(damages):
@@ -174,14 +180,15 @@ def damaged_state(model: Path, folder: Path) -> Iterator[Finding]:
 
 def changed_clock(model: Path, folder: Path) -> Iterator[Finding]:
     command = [COMMAND, "--model", str(model), "--port", "0", "--no-browser"]
-    env, shift = shifting_clock(folder)
+    env, shift = _shifting_clock(folder)
     with running(command, env) as server, chatting(server.url) as chat:
         for days in (-400, 400):
             started_s = time.perf_counter()
             chat.send("Hi", max_tokens=40, ignore_eos=True, speculation=False)
             chat.until("decoding")
             shift(days * 86_400)
-            require((end := sound_end(chat)) == "done", end)
+            end = sound_end(chat)
+            require(end == "done", end)
             total_ms = fetch_trace(server.url, chat.reply_id)["metrics"]["total_ms"]
             require(total_ms <= 1000 * (time.perf_counter() - started_s), total_ms)
             created = get(f"{server.url}/v1/models").json()["data"][0]["created"]
@@ -194,11 +201,11 @@ def terminated(model: Path, folder: Path) -> Iterator[Finding]:
     flags = ("--data-dir", str(folder))
     for is_frozen in (False, True):
         with serving(model, *flags) as server, ExitStack() as stack:
-            writing, reading = (stack.enter_context(chatting(server.url)) for _ in range(2))
-            writing.send("Hi", ignore_eos=True)
-            writing.until("decoding")
-            reading.send("a few words " * 1500)
-            reading.receipt("accepted")
+            decoding, prefilling = (stack.enter_context(chatting(server.url)) for _ in range(2))
+            decoding.send("Hi", ignore_eos=True)
+            decoding.until("decoding")
+            prefilling.send("a few words " * 1500)
+            prefilling.receipt("accepted")
             uploading = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
             uploading.sendall(
                 b"POST /import HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n"
@@ -209,17 +216,18 @@ def terminated(model: Path, folder: Path) -> Iterator[Finding]:
             started_s = time.perf_counter()
             server.process.terminate()
             status = server.process.wait(30)
-            took_s, log = time.perf_counter() - started_s, server.log.read_text()
+            took_s = time.perf_counter() - started_s
+            log = server.log.read_text()
         require(status == 0 and "Traceback" not in log and has_ended(worker), (status, log))
         with scripted_server(folder) as server:
-            for chat in (writing, reading):
+            for chat in (decoding, prefilling):
                 end = require_sound(fetch_trace(server.url, chat.reply_id))
                 require("shut down" in end, end)
         yield within(f"SIGTERM, {'frozen' if is_frozen else 'busy'} worker", took_s, 5, "s")
 
 
 def open_until_killed(folder: Path, size: int) -> bool:
-    """Whether it was."""
+    """Open the history in a child whose files may not pass `size`. Return whether it was killed."""
     command = [sys.executable, "-c", _OPEN_UNTIL_KILLED, str(folder), str(size)]
     return subprocess.run(command, check=False).returncode == -signal.SIGXFSZ
 
@@ -244,6 +252,6 @@ def _was_accepted(chat: Chat) -> bool:
 
 
 def _limit_files(server: Server, size: int) -> None:
-    """Every write past it fails, as on a full disk. Unlike mounting one, this needs no root."""
+    """Make every write past `size` fail, as on a full disk. Unlike a mount, this needs no root."""
     for process in (server.process, server.worker):
         process.rlimit(psutil.RLIMIT_FSIZE, (size, psutil.RLIM_INFINITY))

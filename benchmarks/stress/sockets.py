@@ -1,4 +1,4 @@
-"""Many pages at once, and pages that do not read, in front of a scripted engine."""
+"""Stress cases with many pages at once, and with pages that do not read, on a scripted engine."""
 
 import asyncio
 import gc
@@ -26,22 +26,23 @@ from splitsecond.metrics.intervals import percentile
 from splitsecond.web.server import allow_many_sockets
 from splitsecond.web.sockets import MAX_SOCKETS, TRY_LATER
 
-CROWD, TOKENS, RATE, ARRIVING_S = 500, 100, 4, 10
+PAGES, TOKENS, RATE, ARRIVING_S = 500, 100, 4, 10
 _NUMBER = re.compile(r"Q(\d+)")
 
-Paints = list[tuple[float, int]]  # milliseconds since the message went out, and the tokens shown
+# A paint is the milliseconds since the message was sent, and the number of tokens shown.
+Paints = list[tuple[float, int]]
 
 
 def many_sockets(model: Path, folder: Path) -> Iterator[Finding]:
     allow_many_sockets()
     with scripted_server() as server:
-        delays = _delays_ms(server, CROWD, f"numbered {TOKENS} {RATE}", ARRIVING_S)
-    usual = f"p50 {percentile(delays, 50):.0f} ms, at {CROWD * RATE:,} tokens a second in all"
-    yield within(f"{CROWD} sockets: p99 delivery", percentile(delays, 99) or 0, 100, "ms", usual)
+        delays = _delays_ms(server, PAGES, f"numbered {TOKENS} {RATE}", ARRIVING_S)
+    usual = f"p50 {percentile(delays, 50):.0f} ms, at {PAGES * RATE:,} tokens a second in all"
+    yield within(f"{PAGES} sockets: p99 delivery", percentile(delays, 99) or 0, 100, "ms", usual)
 
 
 def stalled_readers(model: Path, folder: Path) -> Iterator[Finding]:
-    """A page and a program each ask for a long, fast reply. The page also keeps talking."""
+    """Leave a long, fast reply unread by a page and by a program. The page also keeps sending."""
     long_reply = "code 100000 1000"
     with scripted_server() as server, ExitStack() as stack:
         before_mb = _megabytes(server)
@@ -80,9 +81,9 @@ def socket_limit(model: Path, folder: Path) -> Iterator[Finding]:
 
 
 def _delays_ms(server: Server, pages: int, message: str, arriving_s: float) -> list[float]:
-    """Of every token, from its stamp to the frame that shows it.
+    """Return each token's delay, from its timestamp to the frame that shows it.
 
-    A stamp is counted from the message's leaving, not its arrival, which can only overstate this.
+    Timing starts when the message is sent, not when it arrives, so a delay is only overstated.
     """
 
     async def stream_all() -> list[tuple[str, Paints]]:
@@ -90,7 +91,7 @@ def _delays_ms(server: Server, pages: int, message: str, arriving_s: float) -> l
             *(_stream(server.url, message, arriving_s * n / pages) for n in range(pages))
         )
 
-    gc.disable()  # this process's own pauses are not the server's
+    gc.disable()  # This process's own pauses must not count against the server.
     try:
         streams = asyncio.run(stream_all())
     finally:
@@ -108,7 +109,8 @@ def _delays_ms(server: Server, pages: int, message: str, arriving_s: float) -> l
 
 async def _stream(url: str, message: str, after_s: float) -> tuple[str, Paints]:
     await asyncio.sleep(after_s)
-    reply, paints = secrets.token_hex(8), Paints()
+    reply = secrets.token_hex(8)
+    paints: Paints = []
     async with connect(_address(url), proxy=None) as page:
         await page.recv()
         sent_s = time.perf_counter()
@@ -126,18 +128,19 @@ def _address(url: str) -> str:
 
 
 def _connection(stack: ExitStack, server: Server) -> socket.socket:
-    line = stack.enter_context(socket.socket())
-    line.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-    line.connect(("127.0.0.1", server.port))
-    return line
+    connection = stack.enter_context(socket.socket())
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    connection.connect(("127.0.0.1", server.port))
+    return connection
 
 
 def _unread(stack: ExitStack, server: Server, path: str) -> socket.socket:
-    """A socket with no thread behind it: a client library would go on reading."""
-    line, handshake = _connection(stack, server), ClientProtocol(parse_uri(f"ws://localhost{path}"))
-    line.sendall(handshake.connect().serialize())
-    require(line.recv(12) == b"HTTP/1.1 101", "the socket did not open")
-    return line
+    """Open a WebSocket that nothing reads. A client library would go on reading it."""
+    connection = _connection(stack, server)
+    handshake = ClientProtocol(parse_uri(f"ws://localhost{path}"))
+    connection.sendall(handshake.connect().serialize())
+    require(connection.recv(12) == b"HTTP/1.1 101", "the socket did not open")
+    return connection
 
 
 def _talk_until_ignored(page: socket.socket) -> int:

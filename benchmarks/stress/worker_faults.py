@@ -1,4 +1,4 @@
-"""Killing, freezing and starving the worker, in each phase of a request."""
+"""Stress cases that kill, freeze or starve the worker in each phase of a request."""
 
 import re
 import signal
@@ -18,7 +18,7 @@ from splitsecond.engines.local.restart_policy import ATTENDED
 
 SHORT = {"max_tokens": 40, "ignore_eos": True}
 
-# Each brings a chat's reply to its phase, and gives what to do once the fault has struck.
+# A phase brings a chat's reply to that point, yields while the fault is injected, and goes on.
 Phase = Callable[[Server, Chat], AbstractContextManager[None]]
 Fault = Callable[[psutil.Process], AbstractContextManager[None]]
 
@@ -31,7 +31,8 @@ def _idle(server: Server, chat: Chat) -> Iterator[None]:
 
 @contextmanager
 def _loading(server: Server, chat: Chat) -> Iterator[None]:
-    (old := server.worker).kill()
+    old = server.worker
+    old.kill()
     wait_for(lambda: server.process.children() not in ([], [old]))
     chat.send("Hi", **SHORT)
     chat.until("queued")
@@ -48,7 +49,7 @@ def _tokenizing(server: Server, chat: Chat) -> Iterator[None]:
 
 @contextmanager
 def _in_line(server: Server, chat: Chat) -> Iterator[None]:
-    """A seeded reply with no limit takes all the room that seeded replies have."""
+    """Queue behind a seeded reply with no limit, which takes all the room for seeded replies."""
     with chatting(server.url) as ahead:
         ahead.send("Hi", seed=1, ignore_eos=True)
         ahead.until("decoding")
@@ -88,7 +89,7 @@ def _freeze(worker: psutil.Process) -> Iterator[None]:
 
 @contextmanager
 def _starve_of_time(worker: psutil.Process, for_s: float = 1) -> Iterator[None]:
-    """It gets a twentieth of it."""
+    """Let the worker run for only a twentieth of the time."""
     for _ in range(round(5 * for_s)):
         worker.suspend()
         time.sleep(0.19)
@@ -116,7 +117,7 @@ PHASES: dict[str, Phase] = {
 }
 
 
-def _strike(server: Server, phase: Phase, fault: Fault) -> str:
+def _inject(server: Server, phase: Phase, fault: Fault) -> str:
     with chatting(server.url) as chat, ExitStack() as lasting:
         with phase(server, chat):
             lasting.enter_context(fault(server.worker))
@@ -126,12 +127,12 @@ def _strike(server: Server, phase: Phase, fault: Fault) -> str:
 
 
 def _in_each_phase(verb: str, fault: Fault, unharmed: Collection[str]) -> Case:
-    """In the `unharmed` phases, the reply must still be written."""
+    """Build a case that injects a fault in each phase. Replies must survive `unharmed` phases."""
 
     def case(model: Path, folder: Path) -> Iterator[Finding]:
         with serving(model) as server:
             for name, phase in PHASES.items():
-                end = _strike(server, phase, fault)
+                end = _inject(server, phase, fault)
                 require(end == "done" or name not in unharmed, f"{name}: {end}")
                 yield Finding(f"{verb}: {name}", end)
 
@@ -145,10 +146,10 @@ cramped_worker = _in_each_phase("Short of memory", _starve_of_memory, [])
 
 
 def crawling_worker(model: Path, folder: Path) -> Iterator[Finding]:
-    """It must not be taken for frozen."""
+    """Check that a very slow worker is not taken for a frozen one."""
     for_s = ATTENDED.frozen_after_s + 3
     with serving(model) as server:
-        end = _strike(server, _prefill, partial(_starve_of_time, for_s=for_s))
+        end = _inject(server, _prefill, partial(_starve_of_time, for_s=for_s))
     require(end == "done", end)
     yield Finding(f"Short of time for {for_s:g} s", end)
 
