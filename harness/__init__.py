@@ -1,3 +1,3 @@
-"""Drives the real product from outside, for the tests and the benchmark alike."""
+"""Drivers that use the real product from outside, for both the tests and the benchmarks."""
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

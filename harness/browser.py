@@ -10,7 +10,7 @@ from splitsecond.cli.chromium import find_chromium
 
 @contextmanager
 def chromium(flags: Sequence[str] = ()) -> Iterator[Browser]:
-    """The machine's, or else Playwright's own."""
+    """Launch the machine's Chromium, or else Playwright's own."""
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=find_chromium(), args=flags)
 
@@ -20,7 +20,7 @@ def message_box(page: Page) -> Locator:
 
 
 def send(page: Page, message: str) -> Locator:
-    """Type a message, press Enter, and give the reply that it starts."""
+    """Type a message, press Enter, and return the reply that it starts."""
     reply = page.locator("article").nth(page.locator("article").count())
     message_box(page).fill(message)
     message_box(page).press("Enter")

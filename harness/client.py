@@ -32,7 +32,7 @@ class Chat:
     socket: ClientConnection
     headers: dict[str, str]
     reply_id: str = ""
-    frames: list[Frame] = field(default_factory=list)  # since the last message
+    frames: list[Frame] = field(default_factory=list)  # Each request clears them.
 
     def act(self, **action: object) -> None:
         self.socket.send(orjson.dumps(action).decode())
@@ -51,7 +51,7 @@ class Chat:
         self.receipt("done")
 
     def attachment(self, name: str, data: bytes) -> dict[str, Any]:
-        """A file, as `send` takes it."""
+        """Upload a file, and return it in the form that the `send` action takes."""
         response = post(f"{self.url}/attachments?name={name}", data, self.headers)
         read = orjson.loads(response.raise_for_status().content)
         return {key: read[key] for key in ("name", "text", "picture") if key in read}
@@ -66,19 +66,22 @@ class Chat:
         return frame
 
     def until(self, *states: str) -> Frame:
-        """The first frame that shows one of the states, or a refusal."""
-        while not ((frame := self.receive()).shows(*states) or "refused" in frame.fields):
-            pass
-        return frame
+        """Wait for a frame that shows one of the states or holds a refusal, and return it."""
+        while True:
+            frame = self.receive()
+            if frame.shows(*states) or "refused" in frame.fields:
+                return frame
 
     def receipt(self, name: str) -> dict[str, Any]:
-        while name not in (fields := self.receive().fields):
+        while True:
+            fields = self.receive().fields
+            if name in fields:
+                return fields
             if "refused" in fields:
                 raise RuntimeError(fields["refused"])
-        return fields
 
     def finish(self) -> dict[str, Any]:
-        """Wait for the reply's end, and give its trace."""
+        """Wait for the reply's end, and return its trace."""
         if not any("over" in frame.fields for frame in self.frames):
             self.receipt("over")
         return fetch_trace(self.url, self.reply_id, self.headers)
@@ -89,7 +92,8 @@ class Chat:
 
 
 def get(url: str, headers: dict[str, str] | None = None) -> httpx2.Response:
-    return httpx2.get(url, headers=headers, trust_env=False, verify=False)  # loopback, plain HTTP
+    # The servers speak plain HTTP on loopback, so no proxy or certificate is needed.
+    return httpx2.get(url, headers=headers, trust_env=False, verify=False)
 
 
 def post(url: str, content: bytes, headers: dict[str, str] | None = None) -> httpx2.Response:
@@ -112,5 +116,5 @@ def chatting(
     address = f"ws{url.removeprefix('http')}/c/{conversation}/socket"
     with connect(address, additional_headers=headers, proxy=None, max_size=None) as socket:
         chat = Chat(url, conversation, socket, headers or {})
-        chat.receive()  # the snapshot
+        chat.receive()  # The first frame is the snapshot.
         yield chat

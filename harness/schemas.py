@@ -1,4 +1,4 @@
-"""Schemas of each kind that constraints are tested and measured on."""
+"""A schema of each kind, on which structured output is tested and measured."""
 
 from typing import Any
 

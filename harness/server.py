@@ -21,7 +21,7 @@ COMMAND = str(Path(sys.executable).with_name("splitsecond"))
 
 
 def environment(**added: str) -> dict[str, str]:
-    """Ours, without the settings of whoever runs the tests."""
+    """Return this process's environment, without the user's own SPLITSECOND_ settings."""
     return {k: v for k, v in os.environ.items() if not k.startswith("SPLITSECOND_")} | added
 
 
@@ -35,13 +35,13 @@ def wait_for(condition: Callable[[], T | None], timeout_s: float = 60) -> T:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port: int = probe.getsockname()[1]
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port: int = listener.getsockname()[1]
         return port
 
 
 def has_ended(process: psutil.Process) -> bool:
-    """An orphan stays a zombie where nothing reaps it, as in many containers."""
+    """Count a zombie as ended, because many containers never reap an orphan."""
     try:
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:

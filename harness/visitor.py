@@ -19,8 +19,8 @@ _ENDS = ("done", "stopped", "failed")
 class Screen:
     url: str
     socket: ClientConnection
-    seen: str = ""  # all the HTML that it was sent
-    states: dict[str, str] = field(default_factory=dict)  # of each reply, oldest first
+    seen: str = ""  # This is all the HTML that the screen was sent.
+    states: dict[str, str] = field(default_factory=dict)  # Replies are in order of arrival.
 
     @property
     def headers(self) -> dict[str, str]:
@@ -37,15 +37,17 @@ class Screen:
         return frame
 
     def until(self, text: str) -> str:
-        """The next frame's HTML that holds it."""
-        while text not in (html := str(self.receive().get("content", ""))):
-            pass
-        return html
+        """Wait for a frame whose HTML holds the text, and return that HTML."""
+        while True:
+            html = str(self.receive().get("content", ""))
+            if text in html:
+                return html
 
     def refusal(self) -> str:
-        while "refused" not in (frame := self.receive()):
-            pass
-        return str(frame["refused"])
+        while True:
+            frame = self.receive()
+            if "refused" in frame:
+                return str(frame["refused"])
 
     def traces_of(self, count: int, action: str, **fields: object) -> list[dict[str, Any]]:
         """Do something that makes this many replies, and wait for the last one's end."""
@@ -60,7 +62,7 @@ class Screen:
 def watching(
     url: str, page: str = "booth", address: str = "127.0.0.1", headers: dict[str, str] | None = None
 ) -> Iterator[Screen]:
-    """From any other loopback address, it is a phone."""
+    """Connect a screen. The booth takes one from any other loopback address for a phone."""
     target = f"ws{url.removeprefix('http')}/{page}/socket"
     with connect(
         target, additional_headers=headers, proxy=None, source_address=(address, 0)
