@@ -10,7 +10,7 @@ import pytest
 
 from splitsecond.engines.remote.engine import RemoteEngine
 from splitsecond.lab.experiments.ladder import Ladder
-from splitsecond.lab.experiments.ladder_legs import Legs, ttft_ms
+from splitsecond.lab.experiments.ladder_costs import Legs, ttft_ms
 from splitsecond.lab.results import as_json, report_of
 from splitsecond.lab.runner import LabRunner
 from splitsecond.launcher import running

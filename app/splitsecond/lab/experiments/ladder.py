@@ -8,8 +8,7 @@ from pydantic import Field
 from splitsecond.errors import PlainError
 from splitsecond.lab.context import ExperimentContext
 from splitsecond.lab.experiment import Experiment, Listed, OptionalRounds, PromptTokens
-from splitsecond.lab.experiments.ladder_costs import fitted_report
-from splitsecond.lab.experiments.ladder_legs import MIN_FITTED
+from splitsecond.lab.experiments.ladder_costs import MIN_FITTED, fitted_report
 from splitsecond.lab.report import (
     Chart,
     Measure,
