@@ -39,7 +39,7 @@ def test_large_bodies_take_turns_and_a_small_one_passes_them(app, monkeypatch):
 
 
 def test_uploads_that_stall_give_their_turn_up(app, monkeypatch):
-    monkeypatch.setattr(http, "MAX_WAIT_FOR_MB_S", 1)
+    monkeypatch.setattr(http, "MB_TIMEOUT_S", 1)
     head = b"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9000000\r\n\r\n"
     address = ("127.0.0.1", urlsplit(app.url).port)
     with ExitStack() as stack:

@@ -1,1 +1,1 @@
-"""The pages, the socket that keeps them live, and the guards in front of both."""
+"""The web application: its pages, their sockets, the API, and the guards in front of them."""

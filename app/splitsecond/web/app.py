@@ -1,4 +1,4 @@
-"""The ASGI application: routes behind guards."""
+"""The ASGI application. It wraps every route in the access guards."""
 
 import dataclasses
 from functools import partial
@@ -64,33 +64,33 @@ def route_table(services: Services) -> list[BaseRoute]:
 def create_app(services: Services, settings: ServerSettings, booth: Booth | None = None) -> ASGIApp:
     services = dataclasses.replace(services, is_booth=booth is not None)
     templates = services.templates
-    app = _serving([*route_table(services), *static_mounts(templates.static)], templates)
+    app = _starlette_app([*route_table(services), *static_mounts(templates.static)], templates)
     guard = None
     if token := settings.token:
         sessions = Sessions(services.sessions, token, services.chats.calendar)
         guard = TokenGuard(app, token, sessions, templates)
     if booth:
-        visitors = _serving(BoothRoutes(services, booth, settings).table(), templates)
-        return SiteGuard(SocketLimit(BoothGate(visitors, app, guard)), settings)
+        booth_app = _starlette_app(BoothRoutes(services, booth, settings).table(), templates)
+        return SiteGuard(SocketLimit(BoothGate(booth_app, app, guard)), settings)
     return SiteGuard(SocketLimit(guard or AccountGuard(app)), settings)
 
 
-def _serving(routes: list[BaseRoute], templates: Templates) -> Starlette:
-    explain = partial(_explain, templates)
+def _starlette_app(routes: list[BaseRoute], templates: Templates) -> Starlette:
+    handler = partial(_on_error, templates)
     failures = (PlainError, HTTPException, ClientDisconnect)
-    app = Starlette(routes=routes, exception_handlers=dict.fromkeys(failures, explain))
+    app = Starlette(routes=routes, exception_handlers=dict.fromkeys(failures, handler))
     app.state.body_slots = body_slots()
     return app
 
 
-async def _explain(templates: Templates, request: HTTPConnection, error: Exception) -> Response:
-    """As a page to a browser that navigates, and as JSON to everyone else."""
+async def _on_error(templates: Templates, request: HTTPConnection, error: Exception) -> Response:
+    """Report an error as a page to a browser that navigates, and as JSON to any other client."""
     if isinstance(error, ApiError):
         return error.response
-    for_api, headers = is_api(request.url.path), None
-    status, reason = _status_of(error, for_api=for_api), str(error)
-    if isinstance(error, HTTPException):
-        status, reason, headers = error.status_code, error.detail, error.headers
+    for_api = is_api(request.url.path)
+    status = _status_of(error, for_api=for_api)
+    reason = error.detail if isinstance(error, HTTPException) else str(error)
+    headers = error.headers if isinstance(error, HTTPException) else None
     if for_api:
         return ApiError(status, reason, headers=headers).response
     if "text/html" in request.headers.get("accept", ""):
@@ -100,10 +100,12 @@ async def _explain(templates: Templates, request: HTTPConnection, error: Excepti
 
 def _status_of(error: Exception, *, for_api: bool) -> int:
     match error:
+        case HTTPException():
+            return error.status_code
         case TooLargeError():
             return 413
         case RefusalError():
             return 400
-        case PlainError() if for_api:  # the engine's fault
+        case PlainError() if for_api:  # The engine is at fault.
             return 503
     return 500 if isinstance(error, StorageError) else 400

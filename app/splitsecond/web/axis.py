@@ -8,17 +8,17 @@ TICKS = 4
 
 @dataclass(frozen=True)
 class Axis:
-    """From zero, so that a small difference looks small."""
+    """An axis starts at zero, so that a small difference looks small."""
 
     step: float
     steps: int
 
     @classmethod
-    def reaching(cls, most: float) -> "Axis":
-        least_step = max(most, 1) / TICKS
-        power = 10 ** math.floor(math.log10(least_step))
-        step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least_step)
-        return cls(step, max(1, math.ceil(most / step)))
+    def reaching(cls, max_value: float) -> "Axis":
+        min_step = max(max_value, 1) / TICKS
+        power = 10 ** math.floor(math.log10(min_step))
+        step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= min_step)
+        return cls(step, max(1, math.ceil(max_value / step)))
 
     @property
     def ticks(self) -> list[float]:

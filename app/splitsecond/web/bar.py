@@ -1,4 +1,4 @@
-"""The bar under a reply: where its time went, as segments that fill it end to end."""
+"""The bar under a reply. Its segments fill it end to end, and show where the time went."""
 
 from dataclasses import dataclass
 
@@ -10,14 +10,15 @@ _COLOURED = ("cache", "image", "prefill")
 
 @dataclass(frozen=True)
 class Segment:
-    meaning: str  # which colour it has
+    meaning: str  # This is the CSS class that colours the segment.
     ms: float
     start_percent: float
     width_percent: float
 
 
 def time_segments(timeline: Timeline) -> list[Segment]:
-    phases, total_ms = timeline.first.phases_ms, timeline.total_ms
+    phases = timeline.first.phases_ms
+    total_ms = timeline.total_ms
     if phases is None or not total_ms:
         return []
     paused_ms = timeline.paused_ms
@@ -25,7 +26,8 @@ def time_segments(timeline: Timeline) -> list[Segment]:
     parts |= {"decode": max(0, (timeline.decode_ms or 0) - paused_ms), "paused": paused_ms}
     # Text that arrived in one block has no decoding time, though it took a moment to come in.
     parts["waiting"] += sum(r.output_ms for r in timeline.rounds if r.decode_ms is None)
-    segments, start = [], 0.0
+    segments = []
+    start = 0.0
     for meaning, ms in parts.items():
         width = 100 * ms / total_ms
         segments.append(Segment(meaning, ms, round(start, 1), round(width, 1)))
@@ -34,7 +36,7 @@ def time_segments(timeline: Timeline) -> list[Segment]:
 
 
 def wait_colour(round_: Round) -> str:
-    """Return the colour of most of the wait or, while it lasts, of what is being done."""
+    """Return the colour of the wait's largest part or, while it lasts, of its current phase."""
     if phases := round_.phases_ms:
         parts = _by_colour(phases)
         return max(parts, key=parts.__getitem__)

@@ -1,4 +1,4 @@
-"""Reading requests and writing responses, the same way on every route."""
+"""The helpers with which every route reads requests and writes responses."""
 
 import asyncio
 from collections import defaultdict
@@ -19,7 +19,7 @@ from splitsecond.errors import TooLargeError
 
 SMALL_BODY_BYTES = MAX_FORM_BYTES = 2**20
 MAX_LARGE_BODIES = 2
-MAX_WAIT_FOR_MB_S = 30
+MB_TIMEOUT_S = 30
 
 
 class JSONResponse(Response):
@@ -30,29 +30,30 @@ class JSONResponse(Response):
 
 
 def body_slots() -> defaultdict[int, asyncio.Semaphore]:
-    """Each limit has its own slots, so that a slow PDF holds up no request to the API."""
+    """Give each size limit its own slots, so that a slow PDF holds up no request to the API."""
     return defaultdict(partial(asyncio.Semaphore, MAX_LARGE_BODIES))
 
 
 @asynccontextmanager
 async def body_within(request: Request, limit: int, what: str) -> AsyncIterator[bytes]:
-    """Read a body. A large one takes a slot until the block ends, and stays unread without one."""
+    """Read a request's body. A large body waits for a slot, and holds it until the block ends."""
     too_large = TooLargeError(f"{what} is over the limit of {limit // 2**20} MB.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     async with AsyncExitStack() as stack:
-        body, chunks = stack.enter_context(BytesIO()), request.stream()
+        body = stack.enter_context(BytesIO())
+        chunks = request.stream()
         await _read_past(SMALL_BODY_BYTES, chunks, body)
         if SMALL_BODY_BYTES < body.tell() <= limit:
             await stack.enter_async_context(request.app.state.body_slots[limit])
-            await _read_at_pace(limit, chunks, body)
+            await _read_with_timeout(limit, chunks, body)
         if body.tell() > limit:
             raise too_large
         yield body.getvalue()
 
 
 async def _read_past(size: int, chunks: AsyncIterator[bytes], body: BytesIO) -> bool:
-    """Return whether there may be more."""
+    """Read until the body is longer than `size`. Return False if the stream ends first."""
     async for chunk in chunks:
         body.write(chunk)
         if body.tell() > size:
@@ -60,20 +61,20 @@ async def _read_past(size: int, chunks: AsyncIterator[bytes], body: BytesIO) -> 
     return False
 
 
-async def _read_at_pace(limit: int, chunks: AsyncIterator[bytes], body: BytesIO) -> None:
-    """A client that stalls must not keep its slot."""
+async def _read_with_timeout(limit: int, chunks: AsyncIterator[bytes], body: BytesIO) -> None:
+    """Read with a timeout for each megabyte, so that a stalled client cannot keep its slot."""
     has_more = True
     while has_more and body.tell() <= limit:
         try:
-            async with asyncio.timeout(MAX_WAIT_FOR_MB_S):
+            async with asyncio.timeout(MB_TIMEOUT_S):
                 has_more = await _read_past(min(limit, body.tell() + 2**20), chunks, body)
         except TimeoutError as error:
-            reason = f"The upload stalled: less than 1 MB came in {MAX_WAIT_FOR_MB_S} s."
+            reason = f"The upload stalled: less than 1 MB came in {MB_TIMEOUT_S} s."
             raise HTTPException(408, reason) from error
 
 
 async def form_of(request: Request) -> dict[str, str]:
-    """Starlette's own reader needs python-multipart, and we have no form that does."""
+    """Read a URL-encoded form. Starlette's own reader would need python-multipart."""
     async with body_within(request, MAX_FORM_BYTES, "The form") as body:
         return dict(parse_qsl(body.decode("latin-1")))
 
@@ -83,7 +84,7 @@ def saved_as(name: str) -> dict[str, str]:
 
 
 def client_address(connection: HTTPConnection) -> str:
-    """Of its client. Behind a proxy on this machine, uvicorn takes that from X-Forwarded-For."""
+    """Return the client's IP address. Behind a local proxy, that comes from X-Forwarded-For."""
     return connection.client.host if connection.client else ""
 
 

@@ -1,4 +1,4 @@
-"""The listening socket, and uvicorn on it."""
+"""The listening socket, and the uvicorn server that runs on it."""
 
 import asyncio
 import errno
@@ -17,18 +17,18 @@ from splitsecond.errors import PlainError
 from splitsecond.settings import ServerSettings
 from splitsecond.web.sockets import MAX_SOCKETS
 
-PEER = "splitsecond.peer"  # in a scope: the client's address, whatever its headers say
+PEER = "splitsecond.peer"  # This scope key holds the client's address, whatever its headers say.
 MAX_FRAME_BYTES = 16 * 2**20
 LAST_FRAMES_S = 0.05
-LAST_REQUESTS_S = 1  # with the worker's time to park its chats, a shutdown takes under 5 s
+LAST_REQUESTS_S = 1  # With the worker's time to offload its chats, a shutdown takes under 5 s.
 UNREAD_TIMEOUT_S = 60
 OPEN_FILES = 4 * MAX_SOCKETS
 
-Farewell = Callable[[], Awaitable[object]]
+ShutdownHook = Callable[[], Awaitable[object]]
 
 
 def listen(settings: ServerSettings, *, is_booth: bool = False) -> socket.socket:
-    """A booth needs no token beyond loopback: without one, all but the booth itself is closed."""
+    """Open the socket. Beyond loopback it needs a token, or a booth, which closes all else."""
     host, port = settings.host, settings.port
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -50,19 +50,19 @@ def listen(settings: ServerSettings, *, is_booth: bool = False) -> socket.socket
     # Accepted sockets inherit this. asyncio sets it only on listeners that it made itself, and
     # without it a small frame can wait 40 ms for the previous one's acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    if sys.platform == "linux":  # or a client that has stopped reading is waited on for ever
+    if sys.platform == "linux":  # A client that has stopped reading must not be awaited for ever.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * UNREAD_TIMEOUT_S)
     allow_many_sockets()
     return listener
 
 
 def allow_many_sockets() -> None:
-    """A process starts with room for 1,024 on Linux, and for 256 on macOS."""
+    """Raise the limit on open files, which starts at 1,024 on Linux and at 256 on macOS."""
     if sys.platform != "win32":
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 <= soft < OPEN_FILES:  # -1 is no limit
+        if 0 <= soft < OPEN_FILES:  # A limit of -1 means none.
             wanted = OPEN_FILES if hard < 0 else min(OPEN_FILES, hard)
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
@@ -74,10 +74,10 @@ def url_of(listener: socket.socket) -> str:
 
 
 class Server(uvicorn.Server):
-    """Runs `before_closing` when it is told to stop, while its sockets are still open."""
+    """A uvicorn server that runs `before_closing` at shutdown, while its sockets are still open."""
 
     def __init__(
-        self, config: uvicorn.Config, listener: socket.socket, before_closing: Farewell
+        self, config: uvicorn.Config, listener: socket.socket, before_closing: ShutdownHook
     ) -> None:
         super().__init__(config)
         self._listener = listener
@@ -89,26 +89,26 @@ class Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await self._before_closing()
         await asyncio.sleep(LAST_FRAMES_S)
-        logging.getLogger("uvicorn.error").addFilter(_is_no_cancellation)
+        logging.getLogger("uvicorn.error").addFilter(_is_not_cancellation)
         await super().shutdown(sockets)
 
 
-def _is_no_cancellation(record: logging.LogRecord) -> bool:
-    """uvicorn cancels the requests that outlast a shutdown, and logs each as a crash."""
+def _is_not_cancellation(record: logging.LogRecord) -> bool:
+    """Filter out the requests that uvicorn cancels at shutdown, which it logs as crashes."""
     return not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
 
 
-def create_server(app: ASGIApp, listener: socket.socket, before_closing: Farewell) -> Server:
-    async def noting_peer(scope: Scope, receive: Receive, send: Send) -> None:
+def create_server(app: ASGIApp, listener: socket.socket, before_closing: ShutdownHook) -> Server:
+    async def record_peer(scope: Scope, receive: Receive, send: Send) -> None:
         scope[PEER] = scope["client"]
         await behind_proxy(scope, receive, send)
 
     config = uvicorn.Config(
-        noting_peer,
-        proxy_headers=False,  # they replace the client's address, which must be noted first
+        record_peer,
+        proxy_headers=False,  # They replace the client's address, which must be recorded first.
         ws="websockets-sansio",
         ws_max_size=MAX_FRAME_BYTES,
-        ws_per_message_deflate=False,  # frames are small, and the time is the model's
+        ws_per_message_deflate=False,  # Frames are small, and the model needs the CPU time.
         lifespan="off",
         log_config=None,
         access_log=False,

@@ -1,4 +1,4 @@
-"""Reading and writing a WebSocket, the same way for every page."""
+"""The helpers with which every page's WebSocket is read and written, and a limit on sockets."""
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
@@ -40,32 +40,34 @@ class SocketLimit:
 
 
 async def turn_away(websocket: WebSocket, reason: str) -> None:
-    """It is accepted first, since a page cannot read why a handshake failed."""
+    """Refuse a socket. Accept it first, since a page cannot read why a handshake failed."""
     with suppress(WebSocketDisconnect):
         await websocket.accept()
         await send_frame(websocket, refused=reason)
         await websocket.close(TRY_LATER)
 
 
-async def run_until_closed(*jobs: Coroutine[None, None, None]) -> None:
+async def run_until_closed(*coroutines: Coroutine[None, None, None]) -> None:
     try:
         async with asyncio.TaskGroup() as tasks:
-            for job in jobs:
-                tasks.create_task(job)
+            for coroutine in coroutines:
+                tasks.create_task(coroutine)
     except* (WebSocketDisconnect, WebSocketDisconnected):
         pass
 
 
 async def messages_of(websocket: WebSocket) -> AsyncIterator[str | bytes]:
-    """It ends by raising, which ends the socket's other tasks too."""
-    while (message := await websocket.receive())["type"] == "websocket.receive":
+    """Yield each message. Raise when the socket closes, so that its other tasks end too."""
+    while True:
+        message = await websocket.receive()
+        if message["type"] != "websocket.receive":
+            raise WebSocketDisconnect
         yield message.get("text") or message.get("bytes") or ""
-        await asyncio.sleep(0)  # receiving does not yield while a flood lasts
-    raise WebSocketDisconnect
+        await asyncio.sleep(0)  # During a flood, receiving never yields to other tasks.
 
 
 async def ignore_messages(websocket: WebSocket) -> None:
-    """For a page that only watches. Only reading shows that it has left."""
+    """Discard a page's messages. Reading is the only way to learn that the page has left."""
     async for _ in messages_of(websocket):
         pass
 
@@ -86,13 +88,13 @@ def action_of(fields: dict[str, object], actions: TypeAdapter[T]) -> T:
         return actions.validate_python(fields)
     except ValidationError as error:
         problem = Problem.first_in(error)
-        if problem.path != ("action",):  # any other path starts with the action's name
+        if problem.path != ("action",):  # Any other path starts with the action's name.
             problem = problem._replace(path=problem.path[1:])
         raise FieldError(problem.place, problem.sentence) from error
 
 
 def refusal_of(error: PlainError) -> dict[str, object]:
-    """Give the fields of the receipt that refuses an action."""
+    """Return the fields of the receipt that refuses an action."""
     field = {"field": error.field} if isinstance(error, FieldError) else {}
     return {"refused": str(error), **field}
 

@@ -1,4 +1,4 @@
-"""Jinja set up for the page, and the swaps that carry what it renders."""
+"""The Jinja environment, and the htmx swaps that carry what it renders to a page."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 from splitsecond.metrics import units
 from splitsecond.protocol.model import chooses_prefill
 from splitsecond.web import bar
-from splitsecond.web.assets import asset_folder, lasting_address
+from splitsecond.web.assets import asset_folder, versioned_static_url
 
 
 class Templates:
@@ -42,7 +42,7 @@ class Templates:
             "wait_colour": bar.wait_colour,
         }
         environment.tests["choosing_prefill"] = chooses_prefill
-        self.static = lasting_address()
+        self.static = versioned_static_url()
         scripts = sorted(path.name for path in asset_folder("static").glob("scripts/*.js"))
         environment.globals.update(
             is_starter_model=is_starter_model,
@@ -50,11 +50,11 @@ class Templates:
             static=self.static,
             scripts=scripts,
             has_theme=theme is not None,
-            scheme=None,  # light or dark, on a page that does not leave it to the browser
+            scheme=None,  # A page may set "light" or "dark". Otherwise the browser chooses.
         )
-        # Compiled now, so that no reply waits for it.
+        # Templates are compiled now, so that no reply waits for that.
         self._templates = {n: environment.get_template(n) for n in environment.list_templates()}
-        for template in self._templates.values():  # copying its ChainMap is a fifth of a frame
+        for template in self._templates.values():  # Copying a ChainMap takes a fifth of a frame.
             template.globals = dict(template.globals)
 
     def render(self, name: str, **values: object) -> Markup:
@@ -62,17 +62,18 @@ class Templates:
 
 
 class Drawn:
-    """Parts of a page as they were last sent, by element id."""
+    """The parts of a page as they were last sent, by element id."""
 
     def __init__(self, parts: Mapping[str, Markup] | None = None) -> None:
         self._parts = parts or {}
 
     def swaps_to(self, parts: Mapping[str, Markup]) -> Markup:
-        before, self._parts = self._parts, parts
+        before = self._parts
+        self._parts = parts
         return Markup().join(swap(n, html) for n, html in parts.items() if html != before.get(n))
 
 
 def swap(target_id: str, html: Markup, how: str = "outerMorph") -> Markup:
-    """One change to the page, as htmx applies it. A morph keeps the nodes that stay the same."""
+    """Wrap HTML as one change for htmx to apply. A morph keeps the nodes that stay the same."""
     opening = f'<hx-partial hx-target="#{escape(target_id)}" hx-swap="{how}">'
     return Markup(f"{opening}{escape(html).strip()}</hx-partial>")

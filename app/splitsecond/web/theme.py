@@ -1,4 +1,4 @@
-"""The theme, and a booth's colours and logo. Like all under /static, they need no token."""
+"""The routes of the theme, and of a booth's colours and logo. Nothing in /static needs a token."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,7 @@ from starlette.routing import BaseRoute, Route
 from splitsecond.web.services import Services
 
 _VARIABLES = {"stall": "problem"}
-# An SVG is a document too. Editors style theirs inline, which Firefox holds to this policy.
+# An SVG can be opened as a page. Editors write inline styles, which Firefox holds to this policy.
 _LOGO_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; font-src data:; "
     "frame-ancestors 'none'; sandbox"
@@ -30,7 +30,7 @@ class ThemeRoutes:
         ]
 
     async def theme(self, request: Request) -> Response:
-        """Read each time, so that a reload shows an edit."""
+        """Read the file for each request, so that a reload shows an edit."""
         return _file(self.services.templates.theme, "text/css")
 
     async def colours(self, request: Request) -> Response:
