@@ -38,7 +38,7 @@ def booth(tmp_path_factory):
 
 
 def statuses(app, host="127.0.0.1", **headers):
-    """Of a page and of a socket. Both go to loopback, whatever host they name."""
+    """Return a page's and a socket's status. Both go to loopback, whatever host they name."""
     port = urlsplit(app.url).port
     headers = {name: value.format(port=port) for name, value in headers.items()}
     as_bytes = {name: value.encode() for name, value in headers.items()}

@@ -1,4 +1,4 @@
-"""Signing in and out."""
+"""A session lasts from sign-in until sign-out, expiry or a change of token."""
 
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
@@ -18,7 +18,7 @@ from tests.support.storage import files_with
 
 
 def signed_in(app):
-    """The headers of a browser that has signed in."""
+    """Return the headers of a browser that has signed in."""
     response = httpx2.post(f"{app.url}/sign-in", data={"token": "sesame"}, trust_env=False)
     return {"cookie": response.headers["set-cookie"].partition(";")[0]}
 

@@ -1,1 +1,1 @@
-"""Who may use the server: which sites, which of this machine's accounts, and who signed in."""
+"""Access control. The guards check a request's site, its local account, and its token."""

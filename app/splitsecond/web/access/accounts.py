@@ -22,16 +22,19 @@ from splitsecond.web.server import PEER
 SocketAddress = tuple[str, int]
 
 _SALT = "splitsecond.cache_salt"
-_CLOSED = (
+_OWNER_ONLY = (
     "This server shows its chats only to the account that started it. "
     "To use it from another account, or through a proxy that has its own, start it with --token."
 )
 
-# From sock_diag(7): a request for one TCP socket, by its two addresses, and the answer.
-_NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST = 4, 20, 1
-_ALL_STATES, _ANY_COOKIE = 2**32 - 1, 2**64 - 1
+# These are from sock_diag(7). A request names one TCP socket by its two addresses.
+_NETLINK_SOCK_DIAG = 4
+_SOCK_DIAG_BY_FAMILY = 20
+_NLM_F_REQUEST = 1
+_ALL_STATES = 2**32 - 1
+_ANY_COOKIE = 2**64 - 1
 _REQUEST = struct.Struct("=IHH8x BB2xI 4s16s16s4xQ")
-_ANSWER = struct.Struct("=4xH10x 4x4s44x 12xII")
+_RESPONSE = struct.Struct("=4xH10x 4x4s44x 12xII")
 
 
 class AccountGuard:
@@ -39,27 +42,29 @@ class AccountGuard:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path, app = scope["path"], self._app
+        path = scope["path"]
+        app = self._app
         if not is_open_to_all(path):
             account = await _account_of(scope[PEER], scope["server"])
             if account not in (0, os.geteuid()):
                 scope[_SALT] = f"account {account}"
-                app = app if _is_open_to_machine(path) else forbidden(path, _CLOSED)
+                if not _is_open_to_machine(path):
+                    app = forbidden(path, _OWNER_ONLY)
         await app(scope, receive, send)
 
 
 def cache_salt_of(connection: HTTPConnection) -> str:
-    """Counts of cached tokens would let one account spell out another's prompts."""
+    """Return the account's salt. Without it, cached-token counts would reveal others' prompts."""
     return str(connection.scope.get(_SALT, ""))
 
 
 def _is_open_to_machine(path: str) -> bool:
-    """The routes under /models are closed, since they choose what the owner's chats run on."""
+    """Say whether any account may use a path. /models is closed: it sets the owner's model."""
     return path.startswith("/v1/") or path in ("/tokenize", "/detokenize", "/metrics")
 
 
 async def _account_of(peer: SocketAddress | None, server: SocketAddress) -> int | None:
-    if peer is None:  # it has already hung up
+    if peer is None:  # The client has already hung up.
         return None
     if sys.platform == "linux":
         return _owner_on_linux(peer, server)
@@ -68,7 +73,7 @@ async def _account_of(peer: SocketAddress | None, server: SocketAddress) -> int 
 
 
 def _owner_on_linux(peer: SocketAddress, server: SocketAddress) -> int | None:
-    """Unlike reading /proc/net/tcp, this takes microseconds and never skips a socket."""
+    """Ask netlink. Unlike reading /proc/net/tcp, that takes microseconds and skips no socket."""
     source, destination = ip_address(peer[0]), ip_address(server[0])
     family = socket.AF_INET if source.version == 4 else socket.AF_INET6
     ports = struct.pack("!HH", peer[1], server[1])
@@ -82,7 +87,7 @@ def _owner_on_linux(peer: SocketAddress, server: SocketAddress) -> int | None:
         socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel,
     ):
         kernel.send(request)
-        kind, found_ports, owner, inode = _ANSWER.unpack_from(kernel.recv(4096))
+        kind, found_ports, owner, inode = _RESPONSE.unpack_from(kernel.recv(4096))
         # A socket that has been closed has no inode, and is reported as root's.
         if kind == _SOCK_DIAG_BY_FAMILY and found_ports == ports and inode:
             return int(owner)
@@ -90,7 +95,7 @@ def _owner_on_linux(peer: SocketAddress, server: SocketAddress) -> int | None:
 
 
 def _belongs_to_own_process(peer: SocketAddress, server: SocketAddress) -> bool:
-    """Other systems let an account list the sockets of its own processes."""
+    """Look for the socket in this account's processes, which other systems let it list."""
     account = psutil.Process().username()
     for process in psutil.process_iter():
         with suppress(psutil.Error):

@@ -36,7 +36,7 @@ class Sessions:
         self._expiries = dict(list(self._expiries.items())[-MAX_SESSIONS:])
         try:
             await self._store.replace(self._expiries)
-        except StorageError as error:  # the owner must still be able to export
+        except StorageError as error:  # The owner must still be able to sign in and export.
             log.warning("A sign-in will not outlast this run. %s", error)
         return secret
 
@@ -52,5 +52,5 @@ class Sessions:
                 changed.clear()
 
     def _digest(self, secret: str) -> str:
-        """A copy of the history then signs nobody in, and a new token ends every session."""
+        """Hash a secret, so that a copied history signs nobody in and a new token ends sessions."""
         return hmac.new(self._token, secret.encode(), "sha256").hexdigest()

@@ -1,4 +1,4 @@
-"""`--token`: a bearer header for programs, and a form that begins a session for people."""
+"""The guard for `--token`. Programs send a bearer header, and people sign in with a form."""
 
 import asyncio
 import hmac
@@ -34,7 +34,8 @@ class TokenGuard:
         self._templates = templates
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path, is_post = scope["path"], scope.get("method") == "POST"
+        path = scope["path"]
+        is_post = scope.get("method") == "POST"
         app: ASGIApp
         if is_post and path == "/sign-in":
             app = await self._sign_in(Request(scope, receive))
@@ -62,7 +63,7 @@ class TokenGuard:
         return scheme.lower() == "bearer" and is_token
 
     async def _serve_session(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """A socket is closed when its session ends."""
+        """Serve a signed-in request, and close a socket when its session ends."""
         scope["splitsecond.signed_in"] = True
         if scope["type"] != "websocket":
             await self._app(scope, receive, send)
@@ -80,7 +81,7 @@ class TokenGuard:
     async def _sign_in(self, request: Request) -> Response:
         try:
             form = await form_of(request)
-        except (TooLargeError, ClientDisconnect):  # this stands in front of the app's own handlers
+        except (TooLargeError, ClientDisconnect):  # The app's error handlers do not cover a guard.
             return Response(status_code=413)
         wanted = form.get("next", "")
         # Only these addresses are followed, so the form cannot lead to another site.

@@ -1,4 +1,4 @@
-"""Keeping other sites out.
+"""The guard that keeps other sites out.
 
 Any page that the user visits can send requests to a loopback port, and open a socket to it. The
 `Origin` check stops that. The `Host` check stops a site that points its own name at this machine.
@@ -17,9 +17,9 @@ _LOOPBACK_NAMES = {"localhost", "127.0.0.1", "::1"}
 _RESPONSE_STARTS = ("http.response.start", "websocket.http.response.start")
 _DEFAULT_HEADERS = {
     "Content-Security-Policy": (
-        # Not default-src 'none': Firefox would hold the icons' <use> to it, whatever img-src says.
+        # With default-src 'none', Firefox would block the icons' <use>, whatever img-src says.
         "default-src 'self'; object-src 'none'; frame-src 'none'; worker-src 'none'; "
-        "img-src 'self' data:; font-src 'self' data:; "  # data: is for pictures and themes
+        "img-src 'self' data:; font-src 'self' data:; "  # Pictures and themes use data: URLs.
         "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
     ),
     # A site that opens one of our pages in a window could otherwise time its loading.
@@ -35,8 +35,8 @@ _DEFAULT_HEADERS = {
 class SiteGuard:
     def __init__(self, app: ASGIApp, settings: ServerSettings) -> None:
         self._app = app
-        self._added = {name for host in settings.allowed_hosts if (name := _hostname(host))}
-        self._own = _LOOPBACK_NAMES | self._added | {settings.host.lower()}
+        self._allowed_hosts = set(filter(None, map(_hostname, settings.allowed_hosts)))
+        self._own_hosts = _LOOPBACK_NAMES | self._allowed_hosts | {settings.host.lower()}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -46,20 +46,21 @@ class SiteGuard:
                     headers.setdefault(name, value)
             await send(message)
 
-        objection = self._objection(scope)
-        app = forbidden(scope["path"], objection) if objection else self._app
+        reason = self._refusal_reason(scope)
+        app = forbidden(scope["path"], reason) if reason else self._app
         await app(scope, receive, send_with_headers)
 
-    def _objection(self, scope: Scope) -> str | None:
+    def _refusal_reason(self, scope: Scope) -> str | None:
         headers = Headers(scope=scope)
-        host, origin = headers.get("host", "").lower(), headers.get("origin")
+        host = headers.get("host", "").lower()
+        origin = headers.get("origin")
         reached_at = scope["server"][0]
-        if _hostname(host) not in self._own | {reached_at}:
+        if _hostname(host) not in self._own_hosts | {reached_at}:
             return f"This server does not answer to {host}. Add that name with --allowed-host."
         if origin is not None:
             site = origin.lower().partition("://")[2]
-            # A proxy may change the Host or drop its port, so an added name is enough by itself.
-            if site != host and _hostname(site) not in self._added:
+            # A proxy may change the Host or drop its port, so an allowed host is enough by itself.
+            if site != host and _hostname(site) not in self._allowed_hosts:
                 return f"Pages from {origin} may not use this server."
         elif _is_embedded_elsewhere(headers):
             return "Pages from other sites may not use this server."
@@ -67,7 +68,7 @@ class SiteGuard:
 
 
 def _is_embedded_elsewhere(headers: Headers) -> bool:
-    """Another port of this host counts as same-site. Only a link from elsewhere is followed."""
+    """Detect any foreign request but a followed link. Another port of this host is "same-site"."""
     is_foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
     is_navigation = headers.get("sec-fetch-mode") == "navigate"
     is_whole_page = headers.get("sec-fetch-dest", "document") == "document"
