@@ -1,4 +1,4 @@
-"""A reply's tokens by how sure the model was of each, and one token's alternatives."""
+"""The inspector's view of logprobs: each token's probability, and one token's alternatives."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from splitsecond.timeline.picks import picks_of, probability_of, spelling_of
 from splitsecond.timeline.timeline import Timeline
 
-LEVELS = {"sure": 0.9, "likely": 0.5, "unsure": 0.1, "unlikely": 0}  # the least probability of each
+MIN_PROBABILITIES = {"sure": 0.9, "likely": 0.5, "unsure": 0.1, "unlikely": 0}
 
 
 class TokenView(NamedTuple):
@@ -18,7 +18,7 @@ class Row(NamedTuple):
     text: str
     probability: float
     is_chosen: bool
-    alternative: int | None  # its number, if the reply can branch from it
+    alternative: int | None  # This is the row's index, if the reply can branch from it.
     is_forbidden: bool
 
 
@@ -31,7 +31,7 @@ class Confidence:
 
 
 def confidence(timeline: Timeline, token: int | None) -> Confidence | None:
-    """Unless a token is asked for, a reply that has ended shows its least likely one."""
+    """Build the view. With no token chosen, a finished reply shows its least likely token."""
     picks = picks_of(timeline)
     if not picks.all:
         return None
@@ -40,22 +40,21 @@ def confidence(timeline: Timeline, token: int | None) -> Confidence | None:
         token = picks.least_sure if timeline.finished else None
     if token is None:
         return Confidence(tokens, picks.perplexity, None, [])
-    pick, rows = picks.all[token], []
+    pick = picks.all[token]
     is_listed = pick.token in pick.alternatives
-    # Another server does not say what a constraint allowed, so any branch might be refused.
+    candidates = pick.alternatives if is_listed else (*pick.alternatives, pick.token)
+    # A remote server does not say what a constraint allowed, so any branch might be refused.
     is_unknown = timeline.constraint is not None and pick.forbidden is None
-    for index, one in enumerate(
-        pick.alternatives if is_listed else (*pick.alternatives, pick.token)
-    ):
+    rows = []
+    for index, one in enumerate(candidates):
         is_chosen = one == pick.token
         is_forbidden = picks.is_forbidden(token, index)
         is_offered = not (is_chosen or is_forbidden or is_unknown)
         alternative = index if is_offered and picks.branch_text(token, index) else None
-        rows.append(
-            Row(spelling_of(one), probability_of(one), is_chosen, alternative, is_forbidden)
-        )
+        probability = probability_of(one)
+        rows.append(Row(spelling_of(one), probability, is_chosen, alternative, is_forbidden))
     return Confidence(tokens, picks.perplexity, token, rows)
 
 
 def _level(probability: float) -> str:
-    return next(level for level, least in LEVELS.items() if probability >= least)
+    return next(level for level, minimum in MIN_PROBABILITIES.items() if probability >= minimum)

@@ -11,7 +11,7 @@ from splitsecond.web.axis import Axis
 @dataclass(frozen=True)
 class ChartPoint:
     turn: Turn
-    depth: int  # the prompt's tokens
+    depth: int  # This is the prompt's length in tokens.
     value: float
 
 
@@ -23,14 +23,15 @@ class Scatter:
 
 
 async def depth_charts(branch: Sequence[Turn]) -> dict[str, Scatter]:
-    """By figure. One that no reply has yet is left out."""
+    """Return a chart for each figure that at least one reply has."""
     series: dict[str, list[ChartPoint]] = {"ttft_ms": [], "tokens_per_second": []}
     for turn in branch:
         depth = turn.timeline.first.prompt_tokens
         for key, points in series.items():
-            if depth and (value := getattr(turn.timeline, key)) is not None:
+            value = getattr(turn.timeline, key) if depth else None
+            if depth and value is not None:
                 points.append(ChartPoint(turn, depth, value))
-        await asyncio.sleep(0)  # reading a long chat's events takes a while
+        await asyncio.sleep(0)  # Reading a long chat's events takes a while.
     across = Axis.reaching(max((point.depth for point in series["ttft_ms"]), default=0))
     return {
         key: Scatter(points, across, Axis.reaching(max(point.value for point in points)))

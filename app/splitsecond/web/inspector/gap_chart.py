@@ -1,4 +1,4 @@
-"""The gap before each emission, as bars, with what the page needs to link each bar to its text."""
+"""The chart of inter-token latency. Each bar is the gap before an emission, and has its text."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -8,13 +8,14 @@ from splitsecond.metrics.gaps import Gaps, gaps_before
 from splitsecond.metrics.units import duration
 from splitsecond.protocol.events import Drafted, Emission
 from splitsecond.protocol.quantities import NS_PER_MS
+from splitsecond.timeline.round import Round
 from splitsecond.timeline.timeline import Timeline
 
 HEIGHT = 100
-MIN_SLOTS = 40  # a short reply's bars stay bars
-MAX_SPACED = 120  # more than this are too thin to keep apart
-STALLS_LISTED = 5
-SHARED_STEP = 3  # in lone steps
+MIN_SLOTS = 40  # This keeps a short reply's bars narrow.
+MAX_SPACED_BARS = 120  # More bars than this are too thin to keep apart.
+MAX_LISTED_STALLS = 5
+SHARED_STEP_COST = 3  # A step that serves several replies counts as this many steps for one.
 
 _CAUSES = {
     "displaced": "while other replies had all the room in the context",
@@ -27,9 +28,9 @@ _CAUSES = {
 
 class Bar(NamedTuple):
     text: str
-    ms: float | None  # a round's first emission ends a wait, not a gap
-    cause: str | None  # only of a stall
-    drafted: str | None = None  # how much of it was, in words
+    ms: float | None  # A round's first emission ends a wait, and so has no gap.
+    cause: str | None  # Only a stall has a cause.
+    drafted: str | None = None  # This says how many of the tokens were drafted.
 
 
 @dataclass(frozen=True)
@@ -40,49 +41,42 @@ class GapChart:
     stall_path: str
     drafted_path: str
     stalls: int
-    worst_stalls: list[int]  # indexes of bars
+    worst_stalls: list[int]  # These are indexes into `bars`.
 
 
 def gap_chart(timeline: Timeline, gaps: Gaps) -> GapChart:
-    bars = []
-    for round_ in timeline.rounds:
-        bars += [Bar(_text_of(first), None, None) for first in round_.emissions[:1]]
-        checked = {id(b) for a, b in pairwise(round_.events) if isinstance(a, Drafted)}
-        for emission, ms in gaps_before(round_):
-            # A step that checks a draft, or serves several replies, is long by design.
-            steps = max(emission.drafted + 1, SHARED_STEP if emission.cause == "sharing" else 1)
-            is_paused = emission.suspended_ns > 0 or emission.cause == "displaced"
-            is_stall = is_paused or gaps.is_stall(ms / steps)
-            cause = (
-                _cause(emission, bool(round_.forwarded), id(emission) in checked)
-                if is_stall
-                else None
-            )
-            drafted = (
-                f"{emission.drafted} of {emission.tokens} tokens" if emission.drafted else None
-            )
-            bars.append(Bar(_text_of(emission), ms, cause, drafted))
-    width = 0.7 if len(bars) <= MAX_SPACED else 1
-    usual: list[str] = []
-    stalled: list[str] = []
-    guessed: list[str] = []
+    bars = [bar for round_ in timeline.rounds for bar in _bars(round_, gaps)]
+    width = 0.7 if len(bars) <= MAX_SPACED_BARS else 1
+    usual = stalled = drafted = ""
     for index, bar in enumerate(bars):
-        if bar.ms and gaps.max:
-            shape = f"M{index} {HEIGHT}v-{max(1, HEIGHT * bar.ms / gaps.max):.3g}h{width}V{HEIGHT}z"
-            (stalled if bar.cause else guessed if bar.drafted else usual).append(shape)
-    stalls = sorted(
-        (n for n, bar in enumerate(bars) if bar.cause), key=lambda n: -(bars[n].ms or 0)
-    )
+        if not (bar.ms and gaps.max):
+            continue
+        shape = f"M{index} {HEIGHT}v-{max(1, HEIGHT * bar.ms / gaps.max):.3g}h{width}V{HEIGHT}z"
+        if bar.cause:
+            stalled += shape
+        elif bar.drafted:
+            drafted += shape
+        else:
+            usual += shape
+    stalls = [index for index, bar in enumerate(bars) if bar.cause]
+    stalls.sort(key=lambda index: bars[index].ms or 0, reverse=True)
     slots = max(MIN_SLOTS, len(bars))
-    return GapChart(
-        bars,
-        slots,
-        "".join(usual),
-        "".join(stalled),
-        "".join(guessed),
-        len(stalls),
-        stalls[:STALLS_LISTED],
-    )
+    return GapChart(bars, slots, usual, stalled, drafted, len(stalls), stalls[:MAX_LISTED_STALLS])
+
+
+def _bars(round_: Round, gaps: Gaps) -> list[Bar]:
+    bars = [Bar(_text_of(first), None, None) for first in round_.emissions[:1]]
+    after_draft = {id(b) for a, b in pairwise(round_.events) if isinstance(a, Drafted)}
+    for emission, ms in gaps_before(round_):
+        # A step that checks a draft, or serves several replies, is long by design.
+        steps = max(emission.drafted + 1, SHARED_STEP_COST if emission.cause == "sharing" else 1)
+        is_paused = emission.suspended_ns > 0 or emission.cause == "displaced"
+        cause = None
+        if is_paused or gaps.is_stall(ms / steps):
+            cause = _cause(emission, bool(round_.forwarded), id(emission) in after_draft)
+        drafted = f"{emission.drafted} of {emission.tokens} tokens" if emission.drafted else None
+        bars.append(Bar(_text_of(emission), ms, cause, drafted))
+    return bars
 
 
 def _text_of(emission: Emission) -> str:

@@ -14,9 +14,9 @@ from splitsecond.web.inspector.gap_chart import gap_chart
 from splitsecond.web.inspector.waterfall import tool_steps, waterfall
 from splitsecond.web.templating import Drawn, Templates
 
-# It is drawn whole, at the model's expense, so seldom, and more seldom as the reply grows.
-FRAME_NS = NS_PER_S // 2
-REST_NS_PER_EMISSION = 400_000
+# The panel is drawn whole, with CPU time that the model needs. So a longer reply gets fewer frames.
+MIN_FRAME_NS = NS_PER_S // 2
+FRAME_NS_PER_EMISSION = 400_000
 
 SECTIONS = ("wait", "gaps", "confidence", "cache", "working", "origin")
 
@@ -29,10 +29,11 @@ class InspectorView:
         self.show(reply)
 
     def show(self, reply: str | None, token: int | None = None) -> None:
-        """Choosing a token changes only its own section."""
+        """Show a reply. Choosing a token of the same reply resends only the changed sections."""
         if token is None or reply != self._reply:
             self._drawn = Drawn()
-        self._reply, self._token = reply, token
+        self._reply = reply
+        self._token = token
         self._drawn_events: int | None = None
         self._last_frame_ns = 0
 
@@ -40,51 +41,49 @@ class InspectorView:
         if not (turn := self._conversation.turns.get(self._reply or "")):
             return None
         timeline = turn.timeline
-        has_news = len(timeline.events) != self._drawn_events
-        if self._drawn_events is None or (has_news and timeline.finished):
+        has_new_events = len(timeline.events) != self._drawn_events
+        if self._drawn_events is None or (has_new_events and timeline.finished):
             return self._last_frame_ns
         round_ = timeline.current
-        is_held_up = round_.is_set_aside or bool(round_.use and round_.use.awaits_approval)
-        if has_news or timeline.is_waiting or is_held_up:
-            rest_ns = len(timeline.emissions) * REST_NS_PER_EMISSION
-            return self._last_frame_ns + max(FRAME_NS, rest_ns)
+        is_paused = round_.is_set_aside or bool(round_.use and round_.use.awaits_approval)
+        if has_new_events or timeline.is_waiting or is_paused:
+            interval_ns = len(timeline.emissions) * FRAME_NS_PER_EMISSION
+            return self._last_frame_ns + max(MIN_FRAME_NS, interval_ns)
         return None
 
     def frame(self, now_ns: int) -> Markup:
         return self._drawn.swaps_to(self.parts(now_ns))
 
     def parts(self, now_ns: int) -> dict[str, Markup]:
-        conversation = self._conversation
-        turn = conversation.turn(self._reply or "")
-        self._last_frame_ns, self._drawn_events = now_ns, len(turn.timeline.events)
-        values = _values(turn, conversation.past_of(turn), now_ns - turn.origin_ns)
-        values["is_playback"] = isinstance(conversation, Playback)
+        turn = self._conversation.turn(self._reply or "")
+        self._last_frame_ns = now_ns
+        self._drawn_events = len(turn.timeline.events)
+        values = _values(turn, self._conversation.past_of(turn), now_ns - turn.origin_ns)
+        values["is_playback"] = isinstance(self._conversation, Playback)
         values["confidence"] = confidence(turn.timeline, self._token)
         render = self._templates.render
         return {f"inspector-{name}": render(f"inspector/{name}", **values) for name in SECTIONS}
 
 
 def _values(turn: Turn, past: Past, now_ns: int) -> dict[str, object]:
-    timeline, prompts = turn.timeline, turn.prompt_texts()
+    timeline = turn.timeline
+    prompts = turn.prompt_texts()
     rounds = [
         {
             "round": round_,
             "waterfall": waterfall(round_, now_ns),
-            "tool_steps": tool_steps(round_.use, round_.total_ms or 0, now_ns)
-            if round_.use
-            else [],
+            "tool_steps": tool_steps(round_, now_ns),
             "diagnosis": diagnose(round_, "same" if index else past),
             "prompt": prompts.get(index),
         }
         for index, round_ in enumerate(timeline.rounds)
     ]
     figures = figures_of(timeline)
-    chart = gap_chart(timeline, figures.gap_ms)
     return {
         "turn": turn,
         "reply": timeline,
         "figures": figures,
         "largest": largest_part(timeline, now_ns),
         "rounds": rounds,
-        "chart": chart,
+        "chart": gap_chart(timeline, figures.gap_ms),
     }

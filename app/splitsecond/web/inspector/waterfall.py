@@ -1,12 +1,11 @@
-"""A round's phases, one under the other, with figures that add up as they are shown."""
+"""The waterfall of a round's phases. Its rounded figures add up to its rounded total."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from splitsecond.timeline.round import Round
-from splitsecond.timeline.tool_use import ToolUse
 
-# As they happen. A phase that comes in several pieces is drawn as one.
+# The phases happen in this order. A phase that comes in several pieces is drawn as one.
 _ORDER = (
     *("save", "load", "transit", "template", "tokenize", "constraint", "queue", "cache"),
     *("remote", "image", "prefill", "shared", "sample", "suspended", "other"),
@@ -16,7 +15,7 @@ _ORDER = (
 @dataclass(frozen=True)
 class Step:
     phase: str
-    ms: float  # rounded for showing, but not to 0
+    ms: float  # This is rounded for display, but never down to 0.
     start_percent: float
     width_percent: float
 
@@ -28,7 +27,7 @@ class Waterfall:
 
 
 def waterfall(round_: Round, now_ns: int) -> Waterfall:
-    """While the wait lasts, what has not been booked yet is the step "ongoing"."""
+    """Lay out a round. While the wait lasts, time in no phase yet is the step "ongoing"."""
     if not (phases := round_.phases_ms):
         phases = round_.phases_ms_until(max(now_ns if round_.is_waiting else 0, round_.last_ns))
     parts = {name: phases[name] for name in _ORDER if phases[name]}
@@ -38,20 +37,24 @@ def waterfall(round_: Round, now_ns: int) -> Waterfall:
         parts["decode"] = round_.decode_ms
     elif round_.output_ms:
         parts["arriving"] = round_.output_ms
-    return _laid_out(parts)
+    return _lay_out(parts)
 
 
-def tool_steps(use: ToolUse, round_ms: float, now_ns: int) -> list[Step]:
-    """They follow a round, and are no part of it. They are drawn to its scale, if they fit."""
+def tool_steps(round_: Round, now_ns: int) -> list[Step]:
+    """Lay out the tool use that follows a round. It is drawn to the round's scale, if it fits."""
+    if not (use := round_.use):
+        return []
     running_ms = use.running_ms(now_ns) if use.is_running else use.tool_ms
     parts = {"approval": use.approval_ms, "running": running_ms}
-    return _laid_out({name: ms for name, ms in parts.items() if ms is not None}, round_ms).steps
+    known = {name: ms for name, ms in parts.items() if ms is not None}
+    return _lay_out(known, round_.total_ms or 0).steps
 
 
-def _laid_out(parts: dict[str, float], least_span_ms: float = 0) -> Waterfall:
+def _lay_out(parts: dict[str, float], min_span_ms: float = 0) -> Waterfall:
     total_ms = sum(parts.values())
-    span_ms = max(total_ms, least_span_ms)
-    steps, start = [], 0.0
+    span_ms = max(total_ms, min_span_ms)
+    steps = []
+    start = 0.0
     for (name, ms), tenths in zip(parts.items(), _tenths(list(parts.values())), strict=True):
         width = 100 * ms / span_ms if span_ms else 0
         steps.append(Step(name, tenths / 10 or min(ms, 0.01), round(start, 2), round(width, 2)))
@@ -60,7 +63,7 @@ def _laid_out(parts: dict[str, float], least_span_ms: float = 0) -> Waterfall:
 
 
 def _tenths(parts_ms: Sequence[float]) -> list[int]:
-    """Each is rounded up or down, by largest remainder, so that the sum is the rounded sum."""
+    """Round each part to tenths by largest remainder, so that their sum is the rounded sum."""
     tenths = [int(10 * ms // 1) for ms in parts_ms]
     by_remainder = sorted(range(len(tenths)), key=lambda n: tenths[n] - 10 * parts_ms[n])
     for index in by_remainder[: round(10 * sum(parts_ms)) - sum(tenths)]:
