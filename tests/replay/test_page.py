@@ -1,4 +1,4 @@
-"""The replay page, frozen and playing."""
+"""The replay page shows a recording as it was at each instant, whether frozen or playing."""
 
 import re
 
@@ -65,7 +65,7 @@ def is_playing_from_one_second(frame):
     return '"at_ms":1000.0,"is_playing":true' in frame
 
 
-def test_the_scrubber_and_the_speed_wind_the_servers_clock(page, app):
+def test_the_scrubber_and_the_speed_set_the_servers_clock(page, app):
     stored(app, *steady_reply())
     with page.expect_websocket() as socket:
         page.goto(f"{app.url}/replay?trace=r")
@@ -92,12 +92,12 @@ def test_the_scrubber_and_the_speed_wind_the_servers_clock(page, app):
 
 
 def test_a_stored_reply_is_replayed_from_the_inspector_and_raced(page, app, opened):
-    stored(app, started(0), emission(500, "Quick"), finished(500), reply="rival", message="Rival")
+    stored(app, started(0), emission(500, "Quick"), finished(500), reply="other", message="Other")
     reply, script = begin(page, app)
     script.play(*steady_reply())
     button(reply, "Details").click()
     page.get_by_role("link", name="Replay or race").click()
-    page.get_by_label("Race against").select_option("rival")
+    page.get_by_label("Race against").select_option("other")
     expect(page.locator("article")).to_have_count(2)
     page.wait_for_load_state()
     page.get_by_role("slider", name="Time").fill("1000")

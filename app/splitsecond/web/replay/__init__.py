@@ -1,1 +1,1 @@
-"""Recordings on a page: frozen at an instant, or under a scrubber."""
+"""The replay page. It shows recordings frozen at an instant, or plays them with a scrubber."""

@@ -1,4 +1,4 @@
-"""The query of a replay's address."""
+"""The query parameters of a replay's URL."""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal
@@ -10,7 +10,7 @@ from splitsecond.validation import checked
 
 View = Literal["chat", "inspector", "booth"]
 Scheme = Literal["light", "dark"]
-Instant = Annotated[float, Field(ge=0, le=1e13, allow_inf_nan=False)]  # in milliseconds
+Instant = Annotated[float, Field(ge=0, le=1e13, allow_inf_nan=False)]  # The unit is milliseconds.
 
 
 class ReplayQuery(BaseModel, frozen=True):

@@ -1,4 +1,4 @@
-"""A replay's WebSocket: the page winds its clock, and gets frames as that clock runs."""
+"""A replay's WebSocket. The page sets the position and speed, and gets frames as it plays."""
 
 import asyncio
 from dataclasses import dataclass
@@ -18,13 +18,13 @@ from splitsecond.web.templating import Drawn
 
 
 @dataclass(frozen=True)
-class Wind:
+class _Seek:
     action: Literal["wind"]
-    speed: Annotated[float, Field(ge=0, le=100)]  # 0 is a pause
-    at_ms: Instant | None = None  # by default, where it is
+    speed: Annotated[float, Field(ge=0, le=100)]  # A speed of 0 pauses.
+    at_ms: Instant | None = None  # None keeps the current position.
 
 
-_ACTIONS: TypeAdapter[Wind] = TypeAdapter(Annotated[Wind, Field(discriminator="action")])
+_ACTIONS: TypeAdapter[_Seek] = TypeAdapter(Annotated[_Seek, Field(discriminator="action")])
 
 
 class ReplaySocket:
@@ -35,8 +35,8 @@ class ReplaySocket:
         self._view = view
         self._length_ns = length_ns
         self._clock = clock
-        self._wound = asyncio.Event()
-        self._from_ns = self._since_ns = self._windings = 0
+        self._seeked = asyncio.Event()
+        self._from_ns = self._since_ns = self._seeks = 0
         self._speed = 0.0
 
     async def serve(self) -> None:
@@ -51,30 +51,31 @@ class ReplaySocket:
     async def _receive(self) -> None:
         async for data in messages_of(self._websocket):
             try:
-                wind = action_of(fields_of(data), _ACTIONS)
+                seek = action_of(fields_of(data), _ACTIONS)
             except PlainError as error:
                 await send_frame(self._websocket, refused=str(error))
                 continue
-            self._from_ns = self._at_ns if wind.at_ms is None else in_ns(wind.at_ms)
-            self._since_ns, self._speed = self._clock(), wind.speed
-            self._windings += 1
-            self._wound.set()
+            self._from_ns = self._at_ns if seek.at_ms is None else in_ns(seek.at_ms)
+            self._since_ns = self._clock()
+            self._speed = seek.speed
+            self._seeks += 1
+            self._seeked.set()
 
     async def _send_frames(self) -> None:
-        """Wherever it comes to rest, it is drawn afresh, exactly as the frozen page would be."""
-        await self._wound.wait()
+        """Send frames. After a seek and at the end, redraw it all to match the frozen page."""
+        await self._seeked.wait()
         while True:
             at_ns = self._at_ns
             has_ended = at_ns == self._length_ns
-            is_afresh = self._wound.is_set() or has_ended
-            self._wound.clear()
+            is_redraw = self._seeked.is_set() or has_ended
+            self._seeked.clear()
             is_playing = bool(self._speed) and not has_ended
             view = self._view
             await send_frame(
                 self._websocket,
-                content=Drawn().swaps_to(view.parts(at_ns)) if is_afresh else view.advance(at_ns),
+                content=Drawn().swaps_to(view.parts(at_ns)) if is_redraw else view.advance(at_ns),
                 at_ms=at_ns / NS_PER_MS,
                 is_playing=is_playing,
-                windings=self._windings,  # so that the page can tell a frame that it has overtaken
+                windings=self._seeks,  # The page ignores a frame from before its latest seek.
             )
-            await is_set_within(self._wound, FRAME_NS / NS_PER_S if is_playing else None)
+            await is_set_within(self._seeked, FRAME_NS / NS_PER_S if is_playing else None)

@@ -1,4 +1,4 @@
-"""Playbacks as a page shows them, through the views and templates of live replies."""
+"""The views of a replay. They reuse the views and templates of live replies."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from splitsecond.web.inspector.view import InspectorView
 from splitsecond.web.replay.query import View
 from splitsecond.web.templating import Drawn, Templates
 
-EARLIER_MESSAGES = 12
+MAX_EARLIER_MESSAGES = 12  # They are shown without figures, since a trace has none for them.
 
 
 class ChatReplayView:
@@ -29,25 +29,27 @@ class ChatReplayView:
         self._drawn = Drawn()
 
     def parts(self, at_ns: int) -> dict[str, Markup]:
-        """Everything at this instant, by element id, whatever was drawn before."""
+        """Render every part at this instant, by element id, whatever was drawn before."""
         self._seek(at_ns)
         self._turns = [
             TurnView(playback, playback.played, self._templates, caught_up=True)
             for playback in self._playbacks
         ]
-        self._drawn = Drawn(panel := self._inspector.parts(at_ns) if self._inspector else {})
+        panel = self._inspector.parts(at_ns) if self._inspector else {}
+        self._drawn = Drawn(panel)
         return {f"turn-{view.turn.id}": view.whole(at_ns) for view in self._turns} | panel
 
     def advance(self, at_ns: int) -> Markup:
-        """The least swaps to a later instant."""
+        """Return only the swaps that bring the page to a later instant."""
         self._seek(at_ns)
         swaps = []
         for view in self._turns:
             if view.reply.is_behind or view.reply.has_old_figures:
                 swaps += [view.reply.advance(at_ns), view.retool()]
-        inspector = self._inspector
-        if inspector and (due_ns := inspector.due_ns()) is not None and due_ns <= at_ns:
-            swaps.append(self._drawn.swaps_to(inspector.parts(at_ns)))
+        if inspector := self._inspector:
+            due_ns = inspector.due_ns()
+            if due_ns is not None and due_ns <= at_ns:
+                swaps.append(self._drawn.swaps_to(inspector.parts(at_ns)))
         return Markup().join(swaps)
 
     def _seek(self, at_ns: int) -> None:
@@ -82,12 +84,12 @@ def view_of(playbacks: Sequence[Playback], view: View, templates: Templates) -> 
 
 
 def earlier_messages(playback: Playback) -> list[tuple[str, str]]:
-    """Each role, with a user's text or a model's HTML. A trace has no figures for these."""
-    said = [message for message in playback.recording.messages[:-1] if message.role != "system"]
-    return [
-        (
-            role,
-            text if role == "user" else TextView(f"said-{playback.played.id}-{n}").finished(text),
-        )
-        for n, (role, text) in enumerate((m.role, m.content) for m in said[-EARLIER_MESSAGES:])
-    ]
+    """Return the role of each earlier message, with a user's text or a model's HTML."""
+    messages = [message for message in playback.recording.messages[:-1] if message.role != "system"]
+    shown: list[tuple[str, str]] = []
+    for index, message in enumerate(messages[-MAX_EARLIER_MESSAGES:]):
+        content = message.content
+        if message.role != "user":
+            content = TextView(f"said-{playback.played.id}-{index}").finished(content)
+        shown.append((message.role, content))
+    return shown
