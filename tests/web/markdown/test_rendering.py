@@ -29,7 +29,7 @@ def render(text):
 
 
 def shown(*pieces):
-    """The HTML after each piece."""
+    """Yield the HTML after each piece."""
     stream = MarkdownStream()
     for piece in pieces:
         stream.extend(piece)

@@ -1,4 +1,4 @@
-"""Any text, cut anywhere."""
+"""The Markdown stream handles any text, wherever it is cut."""
 
 import pytest
 from hypothesis import given, settings
@@ -50,7 +50,7 @@ ACTIVE = [
     ),
     *("$\\text{", "$\\href{", "$\\style{", "$\\class{", "\\color{", "}{x}$", "}$", "\n```", "\n\n"),
 ]
-# What a block begins with, and then repeats until it is too long to be parsed for each frame.
+# Each block has a start, and a text that repeats until it is too long to parse for each frame.
 LONG_BLOCKS = [
     ("", "> Some **quoted** words, line {}\n"),
     ("", "> A paragraph, number {}.\n>\n> - and `an` item\n>\n"),
@@ -65,8 +65,8 @@ LONG_BLOCKS = [
 ]
 
 
-def texts(*kinds, most=30):
-    return st.lists(st.one_of(*map(st.sampled_from, kinds)), max_size=most).map("".join)
+def texts(*kinds, max_size=30):
+    return st.lists(st.one_of(*map(st.sampled_from, kinds)), max_size=max_size).map("".join)
 
 
 def html_after(*pieces):
@@ -81,14 +81,14 @@ def test_swaps_bring_a_page_to_what_it_would_be_given_whole(text, sizes):
     follow(cut_up(text, sizes))
 
 
-@given(texts(ACTIVE, most=12) | texts(ACTIVE, MARKS, most=12))
+@given(texts(ACTIVE, max_size=12) | texts(ACTIVE, MARKS, max_size=12))
 def test_any_text_stays_text(text):
     parsed(TextView("text").finished(text))
     follow(cut_up(text, [20]))
 
 
 @settings(max_examples=200)
-@given(texts(WORDS[:-1], MARKS, most=12), st.lists(st.sampled_from(WORDS[:-1]), min_size=2))
+@given(texts(WORDS[:-1], MARKS, max_size=12), st.lists(st.sampled_from(WORDS[:-1]), min_size=2))
 def test_a_word_at_a_time_shows_what_all_at_once_does(start, words):
     assert html_after(start, *words) == html_after(start + "".join(words))
 
@@ -117,7 +117,7 @@ def test_a_block_that_needs_parsing_whole_is_parsed_less_as_it_grows(text, monke
     lengths, parse, stream = [], PARSER.parse, MarkdownStream()
     monkeypatch.setattr(PARSER, "parse", lambda text: lengths.append(len(text)) or parse(text))
     first, second = parses_of(cut_up(text, [50])), parses_of(cut_up(text[2:], [50]))
-    assert 0 < second < 1.5 * first  # the square would give 3
+    assert 0 < second < 1.5 * first  # Quadratic parsing would give 3.
     parses_of(cut_up("\n\n" + "More words. " * 60 + "The end", [50]))
     assert "The end" in stream.blocks()[-1].html()
 
@@ -132,7 +132,8 @@ def test_what_follows_such_a_block_is_not_held_back(words):
 
 
 def test_one_long_line_of_code_is_never_held_back():
-    (stream := MarkdownStream()).extend("```json\n" + "[0], " * 300)
+    stream = MarkdownStream()
+    stream.extend("```json\n" + "[0], " * 300)
     for number in range(600):
         assert stream.extend(f"[{number}], ").blocks[0].end.endswith(f"[{number}], \n")
 
@@ -152,7 +153,8 @@ def test_a_paragraph_is_cut_whatever_it_holds(repeated):
 
 
 def test_words_at_the_end_of_a_paragraph_are_not_parsed(monkeypatch):
-    (stream := MarkdownStream()).extend("- It is **very** simple")
+    stream = MarkdownStream()
+    stream.extend("- It is **very** simple")
     monkeypatch.delattr(type(PARSER), "parse")
     assert stream.extend(", isn't it?").blocks[0].parts == [
         "It is <strong>very</strong> simple, isn't it?"

@@ -1,1 +1,1 @@
-"""A reply's Markdown as HTML, whole or while it grows. HTML in the text stays text."""
+"""The renderer of a reply's Markdown, whole or as it streams. HTML in the text stays text."""

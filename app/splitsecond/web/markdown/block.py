@@ -1,4 +1,4 @@
-"""A top-level block of HTML. One that can grow long is made of parts, which change one by one."""
+"""A top-level block of HTML. A block that can grow long has parts, which are swapped one by one."""
 
 from dataclasses import dataclass, field
 
@@ -11,7 +11,7 @@ class Block:
     closing: str = ""
 
     def html(self, name: str | None = None) -> str:
-        """With a `name`, each part gets an id."""
+        """Render the block. If a name is given, each part gets an id that starts with it."""
         parts = (self.part(html, name and f"{name}-{n}") for n, html in enumerate(self.parts))
         return self.opening + "".join(parts) + self.closing
 
@@ -21,7 +21,7 @@ class Block:
 
     @property
     def end(self) -> str:
-        """Where it grows: its last part, or all of it."""
+        """Return the HTML in which the block grows: its last part, or else the whole block."""
         return self.parts[-1] if self.parts else self.opening
 
     def with_end(self, html: str) -> "Block":
@@ -35,6 +35,6 @@ class Block:
 
 def before_closing_tags(html: str) -> str:
     html = html.rstrip()
-    while (start := html.rfind("<")) >= 0 and html.startswith("</", start) and html.endswith(">"):
-        html = html[:start].rstrip()
+    while html.endswith(">") and html.startswith("</", html.rfind("<")):
+        html = html.rpartition("<")[0].rstrip()
     return html

@@ -1,4 +1,4 @@
-"""Parsed Markdown to blocks: a list's parts are its items, a table's its rows, code's its lines."""
+"""Parsed Markdown becomes blocks here. Their parts are list items, table rows or lines of code."""
 
 from collections.abc import Iterator, Sequence
 
@@ -16,7 +16,7 @@ def render(text: str) -> list[Block]:
 
 
 def elements(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
-    """The tokens of each outermost element."""
+    """Yield the tokens of each outermost element."""
     start = 0
     for index, token in enumerate(tokens):
         if token.level == tokens[0].level and token.nesting <= 0:
@@ -25,7 +25,7 @@ def elements(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
 
 
 def parts_of(tokens: Sequence[Token]) -> list[Sequence[Token]]:
-    """A list's items, or the rows of a table's body."""
+    """Return a list's items, or the rows of a table's body."""
     if tokens[0].type in LISTS:
         return list(elements(tokens[1:-1]))
     _head, *body = elements(tokens[1:-1])

@@ -19,16 +19,16 @@ from pygments.util import ClassNotFound
 from splitsecond.web.markdown.block import Block
 
 MAX_INLINE_CHARACTERS = 4_000
-MAX_INLINE_LINES = 300  # of one block. Some lexers take the square of this.
+MAX_INLINE_LINES = 300  # This is for each block, as some lexers take quadratic time.
 MAX_INLINE_GAP = 100
-MAX_LEXING_S = 0.2  # of processor time. Many lexers backtrack on lines that repeat
+MAX_LEXING_S = 0.2  # This is CPU time. Many lexers backtrack on lines that repeat.
 
-# Past these, code stays plain.
+# Past any of these limits, code stays plain.
 MAX_CHARACTERS = 100_000
 MAX_LINE = 1_000
-MAX_GAP = 1_000  # of white space. C's lexer spends 9 s in one match on 8,000 blank lines
+MAX_GAP = 1_000  # A gap is white space. C's lexer spends 9 s in one match on 8,000 blank lines.
 
-StyledText = tuple[str, str]  # A CSS class, and the text that has it.
+StyledText = tuple[str, str]  # This pairs a CSS class with the text that has it.
 
 _LONG_GAP = re.compile(rf"(?<!\s)\s{{{MAX_GAP + 1}}}")
 _INLINE_GAP = re.compile(rf"(?<!\s)\s{{{MAX_INLINE_GAP + 1}}}")
@@ -56,7 +56,7 @@ _OPENING = (
 )
 
 
-def share_out(tokens: Iterable[Token]) -> None:
+def allot_highlighting(tokens: Iterable[Token]) -> None:
     """Note in each code block of one text how much of it may be highlighted on the event loop."""
     characters = MAX_INLINE_CHARACTERS
     for token in tokens:
@@ -66,7 +66,7 @@ def share_out(tokens: Iterable[Token]) -> None:
 
 
 def block_of(token: Token) -> Block:
-    """Code that is not all highlighted names its language, and the page then asks for the rest."""
+    """Render code. A partly highlighted block is marked, so that the page asks for the rest."""
     language = token.info.split()[0][:32] if token.info.strip() else ""
     text = token.content if token.content.endswith("\n") else token.content + "\n"
     start = _inline_start(text[: token.meta["inline_characters"]])
@@ -80,14 +80,14 @@ def block_of(token: Token) -> Block:
 
 
 def highlighted_lines(text: str, language: str, max_s: float) -> list[str]:
-    """Give each line's HTML, with all that there is time for highlighted."""
+    """Return each line's HTML, highlighted as far as the time limit allows."""
     lexer = _lexer_for(text, language)
     runs = _runs(text, lexer, max_s) if lexer else []
     return _lines([*runs, ("", text[sum(len(piece) for _, piece in runs) :])])
 
 
 def _inline_start(text: str) -> str:
-    """Give the whole lines at the start of the text that are quick to lex."""
+    """Return the whole lines at the start of the text that are quick to lex."""
     before_gap = _INLINE_GAP.split(text, 1)[0]
     lines = before_gap.split("\n", MAX_INLINE_LINES)[:-1]
     return "".join(f"{line}\n" for line in lines)
@@ -106,8 +106,9 @@ def _lines(runs: Iterable[StyledText]) -> list[str]:
 
 
 def _runs(text: str, lexer: Lexer, max_s: float) -> list[StyledText]:
-    """Give the start of the text, as far as it can be read in time."""
-    runs, deadline_s = [], time.thread_time() + max_s
+    """Lex as much of the start of the text as the time limit allows."""
+    runs = []
+    deadline_s = time.thread_time() + max_s
     for kind, piece in lexer.get_tokens(text):
         runs.append((_class_of(kind), piece))
         if time.thread_time() > deadline_s:

@@ -1,4 +1,4 @@
-"""TeX between dollars or escaped brackets, as MathML. What cannot be converted stays as written."""
+"""A plugin that renders TeX as MathML. TeX that cannot be converted stays as it was written."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
-MAX_TEX = 4_000
+MAX_TEX_CHARACTERS = 4_000
 
 # A single dollar follows Pandoc's rule, which leaves "$5 and $10" alone.
 _INLINE = re.compile(
@@ -21,7 +21,7 @@ _INLINE = re.compile(
     r"|(?<![0-9A-Za-z$])\$(?P<dollars>(?!\s)(?:\\.|[^\\$`\n])+(?<!\s))\$(?![0-9A-Za-z$])"
 )
 _CLOSERS = {"$$": "$$", r"\[": r"\]"}
-# Not href, style, class or colours, which TeX commands can also set.
+# TeX commands can also set href, style, class and colours, which are not allowed through.
 _ATTRIBUTES = frozenset(
     {"accent", "columnalign", "display", "displaystyle", "fence", "form", "largeop"}
     | {"linethickness", "lspace", "mathvariant", "maxsize", "minsize", "movablelimits"}
@@ -40,24 +40,26 @@ def plugin(parser: MarkdownIt) -> None:
 def _inline(state: StateInline, silent: bool) -> bool:
     if state.src[state.pos] not in "$\\":
         return False
-    found = _INLINE.match(state.src, state.pos, min(state.posMax, state.pos + MAX_TEX))
-    if not found or not (kind := found.lastgroup):
+    found = _INLINE.match(state.src, state.pos, min(state.posMax, state.pos + MAX_TEX_CHARACTERS))
+    if not found or not found.lastgroup:
         return False
     if not silent:
         token = state.push("maths", "", 0)
-        token.content, token.markup = found[kind], found[0]
-        token.info = "block" if kind in ("display", "bracketed") else "inline"
+        token.content = found[found.lastgroup]
+        token.markup = found[0]
+        token.info = "block" if found.lastgroup in ("display", "bracketed") else "inline"
     state.pos = found.end()
     return True
 
 
 def _block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """With its opener on a line of its own, a formula's lines cannot become a list or a heading."""
+    """Parse a formula whose opener has its own line, before it can become a list or a heading."""
 
     def line(number: int) -> str:
         return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]].strip()
 
-    if not (closer := _CLOSERS.get(line(start))) or state.is_code_block(start):
+    closer = _CLOSERS.get(line(start))
+    if not closer or state.is_code_block(start):
         return False
     if silent:
         return True
@@ -70,7 +72,9 @@ def _block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
             break
     state.line = start + len(lines)
     token = state.push("maths", "", 0)
-    token.info, token.map, token.markup = "block", [start, state.line], "\n".join(lines)
+    token.info = "block"
+    token.map = [start, state.line]
+    token.markup = "\n".join(lines)
     if len(lines) > 1 and lines[-1].endswith(closer):
         token.content = "\n".join(lines[1:]).removesuffix(closer)
     return True
@@ -79,22 +83,22 @@ def _block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 def _render(_renderer: object, tokens: Sequence[Token], index: int, *_rest: object) -> str:
     token = tokens[index]
     tex = token.content.strip()
-    html = _mathml(tex, token.info) if 0 < len(tex) <= MAX_TEX else None
+    html = _mathml(tex, token.info) if 0 < len(tex) <= MAX_TEX_CHARACTERS else None
     html = html or f'<code class="tex">{escape(token.markup)}</code>'
     return f'<span class="formula" tabindex="0">{html}</span>' if token.info == "block" else html
 
 
 def _mathml(tex: str, display: str) -> str | None:
-    # The converter lines up the columns of align*, but not of these.
+    # The converter lines up the columns of align*, but not those of aligned.
     known = re.sub(r"(?<=\\begin\{)aligned\}|(?<=\\end\{)aligned\}", "align*}", tex)
     try:
-        return _serialised(convert_to_element(known, display=display))
-    except Exception:  # it has a dozen errors with no common base, and raises built-in ones too
+        return _serialise(convert_to_element(known, display=display))
+    except Exception:  # The converter's errors have no common base, and include built-in ones.
         return None
 
 
-def _serialised(element: Element) -> str:
-    """The converter's own serialiser lets the HTML in a \\text{} through."""
+def _serialise(element: Element) -> str:
+    """Serialise MathML safely. The converter's serialiser lets the HTML in a \\text{} through."""
     attributes = "".join(
         f' {name}="{escape(value)}"'
         for name, value in element.items()
@@ -102,9 +106,10 @@ def _serialised(element: Element) -> str:
     )
     text = unescape(element.text or "")
     tag = element.tag
-    # The converter takes these for names, which get no spacing.
+    # The converter takes "±" and functions such as "sin" for identifiers, which get no spacing.
     if tag == "mi" and text == "±":
         tag = "mo"
-    elif tag == "mi" and len(text) > 1 and not attributes:  # such as "sin"
-        tag, attributes = "mo", ' lspace="0.17em" rspace="0.17em"'
-    return f"<{tag}{attributes}>{escape(text)}{''.join(map(_serialised, element))}</{tag}>"
+    elif tag == "mi" and len(text) > 1 and not attributes:
+        tag = "mo"
+        attributes = ' lspace="0.17em" rspace="0.17em"'
+    return f"<{tag}{attributes}>{escape(text)}{''.join(map(_serialise, element))}</{tag}>"

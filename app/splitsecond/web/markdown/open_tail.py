@@ -13,8 +13,8 @@ from splitsecond.web.markdown.parser import PARSER, html_of
 
 
 @dataclass(frozen=True)
-class Begun:
-    """The settled start of a block that the text goes on with."""
+class SettledStart:
+    """The settled start of a block that the open tail continues."""
 
     block: Block
     kind: str
@@ -23,33 +23,31 @@ class Begun:
 @dataclass(frozen=True)
 class OpenTail:
     text: str
-    source: str  # the text as completed
-    starts: list[int]  # of each line of `source`, the unfinished last one too
+    source: str  # This is the text with its open marks closed.
+    line_starts: list[int]  # These are offsets in `source`, and include the unfinished last line.
     parsed: list[Sequence[Token]]
     blocks: list[Block]
 
 
-def parse_tail(text: str, begun: Begun | None) -> OpenTail:
+def parse_tail(text: str, settled_start: SettledStart | None) -> OpenTail:
     decided = unfinished.without_undecided_line(text)
     tokens = PARSER.parse(decided)
-    if (source := unfinished.completed(decided, tokens)) != decided:
+    source = unfinished.completed(decided, tokens)
+    if source != decided:
         tokens = PARSER.parse(source)
     parsed = list(elements(tokens))
     blocks = [block_of(tokens) for tokens in parsed]
-    if begun:
-        _join(begun, parsed, blocks)
-    return OpenTail(text, source, line_starts(source), parsed, blocks)
+    if settled_start:
+        _join(settled_start, parsed, blocks)
+    line_starts = [0, *(newline.end() for newline in re.finditer("\n", source))]
+    return OpenTail(text, source, line_starts, parsed, blocks)
 
 
-def line_starts(text: str) -> list[int]:
-    return [0, *(end.end() for end in re.finditer("\n", text))]
-
-
-def _join(begun: Begun, parsed: list[Sequence[Token]], blocks: list[Block]) -> None:
-    if not parsed or parsed[0][0].type != begun.kind:  # the rest became something else
+def _join(start: SettledStart, parsed: list[Sequence[Token]], blocks: list[Block]) -> None:
+    if not parsed or parsed[0][0].type != start.kind:  # The rest became another kind of block.
         parsed.insert(0, [Token("", "", 0)])
-        blocks.insert(0, begun.block.with_parts([]))
-    elif begun.kind == "paragraph_open":
-        blocks[0] = begun.block.with_parts([html_of(parsed[0][1:-1])])
+        blocks.insert(0, start.block.with_parts([]))
+    elif start.kind == "paragraph_open":
+        blocks[0] = start.block.with_parts([html_of(parsed[0][1:-1])])
     else:
-        blocks[0] = begun.block.with_parts(blocks[0].parts)
+        blocks[0] = start.block.with_parts(blocks[0].parts)

@@ -1,4 +1,4 @@
-"""The dialect: CommonMark with tables, line breaks, maths and highlighted code."""
+"""The Markdown parser. It reads CommonMark with tables, line breaks, maths and highlighted code."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ _PRODUCT = re.compile(r"(?<=[0-9A-Za-z)\]])\*(?=[0-9A-Za-z(])")
 # Chinese and Japanese have no space after the punctuation that ends such a label.
 _UNSPACED_BOLD = re.compile(r"\*\*([^*`\n]*[\u3001-\u301f\uff01-\uff65”])\*\*(?=\w)")
 _CODE_OR_MATHS = re.compile(r"`[^`\n]+`|(?<![\w$])\$(?![\s$])[^$\n]+(?<!\s)\$(?![\w$])")
-_HIDDEN_PIPE = "\0"  # the parser has replaced any that the text had
+_HIDDEN_PIPE = "\0"  # The parser has already replaced any NUL in the text.
 
 
 def _model_quirks(parser: MarkdownIt) -> None:
@@ -25,10 +25,10 @@ def _model_quirks(parser: MarkdownIt) -> None:
 
 
 def _stars(state: StateInline, silent: bool) -> bool:
-    """As emphasis, 2*3*4 would read as 234."""
-    place = state.src, state.pos, state.posMax
+    """Parse products, since 2*3*4 would read as 234, and bold labels that no space follows."""
     if state.src[state.pos] != "*":
         return False
+    place = state.src, state.pos, state.posMax
     if not (found := _PRODUCT.match(*place) or _UNSPACED_BOLD.match(*place)):
         return False
     if not silent and found.re is _PRODUCT:
@@ -42,10 +42,13 @@ def _stars(state: StateInline, silent: bool) -> bool:
 
 
 def _table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """A pipe in code or a formula would end its cell, and push the row's last one out."""
-    if not (is_table := table(state, start, end, True)) or silent:
+    """Parse a table, without letting a pipe in code or in a formula end its cell."""
+    is_table = table(state, start, end, True)
+    if silent or not is_table:
         return is_table
-    source, first_token, rows_start = state.src, len(state.tokens), state.eMarks[start + 1]
+    source = state.src
+    first_token = len(state.tokens)
+    rows_start = state.eMarks[start + 1]
     table(state, start, end, False)
     rows = source[rows_start : state.eMarks[state.line - 1]]
     hidden = _CODE_OR_MATHS.sub(lambda span: re.sub(r"(?<!\\)\|", _HIDDEN_PIPE, span[0]), rows)
@@ -66,7 +69,7 @@ def _adapt_to_page(state: StateCore) -> None:
         if style := block.attrs.pop("style", None):
             block.attrs["class"] = str(style).replace("text-align:", "align-")
         if block.type == "table_open":
-            block.attrs["tabindex"] = 0  # it may scroll
+            block.attrs["tabindex"] = 0  # A table may scroll, so the keyboard must reach it.
         if block.type == "paragraph_open":
             # Every list is drawn tight. Otherwise a blank line would restyle the items above it.
             starts_item = state.tokens[index - 1].type == "list_item_open"
@@ -80,11 +83,11 @@ def _render_code(_renderer: object, tokens: Sequence[Token], index: int, *_rest:
     return code.block_of(tokens[index]).html()
 
 
-# No images: a model could make the browser fetch any address, with the chat in its query.
+# Images are off: a model could make the browser fetch any URL, with the chat in its query.
 PARSER = MarkdownIt("js-default", {"breaks": True}).disable("image")
 PARSER.use(maths.plugin).use(_model_quirks)
 PARSER.core.ruler.push("adapt_to_page", _adapt_to_page)
-PARSER.core.ruler.push("share_out_highlighting", lambda state: code.share_out(state.tokens))
+PARSER.core.ruler.push("allot_highlighting", lambda state: code.allot_highlighting(state.tokens))
 PARSER.add_render_rule("fence", _render_code)
 PARSER.add_render_rule("code_block", _render_code)
 

@@ -1,4 +1,4 @@
-"""Markdown that grows. What can no longer change is settled, and only the rest is parsed again."""
+"""Incremental Markdown. Text that can no longer change is settled, and is not parsed again."""
 
 import math
 import re
@@ -8,15 +8,15 @@ from html import escape
 from splitsecond.web.markdown.block import Block, before_closing_tags
 from splitsecond.web.markdown.code import MAX_LINE
 from splitsecond.web.markdown.cuts import UNDECIDED_CHARACTERS, cut_in, line_of
-from splitsecond.web.markdown.open_tail import Begun, OpenTail, parse_tail
+from splitsecond.web.markdown.open_tail import OpenTail, SettledStart, parse_tail
 
-FREE_CHARACTERS = 2_000
-PARSED_PER_CHARACTER = 20
+# Reparsing a block that cannot be cut would take quadratic time. So each character that arrives
+# earns credit, and a block longer than the free length waits until there is enough to parse it.
+MAX_FREE_CHARACTERS = 2_000
+CREDIT_PER_CHARACTER = 20
+MAX_FAST_PATH_CHARACTERS = 120  # The text is then parsed, so that it is settled and cut in time.
 
 _NEXT_BLOCK = re.compile(rf"\n\n\S(?:.{{{UNDECIDED_CHARACTERS}}}|.*\n.*\n)")
-
-
-MAX_CHARACTERS = 120  # then the text is parsed, so that it is settled and cut in good time
 
 # None of these is escaped in HTML, or can begin or end a mark once its line has a letter.
 _PLAIN = r"(?:[^\W_]|[,.:?!'’\u3001\u3002\uff0c])"
@@ -27,7 +27,7 @@ _LETTER = re.compile(r"[^\W\d_]")
 
 @dataclass(frozen=True)
 class Tail:
-    """The blocks from number `first_block` on. The first lacks its parts before `first_part`."""
+    """A tail is the blocks from `first_block` on. The first lacks its parts before `first_part`."""
 
     first_block: int
     first_part: int
@@ -36,48 +36,58 @@ class Tail:
 
 class MarkdownStream:
     def __init__(self) -> None:
-        self.tail = Tail(0, 0, [])  # all that may still change
+        self.tail = Tail(0, 0, [])  # Only these blocks may still change.
         self._settled: list[Block] = []
-        self._begun: Begun | None = None  # of the tail's first block
-        self._rest = ""
+        self._settled_start: SettledStart | None = None  # It belongs to the tail's first block.
+        self._unsettled = ""
         self._ends_in_return = False
-        self._shortcut: PlainEnd | None = None
-        self._budget = Budget()
+        self._fast_path: _FastPath | None = None
+        self._credit = 0
 
     def blocks(self) -> list[Block]:
         return self._settled + self._whole(self.tail.blocks)
 
     def extend(self, text: str) -> Tail:
-        """Gives what has become of the tail as it was."""
-        text = self._with_plain_line_ends(text)
-        self._rest += text
-        self._budget.earn(text)
-        if self._shortcut and (end := self._shortcut.extend(text)) is not None:
+        """Append text. Return the updated tail, including the blocks that this call settles."""
+        text = self._normalise_line_ends(text)
+        self._unsettled += text
+        self._credit += CREDIT_PER_CHARACTER * len(text)
+        end = self._fast_path.extend(text) if self._fast_path else None
+        if end is not None:
             *earlier, last = self.tail.blocks
             return self._grow_to([*earlier, last.with_end(end)])
-        self._shortcut = None
-        return self._parse_rest() if self._budget.allows(self._rest) else self.tail
+        self._fast_path = None
+        return self._parse_unsettled() if self._may_parse() else self.tail
 
-    def _with_plain_line_ends(self, text: str) -> str:
+    def _may_parse(self) -> bool:
+        """Allow one parse on debt once the block seems over, so that later text does not wait."""
+        if len(self._unsettled) <= max(MAX_FREE_CHARACTERS, self._credit):
+            return True
+        seems_over = bool(_NEXT_BLOCK.search(self._unsettled[-MAX_FREE_CHARACTERS:]))
+        return seems_over and self._credit >= 0
+
+    def _normalise_line_ends(self, text: str) -> str:
         plain = text.removeprefix("\n") if self._ends_in_return else text
-        self._ends_in_return = text.endswith("\r") if text else self._ends_in_return
+        if text:
+            self._ends_in_return = text.endswith("\r")
         return plain.replace("\r\n", "\n").replace("\r", "\n")
 
-    def _parse_rest(self) -> Tail:
-        draft = parse_tail(self._rest, self._begun)
-        self._budget.spend_on(draft)
-        parsed = draft.parsed
-        count = max((n for n in range(len(parsed)) if _is_decided(draft, n)), default=0)
-        cut = cut_in(draft) if count == len(parsed) - 1 else None
-        grown = self._grow_to([*draft.blocks[:-1], cut.block] if cut else draft.blocks)
-        self._shortcut = None if cut or count else plain_end(draft)
+    def _parse_unsettled(self) -> Tail:
+        open_tail = parse_tail(self._unsettled, self._settled_start)
+        if len(self._unsettled) > MAX_FREE_CHARACTERS:
+            self._credit -= len(self._unsettled)
+        parsed = open_tail.parsed
+        count = max((n for n in range(len(parsed)) if _is_decided(open_tail, n)), default=0)
+        cut = cut_in(open_tail) if count == len(parsed) - 1 else None
+        grown = self._grow_to([*open_tail.blocks[:-1], cut.block] if cut else open_tail.blocks)
+        self._fast_path = None if cut or count else _fast_path_for(open_tail)
         if count:
             self._settle_blocks(count)
         if cut:
-            self._settle_parts(cut.count, parsed[-1][0].type)
-            self._rest = cut.primer + self._rest[cut.offset :]
+            self._settle_parts(cut.settled_parts, parsed[-1][0].type)
+            self._unsettled = cut.prefix + self._unsettled[cut.source_offset :]
         elif count:
-            self._rest = self._rest[draft.starts[line_of(parsed[count])] :]
+            self._unsettled = self._unsettled[open_tail.line_starts[line_of(parsed[count])] :]
         return grown
 
     def _grow_to(self, blocks: list[Block]) -> Tail:
@@ -86,63 +96,45 @@ class MarkdownStream:
 
     def _settle_blocks(self, count: int) -> None:
         self._settled += self._whole(self.tail.blocks[:count])
-        self._begun = None
+        self._settled_start = None
         self.tail = Tail(len(self._settled), 0, self.tail.blocks[count:])
 
     def _settle_parts(self, count: int, kind: str) -> None:
         [block] = self.tail.blocks
-        self._begun = self._begun or Begun(block.with_parts([]), kind)
-        begun = self._begun.block
-        begun.parts.extend(block.parts[:count])
-        rest = begun.with_parts(block.parts[count:])
-        self.tail = Tail(len(self._settled), len(begun.parts), [rest])
+        self._settled_start = self._settled_start or SettledStart(block.with_parts([]), kind)
+        start = self._settled_start.block
+        start.parts.extend(block.parts[:count])
+        rest = start.with_parts(block.parts[count:])
+        self.tail = Tail(len(self._settled), len(start.parts), [rest])
 
     def _whole(self, tail: list[Block]) -> list[Block]:
-        if not self._begun:
+        if not self._settled_start:
             return tail
-        begun = self._begun.block
-        return [begun.with_parts(begun.parts + tail[0].parts), *tail[1:]]
+        start = self._settled_start.block
+        return [start.with_parts(start.parts + tail[0].parts), *tail[1:]]
 
 
-def _is_decided(draft: OpenTail, index: int) -> bool:
-    """Until then, a block may still turn out to continue the one before it."""
-    tokens = draft.parsed[index]
-    if (line := line_of(tokens)) + 2 < len(draft.starts):
+def _is_decided(open_tail: OpenTail, index: int) -> bool:
+    """Say whether a block is long enough that it cannot turn out to continue the one before it."""
+    tokens = open_tail.parsed[index]
+    line = line_of(tokens)
+    if line + 2 < len(open_tail.line_starts):
         return True
-    length = len(draft.source) - draft.starts[line]
+    length = len(open_tail.source) - open_tail.line_starts[line]
     return length > UNDECIDED_CHARACTERS and tokens[0].type != "table_open"
 
 
-class Budget:
-    def __init__(self) -> None:
-        self._paid_for = 0
-
-    def earn(self, text: str) -> None:
-        self._paid_for += PARSED_PER_CHARACTER * len(text)
-
-    def allows(self, text: str) -> bool:
-        """Once the block seems to be over, one parse may be owed: what follows must not wait."""
-        if _cost_of(text) <= max(0, self._paid_for):
-            return True
-        return self._paid_for >= 0 and bool(_NEXT_BLOCK.search(text[-FREE_CHARACTERS:]))
-
-    def spend_on(self, draft: OpenTail) -> None:
-        self._paid_for -= _cost_of(draft.text)
-
-
-def _cost_of(text: str) -> int:
-    return len(text) if len(text) > FREE_CHARACTERS else 0
-
-
 @dataclass
-class PlainEnd:
+class _FastPath:
+    """Text that only lengthens the last line, as most of a reply does, needs no parsing."""
+
     html: str
     closing: str
     pattern: re.Pattern[str]  # Text that matches this can be appended.
     room: float
 
     def extend(self, text: str) -> str | None:
-        """The end of the last block with this text added, or `None` if that takes parsing."""
+        """Return the last block's end with this text added, or None if that takes parsing."""
         self.room -= len(text)
         if self.room < 0 or not self.pattern.fullmatch(text):
             return None
@@ -150,26 +142,26 @@ class PlainEnd:
         return self.html + self.closing
 
 
-def plain_end(draft: OpenTail) -> PlainEnd | None:
-    if draft.source != draft.text or not draft.parsed:
+def _fast_path_for(open_tail: OpenTail) -> _FastPath | None:
+    if open_tail.source != open_tail.text or not open_tail.parsed:
         return None
-    line = draft.source[draft.starts[-1] :]
-    end = draft.blocks[-1].end
-    first = draft.parsed[-1][0]
+    line = open_tail.source[open_tail.line_starts[-1] :]
+    end = open_tail.blocks[-1].end
+    first = open_tail.parsed[-1][0]
     # A line this long, such as a JSON answer, is not highlighted.
     if first.type == "fence" and len(line) > MAX_LINE and first.content.endswith(line):
-        return PlainEnd(end.removesuffix("\n"), "\n", _CODE, math.inf)
+        return _FastPath(end.removesuffix("\n"), "\n", _CODE, math.inf)
     ends_in_word = _WORDS.match(line[-1:]) and _LETTER.search(line)
-    if not (ends_in_word and _ends_in_paragraph(draft)):
+    if not (ends_in_word and _ends_in_paragraph(open_tail)):
         return None
     html = before_closing_tags(end)
-    return PlainEnd(html, end[len(html) :], _WORDS, MAX_CHARACTERS)
+    return _FastPath(html, end[len(html) :], _WORDS, MAX_FAST_PATH_CHARACTERS)
 
 
-def _ends_in_paragraph(draft: OpenTail) -> bool:
-    """One that starts with a bracket may yet turn out to define a link."""
-    tokens = draft.parsed[-1]
+def _ends_in_paragraph(open_tail: OpenTail) -> bool:
+    """Say whether the text ends in a paragraph. One that starts with "[" may yet define a link."""
+    tokens = open_tail.parsed[-1]
     last = next((n for n in reversed(range(len(tokens))) if tokens[n].nesting >= 0), 0)
     opening, inline = tokens[last - 1], tokens[last]
-    reaches_end = opening.map is not None and opening.map[1] == len(draft.starts)
+    reaches_end = opening.map is not None and opening.map[1] == len(open_tail.line_starts)
     return opening.type == "paragraph_open" and reaches_end and not inline.content.startswith("[")

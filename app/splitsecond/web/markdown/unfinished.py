@@ -1,4 +1,4 @@
-"""Markdown that is still being written, completed so that it already looks as it will."""
+"""Half-written Markdown is completed here, so that it already looks as it will when finished."""
 
 import re
 
@@ -11,7 +11,7 @@ _UNDECIDED_LINE = re.compile(r"[-=*_+#>`~: \t]*|[ \t]*\d+[.)]?[ \t]*|[-|: \t]*")
 _UNDECIDED_LANGUAGE = re.compile(r"[\w+#-]+")
 _UNDECIDED_END = "*` "
 _INLINE_MARKS = re.compile(r"\\.|`+|\*+")
-# Not the stars of "2 ** 3", "a*b" or "*.py".
+# The stars of "2 ** 3", "a*b" and "*.py" open nothing.
 _OPENING_MARK = re.compile(r"`|(?<!\w)(?:\*\*+[^\s*]|\*[^\W\d])")
 _OPEN_BRACKET = re.compile(r"\[[^\]]*\Z|\]\([^)]*\Z|\\\((?!.*\\\))", re.DOTALL)
 
@@ -25,27 +25,30 @@ def without_undecided_line(text: str) -> str:
 
 
 def completed(text: str, tokens: list[Token]) -> str:
-    """`tokens` is the text as parsed. Code blocks are left alone, and no earlier line moves."""
+    """Close the open marks of a parsed text. Code blocks are left alone, and no line moves."""
     last = next((token for token in reversed(tokens) if token.content), None)
     if last is None or last.type != "inline":
         return text
-    is_being_written = text.rstrip(" ").endswith(last.content[-1])  # no line end or "|" follows
-    if is_being_written and (kept := text.rstrip(_UNDECIDED_END)):
+    # The last inline text is still being written if no line end or "|" follows it.
+    is_being_written = text.rstrip(" ").endswith(last.content[-1])
+    kept = text.rstrip(_UNDECIDED_END)
+    if is_being_written and kept:
         closing = _closing_marks(last.content.rstrip(_UNDECIDED_END))
         if closing or last.content.endswith(tuple(_UNDECIDED_END)):
             text = without_undecided_line(kept + closing)
-    return _with_table_begun(text) if tokens[-1].type == "paragraph_close" else text
+    return _with_delimiter_row(text) if tokens[-1].type == "paragraph_close" else text
 
 
 def has_open_marks(text: str) -> bool:
-    """Whether emphasis, code, a link or a formula may go on past the end of this text."""
+    """Say whether emphasis, code, a link or a formula may go on past the end of this text."""
     return bool(_closing_marks(text) or _OPEN_BRACKET.search(text) or text.count("$") % 2)
 
 
 def _closing_marks(content: str) -> str:
     opened: list[str] = []
     for found in _INLINE_MARKS.finditer(content):
-        mark, in_code = found[0], bool(opened) and opened[-1].startswith("`")
+        mark = found[0]
+        in_code = bool(opened) and opened[-1].startswith("`")
         if opened[-1:] == [mark]:
             opened.pop()
         elif not in_code and _OPENING_MARK.match(content, found.start()):
@@ -53,10 +56,11 @@ def _closing_marks(content: str) -> str:
     return "".join(reversed(opened))
 
 
-def _with_table_begun(text: str) -> str:
-    """A header row is only a paragraph until the row of dashes under it arrives."""
-    begun = text.removesuffix("\n")
-    row = begun.rpartition("\n")[2].strip()
+def _with_delimiter_row(text: str) -> str:
+    """Add the row of dashes under a header row, which would be a paragraph without it."""
+    body = text.removesuffix("\n")
+    row = body.rpartition("\n")[2].strip()
     if not re.match(r"\|\s*[^|\s]", row):
         return text
-    return begun + "\n" + "|-" * len(row[1:].removesuffix("|").split("|")) + "|"
+    columns = row[1:].removesuffix("|").count("|") + 1
+    return body + "\n" + "|-" * columns + "|"
