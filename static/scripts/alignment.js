@@ -1,10 +1,10 @@
-// Where a reply's source is on the page. Rendering drops marks and keeps the rest in order, so
+// This finds a reply's source on the page. Rendering drops marks and keeps the rest in order, so
 // each text node is looked for in the source, after the one before it.
 
-const FARTHEST = 5000; // a formula or an address may lie between two nodes
+const FARTHEST = 5000; // A formula or a URL may lie between two nodes.
 
 export class Alignment {
-  #spans = []; // { node, offset, start, end }: from `offset` in the node is source[start:end]
+  #spans = []; // In each span, source[start:end] is at `offset` in `node`.
 
   constructor(source, containers) {
     let cursor = 0;
@@ -18,12 +18,12 @@ export class Alignment {
     for (const node of containers.flatMap(textNodes)) {
       const text = node.data.trim();
       if (!text || place(node, text, node.data.indexOf(text))) continue;
-      // It had an escape or an entity, or has grown past the source.
+      // The node had an escape or an entity, or has grown past the source.
       for (const word of node.data.matchAll(/\S+/g)) place(node, word[0], word.index);
     }
   }
 
-  /** None, if that part of the source is only marks or a formula. */
+  /** Return no ranges for a part that is only marks or a formula. */
   rangesOf(start, end) {
     return this.#spans
       .filter((span) => span.start < end && start < span.end)
@@ -35,7 +35,7 @@ export class Alignment {
       }));
   }
 
-  /** The place in the source of a node's character. */
+  /** Return the offset in the source of a node's character. */
   sourceOf(node, offset) {
     const span = this.#spans.findLast((span) => span.node === node && span.offset <= offset);
     return span && Math.min(span.start + offset - span.offset, span.end - 1);

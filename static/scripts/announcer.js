@@ -3,11 +3,11 @@
 import { byId, hasEnded, lastReplies } from "./page.js";
 import { afterFrame } from "./socket.js";
 
-const LINGER_MS = 5000; // afterwards, a reader going down the page should not meet it again
+const LINGER_MS = 5000; // Later, a reader going down the page should not meet it again.
 
 const announcer = byId("announcer");
 let awaited = null;
-let asking = null; // the call that waits for approval
+let asking = null; // This tool call waits for approval.
 let clearing = null;
 
 afterFrame(() => {

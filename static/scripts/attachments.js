@@ -1,4 +1,4 @@
-// Files and long pastes, as chips above the message box, each with its cost.
+// Each file or long paste is a chip above the message box, with its cost.
 
 import { request, upload } from "./http.js";
 import { notify, sameChat } from "./notice.js";
@@ -10,7 +10,7 @@ const LONG_PASTE = 2500;
 const box = byId("box");
 const chips = byId("chips");
 const picker = byId("files");
-const contents = new WeakMap(); // by chip, once its file has been read
+const contents = new WeakMap(); // A chip is here once its file has been read.
 
 export const attached = () => [...chips.children].flatMap((chip) => contents.get(chip) ?? []);
 
@@ -140,7 +140,7 @@ on("click", "#chips button", (button) => {
   box.focus();
 });
 
-// Reading is slower deeper in a chat, and at another prefill strategy.
+// Prefill time depends on the chat's depth and the prefill strategy.
 afterFrame(({ over, done }) => {
   if (over || done === "configure") [...chips.children].filter((chip) => contents.has(chip)).forEach(estimate);
 });

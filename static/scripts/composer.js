@@ -1,5 +1,3 @@
-// The message box's keys and buttons.
-
 import { isReading } from "./attachments.js";
 import * as draft from "./draft.js";
 import { notify } from "./notice.js";
@@ -40,7 +38,7 @@ on("click", "#editing button", () => {
 
 document.addEventListener("keydown", (event) => {
   if (event.key !== "Escape" || isComposing(event)) return;
-  // There, Escape closes or clears something instead.
+  // In these, Escape closes or clears something instead.
   const isTaken = document.querySelector("dialog[open], :popover-open, #inspector:focus-within");
   if (isTaken || event.defaultPrevented || event.target.id === "search") return;
   if (byId("stop")) stop();

@@ -1,4 +1,4 @@
-// Choosing a token in the inspector, and branching from one of its alternatives.
+// The user chooses a token in the inspector, and may branch from an alternative.
 
 import { ask } from "./outbox.js";
 import { on } from "./page.js";

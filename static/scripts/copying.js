@@ -1,5 +1,3 @@
-// The copy buttons of messages, replies and code blocks.
-
 import { on, turnOf } from "./page.js";
 
 const CONFIRMATION_MS = 1500;

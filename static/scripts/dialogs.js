@@ -1,4 +1,4 @@
-// The one dialog. The server draws its contents, and its forms go over the socket.
+// There is one dialog. The server draws it, and its forms go over the socket.
 
 import { request, upload } from "./http.js";
 import { clearProblem, showProblem } from "./field-problems.js";
@@ -23,7 +23,7 @@ function say(text, { isProblem = true } = {}) {
 on("click", "[data-dialog]", async (button) => {
   try {
     dialog.innerHTML = await (await request(button.dataset.dialog)).text();
-    const script = dialog.querySelector("[data-script]")?.dataset.script; // few pages need it
+    const script = dialog.querySelector("[data-script]")?.dataset.script; // Few pages need it.
     if (script) await (await import(script)).start();
   } catch (error) {
     return notify(error.message, isOffline() ? isOffline : sameDraft());
@@ -46,7 +46,7 @@ on("submit", "dialog form[data-action]", (form, event) => {
 
 onOpen(() => byId("dialog-notice")?.textContent === UNREACHABLE && say(""));
 
-// This comes first, so that a refusal that has its place beside a field is not said twice.
+// This comes first, so that a refusal shown beside a field is not repeated.
 afterFrame(({ refused, action, field }) => {
   if (field && dialog.open && action === submitted?.action && showProblem(field, refused)) submitted = null;
 });
@@ -65,7 +65,7 @@ afterFrame(({ deleted }) => deleted && !isDeletingThisChat() && leaveDeletedChat
 on("click", "#clear-cache", async () => {
   try {
     const cleared = await (await request("/parts/cache", { method: "POST" })).text();
-    if (!byId("clear-cache")) return; // another dialog has been opened since
+    if (!byId("clear-cache")) return; // Another dialog has opened.
     dialog.innerHTML = cleared;
     byId("clear-cache").focus();
     say("Cleared, but for any reply that is being written.", { isProblem: false });

@@ -1,4 +1,4 @@
-// What a page has not sent yet, kept in the browser so that it outlives its tab.
+// Unsent drafts are kept in the browser, so that they outlive their tab.
 //
 // Each page writes to a database of its own, so two tabs never overwrite each other, and takes over
 // those that closed pages of its chat left. Each value is a blob, because Chromium keeps a blob in a
@@ -18,8 +18,8 @@ const chatOf = (name) => name.split(" ")[1];
 
 const own = newName(conversation);
 const parts = {};
-const unwritten = new Set(); // keys of `parts`
-const writes = new Set(); // under way
+const unwritten = new Set(); // These are keys of `parts`.
+const writes = new Set();
 let database = null;
 let connecting = null;
 let isDiscarded = false;
@@ -43,7 +43,7 @@ const remove = (name) => result(indexedDB.deleteDatabase(name));
 function write(target, entries) {
   const transaction = target.transaction(PARTS, "readwrite", { durability: "relaxed" });
   for (const [key, value] of entries) transaction.objectStore(PARTS).put(new Blob([JSON.stringify(value)]), key);
-  transaction.commit(); // it then goes through even if the tab closes
+  transaction.commit(); // The write then survives a closing tab.
   return new Promise((resolve, reject) => {
     transaction.oncomplete = resolve;
     transaction.onabort = () => reject(transaction.error);
@@ -79,7 +79,7 @@ async function writeChanges() {
   });
 }
 
-/** Stores one part of what is unsent. Changes that are made together are written together. */
+/** Store one part of a draft. Changes made together are written together. */
 export function keep(key, value) {
   if (isDiscarded || parts[key] === value) return;
   parts[key] = value;
@@ -92,16 +92,16 @@ export function keep(key, value) {
 
 const holdsWords = ({ text, draft, outbox }) => Boolean(text || draft || outbox);
 
-/** Resolves once the page can be left without loss. */
+/** Resolve once the page can be left without loss. */
 export const settled = () => Promise.all(writes);
 
-/** Erases this page's draft, and keeps no more of it. */
+/** Erase this page's draft, and stop storing it. */
 export function discard() {
   isDiscarded = true;
   return remove(own).catch(() => {});
 }
 
-/** Leaves a draft for the next page of a stored chat or, without one, of a new chat. */
+/** Leave a draft for the next page of a stored chat, or else of a new chat. */
 export async function leave(chat, left) {
   const target = await open(newName(chat ?? randomId()));
   await write(target, Object.entries({ ...left, isNew: !chat }));
@@ -111,7 +111,7 @@ export async function leave(chat, left) {
 const othersNames = async () =>
   (await indexedDB.databases()).map(({ name }) => name).filter((name) => name.startsWith("draft ") && name !== own);
 
-/** Erases the drafts of chats that have been deleted, here or anywhere else. */
+/** Erase the drafts of chats that were deleted anywhere. */
 export async function dropDeleted() {
   const names = await othersNames();
   if (!names.length) return;
@@ -124,7 +124,7 @@ export async function dropDeleted() {
 const withLock = (name, options, work) =>
   navigator.locks ? navigator.locks.request(name, options, (lock) => lock && work()) : work();
 
-// Plain HTTP beyond loopback has no locks, so there an open page says that it is.
+// Plain HTTP beyond loopback has no locks, so open pages answer a broadcast.
 new BroadcastChannel(own).onmessage = ({ data, target }) => data === "ask" && target.postMessage("open");
 
 function saysItIsOpen(name) {
@@ -136,18 +136,18 @@ function saysItIsOpen(name) {
   }).finally(() => channel.close());
 }
 
-/** Calls `restore` with each draft that a closed page of this chat left, and then keeps it here. */
+/** Restore each draft that a closed page of this chat left, and store it here. */
 export async function takeOver(isNew, restore) {
-  const previous = sessionStorage.getItem(PREVIOUS); // its lock may outlast it by a moment
+  const previous = sessionStorage.getItem(PREVIOUS); // Its lock may outlast it briefly.
   sessionStorage.removeItem(PREVIOUS);
-  const dropping = dropDeleted().catch(() => {}); // offline, the next page does it
+  const dropping = dropDeleted().catch(() => {}); // If this fails, the next page does it.
   if (isNew) await dropping;
   const names = (await othersNames()).filter((name) => isNew || chatOf(name) === conversation);
   const areOpen = navigator.locks ? [] : await Promise.all(names.map(saysItIsOpen));
   const closed = names.filter((name, index) => name !== previous && !areOpen[index]);
   for (const name of names.includes(previous) ? [previous, ...closed] : closed) {
     await withLock(name, { ifAvailable: name !== previous }, async () => {
-      const left = await read(name).catch(() => null); // a damaged one must not hold up the rest
+      const left = await read(name).catch(() => null); // A damaged draft must not block the rest.
       if (!left || (holdsWords(left) && isNew && !left.isNew)) return;
       if (holdsWords(left)) restore(left);
       await settled();

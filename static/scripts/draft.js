@@ -1,4 +1,4 @@
-// The message that is being written: its text, its attachments, the turn that it edits, and how
+// A draft is the message being written: its text, attachments, the turn that it edits, and how
 // many answers it asks for.
 
 import { attached, isReading, setAttached } from "./attachments.js";
@@ -10,8 +10,8 @@ const EMPTY = { message: "", attachments: [] };
 
 const box = byId("box");
 const three = byId("three");
-let editing = null; // { reply, original, displaced }: the draft that was here comes back afterwards
-let lastEdited = null; // the original of the edit that was sent, which may yet be refused
+let editing = null; // Its `displaced` draft comes back when the edit ends.
+let lastEdited = null; // It is kept, since a sent edit may yet be refused.
 
 export function current() {
   const answers = three.ariaPressed === "true" ? 3 : 1;
@@ -35,7 +35,7 @@ function isUntouchedEdit() {
   return files.length === original.attachments.length && files.every((file, n) => isSameFile(file, original.attachments[n]));
 }
 
-/** A message that was sent earlier, as the page shows it. */
+/** Read a sent message from the page. */
 export function ofTurn(id) {
   const turn = byId(`turn-${id}`).closest(".turn");
   const textOf = (parent, selector) => parent.querySelector(selector).textContent;
@@ -64,16 +64,15 @@ export function cancelEdit() {
   if (displaced) show(displaced);
 }
 
-/** Empties the box, once its draft has gone to another chat. */
+/** Empty the box, once its draft has gone to another chat. */
 export function clear() {
   show(EMPTY);
   cancelEdit();
 }
 
-/** All that the user has written here and not sent. */
 export const unsent = () => joined(isUntouchedEdit() ? EMPTY : current(), editing?.displaced ?? EMPTY);
 
-/** The server has it. What was typed or attached since it was sent stays. */
+/** Remove a message that the server has. What was added since stays. */
 export function takeOut(sent) {
   if (sent.answers > 1) askFor(1);
   if (!editing) return show(without(sent, current()));
@@ -96,13 +95,13 @@ function setDisplaced(displaced) {
   save();
 }
 
-/** The engine refused it after all. */
+/** Put back a message that the engine refused. */
 export function putBack(sent) {
   if (sent.answers > 1) askFor(sent.answers);
   add(sent, sent.instead_of && { reply: sent.instead_of, original: lastEdited, displaced: EMPTY });
 }
 
-/** The first edit has the box. All other text waits until it is sent or cancelled. */
+/** The first edit gets the box. Other text waits until that edit ends. */
 function add(added, itsEdit) {
   const itsDisplaced = itsEdit?.displaced ?? EMPTY;
   if (editing) return setDisplaced(joined(added, itsDisplaced, editing.displaced));
@@ -127,9 +126,8 @@ function show({ message, attachments }) {
 }
 
 let isSaving = true;
-let savedRest = []; // attachments can be large, so they are not written again for each key
+let savedRest = []; // Attachments can be large, so typing does not rewrite them.
 
-/** The form in which the store keeps a draft. */
 export const asStored = ({ message, attachments }) => ({ text: message, draft: { attachments } });
 
 function save() {
@@ -146,7 +144,7 @@ function save() {
 box.addEventListener("input", save);
 box.addEventListener("redraft", save);
 
-/** Adds a stored draft to the box. One from a deleted chat is stored again only once it is changed. */
+/** Add a stored draft to the box. One from a deleted chat is saved only once it changes. */
 export function restore({ text, draft, answers, isFromDeletedChat }) {
   if (answers > 1) askFor(answers);
   isSaving = !isFromDeletedChat;

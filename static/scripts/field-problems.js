@@ -1,10 +1,10 @@
-// A refusal beside the field of the dialog that it is about. `data-field` holds a field's path.
+// A refusal is shown beside the dialog's field whose `data-field` holds its path.
 
 import { byId, on } from "./page.js";
 
 const ID = "field-problem";
 
-/** Says whether the dialog shows that field. */
+/** Return whether the dialog shows that field. */
 export function showProblem(path, message) {
   const holds = (control) => !control.disabled && `${path}.`.startsWith(`${control.dataset.field}.`);
   const control = [...byId("dialog").querySelectorAll("[data-field]")].findLast(holds);

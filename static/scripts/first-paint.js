@@ -1,9 +1,9 @@
-// Measures Enter to the reply's first painted text, on this browser's clock, and tells the server.
+// This reports the time from Enter to the reply's first paint, on the browser's clock.
 
 import { byId, hasEnded } from "./page.js";
 import { act, afterFrame, onClose } from "./socket.js";
 
-let awaited = null; // { reply, sentAt }
+let awaited = null;
 let hiddenAt = -Infinity;
 
 export function reportFirstPaint(reply, sentAt) {

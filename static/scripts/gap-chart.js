@@ -1,18 +1,18 @@
-// Links the inspector's bars and the reply's text, both ways, and marks stalls and drafts in the text.
+// This links the inspector's bars and the reply's text, and marks stalls and drafts in it.
 
 import { Alignment } from "./alignment.js";
 import { byId, on } from "./page.js";
 import { afterFrame } from "./socket.js";
 
-const REACH_PX = 1.5; // where bars are thinner than the pointer, it takes the tallest near it
+const REACH_PX = 1.5; // Among thin bars, the pointer takes the tallest near it.
 const MOST_MARKED = 200;
 const MILLISECONDS = new Intl.NumberFormat("en", { minimumFractionDigits: 1, maximumFractionDigits: 1 });
 
 const marks = { drafted: new Highlight(), stall: new Highlight(), pointed: new Highlight() };
 for (const name in marks) CSS.highlights.set(name, marks[name]);
 
-let data = null; // the chart's, as it was last read
-let bars = []; // { text, ms, cause, drafted, start, end }
+let data = null; // This is the JSON behind `bars`.
+let bars = [];
 let alignment = null;
 let pointed = null;
 
@@ -58,7 +58,7 @@ function point(index) {
   highlight(marks.pointed, [bars[index]]);
 }
 
-/** Brings the pointed text into view. */
+/** Scroll the pointed text into view. */
 function reveal() {
   const [mark] = marks.pointed;
   if (!mark) return;
@@ -114,4 +114,4 @@ function characterAt(caret, x) {
 }
 
 afterFrame(refresh);
-new ResizeObserver(refresh).observe(byId("inspector")); // it closes with no frame
+new ResizeObserver(refresh).observe(byId("inspector")); // The panel closes without a frame.

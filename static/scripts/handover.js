@@ -1,4 +1,4 @@
-// Leaving for another chat, with a draft to take along.
+// A draft moves with the user to another chat.
 
 import * as draft from "./draft.js";
 import * as store from "./draft-store.js";
@@ -6,7 +6,7 @@ import { leaveFor } from "./memory.js";
 
 const addressOf = (chat) => (chat ? `/c/${chat}` : "/");
 
-/** Goes to a stored chat or, without one, a new chat. `leaveBehind` runs once the draft is there. */
+/** Go to a stored chat, or else a new one. `leaveBehind` runs once the draft is there. */
 export async function moveTo(chat, moved, leaveBehind = () => {}) {
   if (!draft.isEmpty(moved)) await store.leave(chat, draft.asStored(moved));
   await leaveBehind();
@@ -14,7 +14,7 @@ export async function moveTo(chat, moved, leaveBehind = () => {}) {
   leaveFor(addressOf(chat));
 }
 
-/** The chat's stored draft goes with it. What is being written in this tab stays on the screen. */
+/** Erase the chat's stored draft. Text being written in this tab stays on screen. */
 export async function leaveDeletedChat({ isDeletedHere }) {
   const unsent = draft.unsent();
   await store.discard();

@@ -8,7 +8,7 @@ import { afterFrame } from "./socket.js";
 
 const MAX_BATCH_CHARACTERS = 120_000;
 
-let linesBefore = null; // each line's HTML by its text, from before a frame that has long code
+let linesBefore = null; // It maps each line's text to its HTML before a frame with long code.
 let isAsking = false;
 
 function waitingBlocks() {

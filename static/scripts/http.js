@@ -1,4 +1,4 @@
-// Requests whose failures are errors that a user can read.
+// These requests fail with errors that a user can read.
 
 export async function request(address, options) {
   const answer = await fetch(address, options).catch((error) => {

@@ -1,4 +1,4 @@
-// Opens and closes the panel that explains a reply. The server fills it.
+// This opens and closes the panel that explains a reply. The server fills it.
 
 import { remember } from "./memory.js";
 import { byId, lastReply, on, turnOf } from "./page.js";
@@ -15,13 +15,13 @@ const inspectedReply = () => inspected && byId(`reply-${inspected}`);
 function inspect(reply) {
   inspected = reply;
   panel.hidden = !reply;
-  // A figure belongs to one reply, so the last one's go at once.
+  // The previous reply's figures must go at once.
   for (const section of panel.querySelectorAll("section")) section.replaceChildren();
   act({ action: "inspect", reply });
   mark();
 }
 
-// On the turn, which frames leave alone, and not on the reply, which they morph.
+// The turn gets the mark, because frames morph the reply.
 function mark() {
   document.querySelector(".inspected")?.classList.remove("inspected");
   byId(`turn-${inspected}`)?.classList.add("inspected");
@@ -48,7 +48,7 @@ panel.addEventListener("keydown", (event) => {
   close();
 });
 
-// While it is open, it moves on to each new reply, and off a branch that is no longer shown.
+// An open panel moves to each new reply, and off a branch that is no longer shown.
 afterFrame(() => {
   if (inspected && (lastId() !== latest || !inspectedReply())) inspect(lastId());
   else if (inspected && !inspectedReply().closest(".inspected")) mark();

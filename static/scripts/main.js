@@ -7,9 +7,9 @@ import "./copying.js";
 import "./dialogs.js";
 import "./highlighting.js";
 import "./inspector.js";
-import "./gap-chart.js"; // after the inspector, which marks the reply on each frame
+import "./gap-chart.js"; // It must follow the inspector, which marks the reply on each frame.
 import "./offers.js";
-import "./read-ahead.js"; // after the outbox, whose state it reads on each frame
+import "./read-ahead.js"; // It must follow the outbox, whose state it reads on each frame.
 import "./reasoning.js";
 import "./scrolling.js";
 import "./selection.js";

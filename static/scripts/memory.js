@@ -1,4 +1,4 @@
-// What this tab keeps while the page is reloaded or another is open. None of it is a chat's words,
+// This state outlasts a reload or a visit to another page. It never holds a chat's words,
 // since the browser writes it to its session files.
 
 const NOTICE = "notice";
@@ -7,11 +7,11 @@ const LEFT_AT = "left at";
 const parts = {};
 const recalled = JSON.parse(sessionStorage.getItem(location.pathname)) ?? {};
 
-/** What the page before this one wanted the user to know. */
+/** The previous page left this notice for the user. */
 export const carriedNotice = sessionStorage.getItem(NOTICE);
 sessionStorage.removeItem(NOTICE);
 
-/** Gives the part as it was left. */
+/** Register a part to save, and return its saved value. */
 export function remember(name, current) {
   parts[name] = current;
   return recalled[name];

@@ -1,4 +1,4 @@
-// The line above the message box that tells of a problem, for as long as the problem lasts.
+// The line above the message box shows a problem for as long as it lasts.
 
 import { byId } from "./page.js";
 import { afterFrame } from "./socket.js";
@@ -6,7 +6,7 @@ import { afterFrame } from "./socket.js";
 let lasts = () => true;
 let draftChanges = 0;
 
-/** Shows the text until `stillHolds` is false or another notice comes. With no text, clears it. */
+/** Show the text until `stillHolds` is false or another notice comes. No text clears it. */
 export function notify(text = "", stillHolds = () => true) {
   byId("notice").textContent = text;
   byId("choice").hidden = true;

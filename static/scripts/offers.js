@@ -1,4 +1,4 @@
-// The ways on that a refusal offers. They go with its notice.
+// A refusal may offer ways to go on. They disappear with its notice.
 
 import * as draft from "./draft.js";
 import { moveTo } from "./handover.js";
@@ -7,7 +7,7 @@ import { notify, sameDraft } from "./notice.js";
 import { ask } from "./outbox.js";
 import { byId, conversation } from "./page.js";
 
-let retry = null; // the refused action, changed so that it would be taken
+let retry = null; // This is the refused action, changed to be acceptable.
 
 const refused = () => (retry.action === "send" ? draft.current() : draft.ofTurn(retry.reply));
 

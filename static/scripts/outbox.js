@@ -1,4 +1,4 @@
-// The one request for a reply that is under way. It has an id, so it can be sent again on each
+// Only one request for a reply is pending. It has an id, so it can be sent again on each
 // new socket and still run once. A message leaves the box only when the server has stored it.
 
 import * as draft from "./draft.js";
@@ -13,7 +13,7 @@ import { act, afterFrame, isOffline, onClose, onOpen } from "./socket.js";
 const MESSAGE_TOO_BIG = 1009;
 const MAX_FRAME_MB = 16;
 
-let pending = null; // { action, isAccepted }
+let pending = null;
 let askedAt = null;
 
 // A further round has no id of its own, so asking for it again could add a second one.
@@ -37,7 +37,7 @@ export function ask(action, at) {
   followEnd();
 }
 
-/** Goes on with the request that a closed page left. */
+/** Resume the request that a closed page left. */
 export function resume(left) {
   if (pending || !left) return;
   setPending(left);

@@ -1,5 +1,3 @@
-// What the other scripts ask of the page.
-
 export const byId = (id) => document.getElementById(id);
 
 export const conversation = byId("app").dataset.conversation;
@@ -8,14 +6,14 @@ const lastTurn = () => byId("turns")?.lastElementChild ?? byId("screen");
 
 export const lastReply = () => lastTurn()?.querySelector("article");
 
-/** With any that stand beside it. */
+/** Include side-by-side answers. */
 export const lastReplies = () => [...(lastTurn()?.querySelectorAll("article") ?? [])];
 
 export const hasEnded = (reply) => ["done", "stopped", "failed"].includes(reply.dataset.state);
 
 export const turnOf = (element) => element.closest("[data-turn]");
 
-/** For elements that the server may add or replace at any time. */
+/** Delegate an event, since the server may replace elements at any time. */
 export function on(type, selector, handle) {
   document.addEventListener(type, (event) => {
     const element = event.target.closest?.(selector);
@@ -23,7 +21,7 @@ export function on(type, selector, handle) {
   });
 }
 
-/** The draft has changed, other than by typing. */
+/** Signal a change to the draft that was not typed. */
 export const noteNewDraft = () => byId("box").dispatchEvent(new Event("redraft"));
 
 export const randomId = () => crypto.getRandomValues(new BigUint64Array(1))[0].toString(16).padStart(16, "0");

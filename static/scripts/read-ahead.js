@@ -1,4 +1,4 @@
-// When the draft rests, the server gets it, so that the model has read it by the time it is sent.
+// When typing pauses, the server gets the draft, so that it is prefilled before it is sent.
 
 import * as draft from "./draft.js";
 import { isAsking } from "./outbox.js";
@@ -6,14 +6,14 @@ import { byId, lastReply } from "./page.js";
 import { act, afterFrame, isSending, onOpen } from "./socket.js";
 
 const REST_MS = 300;
-const MOST_CHARACTERS = 200_000; // a message would wait behind a longer draft, on the socket
+const MOST_CHARACTERS = 200_000; // A longer draft would delay a message on the socket.
 const PREFERENCE = "read ahead";
 
 const box = byId("box");
 const toggle = byId("read-ahead");
 
 let resting = null;
-let offered = null; // the attachments that the server has from this socket
+let offered = null; // The server has these attachments from this socket.
 let situation = null;
 
 const isOn = () => localStorage.getItem(PREFERENCE) !== "off";

@@ -5,7 +5,7 @@ import { isReadingBack } from "./scrolling.js";
 import { afterFrame } from "./socket.js";
 
 let thinking = [];
-const chosen = new WeakSet(); // those that the reader has opened or closed
+const chosen = new WeakSet(); // The reader has opened or closed these.
 
 on("click", ".reasoning > summary", (summary) => chosen.add(summary.parentElement));
 

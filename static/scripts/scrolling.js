@@ -11,8 +11,8 @@ const turns = byId("turns");
 let following = true;
 let lastTop = 0;
 let isPressing = false;
-let anchor = null; // { turn, top }: keeps its place when earlier turns are added above it
-let sought = null; // the id of a turn that is on its way
+let anchor = null; // This turn keeps its place when earlier turns are added above it.
+let sought = null; // This turn's id has been requested.
 
 export const isReadingBack = () => !following || isSelecting();
 
@@ -51,7 +51,7 @@ byId("to-end").addEventListener("click", () => {
 });
 
 const growth = new ResizeObserver(() => {
-  if (isPressing && following) return; // it may be only a click
+  if (isPressing && following) return; // It may be only a click.
   if (isReadingBack()) stayPut();
   else scroller.scrollTop = scroller.scrollHeight;
 });

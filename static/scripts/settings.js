@@ -1,4 +1,4 @@
-// The Settings form, as the socket's configure action.
+// The Settings form becomes the socket's configure action.
 
 import { on } from "./page.js";
 

@@ -1,5 +1,3 @@
-// The list of chats, and searching it.
-
 import { dropDeleted } from "./draft-store.js";
 import { request } from "./http.js";
 import { byId, on } from "./page.js";
@@ -40,5 +38,5 @@ afterFrame(() => {
   if (known === revision()) return;
   known = revision();
   showResults();
-  dropDeleted().catch(() => {}); // the next page does it
+  dropDeleted().catch(() => {}); // The next page tries again.
 });

@@ -1,11 +1,11 @@
-// The page's socket. htmx applies each frame; this sends actions and brings a lost socket back.
+// htmx applies each frame of the page's socket. This sends actions, and reconnects.
 
 import { byId } from "./page.js";
 
 const RETRY_MS = 400;
 const REFUSED_RETRY_MS = 2000;
-export const TRY_LATER = 1013; // the server is full, and its one frame has said so
-export const COME_BACK = 4000; // the server is well, and wants a new socket
+export const TRY_LATER = 1013; // The server is full, and its one frame has said so.
+export const COME_BACK = 4000; // The server wants a new socket.
 
 const app = byId("app");
 let socket = null;
@@ -13,10 +13,10 @@ let latestReceipt = {};
 
 export const isOffline = () => document.body.classList.contains("offline");
 
-/** Whether something that was sent has yet to leave the browser. */
+/** Say whether sent data has yet to leave the browser. */
 export const isSending = () => socket?.bufferedAmount > 0;
 
-/** Says whether it went out. */
+/** Return whether the action was sent. */
 export function act(action) {
   if (socket?.readyState !== WebSocket.OPEN) return false;
   // Half of a surrogate pair is no text, and the server would not read the rest.
@@ -33,7 +33,7 @@ export const beforeFrame = hook("before:message:incoming", () => {});
 /** The handler gets the frame's fields, once its content is on the page. */
 export const afterFrame = hook("after:message:incoming", () => latestReceipt);
 
-/** Tells the server, on each new socket, something that this page shows. */
+/** Add a query parameter to each new socket's URL. */
 export function addToAddress(name, current) {
   app.addEventListener("htmx:ws:before:connection", ({ detail: { connection } }) => {
     const address = new URL(connection.url);
@@ -44,7 +44,7 @@ export function addToAddress(name, current) {
 
 app.addEventListener("htmx:ws:before:message:incoming", ({ detail }) => {
   latestReceipt = JSON.parse(detail.message.data);
-  if (!latestReceipt.refused) showOffline(""); // not on opening: a refused socket opens too
+  if (!latestReceipt.refused) showOffline(""); // Opening is no proof, as a refused socket opens too.
 });
 
 app.addEventListener("htmx:ws:after:connection", ({ detail }) => (socket = detail.connection.socket));

@@ -1,4 +1,4 @@
-// The tab's address and title. The browser's history keeps both, so neither has a chat's words.
+// The browser's history keeps the tab's URL and title, so neither has a chat's words.
 
 import { keep } from "./draft-store.js";
 import { byId, hasEnded, isNewChat, lastReplies } from "./page.js";

@@ -1,5 +1,3 @@
-// The tools under a message and its reply.
-
 import * as draft from "./draft.js";
 import { notify, sameChat } from "./notice.js";
 import { ask } from "./outbox.js";
@@ -7,7 +5,7 @@ import { byId, on, turnOf } from "./page.js";
 import { stayPut } from "./scrolling.js";
 import { act, afterFrame } from "./socket.js";
 
-let nextFocus = null; // the selector of the button that takes over from one that is leaving
+let nextFocus = null; // This selects the button that takes the focus next.
 
 // The button is about to go. On a phone, the box would bring up the keyboard.
 const moveOn = (event) => byId(event.pointerType === "touch" ? "scroller" : "box").focus();

@@ -1,4 +1,4 @@
-// Keeps visitors on the page. Only in full screen does a browser let a page refuse its shortcuts.
+// This keeps visitors on the page. A page can block browser shortcuts only in full screen.
 
 const EDITING = /^(a|y|z|Arrow\w+|Backspace|Delete|Home|End)$/i;
 
@@ -6,7 +6,7 @@ const fullScreen = matchMedia("(display-mode: fullscreen)");
 
 function isBrowserShortcut(event) {
   const { key, ctrlKey, metaKey, altKey } = event;
-  if (event.getModifierState("AltGraph")) return false; // it types a character
+  if (event.getModifierState("AltGraph")) return false; // It types a character.
   if (ctrlKey || metaKey) return !EDITING.test(key);
   return /^(F\d+|Escape|Browser\w+)$/.test(key) || (altKey && key === "Home");
 }
@@ -17,6 +17,6 @@ function refuse(type, isUnwanted) {
 }
 
 refuse("keydown", (event) => fullScreen.matches && isBrowserShortcut(event));
-refuse("wheel", (event) => fullScreen.matches && event.ctrlKey); // it zooms
-refuse("paste", () => fullScreen.matches); // the clipboard outlives a visit
-refuse("contextmenu", () => true); // a long press opens it too
+refuse("wheel", (event) => fullScreen.matches && event.ctrlKey); // It zooms.
+refuse("paste", () => fullScreen.matches); // The clipboard outlives a visit.
+refuse("contextmenu", () => true); // A long press opens it too.

@@ -1,11 +1,11 @@
-// A screen that nobody minds: it stays awake, and keeps telling the server that it is alive.
+// An unattended screen stays awake, and keeps telling the server that it is alive.
 
 import { act, onOpen } from "../socket.js";
 
 const BEAT_MS = 5000;
 
-// Sending is also how a page finds out that its socket died while the machine slept. One that
-// something has covered falls silent, so that a kiosk opens it again.
+// Sending is also how a page finds out that its socket died while the machine slept. A
+// hidden page falls silent, so that a kiosk opens it again.
 const beat = () => document.hidden || act({ action: "beat" });
 
 onOpen(beat);

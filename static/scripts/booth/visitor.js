@@ -1,4 +1,4 @@
-// A visitor's controls. Nothing here touches the browser's storage.
+// A visitor's controls never touch the browser's storage.
 
 import "../announcer.js";
 import "./lockdown.js";
@@ -11,10 +11,10 @@ const TOUCH_INTERVAL_MS = 300;
 const idleMs = 1000 * byId("controls").dataset.idleSeconds;
 const welcome = byId("screen").cloneNode(true);
 
-let sent = null; // the message whose receipt is awaited
-let early = []; // what was asked for before the socket opened
-let isStartingOver = false; // until the server has ended the visit
-let touchedAt = null; // in this visit
+let sent = null; // This message awaits its receipt.
+let early = []; // These actions wait for the socket to open.
+let isStartingOver = false; // It is true until the server ends the visit.
+let touchedAt = null; // Each visit resets it.
 let idling = null;
 
 function ask(action) {
@@ -38,7 +38,7 @@ function awaitIdleness() {
 function wipe() {
   byId("screen").replaceWith(welcome.cloneNode(true));
   byId("announcer").replaceChildren();
-  // A new box, since Undo would bring the old one's words back.
+  // The box is replaced, since Undo would bring its words back.
   const box = byId("box");
   if (box) box.replaceWith(Object.assign(box.cloneNode(), { value: "" }));
   byId("notice").textContent = "";
@@ -87,13 +87,13 @@ afterFrame(({ accepted, refused, is_blocked: isBlocked }) => {
 });
 
 onOpen(() => {
-  if (isStartingOver) return act({ action: "start_over" }); // the old visit has yet to hear of it
+  if (isStartingOver) return act({ action: "start_over" }); // The old visit has not ended yet.
   if (touchedAt !== null) act({ action: "touch" });
   for (const action of early.splice(0)) act(action);
 });
 
 onClose((code) => {
-  if (code === TRY_LATER) byId("notice").textContent = ""; // the offline line has the reason
+  if (code === TRY_LATER) byId("notice").textContent = ""; // The offline line has the reason.
   if (code !== COME_BACK) return (sent = null);
   if (!isStartingOver) wipe();
   isStartingOver = false;

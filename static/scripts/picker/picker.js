@@ -1,25 +1,25 @@
-// The model picker. It is fetched when first opened, and asks for news only while it is open.
+// The model picker is fetched when first opened, and polls only while it is open.
 
 import { request } from "../http.js";
 import { byId, on } from "../page.js";
 
 const BUSY_MS = 300;
 const QUIET_MS = 1500;
-const PARTS = ["model-list", "model-load", "model-pull"]; // not the form, which is being typed in
+const PARTS = ["model-list", "model-load", "model-pull"]; // The form is left alone, as it may be in use.
 
 let timer = null;
 let latest = 0;
 let styled = null;
 let drawn = {};
 
-/** Before the dialog is shown. */
+/** This runs before the dialog is shown. */
 export async function start() {
   drawn = {};
   styled ??= new Promise((done) => {
     const href = byId("picker").dataset.style;
     const link = Object.assign(document.createElement("link"), { rel: "stylesheet", href });
     link.onload = link.onerror = done;
-    document.head.querySelector("[href$='/dialog.css']").after(link); // a theme must come later
+    document.head.querySelector("[href$='/dialog.css']").after(link); // A theme must come later.
   });
   await styled;
   refreshIn(BUSY_MS);

@@ -1,4 +1,4 @@
-// A replay's transport. The server keeps the clock and draws; this tells it where and how fast.
+// The server keeps a replay's clock and draws it. This sets the position and the speed.
 
 import "../copying.js";
 import "../highlighting.js";
@@ -9,7 +9,7 @@ const SECONDS = new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumF
 
 const [play, scrubber, speed, freeze] = ["play", "scrubber", "speed", "freeze"].map(byId);
 const length = Number(scrubber.max);
-const carried = new URLSearchParams(location.hash.slice(1)); // from the view before this one
+const carried = new URLSearchParams(location.hash.slice(1)); // The previous view set these.
 
 let at = Math.min(Number(carried.get("at")) || 0, length);
 let isPlaying = !carried.has("paused");
