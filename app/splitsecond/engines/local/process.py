@@ -3,12 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
-
-import psutil
 
 from splitsecond.child.process import Child, spawn
 from splitsecond.child.wire import (
@@ -25,11 +22,11 @@ from splitsecond.child.wire import (
 from splitsecond.engines.local.open_requests import OpenRequests
 from splitsecond.engines.local.pending_queries import PendingQueries
 from splitsecond.engines.local.restart_policy import RestartPolicy
-from splitsecond.engines.local.watchdog import Vitals, until_frozen
+from splitsecond.engines.local.watchdog import Watchdog
 from splitsecond.errors import PlainError
 from splitsecond.protocol.events import EngineEvent, Finished, Spent
 from splitsecond.protocol.status import Failed, Loading, OnLoading, Ready
-from splitsecond.suspension import running_timeout
+from splitsecond.suspension import running_clock, running_timeout
 
 PARKING_TIMEOUT_S = 3  # at shutdown, for saved chats to reach the disk
 RESTING_TIMEOUT_S = 30  # the same when it is unloaded
@@ -58,10 +55,21 @@ class WorkerProcess:
         self.has_answered = False
         self.fate = ""  # why it ended, unless it was told to
         self._path, self._around = launch.path, premises
-        self._reports = 0
-        self._is_changing = False
+        self.progress_messages = 0
+        self.loading_since_ns: int | None = None
         self._stages: asyncio.Queue[WorkerStage | None] = asyncio.Queue()
         self._life = asyncio.create_task(self._live(launch))
+
+    @property
+    def is_awaited(self) -> bool:
+        has_work = self._around.requests.are_being_worked_on or bool(self._around.questions)
+        return self.loading_since_ns is not None or (self.is_active and has_work)
+
+    @property
+    def silence_ns(self) -> int:
+        """The time since the last event of any reply. It is 0 unless the worker takes requests."""
+        requests = self._around.requests
+        return requests.silence_ns() if requests.worker is self.child else 0
 
     def wake(self) -> None:
         if self.child:
@@ -96,6 +104,9 @@ class WorkerProcess:
             self.fate = fate
             self.child.kill()
 
+    def fail_loading(self, error: str) -> None:
+        self._stages.put_nowait(Failed(error))
+
     async def _live(self, launch: Launch) -> None:
         around, module = self._around, self._around.restart_policy.worker
         try:
@@ -104,7 +115,9 @@ class WorkerProcess:
                 asyncio.TaskGroup() as tasks,
             ):
                 self.child = child
-                watching = tasks.create_task(self._end_if_frozen(child))
+                policy = around.restart_policy
+                watchdog = Watchdog(self, child.pid, self._path, policy, running_clock())
+                watching = tasks.create_task(watchdog.run())
                 await self._listen(child)
                 watching.cancel()
                 fate = await child.fate()
@@ -116,28 +129,10 @@ class WorkerProcess:
         self._stages.put_nowait(None)
         around.on_end(self)
 
-    async def _end_if_frozen(self, child: Child) -> None:
-        around, after_s = self._around, self._around.restart_policy.frozen_after_s
-
-        def vitals() -> Vitals:
-            return Vitals.of(child.pid, self._reports)
-
-        def is_awaited() -> bool:
-            has_work = self.is_active and (around.requests.are_being_worked_on or around.questions)
-            return bool(self._is_changing or has_work)
-
-        def resume() -> None:
-            log.warning("The model's process was suspended while work waited. It is resumed.")
-            psutil.Process(child.pid).resume()
-
-        with suppress(psutil.Error):
-            frozen_s = await until_frozen(vitals, is_awaited, resume, after_s)
-            self.kill(f"frozen for {frozen_s:g} s")
-
     async def _listen(self, child: Child) -> None:
         around = self._around
         async for report in child.reports():
-            self._reports += _shows_progress(report)
+            self.progress_messages += _shows_progress(report)
             match report:
                 case EventBatch(request_id, events):
                     for event in events:
@@ -167,14 +162,11 @@ class WorkerProcess:
         return stage
 
     async def _next_stage(self) -> WorkerStage | None:
-        self._is_changing = True
+        self.loading_since_ns = running_clock()()
         try:
-            async with running_timeout(self._around.restart_policy.loading_timeout_s):
-                return await self._stages.get()
-        except TimeoutError as error:
-            raise PlainError(f"The engine stopped answering while loading {self._path}.") from error
+            return await self._stages.get()
         finally:
-            self._is_changing = False
+            self.loading_since_ns = None
 
 
 def _shows_progress(report: ChildMessage) -> bool:

@@ -18,7 +18,6 @@ from splitsecond.engines.local.process import WorkerEnvironment, WorkerProcess
 from splitsecond.engines.local.restart_policy import RestartPolicy, pause_after
 from splitsecond.engines.local.status_tracker import StatusTracker
 from splitsecond.errors import PlainError
-from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.protocol.state_files import delete_states
 from splitsecond.protocol.status import Failed, Loading, OnLoading, Ready, Unloaded
 from splitsecond.settings import EngineSettings, ModelChoice
@@ -76,7 +75,6 @@ class Supervisor:
 
         `first` may `switch`, and then the model that was given at the start is never loaded.
         """
-        watchdog = asyncio.create_task(self._end_silent_workers())
         try:
             with open_log(self._log_path) as log_file:
                 self._around = WorkerEnvironment(
@@ -95,7 +93,6 @@ class Supervisor:
             self.status_tracker.settle(Failed(str(error)))
             raise
         finally:
-            watchdog.cancel()
             await self._end_process()
             self._requests.end_all("interrupted", "The server was shut down.")
 
@@ -248,10 +245,3 @@ class Supervisor:
             if folder := self._settings.cache.folder:
                 with suppress(OSError):  # the history tries too, and tells of it
                     delete_states(folder, conversation)
-
-    async def _end_silent_workers(self) -> None:
-        while timeout_s := self._restart_policy.timeout_s:
-            await asyncio.sleep(timeout_s / 10)
-            is_silent = self._requests.silence_ns() > timeout_s * NS_PER_S
-            if is_silent and self.worker and self._process:
-                self._process.kill(f"silent for {timeout_s:g} s")
