@@ -52,6 +52,7 @@ class WorkerProcess:
     def __init__(self, launch: Launch, premises: WorkerEnvironment) -> None:
         self.child: Child | None = None  # for as long as it lives
         self.is_active = False
+        self.is_saving = False  # It is writing its chats' states to disk, on its way to sleep.
         self.has_answered = False
         self.fate = ""  # why it ended, unless it was told to
         self._path, self._around = launch.path, premises
@@ -85,6 +86,7 @@ class WorkerProcess:
         if not (self.is_active and self.child):
             return
         self.is_active = False
+        self.is_saving = True
         self.child.send(Sleep())
         try:
             async with running_timeout(RESTING_TIMEOUT_S):
@@ -144,7 +146,10 @@ class WorkerProcess:
                     log.info("%s", line)
                 case Failed(error) if self.is_active:  # its last words
                     log.warning("%s", error)
-                case Loading() | Ready() | Asleep() | Failed():
+                case Asleep():
+                    self.is_saving = False
+                    self._stages.put_nowait(report)
+                case Loading() | Ready() | Failed():
                     self._stages.put_nowait(report)
 
     async def _reach(self, wanted: type[T], on_progress: OnLoading) -> T:

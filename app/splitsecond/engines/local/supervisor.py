@@ -240,6 +240,8 @@ class Supervisor:
         self.wake()
 
     def _delete_forgotten(self) -> None:
+        if self._process and self._process.is_saving:
+            return  # A change was cancelled. The one that wakes the worker will delete them.
         while self._forgotten:
             conversation = self._forgotten.pop()
             if folder := self._settings.cache.folder:
