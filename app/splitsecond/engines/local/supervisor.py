@@ -4,20 +4,24 @@ No change cuts a reply short. Replies under way end first, and later ones wait a
 """
 
 import asyncio
+import importlib.util
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from splitsecond.child.process import Child
 from splitsecond.child.wire import Forget, Launch
-from splitsecond.engines.local.launching import launch_of, open_log
 from splitsecond.engines.local.open_requests import OpenRequests
 from splitsecond.engines.local.pending_queries import PendingQueries
 from splitsecond.engines.local.process import WorkerEnvironment, WorkerProcess
 from splitsecond.engines.local.restart_policy import RestartPolicy, pause_after
 from splitsecond.engines.local.status_tracker import StatusTracker
 from splitsecond.errors import PlainError
+from splitsecond.models.gguf_files import checked, projector_beside
+from splitsecond.models.obtain import obtain
+from splitsecond.private_files import open_private
 from splitsecond.protocol.state_files import delete_states
 from splitsecond.protocol.status import Failed, Loading, OnLoading, Ready, Unloaded
 from splitsecond.settings import EngineSettings, ModelChoice
@@ -247,3 +251,26 @@ class Supervisor:
             if folder := self._settings.cache.folder:
                 with suppress(OSError):  # the history tries too, and tells of it
                     delete_states(folder, conversation)
+
+
+async def launch_of(model: ModelChoice, settings: EngineSettings, on_progress: OnLoading) -> Launch:
+    if not importlib.util.find_spec("llama_cpp"):
+        raise PlainError(
+            "This installation has no engine (llama-cpp-python), so it can only --replay."
+        )
+    projector_path = model.mmproj and checked(model.mmproj)  # before any long download
+    path, draft_path = await obtain(model, on_progress), None
+    if name := settings.draft_model:
+        draft_path = await obtain(ModelChoice(name, None, model.models_dir), on_progress)
+    projector_path = projector_path or projector_beside(path)
+    return Launch(path, settings, draft_path, projector_path, chat_template=model.chat_template)
+
+
+def open_log(path: Path) -> BinaryIO:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return open_private(path, "wb")
+    except OSError as error:
+        raise PlainError(
+            f"Cannot write {path}: {error.strerror}. Choose another --data-dir."
+        ) from error

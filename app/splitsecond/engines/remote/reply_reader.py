@@ -1,22 +1,24 @@
 """A remote reply's chunks as events. Pure: each chunk comes with the instant of its arrival."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 
 from splitsecond.engines.remote.chunks import (
     Choice,
     Delta,
+    Likelihood,
+    Logprobs,
     PromptProgress,
     StreamChunk,
     Timings,
     Usage,
 )
 from splitsecond.engines.remote.discovery import shown_name
-from splitsecond.engines.remote.extras import call_in, picks_in
-from splitsecond.protocol.events import Emission, Event, Prefilled, Reported, Started
+from splitsecond.protocol.events import CallPart, Emission, Event, Prefilled, Reported, Started
 from splitsecond.protocol.model import RemoteModel
 from splitsecond.protocol.quantities import NS_PER_MS
 from splitsecond.protocol.sampling_params import SamplingParams
-from splitsecond.protocol.tokens import TokenLogprobs
+from splitsecond.protocol.tokens import MIN_LOGPROB, Logprob, TokenLogprobs, text_or_bytes
 from splitsecond.timeline.reasoning import CLOSING, OPENING, ReasoningSplit
 
 _COUNT_THE_END = ("llama-server", "vLLM", "SGLang")  # as a token of the reply
@@ -160,3 +162,38 @@ class ReplyReader:
         if not prompt or prompt < 0:
             return None, None
         return prompt, reused if reused is not None and 0 <= reused <= prompt else None
+
+
+def call_in(choice: Choice) -> CallPart | None:
+    """A round has one call. If a server makes more, the model is left to ask for them again."""
+    calls = (choice.delta and choice.delta.tool_calls) or []
+    first = next((call.function for call in calls if call.index == 0), None)
+    return CallPart(first.name or "", first.arguments or "") if first else None
+
+
+def picks_in(choice: Choice) -> tuple[TokenLogprobs, ...] | None:
+    if not choice.logprobs:
+        return None
+    picks = (
+        TokenLogprobs(_candidate(one), tuple(map(_candidate, one.top_logprobs)))
+        for one in choice.logprobs.content or _from_older_shape(choice.logprobs)
+    )
+    return tuple(picks) or None
+
+
+def _from_older_shape(logprobs: Logprobs) -> list[Likelihood]:
+    rows = zip_longest(logprobs.tokens, logprobs.token_logprobs, logprobs.top_logprobs or [])
+    return [
+        Likelihood(
+            token=token or "",
+            logprob=logprob,
+            top_logprobs=[Likelihood(token=t, logprob=p) for t, p in (others or {}).items()],
+        )
+        for token, logprob, others in rows
+    ]
+
+
+def _candidate(one: Likelihood) -> Logprob:
+    logprob = MIN_LOGPROB if one.logprob is None else min(0, max(MIN_LOGPROB, one.logprob))
+    piece = text_or_bytes(bytes(one.data)) if one.data else one.token
+    return Logprob(piece, logprob, is_control=one.data == [])

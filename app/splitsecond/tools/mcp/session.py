@@ -1,6 +1,7 @@
 """One connection to a server, from its handshake to the one reason why it ended."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from importlib.metadata import version
@@ -13,7 +14,6 @@ from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.message import SessionMessage
 
 from splitsecond.errors import PlainError
-from splitsecond.tools.mcp.content import text_of
 from splitsecond.tools.mcp.entries import HttpServerEntry, StdioServerEntry
 from splitsecond.tools.mcp.log_file import ServerLog
 from splitsecond.tools.mcp.transports import Streams, to_address, to_program
@@ -215,3 +215,27 @@ class Session:
 def _is_callable(tool: types.Tool) -> bool:
     """The server refuses a plain call of a tool that must run as a task."""
     return not (tool.execution and tool.execution.task_support == "required")
+
+
+def text_of(result: types.CallToolResult) -> str:
+    parts = [_described(block) for block in result.content]
+    # Where there is text, it usually says the same as the structured content.
+    has_text = any(isinstance(block, types.TextContent) and block.text for block in result.content)
+    if result.structured_content is not None and not has_text:
+        parts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    return "\n".join(filter(None, parts))
+
+
+def _described(block: types.ContentBlock) -> str:
+    match block:
+        case types.TextContent():
+            return block.text
+        case types.ImageContent():
+            return f"[A picture ({block.mime_type}), which cannot be shown here]"
+        case types.AudioContent():
+            return f"[A sound ({block.mime_type}), which cannot be played here]"
+        case types.ResourceLink():
+            return f"[A link to {block.name}: {block.uri}]"
+    if isinstance(file := block.resource, types.TextResourceContents):
+        return f"{file.uri}:\n{file.text}"
+    return f"[A file that is not text: {file.uri}]"
