@@ -1,4 +1,4 @@
-"""Unloading a model that nobody uses."""
+"""The unloading of a model that has been idle."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,8 +10,8 @@ from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.protocol.status import Ready, Unloaded
 from splitsecond.settings import IdleSettings
 
-LOOKS = 10  # in the shortest wait
-MAX_LOOK_S = 5
+CHECKS_PER_TIMEOUT = 10
+MAX_INTERVAL_S = 5
 
 
 def due_state(idle_s: float, settings: IdleSettings) -> Unloaded | None:
@@ -23,14 +23,17 @@ def due_state(idle_s: float, settings: IdleSettings) -> Unloaded | None:
 async def unload_when_idle(
     engine: LocalEngine, settings: IdleSettings, is_measuring: Callable[[], bool]
 ) -> None:
-    """Until cancelled. Never during a run of the lab, whose next sample would include a load."""
-    waits_s = filter(None, (settings.warm_after_s, settings.cold_after_s))
-    look_s = min([MAX_LOOK_S, *(wait_s / LOOKS for wait_s in waits_s)])
+    """Run until cancelled. Never unload during a lab run, whose next sample would time a load."""
+    timeouts_s = filter(None, (settings.warm_after_s, settings.cold_after_s))
+    interval_s = min(
+        [MAX_INTERVAL_S, *(timeout_s / CHECKS_PER_TIMEOUT for timeout_s in timeouts_s)]
+    )
     while True:
-        await asyncio.sleep(look_s)
-        status, due = engine.status, due_state(engine.idle_ns / NS_PER_S, settings)
+        await asyncio.sleep(interval_s)
+        status = engine.status
+        due = due_state(engine.idle_ns / NS_PER_S, settings)
         if not isinstance(status, Ready) or status.loading or is_measuring():
             continue
         if due and status.state not in (due, "cold"):
-            with suppress(PlainError):  # it has just crashed
+            with suppress(PlainError):  # The worker may have just crashed.
                 await engine.unload(due)

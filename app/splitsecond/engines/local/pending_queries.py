@@ -1,4 +1,4 @@
-"""Questions about text and tokens that the worker has yet to answer."""
+"""The queries about tokens and the cache that the worker has yet to answer."""
 
 import asyncio
 import itertools
@@ -17,12 +17,13 @@ class PendingQueries:
     def __len__(self) -> int:
         return len(self._answers)
 
-    async def ask(self, worker: Child, question: QueryBody) -> QueryResult:
+    async def ask(self, worker: Child, body: QueryBody) -> QueryResult:
         number = next(self._numbers)
         self._answers[number] = asyncio.get_running_loop().create_future()
-        worker.send(Query(number, question))
-        # It stays open if the asker leaves: the worker is still at it.
-        if isinstance(answer := await asyncio.shield(self._answers[number]), Failed):
+        worker.send(Query(number, body))
+        # The query stays pending if the caller is cancelled, as the worker will still answer.
+        answer = await asyncio.shield(self._answers[number])
+        if isinstance(answer, Failed):
             raise RefusalError(answer.error)
         return answer
 
@@ -30,8 +31,8 @@ class PendingQueries:
         if self._answers:
             await asyncio.wait(list(self._answers.values()))
 
-    def deliver(self, report: QueryReply) -> None:
-        self._answers.pop(report.number).set_result(report.answer)
+    def deliver(self, reply: QueryReply) -> None:
+        self._answers.pop(reply.number).set_result(reply.answer)
 
     def lose_worker(self, reason: str) -> None:
         while self._answers:

@@ -28,8 +28,9 @@ from splitsecond.protocol.events import EngineEvent, Finished, Spent
 from splitsecond.protocol.status import Failed, Loading, OnLoading, Ready
 from splitsecond.suspension import running_clock, running_timeout
 
-PARKING_TIMEOUT_S = 3  # at shutdown, for saved chats to reach the disk
-RESTING_TIMEOUT_S = 30  # the same when it is unloaded
+# A worker has this long to offload its chats to disk, when it is ended and when it is unloaded.
+EXIT_TIMEOUT_S = 3
+SLEEP_TIMEOUT_S = 30
 
 T = TypeVar("T")
 
@@ -44,32 +45,33 @@ class WorkerEnvironment:
     log_path: Path
     stderr: int
     requests: OpenRequests
-    questions: PendingQueries
+    queries: PendingQueries
     on_end: Callable[["WorkerProcess"], None]
 
 
 class WorkerProcess:
-    def __init__(self, launch: Launch, premises: WorkerEnvironment) -> None:
-        self.child: Child | None = None  # for as long as it lives
+    def __init__(self, launch: Launch, env: WorkerEnvironment) -> None:
+        self.child: Child | None = None  # It is set while the process is alive.
         self.is_active = False
         self.is_saving = False  # It is writing its chats' states to disk, on its way to sleep.
         self.has_answered = False
-        self.fate = ""  # why it ended, unless it was told to
-        self._path, self._around = launch.path, premises
+        self.exit_reason = ""  # It stays empty if the worker was asked to end.
         self.progress_messages = 0
         self.loading_since_ns: int | None = None
+        self._path = launch.path
+        self._env = env
         self._stages: asyncio.Queue[WorkerStage | None] = asyncio.Queue()
-        self._life = asyncio.create_task(self._live(launch))
+        self._task = asyncio.create_task(self._run(launch))
 
     @property
     def is_awaited(self) -> bool:
-        has_work = self._around.requests.are_being_worked_on or bool(self._around.questions)
+        has_work = self._env.requests.are_being_worked_on or bool(self._env.queries)
         return self.loading_since_ns is not None or (self.is_active and has_work)
 
     @property
     def silence_ns(self) -> int:
         """The time since the last event of any reply. It is 0 unless the worker takes requests."""
-        requests = self._around.requests
+        requests = self._env.requests
         return requests.silence_ns() if requests.worker is self.child else 0
 
     def wake(self) -> None:
@@ -77,83 +79,87 @@ class WorkerProcess:
             self.child.send(Wake())
 
     async def ready(self, on_progress: OnLoading) -> Ready:
-        ready = await self._reach(Ready, on_progress)
+        ready = await self._wait_for_stage(Ready, on_progress)
         self.is_active = True
         return ready
 
-    async def rest(self) -> None:
-        """One that does not manage it is ended."""
+    async def sleep(self) -> None:
+        """Have the worker offload its chats and free its context. End it if that fails."""
         if not (self.is_active and self.child):
             return
         self.is_active = False
         self.is_saving = True
         self.child.send(Sleep())
         try:
-            async with running_timeout(RESTING_TIMEOUT_S):
-                await self._reach(Asleep, lambda _loading: None)
+            async with running_timeout(SLEEP_TIMEOUT_S):
+                await self._wait_for_stage(Asleep, lambda _loading: None)
         except (PlainError, TimeoutError):
             await self.end()
 
     async def end(self) -> None:
-        if not self._life.cancelling():  # a second would cut its parking short
-            self._life.cancel()
-        self.child, self.is_active = None, False
-        await asyncio.wait([self._life])
+        if not self._task.cancelling():  # A second cancellation would cut its offloading short.
+            self._task.cancel()
+        self.child = None
+        self.is_active = False
+        await asyncio.wait([self._task])
 
-    def kill(self, fate: str) -> None:
-        """As a crash would."""
+    def kill(self, exit_reason: str) -> None:
+        """Kill the process, which is then handled as a crash."""
         if self.child:
-            self.fate = fate
+            self.exit_reason = exit_reason
             self.child.kill()
 
     def fail_loading(self, error: str) -> None:
         self._stages.put_nowait(Failed(error))
 
-    async def _live(self, launch: Launch) -> None:
-        around, module = self._around, self._around.restart_policy.worker
+    async def _run(self, launch: Launch) -> None:
+        env = self._env
+        policy = env.restart_policy
         try:
             async with (
-                spawn(module, launch, around.stderr, PARKING_TIMEOUT_S) as child,
+                spawn(policy.worker, launch, env.stderr, EXIT_TIMEOUT_S) as child,
                 asyncio.TaskGroup() as tasks,
             ):
                 self.child = child
-                policy = around.restart_policy
                 watchdog = Watchdog(self, child.pid, self._path, policy, running_clock())
                 watching = tasks.create_task(watchdog.run())
-                await self._listen(child)
+                await self._read_messages(child)
                 watching.cancel()
-                fate = await child.fate()
-                self.fate = self.fate or fate
-        except Exception:  # nobody must go on waiting for it
+                self.exit_reason = self.exit_reason or await child.fate()
+        except Exception:  # Whatever failed, those who wait for this worker must be released.
             log.exception("The model's process could not be followed.")
-            self.fate = "it could not be followed"
+            self.exit_reason = "it could not be followed"
         self.child = None
         self._stages.put_nowait(None)
-        around.on_end(self)
+        env.on_end(self)
 
-    async def _listen(self, child: Child) -> None:
-        around = self._around
-        async for report in child.reports():
-            self.progress_messages += _shows_progress(report)
-            match report:
+    async def _read_messages(self, child: Child) -> None:
+        env = self._env
+        async for message in child.reports():
+            if _shows_progress(message):
+                self.progress_messages += 1
+            match message:
                 case EventBatch(request_id, events):
                     for event in events:
-                        around.requests.deliver(request_id, event)
+                        env.requests.deliver(request_id, event)
                     self.has_answered |= _is_answer(events[-1])
                 case QueryReply():
-                    around.questions.deliver(report)
+                    env.queries.deliver(message)
                 case Logged(line):
                     log.info("%s", line)
-                case Failed(error) if self.is_active:  # its last words
+                case Failed(error) if self.is_active:  # The worker is about to exit.
                     log.warning("%s", error)
                 case Asleep():
                     self.is_saving = False
-                    self._stages.put_nowait(report)
+                    self._stages.put_nowait(message)
                 case Loading() | Ready() | Failed():
-                    self._stages.put_nowait(report)
+                    self._stages.put_nowait(message)
 
-    async def _reach(self, wanted: type[T], on_progress: OnLoading) -> T:
-        while not isinstance(stage := await self._next_stage(), wanted):
+    async def _wait_for_stage(self, wanted: type[T], on_progress: OnLoading) -> T:
+        while True:
+            stage = await self._next_stage()
+            if isinstance(stage, wanted):
+                return stage
             match stage:
                 case Loading():
                     on_progress(stage)
@@ -161,10 +167,10 @@ class WorkerProcess:
                     raise PlainError(reason)
                 case None:
                     raise PlainError(
-                        f"The engine crashed while loading {self._path} ({self.fate}).\nThe file "
-                        f"may be damaged, or too large for the memory. See {self._around.log_path}."
+                        f"The engine crashed while loading {self._path} ({self.exit_reason}).\n"
+                        "The file may be damaged, or too large for the memory. "
+                        f"See {self._env.log_path}."
                     )
-        return stage
 
     async def _next_stage(self) -> WorkerStage | None:
         self.loading_since_ns = running_clock()()
@@ -174,11 +180,11 @@ class WorkerProcess:
             self.loading_since_ns = None
 
 
-def _shows_progress(report: ChildMessage) -> bool:
-    """Even beside a hung decode loop, requests are taken in, refused and stopped."""
-    if isinstance(report, EventBatch):
-        return not all(isinstance(event, Spent | Finished) for event in report.events)
-    return not isinstance(report, QueryReply)
+def _shows_progress(message: ChildMessage) -> bool:
+    """Ignore what a worker does even with a hung decode loop: accept, refuse, cancel and answer."""
+    if isinstance(message, EventBatch):
+        return not all(isinstance(event, Spent | Finished) for event in message.events)
+    return not isinstance(message, QueryReply)
 
 
 def _is_answer(event: EngineEvent) -> bool:

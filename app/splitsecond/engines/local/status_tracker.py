@@ -1,4 +1,4 @@
-"""An engine's status, put together from where its model stands and what is under way."""
+"""An engine's status, which combines its model's state with any loading in progress."""
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
@@ -11,13 +11,13 @@ from splitsecond.protocol.status import Failed, Loading, ModelState, OnLoading, 
 class StatusTracker:
     def __init__(self) -> None:
         self._settled: Loading | Ready | Failed = Loading("Starting")
-        self._under_way: dict[object, Loading] = {}
+        self._in_progress: dict[object, Loading] = {}
         self._changes = Changes()
 
     @property
     def status(self) -> Status:
-        """A model that has run stays ready while it wakes, or while another loads."""
-        loading = next(reversed(self._under_way.values()), None)
+        """The status. A model that has run stays `Ready` while it wakes, or while another loads."""
+        loading = next(reversed(self._in_progress.values()), None)
         if loading and isinstance(self._settled, Ready):
             return replace(self._settled, loading=loading)
         return loading or self._settled
@@ -39,15 +39,15 @@ class StatusTracker:
 
     @contextmanager
     def progress(self) -> Iterator[OnLoading]:
-        """What it is told shows until the block ends."""
+        """Yield a callback whose latest `Loading` shows in the status until the block ends."""
         key = object()
 
         def show(loading: Loading) -> None:
-            self._under_way[key] = loading
+            self._in_progress[key] = loading
             self._changes.announce()
 
         try:
             yield show
         finally:
-            if self._under_way.pop(key, None):
+            if self._in_progress.pop(key, None):
                 self._changes.announce()

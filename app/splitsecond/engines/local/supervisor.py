@@ -1,6 +1,6 @@
-"""Keeps a worker for the model in use: loads, unloads and replaces it, one change at a time.
+"""The supervisor, which loads, unloads, replaces and restarts the worker, one change at a time.
 
-No change cuts a reply short. Replies under way end first, and later ones wait as for any load.
+No change cuts a reply short. Running replies drain first, and later ones wait as for any load.
 """
 
 import asyncio
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 class Supervisor:
-    _around: WorkerEnvironment  # once it runs
+    _env: WorkerEnvironment  # `run` sets it.
 
     def __init__(
         self,
@@ -39,26 +39,29 @@ class Supervisor:
         log_path: Path,
         restart_policy: RestartPolicy,
         requests: OpenRequests,
-        questions: PendingQueries,
+        queries: PendingQueries,
         on_ready: Callable[[], None],
     ) -> None:
         self.status_tracker = StatusTracker()
-        self._model, self._settings = model, settings  # the first
-        self._log_path, self._restart_policy = log_path, restart_policy
-        self._requests, self._questions = requests, questions
+        self._first_model = model
+        self._settings = settings
+        self._log_path = log_path
+        self._restart_policy = restart_policy
+        self._requests = requests
+        self._queries = queries
         self._on_ready = on_ready
-        self._launch: Launch | None = None  # of the model in use
+        self._launch: Launch | None = None  # This starts the model in use.
         self._process: WorkerProcess | None = None
-        self._ready: Ready | None = None  # the latest, once any model has served
-        self._failures = 0  # of workers, since one last answered
-        self._pause_s = 0  # before the next is started
-        self._changing = asyncio.Lock()
+        self._ready: Ready | None = None  # It is None until some model has loaded.
+        self._failures = 0  # This many workers have failed since one last answered.
+        self._backoff_s = 0
+        self._change_lock = asyncio.Lock()
         self._needed = asyncio.Event()
-        self._forgotten: set[str] = set()  # while a worker may be writing their states
+        self._forgotten: set[str] = set()  # A worker may still be writing these chats' states.
 
     @property
     def worker(self) -> Child | None:
-        """While it takes work."""
+        """The worker's process, while it takes new requests."""
         return self._requests.worker
 
     def wake(self) -> None:
@@ -66,34 +69,35 @@ class Supervisor:
             self._needed.set()
 
     def forget(self, conversation: str) -> None:
-        """A worker that is not active has nothing of it in memory."""
-        if (process := self._process) and process.is_active and process.child:
+        """Delete a conversation's KV state. Unless the worker is active, that is all on disk."""
+        process = self._process
+        if process and process.is_active and process.child:
             process.child.send(Forget(conversation))
         else:
             self._forgotten.add(conversation)
-            if not self._changing.locked():
+            if not self._change_lock.locked():
                 self._delete_forgotten()
 
     async def run(self, first: Callable[[], Awaitable[None]] | None = None) -> None:
-        """Serve until cancelled. Attended, raises `PlainError` if the model never starts.
+        """Serve until cancelled. When attended, raise `PlainError` if the model never starts.
 
-        `first` may `switch`, and then the model that was given at the start is never loaded.
+        `first` may call `switch`, and then the model that was given at the start is never loaded.
         """
         try:
-            with open_log(self._log_path) as log_file:
-                self._around = WorkerEnvironment(
+            with _open_log(self._log_path) as log_file:
+                self._env = WorkerEnvironment(
                     self._restart_policy,
                     self._log_path,
                     log_file.fileno(),
                     self._requests,
-                    self._questions,
-                    self._lose,
+                    self._queries,
+                    self._on_worker_exit,
                 )
                 if first:
                     await first()
                 self.wake()
                 await self._keep_serving()
-        except Exception as error:  # nobody must go on waiting for it
+        except Exception as error:  # Whatever failed, those who wait for a model must be released.
             self.status_tracker.settle(Failed(str(error)))
             raise
         finally:
@@ -103,14 +107,14 @@ class Supervisor:
     async def switch(
         self, model: ModelChoice, settings: EngineSettings, on_progress: OnLoading
     ) -> None:
-        """Returns once it is active. After a `PlainError` or a cancellation, the old one serves."""
+        """Make the new model active. After a `PlainError` or a cancellation, the old one serves."""
         with self.status_tracker.progress() as publish:
 
             def show(loading: Loading) -> None:
                 on_progress(loading)
                 publish(loading)
 
-            launch = await launch_of(model, settings, show)
+            launch = await _prepare_launch(model, settings, show)
             async with self._change():
                 if self._launch and self._launch.path.resolve() == launch.path.resolve():
                     await self._activate(show)
@@ -124,12 +128,12 @@ class Supervisor:
             with self.status_tracker.progress() as show:
                 await self._drain(show)
                 show(Loading("Unloading the model"))
-                await self._put_away(state)
+                await self._unload_worker(state)
 
     @asynccontextmanager
     async def _change(self) -> AsyncIterator[None]:
-        """One that does not come about leaves an active model active."""
-        async with self._changing:
+        """Lock out other changes. If this one fails, reactivate a model that was active."""
+        async with self._change_lock:
             was_active = self.status_tracker.state == "active"
             try:
                 yield
@@ -143,8 +147,9 @@ class Supervisor:
     async def _keep_serving(self) -> None:
         while True:
             await self._needed.wait()
-            pause_s, self._pause_s = self._pause_s, 0
-            await asyncio.sleep(pause_s)
+            backoff_s = self._backoff_s
+            self._backoff_s = 0
+            await asyncio.sleep(backoff_s)
             try:
                 async with self._change():
                     with self.status_tracker.progress() as show:
@@ -157,26 +162,29 @@ class Supervisor:
                 self._requests.end_all("error", str(error))
 
     def _back_off(self, reason: str) -> None:
-        self._pause_s = max(1, pause_after(self._failures))
+        self._backoff_s = max(1, pause_after(self._failures))
         self.status_tracker.settle(Failed(reason))
-        log.warning("%s\nTrying again in %d s.", reason, self._pause_s)
+        log.warning("%s\nTrying again in %d s.", reason, self._backoff_s)
 
     async def _activate(self, show: OnLoading) -> None:
-        if (process := self._process) and process.is_active and self._ready:
-            self._put_to_work(process, self._ready)
+        process = self._process
+        if process and process.is_active and self._ready:
+            self._start_serving(process, self._ready)
             return
-        launch = self._launch = self._launch or await launch_of(self._model, self._settings, show)
+        if not self._launch:
+            self._launch = await _prepare_launch(self._first_model, self._settings, show)
         show(Loading("Loading the model"))
-        await self._load(launch, show)
+        await self._load(self._launch, show)
 
     async def _replace(self, launch: Launch, show: OnLoading) -> None:
         """Stop the old worker and start the new one. If that fails, `_change` reloads the old."""
         activity = f"Loading {launch.path.stem}"
         await self._drain(show)
         show(Loading(activity))
-        await self._put_away("cold")
+        await self._unload_worker("cold")
         await self._load(launch, lambda loading: show(Loading(activity, loading.fraction)))
-        self._launch, self._failures = launch, 0
+        self._launch = launch
+        self._failures = 0
 
     async def _load(self, launch: Launch, show: OnLoading) -> None:
         """Wake the worker if it is warm, and otherwise start one."""
@@ -184,14 +192,14 @@ class Supervisor:
         if process and process.child:
             process.wake()
         else:
-            process = self._process = WorkerProcess(launch, self._around)
+            process = self._process = WorkerProcess(launch, self._env)
         try:
-            self._put_to_work(process, await process.ready(show))
+            self._start_serving(process, await process.ready(show))
         except BaseException:
             await self._end_process()
             raise
 
-    def _put_to_work(self, process: WorkerProcess, ready: Ready) -> None:
+    def _start_serving(self, process: WorkerProcess, ready: Ready) -> None:
         assert process.child, "a worker's end is noticed only after its `Ready`"
         self._ready = ready
         self.status_tracker.settle(ready)
@@ -206,32 +214,34 @@ class Supervisor:
             show(Loading(f"Waiting for {replies} to end"))
             with self._requests.draining():
                 await self._requests.one_has_left_its_worker()
-        await self._questions.all_answered()
+        await self._queries.all_answered()
 
-    async def _put_away(self, state: Unloaded) -> None:
+    async def _unload_worker(self, state: Unloaded) -> None:
         if process := self._process:
-            await process.rest()
+            await process.sleep()
             if state == "warm" and process.child:
                 self.status_tracker.unload("warm")
             else:
                 await self._end_process()
 
     async def _end_process(self) -> None:
-        process, self._process = self._process, None
+        process = self._process
+        self._process = None
         self._requests.hold()
         self.status_tracker.unload("cold")
         if process:
-            self._failures = 0 if process.has_answered else self._failures
+            if process.has_answered:
+                self._failures = 0
             await process.end()
 
-    def _lose(self, process: WorkerProcess) -> None:
+    def _on_worker_exit(self, process: WorkerProcess) -> None:
         if process is not self._process:
             return
         self._process = None
         self.status_tracker.unload("cold")
         if not process.is_active:
             return
-        reason = f"The model's process stopped unexpectedly ({process.fate})."
+        reason = f"The model's process stopped unexpectedly ({process.exit_reason})."
         self._failures = 1 if process.has_answered else self._failures + 1
         if pause_after(self._failures):
             count = f"That is {self._failures} in a row, so it restarts after a pause."
@@ -240,7 +250,7 @@ class Supervisor:
             log.warning("%s It is restarting. See %s.", reason, self._log_path)
             self.status_tracker.settle(Loading("Restarting the model"))
         self._requests.lose_worker(reason)
-        self._questions.lose_worker(reason)
+        self._queries.lose_worker(reason)
         self.wake()
 
     def _delete_forgotten(self) -> None:
@@ -249,24 +259,28 @@ class Supervisor:
         while self._forgotten:
             conversation = self._forgotten.pop()
             if folder := self._settings.cache.folder:
-                with suppress(OSError):  # the history tries too, and tells of it
+                with suppress(OSError):  # The history tries too, and reports a failure.
                     delete_states(folder, conversation)
 
 
-async def launch_of(model: ModelChoice, settings: EngineSettings, on_progress: OnLoading) -> Launch:
+async def _prepare_launch(
+    model: ModelChoice, settings: EngineSettings, on_progress: OnLoading
+) -> Launch:
     if not importlib.util.find_spec("llama_cpp"):
         raise PlainError(
             "This installation has no engine (llama-cpp-python), so it can only --replay."
         )
-    projector_path = model.mmproj and checked(model.mmproj)  # before any long download
-    path, draft_path = await obtain(model, on_progress), None
+    # A wrong projector should fail before any long download.
+    projector_path = model.mmproj and checked(model.mmproj)
+    path = await obtain(model, on_progress)
+    draft_path = None
     if name := settings.draft_model:
         draft_path = await obtain(ModelChoice(name, None, model.models_dir), on_progress)
     projector_path = projector_path or projector_beside(path)
     return Launch(path, settings, draft_path, projector_path, chat_template=model.chat_template)
 
 
-def open_log(path: Path) -> BinaryIO:
+def _open_log(path: Path) -> BinaryIO:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         return open_private(path, "wb")

@@ -1,4 +1,4 @@
-"""The parts of a streamed chunk that are read, whichever server wrote it."""
+"""The fields that are read from a streamed chunk, whichever server wrote it."""
 
 from typing import Annotated
 
@@ -22,14 +22,14 @@ class ToolCallDelta(BaseModel):
 
 class Likelihood(BaseModel):
     token: str
-    logprob: float | None = None  # llama-server writes minus infinity as null
+    logprob: float | None = None  # llama-server writes minus infinity as null.
     data: list[Annotated[int, Field(ge=0, le=255)]] | None = Field(default=None, alias="bytes")
     top_logprobs: list["Likelihood"] = []
 
 
 class Logprobs(BaseModel):
     content: list[Likelihood] | None = None
-    # The older shape, of a raw completion.
+    # A raw completion uses this older shape.
     tokens: list[str] = []
     token_logprobs: list[float | None] = []
     top_logprobs: list[dict[str, float]] | None = None
@@ -37,14 +37,14 @@ class Logprobs(BaseModel):
 
 class Delta(BaseModel):
     content: str | None = None
-    reasoning_content: str | None = None  # llama-server, SGLang and older vLLM
-    reasoning: str | None = None  # Ollama and newer vLLM
+    reasoning_content: str | None = None  # llama-server, SGLang and older vLLM use this name.
+    reasoning: str | None = None  # Ollama and newer vLLM use this one.
     tool_calls: list[ToolCallDelta] | None = None
 
 
 class Choice(BaseModel):
     delta: Delta | None = None
-    text: str | None = None  # of a raw completion
+    text: str | None = None  # A raw completion has this in place of a delta.
     logprobs: Logprobs | None = None
     finish_reason: str | None = None
 
@@ -65,7 +65,7 @@ class Usage(BaseModel):
 
 
 class Timings(BaseModel):
-    cache_n: Annotated[int, Field(lt=MAX_TOKENS)] | None = None  # -1 is "not yet"
+    cache_n: Annotated[int, Field(lt=MAX_TOKENS)] | None = None  # -1 means "not yet".
     prompt_n: Annotated[int, Field(lt=MAX_TOKENS)] | None = None
     prompt_ms: Milliseconds | None = None
     predicted_n: Annotated[int, Field(lt=MAX_TOKENS)] | None = None
@@ -74,7 +74,7 @@ class Timings(BaseModel):
 class PromptProgress(BaseModel):
     total: TokenCount
     cache: TokenCount
-    processed: TokenCount  # with those from the cache
+    processed: TokenCount  # This includes the cached tokens.
     time_ms: Milliseconds
 
 
@@ -85,4 +85,4 @@ class StreamChunk(BaseModel):
     prompt_progress: PromptProgress | None = None
     model: str | None = None
     error: object = None
-    kind: str | None = Field(default=None, alias="object")  # "error" in older vLLM and SGLang
+    kind: str | None = Field(default=None, alias="object")  # Older vLLM and SGLang send "error".

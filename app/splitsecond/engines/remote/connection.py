@@ -1,4 +1,4 @@
-"""The line to a remote server: its address, its key, and each way of failing in plain words."""
+"""The HTTP connection to a remote server. It turns each failure into a plain message."""
 
 import os
 import re
@@ -13,10 +13,11 @@ from splitsecond.errors import PlainError, RefusalError
 from splitsecond.settings import Remote
 from splitsecond.suspension import running_timeout
 
-CONNECT_S = 10
-ANSWER_S = 30  # for anything but a reply
-IDLE_S = 2  # servers commonly close an idle connection after 5 s, perhaps just as it is reused
-MAX_QUOTE = 400
+CONNECT_TIMEOUT_S = 10
+REQUEST_TIMEOUT_S = 30  # This applies to anything but a reply.
+# Servers commonly close an idle connection after 5 s, perhaps just as it is reused.
+KEEPALIVE_S = 2
+MAX_QUOTE_CHARACTERS = 400
 MAX_ERROR_BYTES = 2**16
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -46,9 +47,9 @@ class Connection:
             raise PlainError(f"{remote.key_variable} has a character that no key can have.")
         self._client = httpx2.AsyncClient(
             headers={"Authorization": f"Bearer {self._key}"} if self._key else None,
-            timeout=httpx2.Timeout(None, connect=CONNECT_S),
-            limits=httpx2.Limits(max_connections=None, keepalive_expiry=IDLE_S),
-            trust_env=self._api.host not in _LOOPBACK,  # a proxy's loopback is another machine's
+            timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT_S),
+            limits=httpx2.Limits(max_connections=None, keepalive_expiry=KEEPALIVE_S),
+            trust_env=self._api.host not in _LOOPBACK,  # A proxy's loopback is another machine's.
         )
 
     async def close(self) -> None:
@@ -56,14 +57,14 @@ class Connection:
 
     async def ask(self, path: str, body: object = None) -> bytes:
         try:
-            async with running_timeout(ANSWER_S), self.exchange(path, body) as response:
+            async with running_timeout(REQUEST_TIMEOUT_S), self.stream(path, body) as response:
                 return await response.aread()
         except TimeoutError as error:
-            raise PlainError(f"{self.server} gave no answer in {ANSWER_S} s.") from error
+            raise PlainError(f"{self.server} gave no answer in {REQUEST_TIMEOUT_S} s.") from error
 
     @asynccontextmanager
-    async def exchange(self, path: str, body: object) -> AsyncIterator[httpx2.Response]:
-        """`path` is relative to /v1/. Leaving the block early closes the request."""
+    async def stream(self, path: str, body: object) -> AsyncIterator[httpx2.Response]:
+        """Stream a response. `path` is relative to /v1/. Leaving the block closes the request."""
         try:
             async with self._client.stream(
                 "GET" if body is None else "POST",
@@ -85,40 +86,44 @@ class Connection:
         except httpx2.HTTPError as error:
             raise PlainError(f"The connection to {self.server} broke off.") from error
 
-    def quoted(self, said: str) -> str:
-        """Some servers repeat the key in their complaints."""
-        words = " ".join((said.replace(self._key, "[the key]") if self._key else said).split())
-        return words if len(words) <= MAX_QUOTE else f"{words[:MAX_QUOTE]}…"
+    def quoted(self, text: str) -> str:
+        """Shorten a server's text to one line and redact the key, which some servers repeat."""
+        if self._key:
+            text = text.replace(self._key, "[the key]")
+        words = " ".join(text.split())
+        return words if len(words) <= MAX_QUOTE_CHARACTERS else f"{words[:MAX_QUOTE_CHARACTERS]}…"
 
     async def _failure(self, response: httpx2.Response) -> PlainError:
-        status, server = response.status_code, self.server
-        if status in (401, 403) and (status == 401 or self._key):
-            # Not quoted: a server may show a part of the key, which `quoted` cannot find.
+        status = response.status_code
+        server = self.server
+        if status == 401 or (status == 403 and self._key):
+            # The body is left out, as it may show a part of the key, which `quoted` cannot find.
             problem = "did not accept the key" if self._key else "needs a key"
             advice = f" Set {self._key_variable}." if self._key_variable else ""
             return PlainError(f"{server} {problem} ({status}).{advice}")
-        said = self.quoted(complaint(await anext(response.aiter_bytes(MAX_ERROR_BYTES), b"")))
+        body = await anext(response.aiter_bytes(MAX_ERROR_BYTES), b"")
+        text = self.quoted(error_message(body))
         if status == 429:
             wait = response.headers.get("retry-after", "")
             wait_s = int(wait) if re.fullmatch(r"[0-9]{1,6}", wait) else 0
             when = f"in {wait_s} s" if wait_s else "later"
-            message = f"{server} has too many requests (429). Try again {when}. {said}"
+            message = f"{server} has too many requests (429). Try again {when}. {text}"
             return RemoteBusyError(message.strip(), wait_s or 1)
         if status in (400, 413, 422):
-            return RefusalError(f"{server} refused this ({status}): {said}")
+            return RefusalError(f"{server} refused this ({status}): {text}")
         answer = f"{status} {response.reason_phrase} for {response.url.path}"
         kind = NoSuchRouteError if status in (404, 405) else PlainError
-        return kind(f"{server} answered {answer}. {said}".strip())
+        return kind(f"{server} answered {answer}. {text}".strip())
 
 
-def complaint(body: bytes | str) -> str:
-    """The message in an error, in any shape that servers give it. A proxy's page has none."""
+def error_message(body: bytes | str) -> str:
+    """Return the message in an error's body, whatever its shape. A proxy's HTML page has none."""
     try:
         document = orjson.loads(body)
     except orjson.JSONDecodeError:
         text = body if isinstance(body, str) else body.decode(errors="replace")
         return "" if text.lstrip().startswith("<") else text
     match document:
-        case {"error": {"message": said}} | {"error": said} | {"message": said} | {"detail": said}:
-            return str(said)
+        case {"error": {"message": text}} | {"error": text} | {"message": text} | {"detail": text}:
+            return str(text)
     return str(document)

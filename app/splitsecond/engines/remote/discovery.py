@@ -1,4 +1,4 @@
-"""What a remote server's list of models says of the model, and of the server."""
+"""The discovery of a remote server's model and software, from its /v1/models."""
 
 from pathlib import PureWindowsPath
 from typing import Literal
@@ -10,7 +10,7 @@ from splitsecond.errors import PlainError
 from splitsecond.protocol.model import RemoteModel
 from splitsecond.protocol.quantities import PositiveCount
 
-NAMES_LISTED = 10
+MAX_NAMES_LISTED = 10
 
 _SOFTWARE: dict[str | None, Literal["splitsecond", "llama-server", "vLLM", "SGLang"]] = {
     "splitsecond": "splitsecond",
@@ -33,11 +33,11 @@ class _Entry(BaseModel):
 
 
 class _Listing(BaseModel):
-    data: list[_Entry] | None  # null from an Ollama that has none
+    data: list[_Entry] | None  # Ollama sends null when it has no models.
 
 
 async def discover(connection: Connection, wanted: str | None) -> tuple[str, RemoteModel]:
-    """The model's id, and its description. One that is named need not be listed."""
+    """Return the model's id and description. A model that is named need not be listed."""
     try:
         entries = await _entries(connection)
     except NoSuchRouteError:
@@ -48,14 +48,14 @@ async def discover(connection: Connection, wanted: str | None) -> tuple[str, Rem
         unlisted = _Entry(id=wanted, owned_by=entries[0].owned_by if entries else None)
         entries = [next((entry for entry in entries if entry.id == wanted), unlisted)]
     if len(entries) != 1:
-        names = connection.quoted(", ".join(entry.id for entry in entries[:NAMES_LISTED]))
-        offer = f"{len(entries)} models: {names}" if entries else "no model"
-        raise PlainError(f"{connection.server} lists {offer}. Name one with --model.")
-    return entries[0].id, _described(entries[0], connection.server)
+        names = connection.quoted(", ".join(entry.id for entry in entries[:MAX_NAMES_LISTED]))
+        listed = f"{len(entries)} models: {names}" if entries else "no model"
+        raise PlainError(f"{connection.server} lists {listed}. Name one with --model.")
+    return entries[0].id, _describe(entries[0], connection.server)
 
 
 def shown_name(model_id: str) -> str:
-    """llama-server names a model by its path. This kind of path splits at both kinds of slash."""
+    # llama-server names a model by its path. A Windows path splits at both kinds of slash.
     return PureWindowsPath(model_id).stem if model_id.endswith(".gguf") else model_id
 
 
@@ -68,7 +68,7 @@ async def _entries(connection: Connection) -> list[_Entry]:
         ) from error
 
 
-def _described(entry: _Entry, server: str) -> RemoteModel:
+def _describe(entry: _Entry, server: str) -> RemoteModel:
     meta = entry.meta or _Meta()
     quant = meta.ftype if isinstance(meta.ftype, str) else None
     context = meta.n_ctx or entry.max_model_len

@@ -1,4 +1,4 @@
-"""One reply's trip to a remote server and back."""
+"""One streamed request to a remote server, with its stall timeout."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import httpx2
 from pydantic import ValidationError
 
 from splitsecond.engines.remote.chunks import StreamChunk
-from splitsecond.engines.remote.connection import Connection, complaint
+from splitsecond.engines.remote.connection import Connection, error_message
 from splitsecond.engines.remote.read_merger import ReadMerger
 from splitsecond.engines.remote.reply_reader import ReplyReader
 from splitsecond.errors import PlainError
@@ -15,30 +15,32 @@ from splitsecond.protocol.events import Event, Finish
 from splitsecond.protocol.quantities import Clock
 from splitsecond.suspension import SuspensionMarker, running_clock, running_timeout
 
-FIRST_TEXT_TIMEOUT = 5  # times the usual: loading, queueing and reading may all pass in silence
-CLOSING_S = 1  # after its last chunk, a stream that ends leaves the connection for the next
+# Before the first text the timeout is longer, as loading, queueing and prefill may all be silent.
+FIRST_TEXT_TIMEOUT_FACTOR = 5
+# A stream that ends this soon after [DONE] leaves its connection open for the next request.
+CLOSE_TIMEOUT_S = 1
 
 
 @dataclass
 class RemoteCall:
     connection: Connection
     reader: ReplyReader
-    tell: Callable[[Event], None]
+    emit: Callable[[Event], None]
     clock: Clock
     timeout_s: float
     is_done: bool = False
 
     async def run(self, path: str, body: object) -> Finish:
-        """Raises `PlainError` if the reply does not come whole."""
+        """Stream the reply and return its finish reason. Raise `PlainError` if it is incomplete."""
         marker = SuspensionMarker(running_clock(), self.clock())
-        merger = ReadMerger(lambda event: self.tell(marker.marked(event)))
+        merger = ReadMerger(lambda event: self.emit(marker.marked(event)))
         try:
             async with (
                 running_timeout(self._timeout_s) as restart_timeout,
-                self.connection.exchange(path, body) as response,
+                self.connection.stream(path, body) as response,
             ):
                 async for message in httpx2.EventSource(response):
-                    if self._take(message, self.clock(), merger):
+                    if self._handle(message, self.clock(), merger):
                         restart_timeout(self._timeout_s)
         except TimeoutError as error:
             if not (self.is_done or self.reader.finish_reason):
@@ -50,11 +52,11 @@ class RemoteCall:
     @property
     def _timeout_s(self) -> float:
         if self.is_done:
-            return CLOSING_S
-        return self.timeout_s * (1 if self.reader.chunks_of_text else FIRST_TEXT_TIMEOUT)
+            return CLOSE_TIMEOUT_S
+        return self.timeout_s * (1 if self.reader.chunks_of_text else FIRST_TEXT_TIMEOUT_FACTOR)
 
-    def _take(self, message: httpx2.ServerSentEvent, at_ns: int, merger: ReadMerger) -> bool:
-        """Whether it was news. A server that only keeps the line alive has still stalled."""
+    def _handle(self, message: httpx2.ServerSentEvent, at_ns: int, merger: ReadMerger) -> bool:
+        """Handle a message, and return whether it was progress. A keep-alive is not."""
         data = message.data.strip()
         if self.is_done or not data or message.event == "ping":
             return False
@@ -68,7 +70,7 @@ class RemoteCall:
                 raise self._failure("sent something that is no part of a reply", data) from error
             chunk = StreamChunk()
         if chunk.error or "error" in (message.event, chunk.kind):
-            raise self._failure("failed", complaint(data))
+            raise self._failure("failed", error_message(data))
         events = list(self.reader.add(chunk, at_ns))
         for event in events:
             merger.add(event)
@@ -84,6 +86,6 @@ class RemoteCall:
                 raise self._failure("cut the reply short", reason)
         return "tool_calls" if self.reader.has_called else "stop"
 
-    def _failure(self, what: str, said: str = "") -> PlainError:
-        end = f": {self.connection.quoted(said)}" if said else "."
+    def _failure(self, what: str, detail: str = "") -> PlainError:
+        end = f": {self.connection.quoted(detail)}" if detail else "."
         return PlainError(f"{self.connection.server} {what}{end}")

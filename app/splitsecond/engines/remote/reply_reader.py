@@ -1,4 +1,4 @@
-"""A remote reply's chunks as events. Pure: each chunk comes with the instant of its arrival."""
+"""The translation of a remote reply's chunks into events. The caller supplies every timestamp."""
 
 from collections.abc import Iterator
 from itertools import zip_longest
@@ -21,18 +21,20 @@ from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.tokens import MIN_LOGPROB, Logprob, TokenLogprobs, text_or_bytes
 from splitsecond.timeline.reasoning import CLOSING, OPENING, ReasoningSplit
 
-_COUNT_THE_END = ("llama-server", "vLLM", "SGLang")  # as a token of the reply
+# These servers count the end-of-turn token as a token of the reply.
+_COUNT_THE_END = ("llama-server", "vLLM", "SGLang")
 
 
 class ReplyReader:
     def __init__(
         self, model: RemoteModel, options: SamplingParams, assistant_prefix: str = ""
     ) -> None:
-        (so_far := ReasoningSplit()).add(assistant_prefix)
+        so_far = ReasoningSplit()
+        so_far.add(assistant_prefix)
         self.finish_reason: str | None = None
         self.chunks_of_text = 0
         self.has_called = False
-        self._picks: tuple[TokenLogprobs, ...] = ()  # of tokens that made no output yet
+        self._logprobs: tuple[TokenLogprobs, ...] = ()  # Their tokens have produced no output yet.
         self._model = model
         self._options = options
         self._has_started = False
@@ -41,31 +43,34 @@ class ReplyReader:
         self._progress: PromptProgress | None = None
         self._usage = Usage()
         self._timings = Timings()
-        self._counted = 0  # the tokens so far, while each text has come with its count
+        self._counted_tokens = 0  # This is the total only while `_has_uncounted` is false.
         self._has_uncounted = False
 
     def add(self, chunk: StreamChunk, at_ns: int) -> Iterator[Event]:
-        if chunk.model and (name := shown_name(chunk.model)) != self._model.name:
-            # It is not the one that was listed, so what was listed of it is in doubt too.
+        name = shown_name(chunk.model) if chunk.model else self._model.name
+        if name != self._model.name:
+            # This is not the model that was listed, so the listed details are in doubt too.
             self._model = RemoteModel(name, self._model.server, self._model.software)
         choice = chunk.choices[0] if chunk.choices else Choice()
         self.finish_reason = choice.finish_reason or self.finish_reason
         self._usage = chunk.usage or self._usage
-        if not chunk.prompt_progress:  # beside progress, an older llama-server's are not yet right
+        if not chunk.prompt_progress:  # An older llama-server's timings are wrong during prefill.
             self._timings = chunk.timings or self._timings
         elif not self.chunks_of_text:
-            yield from self._advance(chunk.prompt_progress, at_ns)
-        text, call = self._text_of(choice), call_in(choice)
-        self._picks += picks_in(choice) or ()
+            yield from self._prefill_events(chunk.prompt_progress, at_ns)
+        text = self._text_of(choice)
+        call = _call_in(choice)
+        self._logprobs += _logprobs_in(choice)
         if text or call:
             self.has_called |= bool(call and call.name)
-            picks, self._picks = self._picks, ()
+            picks = self._logprobs or None
+            self._logprobs = ()
             yield from self._start(at_ns)
             self.chunks_of_text += 1
-            yield Emission(at_ns, text, self._count(chunk, choice), None, 0, call, picks or None)
+            yield Emission(at_ns, text, self._count(chunk, choice), call=call, picks=picks)
 
     def account(self, at_ns: int) -> Iterator[Event]:
-        """All that the server has told, at the end of a reply that it began or answered."""
+        """Yield the server's final usage and timings, if it began or finished the reply."""
         if not (self._has_started or self.finish_reason):
             return
         yield from self._start(at_ns)
@@ -82,9 +87,9 @@ class ReplyReader:
             self._has_started = True
             yield Started(at_ns, prompt, reused, self._model, self._options)
 
-    def _advance(self, now: PromptProgress, at_ns: int) -> Iterator[Event]:
+    def _prefill_events(self, now: PromptProgress, at_ns: int) -> Iterator[Event]:
         if not self._progress:
-            if not now.cache < now.total:
+            if now.cache >= now.total:
                 return
             self._progress = PromptProgress(
                 total=now.total, cache=now.cache, processed=now.cache, time_ms=0
@@ -97,8 +102,9 @@ class ReplyReader:
             yield Prefilled(at_ns, now.processed - before.processed, took_ns)
 
     def _text_of(self, choice: Choice) -> str:
-        """Reasoning gets back the tags that the server took off."""
-        delta, text = choice.delta or Delta(content=choice.text), ""
+        """Return the chunk's text, with the reasoning tags that the server removed put back."""
+        delta = choice.delta or Delta(content=choice.text)
+        text = ""
         if reasoning := delta.reasoning_content or delta.reasoning:
             text = reasoning if self._is_reasoning else OPENING + reasoning
             self._is_reasoning = self._has_reasoned = True
@@ -109,31 +115,34 @@ class ReplyReader:
         return text
 
     def _count(self, chunk: StreamChunk, choice: Choice) -> int | None:
-        """A count that comes with the end may take in the end-of-turn token."""
-        before = self._counted
+        """Return the chunk's token count, or None if it or any earlier count is unknown."""
+        before = self._counted_tokens
         now = (chunk.timings or Timings()).predicted_n or (chunk.usage or Usage()).completion_tokens
+        # A count that comes with the finish reason may include the end-of-turn token.
         if self._has_uncounted or now is None or now <= before or choice.finish_reason:
             self._has_uncounted = True
             return None
-        self._counted = now
+        self._counted_tokens = now
         return now - before
 
     def _tokens(self) -> int | None:
-        """Those in the text: neither the end of turn, nor reasoning that was kept back."""
+        """Return the text's token count, without the end-of-turn token or hidden reasoning."""
         if not self._has_uncounted:
-            return self._counted
+            return self._counted_tokens
         total = self._usage.completion_tokens or self._timings.predicted_n
         if not total or total < 0 or not self.finish_reason:
             return None
-        if (details := self._usage.completion_tokens_details) and not self._has_reasoned:
+        details = self._usage.completion_tokens_details
+        if details and not self._has_reasoned:
             total -= min(total, details.reasoning_tokens or 0)
         if self._counts_end and self._has_ended_turn and total > self.chunks_of_text:
             total -= 1
-        # Fewer would leave none for the later text, whose rate would be 0 or below.
-        return total if total > max(self._counted, self.chunks_of_text > 1) else None
+        # The total must leave some tokens for the later text, or its rate would be 0 or below.
+        earlier_tokens = max(self._counted_tokens, 1 if self.chunks_of_text > 1 else 0)
+        return total if total > earlier_tokens else None
 
     def _may_be_too_many(self, tokens: int | None) -> bool:
-        """A total above the chunks may hold an end-of-turn token, or those of a stop string."""
+        """Return whether the total may include an end-of-turn token or a stop string's tokens."""
         has_surplus = self._has_uncounted and (tokens or 0) > self.chunks_of_text
         if not (has_surplus and self._has_ended_turn) or self._model.software == "splitsecond":
             return False
@@ -149,8 +158,10 @@ class ReplyReader:
         return self.finish_reason in ("stop", "tool_calls")
 
     def _prompt_sizes(self) -> tuple[int | None, int | None]:
-        usage, timings = self._usage, self._timings
-        prompt, reused = usage.prompt_tokens, timings.cache_n
+        usage = self._usage
+        timings = self._timings
+        prompt = usage.prompt_tokens
+        reused = timings.cache_n
         if usage.prompt_tokens_details and usage.prompt_tokens_details.cached_tokens is not None:
             reused = usage.prompt_tokens_details.cached_tokens
         elif reused is None and prompt and timings.prompt_n:
@@ -164,21 +175,20 @@ class ReplyReader:
         return prompt, reused if reused is not None and 0 <= reused <= prompt else None
 
 
-def call_in(choice: Choice) -> CallPart | None:
-    """A round has one call. If a server makes more, the model is left to ask for them again."""
+def _call_in(choice: Choice) -> CallPart | None:
+    """Return the first call's delta. A round has one call, so the model must repeat any others."""
     calls = (choice.delta and choice.delta.tool_calls) or []
     first = next((call.function for call in calls if call.index == 0), None)
     return CallPart(first.name or "", first.arguments or "") if first else None
 
 
-def picks_in(choice: Choice) -> tuple[TokenLogprobs, ...] | None:
+def _logprobs_in(choice: Choice) -> tuple[TokenLogprobs, ...]:
     if not choice.logprobs:
-        return None
-    picks = (
-        TokenLogprobs(_candidate(one), tuple(map(_candidate, one.top_logprobs)))
-        for one in choice.logprobs.content or _from_older_shape(choice.logprobs)
+        return ()
+    return tuple(
+        TokenLogprobs(_logprob(entry), tuple(map(_logprob, entry.top_logprobs)))
+        for entry in choice.logprobs.content or _from_older_shape(choice.logprobs)
     )
-    return tuple(picks) or None
 
 
 def _from_older_shape(logprobs: Logprobs) -> list[Likelihood]:
@@ -193,7 +203,7 @@ def _from_older_shape(logprobs: Logprobs) -> list[Likelihood]:
     ]
 
 
-def _candidate(one: Likelihood) -> Logprob:
-    logprob = MIN_LOGPROB if one.logprob is None else min(0, max(MIN_LOGPROB, one.logprob))
-    piece = text_or_bytes(bytes(one.data)) if one.data else one.token
-    return Logprob(piece, logprob, is_control=one.data == [])
+def _logprob(entry: Likelihood) -> Logprob:
+    logprob = MIN_LOGPROB if entry.logprob is None else min(0, max(MIN_LOGPROB, entry.logprob))
+    piece = text_or_bytes(bytes(entry.data)) if entry.data else entry.token
+    return Logprob(piece, logprob, is_control=entry.data == [])

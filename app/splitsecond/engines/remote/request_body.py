@@ -1,4 +1,4 @@
-"""A request in the terms of the server that it goes to."""
+"""The translation of a request into the JSON body that a remote server expects."""
 
 import dataclasses
 from typing import Any
@@ -10,12 +10,12 @@ from splitsecond.protocol.model import RemoteModel, chooses_prefill, why_not_enf
 from splitsecond.protocol.request import Message, Request
 from splitsecond.protocol.sampling_params import Constraint, SamplingParams
 
-# These change no answer, and make llama-server tell more. Most other servers ignore them.
+# These change no answer, and make llama-server report more. Most other servers ignore them.
 INSIGHT = {"return_progress": True, "timings_per_token": True}
 
 
 def with_room_for_call(request: Request, defaults: SamplingParams) -> SamplingParams:
-    """No server can go on inside a call, so the limit counts from where the last try ended."""
+    """Raise `max_tokens` by a partial call's tokens, as a remote server must start it again."""
     options = request.options.over(defaults)
     if not (request.partial_call and options.max_tokens):
         return options
@@ -23,7 +23,7 @@ def with_room_for_call(request: Request, defaults: SamplingParams) -> SamplingPa
 
 
 def offered(options: SamplingParams, model: RemoteModel) -> SamplingParams:
-    """Every server reads in batches of its own choosing, so asking for just that is no choice."""
+    """Refuse options that the server lacks. Drop batched prefill, which is every server's way."""
     if chooses_prefill(model):
         return options
     if options.speculation:
@@ -42,11 +42,12 @@ def body_of(
     if "repeat_penalty" in fields and model.software in ("vLLM", "SGLang"):
         fields["repetition_penalty"] = fields.pop("repeat_penalty")
     if options.top_k == 0 and model.software in ("vLLM", "SGLang"):
-        fields["top_k"] = -1  # their way of saying "all"
+        fields["top_k"] = -1  # This is how they say "all".
     if options.constraint:
         del fields["constraint"]
         fields |= _constraint(options.constraint, model)
-    if (count := fields.pop("alternatives", None)) is not None:
+    count = fields.pop("alternatives", None)
+    if count is not None:
         is_chat = request.raw is None
         fields |= {"logprobs": True, "top_logprobs": count} if is_chat else {"logprobs": count}
     if request.tools:
@@ -61,7 +62,7 @@ def _prompt_of(request: Request, model: RemoteModel) -> dict[str, object]:
     messages = list(map(_message, request.messages))
     if not request.assistant_prefix:
         return {"messages": messages}
-    if not model.software:  # it might answer afresh, and that would be passed off as the rest
+    if not model.software:  # It might answer afresh, and that would pass for the continuation.
         raise RefusalError(f"{model.server} is not known to be able to continue a reply.")
     return {
         "messages": [*messages, _message(Message("assistant", request.assistant_prefix))],
@@ -83,7 +84,7 @@ def _constraint(constraint: Constraint, model: RemoteModel) -> dict[str, object]
 
 
 def _tools(request: Request) -> dict[str, object]:
-    """llama-server takes no name for a choice, so the other tools are left out."""
+    # llama-server takes no name in `tool_choice`, so the other tools are left out instead.
     forced = request.must_call
     tools = (tool for tool in request.tools if not forced or tool.name in forced)
     return {
@@ -94,16 +95,20 @@ def _tools(request: Request) -> dict[str, object]:
 
 
 def _message(message: Message) -> dict[str, object]:
-    said: dict[str, object] = {"role": message.role, "content": _content(message)}
+    fields: dict[str, object] = {"role": message.role, "content": _content(message)}
     if message.calls:
-        said["tool_calls"] = [
+        fields["tool_calls"] = [
             {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
             for c in message.calls
         ]
-    return said | {"tool_call_id": message.call_id} if message.role == "tool" else said
+    if message.role == "tool":
+        fields["tool_call_id"] = message.call_id
+    return fields
 
 
 def _content(message: Message) -> str | list[dict[str, object]]:
+    if not message.pictures:
+        return message.content
     parts: list[dict[str, object]] = []
     start = 0
     for picture in message.pictures:
@@ -111,6 +116,6 @@ def _content(message: Message) -> str | list[dict[str, object]]:
             parts.append({"type": "text", "text": text})
         parts.append({"type": "image_url", "image_url": {"url": picture.url}})
         start = picture.at
-    if parts and (text := message.content[start:]):
+    if text := message.content[start:]:
         parts.append({"type": "text", "text": text})
-    return parts or message.content
+    return parts
