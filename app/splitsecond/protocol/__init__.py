@@ -1,1 +1,1 @@
-"""What is asked of an engine, and what it answers with. Every other layer speaks in these."""
+"""The requests that an engine takes and the events that it returns. All layers share them."""

@@ -1,4 +1,4 @@
-"""What an engine tells of its cache: for one prompt, and as a whole."""
+"""What an engine reports of its prefix cache, for one prompt and as a whole."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,20 +6,20 @@ from typing import Literal
 from splitsecond.protocol.quantities import Count
 
 CacheOutcome = Literal[
-    "extended",
-    "repeated",
-    "diverged",
-    "untrimmable",
-    "read_ahead",
-    "fellow",
-    "shared",
+    "extended",  # The prompt continues what was cached for its conversation.
+    "repeated",  # The whole prompt was cached.
+    "diverged",  # The prompt differs from what was cached, from some token on.
+    "untrimmable",  # More matched than was reused, as the state could not be truncated there.
+    "read_ahead",  # The prefix was prefilled before the message was sent.
+    "fellow",  # Another answer to the same prompt prefilled it.
+    "shared",  # The prefix came from another conversation.
     "cold",
     "evicted",
     "off",
-    "seeded",
+    "seeded",  # A seeded request runs in a context of its own, with no cache.
 ]
 CacheMode = Literal["on", "off", "auto", "shadow"]
-CacheTier = Literal["memory", "disk"]  # where a state is parked
+CacheTier = Literal["memory", "disk"]  # These are where KV state is offloaded to.
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,8 +44,6 @@ class CacheCheck:
 
 @dataclass(frozen=True, slots=True)
 class TierUsage:
-    """What one of the cache's stores holds."""
-
     chats: int
     bytes: int
     budget_bytes: int
@@ -55,9 +53,10 @@ class TierUsage:
 class CacheUsage:
     mode: CacheMode
     resident_chats: int
-    resident_tokens: int  # a prefix that several share counts once
+    resident_tokens: int  # A prefix that several chats share counts once.
     resident_bytes: int
     pool_tokens: int
     memory: TierUsage
-    disk: TierUsage | None  # a booth has none
-    parking_pays: bool | None  # by the rule of `auto` and `shadow`, once it has enough to go by
+    disk: TierUsage | None  # A booth has no disk tier.
+    # Whether offloading saves time, as `auto` and `shadow` judge it. None means too little data.
+    parking_pays: bool | None

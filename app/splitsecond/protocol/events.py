@@ -1,7 +1,12 @@
 """The timestamped events that an engine answers with.
 
-They hold counts and instants, never rates: `metrics` derives those. Every request ends in exactly
-one `Finished`, but for the replay of a reply with several rounds, which has more.
+Events hold counts and instants, and `metrics` derives the rates. Every request ends in exactly one
+`Finished`, except that the replay of a reply with several rounds has more.
+
+Events are stored, so their kinds and field names never change. Some use the page's words: "parked"
+is offloaded, "set aside" and "displaced" are preempted, "picks" are logprobs, "drafted" refers to
+speculative decoding, and "reused" tokens are prefix-cache hits. A round is one generation within a
+reply, and its t0 is the instant that its times are measured from.
 
 `suspended_ns` is how long the process that times the reply was suspended, since the last event with
 that field. Instants include that time, and no `took_ns` does.
@@ -40,18 +45,18 @@ StallCause = Literal["displaced", "sharing", "evicting", "fewer_threads", "starv
 
 @dataclass(frozen=True, slots=True)
 class Replayed:
-    """All that follows was recorded earlier, in answer to `asked`. This instant is its t0."""
+    """The events that follow were recorded earlier, in answer to `asked`. `at_ns` is their t0."""
 
     at_ns: int
     asked: str
-    model: Model | None  # unknown if no engine took the reply up
+    model: Model | None  # It is unknown if no engine started the reply.
     hardware: Hardware
     kind: Literal["replayed"] = "replayed"
 
 
 @dataclass(frozen=True, slots=True)
 class Spent:
-    """A part of the wait for the first token, ending at `at_ns`."""
+    """One phase of the time to first token ended at `at_ns`."""
 
     at_ns: int
     phase: Phase
@@ -61,17 +66,17 @@ class Spent:
 
 @dataclass(frozen=True, slots=True)
 class Queued:
-    """The request must wait: at `place` in line (1 is next), or for the model if that is `None`."""
+    """The request waits at `place` in the queue (1 is next), or for the model if that is None."""
 
     at_ns: int
     place: int | None
-    is_sharing: bool = False  # it waits only for another request to read the start of its prompt
+    is_sharing: bool = False  # It waits only for another request to prefill a shared prefix.
     kind: Literal["queued"] = "queued"
 
 
 @dataclass(frozen=True, slots=True)
 class Forwarded:
-    """The request left for another server. From here on, each instant is one of arrival."""
+    """The request was sent to a remote server. Later events are stamped as they arrive here."""
 
     at_ns: int
     server: str
@@ -89,7 +94,7 @@ class Prompted:
 
 @dataclass(frozen=True, slots=True)
 class Started:
-    """The engine took the request up. Only a remote one leaves sizes and choices unknown."""
+    """The engine admitted the request. Only a remote engine leaves sizes and options unknown."""
 
     at_ns: int
     prompt_tokens: PositiveCount | None
@@ -97,15 +102,15 @@ class Started:
     model: Model
     options: SamplingParams
     cache: CacheCheck | None = None
-    opens_reasoning: bool = False  # the template ended the prompt with "<think>"
-    read_ahead_tokens: Count = 0  # computed before it was sent, and no part of those reused
-    tiles: Count = 0  # the parts of pictures that are still to be encoded
+    opens_reasoning: bool = False  # The template ended the prompt with "<think>".
+    read_ahead_tokens: Count = 0  # These were prefilled before sending. They are not "reused".
+    tiles: Count = 0  # This many image tiles are still to be encoded.
     kind: Literal["started"] = "started"
 
 
 @dataclass(frozen=True, slots=True)
 class Prefilled:
-    """One chunk of the prompt was computed."""
+    """One chunk of the prompt was prefilled."""
 
     at_ns: int
     tokens: PositiveCount
@@ -116,7 +121,7 @@ class Prefilled:
 
 @dataclass(frozen=True, slots=True)
 class Encoded:
-    """One tile of a picture was encoded. Its tokens are then computed as any others are."""
+    """One tile of an image was encoded. Its tokens are then prefilled like any others."""
 
     at_ns: int
     took_ns: Count
@@ -125,7 +130,7 @@ class Encoded:
 
 @dataclass(frozen=True, slots=True)
 class CallPart:
-    """More of a tool call. Its name comes once, and whole. Markup adds to neither field."""
+    """A tool call's delta. The name comes once, and whole. Markup is in neither field."""
 
     name: str = ""
     arguments: str = ""
@@ -133,23 +138,23 @@ class CallPart:
 
 @dataclass(frozen=True, slots=True)
 class Emission:
-    """Output, and the tokens that it took: whole characters of text, part of a call, or both."""
+    """The model produced output: whole characters of text, part of a tool call, or both."""
 
     at_ns: int
     text: str
-    tokens: PositiveCount | None  # a remote server's chunk may hold any number
-    cause: StallCause | None = None  # what the engine saw slow it down since the one before
-    drafted: Count = 0  # those of its tokens that were guessed, and then found right
+    tokens: PositiveCount | None  # A remote server may not say how many its chunk holds.
+    cause: StallCause | None = None  # The engine saw this delay since the previous emission.
+    drafted: Count = 0  # This many of its tokens were accepted draft tokens.
     call: CallPart | None = None
-    picks: tuple[TokenLogprobs, ...] | None = None  # if they were asked for
-    chunks: PositiveCount = 1  # of a remote server's stream, that came in one read
+    picks: tuple[TokenLogprobs, ...] | None = None  # These are the logprobs, if requested.
+    chunks: PositiveCount = 1  # This many chunks of a remote stream came in one read.
     suspended_ns: Count = 0
     kind: Literal["emission"] = "emission"
 
 
 @dataclass(frozen=True, slots=True)
 class Drafted:
-    """One step checked a draft. `wasted_ns` is what guessing and checking its wrong end took."""
+    """One step verified a draft. `wasted_ns` went on proposing and verifying rejected tokens."""
 
     at_ns: int
     tokens: PositiveCount
@@ -160,7 +165,7 @@ class Drafted:
 
 @dataclass(frozen=True, slots=True)
 class SetAside:
-    """Other replies need all the room. This one goes on with its next event."""
+    """The reply was preempted to make room in the KV cache. Its next event marks its resumption."""
 
     at_ns: int
     kind: Literal["set_aside"] = "set_aside"
@@ -168,7 +173,7 @@ class SetAside:
 
 @dataclass(frozen=True, slots=True)
 class Parked:
-    """After the answer, the conversation's state was copied to where eviction cannot reach it."""
+    """After the reply, the conversation's KV state was offloaded, so that it survives eviction."""
 
     at_ns: int
     took_ns: Count
@@ -177,14 +182,14 @@ class Parked:
 
 @dataclass(frozen=True, slots=True)
 class Reported:
-    """A remote server's own account of a round, as far as it gave one."""
+    """A remote server reported its own usage and timings for a round. Any may be missing."""
 
     at_ns: int
     tokens: Count | None = None
     prompt_tokens: PositiveCount | None = None
     reused_tokens: Count | None = None
     prefill_ns: Count | None = None
-    tokens_are_approximate: bool = False  # the count may include what ended the reply
+    tokens_are_approximate: bool = False  # The count may include an end token or a stop string.
     kind: Literal["reported"] = "reported"
 
 
@@ -199,22 +204,22 @@ class Painted:
 
 @dataclass(frozen=True, slots=True)
 class Finished:
-    """The end. `refused` means that the request was at fault, and no work was done on it."""
+    """The request ended. `refused` means that it was at fault, and no work was done on it."""
 
     at_ns: int
     finish: Finish
     error: str | None = None
     refused: bool = False
-    leave_out: int | None = None  # it would be taken without this many of its oldest turns
-    retry_after_s: Count | None = None  # a remote server had too many requests
-    fault: Fault | None = None  # the part of the request that is to blame, if one is
+    leave_out: int | None = None  # The request would fit without this many of its oldest turns.
+    retry_after_s: Count | None = None  # It is set if a remote server had too many requests.
+    fault: Fault | None = None  # This part of the request is to blame.
     suspended_ns: Count = 0
     kind: Literal["finished"] = "finished"
 
 
 @dataclass(frozen=True, slots=True)
 class Branched:
-    """The reply starts with another's text, up to a token that the user chose."""
+    """The reply starts with another reply's text, up to a token that the user chose."""
 
     at_ns: int
     text: str
@@ -223,10 +228,10 @@ class Branched:
 
 @dataclass(frozen=True, slots=True)
 class ToolAsked:
-    """The round's call is to be run here. If it is cut short, a further `Finished` says so."""
+    """The app is to run the round's tool call. If that is cut short, another `Finished` follows."""
 
     at_ns: int
-    server: str | None = None  # the MCP server whose tool it is
+    server: str | None = None  # This MCP server provides the tool.
     needs_approval: bool = False
     kind: Literal["tool_asked"] = "tool_asked"
 
@@ -239,7 +244,7 @@ class ToolStarted:
 
 @dataclass(frozen=True, slots=True)
 class ToolAnswered:
-    """What goes back to the model."""
+    """The tool call ended, and `text` goes back to the model."""
 
     at_ns: int
     text: str
@@ -249,7 +254,7 @@ class ToolAnswered:
 
 @dataclass(frozen=True, slots=True)
 class Continued:
-    """The reply goes on after an end or a tool's answer, in a new round whose t0 this is."""
+    """A new round began, after a `Finished` or a tool's answer. `at_ns` is its t0."""
 
     at_ns: int
     kind: Literal["continued"] = "continued"
@@ -277,5 +282,5 @@ Event = Annotated[
     | Continued,
     Field(discriminator="kind"),
 ]
-# A prompt repeats the one before it, so it is kept apart from the timeline, as a difference.
+# A prompt mostly repeats the previous one, so it is stored outside the timeline, as a difference.
 EngineEvent = Annotated[Event | Prompted, Field(discriminator="kind")]

@@ -1,4 +1,4 @@
-"""What answers a request: the model, here or on another server, and the machine."""
+"""Descriptions of the model that answers a request, local or remote, and of the machine."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,7 +7,7 @@ from splitsecond.protocol.quantities import PositiveCount
 from splitsecond.protocol.sampling_params import Constraint
 
 NO_PICTURES = "This model cannot see pictures. Switch to one that can, or leave them out."
-# The servers that are known to enforce these. Another might ignore one, and answer freely.
+# Any other server might ignore such a constraint, and answer freely.
 _ENFORCED_BY = {"grammar": ("splitsecond", "llama-server"), "regex": ("splitsecond", "SGLang")}
 
 
@@ -18,20 +18,20 @@ class ModelInfo:
     engine: str
     device: str
     threads: int
-    yields_threads: bool  # whether it uses fewer while other programs are busy
-    context: int  # the most tokens that one conversation may hold
+    yields_threads: bool  # It uses fewer threads while other programs are busy.
+    context: int  # One conversation may hold this many tokens.
     draft_model: str | None = None
     sees_pictures: bool = False
-    kv_cache: str | None = None  # the type of its cells, if it has any
+    kv_cache: str | None = None  # This is the KV cache's data type, if the model has one.
     flash_attention: bool | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class RemoteModel:
-    """What another server says of its model, which may be no more than a name."""
+    """What a remote server says of its model, which may be no more than a name."""
 
     name: str
-    server: str  # its host and port
+    server: str  # This is the host and port.
     software: Literal["splitsecond", "llama-server", "vLLM", "SGLang"] | None = None
     quant: str | None = None
     context: PositiveCount | None = None
@@ -41,7 +41,7 @@ Model = ModelInfo | RemoteModel
 
 
 def chooses_prefill(model: Model) -> bool:
-    """Whether a request can say how its prompt is to be read."""
+    """Return whether a request to this model may choose its prefill strategy."""
     return isinstance(model, ModelInfo) or model.software == "splitsecond"
 
 
@@ -52,7 +52,7 @@ def why_not_enforced(constraint: Constraint, model: RemoteModel) -> str | None:
 
 
 def is_blind(model: Model) -> bool:
-    """Another server is left to answer for itself."""
+    """Return whether the model is known to take no images. A remote server decides for itself."""
     return isinstance(model, ModelInfo) and not model.sees_pictures
 
 

@@ -7,12 +7,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-NS_PER_MS, NS_PER_S = 10**6, 10**9
+NS_PER_MS = 10**6
+NS_PER_S = 10**9
 
 Clock = Callable[[], int]
 Calendar = Callable[[], datetime]
 
-# Monotonic, finer than a microsecond, and the same in every process of a machine.
+# It is monotonic, finer than a microsecond, and the same in every process of a machine.
 system_clock: Clock = time.perf_counter_ns
 
 Count = Annotated[int, Field(ge=0, lt=2**63)]

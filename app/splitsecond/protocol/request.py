@@ -1,4 +1,4 @@
-"""What is asked of an engine: messages, with their pictures, tools and calls."""
+"""A request to an engine, and its messages, images, tools and tool calls."""
 
 import secrets
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ TOOL_NAME_PATTERN = r"[A-Za-z0-9_.-]{1,64}"
 
 @dataclass(frozen=True, slots=True)
 class Tool:
-    """What a model is told of a tool. `parameters` is a JSON Schema of an object."""
+    """A tool's definition, as the model sees it. `parameters` is a JSON Schema of an object."""
 
     name: Annotated[str, Field(pattern=f"^{TOOL_NAME_PATTERN}$")]
     description: str
@@ -25,22 +25,22 @@ class Tool:
 @dataclass(frozen=True, slots=True)
 class ToolCall:
     name: str
-    arguments: str  # JSON
+    arguments: str  # This is JSON.
     id: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class PartialToolCall:
-    """A call that was cut short. Its name is empty until all of that has been written."""
+    """A tool call that was cut short. `name` is empty unless the whole name was generated."""
 
     name: str
     arguments: str
-    tokens: Count  # that its round had written
+    tokens: Count  # Its round had generated this many.
 
 
 @dataclass(frozen=True, slots=True)
 class InlineImage:
-    """A picture's data URL, and the index in a message's text before which it stands."""
+    """An image's data URL, and the index in its message's text at which it is inserted."""
 
     url: str
     at: Count = 0
@@ -48,7 +48,7 @@ class InlineImage:
 
 @dataclass(frozen=True, slots=True)
 class Picture:
-    """Its `url` becomes an image's `src`, so one from a browser or a file can be nothing else."""
+    """An attached image. `url` becomes an `src` in the page, so it must be an image's data URL."""
 
     url: Annotated[str, Field(pattern=r"^data:image/(png|jpeg);base64,[A-Za-z0-9+/]+={0,2}$")]
     width: PositiveCount
@@ -60,35 +60,32 @@ class Message:
     role: Literal["system", "user", "assistant", "tool"]
     content: str
     pictures: tuple[InlineImage, ...] = ()
-    calls: tuple[ToolCall, ...] = ()  # that the assistant made
-    call_id: str = ""  # that a tool answers
+    calls: tuple[ToolCall, ...] = ()  # Only the assistant makes calls.
+    call_id: str = ""  # A tool's message names the call that it answers.
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
     id: str
-    conversation: str | None  # without one, the cache goes by the prompt alone
+    conversation: str | None  # Without one, the cache matches by the prompt alone.
     messages: tuple[Message, ...]
     options: SamplingParams = SamplingParams()
-    is_from_page: bool = (
-        False  # a page draws its events, so a crowded engine may send them in batches
-    )
-    assistant_prefix: str = ""  # text that the reply already has, and goes on from
-    raw: str | tuple[int, ...] | None = None  # the whole prompt, in place of messages and template
-    t0_ns: int | None = None  # when the server received it, if that was before the engine did
-    may_persist: bool = False  # its conversation is in the history, so its state may go to disk
-    cache_salt: str = ""  # only requests with the same salt share cached text
-    group: str | None = None  # shared by several answers to one prompt, which is read once
+    is_from_page: bool = False  # A page draws its events, so a busy engine may batch them.
+    assistant_prefix: str = ""  # The reply continues from this text.
+    raw: str | tuple[int, ...] | None = None  # This prompt replaces the messages and the template.
+    t0_ns: int | None = None  # The server received it then, if that was before the engine did.
+    may_persist: bool = False  # Its conversation is in the history, so its state may go to disk.
+    cache_salt: str = ""  # Only requests with the same salt share cached prefixes.
+    group: str | None = None  # Answers to one prompt share a group, and it is prefilled once.
     tools: tuple[Tool, ...] = ()
-    must_call: tuple[str, ...] = ()  # the reply is a call of one of these
-    # After a call, the model is kept for it until it is made again, or cancelled.
+    must_call: tuple[str, ...] = ()  # The reply must be a call of one of these tools.
+    # After a tool call, the model stays loaded until this id is submitted again or cancelled.
     has_rounds: bool = False
-    # Who asks. Clients take turns, and so do each one's users, so that none can starve the others.
+    # Clients take turns, and so do each client's users, so that none can starve the others.
     client: str = ""
     user: str = ""
-    partial_call: PartialToolCall | None = (
-        None  # it follows `begun`, and the reply goes on inside it
-    )
+    # The reply continues inside this call, which follows `assistant_prefix`.
+    partial_call: PartialToolCall | None = None
 
     @property
     def has_pictures(self) -> bool:

@@ -1,4 +1,4 @@
-"""The choices that shape one reply, and the range of each."""
+"""The sampling parameters of one reply, and the range of each."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -20,7 +20,7 @@ TOO_COSTLY = (
 
 @dataclass(frozen=True, slots=True)
 class Constraint:
-    """What an answer must match. A grammar is GBNF."""
+    """A constraint for structured output. A grammar is in GBNF."""
 
     kind: Literal["json_schema", "grammar", "regex"]
     source: Annotated[str, Field(min_length=1, max_length=MAX_CONSTRAINT_CHARACTERS)]
@@ -32,7 +32,7 @@ ANY_OBJECT = Constraint("json_schema", '{"type": "object"}')
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
 @dataclass(frozen=True, slots=True)
 class SamplingParams:
-    """How to make one reply. `None` leaves the choice to the engine."""
+    """The options of one reply. None leaves the choice to the engine. The names are stored."""
 
     temperature: Annotated[float, Field(ge=0, le=100)] | None = None
     top_k: Annotated[int, Field(ge=0, lt=2**31)] | None = None
@@ -46,15 +46,15 @@ class SamplingParams:
     stop: Annotated[tuple[StopString, ...], Field(max_length=16)] | None = None
     prefill: PrefillStrategy | None = None
     prefill_chunk: Annotated[int, Field(ge=1, le=MAX_PREFILL_CHUNK)] | None = None
-    reuse: bool | None = None
+    reuse: bool | None = None  # This allows the prefix cache.
     ignore_eos: bool | None = None
     speculation: bool | None = None
     constraint: Constraint | None = None
-    # Any number, also 0, asks for each token's own probability too.
+    # This is OpenAI's `top_logprobs`. Any number, even 0, also asks for each token's own logprob.
     alternatives: Annotated[int, Field(ge=0, le=MAX_ALTERNATIVES)] | None = None
 
     def over(self, defaults: "SamplingParams") -> "SamplingParams":
-        """These options, with each open choice taken from `defaults`."""
+        """Return these options, with each None replaced by its value in `defaults`."""
         chosen = {}
         for name in self.__slots__:
             value = getattr(self, name)

@@ -1,4 +1,4 @@
-"""Where conversations' parked states lie on disk. The worker writes them, and both delete them."""
+"""The files of offloaded KV state. The worker writes them, and either process may delete them."""
 
 import hashlib
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ def state_path(folder: Path, conversation: str, engine_key: str) -> Path:
 
 
 def delete_states(folder: Path, conversation: str | None = None) -> None:
-    """Delete one conversation's states or all, of every model, half-written ones too."""
+    """Delete the states of one conversation or of all, for every model, even if half written."""
     for path in folder.glob(f"{digest_of(conversation) if conversation else '*'}.*{SUFFIX}*"):
         path.unlink(missing_ok=True)
 
@@ -29,5 +29,5 @@ def delete_states_except(folder: Path, conversations: Iterable[str]) -> None:
 
 
 def digest_of(conversation: str) -> str:
-    """Ids may differ in case alone, which some file systems do not see."""
+    """Hash an id, because ids may differ only in case, which some file systems ignore."""
     return hashlib.sha256(conversation.encode()).hexdigest()[:32]

@@ -1,4 +1,4 @@
-"""Whether an engine can answer now."""
+"""An engine's status, which says whether it can answer now."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,13 +7,13 @@ from typing import Literal
 from splitsecond.protocol.model import Model
 from splitsecond.protocol.sampling_params import SamplingParams
 
-Unloaded = Literal["warm", "cold"]  # a model with only its weights in memory, or with nothing
+Unloaded = Literal["warm", "cold"]  # A warm model has only its weights in memory, a cold one none.
 ModelState = Literal["active", Unloaded]
 
 
 @dataclass(frozen=True, slots=True)
 class Loading:
-    """What is being done to get a model ready, and the share of it that is done, where known."""
+    """A step in getting a model ready, and the fraction of it that is done, if known."""
 
     activity: str
     fraction: float | None = None
@@ -22,12 +22,12 @@ class Loading:
 
 @dataclass(frozen=True, slots=True)
 class Ready:
-    """It takes requests. They wait first if the model is not active, or is being replaced."""
+    """The engine takes requests. They wait if the model is not active, or is being replaced."""
 
     model: Model
     defaults: SamplingParams = SamplingParams()
     state: ModelState = "active"
-    loading: Loading | None = None  # this model, or the one that is to replace it
+    loading: Loading | None = None  # This is the progress of this model or of its replacement.
     kind: Literal["ready"] = "ready"
 
     @property

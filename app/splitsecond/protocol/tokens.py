@@ -1,4 +1,4 @@
-"""Text as an engine cuts it up, and what the model thought of each piece."""
+"""Tokens, their logprobs, and the queries that an engine's tokeniser answers."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -7,7 +7,7 @@ from pydantic import Field
 
 from splitsecond.protocol.sampling_params import PrefillStrategy
 
-MIN_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks
+MIN_LOGPROB = -9999.0  # OpenAI writes this for minus infinity, which JSON lacks.
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +21,7 @@ class Passage:
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    """A passage's exact size, and a guess at how long prefill would take over it."""
+    """A passage's exact size, and its estimated prefill time."""
 
     tokens: int
     reading_ms: float
@@ -29,15 +29,15 @@ class Estimate:
 
 @dataclass(frozen=True, slots=True)
 class TokenizeRequest:
-    """To be cut into tokens, under the names that llama-server gives these choices."""
+    """A text to tokenise. The fields are those of llama-server's /tokenize."""
 
     content: str
-    add_special: bool = False  # the start token, where the model wants one
-    parse_special: bool = True  # whether a control token's spelling is that token
+    add_special: bool = False  # This adds the BOS token, if the model uses one.
+    parse_special: bool = True  # This turns a control token's text into that token.
     with_pieces: bool = False
 
 
-# A token's text, or its bytes where they are no whole characters.
+# A token is spelt as text, or as bytes if those are not whole UTF-8 characters.
 Spelling = str | list[Annotated[int, Field(ge=0, le=255)]]
 
 
@@ -61,14 +61,14 @@ Tokens = list[int] | list[Piece]
 class Logprob:
     piece: Spelling
     logprob: Annotated[float, Field(le=0, allow_inf_nan=False)]
-    is_control: bool = False  # then its piece is a spelling that no text shows
+    is_control: bool = False  # A control token's piece does not appear in the reply's text.
 
 
 @dataclass(frozen=True, slots=True)
 class TokenLogprobs:
-    """A token, and the likeliest in its place: by the model alone, before any sampling setting."""
+    """A sampled token and its likeliest alternatives, with logprobs from before any sampler."""
 
     token: Logprob
     alternatives: tuple[Logprob, ...] = ()
-    # The indexes of those that the reply's constraint ruled out, where that is known.
+    # These index the alternatives that the reply's constraint ruled out, if that is known.
     forbidden: tuple[int, ...] | None = None
