@@ -5,18 +5,18 @@ import sys
 
 
 def write_mcp_config(path, **servers):
-    """Without `servers`, it offers demo__add, demo__echo, demo__fail and demo__slow."""
+    """Write a config file. By default it gives demo__add, demo__echo, demo__fail and demo__slow."""
     path.write_text(json.dumps({"mcpServers": servers or {"demo": demo_entry()}}))
     return path
 
 
 def demo_entry():
-    # -P: its neighbours must not shadow modules.
+    # -P keeps this file's neighbours from shadowing modules.
     return {"command": sys.executable, "args": ["-P", __file__]}
 
 
 def demo_server(say=lambda text: print(text, file=sys.stderr, flush=True)):
-    # Here, so that a test which only writes the file does not load the SDK.
+    # The imports are here so that a test which only writes the file does not load the SDK.
     import anyio
     from mcp.server import MCPServer
     from mcp.server.mcpserver.exceptions import ToolError

@@ -16,7 +16,7 @@ from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import Remote
 
 DONE = "[DONE]"
-HANG = object()  # say no more, until the client leaves
+HANG = object()  # The server sends nothing more until the client leaves.
 
 
 def delta(finish=None, **said):
@@ -50,7 +50,8 @@ class Upstream(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.models = models
-        self.answer = plain_reply("Hello")  # chunks or a refusal, or a function of the request
+        # The answer is a list of chunks, a refusal, or a function from the request to either.
+        self.answer = plain_reply("Hello")
         self.requests = []
         self.keys = []
         self.was_left = threading.Event()
@@ -107,7 +108,7 @@ def upstream(port=0, models=({"id": "far-away"},)):
 
 
 def engine_reading(reads, software, clock):
-    """A remote engine with no socket. Each read of its reply gives one of `reads`."""
+    """Return a remote engine with no socket. Each read of its reply gives one of `reads`."""
 
     def answer(request):
         if request.method == "GET":

@@ -55,14 +55,14 @@ def test_names_are_valid_and_distinct():
 def test_without_servers_the_sdk_is_not_loaded(tmp_path):
     script = """
 import asyncio, pathlib, sys
-from splitsecond.tools.toolbox import Toolbox
+from splitsecond.tools.registry import ToolRegistry
 
 async def main():
-    toolbox = Toolbox(pathlib.Path("missing.json"), pathlib.Path("mcp.log"))
-    task = asyncio.create_task(toolbox.run())
-    await toolbox.refresh()
+    registry = ToolRegistry(pathlib.Path("missing.json"), pathlib.Path("mcp.log"))
+    task = asyncio.create_task(registry.run())
+    await registry.refresh()
     await asyncio.sleep(0)
-    print(toolbox.servers, task.done())
+    print(registry.servers, task.done())
 
 asyncio.run(main())
 print("mcp" in sys.modules)

@@ -1,6 +1,6 @@
-"""The passages of a conversation's attachments that best match a query.
+"""The tool that finds the passages of a conversation's attachments that best match a query.
 
-Each call indexes them afresh, on a thread, so nothing is kept of a chat that has been deleted.
+Each call indexes the files afresh, on a thread, so nothing is kept of a chat that has been deleted.
 """
 
 import asyncio
@@ -27,7 +27,7 @@ _UNSPACED = "\u0e00-\u0e7f\u3041-\u30ff\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff"
 _CHARACTER = re.compile(f"([{_UNSPACED}])")
 _RUN = re.compile(f"[{_UNSPACED}]+")
 _WORD = re.compile(rf'[^\s"\x00{_UNSPACED}]+')
-_BREAKS = ("\n\n", "\n", ". ", "。", " ")  # the best first
+_BREAKS = ("\n\n", "\n", ". ", "。", " ")  # The best come first.
 
 
 class _Passage(NamedTuple):
@@ -41,25 +41,27 @@ class _Passage(NamedTuple):
         return f"{self.name}, {lines}:\n{self.text}"
 
 
-async def _search(arguments: dict[str, Any], surroundings: ToolContext) -> str:
+async def _search(arguments: dict[str, Any], context: ToolContext) -> str:
     query = _QUERY.read(arguments)
-    files = [file for file in dict.fromkeys(surroundings.attachments) if file.text]
+    files = [file for file in dict.fromkeys(context.attachments) if file.text]
     if not files:
         raise ToolError("This conversation has no attached text to search.")
     abandoned = threading.Event()
     try:
-        best = await asyncio.to_thread(_best, files, query, abandoned)
+        best = await asyncio.to_thread(_best_passages, files, query, abandoned)
     finally:
         abandoned.set()
     names = ", ".join(dict.fromkeys(file.name for file in files))
     return "\n\n".join(map(str, best)) or f"Nothing matches in {names}. Try other words."
 
 
-def _best(files: Sequence[Attachment], query: str, abandoned: threading.Event) -> list[_Passage]:
-    every = (passage for file in files for passage in _passages(file))
+def _best_passages(
+    files: Sequence[Attachment], query: str, abandoned: threading.Event
+) -> list[_Passage]:
+    passages = (passage for file in files for passage in _passages(file))
     rows = (
         (*passage, " ".join(_CHARACTER.split(passage.text)))
-        for passage in takewhile(lambda _: not abandoned.is_set(), every)
+        for passage in takewhile(lambda _: not abandoned.is_set(), passages)
     )
     with closing(sqlite3.connect(":memory:")) as db:
         db.execute(
@@ -72,31 +74,34 @@ def _best(files: Sequence[Attachment], query: str, abandoned: threading.Event) -
         found = db.execute(
             """SELECT name, line, text FROM passages WHERE passages MATCH ?
             ORDER BY bm25(passages, 0.1), rowid LIMIT ?""",
-            [_match(query), MAX_PASSAGES],
+            [_fts_query(query), MAX_PASSAGES],
         )
         return [_Passage(*row) for row in found]
 
 
 def _passages(file: Attachment) -> Iterator[_Passage]:
-    start, line = 0, 1
+    start = 0
+    line = 1
     while start < len(file.text):
         piece = file.text[start : start + PASSAGE_CHARACTERS]
         if start + len(piece) < len(file.text):
             piece = _up_to_a_break(piece)
         if text := piece.strip():
             yield _Passage(file.name, line + piece.count("\n", 0, piece.index(text)), text)
-        start, line = start + len(piece), line + piece.count("\n")
+        start += len(piece)
+        line += piece.count("\n")
 
 
 def _up_to_a_break(piece: str) -> str:
     for mark in _BREAKS:
-        if (at := piece.rfind(mark, len(piece) // 3)) >= 0:
+        at = piece.rfind(mark, len(piece) // 3)
+        if at >= 0:
             return piece[: at + len(mark)]
     return piece
 
 
-def _match(query: str) -> str:
-    """Any of the terms. Each is quoted, so nothing in a query is FTS syntax."""
+def _fts_query(query: str) -> str:
+    """Return an FTS query for any of the terms. Each is quoted, so none is read as FTS syntax."""
     words = _WORD.findall(query)
     # "max_tokens" is best found whole, and otherwise in parts.
     parts = [part for word in words for part in re.split(r"[!-/:-@\[-`{-~]", word)]

@@ -1,4 +1,4 @@
-"""The date and time, here or in a named zone."""
+"""The tool that gives the date and time, locally or in a named zone."""
 
 import asyncio
 import difflib
@@ -14,17 +14,17 @@ _ZONE = Parameter(
 )
 
 
-async def _tell(arguments: dict[str, Any], surroundings: ToolContext) -> str:
+async def _current_time(arguments: dict[str, Any], context: ToolContext) -> str:
     typed = _ZONE.read(arguments)
     zone = None if typed.lower() in ("", "local") else await asyncio.to_thread(_zone, typed)
-    now = surroundings.now.astimezone(zone)
+    now = context.now.astimezone(zone)
     offset = f"{now:%z}"
     names = [zone.key if zone else "local time", f"{now:%Z}", f"UTC{offset[:3]}:{offset[3:5]}"]
     return f"{now:%A}, {now.day} {now:%B %Y, %H:%M:%S} ({', '.join(dict.fromkeys(names))})"
 
 
 def _zone(typed: str) -> ZoneInfo:
-    """Models often give only the city. Nothing but a listed name is opened as a file."""
+    """Find a zone by its name or, as models often give, its city. Open only a listed name."""
     keys = sorted(available_timezones())
     # Etc/GMT+2 is two hours behind, which is not what "GMT+2" means.
     known = {key.rpartition("/")[2].lower(): key for key in keys if not key.startswith("Etc/")}
@@ -37,4 +37,4 @@ def _zone(typed: str) -> ZoneInfo:
     raise ToolError(f'There is no time zone "{typed}". Give a name such as {example}.')
 
 
-CLOCK = RegisteredTool(Tool("clock", "Get the current date and time.", _ZONE.schema), _tell)
+CLOCK = RegisteredTool(Tool("clock", "Get the current date and time.", _ZONE.schema), _current_time)

@@ -10,7 +10,7 @@ from splitsecond.tools.registered_tool import ToolError
 class Parameter:
     name: str
     description: str
-    max_characters: int  # without a bound, constrained output may never close the string
+    max_characters: int  # Without a bound, constrained output may never close the string.
     is_required: bool = True
 
     @property
@@ -24,7 +24,7 @@ class Parameter:
         }
 
     def read(self, arguments: dict[str, Any]) -> str:
-        """A remote engine need not keep to the schema."""
+        """Validate and return the argument, since a remote engine need not keep to the schema."""
         if arguments.keys() - {self.name}:
             raise ToolError(f'The only argument is "{self.name}".')
         text = "" if arguments.get(self.name) is None else arguments[self.name]

@@ -1,4 +1,4 @@
-"""A tool, as the agent loop sees it."""
+"""A tool that can be run, with the context, result and error of a call."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -11,23 +11,21 @@ from splitsecond.store.records import Attachment
 
 
 class ToolError(PlainError):
-    """Its text goes back to the model."""
+    """A failed call. The error's text goes back to the model."""
 
 
 @dataclass(frozen=True)
 class ToolContext:
-    """Of one call."""
-
-    attachments: Sequence[Attachment]  # of the whole branch; a picture's text is empty
-    now: datetime  # aware
+    attachments: Sequence[Attachment]  # These cover the whole branch. An image's text is empty.
+    now: datetime  # It has a time zone.
 
 
 @dataclass(frozen=True)
 class RegisteredTool:
     tool: Tool
     run: Callable[[dict[str, Any], ToolContext], Awaitable[str]]
-    server: str | None = None  # a built-in tool has none, and needs no approval
-    fingerprint: str = ""  # trust is stored under it, and so lapses when the tool changes
+    server: str | None = None  # A built-in tool has no server, and needs no approval.
+    fingerprint: str = ""  # Trust is stored under it, and so lapses when the tool changes.
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Every tool on offer, and the limits on a call. No call and no server can make it raise."""
+"""The registry of tools, and the limits on a call. No call and no server can make it raise."""
 
 import asyncio
 import logging
@@ -21,12 +21,12 @@ from splitsecond.tools.mcp.entries import InvalidEntry, McpEntry
 from splitsecond.tools.mcp.log_file import ServerLog
 from splitsecond.tools.registered_tool import RegisteredTool, ToolContext, ToolError, ToolResult
 
-CALL_S = 30.0
-CONNECT_S = 30.0  # npx and uvx may have to download the server first
-REFRESH_S = 2.0
+CALL_TIMEOUT_S = 30.0
+CONNECT_TIMEOUT_S = 30.0  # npx and uvx may have to download the server first.
+REFRESH_TIMEOUT_S = 2.0
 MAX_RESULT_CHARACTERS = 4000
 
-_BUILT_IN = {offer.tool.name: offer for offer in (CALCULATOR, CLOCK, SEARCH)}
+_BUILT_IN = {registered.tool.name: registered for registered in (CALCULATOR, CLOCK, SEARCH)}
 
 log = logging.getLogger(__name__)
 
@@ -37,66 +37,67 @@ class ToolRegistry:
         config: Path | None,
         log_path: Path | None = None,
         *,
-        call_s: float = CALL_S,
-        connect_s: float = CONNECT_S,
+        call_s: float = CALL_TIMEOUT_S,
+        connect_s: float = CONNECT_TIMEOUT_S,
     ) -> None:
         self._config = config
         self.log = ServerLog(log_path)
         self._call_s = call_s
         self._connect_s = connect_s
-        self._links: dict[str, McpConnection] = {}
+        self._connections: dict[str, McpConnection] = {}
         self._unstarted: asyncio.Queue[McpConnection] = asyncio.Queue()
-        self._adopt(self._entries())
+        self._apply(self._entries())
 
     @property
     def offers(self) -> Mapping[str, RegisteredTool]:
-        """In an order that does not depend on who connected first, for the prompt cache."""
-        served = (item for link in self._links.values() for item in link.offers.items())
-        return _BUILT_IN | dict(served)
+        """The tools by name. For the prefix cache, their order ignores who connected first."""
+        tools = dict(_BUILT_IN)
+        for connection in self._connections.values():
+            tools |= connection.tools
+        return tools
 
     @property
     def servers(self) -> Sequence[ServerState]:
-        """A file that cannot be used is listed as one failed server, under the file's name."""
-        return [link.state for link in self._links.values()]
+        """The servers' states. An unusable config file is listed as a failed server of its name."""
+        return [connection.state for connection in self._connections.values()]
 
     async def run(self) -> None:
-        """Keeps the servers connected until it is cancelled, and then waits for them to end."""
-        link = await self._unstarted.get()  # without servers there is no log
+        """Keep the servers connected until cancelled, and then wait for them to end."""
+        connection = await self._unstarted.get()  # No log is opened until there is a server.
         with self.log.opened():
             async with anyio.create_task_group() as tasks:
                 while True:
-                    tasks.start_soon(link.run, self.log)
-                    link = await self._unstarted.get()
+                    tasks.start_soon(connection.run, self.log)
+                    connection = await self._unstarted.get()
 
     async def refresh(self) -> None:
-        """Follows the file, tries failed servers again, and waits a moment for them."""
-        self._adopt(self._entries())
-        for link in self._links.values():
-            link.retry()
-        await self._settled_within(REFRESH_S)
+        """Reread the config file, retry the failed servers, and wait a moment for them."""
+        self._apply(self._entries())
+        for connection in self._connections.values():
+            connection.retry()
+        await self._settled_within(REFRESH_TIMEOUT_S)
 
     async def settled(self) -> None:
         # Loading the SDK, or ending a server's last process, comes before the time to connect.
         await self._settled_within(self._connect_s + 10)
 
-    async def use(self, name: str, arguments: str, surroundings: ToolContext) -> ToolResult:
+    async def use(self, name: str, arguments: str, context: ToolContext) -> ToolResult:
         try:
             async with running_timeout(self._call_s):
-                text = await self._offer(name).run(_parsed(arguments), surroundings)
+                text = await self._find(name).run(_parsed(arguments), context)
         except ToolError as error:
-            return ToolResult(_cut(str(error)), is_error=True)
+            return ToolResult(_truncate(str(error)), is_error=True)
         except TimeoutError:
-            return ToolResult(
-                f"The tool gave no result in {self._call_s:g} s, and was stopped.", True
-            )
+            text = f"The tool gave no result in {self._call_s:g} s, and was stopped."
+            return ToolResult(text, is_error=True)
         except Exception:
             log.exception("The tool %s failed.", name)
             return ToolResult("The tool failed unexpectedly.", is_error=True)
-        return ToolResult(_cut(text) or "The tool finished, and returned nothing.")
+        return ToolResult(_truncate(text) or "The tool finished, and returned nothing.")
 
-    def _offer(self, name: str) -> RegisteredTool:
-        if offer := self.offers.get(name):
-            return offer
+    def _find(self, name: str) -> RegisteredTool:
+        if registered := self.offers.get(name):
+            return registered
         raise ToolError(f'There is no tool "{name}".')
 
     def _entries(self) -> dict[str, McpEntry]:
@@ -107,23 +108,24 @@ class ToolRegistry:
         except PlainError as error:
             return {self._config.name: InvalidEntry(str(error))}
 
-    def _adopt(self, entries: Mapping[str, McpEntry]) -> None:
-        """A server whose entry is as it was keeps its connection."""
-        before, self._links = self._links, {}
+    def _apply(self, entries: Mapping[str, McpEntry]) -> None:
+        """Match the connections to the entries. An unchanged entry keeps its connection."""
+        before = self._connections
+        self._connections = {}
         for name, entry in entries.items():
             if name in before and before[name].entry == entry:
-                self._links[name] = before.pop(name)
+                self._connections[name] = before.pop(name)
             else:
-                self._links[name] = McpConnection(name, entry, self._connect_s)
-                self._unstarted.put_nowait(self._links[name])
-        for link in before.values():
-            link.close()
+                self._connections[name] = McpConnection(name, entry, self._connect_s)
+                self._unstarted.put_nowait(self._connections[name])
+        for connection in before.values():
+            connection.close()
 
     async def _settled_within(self, seconds: float) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while links := [k for k in self._links.values() if k.state.status == "connecting"]:
-                    await links[0].settled()
+                while names := [s.name for s in self.servers if s.status == "connecting"]:
+                    await self._connections[names[0]].settled()
 
 
 def _parsed(arguments: str) -> dict[str, Any]:
@@ -136,7 +138,7 @@ def _parsed(arguments: str) -> dict[str, Any]:
     return value
 
 
-def _cut(text: str) -> str:
+def _truncate(text: str) -> str:
     if len(text) <= MAX_RESULT_CHARACTERS:
         return text
     notice = f"[Cut: these are the first {MAX_RESULT_CHARACTERS:,} of {len(text):,} characters.]"

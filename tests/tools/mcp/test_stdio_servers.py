@@ -218,9 +218,9 @@ from tests.support.raw_mcp_server import raw_entry
 from tests.support.toolboxes import running, use
 
 async def main():
-    async with running(pathlib.Path(sys.argv[1]), {"raw": raw_entry()}) as toolbox:
-        print((await use(toolbox, "raw__pid")).text, flush=True)
-        await use(toolbox, "raw__hang", stubbornly=True)
+    async with running(pathlib.Path(sys.argv[1]), {"raw": raw_entry()}) as registry:
+        print((await use(registry, "raw__pid")).text, flush=True)
+        await use(registry, "raw__hang", stubbornly=True)
 
 asyncio.run(main())
 """

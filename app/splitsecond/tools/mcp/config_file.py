@@ -1,4 +1,4 @@
-"""The JSON file of servers, as other apps write it. A mistake in one entry spoils no other."""
+"""The JSON file of MCP servers, as other apps write it. A mistake in one entry spoils no other."""
 
 from pathlib import Path
 
@@ -14,7 +14,8 @@ def read_servers(path: Path) -> dict[str, McpEntry]:
     if not data.strip():
         return {}
     document = parsed_json(data, str(path), "Save it as UTF-8, without comments or spare commas.")
-    if (listed := _listed(document)) is None:
+    listed = _listed(document)
+    if listed is None:
         raise PlainError(f'{path} should have this form: {{"mcpServers": {{"name": {{…}}}}}}')
     if not all(name.isprintable() for name in listed):
         raise PlainError(f"In {path}, a server's name has a character that cannot be shown.")
@@ -41,6 +42,6 @@ def _listed(document: object) -> dict[str, object] | None:
             return more | servers
         case {"mcpServers": dict(servers)} | {"servers": dict(servers)}:
             return servers
-        case {"mcp": {"servers": dict(servers)}}:  # in VS Code's settings
+        case {"mcp": {"servers": dict(servers)}}:  # VS Code's settings have this form.
             return servers
     return {} if document == {} else None

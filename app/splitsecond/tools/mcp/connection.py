@@ -1,5 +1,8 @@
-"""One server across its connections. Its tools stay on offer while it is down, so that prompts
-do not change, and a call brings it back."""
+"""The connection to one MCP server, across its sessions.
+
+The server's tools stay registered while it is down, so that prompts do not change.
+A call of one of them reconnects.
+"""
 
 import asyncio
 from dataclasses import dataclass
@@ -29,14 +32,14 @@ McpStatus = Literal["connecting", "ready", "failed"]
 class ServerState:
     name: str
     status: McpStatus
-    reason: str = ""  # why it failed
+    reason: str = ""  # This says why it failed.
 
 
 class McpConnection:
     def __init__(self, name: str, entry: McpEntry, connect_s: float) -> None:
         self.entry = entry
         self.state = ServerState(name, "connecting")
-        self.offers: dict[str, RegisteredTool] = {}
+        self.tools: dict[str, RegisteredTool] = {}
         self._connect_s = connect_s
         self._changes = Changes()
         self._session: Session | None = None
@@ -46,8 +49,9 @@ class McpConnection:
             self.close(entry.reason)
 
     async def run(self, log: ServerLog) -> None:
-        """Until it is closed."""
-        if self._is_closed or isinstance(entry := self.entry, InvalidEntry):
+        """Connect, and reconnect after each `retry`, until the connection is closed."""
+        entry = self.entry
+        if self._is_closed or isinstance(entry, InvalidEntry):
             return
         try:
             with anyio.CancelScope() as self._scope, self._changes.watch() as changed:
@@ -65,10 +69,10 @@ class McpConnection:
 
     def retry(self) -> None:
         if self.state.status == "failed":
-            self._become("connecting")
+            self._set_status("connecting")
 
     def close(self, reason: str = "It has been disconnected.") -> None:
-        self._become("failed", reason)
+        self._set_status("failed", reason)
         self._is_closed = True
         if self._scope:
             self._scope.cancel()
@@ -82,30 +86,35 @@ class McpConnection:
     async def _connect(self, entry: StdioServerEntry | HttpServerEntry, log: ServerLog) -> None:
         from splitsecond.tools.mcp.session import Session
 
-        on_tools, on_end = partial(self._offer, entry), partial(self._become, "failed")
+        on_tools = partial(self._register, entry)
+        on_end = partial(self._set_status, "failed")
         self._session = Session(entry, log, self._connect_s, on_tools, on_end)
         await self._session.run()
 
-    def _become(self, status: McpStatus, reason: str = "") -> None:
+    def _set_status(self, status: McpStatus, reason: str = "") -> None:
         if not self._is_closed:
             self.state = ServerState(self.state.name, status, inert(reason))
             self._changes.announce()
 
-    def _offer(self, entry: StdioServerEntry | HttpServerEntry, listed: "list[types.Tool]") -> None:
-        self.offers = {}
-        for own in sorted(listed, key=lambda own: own.name):
-            name = offered_name(self.state.name, own.name)
-            tool = Tool(name, (own.description or own.title or "").strip(), own.input_schema)
-            mark = fingerprint(entry, tool)
-            run = partial(self._call, own.name, mark)
-            self.offers[name] = RegisteredTool(tool, run, self.state.name, mark)
-        self._become("ready")
+    def _register(
+        self, entry: StdioServerEntry | HttpServerEntry, listed: "list[types.Tool]"
+    ) -> None:
+        self.tools = {}
+        for mcp_tool in sorted(listed, key=lambda mcp_tool: mcp_tool.name):
+            name = offered_name(self.state.name, mcp_tool.name)
+            tool = Tool(
+                name, (mcp_tool.description or mcp_tool.title or "").strip(), mcp_tool.input_schema
+            )
+            digest = fingerprint(entry, tool)
+            run = partial(self._call, mcp_tool.name, digest)
+            self.tools[name] = RegisteredTool(tool, run, self.state.name, digest)
+        self._set_status("ready")
 
-    async def _call(self, name: str, mark: str, arguments: dict[str, Any], _: ToolContext) -> str:
-        for _attempt in range(2):  # a server may forget a session that has been idle
+    async def _call(self, name: str, digest: str, arguments: dict[str, Any], _: ToolContext) -> str:
+        for _attempt in range(2):  # A server may forget a session that has been idle.
             session = await self._ready()
-            # What was approved is the tool as it was offered.
-            if all(offer.fingerprint != mark for offer in self.offers.values()):
+            # The user approved the tool as it was then, and it may have changed since.
+            if all(tool.fingerprint != digest for tool in self.tools.values()):
                 raise ToolError("The server has changed or removed this tool, so it was not run.")
             if result := await session.call(name, arguments):
                 if result.is_error:

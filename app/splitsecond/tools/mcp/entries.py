@@ -1,4 +1,4 @@
-"""How to reach one server, as an entry of the file says it."""
+"""The entries of the config file, each of which says how to reach one MCP server."""
 
 import os
 import re
@@ -26,7 +26,7 @@ class StdioServerEntry:
 class HttpServerEntry:
     url: str
     headers: dict[str, str]
-    is_sse: bool  # the transport before streamable HTTP
+    is_sse: bool  # SSE is the transport that came before streamable HTTP.
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ McpEntry = StdioServerEntry | HttpServerEntry | InvalidEntry
 
 
 class _Fields(BaseModel, coerce_numbers_to_str=True, hide_input_in_errors=True):
-    """Other apps' own settings are ignored."""
+    """An entry's JSON fields. Other apps' own settings are ignored."""
 
     command: str = ""
     args: list[str] = []
@@ -52,7 +52,7 @@ class _Fields(BaseModel, coerce_numbers_to_str=True, hide_input_in_errors=True):
 
 
 def entry_of(value: object, folder: Path) -> McpEntry | None:
-    """None if it is switched off. Relative paths start at `folder`."""
+    """Parse an entry, or return None if it is disabled. Relative paths start at `folder`."""
     if not isinstance(value, dict):
         return InvalidEntry('It should be an object, such as {"command": "my-server"}.')
     try:
@@ -61,7 +61,7 @@ def entry_of(value: object, folder: Path) -> McpEntry | None:
             return None
         if bool(fields.command) == bool(fields.url):
             raise PlainError('Give it either a "command" or a "url".')
-        return _program(fields, folder) if fields.command else _address(fields)
+        return _stdio_entry(fields, folder) if fields.command else _http_entry(fields)
     except ValidationError as error:
         problem = Problem.first_in(error)
         return InvalidEntry(f"{'.'.join(problem.path[:2])}: {problem.reason}.")
@@ -69,25 +69,27 @@ def entry_of(value: object, folder: Path) -> McpEntry | None:
         return InvalidEntry(str(error))
 
 
-def _program(fields: _Fields, folder: Path) -> StdioServerEntry:
+def _stdio_entry(fields: _Fields, folder: Path) -> StdioServerEntry:
     env = {
-        name: _expanded(value) if isinstance(value, str) else str(value).lower()
+        name: _expand_variables(value) if isinstance(value, str) else str(value).lower()
         for name, value in fields.env.items()
     }
     # A program that is given a variable expands it itself, which keeps a key out of `ps`.
-    args = [_at_home(_expanded(arg, *env)) for arg in fields.args]
-    command, cwd = (_at_home(_expanded(path.strip())) for path in (fields.command, fields.cwd))
+    args = [_expand_home(_expand_variables(arg, *env)) for arg in fields.args]
+    command, cwd = (
+        _expand_home(_expand_variables(path.strip())) for path in (fields.command, fields.cwd)
+    )
     return StdioServerEntry(command, args, env, folder / cwd)
 
 
-def _address(fields: _Fields) -> HttpServerEntry:
+def _http_entry(fields: _Fields) -> HttpServerEntry:
     try:
-        url = httpx2.URL(_expanded(fields.url).strip())
+        url = httpx2.URL(_expand_variables(fields.url).strip())
     except (httpx2.InvalidURL, UnicodeError):
         url = httpx2.URL()
     if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
         raise PlainError('Give its "url" in this form: http://127.0.0.1:3000/mcp')
-    headers = {name: _expanded(value).strip() for name, value in fields.headers.items()}
+    headers = {name: _expand_variables(value).strip() for name, value in fields.headers.items()}
     for name, value in headers.items():
         # The HTTP library's complaint would show the value, which is often a key.
         if not re.fullmatch("[ -~]*", value):
@@ -96,7 +98,7 @@ def _address(fields: _Fields) -> HttpServerEntry:
     return HttpServerEntry(str(url), headers, is_sse)
 
 
-def _expanded(text: str, *kept: str) -> str:
+def _expand_variables(text: str, *kept: str) -> str:
     def value(variable: re.Match[str]) -> str:
         if variable[0][2:-1] in kept:
             return variable[0]
@@ -110,5 +112,5 @@ def _expanded(text: str, *kept: str) -> str:
     return _VARIABLE.sub(value, text)
 
 
-def _at_home(path: str) -> str:
+def _expand_home(path: str) -> str:
     return f"{Path.home()}{path[1:]}" if path == "~" or path.startswith("~/") else path

@@ -1,4 +1,4 @@
-"""Where servers' stderr and the SDK's complaints go, rather than to the terminal."""
+"""The log that keeps MCP servers' stderr and the SDK's warnings off the terminal."""
 
 import logging
 import os
@@ -13,7 +13,7 @@ from splitsecond.escapes import inert
 from splitsecond.private_files import open_private
 
 MAX_LOG_BYTES = 5 * 2**20
-MAX_READ = 8192
+MAX_READ_CHARACTERS = 8192
 LAST_LINES_S = 1
 
 log = logging.getLogger(__name__)
@@ -22,9 +22,9 @@ _SDK_LOGGERS = ("mcp", "client")
 
 
 class ServerLog:
-    """A server may print what it was asked and what it answered, so this can hold chats' words."""
+    """The servers' log. It can hold a chat's words, as a server may print its calls and results."""
 
-    stream: TextIO  # while it is open
+    stream: TextIO  # `opened` sets it.
 
     def __init__(self, path: Path | None) -> None:
         self.name = "the terminal"
@@ -51,7 +51,7 @@ class ServerLog:
             yield
 
     def erase(self) -> None:
-        """Empty it, and drop all output until `unmute`: a stopped call may go on printing."""
+        """Empty the log. Drop all output until `unmute`, as a stopped call may go on printing."""
         with self._lock, suppress(FileNotFoundError):
             self._is_muted = True
             if self._path:
@@ -62,23 +62,23 @@ class ServerLog:
 
     @contextmanager
     def _pipe_to(self, path: Path) -> Iterator[TextIO]:
-        """A server that was given the file itself could fill the disk."""
+        """Yield a pipe to the file, since a server with the file itself could fill the disk."""
         path.parent.mkdir(parents=True, exist_ok=True)
         file = open_private(path, "ab", buffering=0)
-        reading, writing = os.pipe()
-        copying = threading.Thread(target=self._copy, args=[reading, file], daemon=True)
+        read_fd, write_fd = os.pipe()
+        copying = threading.Thread(target=self._copy, args=[read_fd, file], daemon=True)
         copying.start()
         try:
-            with os.fdopen(writing, "w", encoding="utf-8", errors="replace") as pipe:
+            with os.fdopen(write_fd, "w", encoding="utf-8", errors="replace") as pipe:
                 yield pipe
         finally:
             copying.join(LAST_LINES_S)
 
-    def _copy(self, reading: int, file: BinaryIO) -> None:
-        with file, os.fdopen(reading, encoding="utf-8", errors="replace") as pipe:
-            while line := pipe.readline(MAX_READ):
+    def _copy(self, read_fd: int, file: BinaryIO) -> None:
+        with file, os.fdopen(read_fd, encoding="utf-8", errors="replace") as pipe:
+            while line := pipe.readline(MAX_READ_CHARACTERS):
                 data = inert(line).encode()
-                with self._lock, suppress(OSError):  # a full disk must not block the server
+                with self._lock, suppress(OSError):  # A full disk must not block the server.
                     if file.seek(0, os.SEEK_END) + len(data) > MAX_LOG_BYTES:
                         file.truncate(0)
                     if not self._is_muted:

@@ -1,4 +1,4 @@
-"""A server's tool's name and fingerprint. Neither depends on what else is connected."""
+"""The name and fingerprint of an MCP tool. Neither depends on what else is connected."""
 
 import hashlib
 import json
@@ -9,8 +9,9 @@ from splitsecond.tools.mcp.entries import HttpServerEntry, StdioServerEntry
 
 MAX_NAME_CHARACTERS = 64
 
-# No dots: some remote engines refuse them. No "__" in a server's name, so that the first one
-# always divides the two, and no built-in tool has one at all.
+# Names have no dots, because some remote engines refuse them.
+# A server's name has no "__", so the first "__" always divides it from the tool's.
+# No built-in tool's name has one either.
 _SERVER = re.compile(r"[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*")
 _TOOL = re.compile(r"[A-Za-z0-9_-]+")
 
@@ -24,12 +25,11 @@ def offered_name(server: str, tool: str) -> str:
 
 
 def fingerprint(entry: StdioServerEntry | HttpServerEntry, tool: Tool) -> str:
-    """Without the environment and the headers, so that a new key does not end trust."""
-    place = (
-        entry.url
-        if isinstance(entry, HttpServerEntry)
-        else [entry.command, entry.args, str(entry.cwd)]
-    )
+    """Hash a tool and its server. Omit the environment and headers, so a new key keeps trust."""
+    if isinstance(entry, HttpServerEntry):
+        place: object = entry.url
+    else:
+        place = [entry.command, entry.args, str(entry.cwd)]
     return _digest(place, tool.name, tool.description, tool.parameters)
 
 

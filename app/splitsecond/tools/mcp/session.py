@@ -1,4 +1,4 @@
-"""One connection to a server, from its handshake to the one reason why it ended."""
+"""One session with an MCP server, from its handshake to the first reason for it to end."""
 
 import asyncio
 import json
@@ -16,15 +16,15 @@ from mcp.shared.message import SessionMessage
 from splitsecond.errors import PlainError
 from splitsecond.tools.mcp.entries import HttpServerEntry, StdioServerEntry
 from splitsecond.tools.mcp.log_file import ServerLog
-from splitsecond.tools.mcp.transports import Streams, to_address, to_program
+from splitsecond.tools.mcp.transports import Streams, http_transport, stdio_transport
 from splitsecond.tools.registered_tool import ToolResult
 
-MAX_LISTED = 1000
-MAX_JUNK_LINES = 500  # in a row; a banner is shorter
-MAX_QUOTE = 200
-LISTING_S = 10.0
+MAX_LISTED_TOOLS = 1000
+MAX_JUNK_LINES = 500  # This counts lines in a row. A server's banner is shorter.
+MAX_QUOTE_CHARACTERS = 200
+LIST_TIMEOUT_S = 10.0
 RELIST_PAUSE_S = 0.1
-RELISTEN_PAUSE_S = 1.0
+RESUBSCRIBE_PAUSE_S = 1.0
 
 
 class Session:
@@ -44,34 +44,34 @@ class Session:
         self._client = Client(
             self._streams(),
             client_info=types.Implementation(name="splitsecond", version=version("splitsecond")),
-            message_handler=self._hear,
+            message_handler=self._on_notification,
             cache=None,
             validate_tool_results=False,
         )
-        self._scope = anyio.CancelScope()  # unlike a task's cancellation, it lets the SDK tidy up
-        self._stale = asyncio.Event()
+        self._scope = anyio.CancelScope()  # Unlike a task's cancellation, it lets the SDK tidy up.
+        self._tools_are_stale = asyncio.Event()
         self._calls: set[asyncio.Task[types.CallToolResult]] = set()
         self._reason: str | None = None
         self._junk_lines = 0
         self._refusal: httpx2.Response | None = None
 
     async def run(self) -> None:
-        """`on_end` is told at once. This returns later, when the server's process has gone."""
+        """Run until the server's process has gone. `on_end` is called earlier, at the failure."""
         self._log.unmute()
         try:
-            with self._scope, self._within(self._connect_s) as deadline:
+            with self._scope, self._timeout(self._connect_s) as deadline:
                 async with self._client, anyio.create_task_group() as tasks:
-                    tasks.start_soon(self._listen)
-                    await self._list()
+                    tasks.start_soon(self._subscribe)
+                    await self._list_tools()
                     deadline.cancel()
                     await self._keep_listing()
-        except Exception as error:  # whatever a server provokes must not reach the others
-            self._end(self._explained(error))
+        except Exception as error:  # One server's failure must not affect the others.
+            self._end(self._explain(error))
 
     async def call(self, name: str, arguments: dict[str, Any]) -> ToolResult | None:
-        """None if the server has forgotten this session, and so did not run the tool."""
+        """Call a tool. Return None if the server has forgotten this session, and did not run it."""
         self._log.unmute()
-        # In a task of its own, so that telling a stuck server of a stop does not delay the stop.
+        # The call has its own task, so that cancelling it at a stuck server does not delay a stop.
         call = asyncio.create_task(self._client.call_tool(name, arguments))
         self._calls.add(call)
         call.add_done_callback(self._calls.remove)
@@ -79,25 +79,25 @@ class Session:
             result = await asyncio.shield(call)
         except asyncio.CancelledError:
             call.cancel()
-            self._stale.set()  # a listing tells a slow tool from a server that hangs
+            self._tools_are_stale.set()  # Listing the tools tells a slow tool from a hung server.
             raise
         except SessionNotFoundError:
             self._end("It has forgotten the connection.")
             return None
         except Exception as error:
             if isinstance(error, ConnectionClosedError) or self._refusal is not None:
-                self._end(self._explained(error))
-            return ToolResult(f"The server failed. {self._reason or self._explained(error)}", True)
-        return ToolResult(text_of(result), result.is_error)
+                self._end(self._explain(error))
+            return ToolResult(f"The server failed. {self._reason or self._explain(error)}", True)
+        return ToolResult(_result_text(result), result.is_error)
 
-    async def _list(self) -> None:
+    async def _list_tools(self) -> None:
         tools: list[types.Tool] = []
         cursor = None
         while self._client.server_capabilities.tools is not None:
             page = await self._client.list_tools(cursor=cursor)
             tools += page.tools
-            if len(tools) > MAX_LISTED:
-                raise PlainError(f"It lists over {MAX_LISTED:,} tools.")
+            if len(tools) > MAX_LISTED_TOOLS:
+                raise PlainError(f"It lists over {MAX_LISTED_TOOLS:,} tools.")
             if not (cursor := page.next_cursor):
                 break
         if self._reason is None:
@@ -105,36 +105,36 @@ class Session:
 
     async def _keep_listing(self) -> None:
         while True:
-            await self._stale.wait()
-            self._stale.clear()
-            with self._within(min(LISTING_S, self._connect_s)):
-                await self._list()
+            await self._tools_are_stale.wait()
+            self._tools_are_stale.clear()
+            with self._timeout(min(LIST_TIMEOUT_S, self._connect_s)):
+                await self._list_tools()
             await asyncio.sleep(RELIST_PAUSE_S)
 
-    async def _hear(self, message: object) -> None:
+    async def _on_notification(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
-            self._stale.set()
+            self._tools_are_stale.set()
 
-    async def _listen(self) -> None:
-        """Since the protocol of 2026, a server sends notices only to those who ask."""
+    async def _subscribe(self) -> None:
+        """Subscribe to changes of the tools, as the protocol of 2026 sends none unasked."""
         tools = self._client.server_capabilities.tools
         with suppress(ListenNotSupportedError, MCPError):
             while tools and tools.list_changed:
                 with suppress(SubscriptionLost):
                     async with self._client.listen(tools_list_changed=True) as notices:
-                        self._stale.set()  # for a change just before
+                        self._tools_are_stale.set()  # They may have just changed.
                         async for _ in notices:
-                            self._stale.set()
-                self._stale.set()  # to find out whether it is still there
-                await asyncio.sleep(RELISTEN_PAUSE_S)
+                            self._tools_are_stale.set()
+                self._tools_are_stale.set()  # A listing shows if the server is still there.
+                await asyncio.sleep(RESUBSCRIBE_PAUSE_S)
 
     @asynccontextmanager
     async def _streams(self) -> AsyncIterator[Streams]:
-        """Read through a relay, because the SDK tells of a server's end only when next asked."""
+        """Read through a relay, because the SDK reports a server's exit only at the next request."""
         if isinstance(self._entry, StdioServerEntry):
-            transport = to_program(self._entry, self._log.stream)
+            transport = stdio_transport(self._entry, self._log.stream)
         else:
-            transport = to_address(self._entry, self._note_response)
+            transport = http_transport(self._entry, self._note_response)
         relay, relayed = anyio.create_memory_object_stream[SessionMessage | Exception]()
 
         async def pass_on() -> None:
@@ -143,7 +143,7 @@ class Session:
                     async for message in incoming:
                         self._note_message(message)
                         await relay.send(message)
-                # If the client left first, it has a better reason on its way.
+                # If the client left first, it is about to raise a better reason.
                 if relay.statistics().open_receive_streams:
                     self._end(self._stopped())
 
@@ -159,13 +159,13 @@ class Session:
             self._end(f"It keeps printing what is not MCP.{self._see_log()}")
 
     async def _note_response(self, response: httpx2.Response) -> None:
-        """The SDK does not pass the status on. A 400 carries an error of the protocol's own."""
-        is_optional = isinstance(self._entry, HttpServerEntry) and not self._entry.is_sse
-        if response.request.method == "POST" or not is_optional:
+        """Record an HTTP error, which the SDK does not pass on. A 400 carries an MCP error."""
+        only_post_is_required = isinstance(self._entry, HttpServerEntry) and not self._entry.is_sse
+        if response.request.method == "POST" or not only_post_is_required:
             self._refusal = response if response.status_code > 400 else None
 
     @contextmanager
-    def _within(self, seconds: float) -> Iterator[asyncio.TimerHandle]:
+    def _timeout(self, seconds: float) -> Iterator[asyncio.TimerHandle]:
         timer = asyncio.get_running_loop().call_later(
             seconds, lambda: self._end(f"It gave no answer in {seconds:g} s.{self._see_log()}")
         )
@@ -180,12 +180,12 @@ class Session:
             self._scope.cancel()
             self._on_end(reason)
 
-    def _explained(self, error: BaseException) -> str:
+    def _explain(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         cause = error.__cause__ if isinstance(error, ConnectionClosedError) else error
         if isinstance(cause, httpx2.ConnectError):
-            # Not the whole address, which may hold a key.
+            # The whole address may hold a key, so only the host is shown.
             host = cause.request.url.netloc.decode()
             return f"Cannot reach {host} ({cause}). Is it running, and the address right?"
         if isinstance(error, ConnectionClosedError):
@@ -193,12 +193,12 @@ class Session:
         if self._refusal is not None:
             status = self._refusal.status_code
             advice = {401: "headers", 403: "headers", 404: "url", 405: "url"}.get(status)
-            said = f"It answered {status} {httpx2.codes.get_reason_phrase(status)}".strip()
-            return f'{said}. Check its "{advice}".' if advice else f"{said}."
+            text = f"It answered {status} {httpx2.codes.get_reason_phrase(status)}".strip()
+            return f'{text}. Check its "{advice}".' if advice else f"{text}."
         if isinstance(error, PlainError):
             return str(error)
-        said = " ".join(str(error).split())[:MAX_QUOTE] or type(error).__name__
-        return f"{said.removesuffix('.')}."
+        text = " ".join(str(error).split())[:MAX_QUOTE_CHARACTERS] or type(error).__name__
+        return f"{text.removesuffix('.')}."
 
     def _stopped(self) -> str:
         if isinstance(self._entry, HttpServerEntry):
@@ -213,12 +213,12 @@ class Session:
 
 
 def _is_callable(tool: types.Tool) -> bool:
-    """The server refuses a plain call of a tool that must run as a task."""
+    """Return False for a tool that must run as a task, as the server refuses a plain call."""
     return not (tool.execution and tool.execution.task_support == "required")
 
 
-def text_of(result: types.CallToolResult) -> str:
-    parts = [_described(block) for block in result.content]
+def _result_text(result: types.CallToolResult) -> str:
+    parts = [_block_text(block) for block in result.content]
     # Where there is text, it usually says the same as the structured content.
     has_text = any(isinstance(block, types.TextContent) and block.text for block in result.content)
     if result.structured_content is not None and not has_text:
@@ -226,7 +226,8 @@ def text_of(result: types.CallToolResult) -> str:
     return "\n".join(filter(None, parts))
 
 
-def _described(block: types.ContentBlock) -> str:
+def _block_text(block: types.ContentBlock) -> str:
+    """Return a block's text, or a description of what a model cannot read."""
     match block:
         case types.TextContent():
             return block.text
@@ -236,6 +237,7 @@ def _described(block: types.ContentBlock) -> str:
             return f"[A sound ({block.mime_type}), which cannot be played here]"
         case types.ResourceLink():
             return f"[A link to {block.name}: {block.uri}]"
-    if isinstance(file := block.resource, types.TextResourceContents):
+    file = block.resource
+    if isinstance(file, types.TextResourceContents):
         return f"{file.uri}:\n{file.text}"
     return f"[A file that is not text: {file.uri}]"
