@@ -1,17 +1,17 @@
 """One streamed request to a remote server, with its stall timeout."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import httpx2
 from pydantic import ValidationError
 
 from splitsecond.engines.remote.chunks import StreamChunk
 from splitsecond.engines.remote.connection import Connection, error_message
-from splitsecond.engines.remote.read_merger import ReadMerger
 from splitsecond.engines.remote.reply_reader import ReplyReader
 from splitsecond.errors import PlainError
-from splitsecond.protocol.events import Event, Finish
+from splitsecond.protocol.events import CallPart, Emission, Event, Finish
 from splitsecond.protocol.quantities import Clock
 from splitsecond.suspension import SuspensionMarker, running_clock, running_timeout
 
@@ -19,6 +19,46 @@ from splitsecond.suspension import SuspensionMarker, running_clock, running_time
 FIRST_TEXT_TIMEOUT_FACTOR = 5
 # A stream that ends this soon after [DONE] leaves its connection open for the next request.
 CLOSE_TIMEOUT_S = 1
+
+
+class _ReadMerger:
+    """A buffer that merges all the chunks of one network read into one emission."""
+
+    def __init__(self, emit: Callable[[Event], None]) -> None:
+        self._emit = emit
+        self._held: list[Emission] = []
+
+    def add(self, event: Event) -> None:
+        if not isinstance(event, Emission):
+            self.flush()
+            self._emit(event)
+            return
+        if not self._held:
+            # A read's chunks are parsed without a wait, so it is over when the loop next runs.
+            asyncio.get_running_loop().call_soon(self.flush)
+        self._held.append(event)
+
+    def flush(self) -> None:
+        if held := self._held:
+            self._held = []
+            self._emit(_merge(held))
+
+
+def _merge(emissions: Sequence[Emission]) -> Emission:
+    counts = [emission.tokens for emission in emissions if emission.tokens]
+    parts = [emission.call for emission in emissions if emission.call]
+    call = CallPart("".join(part.name for part in parts), "".join(part.arguments for part in parts))
+    picks = tuple(pick for emission in emissions for pick in emission.picks or ())
+    # Logprobs that skip a token would misspell the text of a branch.
+    has_all_picks = all(emission.picks for emission in emissions)
+    return replace(
+        emissions[0],
+        text="".join(emission.text for emission in emissions),
+        tokens=sum(counts) if len(counts) == len(emissions) else None,
+        call=call if parts else None,
+        picks=picks if has_all_picks else None,
+        chunks=len(emissions),
+    )
 
 
 @dataclass
@@ -33,7 +73,7 @@ class RemoteCall:
     async def run(self, path: str, body: object) -> Finish:
         """Stream the reply and return its finish reason. Raise `PlainError` if it is incomplete."""
         marker = SuspensionMarker(running_clock(), self.clock())
-        merger = ReadMerger(lambda event: self.emit(marker.marked(event)))
+        merger = _ReadMerger(lambda event: self.emit(marker.marked(event)))
         try:
             async with (
                 running_timeout(self._timeout_s) as restart_timeout,
@@ -55,7 +95,7 @@ class RemoteCall:
             return CLOSE_TIMEOUT_S
         return self.timeout_s * (1 if self.reader.chunks_of_text else FIRST_TEXT_TIMEOUT_FACTOR)
 
-    def _handle(self, message: httpx2.ServerSentEvent, at_ns: int, merger: ReadMerger) -> bool:
+    def _handle(self, message: httpx2.ServerSentEvent, at_ns: int, merger: _ReadMerger) -> bool:
         """Handle a message, and return whether it was progress. A keep-alive is not."""
         data = message.data.strip()
         if self.is_done or not data or message.event == "ping":
