@@ -130,7 +130,7 @@ class Session:
 
     @asynccontextmanager
     async def _streams(self) -> AsyncIterator[Streams]:
-        """Read through a relay, because the SDK reports a server's exit only at the next request."""
+        """Read through a relay, as the SDK reports a server's exit only at the next request."""
         if isinstance(self._entry, StdioServerEntry):
             transport = stdio_transport(self._entry, self._log.stream)
         else:
