@@ -20,8 +20,7 @@ from splitsecond.errors import PlainError
 from splitsecond.models.cache import completing
 from splitsecond.models.catalogue import Catalogue
 from splitsecond.models.gguf_files import models_among, pick, projector_beside
-from splitsecond.models.leftovers import remove_leftovers
-from splitsecond.models.prepare import prepare
+from splitsecond.models.prepare import prepare, remove_leftovers
 from splitsecond.settings import ModelChoice
 from tests.support.checkpoints import write_checkpoint
 from tests.support.commands import plain_error, pulled, splitsecond

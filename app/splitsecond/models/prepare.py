@@ -3,23 +3,23 @@
 import errno
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import cast, get_args
 
 from filelock import FileLock
+from huggingface_hub import constants
 from pydantic import TypeAdapter
 
 from splitsecond.child.parent import Reporter, attached_to_parent
 from splitsecond.child.wire import Decoder, Prepared
 from splitsecond.errors import PlainError
 from splitsecond.models import gguf_files
-from splitsecond.models.cache import DEFAULT_QUANT, ModelCache
+from splitsecond.models.cache import DEFAULT_QUANT, LOCKS, ModelCache
 from splitsecond.models.convert import checkpoint
 from splitsecond.models.convert.conversion import convert, convert_projector
 from splitsecond.models.hub import HubRepository
-from splitsecond.models.leftovers import remove_leftovers
 from splitsecond.models.source import Folder, GgufFile, Repository, identify
 from splitsecond.protocol.status import Loading
 from splitsecond.settings import ModelChoice, Quant
@@ -44,6 +44,24 @@ def prepare(choice: ModelChoice, report: Reporter) -> Path:
             f"There is no room for {choice.name} in {choice.models_dir}.\n"
             "Free some of that disk, or choose another --models-dir."
         ) from error
+
+
+def remove_leftovers(models_dir: Path) -> None:
+    """Of every model that was ever pulled to this folder, unless it is being pulled now."""
+    hub = Path(constants.HF_HUB_CACHE)
+    for lock in (models_dir / LOCKS).glob("*"):
+        _remove_unless_held(lock, (models_dir / lock.name).glob("*.partial"))
+        # The hub names each attempt anew, as ETAG.RANDOM.incomplete, and resumes none.
+        repository = f"models--{lock.name}"
+        for file in (hub / repository / "blobs").glob("*.*.incomplete"):
+            etag = file.name.partition(".")[0]
+            _remove_unless_held(hub / ".locks" / repository / f"{etag}.lock", [file])
+
+
+def _remove_unless_held(lock: Path, files: Iterable[Path]) -> None:
+    with suppress(OSError), FileLock(lock, blocking=False):  # its Timeout is an OSError
+        for file in files:
+            file.unlink()
 
 
 def _fetch(source: Folder | Repository, cache: ModelCache, report: Reporter) -> Path:
