@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+import gguf
 import orjson
-from pydantic import ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from splitsecond.errors import PlainError
-from splitsecond.models.convert.generation import GenerationConfig
 from splitsecond.models.convert.idefics3 import (
     MODEL_TYPES,
     Idefics3Config,
@@ -36,6 +36,35 @@ TEXTS = (
     "tokenizer.json",
     "tokenizer_config.json",
 )
+
+
+class GenerationConfig(BaseModel):
+    temperature: float | None = None
+    top_k: int | None = Field(default=None, ge=-1, lt=2**31)
+    top_p: float | None = None
+    min_p: float | None = None
+    repetition_penalty: float | None = None
+    eos_token_id: list[NonNegativeInt] | NonNegativeInt | None = None
+
+    def add_to(self, writer: gguf.GGUFWriter, tokenizer_eos: int | None) -> None:
+        for value, add in [
+            (self.temperature, writer.add_sampling_temp),
+            (self.top_p, writer.add_sampling_top_p),
+            (self.min_p, writer.add_sampling_min_p),
+            (self.repetition_penalty, writer.add_sampling_penalty_repeat),
+        ]:
+            if value is not None:
+                add(value)
+        if self.top_k is not None:
+            writer.add_sampling_top_k(self.top_k)
+
+        # A GGUF has room for two tokens that end a turn, beside the tokenizer's own.
+        ends = [self.eos_token_id] if isinstance(self.eos_token_id, int) else self.eos_token_id
+        others = [end for end in ends or [] if end != tokenizer_eos]
+        for add_end, end in zip(
+            [writer.add_eot_token_id, writer.add_eom_token_id], others, strict=False
+        ):
+            add_end(end)
 
 
 @dataclass(frozen=True)
