@@ -2,8 +2,7 @@
 
 from dataclasses import astuple
 
-from splitsecond.exports.cells import UTF8_MARK, csv_line
-from splitsecond.exports.table import FIGURE_COLUMNS, figure_cells
+from splitsecond.exports.table import FIGURE_COLUMNS, UTF8_MARK, csv_line, figure_cells
 from splitsecond.lab.run import LabRun
 
 _HEADER = ("run", "lab", "series", "setting", "round", "role", "sent_ms", *FIGURE_COLUMNS, "error")

@@ -1,17 +1,23 @@
 """A conversation's figures as CSV: a row for each reply, on every branch."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import csv
+import io
+import re
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import fields
 from typing import get_args
 
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
-from splitsecond.exports.cells import UTF8_MARK, csv_line
 from splitsecond.metrics.figures import Figures, figures_of
 from splitsecond.protocol.events import Phase
 
 EXCERPT_CHARACTERS = 200
+UTF8_MARK = "\ufeff"  # without it, Excel does not read UTF-8
+
+# Also after a semicolon or a comma: a spreadsheet set to the other separator starts a cell there.
+_FORMULA_START = re.compile(r"""(^|[;,])(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
 
 _NESTED = ("gap_ms", "phases_ms", "after_ms", "speculation")
 _FIGURES = tuple(field.name for field in fields(Figures) if field.name not in _NESTED)
@@ -58,3 +64,15 @@ def _row(turn: Turn, *, is_shown: bool) -> list[object]:
         *figure_cells(figures_of(turn.timeline)),
         *(getattr(started.options, name) if started else None for name in _OPTIONS),
     ]
+
+
+def csv_line(values: Iterable[object]) -> str:
+    line = io.StringIO()
+    csv.writer(line).writerow(map(_cell, values))
+    return line.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return _FORMULA_START.sub(r"\1'", re.sub(r"[\s\x00-\x1f]+", " ", value).strip())
+    return round(value, 3) if isinstance(value, float) else value
