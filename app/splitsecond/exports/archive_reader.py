@@ -9,7 +9,7 @@ from splitsecond.documents import parsed_json, validated
 from splitsecond.errors import PlainError
 from splitsecond.exports.archive import ARCHIVE_VERSION, FORMAT
 from splitsecond.protocol.events import Event
-from splitsecond.recordings.questions import flaw_in, is_in_calendar
+from splitsecond.recordings.reader import flaw_in, is_in_calendar
 from splitsecond.store.records import ChatSettings, ConversationRecord, PromptRecord, UserMessage
 from splitsecond.timeline.consistency import first_contradiction
 

@@ -1,6 +1,7 @@
 """Checking a trace, all of it, before any of it is shown. Its figures are derived again."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -14,10 +15,9 @@ from splitsecond.protocol.model import Hardware
 from splitsecond.protocol.quantities import Count
 from splitsecond.protocol.request import Message
 from splitsecond.protocol.sampling_params import SamplingParams
-from splitsecond.recordings.questions import flaw_in
 from splitsecond.recordings.recording import Recording
 from splitsecond.store.records import Attachment, ChatSettings, Id, UserMessage
-from splitsecond.timeline.consistency import first_contradiction
+from splitsecond.timeline.consistency import first_contradiction, has_negative_size
 
 TRACE_VERSION = 1
 MAX_TRACE_BYTES = 16 * 2**20
@@ -69,6 +69,21 @@ def read_trace(path: Path) -> Recording:
     past = trace.past or ("same" if has_earlier_turns else "none")
     prompts = {index: round_.prompt for index, round_ in enumerate(trace.rounds) if round_.prompt}
     return Recording(question, trace.messages, past, prompts, trace.events)
+
+
+def flaw_in(question: UserMessage) -> str | None:
+    if not is_in_calendar(question.sent_at):
+        return "its date is out of range"
+    return "its hardware has a negative size" if has_negative_size(question.hardware) else None
+
+
+def is_in_calendar(moment: datetime) -> bool:
+    """In UTC, as it is stored, and in local time, as it is shown."""
+    try:
+        moment.astimezone(UTC).astimezone()
+    except (OverflowError, OSError, ValueError):
+        return False
+    return True
 
 
 def _document(path: Path) -> object:
