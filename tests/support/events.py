@@ -58,7 +58,7 @@ def emission(ms, text="a", tokens=1, cause=None):
 
 
 def weighed(ms, chances):
-    """The first of the texts is the one that was picked."""
+    """Return logprobs in which the first of the texts is the token that was sampled."""
     picked, *_ = candidates = [Logprob(text, math.log(p)) for text, p in chances.items()]
     ranked = sorted(candidates, key=lambda candidate: -candidate.logprob)
     return Emission(at(ms), picked.piece, 1, picks=(TokenLogprobs(picked, tuple(ranked)),))
@@ -77,6 +77,6 @@ def timeline(*events):
 
 
 def steady_reply(tokens=11):
-    """2 s of prefill, then tokens 100 ms apart."""
+    """Return a reply with 2 s of prefill, then tokens 100 ms apart."""
     emissions = [emission(2000 + 100 * n, f"w{n} ") for n in range(tokens)]
     return [started(0), prefilled(2000, 100, 2000), *emissions, finished(2000 + 100 * tokens)]

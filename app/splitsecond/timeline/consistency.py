@@ -1,4 +1,4 @@
-"""Whether events from outside could have happened, and so give figures that mean something."""
+"""Checks that imported events could really have happened, so that their figures make sense."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -30,13 +30,14 @@ from splitsecond.timeline.timeline import Timeline
 from splitsecond.timeline.tool_use import ToolUse
 
 MAX_NS = 2**62
-MAX_TOKENS = 2**40  # in one event, so that their sums fit in JSON's integers
+MAX_TOKENS = 2**40  # The limit is for one event, so that sums fit in JSON's integers.
 
 
 def first_contradiction(events: Iterable[Event]) -> str | None:
-    timeline, last_ns = Timeline(), 0
+    timeline = Timeline()
+    last_ns = 0
     for number, event in enumerate(events, 1):
-        is_paint = isinstance(event, Painted)  # the browser reports it when it likes
+        is_paint = isinstance(event, Painted)  # A browser may report at any time.
         if not (0 if is_paint else last_ns) <= event.at_ns < MAX_NS:
             return f"event {number} is out of order in time"
         if not is_paint:
@@ -46,7 +47,7 @@ def first_contradiction(events: Iterable[Event]) -> str | None:
         if not _is_in_range(event):
             return f"event {number}, {event.kind}, has a number that is out of range"
         timeline.add(event)
-        # After each event, as a replay shows the figures of every instant.
+        # A replay shows the figures of every instant, so check them after each event.
         if impossible := _impossible_figure(timeline.current, event):
             return impossible
     return None
@@ -76,18 +77,19 @@ def _impossible_figure(round_: Round, event: Event) -> str | None:
         case Spent() | Prefilled() | Encoded():
             phases_ms = round_.phases_ms or round_.phases_ms_until(event.at_ns)
             return "the phases take longer than the wait" if phases_ms["other"] < 0 else None
-        case Emission() | Finished() if event.suspended_ns and not _has_room(round_, event):
+        case Emission() | Finished() if event.suspended_ns and not _suspension_fits(round_, event):
             return "a suspension is longer than the time that holds it"
         case Reported() if (round_.new_tokens or 0) < 0:
             return "the prompt is smaller than its parts"
         case Reported() if round_.emissions and round_.tokens is not None:
-            least = round_.first_tokens + (len(round_.emissions) > 1)
-            return "the text has more tokens than were counted" if round_.tokens < least else None
+            min_tokens = round_.first_tokens + (1 if len(round_.emissions) > 1 else 0)
+            if round_.tokens < min_tokens:
+                return "the text has more tokens than were counted"
     return None
 
 
-def _has_room(round_: Round, event: Emission | Finished) -> bool:
-    """Return whether the suspension that the round's latest event tells of fits before it."""
+def _suspension_fits(round_: Round, event: Emission | Finished) -> bool:
+    """Return whether the suspension that an event reports fits in the time before that event."""
     earlier = [emission for emission in round_.emissions[-2:] if emission is not event]
     if not earlier:
         return round_.phases_ms_until(event.at_ns)["other"] >= 0
@@ -100,8 +102,8 @@ def _can_follow(timeline: Timeline, event: Event) -> bool:
     if round_.use:
         return _can_follow_use(round_.use, event)
     if round_.finished:
-        is_called = round_.finished.finish == "tool_calls" and round_.call is not None
-        return isinstance(event, Continued) or (is_called and isinstance(event, ToolAsked))
+        ended_in_call = round_.finished.finish == "tool_calls" and round_.call is not None
+        return isinstance(event, Continued) or (ended_in_call and isinstance(event, ToolAsked))
     match event:
         case Continued() | ToolAsked() | ToolStarted() | ToolAnswered():
             return False
@@ -114,16 +116,17 @@ def _can_follow(timeline: Timeline, event: Event) -> bool:
         case Forwarded():
             return not round_.forwarded and not round_.started
         case Started():
-            is_sized = event.prompt_tokens is not None and event.reused_tokens is not None
-            is_local = is_sized and not isinstance(event.model, RemoteModel)
-            return not round_.started and (is_local or bool(round_.forwarded)) and _adds_up(event)
+            has_sizes = event.prompt_tokens is not None and event.reused_tokens is not None
+            is_local = has_sizes and not isinstance(event.model, RemoteModel)
+            may_start = not round_.started and (is_local or bool(round_.forwarded))
+            return may_start and _parts_fit_prompt(event)
         case Reported():
-            return bool(round_.forwarded and round_.started) and _adds_up(event)
+            return bool(round_.forwarded and round_.started) and _parts_fit_prompt(event)
         case Prefilled():
             return (round_.computed_tokens or 0) + event.tokens <= (round_.new_tokens or 0)
         case Emission():
-            is_writing = round_.started is not None and not (round_.parked or round_.reported)
-            return is_writing and event.drafted <= (event.tokens or 0)
+            is_decoding = round_.started is not None and not (round_.parked or round_.reported)
+            return is_decoding and event.drafted <= (event.tokens or 0)
         case Drafted():
             return bool(round_.emissions) and event.accepted <= event.tokens
         case Parked():
@@ -147,6 +150,6 @@ def _can_follow_use(use: ToolUse, event: Event) -> bool:
     return isinstance(event, Finished) and event.finish in ("cancelled", "interrupted", "error")
 
 
-def _adds_up(sizes: Started | Reported) -> bool:
+def _parts_fit_prompt(sizes: Started | Reported) -> bool:
     ahead = sizes.read_ahead_tokens if isinstance(sizes, Started) else 0
     return (sizes.reused_tokens or 0) + ahead <= (sizes.prompt_tokens or 0)

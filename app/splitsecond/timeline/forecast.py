@@ -1,12 +1,11 @@
-"""How much longer prefill will take.
+"""An estimate of the prefill time that is left.
 
-A token costs more the deeper it lies, as it attends to all before it, so the average so far
-promises too much. We fit a line to cost against depth, and follow it to the prompt's end.
+A token attends to all before it, so later tokens cost more and the average so far is too low. The
+estimate fits a line to cost against depth, and extrapolates it to the end of the prompt.
 """
 
-# The slope starts flat, and is believed as the chunks spread over this many tokens and more.
-# Over the first few chunks it is mostly noise.
-_SPREAD_TO_BELIEVE = 150
+# The first chunks' slope is mostly noise, so it is damped until they spread over this many tokens.
+_DAMPING_TOKENS = 150
 
 
 class PrefillForecast:
@@ -24,13 +23,14 @@ class PrefillForecast:
         self._depth_by_time += depth * took_ns
 
     def time_to_reach(self, total_tokens: int) -> float | None:
-        """In nanoseconds; unknown until a chunk has been timed."""
+        """Return the nanoseconds until that many tokens are done, or None before any chunk."""
         done = self._tokens
         if not done:
             return None
-        mean_depth, mean_cost = done / 2, self._took_ns / done
+        mean_depth = done / 2
+        mean_cost = self._took_ns / done
         variance = self._depth_squared / done - mean_depth**2
         covariance = self._depth_by_time / done - mean_depth * mean_cost
-        slope = max(0, covariance) / (variance + _SPREAD_TO_BELIEVE**2)
+        slope = max(0, covariance) / (variance + _DAMPING_TOKENS**2)
         remaining_depth = (done + total_tokens) / 2
         return (total_tokens - done) * (mean_cost + slope * (remaining_depth - mean_depth))

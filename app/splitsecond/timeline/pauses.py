@@ -1,4 +1,4 @@
-"""The parts of a round's decoding time in which it stood still, or shared the engine."""
+"""The parts of a round's decoding time in which it was preempted, suspended or shared a step."""
 
 from dataclasses import dataclass
 
@@ -9,8 +9,8 @@ from splitsecond.protocol.events import Emission, SetAside
 class Pauses:
     set_aside_ns: int = 0
     suspended_ns: int = 0
-    shared_ns: int = 0  # the gaps in which the engine also worked on other replies
-    # The gaps that held a pause, whole, and the tokens that ended them.
+    shared_ns: int = 0  # In these gaps the engine also worked on other replies.
+    # These count each gap that held a pause in full, and the tokens that ended it.
     paused_gaps_ns: int = 0
     paused_tokens: int = 0
 

@@ -1,4 +1,4 @@
-"""A reply's tokens with their probabilities, and the text of a branch from any of them."""
+"""A reply's tokens with their logprobs, and the text of a branch from any of them."""
 
 import math
 from dataclasses import dataclass
@@ -23,13 +23,13 @@ def probability_of(candidate: Logprob) -> float:
 @dataclass(frozen=True)
 class Picks:
     all: list[TokenLogprobs]
-    before: str  # text that the reply was given
-    branchable: int  # so many of the first are plain text, with none missing between them
+    before: str  # The reply was given this text to start with.
+    branchable: int  # This many leading tokens are plain text, with none missing between them.
 
     @property
     def perplexity(self) -> float:
         mean = sum(pick.token.logprob for pick in self.all) / len(self.all)
-        return math.exp(min(-mean, 700))  # or it overflows
+        return math.exp(min(-mean, 700))  # A larger exponent would overflow.
 
     @property
     def least_sure(self) -> int:
@@ -39,10 +39,11 @@ class Picks:
         return alternative in (self.all[index].forbidden or ())
 
     def branch_text(self, index: int, alternative: int) -> str | None:
-        """Up to a token, with an alternative in its place. None unless that is whole text."""
+        """Return the text up to and with an alternative token, or None if it is not whole text."""
         if index >= self.branchable or alternative >= len(self.all[index].alternatives):
             return None
-        if (other := self.all[index].alternatives[alternative]).is_control:
+        other = self.all[index].alternatives[alternative]
+        if other.is_control:
             return None
         tokens = [*(pick.token for pick in self.all[:index]), other]
         try:

@@ -1,7 +1,7 @@
-"""Telling a reply's reasoning from its answer, however its text is cut into pieces.
+"""The split of a reply's streamed text into reasoning and answer, however it is chunked.
 
-Reasoning is a <think> block that the reply starts with, or that the template opened for it.
-It may do so again after each tool's answer. Anywhere else, the tag is only text.
+Reasoning is a <think> block at the start of a part, which the model or the template opened. A new
+part begins after each tool's result. Anywhere else, the tag is only text.
 """
 
 from typing import Literal
@@ -13,38 +13,39 @@ class ReasoningSplit:
     def __init__(self, *, is_open: bool = False) -> None:
         self.reasoning: list[str] = []
         self.answer: list[str] = []
-        self.has_reasoning = self._has_block = is_open  # in any part, and in this one
+        self.has_reasoning = self._part_has_block = is_open
         self._stage: Literal["start", "reasoning", "closed", "answer"] = "start"
         self._held = ""
-        self.part_start = 0  # in `answer`, of the text since the last tool's result
+        self.part_start = 0  # The current part begins at this index of `answer`.
 
     def open(self) -> None:
-        """The template has, before this part's first text."""
-        self.has_reasoning = self._has_block = True
+        """Mark the current part as starting inside a reasoning block."""
+        self.has_reasoning = self._part_has_block = True
 
     def end_part(self) -> str:
-        """Gives its answer. What comes next starts a new paragraph."""
+        """End the current part and return its answer. The next text starts a new paragraph."""
         answer = self.last_answer.strip()
         if self._held.strip():
             (self.reasoning if self.is_reasoning else self.answer).append(self._held)
-        self.reasoning += ["\n\n"] if self._has_block else []
+        self.reasoning += ["\n\n"] if self._part_has_block else []
         self.answer += ["\n\n"] if answer else []
-        self._stage, self._held, self._has_block = "start", "", False
+        self._stage, self._held = "start", ""
+        self._part_has_block = False
         self.part_start = len(self.answer)
         return answer
 
     @property
     def last_answer(self) -> str:
-        is_held = self._stage == "start" and not self._has_block
+        is_held = self._stage == "start" and not self._part_has_block
         return "".join(self.answer[self.part_start :]) + (self._held if is_held else "")
 
     @property
     def is_reasoning(self) -> bool:
-        return self._has_block and self.may_be_reasoning
+        return self._part_has_block and self.may_be_reasoning
 
     @property
     def may_be_reasoning(self) -> bool:
-        """Also while the text so far could be the start of the opening tag."""
+        """Return whether the text is reasoning, or could still be the start of an opening tag."""
         return self._stage in ("start", "reasoning")
 
     def add(self, text: str) -> None:
@@ -56,12 +57,12 @@ class ReasoningSplit:
             self._look_for_opening()
         if self._stage == "reasoning":
             self._look_for_closing()
-        if self._stage == "closed" and (answer := self._held.lstrip()):
+        if self._stage == "closed" and self._held.strip():
+            self.answer.append(self._held.lstrip())
             self._stage, self._held = "answer", ""
-            self.answer.append(answer)
 
     def whole(self) -> tuple[str, str]:
-        """Reasoning and answer of a reply that has ended, with what only looked like a tag."""
+        """Return an ended reply's reasoning and answer, with any text held as a possible tag."""
         reasoning, answer = "".join(self.reasoning), "".join(self.answer)
         if self.is_reasoning:
             return reasoning + self._held, answer
@@ -74,7 +75,7 @@ class ReasoningSplit:
             self._stage, self._held = "reasoning", start.removeprefix(OPENING)
         elif OPENING.startswith(start):
             return
-        elif self._has_block:
+        elif self._part_has_block:
             self._stage = "reasoning"
         else:
             self.answer.append(self._held)
@@ -82,9 +83,10 @@ class ReasoningSplit:
 
     def _look_for_closing(self) -> None:
         reasoning, closing, self._held = self._held.partition(CLOSING)
+        start = reasoning.rfind("<")
         if closing:
             self._stage = "closed"
-        elif (start := reasoning.rfind("<")) >= 0 and CLOSING.startswith(reasoning[start:]):
+        elif start >= 0 and CLOSING.startswith(reasoning[start:]):
             reasoning, self._held = reasoning[:start], reasoning[start:]
         if reasoning:
             self.reasoning.append(reasoning)

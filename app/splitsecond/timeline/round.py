@@ -1,4 +1,8 @@
-"""One request's part of a reply. Adding an event and reading a live figure take constant time."""
+"""One engine request's part of a reply. Adding an event or reading a live figure is O(1).
+
+As in docs/figures.md, t0 is when the round began, t1 and tN are its first and last emissions, n is
+the number of tokens in all emissions, and k is the number in the first.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -31,7 +35,6 @@ from splitsecond.timeline.tool_use import ToolUse
 
 RoundState = Literal["queued", "prefill", "decoding", "done", "stopped", "failed"]
 
-
 FINAL_STATES: dict[Finish, RoundState] = {
     "stop": "done",
     "length": "done",
@@ -56,12 +59,12 @@ class Round:
         self.parked: Parked | None = None
         self.finished: Finished | None = None
         self.encodings: list[Encoded] = []
-        self.use: ToolUse | None = None  # of its call, which comes after its end
+        self.use: ToolUse | None = None  # The tool runs after the round has finished.
         self.pauses = Pauses()
-        self.arrivals = Arrivals()  # of a remote server's text
-        self._set_aside: SetAside | None = None  # since the last emission
+        self.arrivals = Arrivals()  # Only a remote server's text is added.
+        self._set_aside: SetAside | None = None  # Each emission clears it.
         self._suspended_wait_ns = 0
-        self._least_tokens = 0  # a chunk without a count holds at least one
+        self._min_tokens = 0  # A chunk without a count holds at least one token.
         self._has_uncounted = False
         self._characters = 0
         self._prefilled_tokens = 0
@@ -121,7 +124,7 @@ class Round:
             self.arrivals.add(emission)
         self.emissions.append(emission)
         self._set_aside = None
-        self._least_tokens += emission.tokens or emission.chunks
+        self._min_tokens += emission.tokens or emission.chunks
         self._has_uncounted |= emission.tokens is None
         self._characters += len(emission.text)
 
@@ -143,7 +146,7 @@ class Round:
 
     @property
     def shares_a_fellows_prompt(self) -> bool:
-        """Then another answer to the same message did the reading, and the cache had no part."""
+        """Return whether another answer to the same message, not the cache, supplied the prompt."""
         return bool(self.started and self.started.cache and self.started.cache.outcome == "fellow")
 
     @property
@@ -156,7 +159,7 @@ class Round:
 
     @property
     def call(self) -> ToolCall | None:
-        """As far as it is written."""
+        """Return the tool call, as far as it has been generated."""
         if not (parts := [emission.call for emission in self.emissions if emission.call]):
             return None
         return ToolCall(
@@ -168,17 +171,19 @@ class Round:
 
     @property
     def ttft_ms(self) -> float | None:
+        """Return t1 - t0."""
         return self.waited_ms(self.emissions[0].at_ns) if self.emissions else None
 
     @property
     def output_ms(self) -> float:
-        """The time from the first output to the last, even where that is no time of decoding."""
+        """Return tN - t1, even if the text arrived in one block, or 0 without output."""
         if not self.emissions:
             return 0
         return (self.emissions[-1].at_ns - self.emissions[0].at_ns) / NS_PER_MS
 
     @property
     def decode_ms(self) -> float | None:
+        """Return tN - t1, pauses included, or None without output or if it came in one block."""
         return self.output_ms if self.emissions and not self.arrivals.is_one_block else None
 
     @property
@@ -191,18 +196,20 @@ class Round:
 
     @property
     def total_ms(self) -> float | None:
+        """Return tN - t0, or without output the time from t0 to the round's end."""
         last = self.emissions[-1] if self.emissions else self._seen_end
         return self.waited_ms(last.at_ns) if last else None
 
     @property
     def _seen_end(self) -> Finished | None:
-        """After a crash, all that is known is that the round lasted until its last event."""
+        """Return the final event, unless the round was interrupted and its end is unknown."""
         return None if self.finished and self.finished.finish == "interrupted" else self.finished
 
     @property
     def tokens(self) -> int | None:
+        """Return n, or None if a remote server sent uncounted chunks and has reported no total."""
         if not self._has_uncounted:
-            return self._least_tokens
+            return self._min_tokens
         return self.reported.tokens if self.reported else None
 
     @property
@@ -211,44 +218,45 @@ class Round:
 
     @property
     def likely_tokens(self) -> int:
-        """Until a remote server has counted, each of its chunks is taken for one."""
-        return self.tokens or self._least_tokens
+        """Return n. Until a remote server reports a count, each chunk counts as one token."""
+        return self.tokens or self._min_tokens
 
     @property
     def first_tokens(self) -> int:
-        """If chunks came uncounted, the first emission gets its text's share of the surplus."""
+        """Return k. An uncounted first emission gets its text's share of the surplus tokens."""
         if not self.emissions:
             return 0
         first, tokens = self.emissions[0], self.likely_tokens
         if first.tokens or len(self.emissions) == 1:
             return first.tokens or tokens
         share = len(first.text) / (self._characters or 1)
-        estimate = first.chunks + round((tokens - self._least_tokens) * share)
+        estimate = first.chunks + round((tokens - self._min_tokens) * share)
         return max(1, min(estimate, tokens - 1))
 
     @property
     def timed_tokens(self) -> int:
-        """The first emission's tokens were made before the decoding clock started."""
+        """Return n - k, because the first emission's tokens were made before t1."""
         return self.likely_tokens - self.first_tokens
 
     @property
     def first_tokens_are_estimated(self) -> bool:
-        """Unless a total shows that each chunk was one token, some may lie outside the timing."""
-        return self._has_uncounted and self.tokens != self._least_tokens
+        """Return whether k is an estimate: chunks were uncounted, and no total shows one each."""
+        return self._has_uncounted and self.tokens != self._min_tokens
 
     @property
     def rate_is_approximate(self) -> bool:
-        """A remote server writes on while this process is suspended, and its text arrives late."""
+        # A remote server keeps decoding while this process is suspended, so its text arrives late.
         is_late = self.arrivals.is_buffered or bool(self.forwarded and self.suspended_ms)
         return is_late or self.first_tokens_are_estimated or self.tokens_are_approximate
 
     @property
     def tokens_per_second(self) -> float | None:
-        return self.timed_tokens * 1000 / decode_ms if (decode_ms := self.decode_ms) else None
+        """Return (n - k) / (tN - t1)."""
+        return self.timed_tokens * 1000 / self.decode_ms if self.decode_ms else None
 
     @property
     def after_ms(self) -> dict[str, float]:
-        """After its last text, the model still has to make the token or string that ends it."""
+        """Return the work after tN: decoding what ends the turn, and offloading the KV state."""
         if not (self.emissions and self.finished) or self.forwarded:
             return {}
         after_ns = {"parking": self.parked.took_ns} if self.parked else {}
@@ -275,27 +283,28 @@ class Round:
 
     @property
     def new_tokens(self) -> int | None:
-        """The part of the prompt that needs computing."""
+        """Return the number of prompt tokens that were neither reused nor read ahead."""
         if self.prompt_tokens is None or self.reused_tokens is None:
             return None
         return self.prompt_tokens - self.reused_tokens - (self.read_ahead_tokens or 0)
 
     @property
     def computed_tokens(self) -> int | None:
-        """A server that has answered has read all, whatever progress it showed."""
-        if self.new_tokens is None or (self.forwarded and (self.emissions or self.state == "done")):
+        """Return the tokens in finished chunks, or all new ones once a remote server answers."""
+        remote_has_answered = self.forwarded and (self.emissions or self.state == "done")
+        if self.new_tokens is None or remote_has_answered:
             return self.new_tokens
         return self._prefilled_tokens
 
     @property
     def computing_ms(self) -> float | None:
-        """Unknown where a remote server does not say."""
-        is_untold = self.forwarded and not self._computing_ns
-        return None if is_untold else self._computing_ns / NS_PER_MS
+        """Return the time spent in prefill, or None if a remote server has not reported it."""
+        is_unreported = self.forwarded and not self._computing_ns
+        return None if is_unreported else self._computing_ns / NS_PER_MS
 
     @property
     def timed_prompt_tokens(self) -> int | None:
-        """Those that `computing_ms` is the time of. A server's progress may stop short."""
+        """Return the tokens that `computing_ms` covers. A server's progress may stop short."""
         is_timed_whole = self.reported and self.reported.prefill_ns
         return self.computed_tokens if is_timed_whole else self._prefilled_tokens
 
@@ -310,7 +319,7 @@ class Round:
 
     @property
     def prefill_left_ms(self) -> float | None:
-        """An estimate, as of the last finished chunk. With pictures, it needs a tile's time."""
+        """Estimate the prefill left after the last chunk. Images need one tile to be timed."""
         left_ns = self._forecast.time_to_reach(self.new_tokens or 0)
         if left_ns is None or (self.tiles_left and not self.encodings):
             return None
@@ -319,18 +328,18 @@ class Round:
 
     @property
     def phases_ms(self) -> dict[str, float] | None:
-        """The parts of the wait, once it is over: by the first output, or by the end."""
-        over = self.emissions[0] if self.emissions else self._seen_end
-        return self.phases_ms_until(over.at_ns) if over else None
+        """Return the phases that sum to t1 - t0, or without output to the round's length."""
+        wait_end = self.emissions[0] if self.emissions else self._seen_end
+        return self.phases_ms_until(wait_end.at_ns) if wait_end else None
 
     def phases_ms_until(self, at_ns: int) -> dict[str, float]:
         parts_ns = {phase: self._spent_ns[phase] for phase in get_args(Phase)}
         suspended_ns = self._suspended_wait_ns
-        if self.forwarded:  # the server's clock is not ours, and may claim more than we waited
-            away_ns = at_ns - self.forwarded.at_ns
-            parts_ns["prefill"] = min(parts_ns["prefill"], away_ns)
-            suspended_ns = min(suspended_ns, away_ns - parts_ns["prefill"])
-            parts_ns["remote"] = away_ns - parts_ns["prefill"] - suspended_ns
+        if self.forwarded:  # A remote server has its own clock, and may claim more than we waited.
+            remote_ns = at_ns - self.forwarded.at_ns
+            parts_ns["prefill"] = min(parts_ns["prefill"], remote_ns)
+            suspended_ns = min(suspended_ns, remote_ns - parts_ns["prefill"])
+            parts_ns["remote"] = remote_ns - parts_ns["prefill"] - suspended_ns
         parts_ns["suspended"] = suspended_ns
         parts_ns["other"] = at_ns - self.t0_ns - sum(parts_ns.values())
         return {phase: ns / NS_PER_MS for phase, ns in parts_ns.items()}

@@ -1,6 +1,6 @@
-"""A whole reply as of some event: one round, and another after each tool's answer or Continue.
+"""A whole reply as of some event: one round, and another after each tool result or Continue.
 
-Its clock starts at 0 with the first round, and stands still while the reply has ended.
+Its clock starts at 0 with the first round, and does not run between an end and a Continue.
 """
 
 from collections.abc import Iterable
@@ -29,10 +29,10 @@ STOPPED_TOOL = "This call was stopped while it ran. It may have done some of its
 
 
 class ToolExchange(NamedTuple):
-    """A call that was answered or had begun to run, and what the model wrote before it."""
+    """A tool call that was answered or had begun to run, and the text that came before it."""
 
     text: str
-    answer: str  # the text without its reasoning
+    answer: str  # This is the text without its reasoning.
     call: ToolCall
     result: str
     round: Round
@@ -49,8 +49,8 @@ class Timeline:
         self.branched_text = ""
         self.exchanges: list[ToolExchange] = []
         self.calling_rounds: list[Round] = []
-        self._part: list[str] = []  # the text since the last tool's answer
-        self._answered_at: Emission | None = None
+        self._part: list[str] = []  # It holds the text since the last tool result.
+        self._first_answer: Emission | None = None
         self._reasoning_ns = 0
         for event in events:
             self.add(event)
@@ -93,13 +93,13 @@ class Timeline:
         if emission.call:
             if self.current not in self.calling_rounds:
                 self.calling_rounds.append(self.current)
-        elif self.split.may_be_reasoning and (earlier := self.current.emissions):
-            self._reasoning_ns += emission.at_ns - earlier[-1].at_ns
+        elif self.split.may_be_reasoning and self.current.emissions:
+            self._reasoning_ns += emission.at_ns - self.current.emissions[-1].at_ns
         self.emissions.append(emission)
         self._part.append(emission.text)
         self.split.add(emission.text)
-        if self._answered_at is None and self.split.answer:
-            self._answered_at = emission
+        if self._first_answer is None and self.split.answer:
+            self._first_answer = emission
 
     @property
     def first(self) -> Round:
@@ -111,7 +111,7 @@ class Timeline:
 
     @property
     def state(self) -> RoundState:
-        """While a tool is at work, the next round is queued behind it."""
+        """Return the current round's state, or "queued" while a tool call is being handled."""
         if use := self.current.use:
             return FINAL_STATES[use.finished.finish] if use.finished else "queued"
         return self.current.state
@@ -122,7 +122,7 @@ class Timeline:
 
     @property
     def is_waiting(self) -> bool:
-        """For something whose time is shown as it passes."""
+        """Return whether a first token or a running tool is awaited, which the page times."""
         round_ = self.current
         return round_.use.is_running if round_.use else round_.is_waiting
 
@@ -132,18 +132,18 @@ class Timeline:
 
     @property
     def continuations(self) -> int:
-        """The rounds that the user asked for, after an end."""
-        return sum(bool((round_.use or round_).finished) for round_ in self.rounds[:-1])
+        """Return the number of rounds that the user started with Continue."""
+        return sum(1 for round_ in self.rounds[:-1] if (round_.use or round_).finished)
 
     @property
     def tools_ms(self) -> float | None:
-        """Unknown while any of it is, and if no tool ran."""
+        """Return the time that tools ran, or None if none ran or any one's time is unknown."""
         times = [use.tool_ms for use in self.uses if use.started]
         return sum(filter(None, times)) if times and None not in times else None
 
     @property
     def later_waits_ms(self) -> float | None:
-        """For the first tokens of the rounds that followed a tool's answer, or Continue."""
+        """Return the sum of the times to first token of all rounds but the first."""
         return sum(round_.ttft_ms or 0 for round_ in self.rounds[1:]) or None
 
     @property
@@ -160,7 +160,7 @@ class Timeline:
 
     @property
     def open_text(self) -> str:
-        """What a further round would go on from."""
+        """Return the text since the last tool result, which a further round would continue."""
         return "".join(self._part)
 
     @property
@@ -186,12 +186,12 @@ class Timeline:
 
     @property
     def is_in_chunks(self) -> bool:
-        """Whether a remote server's emissions may be more than a token each."""
+        """Return whether a remote server's emissions may hold more than one token each."""
         return any(r.forwarded and r.tokens != len(r.emissions) for r in self.rounds)
 
     @property
     def server(self) -> str | None:
-        """The remote one that it came from. Its times are then those of arrival."""
+        """Return the remote server that made the reply, whose times are then arrival times."""
         return next((r.forwarded.server for r in self.rounds if r.forwarded), None)
 
     @property
@@ -200,7 +200,7 @@ class Timeline:
 
     @property
     def timed_rounds(self) -> list[Round]:
-        """Those whose decoding time is known. The speed is theirs alone."""
+        """Return the rounds whose decoding time is known. Only they count towards the speed."""
         return [round_ for round_ in self.rounds if round_.decode_ms is not None]
 
     @property
@@ -218,7 +218,7 @@ class Timeline:
 
     @property
     def paused_ms(self) -> float:
-        """The part of the decoding time in which it was set aside or suspended."""
+        """Return the part of the decoding time in which the reply was preempted or suspended."""
         return (self.set_aside_ms or 0) + (self.suspended_ms or 0)
 
     @property
@@ -227,44 +227,48 @@ class Timeline:
 
     @property
     def total_ms(self) -> float | None:
-        if (first_ms := self.first.total_ms) is None:
+        """Return the first round's total plus later rounds' tN - t1, without tools or waits."""
+        first_ms = self.first.total_ms
+        if first_ms is None:
             return None
         return first_ms + sum(round_.output_ms for round_ in self.rounds[1:])
 
     @property
     def tokens_per_second(self) -> float | None:
+        """Return the sum of n - k over the sum of tN - t1, both across the timed rounds."""
         if not (decode_ms := self.decode_ms):
             return None
         return sum(round_.timed_tokens for round_ in self.timed_rounds) * 1000 / decode_ms
 
     @property
     def unpaused_tokens_per_second(self) -> float | None:
-        """The speed over the gaps without a pause. A remote server does not pause with us."""
+        """Return the speed over gaps without a pause, or None if a remote server made them."""
         rounds = self.timed_rounds
         tokens = sum(r.timed_tokens - r.pauses.paused_tokens for r in rounds)
         took_ms = sum(r.output_ms - r.pauses.paused_gaps_ns / NS_PER_MS for r in rounds)
+        # A remote server does not pause when this process does.
         return tokens * 1000 / took_ms if tokens and took_ms > 0 and not self.server else None
 
     @property
     def reasoning_ms(self) -> float | None:
-        """The part of decoding that was reasoning, up to its closing tag."""
+        """Return the part of the decoding time that went to reasoning, up to its closing tag."""
         has_begun = self.split.has_reasoning and self.emissions
         return self._reasoning_ns / NS_PER_MS if has_begun else None
 
     @property
     def first_answer_ms(self) -> float | None:
-        """Unlike `total_ms`, it holds any tools and later rounds' waits that came before."""
-        answer = self._answered_at if self.split.has_reasoning else None
+        """Return t0 to the first text after reasoning, with any tools and waits before it."""
+        answer = self._first_answer if self.split.has_reasoning else None
         return answer.at_ns / NS_PER_MS if answer else None
 
     @property
     def model(self) -> Model | None:
-        """The one that took up its latest round."""
+        """Return the model that started the latest round."""
         return next((r.started.model for r in reversed(self.rounds) if r.started), None)
 
     @property
     def context_tokens(self) -> int | None:
-        """How much of the context the reply fills."""
+        """Return the prompt and output tokens of the latest round that has both counts."""
         for round_ in reversed(self.rounds):
             if round_.prompt_tokens and round_.tokens is not None:
                 return round_.prompt_tokens + round_.tokens
@@ -272,5 +276,5 @@ class Timeline:
 
 
 def interruption(timeline: Timeline) -> Finished:
-    """The end of a reply that was cut off unseen. All that is known is its last event."""
+    """Return the end for a reply that a crash cut off, stamped with its last event's time."""
     return Finished(timeline.last_ns, "interrupted", "The server stopped while writing this reply.")

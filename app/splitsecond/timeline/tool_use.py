@@ -1,4 +1,4 @@
-"""What becomes of a call before the next round: a wait for approval, and the tool's time."""
+"""The life of a tool call between two rounds: the wait for approval, and the tool's run."""
 
 from splitsecond.protocol.events import Event, Finished, ToolAnswered, ToolAsked, ToolStarted
 from splitsecond.protocol.quantities import NS_PER_MS
@@ -9,7 +9,7 @@ class ToolUse:
         self.asked = asked
         self.started: ToolStarted | None = None
         self.answered: ToolAnswered | None = None
-        self.finished: Finished | None = None  # if the reply ended here
+        self.finished: Finished | None = None  # It is set if the reply ended during the call.
 
     def add(self, event: Event) -> None:
         match event:
@@ -42,6 +42,6 @@ class ToolUse:
 
     @property
     def _end(self) -> ToolAnswered | Finished | None:
-        """After a crash, it is not known when that was."""
+        """Return the event that ended the call, or None if it is open or a crash hid its end."""
         is_seen = self.finished and self.finished.finish != "interrupted"
         return self.answered or (self.finished if is_seen else None)
