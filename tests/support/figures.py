@@ -7,7 +7,7 @@ from splitsecond.metrics.figures import figures_of, figures_of_round
 
 
 def assert_possible(timeline):
-    """No figure is negative, endless or too large to export, and text takes tokens."""
+    """Assert that no figure is negative, infinite or too big to export, and text has tokens."""
     for figures in (figures_of(timeline), *map(figures_of_round, timeline.rounds)):
         assert all(0 <= number < math.inf for number in _numbers(dataclasses.astuple(figures)))
         assert figures.tokens_per_second != 0

@@ -1,1 +1,1 @@
-"""Events in, figures out. Nothing here reads a clock. docs/figures.md has the definitions."""
+"""The figures that timelines give, as docs/figures.md defines them. Nothing here reads a clock."""

@@ -1,4 +1,4 @@
-"""Where a whole reply's time went, tools and later rounds included."""
+"""The largest part of a whole reply's time, tools and later rounds included."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -15,7 +15,7 @@ class LargestPart(NamedTuple):
 
 
 def largest_part(timeline: Timeline, now_ns: int) -> LargestPart | None:
-    """Return None while the reply is nothing but its first wait."""
+    """Return the part that has taken the longest so far, or None before the first emission."""
     if not timeline.emissions:
         return None
     parts_ms: dict[str, float] = defaultdict(float)
@@ -31,8 +31,8 @@ def largest_part(timeline: Timeline, now_ns: int) -> LargestPart | None:
         if use := round_.use:
             running_ms = use.running_ms(now_ns) if use.is_running else use.tool_ms
             parts_ms["tools"] += running_ms or 0
-            asking_ms = _ms_since(use.asked.at_ns, now_ns) if use.awaits_approval else 0
-            parts_ms["approval"] += use.approval_ms or asking_ms
+            pending_ms = _ms_since(use.asked.at_ns, now_ns) if use.awaits_approval else 0
+            parts_ms["approval"] += use.approval_ms or pending_ms
     name = max(parts_ms, key=parts_ms.__getitem__)
     whole_ms = sum(parts_ms.values())
     return LargestPart(name, parts_ms[name] / whole_ms, whole_ms) if whole_ms else None

@@ -1,4 +1,4 @@
-"""The main cause of a wait, and which remedy the figures point to. The page puts it in words."""
+"""The main cause of the time to first token, and its remedy. The page puts them in words."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -15,17 +15,16 @@ PrefillRemedy = Literal[
     "shorter",
     "faster",
 ]
-# What a prompt has before its own message: nothing, or earlier turns. Since the request before
-# it, those may have got another system prompt, have lost their oldest, or be another branch's.
+# This says whether a prompt has earlier turns, and how they changed since the previous request.
 Past = Literal["none", "same", "new_system", "trimmed", "other_branch"]
 
-_UNDOING: dict[Past, PrefillRemedy] = {
+_REMEDY_FOR_CHANGE: dict[Past, PrefillRemedy] = {
     "new_system": "same_start",
     "trimmed": "leave_in",
     "other_branch": "same_branch",
 }
 
-SHORT_PROMPT = 64  # most of one this short is the template's, and not the user's to cut
+SHORT_PROMPT_TOKENS = 64  # A prompt this short is mostly template, which the user cannot cut.
 
 
 @dataclass(frozen=True)
@@ -36,9 +35,9 @@ class Diagnosis:
 
 
 def diagnose(round_: Round, past: Past) -> Diagnosis | None:
-    """Once the wait is over."""
-    phases = round_.phases_ms
-    if phases is None or not (wait_ms := sum(phases.values())):
+    """Return the largest phase of a round's wait, or None until the wait is over."""
+    phases = round_.phases_ms or {}
+    if not (wait_ms := sum(phases.values())):
         return None
     phase = max(phases, key=lambda name: phases[name])
     remedy = _prefill_remedy(round_, past) if phase == "prefill" else None
@@ -49,14 +48,15 @@ def _prefill_remedy(round_: Round, past: Past) -> PrefillRemedy:
     started, new_tokens = round_.started, round_.new_tokens or 0
     if started and started.options.prefill == "autoregressive" and new_tokens > 1:
         return "batching"
-    if new_tokens < SHORT_PROMPT:
+    if new_tokens < SHORT_PROMPT_TOKENS:
         return "faster"
-    if started and (cache := started.cache) and past != "none":
+    cache = started.cache if started else None
+    if cache and past != "none":
         if cache.outcome == "evicted":
             return "more_context"
         if cache.outcome in ("cold", "shared", "off", "seeded"):
             return "reuse"
-        # Only if the user changed something, and what that lost could be most of the work.
+        # Blame the user's change only if the cached tokens that it lost could be most of the work.
         if past != "same" and cache.held_tokens - cache.matched_tokens > new_tokens / 2:
-            return _UNDOING[past]
+            return _REMEDY_FOR_CHANGE[past]
     return "shorter"

@@ -1,4 +1,4 @@
-"""Every figure of a reply, under the keys that traces and logs use. Unknown is `None`."""
+"""Every figure of a reply, under the keys that traces and logs use. An unknown one is None."""
 
 import dataclasses
 from collections import defaultdict
@@ -49,14 +49,14 @@ class Figures:
 
 
 def is_cache_hit(figures: Figures) -> bool | None:
-    """Whether the cache held half of the prompt or more. A template's opening alone is no hit."""
+    """Return whether half or more of the prompt was reused. A template's opening is no hit."""
     if figures.reused_tokens is None or not figures.prompt_tokens:
         return None
     return 2 * figures.reused_tokens >= figures.prompt_tokens
 
 
 def figures_of(timeline: Timeline) -> Figures:
-    """The wait and the prompt are the first round's. What was written is summed over all."""
+    """Return the first round's wait and prompt figures, with the output of all rounds."""
     after_ms: dict[str, float] = defaultdict(float)
     for round_ in timeline.rounds:
         for work, ms in round_.after_ms.items():
@@ -126,7 +126,8 @@ def _speculation(drafts: list[Drafted]) -> Speculation | None:
 
 
 def _known_phases(round_: Round) -> dict[str, float] | None:
-    """Those that a remote server did not report are unknown, not 0."""
-    if (phases := round_.phases_ms) and round_.forwarded:
+    """Return the phases without those that a remote server did not report, which are unknown."""
+    phases = round_.phases_ms
+    if phases and round_.forwarded:
         return {name: ms for name, ms in phases.items() if ms or name in ("remote", "other")}
     return phases

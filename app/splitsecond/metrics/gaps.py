@@ -1,4 +1,4 @@
-"""The gaps between emissions, and which of them were stalls."""
+"""The gaps between emissions (inter-token latency), and the rule for a stall."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from splitsecond.protocol.quantities import NS_PER_MS
 from splitsecond.timeline.round import Round
 
 STALL_FACTOR = 2
-STALL_MARGIN_MS = 10  # on a fast device, twice the median is not yet a pause that anyone sees
+STALL_MARGIN_MS = 10  # On a fast device, nobody notices a gap of twice the median.
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Gaps:
 
 
 def gaps_before(round_: Round) -> list[tuple[Emission, float]]:
-    """Each emission but the first, with the milliseconds since the one before it."""
+    """Return each emission but the first, with the milliseconds since the previous one."""
     return [(b, (b.at_ns - a.at_ns) / NS_PER_MS) for a, b in pairwise(round_.emissions)]
 
 

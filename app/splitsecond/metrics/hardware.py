@@ -19,6 +19,6 @@ def this_machine() -> Hardware:
 
 
 def _cpu_name() -> str:
-    info = Path("/proc/cpuinfo")  # platform.processor() is empty on most of Linux
+    info = Path("/proc/cpuinfo")  # On most of Linux, platform.processor() is empty.
     name = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
     return name[1] if name else platform.processor() or platform.machine()

@@ -1,47 +1,47 @@
-"""Figures as a passer-by can picture them."""
+"""The booth's comparisons, which put figures in terms that a passer-by can picture."""
 
 from splitsecond.protocol.quantities import NS_PER_MS
 from splitsecond.timeline.timeline import Timeline
 
-WORDS_READ_PER_MINUTE = 238  # an adult's average, reading English non-fiction in silence
+WORDS_READ_PER_MINUTE = 238  # An average adult reads English non-fiction silently at this pace.
 MIN_WORDS = 10
 MIN_IN_LINE_MS = 100
 
 
 def times_reading_pace(timeline: Timeline) -> float | None:
-    """From the reply's own words, since a token is no fixed part of one."""
-    written = timeline.timed_rounds
-    words = sum(len(r.text.split()) - len(r.emissions[0].text.split()) for r in written)
+    """Return the words decoded per minute over a reader's. A token is no fixed part of a word."""
+    rounds = timeline.timed_rounds
+    words = sum(len(r.text.split()) - len(r.emissions[0].text.split()) for r in rounds)
     if words < MIN_WORDS or not timeline.decode_ms:
         return None
     return words * 60_000 / timeline.decode_ms / WORDS_READ_PER_MINUTE
 
 
 def reading_ms(timeline: Timeline, now_ns: int) -> float | None:
-    """The time spent computing the prompt so far, the step that is under way included."""
+    """Return the first round's prefill time so far, including the step in progress."""
     round_ = timeline.first
     if not round_.started or round_.computing_ms is None:
         return None
-    under_way_ns = max(0, now_ns - round_.last_ns) if round_.is_waiting else 0
-    return round_.computing_ms + under_way_ns / NS_PER_MS
+    step_ns = max(0, now_ns - round_.last_ns) if round_.is_waiting else 0
+    return round_.computing_ms + step_ns / NS_PER_MS
 
 
-def batching_gain(*racers: Timeline) -> float | None:
-    """Known once two have read the same number of tokens, each in its way, up to a first text."""
-    rounds = (racer.first for racer in racers)
-    read = {r.started.options.prefill: r for r in rounds if r.started and r.emissions}
-    batched, one_by_one = read.get("batched"), read.get("autoregressive")
-    if not (batched and one_by_one and _are_comparable(*racers)):
+def batching_gain(*timelines: Timeline) -> float | None:
+    """Return autoregressive over batched prefill time, once both have done equal prompts."""
+    rounds = (timeline.first for timeline in timelines)
+    by_mode = {r.started.options.prefill: r for r in rounds if r.started and r.emissions}
+    batched, autoregressive = by_mode.get("batched"), by_mode.get("autoregressive")
+    if not (batched and autoregressive and _are_comparable(*timelines)):
         return None
-    if not (batched.computing_ms and one_by_one.computing_ms):
+    if not (batched.computing_ms and autoregressive.computing_ms):
         return None
-    if batched.computed_tokens != one_by_one.computed_tokens:
+    if batched.computed_tokens != autoregressive.computed_tokens:
         return None
-    return one_by_one.computing_ms / batched.computing_ms
+    return autoregressive.computing_ms / batched.computing_ms
 
 
 def waits_with_and_without_cache(cached: Timeline, cold: Timeline) -> tuple[float, float] | None:
-    """Each up to the first text, less its time in line, which no cache can change."""
+    """Return both times to first token, less the time in line, which no cache can change."""
     if not (cached.first.reused_tokens and _are_comparable(cached, cold)):
         return None
     if cached.ttft_ms is None or cold.ttft_ms is None:
@@ -52,14 +52,14 @@ def waits_with_and_without_cache(cached: Timeline, cold: Timeline) -> tuple[floa
 
 
 def in_line_ms(timeline: Timeline) -> float:
-    """A wait that is too short to be shown counts as none, so that the figures shown add up."""
+    """Return the queue and load time, or 0 if too short to show, so that shown figures add up."""
     phases = timeline.first.phases_ms
     waited_ms = phases["queue"] + phases["load"] if phases else 0
     return waited_ms if waited_ms >= MIN_IN_LINE_MS else 0
 
 
 def _are_comparable(*timelines: Timeline) -> bool:
-    """One model, on one machine, with prompts of one length. A recording may be from anywhere."""
+    """Return whether model, machine and prompt length match. A replay may be from anywhere."""
     conditions = {
         (t.model, t.replayed and t.replayed.hardware, t.first.prompt_tokens) for t in timelines
     }

@@ -1,4 +1,4 @@
-"""Figures as people read them."""
+"""The formatting of figures for people to read."""
 
 from typing import NamedTuple
 
@@ -14,14 +14,14 @@ class Quantity(NamedTuple):
 
 
 def _rounded(value: float, decimals: int) -> str:
-    """A value that is too small for the digits is shown as less than the last, and not as 0."""
+    """Format a value. One that would round to 0 is shown as less than the last digit: <0.1."""
     if value > 0 and not round(value, decimals):
         return f"<{10**-decimals:.{decimals}f}"
     return f"{value:,.{decimals}f}"
 
 
 def duration(ms: float | None) -> Quantity:
-    """The limits are where rounding would add a digit: 999.6 ms is 1.00 s."""
+    """Format a time in ms or s. Each limit is where rounding adds a digit: 999.6 ms is 1.00 s."""
     if ms is None:
         return Quantity(UNKNOWN)
     if 0 < ms < 0.95:
@@ -32,14 +32,14 @@ def duration(ms: float | None) -> Quantity:
 
 
 def seconds(ms: float | None) -> Quantity:
-    """For figures that stand side by side, where 666 ms would look like more than 2.1 s."""
+    """Format a time in seconds, because 666 ms would look like more than 2.1 s beside it."""
     if ms is None or ms >= 999.5:
         return duration(ms)
     return Quantity(_rounded(ms / 1000, 3 if 0 < ms < 99.5 else 2), "s")
 
 
 def stopwatch(ms: float) -> Quantity:
-    """A running clock. It rounds down, so it never shows more than the time that it stops at."""
+    """Format a running clock. It rounds down, so it never shows more than its final time."""
     return Quantity(f"{ms // 100 / 10:,.1f}", "s")
 
 
@@ -52,17 +52,18 @@ def estimate(ms: float) -> str:
 def rate(per_second: float | None, is_approximate: bool = False) -> Quantity:
     if per_second is None:
         return Quantity(UNKNOWN)
-    decimals = 2 if per_second < 0.995 else 1 if per_second < 99.95 else 0
-    return Quantity(("~" if is_approximate else "") + _rounded(per_second, decimals), "tok/s")
+    decimals = 1 if per_second < 99.95 else 0
+    number = _rounded(per_second, 2 if per_second < 0.995 else decimals)
+    return Quantity(f"~{number}" if is_approximate else number, "tok/s")
 
 
 def fine(ms: float | None) -> Quantity:
-    """For the inspector, where a tenth of a millisecond can matter."""
+    """Format a time to a tenth of a millisecond, which can matter in the inspector."""
     return Quantity(UNKNOWN) if ms is None else Quantity(_rounded(ms, 1), "ms")
 
 
 def share(part: float) -> str:
-    """Only the whole is 100%, and only nothing is 0%."""
+    """Format a fraction as a percentage. Only the whole is 100%, and only nothing is 0%."""
     return "100%" if part >= 1 else f"{_rounded(min(100 * part, 99), 0)}%"
 
 
@@ -88,7 +89,7 @@ def count(number: float | None, is_approximate: bool = False) -> Quantity:
 
 
 def setting(value: object) -> str:
-    """A model's file holds 32-bit floats, in which 0.9 is 0.89999998."""
+    """Format a setting to 7 digits, because a model's 32-bit 0.9 is 0.89999998."""
     if value is None:
         return ""
     return f"{value:.7g}" if isinstance(value, float) else str(value)
@@ -99,6 +100,8 @@ def one_line(text: str) -> str:
 
 
 def chance(probability: float) -> str:
-    """Never rounded to certainty, either way."""
+    """Format a probability as a percentage that never rounds to 0% or 100%."""
     percent = 100 * probability
-    return "<0.1%" if percent < 0.05 else ">99.9%" if percent >= 99.95 else f"{percent:.1f}%"
+    if percent < 0.05:
+        return "<0.1%"
+    return ">99.9%" if percent >= 99.95 else f"{percent:.1f}%"
