@@ -1,4 +1,4 @@
-"""What may and may not be opened. A file that is refused is left byte for byte as it was."""
+"""Tests of which databases may be opened. A refused file is left byte for byte as it was."""
 
 import sqlite3
 import stat

@@ -4,7 +4,7 @@ from harness.client import get
 
 
 def projected(now, then):
-    """`now`, without the fields that have been added since `then`."""
+    """Return `now` without the fields that have been added since `then`."""
     match now, then:
         case dict(), dict():
             return {name: projected(now[name], then[name]) for name in then if name in now}
@@ -14,7 +14,7 @@ def projected(now, then):
 
 
 def assert_exports(app, path):
-    """All that the earlier export at `path` holds, which it gives."""
+    """Assert that the app exports all that an earlier export holds, and return that export."""
     then = json.loads(path.read_bytes())
     del then["version"]
     assert projected(get(f"{app.url}/export.json").json(), then) == then

@@ -1,4 +1,4 @@
-"""Holding up, failing and searching what an app stores."""
+"""Helpers that delay, fail and search what an app stores."""
 
 import threading
 from contextlib import contextmanager, suppress
@@ -13,13 +13,13 @@ def on_writer(app, work):
 
 
 def limit_pages(app, pages):
-    """SQLite then fails as it does on a full disk. It takes the file's own size as the least."""
+    """Make SQLite fail as on a full disk. The limit never falls below the file's current size."""
     on_writer(app, lambda db: db.execute(f"PRAGMA max_page_count = {pages}").fetchall()).result()
 
 
 @contextmanager
 def disk_hanging(app):
-    """No write begins until the block ends."""
+    """Hold back every write until the block ends."""
     disk = threading.Event()
     on_writer(app, lambda _db: disk.wait(30))
     try:
@@ -29,7 +29,7 @@ def disk_hanging(app):
 
 
 def refuse_writes(app, *, refuses=True):
-    """From this place in the queue of writes on."""
+    """Refuse or allow all writes that are queued after this call."""
     return on_writer(app, lambda db: db.execute(f"PRAGMA query_only = {refuses}").fetchall())
 
 
@@ -48,11 +48,11 @@ def write_state(folder, conversation, content=b"state"):
 
 
 def files_with(folder, word):
-    """As UTF-8, or as the UTF-16 that browsers also store."""
+    """Return the files that hold a word in UTF-8, or in the UTF-16 that browsers also store."""
     forms = (word.encode(), word.encode("utf-16-le"))
     found = []
     for path in folder.rglob("*"):
-        with suppress(FileNotFoundError):  # whoever owns the folder may still be at work
+        with suppress(FileNotFoundError):  # The folder's owner may still be deleting files.
             is_data = path.is_file() and path.name != RESERVE_NAME
             if is_data and any(map(path.read_bytes().__contains__, forms)):
                 found.append(path)

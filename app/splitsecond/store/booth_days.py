@@ -1,4 +1,4 @@
-"""A booth's totals for each day. They are counts, and nothing else of a visit is stored."""
+"""A booth's totals for each day. Nothing but these counts is stored of a visit."""
 
 from collections.abc import Awaitable
 from dataclasses import astuple, dataclass

@@ -1,4 +1,4 @@
-"""An open database. Writes queue onto one thread, so the event loop never waits for the disk."""
+"""The open database. Writes queue onto one thread, so the event loop never waits for the disk."""
 
 import asyncio
 import sqlite3
@@ -10,20 +10,20 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from splitsecond.store.disk_space import DiskSpace
-from splitsecond.store.failures import DamageError, StorageError, explained
+from splitsecond.store.failures import DamageError, StorageError, as_storage_errors
 
-# The writer waits this long for another program, so that saving a reply is never far behind.
+# The writer waits only this long for another program, so that saving never falls far behind.
 BUSY_TIMEOUT_S = 0.3
-LOG_TRIES = 5
+MAX_CHECKPOINT_TRIES = 5
 
 T = TypeVar("T")
 SqlWork = Callable[[sqlite3.Connection], T]
 
 
 def connect(path: Path, mode: Literal["ro", "rw"]) -> sqlite3.Connection:
-    address = f"{path.as_uri()}?mode={mode}"
+    uri = f"{path.as_uri()}?mode={mode}"
     return sqlite3.connect(
-        address, timeout=BUSY_TIMEOUT_S, uri=True, isolation_level=None, check_same_thread=False
+        uri, timeout=BUSY_TIMEOUT_S, uri=True, isolation_level=None, check_same_thread=False
     )
 
 
@@ -40,22 +40,22 @@ class Database:
         self._damage: DamageError | None = None
 
     def read(self, query: SqlWork[T]) -> T:
-        """For look-ups by key. With a write-ahead log, a reader never waits for the writer."""
-        return self._attempt(query, self._reader)
+        """Run a quick query now. With a write-ahead log, a reader never waits for the writer."""
+        return self._run(query, self._reader)
 
     async def scan(self, query: SqlWork[T]) -> T:
-        """For a query that may take a while: it gets a thread and a connection of its own."""
+        """Run a slow query on a thread and a connection of its own."""
 
         def run() -> T:
-            with explained(self._path), closing(connect(self._path, "ro")) as connection:
-                return self._attempt(query, connection)
+            with as_storage_errors(self._path), closing(connect(self._path, "ro")) as connection:
+                return self._run(query, connection)
 
         return await asyncio.to_thread(run)
 
     def write(self, change: SqlWork[T], *, is_essential: bool = False) -> asyncio.Future[T]:
-        """Run one transaction, after all that were asked for before. It is on disk once this ends.
+        """Queue a transaction behind all earlier ones. It is on disk once the future is done.
 
-        On a full disk, only an essential one may use the reserve.
+        On a full disk, only an essential transaction may use the reserve.
         """
 
         def transaction(connection: sqlite3.Connection) -> T:
@@ -63,16 +63,16 @@ class Database:
                 connection.execute("BEGIN IMMEDIATE")
                 return change(connection)
 
-        return self._queue(transaction, is_essential=is_essential)
+        return self._enqueue(transaction, is_essential=is_essential)
 
-    async def empty_log(self) -> None:
-        """The write-ahead log still holds pages as they were. It is in use while anyone reads."""
+    async def truncate_wal(self) -> None:
+        """Empty the write-ahead log, which holds old copies of pages. Any reader blocks this."""
 
-        def is_in_use(connection: sqlite3.Connection) -> bool:
+        def is_checkpoint_blocked(connection: sqlite3.Connection) -> bool:
             return bool(connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
 
-        for _ in range(LOG_TRIES):
-            if not await self._queue(is_in_use, is_essential=True):
+        for _ in range(MAX_CHECKPOINT_TRIES):
+            if not await self._enqueue(is_checkpoint_blocked, is_essential=True):
                 return
         raise StorageError(f"Another program is reading {self._path}.")
 
@@ -81,21 +81,21 @@ class Database:
         self._reader.close()
         self._writer.close()
 
-    def _queue(self, work: SqlWork[T], *, is_essential: bool) -> asyncio.Future[T]:
+    def _enqueue(self, work: SqlWork[T], *, is_essential: bool) -> asyncio.Future[T]:
         def run() -> T:
-            if self._damage:  # writing to a damaged file can destroy what could be recovered
+            if self._damage:  # Writing to a damaged file can destroy what could be recovered.
                 raise self._damage.with_traceback(None)
             try:
-                attempt = partial(self._attempt, work, self._writer)
-                return self._space.with_room(attempt, is_essential=is_essential)
+                run_work = partial(self._run, work, self._writer)
+                return self._space.retry_when_full(run_work, is_essential=is_essential)
             finally:
                 self._space.fill_reserve()
 
         return asyncio.get_running_loop().run_in_executor(self._thread, run)
 
-    def _attempt(self, work: SqlWork[T], connection: sqlite3.Connection) -> T:
+    def _run(self, work: SqlWork[T], connection: sqlite3.Connection) -> T:
         try:
-            with explained(self._path):
+            with as_storage_errors(self._path):
                 return work(connection)
         except DamageError as error:
             self._damage = error

@@ -1,7 +1,8 @@
-"""Room for the history on a full disk.
+"""Space for the history on a full disk.
 
-The cache on disk goes first, since it can be made again. A reserve file goes next, but only for
-essential writes, such as the end of a reply, a deletion and a start. New messages cannot use it up.
+The KV cache on disk is deleted first, since it can be computed again. A reserve file goes next, but
+only for essential writes, such as the end of a reply, a deletion and startup. New messages cannot
+use it up.
 """
 
 import os
@@ -17,7 +18,8 @@ from splitsecond.protocol.state_files import delete_states, state_folder
 from splitsecond.store.failures import DiskFullError
 
 RESERVE_NAME = "reserve"
-MIN_RESERVE_BYTES = 8 * 2**20  # for the write-ahead log, and the file's growth as it is emptied
+# The minimum covers the write-ahead log, and the database's growth when that is checkpointed.
+MIN_RESERVE_BYTES = 8 * 2**20
 MAX_RESERVE_BYTES = 64 * 2**20
 RESERVE_STEPS_BYTES = (2**18, 2**21, MAX_RESERVE_BYTES)
 MAX_SHARE_OF_DISK = 1 / 4
@@ -31,21 +33,21 @@ class DiskSpace:
         self._database = database
         self._reserve = database.with_name(RESERVE_NAME)
 
-    def with_room(self, work: Callable[[], T], *, is_essential: bool) -> T:
-        """Do the work. If the disk is full, give up some space and do it again."""
+    def retry_when_full(self, work: Callable[[], T], *, is_essential: bool) -> T:
+        """Do the work. While the disk is full, free some space and try again."""
         steps: list[Callable[[], None]] = [self._drop_cache]
         if is_essential:
-            # A program that is still filling the disk can take all that is given up, so little is.
+            # Free little at a time, because a program that is still filling the disk takes it all.
             steps += (partial(self._shrink_reserve, size) for size in RESERVE_STEPS_BYTES)
-        for give_up in steps:
+        for free_space in steps:
             with suppress(DiskFullError):
                 return work()
             with suppress(OSError):
-                give_up()
+                free_space()
         return work()
 
     def fill_reserve(self) -> None:
-        """Fill it as far as there is room."""
+        """Grow the reserve file to its wanted size, or as far as the disk allows."""
         with suppress(OSError), open_private(self._reserve, "ab", buffering=0) as file:
             missing_blocks = (self._wanted_bytes() - file.tell()) // BLOCK_BYTES
             # A file system that compresses would give zeros no space.
@@ -54,7 +56,7 @@ class DiskSpace:
                 file.write(block)
 
     def _wanted_bytes(self) -> int:
-        """A deletion overwrites the whole chat through the log, so this grows with the history."""
+        """Return a size that grows with the history, as a deletion logs every page of its chat."""
         wanted = MIN_RESERVE_BYTES + self._database.stat().st_size
         share = int(MAX_SHARE_OF_DISK * shutil.disk_usage(self._database).total)
         return min(wanted, share, MAX_RESERVE_BYTES)

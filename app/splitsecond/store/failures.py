@@ -1,4 +1,4 @@
-"""SQLite's errors, in words that say what to do."""
+"""SQLite's errors, translated into messages that say what to do."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -19,15 +19,15 @@ class DiskFullError(StorageError):
 
 
 class DamageError(StorageError):
-    def __init__(self, path: Path, sign: object) -> None:
+    def __init__(self, path: Path, symptom: object) -> None:
         super().__init__(
-            f"The history in {path} is damaged ({sign}), and is left as it is. "
+            f"The history in {path} is damaged ({symptom}), and is left as it is. "
             "Restore it from a backup, move it away to start afresh, or choose another --data-dir."
         )
 
 
 @contextmanager
-def explained(path: Path) -> Iterator[None]:
+def as_storage_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:

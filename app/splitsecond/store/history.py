@@ -1,4 +1,4 @@
-"""What the rest of the program asks of the database. A write is queued when it is called."""
+"""The history's queries and writes. A write is queued when it is called, not when awaited."""
 
 import asyncio
 from collections.abc import Awaitable, Mapping, Sequence
@@ -40,7 +40,7 @@ class History:
         return self._database.read(lambda db: rows.events(db, turn_id))
 
     def owner(self, turn_id: str) -> str | None:
-        """The id of the turn's conversation."""
+        """Return the id of the conversation that a turn belongs to."""
         return self._database.read(lambda db: rows.owner(db, turn_id))
 
     async def deleted_among(self, ids: Sequence[str]) -> list[str]:
@@ -50,17 +50,17 @@ class History:
         return self._database.read(rows.default_setup)
 
     def trusted_tools(self) -> set[str]:
-        """By their fingerprints."""
+        """Return the fingerprints of the tools that the user has trusted."""
         return self._database.read(rows.trusted_tools)
 
-    async def search(self, typed: str) -> list[search.Hit]:
-        return await self._database.scan(lambda db: search.find(db, typed))
+    async def search(self, query: str) -> list[search.Hit]:
+        return await self._database.scan(lambda db: search.find(db, query))
 
     def save_default_setup(self, setup: ChatSettings) -> Awaitable[None]:
         return self._database.write(lambda db: rows.put_default_setup(db, setup))
 
     def save_trust(self, trust: Mapping[str, bool]) -> Awaitable[None]:
-        """That of other tools stays as it is."""
+        """Set whether the given tools are trusted, and leave all others as they are."""
         return self._database.write(lambda db: rows.put_trust(db, trust), is_essential=True)
 
     def save_conversation(
@@ -75,8 +75,8 @@ class History:
 
     def save_progress(self, replies: Sequence[ReplyDelta]) -> Awaitable[None]:
         def change(db: Connection) -> None:
-            for progress in replies:
-                rows.put_progress(db, progress)
+            for delta in replies:
+                rows.put_delta(db, delta)
 
         return self._database.write(change, is_essential=True)
 
@@ -92,14 +92,14 @@ class History:
 
         def change(db: Connection) -> None:
             number = rows.put_conversation(db, record)
-            for question, progress in turns:
+            for question, delta in turns:
                 rows.put_question(db, number, question)
-                rows.put_progress(db, progress)
+                rows.put_delta(db, delta)
 
         return self._database.write(change)
 
     def delete(self, conversation_id: str) -> Awaitable[None]:
-        """Delete its rows, and record in the same transaction that `erase` is owed."""
+        """Delete a conversation's rows, and record in that transaction that `erase` is owed."""
         change = partial(rows.delete_conversation, conversation_id=conversation_id)
         return self._database.write(change, is_essential=True)
 
@@ -118,14 +118,13 @@ class History:
             for turn_id, prompts in rows.unfinished(db):
                 timeline = Timeline(rows.events(db, turn_id))
                 timeline.add(interruption(timeline))
-                rows.put_progress(
-                    db, ReplyDelta(turn_id, 0, timeline.events, prompts, timeline.answer)
-                )
+                delta = ReplyDelta(turn_id, 0, timeline.events, prompts, timeline.answer)
+                rows.put_delta(db, delta)
 
         return self._database.write(change, is_essential=True)
 
     async def _delete_orphaned_states(self) -> None:
-        """The files are compared with the history, since a dying worker may write one late."""
+        """Delete KV state files that belong to no chat. A dying worker may write one late."""
         folder = state_folder(self._database.folder)
         kept = await self._database.scan(rows.conversation_ids)
         try:
@@ -134,10 +133,10 @@ class History:
             raise StorageError(f"A state in {folder} cannot be deleted: {error}.") from error
 
     async def _scrub(self) -> None:
-        """The index is purged in steps, between which replies are saved."""
+        """Purge deleted text from the index and the log, in steps that let replies be saved."""
         write = partial(self._database.write, is_essential=True)
-        afresh = True
-        while await write(partial(search.purge_some, afresh=afresh)):
-            afresh = False
-        await self._database.empty_log()
-        await write(rows.note_erased)
+        is_first = True
+        while await write(partial(search.purge_step, is_first=is_first)):
+            is_first = False
+        await self._database.truncate_wal()
+        await write(rows.mark_erased)

@@ -1,6 +1,6 @@
-"""The database's format. Version n is the first n of these, applied in order.
+"""The database's format. Version n is the first n migrations, applied in order.
 
-A released migration never changes: add another.
+A released migration never changes, so add another instead.
 """
 
 import sqlite3
@@ -70,12 +70,11 @@ MIGRATIONS = (
 
 
 def version_of(connection: sqlite3.Connection) -> int:
-    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
-    return version
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
 def migrate(connection: sqlite3.Connection, migrations: tuple[str, ...]) -> None:
-    """Each is one transaction with its version number, so a crash leaves a whole version."""
+    """Apply each new migration in one transaction, so that a crash leaves a whole version."""
     for version in range(version_of(connection), len(migrations)):
         connection.executescript(
             f"""

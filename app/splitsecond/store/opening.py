@@ -1,4 +1,4 @@
-"""Claiming the data folder, and making sure that its database is one that we may write to."""
+"""Locking the data folder, and checking that its database is safe to write to."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -11,33 +11,33 @@ from filelock import FileLock, Timeout
 from splitsecond.private_files import FILE_MODE, FOLDER_MODE, make_private
 from splitsecond.store.database import Database, connect
 from splitsecond.store.disk_space import DiskSpace
-from splitsecond.store.failures import DamageError, StorageError, explained
+from splitsecond.store.failures import DamageError, StorageError, as_storage_errors
 from splitsecond.store.migrations import APPLICATION_ID, MIGRATIONS, migrate, version_of
 
 DATABASE_NAME = "history.sqlite3"
-OLDEST_SQLITE = (3, 35)  # for RETURNING
+MIN_SQLITE_VERSION = (3, 35)  # RETURNING needs this version.
 
 
 @contextmanager
 def open_database(folder: Path, migrations: tuple[str, ...] = MIGRATIONS) -> Iterator[Database]:
-    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+    if sqlite3.sqlite_version_info < MIN_SQLITE_VERSION:
         raise StorageError(
             f"This Python has SQLite {sqlite3.sqlite_version}, and the history needs 3.35. "
             "Run splitsecond with uv's own Python: uv run --managed-python splitsecond"
         )
     path = folder.absolute() / DATABASE_NAME
-    with _claimed(path):
-        opening = partial(_opened, path, migrations)
-        with closing(DiskSpace(path).with_room(opening, is_essential=True)) as database:
+    with _locked(path):
+        opening = partial(_open, path, migrations)
+        with closing(DiskSpace(path).retry_when_full(opening, is_essential=True)) as database:
             yield database
 
 
-def _opened(path: Path, migrations: tuple[str, ...]) -> Database:
-    with explained(path):
-        # Until it has a write-ahead log, a crash leaves a journal that only a writer can undo.
+def _open(path: Path, migrations: tuple[str, ...]) -> Database:
+    with as_storage_errors(path):
+        # Before a database has a write-ahead log, a crash leaves a journal that needs a writer.
         has_journal = path.with_name(f"{path.name}-journal").exists()
         with closing(connect(path, "rw" if has_journal else "ro")) as connection:
-            _examine(connection, path, newest=len(migrations))
+            _check_usable(connection, path, max_version=len(migrations))
         with closing(connect(path, "rw")) as connection:
             migrate(connection, migrations)
             connection.execute("PRAGMA journal_mode = WAL")
@@ -45,8 +45,8 @@ def _opened(path: Path, migrations: tuple[str, ...]) -> Database:
 
 
 @contextmanager
-def _claimed(path: Path) -> Iterator[None]:
-    """The system drops the lock with the process, so a crash leaves none behind."""
+def _locked(path: Path) -> Iterator[None]:
+    """Lock the data folder. The system drops the lock with the process, even in a crash."""
     folder = path.parent
     lock = FileLock(folder / "server.lock", blocking=False)
     try:
@@ -70,22 +70,23 @@ def _claimed(path: Path) -> Iterator[None]:
         lock.release()
 
 
-def _examine(connection: sqlite3.Connection, path: Path, newest: int) -> None:
+def _check_usable(connection: sqlite3.Connection, path: Path, max_version: int) -> None:
     [application] = connection.execute("PRAGMA application_id").fetchone()
-    ordinary = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage"
-    tables = [name for [name] in connection.execute(ordinary)]
+    query = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage"
+    tables = [name for [name] in connection.execute(query)]
     if application != APPLICATION_ID and (application or tables):
         raise StorageError(
             f"{path} is another program's database, and is left as it is. "
             "Move it away, or choose another --data-dir."
         )
-    if (version := version_of(connection)) > newest:
+    version = version_of(connection)
+    if version > max_version:
         raise StorageError(
             f"{path} is from a newer splitsecond (format {version}; this one knows up to "
-            f"{newest}), and is left as it is. Upgrade, or choose another --data-dir."
+            f"{max_version}), and is left as it is. Upgrade, or choose another --data-dir."
         )
-    # By name, because SQLite 3.44 tries to write when it checks a search table. That one's
-    # contents are ordinary tables.
+    # Check tables by name, because SQLite 3.44 tries to write when it checks an FTS table.
+    # The FTS table's contents are in ordinary tables, so they are still checked.
     for name in tables:
         [verdict] = connection.execute("SELECT * FROM pragma_quick_check(?)", [name]).fetchone()
         if verdict != "ok":

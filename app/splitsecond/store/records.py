@@ -1,4 +1,4 @@
-"""What is kept of conversations. The database and the JSON export both hold these."""
+"""The stored records, in the database and the JSON export alike. Each field is a JSON key."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -16,7 +16,7 @@ MAX_SYSTEM_CHARACTERS = 100_000
 MAX_NAME_CHARACTERS = 255
 MAX_SIDE_BY_SIDE = 3
 
-ID_PATTERN = r"[A-Za-z0-9_-]{1,64}"  # safe in an address, a selector and a file name
+ID_PATTERN = r"[A-Za-z0-9_-]{1,64}"  # It is safe in a URL, a CSS selector and a file name.
 
 Id = Annotated[str, Field(pattern=f"^{ID_PATTERN}$")]
 Answers = Annotated[int, Field(ge=1, le=MAX_SIDE_BY_SIDE)]
@@ -24,19 +24,18 @@ Answers = Annotated[int, Field(ge=1, le=MAX_SIDE_BY_SIDE)]
 
 @dataclass(frozen=True, slots=True)
 class ChatSettings:
-    """A conversation's settings."""
-
     system: Annotated[str, Field(max_length=MAX_SYSTEM_CHARACTERS)] = ""
     options: SamplingParams = SamplingParams()
-    tools: Annotated[tuple[str, ...], Field(max_length=MAX_TOOLS)] = ()  # those switched on
-    must_call: bool = False  # each reply begins with a call
+    # The user has switched these tools on.
+    tools: Annotated[tuple[str, ...], Field(max_length=MAX_TOOLS)] = ()
+    must_call: bool = False  # Each reply must begin with a tool call.
 
 
 @dataclass(frozen=True, slots=True)
 class Attachment:
     name: Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARACTERS)]
     text: str
-    picture: Picture | None = None  # in place of text
+    picture: Picture | None = None  # A picture takes the place of the text.
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +44,8 @@ class ConversationRecord:
     title: Annotated[str, Field(max_length=MAX_TITLE_CHARACTERS)] | None
     active_at: AwareDatetime
     setup: ChatSettings
-    leaf: Id | None  # the last turn of the branch that is shown
-    side_by_side: Answers = 1  # the leaf and its next siblings, until one of them is kept
+    leaf: Id | None  # This is the last turn of the branch that is shown.
+    side_by_side: Answers = 1  # The leaf and its next siblings show until one is kept.
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,14 +58,14 @@ class UserMessage:
     message: str
     attachments: tuple[Attachment, ...]
     setup: ChatSettings
-    left_out: Count  # how many of the branch's oldest turns the model was not given
+    left_out: Count  # The model was not given this many of the branch's oldest turns.
     hardware: Hardware
-    without_pictures: bool = False  # the model was given only the names of the branch's pictures
+    without_pictures: bool = False  # The model was given only the names of the branch's pictures.
 
 
 @dataclass(frozen=True, slots=True)
 class PromptRecord:
-    """A round's prompt: the first `shared` characters of the one before it, then `rest`."""
+    """A round's prompt: the first `shared` characters of the previous prompt, then `rest`."""
 
     round: Count
     left_out: Count
@@ -76,13 +75,13 @@ class PromptRecord:
 
 @dataclass(frozen=True, slots=True)
 class ReplyDelta:
-    """A reply's events from `position` on, in place of any that were there."""
+    """A reply's events from `position` on, which replace any that are stored there."""
 
     turn: str
     position: int
     events: list[Event]
     prompts: tuple[PromptRecord, ...]
-    answer: str | None  # once it has ended
+    answer: str | None  # It is None until the reply has ended.
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""Records to rows and back. Those that write run inside a transaction of their caller's."""
+"""The SQL that maps records to rows. Functions that write run in their caller's transaction."""
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
@@ -43,7 +43,7 @@ def conversation_ids(db: Connection) -> list[str]:
 
 
 def turns(db: Connection, conversation_id: str) -> list[TurnRecord]:
-    """In the order that they were sent, so a parent comes before its children."""
+    """Return a conversation's turns in the order sent, so a parent precedes its children."""
     rows = db.execute(
         """SELECT question, prompts, answer FROM turns
         WHERE conversation = (SELECT number FROM conversations WHERE id = ?) ORDER BY number""",
@@ -64,9 +64,8 @@ def events(db: Connection, turn_id: str) -> list[Event]:
 
 
 def owner(db: Connection, turn_id: str) -> str | None:
-    query = (
-        "SELECT c.id FROM turns t JOIN conversations c ON c.number = conversation WHERE t.id = ?"
-    )
+    query = """SELECT c.id FROM turns t JOIN conversations c ON c.number = conversation
+        WHERE t.id = ?"""
     row = db.execute(query, [turn_id]).fetchone()
     return row[0] if row else None
 
@@ -97,16 +96,14 @@ def put_trust(db: Connection, trust: Mapping[str, bool]) -> None:
 
 def put_conversation(db: Connection, record: ConversationRecord) -> int:
     before = db.execute("SELECT title FROM conversations WHERE id = ?", [record.id]).fetchone()
+    active_at = record.active_at.astimezone(UTC).isoformat(timespec="microseconds")
     [[number]] = db.execute(
         """INSERT INTO conversations (id, title, active_at, setup, leaf, side_by_side)
         VALUES (?, ?, ?, ?, ?, ?)
         ON CONFLICT (id) DO UPDATE SET title = excluded.title, active_at = excluded.active_at,
             setup = excluded.setup, leaf = excluded.leaf, side_by_side = excluded.side_by_side
         RETURNING number""",
-        [
-            *(record.id, record.title, _instant(record.active_at), _json(record.setup)),
-            *(record.leaf, record.side_by_side),
-        ],
+        [record.id, record.title, active_at, _json(record.setup), record.leaf, record.side_by_side],
     )
     if before != (record.title,):
         search.index(db, number << TURN_BITS, [record.title or ""])
@@ -124,30 +121,27 @@ def put_question(db: Connection, conversation_number: int, question: UserMessage
     )
 
 
-def put_progress(db: Connection, progress: ReplyDelta) -> None:
-    row = db.execute("SELECT number FROM turns WHERE id = ?", [progress.turn]).fetchone()
-    if row is None:  # deleted meanwhile
+def put_delta(db: Connection, delta: ReplyDelta) -> None:
+    row = db.execute("SELECT number FROM turns WHERE id = ?", [delta.turn]).fetchone()
+    if row is None:  # The turn has been deleted since the write was queued.
         return
     [number] = row
-    db.execute("DELETE FROM events WHERE turn = ? AND position >= ?", [number, progress.position])
-    db.execute(
-        "INSERT INTO events VALUES (?, ?, ?)", [number, progress.position, _json(progress.events)]
-    )
+    db.execute("DELETE FROM events WHERE turn = ? AND position >= ?", [number, delta.position])
+    db.execute("INSERT INTO events VALUES (?, ?, ?)", [number, delta.position, _json(delta.events)])
     [[question]] = db.execute(
         "UPDATE turns SET prompts = ?, answer = ? WHERE number = ? RETURNING question",
-        [_json(progress.prompts), progress.answer, number],
+        [_json(delta.prompts), delta.answer, number],
     )
-    if progress.answer is not None:
+    if delta.answer is not None:
         asked = _QUESTION.validate_json(question)
         attached = (part for item in asked.attachments for part in (item.name, item.text))
-        search.index(db, number, [asked.message, progress.answer, *attached])
+        search.index(db, number, [asked.message, delta.answer, *attached])
 
 
 def delete_turns(db: Connection, turn_ids: Sequence[str]) -> None:
+    query = "DELETE FROM turns WHERE id = ? RETURNING number"
     for turn_id in turn_ids:
-        for [number] in db.execute(
-            "DELETE FROM turns WHERE id = ? RETURNING number", [turn_id]
-        ).fetchall():
+        for [number] in db.execute(query, [turn_id]).fetchall():
             search.unindex(db, number, number)
 
 
@@ -155,14 +149,13 @@ def delete_conversation(db: Connection, conversation_id: str) -> None:
     query = "DELETE FROM conversations WHERE id = ? RETURNING number"
     for [number] in db.execute(query, [conversation_id]).fetchall():
         search.unindex(db, number << TURN_BITS, ((number + 1) << TURN_BITS) - 1)
-    db.execute(
-        "INSERT OR IGNORE INTO deleted_conversations VALUES (?)", [digest_of(conversation_id)]
-    )
+    digest = digest_of(conversation_id)
+    db.execute("INSERT OR IGNORE INTO deleted_conversations VALUES (?)", [digest])
     db.execute("INSERT OR REPLACE INTO preferences VALUES ('erasure_owed', 'true')")
 
 
 def is_deleted(db: Connection, conversation_id: str) -> bool:
-    """An import can bring a deleted conversation back."""
+    """Return whether a conversation was deleted, and no import has brought it back."""
     query = "SELECT 1 FROM deleted_conversations WHERE digest = ?"
     was_deleted = db.execute(query, [digest_of(conversation_id)]).fetchone()
     return bool(was_deleted) and not conversation(db, conversation_id)
@@ -172,19 +165,17 @@ def is_erasure_owed(db: Connection) -> bool:
     return bool(db.execute("SELECT 1 FROM preferences WHERE name = 'erasure_owed'").fetchone())
 
 
-def note_erased(db: Connection) -> None:
+def mark_erased(db: Connection) -> None:
     db.execute("DELETE FROM preferences WHERE name = 'erasure_owed'")
 
 
 def _conversation_of(
     chat_id: str, title: str | None, active_at: str, setup: str, leaf: str | None, side_by_side: int
 ) -> ConversationRecord:
-    active, settings = datetime.fromisoformat(active_at), _SETUP.validate_json(setup)
-    return ConversationRecord(chat_id, title, active, settings, leaf, side_by_side)
-
-
-def _instant(moment: datetime) -> str:
-    return moment.astimezone(UTC).isoformat(timespec="microseconds")
+    active = datetime.fromisoformat(active_at)
+    return ConversationRecord(
+        chat_id, title, active, _SETUP.validate_json(setup), leaf, side_by_side
+    )
 
 
 def _json(value: object) -> str:

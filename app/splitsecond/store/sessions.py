@@ -1,4 +1,4 @@
-"""Sign-in sessions on disk, so that they outlast a restart. Each is known by a digest."""
+"""Sign-in sessions on disk, so that they outlast a restart. Each is stored under a digest."""
 
 from collections.abc import Awaitable, Mapping
 from datetime import UTC, datetime
