@@ -1,4 +1,4 @@
-"""Reading traces, and the bundled ones."""
+"""Tests of the trace reader and the bundled traces."""
 
 import json
 import re
@@ -18,7 +18,8 @@ SKY = (BUNDLED / "sky.json").read_text()
 
 
 def changed(change):
-    change(trace := json.loads(SKY))
+    trace = json.loads(SKY)
+    change(trace)
     return json.dumps(trace)
 
 

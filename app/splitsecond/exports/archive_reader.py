@@ -1,4 +1,4 @@
-"""Checking a JSON export, all of it, before any of it is stored."""
+"""The reader of JSON exports. It checks a whole file before any of it is stored."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,7 @@ from splitsecond.documents import parsed_json, validated
 from splitsecond.errors import PlainError
 from splitsecond.exports.archive import ARCHIVE_VERSION, FORMAT
 from splitsecond.protocol.events import Event
-from splitsecond.recordings.reader import flaw_in, is_in_calendar
+from splitsecond.recordings.reader import is_valid_date, message_flaw
 from splitsecond.store.records import ChatSettings, ConversationRecord, PromptRecord, UserMessage
 from splitsecond.timeline.consistency import first_contradiction
 
@@ -43,14 +43,15 @@ _TURN = TypeAdapter(ArchivedTurn)
 
 
 def read_archive(data: bytes) -> Archive:
-    """For a thread. No step of it holds the interpreter for longer than a turn takes."""
+    """Parse and check an export in a thread, one turn at a time so as to release the GIL."""
     document = _document(data)
     chats = []
     for number, entry in enumerate(document["conversations"], 1):
         chats.append(_chat(entry, f"Chat {number}"))
         if flaw := _flaw(chats[-1]):
             raise PlainError(f"Chat {number} in this file is damaged: {flaw}.")
-    return Archive(_validated(_SETUP, document.get("default_setup"), "A setting"), chats)
+    setup = validated(_SETUP, document.get("default_setup"), "A setting in this file")
+    return Archive(setup, chats)
 
 
 def _document(data: bytes) -> dict[str, Any]:
@@ -78,16 +79,12 @@ def _kind_of(document: object) -> str:
 
 
 def _chat(entry: object, what: str) -> ArchivedChat:
-    if not isinstance(entry, dict) or not isinstance(turns := entry.get("turns"), list):
+    if not isinstance(entry, dict) or not isinstance(entry.get("turns"), list):
         raise PlainError(f"{what} in this file is damaged: it lacks its turns.")
-    return ArchivedChat(
-        _validated(_CONVERSATION, entry.get("conversation"), what),
-        [_validated(_TURN, turn, f"{what}, turn {n},") for n, turn in enumerate(turns, 1)],
-    )
-
-
-def _validated(adapter: TypeAdapter[Any], value: object, what: str) -> Any:
-    return validated(adapter, value, f"{what} in this file")
+    record = validated(_CONVERSATION, entry.get("conversation"), f"{what} in this file")
+    numbered = enumerate(entry["turns"], 1)
+    turns = [validated(_TURN, turn, f"{what}, turn {n}, in this file") for n, turn in numbered]
+    return ArchivedChat(record, turns)
 
 
 def _flaw(chat: ArchivedChat) -> str | None:
@@ -96,10 +93,11 @@ def _flaw(chat: ArchivedChat) -> str | None:
         question = turn.question
         if question.id in seen or question.parent not in seen:
             return f"turn {question.id} comes twice, or before its parent"
-        if flaw := flaw_in(question) or first_contradiction(turn.events):
+        if flaw := message_flaw(question) or first_contradiction(turn.events):
             return f"in reply {question.id}, {flaw}"
         seen.add(question.id)
     record = chat.conversation
-    if record.leaf not in seen or (chat.turns and not (record.leaf and record.title)):
+    lacks_leaf_or_title = chat.turns and not (record.leaf and record.title)
+    if record.leaf not in seen or lacks_leaf_or_title:
         return "it lacks its title or its last turn"
-    return None if is_in_calendar(record.active_at) else "its date is out of range"
+    return None if is_valid_date(record.active_at) else "its date is out of range"

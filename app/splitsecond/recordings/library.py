@@ -14,13 +14,13 @@ Library = Mapping[str, Recording]
 
 
 def read_library(path: Path = BUNDLED) -> Library:
-    """One trace, or those in a folder, in the order of their names. It is never empty."""
+    """Read one trace, or all in a folder in order of name. The result is never empty."""
     files = _traces_in(path) if path.is_dir() else [path]
     return {file.stem: read_trace(file) for file in files}
 
 
 def _traces_in(folder: Path) -> list[Path]:
-    # "._" files are what macOS leaves on a USB stick, and the inspector offers Perfetto's too.
+    # Skip the "._" files that macOS leaves on a USB stick, and the inspector's Perfetto files.
     named = folder.glob("[!.]*.[jJ][sS][oO][nN]")
     files = [file for file in named if file.is_file() and not file.stem.endswith(".chrome")]
     if not files:

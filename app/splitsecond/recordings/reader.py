@@ -1,4 +1,4 @@
-"""Checking a trace, all of it, before any of it is shown. Its figures are derived again."""
+"""The trace reader. It checks a whole file before any is shown, and ignores stored figures."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -63,22 +63,22 @@ def read_trace(path: Path) -> Recording:
         left_out=trace.left_out,
         hardware=trace.hardware,
     )
-    if flaw := flaw_in(question):
+    if flaw := message_flaw(question):
         raise PlainError(f"{path} is damaged: {flaw}.")
-    has_earlier_turns = any(said.role == "assistant" for said in trace.messages)
+    has_earlier_turns = any(entry.role == "assistant" for entry in trace.messages)
     past = trace.past or ("same" if has_earlier_turns else "none")
     prompts = {index: round_.prompt for index, round_ in enumerate(trace.rounds) if round_.prompt}
     return Recording(question, trace.messages, past, prompts, trace.events)
 
 
-def flaw_in(question: UserMessage) -> str | None:
-    if not is_in_calendar(question.sent_at):
+def message_flaw(question: UserMessage) -> str | None:
+    if not is_valid_date(question.sent_at):
         return "its date is out of range"
     return "its hardware has a negative size" if has_negative_size(question.hardware) else None
 
 
-def is_in_calendar(moment: datetime) -> bool:
-    """In UTC, as it is stored, and in local time, as it is shown."""
+def is_valid_date(moment: datetime) -> bool:
+    """Return whether a time is valid both in UTC, for storage, and in local time, for display."""
     try:
         moment.astimezone(UTC).astimezone()
     except (OverflowError, OSError, ValueError):
@@ -94,7 +94,8 @@ def _document(path: Path) -> object:
         raise PlainError(f"Cannot read {path}: {error.strerror}.") from error
     if len(data) > MAX_TRACE_BYTES:
         raise PlainError(f"{path} is too large: a trace's limit is {MAX_TRACE_BYTES // 2**20} MB.")
-    match document := parsed_json(data, str(path), _ADVICE):
+    document = parsed_json(data, str(path), _ADVICE)
+    match document:
         case {"format": _}:
             raise PlainError(f"{path} is an export of chats, not a trace. {_ADVICE}")
         case {"version": int(version)} if version > TRACE_VERSION:

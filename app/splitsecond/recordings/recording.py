@@ -14,14 +14,14 @@ from splitsecond.timeline.timeline import Timeline
 @dataclass(frozen=True, eq=False)
 class Recording:
     question: UserMessage
-    messages: tuple[Message, ...]  # as the model got them, ending with the question
+    messages: tuple[Message, ...]  # The model was given these, ending with the question.
     past: Past
-    prompts: dict[int, str]  # by round
+    prompts: dict[int, str]  # The key is the index of a round.
     recorded: Sequence[Event]
 
     @cached_property
     def timeline(self) -> Timeline:
-        """It starts by saying that it is a replay, and it always has an end."""
+        """Return the timeline, which always starts with `Replayed` and always has an end."""
         timeline = Timeline(self.recorded)
         if not timeline.finished:
             timeline.add(Finished(timeline.last_ns, "interrupted", "The recording ends here."))
