@@ -110,7 +110,8 @@ TRACES = [trace_with(events) for events in REPLIES.values()]
 
 def recording_in(trace):
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "trace.json")).write_bytes(orjson.dumps(trace))
+        path = Path(folder, "trace.json")
+        path.write_bytes(orjson.dumps(trace))
         return read_trace(path)
 
 
@@ -148,7 +149,8 @@ def assert_exported_well(chat):
 
 
 def assert_trace_works(trace):
-    playback = Playback(recording := recording_in(trace))
+    recording = recording_in(trace)
+    playback = Playback(recording)
     earlier_messages(playback)
     views = [view_of([playback], name, TEMPLATES) for name in ("inspector", "booth")]
     for at_ns in sorted({event.at_ns for event in recording.timeline.events}):
@@ -172,7 +174,7 @@ def assert_export_works(export):
 
 
 def assert_refused_or_works(document):
-    """Only the first reading may refuse it: what we then write must be read."""
+    """Only the first read may refuse the file. Whatever is exported from it must be readable."""
     is_export = "format" in document
     try:
         read_archive(orjson.dumps(document)) if is_export else recording_in(document)

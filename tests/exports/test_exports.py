@@ -17,7 +17,7 @@ from tests.support.scripted_app import scripted_app
 
 @pytest.fixture
 def exported(app):
-    """A chat with settings, an attachment, two branches and reasoning."""
+    """Make a chat with settings, an attachment, two branches and reasoning."""
     with chatting(app.url, "c") as chat:
         chat.change(action="configure", system="Be kind.", options={"top_k": 5}, as_default=True)
         notes = {"name": "notes.txt", "text": "Zürich"}
@@ -88,7 +88,8 @@ def test_a_bad_export_is_refused_whole_with_the_cause(exported, other, old, new,
 
 
 def test_a_wrong_file_is_named_for_what_it_is(app, exported):
-    with zipfile.ZipFile(zipped := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+    zipped = io.BytesIO()
+    with zipfile.ZipFile(zipped, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("chats.json", exported)
     files = {
         "a zip archive. Unpack it first": zipped.getvalue(),

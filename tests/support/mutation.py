@@ -8,7 +8,7 @@ NUMBERS = [0, 1, -1, 2, 10**6, 10**12, 2**62 - 1, 2**63 - 1]
 TEXTS = ["", "<b>", "\0", "a", "stop", "cancelled", "interrupted", "tool_calls", "context"]
 DATES = ["0001-01-01T00:00:00+14:00", "9999-12-31T23:59:59-14:00", "1900-01-01T00:00:00Z"]
 
-# Each is a place in the document, a kind of change, and a choice within that.
+# A mutation is a place in the document, a kind of change, and a choice within that kind.
 changes = st.lists(
     st.tuples(st.integers(0, 9999), st.integers(0, 7), st.integers(0, 99)), min_size=1, max_size=3
 )
@@ -18,7 +18,7 @@ def mutated(document, changes):
     document = copy.deepcopy(document)
     for place, kind, choice in changes:
         places = list(_places(document))
-        if kind < 3:  # the order of events is most of what can go wrong
+        if kind < 3:  # Most of what can go wrong is in the order of events.
             places = [(one, key) for one, key in places if isinstance(one, list)] or places
         holder, key = places[place % len(places)]
         if kind in (0, 7):

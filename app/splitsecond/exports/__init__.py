@@ -1,1 +1,1 @@
-"""Replies and conversations as files. Long ones are made in pieces, between which replies flow."""
+"""Replies and conversations as files. Long exports are made in pieces, so replies keep going."""

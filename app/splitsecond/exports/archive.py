@@ -21,7 +21,8 @@ async def archive(
     head = {"format": FORMAT, "version": ARCHIVE_VERSION, "default_setup": default_setup}
     yield orjson.dumps(head).removesuffix(b"}") + b',"conversations":['
     for index, conversation in enumerate(conversations):
-        record, turns = conversation.record, []
+        record = conversation.record
+        turns = []
         for turn in list(conversation.turns.values()):
             turns.append(orjson.Fragment(orjson.dumps(_entry(turn))))
             await asyncio.sleep(0)
@@ -30,7 +31,7 @@ async def archive(
 
 
 def _entry(turn: Turn) -> dict[str, Any]:
-    """`text` and `metrics` are for other readers. An import derives them from the events."""
+    """Return a turn's JSON. `text` and `metrics` are for other programs: import ignores them."""
     timeline = turn.timeline
     return {
         "question": turn.question,

@@ -1,4 +1,4 @@
-"""Adding an export's conversations to the history. Nothing that is there is ever replaced."""
+"""The import of an export's conversations. It never replaces anything in the history."""
 
 import asyncio
 import dataclasses
@@ -16,10 +16,10 @@ Outcome = Literal["added", "present", "copied"]
 
 
 async def import_archive(archive: Archive, chats: ConversationManager) -> Counter[Outcome]:
-    """A chat at a time, so an import that fails halfway can simply be done again."""
+    """Import one chat at a time, so that an import that fails halfway can be repeated."""
     outcomes: Counter[Outcome] = Counter()
     try:
-        # An export lists the latest first.
+        # An export lists the latest chat first.
         for chat in reversed(archive.chats):
             outcomes[await _import(chat, chats)] += 1
         if archive.default_setup and chats.history.default_setup() == ChatSettings():
@@ -30,37 +30,37 @@ async def import_archive(archive: Archive, chats: ConversationManager) -> Counte
 
 
 async def _import(chat: ArchivedChat, chats: ConversationManager) -> Outcome:
-    here = chats.find(chat.conversation.id)
-    if here and await _holds(here, chat):
+    existing = chats.find(chat.conversation.id)
+    if existing and await _contains(existing, chat):
         return "present"
     if chats.is_open(chat.conversation.id) or any(chats.holding(t.question.id) for t in chat.turns):
         outcome = await _import(_with_new_ids(chat), chats)
-        return "copied" if here and outcome == "added" else outcome
-    turns = await asyncio.to_thread(list, map(_stored, chat.turns))
+        return "copied" if existing and outcome == "added" else outcome
+    turns = await asyncio.to_thread(list, map(_to_records, chat.turns))
     await chats.history.restore((chat.conversation, turns))
     return "added"
 
 
-async def _holds(here: Conversation, chat: ArchivedChat) -> bool:
-    """Its replies may have been continued since."""
+async def _contains(existing: Conversation, chat: ArchivedChat) -> bool:
+    """Return whether a conversation has every archived reply, perhaps continued since."""
     for turn in chat.turns:
-        known = here.turns.get(turn.question.id)
+        known = existing.turns.get(turn.question.id)
         if not (known and known.timeline.text.startswith(Timeline(turn.events).text)):
             return False
         await asyncio.sleep(0)
     return True
 
 
-def _stored(turn: ArchivedTurn) -> tuple[UserMessage, ReplyDelta]:
+def _to_records(turn: ArchivedTurn) -> tuple[UserMessage, ReplyDelta]:
     timeline = Timeline(turn.events)
-    if not timeline.finished:  # it was exported as it was being written
+    if not timeline.finished:  # The reply was exported while it was still running.
         timeline.add(interruption(timeline))
-    progress = ReplyDelta(turn.question.id, 0, timeline.events, turn.prompts, timeline.answer)
-    return turn.question, progress
+    delta = ReplyDelta(turn.question.id, 0, timeline.events, turn.prompts, timeline.answer)
+    return turn.question, delta
 
 
 def _with_new_ids(chat: ArchivedChat) -> ArchivedChat:
-    """The same ones each time, so that a second import finds the copy."""
+    """Return the chat with new ids. They are deterministic, so a second import finds the copy."""
 
     def renamed(old: str) -> str:
         return blake2s(f"{chat.conversation.id} {old}".encode(), digest_size=8).hexdigest()

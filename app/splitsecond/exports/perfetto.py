@@ -27,9 +27,9 @@ def chrome_trace_of(turn: Turn) -> dict[str, Any]:
 
 def _slices(round_: Round) -> Iterator[dict[str, Any]]:
     emissions, finished = round_.emissions, round_.finished
-    if over := emissions[0] if emissions else finished:
-        suspended_ms = round_.phases_ms_until(over.at_ns)["suspended"]
-        yield _slice("Reply", "wait", round_.t0_ns, over.at_ns, suspended_ms=suspended_ms)
+    if wait_end := emissions[0] if emissions else finished:
+        suspended_ms = round_.phases_ms_until(wait_end.at_ns)["suspended"]
+        yield _slice("Reply", "wait", round_.t0_ns, wait_end.at_ns, suspended_ms=suspended_ms)
     for event in round_.events:
         match event:
             case Spent(at_ns, phase, took_ns):
@@ -37,7 +37,7 @@ def _slices(round_: Round) -> Iterator[dict[str, Any]]:
             case Encoded(at_ns, took_ns):
                 yield _slice("Phases", "image", at_ns - took_ns, at_ns)
             case Prefilled(at_ns, tokens, took_ns):
-                start_ns = max(round_.t0_ns, at_ns - took_ns)  # a remote server may claim more
+                start_ns = max(round_.t0_ns, at_ns - took_ns)  # A remote may claim more time.
                 yield _slice("Phases", "prefill", start_ns, at_ns, tokens=tokens)
     if not emissions:
         return
@@ -49,19 +49,19 @@ def _slices(round_: Round) -> Iterator[dict[str, Any]]:
         yield _slice("Tokens", emission.text or "call", before.at_ns, emission.at_ns, **details)
     if finished and round_.after_ms:
         yield _slice("Reply", "end_of_turn", emissions[-1].at_ns, finished.at_ns)
-    if (use := round_.use) and (call := round_.call):
-        if (ms := use.approval_ms) is not None:
-            start_ns = use.asked.at_ns
-            yield _slice("Reply", "approval", start_ns, start_ns + round(ms * NS_PER_MS))
-        if use.started and (ms := use.tool_ms) is not None:
-            start_ns = use.started.at_ns
-            yield _slice(
-                "Reply", "tool", start_ns, start_ns + round(ms * NS_PER_MS), tool=call.name
-            )
+    use, call = round_.use, round_.call
+    if not (use and call):
+        return
+    if use.approval_ms is not None:
+        end_ns = use.asked.at_ns + round(use.approval_ms * NS_PER_MS)
+        yield _slice("Reply", "approval", use.asked.at_ns, end_ns)
+    if use.started and use.tool_ms is not None:
+        end_ns = use.started.at_ns + round(use.tool_ms * NS_PER_MS)
+        yield _slice("Reply", "tool", use.started.at_ns, end_ns, tool=call.name)
 
 
 def _slice(track: str, name: str, start_ns: int, end_ns: int, **details: object) -> dict[str, Any]:
-    # Whole microseconds: slices that touch would otherwise overlap by a rounding error.
+    # Use whole microseconds, or slices that touch would overlap by a rounding error.
     start, end = start_ns // 1000, end_ns // 1000
     place = {"pid": 1, "tid": _TRACKS[track], "ts": start, "dur": end - start}
     return {"ph": "X", "cat": track.lower(), "name": name, **place, "args": details}

@@ -14,9 +14,9 @@ from splitsecond.metrics.figures import Figures, figures_of
 from splitsecond.protocol.events import Phase
 
 EXCERPT_CHARACTERS = 200
-UTF8_MARK = "\ufeff"  # without it, Excel does not read UTF-8
+UTF8_BOM = "\ufeff"  # Excel does not read UTF-8 without it.
 
-# Also after a semicolon or a comma: a spreadsheet set to the other separator starts a cell there.
+# A formula can also follow ";" or ",", where a spreadsheet with the other separator starts a cell.
 _FORMULA_START = re.compile(r"""(^|[;,])(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
 
 _NESTED = ("gap_ms", "phases_ms", "after_ms", "speculation")
@@ -38,7 +38,7 @@ _HEADER = (
 
 
 async def figures_table(conversation: Conversation) -> AsyncIterator[str]:
-    yield UTF8_MARK + csv_line(_HEADER)
+    yield UTF8_BOM + csv_line(_HEADER)
     shown = set(conversation.branch)
     for turn in list(conversation.turns.values()):
         yield csv_line(_row(turn, is_shown=turn in shown))
@@ -73,6 +73,7 @@ def csv_line(values: Iterable[object]) -> str:
 
 
 def _cell(value: object) -> object:
+    """Return a value as a cell: text on one line and never a formula, or a rounded float."""
     if isinstance(value, str):
         return _FORMULA_START.sub(r"\1'", re.sub(r"[\s\x00-\x1f]+", " ", value).strip())
     return round(value, 3) if isinstance(value, float) else value

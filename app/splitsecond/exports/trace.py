@@ -9,7 +9,8 @@ from splitsecond.recordings.reader import TRACE_VERSION
 
 
 def trace_of(turn: Turn, past: Past) -> dict[str, Any]:
-    question, timeline, prompts = turn.question, turn.timeline, turn.prompt_texts()
+    question, timeline = turn.question, turn.timeline
+    prompts = turn.prompt_texts()
     started = timeline.first.started
     return {
         "version": TRACE_VERSION,

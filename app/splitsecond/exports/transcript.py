@@ -20,7 +20,7 @@ _VIEWER = MarkdownIt("commonmark").enable("table")
 async def transcript(conversations: Iterable[Conversation]) -> AsyncIterator[str]:
     for conversation in conversations:
         branch = conversation.branch
-        yield f"# {_in_a_line(conversation.record.title or 'New chat')}\n\n"
+        yield f"# {_inline(conversation.record.title or 'New chat')}\n\n"
         if hidden := len(conversation.turns) - len(branch):
             yield f"*Turns on other branches, which only the JSON export holds: {hidden}.*\n\n"
         system = ""
@@ -31,12 +31,12 @@ async def transcript(conversations: Iterable[Conversation]) -> AsyncIterator[str
             parts = _parts(turn, branch[-1])
             yield inert("".join(f"{part}\n\n" for part in parts if part))
             await asyncio.sleep(0)
-        if not branch and (system := conversation.record.setup.system):
-            yield _system(system)
+        if not branch and conversation.record.setup.system:
+            yield _system(conversation.record.setup.system)
 
 
 def _system(prompt: str) -> str:
-    return inert(f"## System\n\n{_as_text(prompt) or '*None.*'}\n\n")
+    return inert(f"## System\n\n{_safe_markdown(prompt) or '*None.*'}\n\n")
 
 
 def _parts(turn: Turn, last: Turn) -> Iterator[str]:
@@ -46,28 +46,28 @@ def _parts(turn: Turn, last: Turn) -> Iterator[str]:
     yield f"## You, {question.sent_at.astimezone():%Y-%m-%d %H:%M}"
     if turn.depth < last.left_out:
         yield "*Left out: the model no longer sees this turn.*"
-    if pictures := sum(bool(attachment.picture) for attachment in question.attachments):
+    if pictures := sum(1 for attachment in question.attachments if attachment.picture):
         yield f"*Pictures, which only the JSON export holds: {pictures}.*"
         if last.question.without_pictures:
             yield "*Left out: the model does not see these pictures.*"
-    yield _as_text(as_prompt(question.message, question.attachments))
+    yield _safe_markdown(as_prompt(question.message, question.attachments))
     label = f" (a replay, recorded on {server or turn.hardware.cpu})" if timeline.replayed else ""
-    yield f"## {_in_a_line((started.model.name if started else 'Reply') + label)}"
+    yield f"## {_inline((started.model.name if started else 'Reply') + label)}"
     if turn.left_out:
         yield f"*Written without the oldest {units.counted(turn.left_out, 'turn')}.*"
-    yield textwrap.indent(_as_text(reasoning.strip()), "> ", lambda _line: True)
-    for _, said, call, result, _ in timeline.exchanges:
-        yield _as_text(said)
+    yield textwrap.indent(_safe_markdown(reasoning.strip()), "> ", lambda _line: True)
+    for _, text, call, result, _ in timeline.exchanges:
+        yield _safe_markdown(text)
         yield fenced(f"{call.name} {call.arguments}\n{result}")
     answer = timeline.split.last_answer
-    yield fenced(answer) if answer and timeline.constraint else _as_text(answer)
+    yield fenced(answer) if answer and timeline.constraint else _safe_markdown(answer)
     yield (
         f"*First token {units.duration(timeline.ttft_ms)} · "
         f"decoding {units.duration(timeline.decode_ms)} · "
         f"speed {units.rate(timeline.tokens_per_second, timeline.rate_is_approximate)} · "
         f"tokens {units.count(timeline.tokens, timeline.tokens_are_approximate)} · "
         f"{' · '.join([*_caveats(timeline), _ending(timeline)])}"
-        f"{_in_a_line(f' · timed on arrival from {server}') if server else ''}*"
+        f"{_inline(f' · timed on arrival from {server}') if server else ''}*"
     )
 
 
@@ -85,13 +85,13 @@ def _ending(timeline: Timeline) -> str:
     return "cut off" if finish in ("length", "context", "tool_calls") else timeline.state
 
 
-def _in_a_line(text: str) -> str:
+def _inline(text: str) -> str:
     return inert(re.sub(r"[\\<\[]", r"\\\g<0>", re.sub(r"[\r\n]+", " ", text)))
 
 
-def _as_text(text: str) -> str:
-    """As code, if a viewer would run its HTML or fetch its pictures, as the page does not."""
-    closed = _closed(re.sub(r"\r\n?", "\n", text))
+def _safe_markdown(text: str) -> str:
+    """Return the text, fenced if a viewer would otherwise run its HTML or fetch its images."""
+    closed = _close_fence(re.sub(r"\r\n?", "\n", text))
     if "<" not in closed and "![" not in closed:
         return closed
     blocks = _VIEWER.parse(closed)
@@ -99,8 +99,8 @@ def _as_text(text: str) -> str:
     return fenced(closed) if kinds & {"html_block", "html_inline", "image"} else closed
 
 
-def _closed(text: str) -> str:
-    """A code fence that a reply left open would swallow the rest of the file."""
+def _close_fence(text: str) -> str:
+    """Close a code fence that was left open, which would swallow the rest of the file."""
     opened = ""
     for fence, rest in re.findall(r"^( *(?:`{3,}+|~{3,}+))([^`\n]*)$", text, re.MULTILINE):
         if not opened:
