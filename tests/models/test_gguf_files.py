@@ -1,4 +1,4 @@
-"""Which projector goes with a model, by the names in its folder."""
+"""Tests of how a model's projector is chosen from the names in its folder."""
 
 import pytest
 

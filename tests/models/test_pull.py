@@ -1,4 +1,4 @@
-"""`splitsecond pull`, against a stand-in for the hub."""
+"""Tests of `splitsecond pull`, against a stand-in for the hub."""
 
 import asyncio
 import os
@@ -17,7 +17,7 @@ from filelock import FileLock
 from harness import MODEL
 from harness.server import COMMAND, environment, has_ended, wait_for
 from splitsecond.errors import PlainError
-from splitsecond.models.cache import completing
+from splitsecond.models.cache import atomic_write
 from splitsecond.models.catalogue import Catalogue
 from splitsecond.models.gguf_files import models_among, pick, projector_beside
 from splitsecond.models.prepare import prepare, remove_leftovers
@@ -255,7 +255,7 @@ def test_ctrl_c_during_a_conversion_leaves_no_file(models, tmp_path):
 
 
 def test_a_file_gets_its_name_only_when_it_is_complete(tmp_path):
-    with completing(tmp_path / "m.gguf") as partial:
+    with atomic_write(tmp_path / "m.gguf") as partial:
         partial.write_bytes(b"GGUF")
         assert not list(tmp_path.glob("*.gguf"))
     assert files_in(tmp_path) == {"m.gguf": b"GGUF"}

@@ -103,7 +103,7 @@ def _head_size(config):
 
 
 def last_logits(config, weights, tokens, frequencies):
-    """Llama in transformers' layout, with RoPE turning at the given frequencies."""
+    """Run Llama in transformers' layout, with RoPE at the given frequencies."""
     count, head = len(tokens), _head_size(config)
     group = config["num_attention_heads"] // config["num_key_value_heads"]
     turns = np.exp(1j * np.outer(np.arange(count), frequencies))

@@ -19,7 +19,7 @@ class Hub(ThreadingHTTPServer):
         self.repositories = {}
         self.requests = []
         self.file_headers = {}
-        self.flowing = threading.Event()  # clear it, and downloads stall halfway
+        self.flowing = threading.Event()  # While it is clear, downloads stall halfway.
         self.flowing.set()
         self.stalled = threading.Event()
 

@@ -26,7 +26,7 @@ _PROJECTION = "model.connector.modality_projection.proj"
 
 
 def write_idefics3(folder, *, markers=PICTURE_MARKERS, tower=TOWER, **changes):
-    """Gives its language model's config, and all its weights under a Llama's names."""
+    """Return the language model's config, and all the weights under a Llama's names."""
     text, weights = write_checkpoint(folder, tokenizer=_tokenizer(markers))
     for file in folder.glob("*.safetensors"):
         file.unlink()
@@ -72,7 +72,7 @@ def _random_weights(text_width):
 
 
 def tile_embeddings(weights, rgb):
-    """SigLIP in transformers' layout, then neighbouring patches joined and projected."""
+    """Run SigLIP in transformers' layout, then join and project neighbouring patches."""
     side, head = EDGE // PATCH, WIDTH // HEADS
 
     def linear(x, name):

@@ -1,1 +1,1 @@
-"""From the name of a model to a complete GGUF file: find, download, convert."""
+"""Finding, downloading and converting models, from a name to a complete GGUF file."""

@@ -25,12 +25,12 @@ class ModelCache:
 
     @property
     def converted(self) -> Path:
-        """Where the conversion of this source belongs."""
+        """Return the path for the converted GGUF of this source."""
         return self.folder / f"{self._name}-{(self._quant or DEFAULT_QUANT).upper()}.gguf"
 
     @property
     def converted_projector(self) -> Path:
-        """Where its vision projector belongs, if it has one. Quantisations share one in F16."""
+        """Return the path for the vision projector. All quantisations but F32 share an F16 one."""
         precision = projector_precision(self._quant or DEFAULT_QUANT)
         return self.folder / f"mmproj-{self._name}-{precision}.gguf"
 
@@ -39,32 +39,33 @@ class ModelCache:
         return self.folder.parent / LOCKS / self.folder.name
 
     def find(self) -> Path | None:
-        """The model, if it is all here. This never uses the network."""
-        if self._is_whole(self.converted):
+        """Return the model's path if all of its files are here. This never uses the network."""
+        if self._is_complete(self.converted):
             return self.converted
         if self._pointer.is_file():
             path = Path(os.fsdecode(self._pointer.read_bytes()))
-            if self._is_whole(path):
+            if self._is_complete(path):
                 return path
         return None
 
     def remember(self, downloaded: Path) -> None:
-        """Note where a downloaded GGUF is: it stays in the hub's cache, which other tools share."""
-        with completing(self._pointer) as partial:
+        """Record a downloaded GGUF's path. It stays in the hub's cache, which other tools share."""
+        with atomic_write(self._pointer) as partial:
             partial.write_bytes(os.fsencode(downloaded.absolute()))
 
-    def require(self, model: Path, projector: Path) -> None:
-        """From now on, the model is not all here unless its projector is."""
-        with completing(self._requirement(model)) as partial:
+    def require_projector(self, model: Path, projector: Path) -> None:
+        """Record that a model is incomplete without its projector."""
+        with atomic_write(self._needs_file(model)) as partial:
             partial.write_bytes(os.fsencode(os.path.relpath(projector, model.parent)))
 
-    def _is_whole(self, model: Path) -> bool:
-        names, requirement = parts(model.name), self._requirement(model)
-        if requirement.is_file():
-            names.append(os.fsdecode(requirement.read_bytes()))
+    def _is_complete(self, model: Path) -> bool:
+        names = parts(model.name)
+        needs_file = self._needs_file(model)
+        if needs_file.is_file():
+            names.append(os.fsdecode(needs_file.read_bytes()))
         return all((model.parent / name).is_file() for name in names)
 
-    def _requirement(self, model: Path) -> Path:
+    def _needs_file(self, model: Path) -> Path:
         return self.folder / f"{model.name}.needs"
 
     @property
@@ -77,26 +78,26 @@ def projector_precision(quant: str) -> str:
 
 
 @contextmanager
-def completing(path: Path) -> Iterator[Path]:
-    """A file to write, which becomes `path` if the block succeeds."""
+def atomic_write(path: Path) -> Iterator[Path]:
+    """Yield a temporary file, and rename it to `path` if the block succeeds."""
     partial = path.with_suffix(".partial")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         yield partial
-        write_through(partial)
+        fsync_file(partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def write_through(path: Path) -> None:
-    """Or a power cut could leave its name on the disk, and not its contents."""
+def fsync_file(path: Path) -> None:
+    """Flush a file, so that a power cut cannot leave its name on disk without its contents."""
     with path.open("rb") as stream:
         os.fsync(stream.fileno())
 
 
 def _fingerprint(folder: Path) -> str:
-    """Changes when the folder's files do, so that new weights are converted anew."""
+    """Return a hash that changes with the folder's files, so new weights are converted again."""
     files = [file for file in sorted(folder.iterdir()) if file.is_file()]
-    facts = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
+    stats = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return hashlib.sha256(repr(stats).encode()).hexdigest()[:12]

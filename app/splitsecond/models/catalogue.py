@@ -1,4 +1,4 @@
-"""The models that are on this machine, and what their files say of them."""
+"""The models on this machine, with the metadata from their files."""
 
 import asyncio
 import re
@@ -22,25 +22,24 @@ _UNREADABLE = "The engine cannot read it."
 
 @dataclass(frozen=True)
 class CatalogueEntry:
-    id: str  # as --model takes it
-    path: Path  # with links followed, so that it is the same however the model was named
+    id: str  # This is the name that --model takes.
+    path: Path  # Links are resolved, so the path is the same however the model was named.
     size_bytes: int
     sees_pictures: bool
     about: Described
 
     @property
     def abilities(self) -> list[str]:
-        about = self.about
         has = {
             "pictures": self.sees_pictures,
-            "tools": about.has_tool_format,
-            "reasoning": about.reasons,
+            "tools": self.about.has_tool_format,
+            "reasoning": self.about.reasons,
         }
         return [ability for ability in has if has[ability]]
 
 
 @dataclass(frozen=True)
-class _Found:
+class _ModelFile:
     id: str
     path: Path
     real_path: Path
@@ -52,16 +51,16 @@ class _Found:
 class Catalogue:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._described: dict[_Found, Described] = {}
-        self._reading = asyncio.Lock()
+        self._described: dict[_ModelFile, Described] = {}
+        self._lock = asyncio.Lock()
 
     async def entries(self, others: Sequence[ModelChoice]) -> list[CatalogueEntry]:
-        """Those in the folder, and `others` wherever they are. A file is read only once."""
-        async with self._reading:
+        """Return the models in the folder, and `others` wherever they are. Each is read once."""
+        async with self._lock:
             files = await asyncio.to_thread(self._files, others)
             known = {file: self._described[file] for file in files if file in self._described}
             while unread := [file for file in files if file not in known]:
-                known |= await _survey(unread)
+                known |= await _describe(unread)
             self._described = known
         entries = (
             CatalogueEntry(f.id, f.real_path, f.size_bytes, f.sees_pictures, known[f])
@@ -69,16 +68,17 @@ class Catalogue:
         )
         return sorted(entries, key=lambda entry: (entry.about.name.lower(), entry.size_bytes))
 
-    def _files(self, others: Sequence[ModelChoice]) -> list[_Found]:
-        found: dict[Path, _Found] = {}
+    def _files(self, others: Sequence[ModelChoice]) -> list[_ModelFile]:
+        found: dict[Path, _ModelFile] = {}
         for choice in (*self._repositories(), *others, *self._loose_files()):
-            with suppress(PlainError, OSError):  # it is incomplete, or has just gone
-                if (path := at_hand(choice)) and (choice.mmproj or path.resolve() not in found):
-                    found[path.resolve()] = _found(choice, path)
+            with suppress(PlainError, OSError):  # The model is incomplete, or was just deleted.
+                path = at_hand(choice)
+                if path and (choice.mmproj or path.resolve() not in found):
+                    found[path.resolve()] = _model_file(choice, path)
         return list(found.values())
 
     def _repositories(self) -> Iterator[ModelChoice]:
-        """Each that the folder's names suggest. `at_hand` tells whether it is so."""
+        """Yield each repository that the folder's file names suggest, whether complete or not."""
         for file in sorted(self._folder.glob("*--*/*")):
             name = file.parent.name.replace("--", "/", 1)
             if file.suffix == ".path":
@@ -93,12 +93,12 @@ class Catalogue:
                 yield ModelChoice(str(file.absolute()), None, self._folder)
 
 
-def _found(choice: ModelChoice, path: Path) -> _Found:
+def _model_file(choice: ModelChoice, path: Path) -> _ModelFile:
     projector = choice.mmproj or projector_beside(path)
     files = [path.with_name(name).stat() for name in parts(path.name)]
     is_repository = isinstance(identify(choice), Repository)
     tag = f":{choice.quant.upper()}" if choice.quant and ":" not in choice.name else ""
-    return _Found(
+    return _ModelFile(
         choice.name + tag if is_repository else str(path),
         path,
         path.resolve(),
@@ -108,15 +108,14 @@ def _found(choice: ModelChoice, path: Path) -> _Found:
     )
 
 
-async def _survey(files: Sequence[_Found]) -> dict[_Found, Described]:
-    """In a child, as the reader is native code. It gets at least one file further."""
-    async with spawn(
-        "splitsecond.worker.programs.describe_models", [file.path for file in files], DEVNULL
-    ) as child:
-        said = [report async for report in child.reports()]
-    if said and isinstance(said[0], Failed):
-        return {file: Described(file.path.stem, problem=said[0].error) for file in files}
-    reports = [report for report in said if isinstance(report, Described)]
+async def _describe(files: Sequence[_ModelFile]) -> dict[_ModelFile, Described]:
+    """Read metadata in a child, as the reader is native code. At least one file gets a result."""
+    paths = [file.path for file in files]
+    async with spawn("splitsecond.worker.programs.describe_models", paths, DEVNULL) as child:
+        messages = [report async for report in child.reports()]
+    if messages and isinstance(messages[0], Failed):
+        return {file: Described(file.path.stem, problem=messages[0].error) for file in files}
+    reports = [report for report in messages if isinstance(report, Described)]
     if len(reports) < len(files):
         reports.append(Described(files[len(reports)].path.stem, problem=_UNREADABLE))
     return dict(zip(files, reports, strict=False))

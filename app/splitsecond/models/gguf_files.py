@@ -1,4 +1,4 @@
-"""GGUF files by their names: a split model's parts, its quantisation, and its projector."""
+"""What the names of GGUF files say: a split model's parts, its quantisation and its projector."""
 
 import re
 from collections.abc import Iterable
@@ -6,34 +6,29 @@ from pathlib import Path, PurePosixPath
 
 from splitsecond.errors import PlainError
 
-# Where none is asked for: llama.cpp's own choice, then the ones that most repositories have.
+# Without a request, prefer llama.cpp's default, then the ones that most repositories have.
 PREFERRED_QUANTS = ("q4_k_m", "q8_0", "q4_0")
 _PROJECTOR_QUANTS = ("f16", "bf16", "f32", "q8_0")
 
 _SPLIT = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
 _QUANT = re.compile(r"(?<![a-z0-9])(?:ud-)?(?:[it]?q\d|b?fp?(?:16|32)|mxfp4)\w*")
-_WORD = re.compile(r"(?:[^\W_]|(?<=\d)\.(?=\d))+")  # 1.5b is one word
+_WORD = re.compile(r"(?:[^\W_]|(?<=\d)\.(?=\d))+")  # A size such as 1.5b is one word.
 _FILLERS = {"mmproj", "model", "ggml", "gguf"}
 
 
 def parts(name: str) -> list[str]:
-    """Every file of the model that `name` is a file of, in order."""
-    split = _SPLIT.search(name)
-    if not split:
+    """Return, in order, the names of all files of the split model that a file belongs to."""
+    if not (split := _SPLIT.search(name)):
         return [name]
     stem, count = name[: split.start()], split[1]
     return [f"{stem}-{n:05}-of-{count}.gguf" for n in range(1, max(int(count), 1) + 1)]
 
 
 def models_among(names: Iterable[str]) -> list[str]:
-    """The first file of each model. Vision projectors and importance matrices are not models."""
-    return sorted(
-        {
-            parts(name)[0]
-            for name in names
-            if name.endswith(".gguf") and not re.search(r"mmproj|imatrix\.gguf$", name.lower())
-        }
-    )
+    """Return the first file of each model, without projectors and importance matrices."""
+    ggufs = [name for name in names if name.endswith(".gguf")]
+    models = [name for name in ggufs if not re.search(r"mmproj|imatrix\.gguf$", name.lower())]
+    return sorted({parts(name)[0] for name in models})
 
 
 def quant_of(name: str) -> str:
@@ -42,31 +37,30 @@ def quant_of(name: str) -> str:
 
 
 def pick(models: list[str], quant: str | None) -> str | None:
-    """The model of that quantisation or file name; the shortest name, where several match."""
+    """Return the model with a quantisation or file name. Of several, the shortest name wins."""
     if quant is None and len(models) == 1:
         return models[0]
     for wanted in [quant] if quant else PREFERRED_QUANTS:
-        matches = [m for m in models if wanted in (quant_of(m), Path(m).name.lower())]
-        if matches:
+        if matches := [m for m in models if wanted in (quant_of(m), Path(m).name.lower())]:
             return min(matches, key=len)
     return None
 
 
 def projector_beside(model: Path) -> Path | None:
-    """The vision projector that belongs to this model, as far as names can tell."""
+    """Return the vision projector in a model's folder that belongs to it, going by names."""
     folder = model.parent
     files = list(folder.glob("*.gguf"))
-    if _QUANT.fullmatch(folder.name.lower()):  # a large model has a folder for each quantisation
+    if _QUANT.fullmatch(folder.name.lower()):  # A large model has a folder for each quantisation.
         folder = folder.parent
         files += folder.glob("*.gguf")
     names = [file.relative_to(folder).as_posix() for file in files if file.is_file()]
-    is_repository = folder.parent.name == "snapshots"  # in the hub's cache
+    is_repository = folder.parent.name == "snapshots"  # The hub's cache has this layout.
     found = projector_for(model.name, names, is_repository=is_repository)
     return folder / found if found else None
 
 
 def projector_for(model: str, names: list[str], *, is_repository: bool) -> str | None:
-    """A wrong projector can load and then see nonsense, so where there is doubt there is none."""
+    """Return a model's projector, or None if in doubt: a wrong one may load and see nonsense."""
     own = _family(model)
     others = {_family(name) for name in models_among(names)} - {own}
     projectors: dict[tuple[str, ...], list[str]] = {}
@@ -92,13 +86,13 @@ def _best_projector(model: str, names: list[str]) -> str:
 
 
 def _family(name: str) -> tuple[str, ...]:
-    """The words that a model's quantisations, parts and projectors have in common."""
+    """Return the words of a name that a model's quantisations, parts and projectors share."""
     stem = _QUANT.sub("", _SPLIT.sub("", PurePosixPath(name).name.lower()))
     return tuple(word for word in _WORD.findall(stem) if word not in _FILLERS)
 
 
 def checked(path: Path) -> Path:
-    """The file to hand to the engine, once each part is known to be there and to be a GGUF."""
+    """Return the file for the engine to load, or raise if any part is missing or not a GGUF."""
     files = [path.with_name(name) for name in parts(path.name)]
     for file in files:
         try:

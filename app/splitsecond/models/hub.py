@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from splitsecond.child.parent import Reporter
 from splitsecond.errors import PlainError
-from splitsecond.models.cache import write_through
+from splitsecond.models.cache import fsync_file
 from splitsecond.protocol.status import Loading
 
 LOOKUP_TIMEOUT_S = 8
@@ -27,31 +27,31 @@ class HubRepository:
     def __init__(self, repository_id: str, report: Reporter) -> None:
         self.id = repository_id
         self._report = report
-        # Its retries and hints would otherwise be printed around our own message.
+        # The hub's retries and hints would otherwise be printed around our own message.
         logging.disable(logging.ERROR)
-        # It would only warn, and then download until the disk is full.
+        # The hub would otherwise only warn, and then download until the disk is full.
         warnings.filterwarnings("error", _NO_ROOM, UserWarning)
-        with self._explaining():
+        with self._as_plain_errors():
             info = huggingface_hub.model_info(self.id, timeout=LOOKUP_TIMEOUT_S)
         self._revision = info.sha
-        # A name ends up in a path that is printed.
+        # Skip unprintable names, because a name ends up in a path that is printed.
         self.files = [f.rfilename for f in info.siblings or [] if f.rfilename.isprintable()]
 
     def download(self, names: list[str]) -> Path:
-        """Fetch the files, and give the folder that their names are relative to."""
+        """Download the files, and return the folder that their names are relative to."""
         for name in names:
-            with self._explaining():
+            with self._as_plain_errors():
                 path = huggingface_hub.hf_hub_download(
                     self.id,
                     name,
                     revision=self._revision,
                     tqdm_class=_progress_bar(f"Downloading {name}", self._report),
                 )
-                write_through(Path(path))
+                fsync_file(Path(path))
         return Path(path).parents[name.count("/")]
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _as_plain_errors(self) -> Iterator[None]:
         try:
             yield
         except errors.GatedRepoError as error:
@@ -80,7 +80,7 @@ class HubRepository:
                 f"Cannot reach Hugging Face to download {self.id}.\n"
                 "Check the network and try again, or give --model a GGUF file that you have."
             ) from error
-        except (OSError, RuntimeError, UserWarning) as error:  # Xet fails with a RuntimeError
+        except (OSError, RuntimeError, UserWarning) as error:  # Xet raises RuntimeError.
             raise PlainError(
                 f"Cannot download {self.id}: {str(error).rstrip('.')}.\n"
                 f"Check the network and the room in {constants.HF_HUB_CACHE}, and try again."
@@ -88,17 +88,17 @@ class HubRepository:
 
 
 def _progress_bar(activity: str, report: Reporter) -> type[Any]:
-    """The hub tells of progress only through a tqdm class. This one reports, and draws nothing."""
+    """Return a tqdm class that reports and draws nothing. The hub has no other progress hook."""
 
     class ReportingBar(tqdm):  # type: ignore[type-arg]
-        def __init__(self, total: int | None, initial: int = 0, **_looks: object) -> None:
+        def __init__(self, total: int | None, initial: int = 0, **_style: object) -> None:
             super().__init__(total=total, initial=initial, file=io.StringIO())
 
         def display(self, msg: str | None = None, pos: int | None = None) -> None:
             report(Loading(activity, self.n / self.total if self.total else None))
 
         def update_transfer(self, *_: object, **__: object) -> None:
-            """Ignore bytes on the wire. Without these two, Xet downloads open a second bar."""
+            """Ignore network bytes. Without this method and its alias, Xet opens a second bar."""
 
         set_transfer_postfix_str = update_transfer
 

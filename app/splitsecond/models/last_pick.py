@@ -8,7 +8,7 @@ from pathlib import Path
 import orjson
 from pydantic import TypeAdapter, ValidationError
 
-from splitsecond.models.cache import completing
+from splitsecond.models.cache import atomic_write
 from splitsecond.private_files import FILE_MODE
 
 _NAME = "model.json"
@@ -35,7 +35,7 @@ def read_pick(data_dir: Path) -> Picked | None:
 
 def write_pick(data_dir: Path, pick: Picked) -> None:
     try:
-        with completing(data_dir / _NAME) as partial:
+        with atomic_write(data_dir / _NAME) as partial:
             partial.touch(FILE_MODE)
             partial.write_bytes(orjson.dumps(pick))
     except OSError as error:

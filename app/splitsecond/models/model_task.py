@@ -13,9 +13,9 @@ log = logging.getLogger(__name__)
 class ModelTask:
     def __init__(self, name: str, work: Callable[[OnLoading], Awaitable[None]]) -> None:
         self.name = name
-        self.progress: Loading | None = Loading("Starting")  # until it has ended
+        self.progress: Loading | None = Loading("Starting")  # It becomes None when the task ends.
         self.error: str | None = None
-        self._task = asyncio.create_task(self._do(work))
+        self._task = asyncio.create_task(self._run(work))
         self._task.add_done_callback(lambda _task: setattr(self, "progress", None))
 
     @property
@@ -23,21 +23,21 @@ class ModelTask:
         return not (self.progress or self.error or self._task.cancelled())
 
     async def cancel(self) -> None:
-        if not self._task.cancelling():  # a second would cut its tidying short
+        if not self._task.cancelling():  # A second cancellation would interrupt the cleanup.
             self._task.cancel()
         await asyncio.wait([self._task])
 
     async def outcome(self) -> None:
-        """Raises `RefusalError` unless it succeeds."""
+        """Wait for the task to end, and raise `RefusalError` unless it succeeded."""
         await asyncio.wait([self._task])
         if not self.has_succeeded:
             raise RefusalError(self.error or "It was cancelled.")
 
-    async def _do(self, work: Callable[[OnLoading], Awaitable[None]]) -> None:
+    async def _run(self, work: Callable[[OnLoading], Awaitable[None]]) -> None:
         try:
             await work(lambda progress: setattr(self, "progress", progress))
         except PlainError as error:
             self.error = str(error)
-        except Exception as error:  # whoever watches must hear of an end
+        except Exception as error:  # Whoever is watching must learn that the task has ended.
             self.error = f"It broke down: {error!r}."
             log.exception("Getting %s broke down.", self.name)

@@ -1,4 +1,4 @@
-"""The way in: a model's file, from the cache at once or else from a child that prepares it."""
+"""The package's entry point: a model's file, from the cache or from a child that prepares it."""
 
 from pathlib import Path
 
@@ -17,7 +17,7 @@ async def obtain(choice: ModelChoice, on_progress: OnLoading) -> Path:
 
 
 def at_hand(choice: ModelChoice) -> Path | None:
-    """If it needs no download or conversion."""
+    """Return a model's file, or None if it needs a download or a conversion."""
     try:
         source = identify(choice)
         if isinstance(source, GgufFile):
@@ -29,7 +29,7 @@ def at_hand(choice: ModelChoice) -> Path | None:
 
 
 async def _prepare(choice: ModelChoice, on_progress: OnLoading) -> Path:
-    # In a child, the memory that converting takes is given back, and Ctrl+C ends it at once.
+    # A child gives back the memory that converting takes, and Ctrl+C ends it at once.
     async with spawn("splitsecond.models.prepare", choice) as child:
         async for report in child.reports():
             match report:

@@ -24,7 +24,7 @@ from splitsecond.models.source import Folder, GgufFile, Repository, identify
 from splitsecond.protocol.status import Loading
 from splitsecond.settings import ModelChoice, Quant
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None)  # NumPy's short write has no number
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None)  # NumPy's short write has no errno.
 
 
 def prepare(choice: ModelChoice, report: Reporter) -> Path:
@@ -34,7 +34,7 @@ def prepare(choice: ModelChoice, report: Reporter) -> Path:
     report(Loading(f"Looking for {choice.name}"))
     try:
         remove_leftovers(choice.models_dir)
-        # Of two processes that want one model, the second waits and then finds it done.
+        # If two processes want one model, the second waits and then finds it in the cache.
         with FileLock(cache.lock):
             return cache.find() or _fetch(source, cache, report)
     except OSError as error:
@@ -47,11 +47,11 @@ def prepare(choice: ModelChoice, report: Reporter) -> Path:
 
 
 def remove_leftovers(models_dir: Path) -> None:
-    """Of every model that was ever pulled to this folder, unless it is being pulled now."""
+    """Delete the partial files of killed pulls, which can be gigabytes. Skip those in use."""
     hub = Path(constants.HF_HUB_CACHE)
     for lock in (models_dir / LOCKS).glob("*"):
         _remove_unless_held(lock, (models_dir / lock.name).glob("*.partial"))
-        # The hub names each attempt anew, as ETAG.RANDOM.incomplete, and resumes none.
+        # The hub names each attempt ETAG.RANDOM.incomplete, and never resumes one.
         repository = f"models--{lock.name}"
         for file in (hub / repository / "blobs").glob("*.*.incomplete"):
             etag = file.name.partition(".")[0]
@@ -59,7 +59,7 @@ def remove_leftovers(models_dir: Path) -> None:
 
 
 def _remove_unless_held(lock: Path, files: Iterable[Path]) -> None:
-    with suppress(OSError), FileLock(lock, blocking=False):  # its Timeout is an OSError
+    with suppress(OSError), FileLock(lock, blocking=False):  # Its Timeout is an OSError.
         for file in files:
             file.unlink()
 
@@ -86,7 +86,7 @@ def _fetch(source: Folder | Repository, cache: ModelCache, report: Reporter) -> 
 def _download_gguf(repository: HubRepository, name: str, cache: ModelCache) -> Path:
     folder = repository.download(gguf_files.parts(name))
     if projector := gguf_files.projector_for(name, repository.files, is_repository=True):
-        cache.require(folder / name, repository.download([projector]) / projector)
+        cache.require_projector(folder / name, repository.download([projector]) / projector)
     cache.remember(folder / name)
     return folder / name
 
@@ -95,7 +95,7 @@ def _convert(
     described: checkpoint.Checkpoint, quant: Quant, cache: ModelCache, report: Reporter
 ) -> Path:
     if described.vision:
-        cache.require(cache.converted, cache.converted_projector)
+        cache.require_projector(cache.converted, cache.converted_projector)
         if not cache.converted_projector.is_file():
             convert_projector(described, quant, cache.converted_projector, report)
     return convert(described, quant, cache.converted, report)
@@ -119,12 +119,12 @@ def _convertible(quant: str | None, name: str) -> Quant:
 
 
 @contextmanager
-def _unwinding_when_ended() -> Iterator[None]:
-    """So that partial files are removed when the parent ends us."""
+def _unwind_on_sigterm() -> Iterator[None]:
+    """Turn the parent's SIGTERM into an exception, so that partial files are removed."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
-    except KeyboardInterrupt:  # the only exception for which the hub stops a Xet download
+    except KeyboardInterrupt:  # The hub stops a Xet download for no other exception.
         sys.exit(1)
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -133,7 +133,7 @@ def _unwinding_when_ended() -> Iterator[None]:
 def main() -> None:
     with attached_to_parent() as report:
         choice = Decoder(TypeAdapter(ModelChoice))(sys.argv[1])
-        with _unwinding_when_ended():
+        with _unwind_on_sigterm():
             path = prepare(choice, report)
         report(Prepared(path))
 

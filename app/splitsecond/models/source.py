@@ -1,4 +1,4 @@
-"""What the name of a model refers to."""
+"""The kinds of source that a model's name can refer to."""
 
 import re
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class GgufFile:
 
 @dataclass(frozen=True)
 class Folder:
-    """Safetensors weights on this machine."""
+    """A local folder of safetensors weights."""
 
     path: Path
     quant: str | None
@@ -29,13 +29,13 @@ class Folder:
 @dataclass(frozen=True)
 class Repository:
     id: str
-    quant: str | None  # in lower case; any tag that the repository's file names use
+    quant: str | None  # This is any tag that the repository's file names use, in lower case.
 
 
 def identify(choice: ModelChoice) -> GgufFile | Folder | Repository:
     if not choice.name:
         raise PlainError("The model's name is empty. Give a GGUF file, a folder or OWNER/NAME.")
-    if re.search(r"[\ud800-\udfff]", choice.name):  # no page or pipe could carry it
+    if re.search(r"[\ud800-\udfff]", choice.name):  # No page or pipe could carry such a name.
         raise PlainError(f"{choice.name!r} has a name that is not UTF-8. Rename it.")
     path = Path(choice.name).expanduser()
     if path.is_dir():

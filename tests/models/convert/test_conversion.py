@@ -1,4 +1,4 @@
-"""Safetensors to GGUF, checked against a NumPy forward pass and the tokenizers library."""
+"""Tests of the conversion to GGUF, against a NumPy forward pass and the tokenizers library."""
 
 import codecs
 import math
@@ -135,7 +135,7 @@ def test_each_kind_of_tokenizer_splits_as_its_original_does(folder, tokenizer):
 
 
 def test_text_that_a_constraint_forces_is_exact_in_sentencepiece(folder):
-    """It adds a space before any text, and has no other spelling of a space than "▁"."""
+    """SentencePiece adds a space before any text, and can spell a space only as "▁"."""
     write_checkpoint(folder, tokenizer=sentencepiece())
     worker = RealWorker(converted(folder))
     for text in ("ab ab", " a▁b"):

@@ -1,4 +1,4 @@
-"""Idefics3 to a model and its projector, checked against forward passes in NumPy."""
+"""Tests of the conversion of Idefics3 and its projector, against forward passes in NumPy."""
 
 import numpy as np
 import pytest

@@ -1,1 +1,1 @@
-"""Llama and Idefics3 safetensors to GGUF, a tensor at a time and without PyTorch."""
+"""Converting Llama and Idefics3 safetensors to GGUF, a tensor at a time and without PyTorch."""

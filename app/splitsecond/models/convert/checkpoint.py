@@ -1,4 +1,4 @@
-"""A model as the transformers library saves it, and whether we can convert it faithfully."""
+"""A model as the transformers library saves it, and the check that it converts faithfully."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -39,6 +39,8 @@ TEXTS = (
 
 
 class GenerationConfig(BaseModel):
+    """The sampling defaults and end-of-turn tokens of generation_config.json."""
+
     temperature: float | None = None
     top_k: int | None = Field(default=None, ge=-1, lt=2**31)
     top_p: float | None = None
@@ -61,15 +63,14 @@ class GenerationConfig(BaseModel):
         # A GGUF has room for two tokens that end a turn, beside the tokenizer's own.
         ends = [self.eos_token_id] if isinstance(self.eos_token_id, int) else self.eos_token_id
         others = [end for end in ends or [] if end != tokenizer_eos]
-        for add_end, end in zip(
-            [writer.add_eot_token_id, writer.add_eom_token_id], others, strict=False
-        ):
+        adders = [writer.add_eot_token_id, writer.add_eom_token_id]
+        for add_end, end in zip(adders, others, strict=False):
             add_end(end)
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    label: str  # the repository or folder, as its user knows it
+    label: str  # The user knows the repository or folder by this name.
     folder: Path
     config: LlamaConfig
     tokenizer: Tokenizer
@@ -103,17 +104,18 @@ def read(folder: Path, label: str) -> Checkpoint:
         tokenizer = Tokenizer.parse(objects["tokenizer.json"], texts, config.vocab_size)
         if vision:
             vision.check(tokenizer.tokens)
-            # The tokenizer may have kept a template that knows no pictures.
-            own = objects.get("chat_template.json", {}).get("chat_template")
-            if isinstance(template := texts.get("chat_template.jinja", own), str):
+            # The tokenizer's own chat template may be one without images.
+            from_json = objects.get("chat_template.json", {}).get("chat_template")
+            template = texts.get("chat_template.jinja", from_json)
+            if isinstance(template, str):
                 tokenizer.special.chat_template = template
     except UnconvertibleError as error:
         raise PlainError(
             f"{label} cannot be converted: {error}.\n"
             "Use a GGUF of it: search huggingface.co for its name and “GGUF”."
         ) from error
-    advice = objects.get(GENERATION, {})
-    generation = _validated(GenerationConfig.model_validate, advice, folder / GENERATION)
+    defaults = objects.get(GENERATION, {})
+    generation = _validated(GenerationConfig.model_validate, defaults, folder / GENERATION)
     return Checkpoint(label, folder, config, tokenizer, generation, vision)
 
 
@@ -122,12 +124,12 @@ def _architecture(
 ) -> tuple[LlamaConfig, Vision | None]:
     if objects[CONFIG].get("model_type") not in MODEL_TYPES:
         return _validated(LlamaConfig.parse, objects[CONFIG], folder / CONFIG), None
-    whole = _validated(Idefics3Config.model_validate, objects[CONFIG], folder / CONFIG)
+    config = _validated(Idefics3Config.model_validate, objects[CONFIG], folder / CONFIG)
     text = _validated(parse_language_model, objects[CONFIG], folder / CONFIG)
     if PREPROCESSING not in objects:
         raise UnconvertibleError(f"it has no {PREPROCESSING}")
     steps = _validated(Preprocessing.model_validate, objects[PREPROCESSING], folder / PREPROCESSING)
-    return text, Vision(whole, steps)
+    return text, Vision(config, steps)
 
 
 def _validated(parse: Callable[[dict[str, Any]], T], content: dict[str, Any], path: Path) -> T:

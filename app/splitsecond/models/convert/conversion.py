@@ -1,4 +1,4 @@
-"""Writing the GGUF, and having the engine quantise it."""
+"""Writing the GGUF, and having llama.cpp quantise it."""
 
 import asyncio
 from contextlib import closing
@@ -11,7 +11,7 @@ from splitsecond.child.parent import Reporter
 from splitsecond.child.process import spawn
 from splitsecond.child.wire import Prepared, Quantize
 from splitsecond.errors import PlainError
-from splitsecond.models.cache import completing, projector_precision
+from splitsecond.models.cache import atomic_write, projector_precision
 from splitsecond.models.convert.checkpoint import Checkpoint
 from splitsecond.models.convert.weights import Tensor, list_tensors, list_vision_tensors
 from splitsecond.protocol.status import Failed, Loading
@@ -21,7 +21,7 @@ _FILE_TYPES = {"F32": gguf.LlamaFileType.ALL_F32, "F16": gguf.LlamaFileType.MOST
 
 
 def convert(checkpoint: Checkpoint, quant: Quant, target: Path, report: Reporter) -> Path:
-    with completing(target) as partial:
+    with atomic_write(target) as partial:
         if quant.upper() in _FILE_TYPES:
             _write(checkpoint, quant.upper(), partial, report)
             return target
@@ -35,15 +35,15 @@ def convert(checkpoint: Checkpoint, quant: Quant, target: Path, report: Reporter
 
 
 def convert_projector(checkpoint: Checkpoint, quant: Quant, target: Path, report: Reporter) -> Path:
-    """The vision tower and its projection, for the model of that quantisation."""
+    """Write the vision tower and its projection, at the precision that suits a quantisation."""
     vision, precision = checkpoint.vision, projector_precision(quant)
     assert vision
     tensors = list_vision_tensors(checkpoint, vision.config.vision_config, precision)
-    with completing(target) as partial, closing(gguf.GGUFWriter(partial, "clip")) as writer:
+    with atomic_write(target) as partial, closing(gguf.GGUFWriter(partial, "clip")) as writer:
         writer.add_name(Path(checkpoint.label).name)
         writer.add_file_type(_FILE_TYPES[precision])
         vision.add_to(writer, checkpoint.config.hidden_size)
-        _finish(writer, tensors, "Converting the vision projector", report)
+        _write_tensors(writer, tensors, "Converting the vision projector", report)
     return target
 
 
@@ -55,13 +55,12 @@ def _write(checkpoint: Checkpoint, precision: str | None, path: Path, report: Re
             writer.add_file_type(_FILE_TYPES[precision])
         checkpoint.config.add_to(writer)
         checkpoint.tokenizer.add_to(writer)
-        checkpoint.generation.add_to(
-            writer, checkpoint.tokenizer.special.special_token_ids.get("eos")
-        )
-        _finish(writer, tensors, "Converting to GGUF", report)
+        eos = checkpoint.tokenizer.special.special_token_ids.get("eos")
+        checkpoint.generation.add_to(writer, eos)
+        _write_tensors(writer, tensors, "Converting to GGUF", report)
 
 
-def _finish(
+def _write_tensors(
     writer: gguf.GGUFWriter, tensors: list[Tensor], activity: str, report: Reporter
 ) -> None:
     for tensor in tensors:
@@ -70,15 +69,16 @@ def _finish(
     writer.write_kv_data_to_file()
     writer.write_ti_data_to_file()
 
-    written, total = 0, sum(tensor.nbytes for tensor in tensors)
+    written = 0
+    total = sum(tensor.nbytes for tensor in tensors)
     for tensor in tensors:
         writer.write_tensor_data(tensor.read())
         written += tensor.nbytes
         report(Loading(activity, written / total))
 
 
-async def _quantize(job: Quantize, label: str, report: Reporter) -> None:
-    async with spawn("splitsecond.worker.llama.quantize", job, log=DEVNULL) as child:
+async def _quantize(request: Quantize, label: str, report: Reporter) -> None:
+    async with spawn("splitsecond.worker.llama.quantize", request, log=DEVNULL) as child:
         async for message in child.reports():
             if isinstance(message, Prepared):
                 return

@@ -1,4 +1,4 @@
-"""Idefics3, which SmolVLM is: a Llama that reads the output of a vision tower."""
+"""Idefics3, the architecture of SmolVLM: a Llama that takes the output of a vision tower."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -9,13 +9,13 @@ from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 from splitsecond.models.convert.llama import LlamaConfig, UnconvertibleError
 
 MODEL_TYPES = ("idefics3", "smolvlm")
-# Every picture is scaled to the longest edge, a small one too. At the makers' four tiles, one
-# costs up to 17 passes through the tower; at two, up to 5.
+# Every image is scaled to the longest edge, even a small one. At the default of four tiles across,
+# an image costs up to 17 passes through the tower. At two, it costs up to 5.
 MAX_TILES_ACROSS = 2
 
-# What the engine puts around tiles. It has no way to spell one that is not a single token.
-_WRAPPING = ("<fake_token_around_image>", "<global-img>", "ĊĊ", "Ċ")
-# transformers leaves out of a nested config what equals its defaults.
+# llama.cpp puts these around tiles, and each must be a single token.
+_TILE_MARKERS = ("<fake_token_around_image>", "<global-img>", "ĊĊ", "Ċ")
+# The transformers library omits the values of a nested config that equal its defaults.
 _TEXT_DEFAULTS = {
     "model_type": "llama",
     "vocab_size": 32_000,
@@ -29,7 +29,7 @@ _Colour = Annotated[list[float], Field(min_length=3, max_length=3)]
 
 
 class Tower(BaseModel):
-    """Defaults are those of transformers' `Idefics3VisionConfig`."""
+    """The vision tower's config, with the defaults of transformers' `Idefics3VisionConfig`."""
 
     hidden_size: PositiveInt = 1152
     intermediate_size: PositiveInt = 3072
@@ -71,7 +71,7 @@ class Vision:
             raise UnconvertibleError(f"its vision tower's activation is {tower.hidden_act}")
         if self.preprocessing.max_image_size.longest_edge != tower.image_size:
             raise UnconvertibleError("its tiles are of another size than its vision tower takes")
-        if missing := [token for token in _WRAPPING if token not in tokens]:
+        if missing := [token for token in _TILE_MARKERS if token not in tokens]:
             raise UnconvertibleError(f"the engine marks tiles with {missing[0]}, a token it lacks")
 
     def add_to(self, writer: gguf.GGUFWriter, text_width: int) -> None:
@@ -91,9 +91,8 @@ class Vision:
         writer.add_vision_projection_dim(text_width)
         writer.add_vision_image_mean(preprocessing.image_mean)
         writer.add_vision_image_std(preprocessing.image_std)
-        writer.add_vision_preproc_image_size(
-            min(preprocessing.size.longest_edge, MAX_TILES_ACROSS * tower.image_size)
-        )
+        max_edge = MAX_TILES_ACROSS * tower.image_size
+        writer.add_vision_preproc_image_size(min(preprocessing.size.longest_edge, max_edge))
 
 
 def parse_language_model(config: dict[str, Any]) -> LlamaConfig:
@@ -105,5 +104,5 @@ def is_vision_weight(key: str) -> bool:
     return key.startswith(("model.vision_model.", "model.connector."))
 
 
-def as_llama_names_it(key: str) -> str:
+def llama_key(key: str) -> str:
     return key.replace("model.text_model.", "model.")

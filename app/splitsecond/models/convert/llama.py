@@ -48,7 +48,7 @@ class LlamaConfig(BaseModel):
             raise UnconvertibleError("its weights are already quantised")
         if config.get("hidden_act", "silu") != "silu":
             raise UnconvertibleError(f"its activation is {config['hidden_act']}")
-        # transformers 5 keeps all of these under rope_parameters; 4 spread them about.
+        # Version 5 of transformers keeps all of these in rope_parameters, but version 4 did not.
         rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
         older = {
             "rope_theta": config.get("rope_theta", 10_000),
@@ -81,7 +81,7 @@ class LlamaConfig(BaseModel):
             writer.add_rope_scaling_factor(self.rope.factor)
 
     def rope_divisors(self) -> NDArray[np.float32]:
-        """Llama 3's scaling: slow rotations slow by `factor`, fast ones stay, the rest blend."""
+        """Return Llama 3's RoPE divisors, from `factor` at low frequencies to 1 at high ones."""
         rope = self.rope
         frequencies = rope.rope_theta ** (-np.arange(0, self.head_size, 2) / self.head_size)
         turns = rope.original_max_position_embeddings * frequencies / math.tau
@@ -89,7 +89,7 @@ class LlamaConfig(BaseModel):
         return np.asarray(1 / (kept + (1 - kept) / rope.factor), dtype=np.float32)
 
     def in_gguf_order(self, name: str, tensor: NDArray[Any]) -> NDArray[Any]:
-        """RoPE pairs row i of a head with row i + half in transformers, and i + 1 in llama.cpp."""
+        """Permute Q and K: RoPE pairs row i with i + half in transformers, i + 1 in llama.cpp."""
         if ".q_proj." not in name and ".k_proj." not in name:
             return tensor
         rows = np.arange(len(tensor)).reshape(-1, 2, self.head_size // 2)

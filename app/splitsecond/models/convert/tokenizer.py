@@ -1,7 +1,7 @@
-"""tokenizer.json in llama.cpp's terms.
+"""The conversion of tokenizer.json to llama.cpp's terms.
 
-llama.cpp has its ways of splitting text built in, and a GGUF only names one. A tokenizer that
-matches none of them is refused: the nearest guess would run, and quietly read prompts wrongly.
+llama.cpp has its pre-tokenizers built in, and a GGUF only names one. A tokenizer that matches none
+is refused, because the nearest would run and silently tokenise prompts wrongly.
 """
 
 import tempfile
@@ -19,7 +19,7 @@ _BYTE_LEVEL_STEPS = {"NFC", "Digits", "Split", "ByteLevel"}
 
 _WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
 _REST = r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-_SPLITTERS = {
+_PRE_TOKENIZERS = {
     ("gpt-2 words",): "gpt-2",
     ("single digits", "gpt-2 words"): "smollm",
     (_WORDS + r"\p{N}{1,3}" + _REST,): "llama-bpe",
@@ -32,7 +32,7 @@ class Tokenizer:
     tokens: list[str]
     types: list[gguf.TokenType]
     special: gguf.SpecialVocab
-    splitter: str | None  # None for SentencePiece, which works on the whole text
+    pre_tokenizer: str | None  # SentencePiece has none, as it works on the whole text.
     prefixes_space: bool
 
     @classmethod
@@ -42,27 +42,27 @@ class Tokenizer:
                 raise UnconvertibleError(f"its tokenizer is {spec['model']['type']}, not BPE")
             is_sentencepiece = bool(spec["model"].get("byte_fallback"))
             _check_steps(spec, _SENTENCEPIECE_STEPS if is_sentencepiece else _BYTE_LEVEL_STEPS)
-            splitter = None if is_sentencepiece else _splitter(spec)
+            pre_tokenizer = None if is_sentencepiece else _pre_tokenizer(spec)
             tokens, types = _vocabulary(spec, size)
             special = _special_vocabulary(texts, size)
-            return cls(tokens, types, special, splitter, _prefixes_space(spec))
+            return cls(tokens, types, special, pre_tokenizer, _prefixes_space(spec))
         except (LookupError, TypeError, ValueError) as error:
             raise UnconvertibleError(f"its tokenizer files are malformed ({error})") from error
 
     def add_to(self, writer: gguf.GGUFWriter) -> None:
-        writer.add_tokenizer_model("gpt2" if self.splitter else "llama")
-        writer.add_tokenizer_pre(self.splitter or "default")
+        writer.add_tokenizer_model("gpt2" if self.pre_tokenizer else "llama")
+        writer.add_tokenizer_pre(self.pre_tokenizer or "default")
         writer.add_token_list(self.tokens)
         writer.add_token_types(self.types)
         writer.add_add_space_prefix(self.prefixes_space)
-        if not self.splitter:
+        if not self.pre_tokenizer:
             writer.add_token_scores(self._scores())
-        # Left unsaid, llama.cpp would assume a BOS for some kinds of tokenizer.
+        # Without this key, llama.cpp would assume a BOS for some kinds of tokenizer.
         self.special.add_special_token.setdefault("bos", False)
         self.special.add_to_gguf(writer, quiet=True)
 
     def _scores(self) -> list[float]:
-        """SentencePiece merges by score, and tokenizer.json by rank: the same order, negated."""
+        """Return the merge ranks negated, since SentencePiece merges the highest score first."""
         ranks: dict[str, int] = {}
         for rank, merge in enumerate(self.special.merges):
             ranks.setdefault(merge.replace(" ", ""), rank)
@@ -70,7 +70,7 @@ class Tokenizer:
 
 
 def _special_vocabulary(texts: dict[str, str], size: int) -> gguf.SpecialVocab:
-    """gguf reads a folder by itself, and fails on a byte order mark, so it gets clean copies."""
+    """Read the special tokens from clean copies, because gguf fails on a byte order mark."""
     with tempfile.TemporaryDirectory() as folder:
         for name, text in texts.items():
             Path(folder, name).write_text(text, encoding="utf-8")
@@ -105,7 +105,7 @@ def _check_steps(spec: dict[str, Any], known: set[str]) -> None:
             raise UnconvertibleError(f"its tokenizer has a {step['type']} step")
 
 
-def _splitter(spec: dict[str, Any]) -> str:
+def _pre_tokenizer(spec: dict[str, Any]) -> str:
     splits = []
     for step in _steps(spec, "pre_tokenizer"):
         match step:
@@ -119,14 +119,13 @@ def _splitter(spec: dict[str, Any]) -> str:
                 splits.append("gpt-2 words")
             case _:
                 splits.append("unknown")
-    splitter = _SPLITTERS.get(tuple(splits))
-    if splitter is None:
+    if not (pre_tokenizer := _PRE_TOKENIZERS.get(tuple(splits))):
         raise UnconvertibleError("its tokenizer splits text in a way that we cannot match")
-    return splitter
+    return pre_tokenizer
 
 
 def _prefixes_space(spec: dict[str, Any]) -> bool:
-    """Whether text after a control token gains a space. A prompt starts with such a token."""
+    """Return whether text gains a space after a control token, such as a prompt starts with."""
     return any(
         step["type"] == "Prepend"
         or (step["type"] == "Metaspace" and step.get("prepend_scheme", "always") == "always")

@@ -15,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 
 from splitsecond.errors import PlainError
 from splitsecond.models.convert.checkpoint import Checkpoint
-from splitsecond.models.convert.idefics3 import Tower, as_llama_names_it, is_vision_weight
+from splitsecond.models.convert.idefics3 import Tower, is_vision_weight, llama_key
 
 _DTYPES: dict[str, np.dtype[Any]] = {
     "F32": np.dtype(np.float32),
@@ -49,7 +49,7 @@ class Tensor:
 
 
 def list_tensors(checkpoint: Checkpoint, precision: str | None) -> list[Tensor]:
-    """Of the language model. Matrices get `precision`, or keep their own."""
+    """List the language model's tensors. Matrices get `precision`, or without it keep theirs."""
     config = checkpoint.config
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     tensors = [
@@ -103,7 +103,8 @@ def _weights(checkpoint: Checkpoint) -> Iterator[_Weight]:
         except SafetensorError as error:
             raise PlainError(f"{file} is truncated or damaged. Download it again.") from error
         for key in weights.offset_keys():
-            if not key.endswith(".inv_freq"):  # older checkpoints saved this; the engine derives it
+            # Older checkpoints saved this, but llama.cpp derives it.
+            if not key.endswith(".inv_freq"):
                 header = weights.get_slice(key)
                 yield _Weight(file, key, tuple(header.get_shape()), header.get_dtype())
 
@@ -114,11 +115,11 @@ def _tensor(
     precision: str | None,
     arrange: Callable[[NDArray[Any]], NDArray[Any]],
 ) -> Tensor:
-    file, key, shape, own = weight
-    name = names.get_name(as_llama_names_it(key), try_suffixes=(".weight", ".bias"))
-    if name is None or own not in _DTYPES:
-        raise PlainError(f"{file} holds {key} ({own}), which we cannot convert. Use a GGUF.")
-    stored = "F32" if len(shape) == 1 else precision or own  # the engine needs vectors in F32
+    file, key, shape, dtype = weight
+    name = names.get_name(llama_key(key), try_suffixes=(".weight", ".bias"))
+    if name is None or dtype not in _DTYPES:
+        raise PlainError(f"{file} holds {key} ({dtype}), which we cannot convert. Use a GGUF.")
+    stored = "F32" if len(shape) == 1 else (precision or dtype)  # llama.cpp needs F32 vectors.
     return Tensor(name, shape, stored, lambda: arrange(weight.read()))
 
 
