@@ -1,4 +1,4 @@
-"""Choosing a model: the picker's dialog, and the same for programs, who wait for the outcome."""
+"""The routes that choose a model. The page's routes return at once, and the API's wait."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -20,16 +20,16 @@ from splitsecond.web.services import Services
 ACTIONS = ("load", "pull", "unload", "cancel")
 
 
-class Naming(Fields):
+class ModelBody(Fields):
     model: Annotated[str, Field(min_length=1, max_length=4096)]
     quant: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")] | None = None
 
 
-class Unloading(Fields):
+class UnloadBody(Fields):
     state: Unloaded = "cold"
 
 
-class Cancelling(Fields):
+class CancelBody(Fields):
     what: Literal["load", "pull"]
 
 
@@ -46,52 +46,49 @@ class ModelRoutes:
         ]
 
     async def listing(self, request: Request) -> Response:
-        model_manager = self._model_manager
-        entries = [self._document(*entry) for entry in await model_manager.entries()]
-        errands = {
-            "load": _progress(model_manager.loading),
-            "pull": _progress(model_manager.pulling),
-        }
-        return JSONResponse({"data": entries, **errands})
+        manager = self._model_manager
+        entries = [self._document(*entry) for entry in await manager.entries()]
+        tasks = {"load": _progress(manager.loading), "pull": _progress(manager.pulling)}
+        return JSONResponse({"data": entries, **tasks})
 
     async def act(self, request: Request) -> Response:
-        if task := await self._begin(request):
+        if task := await self._start_action(request):
             await task.outcome()
         return await self.listing(request)
 
     async def dialog(self, request: Request) -> Response:
-        model_manager, services = self._model_manager, self.services
-        entries = await model_manager.entries()
-        values = {
-            "model_manager": model_manager,
-            "entries": entries,
-            "status": services.engine.status,
-        }
-        return HTMLResponse(services.templates.render("dialogs/models", **values))
+        manager = self._model_manager
+        entries = await manager.entries()
+        status = self.services.engine.status
+        values = {"model_manager": manager, "entries": entries, "status": status}
+        return HTMLResponse(self.services.templates.render("dialogs/models", **values))
 
     async def begin(self, request: Request) -> Response:
         try:
-            await self._begin(request)
-        except HTTPException as error:  # the page reads plain errors, not the API's
+            await self._start_action(request)
+        # The page expects a plain error, not one in the API's format.
+        except HTTPException as error:
             raise HTTPException(error.status_code, error.detail) from error
         return Response(status_code=204)
 
-    async def _begin(self, request: Request) -> ModelTask | None:
-        model_manager, action = self._model_manager, request.url.path.rpartition("/")[2]
+    async def _start_action(self, request: Request) -> ModelTask | None:
+        manager = self._model_manager
+        action = request.url.path.rpartition("/")[2]
         if action == "cancel":
-            is_load = (await read(request, Cancelling)).what == "load"
-            if task := model_manager.loading if is_load else model_manager.pulling:
+            is_load = (await read(request, CancelBody)).what == "load"
+            if task := manager.loading if is_load else manager.pulling:
                 await task.cancel()
             return None
-        asked = await (_unloading(request) if action == "unload" else read(request, Naming))
+        body = await (
+            _read_unload_body(request) if action == "unload" else read(request, ModelBody)
+        )
         try:
             if self.services.lab_runner.progress:
                 raise ModelBusyError("This would disturb the lab's run. Stop that, or wait.")
-            if isinstance(asked, Naming):
-                return (model_manager.load if action == "load" else model_manager.pull)(
-                    asked.model, asked.quant
-                )
-            await model_manager.unload(asked.state)
+            if isinstance(body, ModelBody):
+                start = manager.load if action == "load" else manager.pull
+                return start(body.model, body.quant)
+            await manager.unload(body.state)
         except ModelBusyError as error:
             raise HTTPException(409, str(error)) from error
         return None
@@ -117,12 +114,14 @@ class ModelRoutes:
         }
 
 
-async def _unloading(request: Request) -> Unloading:
-    has_body = int(request.headers.get("content-length", "transfer-encoding" in request.headers))
-    return await read(request, Unloading) if has_body else Unloading()
+async def _read_unload_body(request: Request) -> UnloadBody:
+    length = request.headers.get("content-length")
+    has_body = "transfer-encoding" in request.headers if length is None else int(length) != 0
+    return await read(request, UnloadBody) if has_body else UnloadBody()
 
 
 def _progress(task: ModelTask | None) -> dict[str, object] | None:
-    if not (task and (progress := task.progress)):
+    progress = task.progress if task else None
+    if not (task and progress):
         return None
     return {"model": task.name, "activity": progress.activity, "fraction": progress.fraction}
