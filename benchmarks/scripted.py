@@ -8,6 +8,7 @@ import logging
 import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from benchmarks import texts
 from harness.server import Server, running
 from splitsecond.booth.config import BoothConfig
 from splitsecond.main import connect
+from splitsecond.protocol.event_stream import EventStream
 from splitsecond.protocol.events import Emission, EngineEvent, Finished, Started
 from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import system_clock
@@ -40,12 +42,15 @@ class PacedEngine:
     async def statuses(self) -> AsyncIterator[Status]:
         yield self.status
 
-    async def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
-        """Like a worker, it stamps a token when it is due, however late the web side takes it."""
+    def submit(self, request: Request) -> EventStream:
+        self._wanted.add(request.id)
+        return EventStream(self._events(request), partial(self.cancel, request.id))
+
+    async def _events(self, request: Request) -> AsyncIterator[EngineEvent]:
+        """Stamp each token when it is due, as a worker does, however late it is read."""
         kind, count, rate = request.messages[-1].content.split()
         tokens = texts.tokens(kind, int(count))
         start_ns = system_clock()
-        self._wanted.add(request.id)
         yield Started(start_ns, 1, 0, MODEL, request.options)
         for number, token in enumerate(tokens):
             due_ns = start_ns + number * 10**9 // int(rate)

@@ -2,7 +2,7 @@ from contextlib import suppress
 
 import pytest
 
-from splitsecond.capacity import Capacity, QueueFullError
+from splitsecond.limits import Capacity, QueueFullError
 from splitsecond.protocol.request import Request, new_id
 
 
@@ -14,7 +14,8 @@ def taken(capacity, requests):
     count = 0
     with suppress(QueueFullError):
         for each in requests:
-            capacity.admit([each])
+            capacity.require_room([each])
+            capacity.open_requests.append(each)
             count += 1
     return count
 
@@ -27,15 +28,8 @@ def test_programs_and_their_users_leave_room_for_pages():
     assert taken(capacity, (request(client=f"page {n}", is_from_page=True) for n in names)) == 16
 
 
-def test_room_is_kept_from_admission_until_the_engine_has_done():
-    under_way = []
-    capacity, first = Capacity(1, under_way), request()
-    capacity.admit([first])
-    assert taken(capacity, [request()]) == 0
-    capacity.begin(first)
-    under_way.append(first)
-    assert taken(capacity, [request()]) == 0
-    under_way.clear()
+def test_several_requests_are_admitted_all_or_none():
+    capacity = Capacity(3, [request()])
     with pytest.raises(QueueFullError):
-        capacity.admit([request() for _ in range(9)])
-    assert taken(capacity, [request()]) == 1
+        capacity.require_room([request() for _ in range(3)])
+    assert taken(capacity, (request() for _ in range(3))) == 2

@@ -1,14 +1,44 @@
 """How much may be sent to a server. Each is far above what people bring, and cheap to check."""
 
+import math
 import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
-from splitsecond.errors import TooLargeError
+from splitsecond.errors import PlainError, TooLargeError
+from splitsecond.protocol.request import Request
 
 MAX_MESSAGE_CHARACTERS = 1_000_000
 MAX_PROMPT_CHARACTERS = 4_000_000  # of all of a request's messages: a million tokens
 MAX_JSON_VALUES = 500_000  # parsed, a value can take thirty times the room that it did
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+
+
+class QueueFullError(PlainError):
+    pass
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """The limit on open requests. `open_requests` is a live view of the engine's."""
+
+    max_requests: int
+    open_requests: Collection[Request]
+
+    def require_room(self, requests: Sequence[Request]) -> None:
+        """Raise unless all of one caller's requests fit. Submit them before the next `await`."""
+        count = len(self.open_requests)
+        if count + len(requests) > self.max_requests + self._headroom(requests[0]):
+            raise QueueFullError(f"The queue is full, with {count} requests. Try again soon.")
+
+    def _headroom(self, request: Request) -> int:
+        """Return how far past the limit a caller may go. Programs leave room for pages."""
+        caller = (request.client, request.user)
+        if any((other.client, other.user) == caller for other in self.open_requests):
+            return 0
+        quarter = math.ceil(self.max_requests / 4)
+        return 2 * quarter if request.is_from_page else quarter
 
 
 def require_few_values(json: bytes, what: str) -> None:

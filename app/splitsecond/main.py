@@ -18,7 +18,6 @@ from splitsecond.booth.config import BoothConfig
 from splitsecond.booth.config_file import read_config
 from splitsecond.booth.daily_totals import DailyTotals
 from splitsecond.booth.responder import BoothResponder
-from splitsecond.capacity import Capacity
 from splitsecond.chat.conversation_manager import ConversationManager
 from splitsecond.chat.deletion import Deleter
 from splitsecond.chat.reply_manager import ReplyManager
@@ -33,6 +32,7 @@ from splitsecond.lab.context import Launcher
 from splitsecond.lab.run_store import RunStore
 from splitsecond.lab.runner import LabRunner
 from splitsecond.launcher import LabLauncher, model_engine
+from splitsecond.limits import Capacity
 from splitsecond.metrics.hardware import this_machine
 from splitsecond.metrics.monitor import Monitor
 from splitsecond.models.catalogue import Catalogue
@@ -153,7 +153,7 @@ async def connect(
     # The lab's requests are no part of the traffic that is monitored.
     run_store, launcher = RunStore(database.folder / "lab"), launcher or LabLauncher(Settings)
     lab_runner = LabRunner(run_store, launcher, clock, calendar, engine, monitor)
-    engine = MonitoredEngine(engine, monitor, capacity, clock)
+    engine = MonitoredEngine(engine, monitor, clock)
     chats = ConversationManager(History(database), calendar)
     await chats.history.recover()
     tool_runner = ToolRunner(tool_registry or ToolRegistry(None), chats, clock)

@@ -31,7 +31,7 @@ def hurried():
 
 
 async def events_of(engine, asked):
-    return [event async for event in engine.generate(asked) if event.kind != "prompted"]
+    return [event async for event in engine.submit(asked) if event.kind != "prompted"]
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_the_recording_most_like_the_request_plays_with_its_own_stamps(cue, name
 def test_a_replay_can_be_stopped():
     async def run():
         engine = ReplayEngine(LIBRARY, ManualClock())
-        events = engine.generate(request())
+        events = engine.submit(request())
         assert (await anext(events)).kind == "replayed"
         engine.cancel("r")
         return [event async for event in events]

@@ -17,6 +17,7 @@ from splitsecond.booth.config import BoothConfig
 from splitsecond.changes import Changes
 from splitsecond.main import connect, open_booth
 from splitsecond.protocol.cache import CacheUsage, TierUsage
+from splitsecond.protocol.event_stream import EventStream, until_finished
 from splitsecond.protocol.events import Finished
 from splitsecond.protocol.status import Ready
 from splitsecond.protocol.tokens import Estimate
@@ -87,14 +88,18 @@ class ScriptedEngine:
         self.status = status
         self._status_changes.announce()
 
-    async def generate(self, request):
+    def submit(self, request):
         events = self._events[request.id] = asyncio.Queue()
         loop = asyncio.get_running_loop()
         self.arrivals.put(Script(request, events, loop, self._clock, self._clock()))
-        while not isinstance(event := await events.get(), Finished):
+        cancel = functools.partial(self.cancel, request.id)
+        return EventStream(self._read(request.id, events), cancel)
+
+    async def _read(self, request_id, events):
+        async for event in until_finished(events):
+            if isinstance(event, Finished):
+                del self._events[request_id]
             yield event
-        del self._events[request.id]
-        yield event
 
     def cancel(self, request_id, finish="cancelled"):
         if events := self._events.get(request_id):

@@ -10,6 +10,7 @@ from itertools import takewhile
 
 from splitsecond.errors import PlainError
 from splitsecond.lab.runner import LabRunner
+from splitsecond.protocol.event_stream import EventStream
 from splitsecond.protocol.events import Emission, Finished, Prefilled, Spent, Started
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Ready
@@ -44,9 +45,11 @@ class SimulatedEngine:
     async def statuses(self):
         yield self.status
 
-    async def generate(self, request):
+    def submit(self, request):
         self.requests.append(request)
-        sent_ns = self._clock()
+        return EventStream(self._events(request, self._clock()), lambda: None)
+
+    async def _events(self, request, sent_ns):
         await asyncio.sleep(0)
         while self.gate and not self.gate.acquire(blocking=False):  # noqa: ASYNC110
             await asyncio.sleep(0.005)

@@ -83,8 +83,9 @@ class BoothResponder:
             cache_salt=conversation,
             t0_ns=turn.origin_ns,
         )
+        events = self.engine.submit(request)
         self.changes.announce()
-        async for event in self.engine.generate(request):
+        async for event in events:
             if isinstance(event, Prompted):
                 turn.note_prompt(event.text, len(turn.timeline.rounds) - 1, 0)
                 continue

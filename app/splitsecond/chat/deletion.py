@@ -27,7 +27,6 @@ class Deleter:
         conversation.is_kept = False
         for turn in conversation.writing:
             self._replies.stop(turn.id)
-        await asyncio.sleep(0)  # the stop has now reached the engine
         # If we are killed after the commit, the worker must already know not to save its state.
         self._engine.forget(conversation.id)
         async with self._one_at_a_time:

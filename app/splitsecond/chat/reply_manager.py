@@ -9,7 +9,6 @@ import logging
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 
-from splitsecond.capacity import Capacity
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.conversation_manager import ConversationManager
 from splitsecond.chat.history_writer import HistoryWriter
@@ -22,7 +21,9 @@ from splitsecond.chat.tool_runner import ToolRunner
 from splitsecond.chat.turn import Turn
 from splitsecond.chat.unsent_message import UnsentMessage
 from splitsecond.errors import PlainError
+from splitsecond.limits import Capacity
 from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.event_stream import EventStream
 from splitsecond.protocol.events import Branched, Continued, Painted, Spent
 from splitsecond.protocol.model import Hardware
 from splitsecond.protocol.quantities import Clock
@@ -68,7 +69,7 @@ class ReplyManager:
         tools = self.tool_runner.tools_of(before.setup)
         turns = new_turns(conversation, draft, terms, sent_at, self._hardware, self._engine.status)
         requests = requests_for(conversation, turns, tools, terms, draft.assistant_prefix)
-        self._capacity.admit(requests)
+        self._capacity.require_room(requests)
         for turn in turns:
             conversation.add(turn)
         title = before.title or title_of(draft.message, draft.attachments)
@@ -125,7 +126,7 @@ class ReplyManager:
         tools = self.tool_runner.tools_of(turn.question.setup)
         settled = dataclasses.replace(terms, options=options, leave_out=left_out)
         request = further_request(conversation, turn, tools, settled)
-        self._capacity.admit([request])
+        self._capacity.require_room([request])
         events_before = len(turn.timeline.events)
 
         def undo() -> None:
@@ -145,8 +146,7 @@ class ReplyManager:
         if run := self._runs.get(reply_id):
             run.halt()
         for turn_id in [turn.id for turn in run.turns] if run else [reply_id]:
-            # In line behind the run's tasks, which may not have reached the engine yet.
-            asyncio.get_running_loop().call_soon(self._engine.cancel, turn_id)
+            self._engine.cancel(turn_id)
 
     def painted(self, conversation: Conversation, reply_id: str, on_screen_ms: float) -> None:
         turn = conversation.turns.get(reply_id)
@@ -178,14 +178,21 @@ class ReplyManager:
         run.conversation.writing = list(run.turns)
         for turn, request in zip(run.turns, requests, strict=True):
             self._runs[turn.id] = run
-            self._spawn(self._write(run, turn, request, left_out, undo))
+            events = self._engine.submit(request)
+            self._spawn(self._write(run, turn, request, events, left_out, undo))
         return run
 
     async def _write(
-        self, run: ReplyTask, turn: Turn, request: Request, left_out: int, undo: Callable[[], None]
+        self,
+        run: ReplyTask,
+        turn: Turn,
+        request: Request,
+        events: EventStream,
+        left_out: int,
+        undo: Callable[[], None],
     ) -> None:
         conversation = run.conversation
-        await self._rounds.write(run, turn, request, left_out)
+        await self._rounds.write(run, turn, request, events, left_out)
         conversation.writing.remove(turn)
         if not conversation.writing:
             await self._end(run, undo)

@@ -8,6 +8,7 @@ from splitsecond.chat.requests import SendParams, further_request
 from splitsecond.chat.tool_runner import MAX_CALLS, ToolRunner
 from splitsecond.chat.turn import Turn
 from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.event_stream import EventStream
 from splitsecond.protocol.events import Continued, Event, Finished, Prompted, ToolAsked
 from splitsecond.protocol.model import NO_PICTURES
 from splitsecond.protocol.quantities import Clock
@@ -25,9 +26,11 @@ class RoundWriter:
         self._engine, self._tool_runner, self._clock = engine, tool_runner, clock
         self._record = history_writer.record
 
-    async def write(self, run: ReplyTask, turn: Turn, request: Request, left_out: int) -> None:
+    async def write(
+        self, run: ReplyTask, turn: Turn, request: Request, events: EventStream, left_out: int
+    ) -> None:
         try:
-            await self._write_rounds(run, turn, request, left_out)
+            await self._write_rounds(run, turn, request, events, left_out)
         except Exception:  # or the chat would be busy for ever
             log.exception("Writing the reply %s failed.", turn.id)
             self._engine.cancel(turn.id)
@@ -35,7 +38,7 @@ class RoundWriter:
                 self._record(run.conversation, turn, Finished(self._clock(), "error", UNEXPECTED))
 
     async def _write_rounds(
-        self, run: ReplyTask, turn: Turn, request: Request, left_out: int
+        self, run: ReplyTask, turn: Turn, request: Request, events: EventStream, left_out: int
     ) -> None:
         conversation = run.conversation
 
@@ -45,7 +48,7 @@ class RoundWriter:
                 self._engine.cancel(turn.id)  # a change of model must not wait for a person
 
         for calls in range(MAX_CALLS + 1):
-            await self._write_round(run, turn, request, left_out, is_first=not calls)
+            await self._write_round(run, turn, events, left_out, is_first=not calls)
             is_answerable = _has_called(turn) and calls < MAX_CALLS and not run.refusal
             if not (is_answerable and await self._tool_runner.answer(run, turn, record)):
                 break
@@ -58,14 +61,15 @@ class RoundWriter:
             )
             record(Continued(terms.t0_ns))
             request = further_request(conversation, turn, request.tools, terms, request.group)
+            events = self._engine.submit(request)
         if turn.timeline.calling_rounds:
             self._engine.cancel(turn.id)  # no further round needs the model
 
     async def _write_round(
-        self, run: ReplyTask, turn: Turn, request: Request, left_out: int, *, is_first: bool
+        self, run: ReplyTask, turn: Turn, events: EventStream, left_out: int, *, is_first: bool
     ) -> None:
         """Once a tool has run, nothing is taken back."""
-        async for event in self._engine.generate(request):
+        async for event in events:
             is_refusal = isinstance(event, Finished) and event.refused and is_first
             if isinstance(event, Prompted):
                 turn.note_prompt(event.text, len(turn.timeline.rounds) - 1, left_out)

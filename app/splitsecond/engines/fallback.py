@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from splitsecond.changes import Changes
 from splitsecond.protocol.engine import Cache, Engine
+from splitsecond.protocol.event_stream import EventStream
 from splitsecond.protocol.events import EngineEvent, Finished
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Failed, Loading, Status
@@ -41,18 +42,11 @@ class FallbackEngine:
     def statuses(self) -> AsyncIterator[Status]:
         return self._changes.follow(lambda: self.status)
 
-    async def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
-        if self._current is self._model:
-            async for event in self._model.generate(request):
-                if isinstance(event, Finished):
-                    if event.finish == "error" and isinstance(self._model.status, Failed):
-                        break  # it waited for a model that never came
-                    self._note(event)
-                yield event
-            else:
-                return
-        async for event in self._recordings.generate(request):
-            yield event
+    def submit(self, request: Request) -> EventStream:
+        if self._current is self._recordings:
+            return self._recordings.submit(request)
+        events = self._model.submit(request)
+        return EventStream(self._with_fallback(request, events), events.close)
 
     def cancel(self, request_id: str) -> None:
         self._model.cancel(request_id)
@@ -82,6 +76,20 @@ class FallbackEngine:
         has_failed = isinstance(self._model.status, Failed)  # perhaps before `follow_model` hears
         is_away = has_failed or self._cannot_load or self._is_resting
         return self._recordings if is_away else self._model
+
+    async def _with_fallback(
+        self, request: Request, events: EventStream
+    ) -> AsyncIterator[EngineEvent]:
+        """Yield the model's events, and then a recording's if the model fails to load."""
+        async for event in events:
+            if not isinstance(event, Finished):
+                yield event
+            elif event.finish == "error" and isinstance(self._model.status, Failed):
+                async for replayed in self._recordings.submit(request):
+                    yield replayed
+            else:
+                self._note(event)
+                yield event
 
     def _note(self, end: Finished) -> None:
         if end.refused or end.finish == "cancelled":

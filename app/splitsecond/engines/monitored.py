@@ -2,10 +2,11 @@
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from splitsecond.capacity import Capacity
 from splitsecond.metrics.monitor import Monitor
 from splitsecond.protocol.engine import Cache, Engine
+from splitsecond.protocol.event_stream import EventStream
 from splitsecond.protocol.events import EngineEvent, Finished, Prompted, Replayed
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
@@ -18,7 +19,6 @@ from splitsecond.timeline.round import Round
 class MonitoredEngine:
     engine: Engine
     monitor: Monitor
-    capacity: Capacity
     clock: Clock
 
     @property
@@ -32,21 +32,26 @@ class MonitoredEngine:
     def statuses(self) -> AsyncIterator[Status]:
         return self.engine.statuses()
 
-    async def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
+    def submit(self, request: Request) -> EventStream:
         round_ = Round(request.t0_ns or self.clock())
-        self.capacity.begin(request)
+        events = self.engine.submit(request)
         self.monitor.begin(round_, request)
-        try:
-            async for event in self.engine.generate(request):
-                if not isinstance(event, Prompted):
-                    round_.add(event)
-                if isinstance(event, Replayed):
-                    self.monitor.drop(round_)
-                elif isinstance(event, Finished):  # before anyone hears of it, and asks again
-                    self.monitor.end(round_, self.clock())
-                yield event
-        finally:
-            self.monitor.end(round_, self.clock())
+        return EventStream(self._observe(round_, events), partial(self._abandon, round_, events))
+
+    async def _observe(self, round_: Round, events: EventStream) -> AsyncIterator[EngineEvent]:
+        async for event in events:
+            if not isinstance(event, Prompted):
+                round_.add(event)
+            if isinstance(event, Replayed):
+                self.monitor.drop(round_)
+            elif isinstance(event, Finished):
+                # The request's place must be free before its reader can submit another.
+                self.monitor.end(round_, self.clock())
+            yield event
+
+    def _abandon(self, round_: Round, events: EventStream) -> None:
+        events.close()
+        self.monitor.end(round_, self.clock())
 
     def cancel(self, request_id: str) -> None:
         self.engine.cancel(request_id)

@@ -4,9 +4,11 @@ import asyncio
 import dataclasses
 from collections import deque
 from collections.abc import AsyncIterator, Iterator, Sequence
+from weakref import WeakValueDictionary
 
 from splitsecond.changes import is_set_within
 from splitsecond.errors import PlainError
+from splitsecond.protocol.event_stream import EventStream
 from splitsecond.protocol.events import Continued, EngineEvent, Finished, Prompted
 from splitsecond.protocol.quantities import NS_PER_S, Clock
 from splitsecond.protocol.request import Request
@@ -27,28 +29,15 @@ class ReplayEngine:
     def __init__(self, library: Library, clock: Clock) -> None:
         self._least_recent_first = deque(library.values())
         self._clock = clock
-        self._stops: dict[str, asyncio.Event] = {}
+        # An entry lasts as long as the stream that waits on it.
+        self._stops: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
 
     async def statuses(self) -> AsyncIterator[Status]:
         yield self.status
 
-    async def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
-        """Events keep their recorded stamps however late they go out, and so their figures."""
-        if request.assistant_prefix or request.partial_call:
-            yield Finished(self._clock(), "error", NO_CONTINUING, refused=True)
-            return
+    def submit(self, request: Request) -> EventStream:
         stop = self._stops[request.id] = asyncio.Event()
-        t0_ns = self._clock()
-        try:
-            for event in _script(self._choose(request)):
-                due_ns = t0_ns + event.at_ns
-                wait_s = (due_ns - self._clock()) / NS_PER_S
-                if wait_s > 0 and await is_set_within(stop, wait_s):
-                    yield Finished(min(self._clock(), due_ns), "cancelled")
-                    return
-                yield dataclasses.replace(event, at_ns=due_ns)
-        finally:
-            del self._stops[request.id]
+        return EventStream(self._play(request, self._clock(), stop), stop.set)
 
     def cancel(self, request_id: str) -> None:
         if stop := self._stops.get(request_id):
@@ -65,6 +54,21 @@ class ReplayEngine:
 
     def forget(self, conversation: str) -> None:
         """It keeps nothing of a request."""
+
+    async def _play(
+        self, request: Request, t0_ns: int, stop: asyncio.Event
+    ) -> AsyncIterator[EngineEvent]:
+        """Yield a recording's events. They keep their stamps, and so their figures, if late."""
+        if request.assistant_prefix or request.partial_call:
+            yield Finished(self._clock(), "error", NO_CONTINUING, refused=True)
+            return
+        for event in _script(self._choose(request)):
+            due_ns = t0_ns + event.at_ns
+            wait_s = (due_ns - self._clock()) / NS_PER_S
+            if wait_s > 0 and await is_set_within(stop, wait_s):
+                yield Finished(min(self._clock(), due_ns), "cancelled")
+                return
+            yield dataclasses.replace(event, at_ns=due_ns)
 
     def _choose(self, request: Request) -> Recording:
         """The one most like the request. Equals take turns."""

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Protocol
 
 from splitsecond.protocol.cache import CacheUsage
-from splitsecond.protocol.events import EngineEvent
+from splitsecond.protocol.event_stream import EventStream
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Status
 from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest, Tokens
@@ -40,8 +40,11 @@ class Engine(Protocol):
     def statuses(self) -> AsyncIterator[Status]:
         """The status now, then the latest one whenever it has changed."""
 
-    def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
-        """The request's events, up to its `Finished`."""
+    def submit(self, request: Request) -> EventStream:
+        """Register the request at once, and return its events, which end with its `Finished`.
+
+        Abandoning the stream cancels the request.
+        """
 
     def cancel(self, request_id: str) -> None:
         """End a request early. Its events still arrive. One that has ended gives up its model."""

@@ -2,9 +2,11 @@
 
 import dataclasses
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import closing
 
 from splitsecond.errors import PlainError
 from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.event_stream import EventStream
 from splitsecond.protocol.events import Event, Prompted
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Failed, Loading, Ready
@@ -26,17 +28,20 @@ async def once_ready(
     raise PlainError("No model is running, and recordings cannot be measured.")
 
 
-async def follow(
+def follow(
     engine: Engine, request: Request, timeline: Timeline, t0_ns: int
 ) -> AsyncIterator[Event]:
-    """Gives each event once the timeline has it. A reader who leaves early ends the request."""
-    try:
-        async for event in engine.generate(dataclasses.replace(request, t0_ns=t0_ns)):
+    """Submit the request at once, and yield each event after adding it to the timeline."""
+    return _recorded(engine.submit(dataclasses.replace(request, t0_ns=t0_ns)), timeline, t0_ns)
+
+
+async def _recorded(events: EventStream, timeline: Timeline, t0_ns: int) -> AsyncIterator[Event]:
+    with closing(events):
+        async for event in events:
             if not isinstance(event, Prompted):
-                timeline.add(event := dataclasses.replace(event, at_ns=event.at_ns - t0_ns))
-                yield event
-    finally:
-        engine.cancel(request.id)
+                relative = dataclasses.replace(event, at_ns=event.at_ns - t0_ns)
+                timeline.add(relative)
+                yield relative
 
 
 async def whole_reply(engine: Engine, request: Request, t0_ns: int) -> Timeline:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 
 from splitsecond.booth.config import BoothConfig
-from splitsecond.capacity import Capacity
 from splitsecond.chat.conversation_manager import ConversationManager
 from splitsecond.chat.deletion import Deleter
 from splitsecond.chat.reply_manager import ReplyManager
 from splitsecond.chat.settings_checker import SettingsChecker
 from splitsecond.lab.runner import LabRunner
+from splitsecond.limits import Capacity
 from splitsecond.metrics.monitor import Monitor
 from splitsecond.models.model_manager import ModelManager
 from splitsecond.protocol.engine import Cache, Engine

@@ -36,7 +36,7 @@ async def engine_on(path, tmp_path, restart_policy=ATTENDED):
 async def ask(engine, request_id="id", on_event=lambda _event: None, max_tokens=20, seed=None):
     options = SamplingParams(max_tokens=max_tokens, ignore_eos=True, seed=seed)
     timeline = Round(system_clock())
-    async for event in engine.generate(Request(request_id, "c", (Message("user", "Hi"),), options)):
+    async for event in engine.submit(Request(request_id, "c", (Message("user", "Hi"),), options)):
         timeline.add(event)
         on_event(event)
     return timeline

@@ -66,7 +66,7 @@ async def ask(engine, name="id", on_event=lambda _event: None):
     options = SamplingParams(max_tokens=8, ignore_eos=True, temperature=0)
     said = (Message("user", "hello there " * 8),)
     reply = Round(system_clock())
-    async for event in engine.generate(Request(name, "chat", said, options, may_persist=True)):
+    async for event in engine.submit(Request(name, "chat", said, options, may_persist=True)):
         reply.add(event)
         on_event(event)
     return reply
@@ -203,7 +203,7 @@ def test_waiting_for_another_reply_is_queue_and_its_later_rounds_keep_their_mode
     calling = Request("loop", "other", said, tools=tools, must_call=("a",), has_rounds=True)
 
     async def call(engine):
-        return Round(0, [event async for event in engine.generate(calling)])
+        return Round(0, [event async for event in engine.submit(calling)])
 
     async def scenario():
         async with started(replace(settings, context=1024)) as engine:

@@ -1,6 +1,7 @@
 """The engine that runs a model on this machine, in a worker process."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -12,7 +13,8 @@ from splitsecond.engines.local.supervisor import Supervisor
 from splitsecond.errors import PlainError
 from splitsecond.protocol.cache import CacheUsage
 from splitsecond.protocol.engine import Cache
-from splitsecond.protocol.events import EngineEvent, Finished
+from splitsecond.protocol.event_stream import EventStream, until_finished
+from splitsecond.protocol.events import EngineEvent
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Failed, OnLoading, Status, Unloaded
@@ -63,17 +65,17 @@ class LocalEngine:
     def statuses(self) -> AsyncIterator[Status]:
         return self._supervisor.status_tracker.statuses()
 
-    async def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
+    def submit(self, request: Request) -> EventStream:
         self._drafts.pop(request.conversation or "", None)
-        events = self._requests.add(request)
+        events = until_finished(self._requests.add(request))
+        self._used_ns = self._clock()
         self._supervisor.wake()
+        return EventStream(self._noting_use(events), partial(self.cancel, request.id))
+
+    async def _noting_use(self, events: AsyncIterator[EngineEvent]) -> AsyncIterator[EngineEvent]:
         try:
-            while not isinstance(event := await events.get(), Finished):
+            async for event in events:
                 yield event
-            yield event
-        except BaseException:  # the reader left early
-            self.cancel(request.id)
-            raise
         finally:
             self._used_ns = self._clock()
 

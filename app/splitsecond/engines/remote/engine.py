@@ -16,6 +16,7 @@ from splitsecond.engines.remote.remote_call import RemoteCall
 from splitsecond.engines.remote.reply_reader import ReplyReader
 from splitsecond.engines.remote.request_body import INSIGHT, body_of, offered, with_room_for_call
 from splitsecond.errors import PlainError, RefusalError
+from splitsecond.protocol.event_stream import EventStream, until_finished
 from splitsecond.protocol.events import EngineEvent, Event, Finish, Finished, Forwarded
 from splitsecond.protocol.model import RemoteModel
 from splitsecond.protocol.quantities import Clock
@@ -62,20 +63,15 @@ class RemoteEngine:
     def statuses(self) -> AsyncIterator[Status]:
         return self._status_changes.follow(lambda: self.status)
 
-    async def generate(self, request: Request) -> AsyncIterator[EngineEvent]:
+    def submit(self, request: Request) -> EventStream:
         # A task of its own reads the stream, so a slow reader of these events moves no stamp.
-        events: asyncio.Queue[Event] = asyncio.Queue()
+        events: asyncio.Queue[EngineEvent] = asyncio.Queue()
         events.put_nowait(Forwarded(self._clock(), self._connection.server))
         task = self._running[request.id] = asyncio.create_task(
             self._reply(request, events.put_nowait)
         )
         task.add_done_callback(lambda _: events.put_nowait(self._end_of(task, request.id)))
-        try:
-            while not isinstance(event := await events.get(), Finished):
-                yield event
-            yield event
-        finally:
-            self.cancel(request.id)  # in case the reader left early
+        return EventStream(until_finished(events), partial(self.cancel, request.id))
 
     def cancel(self, request_id: str, finish: Finish = "cancelled") -> None:
         if (task := self._running.get(request_id)) and not task.cancelling():

@@ -69,8 +69,12 @@ class CompletionResponse:
     async def _cancel_on_hang_up(self, receive: Receive) -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
-        self._failure = self._failure or ApiError(503, "The client hung up.")
-        self._cancel()
+        self._fail(ApiError(503, "The client hung up."))
+
+    def _fail(self, failure: ApiError) -> None:
+        if not self._failure:
+            self._failure = failure
+            self._cancel()
 
     async def _follow(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -79,9 +83,8 @@ class CompletionResponse:
 
     async def _follow_choice(self, index: int) -> None:
         async for event in self._choices[index]:
-            self._failure = self._failure or self._failure_in(event)
-            if self._failure:  # each time: a choice may reach the engine after another has failed
-                self._cancel()
+            if failure := self._failure_in(event):
+                self._fail(failure)
             if self._documents.asking.stream:
                 self._is_streaming |= not self._failure and _is_taken_up(event)
                 chunks = self._chunks(index, event)

@@ -8,8 +8,7 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp
 
-from splitsecond.capacity import QueueFullError
-from splitsecond.limits import MAX_PROMPT_CHARACTERS, require_short
+from splitsecond.limits import MAX_PROMPT_CHARACTERS, QueueFullError, require_short
 from splitsecond.protocol.events import Spent
 from splitsecond.protocol.request import new_id
 from splitsecond.protocol.status import Failed, Loading, Ready, Replaying
@@ -99,10 +98,11 @@ class ApiRoutes:
         )
         if isinstance(engine.status, Replaying):
             raise ApiError(503, NO_MODEL)
-        if asking.n > (most := services.capacity.most):
-            raise ApiError(400, f"n is more than the queue's {most} requests.", param="n")
+        limit = services.capacity.max_requests
+        if asking.n > limit:
+            raise ApiError(400, f"n is more than the queue's {limit} requests.", param="n")
         try:
-            services.capacity.admit(requests)
+            services.capacity.require_room(requests)
         except QueueFullError as error:
             raise ApiError(429, str(error), headers=_RETRY) from error
         timelines = [Timeline(decoding) for _ in requests]

@@ -1,7 +1,5 @@
 """A visitor's socket. It closes with the visit, and its next handshake brings a new secret."""
 
-import asyncio
-
 from starlette.websockets import WebSocket
 
 from splitsecond.booth.booth import BlockedError, Booth
@@ -57,7 +55,6 @@ class VisitorSocket:
         match action:
             case actions.AskAction():
                 booth.ask(visit, action.message, received_ns)
-                await asyncio.sleep(0)  # the engine gets it first
                 await send_frame(self._websocket, accepted=True)
             case actions.Demonstrate():
                 booth.demonstrate(visit, action.name, received_ns)

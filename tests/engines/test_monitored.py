@@ -1,0 +1,75 @@
+"""A request is open from `submit` until it ends or its stream is abandoned."""
+
+import asyncio
+
+import pytest
+
+from splitsecond.engines.fallback import FallbackEngine
+from splitsecond.engines.monitored import MonitoredEngine
+from splitsecond.engines.replay import ReplayEngine
+from splitsecond.metrics.monitor import Monitor
+from splitsecond.protocol.request import Request
+from splitsecond.timeline.following import follow
+from splitsecond.timeline.timeline import Timeline
+from tests.support.events import T0, ManualClock
+from tests.support.scripted_app import LIBRARY, ScriptedEngine
+
+REQUEST = Request("r", None, ())
+
+
+async def read(events):
+    return [event async for event in events]
+
+
+async def never_read(engine):
+    engine.submit(REQUEST)
+
+
+async def never_followed(engine):
+    follow(engine, REQUEST, Timeline(), T0)
+
+
+async def cancelled_before_its_first_step(engine):
+    asyncio.create_task(read(engine.submit(REQUEST))).cancel()
+
+
+async def cancelled_while_waiting(engine):
+    reader = asyncio.create_task(read(engine.submit(REQUEST)))
+    await asyncio.sleep(0)
+    reader.cancel()
+
+
+def run(scenario):
+    """Return the ids that the model was told to cancel, and the monitor."""
+
+    async def main():
+        clock = ManualClock()
+        model, monitor = ScriptedEngine(clock), Monitor()
+        fallback = FallbackEngine(model, ReplayEngine(LIBRARY, clock))
+        await scenario(MonitoredEngine(fallback, monitor, clock))
+        for _ in range(5):
+            await asyncio.sleep(0)
+        return model.cancelled, monitor
+
+    return asyncio.run(main())
+
+
+@pytest.mark.parametrize(
+    "abandon",
+    [never_read, never_followed, cancelled_before_its_first_step, cancelled_while_waiting],
+)
+def test_an_abandoned_stream_cancels_its_request_and_frees_its_place(abandon):
+    cancelled, monitor = run(abandon)
+    assert set(cancelled) == {"r"}
+    assert (monitor.begun, monitor.ended) == (1, 1)
+
+
+def test_a_request_is_counted_and_can_be_cancelled_before_it_is_read():
+    async def scenario(engine):
+        events = engine.submit(REQUEST)
+        assert engine.monitor.waiting == 1
+        engine.cancel("r")
+        assert [event.finish for event in await read(events)] == ["cancelled"]
+
+    cancelled, monitor = run(scenario)
+    assert (cancelled, monitor.ended) == (["r"], 1)
