@@ -71,8 +71,8 @@ class Conversation:
         self.turns[turn.id] = turn
         self.siblings(turn).append(turn)
 
-    def remove(self, turn: Turn) -> list[str]:
-        """Remove the turn and all that follow it, and return their ids."""
+    def remove(self, turn: Turn) -> list[Turn]:
+        """Remove the turn and all that follow it, and return them."""
         if self.turns.get(turn.id) is not turn:  # it went with an earlier turn
             return []
         removed = [turn]
@@ -80,7 +80,7 @@ class Conversation:
             removed += gone.children
             del self.turns[gone.id]
         self.siblings(turn).remove(turn)
-        return [gone.id for gone in removed]
+        return removed
 
     def latest_leaf_under(self, turn: Turn) -> Turn:
         family, latest = {turn}, turn

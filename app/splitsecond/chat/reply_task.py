@@ -1,18 +1,53 @@
-"""A reply until it ends, or several side by side, as whoever asked for it sees it."""
+"""One reply's life, from its request to its last event. It outlives the page that asked for it.
+
+A task adds its turns to the conversation and submits their requests. Only then is the message
+stored, so the disk is never part of the wait. Each turn records a round of events from the
+engine, and another round after each tool call. If the engine refuses the request, or the message
+cannot be stored, the task is rolled back.
+"""
 
 import asyncio
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+import logging
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
 
 from splitsecond.chat.conversation import Conversation
+from splitsecond.chat.conversation_manager import ConversationManager
+from splitsecond.chat.history_writer import HistoryWriter
+from splitsecond.chat.log_line import log_line
+from splitsecond.chat.message_text import title_of
+from splitsecond.chat.requests import SendParams, further_request
+from splitsecond.chat.tool_runner import MAX_CALLS, ToolRunner
 from splitsecond.chat.turn import Turn
-from splitsecond.protocol.events import Finish
+from splitsecond.errors import PlainError
+from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.events import (
+    Branched,
+    Continued,
+    EngineEvent,
+    Event,
+    Finish,
+    Finished,
+    Prompted,
+    Spent,
+    ToolAsked,
+)
+from splitsecond.protocol.model import NO_PICTURES
+from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.request import Request
+from splitsecond.store.failures import StorageError
+
+UNEXPECTED = "This reply failed unexpectedly. The server's log has the details."
+PARENT_LOST = "It follows a message that could not be saved either."
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Trim:
-    """What would make a prompt fit: `leave_out` turns in all, which is `more` than now."""
+    """A way to make a prompt fit: leave out `leave_out` turns, which is `more` more than now."""
 
     leave_out: int
     more: int
@@ -22,34 +57,273 @@ class Trim:
 class Refusal:
     reason: str
     trim: Trim | None = None
-    is_for_pictures: bool = False  # it would be taken without them
+    is_for_pictures: bool = False  # The message would be accepted without its pictures.
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
+class ReplyContext:
+    chats: ConversationManager
+    engine: Engine
+    tool_runner: ToolRunner
+    history_writer: HistoryWriter
+    clock: Clock
+
+
 class ReplyTask:
-    conversation: Conversation
-    turns: Sequence[Turn]
-    refusal: Refusal | None = None  # the round was then taken back, as if it had not been asked for
-    is_stored: asyncio.Event = field(default_factory=asyncio.Event)  # or refused
-    is_over: asyncio.Event = field(default_factory=asyncio.Event)
-    followers: int = 0  # senders who are still there to take a refused message back
-    is_halted: asyncio.Event = field(default_factory=asyncio.Event)  # it starts no further round
-    halted_as: Finish = "cancelled"
+    """One reply, or several side by side. Start it with `send` or `resume`."""
 
-    @property
-    def id(self) -> str:
-        """The one that its sender knows it by."""
-        return self.turns[0].id
+    def __init__(
+        self, context: ReplyContext, conversation: Conversation, turns: Sequence[Turn]
+    ) -> None:
+        self.id = turns[0].id
+        self.conversation = conversation
+        self.turns = turns
+        self.refusal: Refusal | None = None
+        self.is_over = asyncio.Event()
+        self._context = context
+        self._left_out = turns[0].question.left_out
+        self._storing: asyncio.Task[None] | None = None
+        self._tool_calls: set[asyncio.Task[None]] = set()
+        self._stopped_as: Finish | None = None
+        self._followers = 0
+        # A rollback returns to this record or, for a resumed reply, to this many events.
+        self._record_before = conversation.record
+        self._resumed_at: int | None = None
+        self._is_rolled_back = False
 
-    def halt(self, finish: Finish = "cancelled") -> None:
-        if not self.is_halted.is_set():
-            self.halted_as = finish
-            self.is_halted.set()
+    def send(
+        self, requests: Sequence[Request], saving_ns: int, parent_task: "ReplyTask | None"
+    ) -> asyncio.Future[list[None]]:
+        """Add the new turns and start them. The `save` phase began at `saving_ns`."""
+        for turn in self.turns:
+            self.conversation.add(turn)
+        self.conversation.change(
+            title=self._title,
+            leaf=self.id,
+            side_by_side=len(self.turns),
+            active_at=self.turns[0].question.sent_at,
+        )
+        saved_ns = self._context.clock()
+        for turn, request in zip(self.turns, requests, strict=True):
+            turn.record(Spent(saved_ns, "save", saved_ns - saving_ns))
+            if request.assistant_prefix:
+                turn.record(Branched(saved_ns, request.assistant_prefix))
+        running = self._start(requests)
+        self._storing = asyncio.create_task(self._store(parent_task))
+        return running
+
+    def resume(self, request: Request, t0_ns: int, left_out: int) -> asyncio.Future[list[None]]:
+        """Start another round of a reply that was cut short."""
+        [turn] = self.turns
+        self._left_out = left_out
+        self._resumed_at = len(turn.timeline.events)
+        turn.origin_ns = t0_ns - turn.timeline.last_ns
+        turn.record(Continued(t0_ns))
+        self.conversation.change()
+        return self._start([request])
+
+    def stop(self, finish: Finish = "cancelled") -> None:
+        """Cancel the requests and the tool calls, and start no further round."""
+        if not self._stopped_as:
+            self._stopped_as = finish
+            for tool_call in self._tool_calls:
+                tool_call.cancel()
+        for turn in self.turns:
+            self._context.engine.cancel(turn.id)
+
+    async def until_stored(self) -> None:
+        """Wait until the message is on disk, or has been refused because it cannot be."""
+        if self._storing:
+            await asyncio.shield(self._storing)
 
     @contextmanager
     def followed(self) -> Iterator[None]:
-        self.followers += 1
+        """Note that a sender is connected, and can take a refused message back."""
+        self._followers += 1
         try:
             yield
         finally:
-            self.followers -= 1
+            self._followers -= 1
+
+    @property
+    def _title(self) -> str:
+        question = self.turns[0].question
+        return self._record_before.title or title_of(question.message, question.attachments)
+
+    def _start(self, requests: Sequence[Request]) -> asyncio.Future[list[None]]:
+        self.conversation.writing = list(self.turns)
+        pairs = zip(self.turns, requests, strict=True)
+        writers = [self._write(turn, request, self._submit(request)) for turn, request in pairs]
+        return asyncio.gather(*writers)
+
+    def _submit(self, request: Request) -> AsyncIterator[EngineEvent]:
+        try:
+            return self._context.engine.submit(request)
+        except Exception as error:
+            # `_write` ends the turn, as it does for any other failure.
+            return _raising(error)
+
+    async def _store(self, parent_task: "ReplyTask | None") -> None:
+        questions = [turn.question for turn in self.turns]
+        try:
+            await self._context.chats.save(self.conversation, questions)
+        except PlainError as error:
+            parent = self.turns[0].parent
+            is_parent_gone = parent and parent.id not in self.conversation.turns
+            is_parent_refused = parent_task and parent_task.refusal
+            reason = PARENT_LOST if is_parent_gone or is_parent_refused else error
+            self.refusal = Refusal(f"This message could not be saved. {reason}")
+            self.stop()
+
+    async def _write(
+        self, turn: Turn, request: Request, events: AsyncIterator[EngineEvent]
+    ) -> None:
+        """Run one turn to its end. The last turn to end also ends the task."""
+        try:
+            await self._run_rounds(turn, request, events)
+        except Exception:  # The turn must end, or the chat would be busy for ever.
+            log.exception("Writing the reply %s failed.", turn.id)
+            self._context.engine.cancel(turn.id)
+            if not turn.timeline.finished:
+                self._record(turn, Finished(self._context.clock(), "error", UNEXPECTED))
+        self.conversation.writing.remove(turn)
+        if not self.conversation.writing:
+            await self._end()
+        elif self.refusal:
+            self.stop()
+
+    async def _run_rounds(
+        self, turn: Turn, request: Request, events: AsyncIterator[EngineEvent]
+    ) -> None:
+        # Once a tool has run, nothing is rolled back.
+        await self._read_round(turn, events, may_roll_back=True)
+        for _ in range(MAX_CALLS):
+            if self.refusal or not _awaits_tool(turn):
+                break
+            await self._call_tool(turn)
+            if self._stopped_as:
+                self._record(turn, Finished(self._context.clock(), self._stopped_as))
+                break
+            params = SendParams(
+                self._context.clock(),
+                request.options,
+                self._left_out,
+                client=request.client,
+                without_pictures=not request.has_pictures,
+            )
+            self._record(turn, Continued(params.t0_ns))
+            request = further_request(self.conversation, turn, request.tools, params, request.group)
+            await self._read_round(turn, self._submit(request), may_roll_back=False)
+        if turn.timeline.calling_rounds:
+            # The engine keeps the model for another round until the request is cancelled.
+            self._context.engine.cancel(turn.id)
+
+    async def _read_round(
+        self, turn: Turn, events: AsyncIterator[EngineEvent], *, may_roll_back: bool
+    ) -> None:
+        async for event in events:
+            match event:
+                case Prompted():
+                    turn.note_prompt(event.text, len(turn.timeline.rounds) - 1, self._left_out)
+                case Finished(refused=True) if may_roll_back and await self._loses_nothing():
+                    trim = _trim(turn, self._left_out, event.leave_out)
+                    self.refusal = Refusal(event.error or "", trim, event.error == NO_PICTURES)
+                case _:
+                    self._record(turn, event)
+
+    async def _call_tool(self, turn: Turn) -> None:
+        """Answer the call that ended the turn's round, unless the task is stopped first."""
+        tool_runner = self._context.tool_runner
+        call = tool_runner.pending_call(turn)
+        # This has the stamp of the round's end, so that the reply is never seen to have ended.
+        assert turn.timeline.finished
+        ended_ns = turn.origin_ns + turn.timeline.finished.at_ns
+        server = call.tool.server if call.tool else None
+        self._record(turn, ToolAsked(ended_ns, server, call.needs_approval))
+        if call.needs_approval:
+            # Release the model, because a change of model must not wait for a person.
+            self._context.engine.cancel(turn.id)
+        if self._stopped_as:
+            return
+        tool_call = asyncio.create_task(tool_runner.run(turn, call, partial(self._record, turn)))
+        self._tool_calls.add(tool_call)
+        await asyncio.wait([tool_call])
+        self._tool_calls.remove(tool_call)
+        if not tool_call.cancelled():
+            tool_call.result()
+
+    def _record(self, turn: Turn, event: Event) -> None:
+        self._context.history_writer.record(self.conversation, turn, event)
+
+    async def _loses_nothing(self) -> bool:
+        """Return whether a rollback is harmless.
+
+        Once its sender has left, the stored message is the only copy. It stays as a failed turn.
+        """
+        await self.until_stored()
+        return self._followers > 0 or self.refusal is not None or self._resumed_at is not None
+
+    async def _end(self) -> None:
+        await self.until_stored()
+        for turn in self.turns:
+            log.info("%s", log_line(turn, is_refused=self.refusal is not None))
+        # Waiters resume after the rollback has restored the conversation, but wait for no disk.
+        self.is_over.set()
+        if self.refusal:
+            await self.roll_back()
+
+    async def roll_back(self) -> None:
+        """Undo `send` or `resume`: at once in memory, and then on disk. A repeat does nothing."""
+        if self._is_rolled_back:
+            return
+        self._is_rolled_back = True
+        conversation = self.conversation
+        if self._resumed_at is not None:
+            self.turns[0].rewind(self._resumed_at)
+            self._context.history_writer.note(conversation, self.turns[0])
+            conversation.change()
+            return
+        removed = self._remove_turns()
+        # If this write fails, the turn comes back after a restart as an interrupted one.
+        with suppress(StorageError):
+            if conversation.is_stored and conversation.is_kept:
+                record = conversation.record
+                await self._context.chats.history.take_back(record, [turn.id for turn in removed])
+                conversation.saved_record = record
+        self._context.chats.changes.announce()
+
+    def _remove_turns(self) -> list[Turn]:
+        """Remove the turns and their descendants, and restore the fields that they still set."""
+        removed = []
+        for turn in self.turns:
+            self._context.history_writer.drop(turn)
+            removed += self.conversation.remove(turn)
+        before, now = self._record_before, self.conversation.record
+        restored: dict[str, object] = {}
+        if any(turn.id == now.leaf for turn in removed):
+            restored.update(leaf=before.leaf, side_by_side=before.side_by_side)
+        if any(turn.question.sent_at == now.active_at for turn in removed):
+            restored.update(active_at=before.active_at)
+        if now.title == self._title and not self.conversation.turns:
+            restored.update(title=before.title)
+        self.conversation.change(**restored)
+        return removed
+
+
+def _awaits_tool(turn: Turn) -> bool:
+    """Return whether the round ended in a call. A recording's calls are already answered."""
+    finished = turn.timeline.finished
+    return finished is not None and finished.finish == "tool_calls" and not turn.timeline.replayed
+
+
+def _trim(turn: Turn, left_out: int, surplus: int | None) -> Trim | None:
+    """Convert the engine's surplus, which counts only answered turns, to a count of all turns."""
+    if not surplus:
+        return None
+    leave_out = turn.remembered(left_out)[surplus - 1].depth + 1
+    return Trim(leave_out, leave_out - left_out)
+
+
+async def _raising(error: Exception) -> AsyncIterator[EngineEvent]:
+    raise error
+    yield

@@ -2,14 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Collection
 from typing import Literal, NamedTuple
 
 from splitsecond.chat.conversation_manager import ConversationManager
-from splitsecond.chat.reply_task import ReplyTask
 from splitsecond.chat.turn import Turn
 from splitsecond.errors import PlainError
-from splitsecond.protocol.events import Event, Finished, ToolAnswered, ToolAsked, ToolStarted
+from splitsecond.protocol.events import Event, ToolAnswered, ToolStarted
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Tool, ToolCall
 from splitsecond.store.failures import StorageError
@@ -23,6 +22,12 @@ DENIED = "The user did not allow this call. Answer without it."
 Decision = Literal["once", "always", "deny"]
 
 log = logging.getLogger(__name__)
+
+
+class PendingCall(NamedTuple):
+    call: ToolCall
+    tool: RegisteredTool | None  # It is None if the chat has no such tool.
+    needs_approval: bool
 
 
 class _Approval(NamedTuple):
@@ -72,40 +77,21 @@ class ToolRunner:
             if (other is awaited or is_covered) and not other.decision.done():
                 other.decision.set_result(decision)
 
-    async def answer(self, run: ReplyTask, turn: Turn, record: Callable[[Event], None]) -> bool:
-        """The call that ended the turn's round. Gives whether the reply goes on, or has ended."""
-        call, ended = turn.timeline.current.call, turn.timeline.finished
+    def pending_call(self, turn: Turn) -> PendingCall:
+        """Look up the call that ended the turn's round."""
+        call = turn.timeline.current.call
         assert call
-        assert ended
         # A remote model can name any tool at all.
-        offer = (
-            self.tool_registry.offers.get(call.name)
-            if call.name in turn.question.setup.tools
-            else None
-        )
-        server = offer.server if offer else None
-        needs_approval = server is not None and call.name not in self.trusted()
-        # At the very instant of the round's end, so that the reply is never seen to have ended.
-        record(ToolAsked(turn.origin_ns + ended.at_ns, server, needs_approval))
-        if not run.is_halted.is_set():
-            await _unless_halted(self._use(run, turn, call, offer, needs_approval, record), run)
-        if run.is_halted.is_set():
-            record(Finished(self._clock(), run.halted_as))
-        return not run.is_halted.is_set()
+        is_switched_on = call.name in turn.question.setup.tools
+        tool = self.tool_registry.offers.get(call.name) if is_switched_on else None
+        has_server = tool is not None and tool.server is not None
+        return PendingCall(call, tool, has_server and call.name not in self.trusted())
 
-    async def _use(
-        self,
-        run: ReplyTask,
-        turn: Turn,
-        call: ToolCall,
-        offer: RegisteredTool | None,
-        needs_approval: bool,
-        record: Callable[[Event], None],
-    ) -> None:
+    async def run(self, turn: Turn, pending: PendingCall, record: Callable[[Event], None]) -> None:
+        """Wait for any approval, run the tool, and record its start and its answer."""
+        call, offer, needs_approval = pending
         if offer and needs_approval and not await self._is_approved(turn, offer):
             record(ToolAnswered(self._clock(), DENIED, "denied"))
-            return
-        if run.is_halted.is_set():  # this task is cancelled only a moment later
             return
         record(ToolStarted(self._clock()))
         # It may have changed since it was approved.
@@ -131,11 +117,3 @@ class ToolRunner:
             except StorageError as error:  # then the next call asks again
                 log.warning("The trust in %s was not saved. %s", offer.tool.name, error)
         return decision != "deny"
-
-
-async def _unless_halted(work: Coroutine[None, None, None], run: ReplyTask) -> None:
-    async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(work), group.create_task(run.is_halted.wait())]
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        for task in tasks:
-            task.cancel()

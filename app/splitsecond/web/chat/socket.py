@@ -117,9 +117,9 @@ class ChatSocket:
         match action:
             case actions.Send() | actions.Regenerate() | actions.Branch() | actions.Continue():
                 client = f"page {client_address(self._websocket)}"
-                run = commands.ask(replies, conversation, action, received_ns, client)
+                task = commands.ask(replies, conversation, action, received_ns, client)
                 self._has_just_asked = True
-                self._tasks.create_task(self._follow(run, action.action))
+                self._tasks.create_task(self._follow(task, action.action))
             case actions.Keep() | actions.Configure() | actions.Rename() | actions.Delete():
                 await commands.check(self._services, conversation, action)
                 change = commands.change(self._services, conversation, action)
@@ -164,20 +164,20 @@ class ChatSocket:
         else:
             self._tell({"done": action})
 
-    async def _follow(self, run: ReplyTask, action: str) -> None:
+    async def _follow(self, task: ReplyTask, action: str) -> None:
         """A message is accepted once it is on disk. The engine may still refuse it after that."""
-        with run.followed():
-            await run.is_stored.wait()
-            if not run.refusal:
-                self._tell({"accepted": run.id, "conversation": run.conversation.id})
-            await run.is_over.wait()
-        if refusal := run.refusal:
+        with task.followed():
+            await task.until_stored()
+            if not task.refusal:
+                self._tell({"accepted": task.id, "conversation": task.conversation.id})
+            await task.is_over.wait()
+        if refusal := task.refusal:
             offer = dataclasses.asdict(refusal.trim) if refusal.trim else {}
             if refusal.is_for_pictures:
                 offer["without_pictures"] = True
             self._tell({"action": action, "refused": refusal.reason, **offer})
         else:
-            self._tell({"over": run.id})
+            self._tell({"over": task.id})
 
     async def _tell_of_deletion(self) -> None:
         await self._conversation.is_deleted.wait()
