@@ -102,7 +102,7 @@ async def _serve(folder: Path, *, stores: bool) -> None:
     with open_database(folder) as database, listen(settings) as listener:
         used = database if stores else UnwrittenDatabase(folder / DATABASE_NAME)
         services = await connect(
-            used, PacedEngine(), templates, system_clock, {}, BoothConfig(), most_requests=1000
+            used, PacedEngine(), templates, system_clock, {}, BoothConfig(), max_requests=1000
         )
         logging.info("Ready at %s (scripted)", url_of(listener))
         await create_server(

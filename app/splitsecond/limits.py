@@ -1,4 +1,4 @@
-"""How much may be sent to a server. Each is far above what people bring, and cheap to check."""
+"""The limits on what a server accepts. Each is far above normal use, and cheap to check."""
 
 import math
 import re
@@ -9,8 +9,8 @@ from splitsecond.errors import PlainError, TooLargeError
 from splitsecond.protocol.request import Request
 
 MAX_MESSAGE_CHARACTERS = 1_000_000
-MAX_PROMPT_CHARACTERS = 4_000_000  # of all of a request's messages: a million tokens
-MAX_JSON_VALUES = 500_000  # parsed, a value can take thirty times the room that it did
+MAX_PROMPT_CHARACTERS = 4_000_000  # All of a request's messages may have a million tokens.
+MAX_JSON_VALUES = 500_000  # A parsed value can take thirty times the memory of its text.
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
@@ -21,7 +21,7 @@ class QueueFullError(PlainError):
 
 @dataclass(frozen=True)
 class Capacity:
-    """The limit on open requests. `open_requests` is a live view of the engine's."""
+    """The limit on open requests. `open_requests` is a live view of the monitor's."""
 
     max_requests: int
     open_requests: Collection[Request]
@@ -42,8 +42,8 @@ class Capacity:
 
 
 def require_few_values(json: bytes, what: str) -> None:
-    """Without parsing it."""
-    if _marks_in(json) > MAX_JSON_VALUES:  # or they are in its strings
+    """Raise if a JSON document has too many values, without parsing it."""
+    if _marks_in(json) > MAX_JSON_VALUES:  # The marks may be inside strings.
         rest, strings = _STRING.subn(b"", json, 2 * MAX_JSON_VALUES)
         if max(strings // 2, _marks_in(rest)) >= MAX_JSON_VALUES:
             raise TooLargeError(f"{what} has more than {MAX_JSON_VALUES:,} values.")
@@ -57,5 +57,5 @@ def require_short(characters: int, limit: int, what: str) -> None:
 
 
 def _marks_in(json: bytes) -> int:
-    """One comes before each value."""
+    """Count the commas and opening brackets, one of which comes before each value."""
     return sum(map(json.count, (b",", b"[", b"{")))

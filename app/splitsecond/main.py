@@ -66,23 +66,24 @@ async def serve(
     restart_policy: RestartPolicy | None = None,
     on_ready: Callable[[str], None] | None = None,
 ) -> None:
-    """Until a signal ends the server, or the model turns out not to start."""
+    """Serve until a signal ends the server, or until the model fails to start."""
     async with opened(settings, restart_policy) as (server, engine, url):
-        greeting = asyncio.create_task(
-            _greet(engine, url, settings, on_ready or partial(_announce, settings))
+        startup = asyncio.create_task(
+            _report_startup(engine, url, settings, on_ready or partial(_announce, settings))
         )
         # Once it has stopped, uvicorn raises the signal again, which would skip all tidying up.
         signal.signal(signal.SIGTERM, server.handle_exit)
         await server.serve()
-        greeting.cancel()
+        startup.cancel()
 
 
 @asynccontextmanager
 async def opened(
     settings: Settings, restart_policy: RestartPolicy | None = None
 ) -> AsyncIterator[tuple[Server, Engine, str]]:
-    """A server that listens and has yet to serve, its engine, and its address."""
-    config, library = read_config(settings.booth_config), read_library(settings.replay or BUNDLED)
+    """Yield a server that listens but does not yet serve, with its engine and its address."""
+    config = read_config(settings.booth_config)
+    library = read_library(settings.replay or BUNDLED)
     templates = Templates(
         is_starter_model=settings.model.is_starter and not settings.remote, theme=settings.theme
     )
@@ -91,10 +92,10 @@ async def opened(
         open_database(folder) as database,
         listen(settings.server, is_booth=settings.is_booth) as listener,
     ):
-        engine, model_manager, jobs = _engine_for(settings, library, restart_policy)
+        engine, model_manager, background = _engine_for(settings, library, restart_policy)
         has_servers = not (settings.is_booth or settings.replay)
         tool_registry = ToolRegistry(settings.mcp_path if has_servers else None, folder / "mcp.log")
-        jobs.append(tool_registry.run)
+        background.append(tool_registry.run)
         services = await connect(
             database,
             engine,
@@ -105,27 +106,30 @@ async def opened(
             launcher=LabLauncher(
                 lambda: settings.switched(model_manager.choice) if model_manager else settings
             ),
-            most_requests=settings.server.max_requests,
+            max_requests=settings.server.max_requests,
             tool_registry=tool_registry,
             model_manager=model_manager,
         )
         if isinstance(engine, LocalEngine) and settings.idle != IdleSettings():
             lab = services.lab_runner
-            jobs.append(
+            background.append(
                 partial(unload_when_idle, engine, settings.idle, lambda: bool(lab.progress))
             )
         booth = open_booth(services, database) if settings.is_booth else None
-        running = [asyncio.create_task(job()) for job in (*jobs, *([booth.run] if booth else ()))]
+        if booth:
+            background.append(booth.run)
+        running = [asyncio.create_task(start()) for start in background]
 
-        async def wind_down() -> None:
+        async def shut_down() -> None:
             stopping = asyncio.create_task(services.lab_runner.stop())
-            await asyncio.sleep(0)  # its run ends as stopped, and not as failed with the engine
+            # The lab's run must be stopped before the engine is, or it would end as failed.
+            await asyncio.sleep(0)
             for task in running:
                 task.cancel()
             await asyncio.gather(stopping, *running, return_exceptions=True)
             await services.replies.close()
 
-        server = create_server(create_app(services, settings.server, booth), listener, wind_down)
+        server = create_server(create_app(services, settings.server, booth), listener, shut_down)
         for task in running:
             task.add_done_callback(lambda _: setattr(server, "should_exit", True))
         yield server, engine, url_of(listener)
@@ -144,14 +148,15 @@ async def connect(
     booth_config: BoothConfig,
     calendar: Calendar = partial(datetime.now, UTC),
     launcher: Launcher | None = None,
-    most_requests: int = ServerSettings.max_requests,
+    max_requests: int = ServerSettings.max_requests,
     tool_registry: ToolRegistry | None = None,
     model_manager: ModelManager | None = None,
 ) -> Services:
     monitor = Monitor()
-    capacity = Capacity(most_requests, monitor.under_way)
-    # The lab's requests are no part of the traffic that is monitored.
-    run_store, launcher = RunStore(database.folder / "lab"), launcher or LabLauncher(Settings)
+    capacity = Capacity(max_requests, monitor.open_requests)
+    run_store = RunStore(database.folder / "lab")
+    launcher = launcher or LabLauncher(Settings)
+    # The lab gets the unwrapped engine, so that its requests are not monitored.
     lab_runner = LabRunner(run_store, launcher, clock, calendar, engine, monitor)
     engine = MonitoredEngine(engine, monitor, clock)
     chats = ConversationManager(History(database), calendar)
@@ -193,13 +198,14 @@ async def pull(choice: ModelChoice) -> Path:
 def _engine_for(
     settings: Settings, library: Library, restart_policy: RestartPolicy | None
 ) -> tuple[Engine, ModelManager | None, list[BackgroundTask]]:
-    """With the jobs that must run for as long as it is used."""
+    """Return the engine, any model manager, and the tasks that must run while they are used."""
     recordings = ReplayEngine(library, system_clock)
     if settings.replay:
         return recordings, None, []
     log_path = settings.data_dir / "engine.log"
     if not settings.is_booth:
-        model = model_engine(settings := _parking_on_disk(settings), log_path)
+        settings = _with_disk_cache(settings)
+        model = model_engine(settings, log_path)
         if not isinstance(model, LocalEngine):
             return model, None, [model.run]
         model_manager = ModelManager(model, Catalogue(settings.model.models_dir), settings)
@@ -209,15 +215,15 @@ def _engine_for(
     return fallback, None, [fallback.follow_model, model.run]
 
 
-def _parking_on_disk(settings: Settings) -> Settings:
-    """Only for the engine that serves the history: not a booth's, nor the lab's."""
+def _with_disk_cache(settings: Settings) -> Settings:
+    """Let the cache offload to disk. The engines of a booth and of the lab never do."""
     cache = replace(settings.engine.cache, folder=state_folder(settings.data_dir))
     return replace(settings, engine=replace(settings.engine, cache=cache))
 
 
 @contextmanager
 def _data_folder(settings: Settings) -> Iterator[Path]:
-    """Replays stay out of the history, and can be served beside it. A booth has totals to keep."""
+    """Yield the data folder. Replays use a temporary one, except in a booth, which has totals."""
     if settings.is_booth or not settings.replay:
         yield settings.data_dir
         return
@@ -225,7 +231,7 @@ def _data_folder(settings: Settings) -> Iterator[Path]:
         yield Path(folder)
 
 
-async def _greet(
+async def _report_startup(
     engine: Engine, url: str, settings: Settings, on_ready: Callable[[str], None]
 ) -> None:
     with showing_progress() as show:
@@ -233,8 +239,9 @@ async def _greet(
             if not isinstance(status, Loading):
                 break
             show(status)
-    if isinstance(status := engine.status, Failed):
-        if not settings.remote:  # the server is about to end, with the reason
+    status = engine.status
+    if isinstance(status, Failed):
+        if not settings.remote:  # The server is about to exit, and will give the reason.
             return
         log.warning("%s Trying again…", status.error)
     on_ready(url)

@@ -1,4 +1,4 @@
-"""The agent loop over the socket, with real tools and a scripted engine."""
+"""Tool calls over the socket, with real tools and a scripted engine."""
 
 import re
 
@@ -36,7 +36,7 @@ def served(tmp_path_factory):
 
 @pytest.fixture
 def asking(served):
-    """A chat whose model can call a server's tools."""
+    """Open a chat whose model can call a server's tools."""
     with chatting(served.url) as chat:
         tools = [f"demo__{name}" for name in ("echo", "fail", "slow")]
         chat.change(action="configure", tools=tools, distrust=tools)

@@ -35,7 +35,7 @@ from tests.support.mcp_server import write_mcp_config
 LIBRARY = read_library()
 MB = 10**6
 
-compiled_templates = functools.cache(Templates)  # compiling them is most of an app's start
+compiled_templates = functools.cache(Templates)  # Compiling them is most of an app's start.
 
 
 class ScriptedCache:
@@ -57,7 +57,7 @@ class ScriptedCache:
     def read_ahead(self, request):
         self.drafts.append(request)
 
-    def drop_draft(self, conversation):
+    def drop_read_ahead(self, conversation):
         self.dropped.append(conversation)
 
     async def usage(self):
@@ -107,7 +107,7 @@ class ScriptedEngine:
             events.put_nowait(Finished(self._clock(), finish))
 
     async def estimate(self, passage):
-        """A token for each word, read in 10 ms."""
+        """Count a token for each word, and 10 ms for each token."""
         tokens = len(passage.text.split())
         return Estimate(tokens, 10 * tokens)
 
@@ -128,7 +128,7 @@ class Script:
     t0_ns: int
 
     def play(self, *events):
-        """These happen all at once, timed from this request, and the clock moves to the last."""
+        """Deliver the events at once, timed from this request, and move the clock to the last."""
         events = [dataclasses.replace(e, at_ns=e.at_ns - T0 + self.t0_ns) for e in events]
 
         def happen():
@@ -161,7 +161,7 @@ class ScriptedApp:
         return [self.next_script() for _ in range(count)]
 
     def exchange(self, chat, message, answer, **fields):
-        """A whole turn over a socket. Gives its script."""
+        """Run a whole turn over a socket, and return its script."""
         chat.request(action="send", message=message, **fields)
         script = self.next_script()
         script.answer(answer)
@@ -183,7 +183,7 @@ def scripted_app(
     model_manager=None,
     **server_settings,
 ):
-    """`booth` is the configuration of one, if it is to be one. Another `engine` may answer."""
+    """Serve the app, as a booth if `booth` is a configuration, and over `engine` if given."""
     clock = clock or ManualClock()
     engine = engine or ScriptedEngine(clock)
     settings = ServerSettings(port=port, **server_settings)
@@ -200,7 +200,7 @@ def scripted_app(
             LIBRARY,
             config,
             calendar,
-            most_requests=settings.max_requests,
+            max_requests=settings.max_requests,
             tool_registry=tool_registry,
             model_manager=model_manager,
         )
@@ -209,7 +209,7 @@ def scripted_app(
         opened = booth and open_booth(services, database)
         ticking = opened and asyncio.create_task(opened.run())
 
-        async def wind_down():
+        async def shut_down():
             await services.lab_runner.stop()
             for task in filter(None, (ticking, running, connecting)):
                 task.cancel()
@@ -218,7 +218,7 @@ def scripted_app(
                 engine.shut_down()
             await services.replies.close()
 
-        servers.append(create_server(create_app(services, settings, opened), listener, wind_down))
+        servers.append(create_server(create_app(services, settings, opened), listener, shut_down))
         await servers[0].serve()
 
     with (
@@ -238,7 +238,7 @@ def scripted_app(
 
 @contextmanager
 def app_with_mcp(folder):
-    """With the demo server's tools."""
+    """Serve the app with the demo MCP server's tools."""
     with scripted_app(tool_registry=ToolRegistry(write_mcp_config(folder / "mcp.json"))) as app:
         wait_for(lambda: "demo__echo" in get(f"{app.url}/parts/any/settings").text)
         yield app

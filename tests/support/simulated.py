@@ -24,7 +24,7 @@ class Costs:
     server_ms: float = 21
     prefill_ms: float = 222
     per_token_ms: float = 0.77
-    per_depth_ms: float = 0  # what each token before it adds to a token
+    per_depth_ms: float = 0  # Each earlier token adds this to a token's cost.
     step_ms: float = 10
     noise: float = 0
     chats_kept: int = 4
@@ -37,7 +37,7 @@ class SimulatedEngine:
             SamplingParams(prefill="batched", prefill_chunk=128),
         )
         self.requests = []
-        self.gate = None  # a semaphore, which each request must then pass
+        self.gate = None  # If this is a semaphore, each request must acquire it.
         self._clock, self._costs, self._dice = clock, costs, random.Random(seed)
         self._held = []
         self._turn = asyncio.Lock()
@@ -140,12 +140,12 @@ async def finished(lab_runner, plan, seed=0):
 def conducted(
     plan, costs=Costs(), *, theirs=None, context=8192, run_store=None, engine=None, seed=0
 ):
-    """The run, and the engines that it opened. `engine` makes the default one from a clock."""
+    """Return a run and the engines that it opened. `engine` builds the default from a clock."""
     clock = ManualClock()
     launcher = SimulatedLauncher(clock, costs, theirs, context)
     day = datetime(2026, 12, 26, 12, tzinfo=UTC)
     lab_runner = LabRunner(
         run_store or Unkept(), launcher, clock, lambda: day, engine and engine(clock), sleep=no_wait
     )
-    with ThreadPoolExecutor() as pool:  # beside a browser, this thread has a running loop
+    with ThreadPoolExecutor() as pool:  # Beside a browser, this thread has a running loop.
         return pool.submit(asyncio.run, finished(lab_runner, plan, seed)).result(), launcher.engines

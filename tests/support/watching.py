@@ -28,7 +28,7 @@ class Watched:
         self.view.snapshot(T0)
 
     def frames(self, *events, now_ns=None):
-        """The frames that are due once these have happened."""
+        """Record the events, and return the frames that are then due."""
         for event in events:
             self.turn.record(event)
         now_ns, frames = now_ns or events[-1].at_ns, []

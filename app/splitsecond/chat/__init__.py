@@ -1,1 +1,1 @@
-"""Conversations and their turns, whoever is watching them."""
+"""Conversations, their turns and their running replies, apart from any page that shows them."""

@@ -16,20 +16,20 @@ class Conversation:
     def __init__(self, record: ConversationRecord, *, is_stored: bool) -> None:
         self.id = record.id
         self.record = record
-        self.saved_record = record  # as it is on disk, or as it began
+        self.saved_record = record  # This is the record on disk, or the initial record.
         self.is_stored = is_stored
-        self.is_kept = True  # until its deletion begins
+        self.is_kept = True  # It becomes false when deletion begins.
         self.is_deleted = asyncio.Event()
-        self.turns: dict[str, Turn] = {}  # oldest first
-        self.writing: list[Turn] = []  # one reply, or those side by side that have not ended
+        self.turns: dict[str, Turn] = {}  # The oldest is first.
+        self.writing: list[Turn] = []  # These replies have not ended.
         self.changes = Changes()
-        self.revision = 0  # rises with each change to anything but a timeline
+        self.revision = 0  # It rises with each change to anything but a timeline.
         self._first_turns: list[Turn] = []
         self._branch: list[Turn] | None = None
 
     @property
     def exists(self) -> bool:
-        """It is stored, or its first message is being stored."""
+        """Return whether the chat is stored, or its first message is being stored."""
         return self.is_stored or bool(self.turns)
 
     @property
@@ -44,11 +44,11 @@ class Conversation:
         return self.turns[turn_id]
 
     def siblings(self, turn: Turn) -> list[Turn]:
-        """With the turn itself, oldest first."""
+        """Return the turn and its siblings, oldest first."""
         return turn.parent.children if turn.parent else self._first_turns
 
     def shown_with(self, turn: Turn) -> list[Turn]:
-        """The turn, and any other answers that stand beside it until one is kept."""
+        """Return the turn, and the answers that are shown beside it until one is kept."""
         if turn.id != self.record.leaf:
             return [turn]
         siblings = self.siblings(turn)
@@ -56,7 +56,7 @@ class Conversation:
 
     def change(self, **fields: Any) -> None:
         self.record = dataclasses.replace(self.record, **fields)
-        if self.record.leaf not in self.turns:  # a message that could not be stored has gone
+        if self.record.leaf not in self.turns:  # A message that could not be stored has gone.
             latest = next(reversed(self.turns), None)
             self.record = dataclasses.replace(self.record, leaf=latest, side_by_side=1)
         self._branch = None
@@ -73,7 +73,7 @@ class Conversation:
 
     def remove(self, turn: Turn) -> list[Turn]:
         """Remove the turn and all that follow it, and return them."""
-        if self.turns.get(turn.id) is not turn:  # it went with an earlier turn
+        if self.turns.get(turn.id) is not turn:  # It was removed with an ancestor.
             return []
         removed = [turn]
         for gone in removed:
@@ -83,14 +83,16 @@ class Conversation:
         return removed
 
     def latest_leaf_under(self, turn: Turn) -> Turn:
-        family, latest = {turn}, turn
+        subtree = {turn}
+        latest = turn
         for later in self.turns.values():
-            if later.parent in family:
-                family.add(latest := later)
+            if later.parent in subtree:
+                subtree.add(later)
+                latest = later
         return latest
 
     def past_of(self, turn: Turn) -> Past:
-        """Against the turn that was sent before it, whose prompt the engine had cached."""
+        """Compare a turn's history with that of the turn sent before it, which was cached."""
         if not (turn.parent and (turn.question.left_out or turn.remembered(0))):
             return "none"
         before = next(a for a, b in pairwise(self.turns.values()) if b is turn)

@@ -1,6 +1,6 @@
-"""All conversations: finding them, and changing what is not a reply.
+"""Finds conversations, and makes every change to them that is not a reply.
 
-A conversation is in memory, once, for as long as a page, a reply or a write refers to it.
+A conversation has one copy in memory, for as long as a page, a reply or a write refers to it.
 """
 
 from collections.abc import Sequence
@@ -22,8 +22,8 @@ class ConversationManager:
     def __init__(self, history: History, calendar: Calendar) -> None:
         self.history = history
         self.calendar = calendar
-        self.changes = Changes()  # to the list of them
-        self.revision = 0  # rises when a chat is renamed or deleted, which outdates a search
+        self.changes = Changes()  # It announces changes to the list of chats.
+        self.revision = 0  # It rises when a chat is renamed or deleted, which outdates a search.
         self._open: WeakValueDictionary[str, Conversation] = WeakValueDictionary()
 
     def find(self, conversation_id: str) -> Conversation | None:
@@ -39,7 +39,7 @@ class ConversationManager:
         return conversation
 
     def visit(self, conversation_id: str) -> Conversation:
-        """The conversation, new if need be. It is stored once it has a message or settings."""
+        """Find or create a conversation. A new one is stored once it has a message or settings."""
         if conversation := self.find(conversation_id):
             return conversation
         setup = self.history.default_setup()
@@ -75,14 +75,14 @@ class ConversationManager:
             await self._change(conversation, leaf=leaf.id, side_by_side=1)
 
     async def keep(self, conversation: Conversation, turn: Turn) -> None:
-        """Go on with this one of the answers that stand side by side."""
+        """Choose this turn from the answers that are shown side by side."""
         conversation.require_idle()
         if turn not in conversation.shown_with(conversation.branch[-1]):
             raise PlainError("That is not one of the answers to choose from.")
         await self._change(conversation, leaf=turn.id, side_by_side=1)
 
     def drop(self, conversation: Conversation) -> None:
-        """Tell the pages that it has been deleted."""
+        """Forget a deleted conversation, and notify its pages."""
         del self._open[conversation.id]
         conversation.is_deleted.set()
         self.revision += 1
@@ -94,7 +94,7 @@ class ConversationManager:
         return conversation
 
     async def save(self, conversation: Conversation, questions: Sequence[UserMessage] = ()) -> None:
-        """Store its record as it is now, with any new messages, or else undo its changes."""
+        """Store the conversation's record and any new messages. On failure, undo its changes."""
         conversation.require_kept()
         record = conversation.record
         try:

@@ -1,4 +1,4 @@
-"""Deleting a conversation from every place that holds its words."""
+"""Deletes a conversation from every place that holds its words."""
 
 import asyncio
 import logging
@@ -8,7 +8,7 @@ from splitsecond.chat.reply_manager import ReplyManager
 from splitsecond.protocol.engine import Engine
 from splitsecond.store.failures import StorageError
 
-_LEFT = "The chat is deleted, but its words may stay on the disk until the next start."
+_NOT_ERASED = "The chat is deleted, but its words may stay on the disk until the next start."
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ class Deleter:
         self._replies = replies
         self._engine = engine
         # An erasure ends by recording that none is owed, so no deletion may commit during it.
-        self._one_at_a_time = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def delete(self, conversation_id: str) -> None:
         conversation = self._chats.existing(conversation_id)
@@ -29,7 +29,7 @@ class Deleter:
             self._replies.stop(turn.id)
         # If we are killed after the commit, the worker must already know not to save its state.
         self._engine.forget(conversation.id)
-        async with self._one_at_a_time:
+        async with self._lock:
             try:
                 await self._chats.history.delete(conversation.id)
             except StorageError:
@@ -38,7 +38,7 @@ class Deleter:
             try:
                 await self._erase()
             except StorageError as error:
-                raise StorageError(f"{_LEFT} {error}") from error
+                raise StorageError(f"{_NOT_ERASED} {error}") from error
             finally:
                 self._chats.drop(conversation)
 

@@ -1,4 +1,4 @@
-"""The line that the server logs for a reply: its main figures, and none of its text."""
+"""The line that the server logs for a reply. It has the main figures, and none of the text."""
 
 from splitsecond.chat.turn import Turn
 from splitsecond.metrics.figures import figures_of_round
@@ -17,7 +17,7 @@ def log_line(turn: Turn, *, is_refused: bool) -> str:
     pairs = (f"{key}={_loggable(getattr(figures, key))}" for key in _KEYS)
     kind = "replay" if turn.timeline.replayed else "reply"
     line = f"{kind} {turn.id} {turn.timeline.state} {' '.join(pairs)}"
-    if uses := turn.timeline.uses:  # the figures are then the last round's
+    if uses := turn.timeline.uses:  # The figures are then the last round's.
         line += f" tool_calls={len(uses)} tools_ms={_loggable(turn.timeline.tools_ms)}"
     if figures.timed_by == "client":
         line += f" timed_by=client rate_is_approximate={figures.rate_is_approximate}"
@@ -30,5 +30,5 @@ def _loggable(value: object) -> object:
     if value is None:
         return "-"
     if isinstance(value, float):
-        return round(value, 1) or f"{value:.1g}"  # a small figure is not 0
+        return round(value, 1) or f"{value:.1g}"  # A small figure must not appear as 0.
     return value

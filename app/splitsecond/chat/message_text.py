@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from splitsecond.store.records import Attachment
 
-TITLE_LENGTH = 60
+MAX_TITLE_LENGTH = 60
 
 
 def as_prompt(message: str, attachments: Sequence[Attachment]) -> str:
-    """Attachments go first, so that editing the question still reuses them."""
+    """Put the attachments before the message, so that they stay cached when it is edited."""
     texts = (attachment for attachment in attachments if not attachment.picture)
     return "\n\n".join(filter(None, [*map(framed, texts), message]))
 
@@ -31,10 +31,10 @@ def fenced(text: str) -> str:
 
 def title_of(message: str, attachments: Sequence[Attachment]) -> str:
     source = message.strip() or next((attachment.name for attachment in attachments), "")
-    words = " ".join(source[: 10 * TITLE_LENGTH].split())
-    if len(words) <= TITLE_LENGTH:
+    words = " ".join(source[: 10 * MAX_TITLE_LENGTH].split())
+    if len(words) <= MAX_TITLE_LENGTH:
         return words
-    start = words[:TITLE_LENGTH]
-    if " " in start[TITLE_LENGTH // 2 :]:
+    start = words[:MAX_TITLE_LENGTH]
+    if " " in start[MAX_TITLE_LENGTH // 2 :]:
         start = start.rpartition(" ")[0]
     return start.rstrip(".,") + "…"

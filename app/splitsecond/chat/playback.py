@@ -1,4 +1,4 @@
-"""A recording as a conversation of one turn, which can be wound to any instant."""
+"""A recording as a conversation of one turn, which can seek to any instant."""
 
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.message_text import title_of
@@ -30,9 +30,11 @@ class Playback(Conversation):
         return self.recording.past
 
     def seek(self, at_ns: int) -> None:
-        """The turn then holds every event up to and including this instant, and no other."""
+        """Make the turn hold exactly the events up to and including this instant."""
         if at_ns < self._at_ns:
             self.played.rewind(0)
-        self._at_ns, events = at_ns, self.recording.timeline.events
-        while (n := len(self.played.timeline.events)) < len(events) and events[n].at_ns <= at_ns:
-            self.played.record(events[n])
+        self._at_ns = at_ns
+        for event in self.recording.timeline.events[len(self.played.timeline.events) :]:
+            if event.at_ns > at_ns:
+                break
+            self.played.record(event)

@@ -280,7 +280,7 @@ class ReplyTask:
         conversation = self.conversation
         if self._resumed_at is not None:
             self.turns[0].rewind(self._resumed_at)
-            self._context.history_writer.note(conversation, self.turns[0])
+            self._context.history_writer.schedule(conversation, self.turns[0])
             conversation.change()
             return
         removed = self._remove_turns()

@@ -1,4 +1,4 @@
-"""The seeds of several answers to one prompt, which differ and still repeat."""
+"""The seeds of several answers to one prompt, which differ but are reproducible."""
 
 import dataclasses
 

@@ -1,4 +1,4 @@
-"""Merging a change to settings with those that others have made since it was begun."""
+"""A three-way merge of chat settings, so that one page's change does not undo another's."""
 
 from dataclasses import fields, replace
 from typing import TypeVar
@@ -12,7 +12,7 @@ Record = TypeVar("Record", ChatSettings, SamplingParams)
 
 
 def merged(before: ChatSettings | None, after: ChatSettings, current: ChatSettings) -> ChatSettings:
-    """Give `current` with what differs between the other two. With no `before`, all does."""
+    """Apply the changes from `before` to `after` to `current`. Without `before`, return `after`."""
     if before is None:
         return after
     switched = set(before.tools) ^ set(after.tools)

@@ -1,4 +1,4 @@
-"""Between two rounds: getting a call approved, running its tool, and recording both."""
+"""Runs the tool call between two rounds, after asking for approval if the tool needs it."""
 
 import asyncio
 import logging
@@ -16,7 +16,7 @@ from splitsecond.store.records import ChatSettings
 from splitsecond.tools.registered_tool import RegisteredTool, ToolContext
 from splitsecond.tools.registry import ToolRegistry
 
-MAX_CALLS = 8  # for each message, and each Continue
+MAX_CALLS = 8  # This applies to each message, and to each Continue.
 DENIED = "The user did not allow this call. Answer without it."
 
 Decision = Literal["once", "always", "deny"]
@@ -40,8 +40,9 @@ class ToolRunner:
         self, tool_registry: ToolRegistry, chats: ConversationManager, clock: Clock
     ) -> None:
         self.tool_registry = tool_registry
-        self._chats, self._clock = chats, clock
-        self._awaited: dict[tuple[str, int], _Approval] = {}  # by turn and round
+        self._chats = chats
+        self._clock = clock
+        self._approvals: dict[tuple[str, int], _Approval] = {}  # The key is a turn and a round.
 
     def tools_of(self, setup: ChatSettings) -> tuple[Tool, ...]:
         offers = self.tool_registry.offers if setup.tools else {}
@@ -50,18 +51,17 @@ class ToolRunner:
                 f"The tool {missing[0]} is switched on, but its server is not connected. "
                 "See Settings."
             )
-        return tuple(offer.tool for name, offer in offers.items() if name in setup.tools)
+        return tuple(entry.tool for name, entry in offers.items() if name in setup.tools)
 
     def trusted(self) -> set[str]:
-        """The names of those that have a server, and yet need no approval."""
+        """Return the names of the servers' tools that need no approval."""
         try:
             fingerprints = self._chats.history.trusted_tools()
-        except StorageError as error:  # then every call asks
+        except StorageError as error:  # Every call then asks for approval.
             log.warning("The trusted tools could not be read. %s", error)
             return set()
-        return {
-            name for name, o in self.tool_registry.offers.items() if o.fingerprint in fingerprints
-        }
+        tools = self.tool_registry.offers
+        return {name for name, tool in tools.items() if tool.fingerprint in fingerprints}
 
     async def distrust(self, names: Collection[str]) -> None:
         offers = self.tool_registry.offers
@@ -69,10 +69,11 @@ class ToolRunner:
             await self._chats.history.save_trust(trust)
 
     def decide(self, turn: Turn, round_: int, decision: Decision) -> None:
-        """It names its round, so that a late or double click cannot approve the next call."""
-        if not (awaited := self._awaited.get((turn.id, round_))) or awaited.decision.done():
+        """Approve or deny one round's call, so that a late click cannot approve the next call."""
+        awaited = self._approvals.get((turn.id, round_))
+        if not awaited or awaited.decision.done():
             raise PlainError("That call is not waiting for approval.")
-        for other in self._awaited.values():
+        for other in self._approvals.values():
             is_covered = decision == "always" and other.fingerprint == awaited.fingerprint
             if (other is awaited or is_covered) and not other.decision.done():
                 other.decision.set_result(decision)
@@ -89,31 +90,31 @@ class ToolRunner:
 
     async def run(self, turn: Turn, pending: PendingCall, record: Callable[[Event], None]) -> None:
         """Wait for any approval, run the tool, and record its start and its answer."""
-        call, offer, needs_approval = pending
-        if offer and needs_approval and not await self._is_approved(turn, offer):
+        call, registered, needs_approval = pending
+        if registered and needs_approval and not await self._is_approved(turn, registered):
             record(ToolAnswered(self._clock(), DENIED, "denied"))
             return
         record(ToolStarted(self._clock()))
-        # It may have changed since it was approved.
-        now_offered = self.tool_registry.offers.get(call.name)
-        if not (offer and now_offered and now_offered.fingerprint == offer.fingerprint):
+        # The tool may have changed since it was approved.
+        current = self.tool_registry.offers.get(call.name)
+        if not (registered and current and current.fingerprint == registered.fingerprint):
             record(ToolAnswered(self._clock(), f'There is no tool "{call.name}".', "failed"))
             return
         attachments = [one for earlier in turn.branch for one in earlier.question.attachments]
-        surroundings = ToolContext(attachments, self._chats.calendar())
-        result = await self.tool_registry.use(call.name, call.arguments, surroundings)
+        context = ToolContext(attachments, self._chats.calendar())
+        result = await self.tool_registry.use(call.name, call.arguments, context)
         record(ToolAnswered(self._clock(), result.text, "failed" if result.is_error else "done"))
 
-    async def _is_approved(self, turn: Turn, offer: RegisteredTool) -> bool:
+    async def _is_approved(self, turn: Turn, registered: RegisteredTool) -> bool:
         key = (turn.id, len(turn.timeline.rounds) - 1)
-        self._awaited[key] = _Approval(offer.fingerprint, asyncio.Future())
+        self._approvals[key] = _Approval(registered.fingerprint, asyncio.Future())
         try:
-            decision = await self._awaited[key].decision
+            decision = await self._approvals[key].decision
         finally:
-            del self._awaited[key]
+            del self._approvals[key]
         if decision == "always":
             try:
-                await self._chats.history.save_trust({offer.fingerprint: True})
-            except StorageError as error:  # then the next call asks again
-                log.warning("The trust in %s was not saved. %s", offer.tool.name, error)
+                await self._chats.history.save_trust({registered.fingerprint: True})
+            except StorageError as error:  # The next call then asks again.
+                log.warning("The trust in %s was not saved. %s", registered.tool.name, error)
         return decision != "deny"

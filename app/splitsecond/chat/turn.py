@@ -24,23 +24,23 @@ class Turn:
         self.id = record.question.id
         self.question = record.question
         self.prompts = record.prompts
-        self.answer = record.answer  # as of the last round's end
+        self.answer = record.answer  # It is updated at the end of each round.
         self.parent = parent
         self.children: list[Turn] = []
         self.depth: int = parent.depth + 1 if parent else 0
-        self.origin_ns = 0  # while it runs: the reading of the clock at the timeline's zero
+        self.origin_ns = 0  # While the reply runs, this is the clock's time at the timeline's zero.
         self.saved_events = 0
         self._stored_events = stored_events
 
     @cached_property
     def timeline(self) -> Timeline:
-        """Read on first use: a long chat is opened and answered without most of its events."""
+        """Load the events on first use, because a long chat needs few of its timelines."""
         events = self._stored_events()
         self.saved_events = len(events)
         return Timeline(events)
 
     def record(self, event: Event) -> None:
-        if event.kind == "replayed":  # no work of this server's belongs in a recording's figures
+        if event.kind == "replayed":  # A recording's figures include no work of this server.
             self.rewind(0)
             self.origin_ns = event.at_ns
         self.timeline.add(dataclasses.replace(event, at_ns=event.at_ns - self.origin_ns))
@@ -48,13 +48,13 @@ class Turn:
             self.answer = self.timeline.answer
 
     def rewind(self, events: int) -> None:
-        """Back to when the timeline was this long."""
+        """Cut the timeline back to this many events."""
         self.timeline = Timeline(self.timeline.events[:events])
         self.saved_events = 0
 
     @property
     def branch(self) -> list["Turn"]:
-        """From the first turn to this one."""
+        """Return the turns from the first to this one."""
         turns = [self]
         while parent := turns[-1].parent:
             turns.append(parent)
@@ -66,7 +66,7 @@ class Turn:
 
     @property
     def can_continue(self) -> bool:
-        """Not once a later turn has been answered in the light of it."""
+        """Return whether the reply was cut short, and no later turn depends on it."""
         finished = self.timeline.finished
         is_cut_short = finished is not None and finished.finish in _CONTINUABLE
         has_own_text = bool(self.timeline.emissions) and not self.timeline.replayed
@@ -74,35 +74,32 @@ class Turn:
 
     @property
     def awaits_paint(self) -> bool:
-        """Whether this server wrote it, and has not yet heard when its first text appeared."""
+        """Return whether this is a live reply whose first paint no page has reported yet."""
         timeline = self.timeline
         is_live = bool(self.origin_ns) and not timeline.replayed
         return is_live and bool(timeline.emissions) and not timeline.on_screen_ms
 
     @property
     def hardware(self) -> Hardware:
-        """What its figures were measured on."""
+        """Return the hardware that the reply's figures were measured on."""
         return (self.timeline.replayed or self.question).hardware
 
     def remembered(self, left_out: int) -> list["Turn"]:
-        """The earlier turns that the model sees. Roles must alternate, so each needs an answer."""
+        """Return the earlier turns in the prompt. Roles alternate, so each needs an answer."""
         return [turn for turn in self.branch[left_out:-1] if turn._has_replied]
 
     @property
     def _has_replied(self) -> bool:
-        """A tool that has run counts, or the model might call it again."""
+        """Count a tool that has run as a reply, or the model might call it again."""
         return bool(self.answer or (self.may_have_called and self.timeline.exchanges))
 
     def messages(self, left_out: int, *, without_pictures: bool = False) -> tuple[Message, ...]:
-        def asked(turn: Turn) -> Message:
-            is_blind = without_pictures or self.question.without_pictures
-            return turn._without_pictures if is_blind else turn._as_message
-
+        without_pictures = without_pictures or self.question.without_pictures
         system = self.question.setup.system
         messages = [Message("system", system)] if system.strip() else []
         for turn in self.remembered(left_out):
-            messages += [asked(turn), *turn._reply_as_messages()]
-        return (*messages, asked(self))
+            messages += [turn._user_message(without_pictures), *turn._reply_as_messages()]
+        return (*messages, self._user_message(without_pictures))
 
     def _reply_as_messages(self) -> list[Message]:
         if not (self.may_have_called and self.timeline.exchanges):
@@ -112,7 +109,7 @@ class Turn:
 
     @property
     def may_have_called(self) -> bool:
-        """Known without reading its events."""
+        """Return whether tools were on, which is known without loading the events."""
         return bool(self.question.setup.tools)
 
     @cached_property
@@ -121,20 +118,21 @@ class Turn:
         pictures = tuple(InlineImage(one.picture.url) for one in attachments if one.picture)
         return Message("user", as_prompt(message, attachments), pictures)
 
-    @property
-    def _without_pictures(self) -> Message:
+    def _user_message(self, without_pictures: bool) -> Message:
+        if not without_pictures:
+            return self._as_message
         names = (one.name for one in self.question.attachments if one.picture)
         parts = [*map(picture_left_out, names), self._as_message.content]
         return Message("user", "\n\n".join(filter(None, parts)))
 
     def prompt_texts(self) -> dict[int, str]:
-        """Each round's prompt, by the round's index."""
+        """Return each round's prompt, by the round's index."""
         records = [prompt for turn in self.branch for prompt in turn.prompts]
         ends = enumerate(self.prompts, len(records) - len(self.prompts) + 1)
         return {prompt.round: _last_prompt(records[:end]) for end, prompt in ends}
 
     def note_prompt(self, text: str, round_: int, left_out: int) -> None:
-        """Kept whole, the prompts of a chat would grow with the square of its length."""
+        """Keep a prompt as its difference from the last, or storage would grow quadratically."""
         before = _last_prompt([prompt for turn in self.branch for prompt in turn.prompts])
         shared = bisect_left(
             range(len(before)), True, key=lambda n: text[: n + 1] != before[: n + 1]
@@ -143,8 +141,9 @@ class Turn:
 
 
 def _last_prompt(records: list[PromptRecord]) -> str:
-    """Put together from its end, so that none of the prompts before it is."""
-    pieces, wanted = [], sys.maxsize
+    """Rebuild the last prompt from its end, so that no earlier prompt has to be rebuilt."""
+    pieces = []
+    wanted = sys.maxsize
     for record in reversed(records):
         if record.shared < wanted:
             pieces.append(record.rest[: wanted - record.shared])

@@ -1,4 +1,4 @@
-"""A message on its way in, and the limits that it must keep."""
+"""A message that is being typed or sent, and the limits on its size."""
 
 from dataclasses import dataclass
 
@@ -13,9 +13,9 @@ MAX_ATTACHMENTS = 20
 class UnsentMessage:
     message: str
     attachments: tuple[Attachment, ...] = ()
-    id: str | None = None  # chosen by the sender, so that sending it twice runs it once
-    instead_of: str | None = None  # the turn that it is an edit or a regeneration of
-    assistant_prefix: str = ""  # text that its reply is to start with
+    id: str | None = None  # The sender chooses it, so that sending twice runs once.
+    instead_of: str | None = None  # The message is an edit or a regeneration of this turn.
+    assistant_prefix: str = ""  # The reply starts with this text.
 
     def check(self) -> None:
         if not self.message.strip() and not self.attachments:

@@ -1,4 +1,4 @@
-"""The model while it can run, and recordings while it cannot."""
+"""An engine that uses the model while the model can run, and recordings while it cannot."""
 
 import asyncio
 import logging
@@ -12,7 +12,7 @@ from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Failed, Loading, Status
 from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest, Tokens
 
-# A model that loads, but fails this many replies in a row, is left alone for a while.
+# A model that loads, but fails this many replies in a row, is not used for a while.
 MAX_FAILURES = 3
 RETRY_AFTER_S = 60
 
@@ -27,7 +27,7 @@ class FallbackEngine:
         self._recordings = recordings
         self._retry_after_s = retry_after_s
         self._cannot_load = False
-        self._is_resting = False
+        self._is_backing_off = False
         self._failures = 0
         self._changes = Changes()
 
@@ -65,7 +65,7 @@ class FallbackEngine:
         self._model.forget(conversation)
 
     async def follow_model(self) -> None:
-        """Until cancelled. Each new try at loading leaves the recordings on until it succeeds."""
+        """Track the model's status until cancelled. Recordings stay on until a load succeeds."""
         async for status in self._model.statuses():
             if not isinstance(status, Loading):
                 self._cannot_load = isinstance(status, Failed)
@@ -73,9 +73,10 @@ class FallbackEngine:
 
     @property
     def _current(self) -> Engine:
-        has_failed = isinstance(self._model.status, Failed)  # perhaps before `follow_model` hears
-        is_away = has_failed or self._cannot_load or self._is_resting
-        return self._recordings if is_away else self._model
+        # The status may have changed before `follow_model` has run.
+        has_failed = isinstance(self._model.status, Failed)
+        is_unavailable = has_failed or self._cannot_load or self._is_backing_off
+        return self._recordings if is_unavailable else self._model
 
     async def _with_fallback(
         self, request: Request, events: EventStream
@@ -88,18 +89,18 @@ class FallbackEngine:
                 async for replayed in self._recordings.submit(request):
                     yield replayed
             else:
-                self._note(event)
+                self._count_failures(event)
                 yield event
 
-    def _note(self, end: Finished) -> None:
+    def _count_failures(self, end: Finished) -> None:
         if end.refused or end.finish == "cancelled":
             return
         self._failures = self._failures + 1 if end.finish == "error" else 0
-        if self._failures >= MAX_FAILURES and not self._is_resting:
+        if self._failures >= MAX_FAILURES and not self._is_backing_off:
             log.warning("The model keeps failing. Replays stand in for %g s.", self._retry_after_s)
-            self._rest(True)
-            asyncio.get_running_loop().call_later(self._retry_after_s, self._rest, False)
+            self._back_off(True)
+            asyncio.get_running_loop().call_later(self._retry_after_s, self._back_off, False)
 
-    def _rest(self, is_resting: bool) -> None:
-        self._is_resting = is_resting
+    def _back_off(self, is_backing_off: bool) -> None:
+        self._is_backing_off = is_backing_off
         self._changes.announce()

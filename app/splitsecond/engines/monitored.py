@@ -1,4 +1,4 @@
-"""Any engine, with a monitor that sees each of its requests."""
+"""A wrapper around any engine, which reports each request to the monitor."""
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The engine that runs no model: it answers with recordings, at the pace that they were made."""
+"""The engine that runs no model. It plays recordings at their original pace."""
 
 import asyncio
 import dataclasses
@@ -53,7 +53,7 @@ class ReplayEngine:
         raise PlainError(NO_TOKENIZER)
 
     def forget(self, conversation: str) -> None:
-        """It keeps nothing of a request."""
+        """Do nothing, because nothing of a request is kept."""
 
     async def _play(
         self, request: Request, t0_ns: int, stop: asyncio.Event
@@ -62,7 +62,7 @@ class ReplayEngine:
         if request.assistant_prefix or request.partial_call:
             yield Finished(self._clock(), "error", NO_CONTINUING, refused=True)
             return
-        for event in _script(self._choose(request)):
+        for event in _events_of(self._choose(request)):
             due_ns = t0_ns + event.at_ns
             wait_s = (due_ns - self._clock()) / NS_PER_S
             if wait_s > 0 and await is_set_within(stop, wait_s):
@@ -71,7 +71,7 @@ class ReplayEngine:
             yield dataclasses.replace(event, at_ns=due_ns)
 
     def _choose(self, request: Request) -> Recording:
-        """The one most like the request. Equals take turns."""
+        """Return the recording most like the request. Equally good recordings take turns."""
         chosen = max(self._least_recent_first, key=lambda recording: _likeness(recording, request))
         self._least_recent_first.remove(chosen)
         self._least_recent_first.append(chosen)
@@ -79,12 +79,12 @@ class ReplayEngine:
 
 
 def _likeness(recording: Recording, request: Request) -> tuple[bool, ...]:
-    question, asked = recording.question, request.options
+    question = recording.question
     typed = "".join(last.content for last in request.messages[-1:]).strip().casefold()
     wordings = (question.message, recording.messages[-1].content)
     if typed not in (wording.strip().casefold() for wording in wordings):
         return False, not question.attachments and recording.past == "none"
-    used = question.setup.options
+    used, asked = question.setup.options, request.options
     return (
         True,
         (used.prefill or "batched") == (asked.prefill or "batched"),
@@ -92,13 +92,15 @@ def _likeness(recording: Recording, request: Request) -> tuple[bool, ...]:
     )
 
 
-def _script(recording: Recording) -> Iterator[EngineEvent]:
-    """The events as an engine gives them: with prompts, with an end last, and no refusal."""
-    timeline, round_ = recording.timeline, 0
+def _events_of(recording: Recording) -> Iterator[EngineEvent]:
+    """Yield a recording's events as an engine would: with prompts, and with the end last."""
+    timeline = recording.timeline
+    round_ = 0
     end = timeline.finished
     assert end
     for event in timeline.events:
-        round_ += isinstance(event, Continued)
+        if isinstance(event, Continued):
+            round_ += 1
         if event.kind == "started" and round_ in recording.prompts:
             yield Prompted(event.at_ns, recording.prompts[round_])
         if event.kind == "painted":
@@ -109,5 +111,5 @@ def _script(recording: Recording) -> Iterator[EngineEvent]:
 
 
 def _unrefused(end: Finished) -> Finished:
-    """It was the recorded request that was refused, not this one."""
+    """Clear a refusal, which applied to the recorded request and not to this one."""
     return dataclasses.replace(end, refused=False, leave_out=None)

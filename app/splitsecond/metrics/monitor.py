@@ -7,7 +7,7 @@ from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.protocol.request import Request
 from splitsecond.timeline.round import Round
 
-# OpenTelemetry's boundaries. Its first-token ones end at 10 s, which a CPU easily passes.
+# These are OpenTelemetry's buckets, but its first-token buckets end at 10 s, too soon for a CPU.
 _DURATION_S = [0.01 * 2**n for n in range(14)]
 _FIRST_TOKEN_S = [0.001, 0.005, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5]
 _FIRST_TOKEN_S += [7.5, 10, 20, 40, 80]
@@ -19,7 +19,7 @@ class Monitor:
     def __init__(self) -> None:
         self.begun = 0
         self._open: dict[Round, Request] = {}
-        self.under_way = self._open.values()
+        self.open_requests = self._open.values()
         self._registry = registry = CollectorRegistry()
 
         def histogram(name: str, meaning: str, buckets: list[float], *more: str) -> Histogram:
@@ -33,7 +33,7 @@ class Monitor:
         self._per_token = histogram("time_per_output_token", "After the first.", _PER_TOKEN_S)
         self._duration = histogram("request_duration", "To the end.", _DURATION_S, "error_type")
         self._requests = counter("requests", "Requests that have ended.", "finish")
-        self._written = counter("output_tokens", "Tokens written.")
+        self._output = counter("output_tokens", "Tokens written.")
         self._computed = counter("computed_tokens", "Prompt tokens computed.")
         self._reused = counter("reused_tokens", "Prompt tokens taken from the cache.")
         self._hits = counter("cache_hits", "Prompts of which the cache held half or more.")
@@ -67,25 +67,27 @@ class Monitor:
         self._open[round_] = request
 
     def drop(self, round_: Round) -> None:
-        """It was no work of a model's."""
+        """Forget a request without counting its figures, because a recording answered it."""
         self._open.pop(round_, None)
 
     def end(self, round_: Round, now_ns: int) -> None:
         if not (request := self._open.pop(round_, None)):
             return
         end = round_.finished
-        finish = "cancelled" if not end else "refused" if end.refused else end.finish
+        finish: str = end.finish if end else "cancelled"
+        if end and end.refused:
+            finish = "refused"
         self._requests.labels(finish).inc()
         self._count_tokens(round_)
         operation = "chat" if request.raw is None else "text_completion"
         labels = (operation, "splitsecond", round_.started.model.name if round_.started else "")
-        is_whole = round_.state == "done"
+        is_complete = round_.state == "done"
         took_s = ((end.at_ns if end else now_ns) - round_.t0_ns) / NS_PER_S
-        self._duration.labels(*labels, "" if is_whole else finish).observe(took_s)
-        if is_whole and round_.ttft_ms is not None:
+        self._duration.labels(*labels, "" if is_complete else finish).observe(took_s)
+        if is_complete and round_.ttft_ms is not None:
             self._first_token.labels(*labels).observe(round_.ttft_ms / 1000)
         is_measured = round_.tokens is not None and not round_.arrivals.is_buffered
-        if is_whole and is_measured and round_.tokens_per_second and not round_.suspended_ms:
+        if is_complete and is_measured and round_.tokens_per_second and not round_.suspended_ms:
             self._per_token.labels(*labels).observe(1 / round_.tokens_per_second)
 
     def _total(self, counter: str) -> int:
@@ -93,7 +95,7 @@ class Monitor:
 
     def _count_tokens(self, round_: Round) -> None:
         figures = figures_of_round(round_)
-        self._written.inc(figures.tokens or 0)
+        self._output.inc(figures.tokens or 0)
         self._computed.inc(figures.computed_tokens or 0)
         self._reused.inc(figures.reused_tokens or 0)
         is_hit = None if round_.shares_a_fellows_prompt else is_cache_hit(figures)

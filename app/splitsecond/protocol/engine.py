@@ -1,4 +1,4 @@
-"""The interface that every engine has, and all that the layers above know of one."""
+"""The interface of every engine. The layers above know nothing else about an engine."""
 
 from collections.abc import AsyncIterator, Sequence
 from typing import Protocol
@@ -11,22 +11,24 @@ from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest, Toke
 
 
 class Cache(Protocol):
-    """What an engine on this machine keeps of prompts, and computes before it is asked."""
+    """The prefix cache of a local engine, which can also prefill a message before it is sent."""
 
     @property
     def reads_ahead(self) -> bool: ...
 
     def read_ahead(self, request: Request) -> None:
-        """Compute its prompt when there is nothing else to do, in place of any earlier draft of
-        its conversation. It has no events, and is skipped if it could not be used."""
+        """Prefill the prompt when idle, in place of its conversation's earlier unsent message.
 
-    def drop_draft(self, conversation: str) -> None: ...
+        This produces no events, and is skipped if the result could not be reused.
+        """
+
+    def drop_read_ahead(self, conversation: str) -> None: ...
 
     async def usage(self) -> CacheUsage:
-        """Waits and raises as `Engine.estimate` does."""
+        """Measure the cache. This waits and raises as `Engine.estimate` does."""
 
     async def clear(self) -> CacheUsage:
-        """Of all but the replies that are running. Gives what is left."""
+        """Evict everything but the running replies, and return what is left."""
 
 
 class Engine(Protocol):
@@ -35,10 +37,10 @@ class Engine(Protocol):
 
     @property
     def cache(self) -> Cache | None:
-        """`None` where the model runs elsewhere, or not at all."""
+        """Return `None` if the model runs elsewhere, or if no model runs."""
 
     def statuses(self) -> AsyncIterator[Status]:
-        """The status now, then the latest one whenever it has changed."""
+        """Yield the current status, and then the latest status after each change."""
 
     def submit(self, request: Request) -> EventStream:
         """Register the request at once, and return its events, which end with its `Finished`.
@@ -47,16 +49,16 @@ class Engine(Protocol):
         """
 
     def cancel(self, request_id: str) -> None:
-        """End a request early. Its events still arrive. One that has ended gives up its model."""
+        """End a request early; its events still arrive. Between rounds, release its model."""
 
     async def estimate(self, passage: Passage) -> Estimate:
-        """Waits for the model to load. Raises `PlainError` if it cannot."""
+        """Estimate a text's prefill once the model has loaded. Raise `PlainError` if it cannot."""
 
     async def tokenize(self, text: TokenizeRequest) -> Tokens:
-        """Waits and raises as `estimate` does."""
+        """Tokenise a text. This waits and raises as `estimate` does."""
 
     async def detokenize(self, tokens: Sequence[int]) -> str:
-        """The same. Control tokens are spelt out."""
+        """Spell tokens out, control tokens too. This waits and raises as `estimate` does."""
 
     def forget(self, conversation: str) -> None:
-        """Drop whatever is held of a conversation's text."""
+        """Drop everything that the engine holds of a conversation's text."""

@@ -1,4 +1,4 @@
-"""Running a request that belongs to no conversation, and keeping its timeline."""
+"""Helpers that run a request outside any conversation, and keep its timeline."""
 
 import dataclasses
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -14,7 +14,7 @@ from splitsecond.timeline.timeline import Timeline
 
 
 async def once_ready(
-    engine: Engine, show: Callable[[Loading], Awaitable[None]] | None = None
+    engine: Engine, on_loading: Callable[[Loading], Awaitable[None]] | None = None
 ) -> Ready:
     async for status in engine.statuses():
         if isinstance(status, Ready):
@@ -23,8 +23,8 @@ async def once_ready(
             raise PlainError(status.error)
         if not isinstance(status, Loading):
             break
-        if show:
-            await show(status)
+        if on_loading:
+            await on_loading(status)
     raise PlainError("No model is running, and recordings cannot be measured.")
 
 

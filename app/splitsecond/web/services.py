@@ -1,4 +1,4 @@
-"""What pages and sockets are given to work with."""
+"""The shared objects that routes and sockets use."""
 
 from dataclasses import dataclass, field
 
@@ -28,25 +28,25 @@ class Services:
     templates: Templates
     clock: Clock
     library: Library
-    booth_config: BoothConfig  # replays have a booth's view, also where there is no booth
+    booth_config: BoothConfig  # Replays have a booth view, even where there is no booth.
     monitor: Monitor
     capacity: Capacity
     lab_runner: LabRunner
     sessions: SessionStore
-    model_manager: ModelManager | None = None  # where the model runs here, and may be changed
+    model_manager: ModelManager | None = None  # It is set if the local model can be changed.
     is_booth: bool = False
     throttle: Throttle = field(default_factory=Throttle)
-    setup_checker: SettingsChecker = field(default_factory=SettingsChecker)
+    settings_checker: SettingsChecker = field(default_factory=SettingsChecker)
 
     @property
-    def picked(self) -> dict[str, object]:
-        """For templates, in place of what they were told at the start."""
+    def model_values(self) -> dict[str, object]:
+        """Return the template values that depend on which model is chosen now."""
         if not (model_manager := self.model_manager):
             return {}
         return {"model_manager": model_manager, "is_starter_model": model_manager.choice.is_starter}
 
     @property
-    def draft_reader(self) -> Cache | None:
-        """In a booth the cores are the visitors', also while the operator types."""
+    def read_ahead_cache(self) -> Cache | None:
+        """Return the cache if it may read ahead. A booth keeps its cores for the visitors."""
         cache = self.engine.cache
         return cache if cache and cache.reads_ahead and not self.is_booth else None

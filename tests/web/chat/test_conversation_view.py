@@ -118,7 +118,7 @@ def test_a_finished_reply_needs_no_more_frames():
 def test_in_a_crowd_text_goes_on_and_figures_follow_within_a_second_even_of_a_stall():
     page = Watched()
     page.frames(started(0), emission(0, "One"))
-    page.view.spares_figures = True
+    page.view.throttles_figures = True
     [frame] = page.frames(emission(100, " two"))
     assert ("One two" in frame, values(frame)) == (True, {})
     assert not page.frames(now_ns=at(900))

@@ -31,19 +31,20 @@ class LocalEngine:
         clock: Clock,
         restart_policy: RestartPolicy = ATTENDED,
     ) -> None:
-        self._settings, self._clock = settings, clock
+        self._settings = settings
+        self._clock = clock
         self._used_ns = clock()
         self._requests = OpenRequests(clock)
-        self._questions = PendingQueries()
-        self._drafts: dict[str, Request] = {}  # that wait for a worker
+        self._queries = PendingQueries()
+        self._held_read_ahead: dict[str, Request] = {}  # These wait for a worker.
         self._supervisor = Supervisor(
             model,
             settings,
             log_path,
             restart_policy,
             self._requests,
-            self._questions,
-            self._take_up_work,
+            self._queries,
+            self._on_worker_ready,
         )
 
     @property
@@ -66,13 +67,13 @@ class LocalEngine:
         return self._supervisor.status_tracker.statuses()
 
     def submit(self, request: Request) -> EventStream:
-        self._drafts.pop(request.conversation or "", None)
+        self._held_read_ahead.pop(request.conversation or "", None)
         events = until_finished(self._requests.add(request))
         self._used_ns = self._clock()
         self._supervisor.wake()
-        return EventStream(self._noting_use(events), partial(self.cancel, request.id))
+        return EventStream(self._track_use(events), partial(self.cancel, request.id))
 
-    async def _noting_use(self, events: AsyncIterator[EngineEvent]) -> AsyncIterator[EngineEvent]:
+    async def _track_use(self, events: AsyncIterator[EngineEvent]) -> AsyncIterator[EngineEvent]:
         try:
             async for event in events:
                 yield event
@@ -91,35 +92,37 @@ class LocalEngine:
     async def detokenize(self, tokens: Sequence[int]) -> str:
         return cast(str, await self._ask(list(tokens)))
 
-    async def _ask(self, question: QueryBody) -> QueryResult:
+    async def _ask(self, query: QueryBody) -> QueryResult:
         async for status in self.statuses():
             if isinstance(status, Failed):
                 raise PlainError(status.error)
             if worker := self._supervisor.worker:
                 self._used_ns = self._clock()
-                return await self._questions.ask(worker, question)
+                return await self._queries.ask(worker, query)
             self._supervisor.wake()
         raise AssertionError("statuses never end")
 
     def forget(self, conversation: str) -> None:
-        self._drafts.pop(conversation, None)
+        self._held_read_ahead.pop(conversation, None)
         self._supervisor.forget(conversation)
 
     def read_ahead(self, request: Request) -> None:
-        """It keeps a model active, but wakes none: merely opening a chat sends one."""
-        if (worker := self._supervisor.worker) and request.conversation:
+        """Keep a model active but wake none, because merely opening a chat calls this."""
+        if not request.conversation:
+            return
+        if worker := self._supervisor.worker:
             self._used_ns = self._clock()
             worker.send(PrefillAhead(request.conversation, request))
-        elif request.conversation:  # as when a chat is opened while the model loads
-            self._drafts[request.conversation] = request
+        else:
+            self._held_read_ahead[request.conversation] = request
 
-    def _take_up_work(self) -> None:
+    def _on_worker_ready(self) -> None:
         self._used_ns = self._clock()
-        while self._drafts:
-            self.read_ahead(self._drafts.popitem()[1])
+        while self._held_read_ahead:
+            self.read_ahead(self._held_read_ahead.popitem()[1])
 
-    def drop_draft(self, conversation: str) -> None:
-        self._drafts.pop(conversation, None)
+    def drop_read_ahead(self, conversation: str) -> None:
+        self._held_read_ahead.pop(conversation, None)
         if worker := self._supervisor.worker:
             worker.send(PrefillAhead(conversation, None))
 

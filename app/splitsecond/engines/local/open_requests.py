@@ -1,4 +1,4 @@
-"""The requests that have not ended, which outlive any one worker."""
+"""The requests that have not ended. They outlive any one worker."""
 
 import asyncio
 from collections.abc import Iterator
@@ -22,24 +22,24 @@ from splitsecond.suspension import running_clock
 
 
 @dataclass
-class _Open:
+class _OpenRequest:
     request: Request
     events: asyncio.Queue[EngineEvent] = field(default_factory=asyncio.Queue)
-    worker: Child | None = None  # the one that has it
-    waiting: Queued | None = None  # the event that began a wait that is not yet booked
-    heard_ns: int = 0  # when a worker was last given it, or said anything of it
-    suspended_ns: int = 0  # of this process while it held the request, and not yet told
+    worker: Child | None = None
+    waiting: Queued | None = None  # This event began a wait that is not yet recorded.
+    active_ns: int = 0  # A worker last received the request, or sent an event for it, at this time.
+    suspended_ns: int = 0  # This process was suspended for this long, and no event says so yet.
     is_cancelled: bool = False
-    is_unread: bool = True  # no worker has said anything of it, or been given it twice
+    is_unread: bool = True  # No worker has sent an event for it, and it was dispatched only once.
 
 
 class OpenRequests:
     def __init__(self, clock: Clock) -> None:
-        self.worker: Child | None = None  # the one that takes new ones
+        self.worker: Child | None = None  # This worker takes new requests.
         self._clock = clock
         self._suspended_between = running_clock().suspended_between
-        self._open: dict[str, _Open] = {}
-        self._between_rounds: dict[str, Child] = {}  # each goes on with that worker
+        self._open: dict[str, _OpenRequest] = {}
+        self._between_rounds: dict[str, Child] = {}  # Each stays with its worker.
         self._is_draining = False
         self._ended = asyncio.Event()
 
@@ -48,15 +48,15 @@ class OpenRequests:
 
     @property
     def with_worker(self) -> int:
-        given = sum(entry.worker is not None for entry in self._open.values())
-        return given + len(self._between_rounds)
+        dispatched = sum(entry.worker is not None for entry in self._open.values())
+        return dispatched + len(self._between_rounds)
 
     @property
     def are_being_worked_on(self) -> bool:
         return any(entry.worker for entry in self._open.values())
 
     def add(self, request: Request) -> asyncio.Queue[EngineEvent]:
-        entry = self._open[request.id] = _Open(request)
+        entry = self._open[request.id] = _OpenRequest(request)
         self._dispatch(entry)
         return entry.events
 
@@ -77,8 +77,9 @@ class OpenRequests:
             event = replace(event, suspended_ns=event.suspended_ns + entry.suspended_ns)
             entry.suspended_ns = 0
         entry.events.put_nowait(event)
-        entry.heard_ns = event.at_ns
-        entry.is_unread &= entry.worker is None
+        entry.active_ns = event.at_ns
+        if entry.worker:
+            entry.is_unread = False
         match event:
             case Queued():
                 entry.waiting = entry.waiting or event
@@ -91,22 +92,22 @@ class OpenRequests:
                 self._ended.set()
 
     def silence_ns(self) -> int:
-        """Since the worker spoke of any request that it should be at work on. They take turns."""
+        """Return the time since the last event of any running request, as they take turns."""
         now = self._clock()
-        heard_ns = max((e.heard_ns for e in self._open.values() if not e.waiting), default=now)
-        return now - heard_ns - self._suspended_between(heard_ns, now)
+        active_ns = max((e.active_ns for e in self._open.values() if not e.waiting), default=now)
+        return now - active_ns - self._suspended_between(active_ns, now)
 
     def hand_to(self, worker: Child) -> None:
         self.worker = worker
         self._dispatch_held()
 
     def hold(self) -> None:
-        """New ones wait for the next `hand_to`. Those that a worker has go on."""
+        """Make new requests wait for the next `hand_to`. Dispatched requests go on."""
         self.worker = None
 
     @contextmanager
     def draining(self) -> Iterator[None]:
-        """Meanwhile, those that are held wait for other replies, and not for a load."""
+        """Count the wait of held requests as `queue` time inside the block, not as `load`."""
         self._dispatch_held()
         self._is_draining = True
         try:
@@ -120,13 +121,13 @@ class OpenRequests:
         await self._ended.wait()
 
     def lose_worker(self, reason: str) -> None:
-        """Those that it had not begun wait for the next. Any other may have killed it."""
+        """Requeue the requests that a dead worker had not begun. Any other may have killed it."""
         self.worker = None
         self._between_rounds.clear()
         self._ended.set()
         for entry in [entry for entry in self._open.values() if entry.worker]:
             if entry.is_unread:
-                entry.waiting = Queued(entry.heard_ns, None)
+                entry.waiting = Queued(entry.active_ns, None)
             if entry.is_cancelled:
                 self._end(entry, "cancelled")
             elif entry.waiting:
@@ -143,22 +144,23 @@ class OpenRequests:
             if not entry.worker:
                 self._dispatch(entry)
 
-    def _dispatch(self, entry: _Open) -> None:
-        self._book_wait(entry)
+    def _dispatch(self, entry: _OpenRequest) -> None:
+        self._record_wait(entry)
         entry.worker = self._between_rounds.pop(entry.request.id, self.worker)
         if entry.worker:
-            entry.heard_ns = self._clock()
-            entry.worker.send(Submit(entry.request, entry.heard_ns))
+            entry.active_ns = self._clock()
+            entry.worker.send(Submit(entry.request, entry.active_ns))
         else:
             self.deliver(entry.request.id, Queued(self._clock(), None))
 
-    def _end(self, entry: _Open, finish: Finish, error: str | None = None) -> None:
-        self._book_wait(entry)
+    def _end(self, entry: _OpenRequest, finish: Finish, error: str | None = None) -> None:
+        self._record_wait(entry)
         self.deliver(entry.request.id, Finished(self._clock(), finish, error))
 
-    def _book_wait(self, entry: _Open) -> None:
+    def _record_wait(self, entry: _OpenRequest) -> None:
         if since := entry.waiting:
-            now, is_load = self._clock(), since.place is None and not self._is_draining
+            now = self._clock()
+            is_load = since.place is None and not self._is_draining
             suspended_ns = self._suspended_between(since.at_ns, now)
             entry.suspended_ns += suspended_ns
             spent = Spent(now, "load" if is_load else "queue", now - since.at_ns - suspended_ns)

@@ -1,4 +1,4 @@
-"""What a client may ask over the socket. docs/reference/routes.md describes each."""
+"""The actions that a client may send over the socket. docs/reference/routes.md describes each."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -74,15 +74,15 @@ class Continue:
 
 
 @dataclass(frozen=True)
-class ReadDraft:
+class ReadAheadAction:
     action: Literal["draft"]
     message: str
-    attachments: tuple[Attachment, ...] | None = None  # by default, those of the draft before
+    attachments: tuple[Attachment, ...] | None = None  # `None` keeps the previous attachments.
     instead_of: Id | None = None
 
 
 @dataclass(frozen=True)
-class DropDraft:
+class DropReadAhead:
     action: Literal["drop_draft"]
 
 
@@ -125,7 +125,7 @@ class ShowMoreChats:
 class Inspect:
     action: Literal["inspect"]
     reply: Id | None
-    token: Count | None = None  # whose alternatives are shown
+    token: Count | None = None  # This token's alternatives are shown.
 
 
 @dataclass(frozen=True)
@@ -136,8 +136,8 @@ class Configure:
     as_default: bool = False
     tools: Annotated[tuple[str, ...], Field(max_length=MAX_TOOLS)] = ()
     must_call: bool = False
-    distrust: tuple[str, ...] = ()  # tools whose calls are to need approval again
-    # The settings as the sender saw them. With these, only what it has changed is saved.
+    distrust: tuple[str, ...] = ()  # These tools will need approval again.
+    # These are the settings that the sender saw, so that only its own changes are saved.
     before: ChatSettings | None = None
     default_before: ChatSettings | None = None
 
@@ -160,8 +160,17 @@ class Delete:
 
 
 StartReplyAction = Send | Regenerate | Branch | Continue
-Look = ShowAction | ShowEarlier | ShowMoreChats | Inspect
-Change = Keep | Configure | Rename | Delete
-ChatAction = StartReplyAction | Look | Change | ReadDraft | DropDraft | Stop | Decide | ReportPaint
+ViewAction = ShowAction | ShowEarlier | ShowMoreChats | Inspect
+ChangeAction = Keep | Configure | Rename | Delete
+ChatAction = (
+    StartReplyAction
+    | ViewAction
+    | ChangeAction
+    | ReadAheadAction
+    | DropReadAhead
+    | Stop
+    | Decide
+    | ReportPaint
+)
 
 ACTIONS: TypeAdapter[ChatAction] = TypeAdapter(Annotated[ChatAction, Field(discriminator="action")])

@@ -1,4 +1,4 @@
-"""Actions that change a conversation, carried out."""
+"""Carries out the actions that change a conversation."""
 
 import dataclasses
 
@@ -13,7 +13,7 @@ from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.timeline.picks import picks_of
 from splitsecond.web.chat.actions import (
     Branch,
-    Change,
+    ChangeAction,
     Configure,
     Continue,
     Delete,
@@ -26,7 +26,7 @@ from splitsecond.web.chat.actions import (
 from splitsecond.web.services import Services
 
 
-def ask(
+def start_reply(
     replies: ReplyManager,
     conversation: Conversation,
     action: StartReplyAction,
@@ -34,46 +34,47 @@ def ask(
     client: str,
 ) -> ReplyTask:
     answers = 1 if isinstance(action, Continue | Branch) else action.answers
-    terms = SendParams(
+    params = SendParams(
         t0_ns, action.options, action.leave_out, answers, client, action.without_pictures
     )
     match action:
         case Send():
-            draft = UnsentMessage(action.message, action.attachments, action.id, action.instead_of)
+            unsent = UnsentMessage(action.message, action.attachments, action.id, action.instead_of)
         case Regenerate():
             question = conversation.turn(action.reply).question
-            draft = UnsentMessage(question.message, question.attachments, action.id, question.id)
+            unsent = UnsentMessage(question.message, question.attachments, action.id, question.id)
         case Branch():
             turn = conversation.turn(action.reply)
-            picks, question = picks_of(turn.timeline), turn.question
+            picks = picks_of(turn.timeline)
+            question = turn.question
             if not (assistant_prefix := picks.branch_text(action.token, action.alternative)):
                 raise PlainError("The reply cannot branch from that token.")
             constraint = action.options.over(conversation.record.setup.options).constraint
-            is_as_bound = constraint == turn.timeline.constraint
-            if is_as_bound and picks.is_forbidden(action.token, action.alternative):
+            has_same_constraint = constraint == turn.timeline.constraint
+            if has_same_constraint and picks.is_forbidden(action.token, action.alternative):
                 raise PlainError(
                     "The reply cannot branch from a token that its constraint rules out."
                 )
-            draft = UnsentMessage(
+            unsent = UnsentMessage(
                 question.message, question.attachments, action.id, question.id, assistant_prefix
             )
             as_before = SamplingParams(alternatives=len(picks.all[action.token].alternatives))
-            terms = dataclasses.replace(terms, options=terms.options.over(as_before))
+            params = dataclasses.replace(params, options=params.options.over(as_before))
         case Continue():
-            return replies.resume(conversation, conversation.turn(action.reply), terms)
-    return replies.send(conversation, draft, terms)
+            return replies.resume(conversation, conversation.turn(action.reply), params)
+    return replies.send(conversation, unsent, params)
 
 
-async def check(services: Services, conversation: Conversation, action: Change) -> None:
-    """Raises `FieldError` for settings that cannot work. The socket's next action waits for it."""
+async def check(services: Services, conversation: Conversation, action: ChangeAction) -> None:
+    """Raise `FieldError` for settings that cannot work. The socket's next action waits for this."""
     if isinstance(action, Configure):
         setup = action.applied_to(conversation.record.setup)
         offers = services.replies.tool_runner.tool_registry.offers
-        await services.setup_checker.check(setup, offers, services.engine)
+        await services.settings_checker.check(setup, offers, services.engine)
 
 
-async def change(services: Services, conversation: Conversation, action: Change) -> None:
-    chats, tool_runner = services.chats, services.replies.tool_runner
+async def change(services: Services, conversation: Conversation, action: ChangeAction) -> None:
+    chats = services.chats
     match action:
         case Keep():
             await chats.keep(conversation, conversation.turn(action.reply))
@@ -83,7 +84,7 @@ async def change(services: Services, conversation: Conversation, action: Change)
             if action.as_default:
                 default = merged(action.default_before, setup, chats.history.default_setup())
                 await chats.history.save_default_setup(default)
-            await tool_runner.distrust(action.distrust)
+            await services.replies.tool_runner.distrust(action.distrust)
         case Rename():
             await chats.rename(action.conversation, action.title)
         case Delete():

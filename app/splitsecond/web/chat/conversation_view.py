@@ -24,9 +24,9 @@ FRAME_NS = NS_PER_S // 30
 CLOCK_TICK_NS = NS_PER_S // 5
 METER_TICK_NS = NS_PER_S
 TURNS_AT_ONCE = 12
-OPENING_CHARACTERS = 4_000  # fills a tall screen
+OPENING_CHARACTERS = 4_000  # This fills a tall screen.
 # A quotation or a single list item is sent whole while it grows, so a huge one gets fewer frames.
-REST_NS_PER_CHARACTER = 2_000
+DELAY_NS_PER_CHARACTER = 2_000
 
 ExchangeView = TurnView | SideBySideView
 
@@ -39,8 +39,8 @@ class ConversationView:
         engine: Engine,
         first_turn: str | None = None,
     ) -> None:
-        """`first_turn` is where the page began before it lost its socket."""
-        self.spares_figures = False  # then they come as seldom as the context meter does
+        """Start at `first_turn`, where the page began before it lost its socket, if given."""
+        self.throttles_figures = False  # Figures then update as seldom as the context meter.
         self._conversation = conversation
         self._templates = templates
         self._engine = engine
@@ -54,51 +54,52 @@ class ConversationView:
         self._last_frame_size = 0
 
     def parts(self, now_ns: int) -> dict[str, Markup]:
-        """Everything as it is now, by element id. A page load and a new socket both start here."""
+        """Render everything, by element id. A page load and a new socket both start here."""
         self._revision = self._conversation.revision
         self._turns = self._views_of(self._conversation.branch[self._start :])
-        self._surroundings = Drawn(surroundings := self._render_surroundings())
-        turns = self._templates.render("chat/turns", turns=_wholes(self._turns, now_ns))
+        surroundings = self._render_surroundings()
+        self._surroundings = Drawn(surroundings)
+        turns = self._templates.render("chat/turns", turns=_render_all(self._turns, now_ns))
         return {"turns": turns, **surroundings}
 
     def snapshot(self, now_ns: int) -> Markup:
         self._last_frame_ns = now_ns
         return Markup().join(swap(name, html) for name, html in self.parts(now_ns).items())
 
-    def reach_back(self, depth: int | None = None) -> None:
-        """To the turn at this depth, or by a screenful or two."""
+    def load_earlier(self, depth: int | None = None) -> None:
+        """Extend the view back to the turn at this depth, or by `TURNS_AT_ONCE` turns."""
         wanted = self._start - TURNS_AT_ONCE if depth is None else depth
         self._wanted_start = max(0, min(self._wanted_start, wanted))
 
     def note_new_status(self) -> None:
-        """The context meter shows the limit of the model that is loaded now."""
+        """Redraw the context meter, which shows the limit of the model that is loaded now."""
         self._revision = -1
 
     def due_ns(self) -> int | None:
-        """When the next frame should go out, unless something else happens first."""
-        moving = self._moving_replies
-        if self._has_other_turns or any(reply.has_new_stage for reply in moving):
+        """Return when the next frame should go out, unless something else happens first."""
+        changing = self._changing_replies
+        if self._has_other_turns or any(reply.has_new_stage for reply in changing):
             return self._last_frame_ns
-        if any(reply.is_behind and not reply.is_about_to_write for reply in moving):
-            rest_ns = self._last_frame_size * REST_NS_PER_CHARACTER
-            return self._last_frame_ns + max(FRAME_NS, rest_ns)
-        if moving and self.spares_figures:
+        if any(reply.is_behind and not reply.is_about_to_decode for reply in changing):
+            delay_ns = self._last_frame_size * DELAY_NS_PER_CHARACTER
+            return self._last_frame_ns + max(FRAME_NS, delay_ns)
+        if changing and self.throttles_figures:
             return self._last_meter_ns + METER_TICK_NS
-        return self._last_frame_ns + CLOCK_TICK_NS if moving else None
+        return self._last_frame_ns + CLOCK_TICK_NS if changing else None
 
     def frame(self, now_ns: int) -> Markup:
         self._last_frame_ns = now_ns
         has_other_turns = self._has_other_turns
         swaps = list(self._drop_turns()) if has_other_turns else []
-        moving = self._moving_replies
-        is_milestone = has_other_turns or any(reply.has_new_stage for reply in moving)
-        is_thorough = is_milestone or now_ns >= self._last_meter_ns + METER_TICK_NS
-        with_figures = is_thorough or not self.spares_figures
-        swaps += [reply.advance(now_ns, with_figures=with_figures) for reply in moving]
+        changing = self._changing_replies
+        is_milestone = has_other_turns or any(reply.has_new_stage for reply in changing)
+        is_full_update = is_milestone or now_ns >= self._last_meter_ns + METER_TICK_NS
+        with_figures = is_full_update or not self.throttles_figures
+        swaps += [reply.advance(now_ns, with_figures=with_figures) for reply in changing]
         if is_milestone:
             swaps += [view.retool() for view in self._turns]
             swaps += self._add_turns(now_ns)
-        if is_thorough:
+        if is_full_update:
             self._last_meter_ns = now_ns
             swaps.append(self._surroundings.swaps_to(self._render_surroundings()))
         frame = Markup().join(swaps)
@@ -111,7 +112,7 @@ class ConversationView:
 
     @property
     def _opening_start(self) -> int:
-        """Long turns are slow to lay out, so a page opens with few, and then asks for more."""
+        """Return the first turn to show. Long turns are slow to lay out, so few are shown."""
         characters = 0
         for turn in reversed(self._conversation.branch[self._usual_start :]):
             characters += len(turn.question.message) + len(turn.answer)
@@ -128,12 +129,12 @@ class ConversationView:
         )
 
     @property
-    def _moving_replies(self) -> list[ReplyView]:
+    def _changing_replies(self) -> list[ReplyView]:
         replies = (reply for view in self._turns for reply in view.replies)
         return [reply for reply in replies if reply.is_behind or reply.has_old_figures]
 
     def _drop_turns(self) -> Iterator[Markup]:
-        """Those that are no longer on the branch."""
+        """Delete the turns that are no longer on the branch."""
         self._revision = self._conversation.revision
         pairs = zip(self._turns, self._conversation.branch[self._start :], strict=False)
         kept = sum(view.shows(turn) for view, turn in pairs)
@@ -145,29 +146,33 @@ class ConversationView:
             self._wanted_start = min(self._wanted_start, self._start)
 
     def _add_turns(self, now_ns: int) -> Iterator[Markup]:
-        """A few in each frame, so that opening a long branch holds up no other reply."""
-        branch, end = self._conversation.branch, self._start + len(self._turns)
+        """Add a few turns in each frame, so that a long branch holds up no other reply."""
+        branch = self._conversation.branch
+        end = self._start + len(self._turns)
         if later := self._views_of(branch[end : end + TURNS_AT_ONCE], is_live=True):
             self._turns += later
-            yield swap("turns", _wholes(later, now_ns), "beforeend")
+            yield swap("turns", _render_all(later, now_ns), "beforeend")
         start = max(self._wanted_start, self._start - TURNS_AT_ONCE)
         if earlier := self._views_of(branch[start : self._start]):
-            self._turns, self._start = earlier + self._turns, start
-            yield swap("turns", _wholes(earlier, now_ns), "afterbegin")
+            self._turns = earlier + self._turns
+            self._start = start
+            yield swap("turns", _render_all(earlier, now_ns), "afterbegin")
 
     def _views_of(self, turns: Sequence[Turn], *, is_live: bool = False) -> list[ExchangeView]:
         return [self._view_of(turn, is_live=is_live) for turn in turns]
 
     def _view_of(self, turn: Turn, *, is_live: bool) -> ExchangeView:
-        """Live, a running reply is followed from its start, so that its first text goes alone."""
+        """Make a turn's view. A live view starts at event 0, so its first text is sent alone."""
         conversation = self._conversation
-        if len(answers := conversation.shown_with(turn)) > 1:
+        answers = conversation.shown_with(turn)
+        if len(answers) > 1:
             return SideBySideView(conversation, answers, self._templates, is_live=is_live)
         is_followed = is_live and turn in conversation.writing
         return TurnView(conversation, turn, self._templates, caught_up=not is_followed)
 
     def _render_surroundings(self) -> dict[str, Markup]:
-        conversation, last = self._conversation, self._turns[-1] if self._turns else None
+        conversation = self._conversation
+        last = self._turns[-1] if self._turns else None
         running = last.turn if last and not all(r.shown.finished for r in last.replies) else None
         # A turn that ended without text is no part of later prompts.
         counted = (
@@ -175,7 +180,8 @@ class ConversationView:
             for shown in (view.replies[0].shown for view in reversed(self._turns))
             if (shown.emissions or shown.state == "prefill") and shown.context_tokens
         )
-        model = status.model if isinstance(status := self._engine.status, Ready) else None
+        status = self._engine.status
+        model = status.model if isinstance(status, Ready) else None
         # A page drops a refusal and its offers when this changes, since they may no longer hold.
         basis = crc32(repr((conversation.record.setup, conversation.record.leaf, model)).encode())
         values: dict[str, dict[str, object]] = {
@@ -187,5 +193,5 @@ class ConversationView:
         return {name: self._templates.render(f"chat/{name}", **v) for name, v in values.items()}
 
 
-def _wholes(views: Sequence[ExchangeView], now_ns: int) -> Markup:
+def _render_all(views: Sequence[ExchangeView], now_ns: int) -> Markup:
     return Markup().join(view.whole(now_ns) for view in views)

@@ -1,4 +1,4 @@
-"""What the page fetches when it is wanted, such as search results and dialogs."""
+"""The fragments that the page fetches on demand, such as search results and dialogs."""
 
 from dataclasses import asdict, dataclass
 
@@ -42,31 +42,34 @@ class PartRoutes:
         return self._html("chat/results", hits=hits, is_cut=len(hits) == MAX_HITS)
 
     async def deleted(self, request: Request) -> Response:
-        """Say which of the chats that a browser has drafts for have been deleted."""
+        """List which of the chats that a browser has unsent messages for have been deleted."""
         async with body_within(request, MAX_IDS_BYTES, "The list of chats") as body:
             ids = body.decode("latin-1").split()
         return JSONResponse(await self.services.chats.history.deleted_among(ids))
 
     async def afresh(self, request: Request) -> Response:
-        """Begin a chat with this one's settings. With the default ones, it need not be stored."""
+        """Start a chat with this chat's settings. It is stored only if they are not the default."""
         chats = self.services.chats
-        setup, fresh = named_conversation(request, chats).record.setup, chats.visit(new_id())
+        setup = named_conversation(request, chats).record.setup
+        fresh = chats.visit(new_id())
         if setup != fresh.record.setup:
             await chats.configure(fresh, setup)
         return JSONResponse({"chat": fresh.id if fresh.is_stored else None})
 
     async def cache(self, request: Request) -> Response:
-        """A POST clears it first."""
-        engine, monitor = self.services.engine, self.services.monitor
+        """Show the cache's usage. A POST clears the cache first."""
+        engine = self.services.engine
         if not (cache := engine.cache):
             raise HTTPException(404, "No model runs here, so there is no cache.")
-        is_clearing, usage = request.method == "POST", None
+        is_clearing = request.method == "POST"
+        usage = None
         status = engine.status
-        # Asking sooner would wait for the model, and a look must not wake one that is unloaded.
+        # Asking sooner would wait for the model, and a GET must not wake an unloaded model.
         if isinstance(status, Ready) and (is_clearing or status.is_at_hand):
             usage = await (cache.clear() if is_clearing else cache.usage())
         elif is_clearing:
             raise HTTPException(503, "The cache can be cleared once the model is running.")
+        monitor = self.services.monitor
         hits, misses = monitor.cache_hits, monitor.cache_misses
         return self._html("dialogs/cache", hits=hits, misses=misses, usage=usage)
 

@@ -8,7 +8,7 @@ from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.chat.text_view import TextView
 from splitsecond.web.templating import Templates, swap
 
-LONG_REPLY = 500  # emissions
+LONG_REPLY = 500  # This counts emissions.
 _FENCE = "~" * 80
 
 
@@ -19,7 +19,7 @@ class ReplyView:
         self.shown = Timeline(self.source.events if caught_up else ())
         self._templates = templates
         self._reasoning = TextView(f"reasoning-{turn.id}")
-        self._answer = TextView(f"text-{turn.id}")  # since the last call
+        self._answer = TextView(f"text-{turn.id}")  # It holds the text since the last call.
         self._before_calls: dict[Round, Markup] = {}
         self._owes_figures = False
         if not caught_up:
@@ -31,7 +31,7 @@ class ReplyView:
 
     @property
     def has_old_figures(self) -> bool:
-        """A wait's clock is old as soon as it is drawn."""
+        """Return whether the figures need redrawing. A running wait's clock always does."""
         return self._owes_figures or self.shown.is_waiting
 
     @property
@@ -39,15 +39,17 @@ class ReplyView:
         return self.is_behind and _stage(self.shown) != _stage(self.source)
 
     @property
-    def is_about_to_write(self) -> bool:
-        """The prompt is read. A frame for that alone would delay the first text, which is next."""
+    def is_about_to_decode(self) -> bool:
+        """Return whether prefill is done. A frame for that alone would delay the first text."""
         round_ = self.source.current
-        is_read = round_.started is not None and round_.computed_tokens == round_.new_tokens
-        return round_.is_waiting and is_read
+        is_prefilled = round_.started is not None and round_.computed_tokens == round_.new_tokens
+        return round_.is_waiting and is_prefilled
 
     def whole(self, now_ns: int) -> Markup:
-        shown, split = self.shown, self.shown.split
-        self._before_calls, self._owes_figures = self._text_before_calls(), False
+        shown = self.shown
+        split = shown.split
+        self._before_calls = self._text_before_calls()
+        self._owes_figures = False
         first_piece = len(split.answer) if self._is_in_a_call else split.part_start
         self._answer = TextView(f"text-{self.turn.id}", first_piece, _opening(shown))
         if shown.finished:
@@ -62,7 +64,8 @@ class ReplyView:
         self._catch_up()
         if _stage(self.shown) != stage:
             return swap(f"reply-{self.turn.id}", self.whole(now_ns))
-        swaps, split = Markup(), self.shown.split
+        swaps = Markup()
+        split = self.shown.split
         if not self.shown.finished:
             swaps += self._reasoning.advance(split.reasoning) + self._answer.advance(split.answer)
         if split.is_reasoning and self.shown.emissions:
@@ -79,20 +82,21 @@ class ReplyView:
         return self.shown.current in self.shown.calling_rounds
 
     def _text_before_calls(self) -> dict[Round, Markup]:
-        said = {exchange.round: exchange.answer for exchange in self.shown.exchanges}
+        answers = {exchange.round: exchange.answer for exchange in self.shown.exchanges}
         if self._is_in_a_call:
-            said.setdefault(self.shown.current, self.shown.split.last_answer)
+            answers.setdefault(self.shown.current, self.shown.split.last_answer)
         return {
             round_: TextView(f"text-{self.turn.id}-before{index}").finished(text)
-            for index, (round_, text) in enumerate(said.items())
+            for index, (round_, text) in enumerate(answers.items())
         }
 
     def _catch_up(self) -> None:
         """Take in new events, but let the first text go out alone.
 
-        The last text of a long reply goes ahead of its end too, which renders all of it again.
+        A long reply's last text also goes out before its end, which renders everything again.
         """
-        shown, had_emissions = self.shown, len(self.shown.emissions)
+        shown = self.shown
+        had_emissions = len(self.shown.emissions)
         for event in self.source.events[len(shown.events) :]:
             if event.kind == "finished" and len(shown.emissions) > max(had_emissions, LONG_REPLY):
                 return
@@ -112,15 +116,16 @@ class ReplyView:
 
 
 def _opening(timeline: Timeline) -> str:
-    """Markdown would take characters out of a constrained answer, so that is shown as code."""
+    """Return a code fence for a constrained answer, from which Markdown would drop characters."""
     if not (constraint := timeline.constraint):
         return ""
     return f"{_FENCE}{'json' if constraint.kind == 'json_schema' else ''}\n"
 
 
 def _stage(timeline: Timeline) -> object:
-    """When this changes, so does the reply's markup as a whole."""
-    split, use = timeline.split, timeline.current.use
+    """Return a value that changes whenever the whole reply must be rendered again."""
+    split = timeline.split
+    use = timeline.current.use
     calling = len(timeline.calling_rounds), use and (use.awaits_approval, use.is_running)
     parts = len(timeline.rounds), len(timeline.exchanges), bool(timeline.constraint)
     return parts, timeline.state, split.has_reasoning, split.is_reasoning, calling

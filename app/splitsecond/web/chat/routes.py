@@ -41,7 +41,8 @@ class ChatRoutes:
         return self._page(request, named_conversation(request, self.services.chats))
 
     async def socket(self, websocket: WebSocket) -> None:
-        chats, conversation_id = self.services.chats, websocket.path_params["id"]
+        chats = self.services.chats
+        conversation_id = websocket.path_params["id"]
         open_chat = chats.find if "stored" in websocket.query_params else chats.visit
         if conversation := open_chat(conversation_id):
             await ChatSocket(websocket, conversation, self.services).serve()
@@ -57,22 +58,20 @@ class ChatRoutes:
 
     def _page(self, request: Request, conversation: Conversation) -> Response:
         services = self.services
-        parts = ConversationView(conversation, services.templates, services.engine).parts(
-            services.clock()
-        )
-        parts |= SidebarView(services, conversation.id).parts()
+        view = ConversationView(conversation, services.templates, services.engine)
+        parts = view.parts(services.clock()) | SidebarView(services, conversation.id).parts()
         html = services.templates.render(
             "chat/page",
             conversation=conversation,
             parts=parts,
             status=services.engine.status,
             has_cache=services.engine.cache is not None,
-            reads_ahead=services.draft_reader is not None,
+            reads_ahead=services.read_ahead_cache is not None,
             is_signed_in=is_signed_in(request),
             library=services.library,
             inspector_sections=SECTIONS,
             max_file_bytes=MAX_FILE_BYTES,
             code_pages=CODE_PAGES,
-            **services.picked,
+            **services.model_values,
         )
         return HTMLResponse(html)

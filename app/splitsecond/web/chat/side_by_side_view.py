@@ -12,7 +12,7 @@ class SideBySideView:
     def __init__(
         self, conversation: Conversation, turns: list[Turn], templates: Templates, *, is_live: bool
     ) -> None:
-        self.turn = turns[0]  # the one that a next message would follow
+        self.turn = turns[0]  # The next message would follow this turn.
         self.replies = [
             ReplyView(turn, templates, caught_up=not (is_live and turn in conversation.writing))
             for turn in turns
@@ -28,7 +28,8 @@ class SideBySideView:
         return self._conversation.shown_with(turn) == self._turns and not is_rewound
 
     def whole(self, now_ns: int) -> Markup:
-        self._tools = Drawn(tools := self._render_tools())
+        tools = self._render_tools()
+        self._tools = Drawn(tools)
         answers = [(reply.turn, reply.whole(now_ns)) for reply in self.replies]
         return self._templates.render(
             "turn/side-by-side", turn=self.turn, answers=answers, tools=tools

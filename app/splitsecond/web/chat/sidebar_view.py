@@ -20,19 +20,19 @@ class SidebarView:
         self._limit += CHATS_AT_ONCE
 
     def parts(self) -> dict[str, Markup]:
-        chats, render = self._services.chats, self._services.templates.render
+        chats = self._services.chats
+        render = self._services.templates.render
         records = chats.history.recent(self._limit + 1)
         today = chats.calendar().astimezone().date()
         groups = groupby(
             records[: self._limit], lambda r: _period(r.active_at.astimezone().date(), today)
         )
         has_more = len(records) > self._limit
+        problem = self._services.replies.history_writer.problem
         listed = {"groups": groups, "has_more": has_more, "current": self._current}
         return {
             "chats": render("chat/chats", revision=chats.revision, **listed),
-            "storage": render(
-                "chat/storage", problem=self._services.replies.history_writer.problem
-            ),
+            "storage": render("chat/storage", problem=problem),
         }
 
 

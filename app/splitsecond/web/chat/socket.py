@@ -23,13 +23,13 @@ from splitsecond.web.services import Services
 from splitsecond.web.sockets import action_of, fields_of, messages_of, refusal_of, send_frame
 from splitsecond.web.templating import Drawn, swap
 
-# The worker gets this long to take a message up, before drawing it competes for the cores.
+# The worker gets this long to start on a message, before rendering competes for the cores.
 HEAD_START_S = 0.005
-# The status and the list of chats are in no hurry.
+# The status and the list of chats need few updates.
 SURROUNDINGS_INTERVAL_S = 0.1
 MAX_ACTION_CHARACTERS = 40
 MAX_WAITING_ACTIONS = 4
-MAX_UNSENT_RECEIPTS = 100  # a client that leaves them unread is not listened to meanwhile
+MAX_UNSENT_RECEIPTS = 100  # Past this, a client's actions wait until it reads its receipts.
 
 Receipt = dict[str, object]
 
@@ -41,17 +41,17 @@ class ChatSocket:
         self._websocket = websocket
         self._conversation = conversation
         self._services = services
-        asked = websocket.query_params
+        query = websocket.query_params
         self._view = ConversationView(
-            conversation, services.templates, services.engine, asked.get("from")
+            conversation, services.templates, services.engine, query.get("from")
         )
-        self._inspector = InspectorView(conversation, services.templates, asked.get("details"))
+        self._inspector = InspectorView(conversation, services.templates, query.get("details"))
         self._sidebar = SidebarView(services, conversation.id)
         self._read_ahead = ReadAheadSender(conversation, services)
-        self._receipts: deque[Receipt] = deque()  # for this page alone; each rides on a frame
+        self._receipts: deque[Receipt] = deque()  # Each is sent with a frame, to this page alone.
         self._actions = asyncio.Queue[tuple[actions.ChatAction, int]](MAX_WAITING_ACTIONS)
         self._is_keeping_up = asyncio.Event()
-        self._has_just_asked = False
+        self._has_just_submitted = False
         self._tasks = asyncio.TaskGroup()
 
     async def serve(self) -> None:
@@ -64,7 +64,7 @@ class ChatSocket:
                 self._tasks.create_task(self._send_frames())
                 self._tasks.create_task(self._send_statuses())
                 self._tasks.create_task(self._send_sidebars())
-                self._tasks.create_task(self._tell_of_deletion())
+                self._tasks.create_task(self._report_deletion())
         except* (WebSocketDisconnect, WebSocketDisconnected):
             pass
         finally:
@@ -78,7 +78,7 @@ class ChatSocket:
         raise WebSocketDisconnect
 
     async def _receive_actions(self) -> None:
-        """Stamp each as it comes, though it may have to wait for a check of the settings."""
+        """Stamp each action on arrival, because it may have to wait for a settings check."""
         async for data in messages_of(self._websocket):
             received_ns = self._services.clock()
             about: Receipt = {}
@@ -86,7 +86,8 @@ class ChatSocket:
                 fields = fields_of(data)
                 about = {"action": str(fields.get("action"))[:MAX_ACTION_CHARACTERS]}
                 action = action_of(fields, actions.ACTIONS)
-                if isinstance(action, actions.Stop):  # now, and again after what came before it
+                if isinstance(action, actions.Stop):
+                    # A stop acts now, and again after the actions that came before it.
                     self._services.replies.stop(action.reply)
                 await self._actions.put((action, received_ns))
             except PlainError as error:
@@ -105,28 +106,26 @@ class ChatSocket:
             self._actions.task_done()
 
     def _refuse(self, about: Receipt, error: PlainError) -> None:
-        if about.get("action") != "draft":  # nobody asked for it, or waits for it
-            self._tell(about | refusal_of(error))
+        if about.get("action") != "draft":  # No user asked for read-ahead, or waits for it.
+            self._queue_receipt(about | refusal_of(error))
 
     async def _act(self, action: actions.ChatAction, received_ns: int) -> None:
-        conversation, chats, replies = (
-            self._conversation,
-            self._services.chats,
-            self._services.replies,
-        )
+        conversation = self._conversation
+        chats = self._services.chats
+        replies = self._services.replies
         match action:
             case actions.Send() | actions.Regenerate() | actions.Branch() | actions.Continue():
                 client = f"page {client_address(self._websocket)}"
-                task = commands.ask(replies, conversation, action, received_ns, client)
-                self._has_just_asked = True
-                self._tasks.create_task(self._follow(task, action.action))
+                task = commands.start_reply(replies, conversation, action, received_ns, client)
+                self._has_just_submitted = True
+                self._tasks.create_task(self._report_reply(task, action.action))
             case actions.Keep() | actions.Configure() | actions.Rename() | actions.Delete():
                 await commands.check(self._services, conversation, action)
                 change = commands.change(self._services, conversation, action)
-                await self._begin(change, action.action)
-            case actions.ReadDraft():
+                await self._start_change(change, action.action)
+            case actions.ReadAheadAction():
                 self._read_ahead.offer(action)
-            case actions.DropDraft():
+            case actions.DropReadAhead():
                 self._read_ahead.drop()
             case actions.Stop():
                 replies.stop(action.reply)
@@ -138,11 +137,11 @@ class ChatSocket:
                 replies.painted(conversation, action.reply, action.on_screen_ms)
             case actions.ShowAction():
                 turn = conversation.turn(action.reply)
-                await self._begin(chats.show(conversation, turn), action.action)
-                self._view.reach_back(turn.depth)
+                await self._start_change(chats.show(conversation, turn), action.action)
+                self._view.load_earlier(turn.depth)
                 conversation.changes.announce()
             case actions.ShowEarlier():
-                self._view.reach_back()
+                self._view.load_earlier()
                 conversation.changes.announce()
             case actions.Inspect():
                 self._inspector.show(action.reply, action.token)
@@ -151,39 +150,39 @@ class ChatSocket:
                 self._sidebar.grow()
                 chats.changes.announce()
 
-    async def _begin(self, change: Coroutine[None, None, None], action: str) -> None:
-        """Returns once it is made in memory: the next action's t0, or a stop, waits for no disk."""
-        self._tasks.create_task(self._report(asyncio.create_task(change), action))
+    async def _start_change(self, change: Coroutine[None, None, None], action: str) -> None:
+        """Return once the change is made in memory, so that the next action waits for no disk."""
+        self._tasks.create_task(self._report_change(asyncio.create_task(change), action))
         await asyncio.sleep(0)
 
-    async def _report(self, change: asyncio.Task[None], action: str) -> None:
+    async def _report_change(self, change: asyncio.Task[None], action: str) -> None:
         try:
-            await asyncio.shield(change)  # it is finished even if the page goes
+            await asyncio.shield(change)  # The change is finished even if the page closes.
         except PlainError as error:
             self._refuse({"action": action}, error)
         else:
-            self._tell({"done": action})
+            self._queue_receipt({"done": action})
 
-    async def _follow(self, task: ReplyTask, action: str) -> None:
-        """A message is accepted once it is on disk. The engine may still refuse it after that."""
+    async def _report_reply(self, task: ReplyTask, action: str) -> None:
+        """Send a reply's receipts. The engine may refuse a message even after it is accepted."""
         with task.followed():
             await task.until_stored()
             if not task.refusal:
-                self._tell({"accepted": task.id, "conversation": task.conversation.id})
+                self._queue_receipt({"accepted": task.id, "conversation": task.conversation.id})
             await task.is_over.wait()
         if refusal := task.refusal:
             offer = dataclasses.asdict(refusal.trim) if refusal.trim else {}
             if refusal.is_for_pictures:
                 offer["without_pictures"] = True
-            self._tell({"action": action, "refused": refusal.reason, **offer})
+            self._queue_receipt({"action": action, "refused": refusal.reason, **offer})
         else:
-            self._tell({"over": task.id})
+            self._queue_receipt({"over": task.id})
 
-    async def _tell_of_deletion(self) -> None:
+    async def _report_deletion(self) -> None:
         await self._conversation.is_deleted.wait()
-        self._tell({"deleted": self._conversation.id})
+        self._queue_receipt({"deleted": self._conversation.id})
 
-    def _tell(self, receipt: Receipt) -> None:
+    def _queue_receipt(self, receipt: Receipt) -> None:
         self._receipts.append(receipt)
         self._conversation.changes.announce()
 
@@ -191,8 +190,8 @@ class ChatSocket:
         throttle = self._services.throttle
         with self._conversation.changes.watch() as changed:
             while True:
-                if self._has_just_asked:
-                    self._has_just_asked = False
+                if self._has_just_submitted:
+                    self._has_just_submitted = False
                     await asyncio.sleep(HEAD_START_S)
                 changed.clear()
                 now_ns = self._services.clock()
@@ -201,9 +200,9 @@ class ChatSocket:
                 if due or self._receipts:
                     receipt = self._receipts.popleft() if self._receipts else {}
                     throttle.note_frame(self)
-                    self._view.spares_figures = throttle.is_crowded
+                    self._view.throttles_figures = throttle.is_crowded
                     await self._send(content=due[0].frame(now_ns) if due else "", **receipt)
-                    await asyncio.sleep(0)  # sending does not yield unless the socket is full
+                    await asyncio.sleep(0)  # Sending does not yield unless the socket is full.
                     continue
                 self._is_keeping_up.set()
                 waits_s = [(due_ns - now_ns) / NS_PER_S for _, due_ns in dues if due_ns is not None]
@@ -211,10 +210,10 @@ class ChatSocket:
 
     async def _send_statuses(self) -> None:
         async for status in self._services.engine.statuses():
-            render, picked = self._services.templates.render, self._services.picked
+            render = self._services.templates.render
             swaps = swap("status", render("chat/status", status=status))
-            if picked:
-                swaps += swap("advice", render("chat/advice", **picked))
+            if model_values := self._services.model_values:
+                swaps += swap("advice", render("chat/advice", **model_values))
             await self._send(content=swaps)
             self._view.note_new_status()
             self._conversation.changes.announce()
@@ -225,7 +224,7 @@ class ChatSocket:
         with self._services.chats.changes.watch() as changed:
             while True:
                 changed.clear()
-                parts = await self._services.throttle.in_turn(self._sidebar.parts)
+                parts = await self._services.throttle.rate_limited(self._sidebar.parts)
                 if swaps := drawn.swaps_to(parts):
                     await self._send(content=swaps)
                 await changed.wait()

@@ -1,4 +1,4 @@
-"""One page's copy of a text that grows, and the least swaps that bring it up to date."""
+"""One page's copy of a text that grows, and the smallest swaps that bring it up to date."""
 
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
@@ -13,8 +13,9 @@ from splitsecond.web.templating import swap
 
 class TextView:
     def __init__(self, element_id: str, first_piece: int = 0, opening: str = "") -> None:
-        """`opening` is Markdown that goes before any text."""
-        self._id, self._opening = element_id, opening
+        """Show the pieces from `first_piece` on, after the Markdown in `opening`."""
+        self._id = element_id
+        self._opening = opening
         self._stream = MarkdownStream()
         self._first_piece = self._pieces_read = first_piece
 
@@ -26,12 +27,14 @@ class TextView:
         return self._html(self._stream.blocks())
 
     def advance(self, pieces: Sequence[str]) -> Markup:
-        before, after = self._stream.tail, self._read(pieces)
+        before = self._stream.tail
+        after = self._read(pieces)
         return Markup().join(self._swaps(before, after))
 
     def _read(self, pieces: Sequence[str]) -> Tail:
         opening = self._opening if self._pieces_read == self._first_piece else ""
-        new, self._pieces_read = pieces[self._pieces_read :], len(pieces)
+        new = pieces[self._pieces_read :]
+        self._pieces_read = len(pieces)
         return self._stream.extend(opening + "".join(new)) if new else self._stream.tail
 
     def _swaps(self, before: Tail, after: Tail) -> Iterator[Markup]:

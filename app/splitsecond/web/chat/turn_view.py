@@ -1,4 +1,4 @@
-"""One page's copy of a turn: its message, its reply, and the tools that suit it now."""
+"""One page's copy of a turn: its message, its reply, and the buttons that apply to it now."""
 
 from markupsafe import Markup
 
@@ -18,26 +18,28 @@ class TurnView:
         self.element_id = f"turn-{turn.id}"
         self._conversation = conversation
         self._templates = templates
-        self._drawn_for: dict[str, object] = {}
+        self._drawn_state: dict[str, object] = {}
 
     def shows(self, turn: Turn) -> bool:
-        """A turn whose timeline was rewound must be drawn afresh."""
+        """Return whether this view still fits the turn. A rewound turn needs a new view."""
         is_alone = self._conversation.shown_with(turn) == [self.turn]
         return is_alone and turn.timeline is self.reply.source
 
     def whole(self, now_ns: int) -> Markup:
-        self._drawn_for = self._circumstances()
+        self._drawn_state = self._state()
         return self._render("turn", article=self.reply.whole(now_ns))
 
     def retool(self) -> Markup:
-        if (circumstances := self._circumstances()) == self._drawn_for:
+        state = self._state()
+        if state == self._drawn_state:
             return Markup()
-        self._drawn_for = circumstances
+        self._drawn_state = state
         names = ("message-tools", "reply-tools")
         return Markup().join(swap(f"{name}-{self.turn.id}", self._render(name)) for name in names)
 
-    def _circumstances(self) -> dict[str, object]:
-        turn, conversation = self.turn, self._conversation
+    def _state(self) -> dict[str, object]:
+        turn = self.turn
+        conversation = self._conversation
         has_ended = self.reply.shown.finished is not None
         return {
             "siblings": [sibling.id for sibling in conversation.siblings(turn)],
@@ -48,4 +50,4 @@ class TurnView:
         }
 
     def _render(self, name: str, **values: object) -> Markup:
-        return self._templates.render(f"turn/{name}", turn=self.turn, **self._drawn_for, **values)
+        return self._templates.render(f"turn/{name}", turn=self.turn, **self._drawn_state, **values)

@@ -1,4 +1,4 @@
-"""Drafts that are read ahead, as a socket client offers them."""
+"""Unsent messages that are read ahead, as a socket client offers them."""
 
 import csv
 import io
@@ -35,14 +35,14 @@ def chat(app, cache):
 
 
 def offer(chat, message, **fields):
-    """Returns once the server has dealt with it. Any refusal but the marker's fails."""
+    """Offer a message and wait until it is handled. Fail on any refusal but the marker's."""
     chat.act(action="draft", message=message, **fields)
     chat.act(action="marker")
     assert chat.receipt("refused")["action"] == "marker"
 
 
 @pytest.mark.parametrize("fields", [{}, {"attachments": NOTES}, {"instead_of": "t2"}])
-def test_a_draft_is_the_request_that_sending_it_makes(app, chat, cache, fields):
+def test_an_unsent_message_is_the_request_that_sending_it_makes(app, chat, cache, fields):
     offer(chat, "Why?", **fields)
     [ahead], sent = cache.drafts, app.exchange(chat, "Why?", "So.", **fields).request
     for name in ("conversation", "messages", "options", "may_persist"):
@@ -50,7 +50,7 @@ def test_a_draft_is_the_request_that_sending_it_makes(app, chat, cache, fields):
     assert sent.may_persist
 
 
-def test_an_empty_draft_is_an_empty_message_and_attachments_are_given_once(chat, cache):
+def test_an_unsent_message_may_be_empty_and_attachments_are_given_once(chat, cache):
     offer(chat, "", attachments=NOTES)
     offer(chat, "Why?")
     offer(chat, "", attachments=[])
@@ -59,7 +59,7 @@ def test_an_empty_draft_is_an_empty_message_and_attachments_are_given_once(chat,
     assert [request.messages[-1] for request in cache.drafts] == said
 
 
-def test_a_draft_is_neither_stored_nor_logged(app, cache, caplog):
+def test_an_unsent_message_is_neither_stored_nor_logged(app, cache, caplog):
     caplog.set_level(logging.DEBUG, "splitsecond")
     with chatting(app.url, "new") as chat:
         offer(chat, "xylophone")
@@ -70,7 +70,7 @@ def test_a_draft_is_neither_stored_nor_logged(app, cache, caplog):
     assert not any(b"xylophone" in path.read_bytes() for path in app.folder.glob("history*"))
 
 
-def test_a_bad_draft_is_passed_over_in_silence(chat, cache):
+def test_a_bad_unsent_message_is_passed_over_in_silence(chat, cache):
     offer(chat, 5)
     offer(chat, "x" * 1_000_001)
     offer(chat, "Why?", instead_of="nothing")
@@ -102,7 +102,7 @@ def test_none_is_read_in_a_booth_or_where_the_engine_declines(booth, reads_ahead
     assert 'id="read-ahead"' not in page
 
 
-def test_a_draft_goes_with_its_own_socket(app, chat, cache):
+def test_an_unsent_message_goes_with_its_own_socket(app, chat, cache):
     with chatting(app.url, "c") as other:
         other.act(action="drop_draft")
         offer(other, "Hi")
