@@ -9,7 +9,7 @@ from harness.client import chatting, get, post
 from harness.server import serving
 from splitsecond.child.wire import Launch
 from splitsecond.cli.app import app
-from splitsecond.cli.template_file import template_in
+from splitsecond.cli.engine_flags import template_in
 from splitsecond.errors import PlainError
 from splitsecond.settings import EngineOverrides, EngineSettings, ModelChoice, Settings
 from splitsecond.worker.builder import WorkerBuilder

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from splitsecond.cli.score_run import MAX_CHARACTERS
+from splitsecond.cli.score import MAX_CHARACTERS
 from splitsecond.worker.backend import BatchEntry
 from splitsecond.worker.output.logprobs import log_probabilities
 from splitsecond.worker.programs.scoring import scores

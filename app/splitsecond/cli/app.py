@@ -1,36 +1,19 @@
-"""The commands, and the server's flags."""
+"""The command line, with each command registered."""
 
-import logging
-from dataclasses import replace
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 from typer.core import TyperGroup
 
-from splitsecond import main
-from splitsecond.cli import flags
-from splitsecond.cli.check import run_checks
-from splitsecond.cli.engine_flags import settings_of
-from splitsecond.cli.flags import MODEL_HELP, existing, flag, idle_of, run
+from splitsecond.cli.check import check
+from splitsecond.cli.kiosk import kiosk
 from splitsecond.cli.lab import lab
+from splitsecond.cli.pull import pull
 from splitsecond.cli.score import score
+from splitsecond.cli.serve import BUNDLED_NAME, WITH_SERVER_FLAGS, serve
 from splitsecond.cli.snapshot import snapshot
-from splitsecond.recordings.library import BUNDLED
-from splitsecond.settings import (
-    DEFAULT_DATA_DIR,
-    DEFAULT_MODELS_DIR,
-    CacheSettings,
-    ModelChoice,
-    Remote,
-    ServerSettings,
-)
-from splitsecond.terminal import LogFormatter
 
-BUNDLED_NAME = "bundled"
 _HELP = ("-h", "--help")
-_WITH_SERVER_FLAGS = ("check", "kiosk")
-_WITH_OWN_FLAGS = ("lab", "score")
 
 
 class _Commands(TyperGroup):
@@ -41,7 +24,7 @@ class _Commands(TyperGroup):
             if "".join(args[after:][:1])[:1] in ("", "-"):
                 args = [*args[:after], BUNDLED_NAME, *args[after:]]
         # These commands take the server's flags after their name, and Typer wants them before.
-        if args and args[0] in _WITH_SERVER_FLAGS and not set(args) & set(_HELP):
+        if args and args[0] in WITH_SERVER_FLAGS and not set(args) & set(_HELP):
             args = [*args[1:], args[0]]
         ctx.meta["server_flags"], ctx.meta["first_word"] = args[:-1], "".join(args[:1])
         return super().parse_args(ctx, args)
@@ -54,116 +37,10 @@ app = typer.Typer(
     rich_markup_mode=None,  # its tables cut long defaults short
     context_settings={"help_option_names": _HELP},
 )
-
-
-@app.callback(invoke_without_command=True)
-def serve(
-    command: typer.Context,
-    model: flags.ModelFlag = None,
-    quant: flags.QuantFlag = None,
-    mmproj: flags.MmprojFlag = None,
-    chat_template: flags.ChatTemplateFlag = None,
-    context: flags.ContextFlag = None,
-    threads: flags.ThreadsFlag = None,
-    prefill: flags.PrefillFlag = "batched",
-    prefill_chunk: flags.PrefillChunkFlag = None,
-    cache: flags.CacheFlag = None,
-    cache_memory: flags.CacheMemoryFlag = None,
-    cache_disk: flags.CacheDiskFlag = CacheSettings.disk_mb,
-    speculation: flags.SpeculationFlag = None,
-    draft_model: flags.DraftModelFlag = None,
-    gpu_layers: flags.GpuLayersFlag = None,
-    cpu_experts: flags.CpuExpertsFlag = False,
-    kv_cache: flags.KvCacheFlag = None,
-    flash_attention: flags.FlashAttentionFlag = None,
-    model_memory: flags.ModelMemoryFlag = None,
-    warm_after: flags.WarmAfterFlag = None,
-    cold_after: flags.ColdAfterFlag = None,
-    remote: flags.RemoteFlag = None,
-    remote_patience: flags.PatienceFlag = Remote.timeout_s,
-    temperature: Annotated[float | None, flag("temperature", "0 is greedy.")] = None,
-    max_tokens: Annotated[int | None, flag("max-tokens", "The longest reply.")] = None,
-    host: Annotated[str, flag("host", "Beyond loopback needs --token.")] = ServerSettings.host,
-    port: Annotated[int, flag("port", "0 takes any free one.", min=0, max=65535)] = (
-        ServerSettings.port
-    ),
-    token: Annotated[str | None, flag("token", "A secret that pages and socket ask for.")] = None,
-    allowed_host: Annotated[
-        list[str] | None, flag("allowed-host", "Another name to answer to. May be repeated.")
-    ] = None,
-    max_requests: Annotated[
-        int, flag("max-requests", "With this many open, the queue is full.", min=1)
-    ] = ServerSettings.max_requests,
-    no_browser: Annotated[bool, flag("no-browser", "Do not open the browser.")] = False,
-    data_dir: flags.DataDirFlag = DEFAULT_DATA_DIR,
-    models_dir: flags.ModelsDirFlag = DEFAULT_MODELS_DIR,
-    theme: Annotated[Path | None, flag("theme", "A CSS file that restyles the app.")] = None,
-    replay: Annotated[
-        str | None,
-        flag(
-            "replay", "Play a trace, a folder of them or, bare, the bundled ones.", metavar="[PATH]"
-        ),
-    ] = None,
-    booth: Annotated[bool, flag("booth", "Serve an unattended demonstration.")] = False,
-    booth_config: flags.BoothConfigFlag = None,
-    mcp_config: Annotated[
-        Path | None,
-        flag("mcp-config", "The MCP servers, in JSON.", show_default="mcp.json in --data-dir"),
-    ] = None,
-) -> None:
-    """Chat with a local language model, and see where each reply's time goes."""
-    name = command.invoked_subcommand
-    if name in _WITH_OWN_FLAGS and command.meta["first_word"] != name:
-        raise typer.BadParameter(f"the flags of {name} go after its name.")
-    if name not in (None, *_WITH_SERVER_FLAGS):
-        return
-    is_booth, secret = booth or booth_config is not None, (token or "").strip()
-    command.obj = replace(
-        settings_of(command),
-        server=ServerSettings(
-            host, port, secret, tuple(allowed_host or ()), not no_browser, max_requests
-        ),
-        theme=existing(theme, "CSS", "--theme"),
-        replay=BUNDLED if replay == BUNDLED_NAME else Path(replay).expanduser() if replay else None,
-        is_booth=is_booth,
-        booth_config=booth_config and booth_config.expanduser(),
-        idle=idle_of(warm_after, cold_after, is_booth=is_booth),
-        mcp_config=existing(mcp_config, "JSON", "--mcp-config"),
-    )
-    handler = logging.StreamHandler()
-    handler.setFormatter(LogFormatter())
-    logging.basicConfig(handlers=[handler])
-    logging.getLogger("splitsecond").setLevel(logging.INFO)
-    if not command.invoked_subcommand:
-        run(main.serve(command.obj))
-
-
+app.callback(invoke_without_command=True)(serve)
 app.command()(lab)
-
-
-@app.command()
-def check(command: typer.Context) -> None:
-    """See whether this machine is ready to be a booth. Takes the server's flags."""
-    raise typer.Exit(0 if run(run_checks(command.obj, typer.echo)) else 1)
-
-
-@app.command()
-def kiosk(command: typer.Context) -> None:
-    """Run a booth in a full-screen window, and keep both alive. Takes the server's flags."""
-    from splitsecond.cli.kiosk import run_kiosk  # a server need not hold its libraries
-
-    run(run_kiosk(command.obj, command.meta["server_flags"]))
-
-
+app.command()(check)
+app.command()(kiosk)
 app.command()(snapshot)
 app.command()(score)
-
-
-@app.command()
-def pull(
-    model: Annotated[str, typer.Argument(help=MODEL_HELP)],
-    quant: flags.QuantFlag = None,
-    models_dir: flags.ModelsDirFlag = DEFAULT_MODELS_DIR,
-) -> None:
-    """Fetch a model, convert it if need be, and print the path of its GGUF."""
-    typer.echo(run(main.pull(ModelChoice(model, quant, models_dir.expanduser()))))
+app.command()(pull)

@@ -3,25 +3,36 @@
 import asyncio
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import psutil
+import typer
 
-from splitsecond.booth.config import BoothConfig
+from splitsecond.booth.config import BoothConfig, Prompts
 from splitsecond.booth.config_file import read_config
+from splitsecond.chat.message_text import as_prompt
 from splitsecond.cli.chromium import find_chromium
-from splitsecond.cli.trial_reply import TooLongError, trial_reply
+from splitsecond.cli.flags import run
 from splitsecond.errors import PlainError
 from splitsecond.escapes import inert
+from splitsecond.launcher import model_engine, running
 from splitsecond.metrics import units
 from splitsecond.metrics.pace import times_reading_pace
 from splitsecond.models.gguf_files import parts
 from splitsecond.models.obtain import at_hand
+from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.model import ModelInfo
+from splitsecond.protocol.quantities import system_clock
+from splitsecond.protocol.request import Message, Request
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.recordings.library import read_library
 from splitsecond.settings import Settings
+from splitsecond.store.records import Attachment
+from splitsecond.timeline.following import once_ready, whole_reply
+from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.server import listen
 
 GB = 10**9
@@ -168,3 +179,47 @@ async def _reply(settings: Settings, config: BoothConfig) -> Finding:
         )
         return Finding("warn", fact, advice)
     return Finding("ok", fact)
+
+
+TOKENS = 32
+TIMEOUT_S = 300
+
+
+async def trial_reply(settings: Settings, prompts: Prompts) -> Timeline:
+    """To a quick question. Raises `PlainError` if it fails, or if a page would not fit."""
+    log_path = settings.data_dir / "check.log"  # a server has the other
+    try:
+        async with running(model_engine(settings, log_path)) as engine, asyncio.timeout(TIMEOUT_S):
+            return await _try(engine, prompts)
+    except TimeoutError as error:
+        raise PlainError(f"No reply came in {TIMEOUT_S} s. Try a smaller --model.") from error
+
+
+class TooLongError(PlainError):
+    pass
+
+
+async def _try(engine: Engine, prompts: Prompts) -> Timeline:
+    is_local = isinstance((await once_ready(engine)).model, ModelInfo)
+    options = SamplingParams(max_tokens=TOKENS, ignore_eos=is_local or None)
+    system = [Message("system", prompts.system)] if prompts.system.strip() else []
+    timed = await _ask(engine, "quick", [*system, Message("user", prompts.quick[0])], options)
+    for name, reading in (("long", prompts.long), ("race", prompts.race)):
+        text = as_prompt(reading.question, (Attachment("Page", reading.page),))
+        await _ask(engine, name, [*system, Message("user", text)], SamplingParams(max_tokens=1))
+    return timed
+
+
+async def _ask(
+    engine: Engine, name: str, messages: Sequence[Message], options: SamplingParams
+) -> Timeline:
+    request = Request(name, "check", tuple(messages), options)
+    timeline = await whole_reply(engine, request, system_clock())
+    if (end := timeline.finished) and end.error:
+        raise TooLongError(f"prompts.{name}: {end.error}") if end.refused else PlainError(end.error)
+    return timeline
+
+
+def check(command: typer.Context) -> None:
+    """See whether this machine is ready to be a booth. Takes the server's flags."""
+    raise typer.Exit(0 if run(run_checks(command.obj, typer.echo)) else 1)

@@ -12,12 +12,13 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
-from wakepy import keep
+import httpx2
+import typer
 
 from splitsecond.booth.config_file import read_config
 from splitsecond.child.process import end
 from splitsecond.cli.chromium import find_chromium
-from splitsecond.cli.pulse import Pulse
+from splitsecond.cli.flags import run
 from splitsecond.errors import PlainError
 from splitsecond.settings import Settings
 from splitsecond.web.server import listen, url_of
@@ -36,8 +37,43 @@ _WINDOW_FLAGS = (
 log = logging.getLogger(__name__)
 
 
+PULSE_TIMEOUT_S = 2
+
+
+class Pulse:
+    def __init__(self, url: str) -> None:
+        self.has_answered = False
+        self.is_answering = asyncio.Event()
+        self._url = f"{url}booth/pulse"
+        self._stand_heard = self._server_missed = 0.0
+
+    async def take(self) -> bool:
+        """Whether the server answered."""
+        try:
+            async with httpx2.AsyncClient(trust_env=False, verify=False) as client:  # plain HTTP
+                response = (await client.get(self._url, timeout=PULSE_TIMEOUT_S)).raise_for_status()
+        except httpx2.HTTPError:
+            self.is_answering.clear()
+            self._server_missed = time.monotonic()
+            return False
+        if (silent_s := response.json()["stand_silent_s"]) is not None:
+            self._stand_heard = time.monotonic() - silent_s
+        self.has_answered = True
+        self.is_answering.set()
+        return True
+
+    def has_heard_stand(self, since: float) -> bool:
+        return self._stand_heard > since
+
+    def stand_silence_s(self, since: float) -> float:
+        """Time without a server to hear it is not the page's fault."""
+        return time.monotonic() - max(since, self._stand_heard, self._server_missed)
+
+
 async def run_kiosk(settings: Settings, server_flags: Sequence[str]) -> None:
     """Until a signal ends it. A mistake that shows at the first start ends it too."""
+    from wakepy import keep  # The server imports this module, and has no use for wakepy.
+
     if not (browser := find_chromium()):
         raise PlainError("A kiosk needs Chromium or Chrome. Install it, or name it in CHROMIUM.")
     read_config(settings.booth_config)
@@ -123,3 +159,8 @@ async def _running(command: Sequence[str], *folders: str, **options: Any) -> Asy
 
 def _cannot_keep_awake(_result: object) -> None:
     log.warning("The system refused to stay awake. Turn off sleep and the screen lock by hand.")
+
+
+def kiosk(command: typer.Context) -> None:
+    """Run a booth in a full-screen window, and keep both alive. Takes the server's flags."""
+    run(run_kiosk(command.obj, command.meta["server_flags"]))

@@ -1,20 +1,42 @@
 """The lab's command. A choice that is left out is the experiment's own default."""
 
+import asyncio
+import os
+import signal
+from dataclasses import astuple, dataclass
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table as Grid
 
 from splitsecond.cli import flags
 from splitsecond.cli.engine_flags import settings_of
-from splitsecond.cli.lab_run import Outputs, run_lab
 from splitsecond.errors import PlainError
+from splitsecond.escapes import inert
+from splitsecond.exports.samples import samples_table
+from splitsecond.lab.experiment import Experiment
 from splitsecond.lab.experiments import EXPERIMENTS
+from splitsecond.lab.report import ReportTable
+from splitsecond.lab.results import INTERVALS, as_json, circumstances, report_of
+from splitsecond.lab.run import LabRun
+from splitsecond.lab.run_store import RunStore
+from splitsecond.lab.runner import LabRunner
+from splitsecond.launcher import VERSUS_KEY, LabLauncher
+from splitsecond.protocol.quantities import system_clock
 from splitsecond.settings import (
     DEFAULT_DATA_DIR,
     DEFAULT_MODELS_DIR,
     Remote,
+    Settings,
 )
+from splitsecond.terminal import showing_progress
+from splitsecond.web.lab.views import standalone_report
+from splitsecond.web.templating import Templates
 
 _CHOICES = {name for plan in EXPERIMENTS.values() for name in plan.model_fields}
 
@@ -96,3 +118,87 @@ def lab(
     except PlainError as error:
         raise typer.BadParameter(str(error)) from error
     flags.run(run_lab(plan, settings_of(command), Outputs(json, csv, html)))
+
+
+UNSEEN_WIDTH = 120  # of output that goes to a file or a pipe
+
+
+@dataclass(frozen=True)
+class Outputs:
+    json: Path | None
+    csv: Path | None
+    html: Path | None
+
+
+async def run_lab(plan: Experiment, settings: Settings, outputs: Outputs) -> None:
+    for path in filter(None, astuple(outputs)):
+        _require_writable(path)
+    run_store, launcher = (
+        RunStore(settings.data_dir / "lab"),
+        LabLauncher(lambda: settings, VERSUS_KEY),
+    )
+    lab_runner = LabRunner(run_store, launcher, system_clock, partial(datetime.now, UTC))
+    run, loop = lab_runner.start(plan), asyncio.get_running_loop()
+    signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(lab_runner.interrupt))
+    try:
+        with showing_progress(is_animated=False) as show:
+            async for progress in lab_runner.changes.follow(lambda: lab_runner.progress):
+                if not progress:
+                    break
+                show(progress)
+    finally:
+        await lab_runner.stop()
+        if lab_runner.is_latest_kept:
+            _print(run)
+            _write(run, outputs)
+    if run.state != "done":
+        raise PlainError(run.error or "The run was stopped.")
+
+
+def _require_writable(path: Path) -> None:
+    """Before the run, which may take long."""
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise PlainError(f"Cannot write {path}. Is it a file, in a folder that exists?")
+
+
+def _write(run: LabRun, outputs: Outputs) -> None:
+    try:
+        if outputs.json:
+            outputs.json.write_bytes(as_json(run))
+        if outputs.csv:
+            outputs.csv.write_bytes(samples_table(run).encode())
+        if outputs.html:
+            outputs.html.write_bytes(
+                standalone_report(Templates(is_starter_model=False), run).encode()
+            )
+    except OSError as error:
+        raise PlainError(f"Cannot write {error.filename}: {error.strerror}.") from error
+
+
+def _print(run: LabRun) -> None:
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = UNSEEN_WIDTH
+    report = report_of(run)
+    console.print(
+        f"{run.lab}: {run.state} after {run.took_s:.0f} s, kept as {run.id}", style="bold"
+    )
+    for name, fact in circumstances(run).items():
+        console.print(inert(f"{name}: {fact}"), style="dim")
+    for table in report.tables:
+        if table.rows:
+            console.print(f"\n{inert(table.title)}", style="bold")
+            console.print(_grid(table))
+            console.print(inert(table.note), style="dim", end="\n" if table.note else "")
+    console.print(f"{INTERVALS}\n" if report.has_intervals else "", style="dim")
+    for finding in report.findings:
+        console.print(inert(finding))
+
+
+def _grid(table: ReportTable) -> Grid:
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, name in enumerate(table.header):
+        grid.add_column(inert(name), justify="right" if index else "left", overflow="fold")
+    for row in table.rows:
+        grid.add_row(*map(inert, row))
+    return grid

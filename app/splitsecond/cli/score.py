@@ -1,13 +1,19 @@
 """`splitsecond score`."""
 
+import logging
+import math
 import sys
 from io import TextIOWrapper
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated, Protocol, cast
 
+import orjson
 import typer
 
+from splitsecond.attachments.reading import MAX_FILE_BYTES, read_file
 from splitsecond.attachments.text import WESTERN
+from splitsecond.child.process import Child, spawn
+from splitsecond.child.wire import Launch, Query, Scored, Scoring
 from splitsecond.cli.flags import (
     ContextFlag,
     DataDirFlag,
@@ -19,9 +25,12 @@ from splitsecond.cli.flags import (
     flag,
     run,
 )
-from splitsecond.cli.score_run import score_text, text_of
-from splitsecond.cli.score_sheets import JsonSheet, PlainSheet
+from splitsecond.errors import PlainError
+from splitsecond.escapes import inert
 from splitsecond.models.last_pick import Picked, read_pick
+from splitsecond.models.obtain import obtain
+from splitsecond.protocol.status import Failed, Loading, OnLoading
+from splitsecond.protocol.tokens import Spelling, TokenizeRequest
 from splitsecond.settings import (
     DEFAULT_DATA_DIR,
     DEFAULT_MODELS_DIR,
@@ -30,6 +39,7 @@ from splitsecond.settings import (
     EngineSettings,
     ModelChoice,
 )
+from splitsecond.terminal import showing_progress
 
 
 def score(
@@ -53,3 +63,99 @@ def score(
     settings = EngineSettings(context, threads, pick.quant == "f32", devices=devices)
     cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")  # tokens are in any script
     run(score_text(text, choice, settings, JsonSheet() if json else PlainSheet()))
+
+
+class Sheet(Protocol):
+    def head(self, scoring: Scoring) -> str: ...
+
+    def row(self, index: int, piece: Spelling, logprob: float | None) -> str: ...
+
+    def foot(self, count: int, total: float, perplexity: float) -> str: ...
+
+
+class PlainSheet:
+    def head(self, scoring: Scoring) -> str:
+        return inert(f"{scoring.model} · {scoring.quant} · context {scoring.context:,}\n\n")
+
+    def row(self, index: int, piece: Spelling, logprob: float | None) -> str:
+        figure = "–" if logprob is None else f"{logprob:.4f}"
+        return f"{figure:>9}  {piece if isinstance(piece, str) else bytes(piece)!r}\n"
+
+    def foot(self, count: int, total: float, perplexity: float) -> str:
+        figures = f"log-probability {total:,.2f} · perplexity {perplexity:,.3f}"
+        return f"\nScored tokens {count:,} · {figures}\n"
+
+
+class JsonSheet:
+    """One document, written in parts."""
+
+    def head(self, scoring: Scoring) -> str:
+        fields = {"model": scoring.model, "quant": scoring.quant, "context": scoring.context}
+        return f'{_json(fields)[:-1]},"tokens":['
+
+    def row(self, index: int, piece: Spelling, logprob: float | None) -> str:
+        data = piece.encode() if isinstance(piece, str) else bytes(piece)
+        fields = {"token": data.decode(errors="replace"), "bytes": list(data), "logprob": logprob}
+        return f"{',' if index else ''}\n{_json(fields)}"
+
+    def foot(self, count: int, total: float, perplexity: float) -> str:
+        fields = {"scored_tokens": count, "logprob": total, "perplexity": perplexity}
+        return f"\n],{_json(fields)[1:]}\n"
+
+
+def _json(fields: object) -> str:
+    return orjson.dumps(fields).decode()
+
+
+MAX_CHARACTERS = 2_000_000
+
+log = logging.getLogger(__name__)
+
+
+async def text_of(path: Path, code_page: str) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise PlainError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(data) > MAX_FILE_BYTES:
+        raise PlainError(f"{path} is larger than {MAX_FILE_BYTES // 2**20} MB. Use a part of it.")
+    contents = await read_file(str(path), data, MAX_CHARACTERS, code_page)
+    if contents.code_page:
+        log.warning(
+            "%s is not UTF-8, so it is read as %s. --code-page names another.",
+            path,
+            contents.code_page,
+        )
+    return contents.text
+
+
+async def score_text(text: str, model: ModelChoice, settings: EngineSettings, sheet: Sheet) -> None:
+    with showing_progress() as show:
+        launch = Launch(await obtain(model, show), settings)
+        async with spawn("splitsecond.worker.programs.score", launch) as child:
+            child.send(Query(0, TokenizeRequest(text)))
+            await _print_scores(child, sheet, show)
+
+
+async def _print_scores(child: Child, sheet: Sheet, show: OnLoading) -> None:
+    printed, count, total = 0, 0, 0.0
+    async for report in child.reports():
+        match report:
+            case Loading():
+                show(report)
+            case Failed(error):
+                raise PlainError(error)
+            case Scoring():
+                print(sheet.head(report), end="")
+            case Scored(tokens, left):
+                rows = (sheet.row(index, *token) for index, token in enumerate(tokens, printed))
+                print("".join(rows), end="", flush=True)
+                logprobs = [logprob for _, logprob in tokens if logprob is not None]
+                printed += len(tokens)
+                count, total = count + len(logprobs), total + sum(logprobs)
+                show(Loading("Scoring", printed / (printed + left)))
+                if not left:
+                    print(sheet.foot(count, total, math.exp(-total / count)), end="")
+                    return
+    raise PlainError(f"The model's process stopped unexpectedly ({await child.fate()}).")
