@@ -9,7 +9,7 @@ from harness.client import chatting, get, post
 from harness.server import serving
 from splitsecond.child.wire import Launch
 from splitsecond.cli.app import app
-from splitsecond.cli.engine_flags import template_in
+from splitsecond.cli.engine_flags import read_template
 from splitsecond.errors import PlainError
 from splitsecond.settings import EngineOverrides, EngineSettings, ModelChoice, Settings
 from splitsecond.worker.builder import WorkerBuilder
@@ -27,7 +27,7 @@ def file(tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_it_reads_the_same_as_windows_saves_it(file, encoding):
     file.write_text(SOURCE, encoding=encoding, newline="\r\n")
-    assert template_in(file) == SOURCE
+    assert read_template(file) == SOURCE
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_a_bad_file_is_named(tmp_path, data, problem):
     if data:
         file.write_bytes(data)
     with pytest.raises(typer.BadParameter, match=problem) as refusal:
-        template_in(file)
+        read_template(file)
     assert str(file) in refusal.value.message
 
 

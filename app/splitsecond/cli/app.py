@@ -10,7 +10,7 @@ from splitsecond.cli.kiosk import kiosk
 from splitsecond.cli.lab import lab
 from splitsecond.cli.pull import pull
 from splitsecond.cli.score import score
-from splitsecond.cli.serve import BUNDLED_NAME, WITH_SERVER_FLAGS, serve
+from splitsecond.cli.serve import BUNDLED_NAME, COMMANDS_WITH_SERVER_FLAGS, serve
 from splitsecond.cli.snapshot import snapshot
 
 _HELP = ("-h", "--help")
@@ -24,7 +24,7 @@ class _Commands(TyperGroup):
             if "".join(args[after:][:1])[:1] in ("", "-"):
                 args = [*args[:after], BUNDLED_NAME, *args[after:]]
         # These commands take the server's flags after their name, and Typer wants them before.
-        if args and args[0] in WITH_SERVER_FLAGS and not set(args) & set(_HELP):
+        if args and args[0] in COMMANDS_WITH_SERVER_FLAGS and not set(args) & set(_HELP):
             args = [*args[1:], args[0]]
         ctx.meta["server_flags"], ctx.meta["first_word"] = args[:-1], "".join(args[:1])
         return super().parse_args(ctx, args)

@@ -15,7 +15,7 @@ from splitsecond.booth.config import BoothConfig, Prompts
 from splitsecond.booth.config_file import read_config
 from splitsecond.chat.message_text import as_prompt
 from splitsecond.cli.chromium import find_chromium
-from splitsecond.cli.flags import run
+from splitsecond.cli.runner import run
 from splitsecond.errors import PlainError
 from splitsecond.escapes import inert
 from splitsecond.launcher import model_engine, running

@@ -1,19 +1,36 @@
-"""The settings that the flags for a model come to, for the server and the lab alike."""
+"""The flags that choose and tune an engine, which the server and the lab both take."""
 
 import json
 from contextlib import suppress
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Annotated, Literal, get_args
 
 import typer
-from pydantic import BaseModel
 
+from splitsecond.addresses import api_address
 from splitsecond.attachments.text import WESTERN, decoded
 from splitsecond.child.wire import encode
-from splitsecond.cli.flags import existing, validated
+from splitsecond.cli.flags import (
+    LOCAL_ONLY,
+    ContextFlag,
+    DataDirFlag,
+    GpuLayersFlag,
+    ModelFlag,
+    ModelsDirFlag,
+    QuantFlag,
+    ThreadsFlag,
+    bad_flag,
+    existing_file,
+    flag,
+)
 from splitsecond.errors import PlainError
 from splitsecond.protocol.cache import CacheMode
-from splitsecond.protocol.sampling_params import PrefillStrategy, SamplingParams
+from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, PrefillStrategy, SamplingParams
 from splitsecond.settings import (
+    DEFAULT_DATA_DIR,
+    DEFAULT_MODELS_DIR,
+    MAX_CACHE_MB,
     QUANTISED_KV,
     STARTER_MODEL,
     CacheSettings,
@@ -26,129 +43,160 @@ from splitsecond.settings import (
     Settings,
 )
 
-# Each would be without effect on another server.
-_ONLY_LOCAL = (
-    *("quant", "context", "threads", "cache", "cache_memory", "draft_model", "mmproj"),
-    *("chat_template", "gpu_layers", "cpu_experts", "kv_cache", "flash_attention"),
-    *("model_memory", "warm_after", "cold_after", "replay"),
-)
+# A template goes to child processes in an argument, which Linux limits to 128 KiB.
+MAX_TEMPLATE_BYTES = 100_000
+_TOO_LONG = f"is too long for a chat template, which may have {MAX_TEMPLATE_BYTES:,} bytes"
 
 
-def settings_of(command: typer.Context) -> Settings:
-    if command.params["remote"]:
-        for name in _ONLY_LOCAL:
-            if (value := command.params.get(name)) is not None and value is not False:
-                raise _clash(name, "it cannot be used with --remote.")
-    return _Given.model_validate(command.params).settings()
+def _parse_url(value: str) -> str:
+    try:
+        return str(api_address(value))
+    except PlainError as error:
+        raise typer.BadParameter(str(error)) from error
 
 
-class _Given(BaseModel):
-    """Those with a default are the server's alone."""
+@dataclass(frozen=True, kw_only=True)
+class EngineFlags:
+    """Each field declares one flag, and `settings` uses it."""
 
-    model: str | None
-    quant: str | None
-    chat_template: Path | None
-    context: int | None
-    threads: int | None
-    prefill: PrefillStrategy
-    prefill_chunk: int | None
-    cache: CacheMode | None
-    speculation: str | None
-    draft_model: str | None
-    gpu_layers: int | None
-    cpu_experts: bool
-    kv_cache: KvType | None
-    flash_attention: FlashAttention | None
-    model_memory: int | None
-    remote: str | None
-    remote_patience: float
-    data_dir: Path
-    models_dir: Path
-    mmproj: Path | None = None
-    cache_memory: int | None = None
-    cache_disk: int = CacheSettings.disk_mb
-    temperature: float | None = None
-    max_tokens: int | None = None
+    model: ModelFlag = None
+    quant: QuantFlag = None
+    chat_template: Annotated[
+        Path | None,
+        flag("chat-template", "A Jinja template, in place of the model's own.", metavar="FILE"),
+        LOCAL_ONLY,
+    ] = None
+    context: ContextFlag = None
+    threads: ThreadsFlag = None
+    prefill: Annotated[PrefillStrategy, flag("prefill", "How prompts are read.")] = "batched"
+    prefill_chunk: Annotated[
+        int | None, flag("prefill-chunk", "Tokens per batched step.", min=1, max=MAX_PREFILL_CHUNK)
+    ] = None
+    cache: Annotated[
+        CacheMode | None,
+        flag("cache", "Whether prompts are reused and parked.", show_default="on"),
+        LOCAL_ONLY,
+    ] = None
+    speculation: Annotated[
+        Literal["on", "off"] | None,
+        flag("speculation", "Whether tokens are guessed ahead.", show_default="on"),
+    ] = None
+    draft_model: Annotated[
+        str | None,
+        flag("draft-model", "A smaller model of the same family, to guess tokens."),
+        LOCAL_ONLY,
+    ] = None
+    gpu_layers: GpuLayersFlag = None
+    cpu_experts: Annotated[
+        bool, flag("cpu-experts", "Keep a mixture of experts' experts off the GPU."), LOCAL_ONLY
+    ] = False
+    kv_cache: Annotated[
+        KvType | None, flag("kv-cache", "The type of the KV cache.", show_default="f16"), LOCAL_ONLY
+    ] = None
+    flash_attention: Annotated[
+        FlashAttention | None,
+        flag("flash-attention", "Whether attention is fused.", show_default="auto"),
+        LOCAL_ONLY,
+    ] = None
+    model_memory: Annotated[
+        int | None,
+        flag(
+            "model-memory",
+            "Megabytes that a model may take.",
+            min=1,
+            max=MAX_CACHE_MB,
+            show_default="what is available",
+        ),
+        LOCAL_ONLY,
+    ] = None
+    remote: Annotated[
+        str | None,
+        flag(
+            "remote",
+            "An OpenAI-compatible server. Its key goes in SPLITSECOND_REMOTE_KEY.",
+            parser=_parse_url,
+            metavar="URL",
+        ),
+    ] = None
+    remote_patience: Annotated[
+        float,
+        flag("remote-patience", "Seconds of silence that end its reply.", min=0.1, max=86_400),
+    ] = Remote.timeout_s
+    data_dir: DataDirFlag = DEFAULT_DATA_DIR
+    models_dir: ModelsDirFlag = DEFAULT_MODELS_DIR
 
     def settings(self) -> Settings:
-        named = (self.model, self.quant, self.mmproj, self.chat_template, self.draft_model)
-        remote = self.remote and Remote(self.remote, self.model, timeout_s=self.remote_patience)
-        return Settings(
-            self._model(),
-            self._engine(),
-            remote=remote or None,
-            data_dir=self.data_dir.expanduser(),
-            recalls_model=not any(named),
-        )
-
-    def _model(self) -> ModelChoice:
-        return ModelChoice(
+        """Return the settings that the flags ask for. Raise `BadParameter` if flags conflict."""
+        self._check_conflicts()
+        model = ModelChoice(
             self.model or STARTER_MODEL,
             self.quant,
             self.models_dir.expanduser(),
-            self.mmproj and self.mmproj.expanduser().absolute(),
-            template_in(self.chat_template),
+            chat_template=read_template(self.chat_template),
         )
+        engine = EngineSettings(
+            context=self.context,
+            threads=self.threads,
+            exact=self.quant == "f32",
+            defaults=SamplingParams(
+                prefill=self.prefill,
+                prefill_chunk=self.prefill_chunk,
+                speculation=self.speculation == "on" if self.speculation else None,
+            ),
+            cache=CacheSettings(self.cache or "on"),
+            draft_model=self.draft_model,
+            devices=DeviceSettings(
+                gpu_layers=self.gpu_layers,
+                cpu_experts=self.cpu_experts,
+                kv_cache=self.kv_cache,
+                flash_attention=self.flash_attention or "auto",
+                memory_mb=self.model_memory,
+            ),
+        )
+        remote = (
+            Remote(self.remote, self.model, timeout_s=self.remote_patience) if self.remote else None
+        )
+        return Settings(model, engine, remote=remote, data_dir=self.data_dir.expanduser())
 
-    def _engine(self) -> EngineSettings:
+    def _check_conflicts(self) -> None:
+        for field in fields(self):
+            is_given = getattr(self, field.name) != field.default
+            if self.remote and is_given and LOCAL_ONLY in get_args(field.type):
+                raise bad_flag(field.name, "it cannot be used with --remote.")
         if self.draft_model and self.speculation == "off":
-            raise _clash("draft_model", "it cannot be used with --speculation off.")
-        defaults = validated(
-            SamplingParams,
-            **self.model_dump(include={"prefill", "prefill_chunk", "temperature", "max_tokens"}),
-            speculation=self.speculation and self.speculation == "on",
-        )
-        return EngineSettings(
-            self.context,
-            self.threads,
-            self.quant == "f32",
-            defaults,
-            CacheSettings(self.cache or "on", self.cache_memory, self.cache_disk),
-            self.draft_model,
-            self._devices(),
-        )
-
-    def _devices(self) -> DeviceSettings:
+            raise bad_flag("draft-model", "it cannot be used with --speculation off.")
         if self.kv_cache in QUANTISED_KV and self.flash_attention == "off":
-            raise _clash("kv_cache", "a quantised cache cannot be used with --flash-attention off.")
-        flash = self.flash_attention or "auto"
-        return DeviceSettings(
-            self.gpu_layers, self.cpu_experts, self.kv_cache, flash, self.model_memory
-        )
+            raise bad_flag(
+                "kv-cache", "a quantised cache cannot be used with --flash-attention off."
+            )
 
 
-def _clash(name: str, reason: str) -> typer.BadParameter:
-    return typer.BadParameter(reason, param_hint=f"--{name.replace('_', '-')}")
-
-
-FLAG = "--chat-template"
-MAX_BYTES = 100_000  # it goes to children in an argument, which Linux limits to 128 KiB
-_TOO_LONG = f"is too long for a chat template, which may have {MAX_BYTES:,} bytes"
-
-
-def template_in(path: Path | None) -> str | None:
-    if not (file := existing(path, "template", FLAG)):
+def read_template(path: Path | None) -> str | None:
+    """Read the file of --chat-template. It is read once, so a restarted worker has the same."""
+    if not (file := existing_file(path, "template", "chat-template")):
         return None
     try:
-        return _read(file)
+        return _template_text(file)
     except OSError as error:
         problem = f"cannot be read: {error.strerror}"
     except PlainError as error:
         problem = str(error)
-    raise typer.BadParameter(f"{path} {problem}.", param_hint=FLAG)
+    raise bad_flag("chat-template", f"{path} {problem}.")
 
 
-def _read(file: Path) -> str:
-    if file.stat().st_size > 4 * MAX_BYTES:  # in any encoding
+def _template_text(file: Path) -> str:
+    if (
+        file.stat().st_size > 4 * MAX_TEMPLATE_BYTES
+    ):  # No encoding takes more than four times as much.
         raise PlainError(_TOO_LONG)
     text, guessed_encoding = decoded(file.read_bytes(), WESTERN)
-    if guessed_encoding:  # a wrong guess would change every prompt, unseen
+    if guessed_encoding:  # A wrong guess would silently change every prompt.
         raise PlainError("is not Unicode. Save it as UTF-8")
     if not text.strip():
         raise PlainError("is empty")
     with suppress(ValueError, RecursionError):
         if isinstance(json.loads(text), dict):
             raise PlainError("is JSON. Save the text of its chat_template in a file of its own")
-    if len(encode(text)) > MAX_BYTES:
+    if len(encode(text)) > MAX_TEMPLATE_BYTES:
         raise PlainError(_TOO_LONG)
     return text

@@ -18,7 +18,7 @@ import typer
 from splitsecond.booth.config_file import read_config
 from splitsecond.child.process import end
 from splitsecond.cli.chromium import find_chromium
-from splitsecond.cli.flags import run
+from splitsecond.cli.runner import run
 from splitsecond.errors import PlainError
 from splitsecond.settings import Settings
 from splitsecond.web.server import listen, url_of

@@ -14,8 +14,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as Grid
 
-from splitsecond.cli import flags
-from splitsecond.cli.engine_flags import settings_of
+from splitsecond.cli.engine_flags import EngineFlags
+from splitsecond.cli.flags import expand_flags
+from splitsecond.cli.runner import run
 from splitsecond.errors import PlainError
 from splitsecond.escapes import inert
 from splitsecond.exports.samples import samples_table
@@ -29,9 +30,6 @@ from splitsecond.lab.runner import LabRunner
 from splitsecond.launcher import VERSUS_KEY, LabLauncher
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.settings import (
-    DEFAULT_DATA_DIR,
-    DEFAULT_MODELS_DIR,
-    Remote,
     Settings,
 )
 from splitsecond.terminal import showing_progress
@@ -62,14 +60,14 @@ def _file(name: str, contents: str) -> Any:
     return typer.Option(f"--{name}", metavar="FILE", help=f"Write {contents} there.")
 
 
+@expand_flags
 def lab(
     command: typer.Context,
+    flags: EngineFlags,
     name: Annotated[str, typer.Argument(metavar="NAME", help=f"{', '.join(EXPERIMENTS)}.")],
     url: Annotated[
         str | None, typer.Argument(metavar="[URL]", help="The other server, for versus.")
     ] = None,
-    model: flags.ModelFlag = None,
-    remote: flags.RemoteFlag = None,
     json: Annotated[Path | None, _file("json", "the results and every sample")] = None,
     csv: Annotated[Path | None, _file("csv", "the samples")] = None,
     html: Annotated[Path | None, _file("html", "a report with charts")] = None,
@@ -89,23 +87,6 @@ def lab(
     pairs: Annotated[str | None, _choice("pairs", "An even number.")] = None,
     workloads: Annotated[str | None, _choice("workloads", "Only these.", "NAME,NAME")] = None,
     their_model: Annotated[str | None, _choice("their_model", "If it has several.", "NAME")] = None,
-    quant: flags.QuantFlag = None,
-    chat_template: flags.ChatTemplateFlag = None,
-    context: flags.ContextFlag = None,
-    threads: flags.ThreadsFlag = None,
-    prefill: flags.PrefillFlag = "batched",
-    prefill_chunk: flags.PrefillChunkFlag = None,
-    cache: flags.CacheFlag = None,
-    speculation: flags.SpeculationFlag = None,
-    draft_model: flags.DraftModelFlag = None,
-    gpu_layers: flags.GpuLayersFlag = None,
-    cpu_experts: flags.CpuExpertsFlag = False,
-    kv_cache: flags.KvCacheFlag = None,
-    flash_attention: flags.FlashAttentionFlag = None,
-    model_memory: flags.ModelMemoryFlag = None,
-    remote_patience: flags.PatienceFlag = Remote.timeout_s,
-    data_dir: flags.DataDirFlag = DEFAULT_DATA_DIR,
-    models_dir: flags.ModelsDirFlag = DEFAULT_MODELS_DIR,
 ) -> None:
     """Run an experiment, print what it found, and keep it for the /lab page."""
     if name not in EXPERIMENTS:
@@ -117,7 +98,7 @@ def lab(
         plan = EXPERIMENTS[name].of(choices)
     except PlainError as error:
         raise typer.BadParameter(str(error)) from error
-    flags.run(run_lab(plan, settings_of(command), Outputs(json, csv, html)))
+    run(_run_lab(plan, flags.settings(), Outputs(json, csv, html)))
 
 
 UNSEEN_WIDTH = 120  # of output that goes to a file or a pipe
@@ -130,7 +111,7 @@ class Outputs:
     html: Path | None
 
 
-async def run_lab(plan: Experiment, settings: Settings, outputs: Outputs) -> None:
+async def _run_lab(plan: Experiment, settings: Settings, outputs: Outputs) -> None:
     for path in filter(None, astuple(outputs)):
         _require_writable(path)
     run_store, launcher = (

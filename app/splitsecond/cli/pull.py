@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from splitsecond import main
-from splitsecond.cli import flags
-from splitsecond.cli.flags import MODEL_HELP, run
+from splitsecond.cli.flags import MODEL_HELP, ModelsDirFlag, QuantFlag
+from splitsecond.cli.runner import run
 from splitsecond.settings import (
     DEFAULT_MODELS_DIR,
     ModelChoice,
@@ -15,8 +15,8 @@ from splitsecond.settings import (
 
 def pull(
     model: Annotated[str, typer.Argument(help=MODEL_HELP)],
-    quant: flags.QuantFlag = None,
-    models_dir: flags.ModelsDirFlag = DEFAULT_MODELS_DIR,
+    quant: QuantFlag = None,
+    models_dir: ModelsDirFlag = DEFAULT_MODELS_DIR,
 ) -> None:
     """Fetch a model, convert it if need be, and print the path of its GGUF."""
     typer.echo(run(main.pull(ModelChoice(model, quant, models_dir.expanduser()))))

@@ -23,8 +23,8 @@ from splitsecond.cli.flags import (
     QuantFlag,
     ThreadsFlag,
     flag,
-    run,
 )
+from splitsecond.cli.runner import run
 from splitsecond.errors import PlainError
 from splitsecond.escapes import inert
 from splitsecond.models.last_pick import Picked, read_pick

@@ -1,107 +1,159 @@
 """`splitsecond`, which runs the server."""
 
 import logging
-from dataclasses import replace
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from splitsecond import main
-from splitsecond.cli import flags
-from splitsecond.cli.engine_flags import settings_of
-from splitsecond.cli.flags import existing, flag, idle_of, run
-from splitsecond.recordings.library import BUNDLED
-from splitsecond.settings import (
-    DEFAULT_DATA_DIR,
-    DEFAULT_MODELS_DIR,
-    CacheSettings,
-    Remote,
-    ServerSettings,
+from splitsecond.cli.engine_flags import EngineFlags
+from splitsecond.cli.flags import (
+    LOCAL_ONLY,
+    BoothConfigFlag,
+    bad_flag,
+    existing_file,
+    expand_flags,
+    flag,
+    from_flags,
 )
+from splitsecond.cli.runner import run
+from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.recordings.library import BUNDLED
+from splitsecond.settings import MAX_CACHE_MB, CacheSettings, IdleSettings, ServerSettings, Settings
 from splitsecond.terminal import LogFormatter
 
 BUNDLED_NAME = "bundled"
-WITH_SERVER_FLAGS = ("check", "kiosk")
-_WITH_OWN_FLAGS = ("lab", "score")
+COMMANDS_WITH_SERVER_FLAGS = ("check", "kiosk")
+_COMMANDS_WITH_OWN_FLAGS = ("lab", "score")
 
 
-def serve(
-    command: typer.Context,
-    model: flags.ModelFlag = None,
-    quant: flags.QuantFlag = None,
-    mmproj: flags.MmprojFlag = None,
-    chat_template: flags.ChatTemplateFlag = None,
-    context: flags.ContextFlag = None,
-    threads: flags.ThreadsFlag = None,
-    prefill: flags.PrefillFlag = "batched",
-    prefill_chunk: flags.PrefillChunkFlag = None,
-    cache: flags.CacheFlag = None,
-    cache_memory: flags.CacheMemoryFlag = None,
-    cache_disk: flags.CacheDiskFlag = CacheSettings.disk_mb,
-    speculation: flags.SpeculationFlag = None,
-    draft_model: flags.DraftModelFlag = None,
-    gpu_layers: flags.GpuLayersFlag = None,
-    cpu_experts: flags.CpuExpertsFlag = False,
-    kv_cache: flags.KvCacheFlag = None,
-    flash_attention: flags.FlashAttentionFlag = None,
-    model_memory: flags.ModelMemoryFlag = None,
-    warm_after: flags.WarmAfterFlag = None,
-    cold_after: flags.ColdAfterFlag = None,
-    remote: flags.RemoteFlag = None,
-    remote_patience: flags.PatienceFlag = Remote.timeout_s,
-    temperature: Annotated[float | None, flag("temperature", "0 is greedy.")] = None,
-    max_tokens: Annotated[int | None, flag("max-tokens", "The longest reply.")] = None,
-    host: Annotated[str, flag("host", "Beyond loopback needs --token.")] = ServerSettings.host,
+def _parse_seconds(value: str) -> float:
+    with suppress(ValueError):
+        seconds = float(value)
+        if 0.1 <= seconds < math.inf:
+            return seconds
+    raise typer.BadParameter("give a number of seconds, of 0.1 or more.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerFlags(EngineFlags):
+    mmproj: Annotated[
+        Path | None,
+        flag("mmproj", "The model's projector for pictures, if it is not beside it."),
+        LOCAL_ONLY,
+    ] = None
+    cache_memory: Annotated[
+        int | None,
+        flag("cache-memory", "Megabytes for chats parked in memory.", min=0, max=MAX_CACHE_MB),
+        LOCAL_ONLY,
+    ] = None
+    cache_disk: Annotated[
+        int, flag("cache-disk", "Megabytes for chats parked on disk.", min=0, max=MAX_CACHE_MB)
+    ] = CacheSettings.disk_mb
+    warm_after: Annotated[
+        float | None,
+        flag(
+            "warm-after",
+            "Idle seconds until the context is freed.",
+            parser=_parse_seconds,
+            metavar="S",
+        ),
+        LOCAL_ONLY,
+    ] = None
+    cold_after: Annotated[
+        float | None,
+        flag(
+            "cold-after",
+            "Idle seconds until the weights are too.",
+            parser=_parse_seconds,
+            metavar="S",
+        ),
+        LOCAL_ONLY,
+    ] = None
+    temperature: Annotated[float | None, flag("temperature", "0 is greedy.")] = None
+    max_tokens: Annotated[int | None, flag("max-tokens", "The longest reply.")] = None
+    host: Annotated[str, flag("host", "Beyond loopback needs --token.")] = ServerSettings.host
     port: Annotated[int, flag("port", "0 takes any free one.", min=0, max=65535)] = (
         ServerSettings.port
-    ),
-    token: Annotated[str | None, flag("token", "A secret that pages and socket ask for.")] = None,
+    )
+    token: Annotated[str | None, flag("token", "A secret that pages and socket ask for.")] = None
     allowed_host: Annotated[
         list[str] | None, flag("allowed-host", "Another name to answer to. May be repeated.")
-    ] = None,
+    ] = None
     max_requests: Annotated[
         int, flag("max-requests", "With this many open, the queue is full.", min=1)
-    ] = ServerSettings.max_requests,
-    no_browser: Annotated[bool, flag("no-browser", "Do not open the browser.")] = False,
-    data_dir: flags.DataDirFlag = DEFAULT_DATA_DIR,
-    models_dir: flags.ModelsDirFlag = DEFAULT_MODELS_DIR,
-    theme: Annotated[Path | None, flag("theme", "A CSS file that restyles the app.")] = None,
+    ] = ServerSettings.max_requests
+    no_browser: Annotated[bool, flag("no-browser", "Do not open the browser.")] = False
+    theme: Annotated[Path | None, flag("theme", "A CSS file that restyles the app.")] = None
     replay: Annotated[
         str | None,
         flag(
             "replay", "Play a trace, a folder of them or, bare, the bundled ones.", metavar="[PATH]"
         ),
-    ] = None,
-    booth: Annotated[bool, flag("booth", "Serve an unattended demonstration.")] = False,
-    booth_config: flags.BoothConfigFlag = None,
+        LOCAL_ONLY,
+    ] = None
+    booth: Annotated[bool, flag("booth", "Serve an unattended demonstration.")] = False
+    booth_config: BoothConfigFlag = None
     mcp_config: Annotated[
         Path | None,
         flag("mcp-config", "The MCP servers, in JSON.", show_default="mcp.json in --data-dir"),
-    ] = None,
-) -> None:
+    ] = None
+
+    def settings(self) -> Settings:
+        base = super().settings()
+        sampling = from_flags(
+            SamplingParams, temperature=self.temperature, max_tokens=self.max_tokens
+        )
+        cache = replace(base.engine.cache, memory_mb=self.cache_memory, disk_mb=self.cache_disk)
+        is_booth = self.booth or self.booth_config is not None
+        if is_booth and (self.warm_after or self.cold_after):
+            name = "warm-after" if self.warm_after else "cold-after"
+            raise bad_flag(name, "a booth keeps its model active.")
+        model_flags = (self.model, self.quant, self.mmproj, self.chat_template, self.draft_model)
+        return replace(
+            base,
+            model=replace(base.model, mmproj=self.mmproj and self.mmproj.expanduser().absolute()),
+            engine=replace(base.engine, defaults=sampling.over(base.engine.defaults), cache=cache),
+            server=ServerSettings(
+                host=self.host,
+                port=self.port,
+                token=(self.token or "").strip(),
+                allowed_hosts=tuple(self.allowed_host or ()),
+                open_browser=not self.no_browser,
+                max_requests=self.max_requests,
+            ),
+            theme=existing_file(self.theme, "CSS", "theme"),
+            replay=self._replay_path(),
+            is_booth=is_booth,
+            booth_config=self.booth_config and self.booth_config.expanduser(),
+            idle=IdleSettings(self.warm_after, self.cold_after),
+            recalls_model=not any(model_flags),
+            mcp_config=existing_file(self.mcp_config, "JSON", "mcp-config"),
+        )
+
+    def _replay_path(self) -> Path | None:
+        if self.replay == BUNDLED_NAME:
+            return BUNDLED
+        return Path(self.replay).expanduser() if self.replay else None
+
+
+@expand_flags
+def serve(command: typer.Context, flags: ServerFlags) -> None:
     """Chat with a local language model, and see where each reply's time goes."""
-    name = command.invoked_subcommand
-    if name in _WITH_OWN_FLAGS and command.meta["first_word"] != name:
-        raise typer.BadParameter(f"the flags of {name} go after its name.")
-    if name not in (None, *WITH_SERVER_FLAGS):
+    # Typer calls this before every subcommand too. Some of them take their settings from here.
+    subcommand = command.invoked_subcommand
+    if subcommand in _COMMANDS_WITH_OWN_FLAGS and command.meta["first_word"] != subcommand:
+        raise typer.BadParameter(f"the flags of {subcommand} go after its name.")
+    if subcommand not in (None, *COMMANDS_WITH_SERVER_FLAGS):
         return
-    is_booth, secret = booth or booth_config is not None, (token or "").strip()
-    command.obj = replace(
-        settings_of(command),
-        server=ServerSettings(
-            host, port, secret, tuple(allowed_host or ()), not no_browser, max_requests
-        ),
-        theme=existing(theme, "CSS", "--theme"),
-        replay=BUNDLED if replay == BUNDLED_NAME else Path(replay).expanduser() if replay else None,
-        is_booth=is_booth,
-        booth_config=booth_config and booth_config.expanduser(),
-        idle=idle_of(warm_after, cold_after, is_booth=is_booth),
-        mcp_config=existing(mcp_config, "JSON", "--mcp-config"),
-    )
+    command.obj = flags.settings()
     handler = logging.StreamHandler()
     handler.setFormatter(LogFormatter())
     logging.basicConfig(handlers=[handler])
     logging.getLogger("splitsecond").setLevel(logging.INFO)
-    if not command.invoked_subcommand:
+    if not subcommand:
         run(main.serve(command.obj))

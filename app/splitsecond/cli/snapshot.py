@@ -13,7 +13,8 @@ import typer
 
 from splitsecond import main
 from splitsecond.cli.chromium import STEADY_FLAGS, find_chromium
-from splitsecond.cli.flags import BoothConfigFlag, existing, flag, run, validated
+from splitsecond.cli.flags import BoothConfigFlag, existing_file, flag, from_flags
+from splitsecond.cli.runner import run
 from splitsecond.errors import PlainError
 from splitsecond.protocol.quantities import NS_PER_MS
 from splitsecond.recordings.reader import read_trace
@@ -43,10 +44,10 @@ def snapshot(
     sheets = [path for path in theme or () if str(path) not in schemes]
     if len(schemes) > 1 or len(sheets) > 1:
         raise typer.BadParameter("give one CSS file, and light or dark.", param_hint="--theme")
-    address = validated(ReplayQuery, at=at, view=view, theme=next(iter(schemes), None))
+    address = from_flags(ReplayQuery, at=at, view=view, theme=next(iter(schemes), None))
     settings = Settings(
         server=ServerSettings(port=0),
-        theme=existing(next(iter(sheets), None), "CSS", "--theme"),
+        theme=existing_file(next(iter(sheets), None), "CSS", "theme"),
         replay=trace,
         booth_config=booth_config,
     )

@@ -1,18 +1,39 @@
-"""Ctrl+C cancels a command's work once, and lets it tidy up."""
+"""Running a command's coroutine, so that Ctrl+C and plain errors end it without a traceback."""
 
 import asyncio
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
+
+import typer
+
+from splitsecond.errors import PlainError
+from splitsecond.escapes import inert
 
 EXIT_STATUS = 128 + signal.SIGINT
 MAX_TIDYING_S = 5
 
 
+T = TypeVar("T")
+
+
+def run(work: Coroutine[None, None, T]) -> T:
+    runner = asyncio.Runner()
+    task = runner.get_loop().create_task(work)
+    with _cancelling_on_ctrl_c(task), runner:
+        try:
+            return runner.get_loop().run_until_complete(task)
+        except asyncio.CancelledError as error:
+            raise typer.Exit(EXIT_STATUS) from error
+        except PlainError as error:
+            typer.echo(inert(f"splitsecond: {error}"), err=True)
+            raise typer.Exit(1) from error
+
+
 @contextmanager
-def cancelling_on_ctrl_c(task: asyncio.Task[Any]) -> Iterator[None]:
+def _cancelling_on_ctrl_c(task: asyncio.Task[Any]) -> Iterator[None]:
     """Further presses are ignored for a few seconds, and then end the process at once.
 
     asyncio's own handler would raise the second one wherever the tidying has got to.
