@@ -48,10 +48,10 @@ class LabLauncher:
     versus_key: str | None = None  # a page may name any address, and so gets no key to send there
     _numbers: Iterator[int] = field(default_factory=lambda: itertools.cycle(range(1, 100)))
 
-    def engine(self, restart: EngineOverrides) -> AbstractAsyncContextManager[Engine]:
+    def engine(self, overrides: EngineOverrides) -> AbstractAsyncContextManager[Engine]:
         settings = self.settings()
         log_path = settings.data_dir / "lab" / f"engine-{next(self._numbers)}.log"
-        return running(model_engine(settings.restarted(restart), log_path))
+        return running(model_engine(overrides.apply(settings), log_path))
 
     def other_server(self, url: str, model: str | None) -> AbstractAsyncContextManager[Engine]:
         return _client(Remote(url, model, self.versus_key))

@@ -133,7 +133,7 @@ def open_engine(
     """Waits until the model is ready. The arguments mean what the flags of their names do."""
     chosen = {"model": model and str(model), "quant": quant, "context": context, "threads": threads}
     usual = Settings(remote=Remote(remote) if remote else None)
-    settings = usual.restarted(checked(TypeAdapter(EngineOverrides), chosen))
+    settings = checked(TypeAdapter(EngineOverrides), chosen).apply(usual)
     opening = running(model_engine(settings, settings.data_dir / "script.log"))
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(opening) as engine:
         portal.call(once_ready, engine)

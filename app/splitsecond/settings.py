@@ -35,6 +35,10 @@ class ModelChoice:
     chat_template: str | None = None  # in Jinja, in place of its own
 
     @property
+    def is_exact(self) -> bool:
+        return self.quant == "f32"
+
+    @property
     def is_starter(self) -> bool:
         return self.name.partition(":")[0].lower() == STARTER_MODEL.lower()
 
@@ -87,6 +91,25 @@ class EngineOverrides:
     cache: CacheMode | None = None
     draft_model: Annotated[str, Field(min_length=1)] | None = None
 
+    def apply(self, settings: "Settings") -> "Settings":
+        if remote := settings.remote:
+            if self != EngineOverrides(model=self.model):
+                raise PlainError("A remote server's settings, but for its model, are set there.")
+            return replace(settings, remote=replace(remote, model=self.model or remote.model))
+        if self.model:
+            named = ModelChoice(self.model, models_dir=settings.model.models_dir)
+            settings = settings.with_model(named)
+        model = replace(settings.model, quant=self.quant.lower()) if self.quant else settings.model
+        engine = replace(
+            settings.engine,
+            context=self.context or settings.engine.context,
+            threads=self.threads or settings.engine.threads,
+            exact=model.is_exact,
+            cache=replace(settings.engine.cache, mode=self.cache or settings.engine.cache.mode),
+            draft_model=self.draft_model or settings.engine.draft_model,
+        )
+        return replace(settings, model=model, engine=engine)
+
 
 @dataclass(frozen=True)
 class Remote:
@@ -127,32 +150,12 @@ class Settings:
     def mcp_path(self) -> Path:
         return self.mcp_config or self.data_dir / "mcp.json"
 
-    def switched(self, model: ModelChoice) -> "Settings":
-        """Change the model, and drop the quant, projector, template and draft model of the old."""
+    def with_model(self, model: ModelChoice) -> "Settings":
+        """Return these settings for another model. Every change of model goes through here.
+
+        The quant, projector, chat template and draft model belong to the old model, and are reset.
+        """
         if model == self.model:
             return self
-        engine = replace(self.engine, exact=model.quant == "f32", draft_model=None)
+        engine = replace(self.engine, exact=model.is_exact, draft_model=None)
         return replace(self, model=model, engine=engine)
-
-    def restarted(self, change: EngineOverrides) -> "Settings":
-        if remote := self.remote:
-            if replace(change, model=None) != EngineOverrides():
-                raise PlainError("A remote server's settings, but for its model, are set there.")
-            return replace(self, remote=replace(remote, model=change.model or remote.model))
-        base = self
-        if change.model:
-            base = self.switched(ModelChoice(change.model, models_dir=self.model.models_dir))
-        model, engine = base.model, base.engine
-        quant = change.quant.lower() if change.quant else model.quant
-        return replace(
-            self,
-            model=replace(model, quant=quant),
-            engine=replace(
-                engine,
-                context=change.context or engine.context,
-                threads=change.threads or engine.threads,
-                exact=quant == "f32",
-                cache=replace(engine.cache, mode=change.cache or engine.cache.mode),
-                draft_model=change.draft_model or engine.draft_model,
-            ),
-        )

@@ -69,8 +69,8 @@ def test_a_remote_server_has_its_own(file, command):
 
 def test_a_restart_keeps_it_only_for_the_same_model():
     settings = Settings(ModelChoice("a", chat_template=SOURCE))
-    assert settings.restarted(EngineOverrides(quant="f16")).model.chat_template == SOURCE
-    assert settings.restarted(EngineOverrides(model="b")).model.chat_template is None
+    assert EngineOverrides(quant="f16").apply(settings).model.chat_template == SOURCE
+    assert EngineOverrides(model="b").apply(settings).model.chat_template is None
 
 
 def test_it_serves_the_model_that_it_was_named_with_and_no_other(file, tmp_path):

@@ -137,7 +137,7 @@ class EngineFlags:
         engine = EngineSettings(
             context=self.context,
             threads=self.threads,
-            exact=self.quant == "f32",
+            exact=model.is_exact,
             defaults=SamplingParams(
                 prefill=self.prefill,
                 prefill_chunk=self.prefill_chunk,

@@ -60,7 +60,7 @@ def score(
     pick = last or Picked(model or STARTER_MODEL, quant)
     choice = ModelChoice(pick.model, pick.quant, models_dir.expanduser())
     devices = DeviceSettings(gpu_layers)
-    settings = EngineSettings(context, threads, pick.quant == "f32", devices=devices)
+    settings = EngineSettings(context, threads, choice.is_exact, devices=devices)
     cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")  # tokens are in any script
     run(score_text(text, choice, settings, JsonSheet() if json else PlainSheet()))
 

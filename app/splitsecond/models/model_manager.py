@@ -122,7 +122,7 @@ class ModelManager:
         await obtain(choice, on_progress)
         first = self._settings.model  # it has its own draft model, projector and template
         model = first if _real_path(first) == _real_path(choice) else choice
-        await self._host.switch(model, self._settings.switched(model).engine, on_progress)
+        await self._host.switch(model, self._settings.with_model(model).engine, on_progress)
         self.choice, self.notice = model, None
         self._keep_listed(choice)
         write_pick(self._settings.data_dir, Picked(choice.name, choice.quant))
