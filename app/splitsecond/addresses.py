@@ -1,4 +1,7 @@
-"""A remote server's address, as people type it."""
+"""A remote server's address, as people type it.
+
+This is apart from `settings`, which the worker imports, because it needs the HTTP client.
+"""
 
 import re
 
