@@ -1,4 +1,4 @@
-"""The manual against the code: nothing public is left out, and nothing in it leads nowhere."""
+"""The manual documents every public name, and all of its links lead somewhere."""
 
 import dataclasses
 import re

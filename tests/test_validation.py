@@ -20,7 +20,7 @@ PICTURE = {"name": "a", "text": "", "picture": {"url": "x", "width": 1, "height"
 
 
 @pytest.mark.parametrize(
-    ("options", "said"),
+    ("options", "message"),
     [
         ({"stop": ["x"] * 17}, "stop may have at most 16 items, not 17"),
         ({"stop": ["x", "y" * 1200]}, "stop.1 may have at most 200 characters, not 1,200"),
@@ -38,15 +38,15 @@ PICTURE = {"name": "a", "text": "", "picture": {"url": "x", "width": 1, "height"
         ({"constraint": {"kind": "regex"}}, "constraint.source is missing"),
     ],
 )
-def test_a_refusal_names_the_field_its_limit_and_what_was_given(options, said):
+def test_a_refusal_names_the_field_its_limit_and_what_was_given(options, message):
     with pytest.raises(FieldError) as raised:
         action_of(SEND | {"options": options}, ACTIONS)
-    assert str(raised.value) == f"options.{said}."
-    assert raised.value.field == f"options.{said.split()[0]}"
+    assert str(raised.value) == f"options.{message}."
+    assert raised.value.field == f"options.{message.split()[0]}"
 
 
 @pytest.mark.parametrize(
-    ("fields", "said"),
+    ("fields", "message"),
     [
         ({}, "action is missing"),
         ({"action": "fly"}, 'action must be one of "send", .*, not "fly"'),
@@ -57,8 +57,8 @@ def test_a_refusal_names_the_field_its_limit_and_what_was_given(options, said):
         ),
     ],
 )
-def test_a_choice_or_a_pattern_is_put_in_words(fields, said):
-    with pytest.raises(FieldError, match=f"^{said}.$"):
+def test_a_choice_or_a_pattern_is_put_in_words(fields, message):
+    with pytest.raises(FieldError, match=f"^{message}.$"):
         action_of(fields, ACTIONS)
 
 
@@ -66,8 +66,8 @@ def test_no_error_of_any_type_keeps_pydantics_words():
     limits = "gt ge lt le multiple_of min_length max_length expected expected_tags"
     context = dict.fromkeys(limits.split(), 2) | {"error": "why", "pattern": "a+"}
     for kind in get_args(ErrorType):
-        found = {"type": kind, "loc": ("it",), "msg": "RAW", "input": "\ud800", "ctx": context}
-        assert re.fullmatch(b"it:? [a-z].+", Problem.of(found).sentence.encode())
+        details = {"type": kind, "loc": ("it",), "msg": "RAW", "input": "\ud800", "ctx": context}
+        assert re.fullmatch(b"it:? [a-z].+", Problem.of(details).sentence.encode())
 
 
 def test_the_sockets_receipt_says_which_field(app):
@@ -79,7 +79,7 @@ def test_the_sockets_receipt_says_which_field(app):
 
 
 @pytest.mark.parametrize(
-    ("fields", "said"),
+    ("fields", "message"),
     [
         ({"stop": ["x"] * 17}, "stop may have at most 16 items, not 17."),
         ({"stop": 5}, "stop: give text or a list of texts, not 5."),
@@ -88,10 +88,10 @@ def test_the_sockets_receipt_says_which_field(app):
         ({"n": "2"}, 'n must be a whole number, not "2".'),
     ],
 )
-def test_the_api_uses_the_name_that_the_client_did(app, fields, said):
+def test_the_api_uses_the_name_that_the_client_did(app, fields, message):
     body = json.dumps({"messages": HI} | fields).encode()
     error = post(f"{app.url}/v1/chat/completions", body).json()["error"]
-    assert (error["message"], [error["param"]]) == (said, list(fields))
+    assert (error["message"], [error["param"]]) == (message, list(fields))
 
 
 def test_a_servers_key_is_not_quoted(tmp_path):

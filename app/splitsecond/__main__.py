@@ -1,10 +1,10 @@
-"""The command's entry point. A kiosk starts its server by `python -m splitsecond`."""
+"""The command's entry point. A kiosk starts its server with `python -m splitsecond`."""
 
 import signal
 
 
 def main() -> None:
-    # Until a command has work to tidy up, Ctrl+C just ends the process. As an exception it
+    # Until a command has work to clean up, Ctrl+C just ends the process. As an exception it
     # would print a traceback, or be lost inside an import.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)

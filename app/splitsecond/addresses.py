@@ -11,7 +11,7 @@ from splitsecond.errors import PlainError
 
 
 def api_address(url: str) -> httpx2.URL:
-    """People give a server's root, its /v1, or a whole route. Each leads to the same place."""
+    """Return the base URL of a server's API, given its root, its /v1 or one of its routes."""
     try:
         address = httpx2.URL(url.strip() if "://" in url else f"http://{url.strip()}")
     except httpx2.InvalidURL:

@@ -1,4 +1,4 @@
-"""Telling watchers that something changed, without ever waiting for them."""
+"""Change notifications that never make the sender wait for a watcher."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Changes:
-    """A watcher is a flag, not a queue: a slow one catches up in one go, and holds no backlog."""
+    """Each watcher has a flag and no queue, so a slow watcher never builds a backlog."""
 
     def __init__(self) -> None:
         self._flags: set[asyncio.Event] = set()
@@ -28,7 +28,7 @@ class Changes:
             self._flags.remove(flag)
 
     async def follow(self, read: Callable[[], T]) -> AsyncIterator[T]:
-        """A value now, and after each change."""
+        """Yield what `read` returns now, and again after each change."""
         with self.watch() as changed:
             while True:
                 yield read()

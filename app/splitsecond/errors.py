@@ -2,15 +2,15 @@
 
 
 class PlainError(Exception):
-    """Says what happened and what to do next. It is shown without a traceback."""
+    """The message says what happened and what to do next, and is shown without a traceback."""
 
 
 class RefusalError(PlainError):
-    """What was asked is at fault, and asking again will not help."""
+    """The request is at fault, and asking again will not help."""
 
 
 class TooLargeError(RefusalError):
-    """It is past a stated limit."""
+    """The request exceeds a stated limit."""
 
 
 class FieldError(RefusalError):
@@ -18,4 +18,4 @@ class FieldError(RefusalError):
 
     def __init__(self, field: str, message: str) -> None:
         super().__init__(message)
-        self.field = field  # its path, such as "options.stop"
+        self.field = field  # This is a path, such as "options.stop".

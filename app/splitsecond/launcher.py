@@ -1,4 +1,4 @@
-"""Picking the engine that some settings call for, and running one outside a server."""
+"""The choice of an engine for some settings, and ways to run an engine outside a server."""
 
 import asyncio
 import itertools
@@ -33,24 +33,26 @@ def model_engine(
 
 @asynccontextmanager
 async def running(engine: LocalEngine | RemoteEngine) -> AsyncIterator[Engine]:
-    """It may not be ready yet. One that cannot start says so in its status."""
-    job = asyncio.create_task(engine.run())
+    """Run an engine during the block. Its status says when it is ready, or that it failed."""
+    task = asyncio.create_task(engine.run())
     try:
         yield engine
     finally:
-        job.cancel()
-        await asyncio.gather(job, return_exceptions=True)
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
 
 
 @dataclass(frozen=True)
 class LabLauncher:
-    settings: Callable[[], Settings]  # they follow the model in use
-    versus_key: str | None = None  # a page may name any address, and so gets no key to send there
-    _numbers: Iterator[int] = field(default_factory=lambda: itertools.cycle(range(1, 100)))
+    settings: Callable[[], Settings]  # The settings follow the model in use.
+    # This names the variable with the other server's key. A page may name any address, so a run
+    # that a page starts has none.
+    versus_key: str | None = None
+    _log_numbers: Iterator[int] = field(default_factory=lambda: itertools.cycle(range(1, 100)))
 
     def engine(self, overrides: EngineOverrides) -> AbstractAsyncContextManager[Engine]:
         settings = self.settings()
-        log_path = settings.data_dir / "lab" / f"engine-{next(self._numbers)}.log"
+        log_path = settings.data_dir / "lab" / f"engine-{next(self._log_numbers)}.log"
         return running(model_engine(overrides.apply(settings), log_path))
 
     def other_server(self, url: str, model: str | None) -> AbstractAsyncContextManager[Engine]:
@@ -58,23 +60,23 @@ class LabLauncher:
 
     @asynccontextmanager
     async def own_server(self) -> AsyncIterator[Engine]:
-        """In a process of its own, as the other is. With --remote, that server is ours."""
+        """Yield a client of --remote, or of our server in its own process, as the other has."""
         settings = self.settings()
         if settings.remote:
             async with _client(settings.remote) as client:
                 yield client
             return
         with tempfile.TemporaryDirectory(prefix="splitsecond-") as folder:
-            plain = Settings(
+            child_settings = Settings(
                 settings.model, settings.engine, ServerSettings(port=0), data_dir=Path(folder)
             )
-            async with spawn("splitsecond.cli.child_server", plain) as child:
-                report = await anext(child.reports(), None)
-                if not isinstance(report, Listening):
-                    raise PlainError(
-                        report.error if isinstance(report, Failed) else "Our own server crashed."
-                    )
-                async with _client(Remote(report.url, key_variable=None)) as client:
+            async with spawn("splitsecond.cli.child_server", child_settings) as child:
+                message = await anext(child.reports(), None)
+                if isinstance(message, Failed):
+                    raise PlainError(message.error)
+                if not isinstance(message, Listening):
+                    raise PlainError("Our own server crashed.")
+                async with _client(Remote(message.url, key_variable=None)) as client:
                     yield client
 
 

@@ -1,4 +1,4 @@
-"""Keeping the data folder from the machine's other accounts."""
+"""File modes that keep the data folder from the machine's other accounts."""
 
 import os
 import stat
@@ -23,9 +23,9 @@ def open_private(path: Path, mode: Literal["wb", "ab"], buffering: int = -1) -> 
 
 
 def make_private(folder: Path) -> None:
-    """Close the data folder and our files in it to others, as a copy or a restore may not have."""
+    """Deny others the data folder and our files in it. A copy or a restore may have opened them."""
     paths = [path for pattern in _OWN_FILES for path in folder.glob(pattern)]
     is_shared = folder.stat().st_mode & stat.S_ISVTX or folder.resolve() == Path.home().resolve()
     for path in paths if is_shared else [folder, *paths]:
-        with suppress(OSError):  # some file systems have no modes
+        with suppress(OSError):  # Some file systems have no modes.
             path.chmod(path.stat().st_mode & stat.S_IRWXU)

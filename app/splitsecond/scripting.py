@@ -18,11 +18,7 @@ from splitsecond.protocol.events import Emission, Event, Finished, Prefilled, St
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request, new_id
 from splitsecond.protocol.sampling_params import SamplingParams
-from splitsecond.settings import (
-    EngineOverrides,
-    Remote,
-    Settings,
-)
+from splitsecond.settings import EngineOverrides, Remote, Settings
 from splitsecond.timeline.following import follow, once_ready
 from splitsecond.timeline.timeline import Timeline
 from splitsecond.validation import checked
@@ -32,19 +28,19 @@ __all__ = ["Figures", "OpenEngine", "PlainError", "Reply", "open_engine"]
 OnPrefill = Callable[[int, int], object]
 
 
-class _Said(BaseModel, extra="forbid"):
+class _MessageArgument(BaseModel, extra="forbid"):
     role: Literal["system", "user", "assistant"]
-    content: str = Field(min_length=0)  # any rule makes it refuse half of a surrogate pair
+    content: str = Field(min_length=0)  # With any rule, pydantic refuses a lone surrogate.
 
 
-class _Asked(BaseModel):
-    messages: list[_Said] = Field(min_length=1)
+class _ReplyArguments(BaseModel):
+    messages: list[_MessageArgument] = Field(min_length=1)
     options: SamplingParams
 
 
 @dataclass
-class _Line:
-    """To the thread whose event loop runs the engine."""
+class _Connection:
+    """An engine, and the portal to the thread whose event loop runs it."""
 
     portal: BlockingPortal
     engine: Engine
@@ -52,17 +48,22 @@ class _Line:
 
 
 class Reply:
-    """Iterating gives its text as it comes. The model does not wait for a slow loop."""
+    """Iterate over a reply to get its text as it comes. The model does not wait for a slow loop."""
 
-    def __init__(self, line: _Line, request: Request, on_progress: OnPrefill | None) -> None:
-        self._line, self._request, self._on_progress = line, request, on_progress
+    def __init__(
+        self, connection: _Connection, request: Request, on_progress: OnPrefill | None
+    ) -> None:
+        self._connection = connection
+        self._request = request
+        self._on_progress = on_progress
         self._timeline = Timeline()
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
-        line.portal.start_task_soon(self._follow, system_clock())
+        connection.portal.start_task_soon(self._follow, system_clock())
 
     def __iter__(self) -> Iterator[str]:
         while not (end := self._timeline.finished):
-            self._timeline.add(event := self._events.get())
+            event = self._events.get()
+            self._timeline.add(event)
             round_ = self._timeline.first
             match event:
                 case Emission():
@@ -74,34 +75,34 @@ class Reply:
 
     @property
     def text(self) -> str:
-        """All of it, which this waits for."""
-        return self._whole().text
+        """Wait for the reply to end, and return all of its text."""
+        return self._wait().text
 
     @property
     def figures(self) -> Figures:
-        """Waits for the reply's end."""
-        return figures_of(self._whole())
+        """Wait for the reply to end, and return its figures."""
+        return figures_of(self._wait())
 
     def stop(self) -> None:
-        if self._line.is_open:
-            self._line.portal.call(self._line.engine.cancel, self._request.id)
+        if self._connection.is_open:
+            self._connection.portal.call(self._connection.engine.cancel, self._request.id)
 
-    def _whole(self) -> Timeline:
+    def _wait(self) -> Timeline:
         for _ in self:
             pass
         return self._timeline
 
     async def _follow(self, t0_ns: int) -> None:
         try:
-            async for event in follow(self._line.engine, self._request, Timeline(), t0_ns):
+            async for event in follow(self._connection.engine, self._request, Timeline(), t0_ns):
                 self._events.put(event)
-        except Exception as error:  # the script's thread is waiting for an end
+        except Exception as error:  # The script's thread is waiting for a final event.
             self._events.put(Finished(system_clock() - t0_ns, "error", str(error)))
 
 
 class OpenEngine:
-    def __init__(self, line: _Line) -> None:
-        self._line = line
+    def __init__(self, connection: _Connection) -> None:
+        self._connection = connection
 
     def reply(
         self,
@@ -110,15 +111,17 @@ class OpenEngine:
         on_progress: OnPrefill | None = None,
         **options: Any,
     ) -> Reply:
-        """`on_progress` gets how many of the prompt's new tokens are read, and their number."""
-        if not self._line.is_open:
+        """Start a reply. `on_progress` gets the prompt's new tokens: those read, and the total."""
+        if not self._connection.is_open:
             raise PlainError("This engine was closed at the end of its block.")
         chat = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
         if isinstance(options.get("stop"), str):
             options["stop"] = [options["stop"]]
-        asked = checked(TypeAdapter(_Asked), {"messages": chat, "options": options})
-        said = tuple(Message(said.role, said.content) for said in asked.messages)
-        return Reply(self._line, Request(new_id(), None, said, asked.options), on_progress)
+        arguments = checked(TypeAdapter(_ReplyArguments), {"messages": chat, "options": options})
+        prompt = tuple(Message(message.role, message.content) for message in arguments.messages)
+        return Reply(
+            self._connection, Request(new_id(), None, prompt, arguments.options), on_progress
+        )
 
 
 @contextmanager
@@ -130,15 +133,20 @@ def open_engine(
     threads: int | None = None,
     remote: str | None = None,
 ) -> Iterator[OpenEngine]:
-    """Waits until the model is ready. The arguments mean what the flags of their names do."""
-    chosen = {"model": model and str(model), "quant": quant, "context": context, "threads": threads}
-    usual = Settings(remote=Remote(remote) if remote else None)
-    settings = checked(TypeAdapter(EngineOverrides), chosen).apply(usual)
+    """Start an engine and wait until it is ready. Each argument means what its flag does."""
+    arguments = {
+        "model": model and str(model),
+        "quant": quant,
+        "context": context,
+        "threads": threads,
+    }
+    defaults = Settings(remote=Remote(remote) if remote else None)
+    settings = checked(TypeAdapter(EngineOverrides), arguments).apply(defaults)
     opening = running(model_engine(settings, settings.data_dir / "script.log"))
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(opening) as engine:
         portal.call(once_ready, engine)
-        line = _Line(portal, engine)
+        connection = _Connection(portal, engine)
         try:
-            yield OpenEngine(line)
+            yield OpenEngine(connection)
         finally:
-            line.is_open = False
+            connection.is_open = False

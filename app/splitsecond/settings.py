@@ -1,4 +1,4 @@
-"""What the person who starts the server chose."""
+"""The settings that a server or an engine starts with."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +17,8 @@ FlashAttention = Literal["auto", "on", "off"]
 
 STARTER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_CONTEXT_CAP = 8192
-MIN_CONTEXT, MAX_CONTEXT = 16, 2**24
+MIN_CONTEXT = 16
+MAX_CONTEXT = 2**24
 MAX_THREADS = 512
 MAX_CACHE_MB = 2**24
 ALL_LAYERS = 2**16
@@ -29,10 +30,10 @@ DEFAULT_MODELS_DIR = platformdirs.user_cache_path("splitsecond", appauthor=False
 @dataclass(frozen=True)
 class ModelChoice:
     name: str = STARTER_MODEL
-    quant: str | None = None  # in lower case: a `Quant`, or any tag of a GGUF repository
+    quant: str | None = None  # This is a `Quant` or any tag of a GGUF repository, in lower case.
     models_dir: Path = DEFAULT_MODELS_DIR
-    mmproj: Path | None = None  # its projector, if not the one beside it
-    chat_template: str | None = None  # in Jinja, in place of its own
+    mmproj: Path | None = None  # By default, the projector is the one beside the model.
+    chat_template: str | None = None  # This Jinja source replaces the model's own template.
 
     @property
     def is_exact(self) -> bool:
@@ -46,23 +47,23 @@ class ModelChoice:
 @dataclass(frozen=True)
 class CacheSettings:
     mode: CacheMode = "on"
-    memory_mb: int | None = None  # by default, it follows the machine's memory
+    memory_mb: int | None = None  # By default, this follows the machine's memory.
     disk_mb: int = 4000
-    folder: Path | None = None  # without one, nothing is parked on disk
+    folder: Path | None = None  # Without a folder, nothing is offloaded to disk.
 
 
 @dataclass(frozen=True)
 class DeviceSettings:
-    gpu_layers: int | None = None  # by default, all that fit
+    gpu_layers: int | None = None  # By default, all layers that fit go on the GPU.
     cpu_experts: bool = False
-    kv_cache: KvType | None = None  # by default F16, and F32 in the exact mode
+    kv_cache: KvType | None = None  # The default is F16, or F32 in the exact mode.
     flash_attention: FlashAttention = "auto"
-    memory_mb: int | None = None  # for a model; by default, what is available
+    memory_mb: int | None = None  # By default, a model may take all available memory.
 
 
 @dataclass(frozen=True)
 class IdleSettings:
-    """Seconds without work, after which the model is unloaded that far."""
+    """Idle times after which the context is freed (warm), and the weights too (cold)."""
 
     warm_after_s: float | None = None
     cold_after_s: float | None = None
@@ -75,14 +76,14 @@ class EngineSettings:
     exact: bool = False
     defaults: SamplingParams = SamplingParams()
     cache: CacheSettings = CacheSettings()
-    draft_model: str | None = None  # named as the model is
+    draft_model: str | None = None  # This takes the same forms as `ModelChoice.name`.
     devices: DeviceSettings = DeviceSettings()
 
 
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
 class EngineOverrides:
-    """Changes that take another engine. `None` leaves a setting as it is."""
+    """Changes to the settings that need a new engine. `None` leaves a setting as it is."""
 
     model: Annotated[str, Field(min_length=1)] | None = None
     quant: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")] | None = None
@@ -116,9 +117,9 @@ class Remote:
     """An OpenAI-compatible server. Its key stays in the environment, so nothing can store it."""
 
     url: str
-    model: str | None = None  # needed where it offers several
+    model: str | None = None  # This is needed if the server offers several.
     key_variable: str | None = "SPLITSECOND_REMOTE_KEY"
-    timeout_s: float = 60  # for the next piece of a reply
+    timeout_s: float = 60  # This limits the wait for each piece of a reply.
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,7 @@ class ServerSettings:
     token: str | None = None
     allowed_hosts: tuple[str, ...] = ()
     open_browser: bool = True
-    max_requests: int = 64  # with this many running or waiting, no more are taken
+    max_requests: int = 64  # With this many running or waiting, no more are taken.
 
 
 @dataclass(frozen=True)
@@ -136,14 +137,14 @@ class Settings:
     model: ModelChoice = ModelChoice()
     engine: EngineSettings = EngineSettings()
     server: ServerSettings = ServerSettings()
-    remote: Remote | None = None  # it answers in place of the model
+    remote: Remote | None = None  # A remote server answers in place of the model.
     data_dir: Path = DEFAULT_DATA_DIR
     theme: Path | None = None
-    replay: Path | None = None  # a trace or a folder of them, which answer in place of a model
+    replay: Path | None = None  # A trace, or a folder of traces, answers in place of the model.
     is_booth: bool = False
     booth_config: Path | None = None
     idle: IdleSettings = IdleSettings()
-    recalls_model: bool = False  # none was named, so the one that was last picked goes first
+    recalls_model: bool = False  # No model was named, so the last one picked is tried first.
     mcp_config: Path | None = None
 
     @property

@@ -26,31 +26,36 @@ AnyEvent = TypeVar("AnyEvent", bound=EngineEvent)
 
 
 class _Suspension(NamedTuple):
-    start_ns: int  # on the system's clock
-    running_ns: int  # where the running clock stood meanwhile
-    total_ns: int  # the length of this one and of all before it
+    start_ns: int  # This is on the system's clock.
+    running_ns: int  # The running clock stood at this value throughout.
+    total_ns: int  # This is the length of this suspension and all earlier ones.
 
 
 class RunningClock:
     def __init__(self, system: Clock, cpu_clock: Clock) -> None:
-        self._system, self._cpu_clock = system, cpu_clock
-        self._read_ns, self._cpu_ns = system(), cpu_clock()
+        self._system = system
+        self._cpu_clock = cpu_clock
+        self._read_ns = system()
+        self._cpu_ns = cpu_clock()
         self._suspensions = [_Suspension(0, 0, 0)]
         self._lock = threading.Lock()
 
     def __call__(self) -> int:
-        """Whichever thread reads it first after a suspension records that for all."""
+        """Read the clock. The first thread to read it after a suspension records the suspension."""
         with self._lock:
-            now_ns, cpu_ns = self._system(), self._cpu_clock()
-            gap_ns, used_ns = now_ns - self._read_ns, cpu_ns - self._cpu_ns
+            now_ns = self._system()
+            cpu_ns = self._cpu_clock()
+            gap_ns = now_ns - self._read_ns
+            used_ns = cpu_ns - self._cpu_ns
             total_ns = self._suspensions[-1].total_ns
             if gap_ns >= MIN_SUSPENSION_NS and used_ns < MAX_CPU_SHARE * gap_ns:
-                # It ran on after the last reading, but not for as long as a heartbeat.
+                # The process ran on after the last reading, but for at most one heartbeat.
                 start_ns = self._read_ns + max(1, min(used_ns, HEARTBEAT_NS))
                 running_ns = start_ns - total_ns
                 total_ns += now_ns - start_ns
                 self._suspensions.append(_Suspension(start_ns, running_ns, total_ns))
-            self._read_ns, self._cpu_ns = now_ns, cpu_ns
+            self._read_ns = now_ns
+            self._cpu_ns = cpu_ns
             return now_ns - total_ns
 
     def to_system(self, running_ns: int) -> int:
@@ -58,16 +63,16 @@ class RunningClock:
         return running_ns + self._suspensions[index - 1].total_ns
 
     def to_running(self, system_ns: int) -> int:
-        self()  # a suspension may have only just ended
+        self()  # A suspension may have only just ended.
         index = bisect_right(self._suspensions, system_ns, lo=1, key=lambda one: one.start_ns)
         latest = self._suspensions[index - 1]
         return max(latest.running_ns, system_ns - latest.total_ns)
 
     def suspended_between(self, start_ns: int, end_ns: int) -> int:
-        """Both instants are on the system's clock."""
+        """Return the time spent suspended between two instants on the system's clock."""
         return end_ns - start_ns - (self.to_running(end_ns) - self.to_running(start_ns))
 
-    def keep_reading(self) -> None:
+    def run_heartbeat(self) -> None:
         while True:
             time.sleep(HEARTBEAT_NS / NS_PER_S)
             self()
@@ -77,15 +82,16 @@ class RunningClock:
 def running_clock() -> RunningClock:
     """Return this process's clock. It knows of suspensions from the first call on."""
     clock = RunningClock(system_clock, time.process_time_ns)
-    threading.Thread(target=clock.keep_reading, daemon=True).start()
+    threading.Thread(target=clock.run_heartbeat, daemon=True).start()
     return clock
 
 
 class SuspensionMarker:
-    """Tells of each suspension during a request once, in the next event that has a field for it."""
+    """Reports each suspension of a request once, in the next event that has a field for it."""
 
     def __init__(self, clock: RunningClock, since_ns: int) -> None:
-        self._clock, self._since_ns = clock, since_ns
+        self._clock = clock
+        self._since_ns = since_ns
 
     def marked(self, event: AnyEvent) -> AnyEvent:
         if not isinstance(event, Prefilled | Emission | Finished):
@@ -97,8 +103,9 @@ class SuspensionMarker:
 
 @asynccontextmanager
 async def running_timeout(seconds: float | None) -> AsyncIterator[Callable[[float], None]]:
-    """Like `asyncio.timeout`, on the running clock. It yields a function that starts it afresh."""
-    clock, loop = running_clock(), asyncio.get_running_loop()
+    """Act as `asyncio.timeout` on the running clock, and yield a function that restarts it."""
+    clock = running_clock()
+    loop = asyncio.get_running_loop()
     timer: asyncio.TimerHandle | None = None
 
     def restart(left_s: float) -> None:

@@ -1,4 +1,4 @@
-"""The log, and progress: a bar on a screen, and a few plain lines in a log."""
+"""The log's format, and progress: a bar in a terminal, or a few plain lines in a file."""
 
 import logging
 import sys
@@ -22,7 +22,7 @@ class LogFormatter(logging.Formatter):
 
 @contextmanager
 def showing_progress(*, is_animated: bool = True) -> Iterator[OnLoading]:
-    """A bar that is not animated is drawn only when it is told of progress."""
+    """Yield a function that shows progress. Without animation, only a call redraws the bar."""
     console = Console(stderr=True)
     if not console.is_terminal:
         yield _Lines(console).show
@@ -34,7 +34,8 @@ def showing_progress(*, is_animated: bool = True) -> Iterator[OnLoading]:
         console=console,
         transient=True,
         auto_refresh=is_animated,
-        redirect_stdout=sys.stdout.isatty(),  # or what is meant for a file goes to the screen
+        # Redirection would send output that is meant for a file to the screen.
+        redirect_stdout=sys.stdout.isatty(),
     ) as progress:
         yield _Bar(progress).show
 
@@ -57,7 +58,7 @@ class _Bar:
 
 
 class _Lines:
-    """One line for each quarter of an activity."""
+    """Prints one line for each quarter of an activity."""
 
     def __init__(self, console: Console) -> None:
         self._console = console

@@ -1,4 +1,4 @@
-"""Checking JSON files and values, with errors that name the field, its limit and what was given."""
+"""Validation of JSON files and values, with plain errors that say where and what the fault is."""
 
 import json
 import re
@@ -16,7 +16,7 @@ MAX_QUOTED_CHARACTERS = 40
 
 T = TypeVar("T")
 
-# By pydantic's name for an error. Its context fills these in, with `given` and `size`.
+# The keys are pydantic's error types. An error's context, `given` and `size` fill the blanks.
 _RULES = {
     "missing": "is missing",
     "missing_argument": "is missing",
@@ -40,28 +40,28 @@ _RULES = {
     "json_invalid": "is not JSON: {error}",
     "recursion_loop": "is nested too deeply",
 }
-# By the first word of pydantic's name, for a value of the wrong type.
-_SCALARS = {
+# For a value of the wrong type, the keys are the first word of pydantic's error type.
+_QUOTED_TYPES = {
     "int": "a whole number",
     "float": "a number",
     "bool": "true or false",
     "datetime": "a date and time",
     "none": "null",
 }
-_OTHERS = {
+_UNQUOTED_TYPES = {
     **dict.fromkeys(("string", "path"), "text"),
     **dict.fromkeys(("list", "tuple", "set"), "a list"),
     **dict.fromkeys(("dict", "model", "dataclass"), "an object"),
 }
 _KINDS = {str: "text", int: "a number", float: "a number", list: "a list", dict: "an object"}
-_NAME_PATTERN = re.compile(r"\^\[A-Za-z0-9(?P<signs>[^]]+)\](\{1,(?P<most>\d+)\}|\+)\$")
+_NAME_PATTERN = re.compile(r"\^\[A-Za-z0-9(?P<signs>[^]]+)\](\{1,(?P<limit>\d+)\}|\+)\$")
 _PATTERN_STARTS = {
     "^data:image": "the data URL of a PNG or a JPEG",
     "^#": 'a colour such as "#ffb13b"',
     "^http": 'an address such as "http://192.168.1.20:8000/"',
 }
-_OWN_WORDS = ("value_error", "assertion_error")  # from this program's own validators
-# By their first bytes, the files that are most often given in place of JSON.
+_CUSTOM_ERRORS = ("value_error", "assertion_error")  # This program's own validators raise these.
+# These files are the ones most often given in place of JSON. The keys match their first bytes.
 _OTHER_FILES = {
     rb"PK\x03\x04|PK\x05\x06": "a zip archive. Unpack it first",
     rb"\x1f\x8b|BZh|\xfd7zXZ|7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd|.{257}ustar": (
@@ -76,19 +76,19 @@ _OTHER_FILES = {
 
 class Problem(NamedTuple):
     path: tuple[str, ...]
-    rule: str  # the rest of a sentence that starts with the field's name
-    kind: str  # pydantic's name for it
+    rule: str  # This completes a sentence that starts with the field's name.
+    kind: str  # This is pydantic's error type.
 
     @classmethod
     def first_in(cls, error: ValidationError) -> "Problem":
         return cls.of(error.errors()[0])
 
     @classmethod
-    def of(cls, found: ErrorDetails) -> "Problem":
-        path = tuple(str(key)[:MAX_KEY_CHARACTERS] for key in found["loc"])
-        if tag := found.get("ctx", {}).get("discriminator"):
+    def of(cls, details: ErrorDetails) -> "Problem":
+        path = tuple(str(key)[:MAX_KEY_CHARACTERS] for key in details["loc"])
+        if tag := details.get("ctx", {}).get("discriminator"):
             path += (tag.strip("'"),)
-        return cls(path, _rule(found), found["type"])
+        return cls(path, _rule(details), details["type"])
 
     @property
     def place(self) -> str:
@@ -96,12 +96,12 @@ class Problem(NamedTuple):
 
     @property
     def reason(self) -> str:
-        """The problem as a clause, for a message that has named the field already."""
-        return self.rule if self.kind in _OWN_WORDS else f"it {self.rule}"
+        """Return the problem as a clause, for a message that has named the field already."""
+        return self.rule if self.kind in _CUSTOM_ERRORS else f"it {self.rule}"
 
     @property
     def sentence(self) -> str:
-        has_subject = self.path and self.kind not in _OWN_WORDS
+        has_subject = self.path and self.kind not in _CUSTOM_ERRORS
         return f"{self.place} {self.rule}." if has_subject else f"{self}."
 
     def __str__(self) -> str:
@@ -109,7 +109,7 @@ class Problem(NamedTuple):
 
 
 def checked(adapter: TypeAdapter[T], value: object, before: str = "") -> T:
-    """Raises `FieldError`, whose message starts with `before`."""
+    """Validate a Python value. Raise a `FieldError` whose message starts with `before`."""
     try:
         return adapter.validate_python(value)
     except ValidationError as error:
@@ -118,6 +118,7 @@ def checked(adapter: TypeAdapter[T], value: object, before: str = "") -> T:
 
 
 def validated(adapter: TypeAdapter[T], value: object, what: str) -> T:
+    """Validate parsed JSON. Raise a `PlainError` that says where `what` is damaged."""
     try:
         return adapter.validate_json(orjson.dumps(value))
     except orjson.JSONEncodeError as error:
@@ -128,14 +129,14 @@ def validated(adapter: TypeAdapter[T], value: object, what: str) -> T:
 
 def parsed_json(data: bytes, what: str, advice: str) -> object:
     try:
-        # Unlike orjson, it reads Windows' marks and UTF-16. The hook lets other threads run.
-        # NaN stays text, to be refused with its place: as a float it would turn into null.
+        # Unlike orjson, json reads byte order marks and UTF-16. The hook lets other threads run.
+        # NaN stays text, so that it is refused with its place. As a float it would become null.
         return json.loads(data, object_hook=lambda fields: fields, parse_constant=str)
     except (ValueError, RecursionError) as error:
-        raise PlainError(f"{what} is {_fault(data, error)}. {advice}") from error
+        raise PlainError(f"{what} is {_json_fault(data, error)}. {advice}") from error
 
 
-def _fault(data: bytes, error: Exception) -> str:
+def _json_fault(data: bytes, error: Exception) -> str:
     for signature, kind in _OTHER_FILES.items():
         if re.match(signature, data, re.DOTALL):
             return f"not JSON, but {kind}"
@@ -167,10 +168,12 @@ def quoted(value: object) -> str:
     return text if len(text) <= MAX_QUOTED_CHARACTERS else f"{text[:MAX_QUOTED_CHARACTERS]}…"
 
 
-def _rule(found: ErrorDetails) -> str:
-    kind, value, context = found["type"], found["input"], found.get("ctx", {})
+def _rule(details: ErrorDetails) -> str:
+    kind = details["type"]
+    value = details["input"]
+    context = details.get("ctx", {})
     family = kind.partition("_")[0]
-    if kind in _OWN_WORDS:
+    if kind in _CUSTOM_ERRORS:
         return str(context["error"])
     if context.get("min_length") == 1:
         return "must not be empty"
@@ -180,11 +183,11 @@ def _rule(found: ErrorDetails) -> str:
         size = f"{len(value):,}" if isinstance(value, Sized) else "more"
         limits = {name: _limit(limit) for name, limit in context.items()}
         return _RULES[kind].format(**limits, given=quoted(context.get("tag", value)), size=size)
-    if family in _SCALARS:
-        return f"must be {_SCALARS[family]}, not {quoted(value)}"
-    if family in _OTHERS:
-        # It is not quoted, since a server's arguments or headers may hold a key.
-        return f"must be {_OTHERS[family]}, not {_kind_of(value)}"
+    if family in _QUOTED_TYPES:
+        return f"must be {_QUOTED_TYPES[family]}, not {quoted(value)}"
+    if family in _UNQUOTED_TYPES:
+        # The value is not quoted, since a server's arguments or headers may hold a key.
+        return f"must be {_UNQUOTED_TYPES[family]}, not {_kind_of(value)}"
     return f"cannot be {quoted(value)}"
 
 
@@ -202,7 +205,7 @@ def _kind_of(value: object) -> str:
 
 def _form_of(pattern: str) -> str:
     if name := _NAME_PATTERN.fullmatch(pattern):
-        count = f"1 to {name['most']}" if name["most"] else "made of"
+        count = f"1 to {name['limit']}" if name["limit"] else "made of"
         return f"{count} letters, digits or signs ({' '.join(name['signs'])})"
     forms = (form for start, form in _PATTERN_STARTS.items() if pattern.startswith(start))
     return next(forms, f"of the form {pattern}")

@@ -1,4 +1,4 @@
-"""Starting, failing to start, and ending."""
+"""How the server starts, fails to start, and ends."""
 
 import os
 import signal

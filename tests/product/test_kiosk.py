@@ -13,7 +13,7 @@ from splitsecond.cli.chromium import find_chromium
 from tests.support.commands import splitsecond
 
 
-def words_of(process):
+def command_line(process):
     return " ".join(process.cmdline())
 
 
@@ -31,7 +31,7 @@ def test_a_dead_server_or_window_is_started_again_and_both_end_with_the_kiosk(he
 
         def child(flag):
             living = (process for process in kiosk.process.children() if not has_ended(process))
-            return next((p for p in living if flag in words_of(p)), None)
+            return next((p for p in living if flag in command_line(p)), None)
 
         def is_on_screen():
             silent_s = get(f"{kiosk.url}/booth/pulse").json()["stand_silent_s"]
@@ -47,21 +47,23 @@ def test_a_dead_server_or_window_is_started_again_and_both_end_with_the_kiosk(he
         window.kill()
         wait_for(lambda: child("--kiosk") not in (None, window))
         wait_for(is_on_screen)
-        family = [child("--booth"), child("--kiosk")]
-    assert all(map(has_ended, family))
+        descendants = [child("--booth"), child("--kiosk")]
+    assert all(map(has_ended, descendants))
 
 
 @pytest.mark.parametrize("is_frozen", [False, True])
 def test_a_killed_kiosk_leaves_no_process_and_no_profile(headless, is_frozen):
     with running([COMMAND, "kiosk", "--replay", "--port", "0"], {"CHROMIUM": headless}) as kiosk:
         wait_for(lambda: get(f"{kiosk.url}/booth/pulse").json()["stand_silent_s"] is not None)
-        family = kiosk.process.children(recursive=True)
-        window = next(child for child in kiosk.process.children() if "--kiosk" in words_of(child))
-        [profile] = re.findall(r"--user-data-dir=(\S+)", words_of(window))
+        descendants = kiosk.process.children(recursive=True)
+        window = next(
+            child for child in kiosk.process.children() if "--kiosk" in command_line(child)
+        )
+        [profile] = re.findall(r"--user-data-dir=(\S+)", command_line(window))
         if is_frozen:
             window.send_signal(signal.SIGSTOP)
         kiosk.process.kill()
-        wait_for(lambda: all(map(has_ended, family)), timeout_s=30)
+        wait_for(lambda: all(map(has_ended, descendants)), timeout_s=30)
     assert not Path(profile).exists()
 
 

@@ -25,10 +25,10 @@ def test_a_missing_library_is_named(command, tiny_model, tmp_path):
         "check": ("check", *model, "--port", "0"),
     }[command]
     result = splitsecond(*arguments, LLAMA_CPP_LIB_PATH=str(tmp_path))
-    said = result.stdout if command == "check" else plain_error(result)
-    assert CAUSE in said
-    assert "Install it again" in said
-    assert "smaller" not in said
+    message = result.stdout if command == "check" else plain_error(result)
+    assert CAUSE in message
+    assert "Install it again" in message
+    assert "smaller" not in message
 
 
 def test_the_list_of_models_blames_an_unloadable_library(tiny_model, tmp_path, monkeypatch):

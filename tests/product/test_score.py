@@ -68,7 +68,7 @@ def test_a_model_needs_no_chat_template(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("data", "said"),
+    ("data", "message"),
     [
         (b" \n", "is empty"),
         (b"a", "single token"),
@@ -77,5 +77,5 @@ def test_a_model_needs_no_chat_template(tmp_path):
     ],
     ids=range(4),
 )
-def test_what_cannot_be_scored_says_why(q8_model, tmp_path, data, said):
-    assert said in plain_error(score(tmp_path, data, "--model", q8_model))
+def test_what_cannot_be_scored_says_why(q8_model, tmp_path, data, message):
+    assert message in plain_error(score(tmp_path, data, "--model", q8_model))

@@ -1,4 +1,4 @@
-"""The command line, with each command registered."""
+"""The Typer app, which registers the commands."""
 
 from typing import Any
 
@@ -18,15 +18,18 @@ _HELP = ("-h", "--help")
 
 class _Commands(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        # Typer has no flag whose value may be left out.
+        # Typer has no flag whose value may be left out, so a bare --replay is given one.
         if "--replay" in args:
             after = args.index("--replay") + 1
-            if "".join(args[after:][:1])[:1] in ("", "-"):
+            value = args[after] if after < len(args) else ""
+            if not value or value.startswith("-"):
                 args = [*args[:after], BUNDLED_NAME, *args[after:]]
         # These commands take the server's flags after their name, and Typer wants them before.
-        if args and args[0] in COMMANDS_WITH_SERVER_FLAGS and not set(args) & set(_HELP):
+        wants_help = any(arg in _HELP for arg in args)
+        if args and args[0] in COMMANDS_WITH_SERVER_FLAGS and not wants_help:
             args = [*args[1:], args[0]]
-        ctx.meta["server_flags"], ctx.meta["first_word"] = args[:-1], "".join(args[:1])
+        ctx.meta["server_flags"] = args[:-1]
+        ctx.meta["first_word"] = args[0] if args else ""
         return super().parse_args(ctx, args)
 
 
@@ -34,7 +37,7 @@ app = typer.Typer(
     cls=_Commands,
     add_completion=False,
     pretty_exceptions_enable=False,
-    rich_markup_mode=None,  # its tables cut long defaults short
+    rich_markup_mode=None,  # Rich's tables cut long defaults short.
     context_settings={"help_option_names": _HELP},
 )
 app.callback(invoke_without_command=True)(serve)

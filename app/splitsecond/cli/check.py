@@ -1,9 +1,9 @@
-"""The morning's checks, for the flags that the booth will get. Nothing is downloaded."""
+"""`splitsecond check`, which tests a machine with a booth's flags. Nothing is downloaded."""
 
 import asyncio
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -36,8 +36,10 @@ from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.server import listen
 
 GB = 10**9
-MEMORY_BESIDE_MODEL = GB  # the cache, the server and a browser
+OVERHEAD_BYTES = GB  # The cache, the server and a browser need this beside the model.
 MIN_DISK = GB // 2
+TRIAL_TOKENS = 32
+TRIAL_TIMEOUT_S = 300
 
 
 @dataclass(frozen=True)
@@ -47,14 +49,27 @@ class Finding:
     advice: str = ""
 
 
-async def run_checks(settings: Settings, say: Callable[[str], object]) -> bool:
+class TooLongError(PlainError):
+    """One of the booth's prompts does not fit in the context."""
+
+
+def check(command: typer.Context) -> None:
+    """See whether this machine is ready to be a booth. Takes the server's flags."""
+    if failures := run(_print_findings(command.obj)):
+        typer.echo(f"Not ready: {units.counted(failures, 'check')} failed.")
+        raise typer.Exit(1)
+    typer.echo("Ready.")
+
+
+async def _print_findings(settings: Settings) -> int:
+    """Print each finding as it comes, and return the number of failures."""
     failures = 0
     async for name, finding in _findings(settings):
-        failures += finding.verdict == "FAIL"
+        if finding.verdict == "FAIL":
+            failures += 1
         lines = [*finding.fact.splitlines(), *finding.advice.splitlines()]
-        say(f"{finding.verdict:5} {name:9} " + f"\n{'':16}".join(map(inert, lines)))
-    say(f"Not ready: {units.counted(failures, 'check')} failed." if failures else "Ready.")
-    return not failures
+        typer.echo(f"{finding.verdict:5} {name:9} " + f"\n{'':16}".join(map(inert, lines)))
+    return failures
 
 
 async def _findings(settings: Settings) -> AsyncIterator[tuple[str, Finding]]:
@@ -64,14 +79,16 @@ async def _findings(settings: Settings) -> AsyncIterator[tuple[str, Finding]]:
     yield "Disk", await asyncio.to_thread(_disk, settings.data_dir)
     yield "Port", _port(settings)
     battery = psutil.sensors_battery()
-    yield "Power", power(*((battery.percent, battery.power_plugged) if battery else (None, None)))
+    yield "Power", power(battery.percent, battery.power_plugged) if battery else power(None, None)
     yield "Browser", _browser()
     config = BoothConfig()
     if settings.booth_config:
         config, finding = _booth_config(settings.booth_config)
         yield "Settings", finding
-    no_model = Finding("skip", "There is no model to try.")
-    yield "Reply", await _reply(settings, config) if path or settings.remote else no_model
+    if path or settings.remote:
+        yield "Reply", await _reply(settings, config)
+    else:
+        yield "Reply", Finding("skip", "There is no model to try.")
 
 
 def _model(settings: Settings) -> tuple[Path | None, Finding]:
@@ -86,8 +103,8 @@ def _model(settings: Settings) -> tuple[Path | None, Finding]:
         return None, Finding("FAIL", str(error), "Fetch it again, or choose another --model.")
     if path:
         return path, Finding("ok", f"{path.name}, {_size_of(path) / GB:.2f} GB, needs no network.")
-    command = f"splitsecond pull {choice.name}{f' --quant {choice.quant}' if choice.quant else ''}"
-    advice = f"While there is a network, run: {command}"
+    quant_flag = f" --quant {choice.quant}" if choice.quant else ""
+    advice = f"While there is a network, run: splitsecond pull {choice.name}{quant_flag}"
     return None, Finding("FAIL", f"{choice.name} is not cached in {choice.models_dir}.", advice)
 
 
@@ -104,7 +121,7 @@ def _size_of(model: Path) -> int:
 
 
 def memory(model_bytes: int, available_bytes: int) -> Finding:
-    needed = model_bytes + MEMORY_BESIDE_MODEL
+    needed = model_bytes + OVERHEAD_BYTES
     fact = f"{available_bytes / GB:.1f} GB is available, and about {needed / GB:.1f} GB is needed."
     if available_bytes >= needed:
         return Finding("ok", fact)
@@ -163,7 +180,7 @@ def _booth_config(path: Path) -> tuple[BoothConfig, Finding]:
 
 async def _reply(settings: Settings, config: BoothConfig) -> Finding:
     try:
-        timeline = await trial_reply(settings, config.prompts)
+        timeline = await _trial_reply(settings, config.prompts)
     except TooLongError as error:
         return Finding("FAIL", str(error), "Shorten it in --booth-config, or raise --context.")
     except PlainError as error:
@@ -173,7 +190,8 @@ async def _reply(settings: Settings, config: BoothConfig) -> Finding:
         f"First token after {units.duration(timeline.ttft_ms)}, then "
         f"{units.counted(timeline.tokens, 'token')} at {rate}."
     )
-    if (pace := times_reading_pace(timeline)) is not None and pace < 1:
+    pace = times_reading_pace(timeline)
+    if pace is not None and pace < 1:
         advice = (
             "That is slower than people read. Close other programs, or choose a smaller --model."
         )
@@ -181,45 +199,36 @@ async def _reply(settings: Settings, config: BoothConfig) -> Finding:
     return Finding("ok", fact)
 
 
-TOKENS = 32
-TIMEOUT_S = 300
-
-
-async def trial_reply(settings: Settings, prompts: Prompts) -> Timeline:
-    """To a quick question. Raises `PlainError` if it fails, or if a page would not fit."""
-    log_path = settings.data_dir / "check.log"  # a server has the other
+async def _trial_reply(settings: Settings, prompts: Prompts) -> Timeline:
+    """Start the model, time its reply to a quick prompt, and check that the long prompts fit."""
+    log_path = settings.data_dir / "check.log"  # A running server may be writing engine.log.
     try:
-        async with running(model_engine(settings, log_path)) as engine, asyncio.timeout(TIMEOUT_S):
-            return await _try(engine, prompts)
+        async with (
+            running(model_engine(settings, log_path)) as engine,
+            asyncio.timeout(TRIAL_TIMEOUT_S),
+        ):
+            return await _ask_all(engine, prompts)
     except TimeoutError as error:
-        raise PlainError(f"No reply came in {TIMEOUT_S} s. Try a smaller --model.") from error
+        raise PlainError(f"No reply came in {TRIAL_TIMEOUT_S} s. Try a smaller --model.") from error
 
 
-class TooLongError(PlainError):
-    pass
-
-
-async def _try(engine: Engine, prompts: Prompts) -> Timeline:
+async def _ask_all(engine: Engine, prompts: Prompts) -> Timeline:
     is_local = isinstance((await once_ready(engine)).model, ModelInfo)
-    options = SamplingParams(max_tokens=TOKENS, ignore_eos=is_local or None)
+    params = SamplingParams(max_tokens=TRIAL_TOKENS, ignore_eos=is_local or None)
     system = [Message("system", prompts.system)] if prompts.system.strip() else []
-    timed = await _ask(engine, "quick", [*system, Message("user", prompts.quick[0])], options)
-    for name, reading in (("long", prompts.long), ("race", prompts.race)):
-        text = as_prompt(reading.question, (Attachment("Page", reading.page),))
+    timeline = await _ask(engine, "quick", [*system, Message("user", prompts.quick[0])], params)
+    for name, prompt in (("long", prompts.long), ("race", prompts.race)):
+        text = as_prompt(prompt.question, (Attachment("Page", prompt.page),))
         await _ask(engine, name, [*system, Message("user", text)], SamplingParams(max_tokens=1))
-    return timed
-
-
-async def _ask(
-    engine: Engine, name: str, messages: Sequence[Message], options: SamplingParams
-) -> Timeline:
-    request = Request(name, "check", tuple(messages), options)
-    timeline = await whole_reply(engine, request, system_clock())
-    if (end := timeline.finished) and end.error:
-        raise TooLongError(f"prompts.{name}: {end.error}") if end.refused else PlainError(end.error)
     return timeline
 
 
-def check(command: typer.Context) -> None:
-    """See whether this machine is ready to be a booth. Takes the server's flags."""
-    raise typer.Exit(0 if run(run_checks(command.obj, typer.echo)) else 1)
+async def _ask(
+    engine: Engine, name: str, messages: Sequence[Message], params: SamplingParams
+) -> Timeline:
+    request = Request(name, "check", tuple(messages), params)
+    timeline = await whole_reply(engine, request, system_clock())
+    end = timeline.finished
+    if end and end.error:
+        raise TooLongError(f"prompts.{name}: {end.error}") if end.refused else PlainError(end.error)
+    return timeline

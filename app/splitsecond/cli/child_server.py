@@ -1,4 +1,4 @@
-"""A server as a child process, for the lab to measure over HTTP. It ends with its parent."""
+"""A server run as a child process, which the lab measures over HTTP. It ends with its parent."""
 
 import asyncio
 import sys

@@ -1,4 +1,4 @@
-"""Finding a Chromium on this machine, and having it draw the same pixels every time."""
+"""The search for a Chromium on this machine, and the flags that make its pixels repeatable."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""A booth's server and its full-screen window, each started again if it dies or stops answering."""
+"""`splitsecond kiosk`, which restarts a booth's server or window if it dies or falls silent."""
 
 import asyncio
 import logging
@@ -23,132 +23,145 @@ from splitsecond.errors import PlainError
 from splitsecond.settings import Settings
 from splitsecond.web.server import listen, url_of
 
-LOOK_S = 0.5
-TIMEOUT_S = 30  # for a process that is alive, but silent
-LAST_WORDS_S = 5
+POLL_S = 0.5
+PULSE_TIMEOUT_S = 2
+SILENCE_TIMEOUT_S = 30  # A process that is alive, but silent for this long, is restarted.
+EXIT_TIMEOUT_S = 5
+MIN_WINDOW_LIFE_S = 5  # A window that closes sooner probably has no display.
 
 _WINDOW_FLAGS = (
     *("--kiosk", "--incognito", "--no-first-run", "--no-default-browser-check", "--noerrdialogs"),
     *("--disable-pinch", "--overscroll-history-navigation=0", "--disable-features=Translate"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-    *("--no-proxy-server", "--password-store=basic"),  # a keyring would ask to be unlocked
+    *("--no-proxy-server", "--password-store=basic"),  # A keyring would ask to be unlocked.
 )
 
 log = logging.getLogger(__name__)
 
 
-PULSE_TIMEOUT_S = 2
+def kiosk(command: typer.Context) -> None:
+    """Run a booth in a full-screen window, and keep both alive. Takes the server's flags."""
+    run(_run_kiosk(command.obj, command.meta["server_flags"]))
 
 
 class Pulse:
+    """When the server and the window's page were last known to work, by this process's clock."""
+
     def __init__(self, url: str) -> None:
         self.has_answered = False
         self.is_answering = asyncio.Event()
         self._url = f"{url}booth/pulse"
-        self._stand_heard = self._server_missed = 0.0
+        self._page_seen_s = 0.0
+        self._server_missed_s = 0.0
 
-    async def take(self) -> bool:
-        """Whether the server answered."""
+    async def poll(self) -> bool:
+        """Ask the server when it last heard from the page. Return whether it answered."""
         try:
-            async with httpx2.AsyncClient(trust_env=False, verify=False) as client:  # plain HTTP
+            # The server speaks plain HTTP, so there is no need to load certificates.
+            async with httpx2.AsyncClient(trust_env=False, verify=False) as client:
                 response = (await client.get(self._url, timeout=PULSE_TIMEOUT_S)).raise_for_status()
         except httpx2.HTTPError:
             self.is_answering.clear()
-            self._server_missed = time.monotonic()
+            self._server_missed_s = time.monotonic()
             return False
-        if (silent_s := response.json()["stand_silent_s"]) is not None:
-            self._stand_heard = time.monotonic() - silent_s
+        silent_s = response.json()["stand_silent_s"]
+        if silent_s is not None:
+            self._page_seen_s = time.monotonic() - silent_s
         self.has_answered = True
         self.is_answering.set()
         return True
 
-    def has_heard_stand(self, since: float) -> bool:
-        return self._stand_heard > since
+    def has_seen_page(self, since_s: float) -> bool:
+        return self._page_seen_s > since_s
 
-    def stand_silence_s(self, since: float) -> float:
-        """Time without a server to hear it is not the page's fault."""
-        return time.monotonic() - max(since, self._stand_heard, self._server_missed)
+    def page_silence_s(self, since_s: float) -> float:
+        """Return how long the page has been silent while the server was answering."""
+        return time.monotonic() - max(since_s, self._page_seen_s, self._server_missed_s)
 
 
-async def run_kiosk(settings: Settings, server_flags: Sequence[str]) -> None:
-    """Until a signal ends it. A mistake that shows at the first start ends it too."""
+async def _run_kiosk(settings: Settings, server_flags: Sequence[str]) -> None:
+    """Run until a signal comes. Raise `PlainError` if the server fails at its first start."""
     from wakepy import keep  # The server imports this module, and has no use for wakepy.
 
     if not (browser := find_chromium()):
         raise PlainError("A kiosk needs Chromium or Chrome. Install it, or name it in CHROMIUM.")
-    read_config(settings.booth_config)
+    read_config(settings.booth_config)  # This raises if the file has a mistake.
     with listen(settings.server, is_booth=True) as listener:
-        url, port = url_of(listener), listener.getsockname()[1]  # a restart must keep the port
+        url = url_of(listener)
+        port = listener.getsockname()[1]  # A restarted server must keep the port.
     server = [sys.executable, "-P", "-m", "splitsecond", *server_flags]
     server += ["--booth", "--no-browser", "--port", str(port)]
     pulse = Pulse(url)
     with keep.presenting(on_fail=_cannot_keep_awake):
         log.info("The kiosk is at %s (Ctrl+C here to quit)", url)
-        loop, signalled = asyncio.get_running_loop(), asyncio.Event()
-        for ending in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(ending, lambda *_: loop.call_soon_threadsafe(signalled.set))
-        jobs: list[asyncio.Task[object]] = [
+        loop = asyncio.get_running_loop()
+        signalled = asyncio.Event()
+        for signal_number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(signal_number, lambda *_: loop.call_soon_threadsafe(signalled.set))
+        tasks: list[asyncio.Task[object]] = [
             asyncio.create_task(_keep_server(server, pulse)),
             asyncio.create_task(_keep_window(browser, f"{url}booth", pulse)),
             asyncio.create_task(signalled.wait()),
         ]
-        done, pending = await asyncio.wait(jobs, return_when=asyncio.FIRST_COMPLETED)
-        for job in pending:
-            job.cancel()
-        await asyncio.wait(jobs)
+        done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in pending:
+            task.cancel()
+        await asyncio.wait(tasks)
         await done.pop()
 
 
 async def _keep_server(command: Sequence[str], pulse: Pulse) -> None:
     while True:
         async with _running(command) as server:
-            heard = time.monotonic()
-            while server.returncode is None and time.monotonic() - heard < TIMEOUT_S:
-                if await pulse.take():
-                    heard = time.monotonic()
-                await asyncio.sleep(LOOK_S)
+            answered_s = time.monotonic()
+            while server.returncode is None and time.monotonic() - answered_s < SILENCE_TIMEOUT_S:
+                if await pulse.poll():
+                    answered_s = time.monotonic()
+                await asyncio.sleep(POLL_S)
         if not pulse.has_answered:
             raise PlainError("The booth's server did not start. Mend what it says above.")
         log.warning("The server has stopped, and is started again.")
-        await asyncio.sleep(LOOK_S)
+        await asyncio.sleep(POLL_S)
 
 
 async def _keep_window(browser: str, url: str, pulse: Pulse) -> None:
-    """A tab that has crashed, frozen or left the booth is no longer heard by the server."""
-    as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    """Reopen the window if it closes, or if its page crashes, freezes or leaves the booth."""
+    root_flags = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     while True:
         await pulse.is_answering.wait()
-        began = time.monotonic()
+        opened_s = time.monotonic()
         with tempfile.TemporaryDirectory(
             prefix="splitsecond-", ignore_cleanup_errors=True
         ) as profile:
-            command = [browser, *_WINDOW_FLAGS, *as_root, f"--user-data-dir={profile}", url]
+            command = [browser, *_WINDOW_FLAGS, *root_flags, f"--user-data-dir={profile}", url]
             # A crash dump holds some of the page's memory, so it must go with the profile.
             env = os.environ | {"BREAKPAD_DUMP_LOCATION": profile}
             opening = _running(command, profile, env=env, stdout=DEVNULL, stderr=DEVNULL)
             async with opening as window:
-                while window.returncode is None and pulse.stand_silence_s(began) < TIMEOUT_S:
+                while (
+                    window.returncode is None and pulse.page_silence_s(opened_s) < SILENCE_TIMEOUT_S
+                ):
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(window.wait(), LOOK_S)
-        if time.monotonic() - began > LAST_WORDS_S or pulse.has_heard_stand(began):
+                        await asyncio.wait_for(window.wait(), POLL_S)
+        if time.monotonic() - opened_s > MIN_WINDOW_LIFE_S or pulse.has_seen_page(opened_s):
             log.warning("The window has closed or stopped, and is opened again.")
         else:
             log.warning("%s closed at once. Is there a display? Trying again.", browser)
-            await asyncio.sleep(LAST_WORDS_S)
+            await asyncio.sleep(MIN_WINDOW_LIFE_S)
 
 
 @asynccontextmanager
 async def _running(command: Sequence[str], *folders: str, **options: Any) -> AsyncIterator[Process]:
-    """The program ends with the block, or with this process. Its `folders` are then removed."""
-    reaping = (sys.executable, "-P", "-m", "splitsecond.child.reaper", *folders)
-    reaper = await asyncio.create_subprocess_exec(*reaping, stdin=PIPE, process_group=0)
+    """Run a program until the block or this process ends, and then remove the given folders."""
+    reaper_command = (sys.executable, "-P", "-m", "splitsecond.child.reaper", *folders)
+    reaper = await asyncio.create_subprocess_exec(*reaper_command, stdin=PIPE, process_group=0)
     assert reaper.stdin
     async with AsyncExitStack() as stack:
         try:
             process = await asyncio.create_subprocess_exec(
                 *command, stdin=DEVNULL, process_group=reaper.pid, **options
             )
-            stack.push_async_callback(end, process, LAST_WORDS_S)  # The reaper may have died.
+            stack.push_async_callback(end, process, EXIT_TIMEOUT_S)  # The reaper may have died.
         except OSError as error:
             raise PlainError(f"Cannot start {command[0]}: {error.strerror}.") from error
         finally:
@@ -159,8 +172,3 @@ async def _running(command: Sequence[str], *folders: str, **options: Any) -> Asy
 
 def _cannot_keep_awake(_result: object) -> None:
     log.warning("The system refused to stay awake. Turn off sleep and the screen lock by hand.")
-
-
-def kiosk(command: typer.Context) -> None:
-    """Run a booth in a full-screen window, and keep both alive. Takes the server's flags."""
-    run(run_kiosk(command.obj, command.meta["server_flags"]))

@@ -1,4 +1,4 @@
-"""The lab's command. A choice that is left out is the experiment's own default."""
+"""`splitsecond lab`, which runs an experiment and keeps its results, however the run ends."""
 
 import asyncio
 import os
@@ -36,22 +36,31 @@ from splitsecond.terminal import showing_progress
 from splitsecond.web.lab.views import standalone_report
 from splitsecond.web.templating import Templates
 
-_CHOICES = {name for plan in EXPERIMENTS.values() for name in plan.model_fields}
+PIPE_WIDTH = 120  # Output that goes to a file or a pipe has this many columns.
+
+_CHOICES = {name for experiment in EXPERIMENTS.values() for name in experiment.model_fields}
+
+
+@dataclass(frozen=True)
+class Outputs:
+    json: Path | None
+    csv: Path | None
+    html: Path | None
 
 
 def _choice(name: str, meaning: str, metavar: str = "N") -> Any:
-    """Its help names the experiments that take it, each with its default."""
+    """Declare an option whose help names the experiments that take it, each with its default."""
     uses = [
-        f"{plan.name}{_shown(field.default)}"
-        for plan in EXPERIMENTS.values()
-        if (field := plan.model_fields.get(name))
+        f"{experiment.name}{_default_note(experiment.model_fields[name].default)}"
+        for experiment in EXPERIMENTS.values()
+        if name in experiment.model_fields
     ]
     return typer.Option(
         f"--{name.replace('_', '-')}", metavar=metavar, help=f"{meaning} For {'; '.join(uses)}."
     )
 
 
-def _shown(default: object) -> str:
+def _default_note(default: object) -> str:
     text = ",".join(map(str, default)) if isinstance(default, tuple) else default
     return "" if default is None else f" ({text})"
 
@@ -91,35 +100,26 @@ def lab(
     """Run an experiment, print what it found, and keep it for the /lab page."""
     if name not in EXPERIMENTS:
         raise typer.BadParameter(f"give one of {', '.join(EXPERIMENTS)}.", param_hint="NAME")
+    # A choice that is left out takes the experiment's own default.
     choices = {
         key: command.params[key] for key in _CHOICES if command.params[key] not in (None, (), [])
     }
     try:
-        plan = EXPERIMENTS[name].of(choices)
+        experiment = EXPERIMENTS[name].of(choices)
     except PlainError as error:
         raise typer.BadParameter(str(error)) from error
-    run(_run_lab(plan, flags.settings(), Outputs(json, csv, html)))
+    run(_run_lab(experiment, flags.settings(), Outputs(json, csv, html)))
 
 
-UNSEEN_WIDTH = 120  # of output that goes to a file or a pipe
-
-
-@dataclass(frozen=True)
-class Outputs:
-    json: Path | None
-    csv: Path | None
-    html: Path | None
-
-
-async def _run_lab(plan: Experiment, settings: Settings, outputs: Outputs) -> None:
+async def _run_lab(experiment: Experiment, settings: Settings, outputs: Outputs) -> None:
+    # A run may take long, so a bad path is refused first.
     for path in filter(None, astuple(outputs)):
         _require_writable(path)
-    run_store, launcher = (
-        RunStore(settings.data_dir / "lab"),
-        LabLauncher(lambda: settings, VERSUS_KEY),
-    )
+    run_store = RunStore(settings.data_dir / "lab")
+    launcher = LabLauncher(lambda: settings, VERSUS_KEY)
     lab_runner = LabRunner(run_store, launcher, system_clock, partial(datetime.now, UTC))
-    run, loop = lab_runner.start(plan), asyncio.get_running_loop()
+    lab_run = lab_runner.start(experiment)
+    loop = asyncio.get_running_loop()
     signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(lab_runner.interrupt))
     try:
         with showing_progress(is_animated=False) as show:
@@ -130,14 +130,13 @@ async def _run_lab(plan: Experiment, settings: Settings, outputs: Outputs) -> No
     finally:
         await lab_runner.stop()
         if lab_runner.is_latest_kept:
-            _print(run)
-            _write(run, outputs)
-    if run.state != "done":
-        raise PlainError(run.error or "The run was stopped.")
+            _print(lab_run)
+            _write(lab_run, outputs)
+    if lab_run.state != "done":
+        raise PlainError(lab_run.error or "The run was stopped.")
 
 
 def _require_writable(path: Path) -> None:
-    """Before the run, which may take long."""
     if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
         raise PlainError(f"Cannot write {path}. Is it a file, in a folder that exists?")
 
@@ -149,9 +148,8 @@ def _write(run: LabRun, outputs: Outputs) -> None:
         if outputs.csv:
             outputs.csv.write_bytes(samples_table(run).encode())
         if outputs.html:
-            outputs.html.write_bytes(
-                standalone_report(Templates(is_starter_model=False), run).encode()
-            )
+            page = standalone_report(Templates(is_starter_model=False), run)
+            outputs.html.write_bytes(page.encode())
     except OSError as error:
         raise PlainError(f"Cannot write {error.filename}: {error.strerror}.") from error
 
@@ -159,7 +157,7 @@ def _write(run: LabRun, outputs: Outputs) -> None:
 def _print(run: LabRun) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
-        console.width = UNSEEN_WIDTH
+        console.width = PIPE_WIDTH
     report = report_of(run)
     console.print(
         f"{run.lab}: {run.state} after {run.took_s:.0f} s, kept as {run.id}", style="bold"

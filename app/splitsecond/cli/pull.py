@@ -1,4 +1,4 @@
-"""`splitsecond pull`."""
+"""`splitsecond pull`, which fetches a model without starting it."""
 
 from typing import Annotated
 
@@ -7,10 +7,7 @@ import typer
 from splitsecond import main
 from splitsecond.cli.flags import MODEL_HELP, ModelsDirFlag, QuantFlag
 from splitsecond.cli.runner import run
-from splitsecond.settings import (
-    DEFAULT_MODELS_DIR,
-    ModelChoice,
-)
+from splitsecond.settings import DEFAULT_MODELS_DIR, ModelChoice
 
 
 def pull(

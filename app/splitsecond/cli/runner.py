@@ -1,4 +1,4 @@
-"""Running a command's coroutine, so that Ctrl+C and plain errors end it without a traceback."""
+"""The runner of a command's coroutine. Ctrl+C and a `PlainError` end it without a traceback."""
 
 import asyncio
 import signal
@@ -12,8 +12,8 @@ import typer
 from splitsecond.errors import PlainError
 from splitsecond.escapes import inert
 
-EXIT_STATUS = 128 + signal.SIGINT
-MAX_TIDYING_S = 5
+INTERRUPTED_STATUS = 128 + signal.SIGINT
+CLEANUP_TIMEOUT_S = 5
 
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ def run(work: Coroutine[None, None, T]) -> T:
         try:
             return runner.get_loop().run_until_complete(task)
         except asyncio.CancelledError as error:
-            raise typer.Exit(EXIT_STATUS) from error
+            raise typer.Exit(INTERRUPTED_STATUS) from error
         except PlainError as error:
             typer.echo(inert(f"splitsecond: {error}"), err=True)
             raise typer.Exit(1) from error
@@ -34,11 +34,13 @@ def run(work: Coroutine[None, None, T]) -> T:
 
 @contextmanager
 def _cancelling_on_ctrl_c(task: asyncio.Task[Any]) -> Iterator[None]:
-    """Further presses are ignored for a few seconds, and then end the process at once.
+    """Cancel the task at the first Ctrl+C, and give it a few seconds to clean up.
 
-    asyncio's own handler would raise the second one wherever the tidying has got to.
+    A press during those seconds is ignored, and a later one ends the process at once.
+    asyncio's own handler would raise the second press in the middle of the cleanup.
     """
-    loop, first_press_s = task.get_loop(), None
+    loop = task.get_loop()
+    first_press_s = None
 
     def interrupt(*_: object) -> None:
         nonlocal first_press_s
@@ -46,14 +48,14 @@ def _cancelling_on_ctrl_c(task: asyncio.Task[Any]) -> Iterator[None]:
             first_press_s = time.monotonic()
             if not task.done():
                 loop.call_soon_threadsafe(task.cancel)
-        elif time.monotonic() - first_press_s > MAX_TIDYING_S:
+        elif time.monotonic() - first_press_s > CLEANUP_TIMEOUT_S:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
             signal.raise_signal(signal.SIGINT)
 
-    before = signal.getsignal(signal.SIGINT)
-    if before != signal.SIG_IGN:  # A shell's background job must go on ignoring it.
+    previous_handler = signal.getsignal(signal.SIGINT)
+    if previous_handler != signal.SIG_IGN:  # A shell's background job must keep ignoring Ctrl+C.
         signal.signal(signal.SIGINT, interrupt)
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, before)
+        signal.signal(signal.SIGINT, previous_handler)

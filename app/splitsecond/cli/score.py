@@ -1,11 +1,11 @@
-"""`splitsecond score`."""
+"""`splitsecond score`, which scores a file in a child process and prints each token's score."""
 
 import logging
 import math
 import sys
 from io import TextIOWrapper
 from pathlib import Path
-from typing import Annotated, Protocol, cast
+from typing import Annotated, cast
 
 import orjson
 import typer
@@ -41,39 +41,12 @@ from splitsecond.settings import (
 )
 from splitsecond.terminal import showing_progress
 
+MAX_CHARACTERS = 2_000_000
 
-def score(
-    file: Annotated[Path, typer.Argument(help="A text file or a PDF.")],
-    model: ModelFlag = None,
-    quant: QuantFlag = None,
-    context: ContextFlag = None,
-    threads: ThreadsFlag = None,
-    gpu_layers: GpuLayersFlag = None,
-    code_page: Annotated[str, flag("code-page", "For a file that is not Unicode.")] = WESTERN,
-    json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
-    data_dir: DataDirFlag = DEFAULT_DATA_DIR,
-    models_dir: ModelsDirFlag = DEFAULT_MODELS_DIR,
-) -> None:
-    """Print each token's log-probability, and the text's perplexity."""
-    text = run(text_of(file.expanduser(), code_page))
-    last = None if model or quant else read_pick(data_dir.expanduser())
-    pick = last or Picked(model or STARTER_MODEL, quant)
-    choice = ModelChoice(pick.model, pick.quant, models_dir.expanduser())
-    devices = DeviceSettings(gpu_layers)
-    settings = EngineSettings(context, threads, choice.is_exact, devices=devices)
-    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")  # tokens are in any script
-    run(score_text(text, choice, settings, JsonSheet() if json else PlainSheet()))
+log = logging.getLogger(__name__)
 
 
-class Sheet(Protocol):
-    def head(self, scoring: Scoring) -> str: ...
-
-    def row(self, index: int, piece: Spelling, logprob: float | None) -> str: ...
-
-    def foot(self, count: int, total: float, perplexity: float) -> str: ...
-
-
-class PlainSheet:
+class PlainFormat:
     def head(self, scoring: Scoring) -> str:
         return inert(f"{scoring.model} · {scoring.quant} · context {scoring.context:,}\n\n")
 
@@ -86,8 +59,8 @@ class PlainSheet:
         return f"\nScored tokens {count:,} · {figures}\n"
 
 
-class JsonSheet:
-    """One document, written in parts."""
+class JsonFormat:
+    """Writes one JSON document in parts, so that each token is printed as it is scored."""
 
     def head(self, scoring: Scoring) -> str:
         fields = {"model": scoring.model, "quant": scoring.quant, "context": scoring.context}
@@ -107,12 +80,30 @@ def _json(fields: object) -> str:
     return orjson.dumps(fields).decode()
 
 
-MAX_CHARACTERS = 2_000_000
+def score(
+    file: Annotated[Path, typer.Argument(help="A text file or a PDF.")],
+    model: ModelFlag = None,
+    quant: QuantFlag = None,
+    context: ContextFlag = None,
+    threads: ThreadsFlag = None,
+    gpu_layers: GpuLayersFlag = None,
+    code_page: Annotated[str, flag("code-page", "For a file that is not Unicode.")] = WESTERN,
+    json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+    data_dir: DataDirFlag = DEFAULT_DATA_DIR,
+    models_dir: ModelsDirFlag = DEFAULT_MODELS_DIR,
+) -> None:
+    """Print each token's log-probability, and the text's perplexity."""
+    text = run(_read_text(file.expanduser(), code_page))
+    last_pick = None if model or quant else read_pick(data_dir.expanduser())
+    pick = last_pick or Picked(model or STARTER_MODEL, quant)
+    choice = ModelChoice(pick.model, pick.quant, models_dir.expanduser())
+    devices = DeviceSettings(gpu_layers)
+    settings = EngineSettings(context, threads, choice.is_exact, devices=devices)
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")  # Tokens may be in any script.
+    run(_score_text(text, choice, settings, JsonFormat() if json else PlainFormat()))
 
-log = logging.getLogger(__name__)
 
-
-async def text_of(path: Path, code_page: str) -> str:
+async def _read_text(path: Path, code_page: str) -> str:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
@@ -130,32 +121,37 @@ async def text_of(path: Path, code_page: str) -> str:
     return contents.text
 
 
-async def score_text(text: str, model: ModelChoice, settings: EngineSettings, sheet: Sheet) -> None:
+async def _score_text(
+    text: str, model: ModelChoice, settings: EngineSettings, output: PlainFormat | JsonFormat
+) -> None:
     with showing_progress() as show:
         launch = Launch(await obtain(model, show), settings)
         async with spawn("splitsecond.worker.programs.score", launch) as child:
             child.send(Query(0, TokenizeRequest(text)))
-            await _print_scores(child, sheet, show)
+            await _print_scores(child, output, show)
 
 
-async def _print_scores(child: Child, sheet: Sheet, show: OnLoading) -> None:
-    printed, count, total = 0, 0, 0.0
-    async for report in child.reports():
-        match report:
+async def _print_scores(child: Child, output: PlainFormat | JsonFormat, show: OnLoading) -> None:
+    printed = 0
+    scored = 0  # The first token may have no score.
+    total = 0.0
+    async for message in child.reports():
+        match message:
             case Loading():
-                show(report)
+                show(message)
             case Failed(error):
                 raise PlainError(error)
             case Scoring():
-                print(sheet.head(report), end="")
+                print(output.head(message), end="")
             case Scored(tokens, left):
-                rows = (sheet.row(index, *token) for index, token in enumerate(tokens, printed))
+                rows = (output.row(index, *token) for index, token in enumerate(tokens, printed))
                 print("".join(rows), end="", flush=True)
                 logprobs = [logprob for _, logprob in tokens if logprob is not None]
                 printed += len(tokens)
-                count, total = count + len(logprobs), total + sum(logprobs)
+                scored += len(logprobs)
+                total += sum(logprobs)
                 show(Loading("Scoring", printed / (printed + left)))
                 if not left:
-                    print(sheet.foot(count, total, math.exp(-total / count)), end="")
+                    print(output.foot(scored, total, math.exp(-total / scored)), end="")
                     return
     raise PlainError(f"The model's process stopped unexpectedly ({await child.fate()}).")

@@ -1,10 +1,9 @@
-"""The arguments of `splitsecond snapshot`."""
+"""`splitsecond snapshot`, which saves a PNG of a frozen replay, drawn by a real browser."""
 
 import asyncio
 import importlib.util
 import math
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, get_args
 from urllib.parse import urlencode
@@ -13,7 +12,7 @@ import typer
 
 from splitsecond import main
 from splitsecond.cli.chromium import STEADY_FLAGS, find_chromium
-from splitsecond.cli.flags import BoothConfigFlag, existing_file, flag, from_flags
+from splitsecond.cli.flags import BoothConfigFlag, bad_flag, existing_file, flag, from_flags
 from splitsecond.cli.runner import run
 from splitsecond.errors import PlainError
 from splitsecond.protocol.quantities import NS_PER_MS
@@ -39,37 +38,31 @@ def snapshot(
 ) -> None:
     """Save a picture of a replay, frozen at an instant. Needs the extra "snapshot"."""
     if output.suffix.lower() != ".png":
-        raise typer.BadParameter("give a name that ends in .png.", param_hint="--output")
+        raise bad_flag("output", "give a name that ends in .png.")
     schemes = [name for name in get_args(Scheme) if Path(name) in (theme or ())]
-    sheets = [path for path in theme or () if str(path) not in schemes]
-    if len(schemes) > 1 or len(sheets) > 1:
-        raise typer.BadParameter("give one CSS file, and light or dark.", param_hint="--theme")
-    address = from_flags(ReplayQuery, at=at, view=view, theme=next(iter(schemes), None))
+    css_files = [path for path in theme or () if str(path) not in schemes]
+    if len(schemes) > 1 or len(css_files) > 1:
+        raise bad_flag("theme", "give one CSS file, and light or dark.")
+    query = from_flags(ReplayQuery, at=at, view=view, theme=next(iter(schemes), None))
     settings = Settings(
         server=ServerSettings(port=0),
-        theme=existing_file(next(iter(sheets), None), "CSS", "theme"),
+        theme=existing_file(next(iter(css_files), None), "CSS", "theme"),
         replay=trace,
         booth_config=booth_config,
     )
     size = size or ("1920x1080" if view == "booth" else "1280x800")
-    run(take_snapshot(settings, Shot(address, *_dimensions(size), output)))
+    run(_save_snapshot(settings, query, _parse_size(size), output))
 
 
-def _dimensions(size: str) -> tuple[int, int]:
+def _parse_size(size: str) -> tuple[int, int]:
     if not (match := re.fullmatch(r"([1-9]\d{2,3})[x×]([1-9]\d{2,3})", size, re.IGNORECASE)):
-        raise typer.BadParameter("give one such as 1280x800, of 100 to 9999.", param_hint="--size")
+        raise bad_flag("size", "give one such as 1280x800, of 100 to 9999.")
     return int(match[1]), int(match[2])
 
 
-@dataclass(frozen=True)
-class Shot:
-    address: ReplayQuery  # without an instant, the reply's end
-    width: int
-    height: int
-    output: Path
-
-
-async def take_snapshot(settings: Settings, shot: Shot) -> None:
+async def _save_snapshot(
+    settings: Settings, query: ReplayQuery, size: tuple[int, int], output: Path
+) -> None:
     if not importlib.util.find_spec("playwright"):
         raise PlainError(
             'A snapshot needs Playwright. In a checkout, run "uv sync --extra snapshot", or '
@@ -77,23 +70,27 @@ async def take_snapshot(settings: Settings, shot: Shot) -> None:
         )
     assert settings.replay
     end_ms = math.ceil(read_trace(settings.replay).length_ns / NS_PER_MS)
-    query = urlencode({"at": end_ms} | shot.address.model_dump(exclude_none=True))
+    query_string = urlencode({"at": end_ms} | query.model_dump(exclude_none=True))
     async with main.opened(settings) as (server, _, url):
         serving = asyncio.create_task(server.serve())
         try:
-            picture = await _picture_of(f"{url}replay?{query}", shot)
+            picture = await _screenshot(f"{url}replay?{query_string}", *size)
         finally:
             server.should_exit = True
             await serving
+    _write(picture, output)
+
+
+def _write(picture: bytes, output: Path) -> None:
     try:
-        shot.output.parent.mkdir(parents=True, exist_ok=True)
-        shot.output.write_bytes(picture)
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_bytes(picture)
     except OSError as error:
-        raise PlainError(f"Cannot write {shot.output}: {error.strerror}.") from error
+        raise PlainError(f"Cannot write {output}: {error.strerror}.") from error
 
 
-async def _picture_of(url: str, shot: Shot) -> bytes:
-    from playwright.async_api import Error, async_playwright  # an optional extra
+async def _screenshot(url: str, width: int, height: int) -> bytes:
+    from playwright.async_api import Error, async_playwright  # Playwright is optional.
 
     async with async_playwright() as playwright:
         try:
@@ -105,7 +102,8 @@ async def _picture_of(url: str, shot: Shot) -> bytes:
                 f"Chromium did not start: {error.message.splitlines()[0]}\n"
                 'Install it, name it in CHROMIUM, or run "playwright install chromium".'
             ) from error
-        page = await browser.new_page(viewport={"width": shot.width, "height": shot.height})
-        if (response := await page.goto(url)) and not response.ok:
+        page = await browser.new_page(viewport={"width": width, "height": height})
+        response = await page.goto(url)
+        if response and not response.ok:
             raise PlainError(f"The replay's page answered with status {response.status}.")
-        return await page.screenshot(animations="disabled")  # it waits for the fonts
+        return await page.screenshot(animations="disabled")  # This waits for the fonts.

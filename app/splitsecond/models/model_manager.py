@@ -1,4 +1,4 @@
-"""Choosing among models while the server runs: listing, pulling, loading and unloading them."""
+"""The model manager, which lists, pulls, loads and unloads models while the server runs."""
 
 import asyncio
 import logging
@@ -27,10 +27,10 @@ class ModelHost(Protocol):
     async def switch(
         self, model: ModelChoice, settings: EngineSettings, on_progress: OnLoading
     ) -> None:
-        """Returns once it is active. After a `PlainError` or a cancellation, the old one serves."""
+        """Make a model active. After a `PlainError` or a cancellation, the old model serves."""
 
     async def unload(self, state: Unloaded) -> None:
-        """Once the replies under way have ended. The next request loads it again."""
+        """Unload the model once the running replies end. The next request loads it again."""
 
 
 class ModelBusyError(RefusalError):
@@ -39,34 +39,38 @@ class ModelBusyError(RefusalError):
 
 class ModelManager:
     def __init__(self, host: ModelHost, catalogue: Catalogue, settings: Settings) -> None:
-        self.choice = settings.model  # the one in use
-        self.pulling: ModelTask | None = None  # the latest of each
+        self.choice = settings.model  # This is the model in use.
+        self.pulling: ModelTask | None = None  # The latest pull and load stay after they end.
         self.loading: ModelTask | None = None
-        self.notice: str | None = None  # why the model that was last picked is not in use
-        self._host, self._catalogue, self._settings = host, catalogue, settings
-        self._known = [settings.model]  # they may lie outside the models' folder
+        self.notice: str | None = None  # This says why the last model picked is not in use.
+        self._host = host
+        self._catalogue = catalogue
+        self._settings = settings
+        self._known = [settings.model]  # These may lie outside the models' folder.
 
     @property
     def is_busy(self) -> bool:
         return any(task and task.progress for task in (self.pulling, self.loading))
 
     async def entries(self) -> list[tuple[CatalogueEntry, bool]]:
-        """Each with whether it is the one in use."""
+        """Return each model's entry, and whether that model is in use."""
         entries = await self._catalogue.entries(self._known)
-        path = _real_path(self.choice)
-        first = self._settings.model
-        if first.chat_template:  # so its file need have none
-            own = _real_path(first)
-            entries = [_unblamed(entry) if entry.path == own else entry for entry in entries]
-        return [(entry, entry.path == path) for entry in entries]
+        initial = self._settings.model
+        if initial.chat_template:  # With --chat-template, the file needs no template of its own.
+            path = _real_path(initial)
+            entries = [
+                _without_problem(entry) if entry.path == path else entry for entry in entries
+            ]
+        path_in_use = _real_path(self.choice)
+        return [(entry, entry.path == path_in_use) for entry in entries]
 
     def pull(self, name: str, quant: str | None = None) -> ModelTask:
-        self.pulling = self._begin(self.pulling, "pulled", name, quant, self._pull)
+        self.pulling = self._start_task(self.pulling, "pulled", name, quant, self._pull)
         return self.pulling
 
     def load(self, name: str, quant: str | None = None) -> ModelTask:
-        """It is pulled first, if need be."""
-        self.loading = self._begin(self.loading, "loaded", name, quant, self._load)
+        """Start to load a model, pulling it first if need be."""
+        self.loading = self._start_task(self.loading, "loaded", name, quant, self._load)
         return self.loading
 
     async def unload(self, state: Unloaded) -> None:
@@ -74,13 +78,14 @@ class ModelManager:
         await self._host.unload(state)
 
     async def recall(self) -> None:
-        """At the start, if no model was named. It downloads nothing."""
-        if not (self._settings.recalls_model and (pick := read_pick(self._settings.data_dir))):
+        """Load the model that was picked last, unless a flag named one. Nothing is downloaded."""
+        pick = read_pick(self._settings.data_dir) if self._settings.recalls_model else None
+        if not pick:
             return
         choice = ModelChoice(pick.model, pick.quant, self._settings.model.models_dir)
         try:
             if not _real_path(choice):
-                forget_pick(self._settings.data_dir)  # or every start would tell of it
+                forget_pick(self._settings.data_dir)  # Otherwise every start would warn of it.
                 raise PlainError("Its file has gone.")
             await self._load(choice, lambda _progress: None)
         except PlainError as error:
@@ -91,24 +96,24 @@ class ModelManager:
             log.warning("%s", self.notice)
 
     async def run(self) -> None:
-        """Until it is cancelled, which ends the errands too."""
+        """Wait to be cancelled, and then cancel any pull or load."""
         try:
             await asyncio.Future()
         finally:
-            errands = filter(None, (self.pulling, self.loading))
-            await asyncio.gather(*(task.cancel() for task in errands))
+            tasks = filter(None, (self.pulling, self.loading))
+            await asyncio.gather(*(task.cancel() for task in tasks))
 
-    def _begin(
+    def _start_task(
         self,
-        before: ModelTask | None,
+        previous: ModelTask | None,
         verb: str,
         name: str,
         quant: str | None,
         work: Callable[[ModelChoice, OnLoading], Awaitable[None]],
     ) -> ModelTask:
-        _require_ended(before, verb)
+        _require_ended(previous, verb)
         choice = ModelChoice(name.strip(), quant and quant.lower(), self._settings.model.models_dir)
-        return ModelTask(choice.name, partial(work, _plainly(choice)))
+        return ModelTask(choice.name, partial(work, _normalised(choice)))
 
     async def _pull(self, choice: ModelChoice, on_progress: OnLoading) -> None:
         await obtain(choice, on_progress)
@@ -120,15 +125,17 @@ class ModelManager:
 
     async def _load(self, choice: ModelChoice, on_progress: OnLoading) -> None:
         await obtain(choice, on_progress)
-        first = self._settings.model  # it has its own draft model, projector and template
-        model = first if _real_path(first) == _real_path(choice) else choice
+        # The model that the server started with keeps its draft model, projector and template.
+        initial = self._settings.model
+        model = initial if _real_path(initial) == _real_path(choice) else choice
         await self._host.switch(model, self._settings.with_model(model).engine, on_progress)
-        self.choice, self.notice = model, None
+        self.choice = model
+        self.notice = None
         self._keep_listed(choice)
         write_pick(self._settings.data_dir, Picked(choice.name, choice.quant))
 
 
-def _unblamed(entry: CatalogueEntry) -> CatalogueEntry:
+def _without_problem(entry: CatalogueEntry) -> CatalogueEntry:
     return replace(entry, about=replace(entry.about, problem=None))
 
 
@@ -137,13 +144,13 @@ def _require_ended(task: ModelTask | None, verb: str) -> None:
         raise ModelBusyError(f"{task.name} is being {verb}. Wait for that, or cancel it.")
 
 
-def _plainly(choice: ModelChoice) -> ModelChoice:
-    """So that it means the same from any folder, and its quantisation can be changed."""
+def _normalised(choice: ModelChoice) -> ModelChoice:
+    """Make a name mean the same from any folder, and split off its tag so that it can change."""
     try:
         source = identify(choice)
     except PlainError as error:
         raise RefusalError(str(error)) from error
-    except (OSError, RuntimeError, ValueError) as error:  # too long, or an unknown ~user
+    except (OSError, RuntimeError, ValueError) as error:  # It is too long, or has a bad ~user.
         raise RefusalError(f"That cannot be a model's name: {error}") from error
     if isinstance(source, Repository):
         return replace(choice, name=source.id, quant=source.quant)
@@ -152,5 +159,6 @@ def _plainly(choice: ModelChoice) -> ModelChoice:
 
 def _real_path(choice: ModelChoice) -> Path | None:
     with suppress(PlainError):
-        return (path := at_hand(choice)) and path.resolve()
+        if path := at_hand(choice):
+            return path.resolve()
     return None
