@@ -119,9 +119,8 @@ class OpenEngine:
             options["stop"] = [options["stop"]]
         arguments = checked(TypeAdapter(_ReplyArguments), {"messages": chat, "options": options})
         prompt = tuple(Message(message.role, message.content) for message in arguments.messages)
-        return Reply(
-            self._connection, Request(new_id(), None, prompt, arguments.options), on_progress
-        )
+        request = Request(new_id(), None, prompt, arguments.options)
+        return Reply(self._connection, request, on_progress)
 
 
 @contextmanager
@@ -134,14 +133,9 @@ def open_engine(
     remote: str | None = None,
 ) -> Iterator[OpenEngine]:
     """Start an engine and wait until it is ready. Each argument means what its flag does."""
-    arguments = {
-        "model": model and str(model),
-        "quant": quant,
-        "context": context,
-        "threads": threads,
-    }
+    chosen = {"model": model and str(model), "quant": quant, "context": context, "threads": threads}
     defaults = Settings(remote=Remote(remote) if remote else None)
-    settings = checked(TypeAdapter(EngineOverrides), arguments).apply(defaults)
+    settings = checked(TypeAdapter(EngineOverrides), chosen).apply(defaults)
     opening = running(model_engine(settings, settings.data_dir / "script.log"))
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(opening) as engine:
         portal.call(once_ready, engine)

@@ -202,11 +202,9 @@ async def _reply(settings: Settings, config: BoothConfig) -> Finding:
 async def _trial_reply(settings: Settings, prompts: Prompts) -> Timeline:
     """Start the model, time its reply to a quick prompt, and check that the long prompts fit."""
     log_path = settings.data_dir / "check.log"  # A running server may be writing engine.log.
+    engine = model_engine(settings, log_path)
     try:
-        async with (
-            running(model_engine(settings, log_path)) as engine,
-            asyncio.timeout(TRIAL_TIMEOUT_S),
-        ):
+        async with running(engine), asyncio.timeout(TRIAL_TIMEOUT_S):
             return await _ask_all(engine, prompts)
     except TimeoutError as error:
         raise PlainError(f"No reply came in {TRIAL_TIMEOUT_S} s. Try a smaller --model.") from error

@@ -11,19 +11,8 @@ import typer
 from splitsecond.addresses import api_address
 from splitsecond.attachments.text import WESTERN, decoded
 from splitsecond.child.wire import encode
-from splitsecond.cli.flags import (
-    LOCAL_ONLY,
-    ContextFlag,
-    DataDirFlag,
-    GpuLayersFlag,
-    ModelFlag,
-    ModelsDirFlag,
-    QuantFlag,
-    ThreadsFlag,
-    bad_flag,
-    existing_file,
-    flag,
-)
+from splitsecond.cli import flags
+from splitsecond.cli.flags import LOCAL_ONLY, bad_flag, existing_file, flag
 from splitsecond.errors import PlainError
 from splitsecond.protocol.cache import CacheMode
 from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, PrefillStrategy, SamplingParams
@@ -59,15 +48,15 @@ def _parse_url(value: str) -> str:
 class EngineFlags:
     """Each field declares one flag, and `settings` uses it."""
 
-    model: ModelFlag = None
-    quant: QuantFlag = None
+    model: flags.ModelFlag = None
+    quant: flags.QuantFlag = None
     chat_template: Annotated[
         Path | None,
         flag("chat-template", "A Jinja template, in place of the model's own.", metavar="FILE"),
         LOCAL_ONLY,
     ] = None
-    context: ContextFlag = None
-    threads: ThreadsFlag = None
+    context: flags.ContextFlag = None
+    threads: flags.ThreadsFlag = None
     prefill: Annotated[PrefillStrategy, flag("prefill", "How prompts are read.")] = "batched"
     prefill_chunk: Annotated[
         int | None, flag("prefill-chunk", "Tokens per batched step.", min=1, max=MAX_PREFILL_CHUNK)
@@ -86,7 +75,7 @@ class EngineFlags:
         flag("draft-model", "A smaller model of the same family, to guess tokens."),
         LOCAL_ONLY,
     ] = None
-    gpu_layers: GpuLayersFlag = None
+    gpu_layers: flags.GpuLayersFlag = None
     cpu_experts: Annotated[
         bool, flag("cpu-experts", "Keep a mixture of experts' experts off the GPU."), LOCAL_ONLY
     ] = False
@@ -122,8 +111,8 @@ class EngineFlags:
         float,
         flag("remote-patience", "Seconds of silence that end its reply.", min=0.1, max=86_400),
     ] = Remote.timeout_s
-    data_dir: DataDirFlag = DEFAULT_DATA_DIR
-    models_dir: ModelsDirFlag = DEFAULT_MODELS_DIR
+    data_dir: flags.DataDirFlag = DEFAULT_DATA_DIR
+    models_dir: flags.ModelsDirFlag = DEFAULT_MODELS_DIR
 
     def settings(self) -> Settings:
         """Return the settings that the flags ask for. Raise `BadParameter` if flags conflict."""

@@ -25,7 +25,7 @@ from splitsecond.web.server import listen, url_of
 
 POLL_S = 0.5
 PULSE_TIMEOUT_S = 2
-SILENCE_TIMEOUT_S = 30  # A process that is alive, but silent for this long, is restarted.
+MAX_SILENCE_S = 30  # A process that is alive, but silent for this long, is restarted.
 EXIT_TIMEOUT_S = 5
 MIN_WINDOW_LIFE_S = 5  # A window that closes sooner probably has no display.
 
@@ -114,7 +114,7 @@ async def _keep_server(command: Sequence[str], pulse: Pulse) -> None:
     while True:
         async with _running(command) as server:
             answered_s = time.monotonic()
-            while server.returncode is None and time.monotonic() - answered_s < SILENCE_TIMEOUT_S:
+            while server.returncode is None and time.monotonic() - answered_s < MAX_SILENCE_S:
                 if await pulse.poll():
                     answered_s = time.monotonic()
                 await asyncio.sleep(POLL_S)
@@ -138,9 +138,7 @@ async def _keep_window(browser: str, url: str, pulse: Pulse) -> None:
             env = os.environ | {"BREAKPAD_DUMP_LOCATION": profile}
             opening = _running(command, profile, env=env, stdout=DEVNULL, stderr=DEVNULL)
             async with opening as window:
-                while (
-                    window.returncode is None and pulse.page_silence_s(opened_s) < SILENCE_TIMEOUT_S
-                ):
+                while window.returncode is None and pulse.page_silence_s(opened_s) < MAX_SILENCE_S:
                     with suppress(TimeoutError):
                         await asyncio.wait_for(window.wait(), POLL_S)
         if time.monotonic() - opened_s > MIN_WINDOW_LIFE_S or pulse.has_seen_page(opened_s):

@@ -14,16 +14,8 @@ from splitsecond.attachments.reading import MAX_FILE_BYTES, read_file
 from splitsecond.attachments.text import WESTERN
 from splitsecond.child.process import Child, spawn
 from splitsecond.child.wire import Launch, Query, Scored, Scoring
-from splitsecond.cli.flags import (
-    ContextFlag,
-    DataDirFlag,
-    GpuLayersFlag,
-    ModelFlag,
-    ModelsDirFlag,
-    QuantFlag,
-    ThreadsFlag,
-    flag,
-)
+from splitsecond.cli import flags
+from splitsecond.cli.flags import flag
 from splitsecond.cli.runner import run
 from splitsecond.errors import PlainError
 from splitsecond.escapes import inert
@@ -82,15 +74,15 @@ def _json(fields: object) -> str:
 
 def score(
     file: Annotated[Path, typer.Argument(help="A text file or a PDF.")],
-    model: ModelFlag = None,
-    quant: QuantFlag = None,
-    context: ContextFlag = None,
-    threads: ThreadsFlag = None,
-    gpu_layers: GpuLayersFlag = None,
+    model: flags.ModelFlag = None,
+    quant: flags.QuantFlag = None,
+    context: flags.ContextFlag = None,
+    threads: flags.ThreadsFlag = None,
+    gpu_layers: flags.GpuLayersFlag = None,
     code_page: Annotated[str, flag("code-page", "For a file that is not Unicode.")] = WESTERN,
     json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
-    data_dir: DataDirFlag = DEFAULT_DATA_DIR,
-    models_dir: ModelsDirFlag = DEFAULT_MODELS_DIR,
+    data_dir: flags.DataDirFlag = DEFAULT_DATA_DIR,
+    models_dir: flags.ModelsDirFlag = DEFAULT_MODELS_DIR,
 ) -> None:
     """Print each token's log-probability, and the text's perplexity."""
     text = run(_read_text(file.expanduser(), code_page))
