@@ -104,7 +104,7 @@ async def opened(
             library,
             config,
             launcher=LabLauncher(
-                lambda: settings.switched(model_manager.choice) if model_manager else settings
+                lambda: settings.with_model(model_manager.choice) if model_manager else settings
             ),
             max_requests=settings.server.max_requests,
             tool_registry=tool_registry,

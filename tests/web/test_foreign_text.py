@@ -19,8 +19,8 @@ from harness.pictures import circle_png
 from harness.visitor import watching
 from splitsecond.booth.config import BoothConfig
 from splitsecond.child.wire import Described, Scoring
-from splitsecond.cli import flags, lab_run
-from splitsecond.cli.score_sheets import PlainSheet
+from splitsecond.cli import lab, runner
+from splitsecond.cli.score import PlainFormat
 from splitsecond.errors import PlainError
 from splitsecond.lab.experiments.ladder import Ladder
 from splitsecond.lab.run_store import RunStore
@@ -207,16 +207,16 @@ def test_the_lab_report_allows_only_its_own_styles(served):
 def test_in_a_terminal(capsys):
     with showing_progress() as show:
         show(Loading(marked("download")))
-    lab_run._print(marked_run())
-    print(PlainSheet().head(Scoring(NAMED.name, NAMED.quant, 1)))
-    print(PlainSheet().row(0, marked("token"), None))
+    lab._print(marked_run())
+    print(PlainFormat().head(Scoring(NAMED.name, NAMED.quant, 1)))
+    print(PlainFormat().row(0, marked("token"), None))
     print(LogFormatter().format(logging.makeLogRecord({"msg": marked("log")})))
 
     async def fail():
         raise PlainError(marked("error"))
 
     with pytest.raises(typer.Exit):
-        flags.run(fail())
+        runner.run(fail())
     printed = "".join(capsys.readouterr())
     assert not set(printed) & set("\x1b\x07\x9b")
     assert printed.count(r"\x1b]0;title\x07") >= 7

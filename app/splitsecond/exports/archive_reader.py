@@ -5,13 +5,13 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from splitsecond.documents import parsed_json, validated
 from splitsecond.errors import PlainError
 from splitsecond.exports.archive import ARCHIVE_VERSION, FORMAT
 from splitsecond.protocol.events import Event
 from splitsecond.recordings.reader import is_valid_date, message_flaw
 from splitsecond.store.records import ChatSettings, ConversationRecord, PromptRecord, UserMessage
 from splitsecond.timeline.consistency import first_contradiction
+from splitsecond.validation import parsed_json, validated
 
 MAX_IMPORT_BYTES = 256 * 2**20
 

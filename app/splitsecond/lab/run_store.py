@@ -6,13 +6,13 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from splitsecond.documents import parsed_json, validated
 from splitsecond.errors import PlainError
 from splitsecond.lab.results import as_json, experiment_of
 from splitsecond.lab.run import RUN_VERSION, LabRun
 from splitsecond.private_files import FILE_MODE, FOLDER_MODE
 from splitsecond.store.failures import StorageError
 from splitsecond.store.records import ID_PATTERN
+from splitsecond.validation import parsed_json, validated
 
 MAX_RUN_BYTES = 256 * 2**20
 

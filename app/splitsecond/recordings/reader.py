@@ -7,7 +7,6 @@ from typing import Annotated
 
 from pydantic import AwareDatetime, Field, TypeAdapter
 
-from splitsecond.documents import parsed_json, validated
 from splitsecond.errors import PlainError
 from splitsecond.metrics.diagnosis import Past
 from splitsecond.protocol.events import Event
@@ -18,6 +17,7 @@ from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.recordings.recording import Recording
 from splitsecond.store.records import Attachment, ChatSettings, Id, UserMessage
 from splitsecond.timeline.consistency import first_contradiction, has_negative_size
+from splitsecond.validation import parsed_json, validated
 
 TRACE_VERSION = 1
 MAX_TRACE_BYTES = 16 * 2**20

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from splitsecond.documents import parsed_json
 from splitsecond.errors import PlainError
 from splitsecond.tools.mcp.entries import McpEntry, entry_of
+from splitsecond.validation import parsed_json
 
 MAX_BYTES = 1_000_000
 
