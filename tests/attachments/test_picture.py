@@ -17,6 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 from splitsecond.attachments import picture as pictures
 from splitsecond.attachments.picture import _PIXELS, is_picture
 from splitsecond.attachments.pixels import redrawn
+from splitsecond.child.sandbox import SandboxLimits
 from splitsecond.errors import RefusalError
 from splitsecond.protocol.request import Picture
 from tests.support.vision import saved
@@ -189,15 +190,15 @@ def many_scans():
 
 
 @pytest.mark.parametrize(
-    ("data", "limit", "cause"),
+    ("data", "limits", "cause"),
     [
-        (many_scans, {"most_s": 1}, "was still being read after 1 s"),
-        (lambda: saved(Image.new("1", (8000, 8000))), {"most_mb": 60}, "needs over 60 MB"),
+        (many_scans, SandboxLimits(1, 1500), "was still being read after 1 s"),
+        (lambda: saved(Image.new("1", (8000, 8000))), SandboxLimits(20, 60), "needs over 60 MB"),
     ],
     ids=["time", "memory"],
 )
-def test_a_small_file_that_asks_too_much_is_ended(monkeypatch, data, limit, cause):
-    reader = dataclasses.replace(_PIXELS, **limit)
+def test_a_small_file_that_asks_too_much_is_ended(monkeypatch, data, limits, cause):
+    reader = dataclasses.replace(_PIXELS, limits=limits)
     monkeypatch.setattr("splitsecond.attachments.picture._PIXELS", reader)
     with pytest.raises(RefusalError, match=cause):
         read_picture("a", data())

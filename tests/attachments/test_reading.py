@@ -7,7 +7,7 @@ from pypdf import PdfWriter
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
 from splitsecond.attachments.reading import Contents, read_file
-from splitsecond.child.sandbox import MAX_READERS
+from splitsecond.child.sandbox import MAX_CHILDREN
 from splitsecond.errors import PlainError
 
 TABLE = 'name;price\n"Café “Zoë”";3,50 €\n'
@@ -120,4 +120,4 @@ def test_files_wait_for_a_reader():
             most = max(most, len(set(psutil.Process().children()) - others))
         return most, [contents.text for contents in await reading]
 
-    assert asyncio.run(read_all()) == (MAX_READERS, ["a", "b", "c"])
+    assert asyncio.run(read_all()) == (MAX_CHILDREN, ["a", "b", "c"])

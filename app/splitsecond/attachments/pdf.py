@@ -5,7 +5,7 @@ import re
 
 from pypdf import PdfReader
 
-from splitsecond.child.decoder import decode_stdin
+from splitsecond.child.sandboxed import serve
 from splitsecond.errors import PlainError
 
 MAX_PAGES = 2000
@@ -14,7 +14,7 @@ MAX_PAGES = 2000
 _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
 
 
-def extract(data: bytes, max_characters: str) -> tuple[str, bytes]:
+def extract(data: bytes, max_characters: int) -> tuple[str, str]:
     reader = PdfReader(io.BytesIO(data))
     if reader.is_encrypted and not reader.decrypt(""):
         raise PlainError("is locked with a password. Save a copy without one")
@@ -25,14 +25,14 @@ def extract(data: bytes, max_characters: str) -> tuple[str, bytes]:
     size = 0
     for page in reader.pages:
         texts.append(re.sub(r"[\x00\ud800-\udfff]", "", page.extract_text()).strip())
-        if (size := size + len(texts[-1])) > int(max_characters):
+        if (size := size + len(texts[-1])) > max_characters:
             break
     if not any(texts):
         raise PlainError("has no text in it: it may be a scan. Run it through OCR first")
     remark = f"{len(texts)} page{'s' * (len(texts) > 1)}"
     if blank := texts.count(""):
         remark += f", {blank} without text"
-    return remark, "\n\n".join(filter(None, texts)).translate(_LIGATURES).encode()
+    return "\n\n".join(filter(None, texts)).translate(_LIGATURES), remark
 
 
 def _declared_pages(reader: PdfReader) -> int:
@@ -43,4 +43,4 @@ def _declared_pages(reader: PdfReader) -> int:
 
 
 if __name__ == "__main__":
-    decode_stdin(extract)
+    serve(extract)

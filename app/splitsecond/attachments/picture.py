@@ -7,7 +7,7 @@ import re
 from functools import lru_cache
 from urllib.parse import unquote
 
-from splitsecond.child.sandbox import Reader
+from splitsecond.child.sandbox import Reader, SandboxLimits
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.protocol.request import Picture
 
@@ -15,10 +15,9 @@ REMEMBERED = 64
 
 _PIXELS = Reader(
     "splitsecond.attachments.pixels",
-    most_s=20,
-    most_mb=1500,  # a WebP with the most pixels takes 1,100
-    advice="Shrink it first",
-    damaged="is truncated or damaged. Save it again",
+    SandboxLimits(cpu_s=20, memory_mb=1500),  # A WebP with the most pixels takes 1,100 MB.
+    over_limit_advice="Shrink it first",
+    crash_reason="is truncated or damaged. Save it again",
 )
 # Under Pillow's names. No other decoder is ever tried: one of them would run Ghostscript.
 _READABLE = {
@@ -47,12 +46,11 @@ def is_picture(data: bytes) -> bool:
 async def read_picture(name: str, data: bytes) -> Picture:
     """The same bytes give the same picture, and so do that picture's own."""
     try:
-        remark, image = await _PIXELS.read(data, _readable_format(data))
+        subtype, image, (width, height) = await _PIXELS.read(data, _readable_format(data))
     except PlainError as error:
         raise RefusalError(f"{name} {error}.") from error
-    subtype, width, height = remark.split()
     url = f"data:image/{subtype};base64,{base64.b64encode(image).decode()}"
-    return Picture(url, int(width), int(height))
+    return Picture(url, width, height)
 
 
 async def picture_from_url(url: str) -> Picture:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from PIL import Image, ImageCms, ImageOps, features
 
-from splitsecond.child.decoder import decode_stdin
+from splitsecond.child.sandboxed import serve
 from splitsecond.errors import PlainError
 
 MAX_PIXELS = 70_000_000  # above a 64-megapixel camera's
@@ -18,7 +18,7 @@ _JPEG_SCAN, _JPEG_END = b"\xff\xda", b"\xff\xd9"
 _LEVELS = 2**16
 
 
-def redrawn(data: bytes, file_format: str) -> tuple[str, bytes]:
+def redrawn(data: bytes, file_format: str) -> tuple[str, bytes, tuple[int, int]]:
     """With its subtype, width and height. Of several frames, only the first is decoded."""
     if file_format == "AVIF" and not features.check("avif"):
         raise PlainError("is an AVIF, which this build of Pillow cannot read. Save it as JPEG")
@@ -28,13 +28,13 @@ def redrawn(data: bytes, file_format: str) -> tuple[str, bytes]:
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise PlainError(f"has more than {MAX_PIXELS:,} pixels. Shrink it first") from error
 
-    size, jpeg = f"{image.width} {image.height}", _saved(image, "JPEG", quality=JPEG_QUALITY)
+    jpeg = _saved(image, "JPEG", quality=JPEG_QUALITY)
     if file_format == "JPEG":
-        return f"jpeg {size}", data if _is_written_alike(data, jpeg) else jpeg
+        return "jpeg", data if _is_written_alike(data, jpeg) else jpeg, image.size
     png = _saved(image, "PNG")
     if len(png) <= max(MAX_LOSSLESS_BYTES, len(jpeg)):
-        return f"png {size}", png
-    return f"jpeg {size}", jpeg
+        return "png", png, image.size
+    return "jpeg", jpeg, image.size
 
 
 def _as_shown(image: Image.Image) -> Image.Image:
@@ -97,4 +97,4 @@ if __name__ == "__main__":
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS
     # Up to twice that, it only warns.
     warnings.simplefilter("error", Image.DecompressionBombWarning)
-    decode_stdin(redrawn)
+    serve(redrawn)

@@ -6,17 +6,16 @@ from pathlib import PurePath
 
 from splitsecond.attachments.picture import is_picture
 from splitsecond.attachments.text import CODE_PAGES, WESTERN, decoded
-from splitsecond.child.sandbox import Reader
+from splitsecond.child.sandbox import Reader, SandboxLimits
 from splitsecond.errors import PlainError
 
 MAX_FILE_BYTES = 25 * 2**20
 
 _PDF = Reader(
     "splitsecond.attachments.pdf",
-    most_s=60,
-    most_mb=500,
-    advice="Split it",
-    damaged="is damaged, or is not a PDF",
+    SandboxLimits(cpu_s=60, memory_mb=500),
+    over_limit_advice="Split it",
+    crash_reason="is damaged, or is not a PDF",
 )
 _ADVICE = {
     "is a spreadsheet. Save it as CSV": (".xlsx", ".xls", ".ods", ".numbers"),
@@ -56,8 +55,8 @@ async def _contents(suffix: str, data: bytes, max_characters: int, code_page: st
     if not data:
         return Contents("")
     if suffix == ".pdf" or data.startswith(b"%PDF-"):
-        remark, extracted = await _PDF.read(data, max_characters)
-        return Contents(extracted.decode(), remark)
+        text, remark = await _PDF.read(data, max_characters)
+        return Contents(text, remark)
     if is_picture(data):
         raise PlainError("is a picture, and not text")
     for advice, suffixes in _ADVICE.items():

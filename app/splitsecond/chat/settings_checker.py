@@ -5,13 +5,11 @@ unloaded or on another server.
 """
 
 import asyncio
-import sys
 from collections.abc import Mapping
 
-import anyio
-
+from splitsecond.child.sandbox import GRAMMAR_LIMITS, SandboxError, call_in_sandbox
 from splitsecond.child.wire import GrammarCheck, encode
-from splitsecond.errors import FieldError
+from splitsecond.errors import FieldError, PlainError
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.model import RemoteModel, why_not_enforced
 from splitsecond.protocol.sampling_params import TOO_COSTLY
@@ -19,17 +17,13 @@ from splitsecond.protocol.status import Ready
 from splitsecond.store.records import ChatSettings
 from splitsecond.tools.registered_tool import RegisteredTool
 
-MAX_CHILDREN = 2
 MAX_WAIT_S = 8  # for each check, which limits its own time on the processor to far less
 
-_COMMAND = (sys.executable, "-P", "-m", "splitsecond.worker.programs.check_grammar")
+_PROGRAM = "splitsecond.worker.programs.check_grammar"
 _CONSTRAINT = "options.constraint"
 
 
 class SettingsChecker:
-    def __init__(self) -> None:
-        self._children = asyncio.Semaphore(MAX_CHILDREN)
-
     async def check(
         self, setup: ChatSettings, offers: Mapping[str, RegisteredTool], engine: Engine
     ) -> None:
@@ -53,11 +47,11 @@ class SettingsChecker:
 
     async def _compile(self, check: GrammarCheck, field: str) -> None:
         try:
-            async with asyncio.timeout(MAX_WAIT_S), self._children:
-                child = await anyio.run_process(_COMMAND, input=encode(check), check=False)
+            async with asyncio.timeout(MAX_WAIT_S):
+                await call_in_sandbox(_PROGRAM, GRAMMAR_LIMITS, encode(check))
         except (TimeoutError, OSError):
             return  # The machine is overloaded. The engine checks again with each message.
-        if child.returncode:
-            raise FieldError(field, f"This cannot be enforced: {TOO_COSTLY}")
-        if child.stdout:
-            raise FieldError(field, child.stdout.decode())
+        except SandboxError as error:
+            raise FieldError(field, f"This cannot be enforced: {TOO_COSTLY}") from error
+        except PlainError as error:
+            raise FieldError(field, str(error)) from error

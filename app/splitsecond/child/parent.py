@@ -2,12 +2,11 @@
 
 import os
 import select
-import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from splitsecond.child.sandboxed import exit_with_parent, reserve_stdout
 from splitsecond.child.wire import ChildMessage, encode
 from splitsecond.errors import PlainError
 from splitsecond.protocol.status import Failed
@@ -18,25 +17,14 @@ Reporter = Callable[[ChildMessage], None]
 @contextmanager
 def attached_to_parent() -> Iterator[Reporter]:
     """Gives a way to report that never blocks. A `PlainError` becomes the last report."""
-    threading.Thread(target=_exit_with_parent, args=[os.getppid()], daemon=True).start()
-
-    # Native code prints too. Keep the real stdout for reports, and send the rest to stderr.
-    pipe = os.dup(sys.stdout.fileno())
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    outbox = _Outbox(pipe)
+    exit_with_parent(os.getppid())
+    outbox = _Outbox(reserve_stdout())
     try:
         yield outbox.put
     except PlainError as error:
         outbox.put(Failed(str(error)))
     finally:
         outbox.flush()
-
-
-def _exit_with_parent(parent: int) -> None:
-    # An orphan gets a new parent. Native calls release the GIL, so this runs during them too.
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(1)
 
 
 class _Outbox:

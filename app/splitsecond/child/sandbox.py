@@ -1,72 +1,156 @@
-"""Reading a file in a process of its own, which is ended if it takes too much.
+"""The sandbox: a child process that runs untrusted input within limits on time and memory.
 
-A few bytes of a picture or a PDF can ask a decoder for minutes or gigabytes, and a thread could be
-denied neither. `decoder.py` is the child's side.
+A small picture, PDF, chat template or grammar can take minutes or gigabytes, and a thread cannot
+be stopped. Time is processor time, so neither a busy machine nor a suspension counts against it.
+The parent checks resident memory, because macOS ignores a process's own memory limit.
 """
 
 import asyncio
+import marshal
+import os
 import signal
+import subprocess
 import sys
-from contextlib import suppress
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
+from threading import Event
+from typing import Any, Literal
 
 import psutil
 
+from splitsecond.child.sandboxed import OUT_OF_MEMORY_STATUS
 from splitsecond.errors import PlainError
 
-WATCH_S = 0.02
-MAX_READERS = 2  # of each kind, so that a slow PDF holds up no picture
+CHECK_INTERVAL_S = 0.02
+MAX_STALL_S = 10  # A child that uses no processor time for this long is taken to be stuck.
+MAX_CHILDREN = 2  # Each module has its own, so that a slow PDF holds up no picture.
+
+_Cause = Literal["time", "memory", "crash"]
+_CAUSES: dict[int, _Cause] = {-signal.SIGPROF: "time", OUT_OF_MEMORY_STATUS: "memory"}
+
+
+@dataclass(frozen=True)
+class SandboxLimits:
+    cpu_s: float
+    memory_mb: int
+
+
+# The worker and the settings check share these, so that they refuse the same grammars.
+GRAMMAR_LIMITS = SandboxLimits(cpu_s=2, memory_mb=1024)
+
+
+class SandboxError(Exception):
+    """The child ended without replying."""
+
+    def __init__(self, cause: _Cause) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+
+class Sandbox:
+    """A child whose module calls `sandboxed.serve`. It lives until it is closed or collected."""
+
+    def __init__(self, module: str, stderr: int | None = subprocess.DEVNULL) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", module, str(os.getpid())],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            start_new_session=True,  # Otherwise Ctrl+C would end it, and the input would be blamed.
+        )
+        self._watcher = ThreadPoolExecutor(1)
+        self.close = weakref.finalize(self, _close, self._process)
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def call(self, limits: SandboxLimits, *arguments: Any, cancelled: Event | None = None) -> Any:
+        """Return the child's result, or raise its `PlainError`, or raise `SandboxError`."""
+        process = self._process
+        assert process.stdin
+        assert process.stdout
+        done = Event()
+        watch = self._watcher.submit(_watch, process, limits, done, cancelled)
+        try:
+            marshal.dump((limits.cpu_s, limits.memory_mb, arguments), process.stdin)
+            process.stdin.flush()
+            result, refusal = marshal.load(process.stdout)
+        except (EOFError, OSError) as error:
+            cause = _CAUSES.get(process.wait(), "crash")
+            done.set()
+            raise SandboxError(watch.result() or cause) from error
+        finally:
+            done.set()
+        if refusal is not None:
+            raise PlainError(refusal)
+        return result
+
+
+async def call_in_sandbox(module: str, limits: SandboxLimits, *arguments: object) -> Any:
+    """Wait for a turn, and make one call in a new child. Cancelling this ends the child."""
+    cancelled = Event()
+
+    def call() -> Any:
+        with closing(Sandbox(module)) as sandbox:
+            return sandbox.call(limits, *arguments, cancelled=cancelled)
+
+    try:
+        return await asyncio.wrap_future(_threads_for(module).submit(call))
+    finally:
+        cancelled.set()
 
 
 @dataclass(frozen=True)
 class Reader:
+    """A sandboxed module that reads files. Its errors are worded to follow the file's name."""
+
     module: str
-    most_s: int
-    most_mb: int
-    advice: str  # for a file that needs more of either
-    damaged: str  # for one that the module fails on without a reason
+    limits: SandboxLimits
+    over_limit_advice: str
+    crash_reason: str
 
-    async def read(self, data: bytes, *arguments: object) -> tuple[str, bytes]:
-        """Wait for a turn, and give the module's remark and its result."""
-        async with _slots(self.module, asyncio.get_running_loop()):
-            return await self._run(data, arguments)
-
-    async def _run(self, data: bytes, arguments: tuple[object, ...]) -> tuple[str, bytes]:
-        pipe = asyncio.subprocess.PIPE
-        command = (sys.executable, "-P", "-m", self.module, *map(str, (self.most_s, *arguments)))
-        process = await asyncio.create_subprocess_exec(
-            *command,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=asyncio.subprocess.DEVNULL,
-            start_new_session=True,  # Or Ctrl+C would end it, and the file would seem damaged.
-        )
-        talking = asyncio.create_task(process.communicate(data))
+    async def read(self, *arguments: object) -> Any:
         try:
-            while not (await asyncio.wait([talking], timeout=WATCH_S))[0]:
-                # Not an rlimit: macOS ignores it, and pypdf would skip text after a MemoryError.
-                if _resident_mb(process.pid) > self.most_mb:
-                    raise PlainError(f"needs over {self.most_mb:,} MB to read. {self.advice}")
-        finally:
-            with suppress(ProcessLookupError):
+            return await call_in_sandbox(self.module, self.limits, *arguments)
+        except SandboxError as error:
+            advice = self.over_limit_advice
+            reasons = {
+                "time": f"was still being read after {self.limits.cpu_s} s. {advice}",
+                "memory": f"needs over {self.limits.memory_mb:,} MB to read. {advice}",
+                "crash": self.crash_reason,
+            }
+            raise PlainError(reasons[error.cause]) from error
+
+
+@cache
+def _threads_for(_module: str) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(MAX_CHILDREN)
+
+
+def _watch(
+    process: subprocess.Popen[bytes], limits: SandboxLimits, done: Event, cancelled: Event | None
+) -> _Cause | None:
+    """Kill the child if it outgrows its memory, stalls or is cancelled, and return the cause."""
+    last_cpu_times = None
+    stalled_s = 0.0
+    with suppress(psutil.Error):  # The child has just ended.
+        while not done.wait(CHECK_INTERVAL_S):
+            child = psutil.Process(process.pid)
+            cpu_times = child.cpu_times()
+            # Checks are counted instead of timed, so that a suspension adds only one.
+            stalled_s = stalled_s + CHECK_INTERVAL_S if cpu_times == last_cpu_times else 0
+            last_cpu_times = cpu_times
+            is_too_large = child.memory_info().rss > limits.memory_mb * 2**20
+            if is_too_large or stalled_s > MAX_STALL_S or (cancelled and cancelled.is_set()):
                 process.kill()
-            output, _ = await talking
-        if process.returncode == -signal.SIGALRM:
-            raise PlainError(f"was still being read after {self.most_s} s. {self.advice}")
-        remark, _, result = output.partition(b"\n")
-        if process.returncode:
-            raise PlainError(remark.decode() or self.damaged)
-        return remark.decode(), result
+                return "memory" if is_too_large else "time"
+    return None
 
 
-@lru_cache
-def _slots(_module: str, _loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
-    return asyncio.Semaphore(MAX_READERS)
-
-
-def _resident_mb(pid: int) -> float:
-    try:
-        return psutil.Process(pid).memory_info().rss / 2**20
-    except psutil.Error:  # it has just ended
-        return 0
+def _close(process: subprocess.Popen[bytes]) -> None:
+    with suppress(OSError), process:  # Leaving the block closes the pipes and waits.
+        process.kill()

@@ -1,5 +1,8 @@
 """Templates that run away, in the real child."""
 
+import subprocess
+import sys
+
 import psutil
 import pytest
 
@@ -24,7 +27,7 @@ RUNAWAYS = {
 
 @pytest.fixture(scope="module")
 def renderer():
-    return Renderer(timeout_s=0.15)
+    return Renderer(min_cpu_s=0.15)
 
 
 def builder_of(renderer, source):
@@ -76,3 +79,9 @@ def test_the_child_is_replaced_if_it_is_killed_and_ends_with_its_owner():
     assert template.render([]) == "a"
     del template
     assert set(psutil.Process().children()) <= others
+
+
+def test_the_child_imports_nothing_heavy():
+    program = "import sys, splitsecond.worker.programs.render_template; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"asyncio", "numpy", "psutil", "pydantic"} & set(modules)

@@ -4,18 +4,18 @@ import os
 
 import orjson
 
-from splitsecond.child.decoder import decode_stdin
+from splitsecond.child.sandboxed import serve
 from splitsecond.web.markdown.code import highlighted_lines
 
 MAX_BLOCK_S = 3
 
 
-def highlight(data: bytes) -> tuple[str, bytes]:
+def highlight(data: bytes) -> bytes:
     """Turn a JSON list of each block's language and text into a list of each block's lines."""
     blocks = [highlighted_lines(text, name, MAX_BLOCK_S) for name, text in orjson.loads(data)]
-    return "", orjson.dumps(blocks)
+    return orjson.dumps(blocks)
 
 
 if __name__ == "__main__":
     os.nice(10)  # The model's threads come first.
-    decode_stdin(highlight)
+    serve(highlight)

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from splitsecond.child.sandbox import Reader
+from splitsecond.child.sandbox import Reader, SandboxLimits
 from splitsecond.errors import PlainError
 from splitsecond.web.http import body_within
 from splitsecond.web.services import Services
@@ -18,10 +18,9 @@ MAX_CODE_BYTES = 2**20
 
 _HIGHLIGHTER = Reader(
     "splitsecond.web.markdown.highlighter",
-    most_s=15,
-    most_mb=300,
-    advice="It stays plain",
-    damaged="is not a JSON list of [language, text] pairs",
+    SandboxLimits(cpu_s=15, memory_mb=300),
+    over_limit_advice="It stays plain",
+    crash_reason="is not a JSON list of [language, text] pairs",
 )
 _WAITING_CODE = re.compile(r'<code data-highlight="([^"]*)">(.*?)</code>', re.DOTALL)
 _TAG = re.compile("<[^>]*>")
@@ -59,7 +58,6 @@ async def with_all_highlighted(html: str) -> str:
 
 async def _highlighted(blocks: bytes) -> bytes:
     try:
-        _, lines = await _HIGHLIGHTER.read(blocks)
+        return bytes(await _HIGHLIGHTER.read(blocks))
     except PlainError as error:
         raise PlainError(f"The code {error}.") from error
-    return lines

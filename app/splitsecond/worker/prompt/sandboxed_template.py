@@ -1,18 +1,21 @@
-"""A chat template that runs in `renderer.py`, where it cannot hang the worker."""
+"""A chat template that is rendered in the sandbox, where it cannot hang the worker."""
 
 import marshal
-import subprocess
-import sys
-import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from splitsecond.child.sandbox import Sandbox, SandboxError, SandboxLimits
 from splitsecond.errors import PlainError
 
-TIMEOUT_S = 2.0
-_UNSHARED = 2  # marshal's last version to repeat a repeated text, so that size means length
+# Both limits grow with the chat, so that a long chat is not blamed on the template.
+MIN_CPU_S = 2.0
+CPU_S_PER_BYTE = 1e-6
+MIN_MEMORY_MB = 512
+MEMORY_PER_BYTE = 64
+# This is the last version that writes a repeated text out again, so that size means length.
+_MARSHAL_VERSION = 2
 
 Objects = Sequence[Mapping[str, object]]
 
@@ -22,63 +25,37 @@ class RunawayError(PlainError):
 
 
 class Renderer:
-    """A thread that finds its child busy gets another, so that no prompt waits for a huge one."""
+    """The children that render templates, which are kept alive between prompts.
 
-    def __init__(self, timeout_s: float = TIMEOUT_S) -> None:
-        self._timeout_s = timeout_s
-        self._idle = [_Child(timeout_s)]
+    A thread that finds every child busy starts another, so that no prompt waits for a huge one.
+    """
 
-    def ask(self, *question: Any) -> str:
+    def __init__(self, min_cpu_s: float = MIN_CPU_S) -> None:
+        self._min_cpu_s = min_cpu_s
+        self._idle = [_start_sandbox()]
+
+    def render(self, request: bytes) -> str:
+        limits = SandboxLimits(
+            cpu_s=self._min_cpu_s + CPU_S_PER_BYTE * len(request),
+            memory_mb=MIN_MEMORY_MB + MEMORY_PER_BYTE * len(request) // 2**20,
+        )
+        sandbox = self._take_sandbox()
         try:
-            child = self._idle.pop()
-        except IndexError:
-            child = _Child(self._timeout_s)
-        try:
-            return child.ask(question)
-        finally:
-            self._idle.append(child)
-
-
-class _Child:
-    """It ends when its input does, and so with its parent."""
-
-    def __init__(self, timeout_s: float) -> None:
-        self._command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "splitsecond.worker.programs.render_template",
-            str(timeout_s),
-        ]
-        self._start()
-
-    def ask(self, question: Any) -> str:
-        if self._process.poll() is not None:
-            self._restart()
-        assert self._process.stdin
-        assert self._process.stdout
-        try:
-            marshal.dump(marshal.dumps(question, _UNSHARED), self._process.stdin)
-            self._process.stdin.flush()
-            prompt, refusal = marshal.load(self._process.stdout)
-        except (EOFError, OSError) as error:
-            self._restart()
+            return str(sandbox.call(limits, request))
+        except SandboxError as error:
+            sandbox = _start_sandbox()
             raise RunawayError(
                 "The model's chat template was stopped: it took too much time or memory."
             ) from error
-        if refusal:
-            raise PlainError(refusal)
-        return str(prompt)
+        finally:
+            self._idle.append(sandbox)
 
-    def _start(self) -> None:
-        self._process = subprocess.Popen(
-            self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
-        self._end = weakref.finalize(self, _end, self._process)
-
-    def _restart(self) -> None:
-        self._end()
-        self._start()
+    def _take_sandbox(self) -> Sandbox:
+        with suppress(IndexError):
+            sandbox = self._idle.pop()
+            if sandbox.is_alive:
+                return sandbox
+        return _start_sandbox()
 
 
 @dataclass(frozen=True)
@@ -89,9 +66,9 @@ class ConfinedTemplate:
     eos_text: str
 
     def render(self, turns: Objects, tools: Objects | None = None) -> str:
-        return self.renderer.ask(self.source, self.bos_text, self.eos_text, turns, tools)
+        request: Any = (self.source, self.bos_text, self.eos_text, turns, tools)
+        return self.renderer.render(marshal.dumps(request, _MARSHAL_VERSION))
 
 
-def _end(process: subprocess.Popen[bytes]) -> None:
-    with suppress(OSError), process:  # leaving it closes the pipes, and waits
-        process.kill()
+def _start_sandbox() -> Sandbox:
+    return Sandbox("splitsecond.worker.programs.render_template", stderr=None)

@@ -1,4 +1,4 @@
-"""Trying a large or intricate grammar in a process of its own, before the worker compiles it.
+"""A trial compilation of a large or intricate grammar in the sandbox, before the worker's own.
 
 llguidance's limits leave out work that grows with the square of a grammar's size, or faster. It
 cannot be interrupted, and ends the process when memory or its stack runs out.
@@ -6,52 +6,46 @@ cannot be interrupted, and ends the process when memory or its stack runs out.
 
 import pickle
 import re
-import subprocess
-import sys
-from contextlib import AbstractContextManager
+from contextlib import closing
 
-import psutil
 from llguidance import LLTokenizer
 
-from splitsecond.child.allowance import allowing
+from splitsecond.child.sandbox import GRAMMAR_LIMITS, Sandbox, SandboxError
+from splitsecond.child.sandboxed import serve
 from splitsecond.errors import PlainError
 from splitsecond.protocol.sampling_params import TOO_COSTLY
-from splitsecond.worker.structured.grammars import Grammar, compiled, refusal
+from splitsecond.worker.structured.grammars import TOO_DEEP, Grammar, compiled, refusal
 
-MAX_UNTRIED = 4096  # bytes: starting a process would take longer than most of these do
-MAX_SECONDS = 2.0  # of processor time, so that a busy machine refuses no more than an idle one
-MAX_BYTES = 2**30
+MAX_UNTRIED_BYTES = 4096  # Starting a process takes longer than compiling most such grammars.
 # With these, a short grammar can take minutes too. The last is a regex that ignores case.
 _INTRICATE = re.compile(r'"(\$ref|allOf|patternProperties)":|\(\?[a-zA-Z]*i')
 
 
 def source_of(pickled: bytes) -> str:
-    """Of a `Grammar`. Raises `PlainError`."""
+    """Return a pickled grammar's source. Raise `PlainError` if the grammar fails its trial."""
     grammar: Grammar = pickle.loads(pickled)
-    if len(pickled) <= MAX_UNTRIED and not _INTRICATE.search(source := grammar.source()):
-        return source
-    command = [sys.executable, "-P", "-m", __name__, str(MAX_SECONDS)]
-    child = subprocess.run(command, input=pickled, capture_output=True, check=False)
-    if child.returncode:
-        raise PlainError(f"{grammar.label} cannot be enforced: {TOO_COSTLY}")
-    outcome: str | Exception = pickle.loads(child.stdout)
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome
-
-
-def limited(seconds: float) -> AbstractContextManager[None]:
-    return allowing(seconds, psutil.Process().memory_info().vms + MAX_BYTES)
-
-
-def tried(grammar: Grammar) -> str | Exception:
+    if len(pickled) <= MAX_UNTRIED_BYTES:
+        source = grammar.source()
+        if not _INTRICATE.search(source):
+            return source
     try:
-        native = compiled(source := grammar.source(), LLTokenizer("byte"))
-        return refusal(grammar, native) if native.is_error() else source
-    except (PlainError, RecursionError) as error:
-        return error
+        with closing(Sandbox(__name__)) as sandbox:
+            return str(sandbox.call(GRAMMAR_LIMITS, pickled))
+    except SandboxError as error:
+        raise PlainError(f"{grammar.label} cannot be enforced: {TOO_COSTLY}") from error
+
+
+def compile_over_bytes(grammar: Grammar) -> str:
+    """Compile a grammar without a model's vocabulary, and return its source."""
+    try:
+        source = grammar.source()
+        matcher = compiled(source, LLTokenizer("byte"))
+        if matcher.is_error():
+            raise refusal(grammar, matcher)
+    except RecursionError as error:
+        raise PlainError(TOO_DEEP) from error
+    return source
 
 
 if __name__ == "__main__":
-    with limited(float(sys.argv[1])):
-        sys.stdout.buffer.write(pickle.dumps(tried(pickle.load(sys.stdin.buffer))))
+    serve(lambda pickled: compile_over_bytes(pickle.loads(pickled)))
