@@ -16,7 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from splitsecond.attachments import picture as pictures
 from splitsecond.attachments.picture import _PIXELS, is_picture
-from splitsecond.attachments.pixels import redrawn
+from splitsecond.attachments.pixels import normalise
 from splitsecond.child.sandbox import SandboxLimits
 from splitsecond.errors import RefusalError
 from splitsecond.protocol.request import Picture
@@ -45,13 +45,13 @@ def photo(size):
     return Image.fromarray(rgb).resize(size)
 
 
-def redrawn_here(data):
-    """Without the time that a process takes to start."""
-    return redrawn(data, Image.open(io.BytesIO(data)).format.replace("MPO", "JPEG"))[1]
+def normalise_here(data):
+    """Normalise a picture in this process, which saves starting a child."""
+    return normalise(data, Image.open(io.BytesIO(data)).format.replace("MPO", "JPEG"))[1]
 
 
 def assert_shows(data, first, last):
-    image = Image.open(io.BytesIO(redrawn_here(data)))
+    image = Image.open(io.BytesIO(normalise_here(data)))
     corners = [image.getpixel((2, 2)), image.getpixel((image.width - 3, image.height - 3))]
     np.testing.assert_allclose(corners, [first, last], atol=6)
 
@@ -74,7 +74,7 @@ def test_a_picture_taken_sideways_is_turned_upright(file_format):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 8
     data = saved(halves(), file_format, exif=exif)
-    assert Image.open(io.BytesIO(redrawn_here(data))).size == (32, 64)
+    assert Image.open(io.BytesIO(normalise_here(data))).size == (32, 64)
     assert_shows(data, BLUE, RED)
 
 
@@ -126,14 +126,14 @@ def test_metadata_is_dropped():
     exif, text = Image.Exif(), PngImagePlugin.PngInfo()
     exif[ExifTags.Base.Artist] = "secret"
     text.add_text("Author", "secret")
-    plain = redrawn_here(saved(halves(), "JPEG"))
+    plain = normalise_here(saved(halves(), "JPEG"))
     for data in (
         saved(halves(), "JPEG", quality=90, exif=exif, comment="secret", xmp=b"secret"),
         saved(halves(), pnginfo=text, exif=exif),
         plain + b"secret\xff\xd9",
     ):
         assert b"secret" in data
-        assert b"secret" not in redrawn_here(data)
+        assert b"secret" not in normalise_here(data)
 
 
 @pytest.mark.parametrize(
@@ -157,7 +157,7 @@ def test_a_picture_is_compact_and_the_same_when_read_again(data, kind, size):
 
 
 def claiming(width, height):
-    """A PNG whose pixels, if they were read, would prove it damaged."""
+    """Return a PNG that declares this size, and proves damaged if its pixels are read."""
     png = saved(halves())
     header = b"IHDR" + struct.pack(">II", width, height) + png[24:29]
     return png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
@@ -184,7 +184,7 @@ def test_a_refusal_names_the_file_and_the_cause(data, cause):
 
 
 def many_scans():
-    """Each scan is a few bytes, and has the decoder go over the whole picture again."""
+    """Return a JPEG of many tiny scans, each of which makes the decoder redo the whole picture."""
     jpeg = saved(Image.new("L", (2000, 2000)), "JPEG", progressive=True)
     return jpeg[:-2] + jpeg[jpeg.rindex(b"\xff\xda") : -2] * 100_000 + jpeg[-2:]
 

@@ -114,10 +114,11 @@ def test_a_file_that_cannot_be_read_is_named_with_the_reason(name, data, reason)
 
 def test_files_wait_for_a_reader():
     async def read_all():
-        others, most = set(psutil.Process().children()), 0
+        others = set(psutil.Process().children())
+        peak = 0
         reading = asyncio.gather(*(read_file("a.pdf", pdf(text), 1000) for text in "abc"))
         while not (await asyncio.wait([reading], timeout=0.01))[0]:
-            most = max(most, len(set(psutil.Process().children()) - others))
-        return most, [contents.text for contents in await reading]
+            peak = max(peak, len(set(psutil.Process().children()) - others))
+        return peak, [contents.text for contents in await reading]
 
     assert asyncio.run(read_all()) == (MAX_CHILDREN, ["a", "b", "c"])

@@ -1,4 +1,4 @@
-"""Saving a chat's settings: what is checked, and what is left as it was."""
+"""Saving a chat's settings checks them, and changes only the fields that were edited."""
 
 import asyncio
 import json
@@ -38,7 +38,7 @@ def saved(app, conversation):
 
 
 @pytest.mark.parametrize(
-    ("status", "kind", "source", "said"),
+    ("status", "kind", "source", "reason"),
     [
         (Ready(MODEL), "json_schema", "{", "not JSON"),
         (Ready(MODEL), "regex", "(a", "unclosed group"),
@@ -48,12 +48,14 @@ def saved(app, conversation):
         (VLLM, "regex", "a", "not known to enforce a regex"),
     ],
 )
-def test_a_broken_constraint_is_not_saved_whatever_the_model_does(app, status, kind, source, said):
+def test_a_broken_constraint_is_not_saved_whatever_the_model_does(
+    app, status, kind, source, reason
+):
     app.engine.status, app.engine.cache = status, ScriptedCache()
     with chatting(app.url) as chat:
         chat.act(**constrained(kind, source))
         receipt = chat.receipt("refused")
-    assert said in receipt["refused"]
+    assert reason in receipt["refused"]
     assert (receipt["field"], saved(app, chat.conversation)) == ("options.constraint", None)
 
 
@@ -90,7 +92,7 @@ def test_what_waits_for_a_check_is_done_though_its_sender_leaves(app):
 
 
 def test_a_check_that_takes_too_long_does_not_hold_up_the_save(app, monkeypatch):
-    monkeypatch.setattr(settings_checker, "MAX_WAIT_S", 0)
+    monkeypatch.setattr(settings_checker, "TIMEOUT_S", 0)
     with chatting(app.url) as chat:
         chat.change(**constrained("regex", "a+"))
     assert saved(app, chat.conversation).options.constraint.source == "a+"
@@ -178,7 +180,7 @@ def test_each_problem_stands_beside_its_field_until_that_is_mended(page, app):
     dialog = settings_of(page, app.url)
     dialog.get_by_label("Answer as").select_option("json_schema")
     dialog.get_by_label("Begin each reply").check()
-    for label, wrong, said, right in (
+    for label, wrong, reason, right in (
         ("Stop strings", "x\n" * 17, "Stop strings may have at most 16 items, not 17.", ""),
         ("Stop strings", "x\n" + "y" * 201, "Item 2 of Stop strings may have at most 200 ", ""),
         ("Begin each reply", None, "no tool is on", None),
@@ -189,7 +191,7 @@ def test_each_problem_stands_beside_its_field_until_that_is_mended(page, app):
         if wrong:
             field.fill(wrong)
         button(dialog, "Save").click()
-        expect(dialog.get_by_role("alert")).to_contain_text(said)
+        expect(dialog.get_by_role("alert")).to_contain_text(reason)
         expect(field).to_have_accessible_description(dialog.get_by_role("alert").inner_text())
         expect(field).to_be_focused()
         assert_usable(page)
@@ -217,14 +219,14 @@ def test_a_save_that_failed_offline_is_not_blamed_once_the_server_is_back(page, 
 
 
 @pytest.mark.parametrize(
-    ("title", "said"),
+    ("title", "reason"),
     [("x" * 250, "Title may have at most 200 characters, not 250."), (" ", "The title is empty.")],
     ids=["long", "blank"],
 )
-def test_a_bad_title_is_refused_beside_its_field(page, app, opened, title, said):
+def test_a_bad_title_is_refused_beside_its_field(page, app, opened, title, reason):
     exchange(page, app)
     page.locator("li:has([data-dialog$=rename])").hover()
     button(page, "Rename").click()
     page.get_by_label("Title", exact=True).fill(title)
     button(page, "Save").click()
-    expect(page.get_by_label("Title", exact=True)).to_have_accessible_description(said)
+    expect(page.get_by_label("Title", exact=True)).to_have_accessible_description(reason)

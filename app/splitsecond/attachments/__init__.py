@@ -1,1 +1,1 @@
-"""Files that people bring, as text for the model. The server keeps none of them."""
+"""Attached files, read as text or pictures for the model. The server keeps none of them."""

@@ -1,4 +1,4 @@
-"""A PDF's text, in a confined process."""
+"""The sandboxed program that extracts a PDF's text."""
 
 import io
 import re
@@ -15,6 +15,7 @@ _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi",
 
 
 def extract(data: bytes, max_characters: int) -> tuple[str, str]:
+    """Return the text, and a remark on the number of pages."""
     reader = PdfReader(io.BytesIO(data))
     if reader.is_encrypted and not reader.decrypt(""):
         raise PlainError("is locked with a password. Save a copy without one")
@@ -25,11 +26,12 @@ def extract(data: bytes, max_characters: int) -> tuple[str, str]:
     size = 0
     for page in reader.pages:
         texts.append(re.sub(r"[\x00\ud800-\udfff]", "", page.extract_text()).strip())
-        if (size := size + len(texts[-1])) > max_characters:
+        size += len(texts[-1])
+        if size > max_characters:
             break
     if not any(texts):
         raise PlainError("has no text in it: it may be a scan. Run it through OCR first")
-    remark = f"{len(texts)} page{'s' * (len(texts) > 1)}"
+    remark = "1 page" if len(texts) == 1 else f"{len(texts)} pages"
     if blank := texts.count(""):
         remark += f", {blank} without text"
     return "\n\n".join(filter(None, texts)).translate(_LIGATURES), remark

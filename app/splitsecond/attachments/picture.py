@@ -1,4 +1,4 @@
-"""A file or a data URL as a picture that any browser can show and any projector can read."""
+"""Reading a file or a data URL into a picture that any browser and any projector accepts."""
 
 import asyncio
 import base64
@@ -11,7 +11,7 @@ from splitsecond.child.sandbox import Reader, SandboxLimits
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.protocol.request import Picture
 
-REMEMBERED = 64
+MAX_CACHED_PICTURES = 64
 
 _PIXELS = Reader(
     "splitsecond.attachments.pixels",
@@ -19,7 +19,7 @@ _PIXELS = Reader(
     over_limit_advice="Shrink it first",
     crash_reason="is truncated or damaged. Save it again",
 )
-# Under Pillow's names. No other decoder is ever tried: one of them would run Ghostscript.
+# The keys are Pillow's names. No other decoder is ever tried: one of them would run Ghostscript.
 _READABLE = {
     "PNG": rb"\x89PNG\r\n",
     "JPEG": rb"\xff\xd8\xff",
@@ -39,12 +39,12 @@ _DRAWINGS = {"SVG": rb"(?:\xef\xbb\xbf)?\s*(?:<[?!].{0,1000})?<svg", "PostScript
 
 
 def is_picture(data: bytes) -> bool:
-    """By its first bytes, and whether or not it can be read. An SVG counts as text."""
+    """Return whether the data starts like a picture, readable or not. An SVG counts as text."""
     return _format(data, _READABLE | _UNREADABLE) is not None
 
 
 async def read_picture(name: str, data: bytes) -> Picture:
-    """The same bytes give the same picture, and so do that picture's own."""
+    """Normalise a picture. The result is deterministic, and reading it again does not change it."""
     try:
         subtype, image, (width, height) = await _PIXELS.read(data, _readable_format(data))
     except PlainError as error:
@@ -54,12 +54,12 @@ async def read_picture(name: str, data: bytes) -> Picture:
 
 
 async def picture_from_url(url: str) -> Picture:
-    """Nothing is ever fetched."""
+    """Read the picture in a data URL. Refuse any other URL without fetching it."""
     data, digest = await asyncio.to_thread(_data_and_digest, url)
-    remembered = _remembered(digest)
-    if not remembered:
-        remembered.append(await read_picture("The picture", data))
-    return remembered[0]
+    entry = _cache_entry(digest)
+    if not entry:
+        entry.append(await read_picture("The picture", data))
+    return entry[0]
 
 
 def _data_and_digest(url: str) -> tuple[bytes, bytes]:
@@ -69,15 +69,16 @@ def _data_and_digest(url: str) -> tuple[bytes, bytes]:
             "A picture's URL is never fetched. Send its bytes, as data:image/png;base64,…"
         )
     try:
-        data = base64.b64decode(unquote(url[header.end() :]) + "==")  # some leave the padding out
+        # Some clients leave the padding out.
+        data = base64.b64decode(unquote(url[header.end() :]) + "==")
     except ValueError as error:
         raise RefusalError("The picture's data is not valid base64.") from error
     return data, hashlib.sha256(data).digest()
 
 
-@lru_cache(REMEMBERED)
-def _remembered(_digest: bytes) -> list[Picture]:
-    """A client sends all of a chat's pictures with each message. This keeps none of the files."""
+@lru_cache(MAX_CACHED_PICTURES)
+def _cache_entry(_digest: bytes) -> list[Picture]:
+    """Return the list that caches a file's picture, since clients resend it with each message."""
     return []
 
 
@@ -93,5 +94,7 @@ def _readable_format(data: bytes) -> str:
 
 
 def _format(data: bytes, signatures: dict[str, bytes]) -> str | None:
-    start = data[:2000]
-    return next((name for name, sign in signatures.items() if re.match(sign, start, re.S)), None)
+    for name, signature in signatures.items():
+        if re.match(signature, data[:2000], re.DOTALL):
+            return name
+    return None

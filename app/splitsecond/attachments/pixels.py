@@ -1,4 +1,4 @@
-"""A picture as it looks on screen: upright, opaque, in sRGB, and with nothing but its pixels."""
+"""The sandboxed program that makes a picture upright, opaque, sRGB and free of metadata."""
 
 import io
 import warnings
@@ -9,17 +9,18 @@ from PIL import Image, ImageCms, ImageOps, features
 from splitsecond.child.sandboxed import serve
 from splitsecond.errors import PlainError
 
-MAX_PIXELS = 70_000_000  # above a 64-megapixel camera's
+MAX_PIXELS = 70_000_000  # This admits a 64-megapixel camera's pictures.
 MAX_EDGE = 1536
 JPEG_QUALITY = 90
 MAX_LOSSLESS_BYTES = 300_000
 
-_JPEG_SCAN, _JPEG_END = b"\xff\xda", b"\xff\xd9"
+_JPEG_SCAN = b"\xff\xda"
+_JPEG_END = b"\xff\xd9"
 _LEVELS = 2**16
 
 
-def redrawn(data: bytes, file_format: str) -> tuple[str, bytes, tuple[int, int]]:
-    """With its subtype, width and height. Of several frames, only the first is decoded."""
+def normalise(data: bytes, file_format: str) -> tuple[str, bytes, tuple[int, int]]:
+    """Return the media subtype, bytes and size of the picture's first frame, encoded anew."""
     if file_format == "AVIF" and not features.check("avif"):
         raise PlainError("is an AVIF, which this build of Pillow cannot read. Save it as JPEG")
     try:
@@ -28,22 +29,22 @@ def redrawn(data: bytes, file_format: str) -> tuple[str, bytes, tuple[int, int]]
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise PlainError(f"has more than {MAX_PIXELS:,} pixels. Shrink it first") from error
 
-    jpeg = _saved(image, "JPEG", quality=JPEG_QUALITY)
+    jpeg = _encode(image, "JPEG", quality=JPEG_QUALITY)
     if file_format == "JPEG":
-        return "jpeg", data if _is_written_alike(data, jpeg) else jpeg, image.size
-    png = _saved(image, "PNG")
+        return "jpeg", data if _is_normalised(data, jpeg) else jpeg, image.size
+    png = _encode(image, "PNG")
     if len(png) <= max(MAX_LOSSLESS_BYTES, len(jpeg)):
         return "png", png, image.size
     return "jpeg", jpeg, image.size
 
 
 def _as_shown(image: Image.Image) -> Image.Image:
-    image.draft(None, (MAX_EDGE, MAX_EDGE))  # a JPEG can be decoded at a smaller size
+    image.draft(None, (MAX_EDGE, MAX_EDGE))  # A JPEG can be decoded at a smaller size.
     image.load()
-    with suppress(Exception):  # viewers show a picture whose EXIF is damaged, too
+    with suppress(Exception):  # Viewers also show a picture whose EXIF is damaged.
         ImageOps.exif_transpose(image, in_place=True)
     profile = image.info.get("icc_profile")
-    image = _in_bytes(image)
+    image = _to_8_bit(image)
     if image.has_transparency_data:
         image = image.convert("RGBA")
     elif image.mode not in ("RGB", "L", "CMYK"):
@@ -51,19 +52,21 @@ def _as_shown(image: Image.Image) -> Image.Image:
     image.thumbnail((MAX_EDGE, MAX_EDGE), Image.Resampling.LANCZOS)
 
     page = Image.new("RGB", image.size, "white")
-    page.paste(_in_srgb(image, profile), mask=image if image.mode == "RGBA" else None)
+    page.paste(_to_srgb(image, profile), mask=image if image.mode == "RGBA" else None)
     return page
 
 
-def _in_bytes(image: Image.Image) -> Image.Image:
-    """Converting deeper greys would clip them at 255, to a white page."""
+def _to_8_bit(image: Image.Image) -> Image.Image:
+    """Scale deeper greys to 8 bits. Pillow's conversion would clip them at 255, to white."""
     if image.mode.startswith("I;16"):
         levels = image.convert("I")
         grey = levels.point([level >> 8 for level in range(_LEVELS)], "L")
-        if (clear := grey.info.pop("transparency", None)) is not None:
-            grey.putalpha(levels.point([255 * (level != clear) for level in range(_LEVELS)], "L"))
+        transparent = grey.info.pop("transparency", None)
+        if transparent is not None:
+            alphas = [0 if level == transparent else 255 for level in range(_LEVELS)]
+            grey.putalpha(levels.point(alphas, "L"))
         return grey
-    if image.mode in ("I", "F"):  # these have no white of their own, so the brightest is
+    if image.mode in ("I", "F"):  # These modes define no white, so the brightest level is used.
         brightest = image.getextrema()[1]
         assert not isinstance(brightest, tuple)
         scale = 255 / brightest if brightest > 0 else 0
@@ -71,30 +74,29 @@ def _in_bytes(image: Image.Image) -> Image.Image:
     return image
 
 
-def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     if profile:
-        with suppress(ImageCms.PyCMSError):  # it is damaged, or for other channels
+        with suppress(ImageCms.PyCMSError):  # The profile is damaged, or is for other channels.
             srgb = ImageCms.createProfile("sRGB")
-            image = (
-                ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB")
-                or image
-            )
+            result = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB")
+            image = result or image
     return image.convert("RGB")
 
 
-def _saved(image: Image.Image, file_format: str, **options: int) -> bytes:
-    image.save(file := io.BytesIO(), file_format, **options)
+def _encode(image: Image.Image, file_format: str, **options: int) -> bytes:
+    file = io.BytesIO()
+    image.save(file, file_format, **options)
     return file.getvalue()
 
 
-def _is_written_alike(jpeg: bytes, ours: bytes) -> bool:
-    """Then it has our size and quality, and no metadata. Encoding it again would change it."""
+def _is_normalised(jpeg: bytes, ours: bytes) -> bool:
+    """Return whether a JPEG has our size and quality and no metadata, so can be kept unchanged."""
     header = ours[: ours.index(_JPEG_SCAN) + len(_JPEG_SCAN)]
     return jpeg.startswith(header) and jpeg.find(_JPEG_END, len(header)) == len(jpeg) - 2
 
 
 if __name__ == "__main__":
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS
-    # Up to twice that, it only warns.
+    # Up to twice the limit, Pillow only warns.
     warnings.simplefilter("error", Image.DecompressionBombWarning)
-    serve(redrawn)
+    serve(normalise)

@@ -1,4 +1,4 @@
-"""A file's text, or the reason that it has none."""
+"""Reading an attached file's text. A file that has none is refused with the reason."""
 
 import asyncio
 from dataclasses import dataclass
@@ -33,8 +33,8 @@ _ADVICE = {
 @dataclass(frozen=True)
 class Contents:
     text: str
-    remark: str = ""  # what the sender should know about how it was read
-    code_page: str | None = None  # if it was read in one, since another might be right
+    remark: str = ""  # This tells the sender how the file was read.
+    code_page: str | None = None  # It is set if one was used, since another might be right.
 
 
 async def read_file(
@@ -62,7 +62,7 @@ async def _contents(suffix: str, data: bytes, max_characters: int, code_page: st
     for advice, suffixes in _ADVICE.items():
         if suffix in suffixes:
             raise PlainError(advice)
-    if len(data) > 4 * (max_characters + 1):  # no encoding has longer characters
+    if len(data) > 4 * (max_characters + 1):  # No encoding takes over 4 bytes a character.
         raise _too_long(max_characters)
     text, encoding = await asyncio.to_thread(decoded, data, code_page)
     if encoding is None:

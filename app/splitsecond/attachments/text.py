@@ -1,4 +1,4 @@
-"""A text file's characters. Only Unicode can be recognised, so the sender names the code page."""
+"""Decoding a text file. Only Unicode can be recognised, so the sender names the code page."""
 
 import re
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from splitsecond.errors import PlainError
 
 class CodePage(NamedTuple):
     name: str
-    languages: str  # for which Windows saves in it
+    languages: str  # Windows saves these languages in this code page.
 
 
 WESTERN = "cp1252"
@@ -33,13 +33,14 @@ _BINARY = re.compile(r"[\x00-\x06\x0e-\x19]")
 
 
 def decoded(data: bytes, code_page: str) -> tuple[str, str | None]:
-    """The text and, unless it is UTF-8 or has a byte order mark, what it was read as."""
+    """Return the text and its encoding, which is None for UTF-8 or after a byte order mark."""
     if code_page not in CODE_PAGES:
         raise PlainError(f"cannot be read as {code_page}. Choose from {', '.join(CODE_PAGES)}")
-    if not data:  # for which it would log that it could not decode
+    if not data:  # UnicodeDammit would log a failure to decode.
         return "", None
     file = UnicodeDammit(data, user_encodings=["utf-8", code_page])
-    text, encoding = file.unicode_markup, file.original_encoding
+    text = file.unicode_markup
+    encoding = file.original_encoding
     if text is None or _BINARY.search(text):
         raise PlainError("is not text in a known encoding. If it is text, save it as UTF-8")
     is_certain = encoding in ("utf-8", file.detector.sniffed_encoding)

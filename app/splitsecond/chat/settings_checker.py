@@ -1,4 +1,4 @@
-"""Finding out, as a chat's settings are saved, whether they would refuse every message.
+"""The check, when a chat's settings are saved, that they would not refuse every message.
 
 A child compiles them over plain bytes, so the answer is the same while the model is loading, busy,
 unloaded or on another server.
@@ -17,7 +17,7 @@ from splitsecond.protocol.status import Ready
 from splitsecond.store.records import ChatSettings
 from splitsecond.tools.registered_tool import RegisteredTool
 
-MAX_WAIT_S = 8  # for each check, which limits its own time on the processor to far less
+TIMEOUT_S = 8  # This includes the wait for a turn. The limit on processor time is far lower.
 
 _PROGRAM = "splitsecond.worker.programs.check_grammar"
 _CONSTRAINT = "options.constraint"
@@ -25,29 +25,31 @@ _CONSTRAINT = "options.constraint"
 
 class SettingsChecker:
     async def check(
-        self, setup: ChatSettings, offers: Mapping[str, RegisteredTool], engine: Engine
+        self, settings: ChatSettings, tools: Mapping[str, RegisteredTool], engine: Engine
     ) -> None:
-        """Raises `FieldError`."""
-        if setup.must_call and not setup.tools:
+        """Raise `FieldError` if the settings cannot be enforced."""
+        if settings.must_call and not settings.tools:
             raise FieldError("must_call", "A reply cannot begin with a call while no tool is on.")
         status = engine.status
         model = status.model if isinstance(status, Ready) else None
         if isinstance(model, RemoteModel):
-            is_foreign = model.software != "splitsecond"
+            is_other_software = model.software != "splitsecond"
         else:
-            is_foreign = model is None and engine.cache is None  # a server that has not answered
-        if constraint := setup.options.constraint:
+            # An engine with neither is a remote server that has not answered yet.
+            is_other_software = model is None and engine.cache is None
+        if constraint := settings.options.constraint:
             reason = isinstance(model, RemoteModel) and why_not_enforced(constraint, model)
             if reason:
                 raise FieldError(_CONSTRAINT, reason)
-            await self._compile(GrammarCheck(constraint, is_lenient=is_foreign), _CONSTRAINT)
-        chosen = [offer for name, offer in offers.items() if name in setup.tools]
-        if any(offer.server for offer in chosen) and not is_foreign:
-            await self._compile(GrammarCheck(tools=tuple(offer.tool for offer in chosen)), "tools")
+            await self._compile(GrammarCheck(constraint, is_lenient=is_other_software), _CONSTRAINT)
+        chosen = [tool for name, tool in tools.items() if name in settings.tools]
+        if any(tool.server for tool in chosen) and not is_other_software:
+            definitions = tuple(registered.tool for registered in chosen)
+            await self._compile(GrammarCheck(tools=definitions), "tools")
 
     async def _compile(self, check: GrammarCheck, field: str) -> None:
         try:
-            async with asyncio.timeout(MAX_WAIT_S):
+            async with asyncio.timeout(TIMEOUT_S):
                 await call_in_sandbox(_PROGRAM, GRAMMAR_LIMITS, encode(check))
         except (TimeoutError, OSError):
             return  # The machine is overloaded. The engine checks again with each message.

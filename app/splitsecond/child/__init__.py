@@ -1,1 +1,1 @@
-"""Child processes: starting one, being one, and the lines of JSON that pass between."""
+"""Child processes: starting them, the JSON lines between processes, and the sandbox."""

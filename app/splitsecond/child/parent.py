@@ -1,4 +1,4 @@
-"""What every child process does first: tie its life to its parent's, and open a line to it."""
+"""A child's connection to its parent. The child sends messages on it, and ends with the parent."""
 
 import os
 import select
@@ -16,7 +16,7 @@ Reporter = Callable[[ChildMessage], None]
 
 @contextmanager
 def attached_to_parent() -> Iterator[Reporter]:
-    """Gives a way to report that never blocks. A `PlainError` becomes the last report."""
+    """Yield a function that sends a message without blocking. Send a `PlainError` as `Failed`."""
     exit_with_parent(os.getppid())
     outbox = _Outbox(reserve_stdout())
     try:
@@ -28,19 +28,24 @@ def attached_to_parent() -> Iterator[Reporter]:
 
 
 class _Outbox:
-    """Writes at once what the pipe has room for: waking a thread for it would stall the model's."""
+    """A non-blocking writer, whose thread sends only what the pipe had no room for.
+
+    Waking a thread for every message would stall the model's threads.
+    """
 
     def __init__(self, pipe: int) -> None:
         os.set_blocking(pipe, False)
         self._pipe = pipe
         self._unsent = bytearray()
         self._changed = threading.Condition(threading.Lock())
-        threading.Thread(target=self._keep_draining, daemon=True).start()
+        threading.Thread(target=self._drain, daemon=True).start()
 
-    def put(self, report: ChildMessage) -> None:
-        line = encode(report)
+    def put(self, message: ChildMessage) -> None:
+        line = encode(message)
         with self._changed:
-            if self._unsent or (line := line[self._write(line) :]):
+            if not self._unsent:
+                line = line[self._write(line) :]
+            if line:
                 self._unsent += line
                 self._changed.notify_all()
 
@@ -48,7 +53,7 @@ class _Outbox:
         with self._changed:
             self._changed.wait_for(lambda: not self._unsent)
 
-    def _keep_draining(self) -> None:
+    def _drain(self) -> None:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._unsent)

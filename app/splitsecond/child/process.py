@@ -9,12 +9,13 @@ from contextlib import asynccontextmanager, suppress
 
 from splitsecond.child.wire import ChildMessage, ParentMessage, decode_child_message, encode
 
-MAX_REPORT_BYTES = 2**28
-TIMEOUT_S = 1
+MAX_MESSAGE_BYTES = 2**28
+EXIT_TIMEOUT_S = 1
 
-_DEFAULTS = {
-    "GGML_NO_BACKTRACE": "1",  # or a crashing engine tries to attach a debugger before it exits
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # see `worker/llama/huge_pages.py`
+_DEFAULT_ENVIRONMENT = {
+    # Without this, a crashing engine tries to attach a debugger before it exits.
+    "GGML_NO_BACKTRACE": "1",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # See `worker/llama/huge_pages.py`.
 }
 
 
@@ -24,24 +25,26 @@ class Child:
         assert process.stdout
         self.pid = process.pid
         self._process = process
-        self._commands = process.stdin
-        self._reports = process.stdout
+        self._stdin = process.stdin
+        self._stdout = process.stdout
 
     def kill(self) -> None:
         with suppress(ProcessLookupError):
             self._process.kill()
 
-    def send(self, order: ParentMessage) -> None:
-        self._commands.write(encode(order))
+    def send(self, message: ParentMessage) -> None:
+        self._stdin.write(encode(message))
 
     async def reports(self) -> AsyncIterator[ChildMessage]:
-        """Ends when the child does. A line that its death cut short is dropped."""
-        while (line := await self._reports.readline()).endswith(b"\n"):
-            yield decode_child_message(line)
+        """Yield the child's messages until it exits. Drop a last line that was cut short."""
+        async for line in self._stdout:
+            if line.endswith(b"\n"):
+                yield decode_child_message(line)
 
     async def fate(self) -> str:
-        """Once its reports have ended: why, in a few words."""
-        if (status := await self._process.wait()) >= 0:
+        """Wait for the child to exit, and return the reason in a few words."""
+        status = await self._process.wait()
+        if status >= 0:
             return f"exit status {status}"
         if -status == signal.SIGKILL:
             return "killed, as happens when memory runs out"
@@ -50,17 +53,17 @@ class Child:
 
 @asynccontextmanager
 async def spawn(
-    module: str, argument: object, log: int | None = None, timeout_s: float = TIMEOUT_S
+    module: str, argument: object, log: int | None = None, timeout_s: float = EXIT_TIMEOUT_S
 ) -> AsyncIterator[Child]:
     """Run `module` while the block lasts. Its stderr goes to the descriptor `log`, or to ours."""
     process = await asyncio.create_subprocess_exec(
-        # -P: a stray file in the working folder must not shadow a module.
+        # With -P, a stray file in the working folder cannot shadow a module.
         *(sys.executable, "-P", "-m", module, encode(argument).decode()),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         stderr=log,
-        limit=MAX_REPORT_BYTES,
-        env=_DEFAULTS | os.environ,
+        limit=MAX_MESSAGE_BYTES,
+        env=_DEFAULT_ENVIRONMENT | os.environ,
         # Ctrl+C is for the parent, which then ends the child.
         start_new_session=True,
     )
@@ -71,7 +74,7 @@ async def spawn(
 
 
 async def end(process: asyncio.subprocess.Process, timeout_s: float) -> None:
-    """Ask first, so that it can remove what it half wrote."""
+    """Terminate a process, and kill it only after it has had time to remove partial files."""
     try:
         with suppress(ProcessLookupError, TimeoutError):
             process.terminate()

@@ -1,7 +1,7 @@
-"""Ends a program that cannot watch its parent, such as a browser, however that parent ends.
+"""A process that ends a program that cannot watch its own parent, such as a browser.
 
-It leads a process group, which the parent has the program join. When its input closes, it ends
-that group and all of its descendants, and removes the folders that its arguments name.
+The reaper leads a process group, which the program joins. However the parent ends, the reaper's
+stdin closes. It then ends the group and its descendants, and removes the folders in its arguments.
 """
 
 import os
@@ -19,14 +19,15 @@ POLL_S = 0.05
 
 
 def reap(folders: Iterable[str]) -> None:
-    members, descendants = [], []
+    members = []
+    descendants = []
     for process in psutil.process_iter():
         with suppress(OSError, psutil.Error):
             if process.pid != os.getpid() and os.getpgid(process.pid) == os.getpid():
                 members.append(process)
                 descendants += process.children(recursive=True)
     _end(members, psutil.Process.terminate)
-    _end(members + descendants, psutil.Process.kill)  # A frozen one would never notice.
+    _end(members + descendants, psutil.Process.kill)  # A stopped process ignores SIGTERM.
     for folder in folders:
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -41,7 +42,7 @@ def _end(processes: list[psutil.Process], send: Callable[[psutil.Process], None]
 
 
 def _is_alive(process: psutil.Process) -> bool:
-    """psutil's own wait would take a zombie for alive, and many containers never collect one."""
+    """Count a zombie as ended, unlike psutil's wait, because many containers never reap one."""
     with suppress(psutil.Error):
         return process.status() != psutil.STATUS_ZOMBIE
     return False

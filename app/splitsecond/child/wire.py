@@ -26,7 +26,7 @@ class Launch:
     settings: EngineSettings
     draft_path: Path | None = None
     projector_path: Path | None = None
-    chat_template: str | None = None  # in place of the model's own
+    chat_template: str | None = None  # This replaces the model's own template.
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,11 +40,11 @@ class Quantize:
 
 @dataclass(frozen=True, slots=True)
 class GrammarCheck:
-    """The checker's input: a constraint to compile, or else tools."""
+    """The settings check's input, which is a constraint to compile, or else tools."""
 
     constraint: Constraint | None = None
     tools: tuple[Tool, ...] = ()
-    is_lenient: bool = False  # keywords that llguidance lacks may be known to another server
+    is_lenient: bool = False  # Another server may know keywords that llguidance lacks.
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,18 +68,18 @@ class Forget:
 
 @dataclass(frozen=True, slots=True)
 class PrefillAhead:
-    """A conversation's draft, as it would be sent, or that it has none any more."""
+    """A conversation's unsent message, as the request that it would make, or None to drop it."""
 
     conversation: str
     request: Request | None
-    kind: Literal["typed"] = "typed"
+    kind: Literal["prefill_ahead"] = "prefill_ahead"
 
 
 @dataclass(frozen=True, slots=True)
 class Sleep:
-    """Park the chats and free the context. Only for a worker with nothing to answer."""
+    """An order to offload the KV cache and free the context. Only an idle worker may get it."""
 
-    kind: Literal["rest"] = "rest"
+    kind: Literal["sleep"] = "sleep"
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,8 +92,8 @@ class CacheQuery:
     clears_first: bool
 
 
-# A passage to estimate, text to cut into tokens, tokens to spell, or the cache to look at; and
-# what each comes to.
+# A query estimates a passage, tokenises text, detokenises ids or inspects the cache.
+# The results are in the same order.
 QueryBody = Passage | TokenizeRequest | list[int] | CacheQuery
 QueryResult = Estimate | Tokens | str | CacheUsage | Failed
 
@@ -102,21 +102,21 @@ QueryResult = Estimate | Tokens | str | CacheUsage | Failed
 class Query:
     number: int
     question: QueryBody
-    kind: Literal["ask"] = "ask"
+    kind: Literal["query"] = "query"
 
 
 @dataclass(frozen=True, slots=True)
 class QueryReply:
     number: int
     answer: QueryResult
-    kind: Literal["answered"] = "answered"
+    kind: Literal["query_reply"] = "query_reply"
 
 
 @dataclass(frozen=True, slots=True)
 class EventBatch:
     request_id: str
     events: list[EngineEvent]
-    kind: Literal["happened"] = "happened"
+    kind: Literal["event_batch"] = "event_batch"
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,25 +129,25 @@ class Logged:
 
 @dataclass(frozen=True, slots=True)
 class Asleep:
-    kind: Literal["rested"] = "rested"
+    kind: Literal["asleep"] = "asleep"
 
 
 @dataclass(frozen=True, slots=True)
 class Described:
-    """What a model's file says of it."""
+    """The metadata in a model's file."""
 
     name: str
     quant: str | None = None
     context: int | None = None
     has_tool_format: bool = False
     reasons: bool = False
-    problem: str | None = None  # why it cannot be used
+    problem: str | None = None  # This says why the model cannot be used.
     kind: Literal["described"] = "described"
 
 
 @dataclass(frozen=True, slots=True)
 class Prepared:
-    """A model's file is complete."""
+    """The notice that a model's file is complete."""
 
     path: Path
     kind: Literal["prepared"] = "prepared"
@@ -157,7 +157,8 @@ class Prepared:
 class Scored:
     """The next tokens of a text, each with its log-probability given those before it."""
 
-    tokens: list[tuple[Spelling, float | None]]  # nothing predicts the first, without a start token
+    # Without a BOS token, the first token has no log-probability.
+    tokens: list[tuple[Spelling, float | None]]
     left: int
     kind: Literal["scored"] = "scored"
 
@@ -174,7 +175,7 @@ class Scoring:
 
 @dataclass(frozen=True, slots=True)
 class Listening:
-    """A server that is a child has its model ready."""
+    """The notice that a child server has its model ready."""
 
     url: str
     kind: Literal["listening"] = "listening"
@@ -182,7 +183,7 @@ class Listening:
 
 Command = Submit | Cancel | Forget | PrefillAhead | Query
 ParentMessage = Annotated[Command | Sleep | Wake, Field(discriminator="kind")]
-WorkerStage = Loading | Ready | Asleep | Failed  # of a worker's life
+WorkerStage = Loading | Ready | Asleep | Failed
 ChildMessage = Annotated[
     EventBatch
     | QueryReply

@@ -1,4 +1,4 @@
-"""Templates that run away, in the real child."""
+"""A template that exceeds its limits is stopped. These tests use the real child."""
 
 import subprocess
 import sys
@@ -44,7 +44,7 @@ def test_a_chat_that_sets_it_off_is_refused_and_the_next_is_rendered(renderer, r
 
 
 @pytest.mark.parametrize("source", ["{{ 9 ** (9 ** 9) }}", LOOPS])
-def test_compiling_and_probing_end_at_the_first_overdraft(renderer, source):
+def test_compiling_and_probing_end_at_the_first_exceeded_limit(renderer, source):
     with pytest.raises(RunawayError):
         builder_of(renderer, source).dialect.check()
 

@@ -1,4 +1,4 @@
-"""Traces and exports."""
+"""The routes that download traces and exports."""
 
 import re
 from collections.abc import AsyncIterator, Iterator
@@ -58,8 +58,8 @@ class DownloadRoutes:
         return _download(figures_table(chat), chat.record.title, "csv")
 
     async def all_as_json(self, request: Request) -> Response:
-        default_setup = self.services.chats.history.default_setup()
-        return _download(archive(self._all_chats(), default_setup), None, "json")
+        defaults = self.services.chats.history.default_setup()
+        return _download(archive(self._all_chats(), defaults), None, "json")
 
     async def all_as_markdown(self, request: Request) -> Response:
         return _download(transcript(self._all_chats()), None, "md")
@@ -71,7 +71,7 @@ class DownloadRoutes:
         return conversation, conversation.turn(reply_id)
 
     def _all_chats(self) -> Iterator[Conversation]:
-        """One in memory at a time."""
+        """Load the chats lazily, so that only one is in memory at a time."""
         chats = self.services.chats
         return filter(None, (chats.find(record.id) for record in chats.history.recent()))
 

@@ -1,4 +1,4 @@
-"""Files that come in: attachments, to be read and handed back, and exports, to be stored."""
+"""The routes for uploads. An attachment is read and returned, and an export is stored."""
 
 import asyncio
 import dataclasses
@@ -41,9 +41,8 @@ class UploadRoutes:
         ]
 
     async def read_attachment(self, request: Request) -> Response:
-        name = (
-            " ".join(request.query_params.get("name", "").split())[:MAX_NAME_CHARACTERS] or "File"
-        )
+        words = request.query_params.get("name", "").split()
+        name = " ".join(words)[:MAX_NAME_CHARACTERS] or "File"
         code_page = request.query_params.get("code_page", WESTERN)
         async with body_within(request, MAX_FILE_BYTES, name) as data:
             if is_picture(data):
@@ -59,22 +58,22 @@ class UploadRoutes:
         return Attachment(name, "", await read_picture(name, data))
 
     async def estimate(self, request: Request) -> Response:
-        """For an attachment as the model would get it, after the conversation so far."""
+        """Estimate an attachment's tokens and prefill time, after the conversation so far."""
         async with body_within(request, MAX_FILE_BYTES, "The attachment") as data:
-            attachment = _attachment(data)
+            attachment = _parse_attachment(data)
         conversation = self.services.chats.visit(request.path_params["id"])
         answered = (turn for turn in reversed(conversation.branch) if turn.answer)
         depth = next((turn.timeline.context_tokens or 0 for turn in answered), 0)
-        engine, strategy = self.services.engine, conversation.record.setup.options.prefill
+        engine = self.services.engine
+        strategy = conversation.record.setup.options.prefill
         estimate = await engine.estimate(Passage(framed(attachment), depth, strategy))
         status = engine.status
         limit = status.model.context if isinstance(status, Ready) else None
         fits = limit is None or estimate.tokens < limit
-        cost = (
-            f"{units.estimate(estimate.reading_ms)} to read"
-            if fits
-            else f"more than the context of {limit:,}"
-        )
+        if fits:
+            cost = f"{units.estimate(estimate.reading_ms)} to read"
+        else:
+            cost = f"more than the context of {limit:,}"
         summary = f"{units.counted(estimate.tokens, 'token')} · {cost}"
         figures = {"tokens": estimate.tokens, "reading_ms": estimate.reading_ms}
         return JSONResponse({**figures, "fits": fits, "summary": summary})
@@ -86,7 +85,7 @@ class UploadRoutes:
         return JSONResponse({name: outcomes[name] for name in ("added", "copied", "present")})
 
 
-def _attachment(body: bytes) -> Attachment:
+def _parse_attachment(body: bytes) -> Attachment:
     require_few_values(body, "The attachment")
     try:
         attachment = _ATTACHMENT.validate_json(body)

@@ -1,4 +1,4 @@
-"""The child process that highlights long code for a page."""
+"""The sandboxed program that highlights long code for a page."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Highlighting the code that a page was drawn without. The server keeps none of it."""
+"""The route that highlights code which a page first showed plain. The server keeps no code."""
 
 import re
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _HIGHLIGHTER = Reader(
     over_limit_advice="It stays plain",
     crash_reason="is not a JSON list of [language, text] pairs",
 )
-_WAITING_CODE = re.compile(r'<code data-highlight="([^"]*)">(.*?)</code>', re.DOTALL)
+_PLAIN_CODE = re.compile(r'<code data-highlight="([^"]*)">(.*?)</code>', re.DOTALL)
 _TAG = re.compile("<[^>]*>")
 
 
@@ -35,28 +35,28 @@ class HighlightingRoutes:
 
     async def highlight(self, request: Request) -> Response:
         async with body_within(request, MAX_CODE_BYTES, "The code") as blocks:
-            return Response(await _highlighted(blocks), media_type="application/json")
+            return Response(await _highlight(blocks), media_type="application/json")
 
 
 async def with_all_highlighted(html: str) -> str:
-    """Finish the code of a page that has no script to ask for that."""
-    found = _WAITING_CODE.findall(html)
+    """Highlight the remaining code in a page that has no script to request it."""
+    found = _PLAIN_CODE.findall(html)
     if not found:
         return html
     blocks = [(unescape(language), unescape(_TAG.sub("", code))) for language, code in found]
     try:
-        answers = iter(orjson.loads(await _highlighted(orjson.dumps(blocks))))
+        highlighted = iter(orjson.loads(await _highlight(orjson.dumps(blocks))))
     except PlainError:  # The code can be read as it is.
         return html
 
     def next_block(_match: re.Match[str]) -> str:
-        lines = "".join(f"<span>{line}</span>" for line in next(answers))
+        lines = "".join(f"<span>{line}</span>" for line in next(highlighted))
         return f"<code>{lines}</code>"
 
-    return _WAITING_CODE.sub(next_block, html)
+    return _PLAIN_CODE.sub(next_block, html)
 
 
-async def _highlighted(blocks: bytes) -> bytes:
+async def _highlight(blocks: bytes) -> bytes:
     try:
         return bytes(await _HIGHLIGHTER.read(blocks))
     except PlainError as error:

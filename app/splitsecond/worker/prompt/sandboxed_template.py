@@ -21,7 +21,7 @@ Objects = Sequence[Mapping[str, object]]
 
 
 class RunawayError(PlainError):
-    pass
+    """The template exceeded a limit of the sandbox."""
 
 
 class Renderer:
