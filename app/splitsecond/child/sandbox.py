@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cache
+from multiprocessing.connection import wait
 from threading import Event
 from typing import Any, Literal
 
@@ -59,9 +60,8 @@ class Sandbox:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=stderr,
-            start_new_session=True,  # Otherwise Ctrl+C would end it, and the input would be blamed.
+            process_group=0,  # Otherwise Ctrl+C would end it, and the input would be blamed.
         )
-        self._watcher = ThreadPoolExecutor(1)
         self.close = weakref.finalize(self, _close, self._process)
 
     @property
@@ -73,21 +73,32 @@ class Sandbox:
         process = self._process
         assert process.stdin
         assert process.stdout
-        done = Event()
-        watch = self._watcher.submit(_watch, process, limits, done, cancelled)
         try:
             marshal.dump((limits.cpu_s, limits.memory_mb, arguments), process.stdin)
             process.stdin.flush()
+            self._wait_for_reply(process.stdout.fileno(), limits, cancelled)
             result, refusal = marshal.load(process.stdout)
-        except (EOFError, OSError) as error:
-            cause = _CAUSES.get(process.wait(), "crash")
-            done.set()
-            raise SandboxError(watch.result() or cause) from error
-        finally:
-            done.set()
+        except (EOFError, OSError, psutil.Error) as error:
+            self.close()
+            raise SandboxError(_CAUSES.get(process.returncode, "crash")) from error
         if refusal is not None:
             raise PlainError(refusal)
         return result
+
+    def _wait_for_reply(self, pipe: int, limits: SandboxLimits, cancelled: Event | None) -> None:
+        """End the child if it outgrows its memory, stalls or is cancelled before it replies."""
+        last_cpu_times = None
+        stalled_s = 0.0
+        while not wait([pipe], CHECK_INTERVAL_S):
+            child = psutil.Process(self._process.pid)
+            cpu_times = child.cpu_times()
+            # Checks are counted instead of timed, so that a suspension adds only one.
+            stalled_s = stalled_s + CHECK_INTERVAL_S if cpu_times == last_cpu_times else 0
+            last_cpu_times = cpu_times
+            is_too_large = child.memory_info().rss > limits.memory_mb * 2**20
+            if is_too_large or stalled_s > MAX_STALL_S or (cancelled and cancelled.is_set()):
+                self.close()
+                raise SandboxError("memory" if is_too_large else "time")
 
 
 async def call_in_sandbox(module: str, limits: SandboxLimits, *arguments: object) -> Any:
@@ -129,26 +140,6 @@ class Reader:
 @cache
 def _threads_for(_module: str) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(MAX_CHILDREN)
-
-
-def _watch(
-    process: subprocess.Popen[bytes], limits: SandboxLimits, done: Event, cancelled: Event | None
-) -> _Cause | None:
-    """Kill the child if it outgrows its memory, stalls or is cancelled, and return the cause."""
-    last_cpu_times = None
-    stalled_s = 0.0
-    with suppress(psutil.Error):  # The child has just ended.
-        while not done.wait(CHECK_INTERVAL_S):
-            child = psutil.Process(process.pid)
-            cpu_times = child.cpu_times()
-            # Checks are counted instead of timed, so that a suspension adds only one.
-            stalled_s = stalled_s + CHECK_INTERVAL_S if cpu_times == last_cpu_times else 0
-            last_cpu_times = cpu_times
-            is_too_large = child.memory_info().rss > limits.memory_mb * 2**20
-            if is_too_large or stalled_s > MAX_STALL_S or (cancelled and cancelled.is_set()):
-                process.kill()
-                return "memory" if is_too_large else "time"
-    return None
 
 
 def _close(process: subprocess.Popen[bytes]) -> None:
