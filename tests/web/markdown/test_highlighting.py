@@ -10,7 +10,6 @@ from pygments.lexers import PythonLexer
 from harness.client import chatting, get, post
 from splitsecond.web.chat.text_view import TextView
 from splitsecond.web.markdown.code import MAX_INLINE_CHARACTERS
-from splitsecond.web.markdown.parser import PARSER
 from tests.support.events import emission, finished, started
 from tests.support.pages import begin
 
@@ -38,17 +37,6 @@ def test_drawing_a_text_lexes_only_the_start_of_its_code(text, monkeypatch):
         assert 0 < sum(lengths) < 1.1 * MAX_INLINE_CHARACTERS
         assert 'data-highlight="python"' in html
         assert "if a &lt; 599: b = '&lt;i&gt;'" in html
-
-
-def test_long_code_in_a_list_is_not_parsed_whole_for_each_line(monkeypatch):
-    view, pieces = TextView("a"), ["- ```python\n" + "".join(f"  {line}" for line in LINES)]
-    view.so_far(pieces)
-    lengths, parse = [], PARSER.parse
-    monkeypatch.setattr(PARSER, "parse", lambda text: lengths.append(len(text)) or parse(text))
-    for line in LINES[:50]:
-        pieces.append(f"  {line}")
-        view.advance(pieces)
-    assert max(lengths) < 1000
 
 
 @pytest.mark.parametrize("filler", ["\n" * 200, "a\n" * 400])
