@@ -14,7 +14,7 @@ import orjson
 from harness.vocabulary import END
 from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, SamplingParams
 from splitsecond.worker.backend import (
-    MAX_OUTPUTS,
+    MAX_LOGITS,
     BatchEntry,
     Embedding,
     KVState,
@@ -46,8 +46,8 @@ class Seen:
 class Script:
     reply: bytes = b"ok"
     # Is given each step's spans, and a function that says whether to abort. Says if it finished.
-    take_step: Callable[[Sequence[BatchEntry], Callable[[], bool]], bool] = lambda _spans, _abort: (
-        True
+    take_step: Callable[[Sequence[BatchEntry], Callable[[], bool]], bool] = (
+        lambda _entries, _abort: True
     )
     # The same for the encoding of each tile. Reading one afterwards is a step.
     take_encode: Callable[[Tile, Callable[[], bool]], bool] = lambda _tile, _abort: True
@@ -106,82 +106,86 @@ class ScriptedProjector:
 
 class ScriptedBackend:
     def __init__(
-        self, script: Script, cells: int, sequences: int, memory: MemoryKind = "whole"
+        self, script: Script, cells: int, sequences: int, memory: MemoryKind = "full"
     ) -> None:
         self.cells, self.sequences, self.memory = cells, sequences, memory
         self.window = 0
         self.held: list[list[Cell]] = [[] for _ in range(sequences)]
         self._script = script
 
-    def tokens(self, sequence: int) -> list[int]:
-        return [cell.token for cell in self.held[sequence]]
+    def tokens(self, seq_id: int) -> list[int]:
+        return [cell.token for cell in self.held[seq_id]]
 
-    def compute(
+    def decode(
         self,
-        spans: Sequence[BatchEntry],
+        entries: Sequence[BatchEntry],
         threads: int,
         should_abort: Callable[[], bool] | None = None,
     ) -> list[Logits] | None:
-        assert all(span.tokens and span.position == len(self.held[span.sequence]) for span in spans)
-        assert sum(len(span.tokens) for span in spans) <= min(MAX_PREFILL_CHUNK, self.cells)
-        assert sum(span.outputs for span in spans) <= MAX_OUTPUTS
-        assert all(min(span.tokens) >= 0 for span in spans)
-        can_abort = should_abort if self.memory != "running" else None
-        if not self._script.take_step(spans, can_abort or (lambda: False)):
+        assert all(
+            entry.tokens and entry.position == len(self.held[entry.seq_id]) for entry in entries
+        )
+        assert sum(len(entry.tokens) for entry in entries) <= min(MAX_PREFILL_CHUNK, self.cells)
+        assert sum(entry.num_logits for entry in entries) <= MAX_LOGITS
+        assert all(min(entry.tokens) >= 0 for entry in entries)
+        can_abort = should_abort if self.memory != "recurrent" else None
+        if not self._script.take_step(entries, can_abort or (lambda: False)):
             return None
         rows: list[Logits] = []
-        for span in spans:
-            self._add(span.sequence, span.tokens)
-            tokens = self.tokens(span.sequence)
-            rows += [Seen(tokens[: len(tokens) - back]) for back in reversed(range(span.outputs))]
+        for entry in entries:
+            self._add(entry.seq_id, entry.tokens)
+            tokens = self.tokens(entry.seq_id)
+            rows += [
+                Seen(tokens[: len(tokens) - back]) for back in reversed(range(entry.num_logits))
+            ]
         return rows
 
-    def see(self, span: BatchEntry, encoded: Embedding, threads: int) -> None:
-        assert span.position == len(self.held[span.sequence])
-        assert (len(span.tokens), span.outputs) == (encoded.tile.tokens, 0)
-        assert max(span.tokens) < 0
-        self._script.take_step([span], lambda: False)
-        self._add(span.sequence, span.tokens)
+    def decode_image(self, entry: BatchEntry, encoded: Embedding, threads: int) -> None:
+        assert entry.position == len(self.held[entry.seq_id])
+        assert (len(entry.tokens), entry.num_logits) == (encoded.tile.tokens, 0)
+        assert max(entry.tokens) < 0
+        self._script.take_step([entry], lambda: False)
+        self._add(entry.seq_id, entry.tokens)
 
-    def keep(self, sequence: int, count: int) -> int:
-        held = self.held[sequence]
-        del held[count if self.fewest_kept(sequence) <= count <= len(held) else 0 :]
+    def truncate(self, seq_id: int, count: int) -> int:
+        held = self.held[seq_id]
+        del held[count if self.min_kept(seq_id) <= count <= len(held) else 0 :]
         return len(held)
 
-    def fewest_kept(self, sequence: int) -> int:
-        return 0 if self.memory == "whole" else len(self.held[sequence])
+    def min_kept(self, seq_id: int) -> int:
+        return 0 if self.memory == "full" else len(self.held[seq_id])
 
-    def copy(self, source: int, target: int) -> None:
+    def copy_sequence(self, source: int, target: int) -> None:
         assert not self.held[target]
         self.held[target] = list(self.held[source])
 
-    def size(self, sequence: int) -> int:
-        return len(orjson.dumps(self.tokens(sequence)))
+    def size(self, seq_id: int) -> int:
+        return len(orjson.dumps(self.tokens(seq_id)))
 
-    def save(self, sequence: int, *, partial: bool = False) -> KVState:
+    def save(self, seq_id: int, *, partial: bool = False) -> KVState:
         self._script.take_save()
-        return orjson.dumps(self.tokens(sequence))
+        return orjson.dumps(self.tokens(seq_id))
 
-    def restore(self, sequence: int, state: KVState, *, partial: bool = False) -> bool:
+    def restore(self, seq_id: int, state: KVState, *, partial: bool = False) -> bool:
         tokens = orjson.loads(state)
         if partial:
-            del self.held[sequence][len(tokens) :]
-            assert self.tokens(sequence) == tokens
+            del self.held[seq_id][len(tokens) :]
+            assert self.tokens(seq_id) == tokens
         else:
-            assert not self.held[sequence]
-            self._add(sequence, tokens)
+            assert not self.held[seq_id]
+            self._add(seq_id, tokens)
         return True
 
     def sampler(self, options: SamplingParams, prompt: Sequence[int]) -> ScriptedSampler:
         return ScriptedSampler(self._script, list(prompt))
 
-    def apart(self, cells: int) -> "ScriptedBackend":
+    def isolated_context(self, cells: int) -> "ScriptedBackend":
         return ScriptedBackend(self._script, cells, 1, self.memory)
 
     def close(self) -> None:
         self.held.clear()
 
-    def _add(self, sequence: int, tokens: Sequence[int]) -> None:
-        self.held[sequence] += [Cell(next(_cell_numbers), token) for token in tokens]
+    def _add(self, seq_id: int, tokens: Sequence[int]) -> None:
+        self.held[seq_id] += [Cell(next(_cell_numbers), token) for token in tokens]
         if sum(map(len, self.held)) > self.cells:
             assert len(set().union(*self.held)) <= self.cells

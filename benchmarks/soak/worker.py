@@ -28,7 +28,7 @@ STEP_S = 0.0003
 REPLY = b"It is **so**, says [a page](http://a.test):\n\n- one `thing`\n- and $x^2$ more"
 
 
-def _take_step(_spans: Sequence[BatchEntry], _should_abort: Callable[[], bool]) -> bool:
+def _take_step(_entries: Sequence[BatchEntry], _should_abort: Callable[[], bool]) -> bool:
     time.sleep(STEP_S)
     return True
 

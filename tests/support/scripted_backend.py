@@ -31,7 +31,7 @@ class ScriptedWorker(SteppedWorker):
         context=100,
         sequences=3,
         report_interval_ns=0,
-        memory="whole",
+        memory="full",
         cache="on",
         parked_bytes=10**6,
         folder=None,
@@ -99,11 +99,11 @@ class ScriptedWorker(SteppedWorker):
         self.clock.advance(TILE_MS)
         return not should_abort()
 
-    def _take_step(self, spans, should_abort):
-        self.steps.append(spans)
+    def _take_step(self, entries, should_abort):
+        self.steps.append(entries)
         self.during_step()
         self.clock.advance(STEP_MS)
         if should_abort():
             return False
-        self.clock.advance(TOKEN_MS * sum(len(span.tokens) for span in spans))
+        self.clock.advance(TOKEN_MS * sum(len(entry.tokens) for entry in entries))
         return True

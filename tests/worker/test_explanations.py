@@ -29,7 +29,7 @@ def test_each_way_of_meeting_the_cache_is_named(worker):
 
 
 def test_a_cache_that_was_lost_or_cannot_be_cut_back_is_named():
-    worker = ScriptedWorker(memory="running", parked_bytes=0)
+    worker = ScriptedWorker(memory="recurrent", parked_bytes=0)
     worker.ask("hello")
     assert worker.ask("help").started.cache.outcome == "untrimmable"
     worker.ask("x" * 96, conversation="large")

@@ -129,17 +129,17 @@ def cold_text(worker, messages, count):
     """With no loop and no cache. It ends early where two tokens all but tie."""
     prompts, backend = worker.parts.intake.preparation.prompts, worker.backend
     tokens = prompts.tokenize(prompts.render(worker.request("", *messages).messages))
-    backend.keep(0, 0)
-    text, span = b"", BatchEntry(0, 0, tokens, 1)
+    backend.truncate(0, 0)
+    text, entry = b"", BatchEntry(0, 0, tokens, 1)
     for _ in range(count):
-        [logits] = backend.compute([span], 1)
+        [logits] = backend.decode([entry], 1)
         logits[list(worker.vocabulary.turn_ends)] = -np.inf
         second, first = np.sort(logits)[-2:]
         if first - second < NEAR_TIE:
             return text.decode(), False
         token = int(logits.argmax())
         text += worker.vocabulary.piece(token)
-        span = BatchEntry(0, span.position + len(span.tokens), [token], 1)
+        entry = BatchEntry(0, entry.position + len(entry.tokens), [token], 1)
     return text.decode(), True
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from splitsecond.errors import PlainError
 from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, SamplingParams
-from splitsecond.worker.backend import MAX_OUTPUTS, BatchEntry, ComputeError
+from splitsecond.worker.backend import MAX_LOGITS, BatchEntry, ComputeError
 from splitsecond.worker.llama.sampling import LLAMA_CPP_DEFAULTS
 from splitsecond.worker.output.logprobs import log_probabilities
 from tests.support import random_models
@@ -59,18 +59,18 @@ def test_the_largest_chunks_fit_beside_writers_and_slow_readers(any_kind, contex
 
 
 @pytest.mark.parametrize(
-    "span",
+    "entry",
     [
         BatchEntry(0, 0, [2] * 301),
-        BatchEntry(0, 0, [2] * 100, MAX_OUTPUTS + 1),
+        BatchEntry(0, 0, [2] * 100, MAX_LOGITS + 1),
         BatchEntry(0, 0, [10**6]),
     ],
 )
-def test_a_step_that_the_engine_cannot_take_is_an_error(backend, span):
+def test_a_step_that_the_engine_cannot_take_is_an_error(backend, entry):
     with pytest.raises(ComputeError):
-        backend.compute([span], 1)
-    assert len(backend.compute([BatchEntry(0, 0, [2] * 300, MAX_OUTPUTS)], 1)) == MAX_OUTPUTS
-    backend.keep(0, 0)
+        backend.decode([entry], 1)
+    assert len(backend.decode([BatchEntry(0, 0, [2] * 300, MAX_LOGITS)], 1)) == MAX_LOGITS
+    backend.truncate(0, 0)
 
 
 def test_a_model_whose_tokens_attend_to_later_ones_is_refused(tmp_path, monkeypatch):

@@ -88,13 +88,13 @@ def test_a_follow_up_reuses_the_whole_chat_and_answers_as_a_cold_run_does(worker
 
 
 def test_an_aborted_step_leaves_the_sequence_as_it_was(worker):
-    backend = worker.backend.apart(64)
-    backend.compute([BatchEntry(0, 0, [100] * 5)], 2)
+    backend = worker.backend.isolated_context(64)
+    backend.decode([BatchEntry(0, 0, [100] * 5)], 2)
     nodes = iter(range(10**6))
-    assert backend.compute([BatchEntry(0, 5, [100] * 20)], 2, lambda: next(nodes) > 20) is None
+    assert backend.decode([BatchEntry(0, 5, [100] * 20)], 2, lambda: next(nodes) > 20) is None
     assert next(nodes) < 30
-    assert backend.keep(0, 5) == 5
-    assert backend.compute([BatchEntry(0, 5, [100], 1)], 2)
+    assert backend.truncate(0, 5) == 5
+    assert backend.decode([BatchEntry(0, 5, [100], 1)], 2)
     backend.close()
 
 
@@ -110,7 +110,7 @@ def test_the_engine_can_still_log_once_another_model_is_dropped(tiny_model, caps
     RealWorker(tiny_model)
     gc.collect()
     with pytest.raises(ComputeError):
-        kept.backend.compute([BatchEntry(0, 0, [10**6], 1)], 1)
+        kept.backend.decode([BatchEntry(0, 0, [10**6], 1)], 1)
     assert "invalid token" in capsys.readouterr().err
 
 

@@ -10,11 +10,11 @@ import numpy.typing as npt
 from splitsecond.protocol.sampling_params import SamplingParams
 
 # What a model keeps of earlier tokens: all of them, the latest, or a summary that it updates.
-MemoryKind = Literal["whole", "window", "running"]
+MemoryKind = Literal["full", "sliding_window", "recurrent"]
 KVState = bytes | memoryview
 TokenMask = npt.NDArray[np.bool_]  # for each token
 
-MAX_OUTPUTS = 64  # in one step
+MAX_LOGITS = 64  # in one step
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,10 +30,10 @@ class SpecialToken:
 class BatchEntry(NamedTuple):
     """Tokens that continue a sequence, whose first `position` tokens are already computed."""
 
-    sequence: int
+    seq_id: int
     position: int
     tokens: Sequence[int]
-    outputs: int = 0  # logits are wanted for this many of the last
+    num_logits: int = 0  # logits are wanted for this many of the last
 
 
 class ComputeError(Exception):
@@ -106,40 +106,40 @@ class Backend(Protocol):
     memory: MemoryKind
     window: int  # in tokens, or 0 if it has none
 
-    def compute(
+    def decode(
         self,
-        spans: Sequence[BatchEntry],
+        entries: Sequence[BatchEntry],
         threads: int,
         should_abort: Callable[[], bool] | None = None,
     ) -> Sequence[Logits] | None:
         """Returns when the device is done, with the spans' outputs in order, or `None` if it was
-        aborted. After that or an error, `keep` must cut the spans' sequences back."""
+        aborted. After that or an error, `truncate` must cut the spans' sequences back."""
 
-    def see(self, span: BatchEntry, encoded: Embedding, threads: int) -> None:
-        """`compute` for one whole tile, which the span's tokens stand in for. It has no outputs."""
+    def decode_image(self, entry: BatchEntry, encoded: Embedding, threads: int) -> None:
+        """`decode` for one whole tile, which the span's tokens stand in for. It has no outputs."""
 
-    def keep(self, sequence: int, count: int) -> int:
+    def truncate(self, seq_id: int, count: int) -> int:
         """Drop all but a sequence's first `count` tokens. Gives how many remain: those, or 0.
         Not every model can keep a part of a tile."""
 
-    def fewest_kept(self, sequence: int) -> int:
-        """`keep` fails below this count."""
+    def min_kept(self, seq_id: int) -> int:
+        """`truncate` fails below this count."""
 
-    def copy(self, source: int, target: int) -> None:
+    def copy_sequence(self, source: int, target: int) -> None:
         """Let an empty sequence share all of another's cells."""
 
-    def size(self, sequence: int) -> int:
+    def size(self, seq_id: int) -> int:
         """Of what `save` would give, in bytes."""
 
-    def save(self, sequence: int, *, partial: bool = False) -> KVState:
-        """`partial` takes only what `keep` cannot cut back: the window or the running state."""
+    def save(self, seq_id: int, *, partial: bool = False) -> KVState:
+        """`partial` takes only what `truncate` cannot cut back: the window or the running state."""
 
-    def restore(self, sequence: int, state: KVState, *, partial: bool = False) -> bool:
+    def restore(self, seq_id: int, state: KVState, *, partial: bool = False) -> bool:
         """Whether it worked. If not, the sequence is left empty."""
 
     def sampler(self, options: SamplingParams, prompt: Sequence[int]) -> Sampler: ...
 
-    def apart(self, cells: int) -> "Backend":
+    def isolated_context(self, cells: int) -> "Backend":
         """Another pool for the same model, with one sequence. Raises `ComputeError`."""
 
     def close(self) -> None: ...

@@ -23,7 +23,7 @@ from splitsecond.worker.tuning.threads import ThreadPolicy
 
 class _Part(NamedTuple):
     generation: Generation
-    span: BatchEntry
+    entry: BatchEntry
     is_prompt: bool
     draft: Draft | None = None
 
@@ -93,8 +93,8 @@ class DecodeLoop:
             if count:
                 draft = self._draft(generation, size) if only_writes else None
                 size += len(draft.tokens) if draft else 0
-                span = reading.span(count, draft.tokens if draft else None)
-                parts.append(_Part(generation, span, reading.is_prefilling, draft))
+                entry = reading.entry(count, draft.tokens if draft else None)
+                parts.append(_Part(generation, entry, reading.is_prefilling, draft))
         return parts
 
     def _draft(self, generation: Generation, step_size: int) -> Draft | None:
@@ -107,19 +107,19 @@ class DecodeLoop:
         return draft if has_room or self.keeper.pool.reserve(reading.resident, length) else None
 
     def _compute(self, parts: list[_Part]) -> None:
-        roster, spans = self.roster, [part.span for part in parts]
+        roster, entries = self.roster, [part.entry for part in parts]
         members = [part.generation for part in parts]
-        size = sum(len(span.tokens) for span in spans)
+        size = sum(len(entry.tokens) for entry in entries)
         threads = self.threads.for_step(size)
         # The engine calls this back after every graph node, which only a long step can afford.
         is_long = size > len(parts) and all(part.is_prompt for part in parts)
         should_abort = (lambda: self._is_unwanted(members)) if is_long else None
-        readers = [part for part in parts if part.is_prompt and len(part.span.tokens) > 1]
+        readers = [part for part in parts if part.is_prompt and len(part.entry.tokens) > 1]
         if readers:
             roster.flush(but=[part.generation for part in readers])
         started_ns = self.clock()
         try:
-            rows = members[0].backend.compute(spans, threads, should_abort)
+            rows = members[0].backend.decode(entries, threads, should_abort)
         except ComputeError as error:
             for generation in members:
                 roster.end(generation, "error", error.explained)
@@ -131,7 +131,7 @@ class DecodeLoop:
         if rows is None:
             return  # they are all about to end
         if len(parts) == 1:
-            self.speed.observe(size, spans[0].position, took_ns)
+            self.speed.observe(size, entries[0].position, took_ns)
             if not parts[0].is_prompt:
                 self.speculator.costs.observe(size, took_ns)
         if threads < self.threads.usual.for_step(size):
@@ -146,14 +146,14 @@ class DecodeLoop:
         self, parts: list[_Part], size: int, took_ns: int, at_ns: int, *, is_aborted: bool
     ) -> None:
         """A step's time is split by token count."""
-        for generation, span, is_prompt, _ in parts:
-            own_ns = took_ns * len(span.tokens) // size
+        for generation, entry, is_prompt, _ in parts:
+            own_ns = took_ns * len(entry.tokens) // size
             if len(parts) > 1:
                 generation.wait(took_ns - own_ns)
             if is_prompt and is_aborted:
                 generation.job.spent("prefill", at_ns - own_ns, at_ns)
             elif is_prompt:
-                generation.tell(Prefilled(at_ns, len(span.tokens), own_ns))
+                generation.tell(Prefilled(at_ns, len(entry.tokens), own_ns))
             self.roster.may_admit |= is_prompt  # another may be waiting to share it
 
     def _deliver(self, parts: list[_Part], rows: Sequence[Logits], token_ns: float) -> None:
@@ -161,7 +161,7 @@ class DecodeLoop:
         roster, first, finishes = self.roster, 0, list[tuple[Generation, Finish]]()
         for part in parts:
             generation, started_ns = part.generation, self.clock()
-            own = rows[first : (first := first + part.span.outputs)]
+            own = rows[first : (first := first + part.entry.num_logits)]
             if finish := self._take(part, own, token_ns):
                 finishes.append((generation, finish))
             roster.charge_waiting(self.clock() - started_ns, but=generation)
@@ -169,15 +169,17 @@ class DecodeLoop:
             roster.end(generation, finish)
 
     def _take(self, part: _Part, rows: Sequence[Logits], token_ns: float) -> Finish | None:
-        generation, span, is_prompt, draft = part
+        generation, entry, is_prompt, draft = part
         reading = generation.reading
         if not is_prompt:
-            finish = generation.write(span, rows, draft, token_ns)
-            if draft and not generation.backend.keep(span.sequence, len(reading.resident.tokens)):
+            finish = generation.write(entry, rows, draft, token_ns)
+            if draft and not generation.backend.truncate(
+                entry.seq_id, len(reading.resident.tokens)
+            ):
                 self.roster.end(generation, "error", "The engine could not take a draft back.")
                 return None
             return finish
-        reading.read(span, rows[0] if rows else None)
+        reading.read(entry, rows[0] if rows else None)
         finish = generation.begin_writing(rows[0]) if rows else None
         if reading.wants_checkpoint:
             started_ns = self.clock()

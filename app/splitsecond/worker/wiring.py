@@ -111,7 +111,7 @@ def _preparation(loaded: Loaded, choices: OptionResolver, clock: Clock) -> Prepr
 
 
 def _kinds_of_guess(loaded: Loaded) -> Sequence[Callable[[], Proposer]]:
-    if loaded.backend.memory == "running":  # it could not take a wrong guess back
+    if loaded.backend.memory == "recurrent":  # it could not take a wrong guess back
         return []
     if model := loaded.draft_model:
         return [NgramProposer, lambda: DraftModelProposer(model)]

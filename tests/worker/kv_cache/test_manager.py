@@ -99,7 +99,7 @@ def test_each_store_keeps_to_its_budget_and_only_saved_chats_reach_the_disk(tmp_
     assert (back["f"].restored_from, back["e"].outcome) == ("disk", "evicted")
 
 
-@pytest.mark.parametrize("memory", ["whole", "running"])
+@pytest.mark.parametrize("memory", ["full", "recurrent"])
 def test_a_saved_chat_survives_a_restart_of_the_same_model_only(tmp_path, memory):
     saved_chat(tmp_path, memory=memory)
     assert on_return(tmp_path, memory=memory, key="another").reused_tokens == 0
@@ -180,7 +180,7 @@ def test_auto_stops_parking_and_resumes_when_a_chat_returns(mode, stops, logged)
 
 
 def test_a_state_that_cannot_be_cut_goes_back_to_its_checkpoints():
-    worker, system = ScriptedWorker(context=2000, memory="running"), "s" * 40
+    worker, system = ScriptedWorker(context=2000, memory="recurrent"), "s" * 40
     chat = [system, "q" * 30, "ok", "r" * 30]
     worker.ask(*chat)
     assert worker.ask(*chat).computed_tokens == 0
@@ -191,7 +191,7 @@ def test_a_state_that_cannot_be_cut_goes_back_to_its_checkpoints():
 
 def test_checkpoints_are_thinned_by_count_and_by_bytes():
     for budget in (10**6, 2000):
-        worker, chat = ScriptedWorker(context=2000, memory="running", parked_bytes=budget), []
+        worker, chat = ScriptedWorker(context=2000, memory="recurrent", parked_bytes=budget), []
         for _ in range(15):
             chat += ["q" * 10, worker.ask(*chat, "q" * 10).text]
         [resident] = worker.loop.keeper.residency.residents

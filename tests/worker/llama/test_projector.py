@@ -61,10 +61,10 @@ def two_pictures(viewer):
 
 def as_the_engine_reads(viewer, parts):
     """Its own helper says where each part begins, in a context that knows of no tile."""
-    backend, position = viewer.backend.apart(256), llama_cpp.llama_pos()
+    backend, position = viewer.backend.isolated_context(256), llama_cpp.llama_pos()
     for part in parts:
         if isinstance(part, list):
-            [logits] = backend.compute([BatchEntry(0, position.value, part, 1)], 2)
+            [logits] = backend.decode([BatchEntry(0, position.value, part, 1)], 2)
             position.value += len(part)
         else:
             places = (part.projector, backend.handle, part.chunk, position.value, 0)
@@ -74,8 +74,8 @@ def as_the_engine_reads(viewer, parts):
     return np.array(logits)
 
 
-def assert_reads_on(viewer, sequence, count, before, after=(TEXT,)):
-    _, logits = viewer.read(after, sequence, count)
+def assert_reads_on(viewer, seq_id, count, before, after=(TEXT,)):
+    _, logits = viewer.read(after, seq_id, count)
     np.testing.assert_allclose(logits, as_the_engine_reads(viewer, [*before, *after]), atol=1e-4)
 
 
@@ -142,7 +142,7 @@ def test_another_thread_can_cut_in_the_middle_of_an_encoding(viewer):
 def test_grids_are_counted_in_tokens(any_viewer):
     parts = two_pictures(any_viewer)
     count, _ = any_viewer.read(parts)
-    assert count == any_viewer.backend.keep(0, count) == 34
+    assert count == any_viewer.backend.truncate(0, count) == 34
     assert_reads_on(any_viewer, 0, count, parts)
 
 
@@ -152,18 +152,18 @@ def test_a_sequence_is_cut_back_to_either_side_of_a_grid(any_viewer, kept, count
     any_viewer.read(parts[:kept])
     checkpoint = backend.save(0, partial=True)
     any_viewer.read(parts[kept:], 0, count)
-    if backend.memory == "running":
-        assert backend.fewest_kept(0) == 34
+    if backend.memory == "recurrent":
+        assert backend.min_kept(0) == 34
         assert backend.restore(0, checkpoint, partial=True)
-        assert backend.fewest_kept(0) == count
-    assert backend.keep(0, count) == count
+        assert backend.min_kept(0) == count
+    assert backend.truncate(0, count) == count
     assert_reads_on(any_viewer, 0, count, parts[:kept], [TEXT, *parts[5:]])
 
 
 @pytest.mark.parametrize("count", [5, 8, 15, 22, 29, 35])
 def test_a_part_of_a_grid_or_more_than_there_is_cannot_be_kept(any_viewer, count):
     any_viewer.read(two_pictures(any_viewer))
-    assert any_viewer.backend.keep(0, count) == 0
+    assert any_viewer.backend.truncate(0, count) == 0
     assert_reads_on(any_viewer, 0, 0, [], [TEXT * 12, TEXT])
 
 
@@ -172,8 +172,8 @@ def test_a_copy_and_a_saved_state_know_their_grids(any_viewer, projector):
     count, _ = any_viewer.read(parts)
     state = backend.save(0)
     assert backend.size(0) == len(state)
-    backend.copy(0, 1)
-    backend.keep(0, 0)
+    backend.copy_sequence(0, 1)
+    backend.truncate(0, 0)
     assert_reads_on(any_viewer, 1, count, parts)
 
     restarted = Viewer(any_viewer.model.path, projector)
@@ -186,7 +186,7 @@ def test_a_copy_and_a_saved_state_know_their_grids(any_viewer, projector):
 def test_one_step_serves_sequences_with_and_without_grids(any_viewer):
     parts = two_pictures(any_viewer)
     counts = [any_viewer.read(parts, 0)[0], any_viewer.read([TEXT * 12], 1)[0]]
-    rows = any_viewer.backend.compute([BatchEntry(n, counts[n], [9], 1) for n in (0, 1)], 2)
+    rows = any_viewer.backend.decode([BatchEntry(n, counts[n], [9], 1) for n in (0, 1)], 2)
     for row, before in zip(rows, [parts, [TEXT * 12]], strict=True):
         np.testing.assert_allclose(row, as_the_engine_reads(any_viewer, [*before, [9]]), atol=1e-4)
 
@@ -198,7 +198,7 @@ def test_a_tile_may_be_longer_than_a_step_but_not_than_the_pool(model, projector
     assert count == 2203
     with pytest.raises(ComputeError, match="reading a picture"):
         viewer.read([tile], 0, count)
-    assert viewer.backend.keep(0, count) == count
+    assert viewer.backend.truncate(0, count) == count
 
 
 def test_a_non_causal_tile_is_made_to_fit_a_step_and_text_stays_causal(tmp_path):
@@ -207,11 +207,11 @@ def test_a_non_causal_tile_is_made_to_fit_a_step_and_text_stays_causal(tmp_path)
     parts = viewer.projector.cut(noise(40, 40))
     assert 400 < parts[1].tokens <= 512
     count, _ = viewer.read(parts)
-    viewer.backend.copy(0, 1)
+    viewer.backend.copy_sequence(0, 1)
     at_once, one_by_one = viewer.read([TEXT], 0, count), viewer.read([[5], [6], [7]], 1, count)
     np.testing.assert_allclose(at_once[1], one_by_one[1], atol=1e-4)
 
-    viewer.backend = viewer.backend.apart(256)
+    viewer.backend = viewer.backend.isolated_context(256)
     with pytest.raises(ComputeError, match="do not fit a step of 256"):
         viewer.read(parts)
 

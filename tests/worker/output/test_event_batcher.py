@@ -25,7 +25,9 @@ def test_no_text_is_held_through_a_step_that_reads_another_prompt():
     worker.during_step = lambda: held.append(held_tokens())
     reader = worker.submit("x" * 40, conversation="other")
     worker.step_until(lambda: reader.emissions)
-    reads = [max(len(span.tokens) for span in spans) > 1 for spans in worker.steps[-len(held) :]]
+    reads = [
+        max(len(entry.tokens) for entry in entries) > 1 for entries in worker.steps[-len(held) :]
+    ]
     during_reads = [count for count, is_read in zip(held, reads, strict=True) if is_read]
     assert len(during_reads) > 3
     assert not any(during_reads)

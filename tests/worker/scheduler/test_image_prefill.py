@@ -16,7 +16,7 @@ def showing(text, *pictures):
     return ("user", text, pictures)
 
 
-@pytest.fixture(params=["whole", "running"])
+@pytest.fixture(params=["full", "recurrent"])
 def worker(request):
     return ScriptedWorker(300, sees=True, memory=request.param)
 

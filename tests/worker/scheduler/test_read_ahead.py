@@ -24,7 +24,7 @@ def typed(worker, *said, **choices):
     before = len(worker.steps)
     worker.type(*said, **choices)
     worker.settle()
-    return sum(len(span.tokens) for [span] in worker.steps[before:])
+    return sum(len(entry.tokens) for [entry] in worker.steps[before:])
 
 
 def test_enter_needs_no_step_and_the_reply_says_what_was_read_ahead(worker):
@@ -36,7 +36,7 @@ def test_enter_needs_no_step_and_the_reply_says_what_was_read_ahead(worker):
     assert worker.held == ["hello.ok.more.ok"]
 
 
-@pytest.mark.parametrize(("memory", "again"), [("whole", 0), ("running", 4)])
+@pytest.mark.parametrize(("memory", "again"), [("full", 0), ("recurrent", 4)])
 def test_an_edit_rolls_back_only_what_it_changed(memory, again):
     worker = ScriptedWorker(context=300, memory=memory)
     assert typed(worker, "x" * 40) == 41
@@ -55,7 +55,7 @@ def test_it_gives_way_to_a_request_at_once_and_goes_on_afterwards(worker):
     worker.type("x" * 30)
     worker.at_step(2, lambda: worker.submit("y", conversation="other"))
     worker.settle()
-    assert [span.tokens[0] for [span] in worker.steps] == list(b"xxyokxxx")
+    assert [entry.tokens[0] for [entry] in worker.steps] == list(b"xxyokxxx")
     assert worker.timelines["0"].phases_ms["queue"] < 16  # the step was aborted
     assert counts(worker.ask("x" * 30)) == (0, 31, 0)
 
@@ -161,7 +161,7 @@ def test_a_long_draft_that_is_overtaken_is_never_read(
     held_back.pop()()
     worker.settle()
     assert worker.held == held
-    assert not any(ord("x") in span.tokens for [span] in worker.steps)
+    assert not any(ord("x") in entry.tokens for [entry] in worker.steps)
 
 
 def test_a_picture_of_a_draft_is_not_remembered_past_a_deletion_that_came_meanwhile():

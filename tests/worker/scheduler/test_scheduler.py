@@ -15,7 +15,7 @@ WRITER = TokenDemand(1)
 
 
 def sizes(worker):
-    return [[len(span.tokens) for span in spans] for spans in worker.steps]
+    return [[len(entry.tokens) for entry in entries] for entries in worker.steps]
 
 
 def places(reply):
@@ -114,7 +114,7 @@ def test_prompts_that_fit_only_alone_take_turns_and_hear_their_place():
     assert replies[2].phases_ms["queue"] >= replies[0].total_ms
 
 
-@pytest.mark.parametrize("memory", ["whole", "running"])
+@pytest.mark.parametrize("memory", ["full", "recurrent"])
 def test_replies_that_outgrow_the_pool_together_take_turns(memory):
     worker = ScriptedWorker(context=400, memory=memory)
     worker.script.reply = bytes(range(33, 127)) * 3
@@ -134,7 +134,7 @@ def test_stopping_one_prompt_does_not_abort_a_step_that_another_needs():
     assert (stopped.state, kept.text, kept.computed_tokens) == ("stopped", "ok", 2)
 
 
-@pytest.mark.parametrize("memory", ["whole", "running"])
+@pytest.mark.parametrize("memory", ["full", "recurrent"])
 @pytest.mark.parametrize("choices", [{}, {"reuse": False}])
 def test_several_answers_read_their_prompt_once_and_are_written_together(memory, choices):
     worker = ScriptedWorker(context=1000, memory=memory)
@@ -146,7 +146,7 @@ def test_several_answers_read_their_prompt_once_and_are_written_together(memory,
     assert sizes(worker)[-2:] == [[1, 1, 1]] * 2
 
 
-@pytest.mark.parametrize("memory", ["whole", "running"])
+@pytest.mark.parametrize("memory", ["full", "recurrent"])
 def test_prompts_that_arrive_together_read_their_common_start_once(memory):
     worker = ScriptedWorker(context=1000, memory=memory)
     replies = [worker.submit("s" * 50 + name * 9, conversation=name) for name in "abc"]

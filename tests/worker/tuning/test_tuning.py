@@ -82,8 +82,8 @@ def test_a_containers_quota_is_found(tmp_path, groups, files, quotas):
 def test_decoding_and_prefill_each_get_the_count_that_is_fastest():
     clock = ManualClock()
 
-    def compute(spans, threads):
-        is_decoding = len(spans[0].tokens) == 1
+    def decode(entries, threads):
+        is_decoding = len(entries[0].tokens) == 1
         clock.advance({8: 20, 6: 15, 4: 15}[threads] if is_decoding else 240 // threads)
 
     backend = SimpleNamespace(compute=compute, keep=lambda _sequence, _count: 0)
@@ -94,7 +94,7 @@ def test_decoding_and_prefill_each_get_the_count_that_is_fastest():
 def test_timings_are_taken_on_the_cores_that_are_free(free_cores, most_used):
     clock, used = ManualClock(), []
 
-    def compute(_spans, threads):
+    def decode(_entries, threads):
         used.append(threads)
         clock.advance(240 // threads)
 

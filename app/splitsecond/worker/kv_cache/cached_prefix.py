@@ -26,13 +26,13 @@ class CachedPrefix:
     logits: Logits | None = None  # at the end of that prompt
     checkpoints: dict[int, KVState] = field(default_factory=dict)  # by their length
 
-    def usable(self, prompt: list[int], fewest_kept: int) -> int:
+    def usable(self, prompt: list[int], min_kept: int) -> int:
         """Where it cannot be cut back below `fewest_kept`, but for its checkpoints."""
         matched = common_length(self.tokens, prompt)
         # Sampling needs the last token's logits, so without them that token is computed again.
         if matched == len(prompt) and not self.has_logits_at(matched):
             matched -= 1
-        if matched >= fewest_kept:
+        if matched >= min_kept:
             return matched
         return max((length for length in self.checkpoints if length <= matched), default=0)
 

@@ -61,13 +61,13 @@ class KVCacheManager:
 
     def marks_for(self, job: WorkerRequest) -> set[int]:
         """The lengths at which its sequence should have a checkpoint."""
-        if self._backend.memory == "whole" or self.mode == "off":
+        if self._backend.memory == "full" or self.mode == "off":
             return set()
         return checkpoints.marks_in(job.prompt, self._vocabulary.ends_turn)
 
     def checkpoint(self, resident: Slot) -> None:
         resident.checkpoints[len(resident.tokens)] = self._backend.save(
-            resident.sequence, partial=True
+            resident.seq_id, partial=True
         )
         checkpoints.thin_out(self.residency.residents, self._parking.budget_bytes)
 
@@ -125,7 +125,7 @@ class KVCacheManager:
     def usage(self) -> CacheUsage:
         residents, parking = self.residency.residents, self._parking
         cells, tokens = cells_of(residents), sum(len(r.tokens) for r in residents)
-        held_bytes = sum(self._backend.size(resident.sequence) for resident in residents)
+        held_bytes = sum(self._backend.size(resident.seq_id) for resident in residents)
         cells = min(cells, tokens)  # a prompt that is being read has reserved more than it holds
         return CacheUsage(
             self.mode,
@@ -192,7 +192,7 @@ class KVCacheManager:
     def _has_place_for(self, resident: Slot) -> bool:
         disk = self._parking.disk if resident.may_persist else None
         most = max(self._parking.budget_bytes, disk.budget_bytes if disk else 0)
-        return self._backend.size(resident.sequence) <= most
+        return self._backend.size(resident.seq_id) <= most
 
     def _vacate_idle(self) -> None:
         for resident in [r for r in self.residency.residents if not r.is_busy]:

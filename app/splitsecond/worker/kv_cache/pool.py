@@ -17,7 +17,7 @@ class KVPool:
 
     def fits(self, source: PrefixMatch, length: int) -> bool:
         """Whether a sequence that starts from this could grow so long, if all idle ones left."""
-        trial, holding = Slot(sequence=-1, reserved=length), source.holding
+        trial, holding = Slot(seq_id=-1, reserved=length), source.holding
         if isinstance(holding, Slot) and self._shares_cells:
             trial.stretches = holding.stretches
             trial.cut(source.tokens)
@@ -37,7 +37,7 @@ class KVPool:
         self.residency.touch(resident)
         if isinstance(holding, OffloadedState):
             self.reserve(resident, len(holding.tokens))
-            if self.backend.restore(resident.sequence, holding.state):
+            if self.backend.restore(resident.seq_id, holding.state):
                 resident.take_contents(holding)
         self.rewind(resident, min(source.tokens, len(resident.tokens)))
         return resident
@@ -56,15 +56,15 @@ class KVPool:
 
     def rewind(self, resident: Slot, length: int) -> None:
         """To this length, or else to the last checkpoint before it."""
-        sequence, checkpoints = resident.sequence, resident.checkpoints
-        if length < self.backend.fewest_kept(sequence):
+        seq_id, checkpoints = resident.seq_id, resident.checkpoints
+        if length < self.backend.min_kept(seq_id):
             length = max((n for n in checkpoints if n <= length), default=0)
-            if length and not self.backend.restore(sequence, checkpoints[length], partial=True):
+            if length and not self.backend.restore(seq_id, checkpoints[length], partial=True):
                 length = 0
-        resident.cut(self.backend.keep(sequence, length))
+        resident.cut(self.backend.truncate(seq_id, length))
 
     def snapshot(self, resident: Slot) -> OffloadedState:
-        snapshot = OffloadedState(state=self.backend.save(resident.sequence))
+        snapshot = OffloadedState(state=self.backend.save(resident.seq_id))
         snapshot.take_name(resident)
         snapshot.take_contents(resident)
         return snapshot
@@ -75,7 +75,7 @@ class KVPool:
         self.vacate(resident)
 
     def vacate(self, resident: Slot) -> None:
-        self.backend.keep(resident.sequence, 0)
+        self.backend.truncate(resident.seq_id, 0)
         self.residency.residents.remove(resident)
 
     @property
@@ -97,7 +97,7 @@ class KVPool:
                 return original
             self.evict(leaving)
         copy = residency.add()
-        self.backend.copy(original.sequence, copy.sequence)
+        self.backend.copy_sequence(original.seq_id, copy.seq_id)
         copy.take_contents(original)
         if self._shares_cells:
             copy.stretches = dict(original.stretches)

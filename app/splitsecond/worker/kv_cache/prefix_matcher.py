@@ -76,15 +76,15 @@ class PrefixMatcher:
         return max([best.tokens, *lengths]) - best.tokens if job.options.reuse else 0
 
     def _resident(self, job: WorkerRequest, resident: Slot) -> PrefixMatch:
-        tokens = resident.usable(job.prompt, self.backend.fewest_kept(resident.sequence))
+        tokens = resident.usable(job.prompt, self.backend.min_kept(resident.seq_id))
         return PrefixMatch(
             resident, tokens, None, resident.is_own(job.request.conversation, job.prompt)
         )
 
     def _parked(self, job: WorkerRequest, holding: CachedPrefix, shelter: CacheTier) -> PrefixMatch:
-        fewest_kept = 0 if self.backend.memory == "whole" else len(holding.tokens)
+        min_kept = 0 if self.backend.memory == "full" else len(holding.tokens)
         is_own = holding.is_own(job.request.conversation, job.prompt)
-        return PrefixMatch(holding, holding.usable(job.prompt, fewest_kept), shelter, is_own)
+        return PrefixMatch(holding, holding.usable(job.prompt, min_kept), shelter, is_own)
 
 
 def _best(*sources: PrefixMatch) -> PrefixMatch:

@@ -12,7 +12,7 @@ from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix
 
 @dataclass(eq=False, kw_only=True)
 class Slot(CachedPrefix):
-    sequence: int
+    seq_id: int
     stretches: dict[object, int] = field(default_factory=lambda: {object(): 0})  # and their starts
     is_busy: bool = False
     is_parked: bool = True  # or has nothing to park
@@ -51,8 +51,8 @@ class SlotTable:
         return self.cells - cells_of(self.residents)
 
     def add(self) -> Slot:
-        taken = {resident.sequence for resident in self.residents}
-        resident = Slot(sequence=next(n for n in self._sequences if n not in taken))
+        taken = {resident.seq_id for resident in self.residents}
+        resident = Slot(seq_id=next(n for n in self._sequences if n not in taken))
         self.residents.append(resident)
         return resident
 

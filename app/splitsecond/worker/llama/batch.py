@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import llama_cpp
 
-from splitsecond.worker.backend import MAX_OUTPUTS, BatchEntry, ComputeError
+from splitsecond.worker.backend import MAX_LOGITS, BatchEntry, ComputeError
 
 
 class Batch:
@@ -16,19 +16,22 @@ class Batch:
         for row in range(capacity):
             native.n_seq_id[row] = 1
 
-    def fill(self, spans: Sequence[BatchEntry]) -> int:
+    def fill(self, entries: Sequence[BatchEntry]) -> int:
         """Gives how many rows will have logits."""
-        size, outputs = sum(len(span.tokens) for span in spans), sum(span.outputs for span in spans)
-        if size > len(self._sequences) or outputs > MAX_OUTPUTS:  # the engine would abort
-            raise ComputeError(f"a step of {size:,} tokens and {outputs:,} outputs is too large")
+        size, num_logits = (
+            sum(len(entry.tokens) for entry in entries),
+            sum(entry.num_logits for entry in entries),
+        )
+        if size > len(self._sequences) or num_logits > MAX_LOGITS:  # the engine would abort
+            raise ComputeError(f"a step of {size:,} tokens and {num_logits:,} outputs is too large")
         row = 0
-        for sequence, position, tokens, wanted in spans:
+        for seq_id, position, tokens, wanted in entries:
             first_output = row + len(tokens) - wanted
             for offset, token in enumerate(tokens):
-                self._sequences[row][0] = sequence
+                self._sequences[row][0] = seq_id
                 self._tokens[row] = token
                 self._positions[row] = position + offset
                 self._logits[row] = row >= first_output
                 row += 1
         self.native.n_tokens = row
-        return outputs
+        return num_logits

@@ -44,89 +44,89 @@ class LlamaContext:
         self._rows_address = 0
         self._threads = 0
 
-    def compute(
+    def decode(
         self,
-        spans: Sequence[BatchEntry],
+        entries: Sequence[BatchEntry],
         threads: int,
         should_abort: Callable[[], bool] | None = None,
     ) -> list[Logits] | None:
         if threads != self._threads:  # the call logs, which costs a step more than the check does
             self._set_threads(threads)
-        outputs = self._batch.fill(self._positions.placed(spans))
+        num_logits = self._batch.fill(self._positions.placed(entries))
         # A running state that was half updated would be lost, with all that it had read.
-        should_abort = None if self.memory == "running" else should_abort
+        should_abort = None if self.memory == "recurrent" else should_abort
         result = self._decode_abortably(should_abort) if should_abort else self._decode()
         if result == _ABORTED:
             return None
         if result:
             raise ComputeError(f"llama_decode returned {result}")
-        return self._logits(outputs) if outputs else []
+        return self._logits(num_logits) if num_logits else []
 
-    def see(self, span: BatchEntry, encoded: Embedding, threads: int) -> None:
+    def decode_image(self, entry: BatchEntry, encoded: Embedding, threads: int) -> None:
         assert isinstance(encoded, EncodedTile)
         self._set_threads(threads)
-        sequence, tile = span.sequence, encoded.tile
-        encoded.decode(self.handle, sequence, self._positions.after(sequence, span.position))
+        seq_id, tile = entry.seq_id, encoded.tile
+        encoded.decode(self.handle, seq_id, self._positions.after(seq_id, entry.position))
         if tile.is_grid:
-            self._positions.add_grid(sequence, span.position, tile.tokens, tile.positions)
+            self._positions.add_grid(seq_id, entry.position, tile.tokens, tile.positions)
 
-    def keep(self, sequence: int, count: int) -> int:
-        end = self._positions.after(sequence, count)
+    def truncate(self, seq_id: int, count: int) -> int:
+        end = self._positions.after(seq_id, count)
         if not (
             count
-            and llama_cpp.llama_memory_seq_rm(self._pool, sequence, end, -1)
-            and self._length(sequence) == count
-            and self.fewest_kept(sequence) <= count
+            and llama_cpp.llama_memory_seq_rm(self._pool, seq_id, end, -1)
+            and self._length(seq_id) == count
+            and self.min_kept(seq_id) <= count
         ):
-            llama_cpp.llama_memory_seq_rm(self._pool, sequence, -1, -1)
+            llama_cpp.llama_memory_seq_rm(self._pool, seq_id, -1, -1)
             count = 0
-        self._positions.keep(sequence, count)
+        self._positions.truncate(seq_id, count)
         return count
 
-    def fewest_kept(self, sequence: int) -> int:
-        if self.memory == "whole":
+    def min_kept(self, seq_id: int) -> int:
+        if self.memory == "full":
             return 0
-        if self.memory == "running":
-            return self._length(sequence)
+        if self.memory == "recurrent":
+            return self._length(seq_id)
         # Cells that have left the window may have been recycled, and are never saved.
-        oldest: int = llama_cpp.llama_memory_seq_pos_min(self._pool, sequence)
-        return self._positions.count_to(sequence, oldest + self.window - 1) if oldest > 0 else 0
+        oldest: int = llama_cpp.llama_memory_seq_pos_min(self._pool, seq_id)
+        return self._positions.count_to(seq_id, oldest + self.window - 1) if oldest > 0 else 0
 
-    def copy(self, source: int, target: int) -> None:
+    def copy_sequence(self, source: int, target: int) -> None:
         llama_cpp.llama_memory_seq_cp(self._pool, source, target, -1, -1)
         self._positions.copy(source, target)
 
-    def size(self, sequence: int) -> int:
-        size: int = llama_cpp.llama_state_seq_get_size_ext(self.handle, sequence, 0)
-        return size + len(self._positions.trailer(sequence))
+    def size(self, seq_id: int) -> int:
+        size: int = llama_cpp.llama_state_seq_get_size_ext(self.handle, seq_id, 0)
+        return size + len(self._positions.trailer(seq_id))
 
-    def save(self, sequence: int, *, partial: bool = False) -> KVState:
+    def save(self, seq_id: int, *, partial: bool = False) -> KVState:
         flags = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY if partial else 0
-        size = llama_cpp.llama_state_seq_get_size_ext(self.handle, sequence, flags)
+        size = llama_cpp.llama_state_seq_get_size_ext(self.handle, seq_id, flags)
         # A partial state goes back into a sequence that still knows its grids.
-        trailer = b"" if partial else self._positions.trailer(sequence)
+        trailer = b"" if partial else self._positions.trailer(seq_id)
         state = np.empty(size + len(trailer), np.uint8).data  # unlike a bytearray, it is not zeroed
         state[size:] = trailer
         if not llama_cpp.llama_state_seq_get_data_ext(
-            self.handle, _pointer(state), size, sequence, flags
+            self.handle, _pointer(state), size, seq_id, flags
         ):
             raise ComputeError("a sequence's state could not be copied")
         return state
 
-    def restore(self, sequence: int, state: KVState, *, partial: bool = False) -> bool:
+    def restore(self, seq_id: int, state: KVState, *, partial: bool = False) -> bool:
         flags = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY if partial else 0
-        size = len(state) if partial else self._positions.take_trailer(sequence, state)
+        size = len(state) if partial else self._positions.take_trailer(seq_id, state)
         if llama_cpp.llama_state_seq_set_data_ext(
-            self.handle, _pointer(state), size, sequence, flags
+            self.handle, _pointer(state), size, seq_id, flags
         ):
             return True
-        self.keep(sequence, 0)
+        self.truncate(seq_id, 0)
         return False
 
     def sampler(self, options: SamplingParams, prompt: Sequence[int]) -> Sampler:
         return sampler_for(self._vocabulary, options, prompt)
 
-    def apart(self, cells: int) -> "LlamaContext":
+    def isolated_context(self, cells: int) -> "LlamaContext":
         return LlamaContext(
             self._model, self._vocabulary, cells=cells, sequences=1, exact=self._exact
         )
@@ -135,9 +135,9 @@ class LlamaContext:
         llama_cpp.llama_batch_free(self._batch.native)
         llama_cpp.llama_free(self.handle)
 
-    def _length(self, sequence: int) -> int:
-        last = llama_cpp.llama_memory_seq_pos_max(self._pool, sequence)
-        return self._positions.count_to(sequence, last + 1)
+    def _length(self, seq_id: int) -> int:
+        last = llama_cpp.llama_memory_seq_pos_max(self._pool, seq_id)
+        return self._positions.count_to(seq_id, last + 1)
 
     def _set_threads(self, threads: int) -> None:
         self._threads = threads

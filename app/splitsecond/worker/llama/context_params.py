@@ -5,7 +5,7 @@ from typing import Any
 import llama_cpp
 
 from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK
-from splitsecond.worker.backend import MAX_OUTPUTS, ComputeError
+from splitsecond.worker.backend import MAX_LOGITS, ComputeError
 from splitsecond.worker.llama.model import LlamaModel
 from splitsecond.worker.loading.fit import CELL_BLOCK, attention_of
 
@@ -27,7 +27,7 @@ def open_context(model: LlamaModel, cells: int, sequences: int, *, exact: bool) 
     params.n_ctx = max(cells, CELL_BLOCK)  # it rounds the pool up, but not the batch that it allows
     params.n_batch = MAX_PREFILL_CHUNK
     params.n_seq_max = sequences
-    params.n_outputs_max = MAX_OUTPUTS
+    params.n_outputs_max = MAX_LOGITS
     params.kv_unified = True
     kv_cache, flash = attention_of(model.devices, exact=exact)
     params.type_k = params.type_v = _KV_TYPES[kv_cache]

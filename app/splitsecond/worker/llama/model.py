@@ -67,8 +67,8 @@ class LlamaModel:
     def memory(self) -> MemoryKind:
         kinds = (llama_cpp.llama_model_is_recurrent, llama_cpp.llama_model_is_hybrid)
         if any(is_kind(self.handle) for is_kind in kinds):
-            return "running"
-        return "window" if self.window else "whole"
+            return "recurrent"
+        return "sliding_window" if self.window else "full"
 
     @property
     def doubling_depth(self) -> float:

@@ -29,7 +29,7 @@ class EncodedTile:
     tile: LlamaTile
     embeddings: "ctypes.Array[ctypes.c_float]"  # a row for each token
 
-    def decode(self, context: Any, sequence: int, position: int) -> None:
+    def decode(self, context: Any, seq_id: int, position: int) -> None:
         tile, most = self.tile, llama_cpp.llama_n_ubatch(context)
         if tile.is_indivisible and tile.tokens > most:
             raise ComputeError(f"a picture's {tile.tokens:,} tokens do not fit a step of {most:,}")
@@ -39,7 +39,7 @@ class EncodedTile:
             tile.chunk,
             self.embeddings,
             llama_cpp.llama_pos(position),
-            llama_cpp.llama_seq_id(sequence),
+            llama_cpp.llama_seq_id(seq_id),
             most,
             ctypes.pointer(llama_cpp.llama_pos()),
             mtmd_cpp.mtmd_helper_post_decode_callback(),  # an empty one: the bindings refuse None

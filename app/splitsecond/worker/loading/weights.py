@@ -65,7 +65,7 @@ def load_weights(launch: Launch, report: Reporter) -> Weights:
         GuardedVocabulary(model),
         fit.device_name(demand, room, layers),
         settings.context or min(model.trained_context, DEFAULT_CONTEXT_CAP),
-        RUNNING_SEQUENCES if model.memory == "running" else SEQUENCES,
+        RUNNING_SEQUENCES if model.memory == "recurrent" else SEQUENCES,
         exact,
         fit.attention_of(devices, exact=exact)[0] if has_cells else None,
     )
@@ -75,7 +75,7 @@ def load_draft(path: Path, main: Weights) -> Weights:
     devices = DeviceSettings(ALL_LAYERS if main.model.devices.gpu_layers else 0)
     model = LlamaModel(path, lambda _done: None, devices)
     vocabulary = LlamaVocabulary(model)
-    if "running" in (main.model.memory, model.memory):
+    if "recurrent" in (main.model.memory, model.memory):
         raise PlainError(
             "A recurrent or hybrid model cannot take a guess back. Omit --draft-model."
         )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK
-from splitsecond.worker.backend import MAX_OUTPUTS, Backend, BatchEntry
+from splitsecond.worker.backend import MAX_LOGITS, Backend, BatchEntry
 from splitsecond.worker.output.logprobs import bounded, log_probabilities
 
 
@@ -19,12 +19,12 @@ def scores(
     while read < len(text) - 1:
         if held == context:
             kept = [*start, *text[read - context // 2 : read]]
-            held = backend.keep(0, 0)
+            held = backend.truncate(0, 0)
             while chunk := kept[held : held + MAX_PREFILL_CHUNK]:
-                backend.compute([BatchEntry(0, held, chunk)], threads)
+                backend.decode([BatchEntry(0, held, chunk)], threads)
                 held += len(chunk)
-        count = min(MAX_OUTPUTS, context - held, len(text) - 1 - read)
-        rows = backend.compute([BatchEntry(0, held, text[read : read + count], count)], threads)
+        count = min(MAX_LOGITS, context - held, len(text) - 1 - read)
+        rows = backend.decode([BatchEntry(0, held, text[read : read + count], count)], threads)
         assert rows
         following = text[read + 1 : read + 1 + count]
         yield [

@@ -81,7 +81,9 @@ class Admission:
             taken = [g.backend.cells for g in running if g.job.is_seeded]
             if sum(taken) + cells > self.backend.cells or len(taken) >= self.backend.sequences:
                 return self.backend, None
-            return self.backend.apart(cells), Allocation(Slot(sequence=0), CacheCheck("seeded"))
+            return self.backend.isolated_context(cells), Allocation(
+                Slot(seq_id=0), CacheCheck("seeded")
+            )
         if not self.keeper.residency.can_run_more:
             job.is_sharing = False
             return self.backend, None
@@ -91,7 +93,7 @@ class Admission:
         leader = next((g for g in running if _is_worth_awaiting(g, job, source.tokens)), None)
         job.is_sharing = leader is not None
         if leader:
-            if self.backend.memory != "whole":
+            if self.backend.memory != "full":
                 leader.reading.mark_for(job.prompt)
             return self.backend, None
         return self.backend, self.keeper.claim(job, source, length)

@@ -51,9 +51,9 @@ class ImagePrefill:
         if encoded is None:
             job.spent("image", started_ns)
             return
-        encoded_ns, span = self._clock(), reading.span(tile.tokens)
+        encoded_ns, entry = self._clock(), reading.entry(tile.tokens)
         generation.tell(Encoded(encoded_ns, encoded_ns - started_ns))
-        generation.backend.see(span, encoded, self._threads.for_step(tile.tokens))
+        generation.backend.decode_image(entry, encoded, self._threads.for_step(tile.tokens))
         now = self._clock()
-        reading.read(span, None)
+        reading.read(entry, None)
         generation.tell(Prefilled(now, tile.tokens, now - encoded_ns))

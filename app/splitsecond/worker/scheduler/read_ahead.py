@@ -42,18 +42,20 @@ class ReadAheadRunner:
 
     def _read(self, reading: Reading) -> None:
         [count] = plan_step([reading.want()], self.speed.token_ns)
-        span, threads = reading.span(count), self.threads.for_step(count)
-        rows = self.backend.compute([span], threads, lambda: self._is_in_the_way(reading.job, span))
+        entry, threads = reading.entry(count), self.threads.for_step(count)
+        rows = self.backend.decode(
+            [entry], threads, lambda: self._is_in_the_way(reading.job, entry)
+        )
         if rows is not None:
-            reading.read(span, rows[0] if rows else None)
+            reading.read(entry, rows[0] if rows else None)
             if reading.wants_checkpoint:
                 self.keeper.checkpoint(reading.resident)
 
-    def _is_in_the_way(self, draft: WorkerRequest, span: BatchEntry) -> bool:
+    def _is_in_the_way(self, draft: WorkerRequest, entry: BatchEntry) -> bool:
         """Of a request, unless that is its own message and needs just these tokens."""
         if not self.waitlist.news.is_set():
             return False
-        end = span.position + len(span.tokens)
+        end = entry.position + len(entry.tokens)
         return self.waitlist.is_closed or any(
             job.request.conversation != draft.request.conversation
             or not job.options.reuse

@@ -49,16 +49,16 @@ class Reading:
         lacking = len(self.tokens) - depth
         return TokenDemand(lacking, depth, chunk, job.has_fixed_chunks, self.passed_over, next_stop)
 
-    def span(self, count: int, draft: list[int] | None = None) -> BatchEntry:
+    def entry(self, count: int, draft: list[int] | None = None) -> BatchEntry:
         start = len(self.resident.tokens)
         tokens = self.tokens[start : start + count] + (draft or [])
-        outputs = 1 + len(draft or ()) if start + count == len(self.tokens) else 0
-        return BatchEntry(self.resident.sequence, start, tokens, outputs)
+        num_logits = 1 + len(draft or ()) if start + count == len(self.tokens) else 0
+        return BatchEntry(self.resident.seq_id, start, tokens, num_logits)
 
-    def read(self, span: BatchEntry, logits: Logits | None) -> None:
+    def read(self, entry: BatchEntry, logits: Logits | None) -> None:
         """A part of the prompt. With its last logits kept, the same prompt needs no step at all."""
         if self.is_at_tile:
             del self.tiles[0]
-        self.resident.tokens += span.tokens
+        self.resident.tokens += entry.tokens
         if logits is not None:
             self.resident.logits = logits.copy()

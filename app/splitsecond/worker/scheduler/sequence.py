@@ -79,13 +79,13 @@ class Generation:
         return finish
 
     def write(
-        self, span: BatchEntry, rows: Sequence[Logits], draft: Draft | None, token_ns: float
+        self, entry: BatchEntry, rows: Sequence[Logits], draft: Draft | None, token_ns: float
     ) -> Finish | None:
         """Every token is sampled from the model's own logits. A draft only spares it steps."""
         reading, releases, accepted, finish = self.reading, [], 0, None
         for index, row in enumerate(rows):
-            reading.resident.tokens.append(span.tokens[index])
-            guess = span.tokens[index + 1] if index + 1 < len(rows) else None
+            reading.resident.tokens.append(entry.tokens[index])
+            guess = entry.tokens[index + 1] if index + 1 < len(rows) else None
             release, finish, is_drafted = self._extend(row, guess)
             releases.append(release)
             accepted += is_drafted

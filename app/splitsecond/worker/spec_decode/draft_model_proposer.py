@@ -57,11 +57,11 @@ class DraftModel:
         self._cut(0)
 
     def _cut(self, length: int) -> None:
-        del self.held[self._backend.keep(0, length) :]
+        del self.held[self._backend.truncate(0, length) :]
 
     def _after(self, tokens: list[int]) -> int:
-        started_ns, span = self._clock(), BatchEntry(0, len(self.held), tokens, 1)
-        rows = self._backend.compute([span], self._threads.for_step(len(tokens)))
+        started_ns, entry = self._clock(), BatchEntry(0, len(self.held), tokens, 1)
+        rows = self._backend.decode([entry], self._threads.for_step(len(tokens)))
         assert rows, "nothing can abort it"
         self.held += tokens
         if len(tokens) == 1:

@@ -85,8 +85,8 @@ class Calibration:
     def _step_ns(self, tokens: int, threads: int) -> int:
         threads = max(1, min(threads, int(self._free_cores() + NEARLY_FREE)))
         started_ns = self._clock()
-        outputs = tokens if tokens in SIZES else 0  # as when a draft is checked
-        self._backend.compute([BatchEntry(0, 0, [0] * tokens, outputs)], threads)
+        num_logits = tokens if tokens in SIZES else 0  # as when a draft is checked
+        self._backend.decode([BatchEntry(0, 0, [0] * tokens, num_logits)], threads)
         took_ns = self._clock() - started_ns
-        self._backend.keep(0, 0)
+        self._backend.truncate(0, 0)
         return took_ns
