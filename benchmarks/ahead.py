@@ -83,7 +83,7 @@ def python(bench: Bench) -> Iterator[Result]:
     """In this process, so that the calls into the engine can be timed."""
     launch = Launch(bench.model, EngineSettings())
     worker = WorkerBuilder(launch, lambda _report: None, at_once, system_clock).open()
-    backend, native_ns = worker.loop.keeper.pool.backend, {"decoding": 0, "sampling": 0}
+    backend, native_ns = worker.loop.kv_cache.pool.backend, {"decoding": 0, "sampling": 0}
 
     def timed(name: str, call: Callable[..., Any]) -> Callable[..., Any]:
         def run(*arguments: object) -> Any:
@@ -104,11 +104,11 @@ def python(bench: Bench) -> Iterator[Result]:
             "", None, (message,), SamplingParams(max_tokens=66, ignore_eos=True), True
         )
         submit = Submit(request, system_clock())
-        worker.intake.handle(submit, partial(_write, sink))
+        worker.input_processor.handle(submit, partial(_write, sink))
         worker.loop.step()
         native_ns.update(decoding=0, sampling=0)
         started_ns = system_clock()
-        while worker.loop.roster.running and worker.loop.roster.running[0].tokens_left > 32:
+        while worker.loop.scheduler.running and worker.loop.scheduler.running[0].tokens_left > 32:
             worker.loop.step()
         took_ns, (decoding_ns, sampling_ns) = system_clock() - started_ns, native_ns.values()
         while worker.loop.step():

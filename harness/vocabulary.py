@@ -11,7 +11,7 @@ class ByteVocabulary:
     required_bos: int | None = None
 
     def __init__(self) -> None:
-        self.markers = {
+        self.special_tokens = {
             "<s>": SpecialToken(BOS, is_control=True),
             "<end>": SpecialToken(END, is_control=True),
             "<think>": SpecialToken(THINK, is_control=False),

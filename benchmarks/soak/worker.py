@@ -37,17 +37,17 @@ def _take_step(_entries: Sequence[BatchEntry], _should_abort: Callable[[], bool]
 class ScriptedModel:
     launch: Launch
     report: Reporter
-    defer: SubmitWork
+    submit_work: SubmitWork
     clock: Clock
 
     def open(self) -> Worker:
-        return build(self.defer, self.clock)
+        return build(self.submit_work, self.clock)
 
     def close(self) -> None:
         """It holds nothing native."""
 
 
-def build(defer: SubmitWork, clock: Clock) -> Worker:
+def build(submit_work: SubmitWork, clock: Clock) -> Worker:
     vocabulary = ByteVocabulary()
     template = ChatTemplate("{% for m in messages %}{{ m.content }}<end>{% endfor %}", "", "")
     loaded = Loaded(
@@ -60,10 +60,10 @@ def build(defer: SubmitWork, clock: Clock) -> Worker:
         StepCosts({size: size for size in SIZES}),
         time.process_time_ns,
     )
-    choices = OptionResolver(
+    option_resolver = OptionResolver(
         SamplingParams(), SamplingParams(prefill="batched", prefill_chunk=128), "on"
     )
-    return wire(loaded, choices, HostCache(10**7), print, defer, clock)
+    return wire(loaded, option_resolver, HostCache(10**7), print, submit_work, clock)
 
 
 if __name__ == "__main__":

@@ -20,10 +20,10 @@ class RealWorker(SteppedWorker):
     def __init__(self, path, clock=system_clock, draft_path=None, **settings):
         settings = EngineSettings(**{"threads": 2, "context": 1024} | settings)
         launch = Launch(path, settings, draft_path)
-        assembly = WorkerBuilder(launch, lambda _report: None, at_once, clock)
-        super().__init__(assembly.open(), clock)
-        self.vocabulary = self.parts.intake.preparation.vocabulary
-        self.backend = self.loop.keeper.pool.backend
+        builder = WorkerBuilder(launch, lambda _report: None, at_once, clock)
+        super().__init__(builder.open(), clock)
+        self.vocabulary = self.parts.input_processor.preprocessor.vocabulary
+        self.backend = self.loop.kv_cache.pool.backend
         self.prompt = []  # of the last reply to start,
         self.logits = []  # and the row that each of its tokens was picked from
         self.backend.sampler = self._watched(self.backend.sampler)
@@ -35,7 +35,7 @@ class RealWorker(SteppedWorker):
     def with_free_drafts(self):
         """Then one is tried whenever there is one, whatever this machine's speed."""
         free = StepCosts(dict.fromkeys(SIZES, 10**12))
-        vars(self.loop.speculator.costs).update(vars(free), observe=lambda _size, _ns: None)
+        vars(self.loop.spec_decoder.costs).update(vars(free), observe=lambda _size, _ns: None)
         return self
 
     def _watched(self, make_sampler):

@@ -33,7 +33,7 @@ class ScriptedWorker(SteppedWorker):
         report_interval_ns=0,
         memory="full",
         cache="on",
-        parked_bytes=10**6,
+        host_bytes=10**6,
         folder=None,
         disk_bytes=10**6,
         key="key",
@@ -55,7 +55,7 @@ class ScriptedWorker(SteppedWorker):
         self.during_step = lambda: None
         self.during_encoding = lambda: None
         self.stolen_ns = 0  # time in which the process did not run
-        self.defer = at_once
+        self.submit_work = at_once
         usual = ThreadCounts(MODEL.threads, MODEL.threads)
         self.threads = SimpleNamespace(usual=usual, for_step=usual.for_step, make_way=Mock())
         self.vocabulary = vocabulary = vocabulary or ByteVocabulary()
@@ -71,13 +71,13 @@ class ScriptedWorker(SteppedWorker):
             report_interval_ns,
             projector=ScriptedProjector(self.script) if sees else None,
         )
-        choices = OptionResolver(
+        option_resolver = OptionResolver(
             SamplingParams(prefill_chunk=chunk),
             SamplingParams(prefill="batched", prefill_chunk=128),
             cache,
         )
-        parking = HostCache(parked_bytes, folder and DiskCache(folder, key, disk_bytes))
-        parts = wire(loaded, choices, parking, self.log.append, self._defer, clock)
+        host_cache = HostCache(host_bytes, folder and DiskCache(folder, key, disk_bytes))
+        parts = wire(loaded, option_resolver, host_cache, self.log.append, self._submit_work, clock)
         super().__init__(parts, clock)
 
     @property
@@ -91,8 +91,8 @@ class ScriptedWorker(SteppedWorker):
         number += len(self.steps)
         self.during_step = lambda: len(self.steps) == number and action()
 
-    def _defer(self, work, *, is_long=False, client=""):
-        self.defer(work, is_long=is_long)
+    def _submit_work(self, work, *, is_long=False, client=""):
+        self.submit_work(work, is_long=is_long)
 
     def _take_encode(self, _tile, should_abort):
         self.during_encoding()

@@ -28,7 +28,7 @@ class SteppedWorker:
 
     def __init__(self, parts, clock):
         self.parts, self.loop, self.clock = parts, parts.loop, clock
-        self.disk = self.loop.keeper.pool.parking.disk
+        self.disk = self.loop.kv_cache.pool.host_cache.disk
         self.timelines = {}
         self.prompt_texts = []
         self.batches = []
@@ -55,8 +55,8 @@ class SteppedWorker:
         return timeline
 
     def type(self, *said, conversation="c", **choices):
-        draft = self.request("draft", *said, conversation=conversation, **choices)
-        self.handle(PrefillAhead(conversation, draft if said else None))
+        unsent = self.request("draft", *said, conversation=conversation, **choices)
+        self.handle(PrefillAhead(conversation, unsent if said else None))
 
     def cancel(self, request_id):
         self.handle(Cancel(request_id))
@@ -74,7 +74,7 @@ class SteppedWorker:
 
     def answer(self, question):
         reports = []
-        self.parts.intake.handle(Query(0, question), reports.append)
+        self.parts.input_processor.handle(Query(0, question), reports.append)
         self.step_until(lambda: reports)
         return reports[0].answer
 
@@ -87,11 +87,11 @@ class SteppedWorker:
             pass
 
     def shut_down(self):
-        self.loop.waitlist.close()
+        self.loop.queue.close()
         self.loop.run()
 
     def handle(self, command):
-        self.parts.intake.handle(command, self._report)
+        self.parts.input_processor.handle(command, self._report)
 
     def _report(self, happened):
         self.batches.append(happened.events)

@@ -29,7 +29,7 @@ def test_each_way_of_meeting_the_cache_is_named(worker):
 
 
 def test_a_cache_that_was_lost_or_cannot_be_cut_back_is_named():
-    worker = ScriptedWorker(memory="recurrent", parked_bytes=0)
+    worker = ScriptedWorker(memory="recurrent", host_bytes=0)
     worker.ask("hello")
     assert worker.ask("help").started.cache.outcome == "untrimmable"
     worker.ask("x" * 96, conversation="large")
@@ -79,15 +79,15 @@ def test_reading_time_learns_from_the_chunks_that_were_timed():
 
 @given(st.lists(st.text("abé", min_size=1, max_size=3)), st.text("abé", min_size=1, max_size=4))
 def test_text_ends_at_the_first_stop_string_however_it_is_cut_into_tokens(pieces, stop):
-    assembler, releases = IncrementalDetokenizer([stop]), []
+    detokenizer, deltas = IncrementalDetokenizer([stop]), []
     for piece in pieces:
-        if not assembler.has_stopped:
-            releases.append(assembler.add(piece.encode(), 0))
-    releases = list(filter(None, [*releases, assembler.flush()]))
+        if not detokenizer.has_stopped:
+            deltas.append(detokenizer.add(piece.encode(), 0))
+    deltas = list(filter(None, [*deltas, detokenizer.flush()]))
     expected = "".join(pieces).partition(stop)[0]
-    assert "".join(release.text for release in releases) == expected
+    assert "".join(delta.text for delta in deltas) == expected
     begun = sum(len("".join(pieces[:n])) < len(expected) for n in range(len(pieces)))
-    assert sum(release.tokens for release in releases) == begun
+    assert sum(delta.tokens for delta in deltas) == begun
 
 
 @pytest.mark.parametrize("reply", [b"abcSTOP", b"abS"])

@@ -127,7 +127,7 @@ class Users:
 
 def cold_text(worker, messages, count):
     """With no loop and no cache. It ends early where two tokens all but tie."""
-    prompts, backend = worker.parts.intake.preparation.prompts, worker.backend
+    prompts, backend = worker.parts.input_processor.preprocessor.prompts, worker.backend
     tokens = prompts.tokenize(prompts.render(worker.request("", *messages).messages))
     backend.truncate(0, 0)
     text, entry = b"", BatchEntry(0, 0, tokens, 1)
@@ -155,7 +155,7 @@ def test_no_order_of_events_changes_a_greedy_reply_or_leaks_a_sequence(any_kind,
     for chat in users.chats:
         worker.forget(chat)
     worker.settle()
-    assert not any(r.conversation or r.is_busy for r in worker.loop.keeper.residency.residents)
+    assert not any(r.conversation or r.is_busy for r in worker.loop.kv_cache.slot_table.slots)
     assert worker.usage().disk.chats == 0
     assert worker.usage(clears_first=True).resident_tokens == 0
     pool = llama_cpp.llama_get_memory(worker.backend.handle)

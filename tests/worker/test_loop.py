@@ -121,7 +121,7 @@ def test_stop_in_decoding_keeps_the_text(worker):
 def test_stop_does_not_wait_for_a_prompt_that_is_being_built(worker):
     worker.submit("first")
     deferred = []
-    worker.defer = lambda work, is_long: deferred.append(work)
+    worker.submit_work = lambda work, is_long: deferred.append(work)
     worker.submit("second")
     worker.clock.advance(500)
     worker.cancel("0")
@@ -150,7 +150,7 @@ def test_a_stop_in_the_middle_of_building_books_that_phase_and_ends_once(worker)
     ("text", "choices"), [("a" * 60_000, {}), ("a", {"constraint": ANY_OBJECT})], ids=range(2)
 )
 def test_a_usual_request_does_not_wait_for_one_that_is_long_to_prepare(worker, text, choices):
-    worker.defer = lambda work, is_long: is_long or work()
+    worker.submit_work = lambda work, is_long: is_long or work()
     slow = worker.submit(text, **choices)
     assert (worker.ask("hi").text, slow.state) == ("ok", "queued")
 

@@ -44,7 +44,7 @@ class ComputeError(Exception):
 
 class Vocabulary(Protocol):
     size: int
-    markers: dict[str, SpecialToken]
+    special_tokens: dict[str, SpecialToken]
     bos_text: str
     eos_text: str
     required_bos: int | None

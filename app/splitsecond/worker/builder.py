@@ -37,19 +37,21 @@ from splitsecond.worker.tuning.calibration import Calibration
 from splitsecond.worker.tuning.threads import ThreadCounts, ThreadPolicy, YieldingThreads
 from splitsecond.worker.wiring import Loaded, Worker, wire
 
-MAX_PARKED_BYTES, PARKED_SHARE_OF_MEMORY = 2000 * MB, 1 / 8
+MAX_HOST_BYTES, HOST_SHARE_OF_MEMORY = 2000 * MB, 1 / 8
 
 
 class WorkerBuilder:
-    def __init__(self, launch: Launch, report: Reporter, defer: SubmitWork, clock: Clock) -> None:
-        self._report, self._defer, self._clock = report, defer, clock
+    def __init__(
+        self, launch: Launch, report: Reporter, submit_work: SubmitWork, clock: Clock
+    ) -> None:
+        self._report, self._submit_work, self._clock = report, submit_work, clock
         self._settings = settings = launch.settings
         source = template_of(read_header(launch.path), launch.path, launch.chat_template)
         renderer = Renderer()  # it starts while the weights are read
         self._weights = weights = load_weights(launch, report)
         prompts = _prompts(launch, renderer, source, weights.vocabulary)
         self._loaded, found = _measured(launch, weights, prompts, report, clock)
-        self._choices = OptionResolver(settings.defaults, found, settings.cache.mode)
+        self._option_resolver = OptionResolver(settings.defaults, found, settings.cache.mode)
         self._contexts: list[Backend] = [self._loaded.backend]
         self._draft = load_draft(launch.draft_path, weights) if launch.draft_path else None
         self._draft_token_ns: float | None = None
@@ -59,9 +61,11 @@ class WorkerBuilder:
         """Reads no file, and keeps what earlier workers learnt of the model's speed."""
         self._contexts = self._contexts or [self._weights.new_context()]
         loaded = replace(self._loaded, backend=self._contexts[0], draft_model=self._draft_model())
-        _rehearse(loaded, self._choices, self._clock)
-        parking = _parking(self._settings.cache, self._key)
-        return wire(loaded, self._choices, parking, self._log, self._defer, self._clock)
+        _rehearse(loaded, self._option_resolver, self._clock)
+        host_cache = _host_cache(self._settings.cache, self._key)
+        return wire(
+            loaded, self._option_resolver, host_cache, self._log, self._submit_work, self._clock
+        )
 
     def close(self) -> None:
         """Once the worker has stopped and been let go. Nothing of any chat stays in memory."""
@@ -91,7 +95,7 @@ def _prompts(
     template = ConfinedTemplate(renderer, source, vocabulary.bos_text, vocabulary.eos_text)
     try:
         prompts = PromptBuilder(template, vocabulary)
-        prompts.dialect.check()
+        prompts.adapter.check()
     except PlainError as error:
         advice = "Check the file of" if launch.chat_template else "Give it another with"
         raise PlainError(f"{str(error).rstrip('.')}. {advice} --chat-template.") from error
@@ -139,7 +143,7 @@ def _measured(
         vocabulary,
         prompts,
         threads,
-        calibration.reading_speed(counts, model.doubling_depth),
+        calibration.prefill_costs(counts, model.doubling_depth),
         calibration.step_costs(counts),
         time.process_time_ns,
         report_interval_ns(weights.device, max(counts), len(cpus.our_cpus())),
@@ -169,18 +173,18 @@ def _cache_key(weights: Weights, projector_path: Path | None) -> str:
     )
 
 
-def _parking(settings: CacheSettings, key: str) -> HostCache:
-    usual = min(MAX_PARKED_BYTES, int(psutil.virtual_memory().total * PARKED_SHARE_OF_MEMORY))
+def _host_cache(settings: CacheSettings, key: str) -> HostCache:
+    usual = min(MAX_HOST_BYTES, int(psutil.virtual_memory().total * HOST_SHARE_OF_MEMORY))
     disk = DiskCache(settings.folder, key, settings.disk_mb * MB) if settings.folder else None
     return HostCache(usual if settings.memory_mb is None else settings.memory_mb * MB, disk)
 
 
-def _rehearse(loaded: Loaded, choices: OptionResolver, clock: Clock) -> None:
+def _rehearse(loaded: Loaded, option_resolver: OptionResolver, clock: Clock) -> None:
     """Run the code that the first reply will need, with nobody listening."""
-    worker = wire(loaded, choices, HostCache(0), print, at_once, clock)
+    worker = wire(loaded, option_resolver, HostCache(0), print, at_once, clock)
     loaded.prompts.render([Message("user", "Hi")])
     request = Request("", None, (), SamplingParams(max_tokens=2), raw="Hi")
-    worker.intake.handle(Submit(request, clock()), lambda _report: None)
+    worker.input_processor.handle(Submit(request, clock()), lambda _report: None)
     while worker.loop.step():
         pass
-    worker.loop.keeper.clear()
+    worker.loop.kv_cache.clear()

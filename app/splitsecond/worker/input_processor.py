@@ -41,98 +41,100 @@ MESSAGE_COST = 100  # in characters, for rendering it and for a call to the toke
 @dataclass(frozen=True)
 class InputProcessor:
     model: ModelInfo
-    preparation: Preprocessor
+    preprocessor: Preprocessor
     loop: DecodeLoop
     draft_model: DraftModel | None
-    defer: SubmitWork
+    submit_work: SubmitWork
     clock: Clock
     unsent: UnsentPrompts
 
     def handle(self, command: Command, report: Reporter) -> None:
         match command:
             case Cancel(request_id):
-                self.loop.waitlist.cancel(request_id)
-            case Submit(request, sent_ns):
-                job = WorkerRequest(request, report, self.clock)
-                job.spent("transit", sent_ns)
-                self.unsent.note_sent(request.conversation or "")
-                job.begin("queue")
-                self.loop.waitlist.expect(job)
+                self.loop.queue.cancel(request_id)
+            case Submit(body, sent_ns):
+                request = WorkerRequest(body, report, self.clock)
+                request.spent("transit", sent_ns)
+                self.unsent.note_sent(body.conversation or "")
+                request.begin("queue")
+                self.loop.queue.expect(request)
                 # Even a short schema can take long to compile.
-                is_long = _is_large(request) or bool(request.options.constraint or request.tools)
-                self.defer(partial(self._admit, job), is_long=is_long, client=request.client)
+                is_long = _is_large(body) or bool(body.options.constraint or body.tools)
+                self.submit_work(partial(self._admit, request), is_long=is_long, client=body.client)
             case PrefillAhead(_, draft):
                 self.unsent.expect(command)
                 build = partial(self.unsent.build, command, self._forget_texts)
-                self.defer(build, is_long=bool(draft and _is_large(draft)), client=READ_AHEAD)
+                self.submit_work(build, is_long=bool(draft and _is_large(draft)), client=READ_AHEAD)
             case Query(number, CacheQuery() as inquiry):
-                self._chore(lambda: report(QueryReply(number, self._look_at_cache(inquiry))))
+                self._add_task(lambda: report(QueryReply(number, self._look_at_cache(inquiry))))
             case Query(number, Passage() | TokenizeRequest() | list() as question):
                 is_long = _size_of(question) > LONG_TEXT
-                self.defer(
+                self.submit_work(
                     lambda: report(QueryReply(number, self._answer(question))), is_long=is_long
                 )
             case Forget(conversation):
                 self.unsent.forget(conversation)
-                self.defer(partial(self._forget, conversation))
+                self.submit_work(partial(self._forget, conversation))
 
-    def _admit(self, job: WorkerRequest) -> None:
-        if not job.has_ended:
-            self._prepare(job)
+    def _admit(self, request: WorkerRequest) -> None:
+        if not request.has_ended:
+            self._prepare(request)
 
-    def _prepare(self, job: WorkerRequest) -> None:
-        job.book()
-        refusal = self.preparation.prepare(job)
-        if job.has_ended:
-            if job.request.conversation:  # it may have been deleted, and its texts remembered since
-                self._chore(self._forget_texts)
+    def _prepare(self, request: WorkerRequest) -> None:
+        request.book()
+        refusal = self.preprocessor.prepare(request)
+        if request.has_ended:
+            if (
+                request.body.conversation
+            ):  # it may have been deleted, and its texts remembered since
+                self._add_task(self._forget_texts)
         elif refusal:
-            self.loop.waitlist.let_go(job)
-            job.emit(refusal)
+            self.loop.queue.discard(request)
+            request.emit(refusal)
         else:
-            self.loop.waitlist.add(job)
+            self.loop.queue.add(request)
 
     def _forget(self, conversation: str) -> None:
-        self._chore(partial(self.loop.roster.forget, conversation))
-        self._chore(self._forget_texts)
+        self._add_task(partial(self.loop.scheduler.forget, conversation))
+        self._add_task(self._forget_texts)
 
     def _forget_texts(self) -> None:
-        self.preparation.forget()
+        self.preprocessor.forget()
         if self.draft_model:
             self.draft_model.forget()
 
-    def _chore(self, work: Callable[[], None]) -> None:
-        self.loop.waitlist.add_chore(work)
+    def _add_task(self, work: Callable[[], None]) -> None:
+        self.loop.queue.add_task(work)
 
     def _look_at_cache(self, inquiry: CacheQuery) -> QueryResult:
         if inquiry.clears_first:
-            self.loop.keeper.clear()
+            self.loop.kv_cache.clear()
             self._forget_texts()
-        return self.loop.keeper.usage()
+        return self.loop.kv_cache.usage()
 
     def _answer(self, question: Passage | TokenizeRequest | list[int]) -> QueryResult:
         if isinstance(question, Passage):
             return self._estimate(question)
         if isinstance(question, TokenizeRequest):
-            return tokens_of(question, self.preparation.prompts, self.preparation.vocabulary)
+            return tokens_of(question, self.preprocessor.prompts, self.preprocessor.vocabulary)
         try:
-            return spelled(question, self.preparation.vocabulary)
+            return spelled(question, self.preprocessor.vocabulary)
         except PlainError as error:
             return Failed(str(error))
 
     def _estimate(self, passage: Passage) -> Estimate:
-        tokens = self.preparation.prompts.count(passage.text)
-        strategy = passage.prefill or self.preparation.choices.defaults.prefill
-        return Estimate(tokens, self.loop.speed.reading_ms(tokens, passage.depth, strategy))
+        tokens = self.preprocessor.prompts.count(passage.text)
+        strategy = passage.prefill or self.preprocessor.option_resolver.defaults.prefill
+        return Estimate(tokens, self.loop.prefill_costs.prefill_ms(tokens, passage.depth, strategy))
 
 
-def _is_large(request: Request) -> bool:
+def _is_large(body: Request) -> bool:
     """Say whether its prompt may take long to build."""
-    size = len(request.raw or request.assistant_prefix)
-    size += len(request.partial_call.arguments) if request.partial_call else 0
-    for said in request.messages:
+    size = len(body.raw or body.assistant_prefix)
+    size += len(body.partial_call.arguments) if body.partial_call else 0
+    for said in body.messages:
         size += MESSAGE_COST + len(said.content) + sum(len(c.arguments + c.id) for c in said.calls)
-    return size > LONG_TEXT or request.has_pictures
+    return size > LONG_TEXT or body.has_pictures
 
 
 def _size_of(question: Passage | TokenizeRequest | list[int]) -> int:

@@ -19,10 +19,10 @@ from splitsecond.worker.structured.guided_decoder import GuidedDecoder
 
 @dataclass(eq=False)
 class WorkerRequest:
-    request: Request
+    body: Request
     report: Reporter
     clock: Clock
-    options: SamplingParams = field(
+    sampling_params: SamplingParams = field(
         default_factory=SamplingParams
     )  # settled: no choice is left open
     has_fixed_chunks: bool = False  # someone chose their size, or a seed needs them to repeat
@@ -30,14 +30,14 @@ class WorkerRequest:
     prompt: list[int] = field(default_factory=list)
     prompt_text: str = ""
     opens_reasoning: bool = False
-    album: RequestImages | None = None  # if its prompt has pictures
-    guide: GuidedDecoder | None = None  # if it has a constraint or tools
-    translator: ReasoningParser | None = None  # if its model marks reasoning with tokens
+    images: RequestImages | None = None  # if its prompt has pictures
+    guided_decoder: GuidedDecoder | None = None  # if it has a constraint or tools
+    reasoning_parser: ReasoningParser | None = None  # if its model marks reasoning with tokens
     cancelled: bool = False
     overtaken: int = 0  # in line
     is_sharing: bool = False  # it waits for another to read the start of its prompt
     last_event_ns: int = 0
-    pacer: EventBatcher = field(default_factory=EventBatcher)
+    batcher: EventBatcher = field(default_factory=EventBatcher)
     has_ended: bool = False
     _under_way: tuple[Phase, int] | None = None  # a phase, and when it began
     # One thread may end it while another builds its prompt.
@@ -45,20 +45,20 @@ class WorkerRequest:
 
     @property
     def is_seeded(self) -> bool:
-        return self.request.options.seed is not None
+        return self.body.options.seed is not None
 
     def emit(self, event: EngineEvent) -> None:
         with self._lock:
             if self.has_ended:
                 return
             self.last_event_ns, self.has_ended = event.at_ns, event.kind == "finished"
-            if events := self.pacer.add(event):
-                self.report(EventBatch(self.request.id, events))
+            if events := self.batcher.add(event):
+                self.report(EventBatch(self.body.id, events))
 
     def flush(self) -> None:
         """Before a pause, so that no text waits through it."""
-        if events := self.pacer.release():
-            self.report(EventBatch(self.request.id, events))
+        if events := self.batcher.release():
+            self.report(EventBatch(self.body.id, events))
 
     def spent(self, phase: Phase, since_ns: int, until_ns: int | None = None) -> None:
         now = self.clock()

@@ -33,20 +33,20 @@ class Warm(Protocol):
 def serve(load: Callable[[Launch, Reporter, SubmitWork, Clock], Warm]) -> None:
     with attached_to_parent() as report:
         launch = Decoder(TypeAdapter(Launch))(sys.argv[1])
-        defer = PreprocessPool()
-        service = _Service(load(launch, report, defer, running_clock()), report, defer)
-        takers = (defer.next_short, defer.next_long, defer.next_draft)
-        lanes = (partial(_keep_doing, take) for take in takers)
-        for work in (service.read_orders, *lanes):
+        submit_work = PreprocessPool()
+        service = _Service(load(launch, report, submit_work, running_clock()), report, submit_work)
+        takers = (submit_work.next_short, submit_work.next_long, submit_work.next_unsent)
+        pool = (partial(_keep_doing, take) for take in takers)
+        for work in (service.read_orders, *pool):
             threading.Thread(target=_exit_on_failure, args=[work], daemon=True).start()
-        signal.signal(signal.SIGTERM, lambda *_: defer(service.end))
+        signal.signal(signal.SIGTERM, lambda *_: submit_work(service.end))
         service.run()
     os._exit(0)  # Python's own exit would wait for the thread that reads commands
 
 
 class _Service:
-    def __init__(self, model: Warm, report: Reporter, defer: SubmitWork) -> None:
-        self._model, self._report, self._defer = model, report, defer
+    def __init__(self, model: Warm, report: Reporter, submit_work: SubmitWork) -> None:
+        self._model, self._report, self._submit_work = model, report, submit_work
         self._worker: Worker | None = model.open()
         self._woken = threading.Event()
         self._is_over = False
@@ -65,14 +65,14 @@ class _Service:
         for line in sys.stdin.buffer:
             match decode_parent_message(line):
                 case Sleep():
-                    self._defer(self._stop_loop)  # after the commands that came before it
+                    self._submit_work(self._stop_loop)  # after the commands that came before it
                 case Wake():
                     self._woken.set()
                 case command:
                     assert self._worker, "none is sent between a rest and the next `Ready`"
                     converted = on_running_clock(command, self._report, running_clock())
-                    self._worker.intake.handle(*converted)
-        self._defer(self.end)
+                    self._worker.input_processor.handle(*converted)
+        self._submit_work(self.end)
 
     def end(self) -> None:
         self._is_over = True
@@ -82,13 +82,18 @@ class _Service:
     def _work(self) -> bool:
         """Whether it stopped only to rest."""
         if (worker := self._worker) and not self._is_over:
-            self._report(Ready(worker.intake.model, worker.intake.preparation.choices.defaults))
+            self._report(
+                Ready(
+                    worker.input_processor.model,
+                    worker.input_processor.preprocessor.option_resolver.defaults,
+                )
+            )
             worker.loop.run()
         return not self._is_over
 
     def _stop_loop(self) -> None:
         if worker := self._worker:
-            worker.loop.waitlist.close()
+            worker.loop.queue.close()
 
 
 def _keep_doing(take: Callable[[], Work]) -> None:

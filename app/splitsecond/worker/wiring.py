@@ -41,7 +41,7 @@ class Loaded:
     vocabulary: Vocabulary
     prompts: PromptBuilder
     threads: ThreadPolicy
-    speed: PrefillCostModel
+    prefill_costs: PrefillCostModel
     costs: StepCosts
     cpu_clock: Clock
     report_interval_ns: int = 0
@@ -51,62 +51,74 @@ class Loaded:
 
 @dataclass(frozen=True)
 class Worker:
-    intake: InputProcessor
+    input_processor: InputProcessor
     loop: DecodeLoop
 
 
 def wire(
     loaded: Loaded,
-    choices: OptionResolver,
-    parking: HostCache,
+    option_resolver: OptionResolver,
+    host_cache: HostCache,
     log: Callable[[str], None],
-    defer: SubmitWork,
+    submit_work: SubmitWork,
     clock: Clock,
 ) -> Worker:
-    backend, vocabulary, threads, speed = (
+    backend, vocabulary, threads, prefill_costs = (
         loaded.backend,
         loaded.vocabulary,
         loaded.threads,
-        loaded.speed,
+        loaded.prefill_costs,
     )
-    waitlist = RequestQueue(clock)
-    keeper = KVCacheManager(
-        backend, vocabulary, parking, OffloadPolicy(choices.cache, log), speed, clock
+    queue = RequestQueue(clock)
+    kv_cache = KVCacheManager(
+        backend,
+        vocabulary,
+        host_cache,
+        OffloadPolicy(option_resolver.cache, log),
+        prefill_costs,
+        clock,
     )
-    speculator = SpeculativeDecoder(_kinds_of_guess(loaded), loaded.costs, clock)
+    spec_decoder = SpeculativeDecoder(_kinds_of_guess(loaded), loaded.costs, clock)
     admission = Admission(
         backend,
         vocabulary,
-        keeper,
-        speculator,
-        waitlist,
+        kv_cache,
+        spec_decoder,
+        queue,
         loaded.info,
         threads,
         loaded.report_interval_ns,
         clock,
         loaded.cpu_clock,
     )
-    roster = Scheduler(admission, keeper, waitlist, clock)
-    read_ahead = ReadAheadRunner(backend, keeper, waitlist, threads, speed)
-    looking = ImagePrefill(roster, waitlist, threads, clock) if loaded.projector else None
+    scheduler = Scheduler(admission, kv_cache, queue, clock)
+    read_ahead = ReadAheadRunner(backend, kv_cache, queue, threads, prefill_costs)
+    looking = ImagePrefill(scheduler, queue, threads, clock) if loaded.projector else None
     loop = DecodeLoop(
-        roster, keeper, waitlist, read_ahead, looking, speculator, threads, speed, clock
+        scheduler, kv_cache, queue, read_ahead, looking, spec_decoder, threads, prefill_costs, clock
     )
-    preparation = _preparation(loaded, choices, clock)
-    unsent = UnsentPrompts(preparation, loop)
-    intake = InputProcessor(
-        loaded.info, preparation, loop, loaded.draft_model, defer, clock, unsent
+    preprocessor = _preprocessor(loaded, option_resolver, clock)
+    unsent = UnsentPrompts(preprocessor, loop)
+    input_processor = InputProcessor(
+        loaded.info, preprocessor, loop, loaded.draft_model, submit_work, clock, unsent
     )
-    return Worker(intake, loop)
+    return Worker(input_processor, loop)
 
 
-def _preparation(loaded: Loaded, choices: OptionResolver, clock: Clock) -> Preprocessor:
+def _preprocessor(loaded: Loaded, option_resolver: OptionResolver, clock: Clock) -> Preprocessor:
     prompts, vocabulary = loaded.prompts, loaded.vocabulary
-    compiler = GrammarCompiler(vocabulary, prompts.dialect.form)
-    gallery = ImageCache(loaded.projector) if loaded.projector else None
-    cut_calls = PartialCalls(compiler.form)
+    compiler = GrammarCompiler(vocabulary, prompts.adapter.call_format)
+    image_cache = ImageCache(loaded.projector) if loaded.projector else None
+    partial_calls = PartialCalls(compiler.call_format)
     return Preprocessor(
-        prompts, vocabulary, compiler, cut_calls, gallery, choices, loaded.info.context, clock
+        prompts,
+        vocabulary,
+        compiler,
+        partial_calls,
+        image_cache,
+        option_resolver,
+        loaded.info.context,
+        clock,
     )
 
 

@@ -88,7 +88,7 @@ def test_nothing_is_parked_while_someone_awaits_a_first_token():
 
 
 def test_each_store_keeps_to_its_budget_and_only_saved_chats_reach_the_disk(tmp_path):
-    worker = ScriptedWorker(parked_bytes=400, folder=tmp_path, disk_bytes=1200)
+    worker = ScriptedWorker(host_bytes=400, folder=tmp_path, disk_bytes=1200)
     for name in "abcdefgh":
         worker.ask(name * 40, conversation=name, may_persist=name != "e")
     usage = worker.usage()
@@ -191,12 +191,12 @@ def test_a_state_that_cannot_be_cut_goes_back_to_its_checkpoints():
 
 def test_checkpoints_are_thinned_by_count_and_by_bytes():
     for budget in (10**6, 2000):
-        worker, chat = ScriptedWorker(context=2000, memory="recurrent", parked_bytes=budget), []
+        worker, chat = ScriptedWorker(context=2000, memory="recurrent", host_bytes=budget), []
         for _ in range(15):
             chat += ["q" * 10, worker.ask(*chat, "q" * 10).text]
-        [resident] = worker.loop.keeper.residency.residents
-        assert 1 < len(resident.checkpoints) <= MAX_CHECKPOINTS
-        assert sum(map(len, resident.checkpoints.values())) <= budget
+        [slot] = worker.loop.kv_cache.slot_table.slots
+        assert 1 < len(slot.checkpoints) <= MAX_CHECKPOINTS
+        assert sum(map(len, slot.checkpoints.values())) <= budget
 
 
 @given(st.lists(st.tuples(st.sampled_from("abcde"), st.text("xy", max_size=25), st.integers(0, 9))))
@@ -237,7 +237,7 @@ def test_a_parked_state_that_there_is_no_room_for_keeps_nobody_waiting():
 
 
 def test_a_state_too_large_for_the_memory_goes_to_disk_and_displaces_no_other(tmp_path):
-    worker = ScriptedWorker(parked_bytes=100, folder=tmp_path)
+    worker = ScriptedWorker(host_bytes=100, folder=tmp_path)
     worker.ask("small", conversation="small")
     worker.ask("x" * 80, may_persist=True)
     usage = worker.usage()

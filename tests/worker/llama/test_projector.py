@@ -95,7 +95,7 @@ def test_a_text_model_of_the_same_width_is_not_taken_for_its_own(q8_model, visio
 
 def test_a_picture_is_its_tiles_and_the_tokens_that_wrap_them(viewer):
     start, tile, end = viewer.projector.cut(noise(4, 3))
-    markers = viewer.vocabulary.markers
+    markers = viewer.vocabulary.special_tokens
     assert start + end == [markers[f"<|vision_{name}|>"].token for name in ("start", "end")]
     assert tile.tokens == 12
 

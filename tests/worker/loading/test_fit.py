@@ -30,7 +30,7 @@ BLOCK = Layer(GB, 900 * MB, cell_values=50 * MB // 256)
 SHAPE = ModelSizes((*[BLOCK] * 10, Layer(500 * MB)), input_bytes=500 * MB)
 
 
-def demand(**devices):
+def spec(**devices):
     return LoadSpec("big.gguf", SHAPE, 256, 1, DeviceSettings(**devices))
 
 
@@ -61,31 +61,31 @@ def card(spare_bytes, name="Card", **kind):
     ],
 )
 def test_a_gpu_takes_what_fits_or_what_is_asked(devices, gpus, layers, name):
-    room = AvailableMemory(64 * GB, tuple(gpus))
-    assert fit.gpu_layers(demand(**devices), room) == layers
-    assert fit.device_name(demand(**devices), room, layers) == name
+    available = AvailableMemory(64 * GB, tuple(gpus))
+    assert fit.gpu_layers(spec(**devices), available) == layers
+    assert fit.device_name(spec(**devices), available, layers) == name
 
 
 def test_a_model_that_cannot_fit_is_refused_with_the_sizes():
     with pytest.raises(PlainError) as refusal:
-        fit.gpu_layers(demand(), AvailableMemory(8 * GB))
+        fit.gpu_layers(spec(), AvailableMemory(8 * GB))
     assert str(refusal.value).startswith(
         "big.gguf needs about 12.2 GB of memory, and 8.0 GB is available: 11.0 GB for weights, "
         "1.0 GB for a context of 256 tokens, and 200 MB to work in."
     )
     with pytest.raises(PlainError, match=r"11 layers of big.gguf need about 12\.6 GB of GPU mem"):
-        fit.gpu_layers(demand(gpu_layers=99), AvailableMemory(64 * GB, (card(5 * GB),)))
+        fit.gpu_layers(spec(gpu_layers=99), AvailableMemory(64 * GB, (card(5 * GB),)))
 
 
 def test_a_gpu_asked_of_a_build_without_one_is_an_error_with_the_cure():
     with pytest.raises(PlainError, match="CMAKE_ARGS"):
-        fit.gpu_layers(demand(gpu_layers=1), AvailableMemory(64 * GB))
+        fit.gpu_layers(spec(gpu_layers=1), AvailableMemory(64 * GB))
 
 
 def test_a_gpu_spares_the_memory_unless_it_shares_it():
-    assert fit.gpu_layers(demand(), AvailableMemory(GB, (card(20 * GB),))) == 11
+    assert fit.gpu_layers(spec(), AvailableMemory(GB, (card(20 * GB),))) == 11
     with pytest.raises(PlainError, match=r"12\.2 GB of memory"):
-        fit.gpu_layers(demand(), AvailableMemory(GB, (card(20 * GB, shares_memory=True),)))
+        fit.gpu_layers(spec(), AvailableMemory(GB, (card(20 * GB, shares_memory=True),)))
 
 
 def test_a_projector_is_counted(tiny_model):
@@ -122,9 +122,9 @@ def test_the_contexts_size_is_what_the_engine_allocates(request, tmp_path, kind,
     EngineLog(lines.append)
     open_context(model, wanted.cells, wanted.sequences, exact=False)
     logged = re.findall(r"(?:KV|RS) buffer size = +([\d.]+) MiB", "".join(lines))
-    need = fit.in_memory(wanted, AvailableMemory(0), 0)
-    assert need.context / 2**20 == pytest.approx(sum(map(float, logged)), abs=0.03)
-    assert need.working == WORKING_BYTES
+    needed = fit.in_memory(wanted, AvailableMemory(0), 0)
+    assert needed.context / 2**20 == pytest.approx(sum(map(float, logged)), abs=0.03)
+    assert needed.working == WORKING_BYTES
 
 
 @pytest.mark.parametrize(

@@ -16,15 +16,15 @@ broken_replies = st.lists(st.sampled_from([b"a", b"b", b"\xc3", b"\xa9", b"\xff"
 
 def released(pieces, stops):
     """Each piece is stamped with its index, and every second one was drafted."""
-    assembler, releases = IncrementalDetokenizer(stops), []
+    detokenizer, deltas = IncrementalDetokenizer(stops), []
     for index, piece in enumerate(pieces):
-        if not assembler.has_stopped:
-            releases.append(assembler.add(piece, index, is_drafted=index % 2 == 1))
-    return joined([*releases, assembler.flush()])
+        if not detokenizer.has_stopped:
+            deltas.append(detokenizer.add(piece, index, is_drafted=index % 2 == 1))
+    return joined([*deltas, detokenizer.flush()])
 
 
-def text_of(release):
-    return release.text if release else ""
+def text_of(delta):
+    return delta.text if delta else ""
 
 
 @given(replies | broken_replies, stops, sizes(6))
@@ -41,7 +41,7 @@ def test_the_text_is_the_same_however_it_is_cut_and_holds_no_stop_string(reply, 
 @given(replies, stops, sizes(6))
 def test_each_token_with_a_byte_in_the_text_is_counted_once(reply, stops, sizes):
     pieces = cut_up(reply, sizes)
-    if release := released(pieces, stops):
+    if delta := released(pieces, stops):
         starts = accumulate(map(len, pieces), initial=0)
-        count = sum(start < len(release.text.encode()) for start in starts)
-        assert (release.tokens, release.drafted, release.made_ns) == (count, count // 2, count - 1)
+        count = sum(start < len(delta.text.encode()) for start in starts)
+        assert (delta.tokens, delta.drafted, delta.made_ns) == (count, count // 2, count - 1)

@@ -14,9 +14,9 @@ def holding_text(**settings):
     writer = worker.submit("hi")
     worker.step_until(lambda: writer.emissions)
     worker.loop.step()
-    [generation] = worker.loop.roster.running
-    assert len(writer.emissions) < len(generation.reading.tokens) - writer.prompt_tokens
-    return worker, lambda: len(generation.reading.tokens) - writer.prompt_tokens - writer.tokens
+    [sequence] = worker.loop.scheduler.running
+    assert len(writer.emissions) < len(sequence.reading.tokens) - writer.prompt_tokens
+    return worker, lambda: len(sequence.reading.tokens) - writer.prompt_tokens - writer.tokens
 
 
 def test_no_text_is_held_through_a_step_that_reads_another_prompt():
@@ -44,7 +44,7 @@ def test_no_text_is_held_while_another_chat_is_parked():
 def test_no_text_is_held_through_a_chore():
     worker, held_tokens = holding_text()
     held = []
-    worker.loop.waitlist.add_chore(lambda: held.append(held_tokens()))
+    worker.loop.queue.add_task(lambda: held.append(held_tokens()))
     worker.loop.step()
     assert held == [0]
 

@@ -33,7 +33,7 @@ class SuspendableWorker(ScriptedWorker):
         self.script.reply = b"ten bytes."
 
     def handle(self, command):
-        self.parts.intake.handle(*on_running_clock(command, self._report, self.running))
+        self.parts.input_processor.handle(*on_running_clock(command, self._report, self.running))
 
     def suspend(self):
         self.running()  # as the heartbeat would
@@ -43,9 +43,11 @@ class SuspendableWorker(ScriptedWorker):
         self.running()
 
     def learnt(self):
-        costs = self.loop.speculator.costs
-        estimates = [self.loop.speed.reading_ms(500, 0, way) for way in (None, "autoregressive")]
-        return [*estimates, costs.single_ns, self.loop.keeper._thrift._parking_ns]
+        costs = self.loop.spec_decoder.costs
+        estimates = [
+            self.loop.prefill_costs.prefill_ms(500, 0, way) for way in (None, "autoregressive")
+        ]
+        return [*estimates, costs.single_ns, self.loop.kv_cache._offload_policy._offload_ns]
 
 
 def replies_with_pause_at(step):

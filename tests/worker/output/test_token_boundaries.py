@@ -18,8 +18,8 @@ ARGUMENTS = '{"a": {"é": "}]</tool_call>"}}'
 def parsed(form, pieces, is_open, opens_late, stops):
     text, split = IncrementalDetokenizer(stops), ReasoningSplit(is_open=is_open)
     parser = ToolCallParser(form, ["add", "add2"], text, split, bool, opens_late=opens_late)
-    releases = [parser.add(piece, 0) for piece in pieces if not parser.has_stopped]
-    whole = joined([*releases, parser.flush()])
+    deltas = [parser.add(piece, 0) for piece in pieces if not parser.has_stopped]
+    whole = joined([*deltas, parser.flush()])
     if whole and not parser.has_stopped:
         assert whole.tokens == len(pieces)
     return (whole.text, whole.call) if whole else ("", None)

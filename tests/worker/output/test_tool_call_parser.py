@@ -258,8 +258,8 @@ def go_on(worker, script, request):
     """One more round of the same reply, in which the model writes the rest of `script`."""
     worker.timelines[request.id] = round_ = Round(worker.clock())
     worker.handle(Submit(request, worker.clock()))
-    [job] = worker.loop.waitlist.line
-    written = bytes(token % 256 for token in job.prompt).rpartition(b"assistant:")[2]
+    [request] = worker.loop.queue.line
+    written = bytes(token % 256 for token in request.prompt).rpartition(b"assistant:")[2]
     tokens = worker.vocabulary.as_written(script)
     worker.script.reply = tokens[len(written) :]
     worker.settle()
@@ -294,7 +294,7 @@ def test_a_call_that_the_limit_cuts_anywhere_goes_on_from_there(family, asked, l
 
 
 @pytest.mark.parametrize(
-    ("assistant_prefix", "start"),
+    ("begun", "start"),
     [
         (PartialToolCall("add", '{"a": 1', 9), '<tool_call>\n{"name": "add", "arguments": {"a": 1'),
         (PartialToolCall("add", '{"gone": 1', 9), ""),

@@ -38,8 +38,10 @@ def test_a_required_bos_comes_exactly_once(source):
 
 
 def test_markers_that_swallow_spaces_do():
-    markers = {"<end>": SpecialToken(END, True, eats_space_before=True, eats_space_after=True)}
-    assert tokens("a \n<end>\n b", markers=markers) == [*b"a", END, *b"b"]
+    special_tokens = {
+        "<end>": SpecialToken(END, True, eats_space_before=True, eats_space_after=True)
+    }
+    assert tokens("a \n<end>\n b", special_tokens=special_tokens) == [*b"a", END, *b"b"]
 
 
 def test_templates_get_the_dialect_that_they_expect():

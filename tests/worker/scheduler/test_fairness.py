@@ -127,7 +127,7 @@ def test_one_that_waits_for_seeded_room_neither_holds_up_nor_sets_aside_the_unse
 
 
 def test_clients_take_turns_at_long_preparation():
-    lanes = PreprocessPool()
+    pool = PreprocessPool()
     for work in ("a1", "a2", "a3", "b1"):
-        lanes(work, is_long=True, client=work[0])
-    assert [lanes.next_long() for _ in range(4)] == ["a1", "b1", "a2", "a3"]
+        pool(work, is_long=True, client=work[0])
+    assert [pool.next_long() for _ in range(4)] == ["a1", "b1", "a2", "a3"]

@@ -107,7 +107,7 @@ def held_back(worker, monkeypatch):
     """The long work that is yet to be done. Text is long from 30 characters on."""
     monkeypatch.setattr(input_processor, "LONG_TEXT", input_processor.MESSAGE_COST + 29)
     works = []
-    worker.defer = lambda work, is_long: works.append(work) if is_long else work()
+    worker.submit_work = lambda work, is_long: works.append(work) if is_long else work()
     return works
 
 
@@ -121,15 +121,15 @@ def test_a_long_draft_is_built_apart_from_short_requests(worker, held_back):
 
 
 def test_a_long_draft_is_not_in_line_before_a_request_with_a_schema():
-    lanes = PreprocessPool()
-    lanes("draft", is_long=True, client=READ_AHEAD)
-    lanes("schema", is_long=True, client="page")
-    assert (lanes.next_long(), lanes.next_draft()) == ("schema", "draft")
+    pool = PreprocessPool()
+    pool("draft", is_long=True, client=READ_AHEAD)
+    pool("schema", is_long=True, client="page")
+    assert (pool.next_long(), pool.next_unsent()) == ("schema", "draft")
 
 
 def while_it_is_built(worker, action):
     """The action comes once, as the next prompt's template is rendered."""
-    prompts = worker.parts.intake.preparation.prompts
+    prompts = worker.parts.input_processor.preprocessor.prompts
 
     def render(*arguments):
         del prompts.render
@@ -166,15 +166,15 @@ def test_a_long_draft_that_is_overtaken_is_never_read(
 
 def test_a_picture_of_a_draft_is_not_remembered_past_a_deletion_that_came_meanwhile():
     worker, url = ScriptedWorker(context=300, sees=True), "data:image/png;base64,iVBORw=="
-    gallery = worker.parts.intake.preparation.gallery
+    image_cache = worker.parts.input_processor.preprocessor.image_cache
 
     def tokens_of(digest):
-        del gallery.tokens_of
+        del image_cache.tokens_of
         worker.forget("c")
         worker.settle()
-        return gallery.tokens_of(digest)
+        return image_cache.tokens_of(digest)
 
-    gallery.tokens_of = tokens_of
+    image_cache.tokens_of = tokens_of
     worker.type(("user", "Look", (InlineImage(url),)))
     worker.settle()
-    assert (worker.held, gallery.tokens_of(digest_of(url))) == ([], [])
+    assert (worker.held, image_cache.tokens_of(digest_of(url))) == ([], [])

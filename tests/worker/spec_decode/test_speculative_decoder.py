@@ -95,13 +95,13 @@ def test_a_draft_model_changes_no_reply_and_is_dropped_if_it_guesses_badly(
 ):
     draft = write_random_model(tmp_path / "draft.gguf", "plain", seed)
     worker = RealWorker(plain_model, draft_path=draft).with_free_drafts()
-    worker.loop.speculator.kinds.remove(NgramProposer)
+    worker.loop.spec_decoder.kinds.remove(NgramProposer)
     choices = {"max_tokens": 100, "ignore_eos": True}
     reply = worker.ask("the cat " * 20, **choices)
     assert reply.text == worker.ask("the cat " * 20, speculation=False, **choices).text
     figures = figures_of_round(reply).speculation
     assert (figures.accepted_tokens > 40) == is_alike
-    assert (worker.parts.intake.draft_model.odds.chance > 0.5) == is_alike
+    assert (worker.parts.input_processor.draft_model.acceptance_rate.chance > 0.5) == is_alike
 
 
 def test_a_draft_model_with_other_tokens_is_refused(plain_model, tmp_path):

@@ -179,11 +179,13 @@ def test_a_date_is_one_that_a_calendar_has(name, right, wrong):
 )
 def test_digits_end_where_they_are_not_text_and_may(given, opening, may_go_on):
     request, options = Request("", None, ()), SamplingParams(constraint=schema(given))
-    guide = GuidedDecoder(request, options, GrammarCompiler(ByteVocabulary(), HERMES), False)
+    guided_decoder = GuidedDecoder(
+        request, options, GrammarCompiler(ByteVocabulary(), HERMES), False
+    )
     for byte in (opening + "3" * MAX_DIGITS).encode():
-        assert guide.allowed()[byte]
-        guide.add(byte, bytes([byte]), 0, False)
-    assert (guide.allowed()[ord("3")], guide.allowed().any()) == (may_go_on, True)
+        assert guided_decoder.allowed()[byte]
+        guided_decoder.add(byte, bytes([byte]), 0, False)
+    assert (guided_decoder.allowed()[ord("3")], guided_decoder.allowed().any()) == (may_go_on, True)
 
 
 def test_a_listed_key_cannot_come_back_in_another_spelling():

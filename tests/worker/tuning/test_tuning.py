@@ -86,7 +86,7 @@ def test_decoding_and_prefill_each_get_the_count_that_is_fastest():
         is_decoding = len(entries[0].tokens) == 1
         clock.advance({8: 20, 6: 15, 4: 15}[threads] if is_decoding else 240 // threads)
 
-    backend = SimpleNamespace(compute=compute, keep=lambda _sequence, _count: 0)
+    backend = SimpleNamespace(decode=decode, truncate=lambda _seq_id, _count: 0)
     assert Calibration(backend, 8, clock).fastest_counts(8) == ThreadCounts(decode=6, prefill=8)
 
 
@@ -98,7 +98,7 @@ def test_timings_are_taken_on_the_cores_that_are_free(free_cores, most_used):
         used.append(threads)
         clock.advance(240 // threads)
 
-    backend = SimpleNamespace(compute=compute, keep=lambda _sequence, _count: 0)
+    backend = SimpleNamespace(decode=decode, truncate=lambda _seq_id, _count: 0)
     calibration = Calibration(backend, 4, clock)
     used.clear()
     calibration.keep_to(lambda: free_cores)

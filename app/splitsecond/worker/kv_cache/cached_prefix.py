@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from splitsecond.worker.backend import KVState, Logits
 
 
-def common_length(a: Sequence[int], b: Sequence[int]) -> int:
+def common_prefix_length(a: Sequence[int], b: Sequence[int]) -> int:
     """Of two lists' common start. Slices are compared in C."""
     start, end = 0, min(len(a), len(b))
     for block in (256, 16, 1):
@@ -28,7 +28,7 @@ class CachedPrefix:
 
     def usable(self, prompt: list[int], min_kept: int) -> int:
         """Where it cannot be cut back below `fewest_kept`, but for its checkpoints."""
-        matched = common_length(self.tokens, prompt)
+        matched = common_prefix_length(self.tokens, prompt)
         # Sampling needs the last token's logits, so without them that token is computed again.
         if matched == len(prompt) and not self.has_logits_at(matched):
             matched -= 1
@@ -48,17 +48,17 @@ class CachedPrefix:
         """Without a conversation, a chat is known by starting with all of its last prompt."""
         if conversation or self.conversation:
             return conversation == self.conversation
-        return 0 < self.prompt_length <= common_length(self.tokens, prompt)
+        return 0 < self.prompt_length <= common_prefix_length(self.tokens, prompt)
 
-    def take_name(self, other: "CachedPrefix") -> None:
+    def copy_identity(self, other: "CachedPrefix") -> None:
         self.key, self.conversation = other.key, other.conversation
         self.may_persist, self.cache_salt = other.may_persist, other.cache_salt
 
-    def take_contents(self, other: "CachedPrefix") -> None:
+    def copy_contents(self, other: "CachedPrefix") -> None:
         self.tokens, self.checkpoints = list(other.tokens), dict(other.checkpoints)
         self.prompt_length, self.logits = other.prompt_length, other.logits
 
-    def cut(self, length: int) -> None:
+    def truncate(self, length: int) -> None:
         del self.tokens[length:]
         self.checkpoints = {n: state for n, state in self.checkpoints.items() if n <= length}
         if length < self.prompt_length:

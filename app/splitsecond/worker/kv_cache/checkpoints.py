@@ -24,23 +24,23 @@ def marks_in(prompt: Sequence[int], ends_turn: Callable[[int], bool]) -> set[int
     return {mark for mark in marks if mark > 0}
 
 
-def thin_out(holdings: Sequence[CachedPrefix], budget_bytes: int) -> None:
+def thin_out(prefixes: Sequence[CachedPrefix], budget_bytes: int) -> None:
     """The holdings come least recently used first, and lose theirs in that order."""
-    for holding in holdings:
-        while len(holding.checkpoints) > MAX_CHECKPOINTS:
-            _drop_one(holding)
-    for holding in holdings:
-        while holding.checkpoints and bytes_in(holdings) > budget_bytes:
-            _drop_one(holding)
+    for prefix in prefixes:
+        while len(prefix.checkpoints) > MAX_CHECKPOINTS:
+            _drop_one(prefix)
+    for prefix in prefixes:
+        while prefix.checkpoints and bytes_in(prefixes) > budget_bytes:
+            _drop_one(prefix)
 
 
-def bytes_in(holdings: Sequence[CachedPrefix]) -> int:
-    states = {id(state): state for holding in holdings for state in holding.checkpoints.values()}
+def bytes_in(prefixes: Sequence[CachedPrefix]) -> int:
+    states = {id(state): state for prefix in prefixes for state in prefix.checkpoints.values()}
     return sum(map(len, states.values()))
 
 
-def _drop_one(holding: CachedPrefix) -> None:
+def _drop_one(prefix: CachedPrefix) -> None:
     """The one that saves the least over the one before it. The last message's go last."""
-    steps = list(pairwise([0, *sorted(holding.checkpoints)]))
+    steps = list(pairwise([0, *sorted(prefix.checkpoints)]))
     _, length = min(steps[:-3] or steps, key=lambda step: step[1] - step[0])
-    del holding.checkpoints[length]
+    del prefix.checkpoints[length]

@@ -44,21 +44,21 @@ class DiskCache:
         self._writer = ThreadPoolExecutor(1)
         self._later(self._sweep)
 
-    def put(self, snapshot: OffloadedState) -> None:
-        if snapshot.size <= self.budget_bytes:
-            self._unwritten[snapshot.key] = snapshot
-            self._later(partial(self._write, snapshot))
+    def put(self, offloaded: OffloadedState) -> None:
+        if offloaded.size <= self.budget_bytes:
+            self._unwritten[offloaded.key] = offloaded
+            self._later(partial(self._write, offloaded))
 
     def get(
         self, conversation: str, is_wanted: Callable[[CachedPrefix], bool]
     ) -> OffloadedState | None:
         """`is_wanted` sees its tokens and its checkpoints' lengths, before the bulk is read."""
-        if snapshot := self._unwritten.get(conversation):
-            return snapshot if is_wanted(snapshot) else None
+        if offloaded := self._unwritten.get(conversation):
+            return offloaded if is_wanted(offloaded) else None
         path = self._path(conversation)
         try:
             with ZipFile(path) as file:
-                snapshot = self._read(file, conversation, is_wanted)
+                offloaded = self._read(file, conversation, is_wanted)
             os.utime(path)  # the longest unused go first
         except FileNotFoundError:
             return None
@@ -66,7 +66,7 @@ class DiskCache:
             log.warning("%s is damaged, and its chat is read again: %r", path, error)
             self._later(partial(path.unlink, missing_ok=True))
             return None
-        return snapshot
+        return offloaded
 
     def forget(self, conversation: str | None = None) -> None:
         """One, or all."""
@@ -76,7 +76,7 @@ class DiskCache:
         _attempt(delete)
         self._later(delete)  # in case one is being written
 
-    def holdings(self) -> TierUsage:
+    def usage(self) -> TierUsage:
         """Other models' files count too."""
         sizes = [file.st_size for file in self._files().values()]
         return TierUsage(len(sizes), sum(sizes), self.budget_bytes)
@@ -88,12 +88,12 @@ class DiskCache:
     def close(self, last: Iterable[OffloadedState]) -> None:
         """The latest first, within the budget, and one at a time, to spare the memory."""
         room, written = self.budget_bytes, []
-        for snapshot in last:
-            if snapshot.size <= room:
-                room -= snapshot.size
-                self.put(snapshot)
+        for offloaded in last:
+            if offloaded.size <= room:
+                room -= offloaded.size
+                self.put(offloaded)
                 self.wait()
-                written.append(self._path(snapshot.key))
+                written.append(self._path(offloaded.key))
         now_ns = time.time_ns()
         for age_s, path in enumerate(written):  # or the latest would look the longest unused
             with suppress(OSError):
@@ -112,7 +112,7 @@ class DiskCache:
         about = orjson.loads(file.read("about.json"))
         if (about["engine"], about["conversation"]) != (self._key, conversation):
             raise ValueError("it is another model's or another chat's")
-        snapshot = OffloadedState(
+        offloaded = OffloadedState(
             key=conversation,
             conversation=conversation,
             may_persist=True,
@@ -120,37 +120,37 @@ class DiskCache:
             checkpoints=dict.fromkeys(about["checkpoints"], b""),
             state=b"",
         )
-        if not is_wanted(snapshot):
+        if not is_wanted(offloaded):
             return None
-        snapshot.state = file.read("state")
-        snapshot.checkpoints = {n: file.read(f"checkpoint-{n}") for n in snapshot.checkpoints}
-        return snapshot
+        offloaded.state = file.read("state")
+        offloaded.checkpoints = {n: file.read(f"checkpoint-{n}") for n in offloaded.checkpoints}
+        return offloaded
 
-    def _write(self, snapshot: OffloadedState) -> None:
-        if self._unwritten.get(snapshot.key) is not snapshot:  # forgotten or outdated since
+    def _write(self, offloaded: OffloadedState) -> None:
+        if self._unwritten.get(offloaded.key) is not offloaded:  # forgotten or outdated since
             return
-        path = self._path(snapshot.key)
+        path = self._path(offloaded.key)
         unfinished = path.with_name(path.name + _UNFINISHED)
         about = {
             "engine": self._key,
-            "conversation": snapshot.key,
-            "tokens": snapshot.tokens,
-            "checkpoints": list(snapshot.checkpoints),
+            "conversation": offloaded.key,
+            "tokens": offloaded.tokens,
+            "checkpoints": list(offloaded.checkpoints),
         }
         try:
             self._folder.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
-            if shutil.disk_usage(self._folder).free < snapshot.size:
+            if shutil.disk_usage(self._folder).free < offloaded.size:
                 return  # trying would fill the disk for a moment, and fail the history's writes
             unfinished.touch(FILE_MODE)
             with ZipFile(unfinished, "w") as file:
                 file.writestr("about.json", orjson.dumps(about))
-                file.writestr("state", snapshot.state)
-                for length, state in snapshot.checkpoints.items():
+                file.writestr("state", offloaded.state)
+                for length, state in offloaded.checkpoints.items():
                     file.writestr(f"checkpoint-{length}", state)
             unfinished.replace(path)
         finally:
-            if self._unwritten.get(snapshot.key) is snapshot:
-                self._unwritten.pop(snapshot.key, None)
+            if self._unwritten.get(offloaded.key) is offloaded:
+                self._unwritten.pop(offloaded.key, None)
             unfinished.unlink(missing_ok=True)
         self._sweep()
 

@@ -4,7 +4,7 @@ from itertools import groupby
 
 from splitsecond.protocol.cache import CacheCheck, CacheOutcome, Divergence
 from splitsecond.worker.backend import Vocabulary
-from splitsecond.worker.kv_cache.cached_prefix import common_length
+from splitsecond.worker.kv_cache.cached_prefix import common_prefix_length
 from splitsecond.worker.kv_cache.prefix_matcher import PrefixMatch
 from splitsecond.worker.kv_cache.slots import Slot
 from splitsecond.worker.prompt.images import PICTURE
@@ -15,22 +15,22 @@ EXCERPT_TOKENS = 8
 
 
 def check_cache(
-    job: WorkerRequest, source: PrefixMatch, was_lost: bool, vocabulary: Vocabulary
+    request: WorkerRequest, match: PrefixMatch, was_lost: bool, vocabulary: Vocabulary
 ) -> CacheCheck:
     """Nothing is told of another chat's text, nor of words that were deleted from a draft."""
-    prompt, usable = job.prompt, source.tokens
-    resident = source.holding if isinstance(source.holding, Slot) else None
-    if resident and _is_fellow(resident, job):
+    prompt, usable = request.prompt, match.tokens
+    slot = match.prefix if isinstance(match.prefix, Slot) else None
+    if slot and _is_fellow(slot, request):
         return CacheCheck("fellow", usable, usable)
-    if not (source.holding and source.is_own):
+    if not (match.prefix and match.is_own):
         outcome: CacheOutcome = "evicted" if was_lost else "shared" if usable else "cold"
-        if not (usable or job.options.reuse):
+        if not (usable or request.sampling_params.reuse):
             outcome = "off"
-        return CacheCheck(outcome, usable, usable, restored_from=source.shelter)
-    if resident and resident.ahead_from is not None:
+        return CacheCheck(outcome, usable, usable, restored_from=match.tier)
+    if slot and slot.read_ahead_from is not None:
         return CacheCheck("read_ahead", usable, usable)
-    held, divergence = source.holding.tokens, None
-    matched = common_length(held, prompt)
+    held, divergence = match.prefix.tokens, None
+    matched = common_prefix_length(held, prompt)
     outcome = "repeated" if matched == len(prompt) else "extended"
     if matched < min(len(held), len(prompt)):
         outcome = "diverged"
@@ -41,14 +41,14 @@ def check_cache(
         )
     if usable < min(matched, len(prompt) - 1):
         outcome = "untrimmable"
-    return CacheCheck(outcome, len(held), matched, divergence, source.shelter)
+    return CacheCheck(outcome, len(held), matched, divergence, match.tier)
 
 
-def _is_fellow(resident: Slot, job: WorkerRequest) -> bool:
+def _is_fellow(slot: Slot, request: WorkerRequest) -> bool:
     """After a tool's answer, what a group holds is only the start of a prompt."""
-    request = job.request
-    is_later_round = request.has_rounds and request.messages[-1].role == "tool"
-    return request.is_in(resident.group) and not is_later_round
+    body = request.body
+    is_later_round = body.has_rounds and body.messages[-1].role == "tool"
+    return body.is_in(slot.group) and not is_later_round
 
 
 def _excerpt(tokens: list[int], vocabulary: Vocabulary) -> str:

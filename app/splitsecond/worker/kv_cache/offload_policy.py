@@ -28,23 +28,23 @@ class OffloadPolicy:
         self.mode = mode
         self._log = log
         self._recent: deque[Account] = deque(maxlen=RECENT_REQUESTS)
-        self._parked_tokens = self._parking_ns = 0
+        self._offloaded_tokens = self._offload_ns = 0
 
     @property
     def verdict(self) -> bool | None:
         return self._pays if len(self._recent) == RECENT_REQUESTS else None
 
     @property
-    def allows_parking(self) -> bool:
+    def allows_offload(self) -> bool:
         return self.mode != "off" and (self._pays or self.mode != "auto")
 
-    def note_parking(self, tokens: int, took_ns: int) -> None:
-        self._parked_tokens += tokens
-        self._parking_ns += took_ns
+    def record_offload(self, tokens: int, took_ns: int) -> None:
+        self._offloaded_tokens += tokens
+        self._offload_ns += took_ns
 
-    def note_request(self, tokens: int, saved_ns: float) -> None:
+    def record_request(self, tokens: int, saved_ns: float) -> None:
         self._recent.append(
-            Account(saved_ns, tokens * self._parking_ns / (self._parked_tokens or 1))
+            Account(saved_ns, tokens * self._offload_ns / (self._offloaded_tokens or 1))
         )
         paid, self._pays = self._pays, offloading_pays(self._recent)
         if paid != self._pays and self.mode in ("auto", "shadow"):

@@ -6,77 +6,79 @@ from splitsecond.worker.backend import Backend
 from splitsecond.worker.kv_cache.cached_prefix import OffloadedState
 from splitsecond.worker.kv_cache.host_cache import HostCache
 from splitsecond.worker.kv_cache.prefix_matcher import PrefixMatch
-from splitsecond.worker.kv_cache.slots import Slot, SlotTable, cells_of
+from splitsecond.worker.kv_cache.slots import Slot, SlotTable, count_cells
 
 
 @dataclass(frozen=True)
 class KVPool:
     backend: Backend
-    residency: SlotTable
-    parking: HostCache
+    slot_table: SlotTable
+    host_cache: HostCache
 
-    def fits(self, source: PrefixMatch, length: int) -> bool:
+    def fits(self, match: PrefixMatch, length: int) -> bool:
         """Whether a sequence that starts from this could grow so long, if all idle ones left."""
-        trial, holding = Slot(seq_id=-1, reserved=length), source.holding
-        if isinstance(holding, Slot) and self._shares_cells:
-            trial.stretches = holding.stretches
-            trial.cut(source.tokens)
-        elif holding:  # it comes whole, and is cut afterwards
-            trial.reserved = max(length, len(holding.tokens))
-        residency = self.residency
-        return residency.can_run_more and cells_of([*residency.busy, trial]) <= residency.cells
+        trial, prefix = Slot(seq_id=-1, reserved=length), match.prefix
+        if isinstance(prefix, Slot) and self._shares_cells:
+            trial.segments = prefix.segments
+            trial.truncate(match.tokens)
+        elif prefix:  # it comes whole, and is cut afterwards
+            trial.reserved = max(length, len(prefix.tokens))
+        slot_table = self.slot_table
+        return (
+            slot_table.can_run_more and count_cells([*slot_table.busy, trial]) <= slot_table.cells
+        )
 
-    def occupy(self, source: PrefixMatch, *, in_place: bool) -> Slot:
+    def occupy(self, match: PrefixMatch, *, in_place: bool) -> Slot:
         """A busy sequence that holds what the source spares, or less if that fails."""
-        holding = source.holding
-        if isinstance(holding, Slot):
-            resident = holding if in_place else self._copy_of(holding)
+        prefix = match.prefix
+        if isinstance(prefix, Slot):
+            slot = prefix if in_place else self._copy_of(prefix)
         else:
-            resident = self._vacant()
-        resident.is_busy = True
-        self.residency.touch(resident)
-        if isinstance(holding, OffloadedState):
-            self.reserve(resident, len(holding.tokens))
-            if self.backend.restore(resident.seq_id, holding.state):
-                resident.take_contents(holding)
-        self.rewind(resident, min(source.tokens, len(resident.tokens)))
-        return resident
+            slot = self._vacant()
+        slot.is_busy = True
+        self.slot_table.touch(slot)
+        if isinstance(prefix, OffloadedState):
+            self.reserve(slot, len(prefix.tokens))
+            if self.backend.restore(slot.seq_id, prefix.state):
+                slot.copy_contents(prefix)
+        self.rewind(slot, min(match.tokens, len(slot.tokens)))
+        return slot
 
-    def reserve(self, resident: Slot, length: int) -> bool:
+    def reserve(self, slot: Slot, length: int) -> bool:
         """Evicts idle ones to make the room. If busy ones have it, nothing changes."""
-        before, resident.reserved = resident.reserved, length
-        if self.residency.free_cells >= 0:
+        before, slot.reserved = slot.reserved, length
+        if self.slot_table.free_cells >= 0:
             return True
-        if cells_of(self.residency.busy) > self.residency.cells:
-            resident.reserved = before
+        if count_cells(self.slot_table.busy) > self.slot_table.cells:
+            slot.reserved = before
             return False
-        while self.residency.free_cells < 0 and (leaving := self.residency.next_to_leave()):
+        while self.slot_table.free_cells < 0 and (leaving := self.slot_table.eviction_victim()):
             self.evict(leaving)
         return True
 
-    def rewind(self, resident: Slot, length: int) -> None:
+    def rewind(self, slot: Slot, length: int) -> None:
         """To this length, or else to the last checkpoint before it."""
-        seq_id, checkpoints = resident.seq_id, resident.checkpoints
+        seq_id, checkpoints = slot.seq_id, slot.checkpoints
         if length < self.backend.min_kept(seq_id):
             length = max((n for n in checkpoints if n <= length), default=0)
             if length and not self.backend.restore(seq_id, checkpoints[length], partial=True):
                 length = 0
-        resident.cut(self.backend.truncate(seq_id, length))
+        slot.truncate(self.backend.truncate(seq_id, length))
 
-    def snapshot(self, resident: Slot) -> OffloadedState:
-        snapshot = OffloadedState(state=self.backend.save(resident.seq_id))
-        snapshot.take_name(resident)
-        snapshot.take_contents(resident)
-        return snapshot
+    def save(self, slot: Slot) -> OffloadedState:
+        offloaded = OffloadedState(state=self.backend.save(slot.seq_id))
+        offloaded.copy_identity(slot)
+        offloaded.copy_contents(slot)
+        return offloaded
 
-    def evict(self, resident: Slot) -> None:
-        if not resident.is_parked:
-            self.parking.note_loss(resident)
-        self.vacate(resident)
+    def evict(self, slot: Slot) -> None:
+        if not slot.is_offloaded:
+            self.host_cache.record_eviction(slot)
+        self.free(slot)
 
-    def vacate(self, resident: Slot) -> None:
-        self.backend.truncate(resident.seq_id, 0)
-        self.residency.residents.remove(resident)
+    def free(self, slot: Slot) -> None:
+        self.backend.truncate(slot.seq_id, 0)
+        self.slot_table.slots.remove(slot)
 
     @property
     def _shares_cells(self) -> bool:
@@ -84,21 +86,21 @@ class KVPool:
         return not self.backend.window
 
     def _vacant(self) -> Slot:
-        if not self.residency.has_free_sequence and (leaving := self.residency.next_to_leave()):
+        if not self.slot_table.has_free_seq_id and (leaving := self.slot_table.eviction_victim()):
             self.evict(leaving)
-        return self.residency.add()
+        return self.slot_table.add()
 
     def _copy_of(self, original: Slot) -> Slot:
-        residency = self.residency
-        if not residency.has_free_sequence:
-            if not (leaving := residency.next_to_leave(sparing=original)):
-                if not original.is_parked:  # it is the only one that can make way
-                    self.parking.note_loss(original)
+        slot_table = self.slot_table
+        if not slot_table.has_free_seq_id:
+            if not (leaving := slot_table.eviction_victim(sparing=original)):
+                if not original.is_offloaded:  # it is the only one that can make way
+                    self.host_cache.record_eviction(original)
                 return original
             self.evict(leaving)
-        copy = residency.add()
+        copy = slot_table.add()
         self.backend.copy_sequence(original.seq_id, copy.seq_id)
-        copy.take_contents(original)
+        copy.copy_contents(original)
         if self._shares_cells:
-            copy.stretches = dict(original.stretches)
+            copy.segments = dict(original.segments)
         return copy

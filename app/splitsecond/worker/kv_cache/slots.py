@@ -13,34 +13,34 @@ from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix
 @dataclass(eq=False, kw_only=True)
 class Slot(CachedPrefix):
     seq_id: int
-    stretches: dict[object, int] = field(default_factory=lambda: {object(): 0})  # and their starts
+    segments: dict[object, int] = field(default_factory=lambda: {object(): 0})  # and their starts
     is_busy: bool = False
-    is_parked: bool = True  # or has nothing to park
+    is_offloaded: bool = True  # or has nothing to park
     reserved: int = 0  # while it is busy, it is counted as at least this long
     group: str | None = None
     # For a draft: how many of its tokens were reused, rather than read ahead.
-    ahead_from: int | None = None
+    read_ahead_from: int | None = None
 
-    def cut(self, length: int) -> None:
+    def truncate(self, length: int) -> None:
         """What is computed next goes into new cells, whoever else holds the old ones."""
-        super().cut(length)
-        kept = {stretch: start for stretch, start in self.stretches.items() if start < length}
-        self.stretches = kept | {object(): length}
+        super().truncate(length)
+        kept = {segment: start for segment, start in self.segments.items() if start < length}
+        self.segments = kept | {object(): length}
 
 
 class SlotTable:
     def __init__(self, cells: int, sequences: int) -> None:
         self.cells = cells
         self._sequences = range(sequences)
-        self.residents: list[Slot] = []  # the least recently used first
+        self.slots: list[Slot] = []  # the least recently used first
 
     @property
-    def has_free_sequence(self) -> bool:
-        return len(self.residents) < len(self._sequences)
+    def has_free_seq_id(self) -> bool:
+        return len(self.slots) < len(self._sequences)
 
     @property
     def busy(self) -> list[Slot]:
-        return [resident for resident in self.residents if resident.is_busy]
+        return [slot for slot in self.slots if slot.is_busy]
 
     @property
     def can_run_more(self) -> bool:
@@ -48,29 +48,29 @@ class SlotTable:
 
     @property
     def free_cells(self) -> int:
-        return self.cells - cells_of(self.residents)
+        return self.cells - count_cells(self.slots)
 
     def add(self) -> Slot:
-        taken = {resident.seq_id for resident in self.residents}
-        resident = Slot(seq_id=next(n for n in self._sequences if n not in taken))
-        self.residents.append(resident)
-        return resident
+        taken = {slot.seq_id for slot in self.slots}
+        slot = Slot(seq_id=next(n for n in self._sequences if n not in taken))
+        self.slots.append(slot)
+        return slot
 
-    def touch(self, resident: Slot) -> None:
-        self.residents.remove(resident)
-        self.residents.append(resident)
+    def touch(self, slot: Slot) -> None:
+        self.slots.remove(slot)
+        self.slots.append(slot)
 
-    def next_to_leave(self, sparing: CachedPrefix | None = None) -> Slot | None:
+    def eviction_victim(self, sparing: CachedPrefix | None = None) -> Slot | None:
         """The longest unused of those that lose nothing by it, or else of the rest."""
-        idle = [r for r in self.residents if not r.is_busy and r is not sparing]
-        return min(idle, key=lambda resident: not resident.is_parked, default=None)
+        idle = [r for r in self.slots if not r.is_busy and r is not sparing]
+        return min(idle, key=lambda slot: not slot.is_offloaded, default=None)
 
 
-def cells_of(residents: Iterable[Slot]) -> int:
+def count_cells(slots: Iterable[Slot]) -> int:
     longest: dict[object, int] = {}
-    for resident in residents:
-        end = max(len(resident.tokens), resident.reserved)
-        for stretch, start in reversed(resident.stretches.items()):
-            longest[stretch] = max(longest.get(stretch, 0), end - start)
+    for slot in slots:
+        end = max(len(slot.tokens), slot.reserved)
+        for segment, start in reversed(slot.segments.items()):
+            longest[segment] = max(longest.get(segment, 0), end - start)
             end = start
     return sum(longest.values())

@@ -19,14 +19,14 @@ class LlamaVocabulary:
         self._handle = handle
         self._pieces: dict[int, bytes] = {}
         self.size = llama_cpp.llama_vocab_n_tokens(handle)
-        self.markers: dict[str, SpecialToken] = {}
+        self.special_tokens: dict[str, SpecialToken] = {}
         self.turn_ends = frozenset(
             token for token in range(self.size) if llama_cpp.llama_vocab_is_eog(handle, token)
         )
         for token in range(self.size):
             attributes = llama_cpp.llama_vocab_get_attr(handle, token)
             if attributes & (_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED):
-                self.markers[self._text(token)] = SpecialToken(
+                self.special_tokens[self._text(token)] = SpecialToken(
                     token,
                     is_control=bool(attributes & _CONTROL),
                     eats_space_before=bool(attributes & llama_cpp.LLAMA_TOKEN_ATTR_LSTRIP),

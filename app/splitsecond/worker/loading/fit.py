@@ -38,7 +38,7 @@ class AvailableMemory:
 @dataclass(frozen=True)
 class LoadSpec:
     name: str
-    shape: ModelSizes
+    sizes: ModelSizes
     cells: int
     sequences: int
     devices: DeviceSettings
@@ -59,86 +59,88 @@ def attention_of(devices: DeviceSettings, *, exact: bool) -> tuple[KvType, Flash
     return kv_cache, "off" if is_plain else flash
 
 
-def gpu_layers(demand: LoadSpec, room: AvailableMemory) -> int:
+def gpu_layers(spec: LoadSpec, available: AvailableMemory) -> int:
     """How many go to the GPUs. Raises `PlainError`, with the sizes, if the model cannot fit."""
-    asked, total = demand.devices.gpu_layers, len(demand.shape.layers)
-    if asked and not room.gpus:
+    asked, total = spec.devices.gpu_layers, len(spec.sizes.layers)
+    if asked and not available.gpus:
         raise PlainError(NO_GPU)
-    free_bytes = sum(gpu.free_bytes for gpu in room.gpus)
+    free_bytes = sum(gpu.free_bytes for gpu in available.gpus)
     if asked is None:
-        counts = range(total, 0, -1) if room.gpus else ()
-        count = next((n for n in counts if sum(on_gpus(demand, room, n)) <= free_bytes), 0)
-    elif (count := min(asked, total)) and sum(need := on_gpus(demand, room, count)) > free_bytes:
+        counts = range(total, 0, -1) if available.gpus else ()
+        count = next((n for n in counts if sum(on_gpus(spec, available, n)) <= free_bytes), 0)
+    elif (count := min(asked, total)) and sum(
+        needed := on_gpus(spec, available, count)
+    ) > free_bytes:
         raise PlainError(
-            f"{count} layers of {demand.name} need {_sizes(demand, need, 'GPU memory', free_bytes)}"
+            f"{count} layers of {spec.name} need {_sizes(spec, needed, 'GPU memory', free_bytes)}"
             "\nGive fewer --gpu-layers, or omit it to have all that fit."
         )
-    if sum(need := in_memory(demand, room, count)) > room.memory_bytes:
+    if sum(needed := in_memory(spec, available, count)) > available.memory_bytes:
         raise PlainError(
-            f"{demand.name} needs {_sizes(demand, need, 'memory', room.memory_bytes)}\n"
+            f"{spec.name} needs {_sizes(spec, needed, 'memory', available.memory_bytes)}\n"
             "Close other programs, choose a smaller model, quantisation or --context, "
             "or allow more with --model-memory."
         )
     return count
 
 
-def on_gpus(demand: LoadSpec, room: AvailableMemory, count: int) -> MemoryEstimate:
+def on_gpus(spec: LoadSpec, available: AvailableMemory, count: int) -> MemoryEstimate:
     """The engine fills a GPU from the output backwards, and a layer's cells go with it."""
     if not count:
         return MemoryEstimate(0, 0, 0)
-    layers = demand.shape.layers[-count:]
-    left_behind = sum(layer.expert_bytes for layer in layers) if demand.devices.cpu_experts else 0
+    layers = spec.sizes.layers[-count:]
+    left_behind = sum(layer.expert_bytes for layer in layers) if spec.devices.cpu_experts else 0
     weights = sum(layer.weight_bytes for layer in layers) - left_behind
     return MemoryEstimate(
-        weights + demand.shape.tied_bytes + demand.companion_bytes,
-        context_bytes(demand, layers),
-        GPU_WORKING_BYTES * len(room.gpus) + _scores_bytes(demand),
+        weights + spec.sizes.tied_bytes + spec.companion_bytes,
+        context_bytes(spec, layers),
+        GPU_WORKING_BYTES * len(available.gpus) + _scores_bytes(spec),
     )
 
 
-def in_memory(demand: LoadSpec, room: AvailableMemory, count: int) -> MemoryEstimate:
-    shape = demand.shape
-    weights = shape.input_bytes + sum(layer.weight_bytes for layer in shape.layers)
+def in_memory(spec: LoadSpec, available: AvailableMemory, count: int) -> MemoryEstimate:
+    sizes = spec.sizes
+    weights = sizes.input_bytes + sum(layer.weight_bytes for layer in sizes.layers)
     whole = MemoryEstimate(
-        weights + demand.companion_bytes,
-        context_bytes(demand, shape.layers),
-        WORKING_BYTES + _scores_bytes(demand),
+        weights + spec.companion_bytes,
+        context_bytes(spec, sizes.layers),
+        WORKING_BYTES + _scores_bytes(spec),
     )
-    if not count or any(gpu.shares_memory for gpu in room.gpus):
+    if not count or any(gpu.shares_memory for gpu in available.gpus):
         return whole
-    away = on_gpus(demand, room, count)
-    weights = whole.weights - (away.weights - shape.tied_bytes)
+    away = on_gpus(spec, available, count)
+    weights = whole.weights - (away.weights - sizes.tied_bytes)
     return MemoryEstimate(weights, whole.context - away.context, WORKING_BYTES)
 
 
-def context_bytes(demand: LoadSpec, layers: tuple[Layer, ...]) -> int:
-    kv_cache, _ = attention_of(demand.devices, exact=demand.exact)
-    cells = -(-demand.cells // CELL_BLOCK) * CELL_BLOCK
+def context_bytes(spec: LoadSpec, layers: tuple[Layer, ...]) -> int:
+    kv_cache, _ = attention_of(spec.devices, exact=spec.exact)
+    cells = -(-spec.cells // CELL_BLOCK) * CELL_BLOCK
     cell_bytes = _VALUE_BYTES[kv_cache] * sum(layer.cell_values for layer in layers)
     state_bytes = _VALUE_BYTES["f32"] * sum(layer.state_values for layer in layers)
-    return int(cells * cell_bytes + demand.sequences * state_bytes)
+    return int(cells * cell_bytes + spec.sequences * state_bytes)
 
 
-def device_name(demand: LoadSpec, room: AvailableMemory, count: int) -> str:
+def device_name(spec: LoadSpec, available: AvailableMemory, count: int) -> str:
     """What runs where, for people."""
     if not count:
         return "CPU"
-    layers, names = demand.shape.layers, " + ".join(gpu.name for gpu in room.gpus)
-    has_experts = demand.devices.cpu_experts and any(layer.expert_bytes for layer in layers)
+    layers, names = spec.sizes.layers, " + ".join(gpu.name for gpu in available.gpus)
+    has_experts = spec.devices.cpu_experts and any(layer.expert_bytes for layer in layers)
     on_cpu = ["the rest"] * (count < len(layers)) + ["experts"] * has_experts
     share = f"{count} of {len(layers)} layers" if count < len(layers) else "all layers"
     return f"{names} ({share}{'; ' + ' and '.join(on_cpu) + ' on the CPU' if on_cpu else ''})"
 
 
-def _scores_bytes(demand: LoadSpec) -> int:
+def _scores_bytes(spec: LoadSpec) -> int:
     """Without flash attention, a step holds each head's score for each pair of tokens."""
-    _, flash = attention_of(demand.devices, exact=demand.exact)
-    return 4 * _MICRO_BATCH * demand.cells * demand.shape.heads if flash == "off" else 0
+    _, flash = attention_of(spec.devices, exact=spec.exact)
+    return 4 * _MICRO_BATCH * spec.cells * spec.sizes.heads if flash == "off" else 0
 
 
-def _sizes(demand: LoadSpec, need: MemoryEstimate, kind: str, available_bytes: int) -> str:
+def _sizes(spec: LoadSpec, needed: MemoryEstimate, kind: str, available_bytes: int) -> str:
     return (
-        f"about {byte_size(sum(need))} of {kind}, and {byte_size(available_bytes)} is available: "
-        f"{byte_size(need.weights)} for weights, {byte_size(need.context)} for a context of "
-        f"{demand.cells:,} tokens, and {byte_size(need.working)} to work in."
+        f"about {byte_size(sum(needed))} of {kind}, and {byte_size(available_bytes)} is available: "
+        f"{byte_size(needed.weights)} for weights, {byte_size(needed.context)} for a context of "
+        f"{spec.cells:,} tokens, and {byte_size(needed.working)} to work in."
     )

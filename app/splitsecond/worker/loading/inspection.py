@@ -27,8 +27,8 @@ def load_spec_of(launch: Launch) -> LoadSpec:
         companion_bytes += sum(read_header(launch.projector_path).tensor_bytes.values())
     if launch.draft_path:
         draft = LoadSpec("", sizes_of(read_header(launch.draft_path)), cells, 1, DeviceSettings())
-        need = fit.in_memory(draft, AvailableMemory(0), 0)
-        companion_bytes += need.weights + need.context
+        needed = fit.in_memory(draft, AvailableMemory(0), 0)
+        companion_bytes += needed.weights + needed.context
     return LoadSpec(
         launch.path.name,
         sizes_of(header),

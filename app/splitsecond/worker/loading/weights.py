@@ -52,18 +52,18 @@ class Weights:
 def load_weights(launch: Launch, report: Reporter) -> Weights:
     """Raises `PlainError` before reading any, if they cannot fit."""
     settings = launch.settings
-    demand, room = load_spec_of(launch), available_memory(settings.devices)
-    layers = fit.gpu_layers(demand, room)
+    spec, available = load_spec_of(launch), available_memory(settings.devices)
+    layers = fit.gpu_layers(spec, available)
     devices = replace(settings.devices, gpu_layers=layers)
     model = LlamaModel(
         launch.path, lambda done: report(Loading("Loading the model", done)), devices
     )
     exact = settings.exact or model.quant == "F32"
-    has_cells = any(layer.cell_values for layer in demand.shape.layers)
+    has_cells = any(layer.cell_values for layer in spec.sizes.layers)
     return Weights(
         model,
         GuardedVocabulary(model),
-        fit.device_name(demand, room, layers),
+        fit.device_name(spec, available, layers),
         settings.context or min(model.trained_context, DEFAULT_CONTEXT_CAP),
         RUNNING_SEQUENCES if model.memory == "recurrent" else SEQUENCES,
         exact,

@@ -15,8 +15,8 @@ class TextDelta(NamedTuple):
     call: CallPart | None = None
 
 
-def joined(releases: Iterable[TextDelta | None]) -> TextDelta | None:
-    parts = [release for release in releases if release]
+def joined(deltas: Iterable[TextDelta | None]) -> TextDelta | None:
+    parts = [delta for delta in deltas if delta]
     if len(parts) < 2:
         return parts[0] if parts else None
     texts, tokens, _, drafted, _ = zip(*parts, strict=True)
@@ -64,9 +64,9 @@ class IncrementalDetokenizer:
     def _stop_at(self, length: int) -> TextDelta | None:
         """A token that is cut by the stop string counts. Those inside it do not."""
         self.has_stopped = True
-        release = self._release(self._parts_within(length - 1) + 1) if length else None
+        delta = self._release(self._parts_within(length - 1) + 1) if length else None
         self._held.clear()
-        return release and release._replace(text=release.text[:length])
+        return delta and delta._replace(text=delta.text[:length])
 
     def _safe_length(self, held: str) -> int:
         """Up to where a stop string may have begun."""

@@ -24,8 +24,8 @@ class CallStart(NamedTuple):
 
 
 class PartialCalls:
-    def __init__(self, form: ToolCallFormat) -> None:
-        self._form = form
+    def __init__(self, call_format: ToolCallFormat) -> None:
+        self._format = call_format
         self._markup = OrderedDict[str, str]()  # by request, the latest last
 
     def note(self, request_id: str, markup: str) -> None:
@@ -37,7 +37,11 @@ class PartialCalls:
 
     def starts(self, request_id: str, call: PartialToolCall) -> list[CallStart]:
         """List where the call could go on from, the furthest first."""
-        form = self._form
-        head = f"{form.marker}{form.gap}{form.head(call.name)}" if call.name else ""
+        call_format = self._format
+        head = (
+            f"{call_format.marker}{call_format.gap}{call_format.head(call.name)}"
+            if call.name
+            else ""
+        )
         markup = self._markup.get(request_id, "")
         return [CallStart(head, call.arguments, markup), CallStart(head, call.arguments)]

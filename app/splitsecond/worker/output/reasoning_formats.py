@@ -49,8 +49,10 @@ _OTHERS = (
 )
 
 
-def reasoning_format_of(template_source: str, markers: Collection[str]) -> ReasoningFormat:
-    for style in _OTHERS:
-        if style.markers[0] in template_source and all(text in markers for text in style.markers):
-            return style
+def reasoning_format_of(template_source: str, special_tokens: Collection[str]) -> ReasoningFormat:
+    for reasoning_format in _OTHERS:
+        if reasoning_format.markers[0] in template_source and all(
+            text in special_tokens for text in reasoning_format.markers
+        ):
+            return reasoning_format
     return THINK

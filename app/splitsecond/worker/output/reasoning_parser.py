@@ -24,18 +24,28 @@ class ReasoningParser(Protocol):
 
 
 def reasoning_parser_for(
-    style: ReasoningFormat, markers: Mapping[str, SpecialToken], assistant_prefix: str
+    reasoning_format: ReasoningFormat,
+    special_tokens: Mapping[str, SpecialToken],
+    assistant_prefix: str,
 ) -> ReasoningParser | None:
     """For one reply. A model that spells <think> in ordinary tokens needs none."""
-    if not all(text in markers for text in style.markers):
+    if not all(text in special_tokens for text in reasoning_format.markers):
         return None
-    return _Channels(markers, assistant_prefix) if style is HARMONY else _Tags(style, markers)
+    return (
+        _Channels(special_tokens, assistant_prefix)
+        if reasoning_format is HARMONY
+        else _Tags(reasoning_format, special_tokens)
+    )
 
 
 class _Tags:
-    def __init__(self, style: ReasoningFormat, markers: Mapping[str, SpecialToken]) -> None:
-        self._opening, self._closing = (markers[text].token for text in style.markers)
-        self._label = style.opening.removeprefix(style.markers[0]).encode()
+    def __init__(
+        self, reasoning_format: ReasoningFormat, special_tokens: Mapping[str, SpecialToken]
+    ) -> None:
+        self._opening, self._closing = (
+            special_tokens[text].token for text in reasoning_format.markers
+        )
+        self._label = reasoning_format.opening.removeprefix(reasoning_format.markers[0]).encode()
         self._expected = b""  # of the label
 
     def piece(self, token: int, own: bytes) -> bytes:
@@ -54,8 +64,8 @@ class _Tags:
 class _Channels:
     """A reply is several messages, each with a header that names its channel or a tool."""
 
-    def __init__(self, markers: Mapping[str, SpecialToken], assistant_prefix: str) -> None:
-        self._spelt = {markers[text].token: text.encode() for text in HARMONY.markers}
+    def __init__(self, special_tokens: Mapping[str, SpecialToken], assistant_prefix: str) -> None:
+        self._spelt = {special_tokens[text].token: text.encode() for text in HARMONY.markers}
         (so_far := ReasoningSplit()).add(assistant_prefix)
         self._is_reasoning, self._has_answer = so_far.is_reasoning, bool(so_far.answer)
         self._header: bytes | None = None if assistant_prefix else b""

@@ -55,9 +55,12 @@ MISTRAL = ToolCallFormat("[TOOL_CALLS]", "", "", "[ARGS]", "", has_short_ids=Tru
 
 def format_in(rendered: str, name: str) -> ToolCallFormat | None:
     """That of a call of this tool, as some template wrote it."""
-    for form in (HERMES, MISTRAL_LIST):
-        if any(f"{form.marker}{gap}{form.head(name)}" in rendered for gap in ("", " ", "\n")):
-            return form
+    for call_format in (HERMES, MISTRAL_LIST):
+        if any(
+            f"{call_format.marker}{gap}{call_format.head(name)}" in rendered
+            for gap in ("", " ", "\n")
+        ):
+            return call_format
     if f"{MISTRAL.marker}{name}[" in rendered:  # some put an id between the name and [ARGS]
         return MISTRAL
     return LLAMA if LLAMA.head(name) in rendered else None

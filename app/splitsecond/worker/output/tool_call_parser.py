@@ -22,7 +22,7 @@ class _Token(NamedTuple):
 class ToolCallParser:
     def __init__(
         self,
-        form: ToolCallFormat,
+        call_format: ToolCallFormat,
         names: Sequence[str],
         text: IncrementalDetokenizer,
         split: ReasoningSplit,
@@ -32,14 +32,17 @@ class ToolCallParser:
     ) -> None:
         """`may_open` is asked of what looks like a call. If `opens_late`, text may precede one."""
         self.is_in_call = False
-        self._form, self._text, self._split, self._may_open = form, text, split, may_open
-        marker = form.marker.encode()
-        self._first_openings = (marker, *(bare.encode() for bare in form.bare_openings(names)))
+        self._format, self._text, self._split, self._may_open = call_format, text, split, may_open
+        marker = call_format.marker.encode()
+        self._first_openings = (
+            marker,
+            *(bare.encode() for bare in call_format.bare_openings(names)),
+        )
         self._later_openings = (marker,) if opens_late else ()
         self._held: list[_Token] = []  # they may be the start of an opening
         self._plain = 0  # of their bytes, so many are known to be text
         self._call = IncrementalDetokenizer(())
-        heads = ("|".join(map(re.escape, form.heads(name))) for name in names)
+        heads = ("|".join(map(re.escape, call_format.heads(name))) for name in names)
         self._head = re.compile("|".join(f"({head})" for head in heads))
         self._names = names
         self._is_named = False
@@ -87,28 +90,28 @@ class ToolCallParser:
             if opens and self._may_open(whole.decode(errors="replace")):
                 self._sort(lead.decode())
                 return self.open()
-        releases = []
+        deltas = []
         # Byte by byte, since one token can end the reasoning and begin a call.
         while True:
             while self._held and len(self._held[0].piece) <= self._plain:
                 token = self._held.pop(0)
                 held, self._plain = held[len(token.piece) :], self._plain - len(token.piece)
-                releases.append(self._text.add(*token))
+                deltas.append(self._text.add(*token))
                 if self.has_stopped:
-                    return joined(releases)
+                    return joined(deltas)
             rest, openings = held[self._plain :], self._openings()
             if rest.startswith(openings):
                 if self._may_open(rest.decode(errors="replace")):
-                    return joined([*releases, self.open()])
+                    return joined([*deltas, self.open()])
             elif not rest or any(opening.startswith(rest) for opening in openings):
-                return joined(releases)
+                return joined(deltas)
             self._split.add(rest[:1].decode(errors="replace"))
             self._plain += 1
 
     def flush(self) -> TextDelta | None:
         held, self._held = self._held, []
-        releases = [self._text.add(*token) for token in held if not self.has_stopped]
-        return joined([*releases, self._text.flush()])
+        deltas = [self._text.add(*token) for token in held if not self.has_stopped]
+        return joined([*deltas, self._text.flush()])
 
     def _openings(self) -> tuple[bytes, ...]:
         """Those that may come next."""
@@ -133,12 +136,12 @@ class ToolCallParser:
         whole = joined([before, opened])
         return whole and whole._replace(tokens=whole.tokens - bool(text))
 
-    def _sorted(self, release: TextDelta | None) -> TextDelta | None:
-        if release is None:
+    def _sorted(self, delta: TextDelta | None) -> TextDelta | None:
+        if delta is None:
             return None
-        self._sort(release.text)
+        self._sort(delta.text)
         part, self._untold = self._untold, CallPart()
-        return release._replace(text="", call=part)
+        return delta._replace(text="", call=part)
 
     def _sort(self, written: str) -> None:
         self._unsorted += written
@@ -147,7 +150,7 @@ class ToolCallParser:
             name, self._is_named = self._names[(head.lastindex or 0) - 1], True
             self._unsorted = self._unsorted[head.end() :]
         if self._is_named:
-            text, closing = self._unsorted, self._form.closing
+            text, closing = self._unsorted, self._format.closing
             end = next(n for n in range(len(text) + 1) if closing.startswith(text[n:]))
             arguments += text[:end]
             self._unsorted = text[end:]

@@ -43,10 +43,10 @@ class ImageCache:
 class RequestImages:
     """One request's pictures."""
 
-    def __init__(self, gallery: ImageCache, urls: Iterable[str]) -> None:
-        self.projector = gallery.projector
+    def __init__(self, image_cache: ImageCache, urls: Iterable[str]) -> None:
+        self.projector = image_cache.projector
         self._urls = {digest_of(url): url for url in urls}
-        self.tokens = {digest: gallery.tokens_of(digest) for digest in self._urls}
+        self.tokens = {digest: image_cache.tokens_of(digest) for digest in self._urls}
         self._tiles: dict[int, Tile] = {}  # of one picture: they are large
 
     @property

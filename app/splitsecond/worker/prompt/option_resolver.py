@@ -20,17 +20,17 @@ class OptionResolver:
     def defaults(self) -> SamplingParams:
         return self.given.over(self.found)
 
-    def settle(self, job: WorkerRequest) -> None:
-        chosen = job.request.options.over(self.given)
+    def settle(self, request: WorkerRequest) -> None:
+        chosen = request.body.options.over(self.given)
         if chosen.prefill == "autoregressive":
             chosen = replace(chosen, prefill_chunk=1)
-        if job.is_seeded:
+        if request.is_seeded:
             chunk = chosen.prefill_chunk or SEEDED_CHUNK
             chosen = replace(chosen, prefill_chunk=chunk, reuse=False, speculation=False)
-        if job.request.has_pictures:  # guesses are made from text alone
+        if request.body.has_pictures:  # guesses are made from text alone
             chosen = replace(chosen, speculation=False)
         if self.cache == "off":
             chosen = replace(chosen, reuse=False)
         usual = SamplingParams(seed=secrets.randbits(31), reuse=True, ignore_eos=False)
-        job.options = chosen.over(self.found).over(usual)
-        job.has_fixed_chunks = chosen.prefill_chunk is not None
+        request.sampling_params = chosen.over(self.found).over(usual)
+        request.has_fixed_chunks = chosen.prefill_chunk is not None

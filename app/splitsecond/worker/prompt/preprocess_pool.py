@@ -28,7 +28,7 @@ class PreprocessPool:
     def __init__(self) -> None:
         # In a signal's handler, taking a lock could deadlock. This queue is safe there.
         self._short = queue.SimpleQueue[Work]()
-        self._drafts = queue.SimpleQueue[Work]()
+        self._unsent = queue.SimpleQueue[Work]()
         self._long: dict[str, deque[Work]] = {}  # by client, the next first
         self._has_long = threading.Condition()
 
@@ -36,14 +36,14 @@ class PreprocessPool:
         if not is_long:
             self._short.put(work)
         elif client == READ_AHEAD:
-            self._drafts.put(work)
+            self._unsent.put(work)
         else:
             with self._has_long:
                 self._long.setdefault(client, deque()).append(work)
                 self._has_long.notify()
 
-    def next_draft(self) -> Work:
-        return self._drafts.get()
+    def next_unsent(self) -> Work:
+        return self._unsent.get()
 
     def next_short(self) -> Work:
         return self._short.get()

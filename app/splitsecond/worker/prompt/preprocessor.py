@@ -35,142 +35,147 @@ class Preprocessor:
     prompts: PromptBuilder
     vocabulary: Vocabulary
     compiler: GrammarCompiler
-    cut_calls: PartialCalls
-    gallery: ImageCache | None  # for a model that sees
-    choices: OptionResolver
+    partial_calls: PartialCalls
+    image_cache: ImageCache | None  # for a model that sees
+    option_resolver: OptionResolver
     limit: int
     clock: Clock
 
-    def prepare(self, job: WorkerRequest) -> Finished | None:
+    def prepare(self, request: WorkerRequest) -> Finished | None:
         """Gives its refusal, if it cannot run."""
-        self.choices.settle(job)
+        self.option_resolver.settle(request)
         try:
-            call = self._call_start(job)
-            if job.request.raw is None:
-                self._build_prompt(job, call)
+            call = self._call_start(request)
+            if request.body.raw is None:
+                self._build_prompt(request, call)
             else:
-                self._take_prompt(job, job.request.raw)
-            if (size := len(job.prompt)) < self.limit:
-                return self._find_guide(job, call)
-            size_of = partial(self._size_of, job, call)
-            reason, leave_out = explain_overflow(size_of, job.request, size, self.limit)
+                self._take_prompt(request, request.body.raw)
+            if (size := len(request.prompt)) < self.limit:
+                return self._attach_guided_decoder(request, call)
+            size_of = partial(self._size_of, request, call)
+            reason, leave_out = explain_overflow(size_of, request.body, size, self.limit)
         except PlainError as error:
             return self._refusal("prompt", str(error))
         return self._refusal("length", reason, leave_out)
 
-    def unsent_job(self, request: Request) -> WorkerRequest | None:
+    def unsent_request(self, body: Request) -> WorkerRequest | None:
         """None for one that would be refused, or could not use what was read ahead."""
-        job = WorkerRequest(request, lambda _report: None, self.clock, is_unsent=True)
-        self.choices.settle(job)
-        characters = sum(len(message.content) for message in request.messages)
-        is_wanted = job.options.reuse and job.options.prefill != "autoregressive"
+        request = WorkerRequest(body, lambda _report: None, self.clock, is_unsent=True)
+        self.option_resolver.settle(request)
+        characters = sum(len(message.content) for message in body.messages)
+        is_wanted = (
+            request.sampling_params.reuse and request.sampling_params.prefill != "autoregressive"
+        )
         if not is_wanted or characters > MAX_CHARACTERS_PER_TOKEN * self.limit:
             return None
         try:
-            self._build_prompt(job, CallStart())
+            self._build_prompt(request, CallStart())
         except PlainError:
             return None
-        return job if len(job.prompt) < self.limit else None
+        return request if len(request.prompt) < self.limit else None
 
     def forget(self) -> None:
         self.prompts.forget()
         self.compiler.forget()
-        if self.gallery:
-            self.gallery.forget()
+        if self.image_cache:
+            self.image_cache.forget()
 
-    def _call_start(self, job: WorkerRequest) -> CallStart:
+    def _call_start(self, request: WorkerRequest) -> CallStart:
         """A begun call starts afresh if it no longer fits, as when its tool has changed."""
-        request = job.request
-        if not request.partial_call:
+        body = request.body
+        if not body.partial_call:
             return CallStart()
-        with job.timing("constraint"):
-            for start in self.cut_calls.starts(request.id, request.partial_call):
-                matcher = call_matcher(request, self.compiler)
+        with request.timing("constraint"):
+            for start in self.partial_calls.starts(body.id, body.partial_call):
+                matcher = call_matcher(body, self.compiler)
                 if matcher.take_text(start.text) and not matcher.is_complete:
                     return start
         return CallStart()
 
-    def _build_prompt(self, job: WorkerRequest, call: CallStart) -> None:
-        request = job.request
-        if request.has_pictures:
-            if not self.gallery:
+    def _build_prompt(self, request: WorkerRequest, call: CallStart) -> None:
+        body = request.body
+        if body.has_pictures:
+            if not self.image_cache:
                 raise PlainError(NO_PICTURES)
-            urls = (shown.url for message in request.messages for shown in message.pictures)
-            job.album = RequestImages(self.gallery, urls)
-            if job.album.has_new:
-                with job.timing("image"):
-                    job.album.cut_new()
-        with job.timing("template"):
-            rendered, job.opens_reasoning = self._render(job, call, request.messages)
-            job.prompt_text = readable(rendered)
-        with job.timing("tokenize"):
-            job.prompt = self._tokenize(job, rendered)
-        if not job.prompt:
+            urls = (shown.url for message in body.messages for shown in message.pictures)
+            request.images = RequestImages(self.image_cache, urls)
+            if request.images.has_new:
+                with request.timing("image"):
+                    request.images.cut_new()
+        with request.timing("template"):
+            rendered, request.opens_reasoning = self._render(request, call, body.messages)
+            request.prompt_text = readable(rendered)
+        with request.timing("tokenize"):
+            request.prompt = self._tokenize(request, rendered)
+        if not request.prompt:
             raise PlainError("The model's chat template made an empty prompt.")
-        job.translator = reasoning_parser_for(
-            self.prompts.style, self.vocabulary.markers, request.assistant_prefix
+        request.reasoning_parser = reasoning_parser_for(
+            self.prompts.reasoning_format, self.vocabulary.special_tokens, body.assistant_prefix
         )
 
     def _render(
-        self, job: WorkerRequest, call: CallStart, messages: Sequence[Message]
+        self, request: WorkerRequest, call: CallStart, messages: Sequence[Message]
     ) -> tuple[str, bool]:
         """With whether the template opened a block of reasoning."""
         try:
-            rendered = self.prompts.render(messages, job.request.tools)
+            rendered = self.prompts.render(messages, request.body.tools)
         except RecursionError as error:
             raise PlainError("A tool's parameters are nested too deeply.") from error
-        style, assistant_prefix = self.prompts.style, job.request.assistant_prefix
-        is_open = style.is_open_after(rendered)
-        if is_bound_from_start(job.request, job.options):
+        reasoning_format, assistant_prefix = (
+            self.prompts.reasoning_format,
+            request.body.assistant_prefix,
+        )
+        is_open = reasoning_format.is_open_after(rendered)
+        if is_bound_from_start(request.body, request.sampling_params):
             if is_open:
-                rendered, is_open = f"{rendered}\n{style.closing}\n\n", False
+                rendered, is_open = f"{rendered}\n{reasoning_format.closing}\n\n", False
             elif not assistant_prefix:
-                rendered += style.direct
+                rendered += reasoning_format.direct
         rendered += self.prompts.render_begun(assistant_prefix, is_open=is_open)
         return rendered + self.prompts.render_call(call), is_open
 
-    def _tokenize(self, job: WorkerRequest, rendered: str) -> list[int]:
-        pictures = job.album.tokens if job.album else None
-        return self.prompts.tokenize(rendered, pictures, is_unsent=job.is_unsent)
+    def _tokenize(self, request: WorkerRequest, rendered: str) -> list[int]:
+        pictures = request.images.tokens if request.images else None
+        return self.prompts.tokenize(rendered, pictures, is_unsent=request.is_unsent)
 
-    def _size_of(self, job: WorkerRequest, call: CallStart, messages: Sequence[Message]) -> int:
-        return len(self._tokenize(job, self._render(job, call, messages)[0]))
+    def _size_of(self, request: WorkerRequest, call: CallStart, messages: Sequence[Message]) -> int:
+        return len(self._tokenize(request, self._render(request, call, messages)[0]))
 
-    def _find_guide(self, job: WorkerRequest, call: CallStart) -> Finished | None:
-        request, options = job.request, job.options
-        if not (options.constraint or request.tools):
+    def _attach_guided_decoder(self, request: WorkerRequest, call: CallStart) -> Finished | None:
+        body, options = request.body, request.sampling_params
+        if not (options.constraint or body.tools):
             return None
-        if options.constraint and self._must_answer(request):
-            request = replace(request, tools=())  # they stay in the prompt, which is cached
-        note_markup = partial(self.cut_calls.note, request.id)
+        if options.constraint and self._must_answer(body):
+            body = replace(body, tools=())  # they stay in the prompt, which is cached
+        note_markup = partial(self.partial_calls.note, body.id)
         fault: Fault = "constraint"
         try:
-            with job.timing("constraint"):
-                if options.constraint and request.tools:  # alone first, to know which is at fault
+            with request.timing("constraint"):
+                if options.constraint and body.tools:  # alone first, to know which is at fault
                     self.compiler.matcher_for(AnswerGrammar(options.constraint))
-                fault = "tools" if request.tools else fault
-                job.guide = GuidedDecoder(
-                    request, options, self.compiler, job.opens_reasoning, call.text, note_markup
+                fault = "tools" if body.tools else fault
+                request.guided_decoder = GuidedDecoder(
+                    body, options, self.compiler, request.opens_reasoning, call.text, note_markup
                 )
         except PlainError as error:
             return self._refusal(fault, str(error))
         return None
 
-    def _must_answer(self, request: Request) -> bool:
+    def _must_answer(self, body: Request) -> bool:
         """A model that was not trained on tools echoes their markup, whatever it means to say."""
-        if request.must_call or request.partial_call or not follows_result(request.messages):
+        if body.must_call or body.partial_call or not follows_result(body.messages):
             return False
-        return not self.prompts.dialect.knows_tools or has_repeated_a_call(request.messages)
+        return not self.prompts.adapter.knows_tools or has_repeated_a_call(body.messages)
 
     def _refusal(self, fault: Fault, reason: str, leave_out: int | None = None) -> Finished:
         now = self.clock()
         return Finished(now, "error", reason, refused=True, leave_out=leave_out, fault=fault)
 
-    def _take_prompt(self, job: WorkerRequest, raw: str | tuple[int, ...]) -> None:
-        with job.timing("tokenize"):
+    def _take_prompt(self, request: WorkerRequest, raw: str | tuple[int, ...]) -> None:
+        with request.timing("tokenize"):
             if isinstance(raw, str):
-                job.prompt, job.prompt_text = self.prompts.tokenize(raw), raw
+                request.prompt, request.prompt_text = self.prompts.tokenize(raw), raw
             else:
-                job.prompt, job.prompt_text = list(raw), spelled(raw, self.vocabulary)
-        if not job.prompt:
+                request.prompt, request.prompt_text = list(raw), spelled(raw, self.vocabulary)
+        if not request.prompt:
             raise PlainError("The prompt is empty.")

@@ -33,26 +33,28 @@ _MAX_REMEMBERED = 16_384
 
 class PromptBuilder:
     def __init__(self, template: Template, vocabulary: Vocabulary) -> None:
-        self.dialect = TemplateAdapter(template)
-        self.style = reasoning_format_of(template.source, vocabulary.markers)
+        self.adapter = TemplateAdapter(template)
+        self.reasoning_format = reasoning_format_of(template.source, vocabulary.special_tokens)
         self._vocabulary = vocabulary
         # A follow-up repeats all earlier messages, and each call to the tokenizer costs 0.2 ms.
         self._remembered = lru_cache(1024)(lambda text: array("i", vocabulary.tokenize(text)))
-        controls = [text for text, marker in vocabulary.markers.items() if marker.is_control]
+        controls = [
+            text for text, special in vocabulary.special_tokens.items() if special.is_control
+        ]
         # Tags such as <think> are markers too, though the engine matches them even in plain text.
         self._tags = [
             text
-            for text, marker in vocabulary.markers.items()
-            if not marker.is_control
+            for text, special in vocabulary.special_tokens.items()
+            if not special.is_control
             and re.fullmatch(r"<.+>|\[.+\]", text)
             and text in template.source
         ]
         # A reply holds <think> in their place, so where it spells these, they were text.
-        foreign = [] if self.style is THINK else list(self.style.markers)
+        foreign = [] if self.reasoning_format is THINK else list(self.reasoning_format.markers)
         self._tags += [text for text in foreign if text not in controls + self._tags]
-        self._whole_marker = re.compile(f"({_any_of(controls + self._tags)})(?!{_BREAK})")
+        self._whole_special = re.compile(f"({_any_of(controls + self._tags)})(?!{_BREAK})")
         self._control_start = _starts_of(controls + foreign)
-        self._marker_start = _starts_of(controls + self._tags)
+        self._special_start = _starts_of(controls + self._tags)
         self._inside_tag = re.compile(
             "|".join(f"(?<={re.escape(tag[0])})(?={re.escape(tag[1:])})" for tag in self._tags)
             or "(?!)"
@@ -67,13 +69,13 @@ class PromptBuilder:
         ]
         asked = max((n for n, message in enumerate(messages) if message.role == "user"), default=0)
         turns = [self._as_text(message, is_past=n < asked) for n, message in enumerate(messages)]
-        rendered, bos = self.dialect.render(turns, described), self._vocabulary.bos_text
+        rendered, bos = self.adapter.render(turns, described), self._vocabulary.bos_text
         # After a line break, the template's BOS would be the second.
         return rendered.lstrip() if bos and rendered.lstrip().startswith(bos) else rendered
 
     def render_begun(self, reply: str, *, is_open: bool) -> str:
         """The start of a reply, to follow what `render` gave, which may have opened reasoning."""
-        return self.style.written(reply, self._with_controls_broken, is_open=is_open)
+        return self.reasoning_format.written(reply, self._with_controls_broken, is_open=is_open)
 
     def render_call(self, start: CallStart) -> str:
         """Only the form's own markup may become a control token."""
@@ -109,10 +111,13 @@ class PromptBuilder:
         return tokens if bos is None or tokens[:1] == [bos] else [bos, *tokens]
 
     def tokenize_marked(self, rendered: str, *, is_unsent: bool = False) -> list[int]:
-        pieces = self._whole_marker.split(rendered)
-        texts, markers = pieces[::2], [self._vocabulary.markers[text] for text in pieces[1::2]]
+        pieces = self._whole_special.split(rendered)
+        texts, specials = (
+            pieces[::2],
+            [self._vocabulary.special_tokens[text] for text in pieces[1::2]],
+        )
         tokens: list[int] = []
-        for before, text, after in zip([None, *markers], texts, [*markers, None], strict=True):
+        for before, text, after in zip([None, *specials], texts, [*specials, None], strict=True):
             if before and before.eats_space_after:
                 text = text.lstrip(_SPACE)
             if after and after.eats_space_before:
@@ -143,14 +148,14 @@ class PromptBuilder:
     def _retold(self, reply: str, is_past: bool) -> str:
         """Models are trained without the reasoning that came before the user's last message."""
         is_open = CLOSING in reply and self._opens_reasoning
-        if not is_past and self.style is not HARMONY:  # whose templates refuse any
+        if not is_past and self.reasoning_format is not HARMONY:  # whose templates refuse any
             return self.render_begun(reply, is_open=is_open)
         (split := ReasoningSplit(is_open=is_open)).add(reply)
         return self._with_controls_broken(split.whole()[1])
 
     @cached_property
     def _opens_reasoning(self) -> bool:
-        return self.style.is_open_after(self.dialect.render([Message("user", "Hi")]))
+        return self.reasoning_format.is_open_after(self.adapter.render([Message("user", "Hi")]))
 
     def _with_controls_broken(self, reply: str) -> str:
         """The model wrote the tags in its own replies, and templates look for them there."""
@@ -166,7 +171,7 @@ class PromptBuilder:
         return ToolCall(self._broken(call.name), written, self._broken(call.id))
 
     def _broken(self, text: str) -> str:
-        return self._marker_start.sub(rf"\g<0>{_BREAK}", text)
+        return self._special_start.sub(rf"\g<0>{_BREAK}", text)
 
 
 def mended(rendered: str) -> str:

@@ -43,13 +43,13 @@ class TemplateAdapter:
         self._shown: dict[str, bool] = {}
 
     @property
-    def form(self) -> ToolCallFormat:
-        return self._own_form or HERMES
+    def call_format(self) -> ToolCallFormat:
+        return self._own_format or HERMES
 
     @property
     def knows_tools(self) -> bool:
         """Whether the template has a form for calls, which the model was then trained on."""
-        return self._own_form is not None
+        return self._own_format is not None
 
     def check(self) -> None:
         """Raises `PlainError` for a template that is of no use for any chat."""
@@ -60,8 +60,10 @@ class TemplateAdapter:
         has_tools = tools or any(message.calls or message.role == "tool" for message in messages)
         if not has_tools:
             return self._render(self._arranged(messages))
-        if form := self._own_form:
-            return self._render(self._arranged(messages), tools, has_short_ids=form.has_short_ids)
+        if call_format := self._own_format:
+            return self._render(
+                self._arranged(messages), tools, has_short_ids=call_format.has_short_ids
+            )
         return self._render(self._arranged(in_plain_turns(messages, tools)))
 
     def _arranged(self, messages: Sequence[Message]) -> Sequence[Message]:
@@ -93,7 +95,7 @@ class TemplateAdapter:
         return _Habits()
 
     @cached_property
-    def _own_form(self) -> ToolCallFormat | None:
+    def _own_format(self) -> ToolCallFormat | None:
         """The template must show a tool, a call and its result."""
         chat = [Message("user", "Hi"), _probe("call", ""), _probe("tool", _PROBE)]
         rendered = self._try(chat, [_PROBE_TOOL])

@@ -12,16 +12,16 @@ from splitsecond.worker.prompt.preprocessor import Preprocessor
 class UnsentPrompts:
     """A draft reaches the loop only if nothing has replaced or ended it while it was built."""
 
-    def __init__(self, preparation: Preprocessor, loop: DecodeLoop) -> None:
-        self._preparation = preparation
+    def __init__(self, preprocessor: Preprocessor, loop: DecodeLoop) -> None:
+        self._preprocessor = preprocessor
         self._loop = loop
         self._lock = threading.Lock()
         self._latest: dict[str, PrefillAhead] = {}  # by conversation, until it is built
         self._deletions = 0
 
-    def expect(self, draft: PrefillAhead) -> None:
+    def expect(self, unsent: PrefillAhead) -> None:
         with self._lock:
-            self._latest[draft.conversation] = draft
+            self._latest[unsent.conversation] = unsent
 
     def note_sent(self, conversation: str) -> None:
         """A draft that is already built goes on being read, since its message can use that."""
@@ -32,21 +32,21 @@ class UnsentPrompts:
         with self._lock:
             self._deletions += 1
             self._latest.pop(conversation, None)
-            self._loop.waitlist.set_unsent(conversation, None)
+            self._loop.queue.set_unsent(conversation, None)
 
-    def build(self, draft: PrefillAhead, forget_texts: Callable[[], None]) -> None:
-        conversation = draft.conversation
-        waitlist = self._loop.waitlist
+    def build(self, unsent: PrefillAhead, forget_texts: Callable[[], None]) -> None:
+        conversation = unsent.conversation
+        queue = self._loop.queue
         deletions = self._deletions
-        if self._latest.get(conversation) is not draft:
+        if self._latest.get(conversation) is not unsent:
             return
-        job = self._preparation.unsent_job(draft.request) if draft.request else None
+        request = self._preprocessor.unsent_request(unsent.request) if unsent.request else None
         with self._lock:
-            if self._latest.get(conversation) is draft:
+            if self._latest.get(conversation) is unsent:
                 del self._latest[conversation]
-                waitlist.set_unsent(conversation, job)
-                if not job:
-                    waitlist.add_chore(partial(self._loop.keeper.drop_unsent, conversation))
+                queue.set_unsent(conversation, request)
+                if not request:
+                    queue.add_task(partial(self._loop.kv_cache.drop_unsent, conversation))
             elif self._deletions != deletions:
                 # Building it may have remembered a deleted chat's pictures again.
-                waitlist.add_chore(forget_texts)
+                queue.add_task(forget_texts)

@@ -13,53 +13,53 @@ from splitsecond.worker.scheduler.sequence import Generation
 FairnessKey = Callable[[WorkerRequest], Hashable]
 
 
-def client_of(job: WorkerRequest) -> Hashable:
+def client_of(request: WorkerRequest) -> Hashable:
     """Seeded replies have a pool of their own, so turns at it are counted apart."""
-    return job.request.client, job.is_seeded
+    return request.body.client, request.is_seeded
 
 
-def user_of(job: WorkerRequest) -> Hashable:
-    return client_of(job), job.request.user
+def user_of(request: WorkerRequest) -> Hashable:
+    return client_of(request), request.body.user
 
 
 FAIRNESS_KEYS: tuple[FairnessKey, ...] = (client_of, user_of)
 
 
-def counted(generations: Iterable[Generation], party: FairnessKey) -> Counter[Hashable]:
-    return Counter(party(generation.job) for generation in generations)
+def counted(sequences: Iterable[Generation], key: FairnessKey) -> Counter[Hashable]:
+    return Counter(key(sequence.request) for sequence in sequences)
 
 
 def in_turn(line: list[WorkerRequest], running: Sequence[Generation]) -> list[WorkerRequest]:
     """By how many of its own party's each has before it, running or in line."""
-    for party in reversed(FAIRNESS_KEYS):
-        counts, ahead = counted(running, party), {}
-        for job in line:
-            ahead[job] = counts[party(job)]
-            counts[party(job)] += 1
+    for key in reversed(FAIRNESS_KEYS):
+        counts, ahead = counted(running, key), {}
+        for request in line:
+            ahead[request] = counts[key(request)]
+            counts[key(request)] += 1
         line = sorted(line, key=ahead.__getitem__)
     return line
 
 
 def rivals_of(
-    newcomers: Sequence[WorkerRequest], running: Sequence[Generation], party: FairnessKey
+    newcomers: Sequence[WorkerRequest], running: Sequence[Generation], key: FairnessKey
 ) -> list[Generation]:
     """A new client may take room from any other, and a new user only from its own client."""
-    if party is client_of:
+    if key is client_of:
         return list(running) if newcomers else []
     clients = set(map(client_of, newcomers))
-    return [generation for generation in running if client_of(generation.job) in clients]
+    return [sequence for sequence in running if client_of(sequence.request) in clients]
 
 
-def preemption_victim(
-    running: Sequence[Generation], party: FairnessKey | None
-) -> Generation | None:
+def preemption_victim(running: Sequence[Generation], key: FairnessKey | None) -> Generation | None:
     """The youngest of whoever has the most. For a newcomer, each such `party` keeps one.
 
     A seeded reply has a pool of its own, so setting it aside would free nothing.
     """
-    movable = [generation for generation in reversed(running) if not generation.job.is_seeded]
+    movable = [sequence for sequence in reversed(running) if not sequence.request.is_seeded]
     counts = {kind: counted(movable, kind) for kind in FAIRNESS_KEYS}
-    surplus = (g for g in movable if not party or counts[party][party(g.job)] > 1)
+    surplus = (g for g in movable if not key or counts[key][key(g.request)] > 1)
     return max(
-        surplus, key=lambda g: [counts[kind][kind(g.job)] for kind in FAIRNESS_KEYS], default=None
+        surplus,
+        key=lambda g: [counts[kind][kind(g.request)] for kind in FAIRNESS_KEYS],
+        default=None,
     )

@@ -12,48 +12,48 @@ from splitsecond.worker.tuning.threads import ThreadPolicy
 
 class ImagePrefill:
     def __init__(
-        self, roster: Scheduler, waitlist: RequestQueue, threads: ThreadPolicy, clock: Clock
+        self, scheduler: Scheduler, queue: RequestQueue, threads: ThreadPolicy, clock: Clock
     ) -> None:
-        self._roster, self._waitlist = roster, waitlist
+        self._scheduler, self._queue = scheduler, queue
         self._threads, self._clock = threads, clock
         self._rests_until_ns = 0
 
     def step(self) -> bool:
         """Whether it took one. Other replies then get as much time as it did."""
-        roster = self._roster
-        lookers = [generation for generation in roster.running if generation.reading.is_at_tile]
+        scheduler = self._scheduler
+        lookers = [sequence for sequence in scheduler.running if sequence.reading.is_at_tile]
         if not lookers:
             return False
         started_ns = self._clock()
-        if started_ns < self._rests_until_ns and len(lookers) < len(roster.running):
+        if started_ns < self._rests_until_ns and len(lookers) < len(scheduler.running):
             return False
-        generation = min(lookers, key=lambda looker: len(looker.reading.tiles))
-        roster.flush()
+        sequence = min(lookers, key=lambda looker: len(looker.reading.tiles))
+        scheduler.flush()
         try:
-            self._look(generation)
+            self._look(sequence)
         except ComputeError as error:
-            roster.end(generation, "error", error.explained)
+            scheduler.end(sequence, "error", error.explained)
         except PlainError as error:
-            roster.end(generation, "error", str(error))
+            scheduler.end(sequence, "error", str(error))
         took_ns = self._clock() - started_ns
-        roster.charge(took_ns, but=[generation])
-        roster.may_admit = True  # another may be waiting to share it
+        scheduler.charge(took_ns, but=[sequence])
+        scheduler.may_admit = True  # another may be waiting to share it
         self._rests_until_ns = self._clock() + took_ns
         return True
 
-    def _look(self, generation: Generation) -> None:
-        job, reading, started_ns = generation.job, generation.reading, self._clock()
-        assert job.album
-        tile = job.album.tile(reading.tokens[len(reading.resident.tokens)])
-        encoded = job.album.projector.encode(
-            tile, lambda: job.cancelled or self._waitlist.is_closed
+    def _look(self, sequence: Generation) -> None:
+        request, reading, started_ns = sequence.request, sequence.reading, self._clock()
+        assert request.images
+        tile = request.images.tile(reading.tokens[len(reading.slot.tokens)])
+        encoded = request.images.projector.encode(
+            tile, lambda: request.cancelled or self._queue.is_closed
         )
         if encoded is None:
-            job.spent("image", started_ns)
+            request.spent("image", started_ns)
             return
         encoded_ns, entry = self._clock(), reading.entry(tile.tokens)
-        generation.tell(Encoded(encoded_ns, encoded_ns - started_ns))
-        generation.backend.decode_image(entry, encoded, self._threads.for_step(tile.tokens))
+        sequence.tell(Encoded(encoded_ns, encoded_ns - started_ns))
+        sequence.backend.decode_image(entry, encoded, self._threads.for_step(tile.tokens))
         now = self._clock()
         reading.read(entry, None)
-        generation.tell(Prefilled(now, tile.tokens, now - encoded_ns))
+        sequence.tell(Prefilled(now, tile.tokens, now - encoded_ns))

@@ -15,50 +15,50 @@ from splitsecond.worker.tuning.threads import ThreadPolicy
 @dataclass(frozen=True)
 class ReadAheadRunner:
     backend: Backend
-    keeper: KVCacheManager
-    waitlist: RequestQueue
+    kv_cache: KVCacheManager
+    queue: RequestQueue
     threads: ThreadPolicy
-    speed: PrefillCostModel
+    prefill_costs: PrefillCostModel
 
     def step(self) -> bool:
         """Whether there was a draft to work on."""
-        if not (job := self.waitlist.latest_unsent):
+        if not (request := self.queue.latest_unsent):
             return False
-        claim = self.keeper.claim(
-            job, self.keeper.source_for(job, len(job.prompt)), len(job.prompt)
+        allocation = self.kv_cache.allocate(
+            request, self.kv_cache.match_prefix(request, len(request.prompt)), len(request.prompt)
         )
-        assert claim, "it fits alone, and nothing else is running"
-        reading = Reading(job, claim.resident, self.keeper.marks_for(job))
+        assert allocation, "it fits alone, and nothing else is running"
+        reading = Reading(request, allocation.slot, self.kv_cache.marks_for(request))
         try:
             if reading.is_prefilling and not reading.is_at_tile:
                 self._read(reading)
             # Encoding a tile would keep real work waiting for too long.
             if reading.is_at_tile or not reading.is_prefilling:
-                self.waitlist.finish_unsent(job)
+                self.queue.finish_unsent(request)
         except ComputeError:  # the message will meet it too, and tell of it
-            self.waitlist.finish_unsent(job)
-        self.keeper.release(claim.resident)
+            self.queue.finish_unsent(request)
+        self.kv_cache.release(allocation.slot)
         return True
 
     def _read(self, reading: Reading) -> None:
-        [count] = plan_step([reading.want()], self.speed.token_ns)
+        [count] = plan_step([reading.want()], self.prefill_costs.token_ns)
         entry, threads = reading.entry(count), self.threads.for_step(count)
         rows = self.backend.decode(
-            [entry], threads, lambda: self._is_in_the_way(reading.job, entry)
+            [entry], threads, lambda: self._is_in_the_way(reading.request, entry)
         )
         if rows is not None:
             reading.read(entry, rows[0] if rows else None)
             if reading.wants_checkpoint:
-                self.keeper.checkpoint(reading.resident)
+                self.kv_cache.checkpoint(reading.slot)
 
-    def _is_in_the_way(self, draft: WorkerRequest, entry: BatchEntry) -> bool:
+    def _is_in_the_way(self, unsent: WorkerRequest, entry: BatchEntry) -> bool:
         """Of a request, unless that is its own message and needs just these tokens."""
-        if not self.waitlist.news.is_set():
+        if not self.queue.news.is_set():
             return False
         end = entry.position + len(entry.tokens)
-        return self.waitlist.is_closed or any(
-            job.request.conversation != draft.request.conversation
-            or not job.options.reuse
-            or job.prompt[:end] != draft.prompt[:end]
-            for job in self.waitlist.line
+        return self.queue.is_closed or any(
+            request.body.conversation != unsent.body.conversation
+            or not request.sampling_params.reuse
+            or request.prompt[:end] != unsent.prompt[:end]
+            for request in self.queue.line
         )

@@ -26,159 +26,157 @@ CELLS_AT_ONCE = 16
 
 class Scheduler:
     def __init__(
-        self, admission: Admission, keeper: KVCacheManager, waitlist: RequestQueue, clock: Clock
+        self, admission: Admission, kv_cache: KVCacheManager, queue: RequestQueue, clock: Clock
     ) -> None:
         self.running: list[Generation] = []  # the oldest first
         self.may_admit = True  # whether anything has changed that a waiting job waits for
         self._displaced: dict[Generation, OffloadedState] = {}  # they outgrew the pool together
-        self._admission, self._keeper = admission, keeper
-        self._waitlist, self._clock = waitlist, clock
+        self._admission, self._kv_cache = admission, kv_cache
+        self._queue, self._clock = queue, clock
 
     @property
     def awaits_first_token(self) -> bool:
-        return not all(g.has_emitted for g in self.running) or bool(self._waitlist.line)
+        return not all(g.has_emitted for g in self.running) or bool(self._queue.line)
 
     def update(self) -> None:
-        for generation in [*self.running, *self._displaced]:
-            if generation.job.cancelled:
-                self.end(generation, "cancelled")
+        for sequence in [*self.running, *self._displaced]:
+            if sequence.request.cancelled:
+                self.end(sequence, "cancelled")
         self.may_admit = False
         if self._displaced:
             started_ns = self._clock()
             self._resume()
             self.charge_waiting(self._clock() - started_ns)
         self._admit()
-        for party in FAIRNESS_KEYS:
-            while surplus := preemption_victim(self._in_the_way(party), party):
+        for key in FAIRNESS_KEYS:
+            while surplus := preemption_victim(self._in_the_way(key), key):
                 self._displace(surplus)
                 self._admit()
 
-    def _in_the_way(self, party: FairnessKey) -> list[Generation]:
+    def _in_the_way(self, key: FairnessKey) -> list[Generation]:
         """Of one that waits for room, and has no reply under way."""
-        served = counted((*self.running, *self._displaced), party)
-        newcomers = [job for job in self._waitlist.wanting_room if party(job) not in served]
-        return rivals_of(newcomers, self.running, party)
+        served = counted((*self.running, *self._displaced), key)
+        newcomers = [request for request in self._queue.wanting_room if key(request) not in served]
+        return rivals_of(newcomers, self.running, key)
 
-    def _may_start(self, job: WorkerRequest) -> bool:
+    def _may_start(self, request: WorkerRequest) -> bool:
         """Those set aside go first, unless their parties all have a share and its own has none."""
-        if job.is_seeded or not self._displaced:
+        if request.is_seeded or not self._displaced:
             return True
-        for party in FAIRNESS_KEYS:
-            served = counted(self.running, party).keys()
-            if counted(self._displaced, party).keys() <= served and party(job) not in served:
+        for key in FAIRNESS_KEYS:
+            served = counted(self.running, key).keys()
+            if counted(self._displaced, key).keys() <= served and key(request) not in served:
                 return True
         return False
 
-    def _may_resume(self, job: WorkerRequest) -> bool:
-        return not any(
-            party(job) in counted(self._in_the_way(party), party) for party in FAIRNESS_KEYS
-        )
+    def _may_resume(self, request: WorkerRequest) -> bool:
+        return not any(key(request) in counted(self._in_the_way(key), key) for key in FAIRNESS_KEYS)
 
     def _admit(self) -> None:
         started_ns = self._clock()
-        for generation in self._admission.starts(self.running, self._may_start):
-            self.running.append(generation)
-            logits = generation.reading.resident.logits  # if the whole prompt was there already
-            finish = None if logits is None else generation.begin_writing(logits)
-            self.charge(self._clock() - started_ns, but=[generation])
+        for sequence in self._admission.starts(self.running, self._may_start):
+            self.running.append(sequence)
+            logits = sequence.reading.slot.logits  # if the whole prompt was there already
+            finish = None if logits is None else sequence.begin_writing(logits)
+            self.charge(self._clock() - started_ns, but=[sequence])
             if finish:
-                self.end(generation, finish)
+                self.end(sequence, finish)
             started_ns = self._clock()
 
     def flush(self, but: Collection[Generation] = ()) -> None:
         """Send what is held for merging, before work that it must not wait through."""
-        for generation in self.running:
-            if generation not in but:
-                generation.job.flush()
+        for sequence in self.running:
+            if sequence not in but:
+                sequence.request.flush()
 
     def charge(self, took_ns: int, but: list[Generation]) -> None:
         """All the others have waited this long."""
-        for generation in (*self.running, *self._displaced):
-            if generation not in but:
-                generation.wait(took_ns)
+        for sequence in (*self.running, *self._displaced):
+            if sequence not in but:
+                sequence.wait(took_ns)
 
     def charge_waiting(self, took_ns: int, but: Generation | None = None) -> None:
         """The same for a moment that is too short to stall a reply that is being written."""
-        for generation in (*self.running, *self._displaced):
-            if generation is not but and not generation.has_emitted:
-                generation.wait(took_ns)
+        for sequence in (*self.running, *self._displaced):
+            if sequence is not but and not sequence.has_emitted:
+                sequence.wait(took_ns)
 
-    def find_room(self, generation: Generation, length: int) -> None:
+    def find_room(self, sequence: Generation, length: int) -> None:
         """Others may have to make way for it, or it for them."""
-        keeper, resident = self._keeper, generation.reading.resident
-        if generation.job.is_seeded or length <= resident.reserved:
+        kv_cache, slot = self._kv_cache, sequence.reading.slot
+        if sequence.request.is_seeded or length <= slot.reserved:
             return
-        residents = len(keeper.residency.residents)
+        slots = len(kv_cache.slot_table.slots)
         # Counting cells is dear for each token, so free ones are set aside a few at a time.
         length += max(
-            0, min(CELLS_AT_ONCE, generation.tokens_left, keeper.residency.free_cells) - 1
+            0, min(CELLS_AT_ONCE, sequence.tokens_left, kv_cache.slot_table.free_cells) - 1
         )
-        while not keeper.pool.reserve(resident, length):
-            self._displace(leaving := preemption_victim(self.running, None) or generation)
-            if leaving is generation:
+        while not kv_cache.pool.reserve(slot, length):
+            self._displace(leaving := preemption_victim(self.running, None) or sequence)
+            if leaving is sequence:
                 return
-        if len(keeper.residency.residents) < residents:
-            generation.stalls.note("evicting")
+        if len(kv_cache.slot_table.slots) < slots:
+            sequence.stalls.note("evicting")
 
-    def end(self, generation: Generation, finish: Finish, error: str | None = None) -> None:
-        job, resident = generation.job, generation.reading.resident
-        generation.close()
-        job.flush()
+    def end(self, sequence: Generation, finish: Finish, error: str | None = None) -> None:
+        request, slot = sequence.request, sequence.reading.slot
+        sequence.close()
+        request.flush()
         self.may_admit = True
-        if self._displaced.pop(generation, None) is None:
-            self.running.remove(generation)
-            self._admission.give_back(job, generation.backend, resident)
+        if self._displaced.pop(sequence, None) is None:
+            self.running.remove(sequence)
+            self._admission.give_back(request, sequence.backend, slot)
         # Whoever waits for its room would evict it, so then it is now or never.
-        is_urgent = bool(self._waitlist.wanting_room)
-        parked = self.park(is_urgent=is_urgent) if generation.has_emitted else None
-        if parked and parked[0] is resident:
-            job.emit(Parked(self._clock(), parked[1]))
-        self._waitlist.let_go(job)
-        job.emit(Finished(self._clock(), finish, error or generation.error, fault=generation.fault))
+        is_urgent = bool(self._queue.wanting_room)
+        parked = self.park(is_urgent=is_urgent) if sequence.has_emitted else None
+        if parked and parked[0] is slot:
+            request.emit(Parked(self._clock(), parked[1]))
+        self._queue.discard(request)
+        request.emit(Finished(self._clock(), finish, error or sequence.error, fault=sequence.fault))
 
     def park(self, *, is_urgent: bool = False) -> tuple[Slot, int] | None:
         """One conversation, unless that would be on somebody's way to a first token."""
-        if not self._keeper.has_unparked or (self.awaits_first_token and not is_urgent):
+        if not self._kv_cache.has_unparked or (self.awaits_first_token and not is_urgent):
             return None
-        for generation in self.running:
-            generation.stalls.note("evicting")
+        for sequence in self.running:
+            sequence.stalls.note("evicting")
         self.flush()
-        if parked := self._keeper.park_latest():
+        if parked := self._kv_cache.park_latest():
             self.charge_waiting(parked[1])
         return parked
 
     def forget(self, conversation: str) -> None:
-        for generation in [*self.running, *self._displaced]:
-            if generation.job.request.conversation == conversation:
-                self.end(generation, "cancelled")
-        self._keeper.forget(conversation)
+        for sequence in [*self.running, *self._displaced]:
+            if sequence.request.body.conversation == conversation:
+                self.end(sequence, "cancelled")
+        self._kv_cache.forget(conversation)
 
-    def _displace(self, generation: Generation) -> None:
+    def _displace(self, sequence: Generation) -> None:
         started_ns = self._clock()
         self.flush()
-        self.running.remove(generation)
-        self._displaced[generation] = self._keeper.pool.snapshot(generation.reading.resident)
-        self._keeper.pool.vacate(generation.reading.resident)
-        generation.stalls.note("displaced")
-        generation.job.emit(SetAside(self._clock()))
+        self.running.remove(sequence)
+        self._displaced[sequence] = self._kv_cache.pool.save(sequence.reading.slot)
+        self._kv_cache.pool.free(sequence.reading.slot)
+        sequence.stalls.note("displaced")
+        sequence.request.emit(SetAside(self._clock()))
         self.charge_waiting(self._clock() - started_ns)
 
     def _resume(self) -> None:
-        pool = self._keeper.pool
-        for generation, snapshot in reversed(list(self._displaced.items())):
-            if not self._may_resume(generation.job):
+        pool = self._kv_cache.pool
+        for sequence, offloaded in reversed(list(self._displaced.items())):
+            if not self._may_resume(sequence.request):
                 continue
-            reading, source = generation.reading, PrefixMatch(snapshot, len(snapshot.tokens))
+            reading, match = sequence.reading, PrefixMatch(offloaded, len(offloaded.tokens))
             if not pool.fits(
-                source, len(reading.tokens) + min(generation.tokens_left, ROOM_TO_RESUME)
+                match, len(reading.tokens) + min(sequence.tokens_left, ROOM_TO_RESUME)
             ):
                 return
             self.flush()
-            del self._displaced[generation]
-            self.running.append(generation)
-            reading.resident = resident = pool.occupy(source, in_place=False)
-            resident.take_name(snapshot)
-            resident.prompt_length = len(generation.job.prompt)
-            pool.reserve(resident, len(reading.tokens))
-            if len(resident.tokens) < source.tokens:
-                self.end(generation, "error", "The engine could not take this reply up again.")
+            del self._displaced[sequence]
+            self.running.append(sequence)
+            reading.slot = slot = pool.occupy(match, in_place=False)
+            slot.copy_identity(offloaded)
+            slot.prompt_length = len(sequence.request.prompt)
+            pool.reserve(slot, len(reading.tokens))
+            if len(slot.tokens) < match.tokens:
+                self.end(sequence, "error", "The engine could not take this reply up again.")

@@ -31,20 +31,20 @@ class Generation:
         reading: Reading,
         backend: Backend,
         vocabulary: Vocabulary,
-        guessers: Sequence[Proposer],
+        proposers: Sequence[Proposer],
         stalls: StallWatch,
         limit: int,
     ) -> None:
-        self.reading, self.job = reading, reading.job
-        self.backend, self.guessers, self.stalls = backend, guessers, stalls
+        self.reading, self.request = reading, reading.request
+        self.backend, self.proposers, self.stalls = backend, proposers, stalls
         self.last_step = 0
         self.error: str | None = None  # why it has to end
         self.fault: Fault | None = None  # if that is the request's own
-        options, prompt = self.job.options, self.job.prompt
+        options, prompt = self.request.sampling_params, self.request.prompt
         self._vocabulary = vocabulary
         self._sampler = backend.sampler(options, prompt)
-        self._guide = self.job.guide
-        self._text = self._guide or IncrementalDetokenizer(options.stop or ())
+        self._guided_decoder = self.request.guided_decoder
+        self._text = self._guided_decoder or IncrementalDetokenizer(options.stop or ())
         self._picks: deque[TokenLogprobs] = deque()  # of the tokens that are not yet emitted
         self._last_length = len(prompt) + (options.max_tokens or limit)
         self._limit = limit
@@ -69,38 +69,38 @@ class Generation:
 
     def tell(self, progress: Encoded | Prefilled) -> None:
         self._tell_shared(progress.at_ns)
-        self.job.emit(progress)
+        self.request.emit(progress)
 
     def begin_writing(self, logits: Logits) -> Finish | None:
-        now = self._sampling_since_ns = self.job.clock()
+        now = self._sampling_since_ns = self.request.clock()
         self._tell_shared(now)
-        release, finish, _ = self._extend(logits)
-        self._emit(release, is_last=self._text.has_stopped)
+        delta, finish, _ = self._extend(logits)
+        self._emit(delta, is_last=self._text.has_stopped)
         return finish
 
     def write(
         self, entry: BatchEntry, rows: Sequence[Logits], draft: Draft | None, token_ns: float
     ) -> Finish | None:
         """Every token is sampled from the model's own logits. A draft only spares it steps."""
-        reading, releases, accepted, finish = self.reading, [], 0, None
+        reading, deltas, accepted, finish = self.reading, [], 0, None
         for index, row in enumerate(rows):
-            reading.resident.tokens.append(entry.tokens[index])
+            reading.slot.tokens.append(entry.tokens[index])
             guess = entry.tokens[index + 1] if index + 1 < len(rows) else None
-            release, finish, is_drafted = self._extend(row, guess)
-            releases.append(release)
+            delta, finish, is_drafted = self._extend(row, guess)
+            deltas.append(delta)
             accepted += is_drafted
             if finish or not is_drafted:
                 break
         if draft:
             size = len(draft.tokens)
             wasted_ns = int((size - accepted) * (token_ns + draft.took_ns / size))
-            self.job.emit(Drafted(self.job.clock(), size, accepted, wasted_ns))
-        self._emit(joined(releases), is_last=self._text.has_stopped and not draft)
+            self.request.emit(Drafted(self.request.clock(), size, accepted, wasted_ns))
+        self._emit(joined(deltas), is_last=self._text.has_stopped and not draft)
         return finish
 
     def close(self) -> None:
         """What looked like the start of a stop string was none."""
-        self._tell_shared(self.job.clock())
+        self._tell_shared(self.request.clock())
         self._emit(self._text.flush(), is_last=True)
         self._sampler.close()
 
@@ -109,56 +109,60 @@ class Generation:
     ) -> tuple[TextDelta | None, Finish | None, bool]:
         """By one token. Also says whether that was the guess."""
         try:
-            if self._guide and self._guide.may_call_again:
-                self._guide.keep_call_if_chosen(self._favourite(logits))
+            if self._guided_decoder and self._guided_decoder.may_call_again:
+                self._guided_decoder.keep_call_if_chosen(self._favourite(logits))
             token = self._sampler.pick(logits, self._allowed())
         except ComputeError as error:
             self.error = error.explained
             return None, "error", False
-        if self._guide:
-            token = self._guide.respelt(token, self._vocabulary.piece(token))
+        if self._guided_decoder:
+            token = self._guided_decoder.respelt(token, self._vocabulary.piece(token))
         is_drafted, text = token == guess, self._text
         if self._vocabulary.ends_turn(token):
             return None, "stop", is_drafted
         self.reading.tokens.append(token)
         piece = self._piece(token)
-        if (alternatives := self.job.options.alternatives) is not None:
+        if (alternatives := self.request.sampling_params.alternatives) is not None:
             self._picks.append(self._pick(token, piece, logits, alternatives))
-        now = self.job.clock()
+        now = self.request.clock()
         if isinstance(text, IncrementalDetokenizer):
-            release = text.add(piece, now, is_drafted)
+            delta = text.add(piece, now, is_drafted)
         else:
-            release = text.add(token, piece, now, is_drafted)
-        return release, self._finish(), is_drafted
+            delta = text.add(token, piece, now, is_drafted)
+        return delta, self._finish(), is_drafted
 
     def _favourite(self, logits: Logits) -> int:
         """Give the likeliest token with no constraint, other than one that opens reasoning."""
         allowed = np.ones(self._vocabulary.size, bool)
-        if reasoning := self._vocabulary.markers.get(OPENING):
+        if reasoning := self._vocabulary.special_tokens.get(OPENING):
             allowed[reasoning.token] = False
         with closing(
-            self.backend.sampler(SamplingParams(temperature=0), self.job.prompt)
+            self.backend.sampler(SamplingParams(temperature=0), self.request.prompt)
         ) as greedy:
             return greedy.pick(logits, allowed)
 
     def _allowed(self) -> TokenMask | None:
         """Some grammars compile, and outgrow llguidance's limits only as they are followed."""
         try:
-            return self._guide.allowed() if self._guide else None
+            return self._guided_decoder.allowed() if self._guided_decoder else None
         except ComputeError:
-            self.fault = "constraint" if self.job.options.constraint else "tools"
+            self.fault = "constraint" if self.request.sampling_params.constraint else "tools"
             raise
 
     def _piece(self, token: int) -> bytes:
         """A grammar goes by the token's own, so under one nothing is translated."""
-        own, translator = self._vocabulary.piece(token), self.job.translator
-        if translator is None or (self._guide and self._guide.is_bound):
+        own, reasoning_parser = self._vocabulary.piece(token), self.request.reasoning_parser
+        if reasoning_parser is None or (self._guided_decoder and self._guided_decoder.is_bound):
             return own
-        return translator.piece(token, own)
+        return reasoning_parser.piece(token, own)
 
     def _pick(self, token: int, piece: bytes, logits: Logits, alternatives: int) -> TokenLogprobs:
         """Picks spell the reply's text, since a branch goes on from theirs."""
-        fits = self._guide.fits_answer if self._guide and self.job.options.constraint else None
+        fits = (
+            self._guided_decoder.fits_answer
+            if self._guided_decoder and self.request.sampling_params.constraint
+            else None
+        )
         pick = logprobs_of(token, logits, alternatives, self._vocabulary, fits)
         if piece == self._vocabulary.piece(token):
             return pick
@@ -170,7 +174,7 @@ class Generation:
     def _finish(self) -> Finish | None:
         if self._text.has_stopped:
             return "stop"
-        if self._guide and (finish := self._guide.finish):
+        if self._guided_decoder and (finish := self._guided_decoder.finish):
             return finish
         if (length := len(self.reading.tokens)) == self._last_length:
             return "length"
@@ -178,20 +182,20 @@ class Generation:
 
     def _tell_shared(self, at_ns: int) -> None:
         if self._shared_ns:
-            self.job.emit(Spent(at_ns, "shared", self._shared_ns))
+            self.request.emit(Spent(at_ns, "shared", self._shared_ns))
             self._shared_ns = 0
 
-    def _emit(self, release: TextDelta | None, *, is_last: bool) -> None:
-        if release is None:
+    def _emit(self, delta: TextDelta | None, *, is_last: bool) -> None:
+        if delta is None:
             return
-        now = self.job.clock()
+        now = self.request.clock()
         if self._emitted_ns is None and self._sampling_since_ns is not None:
-            self.job.emit(Spent(now, "sample", now - self._sampling_since_ns))
-        cause = self.stalls.cause(now, release.tokens)
+            self.request.emit(Spent(now, "sample", now - self._sampling_since_ns))
+        cause = self.stalls.cause(now, delta.tokens)
         if is_last and self._emitted_ns is not None:
             # Since then the model has only made its stop string or end of turn, which n leaves out.
-            now, cause = max(release.made_ns, self.job.last_event_ns), None
+            now, cause = max(delta.made_ns, self.request.last_event_ns), None
         self._emitted_ns = now
-        text, tokens, _, drafted, call = release
+        text, tokens, _, drafted, call = delta
         picks = tuple(self._picks.popleft() for _ in range(tokens)) if self._picks else None
-        self.job.emit(Emission(now, text, tokens, cause, drafted, call, picks))
+        self.request.emit(Emission(now, text, tokens, cause, drafted, call, picks))

@@ -3,7 +3,7 @@
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.worker.backend import Backend, BatchEntry, ComputeError
-from splitsecond.worker.kv_cache.cached_prefix import common_length
+from splitsecond.worker.kv_cache.cached_prefix import common_prefix_length
 from splitsecond.worker.spec_decode.acceptance_rate import AcceptanceRate
 from splitsecond.worker.spec_decode.speculative_decoder import Proposal
 from splitsecond.worker.spec_decode.step_costs import SIZES
@@ -25,7 +25,7 @@ class DraftModel:
         self, backend: Backend, tokens: int, token_ns: float, threads: ThreadPolicy, clock: Clock
     ) -> None:
         """`tokens` is how many both models know."""
-        self.odds = AcceptanceRate(BELIEF)
+        self.acceptance_rate = AcceptanceRate(BELIEF)
         self.token_ns = token_ns
         self.held: list[int] = []
         self._backend, self._known = backend, tokens
@@ -33,13 +33,13 @@ class DraftModel:
         self._sampler = backend.sampler(SamplingParams(temperature=0), ())
 
     def can_follow(self, tokens: list[int], patience: int) -> bool:
-        unread = tokens[common_length(self.held, tokens) :]
+        unread = tokens[common_prefix_length(self.held, tokens) :]
         has_room = len(tokens) + MAX_GUESS <= self._backend.cells
         return has_room and len(unread) <= patience and max(unread, default=0) < self._known
 
     def continuation(self, tokens: list[int], count: int) -> list[int]:
         """Empty, while it has the prompt to catch up on."""
-        self._cut(min(common_length(self.held, tokens), len(tokens) - 1))
+        self._cut(min(common_prefix_length(self.held, tokens), len(tokens) - 1))
         unread = tokens[len(self.held) :]
         guessed: list[int] = []
         try:
@@ -80,10 +80,10 @@ class DraftModelProposer:
         self._guess: list[int] = []
 
     def offer(self, tokens: list[int], *, is_alone: bool) -> Proposal | None:
-        model, odds = self._model, self._model.odds
-        odds.fade(FADING_UNUSED)
+        model, acceptance_rate = self._model, self._model.acceptance_rate
+        acceptance_rate.fade(FADING_UNUSED)
         for guessed, token in zip(self._guess, tokens[self._position :], strict=False):
-            odds.note(was_right=guessed == token)
+            acceptance_rate.note(was_right=guessed == token)
             if guessed != token:
                 self._longest = FIRST_GUESS
                 break
@@ -92,7 +92,7 @@ class DraftModelProposer:
         self._guess, self._steps = [], self._steps + 1
         if not (is_alone and model.can_follow(tokens, CATCH_UP + READ_PER_WRITTEN * self._steps)):
             return None
-        return Proposal([odds.chance] * self._longest, model.token_ns)
+        return Proposal([acceptance_rate.chance] * self._longest, model.token_ns)
 
     def guess(self, tokens: list[int], count: int) -> list[int]:
         self._position, self._guess = len(tokens), self._model.continuation(tokens, count)

@@ -16,9 +16,9 @@ _MAX_GUESS = SIZES[-1] - 1
 class NgramProposer:
     def __init__(self) -> None:
         self._text = ""  # a character for each token, so that searching is done in C
-        odds = {length: AcceptanceRate(belief) for length, belief in _BELIEFS.items()}
+        acceptance_rate = {length: AcceptanceRate(belief) for length, belief in _BELIEFS.items()}
         self._odds = [
-            odds[max(length for length in _LENGTHS if length <= matched)]
+            acceptance_rate[max(length for length in _LENGTHS if length <= matched)]
             for matched in range(_LENGTHS[0], _LENGTHS[-1] + _MAX_GUESS)
         ]
         self._first = self._matched = 0
@@ -26,8 +26,10 @@ class NgramProposer:
 
     def offer(self, tokens: list[int], *, is_alone: bool) -> Proposal | None:
         new = tokens[len(self._text) :]
-        for odds, guessed, token in zip(self._odds_ahead(), self._guess, new, strict=False):
-            odds.note(was_right=guessed == token)
+        for acceptance_rate, guessed, token in zip(
+            self._odds_ahead(), self._guess, new, strict=False
+        ):
+            acceptance_rate.note(was_right=guessed == token)
             if guessed != token:
                 break
         self._text += "".join(map(chr, new))
@@ -38,7 +40,11 @@ class NgramProposer:
         # A match that runs into the present is a loop, and comes round again.
         period = tokens[end : end + _MAX_GUESS] if self._matched else []
         self._guess = (period * _MAX_GUESS)[:_MAX_GUESS]
-        return Proposal([odds.chance for odds in self._odds_ahead()]) if self._guess else None
+        return (
+            Proposal([acceptance_rate.chance for acceptance_rate in self._odds_ahead()])
+            if self._guess
+            else None
+        )
 
     def guess(self, tokens: list[int], count: int) -> list[int]:
         return self._guess[:count]

@@ -51,16 +51,16 @@ class SpeculativeDecoder:
     costs: StepCosts
     clock: Clock
 
-    def guessers_for(self, options: SamplingParams) -> list[Proposer]:
+    def proposers_for(self, options: SamplingParams) -> list[Proposer]:
         return [kind() for kind in self.kinds] if options.speculation else []
 
     def draft(
-        self, guessers: Sequence[Proposer], tokens: list[int], most: int, step_size: int
+        self, proposers: Sequence[Proposer], tokens: list[int], most: int, step_size: int
     ) -> Draft | None:
         started_ns, best, chosen = self.clock(), (0.0, 0), None
-        for guesser in guessers:
-            offer = guesser.offer(tokens, is_alone=step_size == 1)
+        for proposer in proposers:
+            offer = proposer.offer(tokens, is_alone=step_size == 1)
             if offer and (found := best_length(offer, most, step_size, self.costs)) > best:
-                best, chosen = found, guesser
+                best, chosen = found, proposer
         guessed = chosen.guess(tokens, best[1]) if chosen and best[1] else None
         return Draft(guessed, self.clock() - started_ns) if guessed else None

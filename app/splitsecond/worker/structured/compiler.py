@@ -17,14 +17,14 @@ REMEMBERED = 16
 
 
 class GrammarCompiler:
-    def __init__(self, vocabulary: Vocabulary, form: ToolCallFormat) -> None:
-        self.form, self.vocabulary = form, vocabulary
-        written = form.written("", "")
+    def __init__(self, vocabulary: Vocabulary, call_format: ToolCallFormat) -> None:
+        self.call_format, self.vocabulary = call_format, vocabulary
+        written = call_format.written("", "")
         # The control tokens that a call is written with count as their spelling.
         self.spelt = {
-            marker.token: text.encode()
-            for text, marker in vocabulary.markers.items()
-            if marker.is_control and text and text in written
+            special.token: text.encode()
+            for text, special in vocabulary.special_tokens.items()
+            if special.is_control and text and text in written
         }
         # Copies share what their grammar's lexer has learnt, so later replies are cheaper.
         self._compiled = lru_cache(REMEMBERED)(self._compile)
@@ -67,10 +67,14 @@ class _Tokens:
             raise PlainError("This model has no end-of-turn token, so it cannot be constrained.")
         self.eos_token_id = self.turn_ends[0]
         self.tokens = [vocabulary.spelling(token) for token in every]
-        controls = {marker.token for marker in vocabulary.markers.values() if marker.is_control}
+        controls = {
+            special.token for special in vocabulary.special_tokens.values() if special.is_control
+        }
         self.special_token_ids = sorted(controls - spelt.keys() | {*self.turn_ends})
-        self._markers = {text.decode(): token for token, text in spelt.items()}
-        self._marker = re.compile(f"({'|'.join(map(re.escape, self._markers)) or '(?!)'})")
+        self._special_tokens = {text.decode(): token for token, text in spelt.items()}
+        self._special_pattern = re.compile(
+            f"({'|'.join(map(re.escape, self._special_tokens)) or '(?!)'})"
+        )
         # SentencePiece puts a space before any text, so that goes before a line break, and is cut.
         adds_space = b"".join(map(vocabulary.piece, vocabulary.tokenize("a"))) != b"a"
         self._lead = "\n" if adds_space else ""
@@ -81,9 +85,9 @@ class _Tokens:
 
     def __call__(self, data: bytes) -> list[int]:
         tokens = []
-        for index, part in enumerate(self._marker.split(data.decode())):
+        for index, part in enumerate(self._special_pattern.split(data.decode())):
             if index % 2:
-                tokens.append(self._markers[part])
+                tokens.append(self._special_tokens[part])
             elif part:
                 tokens += self._exactly(part)
         return tokens

@@ -50,7 +50,7 @@ class AnswerGrammar:
 @dataclass(frozen=True)
 class CallGrammar:
     tools: Sequence[Tool]
-    form: ToolCallFormat
+    call_format: ToolCallFormat
     is_forced: bool
     label = "The tools"
 
@@ -64,14 +64,16 @@ class CallGrammar:
             )
 
     def source(self) -> str:
-        form, tools = self.form, list(enumerate(self.tools))
+        call_format, tools = self.call_format, list(enumerate(self.tools))
         # A model that opens a call by itself may have written its next character already.
-        gap = _quoted(form.gap) if self.is_forced and form.gap else "/[ \\n]/?"
-        opening = f"({_quoted(form.marker)} {gap}){'?' if form.bare_starts else ''}"
-        heads = ((n, form.heads(tool.name)[: 1 if self.is_forced else None]) for n, tool in tools)
+        gap = _quoted(call_format.gap) if self.is_forced and call_format.gap else "/[ \\n]/?"
+        opening = f"({_quoted(call_format.marker)} {gap}){'?' if call_format.bare_starts else ''}"
+        heads = (
+            (n, call_format.heads(tool.name)[: 1 if self.is_forced else None]) for n, tool in tools
+        )
         calls = " | ".join(f"({' | '.join(map(_quoted, ways))}) @tool{n}" for n, ways in heads)
         schemas = ({"name": f"tool{n}", "json_schema": _arguments(tool)} for n, tool in tools)
-        start = f"start: {opening} ({calls}) {_quoted(form.closing)}"
+        start = f"start: {opening} ({calls}) {_quoted(call_format.closing)}"
         return _joined({"lark_grammar": start}, *schemas)
 
     def fault(self, error: str) -> str:

@@ -25,7 +25,7 @@ def is_bound_from_start(request: Request, options: SamplingParams) -> bool:
 
 
 def call_matcher(request: Request, compiler: GrammarCompiler) -> GrammarMatcher:
-    grammar = CallGrammar(_callable_tools(request), compiler.form, bool(request.must_call))
+    grammar = CallGrammar(_callable_tools(request), compiler.call_format, bool(request.must_call))
     return compiler.matcher_for(grammar)
 
 
@@ -78,7 +78,7 @@ class GuidedDecoder:
             )
             split = ReasoningSplit(is_open=is_reasoning)
             self._text = ToolCallParser(
-                compiler.form, names, text, split, self._may_open, opens_late=not is_bound
+                compiler.call_format, names, text, split, self._may_open, opens_late=not is_bound
             )
             if is_call:
                 self._call.take_text(call_start)

@@ -46,7 +46,7 @@ class Calibration:
         small, large = (self.best_ns(size, counts.prefill) for size in (SMALL_STEP, LARGE_STEP))
         return smallest_fast_chunk(small, large)
 
-    def reading_speed(self, counts: ThreadCounts, doubling_depth: float) -> PrefillCostModel:
+    def prefill_costs(self, counts: ThreadCounts, doubling_depth: float) -> PrefillCostModel:
         batched, single = (self.best_ns(n, counts.for_step(n)) / n for n in (LARGE_STEP, 1))
         return PrefillCostModel(batched, single, doubling_depth)
 

@@ -25,7 +25,7 @@ class PrefillCostModel:
             self._token_ns[strategy] += surprise_ns * tokens / weight
             self._weights[strategy] = min(weight, MEMORY_TOKENS)
 
-    def reading_ms(self, tokens: int, depth: int, strategy: PrefillStrategy | None) -> float:
+    def prefill_ms(self, tokens: int, depth: int, strategy: PrefillStrategy | None) -> float:
         return self._work(tokens, depth) * self._token_ns[strategy or "batched"] / 1e6
 
     def token_ns(self, depth: int) -> float:
