@@ -111,7 +111,7 @@ class Backend(Protocol):
         entries: Sequence[BatchEntry],
         threads: int,
         should_abort: Callable[[], bool] | None = None,
-    ) -> Sequence[Logits] | None:
+    ) -> list[Logits] | None:
         """Returns when the device is done, with the spans' outputs in order, or `None` if it was
         aborted. After that or an error, `truncate` must cut the spans' sequences back."""
 

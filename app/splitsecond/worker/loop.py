@@ -2,7 +2,7 @@
 compute what each sequence lacks, and sample where it then lacks nothing."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,14 +15,14 @@ from splitsecond.worker.scheduler.image_prefill import ImagePrefill
 from splitsecond.worker.scheduler.queue import RequestQueue
 from splitsecond.worker.scheduler.read_ahead import ReadAheadRunner
 from splitsecond.worker.scheduler.scheduler import Scheduler
-from splitsecond.worker.scheduler.sequence import Generation
+from splitsecond.worker.scheduler.sequence import Sequence
 from splitsecond.worker.spec_decode.speculative_decoder import Draft, SpeculativeDecoder
 from splitsecond.worker.tuning.prefill_cost_model import PrefillCostModel
 from splitsecond.worker.tuning.threads import ThreadPolicy
 
 
 class _Part(NamedTuple):
-    sequence: Generation
+    sequence: Sequence
     entry: BatchEntry
     is_prompt: bool
     draft: Draft | None = None
@@ -74,37 +74,34 @@ class DecodeLoop:
     def _plan(self) -> list[_Part]:
         """A seeded reply has a pool of its own, and the pools take turns."""
         scheduler = self.scheduler
-        ready = [sequence for sequence in scheduler.running if not sequence.reading.is_at_tile]
+        ready = [sequence for sequence in scheduler.running if not sequence.is_at_tile]
         backend = min(ready, key=lambda sequence: sequence.last_step).backend
         members, step = [g for g in ready if g.backend is backend], next(self._steps)
         for sequence in members:
             sequence.last_step = step
             if sequence in scheduler.running:  # an older one may have needed its room
-                scheduler.find_room(sequence, len(sequence.reading.tokens))
+                scheduler.find_room(sequence, len(sequence.tokens))
         members = [sequence for sequence in members if sequence in scheduler.running]
-        counts = plan_step(
-            [sequence.reading.want() for sequence in members], self.prefill_costs.token_ns
-        )
-        only_writes = not any(sequence.reading.is_prefilling for sequence in members)
+        counts = plan_step([sequence.demand() for sequence in members], self.prefill_costs.token_ns)
+        only_writes = not any(sequence.is_prefilling for sequence in members)
         parts, size = [], sum(counts)
         for sequence, count in zip(members, counts, strict=True):
-            reading = sequence.reading
-            reading.passed_over = 0 if count else reading.passed_over + 1
+            sequence.steps_skipped = 0 if count else sequence.steps_skipped + 1
             if count:
                 draft = self._draft(sequence, size) if only_writes else None
                 size += len(draft.tokens) if draft else 0
-                entry = reading.entry(count, draft.tokens if draft else None)
-                parts.append(_Part(sequence, entry, reading.is_prefilling, draft))
+                entry = sequence.batch_entry(count, draft)
+                parts.append(_Part(sequence, entry, sequence.is_prefilling, draft))
         return parts
 
-    def _draft(self, sequence: Generation, step_size: int) -> Draft | None:
-        if not (sequence.proposers and sequence.has_emitted):  # the first text goes alone
+    def _draft(self, sequence: Sequence, step_size: int) -> Draft | None:
+        if not (sequence.proposers and sequence.output.has_emitted):  # the first text goes alone
             return None
-        reading, most = sequence.reading, sequence.tokens_left - 1
-        draft = self.spec_decoder.draft(sequence.proposers, reading.tokens, most, step_size)
-        length = len(reading.tokens) + len(draft.tokens) if draft else 0
-        has_room = length <= reading.slot.reserved
-        return draft if has_room or self.kv_cache.pool.reserve(reading.slot, length) else None
+        most = sequence.tokens_left - 1
+        draft = self.spec_decoder.draft(sequence.proposers, sequence.tokens, most, step_size)
+        length = len(sequence.tokens) + len(draft.tokens) if draft else 0
+        has_room = length <= sequence.slot.reserved
+        return draft if has_room or self.kv_cache.pool.reserve(sequence.slot, length) else None
 
     def _compute(self, parts: list[_Part]) -> None:
         scheduler, entries = self.scheduler, [part.entry for part in parts]
@@ -139,7 +136,7 @@ class DecodeLoop:
                 sequence.stalls.note("fewer_threads")
         self._deliver(parts, rows, took_ns / size)
 
-    def _is_unwanted(self, members: list[Generation]) -> bool:
+    def _is_unwanted(self, members: list[Sequence]) -> bool:
         return self.queue.is_closed or all(sequence.request.cancelled for sequence in members)
 
     def _book(
@@ -149,16 +146,16 @@ class DecodeLoop:
         for sequence, entry, is_prompt, _ in parts:
             own_ns = took_ns * len(entry.tokens) // size
             if len(parts) > 1:
-                sequence.wait(took_ns - own_ns)
+                sequence.add_wait(took_ns - own_ns)
             if is_prompt and is_aborted:
                 sequence.request.spent("prefill", at_ns - own_ns, at_ns)
             elif is_prompt:
-                sequence.tell(Prefilled(at_ns, len(entry.tokens), own_ns))
+                sequence.report_progress(Prefilled(at_ns, len(entry.tokens), own_ns))
             self.scheduler.may_admit |= is_prompt  # another may be waiting to share it
 
-    def _deliver(self, parts: list[_Part], rows: Sequence[Logits], token_ns: float) -> None:
+    def _deliver(self, parts: list[_Part], rows: list[Logits], token_ns: float) -> None:
         """All get their text before any is wound up, which may take longer."""
-        scheduler, first, finishes = self.scheduler, 0, list[tuple[Generation, Finish]]()
+        scheduler, first, finishes = self.scheduler, 0, list[tuple[Sequence, Finish]]()
         for part in parts:
             sequence, started_ns = part.sequence, self.clock()
             own = rows[first : (first := first + part.entry.num_logits)]
@@ -168,20 +165,15 @@ class DecodeLoop:
         for sequence, finish in finishes:
             scheduler.end(sequence, finish)
 
-    def _take(self, part: _Part, rows: Sequence[Logits], token_ns: float) -> Finish | None:
+    def _take(self, part: _Part, rows: list[Logits], token_ns: float) -> Finish | None:
         sequence, entry, is_prompt, draft = part
-        reading = sequence.reading
         if not is_prompt:
-            finish = sequence.write(entry, rows, draft, token_ns)
-            if draft and not sequence.backend.truncate(entry.seq_id, len(reading.slot.tokens)):
-                self.scheduler.end(sequence, "error", "The engine could not take a draft back.")
-                return None
-            return finish
-        reading.read(entry, rows[0] if rows else None)
-        finish = sequence.begin_writing(rows[0]) if rows else None
-        if reading.wants_checkpoint:
+            return sequence.sample_next(entry, rows, draft, token_ns)
+        sequence.record_prefill(entry, rows)
+        finish = sequence.sample_first(rows[0]) if rows else None
+        if sequence.needs_checkpoint:
             started_ns = self.clock()
-            self.kv_cache.checkpoint(reading.slot)
+            self.kv_cache.checkpoint(sequence.slot)
             if not rows:
                 sequence.request.spent("cache", started_ns)
         return finish

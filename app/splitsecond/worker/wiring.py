@@ -23,6 +23,7 @@ from splitsecond.worker.scheduler.image_prefill import ImagePrefill
 from splitsecond.worker.scheduler.queue import RequestQueue
 from splitsecond.worker.scheduler.read_ahead import ReadAheadRunner
 from splitsecond.worker.scheduler.scheduler import Scheduler
+from splitsecond.worker.scheduler.sequence import SequenceConfig
 from splitsecond.worker.spec_decode.draft_model_proposer import DraftModel, DraftModelProposer
 from splitsecond.worker.spec_decode.ngram_proposer import NgramProposer
 from splitsecond.worker.spec_decode.speculative_decoder import Proposer, SpeculativeDecoder
@@ -79,20 +80,10 @@ def wire(
         clock,
     )
     spec_decoder = SpeculativeDecoder(_kinds_of_guess(loaded), loaded.costs, clock)
-    admission = Admission(
-        backend,
-        vocabulary,
-        kv_cache,
-        spec_decoder,
-        queue,
-        loaded.info,
-        threads,
-        loaded.report_interval_ns,
-        clock,
-        loaded.cpu_clock,
-    )
+    config = SequenceConfig(loaded.info, vocabulary, loaded.cpu_clock, loaded.report_interval_ns)
+    admission = Admission(backend, kv_cache, spec_decoder, queue, config, threads, clock)
     scheduler = Scheduler(admission, kv_cache, queue, clock)
-    read_ahead = ReadAheadRunner(backend, kv_cache, queue, threads, prefill_costs)
+    read_ahead = ReadAheadRunner(config, kv_cache, queue, threads, prefill_costs)
     looking = ImagePrefill(scheduler, queue, threads, clock) if loaded.projector else None
     loop = DecodeLoop(
         scheduler, kv_cache, queue, read_ahead, looking, spec_decoder, threads, prefill_costs, clock

@@ -15,8 +15,8 @@ def holding_text(**settings):
     worker.step_until(lambda: writer.emissions)
     worker.loop.step()
     [sequence] = worker.loop.scheduler.running
-    assert len(writer.emissions) < len(sequence.reading.tokens) - writer.prompt_tokens
-    return worker, lambda: len(sequence.reading.tokens) - writer.prompt_tokens - writer.tokens
+    assert len(writer.emissions) < len(sequence.tokens) - writer.prompt_tokens
+    return worker, lambda: len(sequence.tokens) - writer.prompt_tokens - writer.tokens
 
 
 def test_no_text_is_held_through_a_step_that_reads_another_prompt():

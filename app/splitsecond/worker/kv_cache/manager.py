@@ -19,9 +19,11 @@ from splitsecond.worker.tuning.prefill_cost_model import PrefillCostModel
 
 
 class Allocation(NamedTuple):
+    backend: Backend
     slot: Slot
     check: CacheCheck
-    read_ahead: int = 0  # of the tokens that it starts with
+    checkpoint_lengths: set[int]
+    read_ahead_tokens: int = 0
 
 
 class KVCacheManager:
@@ -59,7 +61,7 @@ class KVCacheManager:
         if check.outcome not in ("read_ahead", "fellow"):  # those have been counted
             self._account(request, match.tokens if match.tier and match.is_own else lost)
         slot, read_ahead = self._occupy(request, match)
-        return Allocation(slot, check, read_ahead)
+        return Allocation(self._backend, slot, check, self.marks_for(request), read_ahead)
 
     def marks_for(self, request: WorkerRequest) -> set[int]:
         """The lengths at which its sequence should have a checkpoint."""

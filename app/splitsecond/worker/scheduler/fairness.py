@@ -5,10 +5,10 @@ comes to: first come, first served, and the youngest make way.
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable
 
 from splitsecond.worker.request import WorkerRequest
-from splitsecond.worker.scheduler.sequence import Generation
+from splitsecond.worker.scheduler.sequence import Sequence
 
 FairnessKey = Callable[[WorkerRequest], Hashable]
 
@@ -25,11 +25,11 @@ def user_of(request: WorkerRequest) -> Hashable:
 FAIRNESS_KEYS: tuple[FairnessKey, ...] = (client_of, user_of)
 
 
-def counted(sequences: Iterable[Generation], key: FairnessKey) -> Counter[Hashable]:
+def counted(sequences: Iterable[Sequence], key: FairnessKey) -> Counter[Hashable]:
     return Counter(key(sequence.request) for sequence in sequences)
 
 
-def in_turn(line: list[WorkerRequest], running: Sequence[Generation]) -> list[WorkerRequest]:
+def in_turn(line: list[WorkerRequest], running: list[Sequence]) -> list[WorkerRequest]:
     """By how many of its own party's each has before it, running or in line."""
     for key in reversed(FAIRNESS_KEYS):
         counts, ahead = counted(running, key), {}
@@ -41,8 +41,8 @@ def in_turn(line: list[WorkerRequest], running: Sequence[Generation]) -> list[Wo
 
 
 def rivals_of(
-    newcomers: Sequence[WorkerRequest], running: Sequence[Generation], key: FairnessKey
-) -> list[Generation]:
+    newcomers: list[WorkerRequest], running: list[Sequence], key: FairnessKey
+) -> list[Sequence]:
     """A new client may take room from any other, and a new user only from its own client."""
     if key is client_of:
         return list(running) if newcomers else []
@@ -50,7 +50,7 @@ def rivals_of(
     return [sequence for sequence in running if client_of(sequence.request) in clients]
 
 
-def preemption_victim(running: Sequence[Generation], key: FairnessKey | None) -> Generation | None:
+def preemption_victim(running: list[Sequence], key: FairnessKey | None) -> Sequence | None:
     """The youngest of whoever has the most. For a newcomer, each such `party` keeps one.
 
     A seeded reply has a pool of its own, so setting it aside would free nothing.

@@ -6,7 +6,7 @@ from splitsecond.protocol.quantities import Clock
 from splitsecond.worker.backend import ComputeError
 from splitsecond.worker.scheduler.queue import RequestQueue
 from splitsecond.worker.scheduler.scheduler import Scheduler
-from splitsecond.worker.scheduler.sequence import Generation
+from splitsecond.worker.scheduler.sequence import Sequence
 from splitsecond.worker.tuning.threads import ThreadPolicy
 
 
@@ -21,13 +21,13 @@ class ImagePrefill:
     def step(self) -> bool:
         """Whether it took one. Other replies then get as much time as it did."""
         scheduler = self._scheduler
-        lookers = [sequence for sequence in scheduler.running if sequence.reading.is_at_tile]
+        lookers = [sequence for sequence in scheduler.running if sequence.is_at_tile]
         if not lookers:
             return False
         started_ns = self._clock()
         if started_ns < self._rests_until_ns and len(lookers) < len(scheduler.running):
             return False
-        sequence = min(lookers, key=lambda looker: len(looker.reading.tiles))
+        sequence = min(lookers, key=lambda looker: len(looker.pending_tiles))
         scheduler.flush()
         try:
             self._look(sequence)
@@ -41,19 +41,19 @@ class ImagePrefill:
         self._rests_until_ns = self._clock() + took_ns
         return True
 
-    def _look(self, sequence: Generation) -> None:
-        request, reading, started_ns = sequence.request, sequence.reading, self._clock()
+    def _look(self, sequence: Sequence) -> None:
+        request, started_ns = sequence.request, self._clock()
         assert request.images
-        tile = request.images.tile(reading.tokens[len(reading.slot.tokens)])
+        tile = request.images.tile(sequence.tokens[len(sequence.slot.tokens)])
         encoded = request.images.projector.encode(
             tile, lambda: request.cancelled or self._queue.is_closed
         )
         if encoded is None:
             request.spent("image", started_ns)
             return
-        encoded_ns, entry = self._clock(), reading.entry(tile.tokens)
-        sequence.tell(Encoded(encoded_ns, encoded_ns - started_ns))
+        encoded_ns, entry = self._clock(), sequence.batch_entry(tile.tokens)
+        sequence.report_progress(Encoded(encoded_ns, encoded_ns - started_ns))
         sequence.backend.decode_image(entry, encoded, self._threads.for_step(tile.tokens))
         now = self._clock()
-        reading.read(entry, None)
-        sequence.tell(Prefilled(now, tile.tokens, now - encoded_ns))
+        sequence.record_prefill(entry, [])
+        sequence.report_progress(Prefilled(now, tile.tokens, now - encoded_ns))

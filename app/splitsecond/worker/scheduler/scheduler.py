@@ -18,7 +18,7 @@ from splitsecond.worker.scheduler.fairness import (
     rivals_of,
 )
 from splitsecond.worker.scheduler.queue import RequestQueue
-from splitsecond.worker.scheduler.sequence import Generation
+from splitsecond.worker.scheduler.sequence import Sequence
 
 ROOM_TO_RESUME = 64
 CELLS_AT_ONCE = 16
@@ -28,15 +28,15 @@ class Scheduler:
     def __init__(
         self, admission: Admission, kv_cache: KVCacheManager, queue: RequestQueue, clock: Clock
     ) -> None:
-        self.running: list[Generation] = []  # the oldest first
+        self.running: list[Sequence] = []  # the oldest first
         self.may_admit = True  # whether anything has changed that a waiting job waits for
-        self._displaced: dict[Generation, OffloadedState] = {}  # they outgrew the pool together
+        self._displaced: dict[Sequence, OffloadedState] = {}  # they outgrew the pool together
         self._admission, self._kv_cache = admission, kv_cache
         self._queue, self._clock = queue, clock
 
     @property
     def awaits_first_token(self) -> bool:
-        return not all(g.has_emitted for g in self.running) or bool(self._queue.line)
+        return not all(g.output.has_emitted for g in self.running) or bool(self._queue.line)
 
     def update(self) -> None:
         for sequence in [*self.running, *self._displaced]:
@@ -53,7 +53,7 @@ class Scheduler:
                 self._displace(surplus)
                 self._admit()
 
-    def _in_the_way(self, key: FairnessKey) -> list[Generation]:
+    def _in_the_way(self, key: FairnessKey) -> list[Sequence]:
         """Of one that waits for room, and has no reply under way."""
         served = counted((*self.running, *self._displaced), key)
         newcomers = [request for request in self._queue.wanting_room if key(request) not in served]
@@ -76,34 +76,34 @@ class Scheduler:
         started_ns = self._clock()
         for sequence in self._admission.starts(self.running, self._may_start):
             self.running.append(sequence)
-            logits = sequence.reading.slot.logits  # if the whole prompt was there already
-            finish = None if logits is None else sequence.begin_writing(logits)
+            logits = sequence.slot.logits  # if the whole prompt was there already
+            finish = None if logits is None else sequence.sample_first(logits)
             self.charge(self._clock() - started_ns, but=[sequence])
             if finish:
                 self.end(sequence, finish)
             started_ns = self._clock()
 
-    def flush(self, but: Collection[Generation] = ()) -> None:
+    def flush(self, but: Collection[Sequence] = ()) -> None:
         """Send what is held for merging, before work that it must not wait through."""
         for sequence in self.running:
             if sequence not in but:
                 sequence.request.flush()
 
-    def charge(self, took_ns: int, but: list[Generation]) -> None:
+    def charge(self, took_ns: int, but: list[Sequence]) -> None:
         """All the others have waited this long."""
         for sequence in (*self.running, *self._displaced):
             if sequence not in but:
-                sequence.wait(took_ns)
+                sequence.add_wait(took_ns)
 
-    def charge_waiting(self, took_ns: int, but: Generation | None = None) -> None:
+    def charge_waiting(self, took_ns: int, but: Sequence | None = None) -> None:
         """The same for a moment that is too short to stall a reply that is being written."""
         for sequence in (*self.running, *self._displaced):
-            if sequence is not but and not sequence.has_emitted:
-                sequence.wait(took_ns)
+            if sequence is not but and not sequence.output.has_emitted:
+                sequence.add_wait(took_ns)
 
-    def find_room(self, sequence: Generation, length: int) -> None:
+    def find_room(self, sequence: Sequence, length: int) -> None:
         """Others may have to make way for it, or it for them."""
-        kv_cache, slot = self._kv_cache, sequence.reading.slot
+        kv_cache, slot = self._kv_cache, sequence.slot
         if sequence.request.is_seeded or length <= slot.reserved:
             return
         slots = len(kv_cache.slot_table.slots)
@@ -118,8 +118,8 @@ class Scheduler:
         if len(kv_cache.slot_table.slots) < slots:
             sequence.stalls.note("evicting")
 
-    def end(self, sequence: Generation, finish: Finish, error: str | None = None) -> None:
-        request, slot = sequence.request, sequence.reading.slot
+    def end(self, sequence: Sequence, finish: Finish, error: str | None = None) -> None:
+        request, slot = sequence.request, sequence.slot
         sequence.close()
         request.flush()
         self.may_admit = True
@@ -128,7 +128,7 @@ class Scheduler:
             self._admission.give_back(request, sequence.backend, slot)
         # Whoever waits for its room would evict it, so then it is now or never.
         is_urgent = bool(self._queue.wanting_room)
-        parked = self.park(is_urgent=is_urgent) if sequence.has_emitted else None
+        parked = self.park(is_urgent=is_urgent) if sequence.output.has_emitted else None
         if parked and parked[0] is slot:
             request.emit(Parked(self._clock(), parked[1]))
         self._queue.discard(request)
@@ -151,12 +151,12 @@ class Scheduler:
                 self.end(sequence, "cancelled")
         self._kv_cache.forget(conversation)
 
-    def _displace(self, sequence: Generation) -> None:
+    def _displace(self, sequence: Sequence) -> None:
         started_ns = self._clock()
         self.flush()
         self.running.remove(sequence)
-        self._displaced[sequence] = self._kv_cache.pool.save(sequence.reading.slot)
-        self._kv_cache.pool.free(sequence.reading.slot)
+        self._displaced[sequence] = self._kv_cache.pool.save(sequence.slot)
+        self._kv_cache.pool.free(sequence.slot)
         sequence.stalls.note("displaced")
         sequence.request.emit(SetAside(self._clock()))
         self.charge_waiting(self._clock() - started_ns)
@@ -166,17 +166,17 @@ class Scheduler:
         for sequence, offloaded in reversed(list(self._displaced.items())):
             if not self._may_resume(sequence.request):
                 continue
-            reading, match = sequence.reading, PrefixMatch(offloaded, len(offloaded.tokens))
+            match = PrefixMatch(offloaded, len(offloaded.tokens))
             if not pool.fits(
-                match, len(reading.tokens) + min(sequence.tokens_left, ROOM_TO_RESUME)
+                match, len(sequence.tokens) + min(sequence.tokens_left, ROOM_TO_RESUME)
             ):
                 return
             self.flush()
             del self._displaced[sequence]
             self.running.append(sequence)
-            reading.slot = slot = pool.occupy(match, in_place=False)
+            sequence.slot = slot = pool.occupy(match, in_place=False)
             slot.copy_identity(offloaded)
             slot.prompt_length = len(sequence.request.prompt)
-            pool.reserve(slot, len(reading.tokens))
+            pool.reserve(slot, len(sequence.tokens))
             if len(slot.tokens) < match.tokens:
                 self.end(sequence, "error", "The engine could not take this reply up again.")

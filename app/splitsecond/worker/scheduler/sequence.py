@@ -1,201 +1,285 @@
-"""One reply in the making: what each finished step means for it, and the events that tell so."""
+"""A sequence: one admitted request's tokens, its slot in the KV cache, and its sampler.
 
-from collections import deque
-from collections.abc import Sequence
+The slot holds a prefix of `tokens`. Each step computes some of the rest, which is a chunk of the
+prompt or the last sampled token. A sequence samples once all of its tokens are computed.
+"""
+
+from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import dataclass
 
 import numpy as np
 
-from splitsecond.protocol.events import Drafted, Emission, Encoded, Fault, Finish, Prefilled, Spent
-from splitsecond.protocol.sampling_params import SamplingParams
-from splitsecond.protocol.tokens import Logprob, TokenLogprobs, text_or_bytes
-from splitsecond.timeline.reasoning import OPENING
-from splitsecond.worker.backend import (
-    Backend,
-    BatchEntry,
-    ComputeError,
-    Logits,
-    TokenMask,
-    Vocabulary,
+from splitsecond.protocol.events import (
+    Drafted,
+    Encoded,
+    Fault,
+    Finish,
+    Prefilled,
+    Prompted,
+    Spent,
+    Started,
 )
-from splitsecond.worker.output.detokenizer import IncrementalDetokenizer, TextDelta, joined
-from splitsecond.worker.output.logprobs import logprobs_of
-from splitsecond.worker.scheduler.reading import Reading
+from splitsecond.protocol.model import ModelInfo
+from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.timeline.reasoning import OPENING
+from splitsecond.worker.backend import BatchEntry, ComputeError, Logits, Vocabulary
+from splitsecond.worker.kv_cache.cached_prefix import common_prefix_length
+from splitsecond.worker.kv_cache.manager import Allocation
+from splitsecond.worker.output.detokenizer import TextDelta, joined
+from splitsecond.worker.output.output_processor import OutputProcessor
+from splitsecond.worker.prompt.images import tiles_in
+from splitsecond.worker.request import WorkerRequest
+from splitsecond.worker.scheduler.chunked_prefill import TokenDemand
 from splitsecond.worker.scheduler.stalls import StallWatch
 from splitsecond.worker.spec_decode.speculative_decoder import Draft, Proposer
+from splitsecond.worker.structured.guided_decoder import GuidedDecoder
+
+# A request waits for another sequence's prefill only to reuse at least this many more tokens.
+MIN_SHARED_TOKENS = 32
+
+_DECODE_DEMAND = TokenDemand(1)
 
 
-class Generation:
+@dataclass(frozen=True)
+class SequenceConfig:
+    """What all of a worker's sequences have in common."""
+
+    model: ModelInfo
+    vocabulary: Vocabulary
+    cpu_clock: Clock
+    report_interval_ns: int
+
+
+class Sequence:
     def __init__(
         self,
-        reading: Reading,
-        backend: Backend,
-        vocabulary: Vocabulary,
-        proposers: Sequence[Proposer],
-        stalls: StallWatch,
-        limit: int,
+        request: WorkerRequest,
+        allocation: Allocation,
+        config: SequenceConfig,
+        proposers: Iterable[Proposer] = (),
     ) -> None:
-        self.reading, self.request = reading, reading.request
-        self.backend, self.proposers, self.stalls = backend, proposers, stalls
+        self.request = request
+        self.tokens = list(request.prompt)
+        self.backend = allocation.backend
+        self.slot = allocation.slot
+        self.checkpoint_lengths = allocation.checkpoint_lengths
+        tile_starts = tiles_in(request.prompt) if request.images else []
+        self.pending_tiles = [start for start in tile_starts if start >= self.num_computed_tokens]
+        self.proposers = list(proposers)
+        self.stalls = StallWatch(config.cpu_clock)
+        self.output = OutputProcessor(request, config.vocabulary, self.stalls)
         self.last_step = 0
-        self.error: str | None = None  # why it has to end
-        self.fault: Fault | None = None  # if that is the request's own
-        options, prompt = self.request.sampling_params, self.request.prompt
-        self._vocabulary = vocabulary
-        self._sampler = backend.sampler(options, prompt)
-        self._guided_decoder = self.request.guided_decoder
-        self._text = self._guided_decoder or IncrementalDetokenizer(options.stop or ())
-        self._picks: deque[TokenLogprobs] = deque()  # of the tokens that are not yet emitted
-        self._last_length = len(prompt) + (options.max_tokens or limit)
-        self._limit = limit
-        self._shared_ns = 0  # not yet told
-        self._sampling_since_ns: int | None = None
-        self._emitted_ns: int | None = None
+        self.steps_skipped = 0
+        self.error: str | None = None
+        self.fault: Fault | None = None  # This is set if the request itself caused the error.
+        self._config = config
+        params = request.sampling_params
+        # An unsent message is only prefilled, so it needs no sampler.
+        self._sampler = None if request.is_unsent else self.backend.sampler(params, request.prompt)
+        self._max_length = len(request.prompt) + (params.max_tokens or config.model.context)
+        self._unreported_wait_ns = 0
 
     @property
-    def has_emitted(self) -> bool:
-        return self._emitted_ns is not None
+    def num_computed_tokens(self) -> int:
+        return len(self.slot.tokens)
 
     @property
     def tokens_left(self) -> int:
-        return min(self._last_length, self._limit) - len(self.reading.tokens)
+        return min(self._max_length, self._config.model.context) - len(self.tokens)
 
-    def wait(self, took_ns: int) -> None:
-        """That long was spent on others."""
-        if self._sampling_since_ns is None:
-            self._shared_ns += took_ns
-        else:
-            self.stalls.note("sharing")
+    @property
+    def is_prefilling(self) -> bool:
+        return len(self.slot.tokens) < len(self.request.prompt)
 
-    def tell(self, progress: Encoded | Prefilled) -> None:
-        self._tell_shared(progress.at_ns)
-        self.request.emit(progress)
+    @property
+    def is_at_tile(self) -> bool:
+        return bool(self.pending_tiles) and self.pending_tiles[0] == self.num_computed_tokens
 
-    def begin_writing(self, logits: Logits) -> Finish | None:
-        now = self._sampling_since_ns = self.request.clock()
-        self._tell_shared(now)
-        delta, finish, _ = self._extend(logits)
-        self._emit(delta, is_last=self._text.has_stopped)
+    @property
+    def needs_checkpoint(self) -> bool:
+        length = self.num_computed_tokens
+        return length in self.checkpoint_lengths and length not in self.slot.checkpoints
+
+    def demand(self) -> TokenDemand:
+        if not self.is_prefilling:
+            return _DECODE_DEMAND
+        depth = self.num_computed_tokens
+        stops = (*self.checkpoint_lengths, *self.pending_tiles[:1])
+        return TokenDemand(
+            len(self.tokens) - depth,
+            depth,
+            self.request.sampling_params.prefill_chunk or 1,
+            self.request.has_fixed_chunks,
+            self.steps_skipped,
+            min((stop - depth for stop in stops if stop > depth), default=None),
+        )
+
+    def batch_entry(self, count: int, draft: Draft | None = None) -> BatchEntry:
+        """Return an entry for the next `count` uncomputed tokens, followed by any draft."""
+        start = len(self.slot.tokens)
+        drafted = draft.tokens if draft else []
+        num_logits = 1 + len(drafted) if start + count == len(self.tokens) else 0
+        tokens = self.tokens[start : start + count] + drafted
+        return BatchEntry(self.slot.seq_id, start, tokens, num_logits)
+
+    def is_worth_awaiting(self, request: WorkerRequest, num_cached: int) -> bool:
+        """Return whether the request should wait to reuse what this sequence will soon prefill."""
+        own = self.request
+        is_private = own.is_seeded or request.body.cache_salt != own.body.cache_salt
+        if is_private or not self.is_prefilling:
+            return False
+        shared = common_prefix_length(own.prompt, request.prompt)
+        if shared <= max(num_cached, self.num_computed_tokens):
+            return False
+        if request.body.is_in(own.body.group):
+            return True
+        is_at_full_speed = own.sampling_params.prefill_chunk != 1 and not self.steps_skipped
+        saves_enough = request.is_sharing or shared - num_cached >= MIN_SHARED_TOKENS
+        return bool(request.sampling_params.reuse) and is_at_full_speed and saves_enough
+
+    def share_prefix_with(self, prompt: list[int]) -> None:
+        """Plan a checkpoint for another prompt to start from, if the model needs one."""
+        if self.backend.memory == "full":
+            return
+        shared = common_prefix_length(self.request.prompt, prompt)
+        # No logits are kept for a prompt that ends inside ours, so it computes its last token.
+        ends_inside_ours = shared == len(prompt) and shared < len(self.request.prompt)
+        self.checkpoint_lengths.add(shared - 1 if ends_inside_ours else shared)
+
+    def record_prefill(self, entry: BatchEntry, logits: list[Logits]) -> None:
+        if self.is_at_tile:
+            del self.pending_tiles[0]
+        self.slot.tokens += entry.tokens
+        if logits:
+            # With its last logits kept, a repeat of the prompt needs no step at all.
+            self.slot.logits = logits[0].copy()
+
+    def sample_first(self, logits: Logits) -> Finish | None:
+        now = self.output.sampling_since_ns = self.request.clock()
+        self._report_wait(now)
+        delta, finish, _ = self._sample(logits)
+        self.output.emit(delta, is_last=self.output.detokenizer.has_stopped)
         return finish
 
-    def write(
-        self, entry: BatchEntry, rows: Sequence[Logits], draft: Draft | None, token_ns: float
+    def sample_next(
+        self, entry: BatchEntry, logits: list[Logits], draft: Draft | None, token_ns: float
     ) -> Finish | None:
-        """Every token is sampled from the model's own logits. A draft only spares it steps."""
-        reading, deltas, accepted, finish = self.reading, [], 0, None
-        for index, row in enumerate(rows):
-            reading.slot.tokens.append(entry.tokens[index])
-            guess = entry.tokens[index + 1] if index + 1 < len(rows) else None
-            delta, finish, is_drafted = self._extend(row, guess)
+        """Sample after a decode step, and go on for as long as the samples match the draft.
+
+        Every token comes from the model's own logits, so a draft never changes the output.
+        """
+        deltas = []
+        num_accepted = 0
+        finish = None
+        for index, row in enumerate(logits):
+            self.slot.tokens.append(entry.tokens[index])
+            drafted_token = entry.tokens[index + 1] if index + 1 < len(logits) else None
+            delta, finish, is_accepted = self._sample(row, drafted_token)
             deltas.append(delta)
-            accepted += is_drafted
-            if finish or not is_drafted:
+            if is_accepted:
+                num_accepted += 1
+            if finish or not is_accepted:
                 break
         if draft:
             size = len(draft.tokens)
-            wasted_ns = int((size - accepted) * (token_ns + draft.took_ns / size))
-            self.request.emit(Drafted(self.request.clock(), size, accepted, wasted_ns))
-        self._emit(joined(deltas), is_last=self._text.has_stopped and not draft)
+            wasted_ns = int((size - num_accepted) * (token_ns + draft.took_ns / size))
+            self.request.emit(Drafted(self.request.clock(), size, num_accepted, wasted_ns))
+        self.output.emit(joined(deltas), is_last=self.output.detokenizer.has_stopped and not draft)
+        # The cells of rejected tokens must leave the KV cache.
+        if draft and not self.backend.truncate(entry.seq_id, self.num_computed_tokens):
+            self.error = "The engine could not take a draft back."
+            return "error"
         return finish
 
-    def close(self) -> None:
-        """What looked like the start of a stop string was none."""
-        self._tell_shared(self.request.clock())
-        self._emit(self._text.flush(), is_last=True)
-        self._sampler.close()
+    def add_wait(self, took_ns: int) -> None:
+        """Count time spent on other sequences: as a phase before sampling, and as a stall after."""
+        if self.output.sampling_since_ns is None:
+            self._unreported_wait_ns += took_ns
+        else:
+            self.stalls.note("sharing")
 
-    def _extend(
-        self, logits: Logits, guess: int | None = None
+    def report_start(self, allocation: Allocation) -> None:
+        request = self.request
+        now = request.clock()
+        request.emit(Prompted(now, request.prompt_text))
+        request.emit(
+            Started(
+                now,
+                prompt_tokens=len(request.prompt),
+                reused_tokens=self.num_computed_tokens - allocation.read_ahead_tokens,
+                model=self._config.model,
+                options=request.sampling_params,
+                cache=allocation.check,
+                opens_reasoning=request.opens_reasoning,
+                read_ahead_tokens=allocation.read_ahead_tokens,
+                tiles=len(self.pending_tiles),
+            )
+        )
+
+    def report_progress(self, event: Encoded | Prefilled) -> None:
+        self._report_wait(event.at_ns)
+        self.request.emit(event)
+
+    def close(self) -> None:
+        self._report_wait(self.request.clock())
+        self.output.flush()
+        if self._sampler:
+            self._sampler.close()
+
+    def _report_wait(self, at_ns: int) -> None:
+        if self._unreported_wait_ns:
+            self.request.emit(Spent(at_ns, "shared", self._unreported_wait_ns))
+            self._unreported_wait_ns = 0
+
+    def _sample(
+        self, logits: Logits, drafted_token: int | None = None
     ) -> tuple[TextDelta | None, Finish | None, bool]:
-        """By one token. Also says whether that was the guess."""
+        """Append one token. Return its text, any finish reason, and whether it was drafted."""
+        assert self._sampler
+        guided = self.request.guided_decoder
         try:
-            if self._guided_decoder and self._guided_decoder.may_call_again:
-                self._guided_decoder.keep_call_if_chosen(self._favourite(logits))
-            token = self._sampler.pick(logits, self._allowed())
+            token = self._pick_guided(guided, logits) if guided else self._sampler.pick(logits)
         except ComputeError as error:
             self.error = error.explained
             return None, "error", False
-        if self._guided_decoder:
-            token = self._guided_decoder.respelt(token, self._vocabulary.piece(token))
-        is_drafted, text = token == guess, self._text
-        if self._vocabulary.ends_turn(token):
+        is_drafted = token == drafted_token
+        if self._config.vocabulary.ends_turn(token):
             return None, "stop", is_drafted
-        self.reading.tokens.append(token)
-        piece = self._piece(token)
-        if (alternatives := self.request.sampling_params.alternatives) is not None:
-            self._picks.append(self._pick(token, piece, logits, alternatives))
-        now = self.request.clock()
-        if isinstance(text, IncrementalDetokenizer):
-            delta = text.add(piece, now, is_drafted)
-        else:
-            delta = text.add(token, piece, now, is_drafted)
-        return delta, self._finish(), is_drafted
+        self.tokens.append(token)
+        delta = self.output.add(token, logits, is_drafted)
+        return delta, self._finish_reason(), is_drafted
 
-    def _favourite(self, logits: Logits) -> int:
-        """Give the likeliest token with no constraint, other than one that opens reasoning."""
-        allowed = np.ones(self._vocabulary.size, bool)
-        if reasoning := self._vocabulary.special_tokens.get(OPENING):
-            allowed[reasoning.token] = False
-        with closing(
-            self.backend.sampler(SamplingParams(temperature=0), self.request.prompt)
-        ) as greedy:
-            return greedy.pick(logits, allowed)
-
-    def _allowed(self) -> TokenMask | None:
-        """Some grammars compile, and outgrow llguidance's limits only as they are followed."""
+    def _pick_guided(self, guided: GuidedDecoder, logits: Logits) -> int:
+        assert self._sampler
+        if guided.may_call_again:
+            guided.keep_call_if_chosen(self._pick_unconstrained(logits))
         try:
-            return self._guided_decoder.allowed() if self._guided_decoder else None
+            allowed = guided.allowed()
         except ComputeError:
+            # Some grammars compile, and outgrow llguidance's limits only as they are followed.
             self.fault = "constraint" if self.request.sampling_params.constraint else "tools"
             raise
+        token = self._sampler.pick(logits, allowed)
+        return guided.respelt(token, self._config.vocabulary.piece(token))
 
-    def _piece(self, token: int) -> bytes:
-        """A grammar goes by the token's own, so under one nothing is translated."""
-        own, reasoning_parser = self._vocabulary.piece(token), self.request.reasoning_parser
-        if reasoning_parser is None or (self._guided_decoder and self._guided_decoder.is_bound):
-            return own
-        return reasoning_parser.piece(token, own)
+    def _pick_unconstrained(self, logits: Logits) -> int:
+        """Return the likeliest token under no grammar, other than one that opens reasoning."""
+        vocabulary = self._config.vocabulary
+        allowed = np.ones(vocabulary.size, bool)
+        if opening := vocabulary.special_tokens.get(OPENING):
+            allowed[opening.token] = False
+        greedy = self.backend.sampler(SamplingParams(temperature=0), self.request.prompt)
+        with closing(greedy):
+            return greedy.pick(logits, allowed)
 
-    def _pick(self, token: int, piece: bytes, logits: Logits, alternatives: int) -> TokenLogprobs:
-        """Picks spell the reply's text, since a branch goes on from theirs."""
-        fits = (
-            self._guided_decoder.fits_answer
-            if self._guided_decoder and self.request.sampling_params.constraint
-            else None
-        )
-        pick = logprobs_of(token, logits, alternatives, self._vocabulary, fits)
-        if piece == self._vocabulary.piece(token):
-            return pick
-        shown = text_or_bytes(piece or self._vocabulary.spelling(token))
-        said = Logprob(shown, pick.token.logprob, not piece)
-        others = tuple(said if one == pick.token else one for one in pick.alternatives)
-        return TokenLogprobs(said, others, pick.forbidden)
-
-    def _finish(self) -> Finish | None:
-        if self._text.has_stopped:
+    def _finish_reason(self) -> Finish | None:
+        if self.output.detokenizer.has_stopped:
             return "stop"
-        if self._guided_decoder and (finish := self._guided_decoder.finish):
+        guided = self.request.guided_decoder
+        if finish := guided and guided.finish:
             return finish
-        if (length := len(self.reading.tokens)) == self._last_length:
+        if len(self.tokens) == self._max_length:
             return "length"
-        return "context" if length >= self._limit else None
-
-    def _tell_shared(self, at_ns: int) -> None:
-        if self._shared_ns:
-            self.request.emit(Spent(at_ns, "shared", self._shared_ns))
-            self._shared_ns = 0
-
-    def _emit(self, delta: TextDelta | None, *, is_last: bool) -> None:
-        if delta is None:
-            return
-        now = self.request.clock()
-        if self._emitted_ns is None and self._sampling_since_ns is not None:
-            self.request.emit(Spent(now, "sample", now - self._sampling_since_ns))
-        cause = self.stalls.cause(now, delta.tokens)
-        if is_last and self._emitted_ns is not None:
-            # Since then the model has only made its stop string or end of turn, which n leaves out.
-            now, cause = max(delta.made_ns, self.request.last_event_ns), None
-        self._emitted_ns = now
-        text, tokens, _, drafted, call = delta
-        picks = tuple(self._picks.popleft() for _ in range(tokens)) if self._picks else None
-        self.request.emit(Emission(now, text, tokens, cause, drafted, call, picks))
+        return "context" if len(self.tokens) >= self._config.model.context else None
