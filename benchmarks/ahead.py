@@ -83,7 +83,7 @@ def python(bench: Bench) -> Iterator[Result]:
     """In this process, so that the calls into the engine can be timed."""
     launch = Launch(bench.model, EngineSettings())
     worker = WorkerBuilder(launch, lambda _report: None, at_once, system_clock).open()
-    backend, native_ns = worker.loop.kv_cache.pool.backend, {"decoding": 0, "sampling": 0}
+    backend, native_ns = worker.loop.kv_cache.backend, {"decoding": 0, "sampling": 0}
 
     def timed(name: str, call: Callable[..., Any]) -> Callable[..., Any]:
         def run(*arguments: object) -> Any:

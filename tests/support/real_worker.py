@@ -23,7 +23,7 @@ class RealWorker(SteppedWorker):
         builder = WorkerBuilder(launch, lambda _report: None, at_once, clock)
         super().__init__(builder.open(), clock)
         self.vocabulary = self.parts.input_processor.preprocessor.vocabulary
-        self.backend = self.loop.kv_cache.pool.backend
+        self.backend = self.loop.kv_cache.backend
         self.prompt = []  # of the last reply to start,
         self.logits = []  # and the row that each of its tokens was picked from
         self.backend.sampler = self._watched(self.backend.sampler)
@@ -35,7 +35,7 @@ class RealWorker(SteppedWorker):
     def with_free_drafts(self):
         """Then one is tried whenever there is one, whatever this machine's speed."""
         free = StepCosts(dict.fromkeys(SIZES, 10**12))
-        vars(self.loop.spec_decoder.costs).update(vars(free), observe=lambda _size, _ns: None)
+        vars(self.loop.step_costs).update(vars(free), observe=lambda _size, _ns: None)
         return self
 
     def _watched(self, make_sampler):

@@ -28,7 +28,7 @@ class SteppedWorker:
 
     def __init__(self, parts, clock):
         self.parts, self.loop, self.clock = parts, parts.loop, clock
-        self.disk = self.loop.kv_cache.pool.host_cache.disk
+        self.disk = self.loop.kv_cache.host_cache.disk
         self.timelines = {}
         self.prompt_texts = []
         self.batches = []

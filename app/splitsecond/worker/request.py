@@ -34,7 +34,7 @@ class WorkerRequest:
     guided_decoder: GuidedDecoder | None = None  # if it has a constraint or tools
     reasoning_parser: ReasoningParser | None = None  # if its model marks reasoning with tokens
     cancelled: bool = False
-    overtaken: int = 0  # in line
+    times_overtaken: int = 0  # in line
     is_sharing: bool = False  # it waits for another to read the start of its prompt
     last_event_ns: int = 0
     batcher: EventBatcher = field(default_factory=EventBatcher)
@@ -80,7 +80,7 @@ class WorkerRequest:
         yield
         self.book()
 
-    def cut_short(self) -> None:
+    def cancel_preprocessing(self) -> None:
         """Before the loop has taken it up."""
         with self._lock:
             self.book()

@@ -18,7 +18,6 @@ from splitsecond.worker.prompt.preprocess_pool import SubmitWork
 from splitsecond.worker.prompt.preprocessor import Preprocessor
 from splitsecond.worker.prompt.prompt_builder import PromptBuilder
 from splitsecond.worker.prompt.unsent_prompts import UnsentPrompts
-from splitsecond.worker.scheduler.admission import Admission
 from splitsecond.worker.scheduler.image_prefill import ImagePrefill
 from splitsecond.worker.scheduler.queue import RequestQueue
 from splitsecond.worker.scheduler.read_ahead import ReadAheadRunner
@@ -81,12 +80,21 @@ def wire(
     )
     spec_decoder = SpeculativeDecoder(_kinds_of_guess(loaded), loaded.costs, clock)
     config = SequenceConfig(loaded.info, vocabulary, loaded.cpu_clock, loaded.report_interval_ns)
-    admission = Admission(backend, kv_cache, spec_decoder, queue, config, threads, clock)
-    scheduler = Scheduler(admission, kv_cache, queue, clock)
+    image_prefill = ImagePrefill(queue, threads, clock) if loaded.projector else None
+    scheduler = Scheduler(
+        queue, kv_cache, spec_decoder, image_prefill, prefill_costs, threads, config, clock
+    )
     read_ahead = ReadAheadRunner(config, kv_cache, queue, threads, prefill_costs)
-    looking = ImagePrefill(scheduler, queue, threads, clock) if loaded.projector else None
     loop = DecodeLoop(
-        scheduler, kv_cache, queue, read_ahead, looking, spec_decoder, threads, prefill_costs, clock
+        scheduler,
+        queue,
+        kv_cache,
+        image_prefill,
+        read_ahead,
+        threads,
+        prefill_costs,
+        loaded.costs,
+        clock,
     )
     preprocessor = _preprocessor(loaded, option_resolver, clock)
     unsent = UnsentPrompts(preprocessor, loop)

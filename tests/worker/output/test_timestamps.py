@@ -43,7 +43,7 @@ class SuspendableWorker(ScriptedWorker):
         self.running()
 
     def learnt(self):
-        costs = self.loop.spec_decoder.costs
+        costs = self.loop.step_costs
         estimates = [
             self.loop.prefill_costs.prefill_ms(500, 0, way) for way in (None, "autoregressive")
         ]

@@ -258,7 +258,7 @@ def go_on(worker, script, request):
     """One more round of the same reply, in which the model writes the rest of `script`."""
     worker.timelines[request.id] = round_ = Round(worker.clock())
     worker.handle(Submit(request, worker.clock()))
-    [request] = worker.loop.queue.line
+    [request] = worker.loop.queue.requests
     written = bytes(token % 256 for token in request.prompt).rpartition(b"assistant:")[2]
     tokens = worker.vocabulary.as_written(script)
     worker.script.reply = tokens[len(written) :]

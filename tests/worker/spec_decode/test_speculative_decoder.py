@@ -95,7 +95,7 @@ def test_a_draft_model_changes_no_reply_and_is_dropped_if_it_guesses_badly(
 ):
     draft = write_random_model(tmp_path / "draft.gguf", "plain", seed)
     worker = RealWorker(plain_model, draft_path=draft).with_free_drafts()
-    worker.loop.spec_decoder.kinds.remove(NgramProposer)
+    worker.loop.scheduler.spec_decoder.kinds.remove(NgramProposer)
     choices = {"max_tokens": 100, "ignore_eos": True}
     reply = worker.ask("the cat " * 20, **choices)
     assert reply.text == worker.ask("the cat " * 20, speculation=False, **choices).text

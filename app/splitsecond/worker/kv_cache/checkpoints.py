@@ -11,7 +11,7 @@ LOOSE_END = 4
 MAX_OPENING = 24  # what a template puts between the last message and the reply
 
 
-def marks_in(prompt: Sequence[int], ends_turn: Callable[[int], bool]) -> set[int]:
+def lengths_for(prompt: Sequence[int], ends_turn: Callable[[int], bool]) -> set[int]:
     """The lengths that later prompts are likely to share with this one.
 
     Other chats share its system prompt, an edit all but its last message, a longer draft or a

@@ -1,4 +1,8 @@
-"""The cache as the loop sees it: a sequence for each job, and what becomes of it afterwards."""
+"""The prefix cache, as the scheduler sees it.
+
+A request gets a slot that holds the longest cached prefix of its prompt. When the request ends, the
+slot keeps its tokens until it is evicted, and is copied to host memory so that the chat survives.
+"""
 
 from functools import partial
 from typing import NamedTuple
@@ -17,6 +21,9 @@ from splitsecond.worker.kv_cache.slots import Slot, SlotTable, count_cells
 from splitsecond.worker.request import WorkerRequest
 from splitsecond.worker.tuning.prefill_cost_model import PrefillCostModel
 
+# Counting cells is too slow to do for every token, so up to this many are reserved at once.
+MAX_LOOKAHEAD = 16
+
 
 class Allocation(NamedTuple):
     backend: Backend
@@ -24,6 +31,11 @@ class Allocation(NamedTuple):
     check: CacheCheck
     checkpoint_lengths: set[int]
     read_ahead_tokens: int = 0
+
+
+class Offload(NamedTuple):
+    slot: Slot
+    took_ns: int
 
 
 class KVCacheManager:
@@ -37,169 +49,237 @@ class KVCacheManager:
         clock: Clock,
     ) -> None:
         self.mode: CacheMode = offload_policy.mode
+        self.num_cells = backend.cells
+        self.backend = backend
+        self.host_cache = host_cache
         self.slot_table = SlotTable(backend.cells, backend.sequences)
-        self.pool = KVPool(backend, self.slot_table, host_cache)
+        self._pool = KVPool(backend, self.slot_table, host_cache)
         self._matcher = PrefixMatcher(backend, self.slot_table, host_cache)
-        self._backend, self._vocabulary = backend, vocabulary
-        self._host_cache, self._offload_policy = host_cache, offload_policy
-        self._prefill_costs, self._clock = prefill_costs, clock
-        self._unparked: list[Slot] = []
+        self._vocabulary = vocabulary
+        self._offload_policy = offload_policy
+        self._prefill_costs = prefill_costs
+        self._clock = clock
+        self._pending_offloads: list[Slot] = []
+        self._isolated: dict[Slot, Backend] = {}
+
+    @property
+    def can_run_more(self) -> bool:
+        return self.slot_table.can_run_more
+
+    @property
+    def num_slots(self) -> int:
+        return len(self.slot_table.slots)
+
+    @property
+    def has_pending_offloads(self) -> bool:
+        return bool(self._pending_offloads)
 
     def match_prefix(self, request: WorkerRequest, length: int) -> PrefixMatch:
-        """Of those in memory, for a sequence that is to grow to `length`."""
-        return self._matcher.best(request, partial(self.pool.fits, length=length))
+        """Return the best prefix in memory for a sequence that must be able to grow to `length`."""
+        return self._matcher.best(request, partial(self._pool.fits, length=length))
 
     def allocate(
         self, request: WorkerRequest, match: PrefixMatch, length: int
     ) -> Allocation | None:
-        """A sequence with the prompt's reusable start, unless it could not grow to `length`."""
-        if not self.pool.fits(match, length):
+        """Return a slot with the prompt's cached prefix, or None if it cannot grow to `length`."""
+        fits = partial(self._pool.fits, length=length)
+        if not fits(match):
             return None
-        match = self._matcher.best_with_disk(request, match, partial(self.pool.fits, length=length))
-        lost = self._matcher.lost_tokens(request, match)
-        check = check_cache(request, match, lost > 0, self._vocabulary)
-        if check.outcome not in ("read_ahead", "fellow"):  # those have been counted
-            self._account(request, match.tokens if match.tier and match.is_own else lost)
-        slot, read_ahead = self._occupy(request, match)
-        return Allocation(self._backend, slot, check, self.marks_for(request), read_ahead)
+        match = self._matcher.best_with_disk(request, match, fits)
+        lost_tokens = self._matcher.lost_tokens(request, match)
+        check = check_cache(request, match, lost_tokens > 0, self._vocabulary)
+        # These two outcomes were counted when their prefix was first allocated.
+        if check.outcome not in ("read_ahead", "fellow"):
+            is_restored = match.tier and match.is_own
+            self._record_saving(request, match.tokens if is_restored else lost_tokens)
+        slot, read_ahead_tokens = self._occupy(request, match)
+        lengths = set()
+        if self.backend.memory != "full" and self.mode != "off":
+            lengths = checkpoints.lengths_for(request.prompt, self._vocabulary.ends_turn)
+        return Allocation(self.backend, slot, check, lengths, read_ahead_tokens)
 
-    def marks_for(self, request: WorkerRequest) -> set[int]:
-        """The lengths at which its sequence should have a checkpoint."""
-        if self._backend.memory == "full" or self.mode == "off":
-            return set()
-        return checkpoints.marks_in(request.prompt, self._vocabulary.ends_turn)
+    def allocate_isolated(self, cells: int) -> Allocation | None:
+        """Return a slot in a context of its own, or None if too many such contexts are open.
+
+        A seeded request needs one. Sums over shared cells round differently in another order, and
+        other requests change that order.
+        """
+        total_cells = cells + sum(backend.cells for backend in self._isolated.values())
+        if total_cells > self.num_cells or len(self._isolated) >= self.backend.sequences:
+            return None
+        slot = Slot(seq_id=0)
+        self._isolated[slot] = self.backend.isolated_context(cells)
+        return Allocation(self._isolated[slot], slot, CacheCheck("seeded"), set())
+
+    def with_lookahead(self, length: int, tokens_left: int) -> int:
+        """Return the length to reserve, which adds a few cells to `length` if they are free."""
+        return length + max(0, min(MAX_LOOKAHEAD, tokens_left, self.slot_table.free_cells) - 1)
+
+    def reserve(self, slot: Slot, length: int) -> bool:
+        """Reserve cells, evicting idle slots. Return False if running sequences hold the room."""
+        return self._pool.reserve(slot, length)
 
     def checkpoint(self, slot: Slot) -> None:
-        slot.checkpoints[len(slot.tokens)] = self._backend.save(slot.seq_id, partial=True)
-        checkpoints.thin_out(self.slot_table.slots, self._host_cache.budget_bytes)
+        slot.checkpoints[len(slot.tokens)] = self.backend.save(slot.seq_id, partial=True)
+        checkpoints.thin_out(self.slot_table.slots, self.host_cache.budget_bytes)
 
-    def release(self, slot: Slot, *, is_awaited: bool = False) -> None:
-        """`is_awaited` by other answers to its prompt, for which even a cache that is off waits."""
-        slot.is_busy, slot.reserved = False, 0
+    def free(self, slot: Slot, *, is_awaited: bool = False) -> None:
+        """Make a slot idle. Its tokens stay cached until it is evicted.
+
+        If other answers to its prompt await the slot, it stays even when the cache is off.
+        """
+        if isolated := self._isolated.pop(slot, None):
+            isolated.close()
+            return
+        slot.is_busy = False
+        slot.reserved = 0
         # A step that was aborted or failed may have left some of its tokens behind.
-        self.pool.rewind(slot, len(slot.tokens))
+        self._pool.rewind(slot, len(slot.tokens))
         self.slot_table.touch(slot)
         if not slot.tokens:
-            self.pool.free(slot)
+            self._pool.free(slot)
         elif self.mode == "off":
             if not is_awaited:
-                self._free_idle()
-        elif slot.read_ahead_from is None:
+                self._drop_idle()
+        elif not slot.is_unsent:
             slot.is_offloaded = False
-            self._unparked = [r for r in self._still_unparked() if r.key != slot.key]
-            self._unparked.append(slot)
+            others = [other for other in self._still_pending() if other.key != slot.key]
+            self._pending_offloads = [*others, slot]
 
-    @property
-    def has_unparked(self) -> bool:
-        return bool(self._unparked)
+    def offload(self, slot: Slot) -> OffloadedState:
+        """Move a preempted sequence's state out of the pool, and return it."""
+        state = self._pool.save(slot)
+        self._pool.free(slot)
+        return state
 
-    def park_latest(self) -> tuple[Slot, int] | None:
-        """The last that was released and is still to be parked, and how long that took."""
-        self._unparked = self._still_unparked()
-        while self._unparked:
-            slot = self._unparked.pop()
-            if self._offload_policy.allows_offload and self._has_place_for(slot):
+    def can_restore(self, state: OffloadedState, length: int) -> bool:
+        return self._pool.fits(PrefixMatch(state, len(state.tokens)), length)
+
+    def restore(self, state: OffloadedState, prompt_length: int, length: int) -> Slot:
+        """Return a busy slot for a preempted sequence. It is empty if the backend failed."""
+        slot = self._pool.occupy(PrefixMatch(state, len(state.tokens)), in_place=False)
+        slot.copy_identity(state)
+        slot.prompt_length = prompt_length
+        self._pool.reserve(slot, length)
+        return slot
+
+    def offload_pending(self) -> Offload | None:
+        """Copy the most recently freed slot that needs it to host memory."""
+        self._pending_offloads = self._still_pending()
+        while self._pending_offloads:
+            slot = self._pending_offloads.pop()
+            if self._offload_policy.allows_offload and self._fits_a_tier(slot):
                 started_ns = self._clock()
-                self._host_cache.put(self.pool.save(slot))
+                self.host_cache.put(self._pool.save(slot))
                 slot.is_offloaded = True
                 took_ns = self._clock() - started_ns
                 self._offload_policy.record_offload(len(slot.tokens), took_ns)
-                return slot, took_ns
+                return Offload(slot, took_ns)
         return None
 
     def drop_unsent(self, conversation: str) -> None:
-        for slot in self._idle(conversation):
-            if slot.read_ahead_from is not None:
-                self.pool.free(slot)
+        for slot in self._idle_slots(conversation):
+            if slot.is_unsent:
+                self._pool.free(slot)
 
     def forget(self, conversation: str) -> None:
-        """Once its replies have ended."""
-        for slot in self._idle(conversation):
-            self.pool.free(slot)
-        self._host_cache.forget(conversation)
-        self._unparked = self._still_unparked()
+        """Drop a conversation from every tier. Its sequences must have finished."""
+        for slot in self._idle_slots(conversation):
+            self._pool.free(slot)
+        self.host_cache.forget(conversation)
+        self._pending_offloads = self._still_pending()
 
     def clear(self) -> None:
-        self._free_idle()
-        self._host_cache.clear()
-        self._unparked.clear()
+        self._drop_idle()
+        self.host_cache.clear()
+        self._pending_offloads.clear()
 
     def usage(self) -> CacheUsage:
-        slots, host_cache = self.slot_table.slots, self._host_cache
-        cells, tokens = count_cells(slots), sum(len(r.tokens) for r in slots)
-        held_bytes = sum(self._backend.size(slot.seq_id) for slot in slots)
-        cells = min(cells, tokens)  # a prompt that is being read has reserved more than it holds
+        slots = self.slot_table.slots
+        tokens = sum(len(slot.tokens) for slot in slots)
+        # A sequence that is prefilling has reserved more cells than it holds.
+        cells = min(count_cells(slots), tokens)
+        unshared_bytes = sum(self.backend.size(slot.seq_id) for slot in slots)
+        disk = self.host_cache.disk
         return CacheUsage(
             self.mode,
             len({slot.key for slot in slots}),
             cells,
-            held_bytes * cells // (tokens or 1) + checkpoints.bytes_in(slots),
-            self.slot_table.cells,
-            host_cache.usage(),
-            host_cache.disk.usage() if host_cache.disk else None,
+            unshared_bytes * cells // (tokens or 1) + checkpoints.bytes_in(slots),
+            self.num_cells,
+            self.host_cache.usage(),
+            disk.usage() if disk else None,
             self._offload_policy.verdict,
         )
 
     def close(self) -> None:
-        """Saved conversations go to disk, the latest first, in case time runs out."""
-        if self.mode == "off" or not (disk := self._host_cache.disk):
+        """Write saved conversations to disk, the latest first in case time runs out."""
+        disk = self.host_cache.disk
+        if self.mode == "off" or not disk:
             return
-        latest: dict[str, Slot | OffloadedState] = dict(self._host_cache.states)
+        latest: dict[str, Slot | OffloadedState] = dict(self.host_cache.states)
         for slot in self.slot_table.slots:
-            self.pool.rewind(slot, len(slot.tokens))  # its last step may have been aborted
-            if slot.read_ahead_from is None and slot.tokens:
+            self._pool.rewind(slot, len(slot.tokens))  # Its last step may have been aborted.
+            if slot.tokens and not slot.is_unsent:
                 latest.pop(slot.key, None)
                 latest[slot.key] = slot
         disk.close(
-            self.pool.save(prefix) if isinstance(prefix, Slot) else prefix
+            self._pool.save(prefix) if isinstance(prefix, Slot) else prefix
             for prefix in reversed(latest.values())
             if prefix.may_persist
         )
 
     def _occupy(self, request: WorkerRequest, match: PrefixMatch) -> tuple[Slot, int]:
-        body, prefix = request.body, match.prefix
-        origin = prefix if isinstance(prefix, Slot) else None
+        """Return a busy slot with the matched tokens, and how many of them were read ahead."""
+        body = request.body
+        origin = match.prefix if isinstance(match.prefix, Slot) else None
         read_ahead_from = origin.read_ahead_from if origin else None
-        continues = prefix is not None and match.is_own and not (origin and origin.is_busy)
-        key = prefix.key if prefix and continues else body.conversation or body.id
-        # A draft leaves its conversation's sequence as it is: it may never be sent.
-        in_place = continues and (read_ahead_from is not None or not request.is_unsent)
-        slot = self.pool.occupy(match, in_place=in_place)
-        kept = len(slot.tokens)
-        reused = kept if read_ahead_from is None else min(kept, read_ahead_from)
-        slot.key, slot.conversation = key, body.conversation
-        slot.may_persist, slot.cache_salt = body.may_persist, body.cache_salt
+        key = body.conversation or body.id
+        in_place = False
+        if match.prefix and match.is_own and not (origin and origin.is_busy):
+            key = match.prefix.key
+            # An unsent message works on a copy of its chat's slot, because it may never be sent.
+            in_place = read_ahead_from is not None or not request.is_unsent
+        slot = self._pool.occupy(match, in_place=in_place)
+        cached = len(slot.tokens)
+        reused = cached if read_ahead_from is None else min(cached, read_ahead_from)
+        slot.key = key
+        slot.conversation = body.conversation
+        slot.may_persist = body.may_persist
+        slot.cache_salt = body.cache_salt
         slot.group = body.group
-        slot.read_ahead_from, slot.is_offloaded = reused if request.is_unsent else None, True
-        if kept < len(request.prompt):
-            slot.prompt_length, slot.logits = len(request.prompt), None
-        for outdated in self._idle(body.conversation):
+        slot.read_ahead_from = reused if request.is_unsent else None
+        slot.is_offloaded = True
+        if cached < len(request.prompt):
+            slot.prompt_length = len(request.prompt)
+            slot.logits = None
+        for outdated in self._idle_slots(body.conversation):
             may_await_a_tool = bool(body.tools) and body.is_in(outdated.group)
-            if outdated.read_ahead_from is not None or not (request.is_unsent or may_await_a_tool):
-                self.pool.free(outdated)
-        self.pool.reserve(slot, len(request.prompt))
-        return slot, kept - reused
+            if outdated.is_unsent or not (request.is_unsent or may_await_a_tool):
+                self._pool.free(outdated)
+        self._pool.reserve(slot, len(request.prompt))
+        return slot, cached - reused
 
-    def _account(self, request: WorkerRequest, spared_tokens: int) -> None:
-        if request.sampling_params.reuse and (spared_tokens or not request.is_unsent):
-            saved_ns = 1e6 * self._prefill_costs.prefill_ms(spared_tokens, 0, "batched")
+    def _record_saving(self, request: WorkerRequest, saved_tokens: int) -> None:
+        if request.sampling_params.reuse and (saved_tokens or not request.is_unsent):
+            saved_ns = 1e6 * self._prefill_costs.prefill_ms(saved_tokens, 0, "batched")
             self._offload_policy.record_request(len(request.prompt), saved_ns)
 
-    def _still_unparked(self) -> list[Slot]:
-        """Not those that have left, nor any whose chat has a later state in the making."""
-        busy = {slot.key for slot in self.slot_table.busy}
-        staying = (r for r in self._unparked if r in self.slot_table.slots)
-        return [r for r in staying if r.key not in busy and not r.is_offloaded]
+    def _still_pending(self) -> list[Slot]:
+        """Return the pending offloads, less evicted slots and chats that are running again."""
+        busy_keys = {slot.key for slot in self.slot_table.busy}
+        present = (slot for slot in self._pending_offloads if slot in self.slot_table.slots)
+        return [slot for slot in present if slot.key not in busy_keys and not slot.is_offloaded]
 
-    def _has_place_for(self, slot: Slot) -> bool:
-        disk = self._host_cache.disk if slot.may_persist else None
-        most = max(self._host_cache.budget_bytes, disk.budget_bytes if disk else 0)
-        return self._backend.size(slot.seq_id) <= most
+    def _fits_a_tier(self, slot: Slot) -> bool:
+        disk = self.host_cache.disk if slot.may_persist else None
+        max_bytes = max(self.host_cache.budget_bytes, disk.budget_bytes if disk else 0)
+        return self.backend.size(slot.seq_id) <= max_bytes
 
-    def _free_idle(self) -> None:
-        for slot in [r for r in self.slot_table.slots if not r.is_busy]:
-            self.pool.free(slot)
+    def _drop_idle(self) -> None:
+        for slot in [slot for slot in self.slot_table.slots if not slot.is_busy]:
+            self._pool.free(slot)
 
-    def _idle(self, conversation: str | None) -> list[Slot]:
+    def _idle_slots(self, conversation: str | None) -> list[Slot]:
         slots = self.slot_table.slots if conversation else []
-        return [r for r in slots if r.conversation == conversation and not r.is_busy]
+        return [slot for slot in slots if slot.conversation == conversation and not slot.is_busy]

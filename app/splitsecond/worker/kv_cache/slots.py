@@ -21,6 +21,10 @@ class Slot(CachedPrefix):
     # For a draft: how many of its tokens were reused, rather than read ahead.
     read_ahead_from: int | None = None
 
+    @property
+    def is_unsent(self) -> bool:
+        return self.read_ahead_from is not None
+
     def truncate(self, length: int) -> None:
         """What is computed next goes into new cells, whoever else holds the old ones."""
         super().truncate(length)

@@ -1,4 +1,8 @@
-"""Work for the loop, handed over by the threads that read commands and build prompts."""
+"""The request queue, through which other threads hand work to the decode loop.
+
+A request is expected while its prompt is built, then waiting, then admitted. It can be cancelled
+in any of these states.
+"""
 
 import threading
 from collections import deque
@@ -12,65 +16,71 @@ from splitsecond.worker.scheduler.fairness import FAIRNESS_KEYS
 
 
 @dataclass
-class _Waiting:
-    joined_ns: int
-    told: tuple[int, bool] | None = None  # its place, and whether it waits to share a prompt
+class _Wait:
+    since_ns: int
+    reported: tuple[int, bool] | None = None  # This is the last `Queued` event's content.
 
 
 class RequestQueue:
     def __init__(self, clock: Clock) -> None:
         self.is_closed = False
-        self.news = threading.Event()  # set by all that the loop should look at
+        self.changed = threading.Event()
         self.tasks: deque[Callable[[], None]] = deque()
         self._clock = clock
         self._lock = threading.Lock()
-        self._expected: dict[str, WorkerRequest] = {}  # their prompts are being built
-        self._line: dict[WorkerRequest, _Waiting] = {}
-        self._taken: dict[str, WorkerRequest] = {}
-        self._unsent: dict[str | None, WorkerRequest] = {}  # by conversation, the latest last
+        self._expected: dict[str, WorkerRequest] = {}
+        self._waiting: dict[WorkerRequest, _Wait] = {}
+        self._admitted: dict[str, WorkerRequest] = {}
+        # Each conversation has at most one unsent message, and the latest comes last.
+        self._unsent: dict[str | None, WorkerRequest] = {}
 
     @property
-    def line(self) -> list[WorkerRequest]:
+    def requests(self) -> list[WorkerRequest]:
         with self._lock:
-            return list(self._line)
+            return list(self._waiting)
 
     @property
-    def wanting_room(self) -> list[WorkerRequest]:
-        """Those that have been told to wait for it, in the shared pool."""
+    def short_of_room(self) -> list[WorkerRequest]:
+        """Return the requests that were not admitted for lack of room in the shared KV cache."""
         with self._lock:
-            told = (request for request, waiting in self._line.items() if waiting.told)
-            return [request for request in told if not (request.is_sharing or request.is_seeded)]
+            refused = (request for request, wait in self._waiting.items() if wait.reported)
+            return [request for request in refused if not (request.is_sharing or request.is_seeded)]
 
     @property
     def latest_unsent(self) -> WorkerRequest | None:
         with self._lock:
             return next(reversed(self._unsent.values()), None)
 
+    def has_group_of(self, request: WorkerRequest) -> bool:
+        """Return whether another answer to the same prompt is waiting."""
+        group = request.body.group
+        return group is not None and any(other.body.group == group for other in self.requests)
+
     def expect(self, request: WorkerRequest) -> None:
         with self._lock:
             self._expected[request.body.id] = request
 
     def add(self, request: WorkerRequest) -> None:
-        """Unless it has been cancelled since it was expected."""
+        """Enqueue an expected request, unless it has been cancelled."""
         with self._lock:
             if request.has_ended:
                 return
             del self._expected[request.body.id]
-            self._line[request] = _Waiting(self._clock())
+            self._waiting[request] = _Wait(self._clock())
             self._unsent.pop(request.body.conversation, None)
-        self.news.set()
+        self.changed.set()
 
     def add_task(self, task: Callable[[], None]) -> None:
-        """Brief work for the loop's own thread, between two steps."""
+        """Have the loop's thread run a brief task between two steps."""
         self.tasks.append(task)
-        self.news.set()
+        self.changed.set()
 
     def set_unsent(self, conversation: str, request: WorkerRequest | None) -> None:
         with self._lock:
             self._unsent.pop(conversation, None)
             if request:
                 self._unsent[conversation] = request
-        self.news.set()
+        self.changed.set()
 
     def finish_unsent(self, request: WorkerRequest) -> None:
         with self._lock:
@@ -78,41 +88,48 @@ class RequestQueue:
                 del self._unsent[request.body.conversation]
 
     def cancel(self, request_id: str) -> None:
-        """A waiting job ends here and now. A running one is flagged, for the loop to end."""
+        """End a request at once, or flag it for the scheduler to end if it has been admitted."""
         with self._lock:
-            if running := self._taken.get(request_id):
-                running.cancelled = True
+            if admitted := self._admitted.get(request_id):
+                admitted.cancelled = True
             if expected := self._expected.pop(request_id, None):
-                expected.cut_short()
-            for request in [request for request in self._line if request.body.id == request_id]:
-                request.spent("queue", self._line.pop(request).joined_ns)
+                expected.cancel_preprocessing()
+            for request in [each for each in self._waiting if each.body.id == request_id]:
+                request.spent("queue", self._waiting.pop(request).since_ns)
                 request.emit(Finished(self._clock(), "cancelled"))
-        self.news.set()
+        self.changed.set()
 
     def close(self) -> None:
         self.is_closed = True
-        self.news.set()
+        self.changed.set()
 
-    def take(self, request: WorkerRequest, since_ns: int) -> bool:
-        """Unless it has been cancelled. It waited until `since_ns`. Its party goes to the back."""
+    def pop(self, request: WorkerRequest, admitted_ns: int) -> bool:
+        """Dequeue a request and move its client to the back. Return False if it was cancelled."""
         with self._lock:
-            if waiting := self._line.pop(request, None):
-                self._taken[request.body.id] = request
-                request.spent("queue", waiting.joined_ns, since_ns)
-                for key in reversed(FAIRNESS_KEYS):
-                    for fellow in [other for other in self._line if key(other) == key(request)]:
-                        self._line[fellow] = self._line.pop(fellow)
-            return waiting is not None
+            if not (wait := self._waiting.pop(request, None)):
+                return False
+            self._admitted[request.body.id] = request
+            request.spent("queue", wait.since_ns, admitted_ns)
+            for key in reversed(FAIRNESS_KEYS):
+                for other in [each for each in self._waiting if key(each) == key(request)]:
+                    self._waiting[other] = self._waiting.pop(other)
+            return True
 
-    def hold(self, request: WorkerRequest, place: int) -> None:
+    def fail(self, request: WorkerRequest, admitted_ns: int, error: str) -> None:
+        if self.pop(request, admitted_ns):
+            self.discard(request)
+            request.emit(Finished(self._clock(), "error", error))
+
+    def report_place(self, request: WorkerRequest, place: int) -> None:
         with self._lock:
-            if (waiting := self._line.get(request)) and waiting.told != (place, request.is_sharing):
-                waiting.told = place, request.is_sharing
+            wait = self._waiting.get(request)
+            if wait and wait.reported != (place, request.is_sharing):
+                wait.reported = place, request.is_sharing
                 request.emit(Queued(self._clock(), place, request.is_sharing))
 
     def discard(self, request: WorkerRequest) -> None:
         with self._lock:
-            # One that was stopped may have been continued since, under the same id.
-            for jobs in (self._expected, self._taken):
-                if jobs.get(request.body.id) is request:
-                    del jobs[request.body.id]
+            # A stopped request may have been continued since, under the same id.
+            for requests in (self._expected, self._admitted):
+                if requests.get(request.body.id) is request:
+                    del requests[request.body.id]

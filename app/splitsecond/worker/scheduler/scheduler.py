@@ -1,182 +1,338 @@
-"""The replies under way: taking them in, finding them room, and ending each exactly once."""
+"""The scheduler, which implements continuous batching.
+
+A request waits in the queue until the KV cache has room for it, and then runs as a sequence. Each
+batch has one token for each decoding sequence, and either drafts or a chunk of prefill. When the
+cache runs out of cells, a sequence is preempted: its state is offloaded to host memory and restored
+later, so nothing is computed twice.
+
+Every sequence finishes exactly once. Time spent on one sequence is charged to the others as a wait.
+"""
 
 from collections.abc import Collection
+from dataclasses import dataclass, field
 
-from splitsecond.protocol.events import Finish, Finished, Parked, SetAside
+from splitsecond.protocol.events import Finish, Finished, Parked, Prefilled, SetAside
 from splitsecond.protocol.quantities import Clock
+from splitsecond.worker.backend import ComputeError, Logits
 from splitsecond.worker.kv_cache.cached_prefix import OffloadedState
-from splitsecond.worker.kv_cache.manager import KVCacheManager
-from splitsecond.worker.kv_cache.prefix_matcher import PrefixMatch
-from splitsecond.worker.kv_cache.slots import Slot
+from splitsecond.worker.kv_cache.manager import Allocation, KVCacheManager, Offload
 from splitsecond.worker.request import WorkerRequest
-from splitsecond.worker.scheduler.admission import Admission
-from splitsecond.worker.scheduler.fairness import (
-    FAIRNESS_KEYS,
-    FairnessKey,
-    counted,
-    preemption_victim,
-    rivals_of,
-)
+from splitsecond.worker.scheduler import fairness
+from splitsecond.worker.scheduler.batch import Batch, ScheduledTokens, StepResult
+from splitsecond.worker.scheduler.chunked_prefill import plan_step
+from splitsecond.worker.scheduler.image_prefill import ImagePrefill
 from splitsecond.worker.scheduler.queue import RequestQueue
-from splitsecond.worker.scheduler.sequence import Sequence
+from splitsecond.worker.scheduler.sequence import Sequence, SequenceConfig
+from splitsecond.worker.spec_decode.speculative_decoder import Draft, SpeculativeDecoder
+from splitsecond.worker.tuning.prefill_cost_model import PrefillCostModel
+from splitsecond.worker.tuning.threads import ThreadPolicy
 
-ROOM_TO_RESUME = 64
-CELLS_AT_ONCE = 16
+# A sequence starts, or resumes, only if the cache has room for this many tokens of its reply.
+MIN_CELLS_TO_START = 128
+MIN_CELLS_TO_RESUME = 64
 
 
+@dataclass(eq=False)
 class Scheduler:
-    def __init__(
-        self, admission: Admission, kv_cache: KVCacheManager, queue: RequestQueue, clock: Clock
-    ) -> None:
-        self.running: list[Sequence] = []  # the oldest first
-        self.may_admit = True  # whether anything has changed that a waiting job waits for
-        self._displaced: dict[Sequence, OffloadedState] = {}  # they outgrew the pool together
-        self._admission, self._kv_cache = admission, kv_cache
-        self._queue, self._clock = queue, clock
+    waiting: RequestQueue
+    kv_cache: KVCacheManager
+    spec_decoder: SpeculativeDecoder
+    image_prefill: ImagePrefill | None
+    prefill_costs: PrefillCostModel
+    threads: ThreadPolicy
+    config: SequenceConfig
+    clock: Clock
+    running: list[Sequence] = field(default_factory=list)  # The oldest comes first.
+    preempted: dict[Sequence, OffloadedState] = field(default_factory=dict)
+    # Admission is too slow for every step, so it runs only after a change that could affect it.
+    needs_admission: bool = True
+    _step: int = 0
 
-    @property
-    def awaits_first_token(self) -> bool:
-        return not all(g.output.has_emitted for g in self.running) or bool(self._queue.line)
+    def schedule(self) -> Batch | None:
+        """Admit what fits, and return the next batch if there is anything to compute."""
+        if self.needs_admission:
+            self._update_queues()
+        if not self.running:
+            return None
+        self.offload_finished()
+        if self.image_prefill and (sequence := self.image_prefill.next_sequence(self.running)):
+            return Batch([sequence], [], is_image=True)
+        return self._fill_batch()
 
-    def update(self) -> None:
-        for sequence in [*self.running, *self._displaced]:
-            if sequence.request.cancelled:
-                self.end(sequence, "cancelled")
-        self.may_admit = False
-        if self._displaced:
-            started_ns = self._clock()
-            self._resume()
-            self.charge_waiting(self._clock() - started_ns)
-        self._admit()
-        for key in FAIRNESS_KEYS:
-            while surplus := preemption_victim(self._in_the_way(key), key):
-                self._displace(surplus)
-                self._admit()
+    def update(self, batch: Batch, result: StepResult) -> None:
+        """Account for a step's time, sample from its logits, and finish the sequences that end."""
+        if batch.is_image or not result.error:
+            self._charge(result.took_ns, but=batch.sequences)
+        if result.error:
+            for sequence in batch.sequences:
+                self.finish(sequence, "error", result.error)
+            return
+        if batch.is_image:
+            self.needs_admission = True  # A request may be waiting to share this tile.
+            return
+        self._split_step_time(batch, result)
+        if result.logits is None:  # The step was aborted, so its sequences are about to end.
+            return
+        token_ns = result.took_ns / batch.num_tokens
+        finished = []
+        offset = 0
+        for scheduled in batch.scheduled:
+            started_ns = self.clock()
+            logits = result.logits[offset : offset + scheduled.entry.num_logits]
+            offset += scheduled.entry.num_logits
+            if reason := self._advance(scheduled, logits, token_ns):
+                finished.append((scheduled.sequence, reason))
+            self._charge_briefly(self.clock() - started_ns, but=scheduled.sequence)
+        # Finishing may offload a slot, which is slow, so every sequence gets its text first.
+        for sequence, reason in finished:
+            self.finish(sequence, reason)
 
-    def _in_the_way(self, key: FairnessKey) -> list[Sequence]:
-        """Of one that waits for room, and has no reply under way."""
-        served = counted((*self.running, *self._displaced), key)
-        newcomers = [request for request in self._queue.wanting_room if key(request) not in served]
-        return rivals_of(newcomers, self.running, key)
+    def finish(self, sequence: Sequence, reason: Finish, error: str | None = None) -> None:
+        request = sequence.request
+        sequence.close()
+        request.flush()
+        self.needs_admission = True
+        if self.preempted.pop(sequence, None) is None:
+            self.running.remove(sequence)
+            self.kv_cache.free(sequence.slot, is_awaited=self.waiting.has_group_of(request))
+        if sequence.output.has_emitted:
+            # A request that waits for room would evict this slot, so offloading cannot be put off.
+            offload = self.offload_finished(is_urgent=bool(self.waiting.short_of_room))
+            if offload and offload.slot is sequence.slot:
+                request.emit(Parked(self.clock(), offload.took_ns))
+        self.waiting.discard(request)
+        request.emit(Finished(self.clock(), reason, error or sequence.error, fault=sequence.fault))
 
-    def _may_start(self, request: WorkerRequest) -> bool:
-        """Those set aside go first, unless their parties all have a share and its own has none."""
-        if request.is_seeded or not self._displaced:
-            return True
-        for key in FAIRNESS_KEYS:
-            served = counted(self.running, key).keys()
-            if counted(self._displaced, key).keys() <= served and key(request) not in served:
-                return True
-        return False
+    def offload_finished(self, *, is_urgent: bool = False) -> Offload | None:
+        """Copy one finished chat to host memory, unless that would delay a first token."""
+        if not self.kv_cache.has_pending_offloads:
+            return None
+        all_have_emitted = all(sequence.output.has_emitted for sequence in self.running)
+        if not is_urgent and (self.waiting.requests or not all_have_emitted):
+            return None
+        for sequence in self.running:
+            sequence.stalls.note("evicting")
+        self.flush_events()
+        if offload := self.kv_cache.offload_pending():
+            self._charge_briefly(offload.took_ns)
+        return offload
 
-    def _may_resume(self, request: WorkerRequest) -> bool:
-        return not any(key(request) in counted(self._in_the_way(key), key) for key in FAIRNESS_KEYS)
+    def forget(self, conversation: str) -> None:
+        for sequence in [*self.running, *self.preempted]:
+            if sequence.request.body.conversation == conversation:
+                self.finish(sequence, "cancelled")
+        self.kv_cache.forget(conversation)
 
-    def _admit(self) -> None:
-        started_ns = self._clock()
-        for sequence in self._admission.starts(self.running, self._may_start):
-            self.running.append(sequence)
-            logits = sequence.slot.logits  # if the whole prompt was there already
-            finish = None if logits is None else sequence.sample_first(logits)
-            self.charge(self._clock() - started_ns, but=[sequence])
-            if finish:
-                self.end(sequence, finish)
-            started_ns = self._clock()
-
-    def flush(self, but: Collection[Sequence] = ()) -> None:
-        """Send what is held for merging, before work that it must not wait through."""
+    def flush_events(self, but: Collection[Sequence] = ()) -> None:
+        """Send batched events now, so that they do not wait through slow work."""
         for sequence in self.running:
             if sequence not in but:
                 sequence.request.flush()
 
-    def charge(self, took_ns: int, but: list[Sequence]) -> None:
-        """All the others have waited this long."""
-        for sequence in (*self.running, *self._displaced):
+    # Admission and preemption.
+
+    def _update_queues(self) -> None:
+        if self.waiting.requests:  # Admitting one may mean reading its state from disk.
+            self.flush_events()
+        for sequence in [*self.running, *self.preempted]:
+            if sequence.request.cancelled:
+                self.finish(sequence, "cancelled")
+        self.needs_admission = False
+        if self.preempted:
+            started_ns = self.clock()
+            self._resume()
+            self._charge_briefly(self.clock() - started_ns)
+        self._admit()
+        # A client or user with nothing running takes room from one that has several sequences.
+        for key in fairness.FAIRNESS_KEYS:
+            while victim := fairness.preemption_victim(self._preemption_candidates(key), key):
+                self._preempt(victim)
+                self._admit()
+
+    def _admit(self) -> None:
+        """Start each waiting request that fits, and report their places in line to the rest."""
+        blocked: list[WorkerRequest] = []
+        place = 0
+        uncharged_since_ns = self.clock()
+        for request in fairness.in_turn(self.waiting.requests, self.running):
+            may_start = fairness.may_start(request, blocked, self.running, self.preempted)
+            started_ns = self.clock()
+            try:
+                allocation = self._allocate(request) if may_start else None
+            except ComputeError as error:
+                self.waiting.fail(request, started_ns, error.explained)
+                continue
+            if allocation is None:
+                if not request.is_sharing:
+                    blocked.append(request)
+                place += 1
+                self.waiting.report_place(request, place)
+                continue
+            for other in blocked:
+                other.times_overtaken += 1
+            if not self.waiting.pop(request, started_ns):
+                self.kv_cache.free(allocation.slot, is_awaited=self.waiting.has_group_of(request))
+                continue
+            sequence = self._start(request, allocation, started_ns)
+            logits = sequence.slot.logits  # These exist if the whole prompt was cached.
+            reason = None if logits is None else sequence.sample_first(logits)
+            self._charge(self.clock() - uncharged_since_ns, but=[sequence])
+            if reason:
+                self.finish(sequence, reason)
+            uncharged_since_ns = self.clock()
+
+    def _allocate(self, request: WorkerRequest) -> Allocation | None:
+        """Return a slot for the request, or None if it must wait for room or a shared prefix."""
+        context = self.config.model.context
+        max_tokens = request.sampling_params.max_tokens or context
+        if request.is_seeded:
+            return self.kv_cache.allocate_isolated(min(len(request.prompt) + max_tokens, context))
+        if not self.kv_cache.can_run_more:
+            request.is_sharing = False
+            return None
+        reply_cells = min(max_tokens, MIN_CELLS_TO_START, self.kv_cache.num_cells // 8)
+        length = min(len(request.prompt) + reply_cells, context)
+        match = self.kv_cache.match_prefix(request, length)
+        for sequence in self.running:
+            if sequence.is_worth_awaiting(request, match.tokens):
+                request.is_sharing = True
+                sequence.share_prefix_with(request.prompt)
+                return None
+        request.is_sharing = False
+        return self.kv_cache.allocate(request, match, length)
+
+    def _start(self, request: WorkerRequest, allocation: Allocation, started_ns: int) -> Sequence:
+        interval_ns = self.config.report_interval_ns
+        request.batcher.slow_down(interval_ns, is_from_page=request.body.is_from_page)
+        if interval_ns and request.body.is_from_page:
+            self.threads.make_way()
+        proposers = self.spec_decoder.proposers_for(request.sampling_params)
+        sequence = Sequence(request, allocation, self.config, proposers)
+        request.spent("cache", started_ns)
+        sequence.report_start(allocation)
+        self.running.append(sequence)
+        return sequence
+
+    def _preemption_candidates(self, key: fairness.FairnessKey) -> list[Sequence]:
+        waiting = self.waiting.short_of_room
+        return fairness.preemption_candidates(waiting, self.running, self.preempted, key)
+
+    def _preempt(self, sequence: Sequence) -> None:
+        started_ns = self.clock()
+        self.flush_events()
+        self.running.remove(sequence)
+        self.preempted[sequence] = self.kv_cache.offload(sequence.slot)
+        sequence.stalls.note("displaced")
+        sequence.request.emit(SetAside(self.clock()))
+        self._charge_briefly(self.clock() - started_ns)
+
+    def _resume(self) -> None:
+        for sequence, state in reversed(list(self.preempted.items())):
+            waiting = self.waiting.short_of_room
+            if not fairness.may_resume(sequence.request, waiting, self.running, self.preempted):
+                continue
+            length = len(sequence.tokens)
+            reply_cells = min(sequence.tokens_left, MIN_CELLS_TO_RESUME)
+            if not self.kv_cache.can_restore(state, length + reply_cells):
+                return
+            self.flush_events()
+            del self.preempted[sequence]
+            self.running.append(sequence)
+            sequence.slot = self.kv_cache.restore(state, len(sequence.request.prompt), length)
+            if sequence.num_computed_tokens < len(state.tokens):
+                self.finish(sequence, "error", "The engine could not take this reply up again.")
+
+    # Filling a batch.
+
+    def _fill_batch(self) -> Batch | None:
+        ready = [sequence for sequence in self.running if not sequence.is_at_tile]
+        # A seeded sequence has a context of its own, and the contexts take turns.
+        backend = min(ready, key=lambda sequence: sequence.last_step).backend
+        ready = [sequence for sequence in ready if sequence.backend is backend]
+        self._step += 1
+        for sequence in ready:
+            sequence.last_step = self._step
+            if sequence in self.running:  # An older sequence may just have preempted it.
+                self._reserve_cells(sequence)
+        ready = [sequence for sequence in ready if sequence in self.running]
+        counts = plan_step([sequence.demand() for sequence in ready], self.prefill_costs.token_ns)
+        is_decode_only = not any(sequence.is_prefilling for sequence in ready)
+        scheduled = []
+        num_tokens = sum(counts)
+        for sequence, count in zip(ready, counts, strict=True):
+            sequence.steps_skipped = 0 if count else sequence.steps_skipped + 1
+            if count:
+                draft = self._propose(sequence, num_tokens) if is_decode_only else None
+                num_tokens += len(draft.tokens) if draft else 0
+                entry = sequence.batch_entry(count, draft)
+                scheduled.append(ScheduledTokens(sequence, entry, sequence.is_prefilling, draft))
+        sequences = [each.sequence for each in scheduled]
+        return Batch(sequences, scheduled, num_tokens) if scheduled else None
+
+    def _reserve_cells(self, sequence: Sequence) -> None:
+        """Reserve cells for the sequence's tokens, preempting others or itself if need be."""
+        if sequence.request.is_seeded or len(sequence.tokens) <= sequence.slot.reserved:
+            return
+        num_slots = self.kv_cache.num_slots
+        length = self.kv_cache.with_lookahead(len(sequence.tokens), sequence.tokens_left)
+        while not self.kv_cache.reserve(sequence.slot, length):
+            victim = fairness.preemption_victim(self.running, None) or sequence
+            self._preempt(victim)
+            if victim is sequence:
+                return
+        if self.kv_cache.num_slots < num_slots:
+            sequence.stalls.note("evicting")
+
+    def _propose(self, sequence: Sequence, step_size: int) -> Draft | None:
+        # The first text is never drafted, because that would delay it.
+        if not (sequence.proposers and sequence.output.has_emitted):
+            return None
+        max_length = sequence.tokens_left - 1
+        draft = self.spec_decoder.draft(sequence.proposers, sequence.tokens, max_length, step_size)
+        if draft is None:
+            return None
+        length = len(sequence.tokens) + len(draft.tokens)
+        has_room = length <= sequence.slot.reserved or self.kv_cache.reserve(sequence.slot, length)
+        return draft if has_room else None
+
+    # Applying a step's result.
+
+    def _advance(
+        self, scheduled: ScheduledTokens, logits: list[Logits], token_ns: float
+    ) -> Finish | None:
+        sequence, entry, is_prefill, draft = scheduled
+        if not is_prefill:
+            return sequence.sample_next(entry, logits, draft, token_ns)
+        sequence.record_prefill(entry, logits)
+        reason = sequence.sample_first(logits[0]) if logits else None
+        if sequence.needs_checkpoint:
+            started_ns = self.clock()
+            self.kv_cache.checkpoint(sequence.slot)
+            if not logits:
+                sequence.request.spent("cache", started_ns)
+        return reason
+
+    def _split_step_time(self, batch: Batch, result: StepResult) -> None:
+        """Split a step's time among its sequences by token count."""
+        for sequence, entry, is_prefill, _ in batch.scheduled:
+            own_ns = result.took_ns * len(entry.tokens) // batch.num_tokens
+            if len(batch.scheduled) > 1:
+                sequence.add_wait(result.took_ns - own_ns)
+            if not is_prefill:
+                continue
+            if result.logits is None:
+                sequence.request.spent("prefill", result.ended_ns - own_ns, result.ended_ns)
+            else:
+                sequence.report_progress(Prefilled(result.ended_ns, len(entry.tokens), own_ns))
+            self.needs_admission = True  # A request may be waiting to share this prefix.
+
+    def _charge(self, took_ns: int, but: list[Sequence]) -> None:
+        for sequence in (*self.running, *self.preempted):
             if sequence not in but:
                 sequence.add_wait(took_ns)
 
-    def charge_waiting(self, took_ns: int, but: Sequence | None = None) -> None:
-        """The same for a moment that is too short to stall a reply that is being written."""
-        for sequence in (*self.running, *self._displaced):
+    def _charge_briefly(self, took_ns: int, but: Sequence | None = None) -> None:
+        """Charge a wait that delays a first token, but is too short to count as a stall."""
+        for sequence in (*self.running, *self.preempted):
             if sequence is not but and not sequence.output.has_emitted:
                 sequence.add_wait(took_ns)
-
-    def find_room(self, sequence: Sequence, length: int) -> None:
-        """Others may have to make way for it, or it for them."""
-        kv_cache, slot = self._kv_cache, sequence.slot
-        if sequence.request.is_seeded or length <= slot.reserved:
-            return
-        slots = len(kv_cache.slot_table.slots)
-        # Counting cells is dear for each token, so free ones are set aside a few at a time.
-        length += max(
-            0, min(CELLS_AT_ONCE, sequence.tokens_left, kv_cache.slot_table.free_cells) - 1
-        )
-        while not kv_cache.pool.reserve(slot, length):
-            self._displace(leaving := preemption_victim(self.running, None) or sequence)
-            if leaving is sequence:
-                return
-        if len(kv_cache.slot_table.slots) < slots:
-            sequence.stalls.note("evicting")
-
-    def end(self, sequence: Sequence, finish: Finish, error: str | None = None) -> None:
-        request, slot = sequence.request, sequence.slot
-        sequence.close()
-        request.flush()
-        self.may_admit = True
-        if self._displaced.pop(sequence, None) is None:
-            self.running.remove(sequence)
-            self._admission.give_back(request, sequence.backend, slot)
-        # Whoever waits for its room would evict it, so then it is now or never.
-        is_urgent = bool(self._queue.wanting_room)
-        parked = self.park(is_urgent=is_urgent) if sequence.output.has_emitted else None
-        if parked and parked[0] is slot:
-            request.emit(Parked(self._clock(), parked[1]))
-        self._queue.discard(request)
-        request.emit(Finished(self._clock(), finish, error or sequence.error, fault=sequence.fault))
-
-    def park(self, *, is_urgent: bool = False) -> tuple[Slot, int] | None:
-        """One conversation, unless that would be on somebody's way to a first token."""
-        if not self._kv_cache.has_unparked or (self.awaits_first_token and not is_urgent):
-            return None
-        for sequence in self.running:
-            sequence.stalls.note("evicting")
-        self.flush()
-        if parked := self._kv_cache.park_latest():
-            self.charge_waiting(parked[1])
-        return parked
-
-    def forget(self, conversation: str) -> None:
-        for sequence in [*self.running, *self._displaced]:
-            if sequence.request.body.conversation == conversation:
-                self.end(sequence, "cancelled")
-        self._kv_cache.forget(conversation)
-
-    def _displace(self, sequence: Sequence) -> None:
-        started_ns = self._clock()
-        self.flush()
-        self.running.remove(sequence)
-        self._displaced[sequence] = self._kv_cache.pool.save(sequence.slot)
-        self._kv_cache.pool.free(sequence.slot)
-        sequence.stalls.note("displaced")
-        sequence.request.emit(SetAside(self._clock()))
-        self.charge_waiting(self._clock() - started_ns)
-
-    def _resume(self) -> None:
-        pool = self._kv_cache.pool
-        for sequence, offloaded in reversed(list(self._displaced.items())):
-            if not self._may_resume(sequence.request):
-                continue
-            match = PrefixMatch(offloaded, len(offloaded.tokens))
-            if not pool.fits(
-                match, len(sequence.tokens) + min(sequence.tokens_left, ROOM_TO_RESUME)
-            ):
-                return
-            self.flush()
-            del self._displaced[sequence]
-            self.running.append(sequence)
-            sequence.slot = slot = pool.occupy(match, in_place=False)
-            slot.copy_identity(offloaded)
-            slot.prompt_length = len(sequence.request.prompt)
-            pool.reserve(slot, len(sequence.tokens))
-            if len(slot.tokens) < match.tokens:
-                self.end(sequence, "error", "The engine could not take this reply up again.")
