@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from splitsecond.protocol.events import Queued
 from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK
+from splitsecond.worker.backend import ComputeError
 from splitsecond.worker.scheduler.chunked_prefill import PIECE_NS, TILE, TokenDemand, plan_step
 from splitsecond.worker.tuning.calibration import CHUNK_SIZES
 from tests.support.events import MS
@@ -180,3 +181,17 @@ def test_with_the_cache_off_answers_still_share_a_prompt_whose_first_ends_at_onc
     replies = [worker.submit("x" * 30, group="g", max_tokens=1) for _ in range(3)]
     worker.settle()
     assert ([reply.computed_tokens for reply in replies], worker.held) == ([31, 0, 0], [])
+
+
+def test_waiting_through_another_requests_failed_step_counts_as_shared():
+    def fail():
+        worker.clock.advance(500)
+        raise ComputeError("out of memory")
+
+    worker = ScriptedWorker(context=1000)
+    failed = worker.submit("a" * 20, conversation="a")
+    waiting = worker.submit("b" * 40, conversation="b")
+    worker.at_step(1, fail)
+    worker.settle()
+    assert failed.finished.error
+    assert (waiting.phases_ms["shared"], waiting.phases_ms["other"]) == (500, 0)

@@ -61,8 +61,7 @@ class Scheduler:
 
     def update(self, batch: Batch, result: StepResult) -> None:
         """Account for a step's time, sample from its logits, and finish the sequences that end."""
-        if batch.is_image or not result.error:
-            self._charge(result.took_ns, but=batch.sequences)
+        self._charge(result.took_ns, but=batch.sequences)
         if result.error:
             for sequence in batch.sequences:
                 self.finish(sequence, "error", result.error)
