@@ -12,6 +12,7 @@ from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.worker.backend import BatchEntry
+from splitsecond.worker.builder import LoadedModel, Worker, build_worker
 from splitsecond.worker.kv_cache.host_cache import HostCache
 from splitsecond.worker.prompt.chat_template import ChatTemplate
 from splitsecond.worker.prompt.option_resolver import OptionResolver
@@ -21,7 +22,6 @@ from splitsecond.worker.service import serve
 from splitsecond.worker.spec_decode.step_costs import SIZES, StepCosts
 from splitsecond.worker.tuning.prefill_cost_model import PrefillCostModel
 from splitsecond.worker.tuning.threads import ThreadCounts
-from splitsecond.worker.wiring import Loaded, Worker, wire
 
 CELLS = 8192
 STEP_S = 0.0003
@@ -50,7 +50,7 @@ class ScriptedModel:
 def build(submit_work: SubmitWork, clock: Clock) -> Worker:
     vocabulary = ByteVocabulary()
     template = ChatTemplate("{% for m in messages %}{{ m.content }}<end>{% endfor %}", "", "")
-    loaded = Loaded(
+    loaded = LoadedModel(
         ModelInfo("Scripted", "none", "none", "CPU", 1, False, CELLS),
         ScriptedBackend(Script(REPLY, _take_step), CELLS, 8),
         vocabulary,
@@ -63,7 +63,7 @@ def build(submit_work: SubmitWork, clock: Clock) -> Worker:
     option_resolver = OptionResolver(
         SamplingParams(), SamplingParams(prefill="batched", prefill_chunk=128), "on"
     )
-    return wire(loaded, option_resolver, HostCache(10**7), print, submit_work, clock)
+    return build_worker(loaded, option_resolver, HostCache(10**7), print, submit_work, clock)
 
 
 if __name__ == "__main__":

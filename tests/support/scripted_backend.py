@@ -7,6 +7,7 @@ from unittest.mock import Mock
 from harness.backend import Script, ScriptedBackend, ScriptedProjector
 from harness.vocabulary import ByteVocabulary
 from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.worker.builder import LoadedModel, build_worker
 from splitsecond.worker.kv_cache.disk_cache import DiskCache
 from splitsecond.worker.kv_cache.host_cache import HostCache
 from splitsecond.worker.prompt.chat_template import ChatTemplate
@@ -16,7 +17,6 @@ from splitsecond.worker.prompt.prompt_builder import PromptBuilder
 from splitsecond.worker.spec_decode.step_costs import SIZES, StepCosts
 from splitsecond.worker.tuning.prefill_cost_model import PrefillCostModel
 from splitsecond.worker.tuning.threads import ThreadCounts
-from splitsecond.worker.wiring import Loaded, wire
 from tests.support.events import MODEL, MS, ManualClock
 from tests.support.stepped import SteppedWorker
 
@@ -59,7 +59,7 @@ class ScriptedWorker(SteppedWorker):
         usual = ThreadCounts(MODEL.threads, MODEL.threads)
         self.threads = SimpleNamespace(usual=usual, for_step=usual.for_step, make_way=Mock())
         self.vocabulary = vocabulary = vocabulary or ByteVocabulary()
-        loaded = Loaded(
+        loaded = LoadedModel(
             dataclasses.replace(MODEL, context=context),
             self.backend,
             vocabulary,
@@ -77,7 +77,9 @@ class ScriptedWorker(SteppedWorker):
             cache,
         )
         host_cache = HostCache(host_bytes, folder and DiskCache(folder, key, disk_bytes))
-        parts = wire(loaded, option_resolver, host_cache, self.log.append, self._submit_work, clock)
+        parts = build_worker(
+            loaded, option_resolver, host_cache, self.log.append, self._submit_work, clock
+        )
         super().__init__(parts, clock)
 
     @property

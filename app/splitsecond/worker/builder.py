@@ -1,9 +1,13 @@
-"""Loads a model, measures it once, and builds a worker around it each time that it wakes."""
+"""Loading a model, measuring it once, and building a worker around it each time it wakes.
+
+`build_worker` takes any backend, so tests and benchmarks call it with a scripted one.
+"""
 
 import gc
 import threading
 import time
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -17,27 +21,68 @@ from splitsecond.protocol.request import Message, Request
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Loading
 from splitsecond.settings import CacheSettings
-from splitsecond.worker.backend import Backend, Vocabulary
+from splitsecond.worker.backend import Backend, Projector, Vocabulary
+from splitsecond.worker.input_processor import InputProcessor
 from splitsecond.worker.kv_cache.disk_cache import DiskCache, engine_key
 from splitsecond.worker.kv_cache.host_cache import HostCache
+from splitsecond.worker.kv_cache.manager import KVCacheManager
+from splitsecond.worker.kv_cache.offload_policy import OffloadPolicy
 from splitsecond.worker.llama.header import read_header
 from splitsecond.worker.llama.model import ENGINE
 from splitsecond.worker.llama.projector import LlamaProjector
 from splitsecond.worker.llama.sampling import sampling_defaults
 from splitsecond.worker.loading.inspection import MB, template_of
 from splitsecond.worker.loading.weights import Weights, load_draft, load_weights
+from splitsecond.worker.loop import DecodeLoop
 from splitsecond.worker.output.event_batcher import report_interval_ns
+from splitsecond.worker.output.partial_calls import PartialCalls
+from splitsecond.worker.prompt.images import ImageCache
 from splitsecond.worker.prompt.option_resolver import OptionResolver
 from splitsecond.worker.prompt.preprocess_pool import SubmitWork, at_once
+from splitsecond.worker.prompt.preprocessor import Preprocessor
 from splitsecond.worker.prompt.prompt_builder import PromptBuilder
 from splitsecond.worker.prompt.sandboxed_template import ConfinedTemplate, Renderer
-from splitsecond.worker.spec_decode.draft_model_proposer import DraftModel
+from splitsecond.worker.prompt.unsent_prompts import UnsentPrompts
+from splitsecond.worker.scheduler.image_prefill import ImagePrefill
+from splitsecond.worker.scheduler.queue import RequestQueue
+from splitsecond.worker.scheduler.read_ahead import ReadAheadRunner
+from splitsecond.worker.scheduler.scheduler import Scheduler
+from splitsecond.worker.scheduler.sequence import SequenceConfig
+from splitsecond.worker.spec_decode.draft_model_proposer import DraftModel, DraftModelProposer
+from splitsecond.worker.spec_decode.ngram_proposer import NgramProposer
+from splitsecond.worker.spec_decode.speculative_decoder import Proposer, SpeculativeDecoder
+from splitsecond.worker.spec_decode.step_costs import StepCosts
+from splitsecond.worker.structured.compiler import GrammarCompiler
 from splitsecond.worker.tuning import cpus
 from splitsecond.worker.tuning.calibration import Calibration
+from splitsecond.worker.tuning.prefill_cost_model import PrefillCostModel
 from splitsecond.worker.tuning.threads import ThreadCounts, ThreadPolicy, YieldingThreads
-from splitsecond.worker.wiring import Loaded, Worker, wire
 
-MAX_HOST_BYTES, HOST_SHARE_OF_MEMORY = 2000 * MB, 1 / 8
+MAX_HOST_BYTES = 2000 * MB
+HOST_SHARE_OF_MEMORY = 1 / 8
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    """A model that is ready to run, with its measured costs."""
+
+    info: ModelInfo
+    backend: Backend
+    vocabulary: Vocabulary
+    prompts: PromptBuilder
+    threads: ThreadPolicy
+    prefill_costs: PrefillCostModel
+    step_costs: StepCosts
+    cpu_clock: Clock
+    report_interval_ns: int = 0
+    draft_model: DraftModel | None = None
+    projector: Projector | None = None
+
+
+@dataclass(frozen=True)
+class Worker:
+    input_processor: InputProcessor
+    loop: DecodeLoop
 
 
 class WorkerBuilder:
@@ -63,7 +108,7 @@ class WorkerBuilder:
         loaded = replace(self._loaded, backend=self._contexts[0], draft_model=self._draft_model())
         _rehearse(loaded, self._option_resolver, self._clock)
         host_cache = _host_cache(self._settings.cache, self._key)
-        return wire(
+        return build_worker(
             loaded, self._option_resolver, host_cache, self._log, self._submit_work, self._clock
         )
 
@@ -89,6 +134,62 @@ class WorkerBuilder:
         self._report(Logged(line))
 
 
+def build_worker(
+    loaded: LoadedModel,
+    option_resolver: OptionResolver,
+    host_cache: HostCache,
+    log: Callable[[str], None],
+    submit_work: SubmitWork,
+    clock: Clock,
+) -> Worker:
+    loop = _decode_loop(loaded, host_cache, OffloadPolicy(option_resolver.cache, log), clock)
+    call_format = loaded.prompts.adapter.call_format
+    preprocessor = Preprocessor(
+        loaded.prompts,
+        loaded.vocabulary,
+        GrammarCompiler(loaded.vocabulary, call_format),
+        PartialCalls(call_format),
+        ImageCache(loaded.projector) if loaded.projector else None,
+        option_resolver,
+        loaded.info.context,
+        clock,
+    )
+    unsent = UnsentPrompts(preprocessor, loop)
+    input_processor = InputProcessor(
+        loaded.info, preprocessor, loop, loaded.draft_model, submit_work, clock, unsent
+    )
+    return Worker(input_processor, loop)
+
+
+def _decode_loop(
+    loaded: LoadedModel, host_cache: HostCache, offload_policy: OffloadPolicy, clock: Clock
+) -> DecodeLoop:
+    threads = loaded.threads
+    costs = loaded.prefill_costs
+    queue = RequestQueue(clock)
+    kv_cache = KVCacheManager(
+        loaded.backend, loaded.vocabulary, host_cache, offload_policy, costs, clock
+    )
+    spec_decoder = SpeculativeDecoder(_proposer_factories(loaded), loaded.step_costs, clock)
+    images = ImagePrefill(queue, threads, clock) if loaded.projector else None
+    config = SequenceConfig(
+        loaded.info, loaded.vocabulary, loaded.cpu_clock, loaded.report_interval_ns
+    )
+    scheduler = Scheduler(queue, kv_cache, spec_decoder, images, costs, threads, config, clock)
+    read_ahead = ReadAheadRunner(config, kv_cache, queue, threads, costs)
+    return DecodeLoop(
+        scheduler, queue, kv_cache, images, read_ahead, threads, costs, loaded.step_costs, clock
+    )
+
+
+def _proposer_factories(loaded: LoadedModel) -> list[Callable[[], Proposer]]:
+    if loaded.backend.memory == "recurrent":  # Its state cannot drop a rejected draft.
+        return []
+    if model := loaded.draft_model:
+        return [NgramProposer, lambda: DraftModelProposer(model)]
+    return [NgramProposer]
+
+
 def _prompts(
     launch: Launch, renderer: Renderer, source: str, vocabulary: Vocabulary
 ) -> PromptBuilder:
@@ -104,7 +205,7 @@ def _prompts(
 
 def _measured(
     launch: Launch, weights: Weights, prompts: PromptBuilder, report: Reporter, clock: Clock
-) -> tuple[Loaded, SamplingParams]:
+) -> tuple[LoadedModel, SamplingParams]:
     """With its first context, and the options that suit it."""
     settings, model, vocabulary = launch.settings, weights.model, weights.vocabulary
     backend = weights.new_context()
@@ -137,7 +238,7 @@ def _measured(
         kv_cache=weights.kv_cache and weights.kv_cache.upper(),
         flash_attention=model.has_flash_attention if weights.kv_cache else None,
     )
-    loaded = Loaded(
+    loaded = LoadedModel(
         info,
         backend,
         vocabulary,
@@ -179,9 +280,9 @@ def _host_cache(settings: CacheSettings, key: str) -> HostCache:
     return HostCache(usual if settings.memory_mb is None else settings.memory_mb * MB, disk)
 
 
-def _rehearse(loaded: Loaded, option_resolver: OptionResolver, clock: Clock) -> None:
+def _rehearse(loaded: LoadedModel, option_resolver: OptionResolver, clock: Clock) -> None:
     """Run the code that the first reply will need, with nobody listening."""
-    worker = wire(loaded, option_resolver, HostCache(0), print, at_once, clock)
+    worker = build_worker(loaded, option_resolver, HostCache(0), print, at_once, clock)
     loaded.prompts.render([Message("user", "Hi")])
     request = Request("", None, (), SamplingParams(max_tokens=2), raw="Hi")
     worker.input_processor.handle(Submit(request, clock()), lambda _report: None)

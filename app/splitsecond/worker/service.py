@@ -16,9 +16,9 @@ from splitsecond.child.wire import Asleep, Decoder, Launch, Sleep, Wake, decode_
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.status import Ready
 from splitsecond.suspension import running_clock
+from splitsecond.worker.builder import Worker
 from splitsecond.worker.output.timestamps import on_running_clock
 from splitsecond.worker.prompt.preprocess_pool import PreprocessPool, SubmitWork, Work
-from splitsecond.worker.wiring import Worker
 
 
 class Warm(Protocol):
