@@ -8,9 +8,9 @@ import pytest
 from splitsecond.metrics.figures import figures_of_round
 from splitsecond.suspension import RunningClock
 from splitsecond.timeline.consistency import first_contradiction
+from splitsecond.worker.builder import build_worker
 from splitsecond.worker.output.timestamps import on_running_clock
 from splitsecond.worker.tuning import cpus
-from splitsecond.worker.wiring import wire
 from tests.support import scripted_backend
 from tests.support.events import ManualClock
 from tests.support.scripted_backend import ScriptedWorker
@@ -22,13 +22,13 @@ class SuspendableWorker(ScriptedWorker):
     """It is put together as `worker/service.py` does it."""
 
     def __init__(self):
-        def wire_on_running_clock(*parts):
+        def build_on_running_clock(*parts):
             *others, system = parts
             self.running = RunningClock(system, lambda: system() - self.stolen_ns)
-            return wire(*others, self.running)
+            return build_worker(*others, self.running)
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(scripted_backend, "wire", wire_on_running_clock)
+            patch.setattr(scripted_backend, "build_worker", build_on_running_clock)
             super().__init__(context=400, chunk=32)
         self.script.reply = b"ten bytes."
 
