@@ -34,7 +34,7 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Seen:
-    """In place of logits: the tokens that they would follow from."""
+    """A stand-in for logits, which holds the tokens that they would follow from."""
 
     tokens: list[int]
 
@@ -45,11 +45,11 @@ class Seen:
 @dataclass
 class Script:
     reply: bytes = b"ok"
-    # Is given each step's spans, and a function that says whether to abort. Says if it finished.
+    # This gets each step's entries and an abort check, and returns whether the step finished.
     take_step: Callable[[Sequence[BatchEntry], Callable[[], bool]], bool] = (
         lambda _entries, _abort: True
     )
-    # The same for the encoding of each tile. Reading one afterwards is a step.
+    # This does the same for encoding a tile. Decoding the tile afterwards is a step.
     take_encode: Callable[[Tile, Callable[[], bool]], bool] = lambda _tile, _abort: True
     take_sample: Callable[[], None] = lambda: None
     take_save: Callable[[], None] = lambda: None

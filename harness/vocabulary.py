@@ -1,4 +1,4 @@
-"""A vocabulary for scripted backends: each byte is a token, and there are three markers."""
+"""A vocabulary for scripted backends: a token for each byte, and three special tokens."""
 
 from splitsecond.worker.backend import SpecialToken
 
@@ -18,7 +18,7 @@ class ByteVocabulary:
         }
 
     def tokenize(self, text: str) -> list[int]:
-        # As in llama.cpp, a marker that is not a control token matches even in plain text.
+        # As in llama.cpp, a special token that is not a control token matches in plain text.
         return [THINK if b == 255 else b for b in text.encode().replace(b"<think>", b"\xff")]
 
     def piece(self, token: int) -> bytes:

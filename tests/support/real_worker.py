@@ -24,16 +24,17 @@ class RealWorker(SteppedWorker):
         super().__init__(builder.open(), clock)
         self.vocabulary = self.parts.input_processor.preprocessor.vocabulary
         self.backend = self.loop.kv_cache.backend
-        self.prompt = []  # of the last reply to start,
-        self.logits = []  # and the row that each of its tokens was picked from
+        # These are the last reply's prompt, and the logits that each of its tokens came from.
+        self.prompt = []
+        self.logits = []
         self.backend.sampler = self._watched(self.backend.sampler)
 
     def submit(self, *said, **choices):
-        """A new conversation, unless told."""
+        """Start a new conversation, unless one is given."""
         return super().submit(*said, **{"conversation": secrets.token_hex()} | choices)
 
     def with_free_drafts(self):
-        """Then one is tried whenever there is one, whatever this machine's speed."""
+        """Make every draft worth verifying, whatever this machine's speed."""
         free = StepCosts(dict.fromkeys(SIZES, 10**12))
         vars(self.loop.step_costs).update(vars(free), observe=lambda _size, _ns: None)
         return self

@@ -50,11 +50,11 @@ class ScriptedWorker(SteppedWorker):
             take_save=lambda: clock.advance(SAVE_MS),
         )
         self.backend = ScriptedBackend(self.script, context, sequences, memory)
-        self.steps = []  # each a list of spans
+        self.steps = []  # Each is a list of batch entries.
         self.log = []
         self.during_step = lambda: None
         self.during_encoding = lambda: None
-        self.stolen_ns = 0  # time in which the process did not run
+        self.stolen_ns = 0  # The process did not run for this long.
         self.submit_work = at_once
         usual = ThreadCounts(MODEL.threads, MODEL.threads)
         self.threads = SimpleNamespace(usual=usual, for_step=usual.for_step, make_way=Mock())
@@ -84,12 +84,12 @@ class ScriptedWorker(SteppedWorker):
 
     @property
     def held(self):
-        """What each sequence that is in use holds, with a full stop for a marker."""
+        """Return the text of each sequence in use, with a full stop for a special token."""
         tokens = map(self.backend.tokens, range(self.backend.sequences))
         return ["".join(chr(t) if 0 <= t < 256 else "." for t in held) for held in tokens if held]
 
     def at_step(self, number, action):
-        """Counted from now."""
+        """Run the action during a later step, counted from now."""
         number += len(self.steps)
         self.during_step = lambda: len(self.steps) == number and action()
 

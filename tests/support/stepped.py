@@ -22,7 +22,7 @@ _OF_REQUEST = (
 
 
 class SteppedWorker:
-    """Messages are text for the user's, or a `Message`'s fields."""
+    """A message is given as the user's text, or as a `Message`'s fields."""
 
     options = SamplingParams()
 
@@ -42,7 +42,7 @@ class SteppedWorker:
         )
 
     def submit(self, *said, **choices):
-        """Gives its timeline, whose `id` is the request's."""
+        """Submit a request and return its timeline, whose `id` is the request's."""
         timeline = Round(self.clock())
         timeline.id = str(len(self.timelines))
         self.timelines[timeline.id] = timeline

@@ -26,8 +26,8 @@ class Users:
     def __init__(self, path, folder, seed):
         self.dice = random.Random(seed)
         self.path, self.folder = path, folder
-        self.chats = {f"chat{n}": [] for n in range(CHATS)}  # each a list of (message, reply)
-        self.drafts = {}
+        self.chats = {f"chat{n}": [] for n in range(CHATS)}  # Each lists its messages and replies.
+        self.unsent = {}
         self.asked = []
         self.worker = None
         self.restart()
@@ -78,7 +78,7 @@ class Users:
             return
         if turns and turns[-1][1].finished.refused:
             turns.clear()
-        message = message or self.drafts.pop(chat, None) or self.words()
+        message = message or self.unsent.pop(chat, None) or self.words()
         messages, group = self.messages(chat, message), str(len(self.asked))
         for _ in range(answers):
             reply = self.submit(messages, conversation=chat, may_persist=True, group=group)
@@ -97,10 +97,10 @@ class Users:
             self.send(chat, turns.pop()[0])
 
     def type(self, chat):
-        kept = self.drafts.get(chat, "")[: self.dice.randint(0, 40)]
-        self.drafts[chat] = kept + self.words()
+        kept = self.unsent.get(chat, "")[: self.dice.randint(0, 40)]
+        self.unsent[chat] = kept + self.words()
         self.worker.type(
-            *self.messages(chat, self.drafts[chat]), conversation=chat, may_persist=True
+            *self.messages(chat, self.unsent[chat]), conversation=chat, may_persist=True
         )
         if self.dice.random() < 0.5:
             self.worker.settle()
@@ -126,7 +126,7 @@ class Users:
 
 
 def cold_text(worker, messages, count):
-    """With no loop and no cache. It ends early where two tokens all but tie."""
+    """Generate with no loop and no cache. Stop early where two tokens all but tie."""
     prompts, backend = worker.parts.input_processor.preprocessor.prompts, worker.backend
     tokens = prompts.tokenize(prompts.render(worker.request("", *messages).messages))
     backend.truncate(0, 0)

@@ -1,4 +1,4 @@
-"""The worker's process."""
+"""The entry point of the worker process."""
 
 from splitsecond.worker.builder import WorkerBuilder
 from splitsecond.worker.service import serve

@@ -1,4 +1,4 @@
-"""All that the worker needs of the inference library. `llama/` provides it; tests script it."""
+"""The worker's interface to the inference library. `llama/` implements it, and tests script it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,12 +9,12 @@ import numpy.typing as npt
 
 from splitsecond.protocol.sampling_params import SamplingParams
 
-# What a model keeps of earlier tokens: all of them, the latest, or a summary that it updates.
+# A model keeps the state of every earlier token, of only the latest ones, or one running summary.
 MemoryKind = Literal["full", "sliding_window", "recurrent"]
 KVState = bytes | memoryview
-TokenMask = npt.NDArray[np.bool_]  # for each token
+TokenMask = npt.NDArray[np.bool_]
 
-MAX_LOGITS = 64  # in one step
+MAX_LOGITS = 64  # One step returns at most this many rows of logits.
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ class BatchEntry(NamedTuple):
     seq_id: int
     position: int
     tokens: Sequence[int]
-    num_logits: int = 0  # logits are wanted for this many of the last
+    num_logits: int = 0  # Logits are returned for this many tokens at the end.
 
 
 class ComputeError(Exception):
@@ -50,19 +50,19 @@ class Vocabulary(Protocol):
     required_bos: int | None
 
     def tokenize(self, text: str) -> list[int]:
-        """Tokens for plain text: never a control token."""
+        """Tokenise plain text. The result never has a control token."""
 
     def piece(self, token: int) -> bytes:
-        """A token's bytes, which may be part of a character. Control tokens have none."""
+        """Return a token's bytes, which may be part of a character. Control tokens have none."""
 
     def spelling(self, token: int) -> bytes:
-        """The same, but a control token is spelt out."""
+        """Return a token's bytes, with a control token spelt out."""
 
     def ends_turn(self, token: int) -> bool: ...
 
 
 class Logits(Protocol):
-    """A score for each token. The next step overwrites them, but not a copy."""
+    """A score for each token. The next step overwrites the scores, so copy them to keep them."""
 
     def copy(self) -> Self: ...
 
@@ -74,14 +74,14 @@ class Sampler(Protocol):
 
 
 class Tile(Protocol):
-    """A part of a picture that is encoded and read whole. It holds its pixels while it lives."""
+    """A part of a picture that is encoded and decoded whole. It holds its pixels while it lives."""
 
     @property
     def tokens(self) -> int: ...
 
 
 class Embedding(Protocol):
-    """A tile as the language model reads it. Later encodings leave it as it is."""
+    """A tile, encoded for the language model. Later encodings do not overwrite it."""
 
     @property
     def tile(self) -> Tile: ...
@@ -89,22 +89,24 @@ class Embedding(Protocol):
 
 class Projector(Protocol):
     def cut(self, picture: bytes) -> Sequence[list[int] | Tile]:
-        """What stands for a PNG or JPEG in a prompt: its tiles, and the tokens that wrap them.
-        Any thread may call it, also during an `encode`. Raises `RefusalError`."""
+        """Split a PNG or JPEG into tiles and the tokens around them, or raise `RefusalError`.
+
+        Any thread may call this, even during `encode`.
+        """
 
     def encode(self, tile: Tile, should_abort: Callable[[], bool]) -> Embedding | None:
-        """Returns when the device is done, with `None` if it was aborted. Raises `ComputeError`."""
+        """Encode a tile to completion. Return None if aborted, or raise `ComputeError`."""
 
     def close(self) -> None: ...
 
 
 class Backend(Protocol):
-    """One pool of cells, each of which holds a token's state for one or more sequences."""
+    """A llama.cpp context: a pool of KV cells, each holding a token for one or more sequences."""
 
     cells: int
     sequences: int
     memory: MemoryKind
-    window: int  # in tokens, or 0 if it has none
+    window: int  # This is the sliding window's length in tokens, or 0 if there is none.
 
     def decode(
         self,
@@ -112,34 +114,38 @@ class Backend(Protocol):
         threads: int,
         should_abort: Callable[[], bool] | None = None,
     ) -> list[Logits] | None:
-        """Returns when the device is done, with the spans' outputs in order, or `None` if it was
-        aborted. After that or an error, `truncate` must cut the spans' sequences back."""
+        """Decode a batch, wait for the device, and return the entries' logits in order.
+
+        Return None if aborted. After that or an error, the caller must truncate the sequences.
+        """
 
     def decode_image(self, entry: BatchEntry, encoded: Embedding, threads: int) -> None:
-        """`decode` for one whole tile, which the span's tokens stand in for. It has no outputs."""
+        """Decode one whole tile, for which the entry's tokens are placeholders."""
 
     def truncate(self, seq_id: int, count: int) -> int:
-        """Drop all but a sequence's first `count` tokens. Gives how many remain: those, or 0.
-        Not every model can keep a part of a tile."""
+        """Keep a sequence's first `count` tokens. Return `count`, or 0 if the sequence was lost.
+
+        Not every model can keep a part of a tile.
+        """
 
     def min_kept(self, seq_id: int) -> int:
-        """`truncate` fails below this count."""
+        """Return the shortest length to which the sequence can be truncated."""
 
     def copy_sequence(self, source: int, target: int) -> None:
         """Let an empty sequence share all of another's cells."""
 
     def size(self, seq_id: int) -> int:
-        """Of what `save` would give, in bytes."""
+        """Return the size in bytes of the state that `save` would return."""
 
     def save(self, seq_id: int, *, partial: bool = False) -> KVState:
-        """`partial` takes only what `truncate` cannot cut back: the window or the running state."""
+        """Copy a sequence's state. A partial copy has only the window or the recurrent state."""
 
     def restore(self, seq_id: int, state: KVState, *, partial: bool = False) -> bool:
-        """Whether it worked. If not, the sequence is left empty."""
+        """Restore a saved state. On failure, return False and leave the sequence empty."""
 
     def sampler(self, options: SamplingParams, prompt: Sequence[int]) -> Sampler: ...
 
     def isolated_context(self, cells: int) -> "Backend":
-        """Another pool for the same model, with one sequence. Raises `ComputeError`."""
+        """Open another context of the same model for one sequence, or raise `ComputeError`."""
 
     def close(self) -> None: ...

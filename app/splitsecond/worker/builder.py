@@ -89,10 +89,12 @@ class WorkerBuilder:
     def __init__(
         self, launch: Launch, report: Reporter, submit_work: SubmitWork, clock: Clock
     ) -> None:
-        self._report, self._submit_work, self._clock = report, submit_work, clock
+        self._report = report
+        self._submit_work = submit_work
+        self._clock = clock
         self._settings = settings = launch.settings
         source = template_of(read_header(launch.path), launch.path, launch.chat_template)
-        renderer = Renderer()  # it starts while the weights are read
+        renderer = Renderer()  # Its process starts while the weights load.
         self._weights = weights = load_weights(launch, report)
         prompts = _prompts(launch, renderer, source, weights.vocabulary)
         self._loaded, found = _measured(launch, weights, prompts, report, clock)
@@ -103,32 +105,33 @@ class WorkerBuilder:
         self._key = _cache_key(weights, launch.projector_path)
 
     def open(self) -> Worker:
-        """Reads no file, and keeps what earlier workers learnt of the model's speed."""
+        """Build a worker. This reads no file, and keeps the costs that earlier workers measured."""
         self._contexts = self._contexts or [self._weights.new_context()]
         loaded = replace(self._loaded, backend=self._contexts[0], draft_model=self._draft_model())
-        _rehearse(loaded, self._option_resolver, self._clock)
+        _warm_up(loaded, self._option_resolver, self._clock)
         host_cache = _host_cache(self._settings.cache, self._key)
         return build_worker(
             loaded, self._option_resolver, host_cache, self._log, self._submit_work, self._clock
         )
 
     def close(self) -> None:
-        """Once the worker has stopped and been let go. Nothing of any chat stays in memory."""
+        """Free every trace of any chat. The caller must have stopped and dropped the worker."""
         while self._contexts:
             self._contexts.pop().close()
         self._loaded.prompts.forget()
-        gc.collect()  # an idle process would not get round to its parked states
+        gc.collect()  # An idle process would never collect the offloaded states.
 
     def _draft_model(self) -> DraftModel | None:
         if not (draft := self._draft):
             return None
-        self._contexts.append(backend := draft.new_context())
-        threads, clock = self._loaded.threads, self._clock
+        backend = draft.new_context()
+        self._contexts.append(backend)
+        threads = self._loaded.threads
         if self._draft_token_ns is None:
             decoding = threads.usual.decode
-            self._draft_token_ns = Calibration(backend, decoding, clock).best_ns(1, decoding)
-        known = min(draft.vocabulary.size, self._weights.vocabulary.size)
-        return DraftModel(backend, known, self._draft_token_ns, threads, clock)
+            self._draft_token_ns = Calibration(backend, decoding, self._clock).best_ns(1, decoding)
+        vocabulary_size = min(draft.vocabulary.size, self._weights.vocabulary.size)
+        return DraftModel(backend, vocabulary_size, self._draft_token_ns, threads, self._clock)
 
     def _log(self, line: str) -> None:
         self._report(Logged(line))
@@ -206,18 +209,20 @@ def _prompts(
 def _measured(
     launch: Launch, weights: Weights, prompts: PromptBuilder, report: Reporter, clock: Clock
 ) -> tuple[LoadedModel, SamplingParams]:
-    """With its first context, and the options that suit it."""
-    settings, model, vocabulary = launch.settings, weights.model, weights.vocabulary
+    """Open the first context and measure it. Return the model and the defaults that suit it."""
+    settings = launch.settings
+    model = weights.model
     backend = weights.new_context()
 
     report(Loading("Warming up"))
-    most = settings.threads or cpus.usable_cores()
+    max_threads = settings.threads or cpus.usable_cores()
     free_cores = cpus.watch_free_cores(clock)
-    calibration = Calibration(backend, most, clock)
-    threads: ThreadPolicy = ThreadCounts(most, most)
-    if yields := settings.threads is None and most > 1:
+    calibration = Calibration(backend, max_threads, clock)
+    threads: ThreadPolicy = ThreadCounts(max_threads, max_threads)
+    yields = settings.threads is None and max_threads > 1
+    if yields:
         calibration.keep_to(free_cores)
-        threads = _yielding(most, calibration, clock)
+        threads = _yielding(max_threads, calibration, clock)
     counts = threads.usual
     chunk = calibration.prefill_chunk(counts)
     projector = None
@@ -241,7 +246,7 @@ def _measured(
     loaded = LoadedModel(
         info,
         backend,
-        vocabulary,
+        weights.vocabulary,
         prompts,
         threads,
         calibration.prefill_costs(counts, model.doubling_depth),
@@ -253,11 +258,13 @@ def _measured(
     return loaded, found.over(sampling_defaults(model))
 
 
-def _yielding(most: int, calibration: Calibration, clock: Clock) -> ThreadPolicy:
-    free_cores = cpus.watch_free_cores(clock)  # anew: only this contest's own time counts
-    counts = calibration.fastest_counts(most)
-    if free_cores() < most - 0.2:  # then it measured another program, which may soon be gone
-        counts = ThreadCounts(most, most)
+def _yielding(max_threads: int, calibration: Calibration, clock: Clock) -> ThreadPolicy:
+    free_cores = cpus.watch_free_cores(clock)  # Only the time of this comparison counts.
+    counts = calibration.fastest_counts(max_threads)
+    if (
+        free_cores() < max_threads - 0.2
+    ):  # Another program skewed the timings, and may soon be gone.
+        counts = ThreadCounts(max_threads, max_threads)
     worth = calibration.last_thread_worth(counts.decode)
     policy = YieldingThreads(counts, worth, cpus.IdleCpuMeter(), clock)
     threading.Thread(target=policy.keep_looking, daemon=True).start()
@@ -265,7 +272,7 @@ def _yielding(most: int, calibration: Calibration, clock: Clock) -> ThreadPolicy
 
 
 def _cache_key(weights: Weights, projector_path: Path | None) -> str:
-    """Some models choose their rotary scaling by the context's size."""
+    # The number of cells is in the key because some models choose their RoPE scaling by it.
     model = weights.model
     attention = (weights.kv_cache, model.has_flash_attention)
     sight = projector_path and engine_key(projector_path)
@@ -280,8 +287,8 @@ def _host_cache(settings: CacheSettings, key: str) -> HostCache:
     return HostCache(usual if settings.memory_mb is None else settings.memory_mb * MB, disk)
 
 
-def _rehearse(loaded: LoadedModel, option_resolver: OptionResolver, clock: Clock) -> None:
-    """Run the code that the first reply will need, with nobody listening."""
+def _warm_up(loaded: LoadedModel, option_resolver: OptionResolver, clock: Clock) -> None:
+    """Run the code that the first reply will need, and discard its output."""
     worker = build_worker(loaded, option_resolver, HostCache(0), print, at_once, clock)
     loaded.prompts.render([Message("user", "Hi")])
     request = Request("", None, (), SamplingParams(max_tokens=2), raw="Hi")

@@ -1,10 +1,8 @@
-"""Commands from the web process.
+"""The input processor, which handles commands from the web process.
 
-They are handled beside the decode loop, so that a refusal, a place in line or a stop never waits
-for another request's step.
+It runs beside the decode loop, so that a refusal or a stop never waits for another request's step.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -34,8 +32,8 @@ from splitsecond.worker.prompt.unsent_prompts import UnsentPrompts
 from splitsecond.worker.request import WorkerRequest
 from splitsecond.worker.spec_decode.draft_model_proposer import DraftModel
 
-LONG_TEXT = 50_000  # characters, which take some 50 ms to tokenise
-MESSAGE_COST = 100  # in characters, for rendering it and for a call to the tokenizer
+LONG_TEXT = 50_000  # Tokenising this many characters takes about 50 ms.
+MESSAGE_COST = 100  # Each message costs as much to render and tokenise as this many characters.
 
 
 @dataclass(frozen=True)
@@ -56,17 +54,20 @@ class InputProcessor:
                 request = WorkerRequest(body, report, self.clock)
                 request.spent("transit", sent_ns)
                 self.unsent.note_sent(body.conversation or "")
-                request.begin("queue")
+                request.begin_phase("queue")
                 self.loop.queue.expect(request)
                 # Even a short schema can take long to compile.
                 is_long = _is_large(body) or bool(body.options.constraint or body.tools)
-                self.submit_work(partial(self._admit, request), is_long=is_long, client=body.client)
-            case PrefillAhead(_, draft):
+                preprocess = partial(self._preprocess, request)
+                self.submit_work(preprocess, is_long=is_long, client=body.client)
+            case PrefillAhead(_, body):
                 self.unsent.expect(command)
                 build = partial(self.unsent.build, command, self._forget_texts)
-                self.submit_work(build, is_long=bool(draft and _is_large(draft)), client=READ_AHEAD)
-            case Query(number, CacheQuery() as inquiry):
-                self._add_task(lambda: report(QueryReply(number, self._look_at_cache(inquiry))))
+                self.submit_work(build, is_long=bool(body and _is_large(body)), client=READ_AHEAD)
+            case Query(number, CacheQuery() as query):
+                self.loop.queue.add_task(
+                    lambda: report(QueryReply(number, self._cache_usage(query)))
+                )
             case Query(number, Passage() | TokenizeRequest() | list() as question):
                 is_long = _size_of(question) > LONG_TEXT
                 self.submit_work(
@@ -76,18 +77,15 @@ class InputProcessor:
                 self.unsent.forget(conversation)
                 self.submit_work(partial(self._forget, conversation))
 
-    def _admit(self, request: WorkerRequest) -> None:
-        if not request.has_ended:
-            self._prepare(request)
-
-    def _prepare(self, request: WorkerRequest) -> None:
-        request.book()
+    def _preprocess(self, request: WorkerRequest) -> None:
+        if request.has_ended:
+            return
+        request.end_phase()
         refusal = self.preprocessor.prepare(request)
         if request.has_ended:
-            if (
-                request.body.conversation
-            ):  # it may have been deleted, and its texts remembered since
-                self._add_task(self._forget_texts)
+            # The chat may have been deleted meanwhile, and preprocessing has cached its texts.
+            if request.body.conversation:
+                self.loop.queue.add_task(self._forget_texts)
         elif refusal:
             self.loop.queue.discard(request)
             request.emit(refusal)
@@ -95,19 +93,16 @@ class InputProcessor:
             self.loop.queue.add(request)
 
     def _forget(self, conversation: str) -> None:
-        self._add_task(partial(self.loop.scheduler.forget, conversation))
-        self._add_task(self._forget_texts)
+        self.loop.queue.add_task(partial(self.loop.scheduler.forget, conversation))
+        self.loop.queue.add_task(self._forget_texts)
 
     def _forget_texts(self) -> None:
         self.preprocessor.forget()
         if self.draft_model:
             self.draft_model.forget()
 
-    def _add_task(self, work: Callable[[], None]) -> None:
-        self.loop.queue.add_task(work)
-
-    def _look_at_cache(self, inquiry: CacheQuery) -> QueryResult:
-        if inquiry.clears_first:
+    def _cache_usage(self, query: CacheQuery) -> QueryResult:
+        if query.clears_first:
             self.loop.kv_cache.clear()
             self._forget_texts()
         return self.loop.kv_cache.usage()
@@ -129,11 +124,12 @@ class InputProcessor:
 
 
 def _is_large(body: Request) -> bool:
-    """Say whether its prompt may take long to build."""
+    """Return whether the request's prompt may take long to build."""
     size = len(body.raw or body.assistant_prefix)
     size += len(body.partial_call.arguments) if body.partial_call else 0
-    for said in body.messages:
-        size += MESSAGE_COST + len(said.content) + sum(len(c.arguments + c.id) for c in said.calls)
+    for message in body.messages:
+        size += MESSAGE_COST + len(message.content)
+        size += sum(len(call.arguments + call.id) for call in message.calls)
     return size > LONG_TEXT or body.has_pictures
 
 

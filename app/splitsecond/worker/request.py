@@ -1,4 +1,4 @@
-"""One request inside the worker, and its line back to the web process."""
+"""A request inside the worker, and the events that it sends back to the web process."""
 
 import threading
 from collections.abc import Iterator
@@ -22,25 +22,26 @@ class WorkerRequest:
     body: Request
     report: Reporter
     clock: Clock
-    sampling_params: SamplingParams = field(
-        default_factory=SamplingParams
-    )  # settled: no choice is left open
-    has_fixed_chunks: bool = False  # someone chose their size, or a seed needs them to repeat
-    is_unsent: bool = False  # a message that is still being typed, to be read ahead
+    is_unsent: bool = False  # An unsent message is still being typed, and is only read ahead.
+
+    # The preprocessor fills these in. It leaves no sampling parameter open.
+    sampling_params: SamplingParams = field(default_factory=SamplingParams)
+    has_fixed_chunks: bool = False  # The chunk size was chosen, or a seed needs it to repeat.
     prompt: list[int] = field(default_factory=list)
     prompt_text: str = ""
     opens_reasoning: bool = False
-    images: RequestImages | None = None  # if its prompt has pictures
-    guided_decoder: GuidedDecoder | None = None  # if it has a constraint or tools
-    reasoning_parser: ReasoningParser | None = None  # if its model marks reasoning with tokens
+    images: RequestImages | None = None
+    guided_decoder: GuidedDecoder | None = None
+    reasoning_parser: ReasoningParser | None = None
+
     cancelled: bool = False
-    times_overtaken: int = 0  # in line
-    is_sharing: bool = False  # it waits for another to read the start of its prompt
+    times_overtaken: int = 0
+    is_sharing: bool = False  # The request waits for another to prefill a shared prefix.
     last_event_ns: int = 0
     batcher: EventBatcher = field(default_factory=EventBatcher)
     has_ended: bool = False
-    _under_way: tuple[Phase, int] | None = None  # a phase, and when it began
-    # One thread may end it while another builds its prompt.
+    _open_phase: tuple[Phase, int] | None = None
+    # One thread may end the request while another builds its prompt.
     _lock: threading.RLock = field(default_factory=threading.RLock)
 
     @property
@@ -51,12 +52,13 @@ class WorkerRequest:
         with self._lock:
             if self.has_ended:
                 return
-            self.last_event_ns, self.has_ended = event.at_ns, event.kind == "finished"
+            self.last_event_ns = event.at_ns
+            self.has_ended = event.kind == "finished"
             if events := self.batcher.add(event):
                 self.report(EventBatch(self.body.id, events))
 
     def flush(self) -> None:
-        """Before a pause, so that no text waits through it."""
+        """Send the events that are being held for batching."""
         if events := self.batcher.release():
             self.report(EventBatch(self.body.id, events))
 
@@ -64,24 +66,22 @@ class WorkerRequest:
         now = self.clock()
         self.emit(Spent(now, phase, (until_ns or now) - since_ns))
 
-    def begin(self, phase: Phase) -> None:
-        self._under_way = phase, self.clock()
+    def begin_phase(self, phase: Phase) -> None:
+        self._open_phase = phase, self.clock()
 
-    def book(self) -> None:
-        """The phase that was begun ends now."""
+    def end_phase(self) -> None:
         with self._lock:
-            under_way, self._under_way = self._under_way, None
-            if under_way:
-                self.spent(*under_way)
+            if self._open_phase:
+                self.spent(*self._open_phase)
+                self._open_phase = None
 
     @contextmanager
     def timing(self, phase: Phase) -> Iterator[None]:
-        self.begin(phase)
+        self.begin_phase(phase)
         yield
-        self.book()
+        self.end_phase()
 
     def cancel_preprocessing(self) -> None:
-        """Before the loop has taken it up."""
         with self._lock:
-            self.book()
+            self.end_phase()
             self.emit(Finished(self.clock(), "cancelled"))

@@ -1,4 +1,4 @@
-"""A worker at work: commands arrive on stdin, and reports leave on stdout."""
+"""The worker's threads and life cycle. Commands arrive on stdin, and reports leave on stdout."""
 
 import os
 import signal
@@ -21,55 +21,57 @@ from splitsecond.worker.output.timestamps import on_running_clock
 from splitsecond.worker.prompt.preprocess_pool import PreprocessPool, SubmitWork, Work
 
 
-class Warm(Protocol):
-    """A model whose weights are in memory."""
+class WorkerFactory(Protocol):
+    """A model whose weights stay in memory while workers are opened and closed around it."""
 
     def open(self) -> Worker: ...
 
     def close(self) -> None:
-        """Free what the last `open` took."""
+        """Free what the last `open` allocated."""
 
 
-def serve(load: Callable[[Launch, Reporter, SubmitWork, Clock], Warm]) -> None:
+def serve(load: Callable[[Launch, Reporter, SubmitWork, Clock], WorkerFactory]) -> None:
     with attached_to_parent() as report:
         launch = Decoder(TypeAdapter(Launch))(sys.argv[1])
-        submit_work = PreprocessPool()
-        service = _Service(load(launch, report, submit_work, running_clock()), report, submit_work)
-        takers = (submit_work.next_short, submit_work.next_long, submit_work.next_unsent)
-        pool = (partial(_keep_doing, take) for take in takers)
-        for work in (service.read_orders, *pool):
+        pool = PreprocessPool()
+        service = _Service(load(launch, report, pool, running_clock()), report, pool)
+        queues = (pool.next_short, pool.next_long, pool.next_unsent)
+        consumers = (partial(_consume, next_work) for next_work in queues)
+        for work in (service.read_commands, *consumers):
             threading.Thread(target=_exit_on_failure, args=[work], daemon=True).start()
-        signal.signal(signal.SIGTERM, lambda *_: submit_work(service.end))
+        signal.signal(signal.SIGTERM, lambda *_: pool(service.end))
         service.run()
-    os._exit(0)  # Python's own exit would wait for the thread that reads commands
+    os._exit(0)  # Python's own exit would wait for the thread that reads commands.
 
 
 class _Service:
-    def __init__(self, model: Warm, report: Reporter, submit_work: SubmitWork) -> None:
-        self._model, self._report, self._submit_work = model, report, submit_work
-        self._worker: Worker | None = model.open()
+    def __init__(self, factory: WorkerFactory, report: Reporter, submit_work: SubmitWork) -> None:
+        self._factory = factory
+        self._report = report
+        self._submit_work = submit_work
+        self._worker: Worker | None = factory.open()
         self._woken = threading.Event()
         self._is_over = False
 
     def run(self) -> None:
-        while self._work():
+        while self._run_worker():
             self._worker = None
-            self._model.close()
+            self._factory.close()
             self._report(Asleep())
             self._woken.wait()
             self._woken.clear()
             if not self._is_over:
-                self._worker = self._model.open()
+                self._worker = self._factory.open()
 
-    def read_orders(self) -> None:
+    def read_commands(self) -> None:
         for line in sys.stdin.buffer:
             match decode_parent_message(line):
                 case Sleep():
-                    self._submit_work(self._stop_loop)  # after the commands that came before it
+                    self._submit_work(self._stop_loop)  # Earlier commands must be handled first.
                 case Wake():
                     self._woken.set()
                 case command:
-                    assert self._worker, "none is sent between a rest and the next `Ready`"
+                    assert self._worker, "no command is sent between `Sleep` and the next `Ready`"
                     converted = on_running_clock(command, self._report, running_clock())
                     self._worker.input_processor.handle(*converted)
         self._submit_work(self.end)
@@ -79,16 +81,12 @@ class _Service:
         self._stop_loop()
         self._woken.set()
 
-    def _work(self) -> bool:
-        """Whether it stopped only to rest."""
-        if (worker := self._worker) and not self._is_over:
-            self._report(
-                Ready(
-                    worker.input_processor.model,
-                    worker.input_processor.preprocessor.option_resolver.defaults,
-                )
-            )
-            worker.loop.run()
+    def _run_worker(self) -> bool:
+        """Run the decode loop until it stops. Return True if it stopped only to sleep."""
+        if self._worker and not self._is_over:
+            processor = self._worker.input_processor
+            self._report(Ready(processor.model, processor.preprocessor.option_resolver.defaults))
+            self._worker.loop.run()
         return not self._is_over
 
     def _stop_loop(self) -> None:
@@ -96,15 +94,15 @@ class _Service:
             worker.loop.queue.close()
 
 
-def _keep_doing(take: Callable[[], Work]) -> None:
+def _consume(next_work: Callable[[], Work]) -> None:
     while True:
-        take()()
+        work = next_work()
+        work()
 
 
 def _exit_on_failure(work: Callable[[], None]) -> None:
-    """A worker that no longer listens must not look alive."""
     try:
         work()
     except Exception:
         traceback.print_exc()
-        os._exit(1)
+        os._exit(1)  # A worker that no longer listens must not look alive.

@@ -72,13 +72,13 @@ def test_an_evicted_chat_comes_back_from_memory(worker):
     assert (reply.reused_tokens, reply.started.cache.restored_from) == (8, "memory")
 
 
-def test_parking_follows_the_answer_and_is_in_no_other_figure(worker):
+def test_offloading_follows_the_answer_and_is_in_no_other_figure(worker):
     parked, plain = worker.ask("hello"), ScriptedWorker(cache="off").ask("hello")
     assert parked.after_ms == plain.after_ms | {"parking": SAVE_MS}
     assert (parked.ttft_ms, parked.decode_ms) == (plain.ttft_ms, plain.decode_ms)
 
 
-def test_nothing_is_parked_while_someone_awaits_a_first_token():
+def test_nothing_is_offloaded_while_someone_awaits_a_first_token():
     worker, saves = ScriptedWorker(context=1000), []
     short, long = worker.submit("a", conversation="a"), worker.submit("b" * 60)
     worker.script.take_save = lambda: saves.append(bool(long.emissions))
@@ -119,11 +119,11 @@ def test_a_damaged_file_means_a_recompute_and_never_a_wrong_reply(tmp_path_facto
         content[place] ^= data.draw(st.integers(1, 255))
     path.write_bytes(content)
     reply = on_return(folder)
-    assert reply.text == "ok"  # the backend checks every token that a reply follows from
+    assert reply.text == "ok"  # The backend checks every token that a reply follows from.
     assert reply.reused_tokens in ((0,) if is_cut else (0, 8))
 
 
-def test_a_folder_that_cannot_be_written_costs_only_the_parking(tmp_path, caplog):
+def test_a_folder_that_cannot_be_written_costs_only_the_offloading(tmp_path, caplog):
     (blocked := tmp_path / "cache").write_text("a file")
     saved_chat(blocked)
     assert "cannot be changed" in caplog.text
@@ -154,7 +154,7 @@ def test_clearing_spares_only_running_replies(tmp_path):
     assert running.text == "ok"
 
 
-def test_parking_pays_while_returns_save_more_than_it_costs():
+def test_offloading_pays_while_returns_save_more_than_it_costs():
     misses = [Account(0, 3)] * (RECENT_REQUESTS - 1)
     assert offloading_pays(misses)
     assert not offloading_pays([*misses, Account(0, 3)])
@@ -170,7 +170,7 @@ def test_parking_pays_while_returns_save_more_than_it_costs():
         ("on", False, []),
     ],
 )
-def test_auto_stops_parking_and_resumes_when_a_chat_returns(mode, stops, logged):
+def test_auto_stops_offloading_and_resumes_when_a_chat_returns(mode, stops, logged):
     worker = ScriptedWorker(cache=mode)
     chats = [chr(ord("A") + n) for n in range(RECENT_REQUESTS + 5)]
     replies = [worker.ask(name * 60, conversation=name) for name in chats]
@@ -220,14 +220,14 @@ def test_a_chat_deleted_just_before_the_shutdown_does_not_reach_the_disk(tmp_pat
     assert not list(tmp_path.iterdir())
 
 
-def test_a_chat_that_makes_way_for_one_in_line_is_parked_first(worker):
+def test_a_chat_that_makes_way_for_one_in_line_is_offloaded_first(worker):
     for name in "ab":
         worker.submit(name * 70, conversation=name)
     worker.settle()
     assert worker.ask("a" * 70, "ok", "b", conversation="a").reused_tokens == 73
 
 
-def test_a_parked_state_that_there_is_no_room_for_keeps_nobody_waiting():
+def test_a_offloaded_state_that_there_is_no_room_for_keeps_nobody_waiting():
     worker = ScriptedWorker(context=1000, chunk=500)
     worker.ask("s" * 60 + "a" * 800, conversation="parked")
     worker.script.reply = b"y" * 200

@@ -33,7 +33,7 @@ def test_no_text_is_held_through_a_step_that_reads_another_prompt():
     assert not any(during_reads)
 
 
-def test_no_text_is_held_while_another_chat_is_parked():
+def test_no_text_is_held_while_another_chat_is_offloaded():
     worker, held_tokens = holding_text()
     held = []
     worker.script.take_save = lambda: held.append(held_tokens())
@@ -41,7 +41,7 @@ def test_no_text_is_held_while_another_chat_is_parked():
     assert held == [0]
 
 
-def test_no_text_is_held_through_a_chore():
+def test_no_text_is_held_through_a_task():
     worker, held_tokens = holding_text()
     held = []
     worker.loop.queue.add_task(lambda: held.append(held_tokens()))

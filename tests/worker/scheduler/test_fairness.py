@@ -81,7 +81,7 @@ def test_among_askers_that_never_stop_none_is_starved(askers, sequences):
         worker.loop.step()
 
 
-def test_a_clients_only_reply_is_never_set_aside_for_a_newcomer():
+def test_a_clients_only_reply_is_never_preempted_for_a_newcomer():
     worker = ScriptedWorker(sequences=2)
     worker.script.reply = REPLY.encode()
     replies = [worker.submit(name, conversation=name, client=name) for name in "abc"]
@@ -116,7 +116,7 @@ def test_whoever_asks_whenever_each_gets_its_whole_reply(arrivals):
     assert all(min(reply.phases_ms.values()) >= 0 for reply in replies)
 
 
-def test_one_that_waits_for_seeded_room_neither_holds_up_nor_sets_aside_the_unseeded():
+def test_one_that_waits_for_seeded_room_neither_holds_up_nor_preempts_the_unseeded():
     worker, many = crowded(2)
     seeded = [worker.submit("s", conversation=None, seed=1, client=name) for name in "ab"]
     worker.step_until(lambda: seeded[1].queued)

@@ -20,7 +20,7 @@ def counts(reply):
 
 
 def typed(worker, *said, **choices):
-    """How many tokens that took."""
+    """Type a message, and return how many tokens were prefilled for it."""
     before = len(worker.steps)
     worker.type(*said, **choices)
     worker.settle()
@@ -56,7 +56,7 @@ def test_it_gives_way_to_a_request_at_once_and_goes_on_afterwards(worker):
     worker.at_step(2, lambda: worker.submit("y", conversation="other"))
     worker.settle()
     assert [entry.tokens[0] for [entry] in worker.steps] == list(b"xxyokxxx")
-    assert worker.timelines["0"].phases_ms["queue"] < 16  # the step was aborted
+    assert worker.timelines["0"].phases_ms["queue"] < 16  # The step was aborted.
     assert counts(worker.ask("x" * 30)) == (0, 31, 0)
 
 
@@ -67,7 +67,7 @@ def test_its_own_message_lets_the_step_under_way_finish(worker):
     assert counts(worker.timelines["0"]) == (0, 16, 15)
 
 
-def test_a_draft_is_never_parked_shown_or_lent(tmp_path):
+def test_an_unsent_message_is_never_offloaded_shown_or_lent(tmp_path):
     worker = ScriptedWorker(context=300, folder=tmp_path)
     worker.ask("hello", may_persist=True)
     typed(worker, "hello", "ok", "my secret", may_persist=True)
@@ -80,7 +80,7 @@ def test_a_draft_is_never_parked_shown_or_lent(tmp_path):
     assert back.reused_tokens == 8
 
 
-def test_a_draft_that_is_withdrawn_leaves_its_chat_as_it_was(worker):
+def test_an_unsent_message_that_is_withdrawn_leaves_its_chat_as_it_was(worker):
     worker.ask("hello")
     typed(worker, "an edit")
     typed(worker)
@@ -104,14 +104,14 @@ def test_a_step_that_a_correction_has_made_useless_is_aborted(worker):
 
 @pytest.fixture
 def held_back(worker, monkeypatch):
-    """The long work that is yet to be done. Text is long from 30 characters on."""
+    """Collect long work instead of doing it. Text is long from 30 characters on."""
     monkeypatch.setattr(input_processor, "LONG_TEXT", input_processor.MESSAGE_COST + 29)
     works = []
     worker.submit_work = lambda work, is_long: works.append(work) if is_long else work()
     return works
 
 
-def test_a_long_draft_is_built_apart_from_short_requests(worker, held_back):
+def test_a_long_unsent_message_is_built_apart_from_short_requests(worker, held_back):
     worker.type("x" * 30)
     assert worker.ask("y", conversation="other").text == "ok"
     [build] = held_back
@@ -120,11 +120,11 @@ def test_a_long_draft_is_built_apart_from_short_requests(worker, held_back):
     assert "x" * 30 + "." in worker.held
 
 
-def test_a_long_draft_is_not_in_line_before_a_request_with_a_schema():
+def test_a_long_unsent_message_is_not_in_line_before_a_request_with_a_schema():
     pool = PreprocessPool()
-    pool("draft", is_long=True, client=READ_AHEAD)
+    pool("unsent", is_long=True, client=READ_AHEAD)
     pool("schema", is_long=True, client="page")
-    assert (pool.next_long(), pool.next_unsent()) == ("schema", "draft")
+    assert (pool.next_long(), pool.next_unsent()) == ("schema", "unsent")
 
 
 def while_it_is_built(worker, action):
@@ -150,7 +150,7 @@ def while_it_is_built(worker, action):
     ],
     ids=["deleted", "withdrawn", "replaced", "sent"],
 )
-def test_a_long_draft_that_is_overtaken_is_never_read(
+def test_a_long_unsent_message_that_is_overtaken_is_never_read(
     worker, held_back, overtake, held, is_being_built
 ):
     worker.type("x" * 30)
@@ -164,7 +164,7 @@ def test_a_long_draft_that_is_overtaken_is_never_read(
     assert not any(ord("x") in entry.tokens for [entry] in worker.steps)
 
 
-def test_a_picture_of_a_draft_is_not_remembered_past_a_deletion_that_came_meanwhile():
+def test_a_picture_of_an_unsent_message_is_not_remembered_past_a_deletion_that_came_meanwhile():
     worker, url = ScriptedWorker(context=300, sees=True), "data:image/png;base64,iVBORw=="
     image_cache = worker.parts.input_processor.preprocessor.image_cache
 

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from splitsecond.protocol.events import Queued
 from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK
 from splitsecond.worker.backend import ComputeError
-from splitsecond.worker.scheduler.chunked_prefill import PIECE_NS, TILE, TokenDemand, plan_step
+from splitsecond.worker.scheduler.chunked_prefill import CHUNK_NS, TILE, TokenDemand, plan_step
 from splitsecond.worker.tuning.calibration import CHUNK_SIZES
 from tests.support.events import MS
 from tests.support.scripted_backend import ScriptedWorker
 
-WRITER = TokenDemand(1)
+DECODING = TokenDemand(1)
 
 
 def sizes(worker):
@@ -23,11 +23,11 @@ def places(reply):
     return [event.place for event in reply.events if isinstance(event, Queued)]
 
 
-def planned(*wants, token_ms=2):
-    return plan_step(wants, lambda _depth: token_ms * MS)
+def planned(*demands, token_ms=2):
+    return plan_step(demands, lambda _depth: token_ms * MS)
 
 
-def test_replies_are_written_in_the_same_steps():
+def test_replies_are_decoded_in_the_same_steps():
     worker = ScriptedWorker()
     replies = [worker.submit(text, conversation=text) for text in "ab"]
     worker.settle()
@@ -53,11 +53,11 @@ def test_a_shared_step_is_split_by_token_count_and_the_phases_leave_nothing_over
 def test_a_prompt_runs_at_full_speed_alone_and_by_the_budget_beside_a_reply():
     long = TokenDemand(1500, chunk=512, is_chunk_fixed=False)
     assert planned(long) == [512]
-    [_, piece] = planned(WRITER, long._replace(lacking=63 * 20))
+    [_, piece] = planned(DECODING, long._replace(uncomputed=63 * 20))
     assert piece + 1 == TILE
-    assert 2 * MS * piece <= PIECE_NS
-    assert planned(WRITER, long._replace(lacking=63 * 20), token_ms=0.1) == [1, 63 * 8]
-    assert planned(WRITER, long, token_ms=30) == [1, 20]
+    assert 2 * MS * piece <= CHUNK_NS
+    assert planned(DECODING, long._replace(uncomputed=63 * 20), token_ms=0.1) == [1, 63 * 8]
+    assert planned(DECODING, long, token_ms=30) == [1, 20]
 
 
 def test_a_small_remainder_joins_the_last_chunk_unless_the_size_was_chosen():
@@ -68,7 +68,7 @@ def test_a_small_remainder_joins_the_last_chunk_unless_the_size_was_chosen():
 def test_a_short_prompt_passes_a_long_one_which_is_never_starved():
     long, short = TokenDemand(1500, chunk=128), TokenDemand(20, chunk=128)
     assert planned(long, short, short) == [0, 20, 20]
-    assert planned(long._replace(passed_over=3), short) == [128, 0]
+    assert planned(long._replace(steps_skipped=3), short) == [128, 0]
 
 
 @given(
@@ -87,24 +87,28 @@ def test_a_short_prompt_passes_a_long_one_which_is_never_starved():
     ),
     st.floats(0.001, 100),
 )
-def test_any_plan_makes_progress_within_the_engines_batch(wants, token_ms):
-    counts = planned(*wants, token_ms=token_ms)
+def test_any_plan_makes_progress_within_the_engines_batch(demands, token_ms):
+    counts = planned(*demands, token_ms=token_ms)
     assert 0 < sum(counts) <= MAX_PREFILL_CHUNK
-    for want, count in zip(wants, counts, strict=True):
-        assert (want.chunk == 1) <= count <= min(want.lacking, want.chunk, want.next_stop or count)
+    for demand, count in zip(demands, counts, strict=True):
+        assert (
+            (demand.chunk == 1)
+            <= count
+            <= min(demand.uncomputed, demand.chunk, demand.next_stop or count)
+        )
 
 
-@pytest.mark.parametrize("writers", [0, 1, 15])
+@pytest.mark.parametrize("num_decoding", [0, 1, 15])
 @pytest.mark.parametrize("token_ms", [1e-6, 2])
-def test_no_rounding_takes_a_step_past_the_engines_batch(writers, token_ms):
+def test_no_rounding_takes_a_step_past_the_engines_batch(num_decoding, token_ms):
     for chunk, is_fixed in [(MAX_PREFILL_CHUNK, True), (CHUNK_SIZES[-1], False)]:
-        for lacking in range(chunk - TILE, chunk + 2 * TILE):
-            reader = TokenDemand(lacking, chunk=chunk, is_chunk_fixed=is_fixed)
-            counts = planned(*[WRITER] * writers, reader, reader, token_ms=token_ms)
+        for uncomputed in range(chunk - TILE, chunk + 2 * TILE):
+            prefill = TokenDemand(uncomputed, chunk=chunk, is_chunk_fixed=is_fixed)
+            counts = planned(*[DECODING] * num_decoding, prefill, prefill, token_ms=token_ms)
             assert sum(counts) <= MAX_PREFILL_CHUNK
 
 
-def test_prompts_that_fit_only_alone_take_turns_and_hear_their_place():
+def test_prompts_that_fit_only_alone_take_turns_and_learn_their_place():
     worker = ScriptedWorker()
     replies = [worker.submit(name * 70, conversation=name) for name in "abcd"]
     worker.loop.step()
@@ -137,7 +141,7 @@ def test_stopping_one_prompt_does_not_abort_a_step_that_another_needs():
 
 @pytest.mark.parametrize("memory", ["full", "recurrent"])
 @pytest.mark.parametrize("choices", [{}, {"reuse": False}])
-def test_several_answers_read_their_prompt_once_and_are_written_together(memory, choices):
+def test_several_answers_prefill_their_prompt_once_and_are_decoded_together(memory, choices):
     worker = ScriptedWorker(context=1000, memory=memory)
     replies = [worker.submit("x" * 30, group="g", **choices) for _ in range(3)]
     worker.settle()
@@ -148,7 +152,7 @@ def test_several_answers_read_their_prompt_once_and_are_written_together(memory,
 
 
 @pytest.mark.parametrize("memory", ["full", "recurrent"])
-def test_prompts_that_arrive_together_read_their_common_start_once(memory):
+def test_prompts_that_arrive_together_prefill_their_common_start_once(memory):
     worker = ScriptedWorker(context=1000, memory=memory)
     replies = [worker.submit("s" * 50 + name * 9, conversation=name) for name in "abc"]
     worker.settle()

@@ -60,28 +60,30 @@ def test_drafts_stop_in_text_that_cannot_be_predicted():
 
 
 @pytest.mark.parametrize(("chance", "length"), [(0.5, 0), (0.8, 0), (0.92, 15), (0.995, 31)])
-def test_a_drafts_length_follows_its_odds(chance, length):
+def test_a_drafts_length_follows_its_acceptance_rate(chance, length):
     assert best_length(Proposal([chance] * 31), 99, 1, StepCosts(CPU))[1] == length
 
 
-def test_a_drafts_length_follows_what_steps_and_guesses_are_seen_to_cost():
-    costs, offer = StepCosts(CPU), Proposal([0.92] * 15)
-    assert best_length(offer._replace(token_ns=3), 99, 1, costs)[1] == 0
+def test_a_drafts_length_follows_what_steps_and_drafting_are_seen_to_cost():
+    costs, proposal = StepCosts(CPU), Proposal([0.92] * 15)
+    assert best_length(proposal._replace(token_ns=3), 99, 1, costs)[1] == 0
     for size in SIZES[1:] * 3:
         costs.observe(size, 7 * size)
-    assert best_length(offer, 99, 1, costs)[1] == 0
+    assert best_length(proposal, 99, 1, costs)[1] == 0
 
 
 def test_lookup_prefers_the_longest_match_and_follows_a_loop_round():
-    def guessed(text):
+    def drafted(text):
         lookup, tokens = NgramProposer(), list(text.encode())
         return (
-            bytes(lookup.guess(tokens, 5)).decode() if lookup.offer(tokens, is_alone=True) else None
+            bytes(lookup.draft(tokens, 5)).decode()
+            if lookup.propose(tokens, is_alone=True)
+            else None
         )
 
-    assert guessed("wabcd12345 abcd67890 wabcd") == "12345"
-    assert guessed("xyxyxy") == "xyxyx"
-    assert guessed("abc bc") is None
+    assert drafted("wabcd12345 abcd67890 wabcd") == "12345"
+    assert drafted("xyxyxy") == "xyxyx"
+    assert drafted("abc bc") is None
 
 
 @pytest.fixture(scope="module")
@@ -90,12 +92,12 @@ def plain_model(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("seed", "is_alike"), [(0, True), (1, False)])
-def test_a_draft_model_changes_no_reply_and_is_dropped_if_it_guesses_badly(
+def test_a_draft_model_changes_no_reply_and_is_dropped_if_it_drafts_badly(
     plain_model, tmp_path, seed, is_alike
 ):
     draft = write_random_model(tmp_path / "draft.gguf", "plain", seed)
     worker = RealWorker(plain_model, draft_path=draft).with_free_drafts()
-    worker.loop.scheduler.spec_decoder.kinds.remove(NgramProposer)
+    worker.loop.scheduler.spec_decoder.factories.remove(NgramProposer)
     choices = {"max_tokens": 100, "ignore_eos": True}
     reply = worker.ask("the cat " * 20, **choices)
     assert reply.text == worker.ask("the cat " * 20, speculation=False, **choices).text

@@ -1,31 +1,31 @@
-"""Where to keep copies of a state that cannot be cut back, and which to give up. Pure."""
+"""Checkpoints, for sliding-window and recurrent states that cannot be truncated. All are pure."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix
 
-MAX_CHECKPOINTS = 12  # for each conversation
+MAX_CHECKPOINTS = 12  # This limit is for each conversation.
 # More typing can change how a message's last word is cut into tokens.
 LOOSE_END = 4
-MAX_OPENING = 24  # what a template puts between the last message and the reply
+MAX_OPENING = 24  # A template puts at most this many tokens between the last message and the reply.
 
 
 def lengths_for(prompt: Sequence[int], ends_turn: Callable[[int], bool]) -> set[int]:
-    """The lengths that later prompts are likely to share with this one.
+    """Return the lengths that later prompts are likely to share with this one.
 
-    Other chats share its system prompt, an edit all but its last message, a longer draft or a
+    Other chats share its system prompt, an edit all but its last message, more typing or a
     follow-up nearly all of that message too, and a regeneration everything.
     """
     ends = [index + 1 for index, token in enumerate(prompt) if ends_turn(token)]
     is_closed = bool(ends) and len(prompt) - ends[-1] <= MAX_OPENING
     text_end = ends.pop() - 1 if is_closed else len(prompt) - LOOSE_END
-    marks = {*ends[:1], *ends[-1:], text_end - LOOSE_END, len(prompt)}
-    return {mark for mark in marks if mark > 0}
+    lengths = {*ends[:1], *ends[-1:], text_end - LOOSE_END, len(prompt)}
+    return {length for length in lengths if length > 0}
 
 
 def thin_out(prefixes: Sequence[CachedPrefix], budget_bytes: int) -> None:
-    """The holdings come least recently used first, and lose theirs in that order."""
+    """Drop checkpoints down to the limits. The least recently used prefix must come first."""
     for prefix in prefixes:
         while len(prefix.checkpoints) > MAX_CHECKPOINTS:
             _drop_one(prefix)
@@ -40,7 +40,7 @@ def bytes_in(prefixes: Sequence[CachedPrefix]) -> int:
 
 
 def _drop_one(prefix: CachedPrefix) -> None:
-    """The one that saves the least over the one before it. The last message's go last."""
+    """Drop the checkpoint nearest to the one before it. The last message's are dropped last."""
     steps = list(pairwise([0, *sorted(prefix.checkpoints)]))
     _, length = min(steps[:-3] or steps, key=lambda step: step[1] - step[0])
     del prefix.checkpoints[length]

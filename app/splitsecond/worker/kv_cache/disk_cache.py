@@ -1,6 +1,6 @@
-"""Saved conversations' states on disk. A thread of its own writes them, so no reply waits.
+"""The disk tier, for saved conversations. A thread of its own writes them, so no reply waits.
 
-Each is an uncompressed ZIP file, whose checksums cover all that is read from it.
+Each state is an uncompressed ZIP file, whose checksums cover all that is read from it.
 """
 
 import hashlib
@@ -25,11 +25,11 @@ from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix, OffloadedSta
 FORMAT = 1
 _UNFINISHED = ".part"
 
-log = logging.getLogger(__name__)  # unlike print, it does not raise when the disk is full
+log = logging.getLogger(__name__)  # Unlike print, it does not raise when the disk is full.
 
 
 def engine_key(model: Path, *settings: object) -> str:
-    """The engine would take another model's state without complaint, and answer nonsense."""
+    """Identify a model and its settings. llama.cpp would accept another's state without error."""
     file = model.stat()
     identity = (FORMAT, str(model.resolve()), file.st_size, file.st_mtime_ns, file.st_ctime_ns)
     return hashlib.sha256(repr((identity, settings)).encode()).hexdigest()[:32]
@@ -52,42 +52,43 @@ class DiskCache:
     def get(
         self, conversation: str, is_wanted: Callable[[CachedPrefix], bool]
     ) -> OffloadedState | None:
-        """`is_wanted` sees its tokens and its checkpoints' lengths, before the bulk is read."""
+        """Read a state, if `is_wanted` accepts its tokens and the lengths of its checkpoints."""
         if offloaded := self._unwritten.get(conversation):
             return offloaded if is_wanted(offloaded) else None
         path = self._path(conversation)
         try:
             with ZipFile(path) as file:
                 offloaded = self._read(file, conversation, is_wanted)
-            os.utime(path)  # the longest unused go first
+            os.utime(path)  # The least recently used files are deleted first.
         except FileNotFoundError:
             return None
-        except Exception as error:  # damage to a ZIP file's headers can raise nearly anything
+        except Exception as error:  # Damage to a ZIP file's headers can raise nearly anything.
             log.warning("%s is damaged, and its chat is read again: %r", path, error)
             self._later(partial(path.unlink, missing_ok=True))
             return None
         return offloaded
 
     def forget(self, conversation: str | None = None) -> None:
-        """One, or all."""
+        """Delete one conversation's state, or every state."""
         for key in [conversation] if conversation else list(self._unwritten):
             self._unwritten.pop(key, None)
         delete = partial(delete_states, self._folder, conversation)
         _attempt(delete)
-        self._later(delete)  # in case one is being written
+        self._later(delete)  # A file may be being written just now.
 
     def usage(self) -> TierUsage:
-        """Other models' files count too."""
+        """Return the folder's usage, which includes other models' files."""
         sizes = [file.st_size for file in self._files().values()]
         return TierUsage(len(sizes), sum(sizes), self.budget_bytes)
 
     def wait(self) -> None:
-        """For all that has been asked of it so far."""
+        """Block until all queued writes and deletions are done."""
         self._writer.submit(lambda: None).result()
 
     def close(self, last: Iterable[OffloadedState]) -> None:
-        """The latest first, within the budget, and one at a time, to spare the memory."""
-        room, written = self.budget_bytes, []
+        """Write the states that fit, one at a time to spare memory. The latest must come first."""
+        room = self.budget_bytes
+        written = []
         for offloaded in last:
             if offloaded.size <= room:
                 room -= offloaded.size
@@ -95,7 +96,8 @@ class DiskCache:
                 self.wait()
                 written.append(self._path(offloaded.key))
         now_ns = time.time_ns()
-        for age_s, path in enumerate(written):  # or the latest would look the longest unused
+        # The latest was written first, so it would otherwise look the least recently used.
+        for age_s, path in enumerate(written):
             with suppress(OSError):
                 os.utime(path, ns=(now_ns, now_ns - age_s * 10**9))
         self._writer.shutdown()
@@ -127,8 +129,8 @@ class DiskCache:
         return offloaded
 
     def _write(self, offloaded: OffloadedState) -> None:
-        if self._unwritten.get(offloaded.key) is not offloaded:  # forgotten or outdated since
-            return
+        if self._unwritten.get(offloaded.key) is not offloaded:
+            return  # The state has been forgotten or replaced since it was queued.
         path = self._path(offloaded.key)
         unfinished = path.with_name(path.name + _UNFINISHED)
         about = {
@@ -140,7 +142,7 @@ class DiskCache:
         try:
             self._folder.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
             if shutil.disk_usage(self._folder).free < offloaded.size:
-                return  # trying would fill the disk for a moment, and fail the history's writes
+                return  # Trying would fill the disk for a moment, and fail the history's writes.
             unfinished.touch(FILE_MODE)
             with ZipFile(unfinished, "w") as file:
                 file.writestr("about.json", orjson.dumps(about))
@@ -159,13 +161,14 @@ class DiskCache:
             unfinished.unlink(missing_ok=True)
         room = self.budget_bytes
         for path, file in sorted(self._files().items(), key=lambda item: -item[1].st_mtime_ns):
-            if (room := room - file.st_size) < 0:
+            room -= file.st_size
+            if room < 0:
                 path.unlink(missing_ok=True)
 
     def _files(self) -> dict[Path, os.stat_result]:
         files = {}
         for path in self._folder.glob(f"*{SUFFIX}"):
-            with suppress(OSError):  # the web process deletes them too
+            with suppress(OSError):  # The web process deletes these files too.
                 files[path] = path.stat()
         return files
 

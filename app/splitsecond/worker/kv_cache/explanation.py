@@ -1,4 +1,4 @@
-"""Why a prompt was reused as far as it was, and no further."""
+"""The explanation of why a prompt hit the prefix cache as far as it did, and no further."""
 
 from itertools import groupby
 
@@ -17,19 +17,23 @@ EXCERPT_TOKENS = 8
 def check_cache(
     request: WorkerRequest, match: PrefixMatch, was_lost: bool, vocabulary: Vocabulary
 ) -> CacheCheck:
-    """Nothing is told of another chat's text, nor of words that were deleted from a draft."""
-    prompt, usable = request.prompt, match.tokens
+    """Explain a match without quoting another chat, or words deleted from an unsent message."""
+    prompt = request.prompt
+    usable = match.tokens
     slot = match.prefix if isinstance(match.prefix, Slot) else None
-    if slot and _is_fellow(slot, request):
+    if slot and _has_same_prompt(slot, request):
         return CacheCheck("fellow", usable, usable)
     if not (match.prefix and match.is_own):
-        outcome: CacheOutcome = "evicted" if was_lost else "shared" if usable else "cold"
+        outcome: CacheOutcome = "shared" if usable else "cold"
         if not (usable or request.sampling_params.reuse):
             outcome = "off"
+        elif was_lost:
+            outcome = "evicted"
         return CacheCheck(outcome, usable, usable, restored_from=match.tier)
-    if slot and slot.read_ahead_from is not None:
+    if slot and slot.is_unsent:
         return CacheCheck("read_ahead", usable, usable)
-    held, divergence = match.prefix.tokens, None
+    held = match.prefix.tokens
+    divergence = None
     matched = common_prefix_length(held, prompt)
     outcome = "repeated" if matched == len(prompt) else "extended"
     if matched < min(len(held), len(prompt)):
@@ -44,9 +48,10 @@ def check_cache(
     return CacheCheck(outcome, len(held), matched, divergence, match.tier)
 
 
-def _is_fellow(slot: Slot, request: WorkerRequest) -> bool:
-    """After a tool's answer, what a group holds is only the start of a prompt."""
+def _has_same_prompt(slot: Slot, request: WorkerRequest) -> bool:
+    """Return whether the slot is that of another answer to the same prompt."""
     body = request.body
+    # After a tool's result, the group's slots hold only the start of the prompt.
     is_later_round = body.has_rounds and body.messages[-1].role == "tool"
     return body.is_in(slot.group) and not is_later_round
 

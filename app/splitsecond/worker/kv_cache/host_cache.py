@@ -1,4 +1,4 @@
-"""States that are parked in memory, within a budget. Saved conversations overflow to disk."""
+"""Offloaded states in host memory, within a budget. Saved conversations overflow to disk."""
 
 from splitsecond.protocol.cache import TierUsage
 from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix, OffloadedState
@@ -12,21 +12,21 @@ class HostCache:
     def __init__(self, budget_bytes: int, disk: DiskCache | None = None) -> None:
         self.budget_bytes = budget_bytes
         self.disk = disk
-        self.states: dict[str, OffloadedState] = {}  # by key, the oldest first
-        # The tokens alone of states that were dropped, so that a return to one is noticed.
+        self.states: dict[str, OffloadedState] = {}  # The oldest comes first.
+        # The tokens of evicted states are kept, so that a return to such a chat is noticed.
         self.lost: dict[str, CachedPrefix] = {}
 
     def put(self, offloaded: OffloadedState) -> None:
         self.lost.pop(offloaded.key, None)
         self.states.pop(offloaded.key, None)
         if offloaded.size > self.budget_bytes:
-            self._put_away(offloaded)
+            self._evict(offloaded)
             return
         self.states[offloaded.key] = offloaded
         while self._bytes > self.budget_bytes or len(self.states) > MAX_STATES:
-            self._put_away(self.states.pop(next(iter(self.states))))
+            self._evict(self.states.pop(next(iter(self.states))))
 
-    def _put_away(self, offloaded: OffloadedState) -> None:
+    def _evict(self, offloaded: OffloadedState) -> None:
         if self.disk and offloaded.may_persist:
             self.disk.put(offloaded)
         self.record_eviction(offloaded)

@@ -1,4 +1,4 @@
-"""Whether parking repays its cost, and what each cache mode does about that."""
+"""The policy that decides whether offloading repays its cost, and acts on that in `auto` mode."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -10,14 +10,14 @@ RECENT_REQUESTS = 24
 
 
 class Account(NamedTuple):
-    """Of one request. While nothing is parked, both are what they would have been."""
+    """One request's gain and cost. While offloading is off, both are what they would have been."""
 
-    saved_ns: float  # reading that a parked state spared it: 0 unless its conversation returned
-    cost_ns: float  # parking it afterwards
+    saved_ns: float  # An offloaded state saves prefill only when its conversation returns.
+    cost_ns: float
 
 
 def offloading_pays(recent: Sequence[Account]) -> bool:
-    """The hit rate times what a hit saves, against what each parking costs."""
+    """Return whether recent hits saved more time than offloading cost, or it is too soon to say."""
     is_early = len(recent) < RECENT_REQUESTS
     return is_early or sum(saved_ns - cost_ns for saved_ns, cost_ns in recent) >= 0
 
@@ -43,10 +43,10 @@ class OffloadPolicy:
         self._offload_ns += took_ns
 
     def record_request(self, tokens: int, saved_ns: float) -> None:
-        self._recent.append(
-            Account(saved_ns, tokens * self._offload_ns / (self._offloaded_tokens or 1))
-        )
-        paid, self._pays = self._pays, offloading_pays(self._recent)
+        cost_ns = tokens * self._offload_ns / (self._offloaded_tokens or 1)
+        self._recent.append(Account(saved_ns, cost_ns))
+        paid = self._pays
+        self._pays = offloading_pays(self._recent)
         if paid != self._pays and self.mode in ("auto", "shadow"):
             self._log(self._decision())
 

@@ -1,4 +1,4 @@
-"""Moving states into, within and out of the engine's pool, with the residency kept in step."""
+"""The pool of KV cells. Every change to the backend's sequences is mirrored in the slot table."""
 
 from dataclasses import dataclass
 
@@ -16,25 +16,24 @@ class KVPool:
     host_cache: HostCache
 
     def fits(self, match: PrefixMatch, length: int) -> bool:
-        """Whether a sequence that starts from this could grow so long, if all idle ones left."""
-        trial, prefix = Slot(seq_id=-1, reserved=length), match.prefix
+        """Return whether the match could grow to `length` if every idle slot were evicted."""
+        trial = Slot(seq_id=-1, reserved=length)
+        prefix = match.prefix
         if isinstance(prefix, Slot) and self._shares_cells:
             trial.segments = prefix.segments
             trial.truncate(match.tokens)
-        elif prefix:  # it comes whole, and is cut afterwards
+        elif prefix:  # The state arrives whole, and is truncated afterwards.
             trial.reserved = max(length, len(prefix.tokens))
-        slot_table = self.slot_table
-        return (
-            slot_table.can_run_more and count_cells([*slot_table.busy, trial]) <= slot_table.cells
-        )
+        table = self.slot_table
+        return table.can_run_more and count_cells([*table.busy, trial]) <= table.cells
 
     def occupy(self, match: PrefixMatch, *, in_place: bool) -> Slot:
-        """A busy sequence that holds what the source spares, or less if that fails."""
+        """Return a busy slot that holds the matched tokens, or fewer if restoring them fails."""
         prefix = match.prefix
         if isinstance(prefix, Slot):
             slot = prefix if in_place else self._copy_of(prefix)
         else:
-            slot = self._vacant()
+            slot = self._empty_slot()
         slot.is_busy = True
         self.slot_table.touch(slot)
         if isinstance(prefix, OffloadedState):
@@ -45,20 +44,23 @@ class KVPool:
         return slot
 
     def reserve(self, slot: Slot, length: int) -> bool:
-        """Evicts idle ones to make the room. If busy ones have it, nothing changes."""
+        """Evict idle slots to make room. If busy slots hold it, change nothing and return False."""
         before, slot.reserved = slot.reserved, length
         if self.slot_table.free_cells >= 0:
             return True
         if count_cells(self.slot_table.busy) > self.slot_table.cells:
             slot.reserved = before
             return False
-        while self.slot_table.free_cells < 0 and (leaving := self.slot_table.eviction_victim()):
-            self.evict(leaving)
+        while victim := self.slot_table.eviction_victim():
+            self._evict(victim)
+            if self.slot_table.free_cells >= 0:
+                break
         return True
 
     def rewind(self, slot: Slot, length: int) -> None:
-        """To this length, or else to the last checkpoint before it."""
-        seq_id, checkpoints = slot.seq_id, slot.checkpoints
+        """Truncate a slot to `length`, or else to its last checkpoint before that."""
+        seq_id = slot.seq_id
+        checkpoints = slot.checkpoints
         if length < self.backend.min_kept(seq_id):
             length = max((n for n in checkpoints if n <= length), default=0)
             if length and not self.backend.restore(seq_id, checkpoints[length], partial=True):
@@ -71,34 +73,35 @@ class KVPool:
         offloaded.copy_contents(slot)
         return offloaded
 
-    def evict(self, slot: Slot) -> None:
-        if not slot.is_offloaded:
-            self.host_cache.record_eviction(slot)
-        self.free(slot)
-
     def free(self, slot: Slot) -> None:
         self.backend.truncate(slot.seq_id, 0)
         self.slot_table.slots.remove(slot)
 
     @property
     def _shares_cells(self) -> bool:
-        """Restoring a checkpoint gives a window cells of its own, so each counts in full."""
+        # Restoring a checkpoint gives a sliding window its own cells, so each slot counts in full.
         return not self.backend.window
 
-    def _vacant(self) -> Slot:
-        if not self.slot_table.has_free_seq_id and (leaving := self.slot_table.eviction_victim()):
-            self.evict(leaving)
+    def _evict(self, slot: Slot) -> None:
+        if not slot.is_offloaded:
+            self.host_cache.record_eviction(slot)
+        self.free(slot)
+
+    def _empty_slot(self) -> Slot:
+        victim = None if self.slot_table.has_free_seq_id else self.slot_table.eviction_victim()
+        if victim:
+            self._evict(victim)
         return self.slot_table.add()
 
     def _copy_of(self, original: Slot) -> Slot:
-        slot_table = self.slot_table
-        if not slot_table.has_free_seq_id:
-            if not (leaving := slot_table.eviction_victim(sparing=original)):
-                if not original.is_offloaded:  # it is the only one that can make way
+        if not self.slot_table.has_free_seq_id:
+            if not (victim := self.slot_table.eviction_victim(sparing=original)):
+                # The original is the only idle slot, so it is taken over instead of copied.
+                if not original.is_offloaded:
                     self.host_cache.record_eviction(original)
                 return original
-            self.evict(leaving)
-        copy = slot_table.add()
+            self._evict(victim)
+        copy = self.slot_table.add()
         self.backend.copy_sequence(original.seq_id, copy.seq_id)
         copy.copy_contents(original)
         if self._shares_cells:

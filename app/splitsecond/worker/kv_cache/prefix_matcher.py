@@ -1,4 +1,4 @@
-"""Finding the state from which a prompt has the least left to compute."""
+"""Prefix matching: finding the cached state that leaves the least of a prompt to prefill."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,14 +11,15 @@ from splitsecond.worker.kv_cache.host_cache import HostCache
 from splitsecond.worker.kv_cache.slots import Slot, SlotTable
 from splitsecond.worker.request import WorkerRequest
 
-RESTORED_PER_COMPUTED = 100  # tokens, in the same time. On a CPU it is several hundred
+# Restoring this many tokens takes as long as prefilling one. On a CPU it is several hundred.
+RESTORED_PER_COMPUTED = 100
 
 
 class PrefixMatch(NamedTuple):
     prefix: CachedPrefix | None = None
-    tokens: int = 0  # of the prompt, that it spares
-    tier: CacheTier | None = None
-    is_own: bool = False
+    tokens: int = 0  # This many of the prompt's tokens need no prefill.
+    tier: CacheTier | None = None  # This is None for a prefix that is in a slot.
+    is_own: bool = False  # The prefix is from the request's own chat.
 
     @property
     def score(self) -> tuple[float, bool]:
@@ -36,57 +37,58 @@ class PrefixMatcher:
     host_cache: HostCache
 
     def best(self, request: WorkerRequest, fits: Fits) -> PrefixMatch:
-        """A parked state comes back whole, so one that there is no room for is passed by."""
-        slots = (r for r in self.slot_table.slots if _may_use(request, r))
-        best = _best(PrefixMatch(), *(self._resident(request, slot) for slot in slots))
+        """Return the best match in a slot or in host memory."""
+        slots = (slot for slot in self.slot_table.slots if _may_use(request, slot))
+        best = _best(PrefixMatch(), *(self._match_slot(request, slot) for slot in slots))
         if not request.sampling_params.reuse:
             return best
-        states = (s for s in self.host_cache.states.values() if _is_open_to(request, s))
-        parked = (
-            self._parked(request, s, "memory")
-            for s in states
-            if s.may_exceed(best.tokens, request.prompt)
+        offloaded = (
+            self._match_offloaded(request, state, "memory")
+            for state in self.host_cache.states.values()
+            if _has_same_salt(request, state) and state.may_exceed(best.tokens, request.prompt)
         )
-        by_score = sorted(parked, key=lambda match: match.score, reverse=True)
+        by_score = sorted(offloaded, key=lambda match: match.score, reverse=True)
+        # An offloaded state is restored whole, so one that does not fit is skipped.
         return _best(best, next(filter(fits, by_score), best))
 
     def best_with_disk(self, request: WorkerRequest, best: PrefixMatch, fits: Fits) -> PrefixMatch:
-        disk, conversation = self.host_cache.disk, request.body.conversation
-        if not (
-            disk and conversation and request.body.may_persist and request.sampling_params.reuse
-        ):
+        disk = self.host_cache.disk
+        conversation = request.body.conversation
+        may_use_disk = request.body.may_persist and request.sampling_params.reuse
+        if not (disk and conversation and may_use_disk):
             return best
-        if best.is_own:  # what is in memory is newer
+        if best.is_own:  # The chat's state in memory is newer than its state on disk.
             return best
 
         def is_wanted(prefix: CachedPrefix) -> bool:
-            match = self._parked(request, prefix, "disk")
+            match = self._match_offloaded(request, prefix, "disk")
             return match.score > best.score and fits(match)
 
         found = disk.get(conversation, is_wanted)
-        return self._parked(request, found, "disk") if found else best
+        return self._match_offloaded(request, found, "disk") if found else best
 
     def lost_tokens(self, request: WorkerRequest, best: PrefixMatch) -> int:
-        """How many more of the prompt's a state that was dropped would have spared."""
-        prompt, conversation = request.prompt, request.body.conversation
+        """Return how many more tokens would have been reused if the chat had not been evicted."""
+        prompt = request.prompt
         lengths = (
             common_prefix_length(lost.tokens, prompt)
             for lost in self.host_cache.lost.values()
-            if _is_open_to(request, lost) and lost.may_exceed(best.tokens, prompt)
-            if lost.is_own(conversation, prompt)
+            if _has_same_salt(request, lost) and lost.may_exceed(best.tokens, prompt)
+            if lost.is_own(request.body.conversation, prompt)
         )
         return max([best.tokens, *lengths]) - best.tokens if request.sampling_params.reuse else 0
 
-    def _resident(self, request: WorkerRequest, slot: Slot) -> PrefixMatch:
-        tokens = slot.usable(request.prompt, self.backend.min_kept(slot.seq_id))
-        return PrefixMatch(
-            slot, tokens, None, slot.is_own(request.body.conversation, request.prompt)
-        )
+    def _match_slot(self, request: WorkerRequest, slot: Slot) -> PrefixMatch:
+        tokens = slot.reusable_length(request.prompt, self.backend.min_kept(slot.seq_id))
+        is_own = slot.is_own(request.body.conversation, request.prompt)
+        return PrefixMatch(slot, tokens, None, is_own)
 
-    def _parked(self, request: WorkerRequest, prefix: CachedPrefix, tier: CacheTier) -> PrefixMatch:
+    def _match_offloaded(
+        self, request: WorkerRequest, prefix: CachedPrefix, tier: CacheTier
+    ) -> PrefixMatch:
         min_kept = 0 if self.backend.memory == "full" else len(prefix.tokens)
         is_own = prefix.is_own(request.body.conversation, request.prompt)
-        return PrefixMatch(prefix, prefix.usable(request.prompt, min_kept), tier, is_own)
+        return PrefixMatch(prefix, prefix.reusable_length(request.prompt, min_kept), tier, is_own)
 
 
 def _best(*matches: PrefixMatch) -> PrefixMatch:
@@ -96,10 +98,11 @@ def _best(*matches: PrefixMatch) -> PrefixMatch:
 def _may_use(request: WorkerRequest, slot: Slot) -> bool:
     if not request.sampling_params.reuse:
         return request.body.is_in(slot.group)
-    return _is_open_to(request, slot, is_unsent=slot.read_ahead_from is not None)
+    # The number of reused tokens would reveal how another chat's unsent message begins.
+    is_private = slot.is_unsent and slot.conversation != request.body.conversation
+    return _has_same_salt(request, slot) and not is_private
 
 
-def _is_open_to(request: WorkerRequest, prefix: CachedPrefix, *, is_unsent: bool = False) -> bool:
-    """How much is reused tells whether another's text began the same way."""
-    is_others_draft = is_unsent and prefix.conversation != request.body.conversation
-    return prefix.cache_salt == request.body.cache_salt and not is_others_draft
+def _has_same_salt(request: WorkerRequest, prefix: CachedPrefix) -> bool:
+    # The number of reused tokens would reveal whether someone else's text began the same way.
+    return prefix.cache_salt == request.body.cache_salt

@@ -1,7 +1,7 @@
-"""What each of the engine's sequences holds, how many cells that takes, and who leaves first. Pure.
+"""Slots: what each of the backend's sequences holds, and which to evict first. All of it is pure.
 
-Sequences that share a prefix share its cells. To count those once, each is seen as a row of
-stretches: tokens that were computed one after another into cells of their own.
+Slots that share a prefix share its cells. To count those cells once, a slot is divided into
+segments, which are runs of tokens that were computed one after another into cells of their own.
 """
 
 from collections.abc import Iterable
@@ -13,12 +13,13 @@ from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix
 @dataclass(eq=False, kw_only=True)
 class Slot(CachedPrefix):
     seq_id: int
-    segments: dict[object, int] = field(default_factory=lambda: {object(): 0})  # and their starts
+    # This maps each segment's identity to the position at which the segment starts.
+    segments: dict[object, int] = field(default_factory=lambda: {object(): 0})
     is_busy: bool = False
-    is_offloaded: bool = True  # or has nothing to park
-    reserved: int = 0  # while it is busy, it is counted as at least this long
+    is_offloaded: bool = True  # This is also true of a slot with nothing to offload.
+    reserved: int = 0  # A busy slot counts as at least this long.
     group: str | None = None
-    # For a draft: how many of its tokens were reused, rather than read ahead.
+    # In an unsent message's slot, the tokens before this position were reused, not read ahead.
     read_ahead_from: int | None = None
 
     @property
@@ -26,7 +27,7 @@ class Slot(CachedPrefix):
         return self.read_ahead_from is not None
 
     def truncate(self, length: int) -> None:
-        """What is computed next goes into new cells, whoever else holds the old ones."""
+        """Start a new segment too, because later tokens go into cells that no other slot has."""
         super().truncate(length)
         kept = {segment: start for segment, start in self.segments.items() if start < length}
         self.segments = kept | {object(): length}
@@ -36,7 +37,7 @@ class SlotTable:
     def __init__(self, cells: int, sequences: int) -> None:
         self.cells = cells
         self._sequences = range(sequences)
-        self.slots: list[Slot] = []  # the least recently used first
+        self.slots: list[Slot] = []  # The least recently used comes first.
 
     @property
     def has_free_seq_id(self) -> bool:
@@ -65,8 +66,8 @@ class SlotTable:
         self.slots.append(slot)
 
     def eviction_victim(self, sparing: CachedPrefix | None = None) -> Slot | None:
-        """The longest unused of those that lose nothing by it, or else of the rest."""
-        idle = [r for r in self.slots if not r.is_busy and r is not sparing]
+        """Return the least recently used idle slot, preferring one that has been offloaded."""
+        idle = [slot for slot in self.slots if not slot.is_busy and slot is not sparing]
         return min(idle, key=lambda slot: not slot.is_offloaded, default=None)
 
 

@@ -7,7 +7,7 @@ import llama_cpp
 from splitsecond.worker.backend import MAX_LOGITS, BatchEntry, ComputeError
 
 
-class Batch:
+class LlamaBatch:
     def __init__(self, capacity: int) -> None:
         self.native = native = llama_cpp.llama_batch_init(capacity, 0, 1)
         # Reading a pointer out of the struct makes a new object each time, so read each once.

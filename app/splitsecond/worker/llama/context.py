@@ -9,7 +9,7 @@ import numpy as np
 
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.worker.backend import BatchEntry, ComputeError, Embedding, KVState, Logits, Sampler
-from splitsecond.worker.llama.batch import Batch
+from splitsecond.worker.llama.batch import LlamaBatch
 from splitsecond.worker.llama.context_params import open_context
 from splitsecond.worker.llama.model import LlamaModel
 from splitsecond.worker.llama.positions import Positions
@@ -38,7 +38,7 @@ class LlamaContext:
         if not self._pool or _looks_ahead(model):
             llama_cpp.llama_free(handle)
             raise ComputeError("it is not a model that writes text")
-        self._batch = Batch(llama_cpp.llama_n_batch(handle))
+        self._batch = LlamaBatch(llama_cpp.llama_n_batch(handle))
         self._positions = Positions()
         self._rows: list[Logits] = []
         self._rows_address = 0

@@ -27,7 +27,7 @@ class OptionResolver:
         if request.is_seeded:
             chunk = chosen.prefill_chunk or SEEDED_CHUNK
             chosen = replace(chosen, prefill_chunk=chunk, reuse=False, speculation=False)
-        if request.body.has_pictures:  # guesses are made from text alone
+        if request.body.has_pictures:  # Drafts are made from text alone.
             chosen = replace(chosen, speculation=False)
         if self.cache == "off":
             chosen = replace(chosen, reuse=False)

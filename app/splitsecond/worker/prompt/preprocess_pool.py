@@ -1,7 +1,7 @@
 """Work beside the decode loop, such as building a prompt, on three threads of its own.
 
 A huge paste or schema takes seconds. It goes to the second, so that no usual request waits for it.
-A long draft goes to the third, since nobody waits for it, and so no request should.
+A long unsent message goes to the third, since nobody waits for it, and so no request should.
 """
 
 import queue

@@ -27,7 +27,7 @@ from splitsecond.worker.structured.guided_decoder import (
 )
 from splitsecond.worker.structured.repeated_calls import follows_result, has_repeated_a_call
 
-MAX_CHARACTERS_PER_TOKEN = 12  # a longer draft is taken not to fit, without holding others up
+MAX_CHARACTERS_PER_TOKEN = 12  # A longer unsent message is assumed not to fit.
 
 
 @dataclass(frozen=True)

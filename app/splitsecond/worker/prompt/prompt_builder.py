@@ -82,7 +82,7 @@ class PromptBuilder:
         return start.head + self._broken(start.arguments) + start.markup
 
     def count(self, text: str) -> int:
-        """Nothing is remembered of the text: it may be a draft."""
+        """Nothing is remembered of the text: it may be unsent."""
         return len(self._vocabulary.tokenize(text))
 
     def forget(self) -> None:

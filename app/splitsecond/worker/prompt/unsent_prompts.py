@@ -10,7 +10,7 @@ from splitsecond.worker.prompt.preprocessor import Preprocessor
 
 
 class UnsentPrompts:
-    """A draft reaches the loop only if nothing has replaced or ended it while it was built."""
+    """An unsent message reaches the loop unless it was replaced or ended while it was built."""
 
     def __init__(self, preprocessor: Preprocessor, loop: DecodeLoop) -> None:
         self._preprocessor = preprocessor
@@ -24,7 +24,7 @@ class UnsentPrompts:
             self._latest[unsent.conversation] = unsent
 
     def note_sent(self, conversation: str) -> None:
-        """A draft that is already built goes on being read, since its message can use that."""
+        """Drop an unbuilt prompt. A built one is still prefilled, since the message can use it."""
         with self._lock:
             self._latest.pop(conversation, None)
 

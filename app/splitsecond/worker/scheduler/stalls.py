@@ -1,6 +1,6 @@
-"""What slowed a reply down between two emissions, as far as the worker can see.
+"""The cause of a gap between two of a sequence's emissions, as far as the worker can see it.
 
-Whether a gap was long enough to be a stall is for `metrics` to say.
+`metrics` decides whether the gap was long enough to be a stall.
 """
 
 from typing import get_args
@@ -18,20 +18,21 @@ class StallWatch:
     def __init__(self, cpu_clock: Clock) -> None:
         self._cpu_clock = cpu_clock
         self._noted: StallCause | None = None
-        self._last: tuple[int, int] | None = None
+        self._last_times: tuple[int, int] | None = None
         self._steps = self._wall_ns = self._cpu_ns = 0
 
     def note(self, cause: StallCause) -> None:
         self._noted = min(cause, self._noted or cause, key=_GRAVEST_FIRST.index)
 
     def cause(self, now_ns: int, steps: int) -> StallCause | None:
-        """Of the gap of this many steps that an emission ends now."""
+        """Return the cause of the gap that ends now, and start the next gap."""
         cpu_now_ns = self._cpu_clock()
-        last, self._last = self._last, (now_ns, cpu_now_ns)
+        last, self._last_times = self._last_times, (now_ns, cpu_now_ns)
         noted, self._noted = self._noted, None
         if last is None:
             return None
-        wall_ns, cpu_ns = now_ns - last[0], cpu_now_ns - last[1]
+        wall_ns = now_ns - last[0]
+        cpu_ns = cpu_now_ns - last[1]
         if noted is None and self._was_starved(wall_ns, cpu_ns, steps):
             return "starved"
         if noted in (None, "fewer_threads"):
@@ -41,7 +42,7 @@ class StallWatch:
         return noted
 
     def _was_starved(self, wall_ns: int, cpu_ns: int, steps: int) -> bool:
-        """One thread that loses its core stalls all, so look for one thread's worth of loss."""
+        """Look for one thread's worth of lost CPU time, since one starved thread stalls all."""
         if not self._wall_ns:
             return False
         delay_ns = wall_ns - steps * self._wall_ns / self._steps

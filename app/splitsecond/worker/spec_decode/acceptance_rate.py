@@ -1,20 +1,23 @@
-"""How often a kind of guess has been right, starting from a belief and favouring the recent."""
+"""The acceptance rate of drafted tokens. It starts from a prior and favours recent results."""
 
-BELIEF_WEIGHT = 6  # in guesses
-FADING = 0.97
+PRIOR_WEIGHT = 6  # The prior counts as much as this many tokens.
+DECAY = 0.97
 
 
 class AcceptanceRate:
-    def __init__(self, belief: float) -> None:
-        self.chance = self._belief = belief
-        self._right = self._tried = 0.0
+    def __init__(self, prior: float) -> None:
+        self.chance = self._prior = prior
+        self._accepted = self._proposed = 0.0
 
-    def note(self, *, was_right: bool) -> None:
-        self._right += was_right
-        self._tried += 1
-        self.fade()
+    def record(self, *, is_accepted: bool) -> None:
+        if is_accepted:
+            self._accepted += 1
+        self._proposed += 1
+        self.decay()
 
-    def fade(self, share: float = FADING) -> None:
-        self._right *= share
-        self._tried *= share
-        self.chance = (self._right + BELIEF_WEIGHT * self._belief) / (self._tried + BELIEF_WEIGHT)
+    def decay(self, factor: float = DECAY) -> None:
+        self._accepted *= factor
+        self._proposed *= factor
+        self.chance = (self._accepted + PRIOR_WEIGHT * self._prior) / (
+            self._proposed + PRIOR_WEIGHT
+        )

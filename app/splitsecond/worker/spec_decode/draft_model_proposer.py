@@ -1,4 +1,4 @@
-"""A smaller model's greedy continuation, as a guess at the larger one's."""
+"""Drafts from a draft model: a smaller model's greedy continuation of the sequence."""
 
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.sampling_params import SamplingParams
@@ -9,66 +9,73 @@ from splitsecond.worker.spec_decode.speculative_decoder import Proposal
 from splitsecond.worker.spec_decode.step_costs import SIZES
 from splitsecond.worker.tuning.threads import ThreadPolicy
 
-BELIEF = 0.8
-FADING_UNUSED = 0.995  # for each step, so that a model that was given up on gets another try
-MAX_GUESS = SIZES[-2] - 1
-FIRST_GUESS = 3  # it doubles after each that is right to its end
-CATCH_UP = 64  # tokens of the prompt in one step
-# It reads a prompt only for a reply that has gone on for about as long as that will take.
-READ_PER_WRITTEN = 8
+PRIOR = 0.8
+IDLE_DECAY = 0.995  # The rate decays in every step, so that an unused model gets another try.
+MAX_DRAFT = SIZES[-2] - 1
+FIRST_DRAFT = 3  # The length doubles after each draft that is accepted in full.
+CATCH_UP = 64  # The draft model prefills at most this many tokens in one step.
+# It prefills a prompt only for a reply that has gone on for about as long as that will take.
+PREFILLED_PER_DECODED = 8
 
 
 class DraftModel:
-    """It has one sequence, so it serves a reply only while that is written alone."""
+    """The draft model. It has one sequence, so it serves a reply only while that decodes alone."""
 
     def __init__(
-        self, backend: Backend, tokens: int, token_ns: float, threads: ThreadPolicy, clock: Clock
+        self,
+        backend: Backend,
+        vocabulary_size: int,
+        token_ns: float,
+        threads: ThreadPolicy,
+        clock: Clock,
     ) -> None:
-        """`tokens` is how many both models know."""
-        self.acceptance_rate = AcceptanceRate(BELIEF)
+        self.acceptance_rate = AcceptanceRate(PRIOR)
         self.token_ns = token_ns
-        self.held: list[int] = []
-        self._backend, self._known = backend, tokens
-        self._threads, self._clock = threads, clock
+        self._cached: list[int] = []
+        self._backend = backend
+        self._vocabulary_size = vocabulary_size  # Both models know the tokens below this.
+        self._threads = threads
+        self._clock = clock
         self._sampler = backend.sampler(SamplingParams(temperature=0), ())
 
-    def can_follow(self, tokens: list[int], patience: int) -> bool:
-        unread = tokens[common_prefix_length(self.held, tokens) :]
-        has_room = len(tokens) + MAX_GUESS <= self._backend.cells
-        return has_room and len(unread) <= patience and max(unread, default=0) < self._known
+    def can_follow(self, tokens: list[int], max_uncached: int) -> bool:
+        uncached = tokens[common_prefix_length(self._cached, tokens) :]
+        if len(tokens) + MAX_DRAFT > self._backend.cells or len(uncached) > max_uncached:
+            return False
+        return max(uncached, default=0) < self._vocabulary_size
 
     def continuation(self, tokens: list[int], count: int) -> list[int]:
-        """Empty, while it has the prompt to catch up on."""
-        self._cut(min(common_prefix_length(self.held, tokens), len(tokens) - 1))
-        unread = tokens[len(self.held) :]
-        guessed: list[int] = []
+        """Return up to `count` tokens, or none while the model is catching up on the prompt."""
+        self._truncate(min(common_prefix_length(self._cached, tokens), len(tokens) - 1))
+        uncached = tokens[len(self._cached) :]
+        draft: list[int] = []
         try:
-            token = self._after(unread[:CATCH_UP])
-            while len(unread) <= CATCH_UP and token < self._known:
-                guessed.append(token)
-                if len(guessed) == count:
+            token = self._next_token(uncached[:CATCH_UP])
+            while len(uncached) <= CATCH_UP and token < self._vocabulary_size:
+                draft.append(token)
+                if len(draft) == count:
                     break
-                token = self._after([token])
-        except ComputeError:  # the reply can do without
+                token = self._next_token([token])
+        except ComputeError:  # The reply can do without a draft.
             self.forget()
-        return guessed
+        return draft
 
     def forget(self) -> None:
-        self._cut(0)
+        self._truncate(0)
 
-    def _cut(self, length: int) -> None:
-        del self.held[self._backend.truncate(0, length) :]
+    def _truncate(self, length: int) -> None:
+        del self._cached[self._backend.truncate(0, length) :]
 
-    def _after(self, tokens: list[int]) -> int:
-        started_ns, entry = self._clock(), BatchEntry(0, len(self.held), tokens, 1)
-        rows = self._backend.decode([entry], self._threads.for_step(len(tokens)))
-        assert rows, "nothing can abort it"
-        self.held += tokens
+    def _next_token(self, tokens: list[int]) -> int:
+        started_ns = self._clock()
+        entry = BatchEntry(0, len(self._cached), tokens, 1)
+        logits = self._backend.decode([entry], self._threads.for_step(len(tokens)))
+        assert logits, "nothing can abort it"
+        self._cached += tokens
         if len(tokens) == 1:
-            self.token_ns += (
-                min(self._clock() - started_ns, 2 * self.token_ns) - self.token_ns
-            ) / 8
-        return self._sampler.pick(rows[0])
+            took_ns = min(self._clock() - started_ns, 2 * self.token_ns)
+            self.token_ns += (took_ns - self.token_ns) / 8
+        return self._sampler.pick(logits[0])
 
 
 class DraftModelProposer:
@@ -76,24 +83,27 @@ class DraftModelProposer:
         self._model = model
         self._steps = 0
         self._position = 0
-        self._longest = FIRST_GUESS
-        self._guess: list[int] = []
+        self._max_length = FIRST_DRAFT
+        self._draft: list[int] = []
 
-    def offer(self, tokens: list[int], *, is_alone: bool) -> Proposal | None:
-        model, acceptance_rate = self._model, self._model.acceptance_rate
-        acceptance_rate.fade(FADING_UNUSED)
-        for guessed, token in zip(self._guess, tokens[self._position :], strict=False):
-            acceptance_rate.note(was_right=guessed == token)
-            if guessed != token:
-                self._longest = FIRST_GUESS
+    def propose(self, tokens: list[int], *, is_alone: bool) -> Proposal | None:
+        rate = self._model.acceptance_rate
+        rate.decay(IDLE_DECAY)
+        for drafted, token in zip(self._draft, tokens[self._position :], strict=False):
+            rate.record(is_accepted=drafted == token)
+            if drafted != token:
+                self._max_length = FIRST_DRAFT
                 break
         else:
-            self._longest = min(max(self._longest, 2 * len(self._guess) + 1), MAX_GUESS)
-        self._guess, self._steps = [], self._steps + 1
-        if not (is_alone and model.can_follow(tokens, CATCH_UP + READ_PER_WRITTEN * self._steps)):
+            self._max_length = min(max(self._max_length, 2 * len(self._draft) + 1), MAX_DRAFT)
+        self._draft = []
+        self._steps += 1
+        max_uncached = CATCH_UP + PREFILLED_PER_DECODED * self._steps
+        if not (is_alone and self._model.can_follow(tokens, max_uncached)):
             return None
-        return Proposal([acceptance_rate.chance] * self._longest, model.token_ns)
+        return Proposal([rate.chance] * self._max_length, self._model.token_ns)
 
-    def guess(self, tokens: list[int], count: int) -> list[int]:
-        self._position, self._guess = len(tokens), self._model.continuation(tokens, count)
-        return self._guess
+    def draft(self, tokens: list[int], count: int) -> list[int]:
+        self._position = len(tokens)
+        self._draft = self._model.continuation(tokens, count)
+        return self._draft

@@ -1,4 +1,4 @@
-"""Choosing whose guess to check, and how much of it: whatever promises most tokens for the time."""
+"""Speculative decoding: choosing the proposer and draft length that promise the best throughput."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,21 +10,21 @@ from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.worker.spec_decode.step_costs import SIZES, StepCosts
 
-MIN_GAIN = 1.15  # odds and costs are both estimates
+MIN_GAIN = 1.15  # Acceptance rates and costs are both estimates, so a small gain is not trusted.
 
 
 class Proposal(NamedTuple):
-    chances: Sequence[float]  # for each token, that it is right if those before it are
-    token_ns: float = 0  # to guess each
+    chances: Sequence[float]  # Each is a token's chance of acceptance, given those before it.
+    token_ns: float = 0  # Drafting one token takes this long.
 
 
 class Proposer(Protocol):
-    """It serves one reply, and learns from how that goes on."""
+    """A source of drafts for one sequence. It learns from the tokens that actually follow."""
 
-    def offer(self, tokens: list[int], *, is_alone: bool) -> Proposal | None: ...
+    def propose(self, tokens: list[int], *, is_alone: bool) -> Proposal | None: ...
 
-    def guess(self, tokens: list[int], count: int) -> list[int]:
-        """Up to so many of what it has just offered."""
+    def draft(self, tokens: list[int], count: int) -> list[int]:
+        """Return up to `count` tokens of the last proposal."""
 
 
 class Draft(NamedTuple):
@@ -32,14 +32,16 @@ class Draft(NamedTuple):
     took_ns: int
 
 
-def best_length(offer: Proposal, most: int, step_size: int, costs: StepCosts) -> tuple[float, int]:
-    """The speed against that with no draft, and the length that gives it. Pure."""
-    most = min(most, len(offer.chances), SIZES[-1] - step_size)
-    expected = list(accumulate(accumulate(offer.chances[: max(0, most)], mul), initial=0.0))
+def best_length(
+    proposal: Proposal, limit: int, step_size: int, costs: StepCosts
+) -> tuple[float, int]:
+    """Return the best expected speed-up, and the draft length that gives it, which may be 0."""
+    limit = min(limit, len(proposal.chances), SIZES[-1] - step_size)
+    expected = list(accumulate(accumulate(proposal.chances[: max(0, limit)], mul), initial=0.0))
     best = MIN_GAIN, 0
-    for length in {most, *(size - step_size for size in SIZES)}:
-        if 0 < length <= most:
-            steps = costs.steps(step_size + length) + length * offer.token_ns / costs.single_ns
+    for length in {limit, *(size - step_size for size in SIZES)}:
+        if 0 < length <= limit:
+            steps = costs.steps(step_size + length) + length * proposal.token_ns / costs.single_ns
             gain = (1 + expected[length] / step_size) * costs.steps(step_size) / steps
             best = max(best, (gain, length))
     return best
@@ -47,20 +49,25 @@ def best_length(offer: Proposal, most: int, step_size: int, costs: StepCosts) ->
 
 @dataclass(frozen=True)
 class SpeculativeDecoder:
-    kinds: Sequence[Callable[[], Proposer]]
+    factories: Sequence[Callable[[], Proposer]]
     costs: StepCosts
     clock: Clock
 
-    def proposers_for(self, options: SamplingParams) -> list[Proposer]:
-        return [kind() for kind in self.kinds] if options.speculation else []
+    def proposers_for(self, params: SamplingParams) -> list[Proposer]:
+        return [factory() for factory in self.factories] if params.speculation else []
 
     def draft(
-        self, proposers: Sequence[Proposer], tokens: list[int], most: int, step_size: int
+        self, proposers: Sequence[Proposer], tokens: list[int], limit: int, step_size: int
     ) -> Draft | None:
-        started_ns, best, chosen = self.clock(), (0.0, 0), None
+        started_ns = self.clock()
+        best = 0.0, 0
+        chosen = None
         for proposer in proposers:
-            offer = proposer.offer(tokens, is_alone=step_size == 1)
-            if offer and (found := best_length(offer, most, step_size, self.costs)) > best:
-                best, chosen = found, proposer
-        guessed = chosen.guess(tokens, best[1]) if chosen and best[1] else None
-        return Draft(guessed, self.clock() - started_ns) if guessed else None
+            if proposal := proposer.propose(tokens, is_alone=step_size == 1):
+                found = best_length(proposal, limit, step_size, self.costs)
+                if found > best:
+                    best = found
+                    chosen = proposer
+        _, length = best
+        drafted = chosen.draft(tokens, length) if chosen and length else None
+        return Draft(drafted, self.clock() - started_ns) if drafted else None

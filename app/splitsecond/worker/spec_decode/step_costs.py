@@ -1,4 +1,4 @@
-"""What a step of a few tokens costs, in steps of one. It is far from proportional."""
+"""The cost of a step of a few tokens, in single-token steps. It is far from proportional."""
 
 from bisect import bisect_left
 from collections import deque
@@ -13,7 +13,7 @@ REMEMBERED = 5
 class StepCosts:
     def __init__(self, measured_ns: Mapping[int, float]) -> None:
         self.single_ns = measured_ns[1]
-        # Twice, so that one disturbed step does not rule a size out for good.
+        # Each starts with two samples, so that one slow step cannot rule a size out for good.
         self._seen = {n: deque([measured_ns[n] / self.single_ns] * 2, REMEMBERED) for n in SIZES}
         self._steps = self._interpolated()
 
