@@ -45,12 +45,12 @@ def test_every_token_has_its_score_and_the_perplexity_follows_from_them(q8_model
 def test_past_the_context_each_token_is_scored_after_half_of_it_or_more(f32_model, start):
     worker, context = RealWorker(f32_model), 16
     backend, tokens = worker.backend, worker.vocabulary.tokenize(TEXT * 2)
-    backend.keep(0, 0)
+    backend.truncate(0, 0)
     got = [logprob for some in scores(start, tokens, backend, context, 2) for logprob in some]
     assert len(got) == len(start) + len(tokens) - 1 > 2 * context
 
     def after(before, token):
-        [logits] = backend.compute([BatchEntry(0, backend.keep(0, 0), start + before, 1)], 2)
+        [logits] = backend.decode([BatchEntry(0, backend.truncate(0, 0), start + before, 1)], 2)
         return log_probabilities(logits)[token]
 
     for index in (3, context + 1, len(tokens) - 1):

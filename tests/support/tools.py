@@ -67,7 +67,9 @@ class ControlledVocabulary(ByteVocabulary):
         super().__init__()
         self.controls = controls
         self.size = THINK + 1 + len(controls)
-        self.markers |= {text: SpecialToken(n, True) for n, text in enumerate(controls, THINK + 1)}
+        self.special_tokens |= {
+            text: SpecialToken(n, True) for n, text in enumerate(controls, THINK + 1)
+        }
 
     def piece(self, token):
         return b"<think>" if token == THINK else super().piece(token)
@@ -83,5 +85,7 @@ class ControlledVocabulary(ByteVocabulary):
         return [
             token
             for part in parts
-            for token in ([self.markers[part].token] if part in self.controls else part.encode())
+            for token in (
+                [self.special_tokens[part].token] if part in self.controls else part.encode()
+            )
         ]

@@ -42,30 +42,28 @@ class Viewer:
             self.model, self.vocabulary, cells=cells, sequences=4, exact=exact
         )
 
-    def read(self, parts, sequence=0, count=0):
+    def read(self, parts, seq_id=0, count=0):
         """Gives the sequence's new length, and the logits after its last text."""
         logits = None
         for part in parts:
             if isinstance(part, list):
-                [logits] = self.backend.compute(
-                    [BatchEntry(sequence, count, part, 1)], self.threads
-                )
+                [logits] = self.backend.decode([BatchEntry(seq_id, count, part, 1)], self.threads)
                 count, logits = count + len(part), np.array(logits)
             else:
                 encoded = self.projector.encode(part, lambda: False)
-                self.backend.see(
-                    BatchEntry(sequence, count, [-1] * part.tokens), encoded, self.threads
+                self.backend.decode_image(
+                    BatchEntry(seq_id, count, [-1] * part.tokens), encoded, self.threads
                 )
                 count += part.tokens
         return count, logits
 
     def ask(self, picture, question, most=24):
         """Greedily, in SmolVLM's format."""
-        markers, tokenize = self.vocabulary.markers, self.vocabulary.tokenize
+        markers, tokenize = self.vocabulary.special_tokens, self.vocabulary.tokenize
         start, end = (markers[text].token for text in ("<|im_start|>", "<end_of_utterance>"))
         parts = [[start, *tokenize("User:")], *self.projector.cut(picture)]
         parts.append([*tokenize(question), end, *tokenize("\nAssistant:")])
-        count, reply = self.backend.keep(0, 0), []
+        count, reply = self.backend.truncate(0, 0), []
         while len(reply) < most and not (reply and self.vocabulary.ends_turn(reply[-1])):
             count, logits = self.read(parts, count=count)
             reply.append(int(logits.argmax()))

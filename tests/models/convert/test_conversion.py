@@ -79,7 +79,9 @@ def test_each_precision_is_what_it_says_and_reports_progress(folder, quant):
     path = converted(folder, quant, progress.append)
     types = {tensor.name: tensor.tensor_type.name for tensor in gguf.GGUFReader(path).tensors}
     assert (
-        types["blk.0.attn_q.weight"] == RealWorker(path).parts.intake.model.quant == quant.upper()
+        types["blk.0.attn_q.weight"]
+        == RealWorker(path).parts.input_processor.model.quant
+        == quant.upper()
     )
     last = [step.fraction for step in progress if step.activity == progress[-1].activity]
     assert len(last) > 10
@@ -146,20 +148,20 @@ def test_defaults_come_from_the_model_and_else_from_llama_cpp(folder):
     generation = {"temperature": 0.5, "top_k": -1, "top_p": 7, "eos_token_id": [1, 9.0]}
     write_checkpoint(folder, generation=generation)
     worker = RealWorker(converted(folder), context=None)
-    options = worker.parts.intake.preparation.choices.defaults
+    options = worker.parts.input_processor.preprocessor.option_resolver.defaults
     assert (options.temperature, options.top_k, options.top_p, options.min_p) == (
         0.5,
         0,
         0.95,
         0.05,
     )
-    assert worker.parts.intake.model.context == 512
+    assert worker.parts.input_processor.model.context == 512
     assert worker.vocabulary.ends_turn(9)
 
 
 def test_the_default_context_is_capped(folder):
     write_checkpoint(folder, max_position_embeddings=131_072)
-    assert RealWorker(converted(folder), context=None).parts.intake.model.context == 8192
+    assert RealWorker(converted(folder), context=None).parts.input_processor.model.context == 8192
 
 
 def test_files_saved_on_windows_give_the_same_model(folder):

@@ -46,7 +46,7 @@ def test_a_chat_that_sets_it_off_is_refused_and_the_next_is_rendered(renderer, r
 @pytest.mark.parametrize("source", ["{{ 9 ** (9 ** 9) }}", LOOPS])
 def test_compiling_and_probing_end_at_the_first_exceeded_limit(renderer, source):
     with pytest.raises(RunawayError):
-        builder_of(renderer, source).dialect.check()
+        builder_of(renderer, source).adapter.check()
 
 
 def test_a_long_chat_is_not_taken_for_a_runaway(renderer):
