@@ -8,6 +8,7 @@ import pytest
 
 from harness.schemas import SCHEMAS, object_of
 from harness.vocabulary import END, ByteVocabulary
+from splitsecond.child.sandbox import SandboxLimits
 from splitsecond.errors import PlainError
 from splitsecond.protocol.request import Request, Tool
 from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint, SamplingParams
@@ -121,7 +122,7 @@ def test_gbnf_means_what_it_does_in_llama_cpp(rules, right, wrong):
     ],
 )
 def test_what_would_take_minutes_or_all_memory_is_refused(constraint, monkeypatch):
-    monkeypatch.setattr(trial_compile, "MAX_SECONDS", 0.1)
+    monkeypatch.setattr(trial_compile, "GRAMMAR_LIMITS", SandboxLimits(0.1, 1024))
     worker = ScriptedWorker()
     end = worker.ask("Hi", constraint=constraint).finished
     assert end.refused
@@ -133,7 +134,7 @@ def test_large_tools_are_tried_once_and_have_a_limit_together(monkeypatch):
     tools = [Tool(f"t{n}", "", object_of(a={"title": "a" * 70_000})) for n in range(3)]
     compiler = GrammarCompiler(ByteVocabulary(), HERMES)
     compiler.matcher_for(CallGrammar(tools[:2], HERMES, True))
-    monkeypatch.delattr(trial_compile, "subprocess")
+    monkeypatch.delattr(trial_compile, "Sandbox")
     call = compiler.matcher_for(CallGrammar(tools[:2], HERMES, True))
     assert call.take_text(HERMES.written("t1", '{"a": 1}'))
     with pytest.raises(PlainError, match="may have 200,000"):
@@ -141,7 +142,7 @@ def test_large_tools_are_tried_once_and_have_a_limit_together(monkeypatch):
 
 
 def test_the_longest_chains_that_are_taken_compile(monkeypatch):
-    monkeypatch.setattr(trial_compile, "MAX_SECONDS", 60)
+    monkeypatch.setattr(trial_compile, "GRAMMAR_LIMITS", SandboxLimits(60, 1024))
     assert admits(schema(chain_of_refs(MAX_LINKS - 2)), "1")
     assert admits(chain_of_rules(MAX_PARTS - 2), "1")
 

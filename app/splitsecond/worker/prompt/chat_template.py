@@ -1,6 +1,7 @@
 """A model's own Jinja chat template, in the sandbox and the dialect that templates expect."""
 
 import json
+from collections.abc import Mapping, Sequence
 from datetime import date
 from functools import partial
 from typing import NoReturn
@@ -11,9 +12,10 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from splitsecond.errors import PlainError
-from splitsecond.worker.prompt.sandboxed_template import Objects
 
 _MAX_REASON = 500
+
+_Objects = Sequence[Mapping[str, object]]
 
 
 class ChatTemplate:
@@ -41,7 +43,7 @@ class ChatTemplate:
             line = f" at line {error.lineno}" if isinstance(error, TemplateSyntaxError) else ""
             raise _failure(f"is not valid Jinja{line}", error) from error
 
-    def render(self, turns: Objects, tools: Objects | None = None) -> str:
+    def render(self, turns: _Objects, tools: _Objects | None = None) -> str:
         try:
             return self._template.render(messages=turns, tools=tools)
         except MemoryError:
