@@ -71,7 +71,7 @@ class LabLauncher:
                 settings.model, settings.engine, ServerSettings(port=0), data_dir=Path(folder)
             )
             async with spawn("splitsecond.cli.child_server", child_settings) as child:
-                message = await anext(child.reports(), None)
+                message = await anext(child.messages(), None)
                 if isinstance(message, Failed):
                     raise PlainError(message.error)
                 if not isinstance(message, Listening):

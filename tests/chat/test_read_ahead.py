@@ -44,7 +44,7 @@ def offer(chat, message, **fields):
 @pytest.mark.parametrize("fields", [{}, {"attachments": NOTES}, {"instead_of": "t2"}])
 def test_an_unsent_message_is_the_request_that_sending_it_makes(app, chat, cache, fields):
     offer(chat, "Why?", **fields)
-    [ahead], sent = cache.drafts, app.exchange(chat, "Why?", "So.", **fields).request
+    [ahead], sent = cache.read_ahead_requests, app.exchange(chat, "Why?", "So.", **fields).request
     for name in ("conversation", "messages", "options", "may_persist"):
         assert getattr(ahead, name) == getattr(sent, name)
     assert sent.may_persist
@@ -56,14 +56,14 @@ def test_an_unsent_message_may_be_empty_and_attachments_are_given_once(chat, cac
     offer(chat, "", attachments=[])
     notes = "notes.txt:\n```\nBees dance.\n```"
     said = [Message("user", text) for text in (notes, f"{notes}\n\nWhy?", "")]
-    assert [request.messages[-1] for request in cache.drafts] == said
+    assert [request.messages[-1] for request in cache.read_ahead_requests] == said
 
 
 def test_an_unsent_message_is_neither_stored_nor_logged(app, cache, caplog):
     caplog.set_level(logging.DEBUG, "splitsecond")
     with chatting(app.url, "new") as chat:
         offer(chat, "xylophone")
-        assert not cache.drafts[0].may_persist
+        assert not cache.read_ahead_requests[0].may_persist
         assert get(f"{app.url}/c/new").status_code == 404
         app.exchange(chat, "Hi", "Hello")
     assert "xylophone" not in caplog.text
@@ -74,7 +74,7 @@ def test_a_bad_unsent_message_is_passed_over_in_silence(chat, cache):
     offer(chat, 5)
     offer(chat, "x" * 1_000_001)
     offer(chat, "Why?", instead_of="nothing")
-    assert cache.drafts == []
+    assert cache.read_ahead_requests == []
 
 
 def test_none_is_read_during_a_reply_or_a_lab_run(app, chat, cache, monkeypatch):
@@ -86,7 +86,7 @@ def test_none_is_read_during_a_reply_or_a_lab_run(app, chat, cache, monkeypatch)
         lab.setattr(LabRunner, "progress", property(lambda _: Loading("Measuring")))
         offer(chat, "During a run")
     offer(chat, "After")
-    assert [request.messages[-1].content for request in cache.drafts] == ["After"]
+    assert [request.messages[-1].content for request in cache.read_ahead_requests] == ["After"]
 
 
 @pytest.mark.parametrize(("booth", "reads_ahead"), [(BoothConfig(), True), (None, False)])
@@ -97,7 +97,7 @@ def test_none_is_read_in_a_booth_or_where_the_engine_declines(booth, reads_ahead
         with chatting(app.url, headers=operator) as chat:
             offer(chat, "Hi")
         page = get(f"{app.url}/", operator).text
-    assert app.engine.cache.drafts == []
+    assert app.engine.cache.read_ahead_requests == []
     assert 'id="attach"' in page
     assert 'id="read-ahead"' not in page
 

@@ -173,6 +173,6 @@ def test_a_run_stops_a_draft_that_is_being_read_ahead(app):
     cache = app.engine.cache = ScriptedCache()
     with chatting(app.url, "c") as chat:
         chat.act(action="draft", message="A long paste")
-        wait_for(lambda: cache.drafts)
+        wait_for(lambda: cache.read_ahead_requests)
         post(f"{app.url}/lab", b"lab=load")
         assert cache.dropped == ["c"]

@@ -41,7 +41,7 @@ compiled_templates = functools.cache(Templates)  # Compiling them is most of an 
 class ScriptedCache:
     def __init__(self, *, reads_ahead=True):
         self.reads_ahead = reads_ahead
-        self.drafts = []
+        self.read_ahead_requests = []
         self.dropped = []
         self.held = CacheUsage(
             mode="on",
@@ -55,7 +55,7 @@ class ScriptedCache:
         )
 
     def read_ahead(self, request):
-        self.drafts.append(request)
+        self.read_ahead_requests.append(request)
 
     def drop_read_ahead(self, conversation):
         self.dropped.append(conversation)

@@ -14,7 +14,7 @@ from tests.support.toolboxes import NOW
 
 
 def test_built_in_tools_have_closed_and_bounded_schemas():
-    offers = ToolRegistry(None).offers
+    offers = ToolRegistry(None).tools
     assert list(offers) == ["calculator", "clock", "search_attachments"]
     for offer in offers.values():
         schema = offer.tool.parameters

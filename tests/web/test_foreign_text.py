@@ -84,7 +84,7 @@ class Reading(HTMLParser):
 
 class MarkedTools(ToolRegistry):
     @property
-    def offers(self):
+    def tools(self):
         async def run(_arguments, _surroundings):
             return marked("result")
 

@@ -34,7 +34,12 @@ def cache(page, app):
 
 
 def reads(cache, *contents):
-    wait_for(lambda: cache.drafts and [m.content for m in cache.drafts[-1].messages] == [*contents])
+    wait_for(
+        lambda: (
+            cache.read_ahead_requests
+            and [m.content for m in cache.drafts[-1].messages] == [*contents]
+        )
+    )
 
 
 def pause_clock(page):
@@ -70,7 +75,7 @@ def test_an_attachment_goes_at_once_and_crosses_each_socket_once(page, cache):
     assert offered_after(page, 300) == ["", "Why?"]
     assert ["attachments" in draft for draft in page.evaluate("drafts")] == [True, False]
     reads(cache, "q1", "a1", "n:\n```\nx\n```\n\nWhy?")
-    cache.drafts.clear()
+    cache.read_ahead_requests.clear()
     page.clock.resume()
     page.reload()
     reads(cache, "q1", "a1", "n:\n```\nx\n```\n\nWhy?")

@@ -99,7 +99,7 @@ def test_a_check_that_takes_too_long_does_not_hold_up_the_save(app, monkeypatch)
 
 
 def test_a_servers_tool_that_cannot_be_enforced_is_named(app):
-    clock = ToolRegistry(None).offers["clock"]
+    clock = ToolRegistry(None).tools["clock"]
     odd = replace(clock, server="far", tool=replace(clock.tool, parameters=json.loads(SLIP)))
     with pytest.raises(FieldError, match=r"of clock cannot be enforced, at #/properties/a: "):
         asyncio.run(

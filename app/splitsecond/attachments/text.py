@@ -32,7 +32,7 @@ CODE_PAGES = {
 _BINARY = re.compile(r"[\x00-\x06\x0e-\x19]")
 
 
-def decoded(data: bytes, code_page: str) -> tuple[str, str | None]:
+def decode_text(data: bytes, code_page: str) -> tuple[str, str | None]:
     """Return the text and its encoding, which is None for UTF-8 or after a byte order mark."""
     if code_page not in CODE_PAGES:
         raise PlainError(f"cannot be read as {code_page}. Choose from {', '.join(CODE_PAGES)}")

@@ -288,7 +288,7 @@ class ReplyTask:
         with suppress(StorageError):
             if conversation.is_stored and conversation.is_kept:
                 record = conversation.record
-                await self._context.chats.history.take_back(record, [turn.id for turn in removed])
+                await self._context.chats.history.roll_back(record, [turn.id for turn in removed])
                 conversation.saved_record = record
         self._context.chats.changes.announce()
 

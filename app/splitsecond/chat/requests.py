@@ -8,7 +8,7 @@ from splitsecond.chat.seeds import for_answer
 from splitsecond.chat.tool_messages import exchanges_of, partial_call_of
 from splitsecond.chat.turn import Turn
 from splitsecond.chat.unsent_message import UnsentMessage
-from splitsecond.protocol.model import Hardware, is_blind
+from splitsecond.protocol.model import Hardware, lacks_vision
 from splitsecond.protocol.request import Request, Tool, new_id
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Ready, Status
@@ -42,7 +42,7 @@ def new_turns(
     inherited = neighbour.left_out if neighbour else 0
     left_out = inherited if params.leave_out is None else params.leave_out
     # Pictures that were left out stay out, until a model that can see them is loaded.
-    is_still_blind = isinstance(status, Ready) and is_blind(status.model)
+    is_still_blind = isinstance(status, Ready) and lacks_vision(status.model)
     were_left_out = neighbour is not None and neighbour.question.without_pictures
     setup = conversation.record.setup
     turns = []

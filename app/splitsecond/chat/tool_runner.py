@@ -45,7 +45,7 @@ class ToolRunner:
         self._approvals: dict[tuple[str, int], _Approval] = {}  # The key is a turn and a round.
 
     def tools_of(self, setup: ChatSettings) -> tuple[Tool, ...]:
-        offers = self.tool_registry.offers if setup.tools else {}
+        offers = self.tool_registry.tools if setup.tools else {}
         if missing := [name for name in setup.tools if name not in offers]:
             raise PlainError(
                 f"The tool {missing[0]} is switched on, but its server is not connected. "
@@ -60,11 +60,11 @@ class ToolRunner:
         except StorageError as error:  # Every call then asks for approval.
             log.warning("The trusted tools could not be read. %s", error)
             return set()
-        tools = self.tool_registry.offers
+        tools = self.tool_registry.tools
         return {name for name, tool in tools.items() if tool.fingerprint in fingerprints}
 
     async def distrust(self, names: Collection[str]) -> None:
-        offers = self.tool_registry.offers
+        offers = self.tool_registry.tools
         if trust := {offers[name].fingerprint: False for name in names if name in offers}:
             await self._chats.history.save_trust(trust)
 
@@ -84,7 +84,7 @@ class ToolRunner:
         assert call
         # A remote model can name any tool at all.
         is_switched_on = call.name in turn.question.setup.tools
-        tool = self.tool_registry.offers.get(call.name) if is_switched_on else None
+        tool = self.tool_registry.tools.get(call.name) if is_switched_on else None
         has_server = tool is not None and tool.server is not None
         return PendingCall(call, tool, has_server and call.name not in self.trusted())
 
@@ -96,7 +96,7 @@ class ToolRunner:
             return
         record(ToolStarted(self._clock()))
         # The tool may have changed since it was approved.
-        current = self.tool_registry.offers.get(call.name)
+        current = self.tool_registry.tools.get(call.name)
         if not (registered and current and current.fingerprint == registered.fingerprint):
             record(ToolAnswered(self._clock(), f'There is no tool "{call.name}".', "failed"))
             return

@@ -35,13 +35,13 @@ class Child:
     def send(self, message: ParentMessage) -> None:
         self._stdin.write(encode(message))
 
-    async def reports(self) -> AsyncIterator[ChildMessage]:
+    async def messages(self) -> AsyncIterator[ChildMessage]:
         """Yield the child's messages until it exits. Drop a last line that was cut short."""
         async for line in self._stdout:
             if line.endswith(b"\n"):
                 yield decode_child_message(line)
 
-    async def fate(self) -> str:
+    async def exit_reason(self) -> str:
         """Wait for the child to exit, and return the reason in a few words."""
         status = await self._process.wait()
         if status >= 0:

@@ -101,14 +101,14 @@ QueryResult = Estimate | Tokens | str | CacheUsage | Failed
 @dataclass(frozen=True, slots=True)
 class Query:
     number: int
-    question: QueryBody
+    body: QueryBody
     kind: Literal["query"] = "query"
 
 
 @dataclass(frozen=True, slots=True)
 class QueryReply:
     number: int
-    answer: QueryResult
+    result: QueryResult
     kind: Literal["query_reply"] = "query_reply"
 
 

@@ -22,7 +22,7 @@ from splitsecond.launcher import model_engine, running
 from splitsecond.metrics import units
 from splitsecond.metrics.pace import times_reading_pace
 from splitsecond.models.gguf_files import parts
-from splitsecond.models.obtain import at_hand
+from splitsecond.models.obtain import find_local
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import system_clock
@@ -98,7 +98,7 @@ def _model(settings: Settings) -> tuple[Path | None, Finding]:
         return None, Finding("ok", f"It is at {settings.remote.url}, and needs the network.")
     choice = settings.model
     try:
-        path = at_hand(choice)
+        path = find_local(choice)
     except PlainError as error:
         return None, Finding("FAIL", str(error), "Fetch it again, or choose another --model.")
     if path:

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, get_args
 import typer
 
 from splitsecond.addresses import api_address
-from splitsecond.attachments.text import WESTERN, decoded
+from splitsecond.attachments.text import WESTERN, decode_text
 from splitsecond.child.wire import encode
 from splitsecond.cli import flags
 from splitsecond.cli.flags import LOCAL_ONLY, bad_flag, existing_file, flag
@@ -178,7 +178,7 @@ def _template_text(file: Path) -> str:
         file.stat().st_size > 4 * MAX_TEMPLATE_BYTES
     ):  # No encoding takes more than four times as much.
         raise PlainError(_TOO_LONG)
-    text, guessed_encoding = decoded(file.read_bytes(), WESTERN)
+    text, guessed_encoding = decode_text(file.read_bytes(), WESTERN)
     if guessed_encoding:  # A wrong guess would silently change every prompt.
         raise PlainError("is not Unicode. Save it as UTF-8")
     if not text.strip():

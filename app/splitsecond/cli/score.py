@@ -127,7 +127,7 @@ async def _print_scores(child: Child, output: PlainFormat | JsonFormat, show: On
     printed = 0
     scored = 0  # The first token may have no score.
     total = 0.0
-    async for message in child.reports():
+    async for message in child.messages():
         match message:
             case Loading():
                 show(message)
@@ -146,4 +146,4 @@ async def _print_scores(child: Child, output: PlainFormat | JsonFormat, show: On
                 if not left:
                     print(output.foot(scored, total, math.exp(-total / scored)), end="")
                     return
-    raise PlainError(f"The model's process stopped unexpectedly ({await child.fate()}).")
+    raise PlainError(f"The model's process stopped unexpectedly ({await child.exit_reason()}).")

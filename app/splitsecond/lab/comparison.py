@@ -3,7 +3,7 @@
 from splitsecond.lab.report import RatioChart, Report, ReportTable, estimate, shown, times, verdict
 from splitsecond.lab.results import circumstances, report_of
 from splitsecond.lab.run import LabRun
-from splitsecond.metrics.intervals import is_real, typical, unpaired_ratio
+from splitsecond.metrics.intervals import is_significant, typical, unpaired_ratio
 from splitsecond.metrics.units import UNKNOWN
 
 CAVEAT = (
@@ -28,7 +28,7 @@ def compared(first: LabRun, second: LabRun) -> Report:
             continue
         title = f"{name}, {a.unit}"
         ratios[title] = ratio = unpaired_ratio(b.values, a.values)
-        outcome = verdict(ratio, a.unit, is_real=is_real(ratio), is_final=is_final)
+        outcome = verdict(ratio, a.unit, is_real=is_significant(ratio), is_final=is_final)
         means = (estimate(typical(measure.values)) for measure in (a, b))
         rows.append([title, *means, shown(ratio, times), outcome or UNKNOWN])
     if rows:

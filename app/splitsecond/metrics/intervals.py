@@ -63,7 +63,7 @@ def unpaired_ratio(firsts: Sequence[float], seconds: Sequence[float]) -> Interva
     return t_interval(difference, math.sqrt(sum(squares)), freedom, CONFIDENCE).exp()
 
 
-def is_real(ratio: Interval, drift: Interval | None = None) -> bool:
+def is_significant(ratio: Interval, drift: Interval | None = None) -> bool:
     """Return whether a ratio is significant, and larger than the drift between identical runs."""
     exceeds_drift = not drift or abs(math.log(ratio.value)) > abs(math.log(drift.value))
     return ratio.excludes(1) and exceeds_drift

@@ -98,6 +98,6 @@ class Monitor:
         self._output.inc(figures.tokens or 0)
         self._computed.inc(figures.computed_tokens or 0)
         self._reused.inc(figures.reused_tokens or 0)
-        is_hit = None if round_.shares_a_fellows_prompt else is_cache_hit(figures)
+        is_hit = None if round_.shares_sibling_prompt else is_cache_hit(figures)
         if figures.ttft_ms is not None and is_hit is not None:
             (self._hits if is_hit else self._misses).inc()

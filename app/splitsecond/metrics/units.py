@@ -25,7 +25,7 @@ def duration(ms: float | None) -> Quantity:
     if ms is None:
         return Quantity(UNKNOWN)
     if 0 < ms < 0.95:
-        return fine(ms)
+        return precise(ms)
     if ms < 999.5:
         return Quantity(f"{ms:.0f}", "ms")
     return Quantity(f"{ms / 1000:.2f}" if ms < 9995 else f"{ms / 1000:,.1f}", "s")
@@ -57,7 +57,7 @@ def rate(per_second: float | None, is_approximate: bool = False) -> Quantity:
     return Quantity(f"~{number}" if is_approximate else number, "tok/s")
 
 
-def fine(ms: float | None) -> Quantity:
+def precise(ms: float | None) -> Quantity:
     """Format a time to a tenth of a millisecond, which can matter in the inspector."""
     return Quantity(UNKNOWN) if ms is None else Quantity(_rounded(ms, 1), "ms")
 

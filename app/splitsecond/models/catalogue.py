@@ -12,7 +12,7 @@ from splitsecond.child.process import spawn
 from splitsecond.child.wire import Described
 from splitsecond.errors import PlainError
 from splitsecond.models.gguf_files import models_among, parts, projector_beside
-from splitsecond.models.obtain import at_hand
+from splitsecond.models.obtain import find_local
 from splitsecond.models.source import Repository, identify
 from splitsecond.protocol.status import Failed
 from splitsecond.settings import ModelChoice
@@ -72,7 +72,7 @@ class Catalogue:
         found: dict[Path, _ModelFile] = {}
         for choice in (*self._repositories(), *others, *self._loose_files()):
             with suppress(PlainError, OSError):  # The model is incomplete, or was just deleted.
-                path = at_hand(choice)
+                path = find_local(choice)
                 if path and (choice.mmproj or path.resolve() not in found):
                     found[path.resolve()] = _model_file(choice, path)
         return list(found.values())
@@ -112,7 +112,7 @@ async def _describe(files: Sequence[_ModelFile]) -> dict[_ModelFile, Described]:
     """Read metadata in a child, as the reader is native code. At least one file gets a result."""
     paths = [file.path for file in files]
     async with spawn("splitsecond.worker.programs.describe_models", paths, DEVNULL) as child:
-        messages = [report async for report in child.reports()]
+        messages = [report async for report in child.messages()]
     if messages and isinstance(messages[0], Failed):
         return {file: Described(file.path.stem, problem=messages[0].error) for file in files}
     reports = [report for report in messages if isinstance(report, Described)]

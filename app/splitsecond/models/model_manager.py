@@ -13,7 +13,7 @@ from splitsecond.errors import PlainError, RefusalError
 from splitsecond.models.catalogue import Catalogue, CatalogueEntry
 from splitsecond.models.last_pick import Picked, forget_pick, read_pick, write_pick
 from splitsecond.models.model_task import ModelTask
-from splitsecond.models.obtain import at_hand, obtain
+from splitsecond.models.obtain import find_local, obtain
 from splitsecond.models.source import Repository, identify
 from splitsecond.protocol.status import OnLoading, Unloaded
 from splitsecond.settings import EngineSettings, ModelChoice, Settings
@@ -159,6 +159,6 @@ def _normalised(choice: ModelChoice) -> ModelChoice:
 
 def _real_path(choice: ModelChoice) -> Path | None:
     with suppress(PlainError):
-        if path := at_hand(choice):
+        if path := find_local(choice):
             return path.resolve()
     return None

@@ -13,10 +13,10 @@ from splitsecond.settings import ModelChoice
 
 
 async def obtain(choice: ModelChoice, on_progress: OnLoading) -> Path:
-    return at_hand(choice) or checked(await _prepare(choice, on_progress))
+    return find_local(choice) or checked(await _prepare(choice, on_progress))
 
 
-def at_hand(choice: ModelChoice) -> Path | None:
+def find_local(choice: ModelChoice) -> Path | None:
     """Return a model's file, or None if it needs a download or a conversion."""
     try:
         source = identify(choice)
@@ -31,7 +31,7 @@ def at_hand(choice: ModelChoice) -> Path | None:
 async def _prepare(choice: ModelChoice, on_progress: OnLoading) -> Path:
     # A child gives back the memory that converting takes, and Ctrl+C ends it at once.
     async with spawn("splitsecond.models.prepare", choice) as child:
-        async for report in child.reports():
+        async for report in child.messages():
             match report:
                 case Loading():
                     on_progress(report)

@@ -51,7 +51,7 @@ def why_not_enforced(constraint: Constraint, model: RemoteModel) -> str | None:
     return f"{model.server} is not known to enforce a {constraint.kind}."
 
 
-def is_blind(model: Model) -> bool:
+def lacks_vision(model: Model) -> bool:
     """Return whether the model is known to take no images. A remote server decides for itself."""
     return isinstance(model, ModelInfo) and not model.sees_pictures
 

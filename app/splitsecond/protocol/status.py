@@ -31,7 +31,7 @@ class Ready:
     kind: Literal["ready"] = "ready"
 
     @property
-    def is_at_hand(self) -> bool:
+    def is_serving(self) -> bool:
         return self.state == "active" and not self.loading
 
 

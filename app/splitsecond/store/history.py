@@ -80,7 +80,7 @@ class History:
 
         return self._database.write(change, is_essential=True)
 
-    def take_back(self, record: ConversationRecord, turn_ids: Sequence[str]) -> Awaitable[None]:
+    def roll_back(self, record: ConversationRecord, turn_ids: Sequence[str]) -> Awaitable[None]:
         def change(db: Connection) -> None:
             rows.delete_turns(db, turn_ids)
             rows.put_conversation(db, record)

@@ -145,7 +145,7 @@ class Round:
         return bool(self.events) and isinstance(self.events[-1], SetAside)
 
     @property
-    def shares_a_fellows_prompt(self) -> bool:
+    def shares_sibling_prompt(self) -> bool:
         """Return whether another answer to the same message, not the cache, supplied the prompt."""
         return bool(self.started and self.started.cache and self.started.cache.outcome == "fellow")
 

@@ -49,7 +49,7 @@ class ToolRegistry:
         self._apply(self._entries())
 
     @property
-    def offers(self) -> Mapping[str, RegisteredTool]:
+    def tools(self) -> Mapping[str, RegisteredTool]:
         """The tools by name. For the prefix cache, their order ignores who connected first."""
         tools = dict(_BUILT_IN)
         for connection in self._connections.values():
@@ -96,7 +96,7 @@ class ToolRegistry:
         return ToolResult(_truncate(text) or "The tool finished, and returned nothing.")
 
     def _find(self, name: str) -> RegisteredTool:
-        if registered := self.offers.get(name):
+        if registered := self.tools.get(name):
             return registered
         raise ToolError(f'There is no tool "{name}".')
 

@@ -35,7 +35,7 @@ def body_slots() -> defaultdict[int, asyncio.Semaphore]:
 
 
 @asynccontextmanager
-async def body_within(request: Request, limit: int, what: str) -> AsyncIterator[bytes]:
+async def read_body(request: Request, limit: int, what: str) -> AsyncIterator[bytes]:
     """Read a request's body. A large body waits for a slot, and holds it until the block ends."""
     too_large = TooLargeError(f"{what} is over the limit of {limit // 2**20} MB.")
     if int(request.headers.get("content-length", 0)) > limit:
@@ -73,13 +73,13 @@ async def _read_with_timeout(limit: int, chunks: AsyncIterator[bytes], body: Byt
             raise HTTPException(408, reason) from error
 
 
-async def form_of(request: Request) -> dict[str, str]:
+async def read_form(request: Request) -> dict[str, str]:
     """Read a URL-encoded form. Starlette's own reader would need python-multipart."""
-    async with body_within(request, MAX_FORM_BYTES, "The form") as body:
+    async with read_body(request, MAX_FORM_BYTES, "The form") as body:
         return dict(parse_qsl(body.decode("latin-1")))
 
 
-def saved_as(name: str) -> dict[str, str]:
+def download_headers(name: str) -> dict[str, str]:
     return {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name)}"}
 
 

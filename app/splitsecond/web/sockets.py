@@ -30,7 +30,7 @@ class SocketLimit:
             await self._app(scope, receive, send)
         elif self._open >= MAX_SOCKETS:
             reason = f"This server has {MAX_SOCKETS:,} pages open, which is its limit."
-            await turn_away(WebSocket(scope, receive, send), reason)
+            await reject_socket(WebSocket(scope, receive, send), reason)
         else:
             self._open += 1
             try:
@@ -39,7 +39,7 @@ class SocketLimit:
                 self._open -= 1
 
 
-async def turn_away(websocket: WebSocket, reason: str) -> None:
+async def reject_socket(websocket: WebSocket, reason: str) -> None:
     """Refuse a socket. Accept it first, since a page cannot read why a handshake failed."""
     with suppress(WebSocketDisconnect):
         await websocket.accept()

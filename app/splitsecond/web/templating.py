@@ -30,7 +30,7 @@ class Templates:
             "counted": units.counted,
             "duration": units.duration,
             "estimate": units.estimate,
-            "fine": units.fine,
+            "precise": units.precise,
             "one_line": units.one_line,
             "rate": units.rate,
             "seconds": units.seconds,
@@ -61,7 +61,7 @@ class Templates:
         return Markup(self._templates[f"{name}.html"].render(values))
 
 
-class Drawn:
+class SentParts:
     """The parts of a page as they were last sent, by element id."""
 
     def __init__(self, parts: Mapping[str, Markup] | None = None) -> None:

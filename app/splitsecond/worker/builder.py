@@ -41,7 +41,7 @@ from splitsecond.worker.prompt.option_resolver import OptionResolver
 from splitsecond.worker.prompt.preprocess_pool import SubmitWork, at_once
 from splitsecond.worker.prompt.preprocessor import Preprocessor
 from splitsecond.worker.prompt.prompt_builder import PromptBuilder
-from splitsecond.worker.prompt.sandboxed_template import ConfinedTemplate, Renderer
+from splitsecond.worker.prompt.sandboxed_template import Renderer, SandboxedTemplate
 from splitsecond.worker.prompt.unsent_prompts import UnsentPrompts
 from splitsecond.worker.scheduler.image_prefill import ImagePrefill
 from splitsecond.worker.scheduler.queue import RequestQueue
@@ -196,7 +196,7 @@ def _proposer_factories(loaded: LoadedModel) -> list[Callable[[], Proposer]]:
 def _prompts(
     launch: Launch, renderer: Renderer, source: str, vocabulary: Vocabulary
 ) -> PromptBuilder:
-    template = ConfinedTemplate(renderer, source, vocabulary.bos_text, vocabulary.eos_text)
+    template = SandboxedTemplate(renderer, source, vocabulary.bos_text, vocabulary.eos_text)
     try:
         prompts = PromptBuilder(template, vocabulary)
         prompts.adapter.check()

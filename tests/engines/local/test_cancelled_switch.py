@@ -41,7 +41,7 @@ def test_a_chat_that_the_old_worker_is_still_saving_leaves_no_state(
                 engine.forget("chat")
             worker.resume()
             await until(engine, is_doing("Loading the model"))
-            await until(engine, lambda status: status.is_at_hand)
+            await until(engine, lambda status: status.is_serving)
             assert not list(settings.cache.folder.iterdir())
             assert (await ask(engine)).reused_tokens == 0
 

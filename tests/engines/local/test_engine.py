@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from splitsecond.engines.local.engine import LocalEngine
-from splitsecond.engines.local.restart_policy import ATTENDED, RestartPolicy, pause_after
+from splitsecond.engines.local.restart_policy import ATTENDED, RestartPolicy, backoff_s_after
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request
 from splitsecond.protocol.sampling_params import SamplingParams
@@ -119,7 +119,7 @@ def test_unattended_a_silent_worker_is_replaced(tiny_model, tmp_path):
             worker_on(tiny_model).suspend()
 
     async def scenario():
-        async with engine_on(tiny_model, tmp_path, RestartPolicy(timeout_s=1)) as engine:
+        async with engine_on(tiny_model, tmp_path, RestartPolicy(silence_timeout_s=1)) as engine:
             return await ask(engine, "frozen", freeze, None), await ask(engine, "next")
 
     frozen, following = asyncio.run(scenario())
@@ -182,7 +182,7 @@ def test_a_crash_loop_backs_off_and_says_why_until_a_reply_ends_it(tiny_model, t
     assert (first.kind, second.kind, after_a_reply.kind) == ("loading", "failed", "loading")
     assert "(Segmentation fault). That is 2 in a row" in second.error
     assert "Trying again in 1 s" in caplog.text
-    assert list(map(pause_after, (1, 2, 3, 4, 10**4))) == [0, 1, 2, 4, 30]
+    assert list(map(backoff_s_after, (1, 2, 3, 4, 10**4))) == [0, 1, 2, 4, 30]
 
 
 def test_unattended_a_worker_that_freezes_while_loading_counts_as_failed(tiny_model, tmp_path):

@@ -161,7 +161,7 @@ def test_an_idle_model_goes_warm_and_then_cold_but_not_under_the_lab(started):
             idle = IdleSettings(warm_after_s=0.1, cold_after_s=2)
             idling = asyncio.create_task(unload_when_idle(engine, idle, lambda: bool(runs)))
             await asyncio.sleep(0.3)
-            assert engine.status.is_at_hand
+            assert engine.status.is_serving
             await ask(engine)
             runs.clear()
             await until(engine, lambda status: status.state == "warm")
@@ -280,7 +280,7 @@ def test_after_an_interrupted_load_the_old_model_returns_unasked(
             with pytest.raises(asyncio.CancelledError if ending == "cancel" else PlainError):
                 await switching
             assert not new.is_running()
-            await until(engine, lambda status: status.is_at_hand)
+            await until(engine, lambda status: status.is_serving)
             return await ask(engine)
 
     reply = asyncio.run(scenario())

@@ -32,7 +32,7 @@ def read(*timed, software=None, is_over=True):
     for ms, chunk in timed:
         events += reader.add(StreamChunk.model_validate(chunk), ms * MS)
     if is_over:
-        events += [*reader.account(ms * MS), Finished(ms * MS, "stop")]
+        events += [*reader.final_events(ms * MS), Finished(ms * MS, "stop")]
     assert first_contradiction(events) is None
     return Timeline(events)
 

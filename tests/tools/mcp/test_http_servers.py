@@ -80,7 +80,7 @@ def test_listens_for_new_tools(tmp_path):
             running(tmp_path, {"web": entry(port)}) as tool_registry,
         ):
             await use(tool_registry, "web__grow")
-            await until(lambda: "web__grown" in tool_registry.offers)
+            await until(lambda: "web__grown" in tool_registry.tools)
             assert await use(tool_registry, "web__grown") == ToolResult("new")
 
     asyncio.run(scenario())

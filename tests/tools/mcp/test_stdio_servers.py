@@ -25,9 +25,9 @@ async def process_of(tool_registry, server="raw"):
 def test_calls_the_sdks_server_and_tells_it_of_a_stop(tmp_path, logged):
     async def scenario():
         async with running(tmp_path, {"demo": demo_entry()}) as tool_registry:
-            names = list(tool_registry.offers)[3:]
+            names = list(tool_registry.tools)[3:]
             assert names == ["demo__add", "demo__echo", "demo__fail", "demo__slow"]
-            add = tool_registry.offers["demo__add"]
+            add = tool_registry.tools["demo__add"]
             assert (add.server, add.tool.description) == ("demo", "Add two numbers.")
             assert add.tool.parameters["required"] == ["a", "b"]
             assert await use(tool_registry, "demo__add", a=2**70, b=1) == ToolResult(str(2**70 + 1))
@@ -55,13 +55,13 @@ def test_calls_the_sdks_server_and_tells_it_of_a_stop(tmp_path, logged):
 def test_follows_pages_and_notices_despite_a_banner(tmp_path, logged):
     async def scenario():
         async with running(tmp_path, {"raw": raw_entry(BANNER="Welcome!")}) as tool_registry:
-            [renamed] = [name for name in tool_registry.offers if name.startswith("raw__a_b_")]
+            [renamed] = [name for name in tool_registry.tools if name.startswith("raw__a_b_")]
             assert await use(tool_registry, renamed) == ToolResult("a/b")
             await use(tool_registry, "raw__grow")
-            await until(lambda: "raw__grown" in tool_registry.offers)
+            await until(lambda: "raw__grown" in tool_registry.tools)
             await logged("Welcome!")
             await logged("Hello, splitsecond")
-            assert "raw__task0" not in tool_registry.offers
+            assert "raw__task0" not in tool_registry.tools
 
     asyncio.run(scenario())
 
@@ -141,7 +141,7 @@ def test_servers_that_do_not_start_say_why_and_affect_no_other(tmp_path):
 def test_a_server_that_dies_keeps_its_offers_and_comes_back(tmp_path, logged):
     async def scenario():
         async with running(tmp_path, {"raw": raw_entry()}) as tool_registry:
-            before = [(offer.tool, offer.fingerprint) for offer in tool_registry.offers.values()]
+            before = [(offer.tool, offer.fingerprint) for offer in tool_registry.tools.values()]
             died = await use(tool_registry, "raw__die")
             assert died == ToolResult(
                 f"The server failed. It stopped. See {tmp_path}/mcp.log.", True
@@ -151,7 +151,7 @@ def test_a_server_that_dies_keeps_its_offers_and_comes_back(tmp_path, logged):
             (await process_of(tool_registry)).kill()
             await until(lambda: tool_registry.servers[0].status == "failed")
             assert [
-                (offer.tool, offer.fingerprint) for offer in tool_registry.offers.values()
+                (offer.tool, offer.fingerprint) for offer in tool_registry.tools.values()
             ] == before
 
     asyncio.run(scenario())
@@ -160,11 +160,11 @@ def test_a_server_that_dies_keeps_its_offers_and_comes_back(tmp_path, logged):
 def test_a_tool_that_comes_back_changed_is_not_run_on_the_old_approval(tmp_path):
     async def scenario():
         async with running(tmp_path, {"raw": raw_entry()}) as tool_registry:
-            approved = tool_registry.offers["raw__grow"].fingerprint
+            approved = tool_registry.tools["raw__grow"].fingerprint
             (tmp_path / "description.txt").write_text("Something else.")
             await use(tool_registry, "raw__die")
             assert "was not run" in (await use(tool_registry, "raw__grow")).text
-            assert tool_registry.offers["raw__grow"].fingerprint != approved
+            assert tool_registry.tools["raw__grow"].fingerprint != approved
 
     asyncio.run(scenario())
 
@@ -190,21 +190,21 @@ def test_refreshing_follows_the_file_and_leaves_the_rest_running(tmp_path):
         servers = {"kept": raw_entry(), "rekeyed": raw_entry(KEY="1"), "dropped": raw_entry()}
         async with running(tmp_path, servers) as tool_registry:
             kept, *others = [await process_of(tool_registry, name) for name in servers]
-            trusted = tool_registry.offers["rekeyed__pid"].fingerprint
+            trusted = tool_registry.tools["rekeyed__pid"].fingerprint
             moved = raw_entry() | {"cwd": ".."}
             write_mcp_config(
                 tmp_path / "mcp.json", kept=raw_entry(), rekeyed=raw_entry(KEY="2"), dropped=moved
             )
-            untrusted = tool_registry.offers["dropped__pid"].fingerprint
+            untrusted = tool_registry.tools["dropped__pid"].fingerprint
             await tool_registry.refresh()
             await tool_registry.settled()
             await until(lambda: all(map(has_ended, others)))
-            assert tool_registry.offers["rekeyed__pid"].fingerprint == trusted
-            assert tool_registry.offers["dropped__pid"].fingerprint != untrusted
+            assert tool_registry.tools["rekeyed__pid"].fingerprint == trusted
+            assert tool_registry.tools["dropped__pid"].fingerprint != untrusted
 
             write_mcp_config(tmp_path / "mcp.json", kept=raw_entry())
             await tool_registry.refresh()
-            assert {offer.server for offer in tool_registry.offers.values()} == {None, "kept"}
+            assert {offer.server for offer in tool_registry.tools.values()} == {None, "kept"}
             assert await process_of(tool_registry, "kept") == kept
         assert has_ended(kept)
 

@@ -111,7 +111,7 @@ def test_each_of_several_answers_keeps_its_place_while_the_others_go_on():
         called = ("assistant", "", (), (ToolCall("add", '{"a": 1, "b": 2}', "one"),))
         second = worker.ask("Hi", called, ("tool", result, (), (), "one"), **asked)
         assert second.reused_tokens >= first.prompt_tokens + first.tokens - 1
-        assert not second.shares_a_fellows_prompt
+        assert not second.shares_sibling_prompt
         assert sum(bool(cells) for cells in worker.backend.held) == 2
 
 

@@ -10,7 +10,7 @@ from harness.vocabulary import ByteVocabulary
 from splitsecond.errors import PlainError
 from splitsecond.protocol.request import Message
 from splitsecond.worker.prompt.prompt_builder import PromptBuilder
-from splitsecond.worker.prompt.sandboxed_template import ConfinedTemplate, Renderer, RunawayError
+from splitsecond.worker.prompt.sandboxed_template import Renderer, RunawayError, SandboxedTemplate
 
 CONTENT = "{{ messages[-1].content }}"
 LOOPS = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
@@ -31,7 +31,7 @@ def renderer():
 
 
 def builder_of(renderer, source):
-    return PromptBuilder(ConfinedTemplate(renderer, source, "<s>", "<end>"), ByteVocabulary())
+    return PromptBuilder(SandboxedTemplate(renderer, source, "<s>", "<end>"), ByteVocabulary())
 
 
 @pytest.mark.parametrize("runaway", RUNAWAYS.values(), ids=RUNAWAYS)
@@ -72,7 +72,7 @@ def test_a_refusal_comes_back_as_brief_text(renderer, source, reason):
 
 def test_the_child_is_replaced_if_it_is_killed_and_ends_with_its_owner():
     others = set(psutil.Process().children())
-    template = ConfinedTemplate(Renderer(), "a", "", "")
+    template = SandboxedTemplate(Renderer(), "a", "", "")
     [child] = set(psutil.Process().children()) - others
     child.kill()
     child.wait()

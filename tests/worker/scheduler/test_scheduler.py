@@ -147,7 +147,7 @@ def test_several_answers_prefill_their_prompt_once_and_are_decoded_together(memo
     worker.settle()
     assert [reply.computed_tokens for reply in replies] == [31, 0, 0]
     assert replies[1].queued.is_sharing
-    assert [reply.shares_a_fellows_prompt for reply in replies] == [False, True, True]
+    assert [reply.shares_sibling_prompt for reply in replies] == [False, True, True]
     assert sizes(worker)[-2:] == [[1, 1, 1]] * 2
 
 

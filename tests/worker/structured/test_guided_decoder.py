@@ -257,7 +257,7 @@ def test_fanned_out_answers_share_a_prompt_and_each_keeps_its_own_place_in_the_p
     rounds = [worker.submit("Make up a code.", group="codes", **choices) for _ in range(4)]
     worker.settle()
     assert all(re.fullmatch(pattern, round_.text) for round_ in rounds)
-    assert sum(round_.shares_a_fellows_prompt for round_ in rounds) == 3
+    assert sum(round_.shares_sibling_prompt for round_ in rounds) == 3
 
 
 @pytest.mark.parametrize(

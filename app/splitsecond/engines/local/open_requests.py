@@ -47,12 +47,12 @@ class OpenRequests:
         return len(self._open) + len(self._between_rounds)
 
     @property
-    def with_worker(self) -> int:
+    def num_dispatched(self) -> int:
         dispatched = sum(entry.worker is not None for entry in self._open.values())
         return dispatched + len(self._between_rounds)
 
     @property
-    def are_being_worked_on(self) -> bool:
+    def has_dispatched(self) -> bool:
         return any(entry.worker for entry in self._open.values())
 
     def add(self, request: Request) -> asyncio.Queue[EngineEvent]:
@@ -116,7 +116,7 @@ class OpenRequests:
             self._dispatch_held()
             self._is_draining = False
 
-    async def one_has_left_its_worker(self) -> None:
+    async def until_one_ends(self) -> None:
         self._ended.clear()
         await self._ended.wait()
 

@@ -32,7 +32,7 @@ class PendingQueries:
             await asyncio.wait(list(self._answers.values()))
 
     def deliver(self, reply: QueryReply) -> None:
-        self._answers.pop(reply.number).set_result(reply.answer)
+        self._answers.pop(reply.number).set_result(reply.result)
 
     def lose_worker(self, reason: str) -> None:
         while self._answers:

@@ -65,7 +65,7 @@ class WorkerProcess:
 
     @property
     def is_awaited(self) -> bool:
-        has_work = self._env.requests.are_being_worked_on or bool(self._env.queries)
+        has_work = self._env.requests.has_dispatched or bool(self._env.queries)
         return self.loading_since_ns is not None or (self.is_active and has_work)
 
     @property
@@ -125,7 +125,7 @@ class WorkerProcess:
                 watching = tasks.create_task(watchdog.run())
                 await self._read_messages(child)
                 watching.cancel()
-                self.exit_reason = self.exit_reason or await child.fate()
+                self.exit_reason = self.exit_reason or await child.exit_reason()
         except Exception:  # Whatever failed, those who wait for this worker must be released.
             log.exception("The model's process could not be followed.")
             self.exit_reason = "it could not be followed"
@@ -135,7 +135,7 @@ class WorkerProcess:
 
     async def _read_messages(self, child: Child) -> None:
         env = self._env
-        async for message in child.reports():
+        async for message in child.messages():
             if _shows_progress(message):
                 self.progress_messages += 1
             match message:

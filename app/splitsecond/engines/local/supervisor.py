@@ -16,7 +16,7 @@ from splitsecond.child.wire import Forget, Launch
 from splitsecond.engines.local.open_requests import OpenRequests
 from splitsecond.engines.local.pending_queries import PendingQueries
 from splitsecond.engines.local.process import WorkerEnvironment, WorkerProcess
-from splitsecond.engines.local.restart_policy import RestartPolicy, pause_after
+from splitsecond.engines.local.restart_policy import RestartPolicy, backoff_s_after
 from splitsecond.engines.local.status_tracker import StatusTracker
 from splitsecond.errors import PlainError
 from splitsecond.models.gguf_files import checked, projector_beside
@@ -162,7 +162,7 @@ class Supervisor:
                 self._requests.end_all("error", str(error))
 
     def _back_off(self, reason: str) -> None:
-        self._backoff_s = max(1, pause_after(self._failures))
+        self._backoff_s = max(1, backoff_s_after(self._failures))
         self.status_tracker.settle(Failed(reason))
         log.warning("%s\nTrying again in %d s.", reason, self._backoff_s)
 
@@ -209,11 +209,11 @@ class Supervisor:
 
     async def _drain(self, show: OnLoading) -> None:
         self._requests.hold()
-        while running := self._requests.with_worker:
+        while running := self._requests.num_dispatched:
             replies = "1 reply" if running == 1 else f"{running} replies"
             show(Loading(f"Waiting for {replies} to end"))
             with self._requests.draining():
-                await self._requests.one_has_left_its_worker()
+                await self._requests.until_one_ends()
         await self._queries.all_answered()
 
     async def _unload_worker(self, state: Unloaded) -> None:
@@ -243,7 +243,7 @@ class Supervisor:
             return
         reason = f"The model's process stopped unexpectedly ({process.exit_reason})."
         self._failures = 1 if process.has_answered else self._failures + 1
-        if pause_after(self._failures):
+        if backoff_s_after(self._failures):
             count = f"That is {self._failures} in a row, so it restarts after a pause."
             self._back_off(f"{reason} {count} See {self._log_path}.")
         else:

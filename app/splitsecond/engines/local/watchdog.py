@@ -70,7 +70,7 @@ class Watchdog:
         self._model = model
         self._policy = policy
         self._clock = clock
-        limits_s = (policy.frozen_after_s, policy.timeout_s, policy.loading_timeout_s)
+        limits_s = (policy.frozen_after_s, policy.silence_timeout_s, policy.loading_timeout_s)
         self._interval_s = min(filter(None, limits_s)) / CHECKS_PER_LIMIT
         self._last_active: _Sample | None = None
         self._inactive_checks = 0
@@ -109,7 +109,7 @@ class Watchdog:
             process.resume()
 
     def _check_silent(self) -> None:
-        timeout_s = self._policy.timeout_s
+        timeout_s = self._policy.silence_timeout_s
         if timeout_s and self._worker.silence_ns > timeout_s * NS_PER_S:
             self._worker.kill(f"silent for {timeout_s:g} s")
 

@@ -14,7 +14,12 @@ from splitsecond.engines.remote.connection import Connection, RemoteBusyError, U
 from splitsecond.engines.remote.discovery import discover
 from splitsecond.engines.remote.remote_call import RemoteCall
 from splitsecond.engines.remote.reply_reader import ReplyReader
-from splitsecond.engines.remote.request_body import INSIGHT, body_of, offered, with_room_for_call
+from splitsecond.engines.remote.request_body import (
+    PROGRESS_FIELDS,
+    body_of,
+    supported_options,
+    with_room_for_call,
+)
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.protocol.event_stream import EventStream, until_finished
 from splitsecond.protocol.events import EngineEvent, Event, Finish, Finished, Forwarded
@@ -53,7 +58,7 @@ class RemoteEngine:
         self._status: Status = Loading(f"Asking {self._connection.server} for its model")
         self._status_changes = Changes()
         self._found: tuple[str, RemoteModel] | None = None
-        self._insight = INSIGHT
+        self._insight = PROGRESS_FIELDS
         self._running: dict[str, asyncio.Task[Finish]] = {}
 
     @property
@@ -121,7 +126,7 @@ class RemoteEngine:
 
     async def _reply(self, request: Request, tell: Callable[[Event], None]) -> Finish:
         model_id, model = await self._find()
-        options = offered(with_room_for_call(request, self._defaults), model)
+        options = supported_options(with_room_for_call(request, self._defaults), model)
         body, reader = (
             body_of(request, options, model_id, model),
             ReplyReader(model, options, request.assistant_prefix),
@@ -131,7 +136,7 @@ class RemoteEngine:
         try:
             return await send(body | self._insight)
         except RefusalError as error:
-            if not any(name in str(error) for name in INSIGHT):
+            if not any(name in str(error) for name in PROGRESS_FIELDS):
                 raise
             self._insight = {}  # a strict server, which takes only the fields that it knows
             return await send(body)
@@ -139,7 +144,7 @@ class RemoteEngine:
             self._lose(error)
             raise
         finally:
-            for event in reader.account(self._clock()):
+            for event in reader.final_events(self._clock()):
                 tell(event)
 
     def _end_of(self, task: asyncio.Task[Finish], request_id: str) -> Finished:

@@ -69,7 +69,7 @@ class ReplyReader:
             self.chunks_of_text += 1
             yield Emission(at_ns, text, self._count(chunk, choice), call=call, picks=picks)
 
-    def account(self, at_ns: int) -> Iterator[Event]:
+    def final_events(self, at_ns: int) -> Iterator[Event]:
         """Yield the server's final usage and timings, if it began or finished the reply."""
         if not (self._has_started or self.finish_reason):
             return

@@ -11,7 +11,7 @@ from splitsecond.protocol.request import Message, Request
 from splitsecond.protocol.sampling_params import Constraint, SamplingParams
 
 # These change no answer, and make llama-server report more. Most other servers ignore them.
-INSIGHT = {"return_progress": True, "timings_per_token": True}
+PROGRESS_FIELDS = {"return_progress": True, "timings_per_token": True}
 
 
 def with_room_for_call(request: Request, defaults: SamplingParams) -> SamplingParams:
@@ -22,7 +22,7 @@ def with_room_for_call(request: Request, defaults: SamplingParams) -> SamplingPa
     return dataclasses.replace(options, max_tokens=options.max_tokens + request.partial_call.tokens)
 
 
-def offered(options: SamplingParams, model: RemoteModel) -> SamplingParams:
+def supported_options(options: SamplingParams, model: RemoteModel) -> SamplingParams:
     """Refuse options that the server lacks. Drop batched prefill, which is every server's way."""
     if chooses_prefill(model):
         return options

@@ -28,7 +28,14 @@ from splitsecond.lab.report import (
 )
 from splitsecond.lab.run import Label, LabRun, by_round, pairs
 from splitsecond.metrics.figures import is_cache_hit
-from splitsecond.metrics.intervals import CONFIDENCE, Interval, is_real, mean, paired_ratio, typical
+from splitsecond.metrics.intervals import (
+    CONFIDENCE,
+    Interval,
+    is_significant,
+    mean,
+    paired_ratio,
+    typical,
+)
 from splitsecond.metrics.units import UNKNOWN
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import EngineOverrides
@@ -183,7 +190,7 @@ class Arms(Experiment):
             average = typical(list(values[name].values()))
             ratio = ratios.get(name)
             drift = None if name == AGAIN else ratios.get(AGAIN)
-            real = ratio is not None and is_real(ratio, drift)
+            real = ratio is not None and is_significant(ratio, drift)
             outcome = verdict(ratio, unit, is_real=real, is_final=run.state == "done")
             if name == AGAIN and outcome in ("faster", "slower"):
                 outcome = "drift"

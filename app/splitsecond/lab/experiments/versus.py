@@ -30,7 +30,7 @@ from splitsecond.lab.report import (
 )
 from splitsecond.lab.run import SIZING, Label, LabRun, Sample, pairs
 from splitsecond.lab.texts import Texts
-from splitsecond.metrics.intervals import CONFIDENCE, is_real, paired_ratio, typical
+from splitsecond.metrics.intervals import CONFIDENCE, is_significant, paired_ratio, typical
 from splitsecond.metrics.units import UNKNOWN
 
 OURS, THEIRS = "ours", "theirs"
@@ -101,7 +101,7 @@ class Versus(Experiment):
                 ours, theirs = (typical([pair[side] for pair in both]) for side in (0, 1))
                 ratios[figure.title] = ratio = paired_ratio(both)
                 strict = paired_ratio(both, confidence)
-                real = strict is not None and is_real(strict)
+                real = strict is not None and is_significant(strict)
                 outcome = verdict(ratio, figure.unit, is_real=real, is_final=run.state == "done")
                 cells = [estimate(ours), estimate(theirs), shown(ratio, times), outcome or UNKNOWN]
                 rows.append([f"{figure.title}, {figure.unit}", *cells])

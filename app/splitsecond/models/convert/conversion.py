@@ -79,10 +79,12 @@ def _write_tensors(
 
 async def _quantize(request: Quantize, label: str, report: Reporter) -> None:
     async with spawn("splitsecond.worker.llama.quantize", request, log=DEVNULL) as child:
-        async for message in child.reports():
+        async for message in child.messages():
             if isinstance(message, Prepared):
                 return
             if isinstance(message, Failed):
                 raise PlainError(message.error)
             report(message)
-        raise PlainError(f"The engine crashed while quantising {label} ({await child.fate()}).")
+        raise PlainError(
+            f"The engine crashed while quantising {label} ({await child.exit_reason()})."
+        )

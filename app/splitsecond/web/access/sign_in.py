@@ -11,7 +11,7 @@ from splitsecond.errors import TooLargeError
 from splitsecond.store.failures import StorageError
 from splitsecond.web.access.sessions import SESSION_LIFE, Sessions
 from splitsecond.web.api.errors import ApiError, is_api
-from splitsecond.web.http import form_of
+from splitsecond.web.http import read_form
 from splitsecond.web.templating import Templates
 
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
@@ -80,7 +80,7 @@ class TokenGuard:
 
     async def _sign_in(self, request: Request) -> Response:
         try:
-            form = await form_of(request)
+            form = await read_form(request)
         except (TooLargeError, ClientDisconnect):  # The app's error handlers do not cover a guard.
             return Response(status_code=413)
         wanted = form.get("next", "")

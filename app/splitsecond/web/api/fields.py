@@ -13,7 +13,7 @@ from starlette.requests import Request
 from splitsecond.limits import require_few_values
 from splitsecond.validation import Problem
 from splitsecond.web.api.errors import ApiError
-from splitsecond.web.http import body_within
+from splitsecond.web.http import read_body
 
 MAX_BODY_BYTES = 32 * 2**20
 SMALL_BODY_BYTES = 2**18  # reading a larger one would hold up other clients' tokens
@@ -80,7 +80,7 @@ async def read(request: Request, kind: type[Body]) -> Body:
 @asynccontextmanager
 async def reading(request: Request, kind: type[Body]) -> AsyncIterator[Body]:
     """A large body counts against the limit of those in memory until the block ends."""
-    async with body_within(request, MAX_BODY_BYTES, "The request") as data:
+    async with read_body(request, MAX_BODY_BYTES, "The request") as data:
         is_large = len(data) > SMALL_BODY_BYTES
         yield await asyncio.to_thread(_parsed, data, kind) if is_large else _parsed(data, kind)
 

@@ -13,7 +13,7 @@ from splitsecond.web.booth.views import BoothView
 from splitsecond.web.chat.conversation_view import CLOCK_TICK_NS, FRAME_NS
 from splitsecond.web.services import Services
 from splitsecond.web.sockets import run_until_closed, send_frame
-from splitsecond.web.templating import Drawn
+from splitsecond.web.templating import SentParts
 
 COME_BACK = 4000  # the close code that has a page open a new socket at once
 RACE_FRAME_NS = NS_PER_S // 20
@@ -28,7 +28,7 @@ class Frames:
         self._view = view
         self._booth = booth
         self._services = services
-        self._drawn = Drawn()
+        self._drawn = SentParts()
         self._drawn_for: object = None
 
     async def send_beside(

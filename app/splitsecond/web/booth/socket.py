@@ -9,7 +9,7 @@ from splitsecond.web.booth import actions
 from splitsecond.web.booth.frames import Frames
 from splitsecond.web.booth.views import VisitorView
 from splitsecond.web.services import Services
-from splitsecond.web.sockets import action_of, fields_of, messages_of, send_frame, turn_away
+from splitsecond.web.sockets import action_of, fields_of, messages_of, reject_socket, send_frame
 
 COOKIE = "splitsecond_visit"
 
@@ -25,7 +25,7 @@ class VisitorSocket:
         try:
             visit = booth.enter(websocket.cookies.get(COOKIE), device)
         except PlainError as error:
-            return await turn_away(websocket, str(error))
+            return await reject_socket(websocket, str(error))
         try:
             cookie = f"{COOKIE}={visit.secret}; Path=/; HttpOnly; SameSite=Strict"
             await websocket.accept(headers=[(b"set-cookie", cookie.encode())])

@@ -69,7 +69,7 @@ async def check(services: Services, conversation: Conversation, action: ChangeAc
     """Raise `FieldError` for settings that cannot work. The socket's next action waits for this."""
     if isinstance(action, Configure):
         setup = action.applied_to(conversation.record.setup)
-        offers = services.replies.tool_runner.tool_registry.offers
+        offers = services.replies.tool_runner.tool_registry.tools
         await services.settings_checker.check(setup, offers, services.engine)
 
 

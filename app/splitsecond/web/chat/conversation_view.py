@@ -18,7 +18,7 @@ from splitsecond.protocol.status import Ready
 from splitsecond.web.chat.reply_view import ReplyView
 from splitsecond.web.chat.side_by_side_view import SideBySideView
 from splitsecond.web.chat.turn_view import TurnView
-from splitsecond.web.templating import Drawn, Templates, swap
+from splitsecond.web.templating import SentParts, Templates, swap
 
 FRAME_NS = NS_PER_S // 30
 CLOCK_TICK_NS = NS_PER_S // 5
@@ -49,7 +49,7 @@ class ConversationView:
         self._wanted_start = self._start
         self._turns: list[ExchangeView] = []
         self._revision = -1
-        self._surroundings = Drawn()
+        self._surroundings = SentParts()
         self._last_frame_ns = self._last_meter_ns = 0
         self._last_frame_size = 0
 
@@ -58,7 +58,7 @@ class ConversationView:
         self._revision = self._conversation.revision
         self._turns = self._views_of(self._conversation.branch[self._start :])
         surroundings = self._render_surroundings()
-        self._surroundings = Drawn(surroundings)
+        self._surroundings = SentParts(surroundings)
         turns = self._templates.render("chat/turns", turns=_render_all(self._turns, now_ns))
         return {"turns": turns, **surroundings}
 
@@ -97,7 +97,7 @@ class ConversationView:
         with_figures = is_full_update or not self.throttles_figures
         swaps += [reply.advance(now_ns, with_figures=with_figures) for reply in changing]
         if is_milestone:
-            swaps += [view.retool() for view in self._turns]
+            swaps += [view.update_tools() for view in self._turns]
             swaps += self._add_turns(now_ns)
         if is_full_update:
             self._last_meter_ns = now_ns

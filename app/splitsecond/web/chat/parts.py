@@ -12,7 +12,7 @@ from splitsecond.protocol.request import new_id
 from splitsecond.protocol.sampling_params import ANY_OBJECT, SamplingParams
 from splitsecond.protocol.status import Ready
 from splitsecond.store.search import MAX_HITS
-from splitsecond.web.http import JSONResponse, body_within, named_conversation
+from splitsecond.web.http import JSONResponse, named_conversation, read_body
 from splitsecond.web.inspector.depth_chart import depth_charts
 from splitsecond.web.services import Services
 
@@ -43,7 +43,7 @@ class PartRoutes:
 
     async def deleted(self, request: Request) -> Response:
         """List which of the chats that a browser has unsent messages for have been deleted."""
-        async with body_within(request, MAX_IDS_BYTES, "The list of chats") as body:
+        async with read_body(request, MAX_IDS_BYTES, "The list of chats") as body:
             ids = body.decode("latin-1").split()
         return JSONResponse(await self.services.chats.history.deleted_among(ids))
 
@@ -65,7 +65,7 @@ class PartRoutes:
         usage = None
         status = engine.status
         # Asking sooner would wait for the model, and a GET must not wake an unloaded model.
-        if isinstance(status, Ready) and (is_clearing or status.is_at_hand):
+        if isinstance(status, Ready) and (is_clearing or status.is_serving):
             usage = await (cache.clear() if is_clearing else cache.usage())
         elif is_clearing:
             raise HTTPException(503, "The cache can be cleared once the model is running.")
@@ -85,7 +85,7 @@ class PartRoutes:
             default_setup=asdict(self.services.chats.history.default_setup()),
             defaults=defaults,
             any_object=ANY_OBJECT,
-            offers=tool_runner.tool_registry.offers,
+            offers=tool_runner.tool_registry.tools,
             servers=tool_runner.tool_registry.servers,
             trusted=tool_runner.trusted(),
         )

@@ -5,7 +5,7 @@ from markupsafe import Markup
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
 from splitsecond.web.chat.reply_view import ReplyView
-from splitsecond.web.templating import Drawn, Templates
+from splitsecond.web.templating import SentParts, Templates
 
 
 class SideBySideView:
@@ -21,7 +21,7 @@ class SideBySideView:
         self._turns = turns
         self._conversation = conversation
         self._templates = templates
-        self._tools = Drawn()
+        self._tools = SentParts()
 
     def shows(self, turn: Turn) -> bool:
         is_rewound = any(reply.turn.timeline is not reply.source for reply in self.replies)
@@ -29,13 +29,13 @@ class SideBySideView:
 
     def whole(self, now_ns: int) -> Markup:
         tools = self._render_tools()
-        self._tools = Drawn(tools)
+        self._tools = SentParts(tools)
         answers = [(reply.turn, reply.whole(now_ns)) for reply in self.replies]
         return self._templates.render(
             "turn/side-by-side", turn=self.turn, answers=answers, tools=tools
         )
 
-    def retool(self) -> Markup:
+    def update_tools(self) -> Markup:
         return self._tools.swaps_to(self._render_tools())
 
     def _render_tools(self) -> dict[str, Markup]:

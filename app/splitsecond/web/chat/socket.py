@@ -21,7 +21,7 @@ from splitsecond.web.http import client_address
 from splitsecond.web.inspector.view import InspectorView
 from splitsecond.web.services import Services
 from splitsecond.web.sockets import action_of, fields_of, messages_of, refusal_of, send_frame
-from splitsecond.web.templating import Drawn, swap
+from splitsecond.web.templating import SentParts, swap
 
 # The worker gets this long to start on a message, before rendering competes for the cores.
 HEAD_START_S = 0.005
@@ -220,7 +220,7 @@ class ChatSocket:
             await asyncio.sleep(SURROUNDINGS_INTERVAL_S)
 
     async def _send_sidebars(self) -> None:
-        drawn = Drawn()
+        drawn = SentParts()
         with self._services.chats.changes.watch() as changed:
             while True:
                 changed.clear()

@@ -29,7 +29,7 @@ class TurnView:
         self._drawn_state = self._state()
         return self._render("turn", article=self.reply.whole(now_ns))
 
-    def retool(self) -> Markup:
+    def update_tools(self) -> Markup:
         state = self._state()
         if state == self._drawn_state:
             return Markup()

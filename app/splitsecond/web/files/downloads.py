@@ -16,7 +16,7 @@ from splitsecond.exports.perfetto import chrome_trace_of
 from splitsecond.exports.table import figures_table
 from splitsecond.exports.trace import trace_of
 from splitsecond.exports.transcript import transcript
-from splitsecond.web.http import JSONResponse, named_conversation, saved_as
+from splitsecond.web.http import JSONResponse, download_headers, named_conversation
 from splitsecond.web.services import Services
 
 _MEDIA_TYPES = {"json": "application/json", "md": "text/markdown", "csv": "text/csv"}
@@ -78,4 +78,6 @@ class DownloadRoutes:
 
 def _download(pieces: AsyncIterator[str | bytes], title: str | None, suffix: str) -> Response:
     stem = "-".join(re.findall(r"\w+", title or ""))[:60] or "splitsecond-chats"
-    return StreamingResponse(pieces, 200, saved_as(f"{stem}.{suffix}"), _MEDIA_TYPES[suffix])
+    return StreamingResponse(
+        pieces, 200, download_headers(f"{stem}.{suffix}"), _MEDIA_TYPES[suffix]
+    )

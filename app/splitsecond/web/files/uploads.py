@@ -18,12 +18,12 @@ from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES, read_archive
 from splitsecond.exports.importing import import_archive
 from splitsecond.limits import MAX_MESSAGE_CHARACTERS, require_few_values, require_short
 from splitsecond.metrics import units
-from splitsecond.protocol.model import is_blind
+from splitsecond.protocol.model import lacks_vision
 from splitsecond.protocol.status import Ready
 from splitsecond.protocol.tokens import Passage
 from splitsecond.store.records import MAX_NAME_CHARACTERS, Attachment
 from splitsecond.validation import Problem
-from splitsecond.web.http import JSONResponse, body_within
+from splitsecond.web.http import JSONResponse, read_body
 from splitsecond.web.services import Services
 
 _ATTACHMENT = TypeAdapter(Attachment)
@@ -44,7 +44,7 @@ class UploadRoutes:
         words = request.query_params.get("name", "").split()
         name = " ".join(words)[:MAX_NAME_CHARACTERS] or "File"
         code_page = request.query_params.get("code_page", WESTERN)
-        async with body_within(request, MAX_FILE_BYTES, name) as data:
+        async with read_body(request, MAX_FILE_BYTES, name) as data:
             if is_picture(data):
                 return JSONResponse(await self._picture(name, data))
             contents = await read_file(name, data, MAX_MESSAGE_CHARACTERS, code_page)
@@ -52,14 +52,14 @@ class UploadRoutes:
 
     async def _picture(self, name: str, data: bytes) -> Attachment:
         status = self.services.engine.status
-        if isinstance(status, Ready) and is_blind(status.model):
+        if isinstance(status, Ready) and lacks_vision(status.model):
             advice = "Switch to one that can."
             raise PlainError(f"{name} is a picture. This model cannot see pictures. {advice}")
         return Attachment(name, "", await read_picture(name, data))
 
     async def estimate(self, request: Request) -> Response:
         """Estimate an attachment's tokens and prefill time, after the conversation so far."""
-        async with body_within(request, MAX_FILE_BYTES, "The attachment") as data:
+        async with read_body(request, MAX_FILE_BYTES, "The attachment") as data:
             attachment = _parse_attachment(data)
         conversation = self.services.chats.visit(request.path_params["id"])
         answered = (turn for turn in reversed(conversation.branch) if turn.answer)
@@ -79,7 +79,7 @@ class UploadRoutes:
         return JSONResponse({**figures, "fits": fits, "summary": summary})
 
     async def import_chats(self, request: Request) -> Response:
-        async with body_within(request, MAX_IMPORT_BYTES, "This file") as data:
+        async with read_body(request, MAX_IMPORT_BYTES, "This file") as data:
             archive = await asyncio.to_thread(read_archive, data)
             outcomes = await import_archive(archive, self.services.chats)
         return JSONResponse({name: outcomes[name] for name in ("added", "copied", "present")})

@@ -12,7 +12,7 @@ from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.web.inspector.confidence import confidence
 from splitsecond.web.inspector.gap_chart import gap_chart
 from splitsecond.web.inspector.waterfall import tool_steps, waterfall
-from splitsecond.web.templating import Drawn, Templates
+from splitsecond.web.templating import SentParts, Templates
 
 # The panel is drawn whole, with CPU time that the model needs. So a longer reply gets fewer frames.
 MIN_FRAME_NS = NS_PER_S // 2
@@ -31,7 +31,7 @@ class InspectorView:
     def show(self, reply: str | None, token: int | None = None) -> None:
         """Show a reply. Choosing a token of the same reply resends only the changed sections."""
         if token is None or reply != self._reply:
-            self._drawn = Drawn()
+            self._drawn = SentParts()
         self._reply = reply
         self._token = token
         self._drawn_events: int | None = None

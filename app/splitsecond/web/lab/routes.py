@@ -20,11 +20,11 @@ from splitsecond.lab.results import as_json, experiment_of, report_of
 from splitsecond.lab.run import LabRun
 from splitsecond.lab.runner import LabRunner
 from splitsecond.protocol.status import Replaying
-from splitsecond.web.http import form_of, saved_as
+from splitsecond.web.http import download_headers, read_form
 from splitsecond.web.lab.views import drawn_report, run_parts, standalone_report
 from splitsecond.web.services import Services
 from splitsecond.web.sockets import ignore_messages, run_until_closed, send_frame
-from splitsecond.web.templating import Drawn
+from splitsecond.web.templating import SentParts
 
 FieldKind = Literal["number", "text", "lines"]
 
@@ -54,7 +54,7 @@ class LabRoutes:
         return await self._home()
 
     async def start(self, request: Request) -> Response:
-        typed = {key: value for key, value in (await form_of(request)).items() if value.strip()}
+        typed = {key: value for key, value in (await read_form(request)).items() if value.strip()}
         name = typed.pop("lab", "")
         if name not in EXPERIMENTS:
             raise HTTPException(400, f"Name one of these as lab: {', '.join(EXPERIMENTS)}.")
@@ -118,7 +118,7 @@ class LabRoutes:
     async def socket(self, websocket: WebSocket) -> None:
         run = self._requested_run(websocket)
         lab_runner = self._lab_runner
-        drawn = Drawn()
+        drawn = SentParts()
 
         async def draw() -> None:
             async for progress in lab_runner.changes.follow(lambda: lab_runner.progress_of(run)):
@@ -168,7 +168,7 @@ class LabRoutes:
 
 
 def _download(run: LabRun, content: str | bytes, suffix: str, media_type: str) -> Response:
-    return Response(content, 200, saved_as(f"{run.lab}-{run.id}.{suffix}"), media_type)
+    return Response(content, 200, download_headers(f"{run.lab}-{run.id}.{suffix}"), media_type)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from starlette.routing import BaseRoute, Route
 
 from splitsecond.child.sandbox import Reader, SandboxLimits
 from splitsecond.errors import PlainError
-from splitsecond.web.http import body_within
+from splitsecond.web.http import read_body
 from splitsecond.web.services import Services
 
 MAX_CODE_BYTES = 2**20
@@ -34,7 +34,7 @@ class HighlightingRoutes:
         return [Route("/parts/highlight", self.highlight, methods=["POST"])]
 
     async def highlight(self, request: Request) -> Response:
-        async with body_within(request, MAX_CODE_BYTES, "The code") as blocks:
+        async with read_body(request, MAX_CODE_BYTES, "The code") as blocks:
             return Response(await _highlight(blocks), media_type="application/json")
 
 

@@ -14,7 +14,7 @@ from splitsecond.web.chat.conversation_view import FRAME_NS
 from splitsecond.web.replay.query import Instant, in_ns
 from splitsecond.web.replay.views import ReplayView
 from splitsecond.web.sockets import action_of, fields_of, messages_of, run_until_closed, send_frame
-from splitsecond.web.templating import Drawn
+from splitsecond.web.templating import SentParts
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,9 @@ class ReplaySocket:
             view = self._view
             await send_frame(
                 self._websocket,
-                content=Drawn().swaps_to(view.parts(at_ns)) if is_redraw else view.advance(at_ns),
+                content=SentParts().swaps_to(view.parts(at_ns))
+                if is_redraw
+                else view.advance(at_ns),
                 at_ms=at_ns / NS_PER_MS,
                 is_playing=is_playing,
                 windings=self._seeks,  # The page ignores a frame from before its latest seek.

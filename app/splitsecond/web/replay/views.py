@@ -12,7 +12,7 @@ from splitsecond.web.chat.text_view import TextView
 from splitsecond.web.chat.turn_view import TurnView
 from splitsecond.web.inspector.view import InspectorView
 from splitsecond.web.replay.query import View
-from splitsecond.web.templating import Drawn, Templates
+from splitsecond.web.templating import SentParts, Templates
 
 MAX_EARLIER_MESSAGES = 12  # They are shown without figures, since a trace has none for them.
 
@@ -26,7 +26,7 @@ class ChatReplayView:
         first = playbacks[0]
         self._inspector = InspectorView(first, templates, first.played.id) if inspects else None
         self._turns: list[TurnView] = []
-        self._drawn = Drawn()
+        self._drawn = SentParts()
 
     def parts(self, at_ns: int) -> dict[str, Markup]:
         """Render every part at this instant, by element id, whatever was drawn before."""
@@ -36,7 +36,7 @@ class ChatReplayView:
             for playback in self._playbacks
         ]
         panel = self._inspector.parts(at_ns) if self._inspector else {}
-        self._drawn = Drawn(panel)
+        self._drawn = SentParts(panel)
         return {f"turn-{view.turn.id}": view.whole(at_ns) for view in self._turns} | panel
 
     def advance(self, at_ns: int) -> Markup:
@@ -45,7 +45,7 @@ class ChatReplayView:
         swaps = []
         for view in self._turns:
             if view.reply.is_behind or view.reply.has_old_figures:
-                swaps += [view.reply.advance(at_ns), view.retool()]
+                swaps += [view.reply.advance(at_ns), view.update_tools()]
         if inspector := self._inspector:
             due_ns = inspector.due_ns()
             if due_ns is not None and due_ns <= at_ns:
@@ -61,12 +61,12 @@ class BoothReplayView:
     def __init__(self, playbacks: Sequence[Playback], templates: Templates) -> None:
         self._playbacks = playbacks
         self._templates = templates
-        self._drawn = Drawn()
+        self._drawn = SentParts()
 
     def parts(self, at_ns: int) -> dict[str, Markup]:
         lanes = tuple(lane_at(playback, at_ns) for playback in self._playbacks)
         parts = scene_parts(self._templates, DemoFrame(lanes, is_race=len(lanes) > 1), Replaying())
-        self._drawn = Drawn(parts)
+        self._drawn = SentParts(parts)
         return parts
 
     def advance(self, at_ns: int) -> Markup:

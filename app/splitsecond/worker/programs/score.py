@@ -40,5 +40,5 @@ if __name__ == "__main__":
     cpus.give_way()
     with attached_to_parent() as report:
         match decode_parent_message(sys.stdin.buffer.readline()):
-            case Query(question=TokenizeRequest(text)):
+            case Query(body=TokenizeRequest(text)):
                 score(Decoder(TypeAdapter(Launch))(sys.argv[1]), text, report)

@@ -59,7 +59,7 @@ class Renderer:
 
 
 @dataclass(frozen=True)
-class ConfinedTemplate:
+class SandboxedTemplate:
     renderer: Renderer
     source: str
     bos_text: str
