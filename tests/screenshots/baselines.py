@@ -2,10 +2,14 @@
 
 On the same renderer a page is compared with the PNG. On any other, the committed markup is drawn
 there and then, and the page is compared with that. Either way, every pixel counts.
+
+A state's folder has a PNG for each variant (a size and a scheme), and each distinct HTML once. That
+is `page.html` if all variants share it, and else a file such as `phone-dark+phone-light.html`.
 """
 
 import re
 import shutil
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +23,7 @@ from tests.screenshots.report import Report
 SIZES = {"phone": (390, 780), "laptop": (1366, 768), "1080p": (1920, 1080)}
 SCHEMES = ("light", "dark")
 
+_SHARED_STEM = "page"
 _ORIGIN = '<meta name="renderer" content="{}"><link rel="stylesheet" href="../styles/{}"></head>'
 _FOUND_ORIGIN = re.compile(re.escape(_ORIGIN).replace(r"\{\}", '([^"]*)'))
 
@@ -38,6 +43,7 @@ class Baselines:
         if self.is_updating:
             shutil.rmtree(self.folder / state, ignore_errors=True)
         problems = []
+        variants_by_markup = defaultdict(list)
         for size in sizes:
             for scheme in schemes:
                 for each in (page, self.easel):
@@ -47,11 +53,16 @@ class Baselines:
                 page.evaluate(
                     "(s) => { const d = document.documentElement.dataset; d.theme &&= s }", scheme
                 )
-                name, actual = f"{state}/{size}-{scheme}", picture_of(page)
+                variant = f"{size}-{scheme}"
+                actual = picture_of(page)
                 if self.is_updating:
-                    problems.append(self._update(name, actual, sources.markup()))
+                    markup = sources.markup()
+                    variants_by_markup[markup].append(variant)
+                    problems.append(self._update_picture(f"{state}/{variant}", actual, markup))
                 else:
-                    problems.append(self._compare(name, actual))
+                    problems.append(self._compare(state, variant, actual))
+        if self.is_updating:
+            self._update_markup(state, variants_by_markup)
         if any(problems):
             advice = (
                 f"See {self.report.page}. If this is meant, run pytest with --update-baselines."
@@ -64,9 +75,11 @@ class Baselines:
             if file.name not in used:
                 file.unlink()
 
-    def _compare(self, name, actual):
-        picture, html = self.folder / f"{name}.png", self.folder / f"{name}.html"
-        if not (picture.exists() and html.exists()):
+    def _compare(self, state, variant, actual):
+        name = f"{state}/{variant}"
+        picture = self.folder / f"{name}.png"
+        html = self._find_html(state, variant)
+        if not (picture.exists() and html):
             return f"{name}: there is no baseline"
         renderer, markup = self._read(html)
         if renderer == self.renderer:
@@ -74,19 +87,28 @@ class Baselines:
         expected = draw(markup, self.easel)
         return self.report.compare(name, expected, actual, "the committed markup, drawn here")
 
-    def _update(self, name, actual, markup):
-        files = {
-            f"{name}.png": actual,
-            f"{name}.html": markup.html.replace(
-                "</head>", _ORIGIN.format(self.renderer, markup.css_name)
-            ).encode(),
-            f"styles/{markup.css_name}": markup.css.encode(),
-        }
-        for file, content in files.items():
-            (self.folder / file).parent.mkdir(parents=True, exist_ok=True)
-            (self.folder / file).write_bytes(content)
-        # Otherwise it would fail on every other renderer.
+    def _update_picture(self, name, actual, markup):
+        self._write(f"{name}.png", actual)
+        # Markup that does not draw its picture would fail on every other renderer.
         return self.report.compare(name, draw(markup, self.easel), actual, "its own markup")
+
+    def _update_markup(self, state, variants_by_markup):
+        for markup, variants in variants_by_markup.items():
+            stem = _SHARED_STEM if len(variants_by_markup) == 1 else "+".join(sorted(variants))
+            html = markup.html.replace("</head>", _ORIGIN.format(self.renderer, markup.css_name))
+            self._write(f"{state}/{stem}.html", html.encode())
+            self._write(f"styles/{markup.css_name}", markup.css.encode())
+
+    def _write(self, name, content):
+        file = self.folder / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content)
+
+    def _find_html(self, state, variant):
+        for file in self.folder.glob(f"{state}/*.html"):
+            if file.stem == _SHARED_STEM or variant in file.stem.split("+"):
+                return file
+        return None
 
     def _read(self, file):
         html = file.read_text("utf-8")

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from splitsecond.cli.chromium import find_chromium
+from tests.screenshots.baselines import SCHEMES
 from tests.screenshots.renderer import fingerprint
 from tests.screenshots.report import Report
 
@@ -33,9 +34,9 @@ def fresh(page, app, sources, baselines, tmp_path):
         is_updating=True,
     )
 
-    def check(**changes):
+    def check(schemes=("light",), **changes):
         against = dataclasses.replace(made, **{"is_updating": False} | changes)
-        against.check("sky", page, sources, ["laptop"], ["light"])
+        against.check("sky", page, sources, ["laptop"], schemes)
 
     check(is_updating=True)
     return check
@@ -63,8 +64,22 @@ def test_another_renderers_pixels_count_only_on_that_renderer(fresh, tmp_path):
         fresh()
 
 
+def test_an_update_stores_each_distinct_html_once(page, fresh, tmp_path):
+    def stored():
+        return {file.name for file in tmp_path.glob("baselines/sky/*.html")}
+
+    page.evaluate("document.documentElement.dataset.theme = 'light'")
+    fresh(SCHEMES, is_updating=True)
+    assert stored() == {"laptop-light.html", "laptop-dark.html"}
+    fresh(SCHEMES, renderer="elsewhere")
+
+    page.evaluate("delete document.documentElement.dataset.theme")
+    fresh(SCHEMES, is_updating=True)
+    assert stored() == {"page.html"}
+
+
 def test_a_missing_baseline_fails(fresh, tmp_path):
-    (tmp_path / "baselines/sky/laptop-light.html").unlink()
+    (tmp_path / "baselines/sky/page.html").unlink()
     with pytest.raises(pytest.fail.Exception, match="there is no baseline"):
         fresh(renderer="elsewhere")
 
