@@ -1,10 +1,10 @@
-"""The committed pictures, each with the markup that drew it and its renderer's fingerprint.
+"""The baselines are committed pictures, with their markup and their renderer's fingerprint.
 
 On the same renderer a page is compared with the PNG. On any other, the committed markup is drawn
-there and then, and the page is compared with that. Either way, every pixel counts.
+again, and the page is compared with that picture. Either way, every pixel counts.
 
-A state's folder has a PNG for each variant (a size and a scheme), and each distinct HTML once. That
-is `page.html` if all variants share it, and else a file such as `phone-dark+phone-light.html`.
+A state's folder has a PNG for each variant (a size and a scheme), and each distinct HTML once.
+HTML that all variants share is `page.html`. Other HTML is named after the variants that it draws.
 """
 
 import re
@@ -33,13 +33,12 @@ class Baselines:
     folder: Path
     renderer: str
     report: Report
-    easel: Page  # for drawing markup
+    easel: Page  # Markup is drawn on this page.
     is_updating: bool = False
 
     def check(self, state, page, sources: Sources, sizes, schemes=SCHEMES):
-        assert not (fonts := system_fonts(page)), (
-            f"{state} shows fonts that are not bundled: {fonts}"
-        )
+        fonts = system_fonts(page)
+        assert not fonts, f"{state} shows fonts that are not bundled: {fonts}"
         if self.is_updating:
             shutil.rmtree(self.folder / state, ignore_errors=True)
         problems = []
@@ -49,7 +48,7 @@ class Baselines:
                 for each in (page, self.easel):
                     each.set_viewport_size(dict(zip(("width", "height"), SIZES[size], strict=True)))
                     each.emulate_media(color_scheme=scheme, reduced_motion="reduce")
-                # Replays and booths name their scheme, and do not ask the browser's.
+                # Replays and booths set their own scheme, and ignore the browser's.
                 page.evaluate(
                     "(s) => { const d = document.documentElement.dataset; d.theme &&= s }", scheme
                 )

@@ -20,7 +20,8 @@ def baselines(browser, report, pytestconfig):
     renderer = "another renderer" if is_elsewhere else fingerprint(browser)
     with browser.new_page() as easel:
         folder = Path(__file__).with_name("baselines")
-        yield (baselines := Baselines(folder, renderer, report, easel, is_updating))
+        baselines = Baselines(folder, renderer, report, easel, is_updating)
+        yield baselines
     if is_updating:
         baselines.drop_unused_styles()
 
@@ -33,7 +34,7 @@ def sources(page):
 
 @pytest.fixture
 def matches(baselines, page, sources):
-    """Fails unless the page looks as the state's baselines do, in light and dark, at each size."""
+    """Return a check that the page matches a state's baselines, in light and dark at each size."""
 
     def check(state, sizes=("phone", "laptop")):
         baselines.check(state, page, sources, sizes)

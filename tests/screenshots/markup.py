@@ -1,4 +1,4 @@
-"""A page as HTML and CSS that draw it again, in any Chromium, with no server and no script."""
+"""A page is captured as HTML and CSS that any Chromium can draw, with no server or script."""
 
 import hashlib
 import re
@@ -42,7 +42,7 @@ _SETTLE = """async () => {
 
 @dataclass(frozen=True)
 class Markup:
-    html: str  # without its style sheet
+    html: str  # The HTML links to no style sheet.
     css: str
 
     @property
@@ -51,7 +51,7 @@ class Markup:
 
 
 class Sources:
-    """The files that a page loads, kept as they arrive: its server may be gone later."""
+    """A page's files are kept as they arrive, because its server may be gone later."""
 
     def __init__(self, page: Page):
         self._page = page
@@ -72,7 +72,7 @@ class Sources:
 
 
 def settle(page: Page) -> None:
-    """A page's load does not wait for its fonts."""
+    """Drop the focus and wait for the fonts, which a page's load event does not wait for."""
     page.evaluate(_SETTLE)
 
 
@@ -82,7 +82,7 @@ def picture_of(page: Page) -> bytes:
 
 
 def draw(markup: Markup, page: Page) -> bytes:
-    """On a page that has the size and the colour scheme. Only the fonts come from the checkout."""
+    """Draw the markup at the page's size and scheme. Only the fonts come from the checkout."""
     missing = []
 
     def answer(route):
@@ -109,7 +109,7 @@ def draw(markup: Markup, page: Page) -> bytes:
 
 
 def _with_plain_ids(html):
-    """Random ones would change every baseline at every update."""
+    """Number the random ids, which would otherwise change every baseline at every update."""
     numbers = {}
     return re.sub(
         r"(?<![\d.])\b[0-9a-f]{16}\b", lambda m: f"id{numbers.setdefault(m[0], len(numbers))}", html

@@ -1,4 +1,4 @@
-"""What a picture depends on besides its markup: the browser's build, the system, and fonts."""
+"""Besides its markup, a picture depends on the browser's build, the system and the fonts."""
 
 import hashlib
 import platform
@@ -17,14 +17,14 @@ _PROBE = Markup(
 
 
 def fingerprint(browser: Browser) -> str:
-    """One version can draw in two ways, on other libraries or fonts, so it draws a probe too."""
+    """Identify the renderer. A probe picture shows where the system's libraries or fonts differ."""
     with browser.new_page(viewport={"width": 300, "height": 200}) as page:
         probe = hashlib.blake2s(draw(_PROBE, page), digest_size=6).hexdigest()
     return f"Chromium {browser.version}, {platform.system()} {platform.machine()}, probe {probe}"
 
 
 def system_fonts(page: Page) -> dict[str, str]:
-    """Each font that draws some text and is not bundled, with that text."""
+    """Return each font that the page uses but does not bundle, with some text that it draws."""
     settle(page)
     session = page.context.new_cdp_session(page)
     root = session.send("DOM.getDocument", {"depth": -1, "pierce": True})["root"]

@@ -1,4 +1,4 @@
-"""Comparing two pictures, and the folder that shows how they differ."""
+"""The report compares pictures, and writes a folder that shows how they differ."""
 
 import html
 import io
@@ -19,7 +19,7 @@ class Report:
         shutil.rmtree(folder, ignore_errors=True)
 
     def compare(self, name: str, expected_png: bytes, actual_png: bytes, basis: str) -> str | None:
-        """There is no tolerance. Gives what is wrong, if anything."""
+        """Return a description of the difference, or None if every pixel matches."""
         expected, actual = (
             Image.open(io.BytesIO(p)).convert("RGB") for p in (expected_png, actual_png)
         )
@@ -41,7 +41,8 @@ class Report:
         self._folder.mkdir(parents=True, exist_ok=True)
         figures = ""
         for kind, image in zip(_KINDS, images, strict=True):
-            image.save(self._folder / (file := f"{stem}-{kind}.png"))
+            file = f"{stem}-{kind}.png"
+            image.save(self._folder / file)
             figures += f'<a href="{file}">{kind}<img src="{file}" alt=""></a>'
         self._sections.append(f"<h2>{html.escape(problem)}</h2><div>{figures}</div>")
         head = (

@@ -1,4 +1,4 @@
-"""Constraints, tools, pictures, probabilities and the picker, on a scripted engine and clock."""
+"""A scripted engine and clock show constraints, tools, pictures, probabilities and the picker."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -42,7 +42,7 @@ def visit(page, app):
 
 
 def inspect(page):
-    """Without the machine and the date, which are this run's."""
+    """Open the inspector, and remove the machine and the date, which differ between runs."""
     button(page, "Details").click()
     page.locator("#inspector-origin").evaluate("(section) => section.remove()")
 
@@ -113,9 +113,7 @@ def test_confidence(page, app, chat, matches):
     matches("confidence", ("laptop", "1080p"))
 
 
-class Listed:
-    """A catalogue of these entries."""
-
+class FakeCatalogue:
     def __init__(self, *entries):
         self._entries = entries
 
@@ -126,7 +124,7 @@ class Listed:
 def test_the_picker(page, tiny_model, matches):
     small = Described("Scripted", "Q8_0", 8192)
     able = Described("Larger", "Q4_K_M", 40960, has_tool_format=True, reasons=True)
-    catalogue = Listed(
+    catalogue = FakeCatalogue(
         CatalogueEntry("some/scripted:Q8_0", tiny_model.resolve(), 386 * MB, False, small),
         CatalogueEntry("some/larger:Q4_K_M", Path("larger"), 2500 * MB, True, able),
     )

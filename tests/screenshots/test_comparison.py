@@ -24,7 +24,7 @@ CHANGES = {
 
 @pytest.fixture
 def fresh(page, app, sources, baselines, tmp_path):
-    """Baselines that were just made of the page, and a check of the page against any."""
+    """Make baselines of the page, and return a function that checks the page against them."""
     page.goto(f"{app.url}/replay?trace=sky&at=60000")
     made = dataclasses.replace(
         baselines,

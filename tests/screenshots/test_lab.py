@@ -1,4 +1,4 @@
-"""The lab's pages, for seeded runs on a simulated engine."""
+"""The lab's pages are drawn for seeded runs on a simulated engine."""
 
 from dataclasses import replace
 from datetime import datetime
@@ -11,7 +11,7 @@ from tests.support.simulated import Costs, conducted
 
 
 def keep(app, plan):
-    """Without what differs between machines: the time zone, the hardware and the versions."""
+    """Save a run whose date, hardware and versions look the same everywhere. Return its URL."""
     run = replace(
         conducted(plan, Costs(noise=0.05))[0],
         id=plan.name,

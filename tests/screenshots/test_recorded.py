@@ -1,4 +1,4 @@
-"""States that the bundled recordings hold, on the frozen replay page."""
+"""The frozen replay page shows the states that the bundled recordings hold."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""States that no trace holds, from the real app on a scripted engine and clock.
+"""The real app, on a scripted engine and clock, shows the states that no recording holds.
 
 Messages come from a socket of their own: a page that sent one would add its own clock's figure.
 """
@@ -58,7 +58,7 @@ BEGUN = [
 
 @contextmanager
 def asked(page, app, *events):
-    """The page is opened once these have happened."""
+    """Send a message, play the reply's events, and then open the chat's page."""
     with chatting(app.url, "tides") as chat:
         chat.request(action="send", message="What causes the tides?", id="reply")
         chat.receipt("accepted")
