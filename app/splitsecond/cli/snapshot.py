@@ -18,7 +18,8 @@ from splitsecond.errors import PlainError
 from splitsecond.protocol.quantities import NS_PER_MS
 from splitsecond.recordings.reader import read_trace
 from splitsecond.settings import ServerSettings, Settings
-from splitsecond.web.replay.query import ReplayQuery, Scheme, View
+from splitsecond.web.replay.routes import ReplayQuery, Scheme
+from splitsecond.web.replay.views import View
 
 
 def snapshot(

@@ -8,8 +8,9 @@ from starlette.convertors import StringConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.responses import HTMLResponse, Response
-from starlette.routing import BaseRoute
-from starlette.types import ASGIApp
+from starlette.routing import BaseRoute, Mount
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Scope
 
 from splitsecond.booth.booth import Booth
 from splitsecond.errors import PlainError, RefusalError, TooLargeError
@@ -17,12 +18,10 @@ from splitsecond.settings import ServerSettings
 from splitsecond.store.failures import StorageError
 from splitsecond.store.records import ID_PATTERN
 from splitsecond.web.access.accounts import AccountGuard
-from splitsecond.web.access.sessions import Sessions
-from splitsecond.web.access.sign_in import TokenGuard
+from splitsecond.web.access.sign_in import Sessions, TokenGuard
 from splitsecond.web.access.sites import SiteGuard
 from splitsecond.web.api.errors import ApiError, is_api
 from splitsecond.web.api.routes import ApiRoutes
-from splitsecond.web.assets import static_mounts
 from splitsecond.web.booth.gate import BoothGate
 from splitsecond.web.booth.routes import BoothRoutes
 from splitsecond.web.chat.parts import PartRoutes
@@ -36,7 +35,7 @@ from splitsecond.web.models.routes import ModelRoutes
 from splitsecond.web.replay.routes import ReplayRoutes
 from splitsecond.web.services import Services
 from splitsecond.web.sockets import SocketLimit
-from splitsecond.web.templating import Templates
+from splitsecond.web.templating import Templates, asset_folder
 from splitsecond.web.theme import ThemeRoutes
 
 
@@ -64,7 +63,7 @@ def route_table(services: Services) -> list[BaseRoute]:
 def create_app(services: Services, settings: ServerSettings, booth: Booth | None = None) -> ASGIApp:
     services = dataclasses.replace(services, is_booth=booth is not None)
     templates = services.templates
-    app = _starlette_app([*route_table(services), *static_mounts(templates.static)], templates)
+    app = _starlette_app([*route_table(services), *_static_mounts(templates.static)], templates)
     guard = None
     if token := settings.token:
         sessions = Sessions(services.sessions, token, services.chats.calendar)
@@ -109,3 +108,18 @@ def _status_of(error: Exception, *, for_api: bool) -> int:
         case PlainError() if for_api:  # The engine is at fault.
             return 503
     return 500 if isinstance(error, StorageError) else 400
+
+
+def _static_mounts(versioned_url: str) -> list[Mount]:
+    folder = asset_folder("static")
+    return [
+        Mount(versioned_url, _ImmutableFiles(directory=folder)),
+        Mount("/static", StaticFiles(directory=folder)),
+    ]
+
+
+class _ImmutableFiles(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "max-age=31536000, immutable"
+        return response

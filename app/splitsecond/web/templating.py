@@ -1,6 +1,7 @@
 """The Jinja environment, and the htmx swaps that carry what it renders to a page."""
 
 from collections.abc import Mapping
+from hashlib import blake2s
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -9,7 +10,6 @@ from markupsafe import Markup, escape
 from splitsecond.metrics import units
 from splitsecond.protocol.model import chooses_prefill
 from splitsecond.web import bar
-from splitsecond.web.assets import asset_folder, versioned_static_url
 
 
 class Templates:
@@ -42,7 +42,7 @@ class Templates:
             "wait_colour": bar.wait_colour,
         }
         environment.tests["choosing_prefill"] = chooses_prefill
-        self.static = versioned_static_url()
+        self.static = _versioned_static_url()
         scripts = sorted(path.name for path in asset_folder("static").glob("scripts/*.js"))
         environment.globals.update(
             is_starter_model=is_starter_model,
@@ -77,3 +77,17 @@ def swap(target_id: str, html: Markup, how: str = "outerMorph") -> Markup:
     """Wrap HTML as one change for htmx to apply. A morph keeps the nodes that stay the same."""
     opening = f'<hx-partial hx-target="#{escape(target_id)}" hx-swap="{how}">'
     return Markup(f"{opening}{escape(html).strip()}</hx-partial>")
+
+
+def asset_folder(name: str) -> Path:
+    """Find a folder of assets. A wheel has it inside the package, and a checkout at its root."""
+    package = Path(__file__).parents[1]
+    return package / name if (package / name).is_dir() else package.parents[1] / name
+
+
+def _versioned_static_url() -> str:
+    """Hash the static files into a URL. Revalidating each would double the time to open a chat."""
+    digest = blake2s(digest_size=6)
+    for path in sorted(asset_folder("static").rglob("*")):
+        digest.update(path.read_bytes() if path.is_file() else b"")
+    return f"/static/{digest.hexdigest()}"

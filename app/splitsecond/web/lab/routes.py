@@ -13,10 +13,9 @@ from starlette.websockets import WebSocket
 
 from splitsecond.errors import PlainError
 from splitsecond.exports.samples import samples_table
-from splitsecond.lab.comparison import compared, differences
 from splitsecond.lab.experiment import NUMBER_TYPES, Experiment
 from splitsecond.lab.experiments import EXPERIMENTS
-from splitsecond.lab.results import as_json, experiment_of, report_of
+from splitsecond.lab.results import as_json, compared, differences, experiment_of, report_of
 from splitsecond.lab.run import LabRun
 from splitsecond.lab.runner import LabRunner
 from splitsecond.protocol.status import Replaying

@@ -14,9 +14,8 @@ from splitsecond.lab.results import INTERVALS, circumstances, experiment_of, rep
 from splitsecond.lab.run import LabRun
 from splitsecond.metrics.intervals import Interval
 from splitsecond.protocol.status import Loading
-from splitsecond.web.assets import asset_folder
 from splitsecond.web.axis import Axis
-from splitsecond.web.templating import Templates
+from splitsecond.web.templating import Templates, asset_folder
 
 _STYLES = ("theme", "base", "chart", "lab")
 

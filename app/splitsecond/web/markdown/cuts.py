@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from markdown_it.token import Token
 
-from splitsecond.web.markdown import blocks, unfinished
 from splitsecond.web.markdown.block import Block
-from splitsecond.web.markdown.open_tail import OpenTail
-from splitsecond.web.markdown.parser import PARSER
+from splitsecond.web.markdown.open_tail import OpenTail, has_open_marks
+from splitsecond.web.markdown.parser import LISTS, PARSER, parts_of
 
 # A cut changes how the rest is parsed, until the reply ends and is rendered whole. So between
 # each minimum and its maximum, a block is cut only at a safe place.
@@ -44,10 +43,10 @@ def cut_in(tail: OpenTail) -> Cut | None:
         head_lines = 1 if kind == "fence" else 0
         count = _code_lines_to_settle(tokens[0].content.split("\n")[:-1])
         line = first_line + head_lines + count
-    elif kind in (*blocks.LISTS, "table_open"):
+    elif kind in (*LISTS, "table_open"):
         head_lines = 2 if kind == "table_open" else 0
         # The part that is kept has a whole first line, so it will stay a part.
-        lines = [n for n in map(line_of, blocks.parts_of(tokens)) if n + 1 < len(starts)]
+        lines = [n for n in map(line_of, parts_of(tokens)) if n + 1 < len(starts)]
         if not lines:
             return None
         count = len(lines) - 1
@@ -88,7 +87,7 @@ def _paragraph_cut(tail: OpenTail, start: int) -> Cut | None:
     prefix = "" if offset else _WORD_JOINER
     offset = offset or end
     text = source[start:offset].lstrip()
-    if not is_overdue and ("|" in source[start:] or unfinished.has_open_marks(text)):
+    if not is_overdue and ("|" in source[start:] or has_open_marks(text)):
         return None
     parts = [PARSER.renderInline(text), PARSER.renderInline(prefix + source[offset:])]
     return Cut(Block("<p>", "span", parts, "</p>"), 1, offset, prefix)

@@ -1,7 +1,7 @@
-"""The Markdown parser. It reads CommonMark with tables, line breaks, maths and highlighted code."""
+"""The Markdown parser. It turns CommonMark, with tables, line breaks and maths, into blocks."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, table
@@ -10,6 +10,9 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from splitsecond.web.markdown import code, maths
+from splitsecond.web.markdown.block import Block
+
+LISTS = ("bullet_list_open", "ordered_list_open")
 
 _PRODUCT = re.compile(r"(?<=[0-9A-Za-z)\]])\*(?=[0-9A-Za-z(])")
 # Chinese and Japanese have no space after the punctuation that ends such a label.
@@ -95,3 +98,38 @@ PARSER.add_render_rule("code_block", _render_code)
 def html_of(tokens: Sequence[Token]) -> str:
     html: str = PARSER.renderer.render(tokens, PARSER.options, {})
     return html.strip()
+
+
+def render(text: str) -> list[Block]:
+    return [block_of(tokens) for tokens in elements(PARSER.parse(text))]
+
+
+def elements(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
+    """Yield the tokens of each outermost element."""
+    start = 0
+    for index, token in enumerate(tokens):
+        if token.level == tokens[0].level and token.nesting <= 0:
+            yield tokens[start : index + 1]
+            start = index + 1
+
+
+def parts_of(tokens: Sequence[Token]) -> list[Sequence[Token]]:
+    """Return a list's items, or the rows of a table's body."""
+    if tokens[0].type in LISTS:
+        return list(elements(tokens[1:-1]))
+    _head, *body = elements(tokens[1:-1])
+    return list(elements(body[0][1:-1])) if body else []
+
+
+def block_of(tokens: Sequence[Token]) -> Block:
+    """Render one element. Its parts are list items, table rows or lines of code."""
+    kind = tokens[0].type
+    if kind in ("fence", "code_block"):
+        return code.block_of(tokens[0])
+    if kind not in (*LISTS, "table_open"):
+        return Block(html_of(tokens))
+    parts = [html_of(part[1:-1]) for part in parts_of(tokens)]
+    if kind in LISTS:
+        return Block(html_of(tokens[:1]), "li", parts, html_of(tokens[-1:]))
+    head = next(elements(tokens[1:-1]))
+    return Block(html_of([tokens[0], *head]) + "<tbody>", "tr", parts, "</tbody></table>")

@@ -1,9 +1,12 @@
 """A replay's page, and the socket that plays it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Literal
 
+from pydantic import BaseModel, TypeAdapter
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
@@ -16,15 +19,30 @@ from splitsecond.errors import PlainError
 from splitsecond.protocol.quantities import NS_PER_MS
 from splitsecond.recordings.recording import Recording
 from splitsecond.store.records import UserMessage
+from splitsecond.validation import checked
 from splitsecond.web.inspector.view import SECTIONS
 from splitsecond.web.markdown.routes import with_all_highlighted
-from splitsecond.web.replay.query import ReplayQuery, in_ns, query_of
-from splitsecond.web.replay.socket import ReplaySocket
-from splitsecond.web.replay.views import earlier_messages, view_of
+from splitsecond.web.replay.socket import Instant, ReplaySocket, in_ns
+from splitsecond.web.replay.views import View, earlier_messages, view_of
 from splitsecond.web.services import Services
 from splitsecond.web.sockets import send_frame
 
 MAX_LISTED = 60
+
+Scheme = Literal["light", "dark"]
+
+
+class ReplayQuery(BaseModel, frozen=True):
+    trace: str | None = None
+    against: str | None = None
+    at: Instant | None = None
+    view: View = "chat"
+    theme: Scheme | None = None
+
+
+def _query_of(query: Mapping[str, str]) -> ReplayQuery:
+    given = {name: value for name, value in query.items() if value}
+    return checked(TypeAdapter(ReplayQuery), given, "In this address, ")
 
 
 @dataclass(frozen=True)
@@ -35,7 +53,7 @@ class ReplayRoutes:
         return [Route("/replay", self.page), WebSocketRoute("/replay/socket", self.socket)]
 
     async def page(self, request: Request) -> Response:
-        query = query_of(request.query_params)
+        query = _query_of(request.query_params)
         templates = self.services.templates
         config = self.services.booth_config
         playbacks = _playbacks(query, self.services)
@@ -58,7 +76,7 @@ class ReplayRoutes:
 
     async def socket(self, websocket: WebSocket) -> None:
         try:
-            query = query_of(websocket.query_params)
+            query = _query_of(websocket.query_params)
             playbacks = _playbacks(query, self.services)
         except (PlainError, HTTPException):  # The page reloads, and then shows the reason.
             await websocket.accept()

@@ -11,10 +11,11 @@ from splitsecond.changes import is_set_within
 from splitsecond.errors import PlainError
 from splitsecond.protocol.quantities import NS_PER_MS, NS_PER_S, Clock
 from splitsecond.web.chat.conversation_view import FRAME_NS
-from splitsecond.web.replay.query import Instant, in_ns
 from splitsecond.web.replay.views import ReplayView
 from splitsecond.web.sockets import action_of, fields_of, messages_of, run_until_closed, send_frame
 from splitsecond.web.templating import SentParts
+
+Instant = Annotated[float, Field(ge=0, le=1e13, allow_inf_nan=False)]  # The unit is milliseconds.
 
 
 @dataclass(frozen=True)
@@ -81,3 +82,7 @@ class ReplaySocket:
                 windings=self._seeks,  # The page ignores a frame from before its latest seek.
             )
             await is_set_within(self._seeked, FRAME_NS / NS_PER_S if is_playing else None)
+
+
+def in_ns(ms: float) -> int:
+    return round(ms * NS_PER_MS)

@@ -1,6 +1,7 @@
 """The views of a replay. They reuse the views and templates of live replies."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from markupsafe import Markup
 
@@ -11,10 +12,11 @@ from splitsecond.web.booth.screen import scene_parts
 from splitsecond.web.chat.text_view import TextView
 from splitsecond.web.chat.turn_view import TurnView
 from splitsecond.web.inspector.view import InspectorView
-from splitsecond.web.replay.query import View
 from splitsecond.web.templating import SentParts, Templates
 
 MAX_EARLIER_MESSAGES = 12  # They are shown without figures, since a trace has none for them.
+
+View = Literal["chat", "inspector", "booth"]
 
 
 class ChatReplayView:
