@@ -179,12 +179,18 @@ def _booth_config(path: Path) -> tuple[BoothConfig, Finding]:
 
 
 async def _reply(settings: Settings, config: BoothConfig) -> Finding:
+    log_path = settings.data_dir / "check.log"  # A running server may be writing engine.log.
+    advice = "Until that is mended, a booth would show replays."
     try:
-        timeline = await _trial_reply(settings, config.prompts)
+        async with running(model_engine(settings, log_path)) as engine:
+            timeline = await asyncio.wait_for(_trial_reply(engine, config.prompts), TRIAL_TIMEOUT_S)
+    except TimeoutError:
+        fact = f"No reply came in {TRIAL_TIMEOUT_S} s. Try a smaller --model."
+        return Finding("FAIL", fact, advice)
     except TooLongError as error:
         return Finding("FAIL", str(error), "Shorten it in --booth-config, or raise --context.")
     except PlainError as error:
-        return Finding("FAIL", str(error), "Until that is mended, a booth would show replays.")
+        return Finding("FAIL", str(error), advice)
     rate = units.rate(timeline.tokens_per_second, timeline.rate_is_approximate)
     fact = (
         f"First token after {units.duration(timeline.ttft_ms)}, then "
@@ -192,25 +198,13 @@ async def _reply(settings: Settings, config: BoothConfig) -> Finding:
     )
     pace = times_reading_pace(timeline)
     if pace is not None and pace < 1:
-        advice = (
-            "That is slower than people read. Close other programs, or choose a smaller --model."
-        )
-        return Finding("warn", fact, advice)
+        advice = "Close other programs, or choose a smaller --model."
+        return Finding("warn", fact, f"That is slower than people read. {advice}")
     return Finding("ok", fact)
 
 
-async def _trial_reply(settings: Settings, prompts: Prompts) -> Timeline:
-    """Start the model, time its reply to a quick prompt, and check that the long prompts fit."""
-    log_path = settings.data_dir / "check.log"  # A running server may be writing engine.log.
-    engine = model_engine(settings, log_path)
-    try:
-        async with running(engine), asyncio.timeout(TRIAL_TIMEOUT_S):
-            return await _ask_all(engine, prompts)
-    except TimeoutError as error:
-        raise PlainError(f"No reply came in {TRIAL_TIMEOUT_S} s. Try a smaller --model.") from error
-
-
-async def _ask_all(engine: Engine, prompts: Prompts) -> Timeline:
+async def _trial_reply(engine: Engine, prompts: Prompts) -> Timeline:
+    """Time the reply to a quick prompt, and check that the long prompts fit."""
     is_local = isinstance((await once_ready(engine)).model, ModelInfo)
     params = SamplingParams(max_tokens=TRIAL_TOKENS, ignore_eos=is_local or None)
     system = [Message("system", prompts.system)] if prompts.system.strip() else []

@@ -17,11 +17,8 @@ from splitsecond.errors import PlainError
 from splitsecond.protocol.cache import CacheMode
 from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, PrefillStrategy, SamplingParams
 from splitsecond.settings import (
-    DEFAULT_DATA_DIR,
-    DEFAULT_MODELS_DIR,
     MAX_CACHE_MB,
     QUANTISED_KV,
-    STARTER_MODEL,
     CacheSettings,
     DeviceSettings,
     EngineSettings,
@@ -111,14 +108,14 @@ class EngineFlags:
         float,
         flag("remote-patience", "Seconds of silence that end its reply.", min=0.1, max=86_400),
     ] = Remote.timeout_s
-    data_dir: flags.DataDirFlag = DEFAULT_DATA_DIR
-    models_dir: flags.ModelsDirFlag = DEFAULT_MODELS_DIR
+    data_dir: flags.DataDirFlag = Settings.data_dir
+    models_dir: flags.ModelsDirFlag = ModelChoice.models_dir
 
     def settings(self) -> Settings:
         """Return the settings that the flags ask for. Raise `BadParameter` if flags conflict."""
         self._check_conflicts()
         model = ModelChoice(
-            self.model or STARTER_MODEL,
+            self.model or ModelChoice.name,
             self.quant,
             self.models_dir.expanduser(),
             chat_template=read_template(self.chat_template),
@@ -142,9 +139,8 @@ class EngineFlags:
                 memory_mb=self.model_memory,
             ),
         )
-        remote = (
-            Remote(self.remote, self.model, timeout_s=self.remote_patience) if self.remote else None
-        )
+        timeout_s = self.remote_patience
+        remote = Remote(self.remote, self.model, timeout_s=timeout_s) if self.remote else None
         return Settings(model, engine, remote=remote, data_dir=self.data_dir.expanduser())
 
     def _check_conflicts(self) -> None:
@@ -155,9 +151,8 @@ class EngineFlags:
         if self.draft_model and self.speculation == "off":
             raise bad_flag("draft-model", "it cannot be used with --speculation off.")
         if self.kv_cache in QUANTISED_KV and self.flash_attention == "off":
-            raise bad_flag(
-                "kv-cache", "a quantised cache cannot be used with --flash-attention off."
-            )
+            reason = "a quantised cache cannot be used with --flash-attention off."
+            raise bad_flag("kv-cache", reason)
 
 
 def read_template(path: Path | None) -> str | None:
@@ -174,9 +169,7 @@ def read_template(path: Path | None) -> str | None:
 
 
 def _template_text(file: Path) -> str:
-    if (
-        file.stat().st_size > 4 * MAX_TEMPLATE_BYTES
-    ):  # No encoding takes more than four times as much.
+    if file.stat().st_size > 4 * MAX_TEMPLATE_BYTES:  # No encoding is over four times as long.
         raise PlainError(_TOO_LONG)
     text, guessed_encoding = decode_text(file.read_bytes(), WESTERN)
     if guessed_encoding:  # A wrong guess would silently change every prompt.

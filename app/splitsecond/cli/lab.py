@@ -3,7 +3,6 @@
 import asyncio
 import os
 import signal
-from dataclasses import astuple, dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -19,33 +18,23 @@ from splitsecond.cli.flags import expand_flags
 from splitsecond.cli.runner import run
 from splitsecond.errors import PlainError
 from splitsecond.escapes import inert
-from splitsecond.exports.samples import samples_table
 from splitsecond.lab.experiment import Experiment
 from splitsecond.lab.experiments import EXPERIMENTS
 from splitsecond.lab.report import ReportTable
-from splitsecond.lab.results import INTERVALS, as_json, circumstances, report_of
+from splitsecond.lab.results import INTERVALS, circumstances, report_of
 from splitsecond.lab.run import LabRun
 from splitsecond.lab.run_store import RunStore
 from splitsecond.lab.runner import LabRunner
 from splitsecond.launcher import VERSUS_KEY, LabLauncher
 from splitsecond.protocol.quantities import system_clock
-from splitsecond.settings import (
-    Settings,
-)
+from splitsecond.settings import Settings
 from splitsecond.terminal import showing_progress
-from splitsecond.web.lab.views import standalone_report
+from splitsecond.web.lab.views import exported
 from splitsecond.web.templating import Templates
 
 PIPE_WIDTH = 120  # Output that goes to a file or a pipe has this many columns.
 
 _CHOICES = {name for experiment in EXPERIMENTS.values() for name in experiment.model_fields}
-
-
-@dataclass(frozen=True)
-class Outputs:
-    json: Path | None
-    csv: Path | None
-    html: Path | None
 
 
 def _choice(name: str, meaning: str, metavar: str = "N") -> Any:
@@ -108,12 +97,13 @@ def lab(
         experiment = EXPERIMENTS[name].of(choices)
     except PlainError as error:
         raise typer.BadParameter(str(error)) from error
-    run(_run_lab(experiment, flags.settings(), Outputs(json, csv, html)))
+    paths = {"json": json, "csv": csv, "html": html}
+    outputs = {suffix: path for suffix, path in paths.items() if path}
+    run(_run_lab(experiment, flags.settings(), outputs))
 
 
-async def _run_lab(experiment: Experiment, settings: Settings, outputs: Outputs) -> None:
-    # A run may take long, so a bad path is refused first.
-    for path in filter(None, astuple(outputs)):
+async def _run_lab(experiment: Experiment, settings: Settings, outputs: dict[str, Path]) -> None:
+    for path in outputs.values():  # A run may take long, so a bad path is refused first.
         _require_writable(path)
     run_store = RunStore(settings.data_dir / "lab")
     launcher = LabLauncher(lambda: settings, VERSUS_KEY)
@@ -131,9 +121,19 @@ async def _run_lab(experiment: Experiment, settings: Settings, outputs: Outputs)
         await lab_runner.stop()
         if lab_runner.is_latest_kept:
             _print(lab_run)
-            _write(lab_run, outputs)
+            if outputs:
+                _write(lab_run, outputs)
     if lab_run.state != "done":
         raise PlainError(lab_run.error or "The run was stopped.")
+
+
+def _write(lab_run: LabRun, outputs: dict[str, Path]) -> None:
+    templates = Templates(is_starter_model=False)
+    for suffix, path in outputs.items():
+        try:
+            path.write_bytes(exported(templates, lab_run, suffix))
+        except OSError as error:
+            raise PlainError(f"Cannot write {error.filename}: {error.strerror}.") from error
 
 
 def _require_writable(path: Path) -> None:
@@ -141,28 +141,14 @@ def _require_writable(path: Path) -> None:
         raise PlainError(f"Cannot write {path}. Is it a file, in a folder that exists?")
 
 
-def _write(run: LabRun, outputs: Outputs) -> None:
-    try:
-        if outputs.json:
-            outputs.json.write_bytes(as_json(run))
-        if outputs.csv:
-            outputs.csv.write_bytes(samples_table(run).encode())
-        if outputs.html:
-            page = standalone_report(Templates(is_starter_model=False), run)
-            outputs.html.write_bytes(page.encode())
-    except OSError as error:
-        raise PlainError(f"Cannot write {error.filename}: {error.strerror}.") from error
-
-
-def _print(run: LabRun) -> None:
+def _print(lab_run: LabRun) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = PIPE_WIDTH
-    report = report_of(run)
-    console.print(
-        f"{run.lab}: {run.state} after {run.took_s:.0f} s, kept as {run.id}", style="bold"
-    )
-    for name, fact in circumstances(run).items():
+    report = report_of(lab_run)
+    title = f"{lab_run.lab}: {lab_run.state} after {lab_run.took_s:.0f} s, kept as {lab_run.id}"
+    console.print(title, style="bold")
+    for name, fact in circumstances(lab_run).items():
         console.print(inert(f"{name}: {fact}"), style="dim")
     for table in report.tables:
         if table.rows:

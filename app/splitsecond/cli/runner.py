@@ -15,7 +15,6 @@ from splitsecond.escapes import inert
 INTERRUPTED_STATUS = 128 + signal.SIGINT
 CLEANUP_TIMEOUT_S = 5
 
-
 T = TypeVar("T")
 
 

@@ -23,14 +23,7 @@ from splitsecond.models.last_pick import Picked, read_pick
 from splitsecond.models.obtain import obtain
 from splitsecond.protocol.status import Failed, Loading, OnLoading
 from splitsecond.protocol.tokens import Spelling, TokenizeRequest
-from splitsecond.settings import (
-    DEFAULT_DATA_DIR,
-    DEFAULT_MODELS_DIR,
-    STARTER_MODEL,
-    DeviceSettings,
-    EngineSettings,
-    ModelChoice,
-)
+from splitsecond.settings import DeviceSettings, EngineSettings, ModelChoice, Settings
 from splitsecond.terminal import showing_progress
 
 MAX_CHARACTERS = 2_000_000
@@ -81,13 +74,13 @@ def score(
     gpu_layers: flags.GpuLayersFlag = None,
     code_page: Annotated[str, flag("code-page", "For a file that is not Unicode.")] = WESTERN,
     json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
-    data_dir: flags.DataDirFlag = DEFAULT_DATA_DIR,
-    models_dir: flags.ModelsDirFlag = DEFAULT_MODELS_DIR,
+    data_dir: flags.DataDirFlag = Settings.data_dir,
+    models_dir: flags.ModelsDirFlag = ModelChoice.models_dir,
 ) -> None:
     """Print each token's log-probability, and the text's perplexity."""
     text = run(_read_text(file.expanduser(), code_page))
     last_pick = None if model or quant else read_pick(data_dir.expanduser())
-    pick = last_pick or Picked(model or STARTER_MODEL, quant)
+    pick = last_pick or Picked(model or ModelChoice.name, quant)
     choice = ModelChoice(pick.model, pick.quant, models_dir.expanduser())
     devices = DeviceSettings(gpu_layers)
     settings = EngineSettings(context, threads, choice.is_exact, devices=devices)
@@ -105,11 +98,8 @@ async def _read_text(path: Path, code_page: str) -> str:
         raise PlainError(f"{path} is larger than {MAX_FILE_BYTES // 2**20} MB. Use a part of it.")
     contents = await read_file(str(path), data, MAX_CHARACTERS, code_page)
     if contents.code_page:
-        log.warning(
-            "%s is not UTF-8, so it is read as %s. --code-page names another.",
-            path,
-            contents.code_page,
-        )
+        warning = "%s is not UTF-8, so it is read as %s. --code-page names another."
+        log.warning(warning, path, contents.code_page)
     return contents.text
 
 

@@ -4,6 +4,7 @@ import logging
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -39,6 +40,9 @@ def _parse_seconds(value: str) -> float:
     raise typer.BadParameter("give a number of seconds, of 0.1 or more.")
 
 
+_seconds = partial(flag, parser=_parse_seconds, metavar="S")
+
+
 @dataclass(frozen=True, kw_only=True)
 class ServerFlags(EngineFlags):
     mmproj: Annotated[
@@ -55,24 +59,10 @@ class ServerFlags(EngineFlags):
         int, flag("cache-disk", "Megabytes for chats parked on disk.", min=0, max=MAX_CACHE_MB)
     ] = CacheSettings.disk_mb
     warm_after: Annotated[
-        float | None,
-        flag(
-            "warm-after",
-            "Idle seconds until the context is freed.",
-            parser=_parse_seconds,
-            metavar="S",
-        ),
-        LOCAL_ONLY,
+        float | None, _seconds("warm-after", "Idle seconds until the context is freed."), LOCAL_ONLY
     ] = None
     cold_after: Annotated[
-        float | None,
-        flag(
-            "cold-after",
-            "Idle seconds until the weights are too.",
-            parser=_parse_seconds,
-            metavar="S",
-        ),
-        LOCAL_ONLY,
+        float | None, _seconds("cold-after", "Idle seconds until the weights are too."), LOCAL_ONLY
     ] = None
     temperature: Annotated[float | None, flag("temperature", "0 is greedy.")] = None
     max_tokens: Annotated[int | None, flag("max-tokens", "The longest reply.")] = None

@@ -106,7 +106,7 @@ class BenchmarkClient:
         long_words = min(SIZING_WORDS, max_words)
         sizes = []
         for words in (0, long_words):
-            prompt = texts.prompt(texts.words(words))
+            prompt = texts.new_prompt(words)
             sample = await self.ask(Label(series, words, role=SIZING), prompt, self.greedy(2))
             sizes.append(sample.metrics.prompt_tokens or 0)
         empty_tokens, long_tokens = sizes

@@ -1,7 +1,7 @@
 """A run's report, in one form that the terminal, the page and the exports all draw."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -58,6 +58,14 @@ class Report:
     measures: dict[str, Measure] = field(default_factory=dict)
     headlines: dict[str, str] = field(default_factory=dict)  # A comparison shows these as they are.
     results: dict[str, Any] = field(default_factory=dict)  # These go into the run's JSON.
+
+    def add_table(
+        self, title: str, header: list[str], rows: list[list[str]], note: str = ""
+    ) -> None:
+        self.tables.append(ReportTable(title, header, rows, note))
+
+    def add_measure(self, name: str, unit: Unit, values: Iterable[float]) -> None:
+        self.measures[name] = Measure(unit, list(values))
 
     @property
     def has_intervals(self) -> bool:

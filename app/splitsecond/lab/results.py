@@ -8,7 +8,7 @@ import orjson
 from splitsecond.errors import PlainError
 from splitsecond.lab.experiment import Experiment
 from splitsecond.lab.experiments import EXPERIMENTS
-from splitsecond.lab.report import RatioChart, Report, ReportTable, estimate, shown, times, verdict
+from splitsecond.lab.report import RatioChart, Report, estimate, shown, times, verdict
 from splitsecond.lab.run import LabRun, Subject
 from splitsecond.metrics import units
 from splitsecond.metrics.intervals import is_significant, typical, unpaired_ratio
@@ -103,7 +103,8 @@ def compared(first: LabRun, second: LabRun) -> Report:
         for name, value in report_a.headlines.items()
         if name in report_b.headlines
     ]
-    report = Report(tables=[ReportTable("Results", ["", "A", "B"], headlines)])
+    report = Report()
+    report.add_table("Results", ["", "A", "B"], headlines)
     is_final = first.state == second.state == "done"
     rows, ratios = [], {}
     for name, a in report_a.measures.items():
@@ -117,7 +118,7 @@ def compared(first: LabRun, second: LabRun) -> Report:
         rows.append([title, *means, shown(ratio, times), outcome or UNKNOWN])
     if rows:
         report.findings.append(_DRIFT_CAVEAT)
-        report.tables.append(ReportTable("Figures", ["", "A", "B", "B ÷ A", "B is"], rows))
+        report.add_table("Figures", ["", "A", "B", "B ÷ A", "B is"], rows)
         report.ratio_charts.append(RatioChart("B ÷ A", dict(ratios)))
     else:
         report.findings.append("These runs measured nothing in common. Each is shown below.")

@@ -32,9 +32,8 @@ class RunStore:
             partial.write_bytes(as_json(run))
             partial.replace(self._path(run.id))
         except OSError as error:
-            raise StorageError(
-                f"Cannot keep the run in {self.folder}: {error.strerror}."
-            ) from error
+            reason = f"Cannot keep the run in {self.folder}: {error.strerror}."
+            raise StorageError(reason) from error
 
     def find(self, name: str) -> LabRun | None:
         """Load a run by its file's name. That name becomes its id, as the file may be renamed."""

@@ -53,6 +53,9 @@ class Texts:
     def prompt(self, words: list[str], salt: str | None = None) -> str:
         return f"{salt or self.salt()} {' '.join(words)}\n\n{GO_ON}"
 
+    def new_prompt(self, word_count: int) -> str:
+        return self.prompt(self.words(word_count))
+
     def story_request(self) -> str:
         choose = self._rng.choice
         return f"Write a long story in which {choose(_WHO)} {choose(_DID)} {choose(_WHAT)}."

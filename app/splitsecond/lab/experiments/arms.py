@@ -15,10 +15,8 @@ from splitsecond.lab.context import ExperimentContext
 from splitsecond.lab.experiment import Experiment, PromptTokens, ReplyTokens, Rounds
 from splitsecond.lab.numbers import ungrouped
 from splitsecond.lab.report import (
-    Measure,
     RatioChart,
     Report,
-    ReportTable,
     Unit,
     estimate,
     keyed,
@@ -28,14 +26,7 @@ from splitsecond.lab.report import (
 )
 from splitsecond.lab.run import Label, LabRun, by_round, pairs
 from splitsecond.metrics.figures import is_cache_hit
-from splitsecond.metrics.intervals import (
-    CONFIDENCE,
-    Interval,
-    is_significant,
-    mean,
-    paired_ratio,
-    typical,
-)
+from splitsecond.metrics.intervals import CONFIDENCE, is_significant, mean, paired_ratio, typical
 from splitsecond.metrics.units import UNKNOWN
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import EngineOverrides
@@ -124,7 +115,7 @@ class Arms(Experiment):
         ready = {DEFAULT: (default, self._base_options(default))}
         for arm, client in clients.items():
             options = arm.options.over(self._base_options(client))
-            prompt = ctx.texts.prompt(ctx.texts.words(words))
+            prompt = ctx.texts.new_prompt(words)
             with self._starting(ctx.run, arm):
                 await client.ask(Label(arm.name, role="warm-up"), prompt, options)
                 ready[arm.name] = client, options
@@ -180,13 +171,19 @@ class Arms(Experiment):
         title, unit = FIGURES[key]
         names = [name for name in (DEFAULT, AGAIN, *self.arm) if name not in run.not_started]
         values = {name: by_round(run.labelled(series=name), key) for name in names}
-        ratios = _ratios_of(values)
+        first, again = values[DEFAULT], values.get(AGAIN, {})
+        # An arm is compared with the geometric mean of the two defaults in each round.
+        both = {round_: math.sqrt(a * again.get(round_, a)) for round_, a in first.items()}
+        ratios = {
+            name: paired_ratio(pairs(own, first if name == AGAIN else both), FIGURE_CONFIDENCE)
+            for name, own in values.items()
+            if name != DEFAULT
+        }
         rows = []
         first_arm = next((name for name in names if name in self.arm), None)
         for name in names:
             if name == first_arm:
-                both = typical(list(_both_defaults(values).values()))
-                rows.append([BOTH, estimate(both), "", ""])
+                rows.append([BOTH, estimate(typical(list(both.values()))), "", ""])
             average = typical(list(values[name].values()))
             ratio = ratios.get(name)
             drift = None if name == AGAIN else ratios.get(AGAIN)
@@ -198,28 +195,13 @@ class Arms(Experiment):
             judged = keyed("value", average) | keyed("ratio", ratio) | {"verdict": outcome}
             report.results["arms"].setdefault(name, {})[key] = judged
             if name != AGAIN:
-                report.measures[f"{title}, {name}"] = Measure(unit, list(values[name].values()))
+                report.add_measure(f"{title}, {name}", unit, values[name].values())
         note = (
             "The second default is divided by the first, and an arm by both. Intervals are "
             f"{FIGURE_CONFIDENCE:.1%}, so that an arm's two hold together at {CONFIDENCE:.0%}."
         )
-        report.tables.append(ReportTable(title, ["Arm", unit, "Ratio", "Verdict"], rows, note))
+        report.add_table(title, ["Arm", unit, "Ratio", "Verdict"], rows, note)
         report.ratio_charts.append(RatioChart(f"{title} ÷ the default's", ratios))
-
-
-def _both_defaults(values: dict[str, dict[int, float]]) -> dict[int, float]:
-    """Return the geometric mean of the two defaults in each round."""
-    again = values.get(AGAIN, {})
-    return {round_: math.sqrt(a * again.get(round_, a)) for round_, a in values[DEFAULT].items()}
-
-
-def _ratios_of(values: dict[str, dict[int, float]]) -> dict[str, Interval | None]:
-    first, both = values[DEFAULT], _both_defaults(values)
-    return {
-        name: paired_ratio(pairs(own, first if name == AGAIN else both), FIGURE_CONFIDENCE)
-        for name, own in values.items()
-        if name != DEFAULT
-    }
 
 
 def _in_words(title: str, judged: dict[str, Any]) -> str:
@@ -241,4 +223,4 @@ def _add_cache_cost(report: Report, run: LabRun, series: Sequence[str]) -> None:
         report.results["arms"][name] |= keyed("cache_ms", before) | keyed("parking_ms", after)
     header = ["Arm", "Misses", "Before the first token, ms", "Parking after the answer, ms"]
     note = "Means of the cache phase, and of work that no figure of the reply includes."
-    report.tables.append(ReportTable("What the cache costs a miss", header, rows, note))
+    report.add_table("What the cache costs a miss", header, rows, note)

@@ -8,9 +8,7 @@ from splitsecond.lab.context import ExperimentContext
 from splitsecond.lab.experiment import Experiment, Listed, OptionalRounds, ReplyTokens
 from splitsecond.lab.report import (
     Chart,
-    Measure,
     Report,
-    ReportTable,
     Series,
     SeriesColour,
     keyed,
@@ -76,7 +74,7 @@ class Depth(Experiment):
                 dots += [(float(depth), value) for value in values]
                 if average:
                     line.append((float(depth), average.value))
-                report.measures[f"{name} at {depth:,} deep"] = Measure("tok/s", values)
+                report.add_measure(f"{name} at {depth:,} deep", "tok/s", values)
             series = Series(name, colour, dots, line)
             chart = Chart(f"{name}, in tok/s", "Tokens already in the context", [series])
             report.charts.append(chart)
@@ -96,7 +94,7 @@ class Depth(Experiment):
             report.findings.append(f"The context is too small to go deeper than {depths[-1]:,}.")
         note = f"Reading is that of about {NEW_TOKENS} new tokens."
         header = ["Depth", "Reading, tok/s", "Writing, tok/s"]
-        report.tables.append(ReportTable("Speed", header, rows, note))
+        report.add_table("Speed", header, rows, note)
         report.results = {"depths": results}
         return report
 

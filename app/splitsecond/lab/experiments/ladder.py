@@ -11,9 +11,7 @@ from splitsecond.lab.experiment import Experiment, Listed, OptionalRounds, Promp
 from splitsecond.lab.experiments.ladder_costs import MIN_FITTED, fitted_report
 from splitsecond.lab.report import (
     Chart,
-    Measure,
     Report,
-    ReportTable,
     Series,
     SeriesColour,
     keyed,
@@ -63,7 +61,7 @@ class Ladder(Experiment):
         options = client.greedy(REPLY_TOKENS)
         legs = [n for n in sizes for _ in range(min(MAX_REPEATS, max(1, LEG_TOKENS // n)))]
         async for round_, size in ctx.interleave(legs, self.rounds):
-            prompt = ctx.texts.prompt(ctx.texts.words(sizer.words_for(size + OVERSHOOT_TOKENS)))
+            prompt = ctx.texts.new_prompt(sizer.words_for(size + OVERSHOOT_TOKENS))
             if self.mode == "repeat":
                 await client.ask(Label("", size, round_, FIRST), prompt, options)
             await client.ask(Label("", size, round_), prompt, options)
@@ -74,9 +72,8 @@ class Ladder(Experiment):
     def report(self, run: LabRun) -> Report:
         report = fitted_report(run) if self.mode == "salted" else _hits_report(run)
         if cut := [s for s in run.labelled() if s.was_cut(int(s.label.setting))]:
-            report.findings.append(
-                f"The server read far less than it was sent in {len(cut)} requests."
-            )
+            finding = f"The server read far less than it was sent in {len(cut)} requests."
+            report.findings.append(finding)
         left_out = sorted(set(self.sizes) - set(run.settings()))
         if run.state == "done" and left_out:
             sizes = ", ".join(f"{size:,}" for size in left_out)
@@ -100,8 +97,8 @@ def _hits_report(run: LabRun) -> Report:
         timings = keyed("first_ttft_ms", first) | keyed("ttft_ms", again) | keyed("ratio", ratio)
         legs.append({"size": size, "cache_hits": hits} | timings)
         name = f"First token at {size:,} tokens"
-        report.measures[name] = Measure("ms", figures(firsts, "ttft_ms"))
-        report.measures[f"{name}, repeated"] = Measure("ms", figures(repeats, "ttft_ms"))
+        report.add_measure(name, "ms", figures(firsts, "ttft_ms"))
+        report.add_measure(f"{name}, repeated", "ms", figures(repeats, "ttft_ms"))
     repeats = run.labelled()
     hits = _hits(repeats)
     report.results = {"cache_hits": hits, "legs": legs}
@@ -111,7 +108,7 @@ def _hits_report(run: LabRun) -> Report:
         report.findings.append(f"{hits} of {len(repeats)} repeated prompts hit the cache.")
     header = ["Leg", "Hits", "First time, ms", "Repeated, ms", "Repeated ÷ first"]
     note = "A hit is a prompt of which the cache held half or more."
-    report.tables.append(ReportTable("First token", header, rows, note))
+    report.add_table("First token", header, rows, note)
     series = [
         _dots("First time", "prefill", run.labelled(FIRST)),
         _dots("Repeated", "reused", repeats),

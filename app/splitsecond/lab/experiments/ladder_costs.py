@@ -6,9 +6,7 @@ from statistics import fmean, median
 
 from splitsecond.lab.report import (
     Chart,
-    Measure,
     Report,
-    ReportTable,
     Series,
     SeriesColour,
     keyed,
@@ -84,9 +82,8 @@ class Legs:
             for sample in leg:
                 ms = getter(sample)
                 if ms is not None and round_ in (None, sample.label.round):
-                    points.setdefault(size, []).append(
-                        FitPoint(prefilled_tokens(sample), ms, scale)
-                    )
+                    point = FitPoint(prefilled_tokens(sample), ms, scale)
+                    points.setdefault(size, []).append(point)
         # A leg counts as one point, although its prompts differ a little in size.
         if len(points) <= degree + 1:
             return None
@@ -153,7 +150,7 @@ def _add_judgement(report: Report, legs: Legs, line: Fit, *, is_final: bool) -> 
     }
     rows = [[name, shown(term)] for name, term in _by_phase(legs, degree).items()]
     note = f"They add up to the fixed cost of the {'curve' if is_bent else 'line'}."
-    report.tables.append(ReportTable("The fixed cost, by phase", ["Phase", "ms"], rows, note))
+    report.add_table("The fixed cost, by phase", ["Phase", "ms"], rows, note)
     if not is_final:
         return
     fits = not (is_bent or legs.has_outlier(line))
@@ -212,7 +209,7 @@ def _add_lines(report: Report, lines: dict[str, Fit | None]) -> None:
         for key, line in lines.items()
     ]
     note = f"Over legs of {MIN_FITTED} tokens or more. The server's share is all but prefill."
-    report.tables.append(ReportTable("The lines", ["", "Fixed, ms", "Per token, ms"], rows, note))
+    report.add_table("The lines", ["", "Fixed, ms", "Per token, ms"], rows, note)
 
 
 def _add_legs(report: Report, legs: Legs, line: Fit | None) -> None:
@@ -224,11 +221,11 @@ def _add_legs(report: Report, legs: Legs, line: Fit | None) -> None:
         name = f"{size:,}{'' if size in legs.fitted else ', not fitted'}"
         rows.append([name, str(len(leg)), str(units.count(tokens)), shown(ttft), shown(residual)])
         facts = {"size": size, "tokens": tokens, "is_fitted": size in legs.fitted}
-        report.measures[f"First token at {size:,} tokens"] = Measure("ms", figures(leg, "ttft_ms"))
+        report.add_measure(f"First token at {size:,} tokens", "ms", figures(leg, "ttft_ms"))
         results.append(facts | keyed("ttft_ms", ttft) | keyed("residual_ms", residual))
     report.results["legs"] = results
     header = ["Leg", "Samples", "Tokens read", "First token, ms", "Less the line, ms"]
-    report.tables.append(ReportTable("The legs", header, rows))
+    report.add_table("The legs", header, rows)
 
 
 def _chart(legs: Legs, lines: dict[str, Fit | None]) -> Chart:

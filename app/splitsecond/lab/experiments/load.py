@@ -5,10 +5,9 @@ from typing import Any
 from pydantic import Field
 
 from splitsecond.errors import PlainError
-from splitsecond.lab.benchmark_client import BenchmarkClient
 from splitsecond.lab.context import ExperimentContext, together
 from splitsecond.lab.experiment import Experiment, PromptTokens, ReplyTokens, Rounds
-from splitsecond.lab.report import Chart, Measure, Report, ReportTable, Series, number
+from splitsecond.lab.report import Chart, Report, Series, number
 from splitsecond.lab.run import Label, LabRun, Sample, figures, total_rate
 from splitsecond.metrics import units
 from splitsecond.metrics.intervals import percentile
@@ -38,23 +37,20 @@ class Load(Experiment):
         client = await ctx.default_client()
         client.require_room(self.prompt_tokens + self.reply_tokens)
         words = (await client.measure_sizer(ctx.texts)).words_for(self.prompt_tokens)
+        options = client.greedy(self.reply_tokens)
+
+        async def run_user(name: str, users: int) -> None:
+            for round_ in range(self.rounds):
+                prompt = ctx.texts.new_prompt(words)
+                await client.attempt(Label(name, users, round_), prompt, options)
+
         user_counts = sorted({self.users, *(2**n for n in range(self.users.bit_length()))})
         for index, users in enumerate(user_counts):
             await ctx.report_progress(sum(user_counts[:index]), sum(user_counts))
-            await together(
-                *(self._user(ctx, client, f"user {n + 1}", users, words) for n in range(users))
-            )
+            await together(*(run_user(f"user {n + 1}", users) for n in range(users)))
             samples = ctx.run.labelled()
             if samples and all(sample.error for sample in samples):
                 raise PlainError(f"Every request failed: {samples[-1].error}")
-
-    async def _user(
-        self, ctx: ExperimentContext, client: BenchmarkClient, name: str, users: int, words: int
-    ) -> None:
-        options = client.greedy(self.reply_tokens)
-        for round_ in range(self.rounds):
-            prompt = ctx.texts.prompt(ctx.texts.words(words))
-            await client.attempt(Label(name, users, round_), prompt, options)
 
     def report(self, run: LabRun) -> Report:
         by_users = {n: run.labelled(setting=n) for n in run.settings()}
@@ -75,7 +71,7 @@ class Load(Experiment):
             f"Times are in ms. The limits are a first token in {number(self.ttft_limit)} ms, and "
             f"no gap over {number(self.gap_limit)} ms. A request that fails is not within them."
         )
-        report.tables.append(ReportTable("Under load", header, rows, note))
+        report.add_table("Under load", header, rows, note)
         report.charts = _charts(by_users, levels)
         report.findings = _findings(levels, [sample for sample in run.labelled() if sample.error])
         if short := [s for s in run.labelled() if s.fell_short(self.reply_tokens) and not s.error]:
@@ -84,11 +80,9 @@ class Load(Experiment):
             users_text = units.counted(users, "user")
             for name, cell in list(zip(header, row, strict=True))[-4:]:
                 report.headlines[f"{name}, {users_text}"] = cell
-            report.measures[f"First token, {users_text}"] = Measure(
-                "ms", figures(samples, "ttft_ms")
-            )
+            report.add_measure(f"First token, {users_text}", "ms", figures(samples, "ttft_ms"))
             rates = figures(samples, "tokens_per_second")
-            report.measures[f"A reply's speed, {users_text}"] = Measure("tok/s", rates)
+            report.add_measure(f"A reply's speed, {users_text}", "tok/s", rates)
         return report
 
     def _level(self, users: int, samples: list[Sample]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pydantic import Field
 from splitsecond.errors import PlainError
 from splitsecond.lab.context import ExperimentContext
 from splitsecond.lab.experiment import Experiment, Listed, OptionalRounds, PromptTokens, ReplyTokens
-from splitsecond.lab.report import Measure, RatioChart, Report, ReportTable, keyed, shown, times
+from splitsecond.lab.report import RatioChart, Report, keyed, shown, times
 from splitsecond.lab.run import Label, LabRun, by_round, pairs
 from splitsecond.metrics.intervals import Interval, paired_ratio, typical
 from splitsecond.protocol.model import chooses_prefill
@@ -49,13 +49,10 @@ class Prefill(Experiment):
         client.require_room(self.prompt_tokens + self.reply_tokens)
         words = (await client.measure_sizer(ctx.texts)).words_for(self.prompt_tokens)
         cold = SamplingParams(reuse=False).over(client.greedy(self.reply_tokens))
-        prompts: defaultdict[int, str] = defaultdict(
-            lambda: ctx.texts.prompt(ctx.texts.words(words))
-        )
+        prompts: defaultdict[int, str] = defaultdict(lambda: ctx.texts.new_prompt(words))
         async for round_, name in ctx.interleave(list(strategies), self.rounds):
-            await client.ask(
-                Label(name, round=round_), prompts[round_], strategies[name].over(cold)
-            )
+            options = strategies[name].over(cold)
+            await client.ask(Label(name, round=round_), prompts[round_], options)
 
     def report(self, run: LabRun) -> Report:
         report = Report(results={"ways": {}})
@@ -67,7 +64,7 @@ class Prefill(Experiment):
             samples = run.labelled(series=name)
             rates = by_round(samples, RATE)
             rate = typical(list(rates.values()))
-            report.measures[f"Reading, {name}"] = Measure("tok/s", list(rates.values()))
+            report.add_measure(f"Reading, {name}", "tok/s", rates.values())
             report.results["ways"][name] = result = keyed(RATE, rate)
             if name == AUTOREGRESSIVE:
                 rows.append([name, shown(rate), "", ""])
@@ -79,7 +76,7 @@ class Prefill(Experiment):
             rows.append([name, shown(rate), shown(gain, times), f"{matches} of {len(same)}"])
             result |= keyed("gain", gain) | {"same_texts": matches, "texts": len(same)}
         header = ["Way of reading", "tok/s", "÷ autoregressive", "Same greedy text"]
-        report.tables.append(ReportTable("Prefill", header, rows))
+        report.add_table("Prefill", header, rows)
         report.ratio_charts.append(RatioChart("Reading speed ÷ autoregressive", gains))
         report.findings = _findings(gains, agreements) if run.state == "done" else []
         return report

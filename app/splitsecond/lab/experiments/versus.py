@@ -9,19 +9,11 @@ from splitsecond.addresses import api_address
 from splitsecond.errors import PlainError
 from splitsecond.lab.context import ExperimentContext
 from splitsecond.lab.experiment import Experiment
-from splitsecond.lab.experiments.workloads import (
-    LONG_TOKENS,
-    REPLY_TOKENS,
-    WORKLOADS,
-    Figure,
-    WorkloadContext,
-)
+from splitsecond.lab.experiments.workloads import MAX_TOKENS, WORKLOADS, Figure, WorkloadContext
 from splitsecond.lab.numbers import listed
 from splitsecond.lab.report import (
-    Measure,
     RatioChart,
     Report,
-    ReportTable,
     estimate,
     keyed,
     shown,
@@ -71,9 +63,9 @@ class Versus(Experiment):
     async def measure(self, ctx: ExperimentContext) -> None:
         other_server = ctx.launcher.other_server(self.url, self.their_model)
         theirs = await ctx.open_client(THEIRS, other_server)
-        theirs.require_room(LONG_TOKENS + 2 * REPLY_TOKENS)
+        theirs.require_room(MAX_TOKENS)
         ours = await ctx.open_client(OURS, ctx.launcher.own_server())
-        ours.require_room(LONG_TOKENS + 2 * REPLY_TOKENS)
+        ours.require_room(MAX_TOKENS)
         sides = {OURS: ours, THEIRS: theirs}
         seed = ctx.rng.getrandbits(64)
         # Both sides get prompts of our size. Their counts only show if they tokenize differently.
@@ -114,14 +106,13 @@ class Versus(Experiment):
                     "verdict": outcome,
                 }
                 for side, own in values.items():
-                    measure = Measure(figure.unit, list(own.values()))
-                    report.measures[f"{figure.title}, {side}"] = measure
+                    report.add_measure(f"{figure.title}, {side}", figure.unit, own.values())
         header = ["Workload", "Ours", "Theirs", "Ours ÷ theirs", "We are"]
         note = (
             f"{self.pairs} pairs, each with other texts. A verdict needs {confidence:.1%}, "
             f"so that all of them hold together at {CONFIDENCE:.0%}."
         )
-        report.tables.append(ReportTable("The workloads", header, rows, note))
+        report.add_table("The workloads", header, rows, note)
         title = "Ours ÷ theirs: less is better for a time, more for a speed"
         report.ratio_charts.append(RatioChart(title, ratios))
         report.findings = _findings(run, report.results["workloads"])

@@ -14,6 +14,7 @@ from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.timeline.timeline import Timeline
 
 CHAT_TOKENS, LONG_TOKENS, REPLY_TOKENS = 550, 1500, 96
+MAX_TOKENS = LONG_TOKENS + 2 * REPLY_TOKENS  # Each server's context must hold this many.
 OTHER_CHATS, OTHER_TOKENS = 10, 64
 FOLLOW_UP_WORDS = 60
 MIN_EMISSIONS = 8  # A reply counts as under way after this many pieces of text.
@@ -31,7 +32,7 @@ class WorkloadContext:
     sizer: PromptSizer
 
     def prompt(self, tokens: int) -> str:
-        return self.texts.prompt(self.texts.words(self.sizer.words_for(tokens)))
+        return self.texts.new_prompt(self.sizer.words_for(tokens))
 
     async def ask(self, prompt: PromptMessages, tokens: int = 1, role: str = MEASURED) -> Sample:
         label = replace(self.label, role=role)

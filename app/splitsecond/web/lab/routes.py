@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, get_args, get_origin
 
 from starlette.exceptions import HTTPException
@@ -12,20 +13,16 @@ from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
 from splitsecond.errors import PlainError
-from splitsecond.exports.samples import samples_table
 from splitsecond.lab.experiment import NUMBER_TYPES, Experiment
 from splitsecond.lab.experiments import EXPERIMENTS
-from splitsecond.lab.results import as_json, compared, differences, experiment_of, report_of
+from splitsecond.lab.results import compared, differences, experiment_of, report_of
 from splitsecond.lab.run import LabRun
-from splitsecond.lab.runner import LabRunner
 from splitsecond.protocol.status import Replaying
 from splitsecond.web.http import download_headers, read_form
-from splitsecond.web.lab.views import drawn_report, run_parts, standalone_report
+from splitsecond.web.lab.views import MEDIA_TYPES, drawn_report, exported, run_parts
 from splitsecond.web.services import Services
 from splitsecond.web.sockets import ignore_messages, run_until_closed, send_frame
 from splitsecond.web.templating import SentParts
-
-FieldKind = Literal["number", "text", "lines"]
 
 
 @dataclass(frozen=True)
@@ -38,9 +35,7 @@ class LabRoutes:
             Route("/lab", self.start, methods=["POST"]),
             Route("/lab/compare", self.compare),
             Route("/lab/runs/{id:id}", self.run),
-            Route("/lab/runs/{id:id}.json", self.as_json),
-            Route("/lab/runs/{id:id}.csv", self.as_csv),
-            Route("/lab/runs/{id:id}.html", self.as_html),
+            *(Route(f"/lab/runs/{{id:id}}.{s}", partial(self.download, s)) for s in MEDIA_TYPES),
             Route("/parts/lab/{id:id}/stop", self.stop, methods=["POST"]),
             Route("/parts/lab/{id:id}/delete", self.delete, methods=["POST"]),
             WebSocketRoute("/parts/lab/{id:id}/socket", self.socket),
@@ -62,7 +57,7 @@ class LabRoutes:
                 raise PlainError("No model is running, and recordings cannot be measured.")
             if self.services.model_manager and self.services.model_manager.is_busy:
                 raise PlainError("A model is being pulled or loaded, which would disturb the run.")
-            run = await self._lab_runner.accept(EXPERIMENTS[name].of(typed))
+            run = await self.services.lab_runner.accept(EXPERIMENTS[name].of(typed))
         except PlainError as error:
             return await self._home(name, typed, str(error))
         return RedirectResponse(f"/lab/runs/{run.id}", 303)
@@ -70,7 +65,7 @@ class LabRoutes:
     async def run(self, request: Request) -> Response:
         run = self._requested_run(request)
         templates = self.services.templates
-        progress = self._lab_runner.progress_of(run)
+        progress = self.services.lab_runner.progress_of(run)
         parts = run_parts(templates, run, progress)
         html = templates.render(
             "lab/run", run=run, experiment=experiment_of(run), parts=parts, progress=progress
@@ -92,31 +87,25 @@ class LabRoutes:
         )
         return HTMLResponse(html)
 
-    async def as_json(self, request: Request) -> Response:
+    async def download(self, suffix: str, request: Request) -> Response:
         run = self._requested_run(request)
-        return _download(run, as_json(run), "json", "application/json")
-
-    async def as_csv(self, request: Request) -> Response:
-        run = self._requested_run(request)
-        return _download(run, samples_table(run), "csv", "text/csv")
-
-    async def as_html(self, request: Request) -> Response:
-        run = self._requested_run(request)
-        return _download(run, standalone_report(self.services.templates, run), "html", "text/html")
+        content = exported(self.services.templates, run, suffix)
+        headers = download_headers(f"{run.lab}-{run.id}.{suffix}")
+        return Response(content, 200, headers, MEDIA_TYPES[suffix])
 
     async def stop(self, request: Request) -> Response:
         run = self._requested_run(request)
-        if self._lab_runner.progress_of(run):
-            await self._lab_runner.stop()
+        if self.services.lab_runner.progress_of(run):
+            await self.services.lab_runner.stop()
         return RedirectResponse(f"/lab/runs/{run.id}", 303)
 
     async def delete(self, request: Request) -> Response:
-        await self._lab_runner.remove(self._requested_run(request))
+        await self.services.lab_runner.remove(self._requested_run(request))
         return RedirectResponse("/lab", 303)
 
     async def socket(self, websocket: WebSocket) -> None:
         run = self._requested_run(websocket)
-        lab_runner = self._lab_runner
+        lab_runner = self.services.lab_runner
         drawn = SentParts()
 
         async def draw() -> None:
@@ -133,22 +122,18 @@ class LabRoutes:
         finally:
             lab_runner.watchers -= 1
 
-    @property
-    def _lab_runner(self) -> LabRunner:
-        return self.services.lab_runner
-
     def _requested_run(self, request: HTTPConnection) -> LabRun:
         return self._find_run(request.path_params["id"])
 
     def _find_run(self, name: str) -> LabRun:
-        if not (run := self._lab_runner.find(name)):
+        if not (run := self.services.lab_runner.find(name)):
             raise HTTPException(404, "There is no such run.")
         return run
 
     async def _home(
         self, tried: str = "", typed: Mapping[str, object] = {}, problem: str = ""
     ) -> Response:
-        lab_runner = self._lab_runner
+        lab_runner = self.services.lab_runner
         runs, unreadable = await asyncio.to_thread(lab_runner.run_store.load_all)
         html = self.services.templates.render(
             "lab/home",
@@ -166,17 +151,13 @@ class LabRoutes:
         return HTMLResponse(html, 400 if problem else 200)
 
 
-def _download(run: LabRun, content: str | bytes, suffix: str, media_type: str) -> Response:
-    return Response(content, 200, download_headers(f"{run.lab}-{run.id}.{suffix}"), media_type)
-
-
 @dataclass(frozen=True)
 class FormField:
     name: str
     title: str
     value: str
     options: tuple[str, ...]
-    kind: FieldKind
+    kind: str  # This is "number", "text" or "lines".
     is_required: bool
 
 
@@ -184,15 +165,11 @@ def _form_fields(experiment: type[Experiment], chosen: Mapping[str, object]) -> 
     """Yield a field for each choice. It holds what was chosen before, or else the default."""
     for name, field in experiment.model_fields.items():
         value = chosen.get(name, None if field.is_required() else field.default)
+        kind = "number" if field.annotation in NUMBER_TYPES else "text"
+        if name == "arm":
+            kind = "lines"
         if isinstance(value, tuple | list):
-            value = ("\n" if name == "arm" else ", ").join(map(str, value))
+            value = ("\n" if kind == "lines" else ", ").join(map(str, value))
         text = "" if value is None else str(value)
         options = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
-        kind = _field_kind(name, field.annotation)
         yield FormField(name, field.title or name, text, options, kind, field.is_required())
-
-
-def _field_kind(name: str, annotation: object) -> FieldKind:
-    if name == "arm":
-        return "lines"
-    return "number" if annotation in NUMBER_TYPES else "text"

@@ -1,4 +1,4 @@
-"""A run as HTML, for its page or a standalone file. Charts are laid out in percent of an SVG."""
+"""A run as HTML for its page, or as a file. Charts are laid out in percent of an SVG."""
 
 import base64
 import hashlib
@@ -9,17 +9,17 @@ from itertools import pairwise
 
 from markupsafe import Markup
 
+from splitsecond.exports.samples import samples_table
 from splitsecond.lab.report import Chart, RatioChart, Report, Series, shown, times
-from splitsecond.lab.results import INTERVALS, circumstances, experiment_of, report_of
+from splitsecond.lab.results import INTERVALS, as_json, circumstances, experiment_of, report_of
 from splitsecond.lab.run import LabRun
 from splitsecond.metrics.intervals import Interval
 from splitsecond.protocol.status import Loading
 from splitsecond.web.axis import Axis
 from splitsecond.web.templating import Templates, asset_folder
 
+MEDIA_TYPES = {"json": "application/json", "csv": "text/csv", "html": "text/html"}
 _STYLES = ("theme", "base", "chart", "lab")
-
-
 # A ratio's scale is logarithmic, so half and double are equally far from the middle.
 _REACHES = (1.1, 1.25, 1.5, 2, 4, 10, 100, 1000)
 
@@ -91,9 +91,8 @@ def run_parts(templates: Templates, run: LabRun, progress: Loading | None) -> di
 
 def standalone_report(templates: Templates, run: LabRun) -> str:
     """Render a run as one file with its styles inline. It uses the reader's own fonts."""
-    sheets = (
-        (asset_folder("static") / "styles" / f"{name}.css").read_text("utf-8") for name in _STYLES
-    )
+    folder = asset_folder("static") / "styles"
+    sheets = ((folder / f"{name}.css").read_text("utf-8") for name in _STYLES)
     styles = Markup(re.sub(r"@font-face {.*?}\s*", "", "\n".join(sheets), flags=re.DOTALL))
     digest = base64.b64encode(hashlib.sha256(styles.encode()).digest()).decode()
     parts = run_parts(templates, run, None)
@@ -101,3 +100,10 @@ def standalone_report(templates: Templates, run: LabRun) -> str:
     return templates.render(
         "lab/standalone", run=run, experiment=experiment, parts=parts, styles=styles, digest=digest
     )
+
+
+def exported(templates: Templates, run: LabRun, suffix: str) -> bytes:
+    """Return a run as a file with one of the suffixes in `MEDIA_TYPES`."""
+    if suffix == "json":
+        return as_json(run)
+    return (samples_table(run) if suffix == "csv" else standalone_report(templates, run)).encode()
