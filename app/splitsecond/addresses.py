@@ -21,8 +21,7 @@ def api_address(url: str) -> httpx2.URL:
     has_host = address.host and "%20" not in address.host
     if address.scheme not in ("http", "https") or not has_host or (address.port or 0) > 65535:
         raise PlainError("Give the server's address in this form: http://127.0.0.1:8080")
-    path = re.sub(
-        r"/(chat/completions|completions|models)$", "", address.raw_path.decode().rstrip("/")
-    )
+    typed_path = address.raw_path.decode().rstrip("/")
+    path = re.sub(r"/(chat/completions|completions|models)$", "", typed_path)
     has_version = re.search(r"/v\d\w*(/|$)", path)
     return address.copy_with(path=f"{path}/" if has_version else f"{path}/v1/", fragment=None)

@@ -145,9 +145,8 @@ def _json_fault(data: bytes, error: Exception) -> str:
             return "not JSON: it is empty"
         case json.JSONDecodeError(doc=text) if text.lstrip()[0] in "{[":
             reason = error.msg.removesuffix(" at")
-            return (
-                f"not JSON, or is cut short: {reason} at line {error.lineno}, column {error.colno}"
-            )
+            place = f"line {error.lineno}, column {error.colno}"
+            return f"not JSON, or is cut short: {reason} at {place}"
         case json.JSONDecodeError():
             return "not JSON, but another kind of text"
         case UnicodeDecodeError() if error.end == len(error.object):

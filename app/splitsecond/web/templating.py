@@ -1,5 +1,6 @@
 """The Jinja environment, and the htmx swaps that carry what it renders to a page."""
 
+import inspect
 from collections.abc import Mapping
 from hashlib import blake2s
 from pathlib import Path
@@ -23,24 +24,9 @@ class Templates:
             lstrip_blocks=True,
             auto_reload=False,
         )
-        environment.filters |= {
-            "byte_size": units.byte_size,
-            "chance": units.chance,
-            "count": units.count,
-            "counted": units.counted,
-            "duration": units.duration,
-            "estimate": units.estimate,
-            "precise": units.precise,
-            "one_line": units.one_line,
-            "rate": units.rate,
-            "seconds": units.seconds,
-            "setting": units.setting,
-            "share": units.share,
-            "size": units.size,
-            "stopwatch": units.stopwatch,
-            "time_segments": bar.time_segments,
-            "wait_colour": bar.wait_colour,
-        }
+        formats = inspect.getmembers(units, inspect.isfunction)
+        environment.filters |= {name: form for name, form in formats if not name.startswith("_")}
+        environment.filters |= {"time_segments": bar.time_segments, "wait_colour": bar.wait_colour}
         environment.tests["choosing_prefill"] = chooses_prefill
         self.static = _versioned_static_url()
         scripts = sorted(path.name for path in asset_folder("static").glob("scripts/*.js"))

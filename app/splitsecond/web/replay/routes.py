@@ -1,35 +1,39 @@
 """A replay's page, and the socket that plays it."""
 
+import asyncio
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, Field, TypeAdapter
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
+from splitsecond.changes import is_set_within
 from splitsecond.chat.message_text import title_of
 from splitsecond.chat.playback import Playback, recording_of
 from splitsecond.errors import PlainError
-from splitsecond.protocol.quantities import NS_PER_MS
+from splitsecond.protocol.quantities import NS_PER_MS, NS_PER_S, Clock
 from splitsecond.recordings.recording import Recording
 from splitsecond.store.records import UserMessage
 from splitsecond.validation import checked
+from splitsecond.web.chat.conversation_view import FRAME_NS
 from splitsecond.web.inspector.view import SECTIONS
 from splitsecond.web.markdown.routes import with_all_highlighted
-from splitsecond.web.replay.socket import Instant, ReplaySocket, in_ns
-from splitsecond.web.replay.views import View, earlier_messages, view_of
+from splitsecond.web.replay.views import ReplayView, View, earlier_messages, view_of
 from splitsecond.web.services import Services
-from splitsecond.web.sockets import send_frame
+from splitsecond.web.sockets import action_of, fields_of, messages_of, run_until_closed, send_frame
+from splitsecond.web.templating import SentParts
 
 MAX_LISTED = 60
 
 Scheme = Literal["light", "dark"]
+Instant = Annotated[float, Field(ge=0, le=1e13, allow_inf_nan=False)]  # The unit is milliseconds.
 
 
 class ReplayQuery(BaseModel, frozen=True):
@@ -61,7 +65,7 @@ class ReplayRoutes:
         is_frozen = query.at is not None
         html = templates.render(
             "replay/booth" if is_booth else "replay/chat",
-            parts=view_of(playbacks, query.view, templates).parts(in_ns(query.at or 0)),
+            parts=view_of(playbacks, query.view, templates).parts(_in_ns(query.at or 0)),
             lanes=[(playback, earlier_messages(playback)) for playback in playbacks],
             address=query,
             query=query.model_dump(exclude_defaults=True),
@@ -133,3 +137,74 @@ def _find_recording(name: str, services: Services) -> Recording:
 def _label(question: UserMessage) -> str:
     title = title_of(question.message, question.attachments)
     return f"{question.sent_at.astimezone():%d %b %H:%M:%S} · {title}"
+
+
+@dataclass(frozen=True)
+class _Seek:
+    action: Literal["wind"]
+    speed: Annotated[float, Field(ge=0, le=100)]  # A speed of 0 pauses.
+    at_ms: Instant | None = None  # None keeps the current position.
+
+
+_ACTIONS: TypeAdapter[_Seek] = TypeAdapter(Annotated[_Seek, Field(discriminator="action")])
+
+
+@dataclass
+class ReplaySocket:
+    """A replay's WebSocket. The page sets the position and speed, and gets frames as it plays."""
+
+    _websocket: WebSocket
+    _view: ReplayView
+    _length_ns: int
+    _clock: Clock
+    _seeked: asyncio.Event = field(default_factory=asyncio.Event)
+    _seeks: int = 0
+    _from_ns: int = 0  # The latest seek went to this position.
+    _since_ns: int = 0  # The clock read this at the latest seek.
+    _speed: float = 0
+
+    async def serve(self) -> None:
+        await self._websocket.accept()
+        await run_until_closed(self._receive(), self._send_frames())
+
+    @property
+    def _at_ns(self) -> int:
+        played_ns = round((self._clock() - self._since_ns) * self._speed)
+        return min(self._from_ns + played_ns, self._length_ns)
+
+    async def _receive(self) -> None:
+        async for data in messages_of(self._websocket):
+            try:
+                seek = action_of(fields_of(data), _ACTIONS)
+            except PlainError as error:
+                await send_frame(self._websocket, refused=str(error))
+                continue
+            self._from_ns = self._at_ns if seek.at_ms is None else _in_ns(seek.at_ms)
+            self._since_ns = self._clock()
+            self._speed = seek.speed
+            self._seeks += 1
+            self._seeked.set()
+
+    async def _send_frames(self) -> None:
+        """Send frames. After a seek and at the end, redraw it all to match the frozen page."""
+        await self._seeked.wait()
+        while True:
+            at_ns = self._at_ns
+            has_ended = at_ns == self._length_ns
+            is_redraw = self._seeked.is_set() or has_ended
+            self._seeked.clear()
+            is_playing = bool(self._speed) and not has_ended
+            view = self._view
+            content = SentParts().swaps_to(view.parts(at_ns)) if is_redraw else view.advance(at_ns)
+            await send_frame(
+                self._websocket,
+                content=content,
+                at_ms=at_ns / NS_PER_MS,
+                is_playing=is_playing,
+                windings=self._seeks,  # The page ignores a frame from before its latest seek.
+            )
+            await is_set_within(self._seeked, FRAME_NS / NS_PER_S if is_playing else None)
+
+
+def _in_ns(ms: float) -> int:
+    return round(ms * NS_PER_MS)
