@@ -1,20 +1,64 @@
 """Who is at the booth, what they may ask, and when they are forgotten."""
 
 import asyncio
+import math
+import secrets
+from collections import deque
+from dataclasses import dataclass, field
 from datetime import timedelta
 
-from splitsecond.booth.attract import AttractLoop
 from splitsecond.booth.daily_totals import DailyTotals
 from splitsecond.booth.demo import Demo
 from splitsecond.booth.demo_prompts import Demonstration
-from splitsecond.booth.demo_runner import DemoRunner
-from splitsecond.booth.rate_limit import RateLimit
+from splitsecond.booth.demo_runner import AttractLoop, DemoRunner
 from splitsecond.booth.responder import BoothResponder
-from splitsecond.booth.visit import Device, Visit
 from splitsecond.errors import PlainError
 from splitsecond.lab.runner import LabRunner
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.protocol.status import Ready, Replaying
+
+
+@dataclass(frozen=True)
+class Device:
+    address: str
+    is_stand: bool  # the laptop's own screen
+
+
+@dataclass(eq=False)
+class Visit:
+    device: Device
+    demo_runner: DemoRunner
+    secret: str = field(default_factory=secrets.token_urlsafe, repr=False)
+    screens: int = 0
+    touched_ns: int | None = None  # until then, its screen shows the attract loop
+    has_asked: bool = False
+    is_over: bool = False
+
+    def idle_ns(self, now_ns: int) -> int:
+        """Watching a reply is not idleness."""
+        if self.touched_ns is None or self.demo_runner.is_working:
+            return 0
+        show = self.demo_runner.show
+        return now_ns - max(self.touched_ns, (show and show.ends_ns) or 0)
+
+
+MINUTE_NS = 60 * NS_PER_S
+
+
+class RateLimit:
+    def __init__(self, per_minute: int) -> None:
+        self._per_minute = per_minute
+        self._asked: deque[tuple[int, str]] = deque()
+
+    def admit(self, address: str, now_ns: int) -> None:
+        while self._asked and self._asked[0][0] <= now_ns - MINUTE_NS:
+            self._asked.popleft()
+        own = [at_ns for at_ns, asker in self._asked if asker == address]
+        if len(own) >= self._per_minute:
+            wait_s = math.ceil((own[0] + MINUTE_NS - now_ns) / NS_PER_S)
+            raise PlainError(f"That is a lot of questions. Try again in {wait_s} s.")
+        self._asked.append((now_ns, address))
+
 
 TICK_S = 0.2
 ASLEEP_AFTER = timedelta(seconds=20)

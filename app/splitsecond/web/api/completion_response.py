@@ -19,9 +19,8 @@ from splitsecond.protocol.events import (
     Replayed,
     Started,
 )
-from splitsecond.web.api.choices import Document
 from splitsecond.web.api.errors import ApiError
-from splitsecond.web.api.response_builder import ResponseBuilder
+from splitsecond.web.api.response_builder import Document, ResponseBuilder
 from splitsecond.web.http import JSONResponse
 
 NO_MODEL = "No model is running. Recordings do not answer the API."

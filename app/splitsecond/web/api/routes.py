@@ -16,7 +16,6 @@ from splitsecond.protocol.tokens import TokenizeRequest
 from splitsecond.timeline.following import follow
 from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.access.accounts import cache_salt_of
-from splitsecond.web.api.choices import ChatChoice, Document, RawChoice
 from splitsecond.web.api.completion_request import (
     ChatCompletionRequest,
     CompletionRequest,
@@ -26,7 +25,7 @@ from splitsecond.web.api.completion_request import (
 from splitsecond.web.api.completion_response import NO_MODEL, CompletionResponse
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import read, reading
-from splitsecond.web.api.response_builder import ResponseBuilder
+from splitsecond.web.api.response_builder import ChatChoice, Document, RawChoice, ResponseBuilder
 from splitsecond.web.http import JSONResponse, client_address
 from splitsecond.web.services import Services
 

@@ -3,21 +3,23 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
+from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, Response
-from starlette.routing import BaseRoute, Route, WebSocketRoute
+from starlette.routing import BaseRoute, Match, Route, WebSocketRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
-from splitsecond.booth.booth import Booth
+from splitsecond.booth.booth import Booth, Device
 from splitsecond.booth.demo import DemoFrame
-from splitsecond.booth.visit import Device
 from splitsecond.exports.trace import trace_of
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.settings import ServerSettings
-from splitsecond.web.booth.frames import MAX_WAIT_S, Frames
+from splitsecond.web.access.sign_in import TokenGuard, is_open_to_all
+from splitsecond.web.api.errors import forbidden
 from splitsecond.web.booth.phones import phone_address
-from splitsecond.web.booth.socket import COOKIE, VisitorSocket
+from splitsecond.web.booth.socket import COOKIE, MAX_WAIT_S, Frames, VisitorSocket
 from splitsecond.web.booth.views import BoothView, StageView, VisitorView
 from splitsecond.web.http import JSONResponse
 from splitsecond.web.services import Services
@@ -87,3 +89,27 @@ class BoothRoutes:
 def _device_of(connection: HTTPConnection) -> Device:
     address, reached_at = connection.scope["client"][0], connection.scope["server"][0]
     return Device(address, is_stand=address == reached_at)
+
+
+_CLOSED = "This is closed to visitors. The operator can open it by starting the booth with --token."
+
+
+class BoothGate:
+    def __init__(self, visitors: Starlette, operators: ASGIApp, guard: TokenGuard | None) -> None:
+        self._visitors = visitors
+        self._operators = operators
+        self._guard = guard
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._app_for(scope)(scope, receive, send)
+
+    def _app_for(self, scope: Scope) -> ASGIApp:
+        path = scope["path"]
+        is_in_both = path == "/" or path.startswith("/replies/")
+        if is_open_to_all(path):
+            return self._operators
+        if is_in_both and self._guard and self._guard.admits(scope):
+            return self._guard
+        if any(route.matches(scope)[0] == Match.FULL for route in self._visitors.routes):
+            return self._visitors
+        return self._guard or forbidden(path, _CLOSED)

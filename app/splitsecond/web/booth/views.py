@@ -6,9 +6,8 @@ from typing import Protocol
 
 from markupsafe import Markup
 
-from splitsecond.booth.booth import Booth
+from splitsecond.booth.booth import Booth, Visit
 from splitsecond.booth.demo import Demo, DemoFrame
-from splitsecond.booth.visit import Visit
 from splitsecond.web.booth.phones import qr_code
 from splitsecond.web.booth.screen import scene_parts
 from splitsecond.web.services import Services
