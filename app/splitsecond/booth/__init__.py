@@ -1,1 +1,1 @@
-"""The unattended demonstration. What visitors say stays in memory, for one visit."""
+"""The unattended demonstration. Visitors' messages stay in memory, and only for one visit."""

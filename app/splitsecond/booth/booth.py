@@ -1,4 +1,4 @@
-"""Who is at the booth, what they may ask, and when they are forgotten."""
+"""The booth's visits. It admits their requests within the limits, and ends visits that are idle."""
 
 import asyncio
 import math
@@ -9,61 +9,46 @@ from datetime import timedelta
 
 from splitsecond.booth.daily_totals import DailyTotals
 from splitsecond.booth.demo import Demo
-from splitsecond.booth.demo_prompts import Demonstration
-from splitsecond.booth.demo_runner import AttractLoop, DemoRunner
+from splitsecond.booth.demo_runner import AttractLoop, DemoName, DemoRunner
 from splitsecond.booth.responder import BoothResponder
 from splitsecond.errors import PlainError
 from splitsecond.lab.runner import LabRunner
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.protocol.status import Ready, Replaying
 
+TICK_S = 0.2
+MIN_SLEEP = timedelta(seconds=20)  # A longer gap between ticks means that the laptop slept.
+MINUTE_NS = 60 * NS_PER_S
+MAX_PHONE_VISITS = 200
+MAX_VISITS_A_PHONE = 10
+
+
+class BlockedError(PlainError):
+    pass
+
 
 @dataclass(frozen=True)
 class Device:
     address: str
-    is_stand: bool  # the laptop's own screen
+    is_stand: bool  # The stand is the laptop's own screen. Any other device is a phone.
 
 
 @dataclass(eq=False)
 class Visit:
     device: Device
-    demo_runner: DemoRunner
+    runner: DemoRunner
     secret: str = field(default_factory=secrets.token_urlsafe, repr=False)
     screens: int = 0
-    touched_ns: int | None = None  # until then, its screen shows the attract loop
-    has_asked: bool = False
+    touched_ns: int | None = None  # Until the first touch, its screen shows the attract loop.
+    is_counted: bool = False
     is_over: bool = False
 
     def idle_ns(self, now_ns: int) -> int:
-        """Watching a reply is not idleness."""
-        if self.touched_ns is None or self.demo_runner.is_working:
+        """Return the time since the last touch or the end of the last demo, whichever is later."""
+        if self.touched_ns is None or self.runner.is_working:
             return 0
-        show = self.demo_runner.show
-        return now_ns - max(self.touched_ns, (show and show.ends_ns) or 0)
-
-
-MINUTE_NS = 60 * NS_PER_S
-
-
-class RateLimit:
-    def __init__(self, per_minute: int) -> None:
-        self._per_minute = per_minute
-        self._asked: deque[tuple[int, str]] = deque()
-
-    def admit(self, address: str, now_ns: int) -> None:
-        while self._asked and self._asked[0][0] <= now_ns - MINUTE_NS:
-            self._asked.popleft()
-        own = [at_ns for at_ns, asker in self._asked if asker == address]
-        if len(own) >= self._per_minute:
-            wait_s = math.ceil((own[0] + MINUTE_NS - now_ns) / NS_PER_S)
-            raise PlainError(f"That is a lot of questions. Try again in {wait_s} s.")
-        self._asked.append((now_ns, address))
-
-
-TICK_S = 0.2
-ASLEEP_AFTER = timedelta(seconds=20)
-MAX_PHONE_VISITS = 200
-MAX_VISITS_A_PHONE = 10
+        demo_ends_ns = self.runner.demo and self.runner.demo.ends_ns
+        return now_ns - max(self.touched_ns, demo_ends_ns or 0)
 
 
 class Booth:
@@ -73,32 +58,31 @@ class Booth:
         self.config = responder.config
         self.changes = responder.changes
         self.daily_totals = daily_totals
-        self.screens = 0  # visitors' and the stage's
-        self.stand_heard_ns: int | None = None
+        self.screens = 0  # This counts the stage's screens as well as visitors'.
+        self.stand_seen_ns: int | None = None
         self._responder = responder
         self._lab_runner = lab_runner
-        self._attract = AttractLoop(responder)
-        lab_runner.before_run.add(self._stop_attracting)
-        self._rate = RateLimit(self.config.limits.requests_per_minute)
         self._visits: dict[str, Visit] = {}
+        self._recent_requests: deque[tuple[int, str]] = deque()
         self._idle_ns = round(self.config.idle_seconds * NS_PER_S)
-        self._rest_ns = round(self.config.rest_seconds * NS_PER_S)
-        self._attract.hold(responder.clock() + self._rest_ns)  # a screen may beat the first tick
+        self._attract = AttractLoop(responder)
+        self._attract.postpone(responder.clock())  # A screen may connect before the first tick.
+        lab_runner.before_run.add(self._attract.drain)
 
     async def run(self) -> None:
-        """Until cancelled."""
+        """End idle visits and drive the attract loop, until cancelled."""
         calendar = self._responder.calendar
         while True:
             before = calendar()
             await asyncio.sleep(TICK_S)
-            # The monotonic clock stands still while a laptop sleeps, and the time of day does not.
-            self._tick(has_slept=calendar() - before > ASLEEP_AFTER)
+            # The monotonic clock stops while a laptop sleeps, but the time of day does not.
+            self._tick(has_slept=calendar() - before > MIN_SLEEP)
 
     def find(self, secret: str | None) -> Visit | None:
         return self._visits.get(secret or "")
 
     def enter(self, secret: str | None, device: Device) -> Visit:
-        """The visit that the secret belongs to, or else a new one."""
+        """Add a screen to the visit that has this secret, or else to a new visit."""
         if not (visit := self.find(secret)):
             phones = [v.device for v in self._visits.values() if not v.device.is_stand]
             is_full = len(phones) >= MAX_PHONE_VISITS or phones.count(device) >= MAX_VISITS_A_PHONE
@@ -110,7 +94,7 @@ class Booth:
         return visit
 
     def leave(self, visit: Visit) -> None:
-        """One that was used is kept until it is idle, for a page that reloads or reconnects."""
+        """Remove a screen. A touched visit lasts until it is idle, so that its page can reload."""
         visit.screens -= 1
         if not visit.screens and visit.touched_ns is None:
             self.end(visit)
@@ -118,10 +102,11 @@ class Booth:
     def touch(self, visit: Visit) -> None:
         visit.touched_ns = self._responder.clock()
         self._attract.hold(visit.touched_ns + self._idle_ns)
-        self._attract.give_way()
+        self._attract.stop()
 
     def ask(self, visit: Visit, message: str, t0_ns: int) -> None:
-        message, limit = message.strip(), self.config.limits.prompt_characters
+        message = message.strip()
+        limit = self.config.limits.prompt_characters
         if not self.config.typing:
             raise PlainError("Typing is turned off. Tap one of the buttons.")
         if not message:
@@ -131,57 +116,63 @@ class Booth:
         self._admit(visit, t0_ns)
         if self._responder.blocklist.blocks(message):
             raise BlockedError("Please ask that in other words.")
-        self._count(visit)
-        visit.demo_runner.ask(message, t0_ns)
+        self._count_visitor(visit)
+        visit.runner.ask(message, t0_ns)
 
-    def demonstrate(self, visit: Visit, name: Demonstration, t0_ns: int) -> None:
+    def demonstrate(self, visit: Visit, name: DemoName, t0_ns: int) -> None:
         self._admit(visit, t0_ns)
-        self._count(visit)
-        visit.demo_runner.demonstrate(name, t0_ns)
+        self._count_visitor(visit)
+        visit.runner.demonstrate(name, t0_ns)
 
     def end(self, visit: Visit) -> None:
         if self._visits.pop(visit.secret, None):
             visit.is_over = True
-            visit.demo_runner.wipe()
+            visit.runner.close()
             self.changes.announce()
 
-    def show_for(self, visit: Visit) -> Demo | None:
-        return visit.demo_runner.show or self._attract.demo_runner.show
+    def demo_for(self, visit: Visit) -> Demo | None:
+        return visit.runner.demo or self._attract.runner.demo
 
     @property
-    def current_show(self) -> Demo | None:
-        """The one that the engine is at work on, or else the latest."""
-        return max(self._shows, key=_precedence, default=None)
+    def current_demo(self) -> Demo | None:
+        """Return the demo that the engine is working on, or else the latest demo."""
+        return max(self._demos, key=_precedence, default=None)
 
     @property
     def waiting(self) -> int:
-        rounds = (show.turns[-1].timeline.current for show in self._shows)
+        rounds = (demo.turns[-1].timeline.current for demo in self._demos)
         return sum(round_.state == "queued" and round_.queued is not None for round_ in rounds)
 
     @property
-    def _shows(self) -> list[Demo]:
-        performers = [self._attract.demo_runner, *(v.demo_runner for v in self._visits.values())]
-        return [demo_runner.show for demo_runner in performers if demo_runner.show]
+    def _demos(self) -> list[Demo]:
+        runners = [self._attract.runner, *(visit.runner for visit in self._visits.values())]
+        return [runner.demo for runner in runners if runner.demo]
 
     def _admit(self, visit: Visit, now_ns: int) -> None:
-        """The engine's line is first come, first served, so one place each makes it fair."""
-        others = [v for v in self._visits.values() if v.demo_runner.is_working and v is not visit]
+        """Apply the limits. The engine's queue is FIFO, so one place a phone makes it fair."""
+        others = [v for v in self._visits.values() if v.runner.is_working and v is not visit]
         if not visit.device.is_stand:
             if any(other.device == visit.device for other in others):
                 raise PlainError("You are in line already, on another page.")
             if len(others) >= self.config.limits.line:
                 raise PlainError("The line is full. Try again in a moment.")
-        self._rate.admit(visit.device.address, now_ns)
+        self._limit_rate(visit.device.address, now_ns)
 
-    def _count(self, visit: Visit) -> None:
-        if not visit.has_asked:
-            visit.has_asked = True
+    def _limit_rate(self, address: str, now_ns: int) -> None:
+        """Count a request by its address, so that starting a new visit resets nothing."""
+        recent = self._recent_requests
+        while recent and recent[0][0] <= now_ns - MINUTE_NS:
+            recent.popleft()
+        times_ns = [at_ns for at_ns, sender in recent if sender == address]
+        if len(times_ns) >= self.config.limits.requests_per_minute:
+            wait_s = math.ceil((times_ns[0] + MINUTE_NS - now_ns) / NS_PER_S)
+            raise PlainError(f"That is a lot of questions. Try again in {wait_s} s.")
+        recent.append((now_ns, address))
+
+    def _count_visitor(self, visit: Visit) -> None:
+        if not visit.is_counted:
+            visit.is_counted = True
             self.daily_totals.count_visitor()
-
-    async def _stop_attracting(self) -> None:
-        demo_runner = self._attract.demo_runner
-        self._attract.give_way()
-        await demo_runner.until_idle()
 
     def _tick(self, *, has_slept: bool) -> None:
         now_ns = self._responder.clock()
@@ -189,19 +180,14 @@ class Booth:
             if has_slept or visit.idle_ns(now_ns) >= self._idle_ns:
                 self.end(visit)
         if has_slept:
-            self._attract.give_way()
-        if not self.screens or self._lab_runner.progress:
-            self._attract.hold(now_ns + self._rest_ns)
-            return
+            self._attract.stop()
         is_unattended = all(visit.touched_ns is None for visit in self._visits.values())
-        if is_unattended and isinstance(self._responder.engine.status, Ready | Replaying):
-            self._attract.go_on(now_ns)
+        if not self.screens or self._lab_runner.progress:
+            self._attract.postpone(now_ns)
+        elif is_unattended and isinstance(self._responder.engine.status, Ready | Replaying):
+            self._attract.start_if_due(now_ns)
 
 
-class BlockedError(PlainError):
-    pass
-
-
-def _precedence(show: Demo) -> tuple[bool, bool, int]:
-    state = show.turns[-1].timeline.state
-    return state in ("prefill", "decoding"), state != "queued", show.began_ns
+def _precedence(demo: Demo) -> tuple[bool, bool, int]:
+    state = demo.turns[-1].timeline.state
+    return state in ("prefill", "decoding"), state != "queued", demo.began_ns

@@ -1,4 +1,4 @@
-"""What the operator may choose. docs/booth.md describes each key."""
+"""The booth's configuration and its defaults. docs/booth.md describes each key."""
 
 from typing import Annotated, Literal
 
@@ -6,16 +6,11 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstra
 
 from splitsecond.booth.blocklist import checked_entry
 
-SYSTEM = "You are at a science fair. Answer in two or three short, plain sentences."
+MAX_BLOCKED_WORDS = 1000  # Searching for this many takes about a millisecond at every token.
+MIN_CONTRAST = 3  # This is WCAG's minimum for large text.
+BLACK = "#000"
+WHITE = "#fff"
 
-QUICK = (
-    "Why is the sky blue?",
-    "What do plants need to grow?",
-    "Why do we need sleep?",
-    "How do fish breathe?",
-)
-
-LONG_QUESTION = "How do honeybees tell each other where the flowers are?"
 LONG_PAGE = """\
 A honeybee colony in summer holds tens of thousands of bees, and nobody gives the orders. The \
 queen lays eggs, more than a thousand on a good day, but she does not decide who does what. \
@@ -45,7 +40,6 @@ tight ball around the queen and shiver their flight muscles to make heat. Bees o
 outside slowly trade places with those in the warm middle, until the first flowers of spring \
 open and the foragers can fly again."""
 
-RACE_QUESTION = "Why does each lighthouse flash in its own pattern?"
 RACE_PAGE = """\
 A lighthouse has two jobs. It warns ships away from rocks, and it tells them where they are. \
 For the second job, a sailor must be able to tell one light from another in the dark. So every \
@@ -55,29 +49,8 @@ Rings of glass around it gather its light into a narrow beam, and the whole lens
 so that the beam sweeps across the sea."""
 
 
-BLACK, WHITE = "#000", "#fff"
-MIN_FOR_LARGE_TEXT = 3
-
-_WEIGHTS = (0.2126, 0.7152, 0.0722)
-
-
-def contrast(one: str, other: str) -> float:
-    darker, lighter = sorted(map(_luminance, (one, other)))
-    return (lighter + 0.05) / (darker + 0.05)
-
-
-def _luminance(colour: str) -> float:
-    digits = colour[1:] if len(colour) == 7 else "".join(2 * digit for digit in colour[1:])
-    channels = (value / 255 for value in bytes.fromhex(digits))
-    linear = (c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in channels)
-    return float(sum(weight * c for weight, c in zip(_WEIGHTS, linear, strict=True)))
-
-
-MAX_BLOCKED = 1000  # that many take about a millisecond to look for, at every token
-
-
-def _text(most: int) -> StringConstraints:
-    return StringConstraints(strip_whitespace=True, min_length=1, max_length=most)
+def _text(max_length: int) -> StringConstraints:
+    return StringConstraints(strip_whitespace=True, min_length=1, max_length=max_length)
 
 
 HexColour = Annotated[str, Field(pattern=r"^#([0-9a-fA-F]{3}){1,2}$")]
@@ -104,10 +77,23 @@ class ReadingPrompt(ConfigSection):
 
 
 class Prompts(ConfigSection):
-    system: Annotated[str, Field(max_length=2000)] = SYSTEM
-    quick: Annotated[list[Prompt], Field(min_length=1, max_length=100)] = list(QUICK)
-    long: ReadingPrompt = ReadingPrompt(page=LONG_PAGE, question=LONG_QUESTION)
-    race: ReadingPrompt = ReadingPrompt(page=RACE_PAGE, question=RACE_QUESTION)
+    """The booth's prompts. The bundled recordings answer exactly these defaults."""
+
+    system: Annotated[str, Field(max_length=2000)] = (
+        "You are at a science fair. Answer in two or three short, plain sentences."
+    )
+    quick: Annotated[list[Prompt], Field(min_length=1, max_length=100)] = [
+        "Why is the sky blue?",
+        "What do plants need to grow?",
+        "Why do we need sleep?",
+        "How do fish breathe?",
+    ]
+    long: ReadingPrompt = ReadingPrompt(
+        page=LONG_PAGE, question="How do honeybees tell each other where the flowers are?"
+    )
+    race: ReadingPrompt = ReadingPrompt(
+        page=RACE_PAGE, question="Why does each lighthouse flash in its own pattern?"
+    )
 
 
 class Limits(ConfigSection):
@@ -122,7 +108,7 @@ class BoothConfig(ConfigSection):
     logo: str | None = None
     theme: Literal["dark", "light"] | None = None
     typing: bool = True
-    blocked_words: Annotated[list[BlockedWord], Field(max_length=MAX_BLOCKED)] = []
+    blocked_words: Annotated[list[BlockedWord], Field(max_length=MAX_BLOCKED_WORDS)] = []
     idle_seconds: Annotated[float, Field(ge=1, le=86_400)] = 60
     rest_seconds: Annotated[float, Field(ge=0, le=86_400)] = 10
     phone_address: Annotated[str, Field(pattern=r"^https?://[!-~]{1,200}$")] | None = None
@@ -133,9 +119,23 @@ class BoothConfig(ConfigSection):
     @property
     def scheme(self) -> Literal["dark", "light"]:
         page = self.colours.page or BLACK
-        return self.theme or ("light" if contrast(page, BLACK) > contrast(page, WHITE) else "dark")
+        is_light = _contrast(page, BLACK) > _contrast(page, WHITE)
+        return self.theme or ("light" if is_light else "dark")
 
     @property
     def is_readable(self) -> bool:
         page, ink = (BLACK, WHITE) if self.scheme == "dark" else (WHITE, BLACK)
-        return contrast(self.colours.page or page, self.colours.ink or ink) >= MIN_FOR_LARGE_TEXT
+        return _contrast(self.colours.page or page, self.colours.ink or ink) >= MIN_CONTRAST
+
+
+def _contrast(one: str, other: str) -> float:
+    """Return WCAG's contrast ratio between two colours, from 1 to 21."""
+    darker, lighter = sorted(map(_luminance, (one, other)))
+    return (lighter + 0.05) / (darker + 0.05)
+
+
+def _luminance(colour: str) -> float:
+    digits = colour[1:] if len(colour) == 7 else "".join(2 * digit for digit in colour[1:])
+    channels = (value / 255 for value in bytes.fromhex(digits))
+    r, g, b = (c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in channels)
+    return float(0.2126 * r + 0.7152 * g + 0.0722 * b)

@@ -1,4 +1,4 @@
-"""The booth's TOML file. A mistake in it is named by its key or its line."""
+"""The reader of the booth's TOML file. Each error names the key or the line that is wrong."""
 
 import difflib
 import tomllib
@@ -24,13 +24,13 @@ def read_config(path: Path | None) -> BoothConfig:
     if path is None:
         return BoothConfig()
     try:
-        config = BoothConfig.model_validate(tomllib.loads(_text_of(path)))
+        config = BoothConfig.model_validate(tomllib.loads(_read_text(path)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise PlainError(f"{path} is not valid TOML: {error}.") from error
     except ValidationError as error:
-        # A misspelt key also makes the right one go missing, which says less.
+        # A misspelt key is also reported as a missing key, which is the less helpful error.
         problem = min(error.errors(), key=lambda found: found["type"] == "missing")
-        raise PlainError(f"In {path}, {_explained(problem)}") from error
+        raise PlainError(f"In {path}, {_explain(problem)}") from error
     if not config.is_readable:
         raise PlainError(
             f"In {path}, the text would be too like its background to read. "
@@ -38,10 +38,10 @@ def read_config(path: Path | None) -> BoothConfig:
         )
     if config.logo is None:
         return config
-    return config.model_copy(update={"logo": str(_logo(config.logo, path))})
+    return config.model_copy(update={"logo": str(_find_logo(config.logo, path))})
 
 
-def _text_of(path: Path) -> str:
+def _read_text(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_CHARACTERS + 1)
@@ -54,7 +54,7 @@ def _text_of(path: Path) -> str:
     return text
 
 
-def _logo(name: str, config_path: Path) -> Path:
+def _find_logo(name: str, config_path: Path) -> Path:
     logo = (config_path.parent / Path(name).expanduser()).absolute()
     if not logo.is_file():
         raise PlainError(f"In {config_path}, logo: there is no file {logo}.")
@@ -63,15 +63,15 @@ def _logo(name: str, config_path: Path) -> Path:
     return logo
 
 
-def _explained(problem: ErrorDetails) -> str:
-    place = problem["loc"]
-    key = ".".join(part for part in place if isinstance(part, str))
-    item = "".join(f", item {part + 1}" for part in place if isinstance(part, int))
+def _explain(problem: ErrorDetails) -> str:
+    location = problem["loc"]
+    key = ".".join(part for part in location if isinstance(part, str))
+    item = "".join(f", item {part + 1}" for part in location if isinstance(part, int))
     match problem["type"]:
         case "extra_forbidden":
-            return f"{key} is not a setting. {_suggestion(str(place[-1]))}"
+            return f"{key} is not a setting. {_suggestion(str(location[-1]))}"
         case "string_pattern_mismatch":
-            return f"{key}: {_EXPECTED[str(place[0])]}."
+            return f"{key}: {_EXPECTED[str(location[0])]}."
         case "model_type":
             return f"{key} should be a table, under the heading [{key}]."
     return f"{key}{item}: {problem['msg'].removeprefix('Value error, ')}."
@@ -79,13 +79,14 @@ def _explained(problem: ErrorDetails) -> str:
 
 def _suggestion(name: str) -> str:
     keys = dict(_keys(BoothConfig, "at the top, before any [heading]", ""))
-    if not (close := difflib.get_close_matches(name.lower(), keys, 1)):
+    if not (matches := difflib.get_close_matches(name.lower(), keys, 1)):
         return "The manual's booth page lists them."
-    return f"Did you mean {close[0]}, {keys[close[0]]}?"
+    return f"Did you mean {matches[0]}, {keys[matches[0]]}?"
 
 
-def _keys(table: type[ConfigSection], where: str, prefix: str) -> Iterator[tuple[str, str]]:
-    for name, field in table.model_fields.items():
+def _keys(section: type[ConfigSection], where: str, prefix: str) -> Iterator[tuple[str, str]]:
+    """Yield every key and heading, with a phrase that says where in the file it belongs."""
+    for name, field in section.model_fields.items():
         if isinstance(field.default, ConfigSection):
             yield f"[{prefix}{name}]", "as a heading"
             yield from _keys(type(field.default), f"under [{prefix}{name}]", f"{prefix}{name}.")

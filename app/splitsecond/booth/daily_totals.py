@@ -1,9 +1,8 @@
-"""Today's anonymous totals. A disk that fails stops no visitor, and loses no count."""
+"""Today's anonymous totals. A storage failure stops no visitor and loses no count."""
 
 import asyncio
 import logging
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import astuple
 from datetime import date
 
@@ -19,21 +18,22 @@ class DailyTotals:
     def __init__(self, days: BoothDays, calendar: Calendar) -> None:
         self._days = days
         self._calendar = calendar
-        self._earlier: dict[date, Totals] = {}  # What was stored before this process counted.
+        self._stored: dict[date, Totals] = {}  # Earlier processes stored these totals.
         self._counted: defaultdict[date, Totals] = defaultdict(Totals)
 
     @property
     def today(self) -> Totals | None:
-        """The totals are unknown for as long as the stored ones cannot be read."""
-        with suppress(StorageError):
+        """Return today's totals, or None for as long as the stored totals cannot be read."""
+        try:
             return self._totals(self._day)
-        return None
+        except StorageError:
+            return None
 
     def count_visitor(self) -> None:
         self._add(Totals(visitors=1))
 
     def count_reply(self, turn: Turn) -> None:
-        """Only work that the model did for a visitor, as far as it was counted."""
+        """Count a visitor's reply if the model generated it. Unknown token counts add nothing."""
         timeline = turn.timeline
         if timeline.emissions and not timeline.replayed:
             self._add(Totals(0, 1, timeline.first.computed_tokens or 0, timeline.tokens or 0))
@@ -43,27 +43,27 @@ class DailyTotals:
         return self._calendar().astimezone().date()
 
     def _totals(self, day: date) -> Totals:
-        if day not in self._earlier:
-            self._earlier[day] = self._days.totals(day)
-        return _sum(self._earlier[day], self._counted[day])
+        if day not in self._stored:
+            self._stored[day] = self._days.totals(day)
+        return _sum(self._stored[day], self._counted[day])
 
-    def _add(self, more: Totals) -> None:
-        """After a failed read or write, the next one catches up."""
+    def _add(self, increment: Totals) -> None:
+        """Add to today's totals and save them. After a failure, the next save catches up."""
         day = self._day
-        self._counted[day] = _sum(self._counted[day], more)
+        self._counted[day] = _sum(self._counted[day], increment)
         try:
             totals = self._totals(day)
         except StorageError as error:
             _warn(error)
         else:
-            asyncio.ensure_future(self._days.save(day, totals)).add_done_callback(_report)
+            asyncio.ensure_future(self._days.save(day, totals)).add_done_callback(_check_saved)
 
 
 def _sum(one: Totals, other: Totals) -> Totals:
     return Totals(*map(sum, zip(astuple(one), astuple(other), strict=True)))
 
 
-def _report(saving: asyncio.Future[object]) -> None:
+def _check_saved(saving: asyncio.Future[object]) -> None:
     try:
         saving.result()
     except StorageError as error:

@@ -1,6 +1,6 @@
-"""What one tap or message puts on the screen: a reply, or two that then race."""
+"""A demo is what one tap or message puts on screen: a reply, or two replies that then race."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from splitsecond.chat.playback import Playback, recording_of
@@ -13,53 +13,58 @@ PAUSE_BEFORE_RACE_NS = 2 * NS_PER_S
 
 class Lane(NamedTuple):
     turn: Turn
-    now_ns: int  # since its t0
+    now_ns: int  # This counts from the turn's t0.
 
 
 @dataclass(frozen=True)
 class DemoFrame:
-    """All that a booth's screen draws of a show at one instant."""
+    """Everything that a screen draws of a demo at one instant."""
 
     lanes: tuple[Lane, ...] = ()
     is_race: bool = False
-    is_prepared: bool = True  # otherwise it holds a visitor's words
-    first_time: Timeline | None = None  # of the same prompt, before it was cached
+    is_prepared: bool = True  # A demo that is not prepared holds a visitor's own words.
+    first_time: Timeline | None = None  # This is the same prompt's reply before it was cached.
 
 
+@dataclass(eq=False)
 class Demo:
-    def __init__(self, began_ns: int, *, is_prepared: bool, is_race: bool = False) -> None:
-        self.began_ns = began_ns
-        self.waited_ns = 0  # for the show before it to end
-        self.ends_ns: int | None = None  # once the engine has done its part
-        self.is_stopped = False
-        self.turns: list[Turn] = []
-        self.first_time: Timeline | None = None
-        self._is_prepared = is_prepared
-        self._is_race = is_race
-        self._racers: list[Playback] = []
-        self._race_ns = 0
+    began_ns: int
+    is_prepared: bool
+    is_race: bool = False
+    waited_ns: int = 0  # It waited this long for the previous demo to end.
+    ends_ns: int | None = None  # This is set when the engine finishes. A race ends later.
+    is_stopped: bool = False
+    turns: list[Turn] = field(default_factory=list)
+    first_time: Timeline | None = None
+    _racers: list[Playback] = field(default_factory=list)
+    _race_starts_ns: int = 0
+
+    @property
+    def has_failed(self) -> bool:
+        return any(turn.timeline.state == "failed" for turn in self.turns)
 
     def end(self, now_ns: int) -> None:
         self.ends_ns = now_ns
-        if self._is_race and [turn.timeline.state for turn in self.turns] == ["done", "done"]:
+        if self.is_race and [turn.timeline.state for turn in self.turns] == ["done", "done"]:
             self._racers = [Playback(recording_of(turn, "none")) for turn in self.turns]
-            self._race_ns = now_ns + PAUSE_BEFORE_RACE_NS
-            lengths_ns = (r.recording.length_ns - _head_start_ns(r) for r in self._racers)
-            self.ends_ns = self._race_ns + max(lengths_ns)
+            self._race_starts_ns = now_ns + PAUSE_BEFORE_RACE_NS
+            lengths_ns = (r.recording.length_ns - _prefill_start_ns(r) for r in self._racers)
+            self.ends_ns = self._race_starts_ns + max(lengths_ns)
 
-    def is_moving(self, now_ns: int) -> bool:
-        """Whether time alone changes its scene."""
+    def is_animating(self, now_ns: int) -> bool:
+        """Return whether the frame changes with time alone, without any new event."""
         if self.ends_ns is not None:
             return now_ns < self.ends_ns
         return any(turn.timeline.current.is_waiting for turn in self.turns)
 
-    def scene(self, now_ns: int) -> DemoFrame:
-        if self._racers and now_ns >= self._race_ns:
-            lanes = [lane_at(r, now_ns - self._race_ns + _head_start_ns(r)) for r in self._racers]
+    def frame(self, now_ns: int) -> DemoFrame:
+        raced_ns = now_ns - self._race_starts_ns
+        if self._racers and raced_ns >= 0:
+            lanes = [lane_at(racer, _prefill_start_ns(racer) + raced_ns) for racer in self._racers]
         else:
-            turns = self.turns if self._is_race else self.turns[-1:]
+            turns = self.turns if self.is_race else self.turns[-1:]
             lanes = [Lane(turn, now_ns - turn.origin_ns) for turn in turns]
-        return DemoFrame(tuple(lanes), self._is_race, self._is_prepared, self.first_time)
+        return DemoFrame(tuple(lanes), self.is_race, self.is_prepared, self.first_time)
 
 
 def lane_at(playback: Playback, at_ns: int) -> Lane:
@@ -67,7 +72,7 @@ def lane_at(playback: Playback, at_ns: int) -> Lane:
     return Lane(playback.played, at_ns)
 
 
-def _head_start_ns(racer: Playback) -> int:
-    """Both begin to read together, however long either had to wait in line."""
+def _prefill_start_ns(racer: Playback) -> int:
+    """Return the instant from which a racer plays, so that time in the queue does not count."""
     started = racer.recording.timeline.first.started
     return started.at_ns if started else 0

@@ -1,9 +1,8 @@
-"""One reply for the booth. It passes through no history, and so never reaches the disk."""
+"""The generator of the booth's replies. They bypass the history, so they never reach the disk."""
 
-import dataclasses
 import itertools
 import logging
-from collections.abc import Iterator
+from dataclasses import replace
 
 from splitsecond.booth.blocklist import Blocklist, ReplyFilter
 from splitsecond.booth.config import BoothConfig, Prompts
@@ -36,35 +35,34 @@ class BoothResponder:
         self.clock = clock
         self.calendar = calendar
         self.blocklist = Blocklist(config.blocked_words)
-        self.changes = Changes()  # to anything that a booth's screen shows
+        self.changes = Changes()  # It announces any change to what a booth's screen shows.
         self._hardware = hardware
-        self._quick_questions: Iterator[int] = itertools.count()
+        self._quick_counter = itertools.count()
 
     @property
     def prompts(self) -> Prompts:
-        """Recordings cannot answer the operator's own."""
+        """Return the operator's prompts, or the defaults if only recordings can answer."""
         return Prompts() if isinstance(self.engine.status, Replaying) else self.config.prompts
 
     @property
     def can_race(self) -> bool:
-        return not isinstance(status := self.engine.status, Ready) or chooses_prefill(status.model)
+        status = self.engine.status
+        return not isinstance(status, Ready) or chooses_prefill(status.model)
 
     def quick_question(self) -> str:
         questions = self.prompts.quick
-        return questions[next(self._quick_questions) % len(questions)]
+        return questions[next(self._quick_counter) % len(questions)]
 
-    def new_turn(self, cue: DemoPrompt, parent: Turn | None, t0_ns: int) -> Turn:
+    def new_turn(self, prompt: DemoPrompt, parent: Turn | None, t0_ns: int) -> Turn:
         limit = self.config.limits.reply_tokens
-        most = min(limit, cue.options.max_tokens or limit)
+        options = replace(prompt.options, max_tokens=min(limit, prompt.options.max_tokens or limit))
         question = UserMessage(
             id=new_id(),
             parent=parent.id if parent else None,
             sent_at=self.calendar(),
-            message=cue.message,
-            attachments=cue.attachments,
-            setup=ChatSettings(
-                self.prompts.system, dataclasses.replace(cue.options, max_tokens=most)
-            ),
+            message=prompt.message,
+            attachments=prompt.attachments,
+            setup=ChatSettings(self.prompts.system, options),
             left_out=0,
             hardware=self._hardware,
         )
@@ -72,13 +70,13 @@ class BoothResponder:
         turn.origin_ns = t0_ns
         return turn
 
-    async def answer(self, turn: Turn, conversation: str) -> None:
-        options, words = turn.question.setup.options, ReplyFilter(self.blocklist)
+    async def generate(self, turn: Turn, conversation: str) -> None:
+        reply_filter = ReplyFilter(self.blocklist)
         request = Request(
             turn.id,
             conversation,
             turn.messages(0),
-            options,
+            turn.question.setup.options,
             is_from_page=True,
             cache_salt=conversation,
             t0_ns=turn.origin_ns,
@@ -89,7 +87,7 @@ class BoothResponder:
             if isinstance(event, Prompted):
                 turn.note_prompt(event.text, len(turn.timeline.rounds) - 1, 0)
                 continue
-            for passed in words.add(event):
-                turn.record(passed)
+            for released in reply_filter.add(event):
+                turn.record(released)
             self.changes.announce()
         log.info("%s", log_line(turn, is_refused=False))

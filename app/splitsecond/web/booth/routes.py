@@ -1,4 +1,4 @@
-"""All that a booth's visitors can reach."""
+"""The routes that a booth's visitors can reach, and the gate that closes every other path."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,7 +11,7 @@ from starlette.routing import BaseRoute, Match, Route, WebSocketRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
-from splitsecond.booth.booth import Booth, Device
+from splitsecond.booth.booth import Booth
 from splitsecond.booth.demo import DemoFrame
 from splitsecond.exports.trace import trace_of
 from splitsecond.protocol.quantities import NS_PER_S
@@ -19,11 +19,13 @@ from splitsecond.settings import ServerSettings
 from splitsecond.web.access.sign_in import TokenGuard, is_open_to_all
 from splitsecond.web.api.errors import forbidden
 from splitsecond.web.booth.phones import phone_address
-from splitsecond.web.booth.socket import COOKIE, MAX_WAIT_S, Frames, VisitorSocket
+from splitsecond.web.booth.socket import COOKIE, MAX_WAIT_S, FrameSender, VisitorSocket
 from splitsecond.web.booth.views import BoothView, StageView, VisitorView
 from splitsecond.web.http import JSONResponse
 from splitsecond.web.services import Services
 from splitsecond.web.sockets import ignore_messages
+
+_CLOSED = "This is closed to visitors. The operator can open it by starting the booth with --token."
 
 
 @dataclass(frozen=True)
@@ -44,15 +46,15 @@ class BoothRoutes:
         ]
 
     async def page(self, request: Request) -> Response:
-        """Blank: only the socket carries a visitor's words."""
+        """Serve the page with no demo on it, since only the socket carries a visitor's words."""
         return self._page("booth/page", VisitorView(self.services, self.booth, None))
 
     async def socket(self, websocket: WebSocket) -> None:
-        await VisitorSocket(websocket, self.booth, self.services).serve(_device_of(websocket))
+        await VisitorSocket(websocket, self.booth, self.services).serve()
 
     async def pulse(self, request: Request) -> Response:
-        heard_ns = self.booth.stand_heard_ns
-        silent_s = None if heard_ns is None else (self.services.clock() - heard_ns) / NS_PER_S
+        seen_ns = self.booth.stand_seen_ns
+        silent_s = None if seen_ns is None else (self.services.clock() - seen_ns) / NS_PER_S
         return JSONResponse({"stand_silent_s": silent_s})
 
     async def stage(self, request: Request) -> Response:
@@ -60,25 +62,25 @@ class BoothRoutes:
 
     async def stage_socket(self, websocket: WebSocket) -> None:
         await websocket.accept()
-        frames = Frames(websocket, self._stage_view(websocket), self.booth, self.services)
-        await frames.send_beside(ignore_messages(websocket))
+        await FrameSender(websocket, self._stage_view(websocket)).run(ignore_messages(websocket))
 
     async def trace(self, request: Request) -> Response:
         visit = self.booth.find(request.cookies.get(COOKIE))
-        for turn in visit.demo_runner.turns if visit else ():
+        for turn in visit.runner.turns if visit else ():
             if turn.id == request.path_params["id"]:
                 return JSONResponse(trace_of(turn, "same" if turn.parent else "none"))
         raise HTTPException(403, "A trace is open only to its own visitor, during the visit.")
 
     def _page(self, template: str, view: BoothView) -> Response:
-        config, parts = self.booth.config, view.parts(DemoFrame())
-        render = self.services.templates.render
-        return HTMLResponse(render(template, config=config, parts=parts, scheme=config.scheme))
+        config = self.booth.config
+        values = {"config": config, "parts": view.parts(DemoFrame()), "scheme": config.scheme}
+        return HTMLResponse(self.services.templates.render(template, **values))
 
     def _stage_view(self, connection: HTTPConnection) -> StageView:
-        port, clock = connection.scope["server"][1], self.services.clock
+        port = connection.scope["server"][1]
+        clock = self.services.clock
 
-        @lru_cache(1)
+        @lru_cache(1)  # The network is checked once a period, and not for every frame.
         def address_in(_period: int) -> str | None:
             return self.booth.config.phone_address or phone_address(self.settings.host, port)
 
@@ -86,30 +88,24 @@ class BoothRoutes:
         return StageView(self.services, self.booth, lambda: address_in(clock() // period_ns))
 
 
-def _device_of(connection: HTTPConnection) -> Device:
-    address, reached_at = connection.scope["client"][0], connection.scope["server"][0]
-    return Device(address, is_stand=address == reached_at)
-
-
-_CLOSED = "This is closed to visitors. The operator can open it by starting the booth with --token."
-
-
+@dataclass(frozen=True)
 class BoothGate:
-    def __init__(self, visitors: Starlette, operators: ASGIApp, guard: TokenGuard | None) -> None:
-        self._visitors = visitors
-        self._operators = operators
-        self._guard = guard
+    """A router that gives every path but the booth's own, known or not, to the operator's app."""
+
+    visitor_app: Starlette
+    operator_app: ASGIApp
+    guard: TokenGuard | None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._app_for(scope)(scope, receive, send)
 
     def _app_for(self, scope: Scope) -> ASGIApp:
         path = scope["path"]
-        is_in_both = path == "/" or path.startswith("/replies/")
+        is_in_both_apps = path == "/" or path.startswith("/replies/")
         if is_open_to_all(path):
-            return self._operators
-        if is_in_both and self._guard and self._guard.admits(scope):
-            return self._guard
-        if any(route.matches(scope)[0] == Match.FULL for route in self._visitors.routes):
-            return self._visitors
-        return self._guard or forbidden(path, _CLOSED)
+            return self.operator_app
+        if is_in_both_apps and self.guard and self.guard.admits(scope):
+            return self.guard
+        if any(route.matches(scope)[0] == Match.FULL for route in self.visitor_app.routes):
+            return self.visitor_app
+        return self.guard or forbidden(path, _CLOSED)

@@ -1,4 +1,4 @@
-"""A scene as HTML. Replies are short here, so each frame is drawn whole."""
+"""The HTML of a demo's frame. The booth's replies are short, so each frame is drawn whole."""
 
 import re
 
@@ -12,38 +12,36 @@ from splitsecond.web.chat.text_view import TextView
 from splitsecond.web.inspector.gap_chart import gap_chart
 from splitsecond.web.templating import Templates
 
-# A model's own "<" is escaped by now, so these are the parser's.
+# A model's own "<" is already escaped, so only the Markdown parser's links match.
 _LINK_TAG = re.compile(r"</?a\b[^>]*>")
 
 
 def scene_parts(
-    templates: Templates, scene: DemoFrame, status: Status, *, is_public: bool = False
+    templates: Templates, frame: DemoFrame, status: Status, *, is_public: bool = False
 ) -> dict[str, Markup]:
-    """By element id. A public screen is given no words but prepared ones."""
-    has_words = scene.is_prepared or not is_public
-    lanes = [_lane(lane, has_words=has_words) for lane in scene.lanes]
-    timelines = [lane.turn.timeline for lane in scene.lanes]
-    replays = list(dict.fromkeys((r.model, r.hardware) for t in timelines if (r := t.replayed)))
-    cold = scene.first_time
+    """Render the parts by element id. A public screen never gets a visitor's own words."""
+    has_words = frame.is_prepared or not is_public
+    lanes = [_lane(lane, has_words=has_words) for lane in frame.lanes]
+    timelines = [lane.turn.timeline for lane in frame.lanes]
+    replays = [timeline.replayed for timeline in timelines if timeline.replayed]
+    origins = {(replay.model, replay.hardware): replay for replay in replays}
+    uncached = frame.first_time
     screen = templates.render(
         "booth/screen",
         lanes=lanes,
-        is_race=scene.is_race,
+        is_race=frame.is_race,
         is_public=is_public,
-        waits=cold and pace.waits_with_and_without_cache(timelines[0], cold),
+        waits=uncached and pace.waits_with_and_without_cache(timelines[0], uncached),
         gain=pace.batching_gain(*timelines),
     )
-    origins = [{"model": model, "hardware": hardware} for model, hardware in replays]
-    return {
-        "status": templates.render("booth/status", status=status, replays=origins),
-        "screen": screen,
-    }
+    status_line = templates.render("booth/status", status=status, replays=list(origins.values()))
+    return {"status": status_line, "screen": screen}
 
 
 def _lane(lane: Lane, *, has_words: bool) -> dict[str, object]:
-    timeline, started = lane.turn.timeline, lane.turn.timeline.first.started
+    timeline = lane.turn.timeline
     return {
-        "strategy": (started or lane.turn.question.setup).options.prefill,
+        "strategy": (timeline.first.started or lane.turn.question.setup).options.prefill,
         "id": lane.turn.id,
         "reply": timeline,
         "now_ns": lane.now_ns,
@@ -56,14 +54,17 @@ def _lane(lane: Lane, *, has_words: bool) -> dict[str, object]:
 
 
 def _words(lane: Lane) -> dict[str, object]:
-    question, timeline = lane.turn.question, lane.turn.timeline
+    question = lane.turn.question
+    timeline = lane.turn.timeline
     asked = timeline.replayed.asked if timeline.replayed else question.message
-    is_its_own = asked == question.message
-    view, split = TextView(f"text-{lane.turn.id}"), timeline.split
-    answer = view.finished(timeline.answer) if timeline.finished else view.so_far(split.answer)
+    is_same_prompt = asked == question.message
+    view = TextView(f"text-{lane.turn.id}")
+    html = (
+        view.finished(timeline.answer) if timeline.finished else view.so_far(timeline.split.answer)
+    )
     return {
         "asked": asked,
-        "is_its_own": is_its_own,
-        "page": "\n\n".join(a.text for a in question.attachments) if is_its_own else "",
-        "answer": Markup(_LINK_TAG.sub("", answer)),
+        "is_same_prompt": is_same_prompt,
+        "page": "\n\n".join(a.text for a in question.attachments) if is_same_prompt else "",
+        "answer": Markup(_LINK_TAG.sub("", html)),
     }

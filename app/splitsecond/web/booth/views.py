@@ -1,8 +1,10 @@
-"""What a booth's two kinds of screen show. Each gives its parts by element id."""
+"""The views of a visitor's screen and of the stage. Each renders its parts by element id.
+
+A view's `state` is everything that its parts depend on, besides the frame and the engine's status.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 from markupsafe import Markup
 
@@ -13,46 +15,30 @@ from splitsecond.web.booth.screen import scene_parts
 from splitsecond.web.services import Services
 
 
-class BoothView(Protocol):
-    @property
-    def show(self) -> Demo | None: ...
-
-    @property
-    def surroundings(self) -> object:
-        """All that its parts depend on, besides the scene and the engine's status."""
-
-    def parts(self, scene: DemoFrame) -> dict[str, Markup]: ...
-
-
 @dataclass(frozen=True)
 class VisitorView:
     services: Services
     booth: Booth
-    visit: Visit | None  # a page is drawn before its socket begins one
+    visit: Visit | None  # The page is first drawn before its socket starts a visit.
 
     @property
-    def show(self) -> Demo | None:
-        return self.booth.show_for(self.visit) if self._is_on and self.visit else None
+    def demo(self) -> Demo | None:
+        return self.booth.demo_for(self.visit) if self.visit and not self.visit.is_over else None
 
     @property
-    def surroundings(self) -> dict[str, bool]:
-        demo_runner = self.visit.demo_runner if self._is_on and self.visit else None
+    def state(self) -> dict[str, bool]:
+        runner = self.visit.runner if self.visit and not self.visit.is_over else None
         return {
-            "is_working": bool(demo_runner and demo_runner.is_working),
-            "is_attracting": bool(demo_runner and self.show and not demo_runner.show),
+            "is_working": bool(runner and runner.is_working),
+            "is_attracting": bool(runner and self.demo and not runner.demo),
         }
 
-    def parts(self, scene: DemoFrame) -> dict[str, Markup]:
-        templates, values = self.services.templates, self.surroundings
-        return {
-            **scene_parts(templates, scene, self.services.engine.status),
-            "lure": templates.render("booth/lure", **values),
-            "action": templates.render("booth/action", config=self.booth.config, **values),
+    def parts(self, frame: DemoFrame) -> dict[str, Markup]:
+        templates = self.services.templates
+        return scene_parts(templates, frame, self.services.engine.status) | {
+            "lure": templates.render("booth/lure", **self.state),
+            "action": templates.render("booth/action", config=self.booth.config, **self.state),
         }
-
-    @property
-    def _is_on(self) -> bool:
-        return self.visit is not None and not self.visit.is_over
 
 
 @dataclass(frozen=True)
@@ -62,21 +48,21 @@ class StageView:
     phone_address: Callable[[], str | None]
 
     @property
-    def show(self) -> Demo | None:
-        return self.booth.current_show
+    def demo(self) -> Demo | None:
+        return self.booth.current_demo
 
     @property
-    def surroundings(self) -> object:
+    def state(self) -> tuple[object, int, str | None]:
         return self.booth.daily_totals.today, self.booth.waiting, self.phone_address()
 
-    def parts(self, scene: DemoFrame) -> dict[str, Markup]:
-        templates, address = self.services.templates, self.phone_address()
-        return {
-            **scene_parts(templates, scene, self.services.engine.status, is_public=True),
-            "today": templates.render(
-                "booth/today", totals=self.booth.daily_totals.today, waiting=self.booth.waiting
-            ),
-            "join": templates.render(
-                "booth/join", address=address, code=address and qr_code(address)
-            ),
+    def parts(self, frame: DemoFrame) -> dict[str, Markup]:
+        templates = self.services.templates
+        totals, waiting, address = self.state
+        code = address and qr_code(address)
+        return scene_parts(templates, frame, self.services.engine.status, is_public=True) | {
+            "today": templates.render("booth/today", totals=totals, waiting=waiting),
+            "join": templates.render("booth/join", address=address, code=code),
         }
+
+
+BoothView = VisitorView | StageView
