@@ -1,150 +1,146 @@
-"""One completion on its way to a client, who cancels it by hanging up.
+"""The ASGI response that runs one completion. A client cancels it by disconnecting.
 
-A stream's headers wait until the engine has taken the request, so a refusal still gets its status.
+A stream's headers wait until the engine has accepted the request, so a refusal gets its own status.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator
 
 import orjson
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from splitsecond.changes import is_set_within
-from splitsecond.protocol.events import (
-    Emission,
-    Event,
-    Finished,
-    Prefilled,
-    Queued,
-    Replayed,
-    Started,
-)
+from splitsecond.protocol import events
+from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.request import Request
+from splitsecond.timeline.following import follow
 from splitsecond.web.api.errors import ApiError
-from splitsecond.web.api.response_builder import Document, ResponseBuilder
+from splitsecond.web.api.response_builder import JsonObject, ResponseBuilder
 from splitsecond.web.http import JSONResponse
 
 NO_MODEL = "No model is running. Recordings do not answer the API."
-KEEP_ALIVE_S = 15  # nginx gives up on a silence of 60
+KEEP_ALIVE_S = 15  # nginx closes a connection that is silent for 60 s.
 
 _STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"x-accel-buffering", b"no")]
 
 
 class CompletionResponse:
     def __init__(
-        self,
-        choices: Sequence[AsyncIterator[Event]],
-        documents: ResponseBuilder,
-        cancel: Callable[[], None],
+        self, engine: Engine, requests: list[Request], builder: ResponseBuilder, t0_ns: int
     ) -> None:
-        """`cancel` ends every choice."""
-        self._choices = choices
-        self._documents = documents
-        self._cancel = cancel
-        self._failure: ApiError | None = None
-        self._is_streaming = False  # its headers are sent, or about to be
+        """Submit the requests, one for each choice."""
+        self._engine = engine
+        self._requests = requests
+        self._builder = builder
+        self._streams = [
+            follow(engine, request, timeline, t0_ns)
+            for request, timeline in zip(requests, builder.timelines, strict=True)
+        ]
+        self._error: ApiError | None = None
+        self._is_streaming = False  # The stream's headers are sent, or are about to be.
         self._unsent: list[bytes] = []
-        self._has_news = asyncio.Event()
+        self._changed = asyncio.Event()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # The events are followed apart from the sending, so a slow client holds no place in line.
-        following = asyncio.create_task(self._follow())
-        listening = asyncio.create_task(self._cancel_on_hang_up(receive))
-        following.add_done_callback(lambda _: self._has_news.set())
+        # Another task consumes the events, so that a slow client holds no place in the queue.
+        consumer = asyncio.create_task(self._consume_all())
+        listener = asyncio.create_task(self._abort_on_disconnect(receive))
+        consumer.add_done_callback(lambda _: self._changed.set())
         try:
-            if self._documents.asking.stream:
-                await self._stream(following, send)
-            await following
-            if not self._is_streaming:
-                response = (
-                    self._failure.response
-                    if self._failure
-                    else JSONResponse(self._documents.whole())
-                )
-                await response(scope, receive, send)
+            if self._builder.body.stream:
+                await self._stream(consumer, send)
+            await consumer
+            if self._is_streaming:
+                return
+            if self._error:
+                await self._error.response(scope, receive, send)
+            else:
+                await JSONResponse(self._builder.full_response())(scope, receive, send)
         finally:
-            following.cancel()
-            listening.cancel()
+            consumer.cancel()
+            listener.cancel()
 
-    async def _cancel_on_hang_up(self, receive: Receive) -> None:
+    async def _abort_on_disconnect(self, receive: Receive) -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
-        self._fail(ApiError(503, "The client hung up."))
+        self._abort(ApiError(503, "The client hung up."))
 
-    def _fail(self, failure: ApiError) -> None:
-        if not self._failure:
-            self._failure = failure
-            self._cancel()
+    def _abort(self, error: ApiError) -> None:
+        if not self._error:
+            self._error = error
+            for request in self._requests:
+                self._engine.cancel(request.id)
 
-    async def _follow(self) -> None:
+    async def _consume_all(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for index in range(len(self._choices)):
-                tasks.create_task(self._follow_choice(index))
+            for index, stream in enumerate(self._streams):
+                tasks.create_task(self._consume(index, stream))
 
-    async def _follow_choice(self, index: int) -> None:
-        async for event in self._choices[index]:
-            if failure := self._failure_in(event):
-                self._fail(failure)
-            if self._documents.asking.stream:
-                self._is_streaming |= not self._failure and _is_taken_up(event)
+    async def _consume(self, index: int, stream: AsyncIterator[events.Event]) -> None:
+        async for event in stream:
+            if error := self._error_in(event):
+                self._abort(error)
+            if self._builder.body.stream and not self._error:
+                self._is_streaming |= _is_accepted(event)
                 chunks = self._chunks(index, event)
                 self._unsent += (b"data: %s\n\n" % orjson.dumps(chunk) for chunk in chunks)
-                self._has_news.set()
+            self._changed.set()
 
-    def _failure_in(self, event: Event) -> ApiError | None:
+    def _error_in(self, event: events.Event) -> ApiError | None:
         match event:
-            case Replayed():
+            case events.Replayed():
                 return ApiError(503, NO_MODEL)
-            case Finished(refused=True) | Finished(fault=str()):
-                return self._documents.asking.refusal(event.error or "", event.fault)
-            case Finished(retry_after_s=int(wait_s)):
+            case events.Finished(refused=True) | events.Finished(fault=str()):
+                return self._builder.body.refusal(event.error or "", event.fault)
+            case events.Finished(retry_after_s=int(wait_s)):
                 return ApiError(429, event.error or "", headers={"Retry-After": str(wait_s)})
-            case Finished(finish="error"):
-                is_remote = any(timeline.server for timeline in self._documents.timelines)
+            case events.Finished(finish="error"):
+                is_remote = any(timeline.server for timeline in self._builder.timelines)
                 return ApiError(502 if is_remote else 500, event.error or "")
-            case Finished(finish="interrupted" | "cancelled"):
+            case events.Finished(finish="interrupted" | "cancelled"):
                 return ApiError(503, event.error or "The reply was stopped.")
         return None
 
-    def _chunks(self, index: int, event: Event) -> Iterator[Document]:
-        documents = self._documents
+    def _chunks(self, index: int, event: events.Event) -> list[JsonObject]:
         match event:
-            case _ if self._failure:
-                return
-            case Emission():
-                yield documents.output(index, event)
-            case Started(prompt_tokens=int()) | Prefilled() if index == 0:
-                if documents.asking.return_progress:
-                    yield documents.progress()
-            case Finished():
-                yield from documents.ending(index)
+            case events.Emission():
+                return [self._builder.delta_chunk(index, event)]
+            case events.Started(prompt_tokens=int()) | events.Prefilled():
+                if index == 0 and self._builder.body.return_progress:
+                    return [self._builder.progress_chunk()]
+            case events.Finished():
+                return self._builder.final_chunks(index)
+        return []
 
-    async def _stream(self, following: asyncio.Task[None], send: Send) -> None:
-        """Sends nothing for a request that fails at once."""
-        while not (self._is_streaming or following.done()):
-            if not await self._news_in_time():
+    async def _stream(self, consumer: asyncio.Task[None], send: Send) -> None:
+        """Send the chunks as server-sent events. Send nothing if the request fails at once."""
+        while not (self._is_streaming or consumer.done()):
+            if not await self._wait_for_change():
                 self._is_streaming = True
         if not self._is_streaming:
             return
         await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
-        while not following.done():
+        while not consumer.done():
             if self._unsent:
-                await send(self._body(b"", more=True))
-            elif not await self._news_in_time():
-                await send(self._body(b": waiting\n\n", more=True))
-        following.result()  # a failure of ours must not look like an ending
-        last = orjson.dumps(self._failure.body) if self._failure else b"[DONE]"
-        await send(self._body(b"data: %s\n\n" % last, more=False))
+                await send(self._flush(b"", more=True))
+            elif not await self._wait_for_change():
+                await send(self._flush(b": waiting\n\n", more=True))
+        consumer.result()  # An exception of ours must not look like the end of the stream.
+        last = orjson.dumps(self._error.body) if self._error else b"[DONE]"
+        await send(self._flush(b"data: %s\n\n" % last, more=False))
 
-    async def _news_in_time(self) -> bool:
-        self._has_news.clear()
-        return await is_set_within(self._has_news, KEEP_ALIVE_S)
+    async def _wait_for_change(self) -> bool:
+        """Wait for the next event. Return False if a keep-alive is due first."""
+        self._changed.clear()
+        return await is_set_within(self._changed, KEEP_ALIVE_S)
 
-    def _body(self, end: bytes, *, more: bool) -> dict[str, object]:
-        unsent, self._unsent = self._unsent, []
-        return {"type": "http.response.body", "body": b"".join([*unsent, end]), "more_body": more}
+    def _flush(self, suffix: bytes, *, more: bool) -> Message:
+        body = b"".join([*self._unsent, suffix])
+        self._unsent.clear()
+        return {"type": "http.response.body", "body": body, "more_body": more}
 
 
-def _is_taken_up(event: Event) -> bool:
-    """While the model loads, nobody yet knows whether the prompt fits."""
-    has_place = isinstance(event, Queued) and event.place is not None
-    return has_place or isinstance(event, Started | Finished)
+def _is_accepted(event: events.Event) -> bool:
+    """Return False for a request that waits for the model to load, since its prompt may not fit."""
+    has_place = isinstance(event, events.Queued) and event.place is not None
+    return has_place or isinstance(event, events.Started | events.Finished)

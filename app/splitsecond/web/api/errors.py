@@ -1,4 +1,4 @@
-"""Failures in the shape that OpenAI's clients read."""
+"""Errors in the JSON format that OpenAI's clients expect."""
 
 from collections.abc import Mapping
 
@@ -21,12 +21,13 @@ class ApiError(HTTPException):
         headers: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(status, message, headers)
-        self.param, self.code = param, code
+        self.param = param
+        self.code = code
 
     @property
     def body(self) -> dict[str, object]:
-        usual = "invalid_request_error" if self.status_code < 500 else "server_error"
-        kind = _TYPES.get(self.status_code, usual)
+        default = "invalid_request_error" if self.status_code < 500 else "server_error"
+        kind = _TYPES.get(self.status_code, default)
         error = {"message": self.detail, "type": kind, "param": self.param, "code": self.code}
         return {"error": error}
 

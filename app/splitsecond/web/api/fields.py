@@ -1,4 +1,4 @@
-"""Reading a request's JSON, so that no field that could change the answer is ever ignored."""
+"""The parsing of request bodies. A field that could change the reply is never silently ignored."""
 
 import asyncio
 import json
@@ -16,17 +16,18 @@ from splitsecond.web.api.errors import ApiError
 from splitsecond.web.http import read_body
 
 MAX_BODY_BYTES = 32 * 2**20
-SMALL_BODY_BYTES = 2**18  # reading a larger one would hold up other clients' tokens
+SMALL_BODY_BYTES = 2**18  # A larger body is parsed in a thread, so that it delays no tokens.
 MAX_SCHEMA_DEPTH = 100
 
-_WITHOUT_EFFECT = {
+# These fields cannot change the reply, so they are accepted and dropped.
+_IGNORED_FIELDS = {
     *("metadata", "store", "service_tier", "safety_identifier", "prediction"),
     *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "cache_control"),
     *("parallel_tool_calls", "return_token_ids", "include_obfuscation", "reasoning_content"),
     *("parsed", "prompt_cache_breakpoint"),
 }
-# Features that are not here, each with the values that ask for nothing.
-_WHEN_OFF: dict[str, tuple[object, ...]] = {
+# These fields are dropped when they have a value that turns their feature off.
+_OFF_VALUES: dict[str, tuple[object, ...]] = {
     "best_of": (1,),
     "echo": (False,),
     "suffix": ("",),
@@ -41,26 +42,26 @@ _WHEN_OFF: dict[str, tuple[object, ...]] = {
 
 
 class Fields(BaseModel):
-    # Any rule for text makes it refuse half of a surrogate pair, and say where that is.
+    # Any constraint on strings makes pydantic refuse a lone surrogate and name its field.
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, str_min_length=0)
 
     @model_validator(mode="before")
     @classmethod
-    def _without_idle_fields(cls, given: Any) -> Any:
+    def _drop_ignored(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        return {name: value for name, value in given.items() if not _is_idle(name, value)}
+        return {name: value for name, value in given.items() if not _is_ignored(name, value)}
 
 
-def _require_shallow(value: Any, room: int = MAX_SCHEMA_DEPTH) -> None:
+def _require_shallow(value: Any, depth: int = 0) -> None:
     if isinstance(value, dict | list):
-        if not room:
+        if depth == MAX_SCHEMA_DEPTH:
             raise ValueError(f"it is nested more than {MAX_SCHEMA_DEPTH} deep")
         for item in value.values() if isinstance(value, dict) else value:
-            _require_shallow(item, room - 1)
+            _require_shallow(item, depth + 1)
 
 
-def _plain_json(schema: dict[str, Any]) -> Any:
+def _check_schema(schema: dict[str, Any]) -> Any:
     _require_shallow(schema)
     try:
         return orjson.loads(json.dumps(schema))
@@ -68,46 +69,50 @@ def _plain_json(schema: dict[str, Any]) -> Any:
         raise ValueError("it holds NaN, infinity or half of a surrogate pair") from error
 
 
-CheckedSchema = Annotated[dict[str, Any], AfterValidator(_plain_json)]
+CheckedSchema = Annotated[dict[str, Any], AfterValidator(_check_schema)]
 Body = TypeVar("Body", bound=Fields)
 
 
-async def read(request: Request, kind: type[Body]) -> Body:
-    async with reading(request, kind) as body:
+async def read(request: Request, body_type: type[Body]) -> Body:
+    async with hold_body(request, body_type) as body:
         return body
 
 
 @asynccontextmanager
-async def reading(request: Request, kind: type[Body]) -> AsyncIterator[Body]:
-    """A large body counts against the limit of those in memory until the block ends."""
+async def hold_body(request: Request, body_type: type[Body]) -> AsyncIterator[Body]:
+    """Parse a request's body. A large body holds one of the limited slots until the block ends."""
     async with read_body(request, MAX_BODY_BYTES, "The request") as data:
         is_large = len(data) > SMALL_BODY_BYTES
-        yield await asyncio.to_thread(_parsed, data, kind) if is_large else _parsed(data, kind)
+        yield (
+            await asyncio.to_thread(_parsed, data, body_type)
+            if is_large
+            else _parsed(data, body_type)
+        )
 
 
-def _parsed(data: bytes, kind: type[Body]) -> Body:
+def _parsed(data: bytes, body_type: type[Body]) -> Body:
     require_few_values(data, "The request")
     try:
-        # Unlike orjson, it passes NaN and lone surrogates on, to be refused with their field.
-        return kind.model_validate(json.loads(data))
+        # Unlike orjson, json accepts NaN and lone surrogates, so the error can name their field.
+        return body_type.model_validate(json.loads(data))
     except ValidationError as error:
-        raise explained(error) from error
+        raise to_api_error(error) from error
     except (ValueError, RecursionError) as error:
         raise ApiError(400, f"The request is not JSON: {error}.") from error
 
 
-def explained(error: ValidationError) -> ApiError:
+def to_api_error(error: ValidationError) -> ApiError:
     problem = Problem.first_in(error)
     if not (place := problem.place):
         return ApiError(400, "The request must be a JSON object, with text for its keys.")
     if problem.kind != "extra_forbidden":
         return ApiError(400, problem.sentence, param=place)
-    idle = _WHEN_OFF.get(problem.path[-1])
-    but = f", other than as {orjson.dumps(idle[0]).decode()}" if idle else ""
-    return ApiError(400, f"{place} is not supported{but}.", param=place)
+    off_values = _OFF_VALUES.get(problem.path[-1])
+    exception = f", other than as {orjson.dumps(off_values[0]).decode()}" if off_values else ""
+    return ApiError(400, f"{place} is not supported{exception}.", param=place)
 
 
-def _is_idle(name: str, value: object) -> bool:
-    # By type too: for a raw completion, "logprobs": 0 asks for the chosen tokens' own.
-    is_off = any(value == off and type(value) is type(off) for off in _WHEN_OFF.get(name, ()))
-    return value is None or name in _WITHOUT_EFFECT or is_off
+def _is_ignored(name: str, value: object) -> bool:
+    # The type matters, since "logprobs": 0 equals False but asks for the sampled tokens' logprobs.
+    is_off = any(value == off and type(value) is type(off) for off in _OFF_VALUES.get(name, ()))
+    return value is None or name in _IGNORED_FIELDS or is_off

@@ -1,10 +1,11 @@
-"""A chat's messages and tools as OpenAI's clients write them, and in our own terms."""
+"""A chat request's messages and tools in OpenAI's format, and their conversion to the engine's."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import orjson
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
-from pydantic_core import from_json
+from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, model_validator
+from pydantic_core import ValidationError, from_json
 
 from splitsecond.attachments.picture import picture_from_url
 from splitsecond.protocol.request import TOOL_NAME_PATTERN, InlineImage, Message, Tool, ToolCall
@@ -20,11 +21,11 @@ def _as_parts(content: Any) -> Any:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
-def _as_url(given: Any) -> Any:
-    return {"url": given} if isinstance(given, str) else given
+def _as_url(value: Any) -> Any:
+    return {"url": value} if isinstance(value, str) else value
 
 
-def _json_object(text: str) -> str:
+def _check_arguments(text: str) -> str:
     try:
         arguments = from_json(text or "{}")
     except ValueError as error:
@@ -36,7 +37,7 @@ def _json_object(text: str) -> str:
 
 class ImageUrl(Fields):
     url: str
-    detail: Literal["auto", "low", "high", "original"] = "auto"  # the model's projector decides
+    detail: Literal["auto", "low", "high", "original"] = "auto"  # The model's projector decides.
 
 
 class ContentPart(Fields):
@@ -45,7 +46,7 @@ class ContentPart(Fields):
     image_url: Annotated[ImageUrl | None, BeforeValidator(_as_url)] = None
 
     @model_validator(mode="after")
-    def _has_its_content(self) -> "ContentPart":
+    def _check_content(self) -> "ContentPart":
         if self.model_fields_set != {"type", self.type}:
             raise ValueError(f"a part of this type has {self.type}, and nothing else")
         return self
@@ -53,15 +54,15 @@ class ContentPart(Fields):
 
 class FunctionCall(Fields):
     name: ToolName
-    arguments: Annotated[str, AfterValidator(_json_object)]
-    parsed_arguments: Any = None  # the openai client adds it
+    arguments: Annotated[str, AfterValidator(_check_arguments)]
+    parsed_arguments: Any = None  # The openai client adds this field.
 
 
 class ToolCallParam(Fields):
     id: str = ""
     type: Literal["function"] = "function"
     function: FunctionCall
-    index: int = 0  # left over from a stream
+    index: int = 0  # Clients copy this field from a streamed reply.
 
 
 class ChatMessage(Fields):
@@ -69,10 +70,10 @@ class ChatMessage(Fields):
     content: Annotated[list[ContentPart] | None, BeforeValidator(_as_parts)] = None
     tool_calls: list[ToolCallParam] = Field(default_factory=list)
     tool_call_id: str = ""
-    name: str | None = None  # agent frameworks label every message, and templates show no label
+    name: str | None = None  # Agent frameworks name every message, but no template shows names.
 
     @model_validator(mode="after")
-    def _suits_its_role(self) -> "ChatMessage":
+    def _check_role(self) -> "ChatMessage":
         if self.content is None and not self.tool_calls:
             raise ValueError("content is required")
         if self.tool_calls and self.role != "assistant":
@@ -93,9 +94,11 @@ class ChatMessage(Fields):
         calls = (call.id + call.function.arguments for call in self.tool_calls)
         return sum(map(len, (*texts, *calls, self.tool_call_id)))
 
-    async def message(self) -> Message:
-        """Decodes its pictures, which takes a while. Raises `RefusalError` for a bad one."""
-        text, pictures, follows_text = "", [], False
+    async def to_message(self) -> Message:
+        """Join the text and decode the pictures. Raise `RefusalError` if a picture is bad."""
+        text = ""
+        pictures = []
+        follows_text = False
         for part in self.content or ():
             if part.image_url:
                 picture = await picture_from_url(part.image_url.url)
@@ -112,7 +115,7 @@ class FunctionDefinition(Fields):
     name: ToolName
     description: str = ""
     parameters: CheckedSchema = Field(default_factory=lambda: {"type": "object", "properties": {}})
-    strict: bool = True  # it always is
+    strict: bool = True  # The schema is always enforced.
 
 
 class ToolDefinition(Fields):
@@ -123,8 +126,7 @@ class ToolDefinition(Fields):
     def characters(self) -> int:
         return len(self.function.description) + len(orjson.dumps(self.function.parameters))
 
-    @property
-    def tool(self) -> Tool:
+    def to_tool(self) -> Tool:
         return Tool(self.function.name, self.function.description, self.function.parameters)
 
 
@@ -135,3 +137,15 @@ class FunctionName(Fields):
 class NamedToolChoice(Fields):
     type: Literal["function"]
     function: FunctionName
+
+
+def _check_tool_choice(value: Any, validate: Callable[[Any], Any]) -> Any:
+    try:
+        return validate(value)
+    except ValidationError as error:
+        raise ValueError('give "auto", "none", "required", or one function by its name') from error
+
+
+ToolChoice = Annotated[
+    Literal["auto", "none", "required"] | NamedToolChoice, WrapValidator(_check_tool_choice)
+]

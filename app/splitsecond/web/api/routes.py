@@ -8,28 +8,24 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp
 
+from splitsecond.chat.seeds import for_answer
 from splitsecond.limits import MAX_PROMPT_CHARACTERS, QueueFullError, require_short
 from splitsecond.protocol.events import Spent
+from splitsecond.protocol.request import Request as EngineRequest
 from splitsecond.protocol.request import new_id
 from splitsecond.protocol.status import Failed, Loading, Ready, Replaying
 from splitsecond.protocol.tokens import TokenizeRequest
-from splitsecond.timeline.following import follow
 from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.access.accounts import cache_salt_of
-from splitsecond.web.api.completion_request import (
-    ChatCompletionRequest,
-    CompletionRequest,
-    DetokenizeBody,
-    TokenizeBody,
-)
+from splitsecond.web.api import completion_request as bodies
 from splitsecond.web.api.completion_response import NO_MODEL, CompletionResponse
 from splitsecond.web.api.errors import ApiError
-from splitsecond.web.api.fields import read, reading
-from splitsecond.web.api.response_builder import ChatChoice, Document, RawChoice, ResponseBuilder
+from splitsecond.web.api.fields import hold_body, read
+from splitsecond.web.api.response_builder import JsonObject, ResponseBuilder
 from splitsecond.web.http import JSONResponse, client_address
 from splitsecond.web.services import Services
 
-MAX_CHARACTERS_WITH_PIECES = 100_000  # spelling a token out costs ten times what finding it does
+MAX_CHARACTERS_WITH_PIECES = 100_000  # Pieces cost ten times as much as the tokens alone.
 
 _RETRY = {"Retry-After": "1"}
 
@@ -40,103 +36,98 @@ class ApiRoutes:
 
     def table(self) -> list[BaseRoute]:
         return [
-            Route("/v1/chat/completions", self.chat, methods=["POST"]),
-            Route("/v1/completions", self.complete, methods=["POST"]),
-            Route("/v1/models", self.models),
-            Route("/v1/models/{name:path}", self.model),
+            Route("/v1/chat/completions", self.create_chat_completion, methods=["POST"]),
+            Route("/v1/completions", self.create_completion, methods=["POST"]),
+            Route("/v1/models", self.list_models),
+            Route("/v1/models/{name:path}", self.retrieve_model),
             Route("/tokenize", self.tokenize, methods=["POST"]),
             Route("/detokenize", self.detokenize, methods=["POST"]),
             Route("/metrics", self.metrics),
         ]
 
-    async def chat(self, request: Request) -> ASGIApp:
-        return await self._answer(request, ChatCompletionRequest, "chatcmpl")
+    async def create_chat_completion(self, request: Request) -> ASGIApp:
+        return await self._generate(request, bodies.ChatCompletionRequest, f"chatcmpl-{new_id()}")
 
-    async def complete(self, request: Request) -> ASGIApp:
-        return await self._answer(request, CompletionRequest, "cmpl")
+    async def create_completion(self, request: Request) -> ASGIApp:
+        return await self._generate(request, bodies.CompletionRequest, f"cmpl-{new_id()}")
 
-    async def models(self, request: Request) -> Response:
-        return JSONResponse({"object": "list", "data": [self._entry(self._ready())]})
+    async def list_models(self, request: Request) -> Response:
+        return JSONResponse({"object": "list", "data": [self._model_card()]})
 
-    async def model(self, request: Request) -> Response:
-        if (name := (ready := self._ready()).model.name) != request.path_params["name"]:
-            raise ApiError(404, f"The only model here is {name}.", param="model")
-        return JSONResponse(self._entry(ready))
+    async def retrieve_model(self, request: Request) -> Response:
+        card = self._model_card()
+        if card["id"] != request.path_params["name"]:
+            raise ApiError(404, f"The only model here is {card['id']}.", param="model")
+        return JSONResponse(card)
 
     async def tokenize(self, request: Request) -> Response:
-        text = TokenizeRequest(**(await read(request, TokenizeBody)).model_dump(exclude={"model"}))
-        most = MAX_CHARACTERS_WITH_PIECES if text.with_pieces else MAX_PROMPT_CHARACTERS
-        require_short(len(text.content), most, "content")
-        return JSONResponse({"tokens": await self.services.engine.tokenize(text)})
+        body = await read(request, bodies.TokenizeBody)
+        limit = MAX_CHARACTERS_WITH_PIECES if body.with_pieces else MAX_PROMPT_CHARACTERS
+        require_short(len(body.content), limit, "content")
+        query = TokenizeRequest(**body.model_dump(exclude={"model"}))
+        return JSONResponse({"tokens": await self.services.engine.tokenize(query)})
 
     async def detokenize(self, request: Request) -> Response:
-        tokens = (await read(request, DetokenizeBody)).tokens
+        tokens = (await read(request, bodies.DetokenizeBody)).tokens
         return JSONResponse({"content": await self.services.engine.detokenize(tokens)})
 
     async def metrics(self, request: Request) -> Response:
         return Response(self.services.monitor.exposition(), media_type=CONTENT_TYPE_LATEST)
 
-    async def _answer(
+    async def _generate(
         self,
         http: Request,
-        kind: type[ChatCompletionRequest] | type[CompletionRequest],
-        prefix: str,
+        body_type: type[bodies.ChatCompletionRequest] | type[bodies.CompletionRequest],
+        request_id: str,
     ) -> ASGIApp:
-        services, engine = self.services, self.services.engine
+        services = self.services
         t0_ns = services.clock()
-        completion_id = f"{prefix}-{new_id()}"
-        async with reading(http, kind) as asking:  # a body keeps its slot while its pictures wait
-            read_ns = services.clock()
-            asked = await asking.request(completion_id)
-        client = f"program {client_address(http)}"
-        asked = replace(asked, client=client, user=asking.user, cache_salt=cache_salt_of(http))
-        requests = asking.fanned_out(asked)
+        # The body keeps its slot while its pictures wait to be decoded.
+        async with hold_body(http, body_type) as body:
+            parsed_ns = services.clock()
+            request = await body.to_request(request_id)
         now_ns = services.clock()
-        decoding = (
-            [Spent(now_ns - t0_ns, "image", now_ns - read_ns)] if requests[0].has_pictures else []
-        )
-        if isinstance(engine.status, Replaying):
+        spent = [Spent(now_ns - t0_ns, "image", now_ns - parsed_ns)] if request.has_pictures else []
+        client = f"program {client_address(http)}"
+        request = replace(request, client=client, user=body.user, cache_salt=cache_salt_of(http))
+        requests = [request] if body.n == 1 else [_child(request, n) for n in range(body.n)]
+        self._admit(requests)
+        builder = ResponseBuilder(body, request, [Timeline(spent) for _ in requests], self._now_s)
+        return CompletionResponse(services.engine, requests, builder, t0_ns)
+
+    def _admit(self, requests: list[EngineRequest]) -> None:
+        if isinstance(self.services.engine.status, Replaying):
             raise ApiError(503, NO_MODEL)
-        limit = services.capacity.max_requests
-        if asking.n > limit:
+        limit = self.services.capacity.max_requests
+        if len(requests) > limit:
             raise ApiError(400, f"n is more than the queue's {limit} requests.", param="n")
         try:
-            services.capacity.require_room(requests)
+            self.services.capacity.require_room(requests)
         except QueueFullError as error:
             raise ApiError(429, str(error), headers=_RETRY) from error
-        timelines = [Timeline(decoding) for _ in requests]
-        choices = [follow(engine, *pair, t0_ns) for pair in zip(requests, timelines, strict=True)]
-
-        def cancel() -> None:
-            for request in requests:
-                engine.cancel(request.id)
-
-        kind_of_choice = RawChoice if isinstance(asking, CompletionRequest) else ChatChoice
-        written = [kind_of_choice(timeline, requests[0]) for timeline in timelines]
-        return CompletionResponse(
-            choices, ResponseBuilder(completion_id, self._now_s, asking, written), cancel
-        )
 
     @property
     def _now_s(self) -> int:
         return int(self.services.chats.calendar().timestamp())
 
-    def _ready(self) -> Ready:
+    def _model_card(self) -> JsonObject:
         match self.services.engine.status:
-            case Ready() as ready:
-                return ready
+            case Ready(model=model):
+                return {
+                    "id": model.name,
+                    "object": "model",
+                    "created": self._now_s,
+                    "owned_by": "splitsecond",
+                    "meta": {"n_ctx": model.context, "ftype": model.quant},
+                }
             case Loading(activity):
                 raise ApiError(503, f"The model is not ready yet: {activity}.", headers=_RETRY)
             case Failed(error):
                 raise ApiError(503, error)
         raise ApiError(503, NO_MODEL)
 
-    def _entry(self, ready: Ready) -> Document:
-        model = ready.model
-        return {
-            "id": model.name,
-            "object": "model",
-            "created": self._now_s,
-            "owned_by": "splitsecond",
-            "meta": {"n_ctx": model.context, "ftype": model.quant},
-        }
+
+def _child(parent: EngineRequest, index: int) -> EngineRequest:
+    """Return the request for one of `n` choices. They share a group, which is prefilled once."""
+    options = for_answer(parent.options, index)
+    return replace(parent, id=f"{parent.id}-{index}", options=options, group=parent.id)
