@@ -13,6 +13,8 @@ from splitsecond.store.failures import StorageError
 
 log = logging.getLogger(__name__)
 
+_NOT_SAVED = "The day's totals are not being saved. %s"
+
 
 class DailyTotals:
     def __init__(self, days: BoothDays, calendar: Calendar) -> None:
@@ -54,7 +56,7 @@ class DailyTotals:
         try:
             totals = self._totals(day)
         except StorageError as error:
-            _warn(error)
+            log.warning(_NOT_SAVED, error)
         else:
             asyncio.ensure_future(self._days.save(day, totals)).add_done_callback(_check_saved)
 
@@ -67,8 +69,4 @@ def _check_saved(saving: asyncio.Future[object]) -> None:
     try:
         saving.result()
     except StorageError as error:
-        _warn(error)
-
-
-def _warn(error: StorageError) -> None:
-    log.warning("The day's totals are not being saved. %s", error)
+        log.warning(_NOT_SAVED, error)

@@ -1,14 +1,39 @@
-"""A demo is what one tap or message puts on screen: a reply, or two replies that then race."""
+"""Demos and their prompts. One tap or message starts a demo: a reply, or two that then race."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
+from splitsecond.booth.config import Prompts
 from splitsecond.chat.playback import Playback, recording_of
 from splitsecond.chat.turn import Turn
 from splitsecond.protocol.quantities import NS_PER_S
+from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.store.records import Attachment
 from splitsecond.timeline.timeline import Timeline
 
 PAUSE_BEFORE_RACE_NS = 2 * NS_PER_S
+RACE_REPLY_TOKENS = 24  # The race compares prefill, so its replies can be short.
+
+
+@dataclass(frozen=True)
+class DemoPrompt:
+    topic: Literal["talk", "page", "race"]  # Each topic is a separate conversation in the cache.
+    message: str
+    attachments: tuple[Attachment, ...] = ()
+    options: SamplingParams = SamplingParams()
+
+
+def long_page(prompts: Prompts, *, reuse: bool) -> DemoPrompt:
+    page = Attachment("Page", prompts.long.page)
+    options = SamplingParams(temperature=0, prefill="batched", reuse=reuse)
+    return DemoPrompt("page", prompts.long.question, (page,), options)
+
+
+def racers(prompts: Prompts) -> list[DemoPrompt]:
+    page = Attachment("Page", prompts.race.page)
+    uncached = SamplingParams(temperature=0, max_tokens=RACE_REPLY_TOKENS, reuse=False)
+    lanes = (replace(uncached, prefill="batched"), replace(uncached, prefill="autoregressive"))
+    return [DemoPrompt("race", prompts.race.question, (page,), options) for options in lanes]
 
 
 class Lane(NamedTuple):

@@ -7,8 +7,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Literal
 
-from splitsecond.booth.demo import Demo
-from splitsecond.booth.demo_prompts import DemoPrompt, long_page, racers
+from splitsecond.booth.demo import Demo, DemoPrompt, long_page, racers
 from splitsecond.booth.responder import BoothResponder
 from splitsecond.chat.turn import Turn
 from splitsecond.protocol.events import Spent

@@ -2,11 +2,11 @@
 
 import itertools
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from splitsecond.booth.blocklist import Blocklist, ReplyFilter
 from splitsecond.booth.config import BoothConfig, Prompts
-from splitsecond.booth.demo_prompts import DemoPrompt
+from splitsecond.booth.demo import DemoPrompt
 from splitsecond.changes import Changes
 from splitsecond.chat.log_line import log_line
 from splitsecond.chat.turn import Turn
@@ -21,22 +21,17 @@ from splitsecond.store.records import ChatSettings, TurnRecord, UserMessage
 log = logging.getLogger(__name__)
 
 
+@dataclass
 class BoothResponder:
-    def __init__(
-        self,
-        engine: Engine,
-        config: BoothConfig,
-        hardware: Hardware,
-        clock: Clock,
-        calendar: Calendar,
-    ) -> None:
-        self.engine = engine
-        self.config = config
-        self.clock = clock
-        self.calendar = calendar
-        self.blocklist = Blocklist(config.blocked_words)
+    engine: Engine
+    config: BoothConfig
+    hardware: Hardware
+    clock: Clock
+    calendar: Calendar
+
+    def __post_init__(self) -> None:
+        self.blocklist = Blocklist(self.config.blocked_words)
         self.changes = Changes()  # It announces any change to what a booth's screen shows.
-        self._hardware = hardware
         self._quick_counter = itertools.count()
 
     @property
@@ -64,7 +59,7 @@ class BoothResponder:
             attachments=prompt.attachments,
             setup=ChatSettings(self.prompts.system, options),
             left_out=0,
-            hardware=self._hardware,
+            hardware=self.hardware,
         )
         turn = Turn(TurnRecord(question), parent, stored_events=list)
         turn.origin_ns = t0_ns

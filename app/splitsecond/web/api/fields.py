@@ -19,7 +19,7 @@ MAX_BODY_BYTES = 32 * 2**20
 SMALL_BODY_BYTES = 2**18  # A larger body is parsed in a thread, so that it delays no tokens.
 MAX_SCHEMA_DEPTH = 100
 
-# These fields cannot change the reply, so they are accepted and dropped.
+# These fields have no effect on this server, so they are accepted and dropped.
 _IGNORED_FIELDS = {
     *("metadata", "store", "service_tier", "safety_identifier", "prediction"),
     *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "cache_control"),
@@ -82,12 +82,10 @@ async def read(request: Request, body_type: type[Body]) -> Body:
 async def hold_body(request: Request, body_type: type[Body]) -> AsyncIterator[Body]:
     """Parse a request's body. A large body holds one of the limited slots until the block ends."""
     async with read_body(request, MAX_BODY_BYTES, "The request") as data:
-        is_large = len(data) > SMALL_BODY_BYTES
-        yield (
-            await asyncio.to_thread(_parsed, data, body_type)
-            if is_large
-            else _parsed(data, body_type)
-        )
+        if len(data) > SMALL_BODY_BYTES:
+            yield await asyncio.to_thread(_parsed, data, body_type)
+        else:
+            yield _parsed(data, body_type)
 
 
 def _parsed(data: bytes, body_type: type[Body]) -> Body:

@@ -1,7 +1,6 @@
 """The routes that a booth's visitors can reach, and the gate that closes every other path."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -18,8 +17,7 @@ from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.settings import ServerSettings
 from splitsecond.web.access.sign_in import TokenGuard, is_open_to_all
 from splitsecond.web.api.errors import forbidden
-from splitsecond.web.booth.phones import phone_address
-from splitsecond.web.booth.socket import COOKIE, MAX_WAIT_S, FrameSender, VisitorSocket
+from splitsecond.web.booth.socket import COOKIE, FrameSender, serve_visitor
 from splitsecond.web.booth.views import BoothView, StageView, VisitorView
 from splitsecond.web.http import JSONResponse
 from splitsecond.web.services import Services
@@ -50,7 +48,7 @@ class BoothRoutes:
         return self._page("booth/page", VisitorView(self.services, self.booth, None))
 
     async def socket(self, websocket: WebSocket) -> None:
-        await VisitorSocket(websocket, self.booth, self.services).serve()
+        await serve_visitor(websocket, self.booth, self.services)
 
     async def pulse(self, request: Request) -> Response:
         seen_ns = self.booth.stand_seen_ns
@@ -78,14 +76,7 @@ class BoothRoutes:
 
     def _stage_view(self, connection: HTTPConnection) -> StageView:
         port = connection.scope["server"][1]
-        clock = self.services.clock
-
-        @lru_cache(1)  # The network is checked once a period, and not for every frame.
-        def address_in(_period: int) -> str | None:
-            return self.booth.config.phone_address or phone_address(self.settings.host, port)
-
-        period_ns = MAX_WAIT_S * NS_PER_S
-        return StageView(self.services, self.booth, lambda: address_in(clock() // period_ns))
+        return StageView(self.services, self.booth, self.settings.host, port)
 
 
 @dataclass(frozen=True)

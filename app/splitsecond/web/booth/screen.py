@@ -59,9 +59,8 @@ def _words(lane: Lane) -> dict[str, object]:
     asked = timeline.replayed.asked if timeline.replayed else question.message
     is_same_prompt = asked == question.message
     view = TextView(f"text-{lane.turn.id}")
-    html = (
-        view.finished(timeline.answer) if timeline.finished else view.so_far(timeline.split.answer)
-    )
+    split = timeline.split
+    html = view.finished(timeline.answer) if timeline.finished else view.so_far(split.answer)
     return {
         "asked": asked,
         "is_same_prompt": is_same_prompt,

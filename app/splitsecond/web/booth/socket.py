@@ -13,9 +13,9 @@ from splitsecond.booth.demo import DemoFrame
 from splitsecond.booth.demo_runner import DemoName
 from splitsecond.changes import is_set_within
 from splitsecond.errors import PlainError
-from splitsecond.protocol.quantities import NS_PER_S
+from splitsecond.protocol.quantities import NS_PER_S, Clock
 from splitsecond.web import sockets
-from splitsecond.web.booth.views import BoothView, VisitorView
+from splitsecond.web.booth.views import POLL_S, BoothView, VisitorView
 from splitsecond.web.chat.conversation_view import CLOCK_TICK_NS, FRAME_NS
 from splitsecond.web.services import Services
 from splitsecond.web.templating import SentParts
@@ -23,7 +23,6 @@ from splitsecond.web.templating import SentParts
 COOKIE = "splitsecond_visit"
 RECONNECT = 4000  # This close code makes a page open a new socket at once.
 RACE_FRAME_NS = NS_PER_S // 20
-MAX_WAIT_S = 5  # Nothing announces a change of the date or of the network.
 
 
 @dataclass(frozen=True)
@@ -96,58 +95,53 @@ class FrameSender:
             parts = self.view.parts(demo.frame(now_ns) if demo else DemoFrame())
             await sockets.send_frame(self.websocket, content=self._sent.swaps_to(parts))
             await asyncio.sleep(FRAME_NS / NS_PER_S)
-        return (tick_ns - services.clock() % tick_ns) / NS_PER_S if tick_ns else MAX_WAIT_S
+        return (tick_ns - services.clock() % tick_ns) / NS_PER_S if tick_ns else POLL_S
 
 
-@dataclass(frozen=True)
-class VisitorSocket:
-    """A visitor's socket. It closes with the visit, and the next handshake sets a new secret."""
+async def serve_visitor(websocket: WebSocket, booth: Booth, services: Services) -> None:
+    """Serve a visitor until the visit ends. The page's next handshake then sets a new secret."""
+    address = websocket.scope["client"][0]
+    device = Device(address, is_stand=address == websocket.scope["server"][0])
+    try:
+        visit = booth.enter(websocket.cookies.get(COOKIE), device)
+    except PlainError as error:
+        await sockets.reject_socket(websocket, str(error))
+        return
+    try:
+        cookie = f"{COOKIE}={visit.secret}; Path=/; HttpOnly; SameSite=Strict"
+        await websocket.accept(headers=[(b"set-cookie", cookie.encode())])
+        sender = FrameSender(websocket, VisitorView(services, booth, visit))
+        await sender.run(_receive(websocket, booth, visit, services.clock), lambda: visit.is_over)
+    finally:
+        booth.leave(visit)
 
-    websocket: WebSocket
-    booth: Booth
-    services: Services
 
-    async def serve(self) -> None:
-        websocket = self.websocket
-        address = websocket.scope["client"][0]
-        device = Device(address, is_stand=address == websocket.scope["server"][0])
+async def _receive(websocket: WebSocket, booth: Booth, visit: Visit, clock: Clock) -> None:
+    async for data in sockets.messages_of(websocket):
+        received_ns = clock()
+        if visit.is_over:
+            continue
         try:
-            visit = self.booth.enter(websocket.cookies.get(COOKIE), device)
+            action = sockets.action_of(sockets.fields_of(data), ACTIONS)
+            _act(booth, visit, action, received_ns)
+            if isinstance(action, AskAction):
+                await sockets.send_frame(websocket, accepted=True)
         except PlainError as error:
-            await sockets.reject_socket(websocket, str(error))
-            return
-        try:
-            cookie = f"{COOKIE}={visit.secret}; Path=/; HttpOnly; SameSite=Strict"
-            await websocket.accept(headers=[(b"set-cookie", cookie.encode())])
-            sender = FrameSender(websocket, VisitorView(self.services, self.booth, visit))
-            await sender.run(self._receive(visit), until=lambda: visit.is_over)
-        finally:
-            self.booth.leave(visit)
+            is_blocked = isinstance(error, BlockedError)
+            await sockets.send_frame(websocket, refused=str(error), is_blocked=is_blocked)
 
-    async def _receive(self, visit: Visit) -> None:
-        async for data in sockets.messages_of(self.websocket):
-            received_ns = self.services.clock()
-            if visit.is_over:
-                continue
-            try:
-                action = sockets.action_of(sockets.fields_of(data), ACTIONS)
-                await self._act(visit, action, received_ns)
-            except PlainError as error:
-                is_blocked = isinstance(error, BlockedError)
-                await sockets.send_frame(self.websocket, refused=str(error), is_blocked=is_blocked)
 
-    async def _act(self, visit: Visit, action: BoothAction, received_ns: int) -> None:
-        if visit.device.is_stand:
-            self.booth.stand_seen_ns = received_ns
-        if action.action != "beat":
-            self.booth.touch(visit)
-        match action:
-            case AskAction():
-                self.booth.ask(visit, action.message, received_ns)
-                await sockets.send_frame(self.websocket, accepted=True)
-            case DemoAction():
-                self.booth.demonstrate(visit, action.name, received_ns)
-            case Signal("stop"):
-                visit.runner.stop()
-            case Signal("start_over"):
-                self.booth.end(visit)
+def _act(booth: Booth, visit: Visit, action: BoothAction, received_ns: int) -> None:
+    if visit.device.is_stand:
+        booth.stand_seen_ns = received_ns
+    if action.action != "beat":
+        booth.touch(visit)
+    match action:
+        case AskAction():
+            booth.ask(visit, action.message, received_ns)
+        case DemoAction():
+            booth.demonstrate(visit, action.name, received_ns)
+        case Signal("stop"):
+            visit.runner.stop()
+        case Signal("start_over"):
+            booth.end(visit)

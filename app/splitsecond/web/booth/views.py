@@ -3,16 +3,24 @@
 A view's `state` is everything that its parts depend on, besides the frame and the engine's status.
 """
 
-from collections.abc import Callable
+import ipaddress
+import socket
 from dataclasses import dataclass
+from functools import lru_cache
 
+import psutil
+import segno
 from markupsafe import Markup
 
 from splitsecond.booth.booth import Booth, Visit
 from splitsecond.booth.demo import Demo, DemoFrame
-from splitsecond.web.booth.phones import qr_code
+from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.web.booth.screen import scene_parts
 from splitsecond.web.services import Services
+
+POLL_S = 5  # Nothing announces a change of the date or of the network.
+# These interfaces lead to this machine's containers or to a VPN, where no phone is.
+_VIRTUAL = ("docker", "br-", "veth", "virbr", "vmnet", "vboxnet", "vEthernet", "tun", "utun", "wg")
 
 
 @dataclass(frozen=True)
@@ -45,7 +53,8 @@ class VisitorView:
 class StageView:
     services: Services
     booth: Booth
-    phone_address: Callable[[], str | None]
+    host: str
+    port: int
 
     @property
     def demo(self) -> Demo | None:
@@ -53,12 +62,14 @@ class StageView:
 
     @property
     def state(self) -> tuple[object, int, str | None]:
-        return self.booth.daily_totals.today, self.booth.waiting, self.phone_address()
+        period = self.services.clock() // (POLL_S * NS_PER_S)
+        address = self.booth.config.phone_address or _polled_address(self.host, self.port, period)
+        return self.booth.daily_totals.today, self.booth.waiting, address
 
     def parts(self, frame: DemoFrame) -> dict[str, Markup]:
         templates = self.services.templates
         totals, waiting, address = self.state
-        code = address and qr_code(address)
+        code = address and _qr_code(address)
         return scene_parts(templates, frame, self.services.engine.status, is_public=True) | {
             "today": templates.render("booth/today", totals=totals, waiting=waiting),
             "join": templates.render("booth/join", address=address, code=code),
@@ -66,3 +77,37 @@ class StageView:
 
 
 BoothView = VisitorView | StageView
+
+
+@lru_cache(1)
+def _polled_address(host: str, port: int, _period: int) -> str | None:
+    return phone_address(host, port)
+
+
+def phone_address(host: str, port: int) -> str | None:
+    """Return the URL of a server that listens on `host`, or None if no phone can reach it."""
+    try:
+        bound = ipaddress.ip_address(host)
+    except ValueError:
+        return None if host == "localhost" else f"http://{host}:{port}/"
+    ip = next(iter(_local_addresses()), None) if bound.is_unspecified else bound
+    if ip is None or ip.is_loopback:
+        return None
+    return f"http://{ip}:{port}/" if ip.version == 4 else f"http://[{ip}]:{port}/"
+
+
+@lru_cache(1)
+def _qr_code(address: str) -> Markup:
+    """Draw the code dark on light in every theme, since that is what cameras expect."""
+    return Markup(segno.make_qr(address).svg_inline(light="#fff", border=3, omitsize=True))
+
+
+def _local_addresses() -> list[ipaddress.IPv4Address]:
+    running = {name for name, stats in psutil.net_if_stats().items() if stats.isup}
+    found = [
+        ipaddress.IPv4Address(address.address)
+        for name, addresses in psutil.net_if_addrs().items()
+        for address in addresses
+        if name in running and not name.startswith(_VIRTUAL) and address.family == socket.AF_INET
+    ]
+    return sorted(found, key=lambda ip: (ip.is_loopback, ip.is_link_local, not ip.is_private))
