@@ -33,12 +33,9 @@ class HostCache:
 
     def record_eviction(self, prefix: CachedPrefix) -> None:
         self.lost.pop(prefix.key, None)
-        self.lost[prefix.key] = CachedPrefix(
-            key=prefix.key,
-            conversation=prefix.conversation,
-            tokens=list(prefix.tokens),
-            prompt_length=prefix.prompt_length,
-        )
+        lost = CachedPrefix(tokens=list(prefix.tokens), prompt_length=prefix.prompt_length)
+        lost.copy_identity(prefix)
+        self.lost[prefix.key] = lost
         if len(self.lost) > MAX_LOST:
             del self.lost[next(iter(self.lost))]
 
