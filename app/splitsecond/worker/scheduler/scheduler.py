@@ -109,11 +109,11 @@ class Scheduler:
         all_have_emitted = all(sequence.output.has_emitted for sequence in self.running)
         if not is_urgent and (self.waiting.requests or not all_have_emitted):
             return None
-        for sequence in self.running:
-            sequence.stalls.note("evicting")
         self.flush_events()
         if offload := self.kv_cache.offload_pending():
             self._charge_briefly(offload.took_ns)
+            for sequence in self.running:
+                sequence.stalls.note("evicting")
         return offload
 
     def forget(self, conversation: str) -> None:
