@@ -1,11 +1,12 @@
 """Drafts from a draft model: a smaller model's greedy continuation of the sequence."""
 
+from dataclasses import dataclass
+
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.worker.backend import Backend, BatchEntry, ComputeError
 from splitsecond.worker.kv_cache.cached_prefix import common_prefix_length
-from splitsecond.worker.spec_decode.acceptance_rate import AcceptanceRate
-from splitsecond.worker.spec_decode.speculative_decoder import Proposal
+from splitsecond.worker.spec_decode.speculative_decoder import AcceptanceRate, Proposal
 from splitsecond.worker.spec_decode.step_costs import SIZES
 from splitsecond.worker.tuning.threads import ThreadPolicy
 
@@ -18,31 +19,26 @@ CATCH_UP = 64  # The draft model prefills at most this many tokens in one step.
 PREFILLED_PER_DECODED = 8
 
 
+@dataclass(eq=False)
 class DraftModel:
     """The draft model. It has one sequence, so it serves a reply only while that decodes alone."""
 
-    def __init__(
-        self,
-        backend: Backend,
-        vocabulary_size: int,
-        token_ns: float,
-        threads: ThreadPolicy,
-        clock: Clock,
-    ) -> None:
+    backend: Backend
+    vocabulary_size: int  # Both models know the tokens below this.
+    token_ns: float
+    threads: ThreadPolicy
+    clock: Clock
+
+    def __post_init__(self) -> None:
         self.acceptance_rate = AcceptanceRate(PRIOR)
-        self.token_ns = token_ns
         self._cached: list[int] = []
-        self._backend = backend
-        self._vocabulary_size = vocabulary_size  # Both models know the tokens below this.
-        self._threads = threads
-        self._clock = clock
-        self._sampler = backend.sampler(SamplingParams(temperature=0), ())
+        self._sampler = self.backend.sampler(SamplingParams(temperature=0), ())
 
     def can_follow(self, tokens: list[int], max_uncached: int) -> bool:
         uncached = tokens[common_prefix_length(self._cached, tokens) :]
-        if len(tokens) + MAX_DRAFT > self._backend.cells or len(uncached) > max_uncached:
+        if len(tokens) + MAX_DRAFT > self.backend.cells or len(uncached) > max_uncached:
             return False
-        return max(uncached, default=0) < self._vocabulary_size
+        return max(uncached, default=0) < self.vocabulary_size
 
     def continuation(self, tokens: list[int], count: int) -> list[int]:
         """Return up to `count` tokens, or none while the model is catching up on the prompt."""
@@ -51,7 +47,7 @@ class DraftModel:
         draft: list[int] = []
         try:
             token = self._next_token(uncached[:CATCH_UP])
-            while len(uncached) <= CATCH_UP and token < self._vocabulary_size:
+            while len(uncached) <= CATCH_UP and token < self.vocabulary_size:
                 draft.append(token)
                 if len(draft) == count:
                     break
@@ -64,16 +60,16 @@ class DraftModel:
         self._truncate(0)
 
     def _truncate(self, length: int) -> None:
-        del self._cached[self._backend.truncate(0, length) :]
+        del self._cached[self.backend.truncate(0, length) :]
 
     def _next_token(self, tokens: list[int]) -> int:
-        started_ns = self._clock()
+        started_ns = self.clock()
         entry = BatchEntry(0, len(self._cached), tokens, 1)
-        logits = self._backend.decode([entry], self._threads.for_step(len(tokens)))
+        logits = self.backend.decode([entry], self.threads.for_step(len(tokens)))
         assert logits, "nothing can abort it"
         self._cached += tokens
         if len(tokens) == 1:
-            took_ns = min(self._clock() - started_ns, 2 * self.token_ns)
+            took_ns = min(self.clock() - started_ns, 2 * self.token_ns)
             self.token_ns += (took_ns - self.token_ns) / 8
         return self._sampler.pick(logits[0])
 

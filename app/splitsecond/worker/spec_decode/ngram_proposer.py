@@ -3,8 +3,7 @@
 A lookup costs nothing until it is verified, so acceptance rates are learnt from unused ones too.
 """
 
-from splitsecond.worker.spec_decode.acceptance_rate import AcceptanceRate
-from splitsecond.worker.spec_decode.speculative_decoder import Proposal
+from splitsecond.worker.spec_decode.speculative_decoder import AcceptanceRate, Proposal
 from splitsecond.worker.spec_decode.step_costs import SIZES
 
 # The chance that the next token matches depends on how many have matched so far.

@@ -11,6 +11,28 @@ from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.worker.spec_decode.step_costs import SIZES, StepCosts
 
 MIN_GAIN = 1.15  # Acceptance rates and costs are both estimates, so a small gain is not trusted.
+PRIOR_WEIGHT = 6  # A rate's prior counts as much as this many tokens.
+DECAY = 0.97
+
+
+class AcceptanceRate:
+    """The share of drafted tokens that are accepted, from a prior and mostly recent results."""
+
+    def __init__(self, prior: float) -> None:
+        self.chance = self._prior = prior
+        self._accepted = self._proposed = 0.0
+
+    def record(self, *, is_accepted: bool) -> None:
+        if is_accepted:
+            self._accepted += 1
+        self._proposed += 1
+        self.decay()
+
+    def decay(self, factor: float = DECAY) -> None:
+        self._accepted *= factor
+        self._proposed *= factor
+        accepted = self._accepted + PRIOR_WEIGHT * self._prior
+        self.chance = accepted / (self._proposed + PRIOR_WEIGHT)
 
 
 class Proposal(NamedTuple):
