@@ -43,9 +43,7 @@ from splitsecond.worker.prompt.preprocessor import Preprocessor
 from splitsecond.worker.prompt.prompt_builder import PromptBuilder
 from splitsecond.worker.prompt.sandboxed_template import Renderer, SandboxedTemplate
 from splitsecond.worker.prompt.unsent_prompts import UnsentPrompts
-from splitsecond.worker.scheduler.image_prefill import ImagePrefill
 from splitsecond.worker.scheduler.queue import RequestQueue
-from splitsecond.worker.scheduler.read_ahead import ReadAheadRunner
 from splitsecond.worker.scheduler.scheduler import Scheduler
 from splitsecond.worker.scheduler.sequence import SequenceConfig
 from splitsecond.worker.spec_decode.draft_model_proposer import DraftModel, DraftModelProposer
@@ -145,7 +143,16 @@ def build_worker(
     submit_work: SubmitWork,
     clock: Clock,
 ) -> Worker:
-    loop = _decode_loop(loaded, host_cache, OffloadPolicy(option_resolver.cache, log), clock)
+    policy = OffloadPolicy(option_resolver.cache, log)
+    costs = loaded.prefill_costs
+    kv_cache = KVCacheManager(loaded.backend, loaded.vocabulary, host_cache, policy, costs, clock)
+    drafts = SpeculativeDecoder(_proposer_factories(loaded), loaded.step_costs, clock)
+    config = SequenceConfig(
+        loaded.info, loaded.vocabulary, loaded.cpu_clock, loaded.report_interval_ns
+    )
+    queue = RequestQueue(clock)
+    loop = DecodeLoop(Scheduler(queue, kv_cache, drafts, costs, loaded.threads, config, clock))
+
     call_format = loaded.prompts.adapter.call_format
     preprocessor = Preprocessor(
         loaded.prompts,
@@ -162,27 +169,6 @@ def build_worker(
         loaded.info, preprocessor, loop, loaded.draft_model, submit_work, clock, unsent
     )
     return Worker(input_processor, loop)
-
-
-def _decode_loop(
-    loaded: LoadedModel, host_cache: HostCache, offload_policy: OffloadPolicy, clock: Clock
-) -> DecodeLoop:
-    threads = loaded.threads
-    costs = loaded.prefill_costs
-    queue = RequestQueue(clock)
-    kv_cache = KVCacheManager(
-        loaded.backend, loaded.vocabulary, host_cache, offload_policy, costs, clock
-    )
-    spec_decoder = SpeculativeDecoder(_proposer_factories(loaded), loaded.step_costs, clock)
-    images = ImagePrefill(queue, threads, clock) if loaded.projector else None
-    config = SequenceConfig(
-        loaded.info, loaded.vocabulary, loaded.cpu_clock, loaded.report_interval_ns
-    )
-    scheduler = Scheduler(queue, kv_cache, spec_decoder, images, costs, threads, config, clock)
-    read_ahead = ReadAheadRunner(config, kv_cache, queue, threads, costs)
-    return DecodeLoop(
-        scheduler, queue, kv_cache, images, read_ahead, threads, costs, loaded.step_costs, clock
-    )
 
 
 def _proposer_factories(loaded: LoadedModel) -> list[Callable[[], Proposer]]:
@@ -261,9 +247,8 @@ def _measured(
 def _yielding(max_threads: int, calibration: Calibration, clock: Clock) -> ThreadPolicy:
     free_cores = cpus.watch_free_cores(clock)  # Only the time of this comparison counts.
     counts = calibration.fastest_counts(max_threads)
-    if (
-        free_cores() < max_threads - 0.2
-    ):  # Another program skewed the timings, and may soon be gone.
+    # Another program that took a core has skewed the timings, and may soon be gone.
+    if free_cores() < max_threads - 0.2:
         counts = ThreadCounts(max_threads, max_threads)
     worth = calibration.last_thread_worth(counts.decode)
     policy = YieldingThreads(counts, worth, cpus.IdleCpuMeter(), clock)

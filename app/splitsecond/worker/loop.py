@@ -4,33 +4,25 @@ Prefill, decoding and verifying a draft are the same kind of step: the batch hol
 not yet in the KV cache, and a sequence samples once all of its tokens are.
 """
 
-from dataclasses import dataclass
 from functools import partial
 
-from splitsecond.protocol.quantities import Clock
+from splitsecond.errors import PlainError
+from splitsecond.protocol.events import Encoded, Prefilled
 from splitsecond.worker.backend import ComputeError
-from splitsecond.worker.kv_cache.manager import KVCacheManager
 from splitsecond.worker.scheduler.batch import Batch, StepResult
-from splitsecond.worker.scheduler.image_prefill import ImagePrefill
-from splitsecond.worker.scheduler.queue import RequestQueue
-from splitsecond.worker.scheduler.read_ahead import ReadAheadRunner
+from splitsecond.worker.scheduler.read_ahead import read_ahead
 from splitsecond.worker.scheduler.scheduler import Scheduler
-from splitsecond.worker.spec_decode.step_costs import StepCosts
-from splitsecond.worker.tuning.prefill_cost_model import PrefillCostModel
-from splitsecond.worker.tuning.threads import ThreadPolicy
 
 
-@dataclass(frozen=True)
 class DecodeLoop:
-    scheduler: Scheduler
-    queue: RequestQueue
-    kv_cache: KVCacheManager
-    image_prefill: ImagePrefill | None
-    read_ahead: ReadAheadRunner
-    threads: ThreadPolicy
-    prefill_costs: PrefillCostModel
-    step_costs: StepCosts
-    clock: Clock
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.scheduler = scheduler
+        self.queue = scheduler.waiting
+        self.kv_cache = scheduler.kv_cache
+        self.threads = scheduler.threads
+        self.prefill_costs = scheduler.prefill_costs
+        self.step_costs = scheduler.spec_decoder.costs
+        self.clock = scheduler.clock
 
     def run(self) -> None:
         """Take steps until the queue is closed."""
@@ -58,7 +50,7 @@ class DecodeLoop:
         scheduler = self.scheduler
         if scheduler.running or scheduler.offload_finished() or scheduler.needs_admission:
             return True
-        return self.read_ahead.step()
+        return read_ahead(scheduler)
 
     def _run_tasks(self) -> None:
         if self.queue.tasks:
@@ -89,10 +81,35 @@ class DecodeLoop:
         return StepResult(logits, ended_ns - started_ns, ended_ns)
 
     def _decode_image(self, batch: Batch) -> StepResult:
-        assert self.image_prefill
         started_ns = self.clock()
         self.scheduler.flush_events()
-        return self.image_prefill.run(batch.sequences[0], started_ns)
+        failure = None
+        try:
+            self._prefill_tile(batch)
+        except ComputeError as error:
+            failure = error.explained
+        except PlainError as error:
+            failure = str(error)
+        ended_ns = self.clock()
+        return StepResult(None, ended_ns - started_ns, ended_ns, failure)
+
+    def _prefill_tile(self, batch: Batch) -> None:
+        started_ns = self.clock()
+        [sequence] = batch.sequences
+        images = sequence.request.images
+        assert images
+        tile = images.tile(sequence.tokens[sequence.num_computed_tokens])
+        embedding = images.projector.encode(tile, partial(self._is_unwanted, batch))
+        if embedding is None:
+            sequence.request.spent("image", started_ns)
+            return
+        encoded_ns = self.clock()
+        sequence.report_progress(Encoded(encoded_ns, encoded_ns - started_ns))
+        entry = sequence.batch_entry(tile.tokens)
+        sequence.backend.decode_image(entry, embedding, self.threads.for_step(tile.tokens))
+        now = self.clock()
+        sequence.record_prefill(entry, [])
+        sequence.report_progress(Prefilled(now, tile.tokens, now - encoded_ns))
 
     def _is_unwanted(self, batch: Batch) -> bool:
         return self.queue.is_closed or all(each.request.cancelled for each in batch.sequences)

@@ -4,25 +4,20 @@ A request gets a slot that holds the longest cached prefix of its prompt. When t
 slot keeps its tokens until it is evicted, and is copied to host memory so that the chat survives.
 """
 
-from functools import partial
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from splitsecond.protocol.cache import CacheCheck, CacheMode, CacheUsage
+from splitsecond.protocol.cache import CacheCheck, CacheUsage
 from splitsecond.protocol.quantities import Clock
 from splitsecond.worker.backend import Backend, Vocabulary
 from splitsecond.worker.kv_cache import checkpoints
 from splitsecond.worker.kv_cache.cached_prefix import OffloadedState
-from splitsecond.worker.kv_cache.explanation import check_cache
 from splitsecond.worker.kv_cache.host_cache import HostCache
 from splitsecond.worker.kv_cache.offload_policy import OffloadPolicy
-from splitsecond.worker.kv_cache.pool import KVPool
-from splitsecond.worker.kv_cache.prefix_matcher import PrefixMatch, PrefixMatcher
-from splitsecond.worker.kv_cache.slots import Slot, SlotTable, count_cells
+from splitsecond.worker.kv_cache.prefix_matcher import PrefixMatcher, check_cache
+from splitsecond.worker.kv_cache.slots import PrefixMatch, Slot, SlotTable, count_cells
 from splitsecond.worker.request import WorkerRequest
 from splitsecond.worker.tuning.prefill_cost_model import PrefillCostModel
-
-# Counting cells is too slow to do for every token, so up to this many are reserved at once.
-MAX_LOOKAHEAD = 16
 
 
 class Allocation(NamedTuple):
@@ -38,56 +33,31 @@ class Offload(NamedTuple):
     took_ns: int
 
 
+@dataclass(eq=False)
 class KVCacheManager:
-    def __init__(
-        self,
-        backend: Backend,
-        vocabulary: Vocabulary,
-        host_cache: HostCache,
-        offload_policy: OffloadPolicy,
-        prefill_costs: PrefillCostModel,
-        clock: Clock,
-    ) -> None:
-        self.mode: CacheMode = offload_policy.mode
-        self.num_cells = backend.cells
-        self.backend = backend
-        self.host_cache = host_cache
-        self.slot_table = SlotTable(backend.cells, backend.sequences)
-        self._pool = KVPool(backend, self.slot_table, host_cache)
-        self._matcher = PrefixMatcher(backend, self.slot_table, host_cache)
-        self._vocabulary = vocabulary
-        self._offload_policy = offload_policy
-        self._prefill_costs = prefill_costs
-        self._clock = clock
-        self._pending_offloads: list[Slot] = []
-        self._isolated: dict[Slot, Backend] = {}
+    backend: Backend
+    vocabulary: Vocabulary
+    host_cache: HostCache
+    offload_policy: OffloadPolicy
+    prefill_costs: PrefillCostModel
+    clock: Clock
+    pending_offloads: list[Slot] = field(default_factory=list)
+    _isolated: dict[Slot, Backend] = field(default_factory=dict)
 
-    @property
-    def can_run_more(self) -> bool:
-        return self.slot_table.can_run_more
-
-    @property
-    def num_slots(self) -> int:
-        return len(self.slot_table.slots)
-
-    @property
-    def has_pending_offloads(self) -> bool:
-        return bool(self._pending_offloads)
-
-    def match_prefix(self, request: WorkerRequest, length: int) -> PrefixMatch:
-        """Return the best prefix in memory for a sequence that must be able to grow to `length`."""
-        return self._matcher.best(request, partial(self._pool.fits, length=length))
+    def __post_init__(self) -> None:
+        self.mode = self.offload_policy.mode
+        self.slot_table = SlotTable(self.backend, self.host_cache)
+        self.matcher = PrefixMatcher(self.slot_table)
 
     def allocate(
         self, request: WorkerRequest, match: PrefixMatch, length: int
     ) -> Allocation | None:
         """Return a slot with the prompt's cached prefix, or None if it cannot grow to `length`."""
-        fits = partial(self._pool.fits, length=length)
-        if not fits(match):
+        if not self.slot_table.fits(match, length):
             return None
-        match = self._matcher.best_with_disk(request, match, fits)
-        lost_tokens = self._matcher.lost_tokens(request, match)
-        check = check_cache(request, match, lost_tokens > 0, self._vocabulary)
+        match = self.matcher.best_with_disk(request, match, length)
+        lost_tokens = self.matcher.lost_tokens(request, match)
+        check = check_cache(request, match, lost_tokens > 0, self.vocabulary)
         # These two outcomes were counted when their prefix was first allocated.
         if check.outcome not in ("read_ahead", "fellow"):
             is_restored = match.tier and match.is_own
@@ -95,7 +65,7 @@ class KVCacheManager:
         slot, read_ahead_tokens = self._occupy(request, match)
         lengths = set()
         if self.backend.memory != "full" and self.mode != "off":
-            lengths = checkpoints.lengths_for(request.prompt, self._vocabulary.ends_turn)
+            lengths = checkpoints.lengths_for(request.prompt, self.vocabulary.ends_turn)
         return Allocation(self.backend, slot, check, lengths, read_ahead_tokens)
 
     def allocate_isolated(self, cells: int) -> Allocation | None:
@@ -105,19 +75,11 @@ class KVCacheManager:
         other requests change that order.
         """
         total_cells = cells + sum(backend.cells for backend in self._isolated.values())
-        if total_cells > self.num_cells or len(self._isolated) >= self.backend.sequences:
+        if total_cells > self.backend.cells or len(self._isolated) >= self.backend.sequences:
             return None
         slot = Slot(seq_id=0)
         self._isolated[slot] = self.backend.isolated_context(cells)
         return Allocation(self._isolated[slot], slot, CacheCheck("seeded"), set())
-
-    def with_lookahead(self, length: int, tokens_left: int) -> int:
-        """Return the length to reserve, which adds a few cells to `length` if they are free."""
-        return length + max(0, min(MAX_LOOKAHEAD, tokens_left, self.slot_table.free_cells) - 1)
-
-    def reserve(self, slot: Slot, length: int) -> bool:
-        """Reserve cells, evicting idle slots. Return False if running sequences hold the room."""
-        return self._pool.reserve(slot, length)
 
     def checkpoint(self, slot: Slot) -> None:
         slot.checkpoints[len(slot.tokens)] = self.backend.save(slot.seq_id, partial=True)
@@ -134,65 +96,65 @@ class KVCacheManager:
         slot.is_busy = False
         slot.reserved = 0
         # A step that was aborted or failed may have left some of its tokens behind.
-        self._pool.rewind(slot, len(slot.tokens))
+        self.slot_table.rewind(slot, len(slot.tokens))
         self.slot_table.touch(slot)
         if not slot.tokens:
-            self._pool.free(slot)
+            self.slot_table.free(slot)
         elif self.mode == "off":
             if not is_awaited:
                 self._drop_idle()
         elif not slot.is_unsent:
             slot.is_offloaded = False
             others = [other for other in self._still_pending() if other.key != slot.key]
-            self._pending_offloads = [*others, slot]
+            self.pending_offloads = [*others, slot]
 
     def offload(self, slot: Slot) -> OffloadedState:
         """Move a preempted sequence's state out of the pool, and return it."""
-        state = self._pool.save(slot)
-        self._pool.free(slot)
+        state = self.slot_table.save(slot)
+        self.slot_table.free(slot)
         return state
 
     def can_restore(self, state: OffloadedState, length: int) -> bool:
-        return self._pool.fits(PrefixMatch(state, len(state.tokens)), length)
+        return self.slot_table.fits(PrefixMatch(state, len(state.tokens)), length)
 
     def restore(self, state: OffloadedState, prompt_length: int, length: int) -> Slot:
         """Return a busy slot for a preempted sequence. It is empty if the backend failed."""
-        slot = self._pool.occupy(PrefixMatch(state, len(state.tokens)), in_place=False)
+        slot = self.slot_table.occupy(PrefixMatch(state, len(state.tokens)), in_place=False)
         slot.copy_identity(state)
         slot.prompt_length = prompt_length
-        self._pool.reserve(slot, length)
+        self.slot_table.reserve(slot, length)
         return slot
 
     def offload_pending(self) -> Offload | None:
         """Copy the most recently freed slot that needs it to host memory."""
-        self._pending_offloads = self._still_pending()
-        while self._pending_offloads:
-            slot = self._pending_offloads.pop()
-            if self._offload_policy.allows_offload and self._fits_a_tier(slot):
-                started_ns = self._clock()
-                self.host_cache.put(self._pool.save(slot))
+        self.pending_offloads = self._still_pending()
+        while self.pending_offloads:
+            slot = self.pending_offloads.pop()
+            if self.offload_policy.allows_offload and self._fits_a_tier(slot):
+                started_ns = self.clock()
+                self.host_cache.put(self.slot_table.save(slot))
                 slot.is_offloaded = True
-                took_ns = self._clock() - started_ns
-                self._offload_policy.record_offload(len(slot.tokens), took_ns)
+                took_ns = self.clock() - started_ns
+                self.offload_policy.record_offload(len(slot.tokens), took_ns)
                 return Offload(slot, took_ns)
         return None
 
     def drop_unsent(self, conversation: str) -> None:
         for slot in self._idle_slots(conversation):
             if slot.is_unsent:
-                self._pool.free(slot)
+                self.slot_table.free(slot)
 
     def forget(self, conversation: str) -> None:
         """Drop a conversation from every tier. Its sequences must have finished."""
         for slot in self._idle_slots(conversation):
-            self._pool.free(slot)
+            self.slot_table.free(slot)
         self.host_cache.forget(conversation)
-        self._pending_offloads = self._still_pending()
+        self.pending_offloads = self._still_pending()
 
     def clear(self) -> None:
         self._drop_idle()
         self.host_cache.clear()
-        self._pending_offloads.clear()
+        self.pending_offloads.clear()
 
     def usage(self) -> CacheUsage:
         slots = self.slot_table.slots
@@ -206,10 +168,10 @@ class KVCacheManager:
             len({slot.key for slot in slots}),
             cells,
             unshared_bytes * cells // (tokens or 1) + checkpoints.bytes_in(slots),
-            self.num_cells,
+            self.backend.cells,
             self.host_cache.usage(),
             disk.usage() if disk else None,
-            self._offload_policy.verdict,
+            self.offload_policy.verdict,
         )
 
     def close(self) -> None:
@@ -219,12 +181,12 @@ class KVCacheManager:
             return
         latest: dict[str, Slot | OffloadedState] = dict(self.host_cache.states)
         for slot in self.slot_table.slots:
-            self._pool.rewind(slot, len(slot.tokens))  # Its last step may have been aborted.
+            self.slot_table.rewind(slot, len(slot.tokens))  # Its last step may have been aborted.
             if slot.tokens and not slot.is_unsent:
                 latest.pop(slot.key, None)
                 latest[slot.key] = slot
         disk.close(
-            self._pool.save(prefix) if isinstance(prefix, Slot) else prefix
+            self.slot_table.save(prefix) if isinstance(prefix, Slot) else prefix
             for prefix in reversed(latest.values())
             if prefix.may_persist
         )
@@ -240,7 +202,7 @@ class KVCacheManager:
             key = match.prefix.key
             # An unsent message works on a copy of its chat's slot, because it may never be sent.
             in_place = read_ahead_from is not None or not request.is_unsent
-        slot = self._pool.occupy(match, in_place=in_place)
+        slot = self.slot_table.occupy(match, in_place=in_place)
         cached = len(slot.tokens)
         reused = cached if read_ahead_from is None else min(cached, read_ahead_from)
         slot.key = key
@@ -256,19 +218,19 @@ class KVCacheManager:
         for outdated in self._idle_slots(body.conversation):
             may_await_a_tool = bool(body.tools) and body.is_in(outdated.group)
             if outdated.is_unsent or not (request.is_unsent or may_await_a_tool):
-                self._pool.free(outdated)
-        self._pool.reserve(slot, len(request.prompt))
+                self.slot_table.free(outdated)
+        self.slot_table.reserve(slot, len(request.prompt))
         return slot, cached - reused
 
     def _record_saving(self, request: WorkerRequest, saved_tokens: int) -> None:
         if request.sampling_params.reuse and (saved_tokens or not request.is_unsent):
-            saved_ns = 1e6 * self._prefill_costs.prefill_ms(saved_tokens, 0, "batched")
-            self._offload_policy.record_request(len(request.prompt), saved_ns)
+            saved_ns = 1e6 * self.prefill_costs.prefill_ms(saved_tokens, 0, "batched")
+            self.offload_policy.record_request(len(request.prompt), saved_ns)
 
     def _still_pending(self) -> list[Slot]:
         """Return the pending offloads, less evicted slots and chats that are running again."""
         busy_keys = {slot.key for slot in self.slot_table.busy}
-        present = (slot for slot in self._pending_offloads if slot in self.slot_table.slots)
+        present = (slot for slot in self.pending_offloads if slot in self.slot_table.slots)
         return [slot for slot in present if slot.key not in busy_keys and not slot.is_offloaded]
 
     def _fits_a_tier(self, slot: Slot) -> bool:
@@ -278,7 +240,7 @@ class KVCacheManager:
 
     def _drop_idle(self) -> None:
         for slot in [slot for slot in self.slot_table.slots if not slot.is_busy]:
-            self._pool.free(slot)
+            self.slot_table.free(slot)
 
     def _idle_slots(self, conversation: str | None) -> list[Slot]:
         slots = self.slot_table.slots if conversation else []

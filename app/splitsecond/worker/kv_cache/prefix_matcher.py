@@ -1,58 +1,44 @@
-"""Prefix matching: finding the cached state that leaves the least of a prompt to prefill."""
+"""Prefix matching: finding the cached state that leaves the least of a prompt to prefill.
 
-from collections.abc import Callable
+`check_cache` explains to the user why the match went as far as it did, and no further.
+"""
+
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import groupby
 
-from splitsecond.protocol.cache import CacheTier
-from splitsecond.worker.backend import Backend
+from splitsecond.protocol.cache import CacheCheck, CacheOutcome, CacheTier, Divergence
+from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix, common_prefix_length
-from splitsecond.worker.kv_cache.host_cache import HostCache
-from splitsecond.worker.kv_cache.slots import Slot, SlotTable
+from splitsecond.worker.kv_cache.slots import PrefixMatch, Slot, SlotTable
+from splitsecond.worker.prompt.images import PICTURE
+from splitsecond.worker.prompt.tokenizer_queries import spelled
 from splitsecond.worker.request import WorkerRequest
 
-# Restoring this many tokens takes as long as prefilling one. On a CPU it is several hundred.
-RESTORED_PER_COMPUTED = 100
-
-
-class PrefixMatch(NamedTuple):
-    prefix: CachedPrefix | None = None
-    tokens: int = 0  # This many of the prompt's tokens need no prefill.
-    tier: CacheTier | None = None  # This is None for a prefix that is in a slot.
-    is_own: bool = False  # The prefix is from the request's own chat.
-
-    @property
-    def score(self) -> tuple[float, bool]:
-        restored = len(self.prefix.tokens) if self.prefix and self.tier else 0
-        return self.tokens - restored / RESTORED_PER_COMPUTED, self.is_own
-
-
-Fits = Callable[[PrefixMatch], bool]
+EXCERPT_TOKENS = 8
 
 
 @dataclass(frozen=True)
 class PrefixMatcher:
-    backend: Backend
-    slot_table: SlotTable
-    host_cache: HostCache
+    table: SlotTable
 
-    def best(self, request: WorkerRequest, fits: Fits) -> PrefixMatch:
-        """Return the best match in a slot or in host memory."""
-        slots = (slot for slot in self.slot_table.slots if _may_use(request, slot))
+    def best(self, request: WorkerRequest, length: int) -> PrefixMatch:
+        """Return the best match in a slot or in host memory, for a sequence of `length` tokens."""
+        slots = (slot for slot in self.table.slots if _may_use(request, slot))
         best = _best(PrefixMatch(), *(self._match_slot(request, slot) for slot in slots))
         if not request.sampling_params.reuse:
             return best
         offloaded = (
             self._match_offloaded(request, state, "memory")
-            for state in self.host_cache.states.values()
+            for state in self.table.host_cache.states.values()
             if _has_same_salt(request, state) and state.may_exceed(best.tokens, request.prompt)
         )
         by_score = sorted(offloaded, key=lambda match: match.score, reverse=True)
         # An offloaded state is restored whole, so one that does not fit is skipped.
-        return _best(best, next(filter(fits, by_score), best))
+        fitting = (match for match in by_score if self.table.fits(match, length))
+        return _best(best, next(fitting, best))
 
-    def best_with_disk(self, request: WorkerRequest, best: PrefixMatch, fits: Fits) -> PrefixMatch:
-        disk = self.host_cache.disk
+    def best_with_disk(self, request: WorkerRequest, best: PrefixMatch, length: int) -> PrefixMatch:
+        disk = self.table.host_cache.disk
         conversation = request.body.conversation
         may_use_disk = request.body.may_persist and request.sampling_params.reuse
         if not (disk and conversation and may_use_disk):
@@ -62,7 +48,7 @@ class PrefixMatcher:
 
         def is_wanted(prefix: CachedPrefix) -> bool:
             match = self._match_offloaded(request, prefix, "disk")
-            return match.score > best.score and fits(match)
+            return match.score > best.score and self.table.fits(match, length)
 
         found = disk.get(conversation, is_wanted)
         return self._match_offloaded(request, found, "disk") if found else best
@@ -72,23 +58,70 @@ class PrefixMatcher:
         prompt = request.prompt
         lengths = (
             common_prefix_length(lost.tokens, prompt)
-            for lost in self.host_cache.lost.values()
+            for lost in self.table.host_cache.lost.values()
             if _has_same_salt(request, lost) and lost.may_exceed(best.tokens, prompt)
             if lost.is_own(request.body.conversation, prompt)
         )
         return max([best.tokens, *lengths]) - best.tokens if request.sampling_params.reuse else 0
 
     def _match_slot(self, request: WorkerRequest, slot: Slot) -> PrefixMatch:
-        tokens = slot.reusable_length(request.prompt, self.backend.min_kept(slot.seq_id))
+        tokens = slot.reusable_length(request.prompt, self.table.backend.min_kept(slot.seq_id))
         is_own = slot.is_own(request.body.conversation, request.prompt)
         return PrefixMatch(slot, tokens, None, is_own)
 
     def _match_offloaded(
         self, request: WorkerRequest, prefix: CachedPrefix, tier: CacheTier
     ) -> PrefixMatch:
-        min_kept = 0 if self.backend.memory == "full" else len(prefix.tokens)
+        min_kept = 0 if self.table.backend.memory == "full" else len(prefix.tokens)
         is_own = prefix.is_own(request.body.conversation, request.prompt)
         return PrefixMatch(prefix, prefix.reusable_length(request.prompt, min_kept), tier, is_own)
+
+
+def check_cache(
+    request: WorkerRequest, match: PrefixMatch, was_lost: bool, vocabulary: Vocabulary
+) -> CacheCheck:
+    """Explain a match without quoting another chat, or words deleted from an unsent message."""
+    prompt = request.prompt
+    usable = match.tokens
+    slot = match.prefix if isinstance(match.prefix, Slot) else None
+    if slot and _has_same_prompt(slot, request):
+        return CacheCheck("fellow", usable, usable)
+    if not (match.prefix and match.is_own):
+        outcome: CacheOutcome = "shared" if usable else "cold"
+        if not (usable or request.sampling_params.reuse):
+            outcome = "off"
+        elif was_lost:
+            outcome = "evicted"
+        return CacheCheck(outcome, usable, usable, restored_from=match.tier)
+    if slot and slot.is_unsent:
+        return CacheCheck("read_ahead", usable, usable)
+    held = match.prefix.tokens
+    divergence = None
+    matched = common_prefix_length(held, prompt)
+    outcome = "repeated" if matched == len(prompt) else "extended"
+    if matched < min(len(held), len(prompt)):
+        outcome = "diverged"
+        divergence = Divergence(
+            _excerpt(held[max(0, matched - EXCERPT_TOKENS) : matched], vocabulary),
+            _excerpt(held[matched : matched + EXCERPT_TOKENS], vocabulary),
+            _excerpt(prompt[matched : matched + EXCERPT_TOKENS], vocabulary),
+        )
+    if usable < min(matched, len(prompt) - 1):
+        outcome = "untrimmable"
+    return CacheCheck(outcome, len(held), matched, divergence, match.tier)
+
+
+def _has_same_prompt(slot: Slot, request: WorkerRequest) -> bool:
+    """Return whether the slot is that of another answer to the same prompt."""
+    body = request.body
+    # After a tool's result, the group's slots hold only the start of the prompt.
+    is_later_round = body.has_rounds and body.messages[-1].role == "tool"
+    return body.is_in(slot.group) and not is_later_round
+
+
+def _excerpt(tokens: list[int], vocabulary: Vocabulary) -> str:
+    runs = groupby(tokens, key=lambda token: token < 0)
+    return "".join(PICTURE if is_tile else spelled(list(run), vocabulary) for is_tile, run in runs)
 
 
 def _best(*matches: PrefixMatch) -> PrefixMatch:

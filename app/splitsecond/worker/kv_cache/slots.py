@@ -1,4 +1,4 @@
-"""Slots: what each of the backend's sequences holds, and which to evict first. All of it is pure.
+"""Slots: what each of the backend's sequences holds in the pool of KV cells, and which to evict.
 
 Slots that share a prefix share its cells. To count those cells once, a slot is divided into
 segments, which are runs of tokens that were computed one after another into cells of their own.
@@ -6,8 +6,15 @@ segments, which are runs of tokens that were computed one after another into cel
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix
+from splitsecond.protocol.cache import CacheTier
+from splitsecond.worker.backend import Backend
+from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix, OffloadedState
+from splitsecond.worker.kv_cache.host_cache import HostCache
+
+# Restoring this many tokens takes as long as prefilling one. On a CPU it is several hundred.
+RESTORED_PER_COMPUTED = 100
 
 
 @dataclass(eq=False, kw_only=True)
@@ -33,15 +40,25 @@ class Slot(CachedPrefix):
         self.segments = kept | {object(): length}
 
 
-class SlotTable:
-    def __init__(self, cells: int, sequences: int) -> None:
-        self.cells = cells
-        self._sequences = range(sequences)
-        self.slots: list[Slot] = []  # The least recently used comes first.
+class PrefixMatch(NamedTuple):
+    prefix: CachedPrefix | None = None
+    tokens: int = 0  # This many of the prompt's tokens need no prefill.
+    tier: CacheTier | None = None  # This is None for a prefix that is in a slot.
+    is_own: bool = False  # The prefix is from the request's own chat.
 
     @property
-    def has_free_seq_id(self) -> bool:
-        return len(self.slots) < len(self._sequences)
+    def score(self) -> tuple[float, bool]:
+        restored = len(self.prefix.tokens) if self.prefix and self.tier else 0
+        return self.tokens - restored / RESTORED_PER_COMPUTED, self.is_own
+
+
+@dataclass(frozen=True)
+class SlotTable:
+    """The slots in use. Every change to the backend's sequences is mirrored here."""
+
+    backend: Backend
+    host_cache: HostCache
+    slots: list[Slot] = field(default_factory=list)  # The least recently used comes first.
 
     @property
     def busy(self) -> list[Slot]:
@@ -49,26 +66,117 @@ class SlotTable:
 
     @property
     def can_run_more(self) -> bool:
-        return len(self.busy) < len(self._sequences)
+        return len(self.busy) < self.backend.sequences
 
     @property
     def free_cells(self) -> int:
-        return self.cells - count_cells(self.slots)
-
-    def add(self) -> Slot:
-        taken = {slot.seq_id for slot in self.slots}
-        slot = Slot(seq_id=next(n for n in self._sequences if n not in taken))
-        self.slots.append(slot)
-        return slot
+        return self.backend.cells - count_cells(self.slots)
 
     def touch(self, slot: Slot) -> None:
         self.slots.remove(slot)
         self.slots.append(slot)
 
-    def eviction_victim(self, sparing: CachedPrefix | None = None) -> Slot | None:
+    def fits(self, match: PrefixMatch, length: int) -> bool:
+        """Return whether the match could grow to `length` if every idle slot were evicted."""
+        trial = Slot(seq_id=-1, reserved=length)
+        prefix = match.prefix
+        if isinstance(prefix, Slot) and self._shares_cells:
+            trial.segments = prefix.segments
+            trial.truncate(match.tokens)
+        elif prefix:  # The state arrives whole, and is truncated afterwards.
+            trial.reserved = max(length, len(prefix.tokens))
+        return self.can_run_more and count_cells([*self.busy, trial]) <= self.backend.cells
+
+    def occupy(self, match: PrefixMatch, *, in_place: bool) -> Slot:
+        """Return a busy slot that holds the matched tokens, or fewer if restoring them fails."""
+        prefix = match.prefix
+        if isinstance(prefix, Slot):
+            slot = prefix if in_place else self._copy_of(prefix)
+        else:
+            slot = self._empty_slot()
+        slot.is_busy = True
+        self.touch(slot)
+        if isinstance(prefix, OffloadedState):
+            self.reserve(slot, len(prefix.tokens))
+            if self.backend.restore(slot.seq_id, prefix.state):
+                slot.copy_contents(prefix)
+        self.rewind(slot, min(match.tokens, len(slot.tokens)))
+        return slot
+
+    def reserve(self, slot: Slot, length: int) -> bool:
+        """Evict idle slots to make room. If busy slots hold it, change nothing and return False."""
+        before, slot.reserved = slot.reserved, length
+        if self.free_cells >= 0:
+            return True
+        if count_cells(self.busy) > self.backend.cells:
+            slot.reserved = before
+            return False
+        while victim := self._eviction_victim():
+            self._evict(victim)
+            if self.free_cells >= 0:
+                break
+        return True
+
+    def rewind(self, slot: Slot, length: int) -> None:
+        """Truncate a slot to `length`, or else to its last checkpoint before that."""
+        seq_id = slot.seq_id
+        checkpoints = slot.checkpoints
+        if length < self.backend.min_kept(seq_id):
+            length = max((n for n in checkpoints if n <= length), default=0)
+            if length and not self.backend.restore(seq_id, checkpoints[length], partial=True):
+                length = 0
+        slot.truncate(self.backend.truncate(seq_id, length))
+
+    def save(self, slot: Slot) -> OffloadedState:
+        offloaded = OffloadedState(state=self.backend.save(slot.seq_id))
+        offloaded.copy_identity(slot)
+        offloaded.copy_contents(slot)
+        return offloaded
+
+    def free(self, slot: Slot) -> None:
+        self.backend.truncate(slot.seq_id, 0)
+        self.slots.remove(slot)
+
+    @property
+    def _is_full(self) -> bool:
+        return len(self.slots) == self.backend.sequences
+
+    @property
+    def _shares_cells(self) -> bool:
+        # Restoring a checkpoint gives a sliding window its own cells, so each slot counts in full.
+        return not self.backend.window
+
+    def _eviction_victim(self, sparing: Slot | None = None) -> Slot | None:
         """Return the least recently used idle slot, preferring one that has been offloaded."""
         idle = [slot for slot in self.slots if not slot.is_busy and slot is not sparing]
         return min(idle, key=lambda slot: not slot.is_offloaded, default=None)
+
+    def _evict(self, slot: Slot) -> None:
+        if not slot.is_offloaded:
+            self.host_cache.record_eviction(slot)
+        self.free(slot)
+
+    def _empty_slot(self, sparing: Slot | None = None) -> Slot:
+        victim = self._eviction_victim(sparing) if self._is_full else None
+        if victim:
+            self._evict(victim)
+        taken = {slot.seq_id for slot in self.slots}
+        slot = Slot(seq_id=min(set(range(self.backend.sequences)) - taken))
+        self.slots.append(slot)
+        return slot
+
+    def _copy_of(self, original: Slot) -> Slot:
+        if self._is_full and not self._eviction_victim(sparing=original):
+            # The original is the only idle slot, so it is taken over instead of copied.
+            if not original.is_offloaded:
+                self.host_cache.record_eviction(original)
+            return original
+        copy = self._empty_slot(sparing=original)
+        self.backend.copy_sequence(original.seq_id, copy.seq_id)
+        copy.copy_contents(original)
+        if self._shares_cells:
+            copy.segments = dict(original.segments)
+        return copy
 
 
 def count_cells(slots: Iterable[Slot]) -> int:

@@ -3,7 +3,7 @@
 A request waits in the queue until the KV cache has room for it, and then runs as a sequence. Each
 batch has one token for each decoding sequence, and either drafts or a chunk of prefill. When the
 cache runs out of cells, a sequence is preempted: its state is offloaded to host memory and restored
-later, so nothing is computed twice.
+later, so nothing is computed twice. An image's tile is slow, so it gets a step of its own.
 
 Every sequence finishes exactly once. Time spent on one sequence is charged to the others as a wait.
 """
@@ -20,7 +20,6 @@ from splitsecond.worker.request import WorkerRequest
 from splitsecond.worker.scheduler import fairness
 from splitsecond.worker.scheduler.batch import Batch, ScheduledTokens, StepResult
 from splitsecond.worker.scheduler.chunked_prefill import plan_step
-from splitsecond.worker.scheduler.image_prefill import ImagePrefill
 from splitsecond.worker.scheduler.queue import RequestQueue
 from splitsecond.worker.scheduler.sequence import Sequence, SequenceConfig
 from splitsecond.worker.spec_decode.speculative_decoder import Draft, SpeculativeDecoder
@@ -30,6 +29,8 @@ from splitsecond.worker.tuning.threads import ThreadPolicy
 # A sequence starts, or resumes, only if the cache has room for this many tokens of its reply.
 MIN_CELLS_TO_START = 128
 MIN_CELLS_TO_RESUME = 64
+# Counting cells is too slow to do for every token, so up to this many are reserved at once.
+MAX_LOOKAHEAD = 16
 
 
 @dataclass(eq=False)
@@ -37,7 +38,6 @@ class Scheduler:
     waiting: RequestQueue
     kv_cache: KVCacheManager
     spec_decoder: SpeculativeDecoder
-    image_prefill: ImagePrefill | None
     prefill_costs: PrefillCostModel
     threads: ThreadPolicy
     config: SequenceConfig
@@ -47,6 +47,7 @@ class Scheduler:
     # Admission is too slow for every step, so it runs only after a change that could affect it.
     needs_admission: bool = True
     _step: int = 0
+    _next_tile_ns: int = 0
 
     def schedule(self) -> Batch | None:
         """Admit what fits, and return the next batch if there is anything to compute."""
@@ -55,22 +56,26 @@ class Scheduler:
         if not self.running:
             return None
         self.offload_finished()
-        if self.image_prefill and (sequence := self.image_prefill.next_sequence(self.running)):
-            return Batch([sequence], [], is_image=True)
-        return self._fill_batch()
+        ready = [sequence for sequence in self.running if not sequence.is_at_tile]
+        has_tiles = len(ready) < len(self.running)
+        if has_tiles and (not ready or self.clock() >= self._next_tile_ns):
+            at_tile = (sequence for sequence in self.running if sequence.is_at_tile)
+            nearest_done = min(at_tile, key=lambda sequence: len(sequence.pending_tiles))
+            return Batch([nearest_done], [], is_image=True)
+        return self._fill_batch(ready)
 
     def update(self, batch: Batch, result: StepResult) -> None:
         """Account for a step's time, sample from its logits, and finish the sequences that end."""
         self._charge(result.took_ns, but=batch.sequences)
+        if batch.is_image:
+            self._next_tile_ns = result.ended_ns + result.took_ns  # Text now gets as much time.
+            self.needs_admission = True  # A request may be waiting to share this tile.
         if result.error:
             for sequence in batch.sequences:
                 self.finish(sequence, "error", result.error)
             return
-        if batch.is_image:
-            self.needs_admission = True  # A request may be waiting to share this tile.
-            return
         self._split_step_time(batch, result)
-        if result.logits is None:  # The step was aborted, so its sequences are about to end.
+        if result.logits is None:  # The step was an image's, or it was aborted.
             return
         token_ns = result.took_ns / batch.num_tokens
         finished = []
@@ -104,7 +109,7 @@ class Scheduler:
 
     def offload_finished(self, *, is_urgent: bool = False) -> Offload | None:
         """Copy one finished chat to host memory, unless that would delay a first token."""
-        if not self.kv_cache.has_pending_offloads:
+        if not self.kv_cache.pending_offloads:
             return None
         all_have_emitted = all(sequence.output.has_emitted for sequence in self.running)
         if not is_urgent and (self.waiting.requests or not all_have_emitted):
@@ -144,7 +149,7 @@ class Scheduler:
         self._admit()
         # A client or user with nothing running takes room from one that has several sequences.
         for key in fairness.FAIRNESS_KEYS:
-            while victim := fairness.preemption_victim(self._preemption_candidates(key), key):
+            while victim := self._victim_for_newcomer(key):
                 self._preempt(victim)
                 self._admit()
 
@@ -186,12 +191,12 @@ class Scheduler:
         max_tokens = request.sampling_params.max_tokens or context
         if request.is_seeded:
             return self.kv_cache.allocate_isolated(min(len(request.prompt) + max_tokens, context))
-        if not self.kv_cache.can_run_more:
+        if not self.kv_cache.slot_table.can_run_more:
             request.is_sharing = False
             return None
-        reply_cells = min(max_tokens, MIN_CELLS_TO_START, self.kv_cache.num_cells // 8)
+        reply_cells = min(max_tokens, MIN_CELLS_TO_START, self.kv_cache.backend.cells // 8)
         length = min(len(request.prompt) + reply_cells, context)
-        match = self.kv_cache.match_prefix(request, length)
+        match = self.kv_cache.matcher.best(request, length)
         for sequence in self.running:
             if sequence.is_worth_awaiting(request, match.tokens):
                 request.is_sharing = True
@@ -212,9 +217,10 @@ class Scheduler:
         self.running.append(sequence)
         return sequence
 
-    def _preemption_candidates(self, key: fairness.FairnessKey) -> list[Sequence]:
+    def _victim_for_newcomer(self, key: fairness.FairnessKey) -> Sequence | None:
         waiting = self.waiting.short_of_room
-        return fairness.preemption_candidates(waiting, self.running, self.preempted, key)
+        candidates = fairness.preemption_candidates(waiting, self.running, self.preempted, key)
+        return fairness.preemption_victim(candidates, key)
 
     def _preempt(self, sequence: Sequence) -> None:
         started_ns = self.clock()
@@ -243,8 +249,7 @@ class Scheduler:
 
     # Filling a batch.
 
-    def _fill_batch(self) -> Batch | None:
-        ready = [sequence for sequence in self.running if not sequence.is_at_tile]
+    def _fill_batch(self, ready: list[Sequence]) -> Batch | None:
         # A seeded sequence has a context of its own, and the contexts take turns.
         backend = min(ready, key=lambda sequence: sequence.last_step).backend
         ready = [sequence for sequence in ready if sequence.backend is backend]
@@ -272,14 +277,15 @@ class Scheduler:
         """Reserve cells for the sequence's tokens, preempting others or itself if need be."""
         if sequence.request.is_seeded or len(sequence.tokens) <= sequence.slot.reserved:
             return
-        num_slots = self.kv_cache.num_slots
-        length = self.kv_cache.with_lookahead(len(sequence.tokens), sequence.tokens_left)
-        while not self.kv_cache.reserve(sequence.slot, length):
+        table = self.kv_cache.slot_table
+        num_slots = len(table.slots)
+        lookahead = max(0, min(MAX_LOOKAHEAD, sequence.tokens_left, table.free_cells) - 1)
+        while not table.reserve(sequence.slot, len(sequence.tokens) + lookahead):
             victim = fairness.preemption_victim(self.running, None) or sequence
             self._preempt(victim)
             if victim is sequence:
                 return
-        if self.kv_cache.num_slots < num_slots:
+        if len(table.slots) < num_slots:
             sequence.stalls.note("evicting")
 
     def _propose(self, sequence: Sequence, step_size: int) -> Draft | None:
@@ -291,7 +297,8 @@ class Scheduler:
         if draft is None:
             return None
         length = len(sequence.tokens) + len(draft.tokens)
-        has_room = length <= sequence.slot.reserved or self.kv_cache.reserve(sequence.slot, length)
+        slot = sequence.slot
+        has_room = length <= slot.reserved or self.kv_cache.slot_table.reserve(slot, length)
         return draft if has_room else None
 
     # Applying a step's result.

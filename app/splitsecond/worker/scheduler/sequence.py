@@ -10,16 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from splitsecond.protocol.events import (
-    Drafted,
-    Encoded,
-    Fault,
-    Finish,
-    Prefilled,
-    Prompted,
-    Spent,
-    Started,
-)
+from splitsecond.protocol import events
+from splitsecond.protocol.events import Fault, Finish
 from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.sampling_params import SamplingParams
@@ -185,7 +177,7 @@ class Sequence:
         if draft:
             size = len(draft.tokens)
             wasted_ns = int((size - num_accepted) * (token_ns + draft.took_ns / size))
-            self.request.emit(Drafted(self.request.clock(), size, num_accepted, wasted_ns))
+            self.request.emit(events.Drafted(self.request.clock(), size, num_accepted, wasted_ns))
         self.output.emit(joined(deltas), is_last=self.output.detokenizer.has_stopped and not draft)
         # The cells of rejected tokens must leave the KV cache.
         if draft and not self.backend.truncate(entry.seq_id, self.num_computed_tokens):
@@ -203,9 +195,9 @@ class Sequence:
     def report_start(self, allocation: Allocation) -> None:
         request = self.request
         now = request.clock()
-        request.emit(Prompted(now, request.prompt_text))
+        request.emit(events.Prompted(now, request.prompt_text))
         request.emit(
-            Started(
+            events.Started(
                 now,
                 prompt_tokens=len(request.prompt),
                 reused_tokens=self.num_computed_tokens - allocation.read_ahead_tokens,
@@ -218,7 +210,7 @@ class Sequence:
             )
         )
 
-    def report_progress(self, event: Encoded | Prefilled) -> None:
+    def report_progress(self, event: events.Encoded | events.Prefilled) -> None:
         self._report_wait(event.at_ns)
         self.request.emit(event)
 
@@ -230,7 +222,7 @@ class Sequence:
 
     def _report_wait(self, at_ns: int) -> None:
         if self._unreported_wait_ns:
-            self.request.emit(Spent(at_ns, "shared", self._unreported_wait_ns))
+            self.request.emit(events.Spent(at_ns, "shared", self._unreported_wait_ns))
             self._unreported_wait_ns = 0
 
     def _sample(
