@@ -6,18 +6,8 @@ It runs beside the decode loop, so that a refusal or a stop never waits for anot
 from dataclasses import dataclass
 from functools import partial
 
+from splitsecond.child import wire
 from splitsecond.child.parent import Reporter
-from splitsecond.child.wire import (
-    CacheQuery,
-    Cancel,
-    Command,
-    Forget,
-    PrefillAhead,
-    Query,
-    QueryReply,
-    QueryResult,
-    Submit,
-)
 from splitsecond.errors import PlainError
 from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import Clock
@@ -46,11 +36,11 @@ class InputProcessor:
     clock: Clock
     unsent: UnsentPrompts
 
-    def handle(self, command: Command, report: Reporter) -> None:
+    def handle(self, command: wire.Command, report: Reporter) -> None:
         match command:
-            case Cancel(request_id):
+            case wire.Cancel(request_id):
                 self.loop.queue.cancel(request_id)
-            case Submit(body, sent_ns):
+            case wire.Submit(body, sent_ns):
                 request = WorkerRequest(body, report, self.clock)
                 request.spent("transit", sent_ns)
                 self.unsent.note_sent(body.conversation or "")
@@ -60,20 +50,16 @@ class InputProcessor:
                 is_long = _is_large(body) or bool(body.options.constraint or body.tools)
                 preprocess = partial(self._preprocess, request)
                 self.submit_work(preprocess, is_long=is_long, client=body.client)
-            case PrefillAhead(_, body):
+            case wire.PrefillAhead(_, body):
                 self.unsent.expect(command)
                 build = partial(self.unsent.build, command, self._forget_texts)
                 self.submit_work(build, is_long=bool(body and _is_large(body)), client=READ_AHEAD)
-            case Query(number, CacheQuery() as query):
-                self.loop.queue.add_task(
-                    lambda: report(QueryReply(number, self._cache_usage(query)))
-                )
-            case Query(number, Passage() | TokenizeRequest() | list() as question):
+            case wire.Query(_, wire.CacheQuery()):
+                self.loop.queue.add_task(partial(self._reply, command, report))
+            case wire.Query(_, Passage() | TokenizeRequest() | list() as question):
                 is_long = _size_of(question) > LONG_TEXT
-                self.submit_work(
-                    lambda: report(QueryReply(number, self._answer(question))), is_long=is_long
-                )
-            case Forget(conversation):
+                self.submit_work(partial(self._reply, command, report), is_long=is_long)
+            case wire.Forget(conversation):
                 self.unsent.forget(conversation)
                 self.submit_work(partial(self._forget, conversation))
 
@@ -101,26 +87,27 @@ class InputProcessor:
         if self.draft_model:
             self.draft_model.forget()
 
-    def _cache_usage(self, query: CacheQuery) -> QueryResult:
-        if query.clears_first:
-            self.loop.kv_cache.clear()
-            self._forget_texts()
-        return self.loop.kv_cache.usage()
+    def _reply(self, query: wire.Query, report: Reporter) -> None:
+        report(wire.QueryReply(query.number, self._answer(query.body)))
 
-    def _answer(self, question: Passage | TokenizeRequest | list[int]) -> QueryResult:
-        if isinstance(question, Passage):
-            return self._estimate(question)
-        if isinstance(question, TokenizeRequest):
-            return tokens_of(question, self.preprocessor.prompts, self.preprocessor.vocabulary)
+    def _answer(self, question: wire.QueryBody) -> wire.QueryResult:
+        preprocessor = self.preprocessor
+        match question:
+            case wire.CacheQuery(clears_first):
+                if clears_first:
+                    self.loop.kv_cache.clear()
+                    self._forget_texts()
+                return self.loop.kv_cache.usage()
+            case Passage(text=text, depth=depth, prefill=prefill):
+                tokens = preprocessor.prompts.count(text)
+                strategy = prefill or preprocessor.option_resolver.defaults.prefill
+                return Estimate(tokens, self.loop.prefill_costs.prefill_ms(tokens, depth, strategy))
+            case TokenizeRequest():
+                return tokens_of(question, preprocessor.prompts, preprocessor.vocabulary)
         try:
-            return spelled(question, self.preprocessor.vocabulary)
+            return spelled(question, preprocessor.vocabulary)
         except PlainError as error:
             return Failed(str(error))
-
-    def _estimate(self, passage: Passage) -> Estimate:
-        tokens = self.preprocessor.prompts.count(passage.text)
-        strategy = passage.prefill or self.preprocessor.option_resolver.defaults.prefill
-        return Estimate(tokens, self.loop.prefill_costs.prefill_ms(tokens, passage.depth, strategy))
 
 
 def _is_large(body: Request) -> bool:
