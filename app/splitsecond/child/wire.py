@@ -1,8 +1,10 @@
 """The messages between a parent and its child, one line of JSON each."""
 
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import orjson
 from pydantic import Field, TypeAdapter
@@ -184,31 +186,23 @@ class Listening:
 Command = Submit | Cancel | Forget | PrefillAhead | Query
 ParentMessage = Annotated[Command | Sleep | Wake, Field(discriminator="kind")]
 WorkerStage = Loading | Ready | Asleep | Failed
-ChildMessage = Annotated[
-    EventBatch
-    | QueryReply
-    | Logged
-    | WorkerStage
-    | Described
-    | Prepared
-    | Scoring
-    | Scored
-    | Listening,
-    Field(discriminator="kind"),
-]
+_WorkerMessage = EventBatch | QueryReply | Logged | WorkerStage
+_ProgramMessage = Described | Prepared | Scoring | Scored | Listening
+ChildMessage = Annotated[_WorkerMessage | _ProgramMessage, Field(discriminator="kind")]
 
 
 def encode(message: object) -> bytes:
     return orjson.dumps(message, default=str, option=orjson.OPT_APPEND_NEWLINE)
 
 
-class Decoder(Generic[T]):
-    def __init__(self, adapter: TypeAdapter[T]) -> None:
-        self._adapter = adapter
-
-    def __call__(self, line: bytes | str) -> T:
-        return self._adapter.validate_python(orjson.loads(line))
+def decoder(adapter: TypeAdapter[T]) -> Callable[[bytes | str], T]:
+    return lambda line: adapter.validate_python(orjson.loads(line))
 
 
-decode_parent_message: Decoder[ParentMessage] = Decoder(TypeAdapter(ParentMessage))
-decode_child_message: Decoder[ChildMessage] = Decoder(TypeAdapter(ChildMessage))
+def read_argument(kind: type[T]) -> T:
+    """Return the argument with which `spawn` started this process."""
+    return decoder(TypeAdapter(kind))(sys.argv[1])
+
+
+decode_parent_message = decoder(TypeAdapter[ParentMessage](ParentMessage))
+decode_child_message = decoder(TypeAdapter[ChildMessage](ChildMessage))

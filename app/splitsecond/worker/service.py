@@ -9,10 +9,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
-from pydantic import TypeAdapter
-
 from splitsecond.child.parent import Reporter, attached_to_parent
-from splitsecond.child.wire import Asleep, Decoder, Launch, Sleep, Wake, decode_parent_message
+from splitsecond.child.wire import Asleep, Launch, Sleep, Wake, decode_parent_message, read_argument
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.status import Ready
 from splitsecond.suspension import running_clock
@@ -32,7 +30,7 @@ class WorkerFactory(Protocol):
 
 def serve(load: Callable[[Launch, Reporter, SubmitWork, Clock], WorkerFactory]) -> None:
     with attached_to_parent() as report:
-        launch = Decoder(TypeAdapter(Launch))(sys.argv[1])
+        launch = read_argument(Launch)
         pool = PreprocessPool()
         service = _Service(load(launch, report, pool, running_clock()), report, pool)
         queues = (pool.next_short, pool.next_long, pool.next_unsent)
