@@ -8,8 +8,8 @@ cannot be stored, the task is rolled back.
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -23,10 +23,10 @@ from splitsecond.chat.tool_runner import MAX_CALLS, ToolRunner
 from splitsecond.chat.turn import Turn
 from splitsecond.errors import PlainError
 from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.event_stream import EventStream
 from splitsecond.protocol.events import (
     Branched,
     Continued,
-    EngineEvent,
     Event,
     Finish,
     Finished,
@@ -152,16 +152,23 @@ class ReplyTask:
 
     def _start(self, requests: Sequence[Request]) -> asyncio.Future[list[None]]:
         self.conversation.writing = list(self.turns)
-        pairs = zip(self.turns, requests, strict=True)
-        writers = [self._write(turn, request, self._submit(request)) for turn, request in pairs]
+        writers = []
+        for turn, request in zip(self.turns, requests, strict=True):
+            stream = None
+            with self._ending_on_failure(turn):
+                stream = self._context.engine.submit(request)
+            writers.append(self._write(turn, request, stream))
         return asyncio.gather(*writers)
 
-    def _submit(self, request: Request) -> AsyncIterator[EngineEvent]:
+    @contextmanager
+    def _ending_on_failure(self, turn: Turn) -> Iterator[None]:
         try:
-            return self._context.engine.submit(request)
-        except Exception as error:
-            # `_write` ends the turn, as it does for any other failure.
-            return _raising(error)
+            yield
+        except Exception:  # The turn must end, or the chat would be busy for ever.
+            log.exception("Writing the reply %s failed.", turn.id)
+            self._context.engine.cancel(turn.id)
+            if not turn.timeline.finished:
+                self._record(turn, Finished(self._context.clock(), "error", UNEXPECTED))
 
     async def _store(self, parent_task: "ReplyTask | None") -> None:
         questions = [turn.question for turn in self.turns]
@@ -175,28 +182,20 @@ class ReplyTask:
             self.refusal = Refusal(f"This message could not be saved. {reason}")
             self.stop()
 
-    async def _write(
-        self, turn: Turn, request: Request, events: AsyncIterator[EngineEvent]
-    ) -> None:
+    async def _write(self, turn: Turn, request: Request, stream: EventStream | None) -> None:
         """Run one turn to its end. The last turn to end also ends the task."""
-        try:
-            await self._run_rounds(turn, request, events)
-        except Exception:  # The turn must end, or the chat would be busy for ever.
-            log.exception("Writing the reply %s failed.", turn.id)
-            self._context.engine.cancel(turn.id)
-            if not turn.timeline.finished:
-                self._record(turn, Finished(self._context.clock(), "error", UNEXPECTED))
+        if stream:
+            with self._ending_on_failure(turn):
+                await self._run_rounds(turn, request, stream)
         self.conversation.writing.remove(turn)
         if not self.conversation.writing:
             await self._end()
         elif self.refusal:
             self.stop()
 
-    async def _run_rounds(
-        self, turn: Turn, request: Request, events: AsyncIterator[EngineEvent]
-    ) -> None:
+    async def _run_rounds(self, turn: Turn, request: Request, stream: EventStream) -> None:
         # Once a tool has run, nothing is rolled back.
-        await self._read_round(turn, events, may_roll_back=True)
+        await self._read_round(turn, stream, may_roll_back=True)
         for _ in range(MAX_CALLS):
             if self.refusal or not _awaits_tool(turn):
                 break
@@ -213,23 +212,23 @@ class ReplyTask:
             )
             self._record(turn, Continued(params.t0_ns))
             request = further_request(self.conversation, turn, request.tools, params, request.group)
-            await self._read_round(turn, self._submit(request), may_roll_back=False)
+            stream = self._context.engine.submit(request)
+            await self._read_round(turn, stream, may_roll_back=False)
         if turn.timeline.calling_rounds:
             # The engine keeps the model for another round until the request is cancelled.
             self._context.engine.cancel(turn.id)
 
-    async def _read_round(
-        self, turn: Turn, events: AsyncIterator[EngineEvent], *, may_roll_back: bool
-    ) -> None:
-        async for event in events:
-            match event:
-                case Prompted():
-                    turn.note_prompt(event.text, len(turn.timeline.rounds) - 1, self._left_out)
-                case Finished(refused=True) if may_roll_back and await self._loses_nothing():
-                    trim = _trim(turn, self._left_out, event.leave_out)
-                    self.refusal = Refusal(event.error or "", trim, event.error == NO_PICTURES)
-                case _:
-                    self._record(turn, event)
+    async def _read_round(self, turn: Turn, stream: EventStream, *, may_roll_back: bool) -> None:
+        with closing(stream):
+            async for event in stream:
+                match event:
+                    case Prompted():
+                        turn.note_prompt(event.text, len(turn.timeline.rounds) - 1, self._left_out)
+                    case Finished(refused=True) if may_roll_back and await self._can_undo():
+                        trim = _trim(turn, self._left_out, event.leave_out)
+                        self.refusal = Refusal(event.error or "", trim, event.error == NO_PICTURES)
+                    case _:
+                        self._record(turn, event)
 
     async def _call_tool(self, turn: Turn) -> None:
         """Answer the call that ended the turn's round, unless the task is stopped first."""
@@ -255,7 +254,7 @@ class ReplyTask:
     def _record(self, turn: Turn, event: Event) -> None:
         self._context.history_writer.record(self.conversation, turn, event)
 
-    async def _loses_nothing(self) -> bool:
+    async def _can_undo(self) -> bool:
         """Return whether a rollback is harmless.
 
         Once its sender has left, the stored message is the only copy. It stays as a failed turn.
@@ -322,8 +321,3 @@ def _trim(turn: Turn, left_out: int, surplus: int | None) -> Trim | None:
         return None
     leave_out = turn.remembered(left_out)[surplus - 1].depth + 1
     return Trim(leave_out, leave_out - left_out)
-
-
-async def _raising(error: Exception) -> AsyncIterator[EngineEvent]:
-    raise error
-    yield

@@ -43,10 +43,7 @@ class Engine(Protocol):
         """Yield the current status, and then the latest status after each change."""
 
     def submit(self, request: Request) -> EventStream:
-        """Register the request at once, and return its events, which end with its `Finished`.
-
-        Abandoning the stream cancels the request.
-        """
+        """Register the request at once, and return its events, which end with its `Finished`."""
 
     def cancel(self, request_id: str) -> None:
         """End a request early; its events still arrive. Between rounds, release its model."""

@@ -31,7 +31,10 @@ async def once_ready(
 def follow(
     engine: Engine, request: Request, timeline: Timeline, t0_ns: int
 ) -> AsyncIterator[Event]:
-    """Submit the request at once, and yield each event after adding it to the timeline."""
+    """Submit the request at once, and yield each event after adding it to the timeline.
+
+    The caller must start to iterate, or the request is never closed.
+    """
     return _recorded(engine.submit(dataclasses.replace(request, t0_ns=t0_ns)), timeline, t0_ns)
 
 
