@@ -1,4 +1,4 @@
-"""The engine whose model runs on another server, which it keeps looking for while it is away."""
+"""The engine whose model runs on a remote server. It polls the server for its model."""
 
 import asyncio
 import logging
@@ -14,12 +14,7 @@ from splitsecond.engines.remote.connection import Connection, RemoteBusyError, U
 from splitsecond.engines.remote.discovery import discover
 from splitsecond.engines.remote.remote_call import RemoteCall
 from splitsecond.engines.remote.reply_reader import ReplyReader
-from splitsecond.engines.remote.request_body import (
-    PROGRESS_FIELDS,
-    body_of,
-    supported_options,
-    with_room_for_call,
-)
+from splitsecond.engines.remote.request_body import PROGRESS_FIELDS, body_of, supported_options
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.protocol.event_stream import EventStream, until_finished
 from splitsecond.protocol.events import EngineEvent, Event, Finish, Finished, Forwarded
@@ -31,10 +26,10 @@ from splitsecond.protocol.status import Failed, Loading, Ready, Status
 from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest, Tokens
 from splitsecond.settings import Remote
 
-LOOK_AGAIN_S = 2
-STILL_THERE_S = 10
+RETRY_INTERVAL_S = 2
+POLL_INTERVAL_S = 10
 
-Answer = TypeVar("Answer", bound=BaseModel)
+Body = TypeVar("Body", bound=BaseModel)
 
 log = logging.getLogger(__name__)
 
@@ -55,27 +50,24 @@ class RemoteEngine:
         self._defaults = defaults
         self._clock = clock
         self._connection = Connection(remote)
-        self._status: Status = Loading(f"Asking {self._connection.server} for its model")
+        self.status: Status = Loading(f"Asking {self._connection.server} for its model")
         self._status_changes = Changes()
-        self._found: tuple[str, RemoteModel] | None = None
-        self._insight = PROGRESS_FIELDS
+        self._discovered: tuple[str, RemoteModel] | None = (
+            None  # This has the model's id on the server.
+        )
+        self._progress_fields = PROGRESS_FIELDS
         self._running: dict[str, asyncio.Task[Finish]] = {}
-
-    @property
-    def status(self) -> Status:
-        return self._status
 
     def statuses(self) -> AsyncIterator[Status]:
         return self._status_changes.follow(lambda: self.status)
 
     def submit(self, request: Request) -> EventStream:
-        # A task of its own reads the stream, so a slow reader of these events moves no stamp.
+        # A separate task reads the response, so that a slow reader delays no timestamp.
         events: asyncio.Queue[EngineEvent] = asyncio.Queue()
         events.put_nowait(Forwarded(self._clock(), self._connection.server))
-        task = self._running[request.id] = asyncio.create_task(
-            self._reply(request, events.put_nowait)
-        )
-        task.add_done_callback(lambda _: events.put_nowait(self._end_of(task, request.id)))
+        task = asyncio.create_task(self._reply(request, events.put_nowait))
+        self._running[request.id] = task
+        task.add_done_callback(lambda _: events.put_nowait(self._final_event(task, request.id)))
         return EventStream(until_finished(events), partial(self.cancel, request.id))
 
     def cancel(self, request_id: str, finish: Finish = "cancelled") -> None:
@@ -93,61 +85,59 @@ class RemoteEngine:
         return (await self._ask_tokenizer("../detokenize", body, _Detokenized)).content
 
     def forget(self, conversation: str) -> None:
-        """What the other server caches is out of reach."""
+        """Do nothing, because the remote server's cache is out of reach."""
 
     async def run(self) -> None:
-        """Until cancelled. Between replies it asks again, as the server or its model may change."""
+        """Poll until cancelled, as the model may change. Running replies keep the known model."""
         try:
             while True:
                 with suppress(PlainError):
-                    await (self._find() if self._running else self._look())
-                await asyncio.sleep(STILL_THERE_S if self._found else LOOK_AGAIN_S)
+                    await (self._model() if self._running else self._discover())
+                await asyncio.sleep(POLL_INTERVAL_S if self._discovered else RETRY_INTERVAL_S)
         finally:
             for request_id in self._running:
                 self.cancel(request_id, "interrupted")
             await asyncio.gather(*self._running.values(), return_exceptions=True)
             await self._connection.close()
 
-    async def _find(self) -> tuple[str, RemoteModel]:
-        return self._found or await self._look()
+    async def _model(self) -> tuple[str, RemoteModel]:
+        return self._discovered or await self._discover()
 
-    async def _look(self) -> tuple[str, RemoteModel]:
+    async def _discover(self) -> tuple[str, RemoteModel]:
         try:
-            self._found = await discover(self._connection, self._remote.model)
+            self._discovered = await discover(self._connection, self._remote.model)
         except PlainError as error:
-            self._lose(error)
+            self._mark_failed(error)
             raise
-        self._set_status(Ready(self._found[1], self._defaults))
-        return self._found
+        self._set_status(Ready(self._discovered[1], self._defaults))
+        return self._discovered
 
-    def _lose(self, error: PlainError) -> None:
-        self._found = None
+    def _mark_failed(self, error: PlainError) -> None:
+        self._discovered = None
         self._set_status(Failed(str(error)))
 
-    async def _reply(self, request: Request, tell: Callable[[Event], None]) -> Finish:
-        model_id, model = await self._find()
-        options = supported_options(with_room_for_call(request, self._defaults), model)
-        body, reader = (
-            body_of(request, options, model_id, model),
-            ReplyReader(model, options, request.assistant_prefix),
-        )
-        exchange = RemoteCall(self._connection, reader, tell, self._clock, self._remote.timeout_s)
-        send = partial(exchange.run, "chat/completions" if request.raw is None else "completions")
+    async def _reply(self, request: Request, emit: Callable[[Event], None]) -> Finish:
+        model_id, model = await self._model()
+        options = supported_options(request, self._defaults, model)
+        body = body_of(request, options, model_id, model)
+        reader = ReplyReader(model, options, request.assistant_prefix)
+        call = RemoteCall(self._connection, reader, emit, self._clock, self._remote.timeout_s)
+        path = "chat/completions" if request.raw is None else "completions"
         try:
-            return await send(body | self._insight)
+            return await call.run(path, body | self._progress_fields)
         except RefusalError as error:
             if not any(name in str(error) for name in PROGRESS_FIELDS):
                 raise
-            self._insight = {}  # a strict server, which takes only the fields that it knows
-            return await send(body)
+            self._progress_fields = {}  # This server refuses fields that it does not know.
+            return await call.run(path, body)
         except UnreachableError as error:
-            self._lose(error)
+            self._mark_failed(error)
             raise
         finally:
             for event in reader.final_events(self._clock()):
-                tell(event)
+                emit(event)
 
-    def _end_of(self, task: asyncio.Task[Finish], request_id: str) -> Finished:
+    def _final_event(self, task: asyncio.Task[Finish], request_id: str) -> Finished:
         del self._running[request_id]
         now_ns = self._clock()
         try:
@@ -156,24 +146,24 @@ class RemoteEngine:
             if cancelled.args == ("interrupted",):
                 return Finished(now_ns, "interrupted", "The server was shut down.")
             return Finished(now_ns, "cancelled")
-        except RefusalError as error:  # not logged, as it may quote the prompt
+        except RefusalError as error:  # It is not logged, because it may quote the prompt.
             return Finished(now_ns, "error", str(error), refused=True)
         except PlainError as error:
-            log.info("%s", error)  # for a server's log; whoever asked is told anyway
+            log.info("%s", error)  # The caller gets the error too, so this is no warning.
             wait_s = error.wait_s if isinstance(error, RemoteBusyError) else None
             return Finished(now_ns, "error", str(error), retry_after_s=wait_s)
-        except Exception:  # whatever went wrong, the request must end
+        except Exception:  # Whatever went wrong, the request must end.
             log.exception("A remote reply failed.")
             return Finished(now_ns, "error", "The reply could not be read. See the log.")
 
-    async def _ask_tokenizer(self, path: str, body: object, answer: type[Answer]) -> Answer:
-        _, model = await self._find()
+    async def _ask_tokenizer(self, path: str, body: object, shape: type[Body]) -> Body:
+        _, model = await self._model()
         if model.software in ("llama-server", "splitsecond"):
             with suppress(ValidationError):
-                return answer.model_validate_json(await self._connection.ask(path, body))
+                return shape.model_validate_json(await self._connection.ask(path, body))
         raise RefusalError(f"{model.server} does not offer llama-server's tokenizer routes.")
 
     def _set_status(self, status: Status) -> None:
-        if status != self._status:
-            self._status = status
+        if status != self.status:
+            self.status = status
             self._status_changes.announce()

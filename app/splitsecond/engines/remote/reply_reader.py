@@ -3,16 +3,7 @@
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from splitsecond.engines.remote.chunks import (
-    Choice,
-    Delta,
-    Likelihood,
-    Logprobs,
-    PromptProgress,
-    StreamChunk,
-    Timings,
-    Usage,
-)
+from splitsecond.engines.remote import chunks
 from splitsecond.engines.remote.discovery import shown_name
 from splitsecond.protocol.events import CallPart, Emission, Event, Prefilled, Reported, Started
 from splitsecond.protocol.model import RemoteModel
@@ -40,18 +31,18 @@ class ReplyReader:
         self._has_started = False
         self._is_reasoning = so_far.is_reasoning
         self._has_reasoned = False
-        self._progress: PromptProgress | None = None
-        self._usage = Usage()
-        self._timings = Timings()
+        self._progress: chunks.PromptProgress | None = None
+        self._usage = chunks.Usage()
+        self._timings = chunks.Timings()
         self._counted_tokens = 0  # This is the total only while `_has_uncounted` is false.
         self._has_uncounted = False
 
-    def add(self, chunk: StreamChunk, at_ns: int) -> Iterator[Event]:
+    def add(self, chunk: chunks.StreamChunk, at_ns: int) -> Iterator[Event]:
         name = shown_name(chunk.model) if chunk.model else self._model.name
         if name != self._model.name:
             # This is not the model that was listed, so the listed details are in doubt too.
             self._model = RemoteModel(name, self._model.server, self._model.software)
-        choice = chunk.choices[0] if chunk.choices else Choice()
+        choice = chunk.choices[0] if chunk.choices else chunks.Choice()
         self.finish_reason = choice.finish_reason or self.finish_reason
         self._usage = chunk.usage or self._usage
         if not chunk.prompt_progress:  # An older llama-server's timings are wrong during prefill.
@@ -87,11 +78,11 @@ class ReplyReader:
             self._has_started = True
             yield Started(at_ns, prompt, reused, self._model, self._options)
 
-    def _prefill_events(self, now: PromptProgress, at_ns: int) -> Iterator[Event]:
+    def _prefill_events(self, now: chunks.PromptProgress, at_ns: int) -> Iterator[Event]:
         if not self._progress:
             if now.cache >= now.total:
                 return
-            self._progress = PromptProgress(
+            self._progress = chunks.PromptProgress(
                 total=now.total, cache=now.cache, processed=now.cache, time_ms=0
             )
             yield from self._start(at_ns, now.total, now.cache)
@@ -101,9 +92,9 @@ class ReplyReader:
             took_ns = round((now.time_ms - before.time_ms) * NS_PER_MS)
             yield Prefilled(at_ns, now.processed - before.processed, took_ns)
 
-    def _text_of(self, choice: Choice) -> str:
+    def _text_of(self, choice: chunks.Choice) -> str:
         """Return the chunk's text, with the reasoning tags that the server removed put back."""
-        delta = choice.delta or Delta(content=choice.text)
+        delta = choice.delta or chunks.Delta(content=choice.text)
         text = ""
         if reasoning := delta.reasoning_content or delta.reasoning:
             text = reasoning if self._is_reasoning else OPENING + reasoning
@@ -114,10 +105,12 @@ class ReplyReader:
             self._is_reasoning = False
         return text
 
-    def _count(self, chunk: StreamChunk, choice: Choice) -> int | None:
+    def _count(self, chunk: chunks.StreamChunk, choice: chunks.Choice) -> int | None:
         """Return the chunk's token count, or None if it or any earlier count is unknown."""
         before = self._counted_tokens
-        now = (chunk.timings or Timings()).predicted_n or (chunk.usage or Usage()).completion_tokens
+        now = (chunk.timings or chunks.Timings()).predicted_n or (
+            chunk.usage or chunks.Usage()
+        ).completion_tokens
         # A count that comes with the finish reason may include the end-of-turn token.
         if self._has_uncounted or now is None or now <= before or choice.finish_reason:
             self._has_uncounted = True
@@ -175,14 +168,14 @@ class ReplyReader:
         return prompt, reused if reused is not None and 0 <= reused <= prompt else None
 
 
-def _call_in(choice: Choice) -> CallPart | None:
+def _call_in(choice: chunks.Choice) -> CallPart | None:
     """Return the first call's delta. A round has one call, so the model must repeat any others."""
     calls = (choice.delta and choice.delta.tool_calls) or []
     first = next((call.function for call in calls if call.index == 0), None)
     return CallPart(first.name or "", first.arguments or "") if first else None
 
 
-def _logprobs_in(choice: Choice) -> tuple[TokenLogprobs, ...]:
+def _logprobs_in(choice: chunks.Choice) -> tuple[TokenLogprobs, ...]:
     if not choice.logprobs:
         return ()
     return tuple(
@@ -191,19 +184,19 @@ def _logprobs_in(choice: Choice) -> tuple[TokenLogprobs, ...]:
     )
 
 
-def _from_older_shape(logprobs: Logprobs) -> list[Likelihood]:
+def _from_older_shape(logprobs: chunks.Logprobs) -> list[chunks.Likelihood]:
     rows = zip_longest(logprobs.tokens, logprobs.token_logprobs, logprobs.top_logprobs or [])
     return [
-        Likelihood(
+        chunks.Likelihood(
             token=token or "",
             logprob=logprob,
-            top_logprobs=[Likelihood(token=t, logprob=p) for t, p in (others or {}).items()],
+            top_logprobs=[chunks.Likelihood(token=t, logprob=p) for t, p in (others or {}).items()],
         )
         for token, logprob, others in rows
     ]
 
 
-def _logprob(entry: Likelihood) -> Logprob:
+def _logprob(entry: chunks.Likelihood) -> Logprob:
     logprob = MIN_LOGPROB if entry.logprob is None else min(0, max(MIN_LOGPROB, entry.logprob))
     piece = text_or_bytes(bytes(entry.data)) if entry.data else entry.token
     return Logprob(piece, logprob, is_control=entry.data == [])

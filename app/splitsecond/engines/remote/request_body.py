@@ -14,16 +14,14 @@ from splitsecond.protocol.sampling_params import Constraint, SamplingParams
 PROGRESS_FIELDS = {"return_progress": True, "timings_per_token": True}
 
 
-def with_room_for_call(request: Request, defaults: SamplingParams) -> SamplingParams:
-    """Raise `max_tokens` by a partial call's tokens, as a remote server must start it again."""
-    options = request.options.over(defaults)
-    if not (request.partial_call and options.max_tokens):
-        return options
-    return dataclasses.replace(options, max_tokens=options.max_tokens + request.partial_call.tokens)
-
-
-def supported_options(options: SamplingParams, model: RemoteModel) -> SamplingParams:
+def supported_options(
+    request: Request, defaults: SamplingParams, model: RemoteModel
+) -> SamplingParams:
     """Refuse options that the server lacks. Drop batched prefill, which is every server's way."""
+    options = request.options.over(defaults)
+    if request.partial_call and options.max_tokens:  # A remote server must start the call again.
+        max_tokens = options.max_tokens + request.partial_call.tokens
+        options = dataclasses.replace(options, max_tokens=max_tokens)
     if chooses_prefill(model):
         return options
     if options.speculation:
