@@ -7,10 +7,15 @@ from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.conversation_manager import ConversationManager
 from splitsecond.chat.history_writer import HistoryWriter
 from splitsecond.chat.reply_task import ReplyContext, ReplyTask
-from splitsecond.chat.requests import SendParams, further_request, new_turns, requests_for
+from splitsecond.chat.requests import (
+    SendParams,
+    UnsentMessage,
+    further_request,
+    new_turns,
+    requests_for,
+)
 from splitsecond.chat.tool_runner import ToolRunner
 from splitsecond.chat.turn import Turn
-from splitsecond.chat.unsent_message import UnsentMessage
 from splitsecond.errors import PlainError
 from splitsecond.limits import Capacity
 from splitsecond.protocol.engine import Engine

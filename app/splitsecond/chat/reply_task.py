@@ -22,8 +22,7 @@ from splitsecond.chat.requests import SendParams, further_request
 from splitsecond.chat.tool_runner import MAX_CALLS, ToolRunner
 from splitsecond.chat.turn import Turn
 from splitsecond.errors import PlainError
-from splitsecond.protocol.engine import Engine
-from splitsecond.protocol.event_stream import EventStream
+from splitsecond.protocol.engine import Engine, EventStream
 from splitsecond.protocol.events import (
     Branched,
     Continued,

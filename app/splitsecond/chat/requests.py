@@ -4,15 +4,37 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from splitsecond.chat.conversation import Conversation
-from splitsecond.chat.seeds import for_answer
-from splitsecond.chat.tool_messages import exchanges_of, partial_call_of
 from splitsecond.chat.turn import Turn
-from splitsecond.chat.unsent_message import UnsentMessage
+from splitsecond.errors import PlainError
+from splitsecond.limits import MAX_MESSAGE_CHARACTERS, require_short
 from splitsecond.protocol.model import Hardware, lacks_vision
-from splitsecond.protocol.request import Request, Tool, new_id
+from splitsecond.protocol.request import PartialToolCall, Request, Tool, new_id
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Ready, Status
-from splitsecond.store.records import TurnRecord, UserMessage
+from splitsecond.store.records import Attachment, TurnRecord, UserMessage
+from splitsecond.timeline.timeline import Timeline
+
+MAX_ATTACHMENTS = 20
+
+
+@dataclass(frozen=True)
+class UnsentMessage:
+    message: str
+    attachments: tuple[Attachment, ...] = ()
+    id: str | None = None  # The sender chooses it, so that sending twice runs once.
+    instead_of: str | None = None  # The message is an edit or a regeneration of this turn.
+    assistant_prefix: str = ""  # The reply starts with this text.
+
+    def check(self) -> None:
+        if not self.message.strip() and not self.attachments:
+            raise PlainError("The message is empty.")
+        self.check_size()
+
+    def check_size(self) -> None:
+        if len(self.attachments) > MAX_ATTACHMENTS:
+            raise PlainError(f"A message may have {MAX_ATTACHMENTS} attachments. Remove some.")
+        size = len(self.message) + sum(len(attachment.text) for attachment in self.attachments)
+        require_short(size, MAX_MESSAGE_CHARACTERS, "This message")
 
 
 @dataclass(frozen=True)
@@ -53,7 +75,7 @@ def new_turns(
             sent_at=sent_at,
             message=unsent.message,
             attachments=unsent.attachments,
-            setup=replace(setup, options=for_answer(params.options.over(setup.options), index)),
+            setup=replace(setup, options=params.options.over(setup.options).for_answer(index)),
             left_out=min(left_out, parent.depth + 1 if parent else 0),
             hardware=hardware,
             without_pictures=params.without_pictures or (were_left_out and is_still_blind),
@@ -103,7 +125,7 @@ def further_request(
 ) -> Request:
     """Return the request for a reply's next round. `params` must have its defaults applied."""
     messages = turn.messages(params.leave_out or 0, without_pictures=params.without_pictures)
-    exchanges = exchanges_of(turn.timeline, turn.depth, with_reasoning=True)
+    exchanges = turn.tool_messages(with_reasoning=True)
     assistant_prefix = turn.timeline.open_text
     must_call = turn.question.setup.must_call and not (exchanges or assistant_prefix)
     return Request(
@@ -113,7 +135,7 @@ def further_request(
         params.options,
         is_from_page=True,
         assistant_prefix=assistant_prefix,
-        partial_call=partial_call_of(turn.timeline),
+        partial_call=_partial_call_of(turn.timeline),
         t0_ns=params.t0_ns,
         may_persist=True,
         group=group,
@@ -122,3 +144,13 @@ def further_request(
         has_rounds=True,
         client=params.client,
     )
+
+
+def _partial_call_of(timeline: Timeline) -> PartialToolCall | None:
+    """Return the call that the reply's output ends in, if that was never finished."""
+    last = next((round_ for round_ in reversed(timeline.rounds) if round_.emissions), None)
+    if not last or not last.call:
+        return None
+    call = last.call
+    is_complete = last.finished is not None and last.finished.finish == "tool_calls"
+    return None if is_complete else PartialToolCall(call.name, call.arguments, last.likely_tokens)

@@ -1,13 +1,12 @@
 """A message and its reply. Turns form a tree: an edit or a regeneration is a sibling."""
 
-import dataclasses
 import sys
 from bisect import bisect_left
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 from splitsecond.chat.message_text import as_prompt, picture_left_out
-from splitsecond.chat.tool_messages import exchanges_of
 from splitsecond.protocol.events import Event
 from splitsecond.protocol.model import Hardware
 from splitsecond.protocol.request import InlineImage, Message
@@ -43,7 +42,7 @@ class Turn:
         if event.kind == "replayed":  # A recording's figures include no work of this server.
             self.rewind(0)
             self.origin_ns = event.at_ns
-        self.timeline.add(dataclasses.replace(event, at_ns=event.at_ns - self.origin_ns))
+        self.timeline.add(replace(event, at_ns=event.at_ns - self.origin_ns))
         if event.kind == "finished":
             self.answer = self.timeline.answer
 
@@ -101,10 +100,20 @@ class Turn:
             messages += [turn._user_message(without_pictures), *turn._reply_as_messages()]
         return (*messages, self._user_message(without_pictures))
 
+    def tool_messages(self, *, with_reasoning: bool) -> list[Message]:
+        """Return the reply's tool calls and their results, for the rounds and turns that follow."""
+        messages = []
+        for index, (text, answer, call, result, _) in enumerate(self.timeline.exchanges):
+            call_id = f"t{self.depth:04}c{index:03}"  # A stable id keeps the prompt cacheable.
+            content = text.strip() if with_reasoning else answer
+            messages.append(Message("assistant", content, calls=(replace(call, id=call_id),)))
+            messages.append(Message("tool", result, call_id=call_id))
+        return messages
+
     def _reply_as_messages(self) -> list[Message]:
         if not (self.may_have_called and self.timeline.exchanges):
             return [Message("assistant", self.answer)]
-        exchanges = exchanges_of(self.timeline, self.depth, with_reasoning=False)
+        exchanges = self.tool_messages(with_reasoning=False)
         return [*exchanges, Message("assistant", self.timeline.split.last_answer)]
 
     @property

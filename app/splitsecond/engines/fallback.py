@@ -5,8 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Sequence
 
 from splitsecond.changes import Changes
-from splitsecond.protocol.engine import Cache, Engine
-from splitsecond.protocol.event_stream import EventStream
+from splitsecond.protocol.engine import Cache, Engine, EventStream
 from splitsecond.protocol.events import EngineEvent, Finished
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Failed, Loading, Status

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from splitsecond.metrics.monitor import Monitor
-from splitsecond.protocol.engine import Cache, Engine
-from splitsecond.protocol.event_stream import EventStream
+from splitsecond.protocol.engine import Cache, Engine, EventStream
 from splitsecond.protocol.events import EngineEvent, Finished, Prompted, Replayed
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request

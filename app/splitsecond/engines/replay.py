@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from splitsecond.changes import is_set_within
 from splitsecond.errors import PlainError
-from splitsecond.protocol.event_stream import EventStream
+from splitsecond.protocol.engine import EventStream
 from splitsecond.protocol.events import Continued, EngineEvent, Finished, Prompted
 from splitsecond.protocol.quantities import NS_PER_S, Clock
 from splitsecond.protocol.request import Request

@@ -1,6 +1,6 @@
 """The sampling parameters of one reply, and the range of each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, with_config
@@ -12,6 +12,7 @@ RepeatPenalty = Annotated[float, Field(ge=0.01, le=100)]
 MAX_PREFILL_CHUNK = 2048
 MAX_CONSTRAINT_CHARACTERS = 200_000
 MAX_ALTERNATIVES = 20
+SEEDS = 2**32 - 1
 
 TOO_COSTLY = (
     "compiling takes too long or too much memory. Use fewer keys, patterns or optional parts."
@@ -41,7 +42,7 @@ class SamplingParams:
     repeat_penalty: RepeatPenalty | None = None
     presence_penalty: Annotated[float, Field(ge=-2, le=2)] | None = None
     frequency_penalty: Annotated[float, Field(ge=-2, le=2)] | None = None
-    seed: Annotated[int, Field(ge=0, lt=2**32 - 1)] | None = None
+    seed: Annotated[int, Field(ge=0, lt=SEEDS)] | None = None
     max_tokens: Annotated[int, Field(ge=1, lt=2**31)] | None = None
     stop: Annotated[tuple[StopString, ...], Field(max_length=16)] | None = None
     prefill: PrefillStrategy | None = None
@@ -60,3 +61,7 @@ class SamplingParams:
             value = getattr(self, name)
             chosen[name] = getattr(defaults, name) if value is None else value
         return SamplingParams(**chosen)
+
+    def for_answer(self, index: int) -> "SamplingParams":
+        """Give each of several answers to one prompt a different but reproducible seed."""
+        return self if self.seed is None else replace(self, seed=(self.seed + index) % SEEDS)

@@ -5,8 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import closing
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol.engine import Engine
-from splitsecond.protocol.event_stream import EventStream
+from splitsecond.protocol.engine import Engine, EventStream
 from splitsecond.protocol.events import Event, Prompted
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Failed, Loading, Ready

@@ -6,7 +6,6 @@ from splitsecond.booth.config import BoothConfig
 from splitsecond.chat.conversation_manager import ConversationManager
 from splitsecond.chat.deletion import Deleter
 from splitsecond.chat.reply_manager import ReplyManager
-from splitsecond.chat.settings_checker import SettingsChecker
 from splitsecond.lab.runner import LabRunner
 from splitsecond.limits import Capacity
 from splitsecond.metrics.monitor import Monitor
@@ -36,7 +35,6 @@ class Services:
     model_manager: ModelManager | None = None  # It is set if the local model can be changed.
     is_booth: bool = False
     throttle: Throttle = field(default_factory=Throttle)
-    settings_checker: SettingsChecker = field(default_factory=SettingsChecker)
 
     @property
     def model_values(self) -> dict[str, object]:

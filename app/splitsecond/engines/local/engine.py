@@ -12,8 +12,7 @@ from splitsecond.engines.local.restart_policy import ATTENDED, RestartPolicy
 from splitsecond.engines.local.supervisor import Supervisor
 from splitsecond.errors import PlainError
 from splitsecond.protocol.cache import CacheUsage
-from splitsecond.protocol.engine import Cache
-from splitsecond.protocol.event_stream import EventStream, until_finished
+from splitsecond.protocol.engine import Cache, EventStream, until_finished
 from splitsecond.protocol.events import EngineEvent
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request

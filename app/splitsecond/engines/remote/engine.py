@@ -16,7 +16,7 @@ from splitsecond.engines.remote.remote_call import RemoteCall
 from splitsecond.engines.remote.reply_reader import ReplyReader
 from splitsecond.engines.remote.request_body import PROGRESS_FIELDS, body_of, supported_options
 from splitsecond.errors import PlainError, RefusalError
-from splitsecond.protocol.event_stream import EventStream, until_finished
+from splitsecond.protocol.engine import EventStream, until_finished
 from splitsecond.protocol.events import EngineEvent, Event, Finish, Finished, Forwarded
 from splitsecond.protocol.model import RemoteModel
 from splitsecond.protocol.quantities import Clock

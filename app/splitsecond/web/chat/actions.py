@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from splitsecond.chat.settings_merge import merged
+from splitsecond.chat.settings import merged
 from splitsecond.chat.tool_runner import Decision
 from splitsecond.protocol.quantities import Count
 from splitsecond.protocol.request import MAX_TOOLS

@@ -5,45 +5,33 @@ import dataclasses
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.reply_manager import ReplyManager
 from splitsecond.chat.reply_task import ReplyTask
-from splitsecond.chat.requests import SendParams
-from splitsecond.chat.settings_merge import merged
-from splitsecond.chat.unsent_message import UnsentMessage
+from splitsecond.chat.requests import SendParams, UnsentMessage
+from splitsecond.chat.settings import check_settings, merged
 from splitsecond.errors import PlainError
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.timeline.picks import picks_of
-from splitsecond.web.chat.actions import (
-    Branch,
-    ChangeAction,
-    Configure,
-    Continue,
-    Delete,
-    Keep,
-    Regenerate,
-    Rename,
-    Send,
-    StartReplyAction,
-)
+from splitsecond.web.chat import actions
 from splitsecond.web.services import Services
 
 
 def start_reply(
     replies: ReplyManager,
     conversation: Conversation,
-    action: StartReplyAction,
+    action: actions.StartReplyAction,
     t0_ns: int,
     client: str,
 ) -> ReplyTask:
-    answers = 1 if isinstance(action, Continue | Branch) else action.answers
+    answers = 1 if isinstance(action, actions.Continue | actions.Branch) else action.answers
     params = SendParams(
         t0_ns, action.options, action.leave_out, answers, client, action.without_pictures
     )
     match action:
-        case Send():
+        case actions.Send():
             unsent = UnsentMessage(action.message, action.attachments, action.id, action.instead_of)
-        case Regenerate():
+        case actions.Regenerate():
             question = conversation.turn(action.reply).question
             unsent = UnsentMessage(question.message, question.attachments, action.id, question.id)
-        case Branch():
+        case actions.Branch():
             turn = conversation.turn(action.reply)
             picks = picks_of(turn.timeline)
             question = turn.question
@@ -60,32 +48,36 @@ def start_reply(
             )
             as_before = SamplingParams(alternatives=len(picks.all[action.token].alternatives))
             params = dataclasses.replace(params, options=params.options.over(as_before))
-        case Continue():
+        case actions.Continue():
             return replies.resume(conversation, conversation.turn(action.reply), params)
     return replies.send(conversation, unsent, params)
 
 
-async def check(services: Services, conversation: Conversation, action: ChangeAction) -> None:
+async def check(
+    services: Services, conversation: Conversation, action: actions.ChangeAction
+) -> None:
     """Raise `FieldError` for settings that cannot work. The socket's next action waits for this."""
-    if isinstance(action, Configure):
+    if isinstance(action, actions.Configure):
         setup = action.applied_to(conversation.record.setup)
-        offers = services.replies.tool_runner.tool_registry.tools
-        await services.settings_checker.check(setup, offers, services.engine)
+        tools = services.replies.tool_runner.tool_registry.tools
+        await check_settings(setup, tools, services.engine)
 
 
-async def change(services: Services, conversation: Conversation, action: ChangeAction) -> None:
+async def change(
+    services: Services, conversation: Conversation, action: actions.ChangeAction
+) -> None:
     chats = services.chats
     match action:
-        case Keep():
+        case actions.Keep():
             await chats.keep(conversation, conversation.turn(action.reply))
-        case Configure():
+        case actions.Configure():
             setup = action.applied_to(conversation.record.setup)
             await chats.configure(conversation, setup)
             if action.as_default:
                 default = merged(action.default_before, setup, chats.history.default_setup())
                 await chats.history.save_default_setup(default)
             await services.replies.tool_runner.distrust(action.distrust)
-        case Rename():
+        case actions.Rename():
             await chats.rename(action.conversation, action.title)
-        case Delete():
+        case actions.Delete():
             await services.deleter.delete(action.conversation)

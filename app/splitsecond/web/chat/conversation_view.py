@@ -16,8 +16,7 @@ from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.protocol.status import Ready
 from splitsecond.web.chat.reply_view import ReplyView
-from splitsecond.web.chat.side_by_side_view import SideBySideView
-from splitsecond.web.chat.turn_view import TurnView
+from splitsecond.web.chat.turn_view import SideBySideView, TurnView
 from splitsecond.web.templating import SentParts, Templates, swap
 
 FRAME_NS = NS_PER_S // 30

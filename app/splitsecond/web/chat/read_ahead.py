@@ -1,7 +1,7 @@
 """Gives a page's unsent message to the engine to prefill. None of it is stored or logged."""
 
 from splitsecond.chat.conversation import Conversation
-from splitsecond.chat.unsent_message import UnsentMessage
+from splitsecond.chat.requests import UnsentMessage
 from splitsecond.store.records import Attachment
 from splitsecond.web.chat.actions import ReadAheadAction
 from splitsecond.web.services import Services
