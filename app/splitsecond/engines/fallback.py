@@ -2,14 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
+from typing import Any
 
 from splitsecond.changes import Changes
-from splitsecond.protocol.engine import Cache, Engine, EventStream
+from splitsecond.protocol.engine import Engine, EventStream
 from splitsecond.protocol.events import EngineEvent, Finished
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Failed, Loading, Status
-from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest, Tokens
 
 # A model that loads, but fails this many replies in a row, is not used for a while.
 MAX_FAILURES = 3
@@ -30,13 +30,9 @@ class FallbackEngine:
         self._failures = 0
         self._changes = Changes()
 
-    @property
-    def status(self) -> Status:
-        return self._current.status
-
-    @property
-    def cache(self) -> Cache | None:
-        return self._current.cache
+    def __getattr__(self, name: str) -> Any:
+        """Take the status, the cache and the tokeniser from the engine that is in use."""
+        return getattr(self._current, name)
 
     def statuses(self) -> AsyncIterator[Status]:
         return self._changes.follow(lambda: self.status)
@@ -50,15 +46,6 @@ class FallbackEngine:
     def cancel(self, request_id: str) -> None:
         self._model.cancel(request_id)
         self._recordings.cancel(request_id)
-
-    async def estimate(self, passage: Passage) -> Estimate:
-        return await self._current.estimate(passage)
-
-    async def tokenize(self, text: TokenizeRequest) -> Tokens:
-        return await self._current.tokenize(text)
-
-    async def detokenize(self, tokens: Sequence[int]) -> str:
-        return await self._current.detokenize(tokens)
 
     def forget(self, conversation: str) -> None:
         self._model.forget(conversation)

@@ -1,16 +1,15 @@
 """A wrapper around any engine, which reports each request to the monitor."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from splitsecond.metrics.monitor import Monitor
-from splitsecond.protocol.engine import Cache, Engine, EventStream
+from splitsecond.protocol.engine import Engine, EventStream
 from splitsecond.protocol.events import EngineEvent, Finished, Prompted, Replayed
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
-from splitsecond.protocol.status import Status
-from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest, Tokens
 from splitsecond.timeline.round import Round
 
 
@@ -20,16 +19,8 @@ class MonitoredEngine:
     monitor: Monitor
     clock: Clock
 
-    @property
-    def status(self) -> Status:
-        return self.engine.status
-
-    @property
-    def cache(self) -> Cache | None:
-        return self.engine.cache
-
-    def statuses(self) -> AsyncIterator[Status]:
-        return self.engine.statuses()
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.engine, name)
 
     def submit(self, request: Request) -> EventStream:
         round_ = Round(request.t0_ns or self.clock())
@@ -51,18 +42,3 @@ class MonitoredEngine:
     def _abandon(self, round_: Round, events: EventStream) -> None:
         events.close()
         self.monitor.end(round_, self.clock())
-
-    def cancel(self, request_id: str) -> None:
-        self.engine.cancel(request_id)
-
-    async def estimate(self, passage: Passage) -> Estimate:
-        return await self.engine.estimate(passage)
-
-    async def tokenize(self, text: TokenizeRequest) -> Tokens:
-        return await self.engine.tokenize(text)
-
-    async def detokenize(self, tokens: Sequence[int]) -> str:
-        return await self.engine.detokenize(tokens)
-
-    def forget(self, conversation: str) -> None:
-        self.engine.forget(conversation)

@@ -23,7 +23,6 @@ NO_CONTINUING = "No model is running, and a recording cannot continue this reply
 
 class ReplayEngine:
     cache = None
-
     status = Replaying()
 
     def __init__(self, library: Library, clock: Clock) -> None:

@@ -7,13 +7,11 @@ from typing import cast
 
 from splitsecond.child.wire import CacheQuery, PrefillAhead, QueryBody, QueryResult
 from splitsecond.engines.local.open_requests import OpenRequests
-from splitsecond.engines.local.pending_queries import PendingQueries
 from splitsecond.engines.local.restart_policy import ATTENDED, RestartPolicy
 from splitsecond.engines.local.supervisor import Supervisor
 from splitsecond.errors import PlainError
 from splitsecond.protocol.cache import CacheUsage
 from splitsecond.protocol.engine import Cache, EventStream, until_finished
-from splitsecond.protocol.events import EngineEvent
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Failed, OnLoading, Status, Unloaded
@@ -34,16 +32,9 @@ class LocalEngine:
         self._clock = clock
         self._used_ns = clock()
         self._requests = OpenRequests(clock)
-        self._queries = PendingQueries()
         self._held_read_ahead: dict[str, Request] = {}  # These wait for a worker.
         self._supervisor = Supervisor(
-            model,
-            settings,
-            log_path,
-            restart_policy,
-            self._requests,
-            self._queries,
-            self._on_worker_ready,
+            model, settings, log_path, restart_policy, self._requests, self._on_worker_ready
         )
 
     @property
@@ -60,7 +51,8 @@ class LocalEngine:
 
     @property
     def idle_ns(self) -> int:
-        return 0 if len(self._requests) else self._clock() - self._used_ns
+        used_ns = max(self._used_ns, self._requests.last_ended_ns)
+        return 0 if self._requests else self._clock() - used_ns
 
     def statuses(self) -> AsyncIterator[Status]:
         return self._supervisor.status_tracker.statuses()
@@ -68,16 +60,8 @@ class LocalEngine:
     def submit(self, request: Request) -> EventStream:
         self._held_read_ahead.pop(request.conversation or "", None)
         events = until_finished(self._requests.add(request))
-        self._used_ns = self._clock()
         self._supervisor.wake()
-        return EventStream(self._track_use(events), partial(self.cancel, request.id))
-
-    async def _track_use(self, events: AsyncIterator[EngineEvent]) -> AsyncIterator[EngineEvent]:
-        try:
-            async for event in events:
-                yield event
-        finally:
-            self._used_ns = self._clock()
+        return EventStream(events, partial(self.cancel, request.id))
 
     def cancel(self, request_id: str) -> None:
         self._requests.cancel(request_id)
@@ -95,9 +79,9 @@ class LocalEngine:
         async for status in self.statuses():
             if isinstance(status, Failed):
                 raise PlainError(status.error)
-            if worker := self._supervisor.worker:
+            if worker := self._requests.worker:
                 self._used_ns = self._clock()
-                return await self._queries.ask(worker, query)
+                return await self._supervisor.queries.ask(worker, query)
             self._supervisor.wake()
         raise AssertionError("statuses never end")
 
@@ -109,7 +93,7 @@ class LocalEngine:
         """Keep a model active but wake none, because merely opening a chat calls this."""
         if not request.conversation:
             return
-        if worker := self._supervisor.worker:
+        if worker := self._requests.worker:
             self._used_ns = self._clock()
             worker.send(PrefillAhead(request.conversation, request))
         else:
@@ -122,7 +106,7 @@ class LocalEngine:
 
     def drop_read_ahead(self, conversation: str) -> None:
         self._held_read_ahead.pop(conversation, None)
-        if worker := self._supervisor.worker:
+        if worker := self._requests.worker:
             worker.send(PrefillAhead(conversation, None))
 
     async def usage(self) -> CacheUsage:

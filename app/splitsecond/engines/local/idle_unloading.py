@@ -1,6 +1,7 @@
 """The unloading of a model that has been idle."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -14,7 +15,7 @@ CHECKS_PER_TIMEOUT = 10
 MAX_INTERVAL_S = 5
 
 
-def due_state(idle_s: float, settings: IdleSettings) -> Unloaded | None:
+def _due_state(idle_s: float, settings: IdleSettings) -> Unloaded | None:
     if settings.cold_after_s and idle_s >= settings.cold_after_s:
         return "cold"
     return "warm" if settings.warm_after_s and idle_s >= settings.warm_after_s else None
@@ -25,13 +26,11 @@ async def unload_when_idle(
 ) -> None:
     """Run until cancelled. Never unload during a lab run, whose next sample would time a load."""
     timeouts_s = filter(None, (settings.warm_after_s, settings.cold_after_s))
-    interval_s = min(
-        [MAX_INTERVAL_S, *(timeout_s / CHECKS_PER_TIMEOUT for timeout_s in timeouts_s)]
-    )
+    interval_s = min(MAX_INTERVAL_S, min(timeouts_s, default=math.inf) / CHECKS_PER_TIMEOUT)
     while True:
         await asyncio.sleep(interval_s)
         status = engine.status
-        due = due_state(engine.idle_ns / NS_PER_S, settings)
+        due = _due_state(engine.idle_ns / NS_PER_S, settings)
         if not isinstance(status, Ready) or status.loading or is_measuring():
             continue
         if due and status.state not in (due, "cold"):

@@ -7,15 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from splitsecond.child.process import Child
 from splitsecond.child.wire import Cancel, Submit
-from splitsecond.protocol.events import (
-    Emission,
-    EngineEvent,
-    Finish,
-    Finished,
-    Prefilled,
-    Queued,
-    Spent,
-)
+from splitsecond.protocol import events
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
 from splitsecond.suspension import running_clock
@@ -24,9 +16,9 @@ from splitsecond.suspension import running_clock
 @dataclass
 class _OpenRequest:
     request: Request
-    events: asyncio.Queue[EngineEvent] = field(default_factory=asyncio.Queue)
+    queue: asyncio.Queue[events.EngineEvent] = field(default_factory=asyncio.Queue)
     worker: Child | None = None
-    waiting: Queued | None = None  # This event began a wait that is not yet recorded.
+    waiting: events.Queued | None = None  # This event began a wait that is not yet recorded.
     active_ns: int = 0  # A worker last received the request, or sent an event for it, at this time.
     suspended_ns: int = 0  # This process was suspended for this long, and no event says so yet.
     is_cancelled: bool = False
@@ -36,6 +28,7 @@ class _OpenRequest:
 class OpenRequests:
     def __init__(self, clock: Clock) -> None:
         self.worker: Child | None = None  # This worker takes new requests.
+        self.last_ended_ns = 0
         self._clock = clock
         self._suspended_between = running_clock().suspended_between
         self._open: dict[str, _OpenRequest] = {}
@@ -55,10 +48,10 @@ class OpenRequests:
     def has_dispatched(self) -> bool:
         return any(entry.worker for entry in self._open.values())
 
-    def add(self, request: Request) -> asyncio.Queue[EngineEvent]:
+    def add(self, request: Request) -> asyncio.Queue[events.EngineEvent]:
         entry = self._open[request.id] = _OpenRequest(request)
         self._dispatch(entry)
-        return entry.events
+        return entry.queue
 
     def cancel(self, request_id: str) -> None:
         if self._between_rounds.pop(request_id, None):
@@ -71,22 +64,25 @@ class OpenRequests:
         else:
             self._end(entry, "cancelled")
 
-    def deliver(self, request_id: str, event: EngineEvent) -> None:
+    def deliver(self, request_id: str, event: events.EngineEvent) -> None:
         entry = self._open[request_id]
-        if entry.suspended_ns and isinstance(event, Prefilled | Emission | Finished):
+        if entry.suspended_ns and isinstance(
+            event, events.Prefilled | events.Emission | events.Finished
+        ):
             event = replace(event, suspended_ns=event.suspended_ns + entry.suspended_ns)
             entry.suspended_ns = 0
-        entry.events.put_nowait(event)
+        entry.queue.put_nowait(event)
         entry.active_ns = event.at_ns
         if entry.worker:
             entry.is_unread = False
         match event:
-            case Queued():
+            case events.Queued():
                 entry.waiting = entry.waiting or event
-            case Spent(phase="queue" | "load"):
+            case events.Spent(phase="queue" | "load"):
                 entry.waiting = None
-            case Finished():
+            case events.Finished():
                 del self._open[request_id]
+                self.last_ended_ns = self._clock()
                 if event.finish == "tool_calls" and entry.request.has_rounds and entry.worker:
                     self._between_rounds[request_id] = entry.worker
                 self._ended.set()
@@ -127,7 +123,7 @@ class OpenRequests:
         self._ended.set()
         for entry in [entry for entry in self._open.values() if entry.worker]:
             if entry.is_unread:
-                entry.waiting = Queued(entry.active_ns, None)
+                entry.waiting = events.Queued(entry.active_ns, None)
             if entry.is_cancelled:
                 self._end(entry, "cancelled")
             elif entry.waiting:
@@ -135,7 +131,7 @@ class OpenRequests:
             else:
                 self._end(entry, "error", f"{reason} It restarts by itself: send again.")
 
-    def end_all(self, finish: Finish, error: str) -> None:
+    def end_all(self, finish: events.Finish, error: str) -> None:
         for entry in list(self._open.values()):
             self._end(entry, finish, error)
 
@@ -151,11 +147,11 @@ class OpenRequests:
             entry.active_ns = self._clock()
             entry.worker.send(Submit(entry.request, entry.active_ns))
         else:
-            self.deliver(entry.request.id, Queued(self._clock(), None))
+            self.deliver(entry.request.id, events.Queued(self._clock(), None))
 
-    def _end(self, entry: _OpenRequest, finish: Finish, error: str | None = None) -> None:
+    def _end(self, entry: _OpenRequest, finish: events.Finish, error: str | None = None) -> None:
         self._record_wait(entry)
-        self.deliver(entry.request.id, Finished(self._clock(), finish, error))
+        self.deliver(entry.request.id, events.Finished(self._clock(), finish, error))
 
     def _record_wait(self, entry: _OpenRequest) -> None:
         if since := entry.waiting:
@@ -163,5 +159,7 @@ class OpenRequests:
             is_load = since.place is None and not self._is_draining
             suspended_ns = self._suspended_between(since.at_ns, now)
             entry.suspended_ns += suspended_ns
-            spent = Spent(now, "load" if is_load else "queue", now - since.at_ns - suspended_ns)
+            spent = events.Spent(
+                now, "load" if is_load else "queue", now - since.at_ns - suspended_ns
+            )
             self.deliver(entry.request.id, spent)

@@ -7,18 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from splitsecond.child import wire
 from splitsecond.child.process import Child, spawn
-from splitsecond.child.wire import (
-    Asleep,
-    ChildMessage,
-    EventBatch,
-    Launch,
-    Logged,
-    QueryReply,
-    Sleep,
-    Wake,
-    WorkerStage,
-)
 from splitsecond.engines.local.open_requests import OpenRequests
 from splitsecond.engines.local.pending_queries import PendingQueries
 from splitsecond.engines.local.restart_policy import RestartPolicy
@@ -50,7 +40,7 @@ class WorkerEnvironment:
 
 
 class WorkerProcess:
-    def __init__(self, launch: Launch, env: WorkerEnvironment) -> None:
+    def __init__(self, launch: wire.Launch, env: WorkerEnvironment) -> None:
         self.child: Child | None = None  # It is set while the process is alive.
         self.is_active = False
         self.is_saving = False  # It is writing its chats' states to disk, on its way to sleep.
@@ -60,7 +50,7 @@ class WorkerProcess:
         self.loading_since_ns: int | None = None
         self._path = launch.path
         self._env = env
-        self._stages: asyncio.Queue[WorkerStage | None] = asyncio.Queue()
+        self._stages: asyncio.Queue[wire.WorkerStage | None] = asyncio.Queue()
         self._task = asyncio.create_task(self._run(launch))
 
     @property
@@ -70,13 +60,13 @@ class WorkerProcess:
 
     @property
     def silence_ns(self) -> int:
-        """The time since the last event of any reply. It is 0 unless the worker takes requests."""
+        """Return the time since the last event of any reply. It is 0 unless this worker serves."""
         requests = self._env.requests
         return requests.silence_ns() if requests.worker is self.child else 0
 
     def wake(self) -> None:
         if self.child:
-            self.child.send(Wake())
+            self.child.send(wire.Wake())
 
     async def ready(self, on_progress: OnLoading) -> Ready:
         ready = await self._wait_for_stage(Ready, on_progress)
@@ -89,10 +79,10 @@ class WorkerProcess:
             return
         self.is_active = False
         self.is_saving = True
-        self.child.send(Sleep())
+        self.child.send(wire.Sleep())
         try:
             async with running_timeout(SLEEP_TIMEOUT_S):
-                await self._wait_for_stage(Asleep, lambda _loading: None)
+                await self._wait_for_stage(wire.Asleep, lambda _loading: None)
         except (PlainError, TimeoutError):
             await self.end()
 
@@ -112,7 +102,7 @@ class WorkerProcess:
     def fail_loading(self, error: str) -> None:
         self._stages.put_nowait(Failed(error))
 
-    async def _run(self, launch: Launch) -> None:
+    async def _run(self, launch: wire.Launch) -> None:
         env = self._env
         policy = env.restart_policy
         try:
@@ -139,17 +129,17 @@ class WorkerProcess:
             if _shows_progress(message):
                 self.progress_messages += 1
             match message:
-                case EventBatch(request_id, events):
+                case wire.EventBatch(request_id, events):
                     for event in events:
                         env.requests.deliver(request_id, event)
                     self.has_answered |= _is_answer(events[-1])
-                case QueryReply():
+                case wire.QueryReply():
                     env.queries.deliver(message)
-                case Logged(line):
+                case wire.Logged(line):
                     log.info("%s", line)
                 case Failed(error) if self.is_active:  # The worker is about to exit.
                     log.warning("%s", error)
-                case Asleep():
+                case wire.Asleep():
                     self.is_saving = False
                     self._stages.put_nowait(message)
                 case Loading() | Ready() | Failed():
@@ -172,7 +162,7 @@ class WorkerProcess:
                         f"See {self._env.log_path}."
                     )
 
-    async def _next_stage(self) -> WorkerStage | None:
+    async def _next_stage(self) -> wire.WorkerStage | None:
         self.loading_since_ns = running_clock()()
         try:
             return await self._stages.get()
@@ -180,11 +170,11 @@ class WorkerProcess:
             self.loading_since_ns = None
 
 
-def _shows_progress(message: ChildMessage) -> bool:
+def _shows_progress(message: wire.ChildMessage) -> bool:
     """Ignore what a worker does even with a hung decode loop: accept, refuse, cancel and answer."""
-    if isinstance(message, EventBatch):
+    if isinstance(message, wire.EventBatch):
         return not all(isinstance(event, Spent | Finished) for event in message.events)
-    return not isinstance(message, QueryReply)
+    return not isinstance(message, wire.QueryReply)
 
 
 def _is_answer(event: EngineEvent) -> bool:

@@ -16,7 +16,7 @@ class StatusTracker:
 
     @property
     def status(self) -> Status:
-        """The status. A model that has run stays `Ready` while it wakes, or while another loads."""
+        """Return the status. A model that has run stays `Ready` while it or another loads."""
         loading = next(reversed(self._in_progress.values()), None)
         if loading and isinstance(self._settled, Ready):
             return replace(self._settled, loading=loading)

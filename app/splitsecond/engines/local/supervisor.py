@@ -11,7 +11,6 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from splitsecond.child.process import Child
 from splitsecond.child.wire import Forget, Launch
 from splitsecond.engines.local.open_requests import OpenRequests
 from splitsecond.engines.local.pending_queries import PendingQueries
@@ -39,16 +38,15 @@ class Supervisor:
         log_path: Path,
         restart_policy: RestartPolicy,
         requests: OpenRequests,
-        queries: PendingQueries,
         on_ready: Callable[[], None],
     ) -> None:
         self.status_tracker = StatusTracker()
+        self.queries = PendingQueries()
         self._first_model = model
         self._settings = settings
         self._log_path = log_path
         self._restart_policy = restart_policy
         self._requests = requests
-        self._queries = queries
         self._on_ready = on_ready
         self._launch: Launch | None = None  # This starts the model in use.
         self._process: WorkerProcess | None = None
@@ -59,13 +57,8 @@ class Supervisor:
         self._needed = asyncio.Event()
         self._forgotten: set[str] = set()  # A worker may still be writing these chats' states.
 
-    @property
-    def worker(self) -> Child | None:
-        """The worker's process, while it takes new requests."""
-        return self._requests.worker
-
     def wake(self) -> None:
-        if not self.worker:
+        if not self._requests.worker:
             self._needed.set()
 
     def forget(self, conversation: str) -> None:
@@ -90,7 +83,7 @@ class Supervisor:
                     self._log_path,
                     log_file.fileno(),
                     self._requests,
-                    self._queries,
+                    self.queries,
                     self._on_worker_exit,
                 )
                 if first:
@@ -214,7 +207,7 @@ class Supervisor:
             show(Loading(f"Waiting for {replies} to end"))
             with self._requests.draining():
                 await self._requests.until_one_ends()
-        await self._queries.all_answered()
+        await self.queries.all_answered()
 
     async def _unload_worker(self, state: Unloaded) -> None:
         if process := self._process:
@@ -250,7 +243,7 @@ class Supervisor:
             log.warning("%s It is restarting. See %s.", reason, self._log_path)
             self.status_tracker.settle(Loading("Restarting the model"))
         self._requests.lose_worker(reason)
-        self._queries.lose_worker(reason)
+        self.queries.lose_worker(reason)
         self.wake()
 
     def _delete_forgotten(self) -> None:
