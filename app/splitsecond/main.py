@@ -204,7 +204,9 @@ def _engine_for(
         return recordings, None, []
     log_path = settings.data_dir / "engine.log"
     if not settings.is_booth:
-        settings = _with_disk_cache(settings)
+        # Only this engine offloads to disk. Those of a booth and of the lab never do.
+        cache = replace(settings.engine.cache, folder=state_folder(settings.data_dir))
+        settings = replace(settings, engine=replace(settings.engine, cache=cache))
         model = model_engine(settings, log_path)
         if not isinstance(model, LocalEngine):
             return model, None, [model.run]
@@ -213,12 +215,6 @@ def _engine_for(
     model = model_engine(settings, log_path, restart_policy or UNATTENDED)
     fallback = FallbackEngine(model, recordings)
     return fallback, None, [fallback.follow_model, model.run]
-
-
-def _with_disk_cache(settings: Settings) -> Settings:
-    """Let the cache offload to disk. The engines of a booth and of the lab never do."""
-    cache = replace(settings.engine.cache, folder=state_folder(settings.data_dir))
-    return replace(settings, engine=replace(settings.engine, cache=cache))
 
 
 @contextmanager

@@ -63,10 +63,6 @@ class Conversation:
         self.revision += 1
         self.changes.announce()
 
-    def revert(self) -> None:
-        self.record = self.saved_record
-        self.change()
-
     def add(self, turn: Turn) -> None:
         self.turns[turn.id] = turn
         self.siblings(turn).append(turn)

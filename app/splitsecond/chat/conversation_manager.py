@@ -102,7 +102,8 @@ class ConversationManager:
         except StorageError:
             # A later change has a write of its own, which stores this one too or undoes both.
             if conversation.record == record:
-                conversation.revert()
+                conversation.record = conversation.saved_record
+                conversation.change()
             raise
         conversation.saved_record = record
         conversation.is_stored = True

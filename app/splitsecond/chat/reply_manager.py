@@ -10,8 +10,8 @@ from splitsecond.chat.reply_task import ReplyContext, ReplyTask
 from splitsecond.chat.requests import (
     SendParams,
     UnsentMessage,
-    further_request,
     new_turns,
+    next_request,
     requests_for,
 )
 from splitsecond.chat.tool_runner import ToolRunner
@@ -86,7 +86,7 @@ class ReplyManager:
         options = params.options.over(conversation.record.setup.options)
         tools = self.tool_runner.tools_of(turn.question.setup)
         params = replace(params, options=options, leave_out=left_out)
-        request = further_request(conversation, turn, tools, params)
+        request = next_request(conversation, turn, tools, params)
         self._capacity.require_room([request])
         task = ReplyTask(self._context, conversation, [turn])
         self._track(task, task.resume(request, params.t0_ns, left_out))

@@ -18,21 +18,12 @@ from splitsecond.chat.conversation_manager import ConversationManager
 from splitsecond.chat.history_writer import HistoryWriter
 from splitsecond.chat.log_line import log_line
 from splitsecond.chat.message_text import title_of
-from splitsecond.chat.requests import SendParams, further_request
+from splitsecond.chat.requests import SendParams, next_request
 from splitsecond.chat.tool_runner import MAX_CALLS, ToolRunner
 from splitsecond.chat.turn import Turn
 from splitsecond.errors import PlainError
+from splitsecond.protocol import events
 from splitsecond.protocol.engine import Engine, EventStream
-from splitsecond.protocol.events import (
-    Branched,
-    Continued,
-    Event,
-    Finish,
-    Finished,
-    Prompted,
-    Spent,
-    ToolAsked,
-)
 from splitsecond.protocol.model import NO_PICTURES
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
@@ -83,7 +74,7 @@ class ReplyTask:
         self._left_out = turns[0].question.left_out
         self._storing: asyncio.Task[None] | None = None
         self._tool_calls: set[asyncio.Task[None]] = set()
-        self._stopped_as: Finish | None = None
+        self._stopped_as: events.Finish | None = None
         self._followers = 0
         # A rollback returns to this record or, for a resumed reply, to this many events.
         self._record_before = conversation.record
@@ -104,9 +95,9 @@ class ReplyTask:
         )
         saved_ns = self._context.clock()
         for turn, request in zip(self.turns, requests, strict=True):
-            turn.record(Spent(saved_ns, "save", saved_ns - saving_ns))
+            turn.record(events.Spent(saved_ns, "save", saved_ns - saving_ns))
             if request.assistant_prefix:
-                turn.record(Branched(saved_ns, request.assistant_prefix))
+                turn.record(events.Branched(saved_ns, request.assistant_prefix))
         running = self._start(requests)
         self._storing = asyncio.create_task(self._store(parent_task))
         return running
@@ -117,11 +108,11 @@ class ReplyTask:
         self._left_out = left_out
         self._resumed_at = len(turn.timeline.events)
         turn.origin_ns = t0_ns - turn.timeline.last_ns
-        turn.record(Continued(t0_ns))
+        turn.record(events.Continued(t0_ns))
         self.conversation.change()
         return self._start([request])
 
-    def stop(self, finish: Finish = "cancelled") -> None:
+    def stop(self, finish: events.Finish = "cancelled") -> None:
         """Cancel the requests and the tool calls, and start no further round."""
         if not self._stopped_as:
             self._stopped_as = finish
@@ -167,7 +158,7 @@ class ReplyTask:
             log.exception("Writing the reply %s failed.", turn.id)
             self._context.engine.cancel(turn.id)
             if not turn.timeline.finished:
-                self._record(turn, Finished(self._context.clock(), "error", UNEXPECTED))
+                self._record(turn, events.Finished(self._context.clock(), "error", UNEXPECTED))
 
     async def _store(self, parent_task: "ReplyTask | None") -> None:
         questions = [turn.question for turn in self.turns]
@@ -200,7 +191,7 @@ class ReplyTask:
                 break
             await self._call_tool(turn)
             if self._stopped_as:
-                self._record(turn, Finished(self._context.clock(), self._stopped_as))
+                self._record(turn, events.Finished(self._context.clock(), self._stopped_as))
                 break
             params = SendParams(
                 self._context.clock(),
@@ -209,8 +200,8 @@ class ReplyTask:
                 client=request.client,
                 without_pictures=not request.has_pictures,
             )
-            self._record(turn, Continued(params.t0_ns))
-            request = further_request(self.conversation, turn, request.tools, params, request.group)
+            self._record(turn, events.Continued(params.t0_ns))
+            request = next_request(self.conversation, turn, request.tools, params, request.group)
             stream = self._context.engine.submit(request)
             await self._read_round(turn, stream, may_roll_back=False)
         if turn.timeline.calling_rounds:
@@ -221,9 +212,9 @@ class ReplyTask:
         with closing(stream):
             async for event in stream:
                 match event:
-                    case Prompted():
+                    case events.Prompted():
                         turn.note_prompt(event.text, len(turn.timeline.rounds) - 1, self._left_out)
-                    case Finished(refused=True) if may_roll_back and await self._can_undo():
+                    case events.Finished(refused=True) if may_roll_back and await self._can_undo():
                         trim = _trim(turn, self._left_out, event.leave_out)
                         self.refusal = Refusal(event.error or "", trim, event.error == NO_PICTURES)
                     case _:
@@ -237,7 +228,7 @@ class ReplyTask:
         assert turn.timeline.finished
         ended_ns = turn.origin_ns + turn.timeline.finished.at_ns
         server = call.tool.server if call.tool else None
-        self._record(turn, ToolAsked(ended_ns, server, call.needs_approval))
+        self._record(turn, events.ToolAsked(ended_ns, server, call.needs_approval))
         if call.needs_approval:
             # Release the model, because a change of model must not wait for a person.
             self._context.engine.cancel(turn.id)
@@ -250,7 +241,7 @@ class ReplyTask:
         if not tool_call.cancelled():
             tool_call.result()
 
-    def _record(self, turn: Turn, event: Event) -> None:
+    def _record(self, turn: Turn, event: events.Event) -> None:
         self._context.history_writer.record(self.conversation, turn, event)
 
     async def _can_undo(self) -> bool:
@@ -296,7 +287,8 @@ class ReplyTask:
         for turn in self.turns:
             self._context.history_writer.drop(turn)
             removed += self.conversation.remove(turn)
-        before, now = self._record_before, self.conversation.record
+        before = self._record_before
+        now = self.conversation.record
         restored: dict[str, object] = {}
         if any(turn.id == now.leaf for turn in removed):
             restored.update(leaf=before.leaf, side_by_side=before.side_by_side)

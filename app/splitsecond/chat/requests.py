@@ -1,4 +1,4 @@
-"""Builds the turns and requests for a message. Sending and reading ahead share this code."""
+"""An unsent message, and the turns and requests that it makes. Read-ahead shares this code."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -93,40 +93,26 @@ def requests_for(
     params: SendParams,
     assistant_prefix: str = "",
 ) -> list[Request]:
+    """Return each answer's first request. They differ only in their ids and seeds."""
     first = turns[0]
-    must_call = first.question.setup.must_call and not assistant_prefix
-    messages = first.messages(first.question.left_out)
-    return [
-        Request(
-            turn.id,
-            conversation.id,
-            messages,
-            turn.question.setup.options,
-            is_from_page=True,
-            assistant_prefix=assistant_prefix,
-            t0_ns=turn.origin_ns,
-            may_persist=True,
-            group=first.id if len(turns) > 1 else None,
-            tools=tools,
-            must_call=tuple(tool.name for tool in tools if must_call),
-            has_rounds=True,
-            client=params.client,
-        )
-        for turn in turns
-    ]
+    params = replace(params, leave_out=first.question.left_out)
+    group = first.id if len(turns) > 1 else None
+    request = next_request(conversation, first, tools, params, group, assistant_prefix)
+    return [replace(request, id=turn.id, options=turn.question.setup.options) for turn in turns]
 
 
-def further_request(
+def next_request(
     conversation: Conversation,
     turn: Turn,
     tools: tuple[Tool, ...],
     params: SendParams,
     group: str | None = None,
+    assistant_prefix: str = "",
 ) -> Request:
     """Return the request for a reply's next round. `params` must have its defaults applied."""
     messages = turn.messages(params.leave_out or 0, without_pictures=params.without_pictures)
     exchanges = turn.tool_messages(with_reasoning=True)
-    assistant_prefix = turn.timeline.open_text
+    assistant_prefix = assistant_prefix or turn.timeline.open_text
     must_call = turn.question.setup.must_call and not (exchanges or assistant_prefix)
     return Request(
         turn.id,

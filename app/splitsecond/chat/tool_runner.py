@@ -45,13 +45,13 @@ class ToolRunner:
         self._approvals: dict[tuple[str, int], _Approval] = {}  # The key is a turn and a round.
 
     def tools_of(self, setup: ChatSettings) -> tuple[Tool, ...]:
-        offers = self.tool_registry.tools if setup.tools else {}
-        if missing := [name for name in setup.tools if name not in offers]:
+        tools = self.tool_registry.tools if setup.tools else {}
+        if missing := [name for name in setup.tools if name not in tools]:
             raise PlainError(
                 f"The tool {missing[0]} is switched on, but its server is not connected. "
                 "See Settings."
             )
-        return tuple(entry.tool for name, entry in offers.items() if name in setup.tools)
+        return tuple(entry.tool for name, entry in tools.items() if name in setup.tools)
 
     def trusted(self) -> set[str]:
         """Return the names of the servers' tools that need no approval."""
@@ -64,8 +64,8 @@ class ToolRunner:
         return {name for name, tool in tools.items() if tool.fingerprint in fingerprints}
 
     async def distrust(self, names: Collection[str]) -> None:
-        offers = self.tool_registry.tools
-        if trust := {offers[name].fingerprint: False for name in names if name in offers}:
+        tools = self.tool_registry.tools
+        if trust := {tools[name].fingerprint: False for name in names if name in tools}:
             await self._chats.history.save_trust(trust)
 
     def decide(self, turn: Turn, round_: int, decision: Decision) -> None:

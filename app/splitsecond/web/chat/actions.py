@@ -20,40 +20,38 @@ from splitsecond.store.records import (
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class _ReplyFields:
+    options: SamplingParams = SamplingParams()
+    leave_out: Count | None = None
+    without_pictures: bool = False
+
+
 @dataclass(frozen=True)
-class Send:
+class Send(_ReplyFields):
     action: Literal["send"]
     message: str
     attachments: tuple[Attachment, ...] = ()
     id: Id | None = None
     instead_of: Id | None = None
-    options: SamplingParams = SamplingParams()
-    leave_out: Count | None = None
-    without_pictures: bool = False
     answers: Answers = 1
 
 
 @dataclass(frozen=True)
-class Regenerate:
+class Regenerate(_ReplyFields):
     action: Literal["regenerate"]
     reply: Id
     id: Id | None = None
-    options: SamplingParams = SamplingParams()
-    leave_out: Count | None = None
-    without_pictures: bool = False
     answers: Answers = 1
 
 
 @dataclass(frozen=True)
-class Branch:
+class Branch(_ReplyFields):
     action: Literal["branch"]
     reply: Id
     token: Count
     alternative: Count
     id: Id | None = None
-    options: SamplingParams = SamplingParams()
-    leave_out: Count | None = None
-    without_pictures: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,12 +63,9 @@ class Decide:
 
 
 @dataclass(frozen=True)
-class Continue:
+class Continue(_ReplyFields):
     action: Literal["continue"]
     reply: Id
-    options: SamplingParams = SamplingParams()
-    leave_out: Count | None = None
-    without_pictures: bool = False
 
 
 @dataclass(frozen=True)
@@ -160,17 +155,9 @@ class Delete:
 
 
 StartReplyAction = Send | Regenerate | Branch | Continue
-ViewAction = ShowAction | ShowEarlier | ShowMoreChats | Inspect
 ChangeAction = Keep | Configure | Rename | Delete
-ChatAction = (
-    StartReplyAction
-    | ViewAction
-    | ChangeAction
-    | ReadAheadAction
-    | DropReadAhead
-    | Stop
-    | Decide
-    | ReportPaint
-)
+ViewAction = ShowAction | ShowEarlier | ShowMoreChats | Inspect
+ControlAction = ReadAheadAction | DropReadAhead | Stop | Decide | ReportPaint
+ChatAction = StartReplyAction | ViewAction | ChangeAction | ControlAction
 
 ACTIONS: TypeAdapter[ChatAction] = TypeAdapter(Annotated[ChatAction, Field(discriminator="action")])

@@ -5,6 +5,7 @@ import dataclasses
 from collections import deque
 from collections.abc import Coroutine
 from contextlib import suppress
+from functools import partial
 
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketDisconnected
 
@@ -39,6 +40,7 @@ class ChatSocket:
         self, websocket: WebSocket, conversation: Conversation, services: Services
     ) -> None:
         self._websocket = websocket
+        self._send = partial(send_frame, websocket)
         self._conversation = conversation
         self._services = services
         query = websocket.query_params
@@ -229,6 +231,3 @@ class ChatSocket:
                     await self._send(content=swaps)
                 await changed.wait()
                 await asyncio.sleep(SURROUNDINGS_INTERVAL_S)
-
-    async def _send(self, **fields: object) -> None:
-        await send_frame(self._websocket, **fields)
