@@ -9,7 +9,8 @@ from splitsecond.store.records import ConversationRecord, PromptRecord, TurnReco
 
 
 def recording_of(turn: Turn, past: Past) -> Recording:
-    question, events = turn.question, list(turn.timeline.events)
+    question = turn.question
+    events = list(turn.timeline.events)
     return Recording(question, turn.messages(question.left_out), past, turn.prompt_texts(), events)
 
 

@@ -245,7 +245,7 @@ class ReplyTask:
         self._context.history_writer.record(self.conversation, turn, event)
 
     async def _can_undo(self) -> bool:
-        """Return whether a rollback is harmless.
+        """Return whether a rollback would lose nothing.
 
         Once its sender has left, the stored message is the only copy. It stays as a failed turn.
         """

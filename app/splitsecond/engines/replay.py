@@ -83,7 +83,8 @@ def _likeness(recording: Recording, request: Request) -> tuple[bool, ...]:
     wordings = (question.message, recording.messages[-1].content)
     if typed not in (wording.strip().casefold() for wording in wordings):
         return False, not question.attachments and recording.past == "none"
-    used, asked = question.setup.options, request.options
+    used = question.setup.options
+    asked = request.options
     return (
         True,
         (used.prefill or "batched") == (asked.prefill or "batched"),

@@ -1,6 +1,6 @@
 """The engine that runs a model on this machine, in a worker process."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import cast
@@ -14,7 +14,7 @@ from splitsecond.protocol.cache import CacheUsage
 from splitsecond.protocol.engine import Cache, EventStream, until_finished
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
-from splitsecond.protocol.status import Failed, OnLoading, Status, Unloaded
+from splitsecond.protocol.status import Failed, Status
 from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest, Tokens
 from splitsecond.settings import EngineSettings, ModelChoice
 
@@ -36,6 +36,11 @@ class LocalEngine:
         self._supervisor = Supervisor(
             model, settings, log_path, restart_policy, self._requests, self._on_worker_ready
         )
+        self.run = self._supervisor.run
+        self.switch = self._supervisor.switch
+        self.unload = self._supervisor.unload
+        self.statuses = self._supervisor.status_tracker.statuses
+        self.cancel = self._requests.cancel
 
     @property
     def status(self) -> Status:
@@ -54,17 +59,11 @@ class LocalEngine:
         used_ns = max(self._used_ns, self._requests.last_ended_ns)
         return 0 if self._requests else self._clock() - used_ns
 
-    def statuses(self) -> AsyncIterator[Status]:
-        return self._supervisor.status_tracker.statuses()
-
     def submit(self, request: Request) -> EventStream:
         self._held_read_ahead.pop(request.conversation or "", None)
         events = until_finished(self._requests.add(request))
         self._supervisor.wake()
         return EventStream(events, partial(self.cancel, request.id))
-
-    def cancel(self, request_id: str) -> None:
-        self._requests.cancel(request_id)
 
     async def estimate(self, passage: Passage) -> Estimate:
         return cast(Estimate, await self._ask(passage))
@@ -114,14 +113,3 @@ class LocalEngine:
 
     async def clear(self) -> CacheUsage:
         return cast(CacheUsage, await self._ask(CacheQuery(clears_first=True)))
-
-    async def switch(
-        self, model: ModelChoice, settings: EngineSettings, on_progress: OnLoading
-    ) -> None:
-        await self._supervisor.switch(model, settings, on_progress)
-
-    async def unload(self, state: Unloaded) -> None:
-        await self._supervisor.unload(state)
-
-    async def run(self, first: Callable[[], Awaitable[None]] | None = None) -> None:
-        await self._supervisor.run(first)

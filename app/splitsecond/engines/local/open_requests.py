@@ -12,6 +12,8 @@ from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
 from splitsecond.suspension import running_clock
 
+_SuspendableEvent = events.Prefilled | events.Emission | events.Finished
+
 
 @dataclass
 class _OpenRequest:
@@ -66,9 +68,7 @@ class OpenRequests:
 
     def deliver(self, request_id: str, event: events.EngineEvent) -> None:
         entry = self._open[request_id]
-        if entry.suspended_ns and isinstance(
-            event, events.Prefilled | events.Emission | events.Finished
-        ):
+        if entry.suspended_ns and isinstance(event, _SuspendableEvent):
             event = replace(event, suspended_ns=event.suspended_ns + entry.suspended_ns)
             entry.suspended_ns = 0
         entry.queue.put_nowait(event)
@@ -159,7 +159,6 @@ class OpenRequests:
             is_load = since.place is None and not self._is_draining
             suspended_ns = self._suspended_between(since.at_ns, now)
             entry.suspended_ns += suspended_ns
-            spent = events.Spent(
-                now, "load" if is_load else "queue", now - since.at_ns - suspended_ns
-            )
+            waited_ns = now - since.at_ns - suspended_ns
+            spent = events.Spent(now, "load" if is_load else "queue", waited_ns)
             self.deliver(entry.request.id, spent)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-MAX_PAUSE_S = 30
+MAX_BACKOFF_S = 30
 
 
 @dataclass(frozen=True)
@@ -21,4 +21,4 @@ UNATTENDED = RestartPolicy(keeps_trying=True, silence_timeout_s=45, loading_time
 
 def backoff_s_after(failures: int) -> int:
     """Return the backoff in seconds, after that many workers failed with no reply between them."""
-    return min(1 << (failures - 2), MAX_PAUSE_S) if failures > 1 else 0
+    return min(1 << (failures - 2), MAX_BACKOFF_S) if failures > 1 else 0

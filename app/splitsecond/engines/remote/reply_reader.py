@@ -108,9 +108,8 @@ class ReplyReader:
     def _count(self, chunk: chunks.StreamChunk, choice: chunks.Choice) -> int | None:
         """Return the chunk's token count, or None if it or any earlier count is unknown."""
         before = self._counted_tokens
-        now = (chunk.timings or chunks.Timings()).predicted_n or (
-            chunk.usage or chunks.Usage()
-        ).completion_tokens
+        timings = chunk.timings or chunks.Timings()
+        now = timings.predicted_n or (chunk.usage or chunks.Usage()).completion_tokens
         # A count that comes with the finish reason may include the end-of-turn token.
         if self._has_uncounted or now is None or now <= before or choice.finish_reason:
             self._has_uncounted = True

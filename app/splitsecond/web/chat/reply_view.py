@@ -53,11 +53,12 @@ class ReplyView:
         first_piece = len(split.answer) if self._is_in_a_call else split.part_start
         self._answer = TextView(f"text-{self.turn.id}", first_piece, _opening(shown))
         if shown.finished:
-            answer = "" if self._is_in_a_call else split.last_answer
-            html = self._reasoning.finished(split.whole()[0]), self._answer.finished(answer)
+            reasoning = self._reasoning.finished(split.whole()[0])
+            text = self._answer.finished("" if self._is_in_a_call else split.last_answer)
         else:
-            html = self._reasoning.so_far(split.reasoning), self._answer.so_far(split.answer)
-        return self._render("reply", now_ns, reasoning=html[0], text=html[1])
+            reasoning = self._reasoning.so_far(split.reasoning)
+            text = self._answer.so_far(split.answer)
+        return self._render("reply", now_ns, reasoning=reasoning, text=text)
 
     def advance(self, now_ns: int, *, with_figures: bool = True) -> Markup:
         stage = _stage(self.shown)
@@ -73,9 +74,9 @@ class ReplyView:
         if self._is_in_a_call:
             swaps += swap(f"calls-{self.turn.id}", self._render("calls", now_ns))
         self._owes_figures = not with_figures
-        if self._owes_figures:
-            return swaps
-        return swaps + swap(f"figures-{self.turn.id}", self._render("figures", now_ns))
+        if with_figures:
+            swaps += swap(f"figures-{self.turn.id}", self._render("figures", now_ns))
+        return swaps
 
     @property
     def _is_in_a_call(self) -> bool:
