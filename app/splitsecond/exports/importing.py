@@ -8,7 +8,7 @@ from typing import Literal
 
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.conversation_manager import ConversationManager
-from splitsecond.exports.archive_reader import Archive, ArchivedChat, ArchivedTurn
+from splitsecond.exports.archive import Archive, ArchivedChat, ArchivedTurn
 from splitsecond.store.records import ChatSettings, ReplyDelta, UserMessage
 from splitsecond.timeline.timeline import Timeline, interruption
 

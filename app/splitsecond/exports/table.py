@@ -1,15 +1,16 @@
-"""A conversation's figures as CSV: a row for each reply, on every branch."""
+"""Figures as CSV: a row for each reply on every branch of a chat, or each request of a lab run."""
 
 import asyncio
 import csv
 import io
 import re
 from collections.abc import AsyncIterator, Iterable
-from dataclasses import fields
+from dataclasses import astuple, fields
 from typing import get_args
 
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
+from splitsecond.lab.run import LabRun
 from splitsecond.metrics.figures import Figures, figures_of
 from splitsecond.protocol.events import Phase
 
@@ -35,6 +36,7 @@ _HEADER = (
     *FIGURE_COLUMNS,
     *_OPTIONS,
 )
+_SAMPLE_COLUMNS = ("run", "lab", "series", "setting", "round", "role", "sent_ms")
 
 
 async def figures_table(conversation: Conversation) -> AsyncIterator[str]:
@@ -77,3 +79,11 @@ def _cell(value: object) -> object:
     if isinstance(value, str):
         return _FORMULA_START.sub(r"\1'", re.sub(r"[\s\x00-\x1f]+", " ", value).strip())
     return round(value, 3) if isinstance(value, float) else value
+
+
+def samples_table(run: LabRun) -> str:
+    rows = (
+        (run.id, run.lab, *astuple(s.label), s.sent_ms, *figure_cells(s.metrics), s.error)
+        for s in run.samples
+    )
+    return UTF8_BOM + "".join(map(csv_line, ((*_SAMPLE_COLUMNS, *FIGURE_COLUMNS, "error"), *rows)))

@@ -4,21 +4,61 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Protocol
 
+import orjson
+from pydantic import TypeAdapter, ValidationError
+
 from splitsecond.errors import PlainError, RefusalError
+from splitsecond.models.cache import atomic_write
 from splitsecond.models.catalogue import Catalogue, CatalogueEntry
-from splitsecond.models.last_pick import Picked, forget_pick, read_pick, write_pick
-from splitsecond.models.model_task import ModelTask
 from splitsecond.models.obtain import find_local, obtain
 from splitsecond.models.source import Repository, identify
-from splitsecond.protocol.status import OnLoading, Unloaded
+from splitsecond.private_files import FILE_MODE
+from splitsecond.protocol.status import Loading, OnLoading, Unloaded
 from splitsecond.settings import EngineSettings, ModelChoice, Settings
 
+_LAST_PICK = "model.json"
+
 log = logging.getLogger(__name__)
+
+
+class ModelTask:
+    """A pull or a load. It outlives its request, and anyone may watch or cancel it."""
+
+    def __init__(self, name: str, work: Callable[[OnLoading], Awaitable[None]]) -> None:
+        self.name = name
+        self.progress: Loading | None = Loading("Starting")  # It becomes None when the task ends.
+        self.error: str | None = None
+        self._task = asyncio.create_task(self._run(work))
+        self._task.add_done_callback(lambda _task: setattr(self, "progress", None))
+
+    @property
+    def has_succeeded(self) -> bool:
+        return not (self.progress or self.error or self._task.cancelled())
+
+    async def cancel(self) -> None:
+        if not self._task.cancelling():  # A second cancellation would interrupt the cleanup.
+            self._task.cancel()
+        await asyncio.wait([self._task])
+
+    async def outcome(self) -> None:
+        """Wait for the task to end, and raise `RefusalError` unless it succeeded."""
+        await asyncio.wait([self._task])
+        if not self.has_succeeded:
+            raise RefusalError(self.error or "It was cancelled.")
+
+    async def _run(self, work: Callable[[OnLoading], Awaitable[None]]) -> None:
+        try:
+            await work(lambda progress: setattr(self, "progress", progress))
+        except PlainError as error:
+            self.error = str(error)
+        except Exception as error:  # Whoever is watching must learn that the task has ended.
+            self.error = f"It broke down: {error!r}."
+            log.exception("Getting %s broke down.", self.name)
 
 
 class ModelHost(Protocol):
@@ -162,3 +202,36 @@ def _real_path(choice: ModelChoice) -> Path | None:
         if path := find_local(choice):
             return path.resolve()
     return None
+
+
+@dataclass(frozen=True)
+class Picked:
+    """The model that was last picked, kept for the next start."""
+
+    model: str
+    quant: str | None = None
+
+
+def read_pick(data_dir: Path) -> Picked | None:
+    path = data_dir / _LAST_PICK
+    try:
+        return TypeAdapter(Picked).validate_json(path.read_bytes())
+    except FileNotFoundError:
+        return None
+    except (OSError, ValidationError):
+        log.warning("%s cannot be read, so the model that was last picked is unknown.", path)
+        return None
+
+
+def write_pick(data_dir: Path, pick: Picked) -> None:
+    try:
+        with atomic_write(data_dir / _LAST_PICK) as partial:
+            partial.touch(FILE_MODE)
+            partial.write_bytes(orjson.dumps(pick))
+    except OSError as error:
+        log.warning("The next start will not remember this model: %s.", error)
+
+
+def forget_pick(data_dir: Path) -> None:
+    with suppress(OSError):
+        (data_dir / _LAST_PICK).unlink()

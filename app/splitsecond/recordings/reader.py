@@ -1,7 +1,9 @@
-"""The trace reader. It checks a whole file before any is shown, and ignores stored figures."""
+"""The reader of traces. It checks a whole file before any is shown, and ignores stored figures."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
@@ -9,20 +11,52 @@ from pydantic import AwareDatetime, Field, TypeAdapter
 
 from splitsecond.errors import PlainError
 from splitsecond.metrics.diagnosis import Past
-from splitsecond.protocol.events import Event
+from splitsecond.protocol.events import Event, Finished, Replayed
 from splitsecond.protocol.model import Hardware
 from splitsecond.protocol.quantities import Count
 from splitsecond.protocol.request import Message
 from splitsecond.protocol.sampling_params import SamplingParams
-from splitsecond.recordings.recording import Recording
 from splitsecond.store.records import Attachment, ChatSettings, Id, UserMessage
 from splitsecond.timeline.consistency import first_contradiction, has_negative_size
+from splitsecond.timeline.timeline import Timeline
 from splitsecond.validation import parsed_json, validated
 
 TRACE_VERSION = 1
 MAX_TRACE_BYTES = 16 * 2**20
+MAX_FOLDER_BYTES = 64 * 2**20
+BUNDLED = Path(__file__).with_name("bundled")
 
 _ADVICE = 'Save a trace with "Trace as JSON" in a reply\'s details.'
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """A reply with all that is needed to show it again."""
+
+    question: UserMessage
+    messages: tuple[Message, ...]  # The model was given these, ending with the question.
+    past: Past
+    prompts: dict[int, str]  # The key is the index of a round.
+    recorded: Sequence[Event]
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        """Return the timeline, which always starts with `Replayed` and always has an end."""
+        timeline = Timeline(self.recorded)
+        if not timeline.finished:
+            timeline.add(Finished(timeline.last_ns, "interrupted", "The recording ends here."))
+        if timeline.replayed:
+            return timeline
+        label = Replayed(0, self.question.message, timeline.model, self.question.hardware)
+        # A browser's report can arrive after an event with a later stamp.
+        return Timeline([label, *sorted(timeline.events, key=lambda event: event.at_ns)])
+
+    @cached_property
+    def length_ns(self) -> int:
+        return max(event.at_ns for event in self.timeline.events)
+
+
+Library = Mapping[str, Recording]  # Each is named after its file.
 
 
 @dataclass(frozen=True)
@@ -106,3 +140,22 @@ def _document(path: Path) -> object:
         case {"version": version} if version == TRACE_VERSION:
             return document
     raise PlainError(f"{path} is not a reply's trace: it lacks a known version. {_ADVICE}")
+
+
+def read_library(path: Path = BUNDLED) -> Library:
+    """Read one trace, or all in a folder in order of name. The result is never empty."""
+    files = _traces_in(path) if path.is_dir() else [path]
+    return {file.stem: read_trace(file) for file in files}
+
+
+def _traces_in(folder: Path) -> list[Path]:
+    # Skip the "._" files that macOS leaves on a USB stick, and the inspector's Perfetto files.
+    named = folder.glob("[!.]*.[jJ][sS][oO][nN]")
+    files = [file for file in named if file.is_file() and not file.stem.endswith(".chrome")]
+    if not files:
+        raise PlainError(f"There are no traces in {folder}: it has no .json file.")
+    if sum(file.stat().st_size for file in files) > MAX_FOLDER_BYTES:
+        raise PlainError(
+            f"The traces in {folder} are too large: the limit is {MAX_FOLDER_BYTES // 2**20} MB."
+        )
+    return sorted(files, key=lambda file: file.stem)

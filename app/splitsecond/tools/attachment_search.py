@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 
 from splitsecond.protocol.request import Tool
 from splitsecond.store.records import Attachment
-from splitsecond.tools.parameter import Parameter
-from splitsecond.tools.registered_tool import RegisteredTool, ToolContext, ToolError
+from splitsecond.tools.registered_tool import Parameter, RegisteredTool, ToolContext, ToolError
 
 MAX_PASSAGES = 3
 PASSAGE_CHARACTERS = 500

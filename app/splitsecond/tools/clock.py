@@ -6,8 +6,7 @@ from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 from splitsecond.protocol.request import Tool
-from splitsecond.tools.parameter import Parameter
-from splitsecond.tools.registered_tool import RegisteredTool, ToolContext, ToolError
+from splitsecond.tools.registered_tool import Parameter, RegisteredTool, ToolContext, ToolError
 
 _ZONE = Parameter(
     "zone", "A time zone such as Asia/Tokyo. Leave it out for local time", 40, is_required=False

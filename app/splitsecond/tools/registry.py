@@ -15,9 +15,8 @@ from splitsecond.suspension import running_timeout
 from splitsecond.tools.attachment_search import SEARCH
 from splitsecond.tools.calculator.answer import CALCULATOR
 from splitsecond.tools.clock import CLOCK
-from splitsecond.tools.mcp.config_file import read_servers
+from splitsecond.tools.mcp.config_file import InvalidEntry, McpEntry, read_servers
 from splitsecond.tools.mcp.connection import McpConnection, ServerState
-from splitsecond.tools.mcp.entries import InvalidEntry, McpEntry
 from splitsecond.tools.mcp.log_file import ServerLog
 from splitsecond.tools.registered_tool import RegisteredTool, ToolContext, ToolError, ToolResult
 

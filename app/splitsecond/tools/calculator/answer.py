@@ -14,8 +14,7 @@ from typing import Any
 from splitsecond.protocol.request import Tool
 from splitsecond.tools.calculator.arithmetic import TOO_LARGE, TOO_SMALL, Arithmetic
 from splitsecond.tools.calculator.expression import Expression, tokens
-from splitsecond.tools.parameter import Parameter
-from splitsecond.tools.registered_tool import RegisteredTool, ToolContext, ToolError
+from splitsecond.tools.registered_tool import Parameter, RegisteredTool, ToolContext, ToolError
 
 ROUNDED_DIGITS = 12
 MAX_EXACT_PLACES = 40

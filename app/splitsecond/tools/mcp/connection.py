@@ -1,10 +1,13 @@
 """The connection to one MCP server, across its sessions.
 
-The server's tools stay registered while it is down, so that prompts do not change.
-A call of one of them reconnects.
+The server's tools stay registered while it is down, so that prompts do not change, and a call of
+one reconnects. No tool's name or fingerprint depends on what else is connected.
 """
 
 import asyncio
+import hashlib
+import json
+import re
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -15,9 +18,13 @@ import anyio
 from splitsecond.changes import Changes
 from splitsecond.escapes import inert
 from splitsecond.protocol.request import Tool
-from splitsecond.tools.mcp.entries import HttpServerEntry, InvalidEntry, McpEntry, StdioServerEntry
+from splitsecond.tools.mcp.config_file import (
+    HttpServerEntry,
+    InvalidEntry,
+    McpEntry,
+    StdioServerEntry,
+)
 from splitsecond.tools.mcp.log_file import ServerLog
-from splitsecond.tools.mcp.naming import fingerprint, offered_name
 from splitsecond.tools.registered_tool import RegisteredTool, ToolContext, ToolError
 
 if TYPE_CHECKING:
@@ -26,6 +33,14 @@ if TYPE_CHECKING:
     from splitsecond.tools.mcp.session import Session
 
 McpStatus = Literal["connecting", "ready", "failed"]
+
+MAX_NAME_CHARACTERS = 64
+
+# Names have no dots, because some remote engines refuse them.
+# A server's name has no "__", so the first "__" always divides it from the tool's.
+# No built-in tool's name has one either.
+_SERVER = re.compile(r"[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*")
+_TOOL = re.compile(r"[A-Za-z0-9_-]+")
 
 
 @dataclass(frozen=True)
@@ -131,3 +146,24 @@ class McpConnection:
 
     def _failure(self) -> ToolError:
         return ToolError(f"The server failed. {self.state.reason}")
+
+
+def offered_name(server: str, tool: str) -> str:
+    name = f"{server}__{tool}"
+    if _SERVER.fullmatch(server) and _TOOL.fullmatch(tool) and len(name) <= MAX_NAME_CHARACTERS:
+        return name
+    server_part, tool_part = ("_".join(_TOOL.findall(part)) for part in (server, tool))
+    return f"{server_part[:16]}__{tool_part[:37]}_{_digest(server, tool)[:8]}"
+
+
+def fingerprint(entry: StdioServerEntry | HttpServerEntry, tool: Tool) -> str:
+    """Hash a tool and its server. Omit the environment and headers, so a new key keeps trust."""
+    if isinstance(entry, HttpServerEntry):
+        place: object = entry.url
+    else:
+        place = [entry.command, entry.args, str(entry.cwd)]
+    return _digest(place, tool.name, tool.description, tool.parameters)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

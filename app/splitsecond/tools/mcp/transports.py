@@ -13,7 +13,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from splitsecond.errors import PlainError
-from splitsecond.tools.mcp.entries import HttpServerEntry, StdioServerEntry
+from splitsecond.tools.mcp.config_file import HttpServerEntry, StdioServerEntry
 
 Streams = tuple[Any, Any]  # The SDK keeps the types of its read and write streams private.
 OnResponse = Callable[[httpx2.Response], Awaitable[None]]

@@ -12,9 +12,8 @@ from starlette.routing import BaseRoute, Route
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
 from splitsecond.exports.archive import archive
-from splitsecond.exports.perfetto import chrome_trace_of
 from splitsecond.exports.table import figures_table
-from splitsecond.exports.trace import trace_of
+from splitsecond.exports.trace import chrome_trace_of, trace_of
 from splitsecond.exports.transcript import transcript
 from splitsecond.web.http import JSONResponse, download_headers, named_conversation
 from splitsecond.web.services import Services

@@ -14,7 +14,7 @@ from splitsecond.attachments.reading import MAX_FILE_BYTES, read_file
 from splitsecond.attachments.text import WESTERN
 from splitsecond.chat.message_text import framed
 from splitsecond.errors import PlainError
-from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES, read_archive
+from splitsecond.exports.archive import MAX_IMPORT_BYTES, read_archive
 from splitsecond.exports.importing import import_archive
 from splitsecond.limits import MAX_MESSAGE_CHARACTERS, require_few_values, require_short
 from splitsecond.metrics import units

@@ -10,8 +10,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from splitsecond.models.catalogue import CatalogueEntry
-from splitsecond.models.model_manager import ModelBusyError, ModelManager
-from splitsecond.models.model_task import ModelTask
+from splitsecond.models.model_manager import ModelBusyError, ModelManager, ModelTask
 from splitsecond.protocol.status import Ready, Unloaded
 from splitsecond.web.api.fields import Fields, read
 from splitsecond.web.http import JSONResponse
