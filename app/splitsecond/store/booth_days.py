@@ -20,9 +20,10 @@ class BoothDays:
         self._database = database
 
     def totals(self, day: date) -> Totals:
-        query = "SELECT * FROM booth_days WHERE day = ?"
-        row = self._database.read(lambda db: db.execute(query, [day.isoformat()]).fetchone())
-        return Totals(*row[1:]) if row else Totals()
+        query = (
+            "SELECT visitors, replies, tokens_read, tokens_written FROM booth_days WHERE day = ?"
+        )
+        return self._database.first(Totals, query, day.isoformat()) or Totals()
 
     def save(self, day: date, totals: Totals) -> Awaitable[object]:
         query = "INSERT OR REPLACE INTO booth_days VALUES (?, ?, ?, ?, ?)"

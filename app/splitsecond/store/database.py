@@ -43,6 +43,13 @@ class Database:
         """Run a quick query now. With a write-ahead log, a reader never waits for the writer."""
         return self._run(query, self._reader)
 
+    def select(self, parse: Callable[..., T], query: str, *values: object) -> list[T]:
+        """Run a quick query now, and pass each row's columns to `parse`."""
+        return self.read(lambda db: [parse(*row) for row in db.execute(query, values)])
+
+    def first(self, parse: Callable[..., T], query: str, *values: object) -> T | None:
+        return next(iter(self.select(parse, query, *values)), None)
+
     async def scan(self, query: SqlWork[T]) -> T:
         """Run a slow query on a thread and a connection of its own."""
 
