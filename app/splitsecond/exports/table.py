@@ -27,27 +27,27 @@ _OPTIONS = (
     *("temperature", "top_k", "top_p", "min_p", "repeat_penalty", "presence_penalty"),
     *("frequency_penalty", "seed", "prefill"),
 )
-FIGURE_COLUMNS = (
+_FIGURE_COLUMNS = (
     *(*_FIGURES, "gap_p50_ms", "gap_p95_ms", "gap_max_ms"),
     *(f"phase_{name}_ms" for name in _PHASES),
 )
 _HEADER = (
     *("reply", "turn", "is_shown", "is_replay", "sent_at", "message", "model", "quant"),
-    *FIGURE_COLUMNS,
+    *_FIGURE_COLUMNS,
     *_OPTIONS,
 )
 _SAMPLE_COLUMNS = ("run", "lab", "series", "setting", "round", "role", "sent_ms")
 
 
 async def figures_table(conversation: Conversation) -> AsyncIterator[str]:
-    yield UTF8_BOM + csv_line(_HEADER)
+    yield UTF8_BOM + _csv_line(_HEADER)
     shown = set(conversation.branch)
     for turn in list(conversation.turns.values()):
-        yield csv_line(_row(turn, is_shown=turn in shown))
+        yield _csv_line(_row(turn, is_shown=turn in shown))
         await asyncio.sleep(0)
 
 
-def figure_cells(figures: Figures) -> list[object]:
+def _figure_cells(figures: Figures) -> list[object]:
     gaps = figures.gap_ms
     return [
         *(getattr(figures, key) for key in _FIGURES),
@@ -63,12 +63,12 @@ def _row(turn: Turn, *, is_shown: bool) -> list[object]:
         question.sent_at.isoformat(timespec="seconds"),
         question.message[:EXCERPT_CHARACTERS],
         *((started.model.name, started.model.quant) if started else (None, None)),
-        *figure_cells(figures_of(turn.timeline)),
+        *_figure_cells(figures_of(turn.timeline)),
         *(getattr(started.options, name) if started else None for name in _OPTIONS),
     ]
 
 
-def csv_line(values: Iterable[object]) -> str:
+def _csv_line(values: Iterable[object]) -> str:
     line = io.StringIO()
     csv.writer(line).writerow(map(_cell, values))
     return line.getvalue()
@@ -83,7 +83,9 @@ def _cell(value: object) -> object:
 
 def samples_table(run: LabRun) -> str:
     rows = (
-        (run.id, run.lab, *astuple(s.label), s.sent_ms, *figure_cells(s.metrics), s.error)
+        (run.id, run.lab, *astuple(s.label), s.sent_ms, *_figure_cells(s.metrics), s.error)
         for s in run.samples
     )
-    return UTF8_BOM + "".join(map(csv_line, ((*_SAMPLE_COLUMNS, *FIGURE_COLUMNS, "error"), *rows)))
+    return UTF8_BOM + "".join(
+        map(_csv_line, ((*_SAMPLE_COLUMNS, *_FIGURE_COLUMNS, "error"), *rows))
+    )

@@ -1,9 +1,8 @@
 """Every figure of a reply, under the keys that traces and logs use. An unknown one is None."""
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
@@ -90,7 +89,7 @@ def figures_of(timeline: Timeline) -> Figures:
     for round_ in timeline.rounds:
         for work, ms in round_.after_ms.items():
             after_ms[work] += ms
-    return dataclasses.replace(
+    return replace(
         figures_of_round(timeline.first),
         decode_ms=timeline.decode_ms,
         total_ms=timeline.total_ms,

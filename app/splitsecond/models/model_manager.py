@@ -125,7 +125,8 @@ class ModelManager:
         choice = ModelChoice(pick.model, pick.quant, self._settings.model.models_dir)
         try:
             if not _real_path(choice):
-                forget_pick(self._settings.data_dir)  # Otherwise every start would warn of it.
+                with suppress(OSError):  # Forget the pick, or every start would warn of it.
+                    (self._settings.data_dir / _LAST_PICK).unlink()
                 raise PlainError("Its file has gone.")
             await self._load(choice, lambda _progress: None)
         except PlainError as error:
@@ -172,7 +173,7 @@ class ModelManager:
         self.choice = model
         self.notice = None
         self._keep_listed(choice)
-        write_pick(self._settings.data_dir, Picked(choice.name, choice.quant))
+        _write_pick(self._settings.data_dir, Picked(choice.name, choice.quant))
 
 
 def _without_problem(entry: CatalogueEntry) -> CatalogueEntry:
@@ -223,15 +224,10 @@ def read_pick(data_dir: Path) -> Picked | None:
         return None
 
 
-def write_pick(data_dir: Path, pick: Picked) -> None:
+def _write_pick(data_dir: Path, pick: Picked) -> None:
     try:
         with atomic_write(data_dir / _LAST_PICK) as partial:
             partial.touch(FILE_MODE)
             partial.write_bytes(orjson.dumps(pick))
     except OSError as error:
         log.warning("The next start will not remember this model: %s.", error)
-
-
-def forget_pick(data_dir: Path) -> None:
-    with suppress(OSError):
-        (data_dir / _LAST_PICK).unlink()

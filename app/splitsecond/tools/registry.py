@@ -45,7 +45,7 @@ class ToolRegistry:
         self._connect_s = connect_s
         self._connections: dict[str, McpConnection] = {}
         self._unstarted: asyncio.Queue[McpConnection] = asyncio.Queue()
-        self._apply(self._entries())
+        self._reread_config()
 
     @property
     def tools(self) -> Mapping[str, RegisteredTool]:
@@ -71,7 +71,7 @@ class ToolRegistry:
 
     async def refresh(self) -> None:
         """Reread the config file, retry the failed servers, and wait a moment for them."""
-        self._apply(self._entries())
+        self._reread_config()
         for connection in self._connections.values():
             connection.retry()
         await self._settled_within(REFRESH_TIMEOUT_S)
@@ -82,8 +82,10 @@ class ToolRegistry:
 
     async def use(self, name: str, arguments: str, context: ToolContext) -> ToolResult:
         try:
+            if not (registered := self.tools.get(name)):
+                raise ToolError(f'There is no tool "{name}".')
             async with running_timeout(self._call_s):
-                text = await self._find(name).run(_parsed(arguments), context)
+                text = await registered.run(_parsed(arguments), context)
         except ToolError as error:
             return ToolResult(_truncate(str(error)), is_error=True)
         except TimeoutError:
@@ -94,11 +96,6 @@ class ToolRegistry:
             return ToolResult("The tool failed unexpectedly.", is_error=True)
         return ToolResult(_truncate(text) or "The tool finished, and returned nothing.")
 
-    def _find(self, name: str) -> RegisteredTool:
-        if registered := self.tools.get(name):
-            return registered
-        raise ToolError(f'There is no tool "{name}".')
-
     def _entries(self) -> dict[str, McpEntry]:
         if self._config is None:
             return {}
@@ -107,8 +104,9 @@ class ToolRegistry:
         except PlainError as error:
             return {self._config.name: InvalidEntry(str(error))}
 
-    def _apply(self, entries: Mapping[str, McpEntry]) -> None:
-        """Match the connections to the entries. An unchanged entry keeps its connection."""
+    def _reread_config(self) -> None:
+        """Match the connections to the file. An unchanged entry keeps its connection."""
+        entries = self._entries()
         before = self._connections
         self._connections = {}
         for name, entry in entries.items():

@@ -11,18 +11,13 @@ import orjson
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from splitsecond.errors import PlainError
-from splitsecond.models.convert.idefics3 import (
-    MODEL_TYPES,
-    Idefics3Config,
-    Preprocessing,
-    Vision,
-    parse_language_model,
-)
+from splitsecond.models.convert import idefics3
 from splitsecond.models.convert.llama import LlamaConfig, UnconvertibleError
 from splitsecond.models.convert.tokenizer import Tokenizer
 from splitsecond.validation import Problem
 
 T = TypeVar("T")
+Objects = dict[str, dict[str, Any]]  # It holds each JSON file by name.
 
 CONFIG = "config.json"
 GENERATION = "generation_config.json"
@@ -75,7 +70,7 @@ class Checkpoint:
     config: LlamaConfig
     tokenizer: Tokenizer
     generation: GenerationConfig
-    vision: Vision | None
+    vision: idefics3.Vision | None
 
     def weight_files(self) -> list[Path]:
         names = weights_among(file.name for file in self.folder.iterdir())
@@ -114,27 +109,24 @@ def read(folder: Path, label: str) -> Checkpoint:
             f"{label} cannot be converted: {error}.\n"
             "Use a GGUF of it: search huggingface.co for its name and “GGUF”."
         ) from error
-    defaults = objects.get(GENERATION, {})
-    generation = _validated(GenerationConfig.model_validate, defaults, folder / GENERATION)
+    generation = _validated(GenerationConfig.model_validate, objects, folder / GENERATION)
     return Checkpoint(label, folder, config, tokenizer, generation, vision)
 
 
-def _architecture(
-    objects: dict[str, dict[str, Any]], folder: Path
-) -> tuple[LlamaConfig, Vision | None]:
-    if objects[CONFIG].get("model_type") not in MODEL_TYPES:
-        return _validated(LlamaConfig.parse, objects[CONFIG], folder / CONFIG), None
-    config = _validated(Idefics3Config.model_validate, objects[CONFIG], folder / CONFIG)
-    text = _validated(parse_language_model, objects[CONFIG], folder / CONFIG)
+def _architecture(objects: Objects, folder: Path) -> tuple[LlamaConfig, idefics3.Vision | None]:
+    if objects[CONFIG].get("model_type") not in idefics3.MODEL_TYPES:
+        return _validated(LlamaConfig.parse, objects, folder / CONFIG), None
+    config = _validated(idefics3.Idefics3Config.model_validate, objects, folder / CONFIG)
+    text = _validated(idefics3.parse_language_model, objects, folder / CONFIG)
     if PREPROCESSING not in objects:
         raise UnconvertibleError(f"it has no {PREPROCESSING}")
-    steps = _validated(Preprocessing.model_validate, objects[PREPROCESSING], folder / PREPROCESSING)
-    return text, Vision(config, steps)
+    steps = _validated(idefics3.Preprocessing.model_validate, objects, folder / PREPROCESSING)
+    return text, idefics3.Vision(config, steps)
 
 
-def _validated(parse: Callable[[dict[str, Any]], T], content: dict[str, Any], path: Path) -> T:
+def _validated(parse: Callable[[dict[str, Any]], T], objects: Objects, path: Path) -> T:
     try:
-        return parse(content)
+        return parse(objects.get(path.name, {}))
     except ValidationError as error:
         problem = Problem.first_in(error)
         raise PlainError(f"{path}: {problem.path[0]}: {problem.reason}.") from error

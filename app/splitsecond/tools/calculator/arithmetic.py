@@ -38,11 +38,8 @@ class Arithmetic:
         if 0 < abs(x) * _LIMIT < 1:
             raise ToolError(TOO_SMALL)
         if x.denominator.bit_length() > _MAX_EXACT_BITS:
-            return self._rounded(self._decimal(x))
+            return self.rounded(self._decimal(x))
         return x
-
-    def constant(self, x: float) -> Fraction:
-        return self._rounded(x)
 
     def power(self, base: Fraction, exponent: Fraction) -> Fraction:
         if base in (0, 1):
@@ -56,15 +53,15 @@ class Arithmetic:
             if bits * abs(exponent.numerator) <= _MAX_EXACT_BITS:
                 return self.bounded(root**exponent.numerator)
         power = self._context.power(self._decimal(base), self._decimal(exponent))
-        return self.bounded(self._rounded(power))
+        return self.bounded(self.rounded(power))
 
     def exp(self, x: Fraction) -> Fraction:
-        return self._rounded(self._context.exp(self._decimal(x))) if x else Fraction(1)
+        return self.rounded(self._context.exp(self._decimal(x))) if x else Fraction(1)
 
     def ln(self, x: Fraction) -> Fraction:
         if x <= 0:
             raise ToolError("Only a number above zero has a logarithm.")
-        return self._rounded(self._context.ln(self._decimal(x))) if x != 1 else Fraction(0)
+        return self.rounded(self._context.ln(self._decimal(x))) if x != 1 else Fraction(0)
 
     def log(self, x: Fraction, base: Fraction | None = None) -> Fraction:
         if base is None:
@@ -79,17 +76,17 @@ class Arithmetic:
         return log
 
     def through_floats(self, function: Callable[[float], float], x: Fraction) -> Fraction:
-        near = x if float(x) == x else self._rounded(float(x))
-        return self._rounded(function(float(near)))
+        near = x if float(x) == x else self.rounded(float(x))
+        return self.rounded(function(float(near)))
 
     def _decimal(self, x: Fraction) -> Decimal:
         near = self._context.divide(x.numerator, x.denominator)
         if Fraction(near) == x:
             return near
-        x = self._rounded(near)
+        x = self.rounded(near)
         return self._context.divide(x.numerator, x.denominator)
 
-    def _rounded(self, x: Decimal | float) -> Fraction:
+    def rounded(self, x: Decimal | float) -> Fraction:
         self.is_exact = False
         error = _FLOAT_ERROR if isinstance(x, float) else _DECIMAL_ERROR
         return Fraction(x) * (1 + error * Fraction(self._jitter.gauss() if self._jitter else 0))

@@ -139,7 +139,7 @@ class Expression:
             return self._arithmetic.bounded(factorial(value))
         if self._take("°"):
             self._arithmetic.notes.add(RADIANS)
-            return value * self._arithmetic.constant(math.pi) / 180
+            return value * self._arithmetic.rounded(math.pi) / 180
         following = self._tokens[self._at + 1]
         if not (_is_number(following) or _opens_a_factor(following)) and self._take("%"):
             if following in ("+", "-") and self._tokens[start - 1] not in ("*", "/"):
@@ -150,7 +150,7 @@ class Expression:
 
     def _atom(self) -> Fraction:
         if name := self._take(*CONSTANTS):
-            return self._arithmetic.constant(CONSTANTS[name])
+            return self._arithmetic.rounded(CONSTANTS[name])
         if name := self._take(*FUNCTIONS):
             return self._call(name)
         if self._take("("):

@@ -35,7 +35,8 @@ class InvalidEntry:
     reason: str
 
 
-McpEntry = StdioServerEntry | HttpServerEntry | InvalidEntry
+ServerEntry = StdioServerEntry | HttpServerEntry
+McpEntry = ServerEntry | InvalidEntry
 
 
 class _Fields(BaseModel, coerce_numbers_to_str=True, hide_input_in_errors=True):
@@ -118,7 +119,15 @@ def _expand_home(path: str) -> str:
 
 
 def read_servers(path: Path) -> dict[str, McpEntry]:
-    data = _bytes_of(path)
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise PlainError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(data) > MAX_BYTES:
+        raise PlainError(f"{path} is over the limit of {MAX_BYTES:,} bytes.")
     if not data.strip():
         return {}
     document = parsed_json(data, str(path), "Save it as UTF-8, without comments or spare commas.")
@@ -129,19 +138,6 @@ def read_servers(path: Path) -> dict[str, McpEntry]:
         raise PlainError(f"In {path}, a server's name has a character that cannot be shown.")
     entries = {name: entry_of(value, path.absolute().parent) for name, value in listed.items()}
     return {name: entry for name, entry in entries.items() if entry}
-
-
-def _bytes_of(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except FileNotFoundError:
-        return b""
-    except OSError as error:
-        raise PlainError(f"Cannot read {path}: {error.strerror}.") from error
-    if len(data) > MAX_BYTES:
-        raise PlainError(f"{path} is over the limit of {MAX_BYTES:,} bytes.")
-    return data
 
 
 def _listed(document: object) -> dict[str, object] | None:

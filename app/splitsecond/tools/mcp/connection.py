@@ -18,12 +18,7 @@ import anyio
 from splitsecond.changes import Changes
 from splitsecond.escapes import inert
 from splitsecond.protocol.request import Tool
-from splitsecond.tools.mcp.config_file import (
-    HttpServerEntry,
-    InvalidEntry,
-    McpEntry,
-    StdioServerEntry,
-)
+from splitsecond.tools.mcp.config_file import HttpServerEntry, InvalidEntry, McpEntry, ServerEntry
 from splitsecond.tools.mcp.log_file import ServerLog
 from splitsecond.tools.registered_tool import RegisteredTool, ToolContext, ToolError
 
@@ -98,7 +93,7 @@ class McpConnection:
                 await changed.wait()
                 changed.clear()
 
-    async def _connect(self, entry: StdioServerEntry | HttpServerEntry, log: ServerLog) -> None:
+    async def _connect(self, entry: ServerEntry, log: ServerLog) -> None:
         from splitsecond.tools.mcp.session import Session
 
         on_tools = partial(self._register, entry)
@@ -111,16 +106,13 @@ class McpConnection:
             self.state = ServerState(self.state.name, status, inert(reason))
             self._changes.announce()
 
-    def _register(
-        self, entry: StdioServerEntry | HttpServerEntry, listed: "list[types.Tool]"
-    ) -> None:
+    def _register(self, entry: ServerEntry, listed: "list[types.Tool]") -> None:
         self.tools = {}
         for mcp_tool in sorted(listed, key=lambda mcp_tool: mcp_tool.name):
             name = offered_name(self.state.name, mcp_tool.name)
-            tool = Tool(
-                name, (mcp_tool.description or mcp_tool.title or "").strip(), mcp_tool.input_schema
-            )
-            digest = fingerprint(entry, tool)
+            description = (mcp_tool.description or mcp_tool.title or "").strip()
+            tool = Tool(name, description, mcp_tool.input_schema)
+            digest = _fingerprint(entry, tool)
             run = partial(self._call, mcp_tool.name, digest)
             self.tools[name] = RegisteredTool(tool, run, self.state.name, digest)
         self._set_status("ready")
@@ -156,7 +148,7 @@ def offered_name(server: str, tool: str) -> str:
     return f"{server_part[:16]}__{tool_part[:37]}_{_digest(server, tool)[:8]}"
 
 
-def fingerprint(entry: StdioServerEntry | HttpServerEntry, tool: Tool) -> str:
+def _fingerprint(entry: ServerEntry, tool: Tool) -> str:
     """Hash a tool and its server. Omit the environment and headers, so a new key keeps trust."""
     if isinstance(entry, HttpServerEntry):
         place: object = entry.url

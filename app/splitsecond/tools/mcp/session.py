@@ -14,7 +14,7 @@ from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.message import SessionMessage
 
 from splitsecond.errors import PlainError
-from splitsecond.tools.mcp.config_file import HttpServerEntry, StdioServerEntry
+from splitsecond.tools.mcp.config_file import HttpServerEntry, ServerEntry, StdioServerEntry
 from splitsecond.tools.mcp.log_file import ServerLog
 from splitsecond.tools.mcp.transports import Streams, http_transport, stdio_transport
 from splitsecond.tools.registered_tool import ToolResult
@@ -30,7 +30,7 @@ RESUBSCRIBE_PAUSE_S = 1.0
 class Session:
     def __init__(
         self,
-        entry: StdioServerEntry | HttpServerEntry,
+        entry: ServerEntry,
         log: ServerLog,
         connect_s: float,
         on_tools: Callable[[list[types.Tool]], None],

@@ -77,6 +77,5 @@ class DownloadRoutes:
 
 def _download(pieces: AsyncIterator[str | bytes], title: str | None, suffix: str) -> Response:
     stem = "-".join(re.findall(r"\w+", title or ""))[:60] or "splitsecond-chats"
-    return StreamingResponse(
-        pieces, 200, download_headers(f"{stem}.{suffix}"), _MEDIA_TYPES[suffix]
-    )
+    headers = download_headers(f"{stem}.{suffix}")
+    return StreamingResponse(pieces, 200, headers, _MEDIA_TYPES[suffix])

@@ -1,8 +1,7 @@
 """The routes for uploads. An attachment is read and returned, and an export is stored."""
 
 import asyncio
-import dataclasses
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from pydantic import TypeAdapter, ValidationError
 from starlette.requests import Request
@@ -48,7 +47,7 @@ class UploadRoutes:
             if is_picture(data):
                 return JSONResponse(await self._picture(name, data))
             contents = await read_file(name, data, MAX_MESSAGE_CHARACTERS, code_page)
-        return JSONResponse({"name": name, **dataclasses.asdict(contents)})
+        return JSONResponse({"name": name, **asdict(contents)})
 
     async def _picture(self, name: str, data: bytes) -> Attachment:
         status = self.services.engine.status

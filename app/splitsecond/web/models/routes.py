@@ -74,8 +74,9 @@ class ModelRoutes:
         manager = self._model_manager
         action = request.url.path.rpartition("/")[2]
         if action == "cancel":
-            is_load = (await read(request, CancelBody)).what == "load"
-            if task := manager.loading if is_load else manager.pulling:
+            what = (await read(request, CancelBody)).what
+            task = manager.loading if what == "load" else manager.pulling
+            if task:
                 await task.cancel()
             return None
         body = await (
@@ -120,7 +121,7 @@ async def _read_unload_body(request: Request) -> UnloadBody:
 
 
 def _progress(task: ModelTask | None) -> dict[str, object] | None:
-    progress = task.progress if task else None
-    if not (task and progress):
+    if not (task and task.progress):
         return None
+    progress = task.progress
     return {"model": task.name, "activity": progress.activity, "fraction": progress.fraction}
