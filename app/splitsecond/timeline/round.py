@@ -5,37 +5,19 @@ the number of tokens in all emissions, and k is the number in the first.
 """
 
 from collections import Counter
-from collections.abc import Iterable
 from typing import Literal, get_args
 
-from splitsecond.protocol.events import (
-    Drafted,
-    Emission,
-    Encoded,
-    Event,
-    Finish,
-    Finished,
-    Forwarded,
-    Parked,
-    Phase,
-    Prefilled,
-    Queued,
-    Reported,
-    SetAside,
-    Spent,
-    Started,
-    ToolAsked,
-)
+from splitsecond.protocol import events
 from splitsecond.protocol.quantities import NS_PER_MS, NS_PER_S
 from splitsecond.protocol.request import ToolCall
-from splitsecond.timeline.arrivals import Arrivals
 from splitsecond.timeline.forecast import PrefillForecast
-from splitsecond.timeline.pauses import Pauses
+from splitsecond.timeline.gaps import Arrivals, Pauses
 from splitsecond.timeline.tool_use import ToolUse
 
 RoundState = Literal["queued", "prefill", "decoding", "done", "stopped", "failed"]
+_ReportsSuspension = events.Prefilled | events.Emission | events.Finished
 
-FINAL_STATES: dict[Finish, RoundState] = {
+FINAL_STATES: dict[events.Finish, RoundState] = {
     "stop": "done",
     "length": "done",
     "context": "done",
@@ -47,77 +29,75 @@ FINAL_STATES: dict[Finish, RoundState] = {
 
 
 class Round:
-    def __init__(self, t0_ns: int, events: Iterable[Event] = ()) -> None:
+    def __init__(self, t0_ns: int) -> None:
         self.t0_ns = t0_ns
-        self.events: list[Event] = []
-        self.queued: Queued | None = None
-        self.forwarded: Forwarded | None = None
-        self.started: Started | None = None
-        self.reported: Reported | None = None
-        self.emissions: list[Emission] = []
-        self.drafts: list[Drafted] = []
-        self.parked: Parked | None = None
-        self.finished: Finished | None = None
-        self.encodings: list[Encoded] = []
+        self.events: list[events.Event] = []
+        self.queued: events.Queued | None = None
+        self.forwarded: events.Forwarded | None = None
+        self.started: events.Started | None = None
+        self.reported: events.Reported | None = None
+        self.emissions: list[events.Emission] = []
+        self.drafts: list[events.Drafted] = []
+        self.parked: events.Parked | None = None
+        self.finished: events.Finished | None = None
+        self.encodings: list[events.Encoded] = []
         self.use: ToolUse | None = None  # The tool runs after the round has finished.
         self.pauses = Pauses()
         self.arrivals = Arrivals()  # Only a remote server's text is added.
-        self._set_aside: SetAside | None = None  # Each emission clears it.
+        self._set_aside: events.SetAside | None = None  # Each emission clears it.
         self._suspended_wait_ns = 0
         self._min_tokens = 0  # A chunk without a count holds at least one token.
         self._has_uncounted = False
         self._characters = 0
         self._prefilled_tokens = 0
         self._computing_ns = 0
-        self._spent_ns: Counter[Phase] = Counter()
+        self._spent_ns: Counter[events.Phase] = Counter()
         self._forecast = PrefillForecast()
         self._forecast_shared_ns = 0
-        for event in events:
-            self.add(event)
 
-    def add(self, event: Event) -> None:
+    def add(self, event: events.Event) -> None:
         self.events.append(event)
-        if self.is_waiting and isinstance(event, Prefilled | Emission | Finished):
+        if self.is_waiting and isinstance(event, _ReportsSuspension):
             self._suspended_wait_ns += event.suspended_ns
         match event:
             case _ if self.use:
                 self.use.add(event)
-            case Emission():
+            case events.Emission():
                 self._add_emission(event)
-            case SetAside():
+            case events.SetAside():
                 self._set_aside = self._set_aside or event
-            case Spent():
+            case events.Spent():
                 self._spent_ns[event.phase] += event.took_ns
-            case Prefilled():
+            case events.Prefilled():
                 shared_ns = self._spent_ns["shared"] - self._forecast_shared_ns
                 self._forecast.add(event.tokens, event.took_ns + shared_ns)
                 self._forecast_shared_ns += shared_ns
                 self._prefilled_tokens += event.tokens
                 self._computing_ns += event.took_ns
                 self._spent_ns["prefill"] += event.took_ns
-            case Encoded():
+            case events.Encoded():
                 self.encodings.append(event)
                 self._spent_ns["image"] += event.took_ns
-            case Drafted():
+            case events.Drafted():
                 self.drafts.append(event)
-            case Parked():
+            case events.Parked():
                 self.parked = event
-            case Queued():
+            case events.Queued():
                 self.queued = event
-            case Forwarded():
+            case events.Forwarded():
                 self.forwarded = event
-            case Reported():
+            case events.Reported():
                 self.reported = event
                 if event.prefill_ns is not None:
                     self._computing_ns = self._spent_ns["prefill"] = event.prefill_ns
-            case Started():
+            case events.Started():
                 self.started = event
-            case Finished():
+            case events.Finished():
                 self.finished = event
-            case ToolAsked():
+            case events.ToolAsked():
                 self.use = ToolUse(event)
 
-    def _add_emission(self, emission: Emission) -> None:
+    def _add_emission(self, emission: events.Emission) -> None:
         if self.emissions:
             self.pauses.add_gap(self.emissions[-1], emission, self._set_aside)
         if self.forwarded:
@@ -142,7 +122,7 @@ class Round:
 
     @property
     def is_set_aside(self) -> bool:
-        return bool(self.events) and isinstance(self.events[-1], SetAside)
+        return bool(self.events) and isinstance(self.events[-1], events.SetAside)
 
     @property
     def shares_sibling_prompt(self) -> bool:
@@ -201,7 +181,7 @@ class Round:
         return self.waited_ms(last.at_ns) if last else None
 
     @property
-    def _seen_end(self) -> Finished | None:
+    def _seen_end(self) -> events.Finished | None:
         """Return the final event, unless the round was interrupted and its end is unknown."""
         return None if self.finished and self.finished.finish == "interrupted" else self.finished
 
@@ -266,7 +246,7 @@ class Round:
         return {work: ns / NS_PER_MS for work, ns in after_ns.items()}
 
     @property
-    def _sizes(self) -> Started | Reported | None:
+    def _sizes(self) -> events.Started | events.Reported | None:
         return self.reported if self.reported and self.reported.prompt_tokens else self.started
 
     @property
@@ -333,7 +313,7 @@ class Round:
         return self.phases_ms_until(wait_end.at_ns) if wait_end else None
 
     def phases_ms_until(self, at_ns: int) -> dict[str, float]:
-        parts_ns = {phase: self._spent_ns[phase] for phase in get_args(Phase)}
+        parts_ns = {phase: self._spent_ns[phase] for phase in get_args(events.Phase)}
         suspended_ns = self._suspended_wait_ns
         if self.forwarded:  # A remote server has its own clock, and may claim more than we waited.
             remote_ns = at_ns - self.forwarded.at_ns

@@ -1,6 +1,8 @@
-"""Detection of a remote server's chunks that were buffered on the way here."""
+"""What the gaps between a round's emissions show: pauses, and a remote server's buffering."""
 
-from splitsecond.protocol.events import Emission
+from dataclasses import dataclass
+
+from splitsecond.protocol.events import Emission, SetAside
 from splitsecond.protocol.quantities import NS_PER_MS
 
 MIN_GAP_NS = NS_PER_MS // 2  # Reads that are closer than this belong to one burst.
@@ -9,8 +11,31 @@ MAX_LAST_BURST_SHARE = 0.1
 MIN_BUFFERED_SPAN_NS = 250 * NS_PER_MS
 
 
+@dataclass
+class Pauses:
+    """The decoding time in which a round was preempted, suspended or shared a step."""
+
+    set_aside_ns: int = 0
+    suspended_ns: int = 0
+    shared_ns: int = 0  # In these gaps the engine also worked on other replies.
+    # These count each gap that held a pause in full, and the tokens that ended it.
+    paused_gaps_ns: int = 0
+    paused_tokens: int = 0
+
+    def add_gap(self, before: Emission, emission: Emission, set_aside: SetAside | None) -> None:
+        gap_ns = emission.at_ns - before.at_ns
+        self.suspended_ns += emission.suspended_ns
+        if set_aside:
+            self.set_aside_ns += max(0, emission.at_ns - set_aside.at_ns - emission.suspended_ns)
+        if set_aside or emission.suspended_ns:
+            self.paused_gaps_ns += gap_ns
+            self.paused_tokens += emission.tokens or emission.chunks
+        elif emission.cause == "sharing":
+            self.shared_ns += gap_ns
+
+
 class Arrivals:
-    """The first and last bursts of chunks. Bursts between them do not affect the speed."""
+    """The first and last bursts of remote chunks. Bursts between them do not affect the speed."""
 
     def __init__(self) -> None:
         self.chunks = 0
