@@ -1,20 +1,28 @@
-"""The routes for uploads. An attachment is read and returned, and an export is stored."""
+"""The routes that download traces and exports, read attachments and import chats."""
 
 import asyncio
+import re
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import asdict, dataclass
 
 from pydantic import TypeAdapter, ValidationError
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 from starlette.routing import BaseRoute, Route
 
 from splitsecond.attachments.picture import is_picture, read_picture
 from splitsecond.attachments.reading import MAX_FILE_BYTES, read_file
 from splitsecond.attachments.text import WESTERN
+from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.message_text import framed
+from splitsecond.chat.turn import Turn
 from splitsecond.errors import PlainError
-from splitsecond.exports.archive import MAX_IMPORT_BYTES, read_archive
+from splitsecond.exports.archive import MAX_IMPORT_BYTES, archive, read_archive
 from splitsecond.exports.importing import import_archive
+from splitsecond.exports.table import figures_table
+from splitsecond.exports.trace import chrome_trace_of, trace_of
+from splitsecond.exports.transcript import transcript
 from splitsecond.limits import MAX_MESSAGE_CHARACTERS, require_few_values, require_short
 from splitsecond.metrics import units
 from splitsecond.protocol.model import lacks_vision
@@ -22,24 +30,60 @@ from splitsecond.protocol.status import Ready
 from splitsecond.protocol.tokens import Passage
 from splitsecond.store.records import MAX_NAME_CHARACTERS, Attachment
 from splitsecond.validation import Problem
-from splitsecond.web.http import JSONResponse, read_body
+from splitsecond.web.http import JSONResponse, download_headers, named_conversation, read_body
 from splitsecond.web.services import Services
 
+_MEDIA_TYPES = {"json": "application/json", "md": "text/markdown", "csv": "text/csv"}
 _ATTACHMENT = TypeAdapter(Attachment)
 
 
 @dataclass(frozen=True)
-class UploadRoutes:
+class FileRoutes:
     services: Services
 
     def table(self) -> list[BaseRoute]:
         return [
+            Route("/replies/{id:id}.json", self.trace),
+            Route("/replies/{id:id}/chrome.json", self.chrome_trace),
+            Route("/c/{id:id}/export.json", self.chat_as_json),
+            Route("/c/{id:id}/export.md", self.chat_as_markdown),
+            Route("/c/{id:id}/figures.csv", self.chat_figures),
+            Route("/export.json", self.all_as_json),
+            Route("/export.md", self.all_as_markdown),
             Route("/attachments", self.read_attachment, methods=["POST"]),
             Route("/c/{id:id}/estimate", self.estimate, methods=["POST"]),
             Route("/import", self.import_chats, methods=["POST"]),
         ]
 
+    async def trace(self, request: Request) -> Response:
+        conversation, turn = self._named_turn(request)
+        return JSONResponse(trace_of(turn, conversation.past_of(turn)))
+
+    async def chrome_trace(self, request: Request) -> Response:
+        _, turn = self._named_turn(request)
+        return JSONResponse(chrome_trace_of(turn))
+
+    async def chat_as_json(self, request: Request) -> Response:
+        chat = named_conversation(request, self.services.chats)
+        return _download(archive([chat], None), chat.record.title, "json")
+
+    async def chat_as_markdown(self, request: Request) -> Response:
+        chat = named_conversation(request, self.services.chats)
+        return _download(transcript([chat]), chat.record.title, "md")
+
+    async def chat_figures(self, request: Request) -> Response:
+        chat = named_conversation(request, self.services.chats)
+        return _download(figures_table(chat), chat.record.title, "csv")
+
+    async def all_as_json(self, request: Request) -> Response:
+        defaults = self.services.chats.history.default_setup()
+        return _download(archive(self._all_chats(), defaults), None, "json")
+
+    async def all_as_markdown(self, request: Request) -> Response:
+        return _download(transcript(self._all_chats()), None, "md")
+
     async def read_attachment(self, request: Request) -> Response:
+        """Return an uploaded file as an attachment, without storing it."""
         words = request.query_params.get("name", "").split()
         name = " ".join(words)[:MAX_NAME_CHARACTERS] or "File"
         code_page = request.query_params.get("code_page", WESTERN)
@@ -79,9 +123,26 @@ class UploadRoutes:
 
     async def import_chats(self, request: Request) -> Response:
         async with read_body(request, MAX_IMPORT_BYTES, "This file") as data:
-            archive = await asyncio.to_thread(read_archive, data)
-            outcomes = await import_archive(archive, self.services.chats)
+            parsed = await asyncio.to_thread(read_archive, data)
+            outcomes = await import_archive(parsed, self.services.chats)
         return JSONResponse({name: outcomes[name] for name in ("added", "copied", "present")})
+
+    def _named_turn(self, request: Request) -> tuple[Conversation, Turn]:
+        reply_id = request.path_params["id"]
+        if not (conversation := self.services.chats.holding(reply_id)):
+            raise HTTPException(404, "There is no such reply.")
+        return conversation, conversation.turn(reply_id)
+
+    def _all_chats(self) -> Iterator[Conversation]:
+        """Load the chats lazily, so that only one is in memory at a time."""
+        chats = self.services.chats
+        return filter(None, (chats.find(record.id) for record in chats.history.recent()))
+
+
+def _download(pieces: AsyncIterator[str | bytes], title: str | None, suffix: str) -> Response:
+    stem = "-".join(re.findall(r"\w+", title or ""))[:60] or "splitsecond-chats"
+    headers = download_headers(f"{stem}.{suffix}")
+    return StreamingResponse(pieces, 200, headers, _MEDIA_TYPES[suffix])
 
 
 def _parse_attachment(body: bytes) -> Attachment:
