@@ -6,7 +6,7 @@ from itertools import zip_longest
 from markupsafe import Markup
 
 from splitsecond.web.markdown.block import Block
-from splitsecond.web.markdown.blocks import render
+from splitsecond.web.markdown.parser import render
 from splitsecond.web.markdown.stream import MarkdownStream, Tail
 from splitsecond.web.templating import swap
 
