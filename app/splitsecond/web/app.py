@@ -24,6 +24,8 @@ from splitsecond.web.api.errors import ApiError, is_api
 from splitsecond.web.api.routes import ApiRoutes
 from splitsecond.web.booth.gate import BoothGate
 from splitsecond.web.booth.routes import BoothRoutes
+from splitsecond.web.assets import static_mounts
+from splitsecond.web.booth.routes import BoothGate, BoothRoutes
 from splitsecond.web.chat.parts import PartRoutes
 from splitsecond.web.chat.routes import ChatRoutes
 from splitsecond.web.files.downloads import DownloadRoutes
