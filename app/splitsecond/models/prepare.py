@@ -10,10 +10,9 @@ from typing import cast, get_args
 
 from filelock import FileLock
 from huggingface_hub import constants
-from pydantic import TypeAdapter
 
 from splitsecond.child.parent import Reporter, attached_to_parent
-from splitsecond.child.wire import Decoder, Prepared
+from splitsecond.child.wire import Prepared, read_argument
 from splitsecond.errors import PlainError
 from splitsecond.models import gguf_files
 from splitsecond.models.cache import DEFAULT_QUANT, LOCKS, ModelCache
@@ -132,7 +131,7 @@ def _unwind_on_sigterm() -> Iterator[None]:
 
 def main() -> None:
     with attached_to_parent() as report:
-        choice = Decoder(TypeAdapter(ModelChoice))(sys.argv[1])
+        choice = read_argument(ModelChoice)
         with _unwind_on_sigterm():
             path = prepare(choice, report)
         report(Prepared(path))

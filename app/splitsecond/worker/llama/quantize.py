@@ -3,13 +3,11 @@
 import ctypes
 import os
 import re
-import sys
 
 import llama_cpp
-from pydantic import TypeAdapter
 
 from splitsecond.child.parent import attached_to_parent
-from splitsecond.child.wire import Decoder, Prepared, Quantize
+from splitsecond.child.wire import Prepared, Quantize, read_argument
 from splitsecond.errors import PlainError
 from splitsecond.protocol.status import Loading
 from splitsecond.worker.llama.log import EngineLog
@@ -19,7 +17,7 @@ _FILE_TYPES = {"q8_0": llama_cpp.LLAMA_FTYPE_MOSTLY_Q8_0, "q4_0": llama_cpp.LLAM
 
 def main() -> None:
     with attached_to_parent() as report:
-        job = Decoder(TypeAdapter(Quantize))(sys.argv[1])
+        job = read_argument(Quantize)
 
         def report_progress(line: str) -> None:
             # The log is the only sign of progress: "[  12/ 272] blk.1.attn_k.weight …"

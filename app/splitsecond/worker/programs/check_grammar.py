@@ -3,7 +3,7 @@
 from pydantic import TypeAdapter
 
 from splitsecond.child.sandboxed import serve
-from splitsecond.child.wire import Decoder, GrammarCheck
+from splitsecond.child.wire import GrammarCheck, decoder
 from splitsecond.errors import PlainError
 from splitsecond.worker.output.tool_call_formats import HERMES
 from splitsecond.worker.structured.grammars import TOO_DEEP, AnswerGrammar, CallGrammar, Grammar
@@ -11,7 +11,7 @@ from splitsecond.worker.structured.schema_errors import fault_in
 from splitsecond.worker.structured.schemas import parsed
 from splitsecond.worker.structured.trial_compile import compile_over_bytes
 
-_decode_check = Decoder(TypeAdapter(GrammarCheck))
+_decode_check = decoder(TypeAdapter(GrammarCheck))
 
 
 def require_enforceable(request: bytes) -> None:

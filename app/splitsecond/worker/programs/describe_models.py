@@ -1,16 +1,14 @@
 """The child process that describes models' files, each in a report of its own."""
 
 import re
-import sys
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from jinja2 import Environment, TemplateError
-from pydantic import TypeAdapter
 
 from splitsecond.child.parent import attached_to_parent
-from splitsecond.child.wire import Decoder, Described
+from splitsecond.child.wire import Described, read_argument
 from splitsecond.errors import PlainError
 from splitsecond.worker.llama.header import read_header
 from splitsecond.worker.llama.model import quant_name
@@ -45,5 +43,5 @@ def _reads_tools(template: str) -> bool:
 
 if __name__ == "__main__":
     with attached_to_parent() as report:
-        for path in Decoder(TypeAdapter(list[Path]))(sys.argv[1]):
+        for path in read_argument(list[Path]):
             report(describe(path))

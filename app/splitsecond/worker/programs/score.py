@@ -3,10 +3,9 @@
 import sys
 from dataclasses import replace
 
-from pydantic import TypeAdapter
-
+from splitsecond.child import wire
 from splitsecond.child.parent import Reporter, attached_to_parent
-from splitsecond.child.wire import Decoder, Launch, Query, Scored, Scoring, decode_parent_message
+from splitsecond.child.wire import Launch, Query, Scored, Scoring
 from splitsecond.errors import PlainError
 from splitsecond.protocol.tokens import TokenizeRequest, text_or_bytes
 from splitsecond.worker.backend import ComputeError
@@ -39,6 +38,6 @@ def score(launch: Launch, text: str, report: Reporter) -> None:
 if __name__ == "__main__":
     cpus.give_way()
     with attached_to_parent() as report:
-        match decode_parent_message(sys.stdin.buffer.readline()):
+        match wire.decode_parent_message(sys.stdin.buffer.readline()):
             case Query(body=TokenizeRequest(text)):
-                score(Decoder(TypeAdapter(Launch))(sys.argv[1]), text, report)
+                score(wire.read_argument(Launch), text, report)
