@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 from splitsecond.booth.blocklist import Blocklist, ReplyFilter
@@ -78,11 +79,12 @@ class BoothResponder:
         )
         events = self.engine.submit(request)
         self.changes.announce()
-        async for event in events:
-            if isinstance(event, Prompted):
-                turn.note_prompt(event.text, len(turn.timeline.rounds) - 1, 0)
-                continue
-            for released in reply_filter.add(event):
-                turn.record(released)
-            self.changes.announce()
+        with closing(events):
+            async for event in events:
+                if isinstance(event, Prompted):
+                    turn.note_prompt(event.text, len(turn.timeline.rounds) - 1, 0)
+                    continue
+                for released in reply_filter.add(event):
+                    turn.record(released)
+                self.changes.announce()
         log.info("%s", log_line(turn, is_refused=False))

@@ -49,7 +49,6 @@ def route_table(services: Services) -> list[BaseRoute]:
     register_url_convertor("id", _IdConvertor())
     groups = (
         ChatRoutes,
-        PartRoutes,
         HighlightingRoutes,
         DownloadRoutes,
         UploadRoutes,

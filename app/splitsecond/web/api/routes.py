@@ -8,7 +8,6 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp
 
-from splitsecond.chat.seeds import for_answer
 from splitsecond.limits import MAX_PROMPT_CHARACTERS, QueueFullError, require_short
 from splitsecond.protocol.events import Spent
 from splitsecond.protocol.request import Request as EngineRequest
@@ -129,5 +128,5 @@ class ApiRoutes:
 
 def _child(parent: EngineRequest, index: int) -> EngineRequest:
     """Return the request for one of `n` choices. They share a group, which is prefilled once."""
-    options = for_answer(parent.options, index)
+    options = parent.options.for_answer(index)
     return replace(parent, id=f"{parent.id}-{index}", options=options, group=parent.id)
