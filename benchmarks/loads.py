@@ -14,8 +14,14 @@ from benchmarks import texts
 from benchmarks.scripted import MODEL
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.conversation_manager import ConversationManager
-from splitsecond.exports.archive import ARCHIVE_VERSION, FORMAT, archive
-from splitsecond.exports.archive_reader import ArchivedChat, ArchivedTurn, read_archive
+from splitsecond.exports.archive import (
+    ARCHIVE_VERSION,
+    FORMAT,
+    ArchivedChat,
+    ArchivedTurn,
+    archive,
+    read_archive,
+)
 from splitsecond.exports.importing import import_archive
 from splitsecond.exports.table import figures_table
 from splitsecond.exports.trace import trace_of

@@ -16,7 +16,7 @@ from benchmarks import texts
 from harness.server import Server, running
 from splitsecond.booth.config import BoothConfig
 from splitsecond.main import connect
-from splitsecond.protocol.event_stream import EventStream
+from splitsecond.protocol.engine import EventStream
 from splitsecond.protocol.events import Emission, EngineEvent, Finished, Started
 from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import system_clock

@@ -12,9 +12,9 @@ from harness.client import Chat, chatting
 from harness.server import pull, serving
 from splitsecond.booth import demo_prompts
 from splitsecond.booth.config import BoothConfig
-from splitsecond.booth.demo_prompts import DemoPrompt
+from splitsecond.booth.demo import DemoPrompt
 from splitsecond.protocol.sampling_params import SamplingParams
-from splitsecond.recordings.library import BUNDLED
+from splitsecond.recordings.reader import BUNDLED
 from splitsecond.settings import STARTER_MODEL
 
 QUICK_NAMES = ("sky", "plants", "sleep", "fish")

@@ -13,9 +13,9 @@ from splitsecond.attachments.pdf import MAX_PAGES
 from splitsecond.attachments.pixels import MAX_PIXELS
 from splitsecond.attachments.reading import MAX_FILE_BYTES
 from splitsecond.booth.config import BoothConfig, Colours, Limits, Prompts
-from splitsecond.chat.unsent_message import MAX_ATTACHMENTS
+from splitsecond.chat.requests import MAX_ATTACHMENTS
 from splitsecond.cli.app import app
-from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES
+from splitsecond.exports.archive import MAX_IMPORT_BYTES
 from splitsecond.metrics.figures import Figures
 from splitsecond.protocol.events import Event, Phase
 from splitsecond.protocol.request import MAX_TOOLS, Message, Tool

@@ -9,7 +9,7 @@ from pydantic_core.core_schema import ErrorType
 
 from harness.client import chatting, post
 from splitsecond.errors import FieldError
-from splitsecond.tools.mcp.entries import entry_of
+from splitsecond.tools.mcp.config_file import entry_of
 from splitsecond.validation import Problem
 from splitsecond.web.chat.actions import ACTIONS
 from splitsecond.web.sockets import action_of

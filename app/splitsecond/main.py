@@ -42,7 +42,7 @@ from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.quantities import Calendar, Clock, system_clock
 from splitsecond.protocol.state_files import state_folder
 from splitsecond.protocol.status import Failed, Loading
-from splitsecond.recordings.library import BUNDLED, Library, read_library
+from splitsecond.recordings.reader import BUNDLED, Library, read_library
 from splitsecond.settings import IdleSettings, ModelChoice, ServerSettings, Settings
 from splitsecond.store.booth_days import BoothDays
 from splitsecond.store.database import Database

@@ -7,7 +7,7 @@ from harness.client import chatting, get, post
 from harness.visitor import watching
 from splitsecond.booth.booth import MAX_VISITS_A_PHONE
 from splitsecond.web.app import route_table
-from splitsecond.web.booth.phones import phone_address
+from splitsecond.web.booth.views import phone_address
 from tests.support.events import emission, finished, queued, started
 
 OPERATOR = {"Authorization": "Bearer sesame"}

@@ -6,8 +6,7 @@ import pytest
 
 from splitsecond.booth.config import BoothConfig
 from splitsecond.chat.reply_task import UNEXPECTED
-from splitsecond.chat.requests import SendParams
-from splitsecond.chat.unsent_message import UnsentMessage
+from splitsecond.chat.requests import SendParams, UnsentMessage
 from splitsecond.main import connect
 from splitsecond.store.opening import open_database
 from tests.support.events import T0, ManualClock, finished

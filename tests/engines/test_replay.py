@@ -12,7 +12,7 @@ from splitsecond.engines.replay import ReplayEngine
 from splitsecond.protocol.request import Message, Request
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Failed, Loading, Ready, Replaying
-from splitsecond.recordings.library import read_library
+from splitsecond.recordings.reader import read_library
 from tests.support.events import MODEL, ManualClock, finished
 from tests.support.scripted_app import ScriptedEngine
 

@@ -16,12 +16,10 @@ from hypothesis import strategies as st
 from splitsecond.chat.conversation_manager import ConversationManager
 from splitsecond.chat.playback import Playback
 from splitsecond.errors import PlainError
-from splitsecond.exports.archive import archive
-from splitsecond.exports.archive_reader import read_archive
+from splitsecond.exports.archive import archive, read_archive
 from splitsecond.exports.importing import import_archive
-from splitsecond.exports.perfetto import chrome_trace_of
 from splitsecond.exports.table import figures_table
-from splitsecond.exports.trace import trace_of
+from splitsecond.exports.trace import chrome_trace_of, trace_of
 from splitsecond.exports.transcript import transcript
 from splitsecond.protocol import events as kinds
 from splitsecond.protocol.cache import CacheCheck

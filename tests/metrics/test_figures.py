@@ -2,8 +2,7 @@
 
 import pytest
 
-from splitsecond.metrics.figures import figures_of
-from splitsecond.metrics.gaps import Gaps
+from splitsecond.metrics.figures import Gaps, figures_of
 from tests.support.events import (
     continued,
     emission,

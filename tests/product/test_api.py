@@ -12,7 +12,8 @@ import pytest
 from harness.client import chatting, post
 from harness.server import environment, free_port, serving
 from splitsecond import scripting
-from splitsecond.scripting import PlainError, open_engine
+from splitsecond.errors import PlainError
+from splitsecond.scripting import open_engine
 from tests.support.clients import openai_client
 
 pytestmark = pytest.mark.main_path

@@ -11,8 +11,7 @@ from splitsecond.booth.config import Prompts
 from splitsecond.chat.message_text import as_prompt
 from splitsecond.errors import PlainError
 from splitsecond.metrics.figures import figures_of
-from splitsecond.recordings.library import BUNDLED, read_library
-from splitsecond.recordings.reader import MAX_TRACE_BYTES, read_trace
+from splitsecond.recordings.reader import BUNDLED, MAX_TRACE_BYTES, read_library, read_trace
 
 SKY = (BUNDLED / "sky.json").read_text()
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from splitsecond.recordings.library import read_library
+from splitsecond.recordings.reader import read_library
 from tests.support.events import MS
 
 LIBRARY = read_library()

@@ -10,7 +10,7 @@ from itertools import takewhile
 
 from splitsecond.errors import PlainError
 from splitsecond.lab.runner import LabRunner
-from splitsecond.protocol.event_stream import EventStream
+from splitsecond.protocol.engine import EventStream
 from splitsecond.protocol.events import Emission, Finished, Prefilled, Spent, Started
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Ready

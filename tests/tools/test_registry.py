@@ -7,7 +7,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from splitsecond.protocol.request import TOOL_NAME_PATTERN
-from splitsecond.tools.mcp.naming import offered_name
+from splitsecond.tools.mcp.connection import offered_name
 from splitsecond.tools.registered_tool import ToolContext
 from splitsecond.tools.registry import ToolRegistry
 from tests.support.toolboxes import NOW

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
+from splitsecond.chat.settings_checker import SettingsChecker
 
 from harness.client import chatting
 from splitsecond.chat import settings_checker
-from splitsecond.chat.settings_checker import SettingsChecker
 from splitsecond.errors import FieldError
 from splitsecond.protocol.model import RemoteModel
 from splitsecond.protocol.sampling_params import SamplingParams

@@ -4,7 +4,7 @@ from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.message_text import title_of
 from splitsecond.chat.turn import Turn
 from splitsecond.metrics.diagnosis import Past
-from splitsecond.recordings.recording import Recording
+from splitsecond.recordings.reader import Recording
 from splitsecond.store.records import ConversationRecord, PromptRecord, TurnRecord
 
 

@@ -28,7 +28,7 @@ from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request
 from splitsecond.protocol.sampling_params import SamplingParams
-from splitsecond.recordings.library import read_library
+from splitsecond.recordings.reader import read_library
 from splitsecond.settings import Settings
 from splitsecond.store.records import Attachment
 from splitsecond.timeline.following import once_ready, whole_reply

@@ -23,7 +23,7 @@ from splitsecond.cli.flags import (
 )
 from splitsecond.cli.runner import run
 from splitsecond.protocol.sampling_params import SamplingParams
-from splitsecond.recordings.library import BUNDLED
+from splitsecond.recordings.reader import BUNDLED
 from splitsecond.settings import MAX_CACHE_MB, CacheSettings, IdleSettings, ServerSettings, Settings
 from splitsecond.terminal import LogFormatter
 

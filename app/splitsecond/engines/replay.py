@@ -14,8 +14,7 @@ from splitsecond.protocol.quantities import NS_PER_S, Clock
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Replaying, Status
 from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest, Tokens
-from splitsecond.recordings.library import Library
-from splitsecond.recordings.recording import Recording
+from splitsecond.recordings.reader import Library, Recording
 
 NO_TOKENIZER = "No model is running, so there is no tokenizer."
 NO_CONTINUING = "No model is running, and a recording cannot continue this reply."

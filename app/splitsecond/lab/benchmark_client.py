@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from splitsecond.errors import PlainError
 from splitsecond.lab.run import SIZING, Label, LabRun, Sample
 from splitsecond.lab.texts import PromptSizer, Texts
-from splitsecond.metrics.figures import figures_of
-from splitsecond.metrics.gaps import gaps_before
+from splitsecond.metrics.figures import figures_of, gaps_before
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.model import Model, ModelInfo
 from splitsecond.protocol.quantities import NS_PER_MS, Clock

@@ -22,14 +22,9 @@ from splitsecond.web.access.sign_in import Sessions, TokenGuard
 from splitsecond.web.access.sites import SiteGuard
 from splitsecond.web.api.errors import ApiError, is_api
 from splitsecond.web.api.routes import ApiRoutes
-from splitsecond.web.booth.gate import BoothGate
-from splitsecond.web.booth.routes import BoothRoutes
-from splitsecond.web.assets import static_mounts
 from splitsecond.web.booth.routes import BoothGate, BoothRoutes
-from splitsecond.web.chat.parts import PartRoutes
 from splitsecond.web.chat.routes import ChatRoutes
-from splitsecond.web.files.downloads import DownloadRoutes
-from splitsecond.web.files.uploads import UploadRoutes
+from splitsecond.web.files.routes import FileRoutes
 from splitsecond.web.http import JSONResponse, body_slots
 from splitsecond.web.lab.routes import LabRoutes
 from splitsecond.web.markdown.routes import HighlightingRoutes
@@ -50,8 +45,7 @@ def route_table(services: Services) -> list[BaseRoute]:
     groups = (
         ChatRoutes,
         HighlightingRoutes,
-        DownloadRoutes,
-        UploadRoutes,
+        FileRoutes,
         ReplayRoutes,
         ThemeRoutes,
         ApiRoutes,

@@ -12,7 +12,7 @@ from splitsecond.metrics.monitor import Monitor
 from splitsecond.models.model_manager import ModelManager
 from splitsecond.protocol.engine import Cache, Engine
 from splitsecond.protocol.quantities import Clock
-from splitsecond.recordings.library import Library
+from splitsecond.recordings.reader import Library
 from splitsecond.store.sessions import SessionStore
 from splitsecond.web.chat.throttle import Throttle
 from splitsecond.web.templating import Templates

@@ -3,8 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from splitsecond.tools.mcp.config_file import read_servers
-from splitsecond.tools.mcp.entries import HttpServerEntry, StdioServerEntry
+from splitsecond.tools.mcp.config_file import HttpServerEntry, StdioServerEntry, read_servers
 from splitsecond.tools.registry import ToolRegistry
 from tests.support.mcp_server import write_mcp_config
 

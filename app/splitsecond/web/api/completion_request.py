@@ -17,13 +17,12 @@ from pydantic import (
     ValidationError,
 )
 
-from splitsecond.chat.seeds import SEEDS
 from splitsecond.errors import RefusalError
 from splitsecond.limits import MAX_MESSAGE_CHARACTERS, MAX_PROMPT_CHARACTERS, require_short
 from splitsecond.protocol import sampling_params
 from splitsecond.protocol.events import Fault
 from splitsecond.protocol.request import MAX_TOOLS, Message, Request, Tool
-from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint, SamplingParams
+from splitsecond.protocol.sampling_params import ANY_OBJECT, SEEDS, Constraint, SamplingParams
 from splitsecond.validation import quoted
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import CheckedSchema, Fields, to_api_error

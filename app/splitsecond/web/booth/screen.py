@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from splitsecond.booth.demo import DemoFrame, Lane
 from splitsecond.metrics import pace
-from splitsecond.metrics.gaps import gaps_of
+from splitsecond.metrics.figures import gaps_of
 from splitsecond.protocol.status import Status
 from splitsecond.web.chat.text_view import TextView
 from splitsecond.web.inspector.gap_chart import gap_chart

@@ -11,7 +11,7 @@ from starlette.websockets import WebSocket
 from splitsecond.attachments.reading import MAX_FILE_BYTES
 from splitsecond.attachments.text import CODE_PAGES
 from splitsecond.chat.conversation import Conversation
-from splitsecond.exports.archive_reader import MAX_IMPORT_BYTES
+from splitsecond.exports.archive import MAX_IMPORT_BYTES
 from splitsecond.protocol.request import new_id
 from splitsecond.protocol.sampling_params import ANY_OBJECT, SamplingParams
 from splitsecond.protocol.status import Ready, Replaying

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from splitsecond.metrics.gaps import Gaps, gaps_before
+from splitsecond.metrics.figures import Gaps, gaps_before
 from splitsecond.metrics.units import duration
 from splitsecond.protocol.events import Drafted, Emission
 from splitsecond.protocol.quantities import NS_PER_MS

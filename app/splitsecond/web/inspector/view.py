@@ -5,8 +5,7 @@ from markupsafe import Markup
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.playback import Playback
 from splitsecond.chat.turn import Turn
-from splitsecond.metrics.breakdown import largest_part
-from splitsecond.metrics.diagnosis import Past, diagnose
+from splitsecond.metrics.diagnosis import Past, diagnose, largest_part
 from splitsecond.metrics.figures import figures_of
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.web.inspector.confidence import confidence

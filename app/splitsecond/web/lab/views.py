@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from markupsafe import Markup
 
-from splitsecond.exports.samples import samples_table
+from splitsecond.exports.table import samples_table
 from splitsecond.lab.report import Chart, RatioChart, Report, Series, shown, times
 from splitsecond.lab.results import INTERVALS, as_json, circumstances, experiment_of, report_of
 from splitsecond.lab.run import LabRun

@@ -19,7 +19,7 @@ from splitsecond.chat.message_text import title_of
 from splitsecond.chat.playback import Playback, recording_of
 from splitsecond.errors import PlainError
 from splitsecond.protocol.quantities import NS_PER_MS, NS_PER_S, Clock
-from splitsecond.recordings.recording import Recording
+from splitsecond.recordings.reader import Recording
 from splitsecond.store.records import UserMessage
 from splitsecond.validation import checked
 from splitsecond.web.chat.conversation_view import FRAME_NS
