@@ -13,10 +13,10 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlencode
 
-from benchmarks import texts
 from benchmarks.bench import Bench
 from benchmarks.results import REST_S, Result, interleave
 from benchmarks.scripted import MODEL, scripted_server
+from harness import texts
 from harness.client import chatting, get
 from harness.server import Server
 from splitsecond.metrics.hardware import this_machine

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import texts
+from harness import texts
 from harness.server import Server, running
 from splitsecond.booth.config import BoothConfig
 from splitsecond.main import connect

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import pairwise
 
-from benchmarks import texts
 from benchmarks.bench import Bench, ask_on_page
 from benchmarks.results import Result
 from benchmarks.scripted import MODEL, PacedEngine, scripted_server
+from harness import texts
 from harness.server import Server
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn

@@ -29,7 +29,7 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     """Of the tests that start a browser or the real command, a bare run has only the main paths."""
     for item in items:
-        is_heavy = "browser" in item.fixturenames or item.path.parent.name == "product"
+        is_heavy = "browser" in item.fixturenames or item.path.parent.name in ("command", "server")
         if is_heavy and not item.get_closest_marker("main_path"):
             item.add_marker(pytest.mark.slow)
     if config.args_source == config.ArgsSource.TESTPATHS and not config.option.keyword:

@@ -13,7 +13,7 @@ from splitsecond.tools.mcp.config_file import entry_of
 from splitsecond.validation import Problem
 from splitsecond.web.chat.actions import ACTIONS
 from splitsecond.web.sockets import action_of
-from tests.web.api.calls import HI
+from tests.support.api import HI
 
 SEND = {"action": "send", "message": "Hi"}
 PICTURE = {"name": "a", "text": "", "picture": {"url": "x", "width": 1, "height": 1}}

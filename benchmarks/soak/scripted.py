@@ -21,5 +21,5 @@ if __name__ == "__main__":
     )
     logging.basicConfig()
     logging.getLogger("splitsecond").setLevel(logging.INFO)
-    restart_policy = dataclasses.replace(UNATTENDED, worker=f"{__package__}.worker")
+    restart_policy = dataclasses.replace(UNATTENDED, worker="harness.fakes.worker")
     asyncio.run(main.serve(settings, restart_policy))

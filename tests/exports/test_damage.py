@@ -36,8 +36,8 @@ from splitsecond.web.replay.views import earlier_messages, view_of
 from tests.support import events as made
 from tests.support.events import at
 from tests.support.figures import assert_possible
-from tests.support.mutation import DATES, changes, mutated
 from tests.support.scripted_app import ScriptedEngine
+from tests.support.strategies import DATES, changes, mutated
 from tests.support.watching import TEMPLATES
 
 NOW = datetime(2026, 1, 2, tzinfo=UTC)

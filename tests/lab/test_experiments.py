@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from harness.fakes.simulated_engine import Costs, conducted
 from splitsecond.errors import PlainError
 from splitsecond.lab.experiments import EXPERIMENTS
 from splitsecond.lab.experiments.arms import AGAIN, DEFAULT, Arms
@@ -14,7 +15,6 @@ from splitsecond.lab.results import as_json, circumstances, report_of
 from splitsecond.lab.run_store import RunStore
 from splitsecond.web.lab.views import standalone_report
 from splitsecond.web.templating import Templates
-from tests.support.simulated import Costs, conducted
 
 URL = "http://127.0.0.1:9"
 

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
+from harness.fakes.vocabulary import THINK, ByteVocabulary
 from harness.schemas import object_of
-from harness.vocabulary import THINK, ByteVocabulary
 from splitsecond.protocol.events import CallPart, Emission
 from splitsecond.protocol.request import Tool
 from splitsecond.worker.backend import SpecialToken

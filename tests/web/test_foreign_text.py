@@ -15,6 +15,7 @@ import pytest
 import typer
 
 from harness.client import chatting, get
+from harness.fakes.simulated_engine import conducted
 from harness.pictures import circle_png
 from harness.visitor import watching
 from splitsecond.booth.config import BoothConfig
@@ -36,7 +37,6 @@ from splitsecond.tools.registry import ToolRegistry
 from splitsecond.web.app import route_table
 from tests.support.events import MODEL, finished, started, weighed
 from tests.support.scripted_app import scripted_app
-from tests.support.simulated import conducted
 from tests.support.tools import calling
 
 ESCAPES = "\x1b]0;title\x07\x9b2J"

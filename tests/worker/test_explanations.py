@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from splitsecond.protocol.cache import CacheCheck, Divergence
 from splitsecond.worker.output.detokenizer import IncrementalDetokenizer
 from tests.support.events import MS
-from tests.support.scripted_backend import SAMPLE_MS, STEP_MS, TOKEN_MS, ScriptedWorker
+from tests.support.workers import SAMPLE_MS, STEP_MS, TOKEN_MS, ScriptedWorker
 
 
 @pytest.fixture

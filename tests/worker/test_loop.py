@@ -4,7 +4,7 @@ from splitsecond.protocol.events import Prefilled
 from splitsecond.protocol.sampling_params import ANY_OBJECT
 from splitsecond.worker.backend import ComputeError
 from tests.support.events import MS
-from tests.support.scripted_backend import ScriptedWorker
+from tests.support.workers import ScriptedWorker
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ from splitsecond.protocol.request import Message, ToolCall
 from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint
 from splitsecond.protocol.status import Ready
 from splitsecond.web.api import messages
+from tests.support.api import HI, chat
 from tests.support.events import MODEL, emission, steady_reply
 from tests.support.tools import ADD, WEATHER, calling
-from tests.web.api.calls import HI, chat
 
 TOOLS = [{"type": "function", "function": asdict(tool)} for tool in (WEATHER, ADD)]
 CIRCLE = f"data:image/png;base64,{base64.b64encode(circle_png()).decode()}"

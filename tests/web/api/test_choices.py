@@ -9,10 +9,10 @@ import pytest
 
 from harness.client import post
 from harness.server import wait_for
+from tests.support.api import HI, calling, monitored
 from tests.support.clients import openai_client
 from tests.support.events import emission, finished, prefilled, started
 from tests.support.scripted_app import scripted_app
-from tests.web.api.calls import HI, calling, monitored
 
 READER = [started(0, reused=20, read_ahead_tokens=10), prefilled(700, 70, 700)]
 FOLLOWER = [started(700, reused=100)]

@@ -8,7 +8,7 @@ from splitsecond.web.chat.text_view import TextView
 from splitsecond.web.markdown.parser import PARSER
 from splitsecond.web.markdown.stream import MarkdownStream
 from tests.support.cutting import cut_up, sizes
-from tests.support.swapping import follow, parsed
+from tests.support.views import follow, parsed
 
 WORDS = [
     " word",

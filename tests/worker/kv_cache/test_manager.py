@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from splitsecond.worker.kv_cache.checkpoints import MAX_CHECKPOINTS
 from splitsecond.worker.kv_cache.offload_policy import RECENT_REQUESTS, Account, offloading_pays
-from tests.support.scripted_backend import SAVE_MS, ScriptedWorker
+from tests.support.workers import SAVE_MS, ScriptedWorker
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from splitsecond.protocol.request import InlineImage
 from tests.support.events import MS
 from tests.support.pictures import circle
-from tests.support.scripted_backend import ScriptedWorker
+from tests.support.workers import ScriptedWorker
 
 
 def holding_text(**settings):

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from harness.backend import Seen
+from harness.fakes.backend import Seen
 from splitsecond.protocol.request import ToolCall
 from splitsecond.protocol.sampling_params import Constraint
 from splitsecond.timeline.picks import bytes_of
-from tests.support.scripted_backend import ScriptedWorker
 from tests.support.tools import ADD, FAMILIES, ControlledVocabulary
+from tests.support.workers import ScriptedWorker
 
 TURNS = "{% for m in messages %}{{ m.role }}:{{ m.content }}<end>{% endfor %}assistant:"
 NEXT = "<|end|><|start|>assistant"

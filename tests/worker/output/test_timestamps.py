@@ -11,9 +11,9 @@ from splitsecond.timeline.consistency import first_contradiction
 from splitsecond.worker.builder import build_worker
 from splitsecond.worker.output.timestamps import on_running_clock
 from splitsecond.worker.tuning import cpus
-from tests.support import scripted_backend
+from tests.support import workers
 from tests.support.events import ManualClock
-from tests.support.scripted_backend import ScriptedWorker
+from tests.support.workers import ScriptedWorker
 
 PAUSE_MS = 15_000
 
@@ -28,7 +28,7 @@ class SuspendableWorker(ScriptedWorker):
             return build_worker(*others, self.running)
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(scripted_backend, "build_worker", build_on_running_clock)
+            patch.setattr(workers, "build_worker", build_on_running_clock)
             super().__init__(context=400, chunk=32)
         self.script.reply = b"ten bytes."
 

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.backend import ScriptedSampler
+from harness.fakes.backend import ScriptedSampler
+from harness.fakes.vocabulary import END
 from harness.schemas import object_of
-from harness.vocabulary import END
 from splitsecond.child.wire import Submit
 from splitsecond.protocol.request import PartialToolCall, Tool, ToolCall
 from splitsecond.protocol.sampling_params import Constraint
@@ -18,8 +18,8 @@ from splitsecond.timeline.round import Round
 from splitsecond.worker.output.detokenizer import IncrementalDetokenizer, joined
 from splitsecond.worker.output.tool_call_formats import HERMES, LLAMA
 from splitsecond.worker.output.tool_call_parser import ToolCallParser
-from tests.support.scripted_backend import ScriptedWorker
 from tests.support.tools import ADD, FAMILIES, WEATHER, ControlledVocabulary
+from tests.support.workers import ScriptedWorker
 
 TOOLS = (WEATHER, ADD)
 OSLO = '{"city": "Oslø }]</tool_call>"}'

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.vocabulary import BOS, END, THINK, ByteVocabulary
+from harness.fakes.vocabulary import BOS, END, THINK, ByteVocabulary
 from splitsecond.errors import PlainError
 from splitsecond.protocol.request import Message
 from splitsecond.worker.backend import SpecialToken

@@ -6,7 +6,7 @@ import sys
 import psutil
 import pytest
 
-from harness.vocabulary import ByteVocabulary
+from harness.fakes.vocabulary import ByteVocabulary
 from splitsecond.errors import PlainError
 from splitsecond.protocol.request import Message
 from splitsecond.worker.prompt.prompt_builder import PromptBuilder

@@ -6,7 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from splitsecond.worker.prompt.preprocess_pool import PreprocessPool
-from tests.support.scripted_backend import ScriptedWorker
+from tests.support.workers import ScriptedWorker
 
 REPLY = "twenty letters long."
 

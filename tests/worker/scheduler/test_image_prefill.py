@@ -2,11 +2,11 @@
 
 import pytest
 
-from harness.backend import ScriptedProjector, ScriptedTile
+from harness.fakes.backend import ScriptedProjector, ScriptedTile
 from splitsecond.protocol.model import NO_PICTURES
 from splitsecond.protocol.request import InlineImage
 from tests.support.pictures import circle
-from tests.support.scripted_backend import TILE_MS, ScriptedWorker
+from tests.support.workers import TILE_MS, ScriptedWorker
 
 RED, BLUE = InlineImage(circle("red").url), InlineImage(circle("blue").url)
 TOKENS = 19

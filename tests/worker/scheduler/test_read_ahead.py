@@ -6,7 +6,7 @@ from splitsecond.protocol.request import InlineImage
 from splitsecond.worker import input_processor
 from splitsecond.worker.prompt.images import digest_of
 from splitsecond.worker.prompt.preprocess_pool import READ_AHEAD, PreprocessPool
-from tests.support.scripted_backend import SAMPLE_MS, ScriptedWorker
+from tests.support.workers import SAMPLE_MS, ScriptedWorker
 
 
 @pytest.fixture

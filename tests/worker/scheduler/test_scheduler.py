@@ -10,7 +10,7 @@ from splitsecond.worker.backend import ComputeError
 from splitsecond.worker.scheduler.chunked_prefill import CHUNK_NS, TILE, TokenDemand, plan_step
 from splitsecond.worker.tuning.calibration import CHUNK_SIZES
 from tests.support.events import MS
-from tests.support.scripted_backend import ScriptedWorker
+from tests.support.workers import ScriptedWorker
 
 DECODING = TokenDemand(1)
 

@@ -6,8 +6,8 @@ import re
 import jsonschema
 import pytest
 
+from harness.fakes.vocabulary import END, ByteVocabulary
 from harness.schemas import SCHEMAS, object_of
-from harness.vocabulary import END, ByteVocabulary
 from splitsecond.child.sandbox import SandboxLimits
 from splitsecond.errors import PlainError
 from splitsecond.protocol.request import Request, Tool
@@ -21,7 +21,7 @@ from splitsecond.worker.structured.grammars import AnswerGrammar, CallGrammar
 from splitsecond.worker.structured.guided_decoder import GuidedDecoder
 from splitsecond.worker.structured.schemas import MAX_LINKS
 from tests.support.real_worker import RealWorker
-from tests.support.scripted_backend import ScriptedWorker
+from tests.support.workers import ScriptedWorker
 
 UNIQUE = {"type": "array", "uniqueItems": True}
 

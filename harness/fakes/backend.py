@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import orjson
 
-from harness.vocabulary import END
+from harness.fakes.vocabulary import END
 from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, SamplingParams
 from splitsecond.worker.backend import (
     MAX_LOGITS,

@@ -12,6 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.client import chatting, get, post
+from harness.fakes.simulated_engine import Costs, SimulatedEngine, conducted
 from harness.server import wait_for
 from splitsecond.lab.experiments.ladder import Ladder
 from splitsecond.lab.run_store import RunStore
@@ -20,7 +21,6 @@ from tests.support.events import ManualClock
 from tests.support.formats import projected
 from tests.support.pages import button
 from tests.support.scripted_app import ScriptedCache, scripted_app
-from tests.support.simulated import Costs, SimulatedEngine, conducted
 
 
 @pytest.fixture
@@ -157,7 +157,7 @@ def test_a_file_that_cannot_be_opened_is_named_and_hides_no_other(lab):
 
 @pytest.mark.parametrize(
     "path",
-    sorted(Path(__file__).parents[1].glob("formats/lab/*/*.json")),
+    sorted(Path(__file__).parents[2].glob("formats/lab/*/*.json")),
     ids=lambda p: f"{p.parent.name}-{p.stem}",
 )
 def test_a_released_run_opens_whole(lab, path):

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from harness.backend import Script, ScriptedBackend
-from harness.vocabulary import ByteVocabulary
+from harness.fakes.backend import Script, ScriptedBackend
+from harness.fakes.vocabulary import ByteVocabulary
 from splitsecond.child.parent import Reporter
 from splitsecond.child.wire import Launch
 from splitsecond.protocol.model import ModelInfo

@@ -18,7 +18,7 @@ from tests.support.clients import openai_client
 
 pytestmark = pytest.mark.main_path
 
-MANUAL = (Path(__file__).parents[2] / "docs/api.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/api.md").read_text()
 CAPITAL = [{"role": "user", "content": "What is the capital of France?"}]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.client import chatting, get
 from harness.server import COMMAND, running
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 def test_a_built_wheel_chats_from_another_folder(tiny_model, tmp_path):

@@ -4,8 +4,8 @@ import dataclasses
 from types import SimpleNamespace
 from unittest.mock import Mock
 
-from harness.backend import Script, ScriptedBackend, ScriptedProjector
-from harness.vocabulary import ByteVocabulary
+from harness.fakes.backend import Script, ScriptedBackend, ScriptedProjector
+from harness.fakes.vocabulary import ByteVocabulary
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.worker.builder import LoadedModel, build_worker
 from splitsecond.worker.kv_cache.disk_cache import DiskCache

@@ -15,7 +15,7 @@ from harness.server import COMMAND, free_port, running, wait_for
 from tests.support.clients import openai_client
 from tests.support.pages import button
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
 SIGNED = {"Authorization": "Bearer sesame"}
 
