@@ -15,9 +15,10 @@ from urllib.parse import urlencode
 
 from benchmarks.bench import Bench
 from benchmarks.results import REST_S, Result, interleave
-from benchmarks.scripted import MODEL, scripted_server
+from benchmarks.scripted import scripted_server
 from harness import texts
 from harness.client import chatting, get
+from harness.fakes.paced_engine import MODEL
 from harness.server import Server
 from splitsecond.metrics.hardware import this_machine
 from splitsecond.protocol.events import Emission, Event, Finished, Started

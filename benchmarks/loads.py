@@ -10,8 +10,8 @@ from pathlib import Path
 
 import orjson
 
-from benchmarks.scripted import MODEL
 from harness import texts
+from harness.fakes.paced_engine import MODEL
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.conversation_manager import ConversationManager
 from splitsecond.exports.archive import (

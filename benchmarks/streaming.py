@@ -8,8 +8,9 @@ from itertools import pairwise
 
 from benchmarks.bench import Bench, ask_on_page
 from benchmarks.results import Result
-from benchmarks.scripted import MODEL, PacedEngine, scripted_server
+from benchmarks.scripted import scripted_server
 from harness import texts
+from harness.fakes.paced_engine import MODEL, PacedEngine
 from harness.server import Server
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn

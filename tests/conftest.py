@@ -1,11 +1,17 @@
+import os
 import signal
+import subprocess
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
 
 from harness import MODEL
 from harness.browser import chromium
+from harness.fakes.clock import ManualClock
+from harness.fakes.simulated_engine import Costs, SimulatedEngine
 from harness.server import pull
+from splitsecond.booth.config import BoothConfig
 from splitsecond.cli.chromium import STEADY_FLAGS
 from tests.support.checkpoints import write_checkpoint
 from tests.support.commands import pulled
@@ -81,3 +87,34 @@ def app():
 @pytest.fixture
 def opened(page, app):
     page.goto(app.url)
+
+
+@pytest.fixture
+def open_booth():
+    """Gives a function that starts a scripted booth. Its clock moves only when a test moves it."""
+    with ExitStack() as stack:
+        yield lambda server={}, **config: stack.enter_context(
+            scripted_app(booth=BoothConfig.model_validate(config), **server)
+        )
+
+
+@pytest.fixture
+def booth(open_booth):
+    return open_booth()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """Mount a real file system of 48 MB, which a test can fill."""
+    command = ["mount", "-t", "tmpfs", "-o", "size=48m", "tmpfs", tmp_path]
+    if not hasattr(os, "geteuid") or subprocess.run(command, capture_output=True).returncode:
+        pytest.skip("mounting a file system needs root")
+    yield tmp_path
+    subprocess.run(["umount", "--lazy", tmp_path], check=True)
+
+
+@pytest.fixture
+def lab():
+    clock = ManualClock()
+    with scripted_app(engine=SimulatedEngine(clock, Costs(noise=0.05)), clock=clock) as app:
+        yield app

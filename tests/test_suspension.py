@@ -2,10 +2,11 @@ import asyncio
 
 import pytest
 
+from harness.fakes.clock import MS, T0, ManualClock
 from splitsecond import suspension
 from splitsecond.protocol.quantities import NS_PER_S, system_clock
 from splitsecond.suspension import RunningClock, running_timeout
-from tests.support.events import MS, T0, ManualClock, at
+from tests.support.events import at
 
 
 def clock_after(gap_ms, cpu_ms):

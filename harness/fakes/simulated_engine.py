@@ -3,18 +3,18 @@
 import asyncio
 import dataclasses
 import random
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime
 from itertools import takewhile
 
+from harness.fakes.clock import MS
+from harness.fakes.engine import MODEL
 from splitsecond.errors import PlainError
 from splitsecond.lab.runner import LabRunner
 from splitsecond.protocol.engine import EventStream
+from splitsecond.protocol.event_stream import EventStream
 from splitsecond.protocol.events import Emission, Finished, Prefilled, Spent, Started
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Ready
-from tests.support.events import MODEL, MS, ManualClock
 
 TEMPLATE = ["<user>"] * 20
 
@@ -118,34 +118,3 @@ class SimulatedLauncher:
 
     def other_server(self, url, model):
         return self._opened(self._theirs)
-
-
-class Unkept:
-    def save(self, run):
-        pass
-
-
-async def no_wait(_seconds):
-    pass
-
-
-async def finished(lab_runner, plan, seed=0):
-    run = lab_runner.start(plan, seed)
-    async for progress in lab_runner.changes.follow(lambda: lab_runner.progress):
-        if not progress:
-            break
-    return run
-
-
-def conducted(
-    plan, costs=Costs(), *, theirs=None, context=8192, run_store=None, engine=None, seed=0
-):
-    """Return a run and the engines that it opened. `engine` builds the default from a clock."""
-    clock = ManualClock()
-    launcher = SimulatedLauncher(clock, costs, theirs, context)
-    day = datetime(2026, 12, 26, 12, tzinfo=UTC)
-    lab_runner = LabRunner(
-        run_store or Unkept(), launcher, clock, lambda: day, engine and engine(clock), sleep=no_wait
-    )
-    with ThreadPoolExecutor() as pool:  # Beside a browser, this thread has a running loop.
-        return pool.submit(asyncio.run, finished(lab_runner, plan, seed)).result(), launcher.engines

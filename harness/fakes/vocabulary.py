@@ -1,4 +1,6 @@
-"""A vocabulary for scripted backends: a token for each byte, and three special tokens."""
+"""Vocabularies for scripted backends, with a token for each byte and a few special tokens."""
+
+import re
 
 from splitsecond.worker.backend import SpecialToken
 
@@ -29,3 +31,34 @@ class ByteVocabulary:
 
     def ends_turn(self, token: int) -> bool:
         return token == END
+
+
+class ControlledVocabulary(ByteVocabulary):
+    """With further control tokens."""
+
+    def __init__(self, controls):
+        super().__init__()
+        self.controls = controls
+        self.size = THINK + 1 + len(controls)
+        self.special_tokens |= {
+            text: SpecialToken(n, True) for n, text in enumerate(controls, THINK + 1)
+        }
+
+    def piece(self, token):
+        return b"<think>" if token == THINK else super().piece(token)
+
+    def spelling(self, token):
+        return (
+            self.controls[token - THINK - 1].encode() if token > THINK else super().spelling(token)
+        )
+
+    def as_written(self, text):
+        """A model writes a control token, and not its spelling."""
+        parts = re.split(f"({'|'.join(map(re.escape, self.controls)) or '(?!)'})", text)
+        return [
+            token
+            for part in parts
+            for token in (
+                [self.special_tokens[part].token] if part in self.controls else part.encode()
+            )
+        ]

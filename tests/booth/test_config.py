@@ -22,11 +22,6 @@ def test_the_manuals_example_is_read(tmp_path):
     assert config.limits.reply_tokens == 80
 
 
-@pytest.mark.parametrize(("page", "scheme"), [("#ffffff", "light"), ("#123", "dark")])
-def test_the_theme_follows_the_pages_colour(tmp_path, page, scheme):
-    assert read(tmp_path, f'colours.page = "{page}"').scheme == scheme
-
-
 def test_an_empty_file_gives_the_defaults(tmp_path):
     assert read(tmp_path, "") == BoothConfig()
 

@@ -7,13 +7,14 @@ import logging
 import pytest
 
 from harness.client import chatting, get
+from harness.fakes.scripted_engine import ScriptedCache
 from harness.server import wait_for
 from splitsecond.booth.config import BoothConfig
 from splitsecond.lab.runner import LabRunner
 from splitsecond.protocol.request import Message
 from splitsecond.protocol.status import Loading
 from tests.support.events import emission, finished, started
-from tests.support.scripted_app import ScriptedCache, scripted_app
+from tests.support.scripted_app import scripted_app
 
 NOTES = [{"name": "notes.txt", "text": "Bees dance."}]
 

@@ -4,13 +4,14 @@ import asyncio
 
 import pytest
 
+from harness.fakes.clock import T0, ManualClock
+from harness.fakes.scripted_engine import ScriptedEngine
 from splitsecond.booth.config import BoothConfig
 from splitsecond.chat.reply_task import UNEXPECTED
 from splitsecond.chat.requests import SendParams, UnsentMessage
 from splitsecond.main import connect
 from splitsecond.store.opening import open_database
-from tests.support.events import T0, ManualClock, finished
-from tests.support.scripted_app import ScriptedEngine
+from tests.support.events import finished
 
 
 class Chat:

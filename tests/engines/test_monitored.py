@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+from harness.fakes.clock import T0, ManualClock
+from harness.fakes.scripted_engine import ScriptedEngine
 from splitsecond.engines.fallback import FallbackEngine
 from splitsecond.engines.monitored import MonitoredEngine
 from splitsecond.engines.replay import ReplayEngine
@@ -11,8 +13,7 @@ from splitsecond.metrics.monitor import Monitor
 from splitsecond.protocol.request import Request
 from splitsecond.timeline.following import follow
 from splitsecond.timeline.timeline import Timeline
-from tests.support.events import T0, ManualClock
-from tests.support.scripted_app import LIBRARY, ScriptedEngine
+from tests.support.scripted_app import LIBRARY
 
 REQUEST = Request("r", None, ())
 

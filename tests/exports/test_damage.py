@@ -13,6 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.fakes.scripted_engine import ScriptedEngine
 from splitsecond.chat.conversation_manager import ConversationManager
 from splitsecond.chat.playback import Playback
 from splitsecond.errors import PlainError
@@ -34,11 +35,9 @@ from splitsecond.web.inspector.depth_chart import depth_charts
 from splitsecond.web.inspector.view import InspectorView
 from splitsecond.web.replay.views import earlier_messages, view_of
 from tests.support import events as made
-from tests.support.events import at
-from tests.support.figures import assert_possible
-from tests.support.scripted_app import ScriptedEngine
+from tests.support.events import assert_possible, at
 from tests.support.strategies import DATES, changes, mutated
-from tests.support.watching import TEMPLATES
+from tests.support.views import TEMPLATES
 
 NOW = datetime(2026, 1, 2, tzinfo=UTC)
 HARDWARE = Hardware("Linux", "A processor", 2, 10**9)

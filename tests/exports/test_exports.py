@@ -11,7 +11,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from harness.client import chatting, fetch_trace, get, post
-from tests.support.events import MS, emission, finished, started, steady_reply
+from harness.fakes.clock import MS
+from tests.support.events import emission, finished, started, steady_reply
 from tests.support.scripted_app import scripted_app
 
 

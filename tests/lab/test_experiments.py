@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from harness.fakes.simulated_engine import Costs, conducted
+from harness.fakes.simulated_engine import Costs
 from splitsecond.errors import PlainError
 from splitsecond.lab.experiments import EXPERIMENTS
 from splitsecond.lab.experiments.arms import AGAIN, DEFAULT, Arms
@@ -15,6 +15,7 @@ from splitsecond.lab.results import as_json, circumstances, report_of
 from splitsecond.lab.run_store import RunStore
 from splitsecond.web.lab.views import standalone_report
 from splitsecond.web.templating import Templates
+from tests.support.lab import conducted
 
 URL = "http://127.0.0.1:9"
 

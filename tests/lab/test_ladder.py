@@ -8,14 +8,8 @@ from functools import partial
 import orjson
 import pytest
 
-from harness.fakes.simulated_engine import (
-    Costs,
-    SimulatedEngine,
-    Unkept,
-    conducted,
-    finished,
-    no_wait,
-)
+from harness.fakes.clock import ManualClock
+from harness.fakes.simulated_engine import Costs, SimulatedEngine
 from splitsecond.engines.remote.engine import RemoteEngine
 from splitsecond.lab.experiments.ladder import Ladder
 from splitsecond.lab.experiments.ladder_costs import Legs, ttft_ms
@@ -24,7 +18,7 @@ from splitsecond.lab.runner import LabRunner
 from splitsecond.launcher import running
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import Remote
-from tests.support.events import ManualClock
+from tests.support.lab import Unkept, conducted, finished, no_wait
 from tests.support.upstream import DONE, delta, plain_reply, upstream, usage
 
 

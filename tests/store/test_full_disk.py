@@ -1,12 +1,6 @@
 """On a real disk that is full, the cache goes first, and a reserve covers what cannot wait."""
 
-import signal
-
-import psutil
-import pytest
-
 from harness.client import chatting, get
-from harness.server import serving
 from tests.support.events import emission, finished, started
 from tests.support.scripted_app import scripted_app
 from tests.support.storage import files_with, fill_disk, write_state
@@ -48,18 +42,3 @@ def test_a_reply_is_saved_and_the_server_starts_again_to_export_it(small_disk):
         with scripted_app(small_disk) as app:
             [exported] = get(f"{app.url}/export.json").json()["conversations"]
             assert exported["turns"][0]["text"] == LONG
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "Ctrl+C"])
-def test_a_shutdown_that_loses_text_says_so_and_fails(tiny_model, stop):
-    with serving(tiny_model) as server, chatting(server.url) as chat:
-        server.worker.suspend()
-        chat.send("Hi", max_tokens=5, ignore_eos=True)
-        chat.receipt("accepted")
-        server.process.rlimit(psutil.RLIMIT_FSIZE, (4096, psutil.RLIM_INFINITY))
-        server.worker.resume()
-        assert chat.finish()["state"] == "done"
-        server.process.send_signal(stop)
-        assert server.process.wait(30) == 1
-        assert "The latest text of a reply is lost. The disk" in server.log.read_text()

@@ -1,4 +1,4 @@
-"""Calls to the API that tests of it share."""
+"""Calls to the OpenAI-compatible API that several tests share."""
 
 import json
 import socket
@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
+import httpx2
+import openai
 from prometheus_client.parser import text_string_to_metric_families
 
 from harness.client import get
-from tests.support.clients import openai_client
 
 HI = [{"role": "user", "content": "Hi"}]
 
@@ -53,3 +54,8 @@ def chat(app, events, messages=HI, **fields):
     return answered(
         app, events, lambda client: client.chat.completions.create, messages=messages, **fields
     )
+
+
+def openai_client(url, key="none"):
+    http = httpx2.Client(trust_env=False, verify=False, timeout=120)  # loopback, plain HTTP
+    return openai.OpenAI(base_url=f"{url}/v1", api_key=key, max_retries=0, http_client=http)

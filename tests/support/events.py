@@ -1,8 +1,13 @@
-"""Made-up events, with times in milliseconds since t0."""
+"""Made-up events, timed in milliseconds since t0, and a check of their figures."""
 
 import dataclasses
 import math
 
+import orjson
+
+from harness.fakes.clock import MS, T0
+from harness.fakes.engine import MODEL
+from splitsecond.metrics.figures import figures_of, figures_of_round
 from splitsecond.protocol.events import (
     Continued,
     Emission,
@@ -12,25 +17,9 @@ from splitsecond.protocol.events import (
     Spent,
     Started,
 )
-from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.tokens import Logprob, TokenLogprobs
 from splitsecond.timeline.timeline import Timeline
-
-MS = 1_000_000
-T0 = 5_000 * MS
-MODEL = ModelInfo("Scripted", "Q8_0", "none", "CPU", 2, False, 8192)
-
-
-class ManualClock:
-    def __init__(self):
-        self.ns = T0
-
-    def __call__(self):
-        return self.ns
-
-    def advance(self, ms):
-        self.ns += round(ms * MS)
 
 
 def at(ms):
@@ -80,3 +69,20 @@ def steady_reply(tokens=11):
     """Return a reply with 2 s of prefill, then tokens 100 ms apart."""
     emissions = [emission(2000 + 100 * n, f"w{n} ") for n in range(tokens)]
     return [started(0), prefilled(2000, 100, 2000), *emissions, finished(2000 + 100 * tokens)]
+
+
+def assert_possible(timeline):
+    """Assert that no figure is negative, infinite or too big to export, and text has tokens."""
+    for figures in (figures_of(timeline), *map(figures_of_round, timeline.rounds)):
+        assert all(0 <= number < math.inf for number in _numbers(dataclasses.astuple(figures)))
+        assert figures.tokens_per_second != 0
+        assert figures.decode_ms is None or figures.tokens != 0
+        orjson.dumps(figures)
+
+
+def _numbers(value):
+    if isinstance(value, tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _numbers(item)
+    elif isinstance(value, int | float):
+        yield value

@@ -1,6 +1,7 @@
-"""Small changes to a JSON document, most of which leave its types as they were."""
+"""Hypothesis strategies that mutate a JSON document, or cut a text into pieces."""
 
 import copy
+from itertools import cycle
 
 from hypothesis import strategies as st
 
@@ -53,3 +54,18 @@ def _other(value, choice):
     else:
         options = DATES if str(value).startswith("2026-") else TEXTS
     return options[choice % len(options)]
+
+
+def sizes(most):
+    """Of pieces. They repeat until the input is used up."""
+    return st.lists(st.integers(1, most), min_size=1, max_size=8)
+
+
+def cut_up(whole, sizes):
+    pieces, start = [], 0
+    for size in cycle(sizes):
+        if start >= len(whole):
+            break
+        pieces.append(whole[start : start + size])
+        start += size
+    return pieces

@@ -1,14 +1,19 @@
-"""Tools, schemas, and a small chat template and a call in each form that models write."""
+"""Tools, tool registries, and a chat template and a call in each format that models write."""
 
-import re
+import asyncio
+import json
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
 from typing import NamedTuple
 
-from harness.fakes.vocabulary import THINK, ByteVocabulary
 from harness.schemas import object_of
 from splitsecond.protocol.events import CallPart, Emission
 from splitsecond.protocol.request import Tool
-from splitsecond.worker.backend import SpecialToken
+from splitsecond.protocol.sampling_params import Constraint
+from splitsecond.tools.registered_tool import ToolContext
+from splitsecond.tools.registry import ToolRegistry
 from tests.support.events import at, finished, started
+from tests.support.mcp_server import write_mcp_config
 
 WEATHER = Tool("weather", "The weather in a city.", object_of(city={"type": "string"}))
 ADD = Tool("add", "Adds two numbers.", object_of(a={"type": "integer"}, b={"type": "integer"}))
@@ -59,33 +64,44 @@ FAMILIES = {
     "mistral": Family("[TOOL_CALLS]NAME[ARGS]ARGUMENTS", ("[TOOL_CALLS]", "[ARGS]")),
 }
 
+NOW = datetime(2026, 7, 4, 23, 30, 5, tzinfo=UTC)
 
-class ControlledVocabulary(ByteVocabulary):
-    """With further control tokens."""
 
-    def __init__(self, controls):
-        super().__init__()
-        self.controls = controls
-        self.size = THINK + 1 + len(controls)
-        self.special_tokens |= {
-            text: SpecialToken(n, True) for n, text in enumerate(controls, THINK + 1)
-        }
+async def use(tool_registry, name, files=(), /, **arguments):
+    return await tool_registry.use(name, json.dumps(arguments), ToolContext(files, NOW))
 
-    def piece(self, token):
-        return b"<think>" if token == THINK else super().piece(token)
 
-    def spelling(self, token):
-        return (
-            self.controls[token - THINK - 1].encode() if token > THINK else super().spelling(token)
-        )
+def use_built_in(name, files=(), /, **arguments):
+    return asyncio.run(use(ToolRegistry(None), name, files, **arguments))
 
-    def as_written(self, text):
-        """A model writes a control token, and not its spelling."""
-        parts = re.split(f"({'|'.join(map(re.escape, self.controls)) or '(?!)'})", text)
-        return [
-            token
-            for part in parts
-            for token in (
-                [self.special_tokens[part].token] if part in self.controls else part.encode()
-            )
-        ]
+
+@asynccontextmanager
+async def running(folder, servers, **limits):
+    config = write_mcp_config(folder / "mcp.json", **servers)
+    tool_registry = ToolRegistry(config, folder / "mcp.log", **limits)
+    task = asyncio.create_task(tool_registry.run())
+    try:
+        await tool_registry.settled()
+        yield tool_registry
+        assert not task.done()
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
+    assert task.cancelled()
+
+
+async def until(condition):
+    async with asyncio.timeout(20):
+        while not condition():  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+
+
+SLIP = '{"properties": {"a": "string"}}'
+
+
+def constrained(kind, source):
+    return {"action": "configure", "options": {"constraint": {"kind": kind, "source": source}}}
+
+
+def schema(value):
+    return Constraint("json_schema", json.dumps(value))

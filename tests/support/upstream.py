@@ -12,8 +12,10 @@ from unittest.mock import patch
 import httpx2
 
 from splitsecond.engines.remote.engine import RemoteEngine
+from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import Remote
+from tests.support.scripted_app import scripted_app
 
 DONE = "[DONE]"
 HANG = object()  # The server sends nothing more until the client leaves.
@@ -118,3 +120,11 @@ def engine_reading(reads, software, clock):
     client = partial(httpx2.AsyncClient, transport=httpx2.MockTransport(answer))
     with patch.object(httpx2, "AsyncClient", client):
         return RemoteEngine(Remote("127.0.0.1:1"), SamplingParams(), clock)
+
+
+KEY = "sk-very-secret"
+
+
+def in_front_of(server, **settings):
+    engine = RemoteEngine(Remote(server.url), SamplingParams(), system_clock)
+    return scripted_app(engine=engine, clock=system_clock, **settings)

@@ -1,10 +1,19 @@
-"""As much of a browser as it takes to follow a text's swaps. It allows only our own markup."""
+"""Views of a reply, with no server or browser around them. Only our own markup may appear."""
 
 import re
+from datetime import UTC, datetime
 from html.parser import HTMLParser
 from xml.etree.ElementTree import TreeBuilder, tostring
 
+from harness.fakes.clock import T0
+from harness.fakes.scripted_engine import ScriptedEngine
+from splitsecond.chat.conversation import Conversation
+from splitsecond.chat.turn import Turn
+from splitsecond.metrics.hardware import this_machine
+from splitsecond.store.records import ChatSettings, ConversationRecord, TurnRecord, UserMessage
+from splitsecond.web.chat.conversation_view import ConversationView
 from splitsecond.web.chat.text_view import TextView
+from splitsecond.web.templating import Templates
 
 _PLAIN_TAGS = "p br hr em strong s blockquote ul thead tbody h1 h2 h3 h4 h5 h6"
 _ATTRIBUTES = dict.fromkeys(_PLAIN_TAGS.split(), "") | {
@@ -80,3 +89,33 @@ def _apply(swap, page):
     [target] = parent.findall(path)
     index = list(parent).index(target)
     parent[index + (how == "afterend") : index + 1] = list(swap)
+
+
+TEMPLATES = Templates(is_starter_model=False)
+
+
+class Watched:
+    def __init__(self):
+        now = datetime.now(UTC)
+        question = UserMessage("r", None, now, "Hi", (), ChatSettings(), 0, this_machine())
+        self.turn = Turn(TurnRecord(question), None, stored_events=list)
+        self.turn.origin_ns = T0
+        self.conversation = conversation = Conversation(
+            ConversationRecord("c", "Hi", now, ChatSettings(), "r"), is_stored=True
+        )
+        conversation.add(self.turn)
+        self.view = ConversationView(conversation, TEMPLATES, ScriptedEngine(None))
+        self.view.snapshot(T0)
+
+    def frames(self, *events, now_ns=None):
+        """Record the events, and return the frames that are then due."""
+        for event in events:
+            self.turn.record(event)
+        now_ns, frames = now_ns or events[-1].at_ns, []
+        while (due_ns := self.view.due_ns()) is not None and due_ns <= now_ns:
+            frames.append(self.view.frame(now_ns))
+        return frames
+
+
+LINES = [f"if a < {number}: b = '<i>'\n" for number in range(600)]
+CODE = "".join(LINES)

@@ -1,12 +1,14 @@
 """The real vision model, and pictures to show it."""
 
+import asyncio
 import io
 
 import numpy as np
 import pytest
 
-from harness.pictures import VISION_MODEL
+from harness.pictures import VISION_MODEL, circle_png
 from harness.server import pull
+from splitsecond.attachments.picture import read_picture
 from splitsecond.models.gguf_files import projector_beside
 from splitsecond.worker.backend import BatchEntry
 from splitsecond.worker.llama.context import LlamaContext
@@ -69,3 +71,7 @@ class Viewer:
             reply.append(int(logits.argmax()))
             parts = [reply[-1:]]
         return b"".join(map(self.vocabulary.spelling, reply)).decode(errors="replace")
+
+
+def circle(colour="red", size=256):
+    return asyncio.run(read_picture("circle", circle_png(colour, (size, size))))

@@ -1,13 +1,30 @@
-"""The real worker over a backend whose tokens are bytes and whose steps take known times."""
+"""The real worker, stepped in this process or supervised in its own."""
 
+import asyncio
 import dataclasses
+import secrets
+from contextlib import asynccontextmanager, suppress
 from types import SimpleNamespace
 from unittest.mock import Mock
 
+import numpy as np
+import psutil
+
 from harness.fakes.backend import Script, ScriptedBackend, ScriptedProjector
+from harness.fakes.clock import MS, ManualClock
+from harness.fakes.engine import MODEL
 from harness.fakes.vocabulary import ByteVocabulary
+from splitsecond.child.wire import CacheQuery, Cancel, Forget, Launch, PrefillAhead, Query, Submit
+from splitsecond.engines.local.engine import LocalEngine
+from splitsecond.engines.local.restart_policy import ATTENDED
+from splitsecond.protocol.events import Prompted
+from splitsecond.protocol.quantities import system_clock
+from splitsecond.protocol.request import Message, Request
 from splitsecond.protocol.sampling_params import SamplingParams
-from splitsecond.worker.builder import LoadedModel, build_worker
+from splitsecond.protocol.tokens import Passage
+from splitsecond.settings import EngineSettings, ModelChoice
+from splitsecond.timeline.round import Round
+from splitsecond.worker.builder import LoadedModel, WorkerBuilder, build_worker
 from splitsecond.worker.kv_cache.disk_cache import DiskCache
 from splitsecond.worker.kv_cache.host_cache import HostCache
 from splitsecond.worker.prompt.chat_template import ChatTemplate
@@ -17,8 +34,138 @@ from splitsecond.worker.prompt.prompt_builder import PromptBuilder
 from splitsecond.worker.spec_decode.step_costs import SIZES, StepCosts
 from splitsecond.worker.tuning.prefill_cost_model import PrefillCostModel
 from splitsecond.worker.tuning.threads import ThreadCounts
-from tests.support.events import MODEL, MS, ManualClock
-from tests.support.stepped import SteppedWorker
+
+_OF_REQUEST = (
+    "is_from_page",
+    "assistant_prefix",
+    "may_persist",
+    "cache_salt",
+    "group",
+    "tools",
+    "must_call",
+    "has_rounds",
+    "client",
+    "user",
+)
+
+
+class SteppedWorker:
+    """A message is given as the user's text, or as a `Message`'s fields."""
+
+    options = SamplingParams()
+
+    def __init__(self, parts, clock):
+        self.parts, self.loop, self.clock = parts, parts.loop, clock
+        self.disk = self.loop.kv_cache.host_cache.disk
+        self.timelines = {}
+        self.prompt_texts = []
+        self.batches = []
+
+    def request(self, request_id, *said, conversation="c", **choices):
+        messages = tuple(Message("user", m) if isinstance(m, str) else Message(*m) for m in said)
+        fields = {name: choices.pop(name) for name in _OF_REQUEST if name in choices}
+        options = SamplingParams(**choices).over(self.options)
+        return Request(
+            request_id, conversation, messages, options, **{"is_from_page": True} | fields
+        )
+
+    def submit(self, *said, **choices):
+        """Submit a request and return its timeline, whose `id` is the request's."""
+        timeline = Round(self.clock())
+        timeline.id = str(len(self.timelines))
+        self.timelines[timeline.id] = timeline
+        self.handle(Submit(self.request(timeline.id, *said, **choices), self.clock()))
+        return timeline
+
+    def ask(self, *said, **choices):
+        timeline = self.submit(*said, **choices)
+        self.step_until(lambda: timeline.finished)
+        return timeline
+
+    def type(self, *said, conversation="c", **choices):
+        unsent = self.request("draft", *said, conversation=conversation, **choices)
+        self.handle(PrefillAhead(conversation, unsent if said else None))
+
+    def cancel(self, request_id):
+        self.handle(Cancel(request_id))
+
+    def forget(self, conversation):
+        self.handle(Forget(conversation))
+
+    def estimate(self, text, **place):
+        return self.answer(Passage(text, **place))
+
+    def usage(self, *, clears_first=False):
+        if self.disk:
+            self.disk.wait()
+        return self.answer(CacheQuery(clears_first))
+
+    def answer(self, question):
+        reports = []
+        self.parts.input_processor.handle(Query(0, question), reports.append)
+        self.step_until(lambda: reports)
+        return reports[0].answer
+
+    def step_until(self, is_reached):
+        while not is_reached():
+            assert self.loop.step() or is_reached(), "the worker has nothing left to do"
+
+    def settle(self):
+        while self.loop.step():
+            pass
+
+    def shut_down(self):
+        self.loop.queue.close()
+        self.loop.run()
+
+    def handle(self, command):
+        self.parts.input_processor.handle(command, self._report)
+
+    def _report(self, happened):
+        self.batches.append(happened.events)
+        for event in happened.events:
+            timeline = self.timelines[happened.request_id]
+            assert not timeline.finished
+            if isinstance(event, Prompted):
+                self.prompt_texts.append(event.text)
+            else:
+                timeline.add(event)
+
+
+class RealWorker(SteppedWorker):
+    options = SamplingParams(temperature=0, max_tokens=24)
+
+    def __init__(self, path, clock=system_clock, draft_path=None, **settings):
+        settings = EngineSettings(**{"threads": 2, "context": 1024} | settings)
+        launch = Launch(path, settings, draft_path)
+        builder = WorkerBuilder(launch, lambda _report: None, at_once, clock)
+        super().__init__(builder.open(), clock)
+        self.vocabulary = self.parts.input_processor.preprocessor.vocabulary
+        self.backend = self.loop.kv_cache.backend
+        # These are the last reply's prompt, and the logits that each of its tokens came from.
+        self.prompt = []
+        self.logits = []
+        self.backend.sampler = self._watched(self.backend.sampler)
+
+    def submit(self, *said, **choices):
+        """Start a new conversation, unless one is given."""
+        return super().submit(*said, **{"conversation": secrets.token_hex()} | choices)
+
+    def with_free_drafts(self):
+        """Make every draft worth verifying, whatever this machine's speed."""
+        free = StepCosts(dict.fromkeys(SIZES, 10**12))
+        vars(self.loop.step_costs).update(vars(free), observe=lambda _size, _ns: None)
+        return self
+
+    def _watched(self, make_sampler):
+        def make_watched(options, prompt):
+            sampler, rows = make_sampler(options, prompt), []
+            self.prompt, self.logits, pick = prompt, rows, sampler.pick
+            sampler.pick = lambda row, *mask: rows.append(np.array(row)) or pick(row, *mask)
+            return sampler
+
+        return make_watched
+
 
 STEP_MS, TOKEN_MS, SAMPLE_MS, SAVE_MS, TILE_MS = 10, 2, 1, 3, 500
 
@@ -109,3 +256,35 @@ class ScriptedWorker(SteppedWorker):
             return False
         self.clock.advance(TOKEN_MS * sum(len(entry.tokens) for entry in entries))
         return True
+
+
+@asynccontextmanager
+async def engine_on(path, tmp_path, restart_policy=ATTENDED):
+    model = ModelChoice(str(path))
+    engine = LocalEngine(model, EngineSettings(), tmp_path / "log", system_clock, restart_policy)
+    running = asyncio.create_task(engine.run())
+    try:
+        async with asyncio.timeout(60):
+            yield engine
+    finally:
+        running.cancel()
+        with suppress(asyncio.CancelledError):
+            await running
+
+
+async def ask(engine, request_id="id", on_event=lambda _event: None, max_tokens=20, seed=None):
+    options = SamplingParams(max_tokens=max_tokens, ignore_eos=True, seed=seed)
+    timeline = Round(system_clock())
+    async for event in engine.submit(Request(request_id, "c", (Message("user", "Hi"),), options)):
+        timeline.add(event)
+        on_event(event)
+    return timeline
+
+
+def worker_on(path):
+    [worker] = [p for p in psutil.Process().children() if str(path) in " ".join(p.cmdline())]
+    return worker
+
+
+def kill_worker(path):
+    worker_on(path).kill()

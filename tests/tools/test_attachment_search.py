@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from splitsecond.store.records import Attachment
 from splitsecond.tools.attachment_search import MAX_PASSAGES, PASSAGE_CHARACTERS
-from tests.support.toolboxes import use_built_in
+from tests.support.tools import use_built_in
 
 FILLER = "The meeting went on, and the minutes were taken.\n"
 

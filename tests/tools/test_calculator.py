@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from splitsecond.tools.calculator.answer import answer
 from splitsecond.tools.calculator.arithmetic import CONSTANTS, FUNCTIONS
 from splitsecond.tools.registered_tool import ToolError, ToolResult
-from tests.support.toolboxes import use_built_in
+from tests.support.tools import use_built_in
 
 ANSWERS = {
     "0.1+0.2": "0.3",

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from tests.support.toolboxes import use_built_in
+from tests.support.tools import use_built_in
 
 
 @pytest.fixture

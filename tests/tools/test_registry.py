@@ -10,7 +10,7 @@ from splitsecond.protocol.request import TOOL_NAME_PATTERN
 from splitsecond.tools.mcp.connection import offered_name
 from splitsecond.tools.registered_tool import ToolContext
 from splitsecond.tools.registry import ToolRegistry
-from tests.support.toolboxes import NOW
+from tests.support.tools import NOW
 
 
 def test_built_in_tools_have_closed_and_bounded_schemas():

@@ -6,6 +6,7 @@ from html import unescape
 
 import pytest
 
+from harness.fakes.clock import MS
 from splitsecond.booth.demo import DemoFrame, Lane
 from splitsecond.chat.log_line import log_line
 from splitsecond.protocol.events import (
@@ -23,7 +24,6 @@ from splitsecond.timeline.consistency import first_contradiction
 from splitsecond.web.booth.screen import scene_parts
 from splitsecond.web.inspector.view import InspectorView
 from tests.support.events import (
-    MS,
     at,
     continued,
     emission,
@@ -35,7 +35,7 @@ from tests.support.events import (
     steady_reply,
     timeline,
 )
-from tests.support.watching import TEMPLATES, Watched
+from tests.support.views import TEMPLATES, Watched
 
 
 def words(html):

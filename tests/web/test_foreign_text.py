@@ -15,7 +15,7 @@ import pytest
 import typer
 
 from harness.client import chatting, get
-from harness.fakes.simulated_engine import conducted
+from harness.fakes.engine import MODEL
 from harness.pictures import circle_png
 from harness.visitor import watching
 from splitsecond.booth.config import BoothConfig
@@ -35,7 +35,8 @@ from splitsecond.tools.mcp.connection import ServerState
 from splitsecond.tools.registered_tool import RegisteredTool
 from splitsecond.tools.registry import ToolRegistry
 from splitsecond.web.app import route_table
-from tests.support.events import MODEL, finished, started, weighed
+from tests.support.events import finished, started, weighed
+from tests.support.lab import conducted
 from tests.support.scripted_app import scripted_app
 from tests.support.tools import calling
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.fakes.clock import MS
 from splitsecond.protocol.cache import CacheCheck, Divergence
 from splitsecond.worker.output.detokenizer import IncrementalDetokenizer
-from tests.support.events import MS
 from tests.support.workers import SAMPLE_MS, STEP_MS, TOKEN_MS, ScriptedWorker
 
 

@@ -13,7 +13,7 @@ from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import CacheSettings
 from splitsecond.timeline.consistency import first_contradiction
 from splitsecond.worker.backend import BatchEntry
-from tests.support.real_worker import RealWorker
+from tests.support.workers import RealWorker
 
 pytestmark = pytest.mark.slow
 

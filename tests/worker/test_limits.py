@@ -15,7 +15,7 @@ from splitsecond.worker.llama.sampling import LLAMA_CPP_DEFAULTS
 from splitsecond.worker.output.logprobs import log_probabilities
 from tests.support import random_models
 from tests.support.random_models import TOKENS, write_random_model
-from tests.support.real_worker import RealWorker
+from tests.support.workers import RealWorker
 
 GREEDY, RANDOM = SamplingParams(temperature=0), SamplingParams(seed=1).over(LLAMA_CPP_DEFAULTS)
 RISING = np.linspace(-30, 30, len(TOKENS), dtype=np.float32)

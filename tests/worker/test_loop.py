@@ -1,9 +1,9 @@
 import pytest
 
+from harness.fakes.clock import MS
 from splitsecond.protocol.events import Prefilled
 from splitsecond.protocol.sampling_params import ANY_OBJECT
 from splitsecond.worker.backend import ComputeError
-from tests.support.events import MS
 from tests.support.workers import ScriptedWorker
 
 

@@ -6,12 +6,12 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.browser import message_box
+from harness.fakes.engine import MODEL
 from harness.pictures import circle_png
 from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint, SamplingParams
 from splitsecond.protocol.status import Ready
-from tests.support.access import assert_usable
-from tests.support.events import MODEL, emission, finished, started, weighed
-from tests.support.pages import begin, button, exchange, texts
+from tests.support.events import emission, finished, started, weighed
+from tests.support.pages import assert_usable, begin, button, exchange, texts
 from tests.support.scripted_app import app_with_mcp
 from tests.support.tools import calling
 

@@ -4,9 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.browser import message_box
-from tests.support.access import assert_usable
 from tests.support.events import emission, finished, prefilled, started
-from tests.support.pages import begin, button, exchange, metric
+from tests.support.pages import assert_usable, begin, button, exchange, metric
 
 pytestmark = pytest.mark.usefixtures("opened")
 

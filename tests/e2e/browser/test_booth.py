@@ -5,9 +5,9 @@ from playwright.sync_api import expect
 
 from harness.browser import message_box
 from splitsecond.booth.config import BoothConfig
-from tests.support.access import assert_usable
+from splitsecond.booth.config_file import read_config
 from tests.support.events import emission, finished, prefilled, started
-from tests.support.pages import button, metric
+from tests.support.pages import assert_usable, button, metric
 from tests.support.scripted_app import scripted_app
 
 SECRET = "zebra"
@@ -159,3 +159,13 @@ def test_only_in_full_screen_are_the_browsers_shortcuts_refused(page, booth, mod
     expect(message_box(page)).to_have_value("h")
     refused = set(page.evaluate("refused")) - {"Control"}
     assert refused == ({"t", "F12", "Escape"} if mode == "fullscreen" else set())
+
+
+def read(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "booth.toml").write_bytes(text.encode(encoding))
+    return read_config(tmp_path / "booth.toml")
+
+
+@pytest.mark.parametrize(("page", "scheme"), [("#ffffff", "light"), ("#123", "dark")])
+def test_the_theme_follows_the_pages_colour(tmp_path, page, scheme):
+    assert read(tmp_path, f'colours.page = "{page}"').scheme == scheme

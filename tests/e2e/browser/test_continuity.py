@@ -173,3 +173,17 @@ def test_a_chat_deleted_elsewhere_stays_deleted_and_the_draft_is_kept(page, app,
     expect(page.get_by_role("alert")).to_have_text("That chat was deleted in another tab.")
     expect(message_box(page)).to_have_value("Unsent")
     assert app.engine.arrivals.empty()
+
+
+def test_two_servers_on_one_host_keep_their_sessions_apart_until_each_is_signed_out(page):
+    with scripted_app(token="sesame") as one, scripted_app(token="sesame") as two:
+        for app in (one, two):
+            page.goto(app.url)
+            page.get_by_label("Token").fill("sesame")
+            button(page, "Sign in").click()
+            expect(message_box(page)).to_be_visible()
+        page.goto(one.url)
+        button(page, "Sign out").click()
+        expect(button(page, "Sign in")).to_be_visible()
+        page.goto(two.url)
+        expect(message_box(page)).to_be_visible()

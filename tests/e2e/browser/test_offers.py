@@ -7,10 +7,11 @@ from playwright.sync_api import expect
 
 from harness.browser import message_box
 from harness.client import chatting, get
+from harness.fakes.engine import MODEL
 from harness.pictures import circle_png
 from splitsecond.protocol.model import NO_PICTURES
 from splitsecond.protocol.status import Ready
-from tests.support.events import MODEL, finished
+from tests.support.events import finished
 from tests.support.pages import attach, begin, button, exchange
 
 pytestmark = pytest.mark.usefixtures("opened")

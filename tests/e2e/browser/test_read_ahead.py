@@ -4,11 +4,10 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.browser import message_box
+from harness.fakes.scripted_engine import ScriptedCache
 from harness.server import wait_for
-from tests.support.access import assert_usable
 from tests.support.events import emission, finished, prefilled, started
-from tests.support.pages import begin, button, exchange
-from tests.support.scripted_app import ScriptedCache
+from tests.support.pages import assert_usable, begin, button, exchange
 
 RECORD_DRAFTS = """
     window.drafts = [];

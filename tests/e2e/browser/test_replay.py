@@ -1,14 +1,11 @@
 """The replay page shows a recording as it was at each instant, whether frozen or playing."""
 
-import re
-
 import pytest
 from playwright.sync_api import expect
 
-from harness.client import chatting, get
-from tests.support.access import assert_usable
+from harness.client import chatting
 from tests.support.events import emission, finished, prefilled, queued, started, steady_reply
-from tests.support.pages import begin, button, markup_of, metric
+from tests.support.pages import assert_usable, begin, button, markup_of, metric
 
 
 def stored(app, *events, reply="r", message="Hi"):
@@ -113,40 +110,7 @@ def test_details_are_those_of_the_lane_that_was_asked(page, app):
     expect(page.get_by_label("Speed")).to_have_value("4")
 
 
-@pytest.mark.parametrize(
-    ("pair", "has_verdict"),
-    [("race-one-by-one&against=race-batched", True), ("bees&against=race-one-by-one", False)],
-)
-def test_a_race_has_a_verdict_in_either_order_but_only_over_one_prompt(app, pair, has_verdict):
-    html = get(f"{app.url}/replay?view=booth&at=60000&trace={pair}").text
-    assert ("times as fast" in html) == has_verdict
-
-
-def test_a_reply_can_race_itself(app):
-    html = get(f"{app.url}/replay?trace=sky&against=sky&at=900").text
-    ids = re.findall(r' id="([^"]+)"', html)
-    assert len(ids) == len(set(ids))
-    assert html.count("<article") == 2
-
-
 def test_the_theme_overrides_the_browsers(page, app):
     page.emulate_media(color_scheme="light")
     page.goto(f"{app.url}/replay?at=0&theme=dark")
     expect(page.locator("body")).to_have_css("background-color", "rgb(21, 23, 26)")
-
-
-@pytest.mark.parametrize(
-    ("query", "status", "reason"),
-    [
-        ("trace=../../etc/passwd", 404, "no trace named"),
-        ("against=none", 404, "no trace named none"),
-        ("at=-1", 400, "at must be"),
-        ("at=nan", 400, "at must be"),
-        ("at=soon", 400, "at must be"),
-        ("view=lab", 400, "view must be"),
-        ("theme=pink", 400, '"light" or "dark"'),
-    ],
-)
-def test_a_bad_address_is_explained(app, query, status, reason):
-    response = get(f"{app.url}/replay?{query}")
-    assert (response.status_code, reason in response.json()["error"]) == (status, True)

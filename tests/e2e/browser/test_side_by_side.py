@@ -5,9 +5,8 @@ from playwright.sync_api import expect
 
 from harness.browser import message_box, send
 from splitsecond.protocol.events import Queued
-from tests.support.access import assert_usable
 from tests.support.events import at, emission, finished, started
-from tests.support.pages import button, exchange, metric, texts
+from tests.support.pages import assert_usable, button, exchange, metric, texts
 
 pytestmark = pytest.mark.usefixtures("opened")
 

@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from harness.client import chatting, get
@@ -136,3 +137,18 @@ def test_the_web_process_never_loads_the_engine(tiny_model):
         assert "libllama" in Path(f"/proc/{server.worker.pid}/maps").read_text()
         assert "libllama" not in Path(f"/proc/{server.process.pid}/maps").read_text()
         assert get(f"{server.url}/health").status_code == 200
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "Ctrl+C"])
+def test_a_shutdown_that_loses_text_says_so_and_fails(tiny_model, stop):
+    with serving(tiny_model) as server, chatting(server.url) as chat:
+        server.worker.suspend()
+        chat.send("Hi", max_tokens=5, ignore_eos=True)
+        chat.receipt("accepted")
+        server.process.rlimit(psutil.RLIMIT_FSIZE, (4096, psutil.RLIM_INFINITY))
+        server.worker.resume()
+        assert chat.finish()["state"] == "done"
+        server.process.send_signal(stop)
+        assert server.process.wait(30) == 1
+        assert "The latest text of a reply is lost. The disk" in server.log.read_text()

@@ -1,8 +1,5 @@
 """Tests of `splitsecond pull`, against a stand-in for the hub."""
 
-import asyncio
-import os
-import resource
 import signal
 import socket
 import subprocess
@@ -12,21 +9,15 @@ import gguf
 import huggingface_hub
 import psutil
 import pytest
-from filelock import FileLock
 
 from harness import MODEL
 from harness.server import COMMAND, environment, has_ended, wait_for
-from splitsecond.errors import PlainError
-from splitsecond.models.cache import atomic_write
-from splitsecond.models.catalogue import Catalogue
-from splitsecond.models.gguf_files import models_among, pick, projector_beside
-from splitsecond.models.prepare import prepare, remove_leftovers
-from splitsecond.settings import ModelChoice
-from tests.support.checkpoints import write_checkpoint
+from splitsecond.models.gguf_files import projector_beside
+from tests.support.checkpoints import write_checkpoint, write_idefics3
 from tests.support.commands import plain_error, pulled, splitsecond
 from tests.support.hub import stand_in_hub
-from tests.support.real_worker import RealWorker
-from tests.support.towers import write_idefics3
+from tests.support.storage import files_in
+from tests.support.workers import RealWorker
 
 pytestmark = pytest.mark.slow
 
@@ -46,10 +37,6 @@ def models(tmp_path):
     return ["--models-dir", str(tmp_path / "models")]
 
 
-def files_in(folder):
-    return {file.name: file.read_bytes() for file in folder.iterdir()}
-
-
 def split(model, folder):
     reader = gguf.GGUFReader(model)
     folder.mkdir()
@@ -64,29 +51,6 @@ def split(model, folder):
     writer.write_tensors_to_file()
     writer.close()
     return files_in(folder)
-
-
-@pytest.mark.parametrize(
-    ("quant", "expected"),
-    [
-        (None, "m.Q4_K_M.gguf"),
-        ("f16", "m-fp16.gguf"),
-        ("bf16", "m-BF16.gguf"),
-        ("q4_0", "m-q4_0.gguf"),
-        ("q8_0", "Q8_0/m-00001-of-00002.gguf"),
-        ("ud-q4_k_xl", "m-UD-Q4_K_XL.gguf"),
-        ("m-q4_0_4_8.gguf", "m-Q4_0_4_8.gguf"),
-        ("q4_k", None),
-        ("f32", None),
-    ],
-)
-def test_a_tag_picks_its_own_file_and_no_look_alike(quant, expected):
-    names = [
-        *("m-BF16.gguf", "m-fp16.gguf", "m-Q4_0_4_8.gguf", "m-q4_0.gguf", "m.Q4_K_M.gguf"),
-        *("m-UD-Q4_K_XL.gguf", "mmproj-F32.gguf", "README.md"),
-        *("Q8_0/m-00002-of-00002.gguf", "Q8_0/m-00001-of-00002.gguf"),
-    ]
-    assert pick(models_among(names), quant) == expected
 
 
 @pytest.mark.parametrize("name", [["acme/m:Q8_0"], ["acme/m", "--quant", "q8_0"]])
@@ -184,63 +148,11 @@ def test_an_interrupted_download_leaves_no_model_and_no_process(
     assert not list(tmp_path.rglob("*.incomplete"))
 
 
-def test_leftovers_are_removed_unless_someone_is_writing_them(tmp_path, monkeypatch):
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-    gone = ["a--dead/m.unquantised.partial", "hub/models--a--dead/blobs/e1.r.incomplete"]
-    kept = [
-        *("a--dead/m.gguf", "a--busy/m.partial", ".locks/a--dead"),
-        *(
-            "hub/models--a--dead/blobs/e2.r.incomplete",
-            "hub/models--b--theirs/blobs/e.r.incomplete",
-        ),
-    ]
-    for name in gone + kept:
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).touch()
-    with (
-        FileLock(tmp_path / ".locks/a--busy"),
-        FileLock(tmp_path / "hub/.locks/models--a--dead/e2.lock"),
-    ):
-        remove_leftovers(tmp_path)
-    assert [name for name in gone + kept if (tmp_path / name).exists()] == kept
-
-
 def test_a_file_that_the_disk_has_no_room_for_is_not_downloaded(hub, models):
     hub.repositories["acme/m"] = {"m.gguf": b"GGUF"}
     hub.file_headers = {"X-Linked-Size": 2**60}
     assert "Not enough free disk space" in plain_error(splitsecond("pull", "acme/m", *models))
     assert hub.downloaded == []
-
-
-@pytest.mark.parametrize(
-    ("quant", "from_fraction", "reason"),
-    [("f16", 0.01, "no room for"), ("q8_0", 1, "Is the disk that holds")],
-)
-def test_a_full_disk_leaves_nothing_and_says_so(
-    tmp_path, monkeypatch, quant, from_fraction, reason
-):
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-    write_checkpoint(tmp_path / "tiny")
-    choice = ModelChoice(str(tmp_path / "tiny"), quant, tmp_path / "models")
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-
-    def fill(loading):
-        # The quantiser starts after the last report of converting, and inherits the limit.
-        if (loading.fraction or 0) >= from_fraction:
-            resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
-
-    try:
-        with pytest.raises(PlainError, match=reason):
-            prepare(choice, fill)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert not list(choice.models_dir.glob("[!.]*/*"))
-    assert gguf.GGUFReader(prepare(choice, lambda _: None)).tensors
-
-
-def test_a_file_whose_name_is_not_utf8_does_not_spoil_the_list(tmp_path):
-    (tmp_path / os.fsdecode(b"caf\xe9.gguf")).write_bytes(b"GGUF")
-    assert asyncio.run(Catalogue(tmp_path).entries([])) == []
 
 
 def test_ctrl_c_during_a_conversion_leaves_no_file(models, tmp_path):
@@ -252,13 +164,6 @@ def test_ctrl_c_during_a_conversion_leaves_no_file(models, tmp_path):
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stderr.read()
     assert not list((tmp_path / "models").glob("[!.]*/*"))
-
-
-def test_a_file_gets_its_name_only_when_it_is_complete(tmp_path):
-    with atomic_write(tmp_path / "m.gguf") as partial:
-        partial.write_bytes(b"GGUF")
-        assert not list(tmp_path.glob("*.gguf"))
-    assert files_in(tmp_path) == {"m.gguf": b"GGUF"}
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from splitsecond.worker.output.logprobs import log_probabilities
 from splitsecond.worker.programs.scoring import scores
 from tests.support.checkpoints import write_checkpoint
 from tests.support.commands import plain_error, splitsecond
-from tests.support.real_worker import RealWorker
+from tests.support.workers import RealWorker
 
 TEXT = "The capital of France is Paris. <|im_end|> Zoë saw a ☃.\n"
 

@@ -1,10 +1,8 @@
 """SmolLM2-135M-Instruct, converted by us, against what its makers' libraries give."""
 
-import gc
 import random
 
 import huggingface_hub
-import llama_cpp
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,10 +11,9 @@ from tokenizers import Tokenizer
 
 from harness import MODEL
 from splitsecond.lab.texts import Texts
-from splitsecond.worker.backend import BatchEntry, ComputeError
+from splitsecond.worker.backend import BatchEntry
 from splitsecond.worker.llama.sampling import _Chain
-from tests.support.events import ManualClock
-from tests.support.real_worker import RealWorker
+from tests.support.workers import RealWorker
 
 # Messages, prompt tokens, text, tokens, finish, and the first token's log-probability, from
 # transformers 5.27.1: float32, greedy, at most 24 new tokens.
@@ -96,22 +93,6 @@ def test_an_aborted_step_leaves_the_sequence_as_it_was(worker):
     assert backend.truncate(0, 5) == 5
     assert backend.decode([BatchEntry(0, 5, [100], 1)], 2)
     backend.close()
-
-
-def test_waiting_for_an_asynchronous_device_is_booked_to_prefill(tiny_model, monkeypatch):
-    clock = ManualClock()
-    monkeypatch.setattr(llama_cpp, "llama_synchronize", lambda _context: clock.advance(70))
-    phases = RealWorker(tiny_model, clock).ask("Hi", max_tokens=1).phases_ms
-    assert (phases["prefill"], phases["sample"]) == (70, 0)
-
-
-def test_the_engine_can_still_log_once_another_model_is_dropped(tiny_model, capsys):
-    kept = RealWorker(tiny_model)
-    RealWorker(tiny_model)
-    gc.collect()
-    with pytest.raises(ComputeError):
-        kept.backend.decode([BatchEntry(0, 0, [10**6], 1)], 1)
-    assert "invalid token" in capsys.readouterr().err
 
 
 def test_a_typed_marker_is_tokenised_as_the_text_that_it_is(worker, tokenizer):

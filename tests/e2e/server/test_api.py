@@ -15,6 +15,8 @@ from splitsecond import scripting
 from splitsecond.errors import PlainError
 from splitsecond.scripting import open_engine
 from tests.support.clients import openai_client
+from splitsecond.scripting import PlainError, open_engine
+from tests.support.api import openai_client
 
 pytestmark = pytest.mark.main_path
 

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from harness.browser import send
 from harness.client import fetch_trace
 from harness.server import serving
-from tests.support.clients import openai_client
+from tests.support.api import openai_client
 from tests.support.pages import button
 
 SLOW = 60_000

@@ -9,7 +9,7 @@ from harness.browser import send
 from harness.client import fetch_trace
 from harness.pictures import VISION_MODEL, circle_png
 from harness.server import serving
-from tests.support.clients import openai_client
+from tests.support.api import openai_client
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from harness.browser import send
 from harness.client import get
 from harness.server import COMMAND, free_port, running, wait_for
-from tests.support.clients import openai_client
+from tests.support.api import openai_client
 from tests.support.pages import button
 
 ROOT = Path(__file__).parents[3]

@@ -10,7 +10,7 @@ import pytest
 
 from harness.client import chatting, post
 from harness.server import COMMAND, running, serving
-from tests.support.clients import openai_client
+from tests.support.api import openai_client
 from tests.support.tools import ADD, WEATHER
 
 TOOLS = [{"type": "function", "function": asdict(tool)} for tool in (WEATHER, ADD)]

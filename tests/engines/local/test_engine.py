@@ -3,56 +3,13 @@
 import asyncio
 import shutil
 import signal
-from contextlib import asynccontextmanager, suppress
 
-import psutil
 import pytest
 
-from splitsecond.engines.local.engine import LocalEngine
-from splitsecond.engines.local.restart_policy import ATTENDED, RestartPolicy, backoff_s_after
-from splitsecond.protocol.quantities import system_clock
-from splitsecond.protocol.request import Message, Request
-from splitsecond.protocol.sampling_params import SamplingParams
-from splitsecond.settings import EngineSettings, ModelChoice
-from splitsecond.timeline.round import Round
+from splitsecond.engines.local.restart_policy import RestartPolicy, backoff_s_after
+from tests.support.workers import ask, engine_on, kill_worker, worker_on
 
 pytestmark = pytest.mark.slow
-
-
-@asynccontextmanager
-async def engine_on(path, tmp_path, restart_policy=ATTENDED):
-    model = ModelChoice(str(path))
-    engine = LocalEngine(model, EngineSettings(), tmp_path / "log", system_clock, restart_policy)
-    running = asyncio.create_task(engine.run())
-    try:
-        async with asyncio.timeout(60):
-            yield engine
-    finally:
-        running.cancel()
-        with suppress(asyncio.CancelledError):
-            await running
-
-
-async def ask(engine, request_id="id", on_event=lambda _event: None, max_tokens=20, seed=None):
-    options = SamplingParams(max_tokens=max_tokens, ignore_eos=True, seed=seed)
-    timeline = Round(system_clock())
-    async for event in engine.submit(Request(request_id, "c", (Message("user", "Hi"),), options)):
-        timeline.add(event)
-        on_event(event)
-    return timeline
-
-
-async def ask_behind_another(engine, on_event):
-    """Asks once the other is writing, so that the place in line is announced exactly once.
-
-    A seeded request with no limit takes all the room that such requests have.
-    """
-    writing = asyncio.Event()
-    running = asyncio.create_task(
-        ask(engine, "running", lambda e: e.kind == "emission" and writing.set(), None, seed=1)
-    )
-    await writing.wait()
-    return await asyncio.gather(running, ask(engine, "waiting", on_event, seed=1))
 
 
 async def reaches(engine, kind):
@@ -60,30 +17,6 @@ async def reaches(engine, kind):
         if status.kind == kind:
             return status
     return None
-
-
-def worker_on(path):
-    [worker] = [p for p in psutil.Process().children() if str(path) in " ".join(p.cmdline())]
-    return worker
-
-
-def kill_worker(path):
-    worker_on(path).kill()
-
-
-def test_a_crash_fails_the_running_reply_and_the_waiting_one_gets_its_turn(q8_model, tmp_path):
-    def crash_once_in_line(event):
-        if event.kind == "queued" and event.place:
-            kill_worker(q8_model)
-
-    async def scenario():
-        async with engine_on(q8_model, tmp_path) as engine:
-            return await ask_behind_another(engine, crash_once_in_line)
-
-    running, waiting = asyncio.run(scenario())
-    assert (running.state, waiting.state) == ("failed", "done")
-    waits = [e.phase for e in waiting.events if e.kind == "spent" and e.phase in ("queue", "load")]
-    assert waits == ["queue", "queue", "load", "queue", "queue"]
 
 
 def test_a_request_during_loading_waits_and_books_it_as_load(tiny_model, tmp_path):
@@ -97,20 +30,6 @@ def test_a_request_during_loading_waits_and_books_it_as_load(tiny_model, tmp_pat
     assert (kept.events[0].kind, kept.events[0].place, kept.state) == ("queued", None, "done")
     assert max(kept.phases_ms, key=kept.phases_ms.get) == "load"
     assert [event.kind for event in stopped.events] == ["queued", "spent", "finished"]
-
-
-def test_a_suspended_worker_is_resumed_and_its_reply_goes_on(q8_model, tmp_path, caplog):
-    def suspend(event):
-        if event.kind == "started":
-            worker_on(q8_model).suspend()
-
-    async def scenario():
-        async with engine_on(q8_model, tmp_path, RestartPolicy(frozen_after_s=1)) as engine:
-            return await ask(engine, "suspended", suspend)
-
-    reply = asyncio.run(scenario())
-    assert (reply.state, reply.tokens) == ("done", 20)
-    assert "It is resumed" in caplog.text
 
 
 def test_unattended_a_silent_worker_is_replaced(tiny_model, tmp_path):
@@ -196,21 +115,6 @@ def test_unattended_a_worker_that_freezes_while_loading_counts_as_failed(tiny_mo
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(tmp_path))
         assert "stopped answering while loading" in asyncio.run(scenario()).finished.error
-
-
-def test_a_stop_that_a_dying_worker_never_read_still_holds(q8_model, tmp_path):
-    async def scenario():
-        async with engine_on(q8_model, tmp_path) as engine:
-
-            def stop_unheard(event):
-                if event.kind == "queued" and event.place:
-                    worker_on(q8_model).suspend()
-                    engine.cancel("waiting")
-                    kill_worker(q8_model)
-
-            return await ask_behind_another(engine, stop_unheard)
-
-    assert [reply.state for reply in asyncio.run(scenario())] == ["failed", "stopped"]
 
 
 def test_a_restart_that_fails_says_why_and_is_tried_again(tiny_model, tmp_path):

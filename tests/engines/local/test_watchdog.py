@@ -4,6 +4,7 @@ from unittest.mock import Mock
 import psutil
 import pytest
 
+from harness.fakes.clock import MS, ManualClock
 from splitsecond.engines.local import open_requests
 from splitsecond.engines.local.restart_policy import ATTENDED, UNATTENDED
 from splitsecond.engines.local.watchdog import Watchdog
@@ -11,7 +12,6 @@ from splitsecond.protocol.events import Finished
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.protocol.request import Request
 from splitsecond.suspension import RunningClock
-from tests.support.events import MS, ManualClock
 
 # Under both policies, the watchdog checks once a second.
 FROZEN = "frozen for 120 s"

@@ -6,6 +6,7 @@ from unittest.mock import patch
 import orjson
 import pytest
 
+from harness.fakes.clock import T0, ManualClock
 from splitsecond import suspension
 from splitsecond.engines.remote import remote_call
 from splitsecond.metrics.figures import figures_of
@@ -14,7 +15,6 @@ from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.timeline.consistency import first_contradiction
 from splitsecond.timeline.following import whole_reply
 from splitsecond.web.api.response_builder import timings_of
-from tests.support.events import T0, ManualClock
 from tests.support.upstream import DONE, delta, engine_reading, usage
 
 TOKENS, TOKEN_MS = 100, 50

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from harness.fakes.clock import MS
 from harness.server import free_port
 from splitsecond.addresses import api_address
 from splitsecond.engines.remote.chunks import StreamChunk
@@ -19,7 +20,6 @@ from splitsecond.settings import Remote
 from splitsecond.timeline.consistency import first_contradiction
 from splitsecond.timeline.following import follow, once_ready
 from splitsecond.timeline.timeline import Timeline
-from tests.support.events import MS
 from tests.support.upstream import DONE, HANG, Refusal, delta, plain_reply, upstream, usage
 
 KEY = "sk-very-secret"

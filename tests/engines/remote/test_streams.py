@@ -8,14 +8,14 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
+from harness.fakes.clock import MS
 from splitsecond.protocol.events import Event
 from splitsecond.protocol.request import Message, Request
 from splitsecond.timeline.consistency import first_contradiction
 from splitsecond.timeline.following import whole_reply
 from splitsecond.timeline.timeline import Timeline
-from tests.support.cutting import cut_up, sizes
-from tests.support.events import MS
-from tests.support.figures import assert_possible
+from tests.support.events import assert_possible
+from tests.support.strategies import cut_up, sizes
 from tests.support.upstream import DONE, delta, engine_reading, usage
 
 EVENTS = TypeAdapter(list[Event])

@@ -19,7 +19,7 @@ from tests.support.checkpoints import (
     last_logits,
     write_checkpoint,
 )
-from tests.support.real_worker import RealWorker
+from tests.support.workers import RealWorker
 
 LLAMA3_ROPE = {
     "rope_type": "llama3",

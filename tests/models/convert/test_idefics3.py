@@ -9,12 +9,12 @@ from harness.pictures import circle_png
 from splitsecond.errors import PlainError
 from splitsecond.models.convert import checkpoint
 from splitsecond.models.convert.conversion import convert, convert_projector
-from tests.support.checkpoints import last_logits
-from tests.support.towers import (
+from tests.support.checkpoints import (
     EDGE,
     PICTURE_MARKERS,
     PICTURE_TEMPLATE,
     TOWER,
+    last_logits,
     tile_embeddings,
     write_idefics3,
 )

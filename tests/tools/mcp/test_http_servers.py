@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from splitsecond.tools.registered_tool import ToolResult
 from tests.support.mcp_server import demo_server
-from tests.support.toolboxes import running, until, use
+from tests.support.tools import running, until, use
 
 KEY = {"Authorization": "Bearer sesame"}
 

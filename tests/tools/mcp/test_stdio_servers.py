@@ -10,7 +10,7 @@ from splitsecond.tools.registered_tool import ToolResult
 from splitsecond.tools.registry import MAX_RESULT_CHARACTERS
 from tests.support.mcp_server import demo_entry, write_mcp_config
 from tests.support.raw_mcp_server import raw_entry
-from tests.support.toolboxes import running, until, use
+from tests.support.tools import running, until, use
 
 
 @pytest.fixture

@@ -5,14 +5,13 @@ from urllib.parse import urlsplit
 
 import httpx2
 import pytest
-from playwright.sync_api import expect
 from websockets.exceptions import ConnectionClosed
 
-from harness.browser import message_box
 from harness.client import chatting, get, post
 from splitsecond.booth.config import BoothConfig
 from splitsecond.web.access.sign_in import SESSION_LIFE
 from tests.support.pages import button
+from splitsecond.web.access.sessions import SESSION_LIFE
 from tests.support.scripted_app import scripted_app
 from tests.support.storage import files_with
 
@@ -59,17 +58,3 @@ def test_the_form_leads_to_the_chat_once_signed_in(booth):
         headers = signed_in(app)
         assert get(f"{app.url}/sign-in", headers).headers["location"] == "/"
         assert "Sign out" in get(app.url, headers).text
-
-
-def test_two_servers_on_one_host_keep_their_sessions_apart_until_each_is_signed_out(page):
-    with scripted_app(token="sesame") as one, scripted_app(token="sesame") as two:
-        for app in (one, two):
-            page.goto(app.url)
-            page.get_by_label("Token").fill("sesame")
-            button(page, "Sign in").click()
-            expect(message_box(page)).to_be_visible()
-        page.goto(one.url)
-        button(page, "Sign out").click()
-        expect(button(page, "Sign in")).to_be_visible()
-        page.goto(two.url)
-        expect(message_box(page)).to_be_visible()

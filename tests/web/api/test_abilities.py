@@ -7,13 +7,14 @@ from dataclasses import asdict, replace
 import pytest
 
 from harness.client import post
+from harness.fakes.engine import MODEL
 from harness.pictures import circle_png
 from splitsecond.protocol.request import Message, ToolCall
 from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint
 from splitsecond.protocol.status import Ready
 from splitsecond.web.api import messages
 from tests.support.api import HI, chat
-from tests.support.events import MODEL, emission, steady_reply
+from tests.support.events import emission, steady_reply
 from tests.support.tools import ADD, WEATHER, calling
 
 TOOLS = [{"type": "function", "function": asdict(tool)} for tool in (WEATHER, ADD)]

@@ -9,8 +9,7 @@ import pytest
 
 from harness.client import post
 from harness.server import wait_for
-from tests.support.api import HI, calling, monitored
-from tests.support.clients import openai_client
+from tests.support.api import HI, calling, monitored, openai_client
 from tests.support.events import emission, finished, prefilled, started
 from tests.support.scripted_app import scripted_app
 

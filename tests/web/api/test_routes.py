@@ -16,8 +16,7 @@ from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Loading, Replaying
 from splitsecond.web.api import completion_response
 from splitsecond.web.api import fields as reading
-from tests.support.api import HI, answered, calling, chat, monitored
-from tests.support.clients import openai_client
+from tests.support.api import HI, answered, calling, chat, monitored, openai_client
 from tests.support.events import emission, finished, prefilled, queued, spent, started, steady_reply
 from tests.support.scripted_app import scripted_app
 

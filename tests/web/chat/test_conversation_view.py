@@ -14,7 +14,7 @@ from tests.support.events import (
     started,
     steady_reply,
 )
-from tests.support.watching import Watched
+from tests.support.views import Watched
 
 
 def values(html):

@@ -4,17 +4,12 @@ import json
 
 import pytest
 from bs4 import BeautifulSoup
-from playwright.sync_api import expect
 from pygments.lexers import PythonLexer
 
 from harness.client import chatting, get, post
 from splitsecond.web.chat.text_view import TextView
 from splitsecond.web.markdown.code import MAX_INLINE_CHARACTERS
-from tests.support.events import emission, finished, started
-from tests.support.pages import begin
-
-LINES = [f"if a < {number}: b = '<i>'\n" for number in range(600)]
-CODE = "".join(LINES)
+from tests.support.views import CODE, LINES
 
 
 @pytest.mark.parametrize(
@@ -60,39 +55,9 @@ def test_the_child_gives_each_line_and_refuses_what_is_no_code(app):
     assert "is not a JSON list" in post(address, b"[1]").json()["error"]
 
 
-def test_an_opened_chat_gets_all_of_its_code_highlighted(page, app):
-    with chatting(app.url, "c") as chat:
-        app.exchange(chat, "Hi", f"```python\n{CODE}```\n> ```python\n> def f(): ...")
-    page.goto(f"{app.url}/c/c")
-    expect(page.locator("code .keyword")).to_have_count(len(LINES) + 1, timeout=30_000)
-    assert page.locator(".code code").first.text_content() == CODE
-
-
 def test_a_frozen_replay_has_all_of_its_code_highlighted_without_a_script(app):
     with chatting(app.url, "c") as chat:
         app.exchange(chat, "Hi", f"```python\n{CODE}```")
     html = get(f"{app.url}/replay?trace={chat.reply_id}&at=100000").text
     code = BeautifulSoup(html, "html.parser").select_one(".code code")
     assert (code.text, len(code.select(".keyword"))) == (CODE, len(LINES))
-
-
-def test_streamed_code_keeps_its_colours_and_its_selection_at_the_end(page, app):
-    held = []
-    page.route("**/parts/highlight", lambda route: held.append(route))
-    page.goto(app.url)
-    reply, script = begin(page, app)
-    keywords = reply.locator("code .keyword")
-    script.play(started(0), emission(1, "```python\n"))
-    expect(reply.locator(".code")).to_be_visible()
-    for first in range(0, len(LINES), 100):
-        script.play(emission(1000 + 10 * first, "".join(LINES[first : first + 100])))
-        expect(keywords).to_have_count(first + 100)
-    keywords.last.dblclick()
-    with page.expect_request("**/parts/highlight"):
-        script.play(finished(10_000))
-    expect(reply).to_have_attribute("data-state", "done")
-    assert keywords.count() == len(LINES)
-    held[0].continue_()
-    expect(reply.locator("[data-highlight]")).to_have_count(0, timeout=30_000)
-    assert keywords.count() == len(LINES)
-    assert page.evaluate("getSelection().toString()") == "if"

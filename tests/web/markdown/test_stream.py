@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from splitsecond.web.chat.text_view import TextView
 from splitsecond.web.markdown.parser import PARSER
 from splitsecond.web.markdown.stream import MarkdownStream
-from tests.support.cutting import cut_up, sizes
+from tests.support.strategies import cut_up, sizes
 from tests.support.views import follow, parsed
 
 WORDS = [

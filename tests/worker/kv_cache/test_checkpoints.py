@@ -3,7 +3,7 @@
 import numpy as np
 
 from splitsecond.settings import CacheSettings
-from tests.support.real_worker import RealWorker
+from tests.support.workers import RealWorker
 
 SYSTEM, FIRST, SECOND = ("system", "be brief " * 8), "the cat sat " * 8, "on the mat " * 8
 NEW_TURN = 30  # a few words, and the template's

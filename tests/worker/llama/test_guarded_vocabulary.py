@@ -1,11 +1,8 @@
 """Text that the engine's tokenizer cannot take as it is."""
 
-from pathlib import Path
-
 import gguf
 import pytest
 
-from splitsecond.worker.llama import guarded_vocabulary
 from splitsecond.worker.llama.guarded_vocabulary import GuardedVocabulary
 from splitsecond.worker.llama.model import LlamaModel
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
@@ -37,12 +34,6 @@ def assert_cuts_change_nothing(model, text):
 def test_a_word_may_be_longer_than_a_regex_can_follow(tiny, splitting):
     vocabulary = GuardedVocabulary(tiny(TOKENS, "pre", splitting))
     assert vocabulary.tokenize("c" + "ab" * 50_000) == [4, *[TOKENS.index("ab")] * 50_000]
-
-
-def test_a_real_model_cuts_prose_and_code_as_it_would_whole(q8_model, monkeypatch):
-    monkeypatch.setattr(guarded_vocabulary, "MAX_PIECE", 211)
-    text = Path(guarded_vocabulary.__file__).read_text() + "中文。\n\n 12345678\0" * 100
-    assert_cuts_change_nothing(LlamaModel(q8_model, lambda _done: None), text)
 
 
 def test_sentencepiece_gets_no_space_at_a_cut(tiny):

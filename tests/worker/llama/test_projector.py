@@ -12,7 +12,6 @@ import pytest
 from llama_cpp import mtmd_cpp
 from PIL import Image
 
-from harness.pictures import circle_png
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.worker.backend import BatchEntry, ComputeError
 from tests.support.random_vision import (
@@ -77,20 +76,6 @@ def as_the_engine_reads(viewer, parts):
 def assert_reads_on(viewer, seq_id, count, before, after=(TEXT,)):
     _, logits = viewer.read(after, seq_id, count)
     np.testing.assert_allclose(logits, as_the_engine_reads(viewer, [*before, *after]), atol=1e-4)
-
-
-@pytest.mark.slow
-def test_the_real_model_names_a_shapes_colour(vision_model, vision_projector):
-    viewer = Viewer(vision_model, vision_projector)
-    for colour in ("red", "blue"):
-        reply = viewer.ask(circle_png(colour), "What color is the circle?")
-        assert colour in reply.lower()
-        assert reply.endswith("<end_of_utterance>")
-
-
-def test_a_text_model_of_the_same_width_is_not_taken_for_its_own(q8_model, vision_projector):
-    with pytest.raises(PlainError, match="projector of another model than SmolLM2"):
-        Viewer(q8_model, vision_projector)
 
 
 def test_a_picture_is_its_tiles_and_the_tokens_that_wrap_them(viewer):

@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from splitsecond.worker.output.detokenizer import IncrementalDetokenizer, joined
-from tests.support.cutting import cut_up, sizes
+from tests.support.strategies import cut_up, sizes
 
 LETTERS = "abé字"
 stops = st.lists(st.text(LETTERS, min_size=1, max_size=4), max_size=3)

@@ -2,9 +2,9 @@
 
 import pytest
 
+from harness.fakes.clock import MS
 from splitsecond.protocol.request import InlineImage
-from tests.support.events import MS
-from tests.support.pictures import circle
+from tests.support.vision import circle
 from tests.support.workers import ScriptedWorker
 
 

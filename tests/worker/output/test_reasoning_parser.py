@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from harness.fakes.backend import Seen
+from harness.fakes.vocabulary import ControlledVocabulary
 from splitsecond.protocol.request import ToolCall
 from splitsecond.protocol.sampling_params import Constraint
 from splitsecond.timeline.picks import bytes_of
-from tests.support.tools import ADD, FAMILIES, ControlledVocabulary
+from tests.support.tools import ADD, FAMILIES
 from tests.support.workers import ScriptedWorker
 
 TURNS = "{% for m in messages %}{{ m.role }}:{{ m.content }}<end>{% endfor %}assistant:"

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from harness.fakes.clock import ManualClock
 from splitsecond.metrics.figures import figures_of_round
 from splitsecond.suspension import RunningClock
 from splitsecond.timeline.consistency import first_contradiction
@@ -12,7 +13,6 @@ from splitsecond.worker.builder import build_worker
 from splitsecond.worker.output.timestamps import on_running_clock
 from splitsecond.worker.tuning import cpus
 from tests.support import workers
-from tests.support.events import ManualClock
 from tests.support.workers import ScriptedWorker
 
 PAUSE_MS = 15_000

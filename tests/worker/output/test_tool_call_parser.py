@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.fakes.backend import ScriptedSampler
-from harness.fakes.vocabulary import END
+from harness.fakes.vocabulary import END, ControlledVocabulary
 from harness.schemas import object_of
 from splitsecond.child.wire import Submit
 from splitsecond.protocol.request import PartialToolCall, Tool, ToolCall
@@ -18,7 +18,7 @@ from splitsecond.timeline.round import Round
 from splitsecond.worker.output.detokenizer import IncrementalDetokenizer, joined
 from splitsecond.worker.output.tool_call_formats import HERMES, LLAMA
 from splitsecond.worker.output.tool_call_parser import ToolCallParser
-from tests.support.tools import ADD, FAMILIES, WEATHER, ControlledVocabulary
+from tests.support.tools import ADD, FAMILIES, WEATHER
 from tests.support.workers import ScriptedWorker
 
 TOOLS = (WEATHER, ADD)

@@ -5,7 +5,7 @@ import pytest
 from harness.fakes.backend import ScriptedProjector, ScriptedTile
 from splitsecond.protocol.model import NO_PICTURES
 from splitsecond.protocol.request import InlineImage
-from tests.support.pictures import circle
+from tests.support.vision import circle
 from tests.support.workers import TILE_MS, ScriptedWorker
 
 RED, BLUE = InlineImage(circle("red").url), InlineImage(circle("blue").url)

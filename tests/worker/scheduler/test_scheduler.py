@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.fakes.clock import MS
 from splitsecond.protocol.events import Queued
 from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK
 from splitsecond.worker.backend import ComputeError
 from splitsecond.worker.scheduler.chunked_prefill import CHUNK_NS, TILE, TokenDemand, plan_step
 from splitsecond.worker.tuning.calibration import CHUNK_SIZES
-from tests.support.events import MS
 from tests.support.workers import ScriptedWorker
 
 DECODING = TokenDemand(1)

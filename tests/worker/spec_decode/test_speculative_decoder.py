@@ -9,8 +9,7 @@ from splitsecond.worker.spec_decode.ngram_proposer import NgramProposer
 from splitsecond.worker.spec_decode.speculative_decoder import Proposal, best_length
 from splitsecond.worker.spec_decode.step_costs import SIZES, StepCosts
 from tests.support.random_models import TOKENS, write_random_model
-from tests.support.real_worker import RealWorker
-from tests.support.workers import STEP_MS, TOKEN_MS, ScriptedWorker
+from tests.support.workers import STEP_MS, TOKEN_MS, RealWorker, ScriptedWorker
 
 PARAGRAPH = "Pack my box with five dozen liquor jugs, and watch the zebra vex a quick fox."
 CPU = dict(zip(SIZES, (7, 15, 23, 28, 36, 65), strict=True))

@@ -2,6 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from harness.fakes.clock import ManualClock
 from splitsecond.worker.output.event_batcher import report_interval_ns
 from splitsecond.worker.tuning import cpus
 from splitsecond.worker.tuning.calibration import (
@@ -12,7 +13,6 @@ from splitsecond.worker.tuning.calibration import (
 )
 from splitsecond.worker.tuning.cpus import cpu_quotas
 from splitsecond.worker.tuning.threads import ThreadCounts, YieldingThreads
-from tests.support.events import ManualClock
 
 
 @pytest.mark.parametrize(

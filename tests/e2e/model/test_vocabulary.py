@@ -1,0 +1,19 @@
+"""The guarded vocabulary, on the real model's tokenizer."""
+
+from pathlib import Path
+
+from splitsecond.worker.llama import guarded_vocabulary
+from splitsecond.worker.llama.guarded_vocabulary import GuardedVocabulary
+from splitsecond.worker.llama.model import LlamaModel
+from splitsecond.worker.llama.vocabulary import LlamaVocabulary
+
+
+def assert_cuts_change_nothing(model, text):
+    vocabulary = GuardedVocabulary(model)
+    assert vocabulary.tokenize(text) == LlamaVocabulary.tokenize(vocabulary, text)
+
+
+def test_a_real_model_cuts_prose_and_code_as_it_would_whole(q8_model, monkeypatch):
+    monkeypatch.setattr(guarded_vocabulary, "MAX_PIECE", 211)
+    text = Path(guarded_vocabulary.__file__).read_text() + "中文。\n\n 12345678\0" * 100
+    assert_cuts_change_nothing(LlamaModel(q8_model, lambda _done: None), text)

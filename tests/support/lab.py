@@ -1,0 +1,50 @@
+"""Lab runs on the simulated engine."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+from harness.fakes.clock import ManualClock
+from harness.fakes.simulated_engine import Costs, SimulatedLauncher
+from splitsecond.lab.experiments.ladder import Ladder
+from splitsecond.lab.run_store import RunStore
+from splitsecond.lab.runner import LabRunner
+
+DEFAULT_COSTS = Costs()
+
+
+class Unkept:
+    def save(self, run):
+        pass
+
+
+async def no_wait(_seconds):
+    pass
+
+
+async def finished(lab_runner, plan, seed=0):
+    run = lab_runner.start(plan, seed)
+    async for progress in lab_runner.changes.follow(lambda: lab_runner.progress):
+        if not progress:
+            break
+    return run
+
+
+def conducted(
+    plan, costs=DEFAULT_COSTS, *, theirs=None, context=8192, run_store=None, engine=None, seed=0
+):
+    """Return a run and the engines that it opened. `engine` builds the default from a clock."""
+    clock = ManualClock()
+    launcher = SimulatedLauncher(clock, costs, theirs, context)
+    day = datetime(2026, 12, 26, 12, tzinfo=UTC)
+    lab_runner = LabRunner(
+        run_store or Unkept(), launcher, clock, lambda: day, engine and engine(clock), sleep=no_wait
+    )
+    with ThreadPoolExecutor() as pool:  # Beside a browser, this thread has a running loop.
+        return pool.submit(asyncio.run, finished(lab_runner, plan, seed)).result(), launcher.engines
+
+
+def saved_run(app, **costs):
+    return conducted(
+        Ladder(rounds=3), Costs(noise=0.05, **costs), run_store=RunStore(app.folder / "lab")
+    )[0]
