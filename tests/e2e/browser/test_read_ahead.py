@@ -36,7 +36,7 @@ def reads(cache, *contents):
     wait_for(
         lambda: (
             cache.read_ahead_requests
-            and [m.content for m in cache.drafts[-1].messages] == [*contents]
+            and [m.content for m in cache.read_ahead_requests[-1].messages] == [*contents]
         )
     )
 
