@@ -10,6 +10,8 @@ import splitsecond
 
 SOURCE = Path(splitsecond.__file__).parent
 TREES = {path: ast.parse(path.read_text()) for path in SOURCE.rglob("*.py")}
+ROOT = Path(__file__).parents[1]
+MAX_MODULES_PER_FOLDER = 20
 ASGI_SCOPE_KEYS = {"splitsecond.cache_salt", "splitsecond.peer", "splitsecond.signed_in"}
 
 
@@ -35,3 +37,10 @@ def test_no_two_modules_define_the_same_public_class_or_type_alias():
     counts = Counter(name for tree in TREES.values() for name in type_names_in(tree))
     assert counts["Scheduler"] == counts["Status"] == 1
     assert [name for name, count in counts.items() if count > 1 and name[0].isupper()] == []
+
+
+def test_no_folder_has_more_than_20_modules():
+    roots = (ROOT / name for name in ("app", "tests", "harness", "benchmarks"))
+    counts = Counter(path.parent for root in roots for path in root.rglob("*.py"))
+    assert counts[ROOT / "tests"]
+    assert [folder for folder, count in counts.items() if count > MAX_MODULES_PER_FOLDER] == []
