@@ -1,7 +1,4 @@
-"""The real web app as a process, over an engine that writes at an exact rate and costs nothing.
-
-A message names its reply: "code 10000 1000" is 10,000 tokens of code at 1,000 a second.
-"""
+"""The real web app as a process, over the paced engine."""
 
 import asyncio
 import logging

@@ -5,11 +5,11 @@ T0 = 5_000 * MS
 
 
 class ManualClock:
-    def __init__(self):
+    def __init__(self) -> None:
         self.ns = T0
 
-    def __call__(self):
+    def __call__(self) -> int:
         return self.ns
 
-    def advance(self, ms):
+    def advance(self, ms: float) -> None:
         self.ns += round(ms * MS)

@@ -4,29 +4,26 @@ A message names its reply: "code 10000 1000" is 10,000 tokens of code at 1,000 a
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from functools import partial
 
 from harness import texts
+from harness.fakes.engine import FakeEngine
 from splitsecond.protocol.event_stream import EventStream
 from splitsecond.protocol.events import Emission, EngineEvent, Finished, Started
 from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Request
-from splitsecond.protocol.status import Ready, Status
-from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest, Tokens
+from splitsecond.protocol.status import Ready
 
 MODEL = ModelInfo("Scripted", "Q8_0", "none", "CPU", 1, False, 1_000_000)
 
 
-class PacedEngine:
+class PacedEngine(FakeEngine):
     status = Ready(MODEL)
 
     def __init__(self) -> None:
         self._wanted: set[str] = set()
-
-    async def statuses(self) -> AsyncIterator[Status]:
-        yield self.status
 
     def submit(self, request: Request) -> EventStream:
         self._wanted.add(request.id)
@@ -40,7 +37,8 @@ class PacedEngine:
         yield Started(start_ns, 1, 0, MODEL, request.options)
         for number, token in enumerate(tokens):
             due_ns = start_ns + number * 10**9 // int(rate)
-            if (early_ns := due_ns - system_clock()) > 0:
+            early_ns = due_ns - system_clock()
+            if early_ns > 0:
                 await asyncio.sleep(early_ns / 1e9)
             if request.id not in self._wanted:
                 yield Finished(system_clock(), "cancelled")
@@ -51,19 +49,3 @@ class PacedEngine:
 
     def cancel(self, request_id: str) -> None:
         self._wanted.discard(request_id)
-
-    async def estimate(self, passage: Passage) -> Estimate:
-        raise NotImplementedError
-
-    async def tokenize(self, text: TokenizeRequest) -> Tokens:
-        raise NotImplementedError
-
-    async def detokenize(self, tokens: Sequence[int]) -> str:
-        raise NotImplementedError
-
-    @property
-    def cache(self) -> None:
-        return None
-
-    def forget(self, conversation: str) -> None:
-        raise NotImplementedError

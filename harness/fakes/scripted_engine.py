@@ -4,26 +4,28 @@ import asyncio
 import dataclasses
 import functools
 import queue
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from harness.fakes.clock import T0, ManualClock
-from harness.fakes.engine import MODEL
+from harness.fakes.clock import MS, T0, ManualClock
+from harness.fakes.engine import MODEL, FakeEngine
 from splitsecond.changes import Changes
 from splitsecond.protocol.cache import CacheUsage, TierUsage
 from splitsecond.protocol.event_stream import EventStream, until_finished
-from splitsecond.protocol.events import Finished
-from splitsecond.protocol.status import Ready
-from splitsecond.protocol.tokens import Estimate
-from tests.support.events import emission, finished, started
+from splitsecond.protocol.events import Emission, EngineEvent, Finish, Finished, Started
+from splitsecond.protocol.request import Request
+from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.protocol.status import Status
+from splitsecond.protocol.tokens import Estimate, Passage
 
 MB = 10**6
 
 
 class ScriptedCache:
-    def __init__(self, *, reads_ahead=True):
+    def __init__(self, *, reads_ahead: bool = True) -> None:
         self.reads_ahead = reads_ahead
-        self.read_ahead_requests = []
-        self.dropped = []
+        self.read_ahead_requests: list[Request] = []
+        self.dropped: list[str] = []
         self.held = CacheUsage(
             mode="on",
             resident_chats=2,
@@ -35,93 +37,97 @@ class ScriptedCache:
             parking_pays=True,
         )
 
-    def read_ahead(self, request):
+    def read_ahead(self, request: Request) -> None:
         self.read_ahead_requests.append(request)
 
-    def drop_read_ahead(self, conversation):
+    def drop_read_ahead(self, conversation: str) -> None:
         self.dropped.append(conversation)
 
-    async def usage(self):
+    async def usage(self) -> CacheUsage:
         return self.held
 
-    async def clear(self):
+    async def clear(self) -> CacheUsage:
         held = self.held
-        memory, disk = (TierUsage(0, 0, store.budget_bytes) for store in (held.memory, held.disk))
+        memory = TierUsage(0, 0, held.memory.budget_bytes)
+        disk = held.disk and TierUsage(0, 0, held.disk.budget_bytes)
         self.held = CacheUsage(held.mode, 0, 0, 0, held.pool_tokens, memory, disk, True)
         return self.held
 
 
-class ScriptedEngine:
-    def __init__(self, clock):
-        self.status = Ready(MODEL)
-        self.cache = None
-        self.arrivals = queue.Queue()
-        self.forgotten = []
-        self.cancelled = []
+class ScriptedEngine(FakeEngine):
+    def __init__(self, clock: ManualClock) -> None:
+        self.arrivals: queue.Queue[Script] = queue.Queue()
+        self.forgotten: list[str] = []
+        self.cancelled: list[str] = []
         self._clock = clock
-        self._events = {}
+        self._events: dict[str, asyncio.Queue[EngineEvent]] = {}
         self._status_changes = Changes()
 
-    def statuses(self):
+    def statuses(self) -> AsyncIterator[Status]:
         return self._status_changes.follow(lambda: self.status)
 
-    def become(self, status):
+    def become(self, status: Status) -> None:
         self.status = status
         self._status_changes.announce()
 
-    def submit(self, request):
-        events = self._events[request.id] = asyncio.Queue()
+    def submit(self, request: Request) -> EventStream:
+        events = self._events[request.id] = asyncio.Queue[EngineEvent]()
         loop = asyncio.get_running_loop()
         self.arrivals.put(Script(request, events, loop, self._clock, self._clock()))
         cancel = functools.partial(self.cancel, request.id)
         return EventStream(self._read(request.id, events), cancel)
 
-    async def _read(self, request_id, events):
+    async def _read(
+        self, request_id: str, events: asyncio.Queue[EngineEvent]
+    ) -> AsyncIterator[EngineEvent]:
         async for event in until_finished(events):
             if isinstance(event, Finished):
                 del self._events[request_id]
             yield event
 
-    def cancel(self, request_id, finish="cancelled"):
+    def cancel(self, request_id: str, finish: Finish = "cancelled") -> None:
         if events := self._events.get(request_id):
             self.cancelled.append(request_id)
             events.put_nowait(Finished(self._clock(), finish))
 
-    async def estimate(self, passage):
+    async def estimate(self, passage: Passage) -> Estimate:
         """Count a token for each word, and 10 ms for each token."""
         tokens = len(passage.text.split())
         return Estimate(tokens, 10 * tokens)
 
-    def forget(self, conversation):
+    def forget(self, conversation: str) -> None:
         self.forgotten.append(conversation)
 
-    def shut_down(self):
+    def shut_down(self) -> None:
         for request_id in self._events:
             self.cancel(request_id, "interrupted")
 
 
 @dataclass
 class Script:
-    request: object
-    events: asyncio.Queue
+    """A submitted request, whose events the test supplies."""
+
+    request: Request
+    events: asyncio.Queue[EngineEvent]
     loop: asyncio.AbstractEventLoop
     clock: ManualClock
     t0_ns: int
 
-    def play(self, *events):
+    def play(self, *events: EngineEvent) -> None:
         """Deliver the events at once, timed from this request, and move the clock to the last."""
-        events = [dataclasses.replace(e, at_ns=e.at_ns - T0 + self.t0_ns) for e in events]
+        timed = [dataclasses.replace(e, at_ns=e.at_ns - T0 + self.t0_ns) for e in events]
 
-        def happen():
-            self.clock.ns = max(self.clock.ns, events[-1].at_ns)
-            for event in events:
+        def deliver() -> None:
+            self.clock.ns = max(self.clock.ns, timed[-1].at_ns)
+            for event in timed:
                 self.events.put_nowait(event)
 
-        self.loop.call_soon_threadsafe(happen)
+        self.loop.call_soon_threadsafe(deliver)
 
-    def answer(self, text, finish="stop"):
-        self.play(started(0), emission(10, text), finished(20, finish))
+    def answer(self, text: str, finish: Finish = "stop") -> None:
+        started = Started(T0, 100, 0, MODEL, SamplingParams())
+        self.play(started, Emission(T0 + 10 * MS, text, 1), Finished(T0 + 20 * MS, finish))
 
     @property
-    def contents(self):
+    def contents(self) -> list[str]:
         return [message.content for message in self.request.messages]

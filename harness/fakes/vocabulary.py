@@ -36,7 +36,7 @@ class ByteVocabulary:
 class ControlledVocabulary(ByteVocabulary):
     """With further control tokens."""
 
-    def __init__(self, controls):
+    def __init__(self, controls: tuple[str, ...]) -> None:
         super().__init__()
         self.controls = controls
         self.size = THINK + 1 + len(controls)
@@ -44,15 +44,15 @@ class ControlledVocabulary(ByteVocabulary):
             text: SpecialToken(n, True) for n, text in enumerate(controls, THINK + 1)
         }
 
-    def piece(self, token):
+    def piece(self, token: int) -> bytes:
         return b"<think>" if token == THINK else super().piece(token)
 
-    def spelling(self, token):
+    def spelling(self, token: int) -> bytes:
         return (
             self.controls[token - THINK - 1].encode() if token > THINK else super().spelling(token)
         )
 
-    def as_written(self, text):
+    def as_written(self, text: str) -> list[int]:
         """A model writes a control token, and not its spelling."""
         parts = re.split(f"({'|'.join(map(re.escape, self.controls)) or '(?!)'})", text)
         return [
