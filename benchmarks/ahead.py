@@ -1,4 +1,4 @@
-"""What reading ahead, drafts and the cache gain and cost, against the same server without them."""
+"""Benchmarks of read-ahead, speculative decoding and the cache, against a server without each."""
 
 import os
 import random
@@ -24,7 +24,7 @@ from splitsecond.worker.builder import WorkerBuilder
 from splitsecond.worker.prompt.preprocess_pool import at_once
 
 CHAT_WORDS, TYPED_WORDS, RESTED_S = 880, 60, 1.5
-CHATS_TO_FILL = 140  # more than the cache keeps track of
+CHATS_TO_FILL = 140  # This is more than the cache keeps track of.
 
 
 def read_ahead(bench: Bench) -> Iterator[Result]:
@@ -80,7 +80,7 @@ def miss(bench: Bench) -> Iterator[Result]:
 
 
 def python(bench: Bench) -> Iterator[Result]:
-    """In this process, so that the calls into the engine can be timed."""
+    """Measure in this process, so that the calls into the engine can be timed."""
     launch = Launch(bench.model, EngineSettings())
     worker = WorkerBuilder(launch, lambda _report: None, at_once, system_clock).open()
     backend, native_ns = worker.loop.kv_cache.backend, {"decoding": 0, "sampling": 0}

@@ -1,4 +1,4 @@
-"""The ceiling: `llama_decode` in a loop at the library's defaults, with not even a sampler."""
+"""The fastest possible engine: `llama_decode` in a loop at its defaults, with no sampler."""
 
 import time
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ class BareEngine:
         params = llama_cpp.llama_context_default_params()
         params.n_ctx = CONTEXT
         self._context = llama_cpp.llama_init_from_model(self._model.handle, params)
-        self.prefill_rate(512, threads=2)  # warms up
+        self.prefill_rate(512, threads=2)  # This is a warm-up.
 
     def prefill_rate(self, tokens: int, threads: int) -> float:
         llama_cpp.llama_set_n_threads(self._context, threads, threads)

@@ -1,4 +1,4 @@
-"""What every group of benchmarks is given, and a way to send a message from the page."""
+"""The setup that every group of benchmarks gets, and a way to send a message from the page."""
 
 import time
 from dataclasses import dataclass

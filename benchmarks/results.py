@@ -1,4 +1,4 @@
-"""Taking a benchmark's samples, and judging them against its target."""
+"""The sampling of benchmarks, and the comparison of their results with their targets."""
 
 import random
 import statistics

@@ -24,7 +24,7 @@ from splitsecond.web.templating import Templates
 
 
 class UnwrittenDatabase(Database):
-    """The control, against which the cost of storing is measured."""
+    """A database that drops every write. The cost of storing is measured against it."""
 
     def write(self, change: SqlWork[Any], *, is_essential: bool = False) -> asyncio.Future[Any]:
         return asyncio.ensure_future(asyncio.sleep(0))

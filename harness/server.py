@@ -1,4 +1,4 @@
-"""splitsecond as a process, started as a user would start it."""
+"""The server as a process, started as a user would start it."""
 
 import os
 import re

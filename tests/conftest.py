@@ -33,7 +33,7 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """Of the tests that start a browser or the real command, a bare run has only the main paths."""
+    """Mark the tests that start a browser or the real command as slow, except the main paths."""
     for item in items:
         is_heavy = "browser" in item.fixturenames or item.path.parent.name in ("command", "server")
         if is_heavy and not item.get_closest_marker("main_path"):
@@ -54,7 +54,7 @@ def f32_model():
 
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
-    """A GGUF of random weights: it loads in a moment, and says nothing that means anything."""
+    """Return a GGUF of random weights, which loads in a moment and writes nonsense."""
     folder = tmp_path_factory.mktemp("tiny")
     write_checkpoint(folder / "tiny")
     return pulled(folder / "tiny", "--quant", "f16", "--models-dir", folder / "models")
@@ -62,14 +62,14 @@ def tiny_model(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    # Not for the session: Playwright keeps an event loop running, which asyncio.run refuses.
+    # A session-wide browser would keep an event loop running, which asyncio.run refuses.
     with chromium(STEADY_FLAGS) as browser:
         yield browser
 
 
 @pytest.fixture
 def page(browser):
-    """A page on which a script error or a policy violation fails the test."""
+    """Yield a page on which a script error or a policy violation fails the test."""
     problems = []
     with browser.new_page() as page:
         page.on("pageerror", problems.append)
@@ -91,7 +91,7 @@ def opened(page, app):
 
 @pytest.fixture
 def open_booth():
-    """Gives a function that starts a scripted booth. Its clock moves only when a test moves it."""
+    """Yield a function that starts a scripted booth, whose clock only a test moves."""
     with ExitStack() as stack:
         yield lambda server={}, **config: stack.enter_context(
             scripted_app(booth=BoothConfig.model_validate(config), **server)

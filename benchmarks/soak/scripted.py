@@ -11,7 +11,7 @@ from splitsecond.engines.local.restart_policy import UNATTENDED
 from splitsecond.settings import ModelChoice, ServerSettings, Settings
 
 if __name__ == "__main__":
-    model, config = sys.argv[1:]  # the model's file is checked, and never loaded
+    model, config = sys.argv[1:]  # The model's file is checked, but never loaded.
     settings = Settings(
         ModelChoice(model),
         server=ServerSettings(port=0, open_browser=False),

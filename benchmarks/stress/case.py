@@ -1,7 +1,7 @@
-"""What a case is given, and how it reports.
+"""The inputs and findings of a stress case.
 
-A wrong outcome raises. A time or a size is only reported against its target, so that the tests can
-run the same cases on a machine of any speed.
+A wrong outcome raises. A time or a size is only reported against its target, so that the
+tests can run the same cases on a machine of any speed.
 """
 
 from collections.abc import Callable, Iterator

@@ -69,7 +69,7 @@ class ScriptedSampler:
         return whole[len(logits.tokens)]
 
     def close(self) -> None:
-        """It holds nothing."""
+        """Do nothing, because there is no native memory to free."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class ScriptedProjector:
         return ScriptedEncoding(tile) if self.script.take_encode(tile, should_abort) else None
 
     def close(self) -> None:
-        """It holds nothing."""
+        """Do nothing, because there is no native memory to free."""
 
 
 class ScriptedBackend:

@@ -100,7 +100,7 @@ class SimulatedEngine(FakeEngine):
 
 
 class SimulatedLauncher:
-    """One thread is half as fast, no other model exists, and the other server is `theirs`."""
+    """A launcher for which one thread is half as fast, and no other model exists."""
 
     def __init__(
         self, clock: ManualClock, costs: Costs, theirs: Costs | None, context: int

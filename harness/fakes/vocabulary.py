@@ -34,7 +34,7 @@ class ByteVocabulary:
 
 
 class ControlledVocabulary(ByteVocabulary):
-    """With further control tokens."""
+    """A byte vocabulary with further control tokens."""
 
     def __init__(self, controls: tuple[str, ...]) -> None:
         super().__init__()
@@ -53,7 +53,7 @@ class ControlledVocabulary(ByteVocabulary):
         )
 
     def as_written(self, text: str) -> list[int]:
-        """A model writes a control token, and not its spelling."""
+        """Tokenise a text as a model writes it, with control tokens rather than their spellings."""
         parts = re.split(f"({'|'.join(map(re.escape, self.controls)) or '(?!)'})", text)
         return [
             token

@@ -44,7 +44,7 @@ class ScriptedModel:
         return build(self.submit_work, self.clock)
 
     def close(self) -> None:
-        """It holds nothing native."""
+        """Do nothing, because there is no native memory to free."""
 
 
 def build(submit_work: SubmitWork, clock: Clock) -> Worker:

@@ -1,4 +1,4 @@
-"""What is closed to visitors, and what they may not do too much of."""
+"""Tests of the routes that are closed to visitors, and of their rate limits."""
 
 import pytest
 from websockets.exceptions import InvalidStatus
@@ -90,8 +90,9 @@ def test_the_rate_is_each_devices_and_starting_over_does_not_reset_it(open_booth
     def is_taken(address):
         with watching(booth.url, address=address) as visitor:
             visitor.act("send", message="Hi")
-            while not {"accepted", "refused"} & set(frame := visitor.receive()):
-                pass
+            frame = visitor.receive()
+            while not {"accepted", "refused"} & set(frame):
+                frame = visitor.receive()
             if "accepted" in frame:
                 booth.next_script().answer("Hello")
                 visitor.until('data-state="done"')

@@ -1,4 +1,4 @@
-"""What a visitor can ask, and what is left afterwards."""
+"""Tests of what a visitor can ask, and of what is left afterwards."""
 
 import re
 from dataclasses import replace
@@ -161,7 +161,7 @@ def test_the_race_runs_in_turn_and_then_from_its_timelines(booth):
         headlines = re.findall(r'"reading_ms" data-value="(.*?)"', visitor.until("4.0 times as"))
         assert headlines == ["500.0", "2000.0"]
         assert "Replay" not in visitor.seen
-        booth.clock.advance(2000 + 600)  # the pause, and into the race
+        booth.clock.advance(2000 + 600)  # This passes the pause and enters the race.
         assert "Replay" in visitor.until("side by side")
         assert list(visitor.states.values()) == ["done", "prefill"]
 
@@ -212,12 +212,12 @@ def test_the_attract_loop_rests_and_gives_way_at_a_touch(open_booth):
         with pytest.raises(TimeoutError):
             wait_for(lambda: not booth.engine.arrivals.empty(), 0.5)
 
-    passes_in_peace(60_000)  # nobody is watching
+    passes_in_peace(60_000)  # Nobody is watching.
     with watching(booth.url) as screen:
         booth.clock.advance(5000)
         booth.next_script().play(started(0), emission(4000, "Blue."), finished(4000))
         assert "running by itself" in screen.until("Blue.") + screen.seen
-        passes_in_peace(7900)  # twice the work
+        passes_in_peace(7900)  # The demo rests for twice as long as it worked.
         booth.clock.advance(100)
         script = booth.next_script()
         assert script.request.options.reuse is False

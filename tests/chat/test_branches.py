@@ -1,4 +1,4 @@
-"""Editing, regenerating, continuing and outgrowing the context, as a socket client does them."""
+"""Tests of editing, regenerating, continuing and outgrowing the context, over the socket."""
 
 import pytest
 

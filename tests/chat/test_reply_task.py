@@ -40,7 +40,8 @@ class Chat:
 @pytest.fixture
 def run(tmp_path):
     async def main(scenario):
-        engine = ScriptedEngine(clock := ManualClock())
+        clock = ManualClock()
+        engine = ScriptedEngine(clock)
         with open_database(tmp_path) as database:
             services = await connect(database, engine, None, clock, {}, BoothConfig())
             await scenario(Chat(services, engine))

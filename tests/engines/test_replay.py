@@ -30,7 +30,7 @@ def request(text="Hi", options=SamplingParams()):
 
 
 def hurried():
-    """Its clock reads 0 at a request, and is past every event after that."""
+    """Return an engine whose clock reads 0 at a request, and is then past every event."""
     readings = iter([0])
     return ReplayEngine(LIBRARY, lambda: next(readings, 10**15))
 

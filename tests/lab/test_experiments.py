@@ -15,14 +15,14 @@ from splitsecond.lab.results import as_json, circumstances, report_of
 from splitsecond.lab.run_store import RunStore
 from splitsecond.web.lab.views import standalone_report
 from splitsecond.web.templating import Templates
-from tests.support.lab import conducted
+from tests.support.lab import run_experiment
 
 URL = "http://127.0.0.1:9"
 
 
 def test_arms_are_interleaved_and_judged_and_one_that_cannot_start_is_recorded():
     experiment = Arms.of({"arm": "--threads = 1\ntop-k=5\n\nmodel=gone.gguf\nquant=q4_0"})
-    run, engines = conducted(experiment, Costs(noise=0.05))
+    run, engines = run_experiment(experiment, Costs(noise=0.05))
     report = report_of(run)
     arms = report.results["arms"]
     slower = arms["threads=1"]["tokens_per_second"]
@@ -40,7 +40,7 @@ def test_arms_are_interleaved_and_judged_and_one_that_cannot_start_is_recorded()
 
 def test_arms_of_which_none_can_start_say_why_and_keep_nothing(tmp_path):
     experiment = Arms.of({"arm": ["model=gone.gguf", "quant=q4_0"]})
-    run, _ = conducted(experiment, run_store=RunStore(tmp_path))
+    run, _ = run_experiment(experiment, run_store=RunStore(tmp_path))
     assert "model=gone.gguf: There is no gone.gguf." in run.error
     assert "quant=q4_0: The model is still Q8_0" in run.error
     assert (run.samples, list(tmp_path.iterdir())) == ([], [])
@@ -48,7 +48,7 @@ def test_arms_of_which_none_can_start_say_why_and_keep_nothing(tmp_path):
 
 def test_a_folder_that_cannot_be_written_fails_a_run_before_it_measures(tmp_path):
     (tmp_path / "lab").touch()
-    run, _ = conducted(Load(), run_store=RunStore(tmp_path / "lab"))
+    run, _ = run_experiment(Load(), run_store=RunStore(tmp_path / "lab"))
     assert "Cannot keep the run" in run.error
     assert run.labelled() == []
 
@@ -66,7 +66,7 @@ def test_a_folder_that_cannot_be_written_fails_a_run_before_it_measures(tmp_path
 def test_a_disturbed_sample_is_named_and_a_suspended_one_is_left_out(
     experiment, marks, finding, left_out
 ):
-    run, _ = conducted(experiment)
+    run, _ = run_experiment(experiment)
     count, last = len(run.labelled()), run.samples[-1]
     run.samples[-1] = dataclasses.replace(last, metrics=dataclasses.replace(last.metrics, **marks))
     assert finding in " ".join(report_of(run).findings)
@@ -74,7 +74,7 @@ def test_a_disturbed_sample_is_named_and_a_suspended_one_is_left_out(
 
 
 def test_a_run_names_each_engines_draft_model():
-    run, _ = conducted(Arms(rounds=2))
+    run, _ = run_experiment(Arms(rounds=2))
     default = run.subjects[0]
     drafting = dataclasses.replace(default.model, draft_model="Small")
     run.subjects[0] = dataclasses.replace(default, model=drafting)
@@ -87,7 +87,7 @@ def verdicts(factor, trials):
     """Yield the verdicts of runs with 10% noise, in which the arm takes `factor` times as long."""
     rng = random.Random(0)
     experiment = Arms(arm=("top_k=5",))
-    run, _ = conducted(experiment)
+    run, _ = run_experiment(experiment)
 
     def noisy(sample):
         slower = factor if sample.label.series == "top_k=5" else 1
@@ -118,7 +118,7 @@ def test_a_true_tenth_is_mostly_found():
 
 
 def test_prefill_gives_each_gain_and_counts_texts_that_differ():
-    run, _ = conducted(Prefill(rounds=3, chunks=(8, 128)), Costs(prefill_ms=0, per_token_ms=2))
+    run, _ = run_experiment(Prefill(rounds=3, chunks=(8, 128)), Costs(prefill_ms=0, per_token_ms=2))
     ways = report_of(run).results["ways"]
     assert ways["autoregressive"]["prefill_tokens_per_second"] == pytest.approx(100)
     assert ways["batched, 128"]["gain"] == pytest.approx(5)
@@ -127,7 +127,7 @@ def test_prefill_gives_each_gain_and_counts_texts_that_differ():
 
 def test_depth_times_only_the_tokens_at_that_depth():
     costs = Costs(prefill_ms=0, per_token_ms=1, per_depth_ms=0.001)
-    depths = report_of(conducted(Depth(rounds=2), costs)[0]).results["depths"]
+    depths = report_of(run_experiment(Depth(rounds=2), costs)[0]).results["depths"]
     for found in depths:
         middle = found["depth"] + 64
         assert found["prefill_tokens_per_second"] == pytest.approx(
@@ -140,7 +140,7 @@ def test_depth_times_only_the_tokens_at_that_depth():
 def test_load_shows_the_queue_in_the_first_token_and_no_gain_in_the_total():
     experiment = Load(users=3, reply_tokens=11, ttft_limit=350)
     costs = Costs(server_ms=0, prefill_ms=100, per_token_ms=0)
-    report = report_of(conducted(experiment, costs)[0])
+    report = report_of(run_experiment(experiment, costs)[0])
     levels = {
         key: [level[key] for level in report.results["levels"]]
         for key in report.results["levels"][0]
@@ -154,7 +154,7 @@ def test_load_shows_the_queue_in_the_first_token_and_no_gain_in_the_total():
 
 
 def test_versus_gives_both_the_same_texts_in_alternating_order():
-    run, (theirs, ours) = conducted(
+    run, (theirs, ours) = run_experiment(
         Versus(url=URL, pairs=4), theirs=Costs(step_ms=20, chats_kept=50)
     )
     assert [r.messages for r in ours.requests] == [r.messages for r in theirs.requests]
@@ -178,12 +178,12 @@ def altered(run, is_chosen, **figures):
 
 
 def test_unequal_work_is_left_out_and_said():
-    run, _ = conducted(Versus(url=URL, pairs=2, workloads=("four",)), theirs=Costs())
+    run, _ = run_experiment(Versus(url=URL, pairs=2, workloads=("four",)), theirs=Costs())
     report = report_of(altered(run, lambda label: label.series == "theirs", tokens=3))
     assert report.results["workloads"]["four"]["ratio"] is None
     assert "ended early" in report.findings[-1]
 
-    run, _ = conducted(Depth(rounds=2, depths=(0, 2048)))
+    run, _ = run_experiment(Depth(rounds=2, depths=(0, 2048)))
     report = report_of(altered(run, lambda label: label.setting == 2048, prompt_tokens=512))
     assert report.results["depths"][1]["tokens_per_second"] is None
     assert report.findings == ["The server cut the prompts short from 2,048 deep."]
@@ -194,7 +194,7 @@ def test_unequal_work_is_left_out_and_said():
 def test_a_run_can_be_shown_at_any_point_and_gives_no_early_verdict(name):
     choices = {"url": URL, "pairs": 2} if name == "versus" else {"rounds": 2}
     costs = Costs(noise=0.05)
-    run, _ = conducted(EXPERIMENTS[name].of(choices), costs, theirs=costs)
+    run, _ = run_experiment(EXPERIMENTS[name].of(choices), costs, theirs=costs)
     assert run.state == "done"
     templates, samples = Templates(is_starter_model=False), run.samples
     for count in range(0, len(samples), 1 + len(samples) // 25):

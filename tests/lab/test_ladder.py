@@ -18,7 +18,7 @@ from splitsecond.lab.runner import LabRunner
 from splitsecond.launcher import running
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import Remote
-from tests.support.lab import Unkept, conducted, finished, no_wait
+from tests.support.lab import UnsavedRunStore, finished, no_wait, run_experiment
 from tests.support.upstream import DONE, delta, plain_reply, upstream, usage
 
 
@@ -26,7 +26,7 @@ def over_http(answer, clock, experiment):
     async def run_against(server):
         async with running(RemoteEngine(Remote(server.url), SamplingParams(), clock)) as engine:
             lab_runner = LabRunner(
-                Unkept(), None, clock, lambda: datetime.now(UTC), engine, sleep=no_wait
+                UnsavedRunStore(), None, clock, lambda: datetime.now(UTC), engine, sleep=no_wait
             )
             return await finished(lab_runner, experiment)
 
@@ -64,7 +64,7 @@ def test_it_recovers_a_servers_costs_past_a_first_byte_that_comes_at_once():
 
 
 def test_it_recovers_an_engines_costs_and_names_their_phases():
-    run, [engine] = conducted(Ladder(), Costs(noise=0.1))
+    run, [engine] = run_experiment(Ladder(), Costs(noise=0.1))
     results = report_of(run).results
     assert_recovered(results)
     phases = results["fixed_ms_by_phase"]
@@ -84,7 +84,7 @@ def test_it_recovers_an_engines_costs_and_names_their_phases():
 @pytest.mark.parametrize("drift", [0, 0.2])
 def test_its_intervals_hold_the_truth_also_when_the_machine_drifts(drift):
     rng = random.Random(0)
-    run, _ = conducted(Ladder(rounds=4))
+    run, _ = run_experiment(Ladder(rounds=4))
     held = []
     for _ in range(150):
         slowdowns = [rng.gauss(1, drift) for _ in range(4)]
@@ -102,7 +102,7 @@ def test_its_intervals_hold_the_truth_also_when_the_machine_drifts(drift):
 
 def test_noise_alone_seldom_rejects_a_line():
     def fits(seed):
-        run, _ = conducted(
+        run, _ = run_experiment(
             Ladder(rounds=4), engine=partial(SimulatedEngine, costs=Costs(noise=0.1), seed=seed)
         )
         return report_of(run).results["line_fits"]
@@ -111,7 +111,7 @@ def test_noise_alone_seldom_rejects_a_line():
 
 
 def test_it_says_when_attention_bends_the_line():
-    report = report_of(conducted(Ladder(rounds=4), Costs(noise=0.02, per_depth_ms=0.001))[0])
+    report = report_of(run_experiment(Ladder(rounds=4), Costs(noise=0.02, per_depth_ms=0.001))[0])
     assert report.results["line_fits"] is False
     assert report.results["fixed_ms"] < 200
     assert report.results["curve"]["fixed_ms"] == pytest.approx(243, rel=0.05)
@@ -125,28 +125,28 @@ def test_a_salted_prompt_that_hits_a_cache_is_counted_and_left_out():
         def reused_of(self, prompt):
             return len(prompt) - 1 if 500 < len(prompt) < 600 else 0
 
-    report = report_of(conducted(Ladder(rounds=3), engine=OneSizeCached)[0])
+    report = report_of(run_experiment(Ladder(rounds=3), engine=OneSizeCached)[0])
     assert report.results["cache_hits"] == 3
     assert report.results["fixed_ms"] == pytest.approx(243)
     assert "3 of 45 salted prompts hit a cache" in report.findings[-1]
 
 
 def test_repeated_prompts_measure_the_cache():
-    report = report_of(conducted(Ladder(mode="repeat", rounds=2, sizes=(512, 1024)))[0])
+    report = report_of(run_experiment(Ladder(mode="repeat", rounds=2, sizes=(512, 1024)))[0])
     assert report.results["cache_hits"] == 4
     assert [leg["ttft_ms"] for leg in report.results["legs"]] == pytest.approx([243.77] * 2)
 
 
 def test_a_slow_machine_gets_fewer_rounds_and_ends_in_time():
-    run, _ = conducted(Ladder(), Costs(per_token_ms=7))
+    run, _ = run_experiment(Ladder(), Costs(per_token_ms=7))
     assert {sample.label.round for sample in run.labelled()} == {0, 1, 2}
     assert run.took_s < 150
 
 
 def test_a_small_context_drops_legs_or_refuses():
-    run, _ = conducted(Ladder(rounds=2), context=600)
+    run, _ = run_experiment(Ladder(rounds=2), context=600)
     assert "too small for the legs of 1,024, 2,048" in report_of(run).findings[-1]
-    run, _ = conducted(Ladder(), context=200)
+    run, _ = run_experiment(Ladder(), context=200)
     assert (run.state, run.samples) == ("failed", [])
     assert "three sizes" in run.error
 

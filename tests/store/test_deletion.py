@@ -26,7 +26,8 @@ FORMATS = Path(__file__).parents[1] / "formats"
 
 @pytest.mark.parametrize("seed", range(3))
 def test_no_word_of_a_deleted_chat_is_left_in_the_folder(app, seed, monkeypatch):
-    monkeypatch.setattr("splitsecond.store.search.PURGE_PAGES", 2)  # so that it takes many steps
+    # The purge then takes many steps.
+    monkeypatch.setattr("splitsecond.store.search.PURGE_PAGES", 2)
     dice = random.Random(seed)
     names = [f"{letter}zq{letter}jx" for letter in "abcdefgh"]
 
@@ -71,21 +72,22 @@ def test_a_deletion_that_a_reader_holds_up_says_so_and_the_next_start_ends_it(tm
         assert not files_with(tmp_path, "nspeakable")
 
 
-class HeldToolbox(ToolRegistry):
-    """Its calls end when the test says so."""
+class HeldToolRegistry(ToolRegistry):
+    """A registry whose calls end only when the test ends them."""
 
     def __init__(self):
         super().__init__(None)
         self.calls = []
 
     async def use(self, name, arguments, surroundings):
-        self.calls.append(answer := asyncio.get_running_loop().create_future())
+        answer = asyncio.get_running_loop().create_future()
+        self.calls.append(answer)
         return await answer
 
 
 @pytest.mark.parametrize("is_running", [True, False], ids=["running", "about to run"])
 def test_no_tool_or_round_follows_once_a_deletion_has_begun(is_running):
-    tool_registry = HeldToolbox()
+    tool_registry = HeldToolRegistry()
     with scripted_app(tool_registry=tool_registry) as app, chatting(app.url, "c") as chat:
         chat.change(action="configure", tools=["clock"])
         chat.send("Hi")
@@ -94,7 +96,7 @@ def test_no_tool_or_round_follows_once_a_deletion_has_begun(is_running):
         if is_running:
             script.play(*calling("clock", "{}"))
             [call] = wait_for(lambda: tool_registry.calls)
-        else:  # the call has left the engine before the stop arrives there
+        else:  # The call has left the engine before the stop arrives there.
             app.engine.cancel = lambda *_: None
         with disk_hanging(app):
             chat.act(action="delete", conversation="c")
@@ -113,7 +115,7 @@ def test_no_tool_or_round_follows_once_a_deletion_has_begun(is_running):
 
 
 def delete_and_crash(folder, conversation):
-    """Nothing follows the deleting transaction."""
+    """Delete a chat, and do none of the work that follows the transaction."""
 
     async def delete():
         with open_database(folder) as database:
@@ -162,7 +164,8 @@ def test_the_words_go_although_the_state_cannot(app):
 
 
 def test_what_a_tools_server_printed_goes_with_the_chat(tmp_path):
-    (log := tmp_path / "mcp.log").write_text("From the last run")
+    log = tmp_path / "mcp.log"
+    log.write_text("From the last run")
     tool_registry = ToolRegistry(write_mcp_config(tmp_path / "mcp.json"), log)
     with scripted_app(tmp_path, tool_registry=tool_registry) as app, chatting(app.url, "c") as chat:
         assert not log.read_text()
@@ -175,7 +178,7 @@ def test_what_a_tools_server_printed_goes_with_the_chat(tmp_path):
         chat.act(action="decide", reply=chat.reply_id, round=0, decision="once")
         wait_for(lambda: "slow: started" in log.read_text())
         chat.change(action="delete", conversation="c")
-    assert not log.read_text()  # nor what it printed when it was stopped
+    assert not log.read_text()  # The log also lacks what the server printed when it was stopped.
 
 
 def test_a_browser_learns_which_chats_were_deleted_and_not_which_are_unknown(app):

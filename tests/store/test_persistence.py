@@ -1,4 +1,4 @@
-"""What survives a restart, a slow disk or a failed write."""
+"""Tests of what survives a restart, a slow disk or a failed write."""
 
 import shutil
 from datetime import UTC, datetime

@@ -17,7 +17,7 @@ HI = [{"role": "user", "content": "Hi"}]
 
 @contextmanager
 def calling(app, **fields):
-    """A request that is left open. Leaving the block hangs up."""
+    """Leave a request open until the block ends, and then hang up."""
     body = json.dumps({"messages": HI} | fields)
     with socket.create_connection(("127.0.0.1", urlsplit(app.url).port), 30) as line:
         head = (
@@ -36,7 +36,7 @@ def monitored(app):
 
 
 def answered(app, events, call, **fields):
-    """What `call` gives, streams read whole, and the request that the engine got."""
+    """Return the result of `call`, with a stream read whole, and the engine's request."""
 
     def ask():
         with openai_client(app.url) as client:
@@ -57,5 +57,6 @@ def chat(app, events, messages=HI, **fields):
 
 
 def openai_client(url, key="none"):
-    http = httpx2.Client(trust_env=False, verify=False, timeout=120)  # loopback, plain HTTP
+    # The server speaks plain HTTP on loopback, so no proxy or certificate is needed.
+    http = httpx2.Client(trust_env=False, verify=False, timeout=120)
     return openai.OpenAI(base_url=f"{url}/v1", api_key=key, max_retries=0, http_client=http)

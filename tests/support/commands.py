@@ -20,7 +20,7 @@ def pulled(*arguments, **env):
 
 
 def plain_error(result):
-    """The message of a command that failed as it should: briefly, and in our own words."""
+    """Return a failed command's message, which must be brief and in our own words."""
     assert result.returncode == 1, result.stderr
     progress, _, message = result.stderr.partition("splitsecond: ")
     assert all("…" in line for line in progress.splitlines()), progress

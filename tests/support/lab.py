@@ -13,7 +13,7 @@ from splitsecond.lab.runner import LabRunner
 DEFAULT_COSTS = Costs()
 
 
-class Unkept:
+class UnsavedRunStore:
     def save(self, run):
         pass
 
@@ -22,29 +22,43 @@ async def no_wait(_seconds):
     pass
 
 
-async def finished(lab_runner, plan, seed=0):
-    run = lab_runner.start(plan, seed)
+async def finished(lab_runner, experiment, seed=0):
+    run = lab_runner.start(experiment, seed)
     async for progress in lab_runner.changes.follow(lambda: lab_runner.progress):
         if not progress:
             break
     return run
 
 
-def conducted(
-    plan, costs=DEFAULT_COSTS, *, theirs=None, context=8192, run_store=None, engine=None, seed=0
+def run_experiment(
+    experiment,
+    costs=DEFAULT_COSTS,
+    *,
+    theirs=None,
+    context=8192,
+    run_store=None,
+    engine=None,
+    seed=0,
 ):
     """Return a run and the engines that it opened. `engine` builds the default from a clock."""
     clock = ManualClock()
     launcher = SimulatedLauncher(clock, costs, theirs, context)
     day = datetime(2026, 12, 26, 12, tzinfo=UTC)
     lab_runner = LabRunner(
-        run_store or Unkept(), launcher, clock, lambda: day, engine and engine(clock), sleep=no_wait
+        run_store or UnsavedRunStore(),
+        launcher,
+        clock,
+        lambda: day,
+        engine and engine(clock),
+        sleep=no_wait,
     )
     with ThreadPoolExecutor() as pool:  # Beside a browser, this thread has a running loop.
-        return pool.submit(asyncio.run, finished(lab_runner, plan, seed)).result(), launcher.engines
+        return pool.submit(
+            asyncio.run, finished(lab_runner, experiment, seed)
+        ).result(), launcher.engines
 
 
 def saved_run(app, **costs):
-    return conducted(
+    return run_experiment(
         Ladder(rounds=3), Costs(noise=0.05, **costs), run_store=RunStore(app.folder / "lab")
     )[0]

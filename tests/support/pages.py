@@ -33,7 +33,7 @@ def button(parent, name):
 
 
 def texts(page):
-    """Each message and its answer."""
+    """Return a locator for each message and its answer."""
     return page.locator(".message, [data-text]")
 
 

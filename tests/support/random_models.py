@@ -6,7 +6,7 @@ import numpy as np
 from tests.support.checkpoints import MARKERS, TEMPLATE
 
 WIDTH, INNER, HEADS, HEAD, LAYERS, WINDOW = 32, 64, 2, 16, 2, 12
-# Letters, and a space as a byte-level vocabulary spells it.
+# The tokens are letters, and a space as a byte-level vocabulary spells it.
 TOKENS = [*MARKERS, *"abcdefghijklmnopqrstuvwxyz:Ġ", "ab"]
 KINDS = {"plain": "llama", "recurrent": "mamba", "hybrid": "lfm2", "window": "gemma2"}
 
@@ -58,7 +58,8 @@ def write_random_model(path, kind, seed=0, tokens=TOKENS):
     for name, shape in shapes.items():
         weights = random.normal("norm" in name, 0.25, shape).astype(np.float32)
         if name == "token_embd.weight" and kind == "window":
-            weights /= 8  # they are its output too, and would make it repeat its last token
+            # These are the output weights too, and large ones would repeat the last token.
+            weights /= 8
         writer.add_tensor(name, -abs(weights) if name.endswith("ssm_a") else weights)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

@@ -7,7 +7,7 @@ from tests.support.checkpoints import MARKERS, TEMPLATE
 from tests.support.random_models import HEAD, HEADS, INNER, TOKENS, WIDTH
 
 PATCH = 4
-TOKEN_EDGE = 2 * PATCH  # in pixels
+TOKEN_EDGE = 2 * PATCH  # The edge is in pixels.
 # Both lay tiles out as grids. The second has a running state too.
 GRID_KINDS = ("qwen2vl", "qwen35")
 
@@ -77,7 +77,7 @@ def write_language_model(path, kind):
 
 
 def write_grid_projector(path, width=WIDTH, kind="qwen2vl_merger"):
-    """Qwen2-VL's: one tile, with a token for each square of `TOKEN_EDGE` pixels."""
+    """Write a Qwen2-VL projector: one tile, with a token for each `TOKEN_EDGE` pixel square."""
     writer = _projector(path, kind, layers=1)
     layer = _ATTENTION | _FEED_FORWARD | {"attn_out": (WIDTH, WIDTH)}
     layer |= {"ln1": (WIDTH,), "ln2": (WIDTH,)}
@@ -90,7 +90,7 @@ def write_grid_projector(path, width=WIDTH, kind="qwen2vl_merger"):
 
 
 def write_non_causal_projector(path):
-    """Gemma 4's, whose one tile has up to 1,120 tokens that all attend to each other."""
+    """Write a Gemma 4 projector, whose tile has up to 1,120 tokens that attend to each other."""
     writer, values = _projector(path, "gemma4uv", layers=0), 3 * TOKEN_EDGE**2
     writer.add_vision_projector_scale_factor(2)
     biased = {"v.patch_norm.1": (values,), "v.patch_norm.2": (WIDTH,), "v.patch_norm.3": (WIDTH,)}

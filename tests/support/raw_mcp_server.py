@@ -67,7 +67,8 @@ if __name__ == "__main__":
     for request in map(json.loads, sys.stdin):
         if "id" not in request:
             continue
-        if (result := answer(request["method"], request.get("params", {}))) is None:
+        result = answer(request["method"], request.get("params", {}))
+        if result is None:
             send(id=request["id"], error={"code": -32601, "message": "No such method"})
         else:
             send(id=request["id"], result=result)

@@ -1,4 +1,4 @@
-"""The real web app, on a loopback port, over an engine that says only what a test tells it to."""
+"""The real web app on a loopback port, over a scripted engine."""
 
 import asyncio
 import functools
@@ -113,14 +113,15 @@ def scripted_app(
 
     with (
         tempfile.TemporaryDirectory() as scratch,
-        open_database(folder := Path(folder or scratch)) as database,
+        open_database(Path(folder or scratch)) as database,
         listen(settings, is_booth=bool(booth)) as listener,
     ):
         thread = threading.Thread(target=asyncio.run, args=[serve(database, listener)], daemon=True)
         thread.start()
         wait_for(lambda: servers and servers[0].started)
         try:
-            yield ScriptedApp(url_of(listener).rstrip("/"), engine, clock, folder, database)
+            url = url_of(listener).rstrip("/")
+            yield ScriptedApp(url, engine, clock, Path(folder or scratch), database)
         finally:
             servers[0].should_exit = True
             thread.join()

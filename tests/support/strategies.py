@@ -56,9 +56,9 @@ def _other(value, choice):
     return options[choice % len(options)]
 
 
-def sizes(most):
-    """Of pieces. They repeat until the input is used up."""
-    return st.lists(st.integers(1, most), min_size=1, max_size=8)
+def sizes(max_size):
+    """Return a strategy for the sizes of pieces, which repeat until the input is used up."""
+    return st.lists(st.integers(1, max_size), min_size=1, max_size=8)
 
 
 def cut_up(whole, sizes):

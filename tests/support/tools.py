@@ -20,14 +20,14 @@ ADD = Tool("add", "Adds two numbers.", object_of(a={"type": "integer"}, b={"type
 
 
 def calling(name, arguments, start_ms=0):
-    """A round that ends in a call: its first token after 100 ms, and then 10 tokens in 100 ms."""
+    """Return a round that ends in a call. It waits 100 ms, then emits 10 more tokens in 100 ms."""
     parts = [(0, CallPart(), 1), (50, CallPart(name), 5), (100, CallPart("", arguments), 5)]
     emissions = (Emission(at(start_ms + 100 + ms), "", n, call=part) for ms, part, n in parts)
     return [started(start_ms), *emissions, finished(start_ms + 200, "tool_calls")]
 
 
 class Family(NamedTuple):
-    """NAME and ARGUMENTS in `call` are filled in."""
+    """A family's format for calls. NAME and ARGUMENTS in `call` are placeholders."""
 
     call: str
     controls: tuple = ()

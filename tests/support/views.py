@@ -66,13 +66,14 @@ class _Reader(HTMLParser):
 
 
 def parsed(html):
-    (reader := _Reader()).feed(f'<div id="text">{html}</div>')
+    reader = _Reader()
+    reader.feed(f'<div id="text">{html}</div>')
     assert not reader.opened
     return reader.tree.close()
 
 
 def follow(pieces):
-    """A page that gets swaps is at each step as it would be drawn whole."""
+    """Assert that a page that applies each swap always equals one that is drawn whole."""
     view, page = TextView("text"), parsed("")
     for count in range(1, len(pieces) + 1):
         for swap in parsed(view.advance(pieces[:count])):
@@ -112,8 +113,10 @@ class Watched:
         for event in events:
             self.turn.record(event)
         now_ns, frames = now_ns or events[-1].at_ns, []
-        while (due_ns := self.view.due_ns()) is not None and due_ns <= now_ns:
+        due_ns = self.view.due_ns()
+        while due_ns is not None and due_ns <= now_ns:
             frames.append(self.view.frame(now_ns))
+            due_ns = self.view.due_ns()
         return frames
 
 

@@ -28,7 +28,8 @@ def vision_projector(vision_model):
 
 
 def saved(image, file_format="PNG", **options):
-    image.save(file := io.BytesIO(), file_format, **options)
+    file = io.BytesIO()
+    image.save(file, file_format, **options)
     return file.getvalue()
 
 
@@ -45,7 +46,7 @@ class Viewer:
         )
 
     def read(self, parts, seq_id=0, count=0):
-        """Gives the sequence's new length, and the logits after its last text."""
+        """Prefill the parts. Return the sequence's new length, and the logits after its text."""
         logits = None
         for part in parts:
             if isinstance(part, list):
@@ -59,14 +60,14 @@ class Viewer:
                 count += part.tokens
         return count, logits
 
-    def ask(self, picture, question, most=24):
-        """Greedily, in SmolVLM's format."""
+    def ask(self, picture, question, max_tokens=24):
+        """Ask about a picture in SmolVLM's format, and decode the answer greedily."""
         markers, tokenize = self.vocabulary.special_tokens, self.vocabulary.tokenize
         start, end = (markers[text].token for text in ("<|im_start|>", "<end_of_utterance>"))
         parts = [[start, *tokenize("User:")], *self.projector.cut(picture)]
         parts.append([*tokenize(question), end, *tokenize("\nAssistant:")])
         count, reply = self.backend.truncate(0, 0), []
-        while len(reply) < most and not (reply and self.vocabulary.ends_turn(reply[-1])):
+        while len(reply) < max_tokens and not (reply and self.vocabulary.ends_turn(reply[-1])):
             count, logits = self.read(parts, count=count)
             reply.append(int(logits.argmax()))
             parts = [reply[-1:]]

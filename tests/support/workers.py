@@ -50,7 +50,7 @@ _OF_REQUEST = (
 
 
 class SteppedWorker:
-    """A message is given as the user's text, or as a `Message`'s fields."""
+    """A worker that steps only when told to. A message is a user's text or a `Message`'s fields."""
 
     options = SamplingParams()
 
@@ -83,7 +83,7 @@ class SteppedWorker:
         return timeline
 
     def type(self, *said, conversation="c", **choices):
-        unsent = self.request("draft", *said, conversation=conversation, **choices)
+        unsent = self.request("unsent", *said, conversation=conversation, **choices)
         self.handle(PrefillAhead(conversation, unsent if said else None))
 
     def cancel(self, request_id):
@@ -171,7 +171,7 @@ STEP_MS, TOKEN_MS, SAMPLE_MS, SAVE_MS, TILE_MS = 10, 2, 1, 3, 500
 
 
 class ScriptedWorker(SteppedWorker):
-    """A prompt is its messages' bytes, with an end marker after each."""
+    """A worker with a scripted backend. A prompt is each message's bytes and an end marker."""
 
     def __init__(
         self,

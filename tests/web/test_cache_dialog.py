@@ -1,4 +1,4 @@
-"""What the page shows of the cache."""
+"""Tests of what the page shows of the cache."""
 
 import dataclasses
 

@@ -1,4 +1,4 @@
-"""What the card, Details, the log and the booth say beside a figure."""
+"""Tests of what the card, Details, the log and the booth say beside a figure."""
 
 import re
 from dataclasses import replace

@@ -36,7 +36,7 @@ from splitsecond.tools.registered_tool import RegisteredTool
 from splitsecond.tools.registry import ToolRegistry
 from splitsecond.web.app import route_table
 from tests.support.events import finished, started, weighed
-from tests.support.lab import conducted
+from tests.support.lab import run_experiment
 from tests.support.scripted_app import scripted_app
 from tests.support.tools import calling
 
@@ -54,7 +54,7 @@ MARKDOWN = """
 
 
 def marked(source):
-    """It leaves any attribute, and a title or a text area. It is short, since labels are cut."""
+    """Return a text that would break out of any element or attribute, and fits in a label."""
     return f"{source}\"' hx-get=zz zz><hx-partial zz></title></textarea><zz>{ESCAPES}"
 
 
@@ -62,7 +62,7 @@ NAMED = replace(MODEL, name=marked("gguf"), quant=marked("quant"), sees_pictures
 
 
 class Reading(HTMLParser):
-    """As a browser reads it."""
+    """A parser that reads markup as a browser does."""
 
     def __init__(self, html):
         super().__init__()
@@ -96,7 +96,7 @@ class MarkedTools(ToolRegistry):
         return [ServerState(marked("server"), "failed", marked("reason"))]
 
 
-def marked_picker():
+def marked_model_manager():
     async def entries(_others):
         return [
             CatalogueEntry(marked("path"), Path("m"), 1, False, Described(NAMED.name, NAMED.quant))
@@ -118,7 +118,7 @@ def answer(script):
 
 
 def marked_run():
-    run, _ = conducted(Ladder(rounds=2))
+    run, _ = run_experiment(Ladder(rounds=2))
     run.subjects = [replace(subject, model=NAMED) for subject in run.subjects]
     run.error = marked("error")
     return run
@@ -126,9 +126,9 @@ def marked_run():
 
 @pytest.fixture(scope="module")
 def served():
-    """With a chat and a lab run that have all of it, and the frames that drew the chat."""
+    """Serve a chat and a lab run full of marked text, with the frames that drew the chat."""
     with (
-        scripted_app(tool_registry=MarkedTools(None), model_manager=marked_picker()) as app,
+        scripted_app(tool_registry=MarkedTools(None), model_manager=marked_model_manager()) as app,
         chatting(app.url, "x") as chat,
     ):
         app.engine.status = Ready(NAMED)

@@ -1,4 +1,4 @@
-"""The chat and the booth in front of a server that tells little."""
+"""The exports and the API in front of a server that reports little."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""What the worker says about reuse, stalls and the time that a passage would take."""
+"""Tests of what the worker reports about reuse, stalls and the time that a passage would take."""
 
 import pytest
 from hypothesis import given

@@ -92,7 +92,8 @@ def test_the_ends_of_each_sampling_range_give_a_token_that_they_allow(backend):
         "repeat_penalty": (0.01, 100),
         "frequency_penalty": (-2, 2),
     }
-    logits = np.where(np.arange(len(TOKENS)) < 7, RISING - 100, RISING)  # no penalty lifts those
+    # No penalty lifts the lowered logits.
+    logits = np.where(np.arange(len(TOKENS)) < 7, RISING - 100, RISING)
     for values in itertools.product(*ends.values()):
         options = SamplingParams(seed=1, ignore_eos=True, **dict(zip(ends, values, strict=True)))
         is_narrow = options.top_k == 1 or options.top_p == 0 or options.min_p == 1

@@ -1,4 +1,4 @@
-"""Screen readers, keyboards, phones and reduced motion."""
+"""Tests of the page for screen readers, keyboards, phones and reduced motion."""
 
 import pytest
 from playwright.sync_api import expect

@@ -14,7 +14,7 @@ SECRET = "zebra"
 
 
 def say(page, booth, message=SECRET):
-    page.keyboard.type(message)  # wherever the focus is
+    page.keyboard.type(message)  # The keys go to wherever the focus is.
     page.keyboard.press("Enter")
     script = booth.next_script()
     script.answer(f"You said {message}")
@@ -48,7 +48,7 @@ def test_nothing_of_a_visitor_is_left_on_the_page(page, open_booth, leaving):
         booth.clock.advance(60_000)
         try:
             expect(page.locator("article")).to_have_count(0, timeout=3000)
-        except AssertionError:  # the last key's touch came after that
+        except AssertionError:  # The last key's touch arrived after the clock moved.
             booth.clock.advance(60_000)
     assert_wiped(page)
     assert SECRET not in str(say(page, booth, "next").contents)
@@ -136,7 +136,8 @@ def test_the_figures_are_right_and_everything_fits(page, booth, size):
     words = (emission(2000 + 100 * n, "word ") for n in range(11))
     script.play(prefilled(2000, 50, 1000), *words, finished(3100))
     expect(metric(reply, "tokens_per_second")).to_have_text("10.0 tok/s")
-    expect(reply).to_contain_text("about 3 times as fast as you read")  # 600 words a minute
+    # The reply runs at 600 words a minute.
+    expect(reply).to_contain_text("about 3 times as fast as you read")
     assert [metric(reply, key).inner_text() for key in ("ttft_ms", "decode_ms")] == [
         "2.00 s",
         "1.00 s",

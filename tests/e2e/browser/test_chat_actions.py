@@ -1,4 +1,4 @@
-"""What people do with turns and chats, in Chromium."""
+"""Tests of the actions on turns and chats, in Chromium."""
 
 import pytest
 from playwright.sync_api import expect

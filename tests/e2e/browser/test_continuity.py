@@ -14,7 +14,7 @@ from tests.support.scripted_app import scripted_app
 
 
 class Line:
-    """The page's socket, through a relay that can lose what the server says, and hang up."""
+    """A relay for the page's socket, which can drop the server's frames and hang up."""
 
     def __init__(self, page):
         self.is_deaf = False
@@ -45,7 +45,7 @@ def send_unheard(page, app, line, message):
     line.is_deaf = True
     send(page, message)
     while app.engine.arrivals.empty():
-        page.wait_for_timeout(10)  # the relay runs only while Playwright does
+        page.wait_for_timeout(10)  # The relay runs only while Playwright does.
     return app.next_script()
 
 

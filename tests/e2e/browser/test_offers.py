@@ -1,4 +1,4 @@
-"""A refusal offers a way on, and goes with its cause."""
+"""A refusal offers a way forward, and disappears when its cause does."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""When the page offers its draft, and what a reply then discloses. The page's clock is ours."""
+"""Tests of when the page offers its unsent message, and of what a reply then discloses."""
 
 import pytest
 from playwright.sync_api import expect
@@ -9,11 +9,11 @@ from harness.server import wait_for
 from tests.support.events import emission, finished, prefilled, started
 from tests.support.pages import assert_usable, begin, button, exchange
 
-RECORD_DRAFTS = """
-    window.drafts = [];
+RECORD_OFFERS = """
+    window.offers = [];
     const send = WebSocket.prototype.send;
     WebSocket.prototype.send = function (data) {
-        if (JSON.parse(data).action === "draft") drafts.push(JSON.parse(data));
+        if (JSON.parse(data).action === "draft") offers.push(JSON.parse(data));
         send.call(this, data);
     };
 """
@@ -25,7 +25,7 @@ def cache(page, app):
     page.clock.install(time=0)
     # Playwright's clock hides how a page was loaded.
     page.add_init_script('performance.getEntriesByType = () => [{ type: "navigate" }]')
-    page.add_init_script(RECORD_DRAFTS)
+    page.add_init_script(RECORD_OFFERS)
     page.goto(app.url)
     exchange(page, app, "q1", "a1")
     reads(app.engine.cache, "q1", "a1", "")
@@ -43,12 +43,12 @@ def reads(cache, *contents):
 
 def pause_clock(page):
     page.clock.pause_at(3600)
-    page.evaluate("drafts.length = 0")
+    page.evaluate("offers.length = 0")
 
 
 def offered_after(page, ms):
     page.clock.run_for(ms)
-    return [draft["message"] for draft in page.evaluate("drafts")]
+    return [offer["message"] for offer in page.evaluate("offers")]
 
 
 def test_a_draft_goes_once_it_rests_and_never_after_its_message(page, app, cache):
@@ -72,7 +72,7 @@ def test_an_attachment_goes_at_once_and_crosses_each_socket_once(page, cache):
     assert offered_after(page, 1) == [""]
     message_box(page).fill("Why?")
     assert offered_after(page, 300) == ["", "Why?"]
-    assert ["attachments" in draft for draft in page.evaluate("drafts")] == [True, False]
+    assert ["attachments" in offer for offer in page.evaluate("offers")] == [True, False]
     reads(cache, "q1", "a1", "n:\n```\nx\n```\n\nWhy?")
     cache.read_ahead_requests.clear()
     page.clock.resume()

@@ -1,4 +1,4 @@
-"""Reading while a reply is written, and reading far back, in Chromium."""
+"""Tests of reading while a reply is written, and of reading far back, in Chromium."""
 
 import pytest
 from playwright.sync_api import expect

@@ -14,7 +14,7 @@ from tests.support.storage import files_with
 
 @pytest.fixture
 def tab(browser, app):
-    """Opens another tab of one browser."""
+    """Yield a function that opens another tab of the same browser."""
     problems = []
 
     def open_tab(address=app.url):
@@ -28,14 +28,14 @@ def tab(browser, app):
     assert not problems
 
 
-def write_draft(page, message, *names):
+def write_unsent(page, message, *names):
     for name in names:
         attach(page, name, b"x y")
         expect(page.locator("#chips li").last).to_contain_text("tokens ·")
     message_box(page).fill(message)
 
 
-def expect_draft(page, message, *names):
+def expect_unsent(page, message, *names):
     expect(message_box(page)).to_have_value(message)
     expect(page.locator("#chips .name")).to_have_text(list(names))
 
@@ -51,7 +51,7 @@ def set_system_prompt(page, text):
     expect(page.get_by_role("dialog")).to_be_hidden()
 
 
-def stored_drafts(page, conversation):
+def stored_unsent(page, conversation):
     names = page.evaluate("indexedDB.databases().then((all) => all.map(({ name }) => name))")
     return [name for name in names if conversation in name]
 
@@ -61,15 +61,15 @@ def test_a_draft_outlives_its_tab(tab, app, is_new):
     first = tab()
     if not is_new:
         exchange(first, app)
-    write_draft(first, "Unsent", "a.txt")
+    write_unsent(first, "Unsent", "a.txt")
     first.close()
     second = tab(first.url)
-    expect_draft(second, "Unsent", "a.txt")
+    expect_unsent(second, "Unsent", "a.txt")
     exchange(second, app, "Unsent")
     second.close()
     third = tab(first.url)
     third.wait_for_load_state("networkidle")
-    expect_draft(third, "")
+    expect_unsent(third, "")
 
 
 @pytest.mark.parametrize("has_locks", [True, False], ids=["loopback", "plain HTTP"])
@@ -79,12 +79,12 @@ def test_two_tabs_of_one_chat_lose_neither_draft(tab, app, has_locks):
         first.context.add_init_script("delete Navigator.prototype.locks")
         first.reload()
     exchange(first, app)
-    write_draft(first, "One", "a.txt")
+    write_unsent(first, "One", "a.txt")
     second = tab(first.url)
-    write_draft(second, "Two")
+    write_unsent(second, "Two")
     second.reload()
-    expect_draft(second, "Two")
-    assert len(stored_drafts(second, first.url.rpartition("/")[2])) >= 2
+    expect_unsent(second, "Two")
+    assert len(stored_unsent(second, first.url.rpartition("/")[2])) >= 2
     first.close()
     second.reload()
     expect(second.locator("#chips .name")).to_have_text("a.txt")
@@ -97,14 +97,14 @@ def test_a_closed_tabs_draft_stays_apart_from_an_edit(tab, app, edits):
     exchange(closed, app, "Old")
     kept = tab(closed.url)
     for page, name, is_editing in zip((closed, kept), ("closed", "kept"), edits, strict=True):
-        write_draft(page, f"draft-{name}")
+        write_unsent(page, f"draft-{name}")
         if is_editing:
             button(page, "Edit").click()
-            write_draft(page, f"edit-{name}")
+            write_unsent(page, f"edit-{name}")
     closed.close()
     kept.reload()
-    wait_for(lambda: len(stored_drafts(kept, kept.url.rpartition("/")[2])) == 1, 10)
-    expect_draft(kept, "edit-kept" if edits[1] else "edit-closed")
+    wait_for(lambda: len(stored_unsent(kept, kept.url.rpartition("/")[2])) == 1, 10)
+    expect_unsent(kept, "edit-kept" if edits[1] else "edit-closed")
     button(kept, "Cancel").click()
     rest = ["draft-closed", "draft-kept", *(["edit-closed"] if all(edits) else [])]
     assert sorted(message_box(kept).input_value().split()) == rest
@@ -115,9 +115,9 @@ def test_a_refused_edit_still_names_the_message_that_it_edits(page, app, opened)
     button(page, "Edit").click()
     send(page, "New")
     script = app.next_script()
-    expect_draft(page, "")
+    expect_unsent(page, "")
     refuse(script, leave_out=None)
-    expect_draft(page, "New")
+    expect_unsent(page, "New")
     expect(page.locator("#edited")).to_have_text("Old")
 
 
@@ -130,25 +130,25 @@ def test_large_attachments_and_an_edit_outlive_a_reload(page, app, opened):
     expect(page.locator("#chips li").last).to_contain_text("tokens ·")
     message_box(page).fill("Typed")
     page.reload()
-    expect_draft(page, "Typed", *(file["name"] for file in files))
+    expect_unsent(page, "Typed", *(file["name"] for file in files))
     button(page, "Cancel").click()
-    expect_draft(page, "Displaced")
+    expect_unsent(page, "Displaced")
 
 
 @pytest.mark.parametrize("how", ["settings", "refusal"])
 def test_a_chat_with_no_message_is_reached_from_the_list(page, app, opened, how):
     exchange(page, app, "Other")
     page.goto(app.url)
-    write_draft(page, "Unsent", "a.txt")
+    write_unsent(page, "Unsent", "a.txt")
     if how == "settings":
         set_system_prompt(page, "Be brief.")
     else:
         refuse(begin(page, app, "Unsent")[1], leave_out=None)
         expect(page.locator("#notice")).to_have_text("It does not fit.")
     page.get_by_role("link", name="Other").click()
-    expect_draft(page, "")
+    expect_unsent(page, "")
     page.get_by_role("link", name="New chat", exact=True).click()
-    expect_draft(page, "Unsent", "a.txt")
+    expect_unsent(page, "Unsent", "a.txt")
     assert ("Be brief." in begin(page, app)[1].contents) is (how == "settings")
 
 
@@ -156,10 +156,10 @@ def test_a_file_attached_to_an_edit_is_not_lost_to_another_edit(page, app, opene
     exchange(page, app, "One")
     exchange(page, app, "Two")
     button(page, "Edit").last.click()
-    write_draft(page, "Two", "a.txt")
+    write_unsent(page, "Two", "a.txt")
     button(page, "Edit").first.click()
     expect(page.locator("#notice")).to_contain_text("Another edit is under way")
-    expect_draft(page, "Two", "a.txt")
+    expect_unsent(page, "Two", "a.txt")
     button(page, "Cancel").click()
     expect(page.locator("#notice")).to_be_empty()
 
@@ -167,7 +167,7 @@ def test_a_file_attached_to_an_edit_is_not_lost_to_another_edit(page, app, opene
 def test_a_new_chat_takes_the_settings_and_the_message_of_a_refused_regenerate(page, app, opened):
     set_system_prompt(page, "Be brief.")
     exchange(page, app, "One")
-    write_draft(page, "Two", "a.txt")
+    write_unsent(page, "Two", "a.txt")
     exchange(page, app, "Two")
     old = page.url
     message_box(page).fill("Stays")
@@ -175,25 +175,25 @@ def test_a_new_chat_takes_the_settings_and_the_message_of_a_refused_regenerate(p
     refuse(app.next_script())
     button(page, "Start a new chat").click()
     expect(page).not_to_have_url(old)
-    expect_draft(page, "Two", "a.txt")
+    expect_unsent(page, "Two", "a.txt")
     assert exchange(page, app, "Two")[1].contents == ["Be brief.", "a.txt:\n```\nx y\n```\n\nTwo"]
     page.goto(old)
-    expect_draft(page, "Stays")
+    expect_unsent(page, "Stays")
 
 
 @pytest.mark.parametrize("is_open", [True, False], ids=["page open", "page closed"])
 def test_a_draft_goes_when_another_browser_deletes_its_chat(tab, app, is_open):
     page = tab()
     conversation = exchange(page, app)[1].request.conversation
-    write_draft(page, "Unsent", "a.txt")
-    assert stored_drafts(page, conversation)
+    write_unsent(page, "Unsent", "a.txt")
+    assert stored_unsent(page, conversation)
     page.goto(app.url if is_open else f"{app.url}/health")
     with chatting(app.url) as other:
         other.change(action="delete", conversation=conversation)
     if not is_open:
         page.goto(app.url)
-    wait_for(lambda: not stored_drafts(page, conversation), 10)
-    expect_draft(page, "")
+    wait_for(lambda: not stored_unsent(page, conversation), 10)
+    expect_unsent(page, "")
 
 
 def test_search_results_drop_a_chat_that_is_deleted_elsewhere(page, app, opened):
@@ -240,7 +240,7 @@ def test_no_word_of_a_deleted_chat_stays_in_the_browsers_profile(
     context, page = visit(app.url)
     with context:
         exchange(page, app, "Qzxsent", "Qzxanswer")
-        write_draft(page, "Qzxunsent", "Qzxfile.txt")
+        write_unsent(page, "Qzxunsent", "Qzxfile.txt")
         wait_for(lambda: files_with(tmp_path, "Qzxunsent"), 10)
         # Chromium may never compact these files, so words must not get into them at all.
         assert not [path for path in files_with(tmp_path, "Qzx") if ".leveldb" in str(path)]
@@ -257,9 +257,10 @@ def test_no_word_of_a_deleted_chat_stays_in_the_browsers_profile(
     if is_restarted:
         context, page = visit(address)
         with context:
-            expect_draft(page, "Qzxunsent", "Qzxfile.txt")
+            expect_unsent(page, "Qzxunsent", "Qzxfile.txt")
             delete_chat(page, app)
-    context, page = visit(app.url)  # Chromium may leave an outdated file until it next opens them
+    # Chromium may leave an outdated file until it next opens its storage.
+    context, page = visit(app.url)
     with context:
         wait_for(lambda: not files_with(tmp_path / "Default/IndexedDB", "Qzx"), 10)
     assert not files_with(tmp_path, "Qzx")

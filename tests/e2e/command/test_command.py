@@ -1,4 +1,4 @@
-"""How the server starts, fails to start, and ends."""
+"""Tests of how the server starts, fails to start, and ends."""
 
 import os
 import signal

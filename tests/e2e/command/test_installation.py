@@ -16,7 +16,7 @@ def test_a_built_wheel_chats_from_another_folder(tiny_model, tmp_path):
     subprocess.run(build, cwd=ROOT, check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
-    # Shows that the wheel's files are the ones being served.
+    # This shows that the wheel's files are the ones being served.
     (tmp_path / "site/splitsecond/static/from-the-wheel.txt").touch()
 
     command = [COMMAND, "--model", str(tiny_model), "--port", "0", "--no-browser"]

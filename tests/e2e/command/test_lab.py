@@ -23,7 +23,8 @@ KEY = "sk-very-secret"
 def peer(q8_model):
     if not LLAMA_SERVER:
         pytest.skip("llama-server is not installed")
-    url = f"http://127.0.0.1:{(port := free_port())}"
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
 
     def is_healthy():
         with suppress(httpx2.TransportError):
@@ -68,7 +69,8 @@ def test_a_chat_in_front_of_llama_server_has_its_true_counts_and_can_continue(pe
         chat.act(action="continue", reply=chat.reply_id)
         whole = chat.finish()["text"]
         assert whole.startswith(begun["text"])
-        assert not whole.startswith(begun["text"] * 2)  # llama-server may echo what it continues
+        # llama-server may echo the text that it continues.
+        assert not whole.startswith(begun["text"] * 2)
         assert "Madrid" in whole
         assert KEY not in front.log.read_text()
 
@@ -103,7 +105,8 @@ def test_a_ladder_prints_its_table_and_keeps_every_sample(q8_model, tmp_path):
     assert run["per_token_ms_interval"][0] < run["per_token_ms"] < run["per_token_ms_interval"][1]
     assert (run["cache_hits"], run["versions"]["llama-cpp-python"]) == (0, "0.3.38")
     for leg in run["legs"]:
-        assert leg["tokens"] + 24 == pytest.approx(leg["size"], rel=0.1)  # the template's opening
+        # The template's opening takes 24 tokens.
+        assert leg["tokens"] + 24 == pytest.approx(leg["size"], rel=0.1)
     assert "The fixed cost, by phase" in result.stdout
     assert re.search(r"Running ladder… \d+%", result.stderr)
     assert len((tmp_path / "run.csv").read_text().splitlines()) == 1 + len(run["samples"])

@@ -1,4 +1,4 @@
-"""--replay, --theme and snapshot, as commands."""
+"""Tests of --replay, --theme and the snapshot command."""
 
 import json
 import re

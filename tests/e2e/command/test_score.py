@@ -18,7 +18,8 @@ TEXT = "The capital of France is Paris. <|im_end|> Zoë saw a ☃.\n"
 
 
 def score(folder, data, *flags, **env):
-    (file := folder / "text.txt").write_bytes(data)
+    file = folder / "text.txt"
+    file.write_bytes(data)
     return splitsecond("score", file, "--data-dir", folder, *flags, **env)
 
 

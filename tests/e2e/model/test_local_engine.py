@@ -11,9 +11,9 @@ pytestmark = pytest.mark.slow
 
 
 async def ask_behind_another(engine, on_event):
-    """Asks once the other is writing, so that the place in line is announced exactly once.
+    """Ask once another request is decoding, so that the queue position is announced only once.
 
-    A seeded request with no limit takes all the room that such requests have.
+    A seeded request with no limit takes all the room that seeded requests have.
     """
     writing = asyncio.Event()
     running = asyncio.create_task(

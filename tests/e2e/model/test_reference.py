@@ -15,8 +15,8 @@ from splitsecond.worker.backend import BatchEntry
 from splitsecond.worker.llama.sampling import _Chain
 from tests.support.workers import RealWorker
 
-# Messages, prompt tokens, text, tokens, finish, and the first token's log-probability, from
-# transformers 5.27.1: float32, greedy, at most 24 new tokens.
+# Each row has the messages, prompt tokens, text, tokens, finish and first log-probability of
+# transformers 5.27.1, decoding at most 24 new tokens greedily at float32.
 REFERENCE = [
     (["What is the capital of France?"], 37, "The capital of France is Paris.", 7, "stop", -0.1849),
     (

@@ -71,7 +71,8 @@ def test_a_seed_repeats_and_a_penalty_bites(client):
         return client.completions.create(model="any", **asked, **fields).choices[0].text
 
     assert text(temperature=2, seed=1) == text(temperature=2, seed=1) != text(temperature=2, seed=2)
-    assert len(set(text(frequency_penalty=2))) > len(set(text()))  # which repeats itself
+    # Without a penalty, the text repeats itself.
+    assert len(set(text(frequency_penalty=2))) > len(set(text()))
 
 
 @pytest.mark.parametrize(

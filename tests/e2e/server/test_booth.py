@@ -102,7 +102,8 @@ def test_the_check_times_a_reply(q8_model, tmp_path):
     assert [verdicts[name] for name in ("Model", "Port")] == ["ok", "ok"]
     assert {"Memory", "Disk", "Power"} <= set(verdicts)
     assert "then 32 tokens at" in result.stdout
-    assert result.returncode == ("FAIL" in verdicts.values())  # this may be a laptop on battery
+    # A check may fail here, as on a laptop that runs on battery.
+    assert result.returncode == ("FAIL" in verdicts.values())
 
 
 def test_the_check_names_a_page_that_does_not_fit(q8_model, tmp_path):

@@ -73,7 +73,7 @@ def test_a_prompt_that_cannot_fit_is_refused_and_stays_in_the_box(page):
 
 def test_requests_queue_and_stop_works_in_the_queue_and_in_decoding(server):
     with chatting(server.url) as one, chatting(server.url) as two, chatting(server.url) as three:
-        one.send("Hi", **ENDLESS, seed=1)  # which takes all the room that seeded requests have
+        one.send("Hi", **ENDLESS, seed=1)  # This takes all the room that seeded requests have.
         one.until("decoding")
         for place, chat in enumerate([two, three], 1):
             chat.send("Hi", max_tokens=3, seed=1)
@@ -87,7 +87,7 @@ def test_requests_queue_and_stop_works_in_the_queue_and_in_decoding(server):
 
 
 def test_stop_does_not_wait_for_a_long_chunk(server):
-    """Beside another reply, or from the cache, its prompt would be read in a short step."""
+    """Beside another reply, or from the cache, the prompt would be prefilled in a short step."""
     assert "splitsecond_running_requests 0.0" in get(f"{server.url}/metrics").text
     with chatting(server.url) as chat:
         chat.send("Sort these:" + " name" * 1500, prefill_chunk=2048)

@@ -1,4 +1,4 @@
-"""--chat-template, from its file to the prompt."""
+"""Tests of --chat-template, from its file to the prompt."""
 
 import orjson
 import pytest
@@ -20,7 +20,8 @@ SOURCE = "{% for m in messages %}\n«{{ m.content }}»\n{% endfor %}\n"
 
 @pytest.fixture
 def file(tmp_path):
-    (file := tmp_path / "chat.jinja").write_text(SOURCE, encoding="utf-8")
+    file = tmp_path / "chat.jinja"
+    file.write_text(SOURCE, encoding="utf-8")
     return file
 
 

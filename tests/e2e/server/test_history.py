@@ -62,7 +62,7 @@ def test_an_attachment_costs_the_tokens_that_were_promised(server):
         chat.request(
             action="send", message="Sum it.", attachments=[attachment], options={"max_tokens": 1}
         )
-        joint = 2  # the blank line between it and the message
+        joint = 2  # The blank line before the message takes two tokens.
         assert chat.finish()["metrics"]["prompt_tokens"] == without + promised + joint
 
 

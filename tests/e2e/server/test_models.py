@@ -1,4 +1,4 @@
-"""Choosing models on a real server: through the API, on the page, and across restarts."""
+"""Tests of choosing a model on a real server: by the API, on the page, and across restarts."""
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +22,7 @@ BRIEF = ("--threads", "1", "--max-tokens", "4")
 
 @pytest.fixture
 def models(tmp_path, tiny_model):
-    """A folder with a stand-in for the starter model, and one other."""
+    """Return a folder with a stand-in for the starter model, and one other model."""
     folder = tmp_path / "models"
     starter = folder / STARTER_MODEL.replace("/", "--") / "SmolLM2-360M-Instruct-Q8_0.gguf"
     starter.parent.mkdir(parents=True)

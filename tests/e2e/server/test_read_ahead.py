@@ -1,4 +1,4 @@
-"""Drafts that the real model reads before they are sent."""
+"""Unsent messages that the real model reads ahead."""
 
 import re
 
@@ -37,7 +37,8 @@ def test_a_draft_that_has_rested_leaves_nothing_to_read_and_changes_no_answer(pa
     prompt_tokens = cold["metrics"]["prompt_tokens"]
     page.goto(server.url)
     message_box(page).fill(QUESTION)
-    wait_for(lambda: resident_tokens(server) == prompt_tokens)  # a draft has no events
+    # An unsent message has no events to wait for.
+    wait_for(lambda: resident_tokens(server) == prompt_tokens)
     message_box(page).press("Enter")
     reply = page.locator("article")
     expect(reply).to_have_attribute("data-state", "done", timeout=SLOW)

@@ -158,8 +158,9 @@ def test_no_branch_is_offered_or_taken_on_a_token_that_the_constraint_rules_out(
         chat.change(action="configure", options={"constraint": {"kind": "regex", "source": "7"}})
         reply = chat.ask(CAPITAL[0]["content"], alternatives=3)["id"]
         chat.act(action="inspect", reply=reply, token=0)
-        while "Chosen" not in (details := chat.receive().html):
-            pass
+        details = ""
+        while "Chosen" not in details:
+            details = chat.receive().html
         chat.request(action="branch", reply=reply, token=0, alternative=0)
         assert "its constraint rules out" in chat.receipt("refused")["refused"]
     assert (details.count("Ruled out"), details.count("data-alternative")) == (3, 0)

@@ -1,4 +1,4 @@
-"""The supervisor, over a real worker process."""
+"""The local engine, over a real worker process."""
 
 import asyncio
 import shutil

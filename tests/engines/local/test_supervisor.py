@@ -1,4 +1,4 @@
-"""Unloading, waking and replacing a model, over real worker processes."""
+"""Tests of unloading, waking and replacing a model, over real worker processes."""
 
 import asyncio
 import shutil

@@ -26,7 +26,7 @@ KEY = "sk-very-secret"
 
 
 def read(*timed, software=None, is_over=True):
-    """Chunks, each after its time of arrival in ms."""
+    """Read a reply from chunks, each of which follows its time of arrival in milliseconds."""
     reader = ReplyReader(RemoteModel("m", "far:1", software), SamplingParams())
     events = [Forwarded(1 * MS, "far:1")]
     for ms, chunk in timed:

@@ -27,7 +27,7 @@ CACHED_MOST = usage(0, 0, prompt_tokens_details={"cached_tokens": 2**63 - 1})
 
 
 def chunk(text, kind, a, b, c, finish):
-    """Text of one kind or another, beside one of the ways in which servers count."""
+    """Build a chunk with some kind of text, and one of the ways in which servers count tokens."""
     extras = [
         {},
         {"timings": {"predicted_n": a}},
@@ -57,7 +57,7 @@ def encoded(stream, line_end=b"\n"):
 
 
 def reply_to(pieces, software="llamacpp"):
-    """The server is in this process, and the clock goes on by 1 ms each time that it is read."""
+    """Read a reply from a server in this process, on a clock that gains 1 ms at each reading."""
 
     async def body():
         for piece in pieces:

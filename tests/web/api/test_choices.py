@@ -19,7 +19,7 @@ FOLLOWER = [started(700, reused=100)]
 
 @contextmanager
 def asking(app, n, *, is_raw=False, **fields):
-    """Gives each choice's script, and a function that waits for the answer."""
+    """Yield each choice's script, and a function that waits for the answer."""
 
     def ask():
         with openai_client(app.url) as client:
@@ -34,7 +34,7 @@ def asking(app, n, *, is_raw=False, **fields):
 
 
 def two_choices(app, **fields):
-    """The second ends first."""
+    """Play two choices, of which the second ends first."""
     with asking(app, 2, **fields) as ((first, second), answer):
         first.play(*READER, emission(700, "a"))
         second.play(*FOLLOWER, emission(750, "x"), emission(800, "y"), finished(800, "length"))

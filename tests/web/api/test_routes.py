@@ -260,7 +260,8 @@ def test_hanging_up_while_a_large_body_is_read_cancels_the_work(app, monkeypatch
     with socket.create_connection(("127.0.0.1", urlsplit(app.url).port)) as line:
         line.sendall(f"{head}\r\n\r\n".encode() + body)
         is_parsing.wait(30)
-    get(f"{app.url}/health")  # by its answer, the server has seen the first connection close
+    # By the time that this is answered, the server has seen the first connection close.
+    get(f"{app.url}/health")
     has_left.set()
     app.next_script().play(started(0))
     wait_for(lambda: app.engine.cancelled, 10)

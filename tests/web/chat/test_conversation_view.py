@@ -1,4 +1,4 @@
-"""What a page is sent, and when."""
+"""Tests of what a page is sent, and when."""
 
 import re
 

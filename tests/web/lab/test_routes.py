@@ -13,7 +13,7 @@ from harness.fakes.scripted_engine import ScriptedCache
 from harness.server import wait_for
 from splitsecond.lab.experiments.ladder import Ladder
 from splitsecond.lab.run_store import RunStore
-from tests.support.lab import conducted, saved_run
+from tests.support.lab import run_experiment, saved_run
 from tests.support.storage import projected
 
 
@@ -37,7 +37,7 @@ def test_an_impossible_choice_is_refused_on_the_form(lab, name, choice, typed, r
 
 
 def test_a_failed_run_leads_back_to_its_choices(lab):
-    run, _ = conducted(Ladder(rounds=2, sizes=(128, 256, 1024)))
+    run, _ = run_experiment(Ladder(rounds=2, sizes=(128, 256, 1024)))
     run.state, run.error = "failed", "It crashed."
     RunStore(lab.folder / "lab").save(run)
     assert f'href="/lab?like={run.id}"' in get(f"{lab.url}/lab/runs/{run.id}").text

@@ -6,7 +6,7 @@ from splitsecond.settings import CacheSettings
 from tests.support.workers import RealWorker
 
 SYSTEM, FIRST, SECOND = ("system", "be brief " * 8), "the cat sat " * 8, "on the mat " * 8
-NEW_TURN = 30  # a few words, and the template's
+NEW_TURN = 30  # A turn adds a few words, and the template's tokens.
 
 
 def test_a_follow_up_an_edit_and_a_regeneration_are_cheap_even_after_a_restart(any_kind, tmp_path):

@@ -1,4 +1,4 @@
-"""What is kept of conversations, where, and when that work is done."""
+"""Tests of what the cache keeps of conversations, where, and when that work is done."""
 
 import pytest
 from hypothesis import given
@@ -109,7 +109,8 @@ def test_a_saved_chat_survives_a_restart_of_the_same_model_only(tmp_path, memory
 
 @given(data=st.data())
 def test_a_damaged_file_means_a_recompute_and_never_a_wrong_reply(tmp_path_factory, data):
-    saved_chat(folder := tmp_path_factory.mktemp("cache"))
+    folder = tmp_path_factory.mktemp("cache")
+    saved_chat(folder)
     [path] = folder.iterdir()
     content = bytearray(path.read_bytes())
     place = data.draw(st.integers(0, len(content) - 1))
@@ -124,7 +125,8 @@ def test_a_damaged_file_means_a_recompute_and_never_a_wrong_reply(tmp_path_facto
 
 
 def test_a_folder_that_cannot_be_written_costs_only_the_offloading(tmp_path, caplog):
-    (blocked := tmp_path / "cache").write_text("a file")
+    blocked = tmp_path / "cache"
+    blocked.write_text("a file")
     saved_chat(blocked)
     assert "cannot be changed" in caplog.text
     assert on_return(blocked).text == "ok"

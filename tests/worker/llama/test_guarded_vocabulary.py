@@ -14,7 +14,7 @@ BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
 
 @pytest.fixture
 def tiny(tmp_path, monkeypatch):
-    """A model with such tokens, and another value for one of its tokenizer's keys."""
+    """Return a function that loads a model with given tokens and one tokenizer key changed."""
 
     def load(tokens, key, value):
         add = getattr(gguf.GGUFWriter, f"add_tokenizer_{key}")

@@ -1,4 +1,4 @@
-"""Pictures through the engine: cutting, encoding, and reading tiles into a sequence."""
+"""Tests of cutting a picture into tiles, encoding them, and prefilling them."""
 
 import ctypes
 import gc
@@ -47,19 +47,19 @@ def any_viewer(request, tmp_path, projector):
 
 
 def noise(across, down):
-    """A PNG of so many tokens."""
+    """Return a PNG that takes the given number of tokens."""
     shape = (down * TOKEN_EDGE, across * TOKEN_EDGE, 3)
     return saved(Image.fromarray(np.random.default_rng(across).integers(0, 256, shape, np.uint8)))
 
 
 def two_pictures(viewer):
-    """3 + 1 + 12 + 1 + 3 tokens, and then 1 + 9 + 1 + 3."""
+    """Return a prompt of 3 + 1 + 12 + 1 + 3 tokens, and then 1 + 9 + 1 + 3."""
     cut = viewer.projector.cut
     return [TEXT, *cut(noise(4, 3)), TEXT, *cut(noise(9, 1)), TEXT]
 
 
 def as_the_engine_reads(viewer, parts):
-    """Its own helper says where each part begins, in a context that knows of no tile."""
+    """Prefill at the positions that llama.cpp's helper gives, in a context that knows no tile."""
     backend, position = viewer.backend.isolated_context(256), llama_cpp.llama_pos()
     for part in parts:
         if isinstance(part, list):

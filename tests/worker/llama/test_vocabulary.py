@@ -4,7 +4,7 @@ from splitsecond.worker.llama.guarded_vocabulary import GuardedVocabulary
 from splitsecond.worker.llama.model import LlamaModel
 from tests.support.random_models import TOKENS, write_random_model
 
-TAG = "<|channel|>"  # the engine matches it even in plain text
+TAG = "<|channel|>"  # The engine matches this tag even in plain text.
 
 
 def test_text_full_of_plain_markers_is_tokenised_in_pieces_to_the_same_tokens(

@@ -25,7 +25,7 @@ from splitsecond.worker.loading.model_sizes import Header, Layer, ModelSizes, si
 from tests.support.random_models import write_random_model
 
 MB, GB = 10**6, 10**9
-# Ten blocks of 1 GB, of which experts are 0.9 GB, with 100 MB of cells each; and an output.
+# There is an output, and ten 1 GB blocks with 0.9 GB of experts and 100 MB of cells each.
 BLOCK = Layer(GB, 900 * MB, cell_values=50 * MB // 256)
 SHAPE = ModelSizes((*[BLOCK] * 10, Layer(500 * MB)), input_bytes=500 * MB)
 

@@ -15,7 +15,7 @@ broken_replies = st.lists(st.sampled_from([b"a", b"b", b"\xc3", b"\xa9", b"\xff"
 
 
 def released(pieces, stops):
-    """Each piece is stamped with its index, and every second one was drafted."""
+    """Return the released text. Each piece's time is its index, and every second one is drafted."""
     detokenizer, deltas = IncrementalDetokenizer(stops), []
     for index, piece in enumerate(pieces):
         if not detokenizer.has_stopped:

@@ -63,7 +63,8 @@ def test_a_reply_goes_on_from_the_tokens_that_it_wrote(marks, cut):
     worker = worker_of(marks, written(SAID[cut:]))
     assert worker.ask("Hi", assistant_prefix=SAID[:cut]).text == SAID[cut:]
     held = max(map(worker.backend.tokens, range(3)), key=len)
-    assert held[-len(whole := worker.vocabulary.as_written(written(SAID))) :] == whole
+    whole = worker.vocabulary.as_written(written(SAID))
+    assert held[-len(whole) :] == whole
 
 
 def test_the_template_may_open_it():

@@ -19,7 +19,7 @@ PAUSE_MS = 15_000
 
 
 class SuspendableWorker(ScriptedWorker):
-    """It is put together as `worker/service.py` does it."""
+    """A worker that is put together as `worker/service.py` does it."""
 
     def __init__(self):
         def build_on_running_clock(*parts):
@@ -36,7 +36,7 @@ class SuspendableWorker(ScriptedWorker):
         self.parts.input_processor.handle(*on_running_clock(command, self._report, self.running))
 
     def suspend(self):
-        self.running()  # as the heartbeat would
+        self.running()  # The heartbeat would read the clock like this.
         before_ns = self.clock()
         self.clock.advance(PAUSE_MS)
         self.stolen_ns += self.clock() - before_ns

@@ -85,7 +85,8 @@ def test_what_only_looks_like_a_call_is_text(family, text):
 def test_once_it_has_opened_a_call_cannot_stray(name, arguments):
     worker = worker_of(FAMILIES["qwen"])
     says(worker, "So:" + FAMILIES["qwen"].written(name, arguments))
-    with pytest.raises(AssertionError):  # the scripted sampler's, at a token that is not allowed
+    # The scripted sampler fails at a token that is not allowed.
+    with pytest.raises(AssertionError):
         worker.ask("Hi", tools=TOOLS)
 
 
@@ -223,7 +224,7 @@ DIGITS = Constraint("regex", "[0-9]+")
 
 
 def prefer_a_call(worker, monkeypatch, favourite, call):
-    """The model would say `favourite`. Where that is ruled out, it calls rather than answer "3"."""
+    """Make the model say `favourite` if it may, and otherwise prefer a call to the answer "3"."""
 
     def pick(sampler, logits, allowed=None):
         written = logits.tokens[len(sampler.prompt) :]
@@ -255,7 +256,7 @@ def test_a_model_that_knows_tools_may_choose_to_call_again_until_it_repeats(fami
 
 
 def go_on(worker, script, request):
-    """One more round of the same reply, in which the model writes the rest of `script`."""
+    """Run one more round of the same reply, in which the model writes the rest of `script`."""
     worker.timelines[request.id] = round_ = Round(worker.clock())
     worker.handle(Submit(request, worker.clock()))
     [request] = worker.loop.queue.requests
@@ -273,18 +274,19 @@ def go_on(worker, script, request):
 def test_a_call_that_the_limit_cuts_anywhere_goes_on_from_there(family, asked, limit):
     worker, arguments = worker_of(family), '{"city": "a}<end>"}'
     script = family.written("weather", arguments)
-    if family is FAMILIES["llama"]:  # a call is given its marker as it goes on
+    if family is FAMILIES["llama"]:  # A call gets its marker when it is continued.
         script = FAMILIES["llama-tagged"].written("weather", arguments)
     request = worker.request("r", "Hi", tools=TOOLS, max_tokens=limit, **asked)
     rounds = []
     while not rounds or rounds[-1].finished.finish == "length":
         assert len(rounds) < len(script)
-        rounds.append(last := go_on(worker, script, request))
+        last = go_on(worker, script, request)
+        rounds.append(last)
         call = last.call and PartialToolCall(last.call.name, last.call.arguments, last.tokens)
         request = replace(
             request, assistant_prefix=request.assistant_prefix + last.text, partial_call=call
         )
-        if request.assistant_prefix and call:  # the marker's start was told as text
+        if request.assistant_prefix and call:  # The marker's start was emitted as text.
             break
     if not request.assistant_prefix:
         assert (last.finished.finish, last.call) == ("tool_calls", ToolCall("weather", arguments))

@@ -1,4 +1,4 @@
-"""Chats that templates would refuse or cut, as they are."""
+"""Chats that templates would refuse or cut if they were not adapted."""
 
 import pytest
 
@@ -24,7 +24,7 @@ STRICT = (
 
 
 def chat(roles):
-    """Each message's text is its number. A `c` is a call."""
+    """Build a chat in which each message's text is its number. A `c` stands for a call."""
     call = Message("assistant", "", calls=(ToolCall("add", "{}", "id"),))
     return [
         call if role == "c" else Message(ROLES[role], str(n), call_id="id")

@@ -128,7 +128,7 @@ def test_a_long_unsent_message_is_not_in_line_before_a_request_with_a_schema():
 
 
 def while_it_is_built(worker, action):
-    """The action comes once, as the next prompt's template is rendered."""
+    """Run the action once, while the next prompt's template is rendered."""
     prompts = worker.parts.input_processor.preprocessor.prompts
 
     def render(*arguments):

@@ -1,4 +1,4 @@
-"""Several requests at once: who gets which step, who waits, and where that time is booked."""
+"""Tests of several requests at once: which gets a step, which waits, and how that is timed."""
 
 import pytest
 from hypothesis import given
@@ -23,7 +23,7 @@ def places(reply):
     return [event.place for event in reply.events if isinstance(event, Queued)]
 
 
-def planned(*demands, token_ms=2):
+def scheduled(*demands, token_ms=2):
     return plan_step(demands, lambda _depth: token_ms * MS)
 
 
@@ -41,7 +41,7 @@ def test_a_shared_step_is_split_by_token_count_and_the_phases_leave_nothing_over
     first = worker.submit("a")
     worker.step_until(lambda: first.emissions)
     second = worker.ask("bbb", conversation="other")
-    # Four of the step's five tokens, and then the other's sampling, which comes first.
+    # It waits for four of the step's five tokens, and for the other request's sampling.
     assert {k: ms for k, ms in second.phases_ms.items() if ms} == {
         "prefill": 16,
         "shared": 5,
@@ -52,23 +52,23 @@ def test_a_shared_step_is_split_by_token_count_and_the_phases_leave_nothing_over
 
 def test_a_prompt_runs_at_full_speed_alone_and_by_the_budget_beside_a_reply():
     long = TokenDemand(1500, chunk=512, is_chunk_fixed=False)
-    assert planned(long) == [512]
-    [_, piece] = planned(DECODING, long._replace(uncomputed=63 * 20))
+    assert scheduled(long) == [512]
+    [_, piece] = scheduled(DECODING, long._replace(uncomputed=63 * 20))
     assert piece + 1 == TILE
     assert 2 * MS * piece <= CHUNK_NS
-    assert planned(DECODING, long._replace(uncomputed=63 * 20), token_ms=0.1) == [1, 63 * 8]
-    assert planned(DECODING, long, token_ms=30) == [1, 20]
+    assert scheduled(DECODING, long._replace(uncomputed=63 * 20), token_ms=0.1) == [1, 63 * 8]
+    assert scheduled(DECODING, long, token_ms=30) == [1, 20]
 
 
 def test_a_small_remainder_joins_the_last_chunk_unless_the_size_was_chosen():
-    assert planned(TokenDemand(140, chunk=128, is_chunk_fixed=False)) == [140]
-    assert planned(TokenDemand(140, chunk=128)) == [128]
+    assert scheduled(TokenDemand(140, chunk=128, is_chunk_fixed=False)) == [140]
+    assert scheduled(TokenDemand(140, chunk=128)) == [128]
 
 
 def test_a_short_prompt_passes_a_long_one_which_is_never_starved():
     long, short = TokenDemand(1500, chunk=128), TokenDemand(20, chunk=128)
-    assert planned(long, short, short) == [0, 20, 20]
-    assert planned(long._replace(steps_skipped=3), short) == [128, 0]
+    assert scheduled(long, short, short) == [0, 20, 20]
+    assert scheduled(long._replace(steps_skipped=3), short) == [128, 0]
 
 
 @given(
@@ -88,7 +88,7 @@ def test_a_short_prompt_passes_a_long_one_which_is_never_starved():
     st.floats(0.001, 100),
 )
 def test_any_plan_makes_progress_within_the_engines_batch(demands, token_ms):
-    counts = planned(*demands, token_ms=token_ms)
+    counts = scheduled(*demands, token_ms=token_ms)
     assert 0 < sum(counts) <= MAX_PREFILL_CHUNK
     for demand, count in zip(demands, counts, strict=True):
         assert (
@@ -104,7 +104,7 @@ def test_no_rounding_takes_a_step_past_the_engines_batch(num_decoding, token_ms)
     for chunk, is_fixed in [(MAX_PREFILL_CHUNK, True), (CHUNK_SIZES[-1], False)]:
         for uncomputed in range(chunk - TILE, chunk + 2 * TILE):
             prefill = TokenDemand(uncomputed, chunk=chunk, is_chunk_fixed=is_fixed)
-            counts = planned(*[DECODING] * num_decoding, prefill, prefill, token_ms=token_ms)
+            counts = scheduled(*[DECODING] * num_decoding, prefill, prefill, token_ms=token_ms)
             assert sum(counts) <= MAX_PREFILL_CHUNK
 
 

@@ -1,4 +1,4 @@
-"""Schemas, grammars and regexes: what is refused, and what a model that babbles is held to."""
+"""Tests of which schemas, grammars and regexes are refused, and of what the others allow."""
 
 import re
 
