@@ -215,7 +215,7 @@ def test_a_stuck_server_ends_when_we_are_killed(tmp_path, logged):
     script = """
 import asyncio, pathlib, sys
 from tests.support.raw_mcp_server import raw_entry
-from tests.support.toolboxes import running, use
+from tests.support.tools import running, use
 
 async def main():
     async with running(pathlib.Path(sys.argv[1]), {"raw": raw_entry()}) as registry:
