@@ -104,7 +104,7 @@ class SteppedWorker:
         reports = []
         self.parts.input_processor.handle(Query(0, question), reports.append)
         self.step_until(lambda: reports)
-        return reports[0].answer
+        return reports[0].result
 
     def step_until(self, is_reached):
         while not is_reached():

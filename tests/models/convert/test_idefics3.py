@@ -68,7 +68,7 @@ def test_the_template_is_the_processors_and_an_utterance_ends_a_turn(folder):
     write_idefics3(folder)
     viewer = converted(folder)
     assert viewer.model.metadata("tokenizer.chat_template") == PICTURE_TEMPLATE
-    assert viewer.vocabulary.ends_turn(viewer.vocabulary.markers["<end_of_utterance>"].token)
+    assert viewer.vocabulary.ends_turn(viewer.vocabulary.special_tokens["<end_of_utterance>"].token)
 
 
 @pytest.mark.parametrize(
