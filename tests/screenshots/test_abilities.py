@@ -8,6 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.client import chatting
+from harness.fakes.clock import MS
+from harness.fakes.engine import MODEL
+from harness.fakes.scripted_engine import MB
 from harness.pictures import circle_png
 from splitsecond.child.wire import Described
 from splitsecond.models.catalogue import CatalogueEntry
@@ -15,9 +18,9 @@ from splitsecond.models.model_manager import ModelManager
 from splitsecond.protocol.events import Encoded
 from splitsecond.protocol.status import Loading, Ready
 from splitsecond.settings import ModelChoice, Settings
-from tests.support.events import MODEL, MS, at, emission, finished, prefilled, started, weighed
+from tests.support.events import at, emission, finished, prefilled, started, weighed
 from tests.support.pages import button
-from tests.support.scripted_app import MB, app_with_mcp, scripted_app
+from tests.support.scripted_app import app_with_mcp, scripted_app
 from tests.support.tools import calling
 
 SCHEMA = """{"type": "object", "required": ["metres"],

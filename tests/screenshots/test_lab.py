@@ -3,17 +3,18 @@
 from dataclasses import replace
 from datetime import datetime
 
+from harness.fakes.simulated_engine import Costs
 from splitsecond.lab.experiments.arms import Arms
 from splitsecond.lab.experiments.ladder import Ladder
 from splitsecond.lab.run_store import RunStore
 from splitsecond.protocol.model import Hardware
-from tests.support.simulated import Costs, conducted
+from tests.support.lab import run_experiment
 
 
 def keep(app, plan):
     """Save a run whose date, hardware and versions look the same everywhere. Return its URL."""
     run = replace(
-        conducted(plan, Costs(noise=0.05))[0],
+        run_experiment(plan, Costs(noise=0.05))[0],
         id=plan.name,
         started_at=datetime(2026, 12, 26, 12).astimezone(),
         hardware=Hardware("Linux", "Some CPU", 2, 2**33),

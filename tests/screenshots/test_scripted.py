@@ -10,15 +10,17 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.client import chatting
+from harness.fakes.clock import MS
+from harness.fakes.scripted_engine import ScriptedCache
 from harness.visitor import watching
 from splitsecond.booth.config import BoothConfig
 from splitsecond.protocol.events import Forwarded, Started
 from splitsecond.protocol.model import RemoteModel
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Loading, Ready
-from tests.support.events import MS, emission, finished, prefilled, queued, started
+from tests.support.events import emission, finished, prefilled, queued, started
 from tests.support.pages import button
-from tests.support.scripted_app import ScriptedCache, scripted_app
+from tests.support.scripted_app import scripted_app
 
 CRASHED = (
     "The model's process stopped unexpectedly (Segmentation fault). "
