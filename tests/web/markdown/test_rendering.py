@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitsecond.web.markdown import blocks, code
+from splitsecond.web.markdown import code, parser
 from splitsecond.web.markdown.stream import MarkdownStream
 
 BLOCKS = [
@@ -25,7 +25,7 @@ BLOCKS = [
 
 
 def render(text):
-    return "".join(block.html() for block in blocks.render(text))
+    return "".join(block.html() for block in parser.render(text))
 
 
 def shown(*pieces):
@@ -118,13 +118,13 @@ def test_code_is_highlighted_only_in_a_known_language():
 @pytest.mark.parametrize("gap", ["\n" * 1001, (" " * 600 + "\n") * 2])
 def test_code_with_a_long_gap_stays_plain(gap):
     assert 'class="keyword"' in render(f"```c\nint a;{gap[:50]}int b;\n```")
-    [block] = blocks.render(f"```c\nint a;{gap}int b;\n```")
+    [block] = parser.render(f"```c\nint a;{gap}int b;\n```")
     assert "".join(block.parts) == f"int a;{gap}int b;\n"
 
 
 def test_code_that_its_lexer_has_no_time_for_is_kept_as_text(monkeypatch):
     monkeypatch.setattr(code, "MAX_LEXING_S", -1)
-    [block] = blocks.render("```python\ndef f():\n    return a < b\n```")
+    [block] = parser.render("```python\ndef f():\n    return a < b\n```")
     assert block.parts == ['<span class="keyword">def</span> f():\n', "    return a &lt; b\n"]
 
 
