@@ -9,7 +9,7 @@ from harness.server import wait_for
 from splitsecond.chat.tool_runner import DENIED, MAX_CALLS
 from splitsecond.protocol.request import Message, ToolCall
 from splitsecond.recordings.reader import read_trace
-from splitsecond.store import rows
+from splitsecond.store import history
 from splitsecond.timeline.consistency import first_contradiction
 from splitsecond.timeline.timeline import STOPPED_TOOL
 from splitsecond.tools.registry import ToolRegistry
@@ -188,7 +188,7 @@ def test_a_trusted_tool_asks_again_while_the_trust_cannot_be_read(served, asking
     call(served, asking, "demo__fail", "{}", "asking")
     decide(asking, "always")
     second = served.next_script()
-    monkeypatch.setattr(rows, "trusted_tools", lambda db: db.execute("SELECT * FROM lost"))
+    monkeypatch.setattr(history, "_trusted_tools", lambda db: db.execute("SELECT * FROM lost"))
     second.play(*calling("demo__fail", "{}"))
     wait_for(lambda: 'data-call="asking"' in get(f"{served.url}/c/{asking.conversation}").text)
     asking.stop()
@@ -244,5 +244,5 @@ def test_a_shutdown_interrupts_a_call_that_waits(tmp_path):
     with scripted_app(tmp_path) as app:
         trace = fetch_trace(app.url, chat.reply_id)
         assert (trace["state"], trace["metrics"]["finish"]) == ("failed", "interrupted")
-        events = app.database.read(lambda db: rows.events(db, chat.reply_id))
+        events = history.History(app.database).events(chat.reply_id)
         assert first_contradiction(events) is None

@@ -26,6 +26,7 @@ from splitsecond.settings import (
 )
 from splitsecond.timeline.following import once_ready
 from splitsecond.timeline.round import Round
+from splitsecond.timeline.timeline import Timeline
 from tests.support.random_models import write_random_model
 
 pytestmark = pytest.mark.slow
@@ -203,7 +204,7 @@ def test_waiting_for_another_reply_is_queue_and_its_later_rounds_keep_their_mode
     calling = Request("loop", "other", said, tools=tools, must_call=("a",), has_rounds=True)
 
     async def call(engine):
-        return Round(0, [event async for event in engine.submit(calling)])
+        return Timeline([event async for event in engine.submit(calling)]).first
 
     async def scenario():
         async with started(replace(settings, context=1024)) as engine:
