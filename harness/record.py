@@ -10,7 +10,7 @@ import orjson
 
 from harness.client import Chat, chatting
 from harness.server import pull, serving
-from splitsecond.booth import demo_prompts
+from splitsecond.booth import demo
 from splitsecond.booth.config import BoothConfig
 from splitsecond.booth.demo import DemoPrompt
 from splitsecond.protocol.sampling_params import SamplingParams
@@ -22,11 +22,11 @@ QUICK_NAMES = ("sky", "plants", "sleep", "fish")
 
 def main() -> None:
     prompts = BoothConfig().prompts
-    batched, one_by_one = demo_prompts.racers(prompts)
+    batched, one_by_one = demo.racers(prompts)
     quick = zip(QUICK_NAMES, prompts.quick, strict=True)
     long_pages = {
-        "bees": demo_prompts.long_page(prompts, reuse=False),
-        "bees-cached": demo_prompts.long_page(prompts, reuse=True),
+        "bees": demo.long_page(prompts, reuse=False),
+        "bees-cached": demo.long_page(prompts, reuse=True),
     }
     code = DemoPrompt("talk", "Write a Python function that tells if a year is a leap year.")
     chats: list[tuple[str, dict[str, DemoPrompt]]] = [

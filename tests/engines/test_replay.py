@@ -8,6 +8,7 @@ from harness.fakes.clock import ManualClock
 from harness.fakes.engine import MODEL
 from harness.fakes.scripted_engine import ScriptedEngine
 from splitsecond.booth import demo_prompts
+from splitsecond.booth import demo
 from splitsecond.booth.config import Prompts
 from splitsecond.chat.message_text import as_prompt
 from splitsecond.engines.fallback import MAX_FAILURES, FallbackEngine
@@ -42,10 +43,10 @@ async def events_of(engine, asked):
 @pytest.mark.parametrize(
     ("cue", "name"),
     [
-        (demo_prompts.DemoPrompt("talk", " why is the SKY blue?"), "sky"),
-        (demo_prompts.long_page(PROMPTS, reuse=False), "bees"),
-        (demo_prompts.long_page(PROMPTS, reuse=True), "bees-cached"),
-        *zip(demo_prompts.racers(PROMPTS), ("race-batched", "race-one-by-one"), strict=True),
+        (demo.DemoPrompt("talk", " why is the SKY blue?"), "sky"),
+        (demo.long_page(PROMPTS, reuse=False), "bees"),
+        (demo.long_page(PROMPTS, reuse=True), "bees-cached"),
+        *zip(demo.racers(PROMPTS), ("race-batched", "race-one-by-one"), strict=True),
     ],
 )
 def test_the_recording_most_like_the_request_plays_with_its_own_stamps(cue, name):

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from splitsecond.booth import demo_prompts
+from splitsecond.booth import demo
 from splitsecond.booth.config import Prompts
 from splitsecond.chat.message_text import as_prompt
 from splitsecond.errors import PlainError
@@ -34,7 +34,7 @@ def test_the_bundled_figures_are_those_of_their_events():
 
 def test_the_bundled_recordings_answer_every_prepared_prompt():
     prompts, answered = Prompts(), {r.messages[-1].content for r in read_library().values()}
-    readings = (demo_prompts.long_page(prompts, reuse=False), *demo_prompts.racers(prompts))
+    readings = (demo.long_page(prompts, reuse=False), *demo.racers(prompts))
     assert {*prompts.quick, *(as_prompt(c.message, c.attachments) for c in readings)} <= answered
 
 
