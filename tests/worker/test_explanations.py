@@ -96,3 +96,22 @@ def test_waiting_to_see_a_stop_string_does_not_slow_the_rate(worker, reply):
     emissions = worker.ask("hi", stop=("cSTOP!", "STOP")).emissions
     assert sum(emission.tokens for emission in emissions) == 3
     assert emissions[-1].at_ns - emissions[0].at_ns == 2 * (STEP_MS + TOKEN_MS + SAMPLE_MS) * MS
+
+
+@pytest.mark.parametrize(("salt", "outcome"), [("mine", "evicted"), ("", "cold")])
+def test_an_eviction_is_named_only_under_the_same_salt(salt, outcome):
+    worker = ScriptedWorker(host_bytes=0)
+    worker.ask("my pin is 91", conversation=None, cache_salt="mine")
+    worker.ask("x" * 96, conversation="large")
+    again = worker.ask("my pin is 91", conversation=None, cache_salt=salt)
+    assert again.started.cache.outcome == outcome
+
+
+@pytest.mark.parametrize(("host_bytes", "is_blamed"), [(10**6, True), (0, False)])
+def test_an_offload_is_blamed_for_a_gap_only_if_it_happened(host_bytes, is_blamed):
+    worker = ScriptedWorker(host_bytes=host_bytes)
+    worker.script.reply = b"abcdefgh"
+    long = worker.submit("hi", conversation="long")
+    worker.ask("yo", conversation="short", max_tokens=3)
+    worker.settle()
+    assert ("evicting" in [emission.cause for emission in long.emissions]) == is_blamed

@@ -47,7 +47,7 @@ class SuspendableWorker(ScriptedWorker):
         estimates = [
             self.loop.prefill_costs.prefill_ms(500, 0, way) for way in (None, "autoregressive")
         ]
-        return [*estimates, costs.single_ns, self.loop.kv_cache._offload_policy._offload_ns]
+        return [*estimates, costs.single_ns, self.loop.kv_cache.offload_policy._offload_ns]
 
 
 def replies_with_pause_at(step):
