@@ -17,6 +17,7 @@ from splitsecond.lab.context import EngineLaunch
 from splitsecond.protocol.event_stream import EventStream
 from splitsecond.protocol.events import Emission, EngineEvent, Finished, Prefilled, Spent, Started
 from splitsecond.protocol.request import Request
+from splitsecond.protocol.events import Emission, Finished, Prefilled, Spent, Started
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Ready
 from splitsecond.settings import EngineOverrides

@@ -22,16 +22,14 @@ async def read(events):
     return [event async for event in events]
 
 
-async def never_read(engine):
-    engine.submit(REQUEST)
+async def closed_unread(engine):
+    engine.submit(REQUEST).close()
 
 
-async def never_followed(engine):
-    follow(engine, REQUEST, Timeline(), T0)
-
-
-async def cancelled_before_its_first_step(engine):
-    asyncio.create_task(read(engine.submit(REQUEST))).cancel()
+async def cancelled_while_followed(engine):
+    reader = asyncio.create_task(read(follow(engine, REQUEST, Timeline(), T0)))
+    await asyncio.sleep(0)
+    reader.cancel()
 
 
 async def cancelled_while_waiting(engine):
@@ -57,7 +55,7 @@ def run(scenario):
 
 @pytest.mark.parametrize(
     "abandon",
-    [never_read, never_followed, cancelled_before_its_first_step, cancelled_while_waiting],
+    [closed_unread, cancelled_while_followed, cancelled_while_waiting],
 )
 def test_an_abandoned_stream_cancels_its_request_and_frees_its_place(abandon):
     cancelled, monitor = run(abandon)
@@ -74,3 +72,15 @@ def test_a_request_is_counted_and_can_be_cancelled_before_it_is_read():
 
     cancelled, monitor = run(scenario)
     assert (cancelled, monitor.ended) == (["r"], 1)
+
+
+def test_closing_a_finished_stream_leaves_a_later_request_with_its_id_alone():
+    async def scenario(engine):
+        first = engine.submit(REQUEST)
+        engine.cancel("r")
+        assert (await anext(first)).kind == "finished"
+        engine.submit(REQUEST)
+        first.close()
+
+    cancelled, monitor = run(scenario)
+    assert (cancelled, monitor.waiting) == (["r"], 1)
