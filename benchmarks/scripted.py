@@ -11,9 +11,6 @@ from harness.fakes.paced_engine import PacedEngine
 from harness.server import Server, running
 from splitsecond.booth.config import BoothConfig
 from splitsecond.main import connect
-from splitsecond.protocol.engine import EventStream
-from splitsecond.protocol.events import Emission, EngineEvent, Finished, Started
-from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.settings import ServerSettings
 from splitsecond.store.database import Database, SqlWork

@@ -9,7 +9,7 @@ from functools import partial
 
 from harness import texts
 from harness.fakes.engine import FakeEngine
-from splitsecond.protocol.event_stream import EventStream
+from splitsecond.protocol.engine import EventStream
 from splitsecond.protocol.events import Emission, EngineEvent, Finished, Started
 from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import system_clock

@@ -11,7 +11,7 @@ from harness.fakes.clock import MS, T0, ManualClock
 from harness.fakes.engine import MODEL, FakeEngine
 from splitsecond.changes import Changes
 from splitsecond.protocol.cache import CacheUsage, TierUsage
-from splitsecond.protocol.event_stream import EventStream, until_finished
+from splitsecond.protocol.engine import EventStream, until_finished
 from splitsecond.protocol.events import Emission, EngineEvent, Finish, Finished, Started
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.sampling_params import SamplingParams

@@ -11,13 +11,10 @@ from itertools import takewhile
 from harness.fakes.clock import MS, ManualClock
 from harness.fakes.engine import MODEL, FakeEngine
 from splitsecond.errors import PlainError
-from splitsecond.lab.runner import LabRunner
-from splitsecond.protocol.engine import EventStream
 from splitsecond.lab.context import EngineLaunch
-from splitsecond.protocol.event_stream import EventStream
+from splitsecond.protocol.engine import EventStream
 from splitsecond.protocol.events import Emission, EngineEvent, Finished, Prefilled, Spent, Started
 from splitsecond.protocol.request import Request
-from splitsecond.protocol.events import Emission, Finished, Prefilled, Spent, Started
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Ready
 from splitsecond.settings import EngineOverrides

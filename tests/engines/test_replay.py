@@ -7,7 +7,6 @@ import pytest
 from harness.fakes.clock import ManualClock
 from harness.fakes.engine import MODEL
 from harness.fakes.scripted_engine import ScriptedEngine
-from splitsecond.booth import demo_prompts
 from splitsecond.booth import demo
 from splitsecond.booth.config import Prompts
 from splitsecond.chat.message_text import as_prompt
@@ -17,9 +16,6 @@ from splitsecond.protocol.request import Message, Request
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Failed, Loading, Ready, Replaying
 from splitsecond.recordings.reader import read_library
-from tests.support.events import MODEL, ManualClock, finished
-from tests.support.scripted_app import ScriptedEngine
-from splitsecond.recordings.library import read_library
 from tests.support.events import finished
 
 LIBRARY = read_library()

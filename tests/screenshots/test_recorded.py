@@ -2,10 +2,8 @@
 
 import pytest
 
-from splitsecond.recordings.reader import read_library
-from tests.support.events import MS
 from harness.fakes.clock import MS
-from splitsecond.recordings.library import read_library
+from splitsecond.recordings.reader import read_library
 
 LIBRARY = read_library()
 CHAT, ALL = ("phone", "laptop"), ("phone", "laptop", "1080p")

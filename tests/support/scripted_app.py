@@ -15,13 +15,7 @@ from harness.fakes.scripted_engine import ScriptedEngine
 from harness.server import wait_for
 from splitsecond.booth.config import BoothConfig
 from splitsecond.main import connect, open_booth
-from splitsecond.protocol.cache import CacheUsage, TierUsage
-from splitsecond.protocol.engine import EventStream, until_finished
-from splitsecond.protocol.events import Finished
-from splitsecond.protocol.status import Ready
-from splitsecond.protocol.tokens import Estimate
 from splitsecond.recordings.reader import read_library
-from splitsecond.recordings.library import read_library
 from splitsecond.settings import ServerSettings
 from splitsecond.store.database import Database
 from splitsecond.store.opening import open_database

@@ -14,8 +14,6 @@ from harness.server import environment, free_port, serving
 from splitsecond import scripting
 from splitsecond.errors import PlainError
 from splitsecond.scripting import open_engine
-from tests.support.clients import openai_client
-from splitsecond.scripting import PlainError, open_engine
 from tests.support.api import openai_client
 
 pytestmark = pytest.mark.main_path

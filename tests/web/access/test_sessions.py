@@ -10,8 +10,6 @@ from websockets.exceptions import ConnectionClosed
 from harness.client import chatting, get, post
 from splitsecond.booth.config import BoothConfig
 from splitsecond.web.access.sign_in import SESSION_LIFE
-from tests.support.pages import button
-from splitsecond.web.access.sessions import SESSION_LIFE
 from tests.support.scripted_app import scripted_app
 from tests.support.storage import files_with
 

@@ -6,19 +6,18 @@ import threading
 from dataclasses import replace
 
 import pytest
-from playwright.sync_api import expect
-from splitsecond.chat.settings_checker import SettingsChecker
 
 from harness.client import chatting
 from harness.fakes.engine import MODEL
 from harness.fakes.scripted_engine import ScriptedCache
-from splitsecond.chat import settings_checker
+from splitsecond.chat.settings import check_settings
 from splitsecond.errors import FieldError
 from splitsecond.protocol.model import RemoteModel
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Loading, Ready
 from splitsecond.store.records import ChatSettings
 from splitsecond.tools.registry import ToolRegistry
+from splitsecond.web.chat import commands
 from tests.support.storage import saved
 from tests.support.tools import SLIP, constrained
 
@@ -58,7 +57,9 @@ def test_another_server_may_know_more_keywords_and_the_next_action_waits_for_the
 
 def test_a_check_delays_neither_a_stop_nor_the_next_messages_clock(app, monkeypatch):
     is_checked = threading.Event()
-    monkeypatch.setattr(SettingsChecker, "check", lambda *_: asyncio.to_thread(is_checked.wait, 30))
+    monkeypatch.setattr(
+        commands, "check_settings", lambda *_: asyncio.to_thread(is_checked.wait, 30)
+    )
     with chatting(app.url) as chat:
         chat.send("First")
         first = chat.receipt("accepted")["accepted"]
@@ -81,7 +82,7 @@ def test_what_waits_for_a_check_is_done_though_its_sender_leaves(app):
 
 
 def test_a_check_that_takes_too_long_does_not_hold_up_the_save(app, monkeypatch):
-    monkeypatch.setattr(settings_checker, "TIMEOUT_S", 0)
+    monkeypatch.setattr("splitsecond.chat.settings.TIMEOUT_S", 0)
     with chatting(app.url) as chat:
         chat.change(**constrained("regex", "a+"))
     assert saved(app, chat.conversation).options.constraint.source == "a+"
@@ -91,9 +92,7 @@ def test_a_servers_tool_that_cannot_be_enforced_is_named(app):
     clock = ToolRegistry(None).tools["clock"]
     odd = replace(clock, server="far", tool=replace(clock.tool, parameters=json.loads(SLIP)))
     with pytest.raises(FieldError, match=r"of clock cannot be enforced, at #/properties/a: "):
-        asyncio.run(
-            SettingsChecker().check(ChatSettings(tools=("clock",)), {"clock": odd}, app.engine)
-        )
+        asyncio.run(check_settings(ChatSettings(tools=("clock",)), {"clock": odd}, app.engine))
 
 
 def test_configure_replaces_all_unless_it_says_what_it_saw(app):
