@@ -7,17 +7,36 @@ from typing import Any
 import llama_cpp
 import numpy as np
 
-from splitsecond.protocol.sampling_params import SamplingParams
-from splitsecond.worker.backend import BatchEntry, ComputeError, Embedding, KVState, Logits, Sampler
-from splitsecond.worker.llama.batch import LlamaBatch
-from splitsecond.worker.llama.context_params import open_context
+from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK, SamplingParams
+from splitsecond.worker.backend import (
+    MAX_LOGITS,
+    BatchEntry,
+    ComputeError,
+    Embedding,
+    KVState,
+    Logits,
+    Sampler,
+)
 from splitsecond.worker.llama.model import LlamaModel
 from splitsecond.worker.llama.positions import Positions
+from splitsecond.worker.llama.projector import EncodedTile
 from splitsecond.worker.llama.sampling import sampler_for
-from splitsecond.worker.llama.tiles import EncodedTile
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
+from splitsecond.worker.loading.fit import CELL_BLOCK, attention_of
 
 _ABORTED = 2
+
+_KV_TYPES = {
+    "f32": llama_cpp.GGML_TYPE_F32,
+    "f16": llama_cpp.GGML_TYPE_F16,
+    "q8_0": llama_cpp.GGML_TYPE_Q8_0,
+    "q4_0": llama_cpp.GGML_TYPE_Q4_0,
+}
+_FLASH_TYPES = {
+    "auto": llama_cpp.LLAMA_FLASH_ATTN_TYPE_AUTO,
+    "on": llama_cpp.LLAMA_FLASH_ATTN_TYPE_ENABLED,
+    "off": llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED,
+}
 
 
 class LlamaContext:
@@ -176,3 +195,52 @@ def _looks_ahead(model: LlamaModel) -> bool:
 
 def _pointer(state: KVState) -> Any:
     return np.frombuffer(state, np.uint8).ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))
+
+
+class LlamaBatch:
+    def __init__(self, capacity: int) -> None:
+        self.native = native = llama_cpp.llama_batch_init(capacity, 0, 1)
+        # Reading a pointer out of the struct makes a new object each time, so read each once.
+        self._tokens, self._positions, self._logits = native.token, native.pos, native.logits
+        self._sequences = [native.seq_id[row] for row in range(capacity)]
+        for row in range(capacity):
+            native.n_seq_id[row] = 1
+
+    def fill(self, entries: Sequence[BatchEntry]) -> int:
+        """Gives how many rows will have logits."""
+        size, num_logits = (
+            sum(len(entry.tokens) for entry in entries),
+            sum(entry.num_logits for entry in entries),
+        )
+        if size > len(self._sequences) or num_logits > MAX_LOGITS:  # the engine would abort
+            raise ComputeError(f"a step of {size:,} tokens and {num_logits:,} outputs is too large")
+        row = 0
+        for seq_id, position, tokens, wanted in entries:
+            first_output = row + len(tokens) - wanted
+            for offset, token in enumerate(tokens):
+                self._sequences[row][0] = seq_id
+                self._tokens[row] = token
+                self._positions[row] = position + offset
+                self._logits[row] = row >= first_output
+                row += 1
+        self.native.n_tokens = row
+        return num_logits
+
+
+def open_context(model: LlamaModel, cells: int, sequences: int, *, exact: bool) -> Any:
+    params = llama_cpp.llama_context_default_params()
+    params.n_ctx = max(cells, CELL_BLOCK)  # it rounds the pool up, but not the batch that it allows
+    params.n_batch = MAX_PREFILL_CHUNK
+    params.n_seq_max = sequences
+    params.n_outputs_max = MAX_LOGITS
+    params.kv_unified = True
+    kv_cache, flash = attention_of(model.devices, exact=exact)
+    params.type_k = params.type_v = _KV_TYPES[kv_cache]
+    params.flash_attn_type = _FLASH_TYPES[flash]
+    if handle := llama_cpp.llama_init_from_model(model.handle, params):
+        return handle
+    if any("does not divide" in e or "requires flash_attn" in e for e in model.log.errors):
+        raise ComputeError(f"its attention cannot use a {kv_cache} cache. Omit --kv-cache")
+    raise ComputeError(
+        f"it cannot make a context of {cells:,} tokens. If memory is short, try a smaller --context"
+    )

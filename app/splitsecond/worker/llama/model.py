@@ -4,20 +4,26 @@ import ctypes
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import llama_cpp
+import psutil
 
 from splitsecond.settings import DeviceSettings
 from splitsecond.worker.backend import MemoryKind
 from splitsecond.worker.llama.devices import place
-from splitsecond.worker.llama.huge_pages import gains_from_copying
 from splitsecond.worker.llama.log import EngineLog
 
 ENGINE = f"llama-cpp-python {llama_cpp.__version__}"
 
 # The engine has no call that tells. It logs what was asked for, and then what "auto" came to.
 _FLASH_VERDICT = re.compile(r"(?:flash_attn += |: Flash Attention )(enabled|disabled|not supp)")
+
+MAX_COPIED_BYTES = 4 * 10**9  # copying more would slow each start by seconds
+MAX_OF_FREE_MEMORY = 1 / 4
+
+_HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 
 
 class LlamaModel:
@@ -95,3 +101,13 @@ def quant_name(file_type: int) -> str:
     described: str = llama_cpp.llama_ftype_name(file_type).decode()
     name, _, variant = described.removeprefix("(guessed) ").removeprefix("all ").partition(" - ")
     return f"{name}_{variant[0]}" if variant in ("Small", "Medium", "Large") else name
+
+
+def gains_from_copying(model: Path) -> bool:
+    with suppress(OSError):
+        setting, is_asked = _HUGE_PAGES.read_text(), "hugetlb=1" in os.getenv("GLIBC_TUNABLES", "")
+        room = min(MAX_COPIED_BYTES, MAX_OF_FREE_MEMORY * psutil.virtual_memory().available)
+        is_given = "[always]" in setting or ("[madvise]" in setting and is_asked)
+        is_whole = "-of-0" not in model.name  # else its other parts are of any size
+        return is_given and is_whole and model.stat().st_size <= room
+    return False

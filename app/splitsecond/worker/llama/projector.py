@@ -3,24 +3,70 @@
 import ctypes
 import io
 import os
+import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
+import gguf
 import llama_cpp
 from llama_cpp import mtmd_cpp
 from PIL import Image, ImageOps
 
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.worker.backend import ComputeError, Tile
+from splitsecond.worker.llama.log import EngineLog
 from splitsecond.worker.llama.model import LlamaModel
-from splitsecond.worker.llama.projector_file import ProjectorLog, check_file, load_failure
-from splitsecond.worker.llama.tiles import EncodedTile, LlamaTile
 
 _NODES_PER_LOOK = 8  # a tower's layer has some 30
 _MAX_OBLONG = 64  # the engine would scale a thinner picture's short side to nothing
 _LARGE = (4096, 4096)
+
+_LOAD_FAILURES = {
+    "mismatch between text model": "is the projector of another model than {model}.",
+    "unknown projector type": "is a kind of projector that this engine does not know.",
+}
+
+
+class LlamaTile:
+    def __init__(self, projector: Any, chunk: Any) -> None:
+        # A copy of its own, so that each tile's pixels go as soon as that tile does.
+        self.chunk: Any = mtmd_cpp.mtmd_input_chunk_copy(chunk)
+        weakref.finalize(self, mtmd_cpp.mtmd_input_chunk_free, self.chunk).atexit = False
+        self.projector = projector
+        self.tokens: int = mtmd_cpp.mtmd_input_chunk_get_n_tokens(chunk)
+        self.positions: int = mtmd_cpp.mtmd_input_chunk_get_n_pos(chunk)
+        self.is_grid: bool = mtmd_cpp.mtmd_decode_use_mrope(projector)
+        # Then its tokens all attend to each other, and must be computed at once.
+        self.is_indivisible: bool = mtmd_cpp.mtmd_decode_use_non_causal(projector, chunk)
+
+
+@dataclass(frozen=True)
+class EncodedTile:
+    tile: LlamaTile
+    embeddings: "ctypes.Array[ctypes.c_float]"  # a row for each token
+
+    def decode(self, context: Any, seq_id: int, position: int) -> None:
+        tile, most = self.tile, llama_cpp.llama_n_ubatch(context)
+        if tile.is_indivisible and tile.tokens > most:
+            raise ComputeError(f"a picture's {tile.tokens:,} tokens do not fit a step of {most:,}")
+        result = mtmd_cpp.mtmd_helper_decode_image_chunk(
+            tile.projector,
+            context,
+            tile.chunk,
+            self.embeddings,
+            llama_cpp.llama_pos(position),
+            llama_cpp.llama_seq_id(seq_id),
+            most,
+            ctypes.pointer(llama_cpp.llama_pos()),
+            mtmd_cpp.mtmd_helper_post_decode_callback(),  # an empty one: the bindings refuse None
+            ctypes.c_void_p(),
+        )
+        llama_cpp.llama_synchronize(context)
+        if result:
+            raise ComputeError(f"reading a picture returned {result}")
 
 
 class LlamaProjector:
@@ -131,3 +177,37 @@ class _Lookout:
             return self._nodes % _NODES_PER_LOOK == 0
         self._has_aborted = self._has_aborted or self.should_abort()
         return not self._has_aborted
+
+
+class ProjectorLog(EngineLog):
+    """mtmd has a callback of its own, which must outlive any later log of the engine's."""
+
+    _installed_in_mtmd: ClassVar["ProjectorLog"]
+
+    def __init__(self) -> None:
+        super().__init__()
+        mtmd_cpp.mtmd_helper_log_set(self._callback, ctypes.c_void_p())
+        ProjectorLog._installed_in_mtmd = self
+
+
+def check_file(path: Path) -> None:
+    """mtmd would load a file whose end is missing, and see with whatever the memory held."""
+    try:
+        with path.open("rb") as stream:
+            if stream.read(4) != b"GGUF":
+                raise PlainError(f"{path} is not a GGUF file.")
+        sees = gguf.GGUFReader(path).get_field(gguf.Keys.Clip.HAS_VISION_ENCODER)
+    except OSError as error:
+        raise PlainError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, LookupError) as error:
+        raise PlainError(f"{path} is truncated or damaged. Download it again.") from error
+    if not (sees and sees.contents()):
+        raise PlainError(f"{path} is not a vision projector. Those have mmproj in their names.")
+
+
+def load_failure(log: EngineLog, path: Path, model: str) -> str:
+    errors = "".join(log.errors).replace(str(path), "")
+    for sign, meaning in _LOAD_FAILURES.items():
+        if sign in errors:
+            return meaning.format(model=model)
+    return "is damaged, or is not a projector that this engine can run."

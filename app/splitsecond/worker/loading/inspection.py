@@ -9,8 +9,8 @@ from splitsecond.worker.llama.devices import gpus
 from splitsecond.worker.llama.header import read_header
 from splitsecond.worker.loading import fit
 from splitsecond.worker.loading.fit import AvailableMemory, LoadSpec
-from splitsecond.worker.loading.memory import available_bytes
 from splitsecond.worker.loading.model_sizes import Header, sizes_of
+from splitsecond.worker.tuning.control_groups import available_bytes
 
 SEQUENCES = 16
 RUNNING_SEQUENCES = 8  # each running state takes its memory whether it is used or not

@@ -4,12 +4,12 @@ A token of a header has none, and so counts with the next text, as a part of a c
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from typing import Protocol
 
 from splitsecond.timeline.reasoning import CLOSING, OPENING, ReasoningSplit
 from splitsecond.worker.backend import SpecialToken
-from splitsecond.worker.output.reasoning_formats import HARMONY, ReasoningFormat
 from splitsecond.worker.output.tool_call_formats import HERMES
 
 _OPENING, _CLOSING = OPENING.encode(), CLOSING.encode()
@@ -17,6 +17,57 @@ _ADDRESSED = b" to="
 _RECIPIENT = re.compile(rb" to=(?:functions\.)?([\w.-]+)")
 _NOT_REASONING = re.compile(rb"<\|channel\|>(?:final|commentary)| to=")
 _MAX_HEADER = 256
+
+
+@dataclass(frozen=True)
+class ReasoningFormat:
+    opening: str
+    closing: str
+    markers: tuple[str, ...]  # the tokens that those two are written with
+    direct: str = ""  # what precedes an answer without reasoning
+
+    def is_open_after(self, prompt: str) -> bool:
+        return prompt.rstrip().endswith(self.opening.rstrip())
+
+    def written(self, reply: str, as_text: Callable[[str], str], *, is_open: bool) -> str:
+        """A reply as its model wrote it. `as_text` is applied to all but the tags."""
+        if opened := re.match(rf"(\s*){OPENING}", reply):
+            start, reply = opened[1] + self.opening, reply[opened.end() :]
+        elif is_open:
+            start = ""
+        else:
+            return reply and self.direct + as_text(reply)
+        reasoning, closing, answer = reply.partition(CLOSING)
+        return start + as_text(reasoning) + (closing and self.closing) + as_text(answer)
+
+
+def _between(opening: str, closing: str, label: str = "") -> ReasoningFormat:
+    return ReasoningFormat(opening + label, closing, (opening, closing))
+
+
+THINK = _between(OPENING, CLOSING)
+HARMONY = ReasoningFormat(
+    "<|channel|>analysis<|message|>",
+    "<|end|><|start|>assistant<|channel|>final<|message|>",
+    ("<|channel|>", "<|message|>", "<|end|>", "<|start|>"),
+    direct="<|channel|>final<|message|>",
+)
+_OTHERS = (
+    HARMONY,  # gpt-oss
+    _between("<|channel>", "<channel|>", "thought\n"),  # Gemma 4
+    _between("[THINK]", "[/THINK]"),  # Mistral
+    _between("<|START_THINKING|>", "<|END_THINKING|>"),  # Cohere
+    _between("<seed:think>", "</seed:think>"),
+)
+
+
+def reasoning_format_of(template_source: str, special_tokens: Collection[str]) -> ReasoningFormat:
+    for reasoning_format in _OTHERS:
+        if reasoning_format.markers[0] in template_source and all(
+            text in special_tokens for text in reasoning_format.markers
+        ):
+            return reasoning_format
+    return THINK
 
 
 class ReasoningParser(Protocol):

@@ -1,17 +1,46 @@
 """The child process that scores a text, which comes on stdin."""
 
 import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from splitsecond.child import wire
 from splitsecond.child.parent import Reporter, attached_to_parent
 from splitsecond.child.wire import Launch, Query, Scored, Scoring
 from splitsecond.errors import PlainError
+from splitsecond.protocol.sampling_params import MAX_PREFILL_CHUNK
 from splitsecond.protocol.tokens import TokenizeRequest, text_or_bytes
-from splitsecond.worker.backend import ComputeError
+from splitsecond.worker.backend import MAX_LOGITS, Backend, BatchEntry, ComputeError
 from splitsecond.worker.loading.weights import load_weights
-from splitsecond.worker.programs.scoring import scores
+from splitsecond.worker.output.logprobs import bounded, log_probabilities
 from splitsecond.worker.tuning import cpus
+
+
+def scores(
+    start: Sequence[int], tokens: Sequence[int], backend: Backend, context: int, threads: int
+) -> Iterator[list[float]]:
+    """Of the tokens in order, a few at a time, from the first that has anything before it.
+
+    A full context begins again, with `start` and its later half.
+    """
+    text = [*start, *tokens]
+    read = held = 0
+    while read < len(text) - 1:
+        if held == context:
+            kept = [*start, *text[read - context // 2 : read]]
+            held = backend.truncate(0, 0)
+            while chunk := kept[held : held + MAX_PREFILL_CHUNK]:
+                backend.decode([BatchEntry(0, held, chunk)], threads)
+                held += len(chunk)
+        count = min(MAX_LOGITS, context - held, len(text) - 1 - read)
+        rows = backend.decode([BatchEntry(0, held, text[read : read + count], count)], threads)
+        assert rows
+        following = text[read + 1 : read + 1 + count]
+        yield [
+            bounded(log_probabilities(row)[token])
+            for token, row in zip(following, rows, strict=True)
+        ]
+        read, held = read + count, held + count
 
 
 def score(launch: Launch, text: str, report: Reporter) -> None:

@@ -1,6 +1,7 @@
 """Making a request ready for the loop: its choices settled, and its prompt in tokens."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,20 +15,22 @@ from splitsecond.worker.output.partial_calls import CallStart, PartialCalls
 from splitsecond.worker.output.reasoning_parser import reasoning_parser_for
 from splitsecond.worker.prompt.images import ImageCache, RequestImages
 from splitsecond.worker.prompt.option_resolver import OptionResolver
-from splitsecond.worker.prompt.overflow import explain_overflow
-from splitsecond.worker.prompt.prompt_builder import PromptBuilder, readable
-from splitsecond.worker.prompt.tokenizer_queries import spelled
+from splitsecond.worker.prompt.prompt_builder import PromptBuilder, readable, spelled
 from splitsecond.worker.request import WorkerRequest
 from splitsecond.worker.structured.compiler import GrammarCompiler
 from splitsecond.worker.structured.grammars import AnswerGrammar
 from splitsecond.worker.structured.guided_decoder import (
     GuidedDecoder,
     call_matcher,
+    follows_result,
+    has_repeated_a_call,
     is_bound_from_start,
 )
-from splitsecond.worker.structured.repeated_calls import follows_result, has_repeated_a_call
 
 MAX_CHARACTERS_PER_TOKEN = 12  # A longer unsent message is assumed not to fit.
+
+# Leaving turns out changes the prompt's start, so all of it is read again. That should be rare.
+SHARE_TO_FILL = 0.75
 
 
 @dataclass(frozen=True)
@@ -179,3 +182,30 @@ class Preprocessor:
                 request.prompt, request.prompt_text = list(raw), spelled(raw, self.vocabulary)
         if not request.prompt:
             raise PlainError("The prompt is empty.")
+
+
+def explain_overflow(
+    size_of: Callable[[Sequence[Message]], int], request: Request, tokens: int, limit: int
+) -> tuple[str, int | None]:
+    """The reason, and how many of the oldest turns should go, if that can help."""
+    messages = request.messages
+    starts = [index for index, message in enumerate(messages) if message.role == "user"]
+    earlier_turns = len(starts) - 1
+
+    def size_without(turns: int) -> int:
+        return size_of(messages[: starts[0]] + messages[starts[turns] :])
+
+    sizes = (
+        f"This prompt is {tokens:,} tokens, and the context holds {limit:,}: no reply would fit."
+    )
+    if request.raw is not None:
+        return f"{sizes} Shorten it.", None
+    if earlier_turns > 0 and size_without(earlier_turns) < limit:
+        room = SHARE_TO_FILL * limit
+        return sizes, bisect_left(range(earlier_turns), True, key=lambda n: size_without(n) <= room)
+    if request.assistant_prefix or messages[-1].role == "tool":
+        return f"{sizes} This reply cannot grow any longer.", None
+    if starts and starts[0] and size_of(messages[-1:]) < limit:
+        return f"{sizes} Shorten the system prompt or the message.", None
+    fewer = ", or give it fewer tools" if request.tools else ""
+    return f"{sizes} Shorten the message{fewer}.", None

@@ -17,10 +17,11 @@ from pydantic_core import from_json
 
 from splitsecond.errors import PlainError
 from splitsecond.protocol.request import Message, Tool, ToolCall
+from splitsecond.protocol.tokens import Piece, TokenizeRequest, Tokens, text_or_bytes
 from splitsecond.timeline.reasoning import CLOSING, ReasoningSplit
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.output.partial_calls import CallStart
-from splitsecond.worker.output.reasoning_formats import HARMONY, THINK, reasoning_format_of
+from splitsecond.worker.output.reasoning_parser import HARMONY, THINK, reasoning_format_of
 from splitsecond.worker.prompt.images import PICTURE, digest_of
 from splitsecond.worker.prompt.template_adapter import Template, TemplateAdapter
 
@@ -200,3 +201,19 @@ def _starts_of(texts: Collection[str]) -> re.Pattern[str]:
     # The first lookahead is a cheap test: a vocabulary can have thousands of markers.
     initials = _any_of({text[:1] for text in texts})
     return re.compile(f"(?={initials})(?={_any_of(texts)}).", re.DOTALL)
+
+
+def tokens_of(text: TokenizeRequest, prompts: PromptBuilder, vocabulary: Vocabulary) -> Tokens:
+    cut = prompts.tokenize_marked if text.parse_special else vocabulary.tokenize
+    tokens = prompts.with_start(cut(text.content)) if text.add_special else cut(text.content)
+    if not text.with_pieces:
+        return tokens
+    return [Piece(token, text_or_bytes(vocabulary.spelling(token))) for token in tokens]
+
+
+def spelled(tokens: Sequence[int], vocabulary: Vocabulary) -> str:
+    """Raises `PlainError` for a number that is no token, which would crash the engine."""
+    for token in tokens:
+        if not 0 <= token < vocabulary.size:
+            raise PlainError(f"{token} is no token: this model has 0 to {vocabulary.size - 1}.")
+    return b"".join(map(vocabulary.spelling, tokens)).decode(errors="replace")

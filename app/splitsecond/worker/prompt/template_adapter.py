@@ -3,16 +3,15 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
 from functools import cached_property
-from itertools import product, starmap
+from itertools import product, starmap, takewhile
 from typing import Any, NamedTuple, Protocol
 
 from splitsecond.errors import PlainError
 from splitsecond.protocol.request import Message, Tool, ToolCall
 from splitsecond.worker.output.tool_call_formats import HERMES, ToolCallFormat, format_in
-from splitsecond.worker.prompt.role_order import alternating, with_systems_folded
 from splitsecond.worker.prompt.sandboxed_template import Objects, RunawayError
 from splitsecond.worker.prompt.tool_prompt import in_plain_turns
 
@@ -23,6 +22,8 @@ _PROBE_TOOL = Tool(
     {"type": "object", "properties": {"key": {"type": "string", "description": "A key"}}},
 )
 _PROBE_CALL = ToolCall(_PROBE_TOOL.name, '{"key": "value"}', "probe0001")
+
+_NOTHING = " "  # some refuse an empty turn
 
 
 class Template(Protocol):
@@ -154,3 +155,40 @@ def _as_given(call: ToolCall, call_id: str) -> dict[str, Any]:
 def _short_id(call_id: str) -> str:
     is_short = re.fullmatch("[A-Za-z0-9]{9}", call_id)
     return call_id if is_short else hashlib.sha256(ascii(call_id).encode()).hexdigest()[:9]
+
+
+def with_systems_folded(messages: Sequence[Message], *, keeps_first: bool) -> list[Message]:
+    """A later one stays in its place, as the user's words, so the prompt's start is unchanged."""
+    kept = list(takewhile(lambda m: keeps_first and m.role == "system", messages))
+    rest = (replace(m, role="user") if m.role == "system" else m for m in messages[len(kept) :])
+    return _merged([*kept, *rest])
+
+
+def alternating(messages: Sequence[Message]) -> list[Message]:
+    """The user begins, and is answered before speaking again. A tool's result is no answer."""
+    turns: list[Message] = []
+    for message in _merged(messages):
+        previous = turns[-1].role if turns else "system"
+        if message.role == "assistant" and previous == "system":
+            turns.append(Message("user", _NOTHING))
+        elif message.role == "user" and previous == "tool":
+            turns.append(Message("assistant", _NOTHING))
+        is_empty = message.role == "assistant" and not (message.content or message.calls)
+        turns.append(replace(message, content=_NOTHING) if is_empty else message)
+    return turns
+
+
+def _merged(messages: Iterable[Message]) -> list[Message]:
+    runs: list[list[Message]] = []
+    for message in messages:
+        last = runs[-1][-1] if runs else None
+        if last and last.role == message.role != "tool" and not last.calls:
+            runs[-1].append(message)
+        else:
+            runs.append([message])
+    return [
+        replace(run[-1], content="\n\n".join(m.content for m in run if m.content))
+        if len(run) > 1
+        else run[0]
+        for run in runs
+    ]

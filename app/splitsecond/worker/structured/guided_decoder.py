@@ -1,22 +1,34 @@
 """Holds one reply to its constraint or its tools: the tokens it may take, and what they say."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import takewhile
 
 from splitsecond.errors import PlainError
 from splitsecond.protocol.events import Finish
-from splitsecond.protocol.request import Request, Tool
+from splitsecond.protocol.request import Message, Request, Tool
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.timeline.reasoning import ReasoningSplit
-from splitsecond.worker.backend import TokenMask
+from splitsecond.worker.backend import TokenMask, Vocabulary
 from splitsecond.worker.output.detokenizer import IncrementalDetokenizer, TextDelta, joined
 from splitsecond.worker.output.tool_call_parser import ToolCallParser
 from splitsecond.worker.structured.compiler import GrammarCompiler
-from splitsecond.worker.structured.digit_cap import DigitCap
 from splitsecond.worker.structured.grammars import AnswerGrammar, CallGrammar
 from splitsecond.worker.structured.matcher import GrammarMatcher
-from splitsecond.worker.structured.repeated_calls import follows_result
+
+MAX_DIGITS = 20  # in a row: enough for any 64-bit number
+
+
+def follows_result(messages: Sequence[Message]) -> bool:
+    return bool(messages) and messages[-1].role == "tool"
+
+
+def has_repeated_a_call(messages: Sequence[Message]) -> bool:
+    """Say whether the same call was made twice since the user last spoke."""
+    reply = takewhile(lambda message: message.role != "user", reversed(messages))
+    calls = [(call.name, call.arguments) for message in reply for call in message.calls]
+    return len(set(calls)) < len(calls)
 
 
 def is_bound_from_start(request: Request, options: SamplingParams) -> bool:
@@ -156,3 +168,22 @@ class GuidedDecoder:
         if opens:
             self._ways = [self._call]
         return opens
+
+
+class DigitCap:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._digits = 0
+
+    def add(self, piece: bytes) -> None:
+        ending = len(piece) - len(piece.rstrip(b"0123456789"))
+        self._digits = ending + (self._digits if ending == len(piece) else 0)
+
+    def capped(self, allowed: TokenMask) -> TokenMask:
+        """Not in free text, which could go on with a letter, nor where only a digit can follow."""
+        if self._digits < MAX_DIGITS or allowed[self._vocabulary.tokenize("x")[-1]]:
+            return allowed
+        others = allowed.copy()
+        for token in allowed.nonzero()[0].tolist():
+            others[token] = not self._vocabulary.piece(token)[:1].isdigit()
+        return others if others.any() else allowed
