@@ -1,6 +1,6 @@
-"""The only code that calls llama.cpp. A child that cannot load the library reports why, and ends.
+"""The only code that calls llama.cpp. A child that cannot load the library reports why, and exits.
 
-That happens while the child's modules are imported, so no other part of it could say so.
+The failure happens while the child imports its modules, so no other code could report it.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""The engine's working memory: one pool of KV cells, shared by a few sequences."""
+"""The llama.cpp context, which is one pool of KV cells that a few sequences share."""
 
 import ctypes
 from collections.abc import Callable, Sequence
@@ -50,14 +50,18 @@ class LlamaContext:
         exact: bool,
     ) -> None:
         self.handle = handle = open_context(model, cells, sequences, exact=exact)
-        self.cells, self.sequences, self.memory = cells, sequences, model.memory
+        self.cells = cells
+        self.sequences = sequences
+        self.memory = model.memory
         self.window = model.window
-        self._model, self._vocabulary, self._exact = model, vocabulary, exact
+        self._model = model
+        self._vocabulary = vocabulary
+        self._exact = exact
         self._pool = llama_cpp.llama_get_memory(handle)
-        if not self._pool or _looks_ahead(model):
+        if not self._pool or _is_non_causal(model):
             llama_cpp.llama_free(handle)
             raise ComputeError("it is not a model that writes text")
-        self._batch = LlamaBatch(llama_cpp.llama_n_batch(handle))
+        self._batch = _Batch(llama_cpp.llama_n_batch(handle))
         self._positions = Positions()
         self._rows: list[Logits] = []
         self._rows_address = 0
@@ -69,10 +73,10 @@ class LlamaContext:
         threads: int,
         should_abort: Callable[[], bool] | None = None,
     ) -> list[Logits] | None:
-        if threads != self._threads:  # the call logs, which costs a step more than the check does
+        if threads != self._threads:  # Setting the threads logs a line, which costs time.
             self._set_threads(threads)
         num_logits = self._batch.fill(self._positions.placed(entries))
-        # A running state that was half updated would be lost, with all that it had read.
+        # An abort would leave a recurrent state half updated, and lose the whole sequence.
         should_abort = None if self.memory == "recurrent" else should_abort
         result = self._decode_abortably(should_abort) if should_abort else self._decode()
         if result == _ABORTED:
@@ -84,19 +88,22 @@ class LlamaContext:
     def decode_image(self, entry: BatchEntry, encoded: Embedding, threads: int) -> None:
         assert isinstance(encoded, EncodedTile)
         self._set_threads(threads)
-        seq_id, tile = entry.seq_id, encoded.tile
-        encoded.decode(self.handle, seq_id, self._positions.after(seq_id, entry.position))
+        tile = encoded.tile
+        encoded.decode(
+            self.handle, entry.seq_id, self._positions.after(entry.seq_id, entry.position)
+        )
         if tile.is_grid:
-            self._positions.add_grid(seq_id, entry.position, tile.tokens, tile.positions)
+            self._positions.add_grid(entry.seq_id, entry.position, tile.tokens, tile.positions)
 
     def truncate(self, seq_id: int, count: int) -> int:
         end = self._positions.after(seq_id, count)
-        if not (
+        is_kept = (
             count
             and llama_cpp.llama_memory_seq_rm(self._pool, seq_id, end, -1)
             and self._length(seq_id) == count
             and self.min_kept(seq_id) <= count
-        ):
+        )
+        if not is_kept:
             llama_cpp.llama_memory_seq_rm(self._pool, seq_id, -1, -1)
             count = 0
         self._positions.truncate(seq_id, count)
@@ -124,20 +131,20 @@ class LlamaContext:
         size = llama_cpp.llama_state_seq_get_size_ext(self.handle, seq_id, flags)
         # A partial state goes back into a sequence that still knows its grids.
         trailer = b"" if partial else self._positions.trailer(seq_id)
-        state = np.empty(size + len(trailer), np.uint8).data  # unlike a bytearray, it is not zeroed
+        state = np.empty(
+            size + len(trailer), np.uint8
+        ).data  # Unlike a bytearray, it is not zeroed.
         state[size:] = trailer
-        if not llama_cpp.llama_state_seq_get_data_ext(
-            self.handle, _pointer(state), size, seq_id, flags
-        ):
+        pointer = _pointer(state)
+        if not llama_cpp.llama_state_seq_get_data_ext(self.handle, pointer, size, seq_id, flags):
             raise ComputeError("a sequence's state could not be copied")
         return state
 
     def restore(self, seq_id: int, state: KVState, *, partial: bool = False) -> bool:
         flags = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY if partial else 0
         size = len(state) if partial else self._positions.take_trailer(seq_id, state)
-        if llama_cpp.llama_state_seq_set_data_ext(
-            self.handle, _pointer(state), size, seq_id, flags
-        ):
+        pointer = _pointer(state)
+        if llama_cpp.llama_state_seq_set_data_ext(self.handle, pointer, size, seq_id, flags):
             return True
         self.truncate(seq_id, 0)
         return False
@@ -163,7 +170,7 @@ class LlamaContext:
         llama_cpp.llama_set_n_threads(self.handle, threads, threads)
 
     def _logits(self, count: int) -> list[Logits]:
-        """They lie one after another, in the batch's order, in a buffer that seldom moves."""
+        """Return views of the rows in batch order. They are cached, as the buffer seldom moves."""
         address = ctypes.addressof(llama_cpp.llama_get_logits(self.handle).contents)
         if address != self._rows_address or count > len(self._rows):
             floats = (ctypes.c_float * (count * self._vocabulary.size)).from_address(address)
@@ -187,8 +194,8 @@ class LlamaContext:
         return result
 
 
-def _looks_ahead(model: LlamaModel) -> bool:
-    """As encoders and embedding models do. A prompt in chunks would then end the process."""
+def _is_non_causal(model: LlamaModel) -> bool:
+    """Detect an encoder or embedding model, for which chunked prefill would end the process."""
     causal = model.metadata(f"{model.metadata('general.architecture')}.attention.causal")
     return causal == "false" or llama_cpp.llama_model_has_encoder(model.handle)
 
@@ -197,22 +204,22 @@ def _pointer(state: KVState) -> Any:
     return np.frombuffer(state, np.uint8).ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))
 
 
-class LlamaBatch:
+class _Batch:
     def __init__(self, capacity: int) -> None:
         self.native = native = llama_cpp.llama_batch_init(capacity, 0, 1)
         # Reading a pointer out of the struct makes a new object each time, so read each once.
-        self._tokens, self._positions, self._logits = native.token, native.pos, native.logits
+        self._tokens = native.token
+        self._positions = native.pos
+        self._logits = native.logits
         self._sequences = [native.seq_id[row] for row in range(capacity)]
         for row in range(capacity):
             native.n_seq_id[row] = 1
 
     def fill(self, entries: Sequence[BatchEntry]) -> int:
-        """Gives how many rows will have logits."""
-        size, num_logits = (
-            sum(len(entry.tokens) for entry in entries),
-            sum(entry.num_logits for entry in entries),
-        )
-        if size > len(self._sequences) or num_logits > MAX_LOGITS:  # the engine would abort
+        """Write the entries into the batch, and return how many rows will have logits."""
+        size = sum(len(entry.tokens) for entry in entries)
+        num_logits = sum(entry.num_logits for entry in entries)
+        if size > len(self._sequences) or num_logits > MAX_LOGITS:  # llama.cpp would abort.
             raise ComputeError(f"a step of {size:,} tokens and {num_logits:,} outputs is too large")
         row = 0
         for seq_id, position, tokens, wanted in entries:
@@ -229,7 +236,7 @@ class LlamaBatch:
 
 def open_context(model: LlamaModel, cells: int, sequences: int, *, exact: bool) -> Any:
     params = llama_cpp.llama_context_default_params()
-    params.n_ctx = max(cells, CELL_BLOCK)  # it rounds the pool up, but not the batch that it allows
+    params.n_ctx = max(cells, CELL_BLOCK)  # llama.cpp rounds the pool up, but not the batch limit.
     params.n_batch = MAX_PREFILL_CHUNK
     params.n_seq_max = sequences
     params.n_outputs_max = MAX_LOGITS

@@ -1,4 +1,4 @@
-"""The GPUs that the engine can use, and telling it which weights go to them."""
+"""The GPUs that llama.cpp can use, and the placement of weights on them."""
 
 import platform
 from ctypes import POINTER, addressof, byref, c_char_p, c_int, c_size_t, c_void_p, cast
@@ -11,7 +11,7 @@ from splitsecond.worker.llama.ggml import declared
 from splitsecond.worker.loading.fit import Gpu
 from splitsecond.worker.loading.model_sizes import EXPERTS
 
-_DISCRETE, _INTEGRATED = 1, 2  # of ggml_backend_dev_type
+_DISCRETE, _INTEGRATED = 1, 2  # These are values of `ggml_backend_dev_type`.
 _EXPERTS = c_char_p(EXPERTS.pattern.encode())
 
 _count = declared("ggml_backend_dev_count", c_size_t)
@@ -29,19 +29,21 @@ def gpus() -> list[Gpu]:
 
 
 def place(params: Any, settings: DeviceSettings) -> object:
-    """Gives what `params` then point into. Both lists end in NULL."""
+    """Set the model's devices. Return the NULL-terminated arrays that `params` now points into."""
     # With no layers but some devices, the engine would still send them each large batch.
     chosen = _usable() if settings.gpu_layers else []
     devices = (c_void_p * (len(chosen) + 1))(*chosen)
-    params.devices, params.n_gpu_layers = addressof(devices), settings.gpu_layers or 0
-    overrides = (c_void_p * 4)(cast(_EXPERTS, c_void_p), _cpu_buffers())  # pattern, buffer type
+    params.devices = addressof(devices)
+    params.n_gpu_layers = settings.gpu_layers or 0
+    # An override is a pattern and a buffer type.
+    overrides = (c_void_p * 4)(cast(_EXPERTS, c_void_p), _cpu_buffers())
     if settings.cpu_experts:
         params.tensor_buft_overrides = addressof(overrides)
     return devices, overrides
 
 
 def _usable() -> list[int]:
-    """Integrated ones only if there is no other, and of one backend: two may see the same card."""
+    """List one backend's GPUs, since two may see the same card. Prefer discrete to integrated."""
     devices = [_device(index) for index in range(_count())]
     for kind in (_DISCRETE, _INTEGRATED):
         if found := [device for device in devices if _kind(device) == kind]:

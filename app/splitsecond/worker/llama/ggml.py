@@ -1,4 +1,4 @@
-"""Functions of the engine's tensor library, which the bindings load but do not declare."""
+"""Access to the ggml functions that the bindings load but do not declare."""
 
 from typing import Any
 

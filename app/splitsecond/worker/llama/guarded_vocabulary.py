@@ -1,7 +1,7 @@
-"""A vocabulary that can be given any text.
+"""A vocabulary that is safe to give any text.
 
-The engine's tokenizer overflows its stack on a long word where it splits by regex, takes quadratic
-time where it falls back to bytes or finds many markers, and throws where it lacks a byte.
+llama.cpp's tokenizer overflows its stack on a long word when it splits by regex. It takes quadratic
+time when it falls back to bytes or finds many special tokens, and throws if a byte has no token.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ import llama_cpp
 from splitsecond.worker.llama.model import LlamaModel
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
 
-MAX_PIECE = 4096  # characters. A word takes some 300 bytes of stack for each
+MAX_PIECE = 4096  # A word takes some 300 bytes of stack for each character.
 _OVERLAP = 96
 
 Tokenize = Callable[[str], list[int]]
@@ -20,20 +20,21 @@ Tokenize = Callable[[str], list[int]]
 class GuardedVocabulary(LlamaVocabulary):
     def __init__(self, model: LlamaModel) -> None:
         super().__init__(model)
-        self._alphabet: set[str] | None = None  # where some characters have no tokens
+        self._alphabet: set[str] | None = None  # This is set if some characters have no token.
         if llama_cpp.llama_vocab_type(self._handle) == llama_cpp.LLAMA_VOCAB_TYPE_SPM:
             texts = set(map(self._text, range(self.size)))
             if any(f"<0x{byte:02X}>" not in texts for byte in range(256)):
                 self._alphabet = texts | {" "}
 
     def tokenize(self, text: str) -> list[int]:
-        if alphabet := self._alphabet:  # left out, as the engine does for a byte-level vocabulary
+        # Such characters are dropped, as llama.cpp does for a byte-level vocabulary.
+        if alphabet := self._alphabet:
             text = "".join(c for c in text if c in alphabet or _in_bytes(c) <= alphabet)
         return in_pieces(text, super().tokenize)
 
 
 def in_pieces(text: str, tokenize: Tokenize) -> list[int]:
-    """Each is read after the end of the one before, or SentencePiece would give it a space."""
+    """Tokenise in pieces. Each follows the end of the last, or SentencePiece would add a space."""
     tokens: list[int] = []
     lead, start = "", 0
     while start < len(text):
@@ -45,7 +46,7 @@ def in_pieces(text: str, tokenize: Tokenize) -> list[int]:
 
 
 def _cut(text: str, latest: int, tokenize: Tokenize) -> tuple[int, str]:
-    """Where a token ends, as far as the characters around it tell, and those before it."""
+    """Find a token boundary at or before `latest`. Return it and the text that leads up to it."""
     if latest < len(text):
         for cut in range(latest, latest - _OVERLAP // 2, -1):
             lead = text[latest - _OVERLAP : cut]
@@ -55,7 +56,7 @@ def _cut(text: str, latest: int, tokenize: Tokenize) -> tuple[int, str]:
 
 
 def _after(lead: str, text: str, tokenize: Tokenize) -> list[int]:
-    """The text's tokens where it follows `lead`. None, if it would change those of `lead`."""
+    """Return the text's tokens when it follows `lead`, or none if it changes the lead's tokens."""
     first, both = tokenize(lead), tokenize(lead + text)
     return both[len(first) :] if both[: len(first)] == first else []
 

@@ -1,6 +1,6 @@
 """A GGUF's metadata and the sizes of its tensors, read without its weights.
 
-By the engine's own reader: the `gguf` package takes seconds over a large vocabulary.
+This uses llama.cpp's reader, because the `gguf` package takes seconds over a large vocabulary.
 """
 
 import ctypes
@@ -15,7 +15,7 @@ from splitsecond.worker.llama.ggml import declared
 from splitsecond.worker.llama.log import EngineLog
 from splitsecond.worker.loading.model_sizes import Header
 
-_STRING, _ARRAY = 8, 9  # of gguf_type
+_STRING, _ARRAY = 8, 9  # These are values of `gguf_type`.
 _INTEGERS: dict[int, Any] = {
     2: ctypes.c_uint16,
     4: ctypes.c_uint32,
@@ -46,7 +46,7 @@ _tensor_size = declared("gguf_get_tensor_size", c_size_t, c_void_p, c_int64)
 
 
 def read_header(path: Path) -> Header:
-    """Of a split model, `path` is the first part, and the tensors are those of all parts."""
+    """Read a header. For a split model, take the first part's path and list all parts' tensors."""
     header = _read(path)
     for number in range(2, header.number("split.count") + 1):
         name = re.sub(r"\d{5}(?=-of-\d{5}\.gguf$)", f"{number:05}", path.name)
@@ -55,7 +55,8 @@ def read_header(path: Path) -> Header:
 
 
 def _read(path: Path) -> Header:
-    log, header = EngineLog(), Header()
+    log = EngineLog()
+    header = Header()
     if not (file := _open(os.fsencode(path), _Params(no_alloc=True))):
         raise log.load_failure(path)
     try:
@@ -73,12 +74,13 @@ def _read(path: Path) -> Header:
 
 
 def _add_value(header: Header, file: int, index: int) -> None:
-    """Asking for a value as another type than its own would end the process."""
-    key, kind = _key(file, index).decode(errors="replace"), _kind(file, index)
+    # Asking for a value as any type but its own would end the process.
+    key = _key(file, index).decode(errors="replace")
+    kind = _kind(file, index)
     if kind == _STRING:
         header.texts[key] = _string(file, index).decode(errors="replace")
     elif kind in _INTEGERS:
         header.numbers[key] = [ctypes.cast(_scalar(file, index), POINTER(_INTEGERS[kind]))[0]]
-    elif kind == _ARRAY and (item := _INTEGERS.get(_item_kind(file, index))):
-        items = ctypes.cast(_items(file, index), POINTER(item))
+    elif kind == _ARRAY and _item_kind(file, index) in _INTEGERS:
+        items = ctypes.cast(_items(file, index), POINTER(_INTEGERS[_item_kind(file, index)]))
         header.numbers[key] = items[: _item_count(file, index)] or [0]

@@ -1,4 +1,4 @@
-"""The engine's log. The bindings' own logger confuses the levels, and hides errors."""
+"""llama.cpp's log. The bindings' own logger confuses the levels, and hides errors."""
 
 import ctypes
 import sys
@@ -12,7 +12,7 @@ from splitsecond.errors import PlainError
 
 _WARNING, _ERROR = 3, 4
 
-# What the engine's errors contain, and what that means for the person who chose the file.
+# These map a fragment of llama.cpp's error to an explanation for whoever chose the file.
 _LOAD_FAILURES = {
     "not within the file bounds": "is truncated. Download it again.",
     "failed to open": "cannot be opened. It may have been moved or deleted.",
@@ -24,7 +24,7 @@ _LOAD_FAILURES = {
 
 
 class EngineLog:
-    """Sends warnings and errors to stderr, until another takes its place."""
+    """A log that sends warnings and errors to stderr, until a newer log replaces it."""
 
     # The engine has one callback for the whole process, and crashes if that is collected.
     _installed: ClassVar["EngineLog"]
@@ -37,10 +37,13 @@ class EngineLog:
         EngineLog._installed = self
 
     def load_failure(self, path: Path) -> PlainError:
-        errors = "".join(self.errors).replace(str(path), "")
-        meanings = (meaning for sign, meaning in _LOAD_FAILURES.items() if sign in errors)
         unknown = "is damaged, or is not a language model that this engine can run."
-        return PlainError(f"{path} {next(meanings, unknown)}")
+        return self.explain(path, _LOAD_FAILURES, unknown)
+
+    def explain(self, path: Path, meanings: dict[str, str], unknown: str) -> PlainError:
+        errors = "".join(self.errors).replace(str(path), "")
+        found = (meaning for fragment, meaning in meanings.items() if fragment in errors)
+        return PlainError(f"{path} {next(found, unknown)}")
 
     def _receive(self, level: int, raw: bytes, _user_data: object) -> None:
         text = raw.decode(errors="replace")

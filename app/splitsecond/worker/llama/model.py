@@ -17,11 +17,11 @@ from splitsecond.worker.llama.log import EngineLog
 
 ENGINE = f"llama-cpp-python {llama_cpp.__version__}"
 
-# The engine has no call that tells. It logs what was asked for, and then what "auto" came to.
+# Only the log shows flash attention: first what was asked for, and then what "auto" became.
 _FLASH_VERDICT = re.compile(r"(?:flash_attn += |: Flash Attention )(enabled|disabled|not supp)")
 
-MAX_COPIED_BYTES = 4 * 10**9  # copying more would slow each start by seconds
-MAX_OF_FREE_MEMORY = 1 / 4
+MAX_COPIED_BYTES = 4 * 10**9  # Copying more would slow each start by seconds.
+MAX_SHARE_OF_FREE_MEMORY = 1 / 4
 
 _HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 
@@ -33,10 +33,11 @@ class LlamaModel:
         on_progress: Callable[[float], None],
         devices: DeviceSettings = DeviceSettings(),
     ) -> None:
-        """Without a number of `gpu_layers`, it runs on the CPU."""
-        self.path, self.devices = path, devices
-        self.has_flash_attention: bool | None = None  # known once it has a context
-        self.log = EngineLog(self._hear)
+        """Load a model, on the CPU unless `devices` gives a number of GPU layers."""
+        self.path = path
+        self.devices = devices
+        self.has_flash_attention: bool | None = None  # This is known once there is a context.
+        self.log = EngineLog(self._note_flash_attention)
         llama_cpp.llama_backend_init()
 
         def keep_loading(fraction: float, _user_data: object) -> bool:
@@ -44,8 +45,8 @@ class LlamaModel:
             return True
 
         params = llama_cpp.llama_model_default_params()
-        self._placing = place(params, devices)  # the engine keeps pointers into it
-        if not devices.gpu_layers and gains_from_copying(path):
+        self._placement = place(params, devices)  # llama.cpp keeps pointers into these arrays.
+        if not devices.gpu_layers and _gains_from_huge_pages(path):
             params.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE
         params.progress_callback = llama_cpp.llama_progress_callback(keep_loading)
         handle = llama_cpp.llama_model_load_from_file(os.fsencode(path), params)
@@ -78,7 +79,7 @@ class LlamaModel:
 
     @property
     def doubling_depth(self) -> float:
-        """How deep a token lies when attending to those before it costs as much as its weights."""
+        """Return the depth at which a token's attention costs as much as applying the weights."""
         layers = llama_cpp.llama_model_n_layer(self.handle)
         width = llama_cpp.llama_model_n_embd(self.handle)
         return float(llama_cpp.llama_model_n_params(self.handle) / (2 * layers * width))
@@ -91,23 +92,29 @@ class LlamaModel:
         llama_cpp.llama_model_meta_val_str(self.handle, key.encode(), buffer, len(buffer))
         return buffer.value.decode(errors="replace")
 
-    def _hear(self, line: str) -> None:
+    def _note_flash_attention(self, line: str) -> None:
         if verdict := _FLASH_VERDICT.search(line):
             self.has_flash_attention = verdict[1] == "enabled"
 
 
 def quant_name(file_type: int) -> str:
-    """As file names spell it: the engine's “Q4_K - Medium” is Q4_K_M."""
+    """Name a quantisation as file names do: llama.cpp's “Q4_K - Medium” is Q4_K_M."""
     described: str = llama_cpp.llama_ftype_name(file_type).decode()
     name, _, variant = described.removeprefix("(guessed) ").removeprefix("all ").partition(" - ")
     return f"{name}_{variant[0]}" if variant in ("Small", "Medium", "Large") else name
 
 
-def gains_from_copying(model: Path) -> bool:
+def _gains_from_huge_pages(model: Path) -> bool:
+    """Return whether to copy the weights into huge pages rather than map them from their file.
+
+    Each token reads all the weights, so a CPU spends part of every step translating addresses.
+    Linux gives huge pages only to a process's own memory, which it cannot drop when short.
+    """
     with suppress(OSError):
-        setting, is_asked = _HUGE_PAGES.read_text(), "hugetlb=1" in os.getenv("GLIBC_TUNABLES", "")
-        room = min(MAX_COPIED_BYTES, MAX_OF_FREE_MEMORY * psutil.virtual_memory().available)
+        setting = _HUGE_PAGES.read_text()
+        is_asked = "hugetlb=1" in os.getenv("GLIBC_TUNABLES", "")
+        room = min(MAX_COPIED_BYTES, MAX_SHARE_OF_FREE_MEMORY * psutil.virtual_memory().available)
         is_given = "[always]" in setting or ("[madvise]" in setting and is_asked)
-        is_whole = "-of-0" not in model.name  # else its other parts are of any size
+        is_whole = "-of-0" not in model.name  # A split model's other parts may be of any size.
         return is_given and is_whole and model.stat().st_size <= room
     return False

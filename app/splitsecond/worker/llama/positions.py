@@ -1,7 +1,7 @@
-"""Counts of tokens, which the worker speaks in, and the engine's positions.
+"""Converting between the worker's token counts and llama.cpp's positions.
 
-They are the same but for M-RoPE models, such as Qwen-VL. Those lay a tile out as a grid, which
-takes a cell for each token and only as many positions as its longer side.
+They differ only for M-RoPE models, such as Qwen-VL. Those lay a tile out as a grid, which takes a
+cell for each token but only as many positions as its longer side.
 """
 
 import struct
@@ -11,29 +11,27 @@ from typing import NamedTuple
 from splitsecond.worker.backend import BatchEntry, KVState
 
 _GRID = struct.Struct("<3I")
-_ENDING = struct.Struct("<I8s")  # how many grids come before it, and the signature
+_ENDING = struct.Struct("<I8s")  # This holds the number of grids before it, and the signature.
 _SIGNATURE = b"\0grids\r\n"
 
 
 class _Grid(NamedTuple):
-    start: int  # the count of tokens before it
+    start: int  # This many tokens come before the grid.
     tokens: int
     positions: int
 
 
 class Positions:
     def __init__(self) -> None:
-        self._grids: dict[int, list[_Grid]] = {}  # only of sequences that have any
+        self._grids: dict[int, list[_Grid]] = {}  # A sequence without grids has no entry.
 
     def placed(self, entries: Sequence[BatchEntry]) -> Sequence[BatchEntry]:
         if not self._grids:
             return entries
-        return [
-            entry._replace(position=self.after(entry.seq_id, entry.position)) for entry in entries
-        ]
+        return [e._replace(position=self.after(e.seq_id, e.position)) for e in entries]
 
     def after(self, seq_id: int, count: int) -> int:
-        """The position that follows so many tokens."""
+        """Return the position that follows a sequence's first `count` tokens."""
         position = count
         for grid in self._grids.get(seq_id, ()):
             if grid.start + grid.tokens <= count:
@@ -41,7 +39,7 @@ class Positions:
         return position
 
     def count_to(self, seq_id: int, position: int) -> int:
-        """How many tokens lie before a position. A grid that begins before it counts whole."""
+        """Count the tokens before a position, with the whole of any grid that starts before it."""
         count = position
         for grid in self._grids.get(seq_id, ()):
             if grid.start < count:
@@ -59,13 +57,13 @@ class Positions:
         self._set(target, self._grids.get(source, []))
 
     def trailer(self, seq_id: int) -> bytes:
-        """What a saved state must end with, after the engine's own bytes."""
+        """Return the grids as bytes to append to llama.cpp's saved state."""
         if not (grids := self._grids.get(seq_id)):
             return b""
         return b"".join(_GRID.pack(*grid) for grid in grids) + _ENDING.pack(len(grids), _SIGNATURE)
 
     def take_trailer(self, seq_id: int, state: KVState) -> int:
-        """Gives how many of the state's bytes are the engine's."""
+        """Restore the grids from a saved state, and return the size of llama.cpp's part of it."""
         start = end = len(state)
         if state[-len(_SIGNATURE) :] == _SIGNATURE:
             end -= _ENDING.size

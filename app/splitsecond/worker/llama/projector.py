@@ -1,4 +1,4 @@
-"""A vision projector, through the engine's mtmd: pictures to tiles, and tiles to embeddings."""
+"""The vision projector, which uses llama.cpp's mtmd to cut images into tiles and encode them."""
 
 import ctypes
 import io
@@ -20,38 +20,34 @@ from splitsecond.worker.backend import ComputeError, Tile
 from splitsecond.worker.llama.log import EngineLog
 from splitsecond.worker.llama.model import LlamaModel
 
-_NODES_PER_LOOK = 8  # a tower's layer has some 30
-_MAX_OBLONG = 64  # the engine would scale a thinner picture's short side to nothing
+_NODES_PER_CHECK = 8  # A layer of the vision encoder has some 30 nodes.
+_MAX_ASPECT_RATIO = 64  # mtmd would scale a thinner image's short side to nothing.
 _LARGE = (4096, 4096)
-
-_LOAD_FAILURES = {
-    "mismatch between text model": "is the projector of another model than {model}.",
-    "unknown projector type": "is a kind of projector that this engine does not know.",
-}
 
 
 class LlamaTile:
     def __init__(self, projector: Any, chunk: Any) -> None:
-        # A copy of its own, so that each tile's pixels go as soon as that tile does.
+        # Each tile copies its chunk, so that its pixels are freed with it.
         self.chunk: Any = mtmd_cpp.mtmd_input_chunk_copy(chunk)
         weakref.finalize(self, mtmd_cpp.mtmd_input_chunk_free, self.chunk).atexit = False
         self.projector = projector
         self.tokens: int = mtmd_cpp.mtmd_input_chunk_get_n_tokens(chunk)
         self.positions: int = mtmd_cpp.mtmd_input_chunk_get_n_pos(chunk)
         self.is_grid: bool = mtmd_cpp.mtmd_decode_use_mrope(projector)
-        # Then its tokens all attend to each other, and must be computed at once.
+        # With non-causal attention, all of the tile's tokens must be decoded in one step.
         self.is_indivisible: bool = mtmd_cpp.mtmd_decode_use_non_causal(projector, chunk)
 
 
 @dataclass(frozen=True)
 class EncodedTile:
     tile: LlamaTile
-    embeddings: "ctypes.Array[ctypes.c_float]"  # a row for each token
+    embeddings: "ctypes.Array[ctypes.c_float]"  # There is a row for each token.
 
     def decode(self, context: Any, seq_id: int, position: int) -> None:
-        tile, most = self.tile, llama_cpp.llama_n_ubatch(context)
-        if tile.is_indivisible and tile.tokens > most:
-            raise ComputeError(f"a picture's {tile.tokens:,} tokens do not fit a step of {most:,}")
+        tile = self.tile
+        limit = llama_cpp.llama_n_ubatch(context)
+        if tile.is_indivisible and tile.tokens > limit:
+            raise ComputeError(f"a picture's {tile.tokens:,} tokens do not fit a step of {limit:,}")
         result = mtmd_cpp.mtmd_helper_decode_image_chunk(
             tile.projector,
             context,
@@ -59,9 +55,9 @@ class EncodedTile:
             self.embeddings,
             llama_cpp.llama_pos(position),
             llama_cpp.llama_seq_id(seq_id),
-            most,
+            limit,
             ctypes.pointer(llama_cpp.llama_pos()),
-            mtmd_cpp.mtmd_helper_post_decode_callback(),  # an empty one: the bindings refuse None
+            mtmd_cpp.mtmd_helper_post_decode_callback(),  # The bindings refuse None.
             ctypes.c_void_p(),
         )
         llama_cpp.llama_synchronize(context)
@@ -70,20 +66,22 @@ class EncodedTile:
 
 
 class LlamaProjector:
-    """Close it before its model. The engine fixes its threads when it is loaded."""
+    """A projector, which must be closed before its model. Its thread count is fixed at loading."""
 
     def __init__(self, model: LlamaModel, path: Path, threads: int, use_gpu: bool) -> None:
         self._width = llama_cpp.llama_model_n_embd_inp(model.handle)
-        self._lookout = _Lookout()
+        self._abort_hook = _AbortHook()
         params = mtmd_cpp.mtmd_context_params_default()
-        params.use_gpu, params.n_threads, params.print_timings = use_gpu, threads, False
-        if not use_gpu:  # a GPU would be made to wait at every look, and is soon done anyway
-            params.cb_eval = self._lookout.callback
-        check_file(path)
+        params.use_gpu = use_gpu
+        params.n_threads = threads
+        params.print_timings = False
+        if not use_gpu:  # Each check would stall a GPU, which is soon done anyway.
+            params.cb_eval = self._abort_hook.callback
+        _check_file(path)
         self._handle = _load(model, path, params)
 
         parts = self._parts(_LARGE, None)
-        # A token that the projector asks for by name, and the model lacks, comes as -1.
+        # A token that the projector asks for by name is -1 if the model lacks it.
         if any(isinstance(part, list) and min(part) < 0 for part in parts):
             self.close()
             raise PlainError(f"{path} is the projector of another model than {model.name}.")
@@ -97,10 +95,11 @@ class LlamaProjector:
         try:
             with Image.open(io.BytesIO(picture), formats=["PNG", "JPEG"]) as file:
                 image = file.convert("RGB")
-        except Exception as error:  # each decoder has errors of its own
+        except Exception as error:  # Each decoder has errors of its own.
             raise RefusalError("A picture is damaged. Attach it again.") from error
-        if min(image.size) < (least := max(image.size) // _MAX_OBLONG):
-            size = (max(image.width, least), max(image.height, least))
+        min_side = max(image.size) // _MAX_ASPECT_RATIO
+        if min(image.size) < min_side:
+            size = (max(image.width, min_side), max(image.height, min_side))
             image = ImageOps.pad(image, size, color="white")
         return self._parts(image.size, image.tobytes())
 
@@ -108,9 +107,9 @@ class LlamaProjector:
         assert isinstance(tile, LlamaTile)
         if should_abort():
             return None
-        self._lookout.should_abort = should_abort
+        self._abort_hook.should_abort = should_abort
         result = mtmd_cpp.mtmd_encode_chunk(self._handle, tile.chunk)
-        if self._lookout.end():  # the engine reports success, with an unfinished output
+        if self._abort_hook.end():  # mtmd reports success even then, with an unfinished output.
             return None
         if result:
             raise ComputeError(f"encoding a picture returned {result}")
@@ -123,7 +122,7 @@ class LlamaProjector:
         mtmd_cpp.mtmd_free(self._handle)
 
     def _parts(self, size: tuple[int, int], rgb: Any) -> list[list[int] | Tile]:
-        """Without pixels, the tiles can only be counted."""
+        """Cut an image into tokens and tiles. If `rgb` is None, the tiles can only be counted."""
         with ExitStack() as stack:
             pixels: Any = ctypes.cast(rgb, ctypes.POINTER(ctypes.c_uint8))
             bitmap: Any = mtmd_cpp.mtmd_bitmap_init(*size, pixels)
@@ -146,68 +145,66 @@ class LlamaProjector:
 
 
 def _load(model: LlamaModel, path: Path, params: mtmd_cpp.mtmd_context_params) -> Any:
-    log = ProjectorLog()
-    if not (handle := mtmd_cpp.mtmd_init_from_file(os.fsencode(path), model.handle, params)):
-        raise PlainError(f"{path} {load_failure(log, path, model.name)}")
-    return handle
+    log = _ProjectorLog()
+    if handle := mtmd_cpp.mtmd_init_from_file(os.fsencode(path), model.handle, params):
+        return handle
+    meanings = {
+        "mismatch between text model": f"is the projector of another model than {model.name}.",
+        "unknown projector type": "is a kind of projector that this engine does not know.",
+    }
+    raise log.explain(path, meanings, "is damaged, or is not a projector that this engine can run.")
 
 
 def _never() -> bool:
     return False
 
 
-class _Lookout:
-    """mtmd has no abort callback, but ends a graph when the observer of its nodes says so."""
+class _AbortHook:
+    """A stand-in for the abort callback that mtmd lacks: an eval callback can also end a graph."""
 
     def __init__(self) -> None:
         self.callback = llama_cpp.ggml_backend_sched_eval_callback(self._observe)
         self.should_abort: Callable[[], bool] = _never
-        self._nodes, self._has_aborted = 0, False
+        self._nodes = 0
+        self._has_aborted = False
 
     def end(self) -> bool:
-        """Gives whether the graph was aborted."""
-        has_aborted = self._has_aborted
-        self.should_abort, self._nodes, self._has_aborted = _never, 0, False
+        """Reset for the next graph, and return whether this one was aborted."""
+        has_aborted, self._has_aborted = self._has_aborted, False
+        self.should_abort = _never
+        self._nodes = 0
         return has_aborted
 
     def _observe(self, _node: object, is_asking: bool, _user_data: object) -> bool:
-        """Asked, it says whether to pause after a node. At the pause, whether to go on."""
+        """If `is_asking`, return whether to pause after this node. Otherwise, whether to go on."""
         if is_asking:
             self._nodes += 1
-            return self._nodes % _NODES_PER_LOOK == 0
+            return self._nodes % _NODES_PER_CHECK == 0
         self._has_aborted = self._has_aborted or self.should_abort()
         return not self._has_aborted
 
 
-class ProjectorLog(EngineLog):
-    """mtmd has a callback of its own, which must outlive any later log of the engine's."""
+class _ProjectorLog(EngineLog):
+    """A log for mtmd too, whose separate callback must outlive any later `EngineLog`."""
 
-    _installed_in_mtmd: ClassVar["ProjectorLog"]
+    _installed_in_mtmd: ClassVar["_ProjectorLog"]
 
     def __init__(self) -> None:
         super().__init__()
         mtmd_cpp.mtmd_helper_log_set(self._callback, ctypes.c_void_p())
-        ProjectorLog._installed_in_mtmd = self
+        _ProjectorLog._installed_in_mtmd = self
 
 
-def check_file(path: Path) -> None:
-    """mtmd would load a file whose end is missing, and see with whatever the memory held."""
+def _check_file(path: Path) -> None:
+    """Refuse a file that is no projector, or is truncated, which mtmd would load regardless."""
     try:
         with path.open("rb") as stream:
             if stream.read(4) != b"GGUF":
                 raise PlainError(f"{path} is not a GGUF file.")
-        sees = gguf.GGUFReader(path).get_field(gguf.Keys.Clip.HAS_VISION_ENCODER)
+        has_vision = gguf.GGUFReader(path).get_field(gguf.Keys.Clip.HAS_VISION_ENCODER)
     except OSError as error:
         raise PlainError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, LookupError) as error:
         raise PlainError(f"{path} is truncated or damaged. Download it again.") from error
-    if not (sees and sees.contents()):
+    if not (has_vision and has_vision.contents()):
         raise PlainError(f"{path} is not a vision projector. Those have mmproj in their names.")
-
-
-def load_failure(log: EngineLog, path: Path, model: str) -> str:
-    errors = "".join(log.errors).replace(str(path), "")
-    for sign, meaning in _LOAD_FAILURES.items():
-        if sign in errors:
-            return meaning.format(model=model)
-    return "is damaged, or is not a projector that this engine can run."

@@ -17,25 +17,25 @@ _FILE_TYPES = {"q8_0": llama_cpp.LLAMA_FTYPE_MOSTLY_Q8_0, "q4_0": llama_cpp.LLAM
 
 def main() -> None:
     with attached_to_parent() as report:
-        job = read_argument(Quantize)
+        request = read_argument(Quantize)
 
         def report_progress(line: str) -> None:
             # The log is the only sign of progress: "[  12/ 272] blk.1.attn_k.weight …"
             if tensor := re.match(r"\[ *(\d+)/ *(\d+)\]", line):
                 done = (int(tensor[1]) - 1) / int(tensor[2])
-                report(Loading(f"Quantising to {job.quant.upper()}", done))
+                report(Loading(f"Quantising to {request.quant.upper()}", done))
 
         log = EngineLog(report_progress)
         params = llama_cpp.llama_model_quantize_default_params()
-        params.ftype = _FILE_TYPES[job.quant]
-        source, target = os.fsencode(job.source), os.fsencode(job.target)
+        params.ftype = _FILE_TYPES[request.quant]
+        source, target = os.fsencode(request.source), os.fsencode(request.target)
         if llama_cpp.llama_model_quantize(source, target, ctypes.byref(params)) != 0:
             reason = log.errors[-1].strip() if log.errors else "no reason given"
             raise PlainError(
                 f"The engine could not quantise the model ({reason}).\n"
-                f"Is the disk that holds {job.target.parent} full?"
+                f"Is the disk that holds {request.target.parent} full?"
             )
-        report(Prepared(job.target))
+        report(Prepared(request.target))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Sampling defaults, and the chain that picks each token."""
+"""The default sampling parameters, and the samplers that pick each token."""
 
 import ctypes
 import math
@@ -23,10 +23,10 @@ LLAMA_CPP_DEFAULTS = SamplingParams(
 PENALTY_WINDOW = 64
 
 Scores = npt.NDArray[np.float32]
-SamplerPointer = Any  # the bindings name this pointer type only for type checkers
+SamplerPointer = Any  # The bindings name this pointer type only for type checkers.
 
 _NO_PENALTIES = (1, 0, 0)
-_MIN_TEMPERATURE = 1e-20  # where dividing by it overflows, the engine picks its worst candidate
+_MIN_TEMPERATURE = 1e-20  # If dividing by it overflows, llama.cpp picks the worst candidate.
 _METADATA_KEYS = {
     "temperature": "temp",
     "top_k": "top_k",
@@ -37,8 +37,9 @@ _METADATA_KEYS = {
 
 
 def sampling_defaults(model: LlamaModel) -> SamplingParams:
-    """What the model's file recommends, and llama.cpp's defaults where it says nothing usable."""
-    options, adapter = LLAMA_CPP_DEFAULTS, TypeAdapter(SamplingParams)
+    """Return what the model's file recommends, and llama.cpp's defaults for the rest."""
+    options = LLAMA_CPP_DEFAULTS
+    adapter = TypeAdapter(SamplingParams)
     for name, key in _METADATA_KEYS.items():
         if (value := model.metadata(f"general.sampling.{key}")) is not None:
             with suppress(ValueError):
@@ -57,14 +58,14 @@ def sampler_for(
 
 
 class _Greedy:
-    """The engine's chain would first make a record of every token."""
+    """A greedy sampler, which is faster than a chain because it builds no candidate array."""
 
     def __init__(self, banned: list[int]) -> None:
         self._banned = banned
 
     def pick(self, logits: Logits, allowed: TokenMask | None = None) -> int:
         scores = np.asarray(logits)
-        token = int(scores.argmax())  # the first NaN, if there is one
+        token = int(scores.argmax())  # This is the first NaN, if there is one.
         require_finite(scores[token])
         if allowed is not None:
             tokens = _tokens_among(allowed, self._banned)
@@ -74,11 +75,11 @@ class _Greedy:
         return int(_without(self._banned, scores).argmax())
 
     def close(self) -> None:
-        """It holds nothing of the engine's."""
+        pass
 
 
 class _Chain:
-    """Over candidates of its own, so that it can also pick from logits that were kept."""
+    """A llama.cpp sampler chain with its own candidate array, so it can sample copied logits."""
 
     def __init__(
         self, size: int, banned: list[int], options: SamplingParams, prompt: Sequence[int]
@@ -92,11 +93,11 @@ class _Chain:
         for stage in _stages(size, options):
             llama_cpp.llama_sampler_chain_add(chain, stage)
         for token in prompt[-PENALTY_WINDOW:]:
-            if token >= 0:  # else it is a cell of a picture
+            if token >= 0:  # A negative token is an image's placeholder.
                 llama_cpp.llama_sampler_accept(chain, token)
 
     def pick(self, logits: Logits, allowed: TokenMask | None = None) -> int:
-        require_finite(np.asarray(logits).max())  # the engine's sorting is undefined for NaN
+        require_finite(np.asarray(logits).max())  # llama.cpp's sort is undefined for NaN.
         if allowed is None:
             tokens, scores = self._ids, _without(self._banned, np.asarray(logits))
         else:
@@ -115,11 +116,12 @@ class _Chain:
 
 
 def _tokens_among(allowed: TokenMask, banned: list[int]) -> npt.NDArray[np.intp]:
-    """A ban gives way where the constraint leaves nothing else."""
-    if not allowed.any():  # the engine would abort
+    """List the allowed tokens, without the banned ones unless nothing else is allowed."""
+    if not allowed.any():  # llama.cpp would abort.
         raise ComputeError("the constraint allows no token")
     if banned and allowed[banned].any():
-        (unbanned := allowed.copy())[banned] = False
+        unbanned = allowed.copy()
+        unbanned[banned] = False
         allowed = unbanned if unbanned.any() else allowed
     return np.flatnonzero(allowed)
 
@@ -140,8 +142,9 @@ def _penalties(options: SamplingParams) -> tuple[float, float, float]:
 
 
 def _stages(size: int, options: SamplingParams) -> Iterator[SamplerPointer]:
-    """In llama.cpp's own order, so that the same settings mean the same as they do there."""
-    if (penalties := _penalties(options)) != _NO_PENALTIES:
+    """Yield the samplers in llama.cpp's order, so that the same settings mean the same there."""
+    penalties = _penalties(options)
+    if penalties != _NO_PENALTIES:
         yield llama_cpp.llama_sampler_init_penalties(size, PENALTY_WINDOW, *penalties)
     if not options.temperature:
         yield llama_cpp.llama_sampler_init_greedy()

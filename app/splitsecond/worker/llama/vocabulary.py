@@ -1,4 +1,4 @@
-"""Text to tokens and back."""
+"""A model's vocabulary and tokenizer."""
 
 import ctypes
 
@@ -7,7 +7,7 @@ import llama_cpp
 from splitsecond.worker.backend import SpecialToken
 from splitsecond.worker.llama.model import LlamaModel
 
-_PIECE_BYTES = 16  # enough for most
+_PIECE_BYTES = 16  # Most pieces fit, and a longer one takes a second call.
 _MAX_PADDING = 128
 _CONTROL = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
 
@@ -38,20 +38,20 @@ class LlamaVocabulary:
         self.required_bos = bos if bos >= 0 and llama_cpp.llama_vocab_get_add_bos(handle) else None
 
     def suppressed(self) -> list[int]:
-        """Tokens that the model's makers say must never be sampled."""
+        """Return the tokens that the model's file says must never be sampled."""
         count = ctypes.c_int32()
         tokens = llama_cpp.llama_vocab_get_suppress_tokens(self._handle, ctypes.pointer(count))
         return [tokens[index] for index in range(count.value)]
 
     def agrees_with(self, other: "LlamaVocabulary") -> bool:
-        """Models of one family may differ in a few tokens that pad the vocabulary's end."""
+        """Compare vocabularies, allowing for padding tokens, which differ within a family."""
         both = range(min(self.size, other.size))
         is_near = abs(self.size - other.size) <= _MAX_PADDING
         return is_near and all(self._text(token) == other._text(token) for token in both)
 
     def tokenize(self, text: str) -> list[int]:
         data = text.encode()
-        # At worst a token for each byte, after each space has become the three bytes of "▁".
+        # At worst, each byte is a token after each space has become the three bytes of "▁".
         tokens = (llama_cpp.llama_token * (3 * len(data) + 3))()
         count = llama_cpp.llama_tokenize(
             self._handle, data, len(data), tokens, len(tokens), False, False
@@ -59,7 +59,8 @@ class LlamaVocabulary:
         return tokens[:count]
 
     def piece(self, token: int) -> bytes:
-        if (piece := self._pieces.get(token)) is None:
+        piece = self._pieces.get(token)
+        if piece is None:
             piece = self._pieces[token] = self._piece(token, special=False)
         return piece
 

@@ -1,4 +1,4 @@
-"""Whether a model fits, and how many of its layers a GPU takes. Arithmetic alone."""
+"""Estimating whether a model fits in memory, and how many of its layers fit on the GPUs."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,9 +8,9 @@ from splitsecond.metrics.units import byte_size
 from splitsecond.settings import QUANTISED_KV, DeviceSettings, FlashAttention, KvType
 from splitsecond.worker.loading.model_sizes import Layer, ModelSizes
 
-CELL_BLOCK = 256  # the engine rounds a pool up to this
-WORKING_BYTES = 200 * 10**6  # the process itself, and a step's buffers
-GPU_WORKING_BYTES = 2**30  # the same on each GPU, with its driver's
+CELL_BLOCK = 256  # llama.cpp rounds the KV cache up to a multiple of this.
+WORKING_BYTES = 200 * 10**6  # This covers the process itself and a step's buffers.
+GPU_WORKING_BYTES = 2**30  # This covers each GPU's buffers and driver.
 _MICRO_BATCH = 512
 _VALUE_BYTES: dict[KvType, float] = {"f32": 4, "f16": 2, "q8_0": 34 / 32, "q4_0": 18 / 32}
 
@@ -26,7 +26,7 @@ NO_GPU = (
 class Gpu:
     name: str
     free_bytes: int
-    shares_memory: bool = False  # with the CPU
+    shares_memory: bool = False  # An integrated GPU uses the CPU's memory.
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class LoadSpec:
     sequences: int
     devices: DeviceSettings
     exact: bool = False
-    companion_bytes: int = 0  # a projector and a draft model, which go to a GPU if any layer does
+    companion_bytes: int = 0  # A projector and a draft model go to a GPU if any layer does.
 
 
 class MemoryEstimate(NamedTuple):
@@ -53,29 +53,33 @@ class MemoryEstimate(NamedTuple):
 
 
 def attention_of(devices: DeviceSettings, *, exact: bool) -> tuple[KvType, FlashAttention]:
-    """What was asked for goes before the exact mode. A quantised cache needs flash attention."""
-    kv_cache, flash = devices.kv_cache or ("f32" if exact else "f16"), devices.flash_attention
+    """Let explicit settings override the exact mode. A quantised cache needs flash attention."""
+    kv_cache = devices.kv_cache or ("f32" if exact else "f16")
+    flash = devices.flash_attention
     is_plain = exact and flash == "auto" and kv_cache not in QUANTISED_KV
     return kv_cache, "off" if is_plain else flash
 
 
 def gpu_layers(spec: LoadSpec, available: AvailableMemory) -> int:
-    """How many go to the GPUs. Raises `PlainError`, with the sizes, if the model cannot fit."""
-    asked, total = spec.devices.gpu_layers, len(spec.sizes.layers)
+    """Return how many layers go to the GPUs. Raise `PlainError` if the model cannot fit."""
+    asked = spec.devices.gpu_layers
+    total = len(spec.sizes.layers)
     if asked and not available.gpus:
         raise PlainError(NO_GPU)
     free_bytes = sum(gpu.free_bytes for gpu in available.gpus)
     if asked is None:
         counts = range(total, 0, -1) if available.gpus else ()
         count = next((n for n in counts if sum(on_gpus(spec, available, n)) <= free_bytes), 0)
-    elif (count := min(asked, total)) and sum(
-        needed := on_gpus(spec, available, count)
-    ) > free_bytes:
+    else:
+        count = min(asked, total)
+    needed = on_gpus(spec, available, count)
+    if count and sum(needed) > free_bytes:
         raise PlainError(
             f"{count} layers of {spec.name} need {_sizes(spec, needed, 'GPU memory', free_bytes)}"
             "\nGive fewer --gpu-layers, or omit it to have all that fit."
         )
-    if sum(needed := in_memory(spec, available, count)) > available.memory_bytes:
+    needed = in_memory(spec, available, count)
+    if sum(needed) > available.memory_bytes:
         raise PlainError(
             f"{spec.name} needs {_sizes(spec, needed, 'memory', available.memory_bytes)}\n"
             "Close other programs, choose a smaller model, quantisation or --context, "
@@ -85,12 +89,12 @@ def gpu_layers(spec: LoadSpec, available: AvailableMemory) -> int:
 
 
 def on_gpus(spec: LoadSpec, available: AvailableMemory, count: int) -> MemoryEstimate:
-    """The engine fills a GPU from the output backwards, and a layer's cells go with it."""
+    """Estimate the GPU memory for `count` layers and their KV. llama.cpp takes the last ones."""
     if not count:
         return MemoryEstimate(0, 0, 0)
     layers = spec.sizes.layers[-count:]
-    left_behind = sum(layer.expert_bytes for layer in layers) if spec.devices.cpu_experts else 0
-    weights = sum(layer.weight_bytes for layer in layers) - left_behind
+    on_cpu = sum(layer.expert_bytes for layer in layers) if spec.devices.cpu_experts else 0
+    weights = sum(layer.weight_bytes for layer in layers) - on_cpu
     return MemoryEstimate(
         weights + spec.sizes.tied_bytes + spec.companion_bytes,
         context_bytes(spec, layers),
@@ -108,9 +112,9 @@ def in_memory(spec: LoadSpec, available: AvailableMemory, count: int) -> MemoryE
     )
     if not count or any(gpu.shares_memory for gpu in available.gpus):
         return whole
-    away = on_gpus(spec, available, count)
-    weights = whole.weights - (away.weights - sizes.tied_bytes)
-    return MemoryEstimate(weights, whole.context - away.context, WORKING_BYTES)
+    offloaded = on_gpus(spec, available, count)
+    weights = whole.weights - (offloaded.weights - sizes.tied_bytes)
+    return MemoryEstimate(weights, whole.context - offloaded.context, WORKING_BYTES)
 
 
 def context_bytes(spec: LoadSpec, layers: tuple[Layer, ...]) -> int:
@@ -122,18 +126,23 @@ def context_bytes(spec: LoadSpec, layers: tuple[Layer, ...]) -> int:
 
 
 def device_name(spec: LoadSpec, available: AvailableMemory, count: int) -> str:
-    """What runs where, for people."""
+    """Describe which device runs which layers."""
     if not count:
         return "CPU"
-    layers, names = spec.sizes.layers, " + ".join(gpu.name for gpu in available.gpus)
-    has_experts = spec.devices.cpu_experts and any(layer.expert_bytes for layer in layers)
-    on_cpu = ["the rest"] * (count < len(layers)) + ["experts"] * has_experts
-    share = f"{count} of {len(layers)} layers" if count < len(layers) else "all layers"
-    return f"{names} ({share}{'; ' + ' and '.join(on_cpu) + ' on the CPU' if on_cpu else ''})"
+    layers = spec.sizes.layers
+    names = " + ".join(gpu.name for gpu in available.gpus)
+    is_partial = count < len(layers)
+    share = f"{count} of {len(layers)} layers" if is_partial else "all layers"
+    on_cpu = ["the rest"] if is_partial else []
+    if spec.devices.cpu_experts and any(layer.expert_bytes for layer in layers):
+        on_cpu.append("experts")
+    if on_cpu:
+        share += f"; {' and '.join(on_cpu)} on the CPU"
+    return f"{names} ({share})"
 
 
 def _scores_bytes(spec: LoadSpec) -> int:
-    """Without flash attention, a step holds each head's score for each pair of tokens."""
+    # Without flash attention, a step holds each head's score for each pair of tokens.
     _, flash = attention_of(spec.devices, exact=spec.exact)
     return 4 * _MICRO_BATCH * spec.cells * spec.sizes.heads if flash == "off" else 0
 

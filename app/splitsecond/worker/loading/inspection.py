@@ -1,6 +1,8 @@
-"""Holding a model up against this machine, before any of its weights are read."""
+"""Checking a model's header and this machine's memory, before any weights are read."""
 
 from pathlib import Path
+
+import psutil
 
 from splitsecond.child.wire import Launch
 from splitsecond.errors import PlainError
@@ -10,17 +12,18 @@ from splitsecond.worker.llama.header import read_header
 from splitsecond.worker.loading import fit
 from splitsecond.worker.loading.fit import AvailableMemory, LoadSpec
 from splitsecond.worker.loading.model_sizes import Header, sizes_of
-from splitsecond.worker.tuning.control_groups import available_bytes
+from splitsecond.worker.tuning.control_groups import left_in_groups
 
 SEQUENCES = 16
-RUNNING_SEQUENCES = 8  # each running state takes its memory whether it is used or not
+RECURRENT_SEQUENCES = 8  # Each recurrent state takes its memory even when it is unused.
 MB = 10**6
 MAX_TEMPLATE = 200_000
-_ALL_F32 = [0]  # as a file type
+_ALL_F32 = [0]  # This is a value of `general.file_type`.
 
 
 def load_spec_of(launch: Launch) -> LoadSpec:
-    header, settings = read_header(launch.path), launch.settings
+    header = read_header(launch.path)
+    settings = launch.settings
     cells = settings.context or min(header.number(".context_length"), DEFAULT_CONTEXT_CAP)
     companion_bytes = 0
     if launch.projector_path:
@@ -33,7 +36,7 @@ def load_spec_of(launch: Launch) -> LoadSpec:
         launch.path.name,
         sizes_of(header),
         cells,
-        RUNNING_SEQUENCES,
+        RECURRENT_SEQUENCES,
         settings.devices,
         settings.exact or header.numbers.get("general.file_type") == _ALL_F32,
         companion_bytes,
@@ -41,7 +44,7 @@ def load_spec_of(launch: Launch) -> LoadSpec:
 
 
 def template_of(header: Header, path: Path, given: str | None = None) -> str:
-    """Raises `PlainError` for a model that cannot chat."""
+    """Return the chat template's source. Raise `PlainError` for a model that cannot chat."""
     if header.texts.get("general.architecture") == "clip":
         raise PlainError(f"{path} is a projector. Name the vision model that it belongs to.")
     if not (source := given or header.texts.get("tokenizer.chat_template")):
@@ -58,5 +61,9 @@ def template_of(header: Header, path: Path, given: str | None = None) -> str:
 
 
 def available_memory(devices: DeviceSettings) -> AvailableMemory:
-    memory_bytes = available_bytes() if devices.memory_mb is None else devices.memory_mb * MB
+    if devices.memory_mb is None:
+        # Inside a container, psutil still reports the whole machine's memory.
+        memory_bytes = min([psutil.virtual_memory().available, *left_in_groups()])
+    else:
+        memory_bytes = devices.memory_mb * MB
     return AvailableMemory(memory_bytes, tuple(gpus()) if devices.gpu_layers != 0 else ())

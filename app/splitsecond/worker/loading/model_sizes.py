@@ -1,21 +1,24 @@
-"""How large each part of a model is, going by its file's header."""
+"""The size of each part of a model, computed from its GGUF header."""
 
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-EXPERTS = re.compile(r"\.ffn_(up|down|gate|gate_up)_(ch|)exps")  # as llama.cpp's --cpu-moe has it
+# This is the pattern of llama.cpp's --cpu-moe.
+EXPERTS = re.compile(r"\.ffn_(up|down|gate|gate_up)_(ch|)exps")
 _BLOCK = re.compile(r"blk\.(\d+)\.")
 
 
 @dataclass(frozen=True)
 class Header:
     texts: dict[str, str] = field(default_factory=dict)
-    numbers: dict[str, list[int]] = field(default_factory=dict)  # one, or one for each layer
+    numbers: dict[str, list[int]] = field(
+        default_factory=dict
+    )  # A key may have one for each layer.
     tensor_bytes: dict[str, int] = field(default_factory=dict)
 
     def number(self, key: str, layer: int = 0) -> int:
-        """0 if there is none. A key that starts with a dot is the architecture's."""
+        """Return a value, or 0. A key that starts with a dot is prefixed with the architecture."""
         prefix = self.texts.get("general.architecture", "") if key.startswith(".") else ""
         values = self.numbers.get(prefix + key, [0])
         return values[min(layer, len(values) - 1)]
@@ -23,17 +26,17 @@ class Header:
 
 @dataclass(frozen=True)
 class Layer:
-    weight_bytes: int  # its experts' too
+    weight_bytes: int  # This includes the experts.
     expert_bytes: int = 0
-    cell_values: int = 0  # the keys and values that it keeps of each token
-    state_values: int = 0  # the running state that it keeps of each sequence
+    cell_values: int = 0  # The KV cache holds this many values for each token.
+    state_values: int = 0  # The recurrent state holds this many values for each sequence.
 
 
 @dataclass(frozen=True)
 class ModelSizes:
-    layers: tuple[Layer, ...]  # the output is the last, as the engine counts them
-    input_bytes: int  # they stay on the CPU
-    tied_bytes: int = 0  # of the input, which an output layer on a GPU needs a copy of
+    layers: tuple[Layer, ...]  # The output counts as the last layer, as in llama.cpp.
+    input_bytes: int  # The input embeddings stay on the CPU.
+    tied_bytes: int = 0  # An output layer on a GPU needs its own copy of tied embeddings.
     heads: int = 0
 
 
@@ -72,11 +75,11 @@ def _cell_values(header: Header, layer: int) -> int:
     kv_heads = header.number(".attention.head_count_kv", layer) if is_grouped else heads
 
     def length(of: str) -> int:
-        """Where windowed layers have another, the smaller: a guess must not refuse a model."""
+        """Take the smaller length if sliding layers differ, since an estimate must not refuse."""
         given = (header.number(f".attention.{of}_length{kind}") for kind in ("", "_swa"))
         return min(filter(None, given), default=header.number(".embedding_length") // (heads or 1))
 
-    is_latent = header.number(".attention.key_length_mla")  # its values are a part of its keys
+    is_latent = header.number(".attention.key_length_mla")  # MLA's values are a part of its keys.
     return kv_heads * (length("key") + (0 if is_latent else length("value")))
 
 

@@ -1,4 +1,4 @@
-"""All that is read from a model's files. It stays in memory while the model is warm."""
+"""Loading a model's weights, which stay in memory while the model is warm."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,18 +13,12 @@ from splitsecond.worker.llama.context import LlamaContext
 from splitsecond.worker.llama.guarded_vocabulary import GuardedVocabulary
 from splitsecond.worker.llama.model import LlamaModel
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
-from splitsecond.worker.loading import fit
-from splitsecond.worker.loading.inspection import (
-    RUNNING_SEQUENCES,
-    SEQUENCES,
-    available_memory,
-    load_spec_of,
-)
+from splitsecond.worker.loading import fit, inspection
 
 
 @dataclass(frozen=True)
 class Weights:
-    """One model's, with the context that they are to have."""
+    """A loaded model, with the parameters of the contexts that it will run in."""
 
     model: LlamaModel
     vocabulary: LlamaVocabulary
@@ -32,27 +26,31 @@ class Weights:
     cells: int
     sequences: int
     exact: bool
-    kv_cache: KvType | None = None  # a recurrent model has no cells
+    kv_cache: KvType | None = None  # A recurrent model has no KV cache.
 
     @property
     def limit(self) -> int:
-        """The most tokens that one conversation may hold."""
+        """Return the most tokens that one conversation may hold."""
         return min(self.cells, self.model.trained_context)
 
     def new_context(self) -> LlamaContext:
-        model, cells, sequences = self.model, self.cells, self.sequences
         try:
             return LlamaContext(
-                model, self.vocabulary, cells=cells, sequences=sequences, exact=self.exact
+                self.model,
+                self.vocabulary,
+                cells=self.cells,
+                sequences=self.sequences,
+                exact=self.exact,
             )
         except ComputeError as error:
-            raise PlainError(f"The engine cannot run {model.path}: {error}.") from error
+            raise PlainError(f"The engine cannot run {self.model.path}: {error}.") from error
 
 
 def load_weights(launch: Launch, report: Reporter) -> Weights:
-    """Raises `PlainError` before reading any, if they cannot fit."""
+    """Load a model. Raise `PlainError` before reading any weights if they cannot fit."""
     settings = launch.settings
-    spec, available = load_spec_of(launch), available_memory(settings.devices)
+    spec = inspection.load_spec_of(launch)
+    available = inspection.available_memory(settings.devices)
     layers = fit.gpu_layers(spec, available)
     devices = replace(settings.devices, gpu_layers=layers)
     model = LlamaModel(
@@ -65,7 +63,7 @@ def load_weights(launch: Launch, report: Reporter) -> Weights:
         GuardedVocabulary(model),
         fit.device_name(spec, available, layers),
         settings.context or min(model.trained_context, DEFAULT_CONTEXT_CAP),
-        RUNNING_SEQUENCES if model.memory == "recurrent" else SEQUENCES,
+        inspection.RECURRENT_SEQUENCES if model.memory == "recurrent" else inspection.SEQUENCES,
         exact,
         fit.attention_of(devices, exact=exact)[0] if has_cells else None,
     )

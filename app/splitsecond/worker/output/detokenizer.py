@@ -1,4 +1,4 @@
-"""Tokens' bytes to text that may be shown: whole characters, and no part of a stop string."""
+"""The incremental detokenizer, which releases whole characters and no part of a stop string."""
 
 import codecs
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ from splitsecond.protocol.events import CallPart
 class TextDelta(NamedTuple):
     text: str
     tokens: int
-    made_ns: int  # when the last of them was
+    made_ns: int  # This is when the last of the tokens was sampled.
     drafted: int = 0
     call: CallPart | None = None
 
@@ -35,7 +35,7 @@ class IncrementalDetokenizer:
         self._held: list[TextDelta] = []
 
     def add(self, piece: bytes, now_ns: int, is_drafted: bool = False) -> TextDelta | None:
-        """The text that this token sets free, if any."""
+        """Return the text that becomes safe to show with this token, if there is any."""
         self._undecoded_tokens += 1
         self._undecoded_drafted += is_drafted
         if not (text := self._decoder.decode(piece)):
@@ -45,7 +45,7 @@ class IncrementalDetokenizer:
         if not self._stops:
             return self.flush()
         held = "".join(part.text for part in self._held)
-        # The one that ends first, as it would be if each character were a token.
+        # The stop string that ends first wins, as it would if each character were a token.
         found = [(at + len(stop), at) for stop in self._stops if (at := held.find(stop)) >= 0]
         if found:
             return self._stop_at(min(found)[1])
@@ -55,21 +55,21 @@ class IncrementalDetokenizer:
         return self._release(len(self._held))
 
     def successor(self) -> "IncrementalDetokenizer":
-        """One without stop strings, whose first text also counts the tokens that gave none here."""
+        """Return a detokenizer with no stop strings that takes over the tokens not yet counted."""
         successor = IncrementalDetokenizer(())
         successor._undecoded_tokens = self._undecoded_tokens
         successor._undecoded_drafted = self._undecoded_drafted
         return successor
 
     def _stop_at(self, length: int) -> TextDelta | None:
-        """A token that is cut by the stop string counts. Those inside it do not."""
+        """Release the text before a stop string. Tokens wholly inside it are not counted."""
         self.has_stopped = True
         delta = self._release(self._parts_within(length - 1) + 1) if length else None
         self._held.clear()
         return delta and delta._replace(text=delta.text[:length])
 
     def _safe_length(self, held: str) -> int:
-        """Up to where a stop string may have begun."""
+        """Return the length of the text before anything that may begin a stop string."""
         for start in range(len(held)):
             if any(stop.startswith(held[start:]) for stop in self._stops):
                 return start
@@ -77,7 +77,8 @@ class IncrementalDetokenizer:
 
     def _parts_within(self, length: int) -> int:
         for index, part in enumerate(self._held):
-            if (length := length - len(part.text)) < 0:
+            length -= len(part.text)
+            if length < 0:
                 return index
         return len(self._held)
 

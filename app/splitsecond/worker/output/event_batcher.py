@@ -1,18 +1,19 @@
-"""Sending a running reply's events in batches, where drawing them would slow the model down.
+"""The event batcher, which holds a reply's events back when drawing them would slow the model.
 
 When the model has every core, whatever the web process and the browser do stalls all of its
 threads: about 15 ms for each frame on a small machine. Events are stamped before they get here,
-so holding them changes no figure. The loop has them released before any long work.
+so holding them changes no figure. The decode loop releases them before any long work.
 """
 
 from splitsecond.protocol.events import EngineEvent
 
 CROWDED_INTERVAL_NS = 200_000_000
-_RIDERS = ("prompted", "drafted", "parked")  # each goes with the event that follows it
+_DEFERRED_KINDS = ("prompted", "drafted", "parked")  # Each is sent with the event that follows it.
 # A program's stream costs far less than a frame, but on a small model still a tenth of a step.
 # Its start is not held, so that a late last token cannot skew a rate that the client times.
-STREAM_INTERVAL_NS, STREAM_UNHELD = 20_000_000, 32
-FEW_CPUS = 4  # with more, giving the browser a whole core costs the model little
+STREAM_INTERVAL_NS = 20_000_000
+STREAM_UNHELD = 32
+FEW_CPUS = 4  # With more, giving the browser a whole core costs the model little.
 
 
 def report_interval_ns(device: str, threads: int, cpus: int) -> int:
@@ -31,13 +32,16 @@ class EventBatcher:
         self._unheld = 0 if is_from_page else STREAM_UNHELD
 
     def add(self, event: EngineEvent) -> list[EngineEvent]:
-        """The events to send now. Only more of the same is held, never a phase's start or end."""
+        """Return the events to send now. Those that start or end a phase are never held."""
         self._held.append(event)
-        if event.kind in _RIDERS or (event.kind == "spent" and event.phase in ("shared", "sample")):
+        if event.kind in _DEFERRED_KINDS or (
+            event.kind == "spent" and event.phase in ("shared", "sample")
+        ):
             return []
         is_routine = event.kind == self._last_kind and event.kind in ("emission", "prefilled")
         self._last_kind = event.kind
-        self._unheld -= event.kind == "emission"
+        if event.kind == "emission":
+            self._unheld -= 1
         is_early = event.at_ns - self._released_ns < self._interval_ns
         if is_routine and is_early and self._unheld <= 0:
             return []

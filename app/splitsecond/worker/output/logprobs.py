@@ -1,4 +1,4 @@
-"""What the model itself thought of a token: its logits alone, before any sampling setting."""
+"""Logprobs, which come from the model's raw logits, before any sampling parameter applies."""
 
 import math
 from collections.abc import Callable
@@ -11,21 +11,22 @@ from splitsecond.worker.backend import ComputeError, Logits, Vocabulary
 
 
 def require_finite(best_score: float) -> None:
-    """Otherwise any token or probability that came of these scores would be made up."""
+    """Raise `ComputeError` for NaN or infinity, from which any token or logprob is meaningless."""
     if not math.isfinite(best_score):
         raise ComputeError("the model's scores are not numbers. Its file may be damaged")
 
 
 def log_probabilities(logits: Logits) -> npt.NDArray[np.float32]:
     scores = np.asarray(logits, np.float32)
-    require_finite(best := scores.max())
+    best = scores.max()
+    require_finite(best)
     shifted: npt.NDArray[np.float32] = scores - best
     shifted -= np.log(np.exp(shifted).sum())
     return shifted
 
 
 def bounded(logprob: np.float32) -> float:
-    """JSON has no infinity."""
+    """Clamp a logprob, because JSON has no infinity."""
     return float(np.fmax(logprob, MIN_LOGPROB))
 
 
@@ -36,12 +37,13 @@ def logprobs_of(
     vocabulary: Vocabulary,
     fits: Callable[[int], bool] | None,
 ) -> TokenLogprobs:
-    """`fits` says whether the reply's constraint allows a token here, if it has one."""
+    """Return the top logprobs. `fits` says whether the reply's constraint allows a token here."""
     logprobs = log_probabilities(logits)
 
     def candidate(token: int) -> Logprob:
-        piece, logprob = vocabulary.piece(token), bounded(logprobs[token])
-        return Logprob(text_or_bytes(piece or vocabulary.spelling(token)), logprob, not piece)
+        piece = vocabulary.piece(token)
+        text = text_or_bytes(piece or vocabulary.spelling(token))
+        return Logprob(text, bounded(logprobs[token]), not piece)
 
     best = np.argpartition(logprobs, -alternatives)[-alternatives:].tolist() if alternatives else []
     best.sort(key=lambda other: -logprobs[other])

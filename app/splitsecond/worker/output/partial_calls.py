@@ -1,7 +1,7 @@
-"""Going on with a call that the token limit or Stop cut short.
+"""Resuming a tool call that the token limit or Stop cut short.
 
-Events hold a call's name and arguments, but not its markup. A cut can fall inside that, so the
-worker remembers it. Otherwise a small limit would end each try at the same place.
+Events hold a call's name and arguments, but not its markup. A cut can fall inside the markup, so
+the worker remembers it. Otherwise a small limit would end every attempt at the same place.
 """
 
 from collections import OrderedDict
@@ -16,7 +16,7 @@ MAX_REMEMBERED = 1024
 class CallStart(NamedTuple):
     head: str = ""
     arguments: str = ""
-    markup: str = ""  # a part of the head, or of the closing
+    markup: str = ""  # This is an unfinished head or closing.
 
     @property
     def text(self) -> str:
@@ -26,7 +26,7 @@ class CallStart(NamedTuple):
 class PartialCalls:
     def __init__(self, call_format: ToolCallFormat) -> None:
         self._format = call_format
-        self._markup = OrderedDict[str, str]()  # by request, the latest last
+        self._markup = OrderedDict[str, str]()  # The keys are request ids, oldest first.
 
     def note(self, request_id: str, markup: str) -> None:
         self._markup.pop(request_id, None)
@@ -36,12 +36,7 @@ class PartialCalls:
             self._markup.popitem(last=False)
 
     def starts(self, request_id: str, call: PartialToolCall) -> list[CallStart]:
-        """List where the call could go on from, the furthest first."""
-        call_format = self._format
-        head = (
-            f"{call_format.marker}{call_format.gap}{call_format.head(call.name)}"
-            if call.name
-            else ""
-        )
+        """List the points from which the call could resume, the furthest first."""
+        head = self._format.opening(call.name) if call.name else ""
         markup = self._markup.get(request_id, "")
         return [CallStart(head, call.arguments, markup), CallStart(head, call.arguments)]

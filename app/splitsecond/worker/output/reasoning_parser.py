@@ -1,6 +1,6 @@
-"""Each token's piece, in a reply whose reasoning is to read as a <think> block.
+"""The formats in which models mark reasoning, and parsers that rewrite each as a <think> block.
 
-A token of a header has none, and so counts with the next text, as a part of a character does.
+A header's token gives no text, and so is counted with the next text, like a part of a character.
 """
 
 import re
@@ -12,7 +12,8 @@ from splitsecond.timeline.reasoning import CLOSING, OPENING, ReasoningSplit
 from splitsecond.worker.backend import SpecialToken
 from splitsecond.worker.output.tool_call_formats import HERMES
 
-_OPENING, _CLOSING = OPENING.encode(), CLOSING.encode()
+_OPENING = OPENING.encode()
+_CLOSING = CLOSING.encode()
 _ADDRESSED = b" to="
 _RECIPIENT = re.compile(rb" to=(?:functions\.)?([\w.-]+)")
 _NOT_REASONING = re.compile(rb"<\|channel\|>(?:final|commentary)| to=")
@@ -23,16 +24,20 @@ _MAX_HEADER = 256
 class ReasoningFormat:
     opening: str
     closing: str
-    markers: tuple[str, ...]  # the tokens that those two are written with
-    direct: str = ""  # what precedes an answer without reasoning
+    markers: tuple[str, ...]  # These are the special tokens in `opening` and `closing`.
+    direct: str = ""  # This precedes an answer that has no reasoning.
+
+    def has_tokens_in(self, special_tokens: Collection[str]) -> bool:
+        return all(text in special_tokens for text in self.markers)
 
     def is_open_after(self, prompt: str) -> bool:
         return prompt.rstrip().endswith(self.opening.rstrip())
 
     def written(self, reply: str, as_text: Callable[[str], str], *, is_open: bool) -> str:
-        """A reply as its model wrote it. `as_text` is applied to all but the tags."""
+        """Return a reply in this format, with `as_text` applied to all but the tags."""
         if opened := re.match(rf"(\s*){OPENING}", reply):
-            start, reply = opened[1] + self.opening, reply[opened.end() :]
+            start = opened[1] + self.opening
+            reply = reply[opened.end() :]
         elif is_open:
             start = ""
         else:
@@ -41,11 +46,11 @@ class ReasoningFormat:
         return start + as_text(reasoning) + (closing and self.closing) + as_text(answer)
 
 
-def _between(opening: str, closing: str, label: str = "") -> ReasoningFormat:
+def _tagged(opening: str, closing: str, label: str = "") -> ReasoningFormat:
     return ReasoningFormat(opening + label, closing, (opening, closing))
 
 
-THINK = _between(OPENING, CLOSING)
+THINK = _tagged(OPENING, CLOSING)
 HARMONY = ReasoningFormat(
     "<|channel|>analysis<|message|>",
     "<|end|><|start|>assistant<|channel|>final<|message|>",
@@ -54,24 +59,23 @@ HARMONY = ReasoningFormat(
 )
 _OTHERS = (
     HARMONY,  # gpt-oss
-    _between("<|channel>", "<channel|>", "thought\n"),  # Gemma 4
-    _between("[THINK]", "[/THINK]"),  # Mistral
-    _between("<|START_THINKING|>", "<|END_THINKING|>"),  # Cohere
-    _between("<seed:think>", "</seed:think>"),
+    _tagged("<|channel>", "<channel|>", "thought\n"),  # Gemma 4
+    _tagged("[THINK]", "[/THINK]"),  # Mistral
+    _tagged("<|START_THINKING|>", "<|END_THINKING|>"),  # Cohere
+    _tagged("<seed:think>", "</seed:think>"),
 )
 
 
 def reasoning_format_of(template_source: str, special_tokens: Collection[str]) -> ReasoningFormat:
     for reasoning_format in _OTHERS:
-        if reasoning_format.markers[0] in template_source and all(
-            text in special_tokens for text in reasoning_format.markers
-        ):
+        is_used = reasoning_format.markers[0] in template_source
+        if is_used and reasoning_format.has_tokens_in(special_tokens):
             return reasoning_format
     return THINK
 
 
 class ReasoningParser(Protocol):
-    def piece(self, token: int, own: bytes) -> bytes: ...
+    def piece(self, token: int, original: bytes) -> bytes: ...
 
 
 def reasoning_parser_for(
@@ -79,53 +83,53 @@ def reasoning_parser_for(
     special_tokens: Mapping[str, SpecialToken],
     assistant_prefix: str,
 ) -> ReasoningParser | None:
-    """For one reply. A model that spells <think> in ordinary tokens needs none."""
-    if not all(text in special_tokens for text in reasoning_format.markers):
+    """Return a parser for one reply, or None if the model writes its tags in ordinary tokens."""
+    if not reasoning_format.has_tokens_in(special_tokens):
         return None
-    return (
-        _Channels(special_tokens, assistant_prefix)
-        if reasoning_format is HARMONY
-        else _Tags(reasoning_format, special_tokens)
-    )
+    if reasoning_format is HARMONY:
+        return _HarmonyParser(special_tokens, assistant_prefix)
+    return _TagParser(reasoning_format, special_tokens)
 
 
-class _Tags:
+class _TagParser:
     def __init__(
         self, reasoning_format: ReasoningFormat, special_tokens: Mapping[str, SpecialToken]
     ) -> None:
-        self._opening, self._closing = (
-            special_tokens[text].token for text in reasoning_format.markers
-        )
-        self._label = reasoning_format.opening.removeprefix(reasoning_format.markers[0]).encode()
-        self._expected = b""  # of the label
+        opening, closing = reasoning_format.markers
+        self._opening = special_tokens[opening].token
+        self._closing = special_tokens[closing].token
+        self._label = reasoning_format.opening.removeprefix(opening).encode()
+        self._expected = b""  # This is the part of the label that is still to come.
 
-    def piece(self, token: int, own: bytes) -> bytes:
+    def piece(self, token: int, original: bytes) -> bytes:
         expected, self._expected = self._expected, b""
         if token == self._opening:
             self._expected = self._label
             return _OPENING
         if token == self._closing:
             return _CLOSING
-        if expected.startswith(own):
-            self._expected = expected.removeprefix(own)
+        if expected.startswith(original):
+            self._expected = expected.removeprefix(original)
             return b""
-        return own.removeprefix(expected)
+        return original.removeprefix(expected)
 
 
-class _Channels:
-    """A reply is several messages, each with a header that names its channel or a tool."""
+class _HarmonyParser:
+    """A Harmony reply is several messages, each with a header that names a channel or a tool."""
 
     def __init__(self, special_tokens: Mapping[str, SpecialToken], assistant_prefix: str) -> None:
-        self._spelt = {special_tokens[text].token: text.encode() for text in HARMONY.markers}
-        (so_far := ReasoningSplit()).add(assistant_prefix)
-        self._is_reasoning, self._has_answer = so_far.is_reasoning, bool(so_far.answer)
+        self._markers = {special_tokens[text].token: text.encode() for text in HARMONY.markers}
+        so_far = ReasoningSplit()
+        so_far.add(assistant_prefix)
+        self._is_reasoning = so_far.is_reasoning
+        self._has_answer = bool(so_far.answer)
         self._header: bytes | None = None if assistant_prefix else b""
 
-    def piece(self, token: int, own: bytes) -> bytes:
-        marker = self._spelt.get(token)
+    def piece(self, token: int, original: bytes) -> bytes:
+        marker = self._markers.get(token)
         if self._header is None and marker is None:
-            return own
-        header = self._header = (self._header or b"") + (marker or own)
+            return original
+        header = self._header = (self._header or b"") + (marker or original)
         if marker == b"<|message|>":
             self._header = None
             return self._start_of_message(header)
@@ -133,7 +137,7 @@ class _Channels:
         if not is_header or len(header) > _MAX_HEADER:
             self._header = None
             return header
-        # At once: the rest of a call's header is no time spent reasoning.
+        # Reasoning closes at once, so that the rest of a call's header is not timed as reasoning.
         if self._is_reasoning and _NOT_REASONING.search(header):
             self._is_reasoning = False
             return _CLOSING
@@ -141,8 +145,8 @@ class _Channels:
 
     def _start_of_message(self, header: bytes) -> bytes:
         if recipient := _RECIPIENT.search(header):
-            # It was told of tools in that form, but was trained to call them in its own.
-            return f"{HERMES.marker}{HERMES.gap}{HERMES.head(recipient[1].decode())}".encode()
+            # The prompt describes calls in the Hermes format, but the model uses its own.
+            return HERMES.opening(recipient[1].decode()).encode()
         if self._is_reasoning or self._has_answer:
             return b"\n\n"
         self._has_answer = bool(_NOT_REASONING.search(header))

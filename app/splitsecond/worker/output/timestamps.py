@@ -19,10 +19,12 @@ def on_running_clock(
         return command, report
     marker = SuspensionMarker(clock, command.sent_ns)
 
-    def report_converted(news: ChildMessage) -> None:
-        if isinstance(news, EventBatch):
-            events = (replace(event, at_ns=clock.to_system(event.at_ns)) for event in news.events)
-            news = EventBatch(news.request_id, [marker.marked(event) for event in events])
-        report(news)
+    def report_converted(message: ChildMessage) -> None:
+        if isinstance(message, EventBatch):
+            events = (
+                replace(event, at_ns=clock.to_system(event.at_ns)) for event in message.events
+            )
+            message = EventBatch(message.request_id, [marker.marked(event) for event in events])
+        report(message)
 
     return replace(command, sent_ns=clock.to_running(command.sent_ns)), report_converted

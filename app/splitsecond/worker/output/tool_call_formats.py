@@ -1,4 +1,4 @@
-"""The ways in which models write a call. Pure."""
+"""The formats in which model families write a tool call."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,12 +13,15 @@ class ToolCallFormat:
     before_name: str
     before_arguments: str
     closing: str
-    # With any, a call that is the whole answer needs no marker, and may also begin in these ways.
+    # If there are any, a call that is the whole answer needs no marker, and may also start so.
     bare_starts: tuple[str, ...] = ()
-    has_short_ids: bool = False  # its templates refuse any id but nine letters and digits
+    has_short_ids: bool = False  # Its templates accept only ids of nine letters and digits.
 
     def written(self, name: str, arguments: str) -> str:
-        return f"{self.marker}{self.gap}{self.head(name)}{arguments}{self.closing}"
+        return f"{self.opening(name)}{arguments}{self.closing}"
+
+    def opening(self, name: str) -> str:
+        return f"{self.marker}{self.gap}{self.head(name)}"
 
     def head(self, name: str) -> str:
         return f"{self.before_name}{name}{self.before_arguments}"
@@ -28,7 +31,7 @@ class ToolCallFormat:
         return [self.head(name), *others]
 
     def bare_openings(self, names: Iterable[str]) -> list[str]:
-        """With the name, so that other JSON is not taken for a call."""
+        """List the starts of a call with no marker. The name keeps other JSON from matching."""
         starts = (self.before_name, *self.bare_starts) if self.bare_starts else ()
         return [f'{start}{name}"' for start in starts for name in names]
 
@@ -54,13 +57,11 @@ MISTRAL = ToolCallFormat("[TOOL_CALLS]", "", "", "[ARGS]", "", has_short_ids=Tru
 
 
 def format_in(rendered: str, name: str) -> ToolCallFormat | None:
-    """That of a call of this tool, as some template wrote it."""
+    """Return the format in which a template rendered a call of the named tool."""
     for call_format in (HERMES, MISTRAL_LIST):
-        if any(
-            f"{call_format.marker}{gap}{call_format.head(name)}" in rendered
-            for gap in ("", " ", "\n")
-        ):
+        openings = (call_format.marker + gap + call_format.head(name) for gap in ("", " ", "\n"))
+        if any(opening in rendered for opening in openings):
             return call_format
-    if f"{MISTRAL.marker}{name}[" in rendered:  # some put an id between the name and [ARGS]
+    if f"{MISTRAL.marker}{name}[" in rendered:  # Some put an id between the name and [ARGS].
         return MISTRAL
     return LLAMA if LLAMA.head(name) in rendered else None

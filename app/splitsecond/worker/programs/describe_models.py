@@ -1,4 +1,4 @@
-"""The child process that describes models' files, each in a report of its own."""
+"""The child process that describes model files, with one report for each."""
 
 import re
 from contextlib import suppress
@@ -35,7 +35,7 @@ def describe(path: Path) -> Described:
 
 
 def _reads_tools(template: str) -> bool:
-    """As a variable: the word may also be in the text that it writes. Nothing of it is run."""
+    """Return whether the template uses `tools` as a variable, without running any of it."""
     with suppress(TemplateError):
         return any(token[1:] == ("name", "tools") for token in Environment().lex(template))
     return False

@@ -1,4 +1,4 @@
-"""The child process that scores a text, which comes on stdin."""
+"""The child process that gives the logprob of each token of a text, which it reads from stdin."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -19,33 +19,33 @@ from splitsecond.worker.tuning import cpus
 def scores(
     start: Sequence[int], tokens: Sequence[int], backend: Backend, context: int, threads: int
 ) -> Iterator[list[float]]:
-    """Of the tokens in order, a few at a time, from the first that has anything before it.
+    """Yield the logprobs in order, a few at a time, from the first token that has any before it.
 
-    A full context begins again, with `start` and its later half.
+    When the context is full, it restarts with `start` and its later half.
     """
     text = [*start, *tokens]
-    read = held = 0
-    while read < len(text) - 1:
-        if held == context:
-            kept = [*start, *text[read - context // 2 : read]]
-            held = backend.truncate(0, 0)
-            while chunk := kept[held : held + MAX_PREFILL_CHUNK]:
-                backend.decode([BatchEntry(0, held, chunk)], threads)
-                held += len(chunk)
-        count = min(MAX_LOGITS, context - held, len(text) - 1 - read)
-        rows = backend.decode([BatchEntry(0, held, text[read : read + count], count)], threads)
+    done = cached = 0
+    while done < len(text) - 1:
+        if cached == context:
+            kept = [*start, *text[done - context // 2 : done]]
+            cached = backend.truncate(0, 0)
+            while chunk := kept[cached : cached + MAX_PREFILL_CHUNK]:
+                backend.decode([BatchEntry(0, cached, chunk)], threads)
+                cached += len(chunk)
+        count = min(MAX_LOGITS, context - cached, len(text) - 1 - done)
+        rows = backend.decode([BatchEntry(0, cached, text[done : done + count], count)], threads)
         assert rows
-        following = text[read + 1 : read + 1 + count]
-        yield [
-            bounded(log_probabilities(row)[token])
-            for token, row in zip(following, rows, strict=True)
-        ]
-        read, held = read + count, held + count
+        following = text[done + 1 : done + 1 + count]
+        pairs = zip(following, rows, strict=True)
+        yield [bounded(log_probabilities(row)[token]) for token, row in pairs]
+        done += count
+        cached += count
 
 
 def score(launch: Launch, text: str, report: Reporter) -> None:
     weights = replace(load_weights(launch, report), sequences=1)
-    vocabulary, threads = weights.vocabulary, launch.settings.threads or cpus.usable_cores()
+    vocabulary = weights.vocabulary
+    threads = launch.settings.threads or cpus.usable_cores()
     start = [] if vocabulary.required_bos is None else [vocabulary.required_bos]
     tokens = vocabulary.tokenize(text)
     if len(start) + len(tokens) < 2:
@@ -53,9 +53,11 @@ def score(launch: Launch, text: str, report: Reporter) -> None:
     backend = weights.new_context()
     report(Scoring(weights.model.name, weights.model.quant, weights.limit))
 
-    pieces, left = (text_or_bytes(vocabulary.spelling(token)) for token in tokens), len(tokens)
+    pieces = (text_or_bytes(vocabulary.spelling(token)) for token in tokens)
+    left = len(tokens)
     if not start:
-        report(Scored([(next(pieces), None)], left := left - 1))
+        left -= 1
+        report(Scored([(next(pieces), None)], left))
     try:
         for logprobs in scores(start, tokens, backend, weights.limit, threads):
             left -= len(logprobs)
@@ -65,7 +67,7 @@ def score(launch: Launch, text: str, report: Reporter) -> None:
 
 
 if __name__ == "__main__":
-    cpus.give_way()
+    cpus.lower_priority()
     with attached_to_parent() as report:
         match wire.decode_parent_message(sys.stdin.buffer.readline()):
             case Query(body=TokenizeRequest(text)):

@@ -1,4 +1,4 @@
-"""A model's own Jinja chat template, in the sandbox and the dialect that templates expect."""
+"""A model's Jinja chat template, with the filters and globals that such templates expect."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -32,14 +32,14 @@ class ChatTemplate:
             "add_generation_prompt": True,
             "documents": None,
             "raise_exception": _raise_exception,
-            # It is always midnight: a time of day would have every prompt read again from there.
+            # It is always midnight, since a time of day would defeat the prefix cache.
             "strftime_now": lambda pattern: date.today().strftime(pattern),
         }
         try:
             self._template = environment.from_string(source, names)
         except MemoryError:
             raise
-        except Exception as error:  # also Python's, for one that is nested too deeply
+        except Exception as error:  # Deep nesting raises Python's errors, not Jinja's.
             line = f" at line {error.lineno}" if isinstance(error, TemplateSyntaxError) else ""
             raise _failure(f"is not valid Jinja{line}", error) from error
 
@@ -48,12 +48,12 @@ class ChatTemplate:
             return self._template.render(messages=turns, tools=tools)
         except MemoryError:
             raise
-        except Exception as error:  # a template is a stranger's program, and can raise anything
+        except Exception as error:  # A template is untrusted code, and can raise anything.
             raise _failure("refused this chat", error) from error
 
 
 class _GenerationTag(Extension):
-    """`{% generation %}` marks the assistant's text for training. Here it is just its body."""
+    """The `{% generation %}` tag, which marks text for training. Here it renders its body."""
 
     tags = {"generation"}  # noqa: RUF012
 
@@ -63,7 +63,7 @@ class _GenerationTag(Extension):
 
 
 def _failure(what: str, error: Exception) -> PlainError:
-    """The reason may quote a message, with the surrogates that break its markers."""
+    # The reason may quote a message, with the surrogates that escape its special tokens.
     reason = str(error)[:_MAX_REASON].encode(errors="ignore").decode()
     return PlainError(f"The model's chat template {what}: {reason}")
 

@@ -1,8 +1,7 @@
-"""Pictures among a prompt's tokens.
+"""Images as placeholder tokens in a prompt.
 
-Each cell of a tile is listed as a negative number, taken from the picture's digest, and only the
-first is odd. So the cache compares, shares and parks pictures as it does text, knowing nothing of
-them.
+Each cell of a tile is a negative number made from the image's digest, and only the first is odd.
+The prefix cache can therefore compare, share and offload images exactly as it does text.
 """
 
 import base64
@@ -12,8 +11,8 @@ from functools import lru_cache
 
 from splitsecond.worker.backend import Projector, Tile
 
-PICTURE = "[picture]"  # where a prompt is shown
-REMEMBERED = 256
+PICTURE = "[picture]"  # This stands for an image wherever a prompt is shown.
+MAX_CACHED_IMAGES = 256
 
 
 def digest_of(url: str) -> str:
@@ -21,19 +20,19 @@ def digest_of(url: str) -> str:
 
 
 def tiles_in(tokens: Sequence[int]) -> list[int]:
-    """Where each starts."""
+    """Return the index at which each tile starts."""
     return [index for index, token in enumerate(tokens) if token < 0 and token % 2]
 
 
 class ImageCache:
-    """Cutting a picture up takes a while, so a follow-up is spared it."""
+    """The tokens of recent images, which spare a follow-up the time of tiling them again."""
 
     def __init__(self, projector: Projector) -> None:
         self.projector = projector
-        self._known = lru_cache(REMEMBERED)(lambda _digest: list[int]())
+        self._known = lru_cache(MAX_CACHED_IMAGES)(lambda _digest: list[int]())
 
     def tokens_of(self, digest: str) -> list[int]:
-        """Empty, and to be filled, if it is not known."""
+        """Return an image's cached tokens, or an empty list for the caller to fill."""
         return self._known(digest)
 
     def forget(self) -> None:
@@ -41,23 +40,21 @@ class ImageCache:
 
 
 class RequestImages:
-    """One request's pictures."""
-
     def __init__(self, image_cache: ImageCache, urls: Iterable[str]) -> None:
         self.projector = image_cache.projector
         self._urls = {digest_of(url): url for url in urls}
         self.tokens = {digest: image_cache.tokens_of(digest) for digest in self._urls}
-        self._tiles: dict[int, Tile] = {}  # of one picture: they are large
+        self._tiles: dict[int, Tile] = {}  # Tiles are large, so only one image's are kept.
 
     @property
     def has_new(self) -> bool:
         return not all(self.tokens.values())
 
     def cut_new(self) -> None:
-        """Raises `PlainError` for one that the projector cannot take."""
+        """Tile each uncached image. Raise `PlainError` if the projector cannot take one."""
         for digest, tokens in self.tokens.items():
             if not tokens:
-                tokens[:] = self._cut(digest)  # another thread may be at the same picture
+                tokens[:] = self._cut(digest)  # Another thread may be filling the same list.
 
     def tile(self, token: int) -> Tile:
         if token not in self._tiles:
@@ -65,7 +62,8 @@ class RequestImages:
         return self._tiles[token]
 
     def _cut(self, digest: str) -> list[int]:
-        self._tiles, tokens = {}, []
+        self._tiles = {}
+        tokens: list[int] = []
         picture = base64.b64decode(self._urls[digest].partition(",")[2])
         for index, part in enumerate(self.projector.cut(picture)):
             if isinstance(part, list):

@@ -1,4 +1,4 @@
-"""Settling every choice that a request left open."""
+"""Filling in the sampling parameters that a request leaves unset."""
 
 import secrets
 from dataclasses import dataclass, replace
@@ -7,13 +7,13 @@ from splitsecond.protocol.cache import CacheMode
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.worker.request import WorkerRequest
 
-SEEDED_CHUNK = 128  # the measured one may differ after a restart
+SEEDED_CHUNK = 128  # A seeded reply must repeat, and the measured size may differ after a restart.
 
 
 @dataclass(frozen=True)
 class OptionResolver:
-    given: SamplingParams  # by whoever started the server
-    found: SamplingParams  # by measuring, or in the model's file
+    given: SamplingParams  # These come from the server's settings.
+    found: SamplingParams  # These were measured, or read from the model's file.
     cache: CacheMode
 
     @property
@@ -31,6 +31,6 @@ class OptionResolver:
             chosen = replace(chosen, speculation=False)
         if self.cache == "off":
             chosen = replace(chosen, reuse=False)
-        usual = SamplingParams(seed=secrets.randbits(31), reuse=True, ignore_eos=False)
-        request.sampling_params = chosen.over(self.found).over(usual)
+        fallback = SamplingParams(seed=secrets.randbits(31), reuse=True, ignore_eos=False)
+        request.sampling_params = chosen.over(self.found).over(fallback)
         request.has_fixed_chunks = chosen.prefill_chunk is not None

@@ -1,7 +1,7 @@
-"""Work beside the decode loop, such as building a prompt, on three threads of its own.
+"""The queues of three threads that work beside the decode loop, mostly to build prompts.
 
-A huge paste or schema takes seconds. It goes to the second, so that no usual request waits for it.
-A long unsent message goes to the third, since nobody waits for it, and so no request should.
+The first thread takes short work. The second takes long work, such as a huge paste or schema, so
+that it delays no ordinary request. The third takes long unsent messages, which nobody waits for.
 """
 
 import queue
@@ -12,7 +12,7 @@ from typing import Protocol
 
 Work = Callable[[], None]
 
-READ_AHEAD = "read-ahead"  # the client whose long work has a thread of its own
+READ_AHEAD = "read-ahead"  # This client's long work goes to the third thread.
 
 
 class SubmitWork(Protocol):
@@ -26,10 +26,10 @@ def at_once(work: Work, /, *, is_long: bool = False, client: str = "") -> None:
 
 class PreprocessPool:
     def __init__(self) -> None:
-        # In a signal's handler, taking a lock could deadlock. This queue is safe there.
+        # A signal handler submits work, and could deadlock on a lock. `SimpleQueue` is safe there.
         self._short = queue.SimpleQueue[Work]()
         self._unsent = queue.SimpleQueue[Work]()
-        self._long: dict[str, deque[Work]] = {}  # by client, the next first
+        self._long: dict[str, deque[Work]] = {}  # The keys are clients, in round-robin order.
         self._has_long = threading.Condition()
 
     def __call__(self, work: Work, /, *, is_long: bool = False, client: str = "") -> None:
@@ -51,8 +51,9 @@ class PreprocessPool:
     def next_long(self) -> Work:
         with self._has_long:
             self._has_long.wait_for(lambda: self._long)
-            works = self._long.pop(client := next(iter(self._long)))
-            work = works.popleft()
-            if works:
-                self._long[client] = works
+            client = next(iter(self._long))
+            pending = self._long.pop(client)
+            work = pending.popleft()
+            if pending:
+                self._long[client] = pending
             return work

@@ -1,9 +1,13 @@
-"""Making a request ready for the loop: its choices settled, and its prompt in tokens."""
+"""The preprocessor, which resolves a request's parameters and builds its prompt and grammar.
+
+It refuses a prompt that does not fit the context. It never drops turns: the user decides that.
+"""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 
 from splitsecond.errors import PlainError
 from splitsecond.protocol.events import Fault, Finished
@@ -23,13 +27,12 @@ from splitsecond.worker.structured.guided_decoder import (
     GuidedDecoder,
     call_matcher,
     follows_result,
-    has_repeated_a_call,
     is_bound_from_start,
 )
 
 MAX_CHARACTERS_PER_TOKEN = 12  # A longer unsent message is assumed not to fit.
 
-# Leaving turns out changes the prompt's start, so all of it is read again. That should be rare.
+# Dropping turns changes the prompt's start and forces a full prefill, so leave room to grow.
 SHARE_TO_FILL = 0.75
 
 
@@ -39,36 +42,34 @@ class Preprocessor:
     vocabulary: Vocabulary
     compiler: GrammarCompiler
     partial_calls: PartialCalls
-    image_cache: ImageCache | None  # for a model that sees
+    image_cache: ImageCache | None  # Only a vision model has one.
     option_resolver: OptionResolver
     limit: int
     clock: Clock
 
     def prepare(self, request: WorkerRequest) -> Finished | None:
-        """Gives its refusal, if it cannot run."""
+        """Make a request ready to schedule. Return its refusal if it cannot run."""
         self.option_resolver.settle(request)
         try:
             call = self._call_start(request)
             if request.body.raw is None:
                 self._build_prompt(request, call)
             else:
-                self._take_prompt(request, request.body.raw)
-            if (size := len(request.prompt)) < self.limit:
+                self._use_raw_prompt(request, request.body.raw)
+            if len(request.prompt) < self.limit:
                 return self._attach_guided_decoder(request, call)
-            size_of = partial(self._size_of, request, call)
-            reason, leave_out = explain_overflow(size_of, request.body, size, self.limit)
+            reason, leave_out = self._explain_overflow(request, call)
         except PlainError as error:
             return self._refusal("prompt", str(error))
         return self._refusal("length", reason, leave_out)
 
     def unsent_request(self, body: Request) -> WorkerRequest | None:
-        """None for one that would be refused, or could not use what was read ahead."""
+        """Prepare an unsent message. Return None if it would be refused or could not be reused."""
         request = WorkerRequest(body, lambda _report: None, self.clock, is_unsent=True)
         self.option_resolver.settle(request)
         characters = sum(len(message.content) for message in body.messages)
-        is_wanted = (
-            request.sampling_params.reuse and request.sampling_params.prefill != "autoregressive"
-        )
+        params = request.sampling_params
+        is_wanted = params.reuse and params.prefill != "autoregressive"
         if not is_wanted or characters > MAX_CHARACTERS_PER_TOKEN * self.limit:
             return None
         try:
@@ -84,7 +85,7 @@ class Preprocessor:
             self.image_cache.forget()
 
     def _call_start(self, request: WorkerRequest) -> CallStart:
-        """A begun call starts afresh if it no longer fits, as when its tool has changed."""
+        """Return where a partial call resumes. It restarts if it no longer matches its tool."""
         body = request.body
         if not body.partial_call:
             return CallStart()
@@ -100,7 +101,7 @@ class Preprocessor:
         if body.has_pictures:
             if not self.image_cache:
                 raise PlainError(NO_PICTURES)
-            urls = (shown.url for message in body.messages for shown in message.pictures)
+            urls = (image.url for message in body.messages for image in message.pictures)
             request.images = RequestImages(self.image_cache, urls)
             if request.images.has_new:
                 with request.timing("image"):
@@ -119,42 +120,70 @@ class Preprocessor:
     def _render(
         self, request: WorkerRequest, call: CallStart, messages: Sequence[Message]
     ) -> tuple[str, bool]:
-        """With whether the template opened a block of reasoning."""
+        """Return the prompt's text, and whether the template opened a block of reasoning."""
         try:
             rendered = self.prompts.render(messages, request.body.tools)
         except RecursionError as error:
             raise PlainError("A tool's parameters are nested too deeply.") from error
-        reasoning_format, assistant_prefix = (
-            self.prompts.reasoning_format,
-            request.body.assistant_prefix,
-        )
+        reasoning_format = self.prompts.reasoning_format
+        assistant_prefix = request.body.assistant_prefix
         is_open = reasoning_format.is_open_after(rendered)
         if is_bound_from_start(request.body, request.sampling_params):
             if is_open:
-                rendered, is_open = f"{rendered}\n{reasoning_format.closing}\n\n", False
+                rendered += f"\n{reasoning_format.closing}\n\n"
+                is_open = False
             elif not assistant_prefix:
                 rendered += reasoning_format.direct
-        rendered += self.prompts.render_begun(assistant_prefix, is_open=is_open)
+        rendered += self.prompts.render_prefix(assistant_prefix, is_open=is_open)
         return rendered + self.prompts.render_call(call), is_open
 
     def _tokenize(self, request: WorkerRequest, rendered: str) -> list[int]:
         pictures = request.images.tokens if request.images else None
         return self.prompts.tokenize(rendered, pictures, is_unsent=request.is_unsent)
 
-    def _size_of(self, request: WorkerRequest, call: CallStart, messages: Sequence[Message]) -> int:
-        return len(self._tokenize(request, self._render(request, call, messages)[0]))
+    def _explain_overflow(self, request: WorkerRequest, call: CallStart) -> tuple[str, int | None]:
+        """Return the reason, and how many of the oldest turns to drop if that would help."""
+        body = request.body
+        messages = body.messages
+        starts = [index for index, message in enumerate(messages) if message.role == "user"]
+        earlier_turns = len(starts) - 1
+
+        def size_of(kept: Sequence[Message]) -> int:
+            return len(self._tokenize(request, self._render(request, call, kept)[0]))
+
+        def size_without(turns: int) -> int:
+            return size_of(messages[: starts[0]] + messages[starts[turns] :])
+
+        sizes = (
+            f"This prompt is {len(request.prompt):,} tokens, and the context holds {self.limit:,}: "
+            "no reply would fit."
+        )
+        if body.raw is not None:
+            return f"{sizes} Shorten it.", None
+        if earlier_turns > 0 and size_without(earlier_turns) < self.limit:
+            room = SHARE_TO_FILL * self.limit
+            turns = bisect_left(range(earlier_turns), True, key=lambda n: size_without(n) <= room)
+            return sizes, turns
+        if body.assistant_prefix or messages[-1].role == "tool":
+            return f"{sizes} This reply cannot grow any longer.", None
+        if starts and starts[0] and size_of(messages[-1:]) < self.limit:
+            return f"{sizes} Shorten the system prompt or the message.", None
+        fewer = ", or give it fewer tools" if body.tools else ""
+        return f"{sizes} Shorten the message{fewer}.", None
 
     def _attach_guided_decoder(self, request: WorkerRequest, call: CallStart) -> Finished | None:
-        body, options = request.body, request.sampling_params
+        body = request.body
+        options = request.sampling_params
         if not (options.constraint or body.tools):
             return None
         if options.constraint and self._must_answer(body):
-            body = replace(body, tools=())  # they stay in the prompt, which is cached
+            body = replace(body, tools=())  # The tools stay in the prompt, which is cached.
         note_markup = partial(self.partial_calls.note, body.id)
         fault: Fault = "constraint"
         try:
             with request.timing("constraint"):
-                if options.constraint and body.tools:  # alone first, to know which is at fault
+                # Compile the constraint alone first, to know which of the two is at fault.
+                if options.constraint and body.tools:
                     self.compiler.matcher_for(AnswerGrammar(options.constraint))
                 fault = "tools" if body.tools else fault
                 request.guided_decoder = GuidedDecoder(
@@ -165,47 +194,29 @@ class Preprocessor:
         return None
 
     def _must_answer(self, body: Request) -> bool:
-        """A model that was not trained on tools echoes their markup, whatever it means to say."""
+        """Return whether a constrained reply is barred from calling again after a tool's result.
+
+        The constraint rules out the words that a model would answer with, which often leaves a call
+        likeliest for ever. A model not trained on tools echoes their markup, whatever it means.
+        """
         if body.must_call or body.partial_call or not follows_result(body.messages):
             return False
-        return not self.prompts.adapter.knows_tools or has_repeated_a_call(body.messages)
+        reply = takewhile(lambda message: message.role != "user", reversed(body.messages))
+        calls = [(call.name, call.arguments) for message in reply for call in message.calls]
+        has_repeated_a_call = len(set(calls)) < len(calls)
+        return has_repeated_a_call or not self.prompts.adapter.knows_tools
 
     def _refusal(self, fault: Fault, reason: str, leave_out: int | None = None) -> Finished:
         now = self.clock()
         return Finished(now, "error", reason, refused=True, leave_out=leave_out, fault=fault)
 
-    def _take_prompt(self, request: WorkerRequest, raw: str | tuple[int, ...]) -> None:
+    def _use_raw_prompt(self, request: WorkerRequest, raw: str | tuple[int, ...]) -> None:
         with request.timing("tokenize"):
             if isinstance(raw, str):
-                request.prompt, request.prompt_text = self.prompts.tokenize(raw), raw
+                request.prompt_text = raw
+                request.prompt = self.prompts.tokenize(raw)
             else:
-                request.prompt, request.prompt_text = list(raw), spelled(raw, self.vocabulary)
+                request.prompt_text = spelled(raw, self.vocabulary)
+                request.prompt = list(raw)
         if not request.prompt:
             raise PlainError("The prompt is empty.")
-
-
-def explain_overflow(
-    size_of: Callable[[Sequence[Message]], int], request: Request, tokens: int, limit: int
-) -> tuple[str, int | None]:
-    """The reason, and how many of the oldest turns should go, if that can help."""
-    messages = request.messages
-    starts = [index for index, message in enumerate(messages) if message.role == "user"]
-    earlier_turns = len(starts) - 1
-
-    def size_without(turns: int) -> int:
-        return size_of(messages[: starts[0]] + messages[starts[turns] :])
-
-    sizes = (
-        f"This prompt is {tokens:,} tokens, and the context holds {limit:,}: no reply would fit."
-    )
-    if request.raw is not None:
-        return f"{sizes} Shorten it.", None
-    if earlier_turns > 0 and size_without(earlier_turns) < limit:
-        room = SHARE_TO_FILL * limit
-        return sizes, bisect_left(range(earlier_turns), True, key=lambda n: size_without(n) <= room)
-    if request.assistant_prefix or messages[-1].role == "tool":
-        return f"{sizes} This reply cannot grow any longer.", None
-    if starts and starts[0] and size_of(messages[-1:]) < limit:
-        return f"{sizes} Shorten the system prompt or the message.", None
-    fewer = ", or give it fewer tools" if request.tools else ""
-    return f"{sizes} Shorten the message{fewer}.", None

@@ -14,7 +14,7 @@ MIN_CPU_S = 2.0
 CPU_S_PER_BYTE = 1e-6
 MIN_MEMORY_MB = 512
 MEMORY_PER_BYTE = 64
-# This is the last version that writes a repeated text out again, so that size means length.
+# Later versions write a repeated string only once, so size would understate the chat's length.
 _MARSHAL_VERSION = 2
 
 Objects = Sequence[Mapping[str, object]]

@@ -1,4 +1,7 @@
-"""Messages in the shape that one model's template takes, which is found by trying it."""
+"""The template adapter, which probes a chat template and reshapes messages to suit it.
+
+Reshaping a chat for a template that is strict about roles never loses any text.
+"""
 
 import hashlib
 import json
@@ -23,7 +26,7 @@ _PROBE_TOOL = Tool(
 )
 _PROBE_CALL = ToolCall(_PROBE_TOOL.name, '{"key": "value"}', "probe0001")
 
-_NOTHING = " "  # some refuse an empty turn
+_BLANK = " "  # Some templates refuse an empty turn.
 
 
 class Template(Protocol):
@@ -33,15 +36,15 @@ class Template(Protocol):
     def render(self, turns: Objects, tools: Objects | None = None) -> str: ...
 
 
-class _Habits(NamedTuple):
-    wants_parts: bool = False  # those of some vision models skip a message that is a string
-    wants_tool_list: bool = False  # even an empty one
+class _Quirks(NamedTuple):
+    wants_parts: bool = False  # Some vision models' templates skip content that is a string.
+    wants_tool_list: bool = False  # Some templates need a list even when there are no tools.
 
 
 class TemplateAdapter:
     def __init__(self, template: Template) -> None:
         self._template = template
-        self._shown: dict[str, bool] = {}
+        self._probed: dict[str, bool] = {}
 
     @property
     def call_format(self) -> ToolCallFormat:
@@ -49,11 +52,11 @@ class TemplateAdapter:
 
     @property
     def knows_tools(self) -> bool:
-        """Whether the template has a form for calls, which the model was then trained on."""
+        """Return whether the template has a call format, which the model was then trained on."""
         return self._own_format is not None
 
     def check(self) -> None:
-        """Raises `PlainError` for a template that is of no use for any chat."""
+        """Raise `PlainError` if the template cannot render even the simplest chat."""
         if _PROBE not in self._render([Message("user", _PROBE)]):
             raise PlainError("The model's chat template leaves the user's message out.")
 
@@ -61,54 +64,55 @@ class TemplateAdapter:
         has_tools = tools or any(message.calls or message.role == "tool" for message in messages)
         if not has_tools:
             return self._render(self._arranged(messages))
-        if call_format := self._own_format:
-            return self._render(
-                self._arranged(messages), tools, has_short_ids=call_format.has_short_ids
-            )
+        if self._own_format:
+            has_short_ids = self._own_format.has_short_ids
+            return self._render(self._arranged(messages), tools, has_short_ids=has_short_ids)
         return self._render(self._arranged(in_plain_turns(messages, tools)))
 
     def _arranged(self, messages: Sequence[Message]) -> Sequence[Message]:
-        """As they are, unless the template would refuse them or leave one out."""
+        """Rearrange the messages only if the template would refuse them or leave one out."""
         if systems := [n for n, message in enumerate(messages) if message.role == "system"]:
-            # One that puts the system prompt in the last message may have no place for it.
+            # A template that puts the system prompt in the last message may drop it after a tool.
             ending = " call tool" if messages[-1].role == "tool" else ""
-            if not self._shows(f"system user{ending}"):
-                messages = with_systems_folded(messages, keeps_first=False)
-            elif systems[-1] and not self._shows("system system user assistant system user"):
-                messages = with_systems_folded(messages, keeps_first=True)
+            if not self._renders(f"system user{ending}"):
+                messages = _fold_systems(messages, keeps_first=False)
+            elif systems[-1] and not self._renders("system system user assistant system user"):
+                messages = _fold_systems(messages, keeps_first=True)
         return (
-            messages if self._shows("user user assistant assistant user") else alternating(messages)
+            messages
+            if self._renders("user user assistant assistant user")
+            else _alternating(messages)
         )
 
-    def _shows(self, roles: str) -> bool:
-        """Whether a chat of these roles comes out with all its texts."""
-        if roles not in self._shown:
+    def _renders(self, roles: str) -> bool:
+        """Return whether the template renders every message of a chat with these roles."""
+        if roles not in self._probed:
             chat = [_probe(role, f"{_PROBE}{n}") for n, role in enumerate(roles.split())]
             rendered = self._try(chat, [_PROBE_TOOL] if "tool" in roles else [])
-            self._shown[roles] = all(message.content in rendered for message in chat)
-        return self._shown[roles]
+            self._probed[roles] = all(message.content in rendered for message in chat)
+        return self._probed[roles]
 
     @cached_property
-    def _habits(self) -> _Habits:
-        for habits in starmap(_Habits, product((False, True), repeat=2)):
-            if _PROBE in self._try([Message("user", _PROBE)], habits=habits):
-                return habits
-        return _Habits()
+    def _quirks(self) -> _Quirks:
+        for quirks in starmap(_Quirks, product((False, True), repeat=2)):
+            if _PROBE in self._try([Message("user", _PROBE)], quirks=quirks):
+                return quirks
+        return _Quirks()
 
     @cached_property
     def _own_format(self) -> ToolCallFormat | None:
-        """The template must show a tool, a call and its result."""
+        """Return the template's call format, if it renders a tool, a call and its result."""
         chat = [Message("user", "Hi"), _probe("call", ""), _probe("tool", _PROBE)]
         rendered = self._try(chat, [_PROBE_TOOL])
         shows_all = _PROBE in rendered and _PROBE_TOOL.description in rendered
         return format_in(rendered, _PROBE_TOOL.name) if shows_all else None
 
     def _try(
-        self, messages: Sequence[Message], tools: Sequence[Tool] = (), habits: _Habits | None = None
+        self, messages: Sequence[Message], tools: Sequence[Tool] = (), quirks: _Quirks | None = None
     ) -> str:
         try:
-            return self._render(messages, tools, habits)
-        except RunawayError:  # each further try would take as long
+            return self._render(messages, tools, quirks)
+        except RunawayError:  # Each further probe would take as long.
             raise
         except PlainError:
             return ""
@@ -117,18 +121,19 @@ class TemplateAdapter:
         self,
         messages: Sequence[Message],
         tools: Sequence[Tool] = (),
-        habits: _Habits | None = None,
+        quirks: _Quirks | None = None,
         has_short_ids: bool = False,
     ) -> str:
-        wants_parts, wants_tool_list = habits or self._habits
+        wants_parts, wants_tool_list = quirks or self._quirks
         id_of = _short_id if has_short_ids else str
         names: dict[str, str] = {}
         turns = []
         for message in messages:
-            content = _as_parts(message.content) if wants_parts else message.content
-            turn: dict[str, Any] = {"role": message.role, "content": content}
+            turn: dict[str, Any] = {"role": message.role, "content": message.content}
+            if wants_parts:
+                turn["content"] = [{"type": "text", "text": message.content}]
             if message.calls:
-                turn["tool_calls"] = [_as_given(call, id_of(call.id)) for call in message.calls]
+                turn["tool_calls"] = [_call_dict(call, id_of(call.id)) for call in message.calls]
                 names |= {call.id: call.name for call in message.calls}
             if message.role == "tool":
                 turn |= {"tool_call_id": id_of(message.call_id), "name": names.get(message.call_id)}
@@ -143,11 +148,7 @@ def _probe(role: Any, text: str) -> Message:
     return Message(role, text, call_id=_PROBE_CALL.id)
 
 
-def _as_parts(text: str) -> list[dict[str, str]]:
-    return [{"type": "text", "text": text}]
-
-
-def _as_given(call: ToolCall, call_id: str) -> dict[str, Any]:
+def _call_dict(call: ToolCall, call_id: str) -> dict[str, Any]:
     function = {"name": call.name, "arguments": json.loads(call.arguments)}
     return {"id": call_id, "type": "function", "function": function}
 
@@ -157,28 +158,29 @@ def _short_id(call_id: str) -> str:
     return call_id if is_short else hashlib.sha256(ascii(call_id).encode()).hexdigest()[:9]
 
 
-def with_systems_folded(messages: Sequence[Message], *, keeps_first: bool) -> list[Message]:
-    """A later one stays in its place, as the user's words, so the prompt's start is unchanged."""
+def _fold_systems(messages: Sequence[Message], *, keeps_first: bool) -> list[Message]:
+    """Turn system messages into user messages in place, so the prompt's start is unchanged."""
     kept = list(takewhile(lambda m: keeps_first and m.role == "system", messages))
     rest = (replace(m, role="user") if m.role == "system" else m for m in messages[len(kept) :])
     return _merged([*kept, *rest])
 
 
-def alternating(messages: Sequence[Message]) -> list[Message]:
-    """The user begins, and is answered before speaking again. A tool's result is no answer."""
+def _alternating(messages: Sequence[Message]) -> list[Message]:
+    """Add blank turns so that the user starts and is always answered. A result is no answer."""
     turns: list[Message] = []
     for message in _merged(messages):
         previous = turns[-1].role if turns else "system"
         if message.role == "assistant" and previous == "system":
-            turns.append(Message("user", _NOTHING))
+            turns.append(Message("user", _BLANK))
         elif message.role == "user" and previous == "tool":
-            turns.append(Message("assistant", _NOTHING))
+            turns.append(Message("assistant", _BLANK))
         is_empty = message.role == "assistant" and not (message.content or message.calls)
-        turns.append(replace(message, content=_NOTHING) if is_empty else message)
+        turns.append(replace(message, content=_BLANK) if is_empty else message)
     return turns
 
 
 def _merged(messages: Iterable[Message]) -> list[Message]:
+    """Join adjacent messages of one role, except tool results and those that follow a call."""
     runs: list[list[Message]] = []
     for message in messages:
         last = runs[-1][-1] if runs else None
@@ -187,8 +189,5 @@ def _merged(messages: Iterable[Message]) -> list[Message]:
         else:
             runs.append([message])
     return [
-        replace(run[-1], content="\n\n".join(m.content for m in run if m.content))
-        if len(run) > 1
-        else run[0]
-        for run in runs
+        replace(run[-1], content="\n\n".join(m.content for m in run if m.content)) for run in runs
     ]

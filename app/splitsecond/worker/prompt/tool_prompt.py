@@ -1,4 +1,4 @@
-"""Tools for a template that knows none: they, their calls and results become ordinary text."""
+"""The fallback for a template without tool support: tools, calls and results become plain text."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from itertools import groupby
 from splitsecond.protocol.request import Message, Tool
 from splitsecond.worker.output.tool_call_formats import HERMES
 
-# docs/tools.md quotes this.
+# docs/reference/tools.md quotes this text.
 INSTRUCTIONS = """\
 You can use these tools:
 <tools>
@@ -22,12 +22,12 @@ Its result comes back in <tool_response> tags. Use it to answer. If no tool help
 def in_plain_turns(messages: Iterable[Message], tools: Sequence[Tool]) -> list[Message]:
     turns: list[Message] = []
     for are_results, run in groupby(messages, lambda message: message.role == "tool"):
-        if are_results:  # roles must alternate, so several make one turn
+        if are_results:  # Roles must alternate, so several results make one turn.
             results = (f"<tool_response>\n{result.content}\n</tool_response>" for result in run)
             turns.append(Message("user", "\n".join(results)))
         else:
             turns += map(_with_calls_written, run)
-    return _instructed(turns, tools) if tools else turns
+    return _with_instructions(turns, tools) if tools else turns
 
 
 def _with_calls_written(message: Message) -> Message:
@@ -35,7 +35,7 @@ def _with_calls_written(message: Message) -> Message:
     return Message(message.role, "\n".join(filter(None, [message.content, *calls])))
 
 
-def _instructed(turns: list[Message], tools: Sequence[Tool]) -> list[Message]:
+def _with_instructions(turns: list[Message], tools: Sequence[Tool]) -> list[Message]:
     listed = "\n".join(json.dumps(asdict(tool), ensure_ascii=False) for tool in tools)
     text = INSTRUCTIONS.format(tools=listed, example=HERMES.written("NAME", '{"KEY": "VALUE"}'))
     first, *rest = turns

@@ -16,7 +16,8 @@ class UnsentPrompts:
         self._preprocessor = preprocessor
         self._loop = loop
         self._lock = threading.Lock()
-        self._latest: dict[str, PrefillAhead] = {}  # by conversation, until it is built
+        # This holds each conversation's newest unsent message until its prompt is built.
+        self._latest: dict[str, PrefillAhead] = {}
         self._deletions = 0
 
     def expect(self, unsent: PrefillAhead) -> None:

@@ -1,4 +1,4 @@
-"""Constraints and tool calls as llguidance's grammars. Each raises `PlainError` if it is bad."""
+"""llguidance grammars for constraints and tool calls. An invalid one raises `PlainError`."""
 
 import json
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class AnswerGrammar:
         return f"The {self.constraint.kind.removeprefix('json_')}"
 
     def check_size(self) -> None:
-        """Its type bounds a constraint's characters."""
+        # `Constraint` already limits the number of characters.
         if self.constraint.kind == "grammar":
             check_parts(self.constraint.source)
 
@@ -40,9 +40,9 @@ class AnswerGrammar:
         return LLMatcher.grammar_from_lark(as_lark(self.constraint.source))
 
     def fault(self, error: str) -> str:
-        """Where llguidance's error comes from."""
+        """Explain llguidance's error, with the place in the constraint that causes it."""
         if self.constraint.kind != "json_schema":
-            return f"{self.label} cannot be enforced: {_plain(error)}"
+            return f"{self.label} cannot be enforced: {_regex_error(error)}"
         schema = enforceable(parsed(self.constraint.source), self.label)
         return fault_in(schema, self.label) or f"{self.label} cannot be enforced: {error}"
 
@@ -64,16 +64,19 @@ class CallGrammar:
             )
 
     def source(self) -> str:
-        call_format, tools = self.call_format, list(enumerate(self.tools))
+        call_format = self.call_format
         # A model that opens a call by itself may have written its next character already.
         gap = _quoted(call_format.gap) if self.is_forced and call_format.gap else "/[ \\n]/?"
         opening = f"({_quoted(call_format.marker)} {gap}){'?' if call_format.bare_starts else ''}"
-        heads = (
-            (n, call_format.heads(tool.name)[: 1 if self.is_forced else None]) for n, tool in tools
-        )
-        calls = " | ".join(f"({' | '.join(map(_quoted, ways))}) @tool{n}" for n, ways in heads)
-        schemas = ({"name": f"tool{n}", "json_schema": _arguments(tool)} for n, tool in tools)
-        start = f"start: {opening} ({calls}) {_quoted(call_format.closing)}"
+        calls = []
+        schemas = []
+        for n, tool in enumerate(self.tools):
+            heads = (
+                [call_format.head(tool.name)] if self.is_forced else call_format.heads(tool.name)
+            )
+            calls.append(f"({' | '.join(map(_quoted, heads))}) @tool{n}")
+            schemas.append({"name": f"tool{n}", "json_schema": _arguments(tool)})
+        start = f"start: {opening} ({' | '.join(calls)}) {_quoted(call_format.closing)}"
         return _joined({"lark_grammar": start}, *schemas)
 
     def fault(self, error: str) -> str:
@@ -86,7 +89,7 @@ Grammar = AnswerGrammar | CallGrammar
 
 def compiled(source: str, tokenizer: LLTokenizer) -> LLMatcher:
     native = LLMatcher(tokenizer, source, log_level=0)
-    native.compute_bitmask()  # some faults show only now
+    native.compute_bitmask()  # Some errors appear only with the first mask.
     return native
 
 
@@ -112,7 +115,7 @@ def _quoted(text: str) -> str:
     return json.dumps(text) if text else ""
 
 
-def _plain(error: str) -> str:
-    """A regex's own parser points at the place. Around that is a grammar that nobody typed."""
+def _regex_error(error: str) -> str:
+    """Extract the regex parser's message from an error that quotes a generated grammar."""
     _, found, pointed = error.partition("regex parse error:")
     return pointed.partition("\n   1 |")[0].rstrip() if found else error.strip()

@@ -1,34 +1,26 @@
-"""Holds one reply to its constraint or its tools: the tokens it may take, and what they say."""
+"""The guided decoder, which masks one reply's tokens to its constraint or its tool calls."""
 
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
-from itertools import takewhile
 
 from splitsecond.errors import PlainError
 from splitsecond.protocol.events import Finish
 from splitsecond.protocol.request import Message, Request, Tool
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.timeline.reasoning import ReasoningSplit
-from splitsecond.worker.backend import TokenMask, Vocabulary
+from splitsecond.worker.backend import TokenMask
 from splitsecond.worker.output.detokenizer import IncrementalDetokenizer, TextDelta, joined
 from splitsecond.worker.output.tool_call_parser import ToolCallParser
 from splitsecond.worker.structured.compiler import GrammarCompiler
 from splitsecond.worker.structured.grammars import AnswerGrammar, CallGrammar
 from splitsecond.worker.structured.matcher import GrammarMatcher
 
-MAX_DIGITS = 20  # in a row: enough for any 64-bit number
+MAX_DIGITS = 20  # A run of this many digits holds any 64-bit number.
 
 
 def follows_result(messages: Sequence[Message]) -> bool:
     return bool(messages) and messages[-1].role == "tool"
-
-
-def has_repeated_a_call(messages: Sequence[Message]) -> bool:
-    """Say whether the same call was made twice since the user last spoke."""
-    reply = takewhile(lambda message: message.role != "user", reversed(messages))
-    calls = [(call.name, call.arguments) for message in reply for call in message.calls]
-    return len(set(calls)) < len(calls)
 
 
 def is_bound_from_start(request: Request, options: SamplingParams) -> bool:
@@ -47,9 +39,9 @@ def _callable_tools(request: Request) -> list[Tool]:
 
 
 class GuidedDecoder:
-    """Raises `PlainError` for a request that cannot be enforced.
+    """One request's matchers and parser. Creating it raises `PlainError` for an invalid grammar.
 
-    A begun call goes on from `call_start`, and `note_markup` is told where in its markup one ends.
+    A partial call resumes from `call_start`. `note_markup` receives the markup of one cut short.
     """
 
     def __init__(
@@ -63,31 +55,32 @@ class GuidedDecoder:
     ) -> None:
         is_call = bool(request.must_call or request.partial_call)
         is_bound = is_bound_from_start(request, options)
-        self._spelt = compiler.spelt
+        self._call_tokens = compiler.call_tokens
+        self._vocabulary = compiler.vocabulary
         self._note_markup = note_markup
-        # What the reply may still turn out to be. With none, its text is free.
-        self._ways: list[GrammarMatcher] = []
+        # These are the grammars that the reply can still match. With none, it is unconstrained.
+        self._matchers: list[GrammarMatcher] = []
         self._answer: GrammarMatcher | None = None
-        self._digits = DigitCap(compiler.vocabulary)
-        self._digits.add((call_start or request.assistant_prefix).encode())
+        self._trailing_digits = 0
+        self._count_digits((call_start or request.assistant_prefix).encode())
         self._has_schema = bool(options.constraint and options.constraint.kind == "json_schema")
         self._follows_result = follows_result(request.messages)
-        self._decided: list[int] = []  # the next tokens, whatever is sampled
+        self._forced: list[int] = []  # These tokens come next, whatever is sampled.
         if options.constraint:
             self._answer = compiler.matcher_for(AnswerGrammar(options.constraint))
-            if not (is_call or self._answer.take_text(request.assistant_prefix)):
-                raise PlainError(
-                    "The reply cannot go on from a start that does not match its constraint."
-                )
-            self._ways += [] if is_call else [self._answer]
+            if not is_call:
+                if not self._answer.take_text(request.assistant_prefix):
+                    raise PlainError(
+                        "The reply cannot go on from a start that does not match its constraint."
+                    )
+                self._matchers.append(self._answer)
         # A stop string would leave constrained text invalid.
         text = IncrementalDetokenizer(() if is_bound else options.stop or ())
         self._text: IncrementalDetokenizer | ToolCallParser = text
         if names := [tool.name for tool in _callable_tools(request)]:
             self._call = call_matcher(request, compiler)
-            self._ways += (
-                [self._call] if is_call or (is_bound and not request.assistant_prefix) else []
-            )
+            if is_call or (is_bound and not request.assistant_prefix):
+                self._matchers.append(self._call)
             split = ReasoningSplit(is_open=is_reasoning)
             self._text = ToolCallParser(
                 compiler.call_format, names, text, split, self._may_open, opens_late=not is_bound
@@ -104,12 +97,12 @@ class GuidedDecoder:
 
     @property
     def is_bound(self) -> bool:
-        return bool(self._ways)
+        return bool(self._matchers)
 
     @property
     def finish(self) -> Finish | None:
         """Once nothing can follow, no step is spent on an end-of-turn token."""
-        if len(self._ways) != 1 or not self._ways[0].is_complete:
+        if len(self._matchers) != 1 or not self._matchers[0].is_complete:
             return None
         return "tool_calls" if self._is_in_call else "stop"
 
@@ -119,69 +112,69 @@ class GuidedDecoder:
 
     @property
     def may_call_again(self) -> bool:
-        """Whether, after a tool's result, it is still open if this is a call or the answer."""
-        return self._follows_result and len(self._ways) > 1
+        """Return whether a reply that follows a tool's result can still be a call or the answer."""
+        return self._follows_result and len(self._matchers) > 1
 
     def keep_call_if_chosen(self, favourite: int) -> None:
-        """A further call needs the token that the model would take without the constraint."""
+        """Rule out a further call unless it allows the model's unconstrained choice of token."""
         if not self._call.allows(favourite):
-            self._ways.remove(self._call)
+            self._matchers.remove(self._call)
 
     def fits_answer(self, token: int) -> bool:
-        """Say whether the answer's constraint would let this token come next."""
-        return any(way is self._answer and way.allows(token) for way in self._ways)
+        """Return whether the answer's constraint allows this token next."""
+        return any(matcher is self._answer and matcher.allows(token) for matcher in self._matchers)
 
     def allowed(self) -> TokenMask | None:
-        """Raises `ComputeError` if a grammar outgrows llguidance's limits."""
-        if not self._ways:
+        """Return the token mask. Raise `ComputeError` if a grammar outgrows llguidance's limits."""
+        if not self._matchers:
             return None
-        allowed = reduce(operator.or_, (way.allowed() for way in self._ways))
+        allowed = reduce(operator.or_, (matcher.allowed() for matcher in self._matchers))
         is_json = self._is_in_call or self._has_schema
-        return self._digits.capped(allowed) if is_json else allowed
+        is_long_number = is_json and self._trailing_digits >= MAX_DIGITS
+        return self._without_digits(allowed) if is_long_number else allowed
 
-    def respelt(self, token: int, piece: bytes) -> int:
-        """The token to take in place of the one that was sampled."""
-        # A lone brace announces a line break. Denied that, a model starts its keys with junk.
+    def substitute(self, token: int, piece: bytes) -> int:
+        """Return the token to use in place of the sampled one, which is usually the same."""
+        # A lone brace usually precedes a line break. Denied that, a model starts keys with junk.
         if self._has_schema and not self._is_in_call and piece.lstrip(b" [") == b"{":
-            return self._ways[0].with_quote(token)
-        # A call that ends `"}`, `}` would be read again from there, if a prompt has `"`, `}}`.
-        if self._is_in_call and not self._decided and piece.endswith(b"}") and piece.isascii():
-            self._decided = self._call.ending_from(token)
-        return self._decided.pop(0) if self._decided else token
+            return self._matchers[0].with_quote(token)
+        # A call that ends `"}`, `}` would miss the cache in the next prompt, which has `"`, `}}`.
+        if self._is_in_call and not self._forced and piece.endswith(b"}") and piece.isascii():
+            self._forced = self._call.ending_from(token)
+        return self._forced.pop(0) if self._forced else token
 
     def add(self, token: int, piece: bytes, now_ns: int, is_drafted: bool) -> TextDelta | None:
-        # One that has failed is kept if it is the last, so that the next step tells why.
-        self._ways = [way for way in self._ways if way.take(token)] or self._ways[:1]
-        self._digits.add(piece)
-        return self._text.add(self._spelt.get(token, piece), now_ns, is_drafted)
+        # The last matcher is kept even if it fails, so that the next step reports its error.
+        self._matchers = [
+            matcher for matcher in self._matchers if matcher.take(token)
+        ] or self._matchers[:1]
+        self._count_digits(piece)
+        return self._text.add(self._call_tokens.get(token, piece), now_ns, is_drafted)
 
     def flush(self) -> TextDelta | None:
         if isinstance(self._text, IncrementalDetokenizer):
             return self._text.flush()
         # What can no longer be the answer is a call, even if the cut came inside its marker.
-        opened = self._text.open() if self._ways == [self._call] else None
+        opened = self._text.open() if self._matchers == [self._call] else None
         self._note_markup("" if self.finish else self._text.markup)
         return joined([opened, self._text.flush()])
 
     def _may_open(self, call_so_far: str) -> bool:
-        opens = self._call in self._ways if self._ways else self._call.take_text(call_so_far)
+        opens = (
+            self._call in self._matchers if self._matchers else self._call.take_text(call_so_far)
+        )
         if opens:
-            self._ways = [self._call]
+            self._matchers = [self._call]
         return opens
 
+    def _count_digits(self, piece: bytes) -> None:
+        digits = len(piece) - len(piece.rstrip(b"0123456789"))
+        self._trailing_digits = digits + (self._trailing_digits if digits == len(piece) else 0)
 
-class DigitCap:
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
-        self._digits = 0
-
-    def add(self, piece: bytes) -> None:
-        ending = len(piece) - len(piece.rstrip(b"0123456789"))
-        self._digits = ending + (self._digits if ending == len(piece) else 0)
-
-    def capped(self, allowed: TokenMask) -> TokenMask:
-        """Not in free text, which could go on with a letter, nor where only a digit can follow."""
-        if self._digits < MAX_DIGITS or allowed[self._vocabulary.tokenize("x")[-1]]:
+    def _without_digits(self, allowed: TokenMask) -> TokenMask:
+        """End a number that runs on, since a schema can bound its value but not its digits."""
+        is_in_string = allowed[self._vocabulary.tokenize("x")[-1]]
+        if is_in_string:
             return allowed
         others = allowed.copy()
         for token in allowed.nonzero()[0].tolist():

@@ -1,4 +1,4 @@
-"""One reply's way through its grammar."""
+"""The grammar matcher, which tracks one reply's position in a grammar."""
 
 import numpy as np
 from llguidance import LLMatcher, LLTokenizer
@@ -8,11 +8,12 @@ from splitsecond.worker.backend import ComputeError, TokenMask
 
 class GrammarMatcher:
     def __init__(self, native: LLMatcher, tokenizer: LLTokenizer) -> None:
-        self._native, self._tokenizer = native, tokenizer
+        self._native = native
+        self._tokenizer = tokenizer
 
     @property
     def is_complete(self) -> bool:
-        """Nothing can follow."""
+        """Return whether the grammar has matched and no token can follow."""
         return self._native.is_stopped() and self._native.is_accepting()
 
     def allowed(self) -> TokenMask:
@@ -23,32 +24,32 @@ class GrammarMatcher:
         return np.unpackbits(bits, count=self._tokenizer.vocab_size, bitorder="little").view(bool)
 
     def ending_from(self, token: int) -> list[int]:
-        """If all after this token is forced, then both, in the tokens that a prompt would have."""
-        ahead, whole = (
-            self._native.deep_copy(),
-            GrammarMatcher(self._native.deep_copy(), self._tokenizer),
-        )
+        """If all that follows this token is forced, return the ending as a prompt tokenises it."""
+        ahead = self._native.deep_copy()
+        whole = GrammarMatcher(self._native.deep_copy(), self._tokenizer)
         ahead.consume_token(token)
         ending = self._tokenizer.decode_bytes([token]) + ahead.compute_ff_bytes()
         tokens = self._tokenizer.tokenize_bytes(ending)
         return tokens if all(map(whole.take, tokens)) and whole.is_complete else []
 
     def with_quote(self, token: int) -> int:
-        """The token that adds a quote to it, if there is one, and that would not end free text."""
-        tokenizer, fitting = self._tokenizer, self._native.validate_tokens
+        """Return the token for this text plus a quote, if that fits and would not end a string."""
+        tokenizer = self._tokenizer
         quoted = tokenizer.tokenize_bytes(tokenizer.decode_bytes([token]) + b'"')
-        is_in_text = fitting([token, *tokenizer.tokenize_bytes(b"x")]) > 1
-        return quoted[0] if len(quoted) == 1 and fitting(quoted) and not is_in_text else token
+        is_in_text = self._native.validate_tokens([token, *tokenizer.tokenize_bytes(b"x")]) > 1
+        return (
+            quoted[0] if len(quoted) == 1 and self.allows(quoted[0]) and not is_in_text else token
+        )
 
     def allows(self, token: int) -> bool:
         return self._native.validate_tokens([token]) == 1
 
     def take(self, token: int) -> bool:
-        """Whether it fits. If not, this is of no further use."""
+        """Consume a token and return whether it fits. If it does not, the matcher is unusable."""
         return self._native.consume_token(token)
 
     def take_text(self, text: str) -> bool:
-        """The same, but if it does not fit, nothing changes."""
+        """Consume a text and return whether it fits. If it does not, the matcher is unchanged."""
         tokens = self._tokenizer.greedy_tokenize(text)
         fits = self._native.validate_tokens(tokens) == len(tokens)
         return fits and self._native.consume_tokens(tokens)

@@ -1,4 +1,4 @@
-"""The place in a schema that llguidance refuses, which its own errors do not give."""
+"""Finding the place in a schema that llguidance refuses, since its errors do not give one."""
 
 import json
 from collections.abc import Iterator
@@ -10,7 +10,8 @@ from llguidance import LLMatcher
 from splitsecond.validation import quoted
 from splitsecond.worker.structured.schemas import Schema, parts_of, places_in
 
-_MAX_SEARCHED = 1_000_000  # characters: each part is compiled with all that it could refer to
+# Each part is compiled with all that it could refer to, so the search needs a limit.
+_MAX_SEARCHED_CHARACTERS = 1_000_000
 _NO_SCHEMA = "schema must be an object or boolean"
 _PLAINER = {
     "oneOf constraints are not supported": "oneOf is supported only where no value could match two "
@@ -19,7 +20,7 @@ _PLAINER = {
 
 
 def fault_in(schema: Schema, label: str) -> str | None:
-    """What llguidance says of the innermost part of an `enforceable` schema that it refuses."""
+    """Explain the innermost part of a schema that llguidance refuses, or return None."""
     if not (error := _error_of(schema)):
         return None
     if _NO_SCHEMA in error:
@@ -27,14 +28,17 @@ def fault_in(schema: Schema, label: str) -> str | None:
             if not isinstance(part, dict | bool):
                 reason = f'{quoted(part)} is not a schema. Give one such as {{"type": "string"}}'
                 return f"{label} cannot be enforced, at {pointer}: {reason}."
-    place, suspect, searched = "#", schema, 0
+    place, suspect = "#", schema
+    searched = 0
     for pointer, part in list(parts_of(schema))[1:]:
-        if searched < _MAX_SEARCHED and (pointer.startswith(f"{place}/") or "$ref" in suspect):
+        may_be_inside = pointer.startswith(f"{place}/") or "$ref" in suspect
+        if may_be_inside and searched < _MAX_SEARCHED_CHARACTERS:
             alone = _alone(part, schema)
             searched += len(json.dumps(alone))
-            if _is_cause(own := _error_of(alone), error):
-                place, suspect, error = pointer, part, own
-    reason = next((said for sign, said in _PLAINER.items() if sign in error), error)
+            part_error = _error_of(alone)
+            if _is_cause(part_error, error):
+                place, suspect, error = pointer, part, part_error
+    reason = next((text for fragment, text in _PLAINER.items() if fragment in error), error)
     return f"{label} cannot be enforced, at {place}: {reason}."
 
 
@@ -50,7 +54,7 @@ def _reachable(root: Schema) -> Iterator[tuple[str, Any]]:
 
 
 def _at(root: Schema, pointer: str) -> Any:
-    """A pointer that leads nowhere gives the empty schema, which is to blame for nothing."""
+    """Follow a JSON Pointer. One that leads nowhere gives the empty schema, which is valid."""
     part: Any = root
     for step in unquote(pointer).split("/")[1:]:
         key = step.replace("~1", "/").replace("~0", "~")
@@ -62,7 +66,7 @@ def _at(root: Schema, pointer: str) -> Any:
 
 
 def _is_cause(inner: str, outer: str) -> bool:
-    """An object passes a part's error on, but only names a key that no value can satisfy."""
+    # An object repeats a part's error, but rewords it if no value can satisfy the part.
     return inner == outer or all(error.startswith("Unsatisfiable") for error in (inner, outer))
 
 

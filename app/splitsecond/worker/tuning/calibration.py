@@ -1,4 +1,4 @@
-"""Warming the engine up, and learning from those steps what suits this model on this machine."""
+"""Calibration, which times a few warm-up steps to find what suits this model on this machine."""
 
 from collections.abc import Callable
 
@@ -8,20 +8,21 @@ from splitsecond.worker.spec_decode.step_costs import SIZES, StepCosts
 from splitsecond.worker.tuning.prefill_cost_model import PrefillCostModel
 from splitsecond.worker.tuning.threads import ThreadCounts
 
-# No size below 128: telling those apart takes longer than anyone would wait at start-up.
+# Comparing sizes below 128 would take too long at start-up.
 CHUNK_SIZES = (128, 192, 256, 384, 512)
-SPEED_KEPT = 0.9
+MIN_SPEED_SHARE = 0.9  # A chunk must reach this share of the largest chunk's speed.
 SMALL_STEP, WARMING_STEP, LARGE_STEP = 12, 64, 128
 REPEAT_WITHIN_NS = 100_000_000
-FEWER_MUST_GAIN, TURNS_TO_WIN = 0.05, 6
-NEARLY_FREE = 0.4  # under a half, which is what a busy program keeps of a core shared with us
+MIN_GAIN = 0.05
+COMPARISONS = 6
+FREE_CORE_MARGIN = 0.4  # This is less than the half of a shared core that a busy program takes.
 
 
 def smallest_fast_chunk(small_step_ns: float, large_step_ns: float) -> int:
-    """Take a step to cost a fixed part and a part per token, and spread the first thinly enough."""
+    """Return the smallest chunk that amortises a step's fixed cost, given a linear cost model."""
     per_token = max(0, large_step_ns - small_step_ns) / (LARGE_STEP - SMALL_STEP)
     fixed = max(0, small_step_ns - SMALL_STEP * per_token)
-    affordable = (per_token + fixed / CHUNK_SIZES[-1]) / SPEED_KEPT
+    affordable = (per_token + fixed / CHUNK_SIZES[-1]) / MIN_SPEED_SHARE
     return next(size for size in CHUNK_SIZES if per_token + fixed / size <= affordable)
 
 
@@ -34,13 +35,13 @@ class Calibration:
         self._step_ns(WARMING_STEP, threads)
         self._measured_ns: dict[tuple[int, int], int] = {}
 
-    def keep_to(self, free_cores: Callable[[], float]) -> None:
-        """With more threads than that, each step would stall, and tell nothing of the model."""
+    def limit_threads(self, free_cores: Callable[[], float]) -> None:
+        """Use no more threads than there are free cores, since a stalled step measures nothing."""
         self._free_cores = free_cores
 
-    def fastest_counts(self, most: int) -> ThreadCounts:
-        """Decoding is bound by memory, and slow cores hold fast ones up, so fewer may be faster."""
-        return ThreadCounts(self._fastest(1, most), self._fastest(SMALL_STEP, most))
+    def fastest_counts(self, limit: int) -> ThreadCounts:
+        """Find the best counts. Decoding is memory-bound and slow cores lag, so fewer may win."""
+        return ThreadCounts(self._fastest(1, limit), self._fastest(SMALL_STEP, limit))
 
     def prefill_chunk(self, counts: ThreadCounts) -> int:
         small, large = (self.best_ns(size, counts.prefill) for size in (SMALL_STEP, LARGE_STEP))
@@ -54,13 +55,13 @@ class Calibration:
         return StepCosts({size: self.best_ns(size, counts.for_step(size)) for size in SIZES})
 
     def last_thread_worth(self, threads: int) -> float:
-        """The share of decoding speed that would be lost with one thread fewer."""
+        """Return the share of decoding speed that would be lost with one thread fewer."""
         with_it, without_it = (self.best_ns(1, max(1, n)) for n in (threads, threads - 1))
         # The floor keeps noise, or the server's own work, from costing a thread.
         return min(max(1 - with_it / without_it, 0.5 / threads), 1 / threads)
 
     def best_ns(self, tokens: int, threads: int) -> int:
-        """Noise only ever adds time, so the fastest of a few runs is the truest."""
+        """Return the fastest of a few timings of a step, since noise only adds time."""
         if known := self._measured_ns.get((tokens, threads)):
             return known
         runs: list[int] = []
@@ -70,22 +71,22 @@ class Calibration:
                 break
         return self._measured_ns.setdefault((tokens, threads), min(runs))
 
-    def _fastest(self, tokens: int, most: int) -> int:
-        """In turns, and fewer must win each: one slow spell must not cost a thread for good."""
-        best = most
-        for fewer in sorted({most * quarters // 4 for quarters in (3, 2)} - {0}, reverse=True):
+    def _fastest(self, tokens: int, limit: int) -> int:
+        """Return the best thread count. Fewer must win every comparison, so noise cannot decide."""
+        best = limit
+        for fewer in sorted({limit * quarters // 4 for quarters in (3, 2)} - {0}, reverse=True):
             ratios = (
                 self._step_ns(tokens, fewer) / max(1, self._step_ns(tokens, best))
-                for _ in range(TURNS_TO_WIN)
+                for _ in range(COMPARISONS)
             )
-            if all(ratio < 1 - FEWER_MUST_GAIN for ratio in ratios):
+            if all(ratio < 1 - MIN_GAIN for ratio in ratios):
                 best = fewer
         return best
 
     def _step_ns(self, tokens: int, threads: int) -> int:
-        threads = max(1, min(threads, int(self._free_cores() + NEARLY_FREE)))
+        threads = max(1, min(threads, int(self._free_cores() + FREE_CORE_MARGIN)))
         started_ns = self._clock()
-        num_logits = tokens if tokens in SIZES else 0  # as when a draft is checked
+        num_logits = tokens if tokens in SIZES else 0  # These sizes time the check of a draft.
         self._backend.decode([BatchEntry(0, 0, [0] * tokens, num_logits)], threads)
         took_ns = self._clock() - started_ns
         self._backend.truncate(0, 0)

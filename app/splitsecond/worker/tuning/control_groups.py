@@ -1,17 +1,15 @@
-"""The control groups that limit this process, in either of Linux's versions of them."""
+"""The CPU and memory limits of this process's control groups, in cgroup v1 or v2."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
-# A control group's limit, and the line of its statistics that counts what cannot be dropped.
+# Each version has a file for the limit, and a statistic for the memory that cannot be reclaimed.
 _VERSIONS = (("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss"))
 
 
-def folders_of(controller: str, root: Path) -> Iterator[Path]:
-    """Of each group that we are in or under."""
+def _folders_of(controller: str, root: Path) -> Iterator[Path]:
+    """Yield the folder of this process's group and of each group above it."""
     with suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)
@@ -22,20 +20,29 @@ def folders_of(controller: str, root: Path) -> Iterator[Path]:
                     yield root / "sys/fs/cgroup" / controllers / folder
 
 
-def available_bytes() -> int:
-    """In a container, the system still tells of the whole machine."""
-    return min([psutil.virtual_memory().available, *left_in_groups()])
+def cpu_quotas(root: Path = Path("/")) -> list[float]:
+    """Return the quota, in cores, of each group that has one."""
+    quotas = map(_quota, _folders_of("cpu", root))
+    return [quota for quota in quotas if quota > 0]
+
+
+def _quota(folder: Path) -> float:
+    for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+        with suppress(OSError):
+            quota, period = " ".join((folder / name).read_text() for name in names).split()
+            return 0 if quota == "max" else int(quota) / int(period)
+    return 0
 
 
 def left_in_groups(root: Path = Path("/")) -> list[int]:
-    """Of the limit of each control group that we are in or under."""
-    left = map(_left, folders_of("memory", root))
+    """Return the bytes left under the memory limit of each group that has one."""
+    left = map(_left, _folders_of("memory", root))
     return [room for room in left if room is not None]
 
 
 def _left(folder: Path) -> int | None:
     for limit, held in _VERSIONS:
-        with suppress(OSError, ValueError, KeyError):  # no limit is spelt "max"
+        with suppress(OSError, ValueError, KeyError):  # A group with no limit has "max".
             counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
             return max(0, int((folder / limit).read_text()) - int(counts[held]))
     return None

@@ -10,9 +10,9 @@ import psutil
 
 from splitsecond.protocol.quantities import NS_PER_S, Clock, system_clock
 from splitsecond.suspension import running_clock
-from splitsecond.worker.tuning.control_groups import folders_of
+from splitsecond.worker.tuning.control_groups import cpu_quotas
 
-MAX_THREADS = 16  # beyond this, memory is the limit and waiting for each other only adds cost
+MAX_THREADS = 16  # Beyond this, memory is the limit, and synchronising only adds cost.
 _NICEST = 19
 
 
@@ -20,21 +20,6 @@ def usable_cores() -> int:
     cores = min(psutil.cpu_count(logical=False) or MAX_THREADS, len(our_cpus()), MAX_THREADS)
     # Threads that overdraw a quota are all put to sleep, so a part of a core is left unused.
     return max(1, int(min([cores, *cpu_quotas()])))
-
-
-def cpu_quotas(root: Path = Path("/")) -> list[float]:
-    """In cores, of each control group that we are in or under."""
-    quotas = map(_quota, folders_of("cpu", root))
-    return [quota for quota in quotas if quota > 0]
-
-
-def _quota(folder: Path) -> float:
-    """Not positive where there is none."""
-    for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
-        with suppress(OSError):
-            quota, period = " ".join((folder / name).read_text() for name in names).split()
-            return 0 if quota == "max" else int(quota) / int(period)
-    return 0
 
 
 class IdleCpuMeter:
@@ -47,7 +32,7 @@ class IdleCpuMeter:
         counted_s, now_ns = self._count(), system_clock()
         gap_ns = max(1, now_ns - self._counted_ns)
         suspended_ns = running_clock().suspended_between(self._counted_ns, now_ns)
-        if not suspended_ns:  # the system's counters run on, so then the last rate is assumed
+        if not suspended_ns:  # Idle time grows in a suspension, so then the last rate is kept.
             self._cores = (counted_s - self._counted_s) * NS_PER_S / gap_ns
         self._spare_s += self._cores * (gap_ns - suspended_ns) / NS_PER_S
         self._counted_s, self._counted_ns = counted_s, now_ns
@@ -61,15 +46,15 @@ class IdleCpuMeter:
         return idle_s + time.process_time()
 
 
-def give_way() -> None:
-    """From now on, this thread and those that it starts get only what other programs leave."""
+def lower_priority() -> None:
+    """Give this thread, and those that it starts, only the CPU time that other programs leave."""
     os.nice(_NICEST)
-    with suppress(OSError):  # Linux may share time between sessions first, and we have our own
+    with suppress(OSError):  # Linux may share time between sessions first, and ours is new.
         Path("/proc/self/autogroup").write_text(str(_NICEST))
 
 
 def watch_free_cores(clock: Clock) -> Callable[[], float]:
-    """Its result tells how many cores other programs have left free since, on average."""
+    """Return a function that gives the mean number of cores that others have left free since."""
     spare = IdleCpuMeter()
     started_ns, spare_s = clock(), spare()
     return lambda: (spare() - spare_s) * NS_PER_S / max(1, clock() - started_ns)

@@ -1,13 +1,13 @@
-"""How long reading a passage would take, going by the steps that this worker has timed.
+"""The prefill cost model, which predicts a prefill's time from the steps that this worker timed.
 
 A token attends to all before it, so its cost grows with its depth, at a rate that follows from
-the model's shape. What is learnt is the cost at depth 0.
+the model's shape. The model learns only the cost at depth 0.
 """
 
 from splitsecond.protocol.sampling_params import PrefillStrategy
 
-FULL_BATCH = 32  # in a smaller step, the fixed cost hides the cost of a token
-MEMORY_TOKENS = 1000
+FULL_BATCH = 32  # In a smaller step, the fixed cost hides the cost of a token.
+MAX_WEIGHT = 1000
 
 
 class PrefillCostModel:
@@ -20,16 +20,16 @@ class PrefillCostModel:
     def observe(self, tokens: int, depth: int, took_ns: int) -> None:
         if tokens == 1 or tokens >= FULL_BATCH:
             strategy = "autoregressive" if tokens == 1 else "batched"
-            surprise_ns = took_ns / self._work(tokens, depth) - self._token_ns[strategy]
+            error_ns = took_ns / self._work(tokens, depth) - self._token_ns[strategy]
             weight = self._weights[strategy] + tokens
-            self._token_ns[strategy] += surprise_ns * tokens / weight
-            self._weights[strategy] = min(weight, MEMORY_TOKENS)
+            self._token_ns[strategy] += error_ns * tokens / weight
+            self._weights[strategy] = min(weight, MAX_WEIGHT)
 
     def prefill_ms(self, tokens: int, depth: int, strategy: PrefillStrategy | None) -> float:
         return self._work(tokens, depth) * self._token_ns[strategy or "batched"] / 1e6
 
     def token_ns(self, depth: int) -> float:
-        """In a batch."""
+        """Return the time of one token in a batched prefill."""
         return self._work(1, depth) * self._token_ns["batched"]
 
     def _work(self, tokens: int, depth: int) -> float:
