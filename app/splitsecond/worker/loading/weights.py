@@ -10,9 +10,8 @@ from splitsecond.protocol.status import Loading
 from splitsecond.settings import ALL_LAYERS, DEFAULT_CONTEXT_CAP, DeviceSettings, KvType
 from splitsecond.worker.backend import ComputeError
 from splitsecond.worker.llama.context import LlamaContext
-from splitsecond.worker.llama.guarded_vocabulary import GuardedVocabulary
 from splitsecond.worker.llama.model import LlamaModel
-from splitsecond.worker.llama.vocabulary import LlamaVocabulary
+from splitsecond.worker.llama.vocabulary import GuardedVocabulary, LlamaVocabulary
 from splitsecond.worker.loading import fit, inspection
 
 

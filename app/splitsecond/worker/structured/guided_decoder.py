@@ -12,9 +12,8 @@ from splitsecond.timeline.reasoning import ReasoningSplit
 from splitsecond.worker.backend import TokenMask
 from splitsecond.worker.output.detokenizer import IncrementalDetokenizer, TextDelta, joined
 from splitsecond.worker.output.tool_call_parser import ToolCallParser
-from splitsecond.worker.structured.compiler import GrammarCompiler
+from splitsecond.worker.structured.compiler import GrammarCompiler, GrammarMatcher
 from splitsecond.worker.structured.grammars import AnswerGrammar, CallGrammar
-from splitsecond.worker.structured.matcher import GrammarMatcher
 
 MAX_DIGITS = 20  # A run of this many digits holds any 64-bit number.
 
