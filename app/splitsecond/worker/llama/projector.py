@@ -155,23 +155,19 @@ def _load(model: LlamaModel, path: Path, params: mtmd_cpp.mtmd_context_params) -
     raise log.explain(path, meanings, "is damaged, or is not a projector that this engine can run.")
 
 
-def _never() -> bool:
-    return False
-
-
 class _AbortHook:
     """A stand-in for the abort callback that mtmd lacks: an eval callback can also end a graph."""
 
     def __init__(self) -> None:
         self.callback = llama_cpp.ggml_backend_sched_eval_callback(self._observe)
-        self.should_abort: Callable[[], bool] = _never
+        self.should_abort: Callable[[], bool] = lambda: False
         self._nodes = 0
         self._has_aborted = False
 
     def end(self) -> bool:
         """Reset for the next graph, and return whether this one was aborted."""
         has_aborted, self._has_aborted = self._has_aborted, False
-        self.should_abort = _never
+        self.should_abort = lambda: False
         self._nodes = 0
         return has_aborted
 

@@ -41,7 +41,7 @@ def sampling_defaults(model: LlamaModel) -> SamplingParams:
     options = LLAMA_CPP_DEFAULTS
     adapter = TypeAdapter(SamplingParams)
     for name, key in _METADATA_KEYS.items():
-        if (value := model.metadata(f"general.sampling.{key}")) is not None:
+        if value := model.metadata(f"general.sampling.{key}"):
             with suppress(ValueError):
                 # llama.cpp reads a negative value as zero: off, or greedy.
                 options = adapter.validate_python({name: max(float(value), 0)}).over(options)

@@ -46,9 +46,9 @@ class IncrementalDetokenizer:
             return self.flush()
         held = "".join(part.text for part in self._held)
         # The stop string that ends first wins, as it would if each character were a token.
-        found = [(at + len(stop), at) for stop in self._stops if (at := held.find(stop)) >= 0]
-        if found:
-            return self._stop_at(min(found)[1])
+        if found := [stop for stop in self._stops if stop in held]:
+            first = min(found, key=lambda stop: (held.find(stop) + len(stop), -len(stop)))
+            return self._stop_at(held.find(first))
         return self._release(self._parts_within(self._safe_length(held)))
 
     def flush(self) -> TextDelta | None:

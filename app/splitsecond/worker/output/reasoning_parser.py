@@ -6,7 +6,6 @@ A header's token gives no text, and so is counted with the next text, like a par
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Protocol
 
 from splitsecond.timeline.reasoning import CLOSING, OPENING, ReasoningSplit
 from splitsecond.worker.backend import SpecialToken
@@ -74,23 +73,6 @@ def reasoning_format_of(template_source: str, special_tokens: Collection[str]) -
     return THINK
 
 
-class ReasoningParser(Protocol):
-    def piece(self, token: int, original: bytes) -> bytes: ...
-
-
-def reasoning_parser_for(
-    reasoning_format: ReasoningFormat,
-    special_tokens: Mapping[str, SpecialToken],
-    assistant_prefix: str,
-) -> ReasoningParser | None:
-    """Return a parser for one reply, or None if the model writes its tags in ordinary tokens."""
-    if not reasoning_format.has_tokens_in(special_tokens):
-        return None
-    if reasoning_format is HARMONY:
-        return _HarmonyParser(special_tokens, assistant_prefix)
-    return _TagParser(reasoning_format, special_tokens)
-
-
 class _TagParser:
     def __init__(
         self, reasoning_format: ReasoningFormat, special_tokens: Mapping[str, SpecialToken]
@@ -152,3 +134,19 @@ class _HarmonyParser:
         self._has_answer = bool(_NOT_REASONING.search(header))
         self._is_reasoning = not self._has_answer
         return _OPENING if self._is_reasoning else b""
+
+
+ReasoningParser = _TagParser | _HarmonyParser
+
+
+def reasoning_parser_for(
+    reasoning_format: ReasoningFormat,
+    special_tokens: Mapping[str, SpecialToken],
+    assistant_prefix: str,
+) -> ReasoningParser | None:
+    """Return a parser for one reply, or None if the model writes its tags in ordinary tokens."""
+    if not reasoning_format.has_tokens_in(special_tokens):
+        return None
+    if reasoning_format is HARMONY:
+        return _HarmonyParser(special_tokens, assistant_prefix)
+    return _TagParser(reasoning_format, special_tokens)

@@ -6,7 +6,7 @@ all. By default the worker uses only the cores that other programs, such as the 
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from splitsecond.protocol.quantities import Clock
 
@@ -32,17 +32,6 @@ class ThreadCounts(NamedTuple):
         pass
 
 
-class ThreadPolicy(Protocol):
-    @property
-    def usual(self) -> ThreadCounts:
-        """Return the counts for a machine that is otherwise idle."""
-
-    def for_step(self, tokens: int) -> int: ...
-
-    def yield_core(self) -> None:
-        """Briefly leave a core free for a page that is about to draw a new turn."""
-
-
 class YieldingThreads:
     def __init__(
         self,
@@ -51,7 +40,7 @@ class YieldingThreads:
         spare_seconds: Callable[[], float],
         clock: Clock,
     ) -> None:
-        """`decode_worth` is the share of decoding speed that the last thread adds."""
+        """`usual` suits an idle machine. `decode_worth` is the last thread's share of the speed."""
         self.usual = usual
         self._decode_worth = decode_worth
         self._spare_seconds = spare_seconds
@@ -67,6 +56,7 @@ class YieldingThreads:
         return self._counts.for_step(tokens)
 
     def yield_core(self) -> None:
+        """Briefly leave a core free for a page that is about to draw a new turn."""
         self._yield_until_ns = self._clock() + NEW_TURN_NS
 
     def sample(self) -> None:
@@ -87,3 +77,6 @@ class YieldingThreads:
         while True:
             time.sleep(SAMPLE_INTERVAL_S)
             self.sample()
+
+
+ThreadPolicy = ThreadCounts | YieldingThreads
