@@ -34,8 +34,8 @@ from splitsecond.store.history import History
 from splitsecond.store.opening import open_database
 from splitsecond.store.records import ChatSettings, ConversationRecord, PromptRecord, UserMessage
 from splitsecond.web.chat.text_view import TextView
-from splitsecond.worker.llama.guarded_vocabulary import GuardedVocabulary
 from splitsecond.worker.llama.model import LlamaModel
+from splitsecond.worker.llama.vocabulary import GuardedVocabulary
 from splitsecond.worker.prompt.chat_template import ChatTemplate
 from splitsecond.worker.prompt.prompt_builder import PromptBuilder
 

@@ -5,7 +5,7 @@ from websockets.exceptions import InvalidStatus
 
 from harness.client import chatting, get, post
 from harness.visitor import watching
-from splitsecond.booth.booth import MAX_VISITS_A_PHONE
+from splitsecond.booth.booth import MAX_VISITS_PER_PHONE
 from splitsecond.web.app import route_table
 from splitsecond.web.booth.views import phone_address
 from tests.support.events import emission, finished, queued, started
@@ -127,7 +127,7 @@ def test_each_phone_has_one_place_in_a_line_that_never_shuts_out_the_stand(open_
 
 
 def test_one_phone_cannot_fill_the_booth(booth):
-    for _ in range(MAX_VISITS_A_PHONE):
+    for _ in range(MAX_VISITS_PER_PHONE):
         with watching(booth.url, address="127.0.0.2") as visitor:
             visitor.act("send", message="")
             visitor.refusal()

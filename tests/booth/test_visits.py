@@ -11,7 +11,7 @@ from harness.client import get, post
 from harness.server import wait_for
 from harness.visitor import watching
 from splitsecond.booth.config import BoothConfig
-from splitsecond.booth.demo_runner import MAX_TALK
+from splitsecond.booth.demo_runner import MAX_CHAT_TURNS
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.store.booth_days import BoothDays
 from splitsecond.store.failures import StorageError
@@ -99,10 +99,10 @@ def test_starting_over_in_mid_reply_ends_the_reply(booth):
 
 def test_follow_ups_have_their_own_visitors_past_up_to_a_limit(booth):
     with watching(booth.url) as one, watching(booth.url, address="127.0.0.2") as two:
-        scripts = [say(booth, one, f"m{n}") for n in range(MAX_TALK + 1)]
+        scripts = [say(booth, one, f"m{n}") for n in range(MAX_CHAT_TURNS + 1)]
         theirs = say(booth, two, "hello")
     assert scripts[1].contents[1:] == ["m0", "Fine", "m1"]
-    assert scripts[-1].contents[1:] == [f"m{MAX_TALK}"]
+    assert scripts[-1].contents[1:] == [f"m{MAX_CHAT_TURNS}"]
     assert theirs.contents[1:] == ["hello"]
     assert theirs.request.conversation != scripts[0].request.conversation
 

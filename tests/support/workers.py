@@ -204,7 +204,7 @@ class ScriptedWorker(SteppedWorker):
         self.stolen_ns = 0  # The process did not run for this long.
         self.submit_work = at_once
         usual = ThreadCounts(MODEL.threads, MODEL.threads)
-        self.threads = SimpleNamespace(usual=usual, for_step=usual.for_step, make_way=Mock())
+        self.threads = SimpleNamespace(usual=usual, for_step=usual.for_step, yield_core=Mock())
         self.vocabulary = vocabulary = vocabulary or ByteVocabulary()
         loaded = LoadedModel(
             dataclasses.replace(MODEL, context=context),

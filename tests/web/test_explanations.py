@@ -21,7 +21,7 @@ from splitsecond.protocol.events import (
 )
 from splitsecond.protocol.status import Replaying
 from splitsecond.timeline.consistency import first_contradiction
-from splitsecond.web.booth.screen import scene_parts
+from splitsecond.web.booth.screen import frame_parts
 from splitsecond.web.inspector.view import InspectorView
 from tests.support.events import (
     at,
@@ -56,10 +56,10 @@ class Shown:
         self.details = words("".join(parts.values())).removeprefix("Where the time went ")
         self.log = log_line(page.turn, is_refused=False)
 
-    def in_a_booth(self, first_time=None):
+    def in_a_booth(self, uncached=None):
         lane = Lane(self.turn, self.turn.timeline.last_ns)
-        scene = DemoFrame([lane], is_prepared=True, first_time=first_time)
-        return words(scene_parts(TEMPLATES, scene, Replaying())["screen"])
+        scene = DemoFrame([lane], is_prepared=True, uncached=uncached)
+        return words(frame_parts(TEMPLATES, scene, Replaying())["screen"])
 
 
 def tokens(start_ms, count, gap_ms=100):

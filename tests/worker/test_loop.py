@@ -188,4 +188,4 @@ def test_on_a_crowded_machine_a_programs_stream_is_bunched_only_after_its_start(
 def test_only_a_page_on_a_crowded_machine_is_left_a_core(interval_ns, is_from_page, times):
     worker = ScriptedWorker(report_interval_ns=interval_ns)
     worker.ask("hi", is_from_page=is_from_page)
-    assert worker.threads.make_way.call_count == times
+    assert worker.threads.yield_core.call_count == times

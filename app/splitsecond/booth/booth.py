@@ -20,7 +20,7 @@ TICK_S = 0.2
 MIN_SLEEP = timedelta(seconds=20)  # A longer gap between ticks means that the laptop slept.
 MINUTE_NS = 60 * NS_PER_S
 MAX_PHONE_VISITS = 200
-MAX_VISITS_A_PHONE = 10
+MAX_VISITS_PER_PHONE = 10
 
 
 class BlockedError(PlainError):
@@ -85,7 +85,9 @@ class Booth:
         """Add a screen to the visit that has this secret, or else to a new visit."""
         if not (visit := self.find(secret)):
             phones = [v.device for v in self._visits.values() if not v.device.is_stand]
-            is_full = len(phones) >= MAX_PHONE_VISITS or phones.count(device) >= MAX_VISITS_A_PHONE
+            is_full = (
+                len(phones) >= MAX_PHONE_VISITS or phones.count(device) >= MAX_VISITS_PER_PHONE
+            )
             if is_full and not device.is_stand:
                 raise PlainError("The booth is full just now.")
             visit = Visit(device, DemoRunner(self._responder, self.daily_totals.count_reply))

@@ -48,7 +48,7 @@ class DemoFrame:
     lanes: tuple[Lane, ...] = ()
     is_race: bool = False
     is_prepared: bool = True  # A demo that is not prepared holds a visitor's own words.
-    first_time: Timeline | None = None  # This is the same prompt's reply before it was cached.
+    uncached: Timeline | None = None  # This is the same prompt's reply before it was cached.
 
 
 @dataclass(eq=False)
@@ -60,7 +60,7 @@ class Demo:
     ends_ns: int | None = None  # This is set when the engine finishes. A race ends later.
     is_stopped: bool = False
     turns: list[Turn] = field(default_factory=list)
-    first_time: Timeline | None = None
+    uncached: Timeline | None = None
     _racers: list[Playback] = field(default_factory=list)
     _race_starts_ns: int = 0
 
@@ -89,7 +89,7 @@ class Demo:
         else:
             turns = self.turns if self.is_race else self.turns[-1:]
             lanes = [Lane(turn, now_ns - turn.origin_ns) for turn in turns]
-        return DemoFrame(tuple(lanes), self.is_race, self.is_prepared, self.first_time)
+        return DemoFrame(tuple(lanes), self.is_race, self.is_prepared, self.uncached)
 
 
 def lane_at(playback: Playback, at_ns: int) -> Lane:

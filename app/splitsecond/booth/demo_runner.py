@@ -17,7 +17,7 @@ from splitsecond.protocol.request import new_id
 DemoName = Literal["quick", "long", "again", "race"]
 Script = Callable[[Demo], Awaitable[object]]
 
-MAX_TALK = 6  # A chat starts afresh after this many turns, so that no prompt grows for ever.
+MAX_CHAT_TURNS = 6  # A chat starts afresh after this many turns, so that no prompt grows for ever.
 MAX_TRACES = 20
 ATTRACT_DEMOS: tuple[DemoName, ...] = ("quick", "long", "again", "quick", "race")
 IDLE_PER_WORK = 2  # The attract loop keeps the laptop busy for a third of the time at most.
@@ -91,7 +91,7 @@ class DemoRunner:
     async def _chat(self, message: str, demo: Demo) -> None:
         prompt = DemoPrompt("talk", message)
         last = self._chat_turn
-        parent = last if last and last.depth + 1 < MAX_TALK else None
+        parent = last if last and last.depth + 1 < MAX_CHAT_TURNS else None
         turn = await self._reply(demo, prompt, parent)
         finished = turn and turn.timeline.finished
         if parent and finished and finished.refused:
@@ -104,7 +104,7 @@ class DemoRunner:
         self._chat_turn = await self._reply(demo, prompt)
 
     async def _long(self, demo: Demo, *, reuse: bool) -> None:
-        demo.first_time = self._uncached_turn.timeline if self._uncached_turn and reuse else None
+        demo.uncached = self._uncached_turn.timeline if self._uncached_turn and reuse else None
         turn = await self._reply(demo, long_page(self._responder.prompts, reuse=reuse))
         if turn and turn.timeline.first.started and not turn.timeline.first.reused_tokens:
             self._uncached_turn = turn if turn.timeline.emissions else None

@@ -15,7 +15,7 @@ EXIT_TIMEOUT_S = 1
 _DEFAULT_ENVIRONMENT = {
     # Without this, a crashing engine tries to attach a debugger before it exits.
     "GGML_NO_BACKTRACE": "1",
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # See `worker/llama/huge_pages.py`.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # See `worker/llama/model.py`.
 }
 
 

@@ -41,7 +41,7 @@ from splitsecond.worker.prompt.option_resolver import OptionResolver
 from splitsecond.worker.prompt.preprocess_pool import SubmitWork, at_once
 from splitsecond.worker.prompt.preprocessor import Preprocessor
 from splitsecond.worker.prompt.prompt_builder import PromptBuilder
-from splitsecond.worker.prompt.sandboxed_template import Renderer, SandboxedTemplate
+from splitsecond.worker.prompt.sandboxed_template import SandboxedTemplate, TemplateRenderer
 from splitsecond.worker.prompt.unsent_prompts import UnsentPrompts
 from splitsecond.worker.scheduler.queue import RequestQueue
 from splitsecond.worker.scheduler.scheduler import Scheduler
@@ -92,7 +92,7 @@ class WorkerBuilder:
         self._clock = clock
         self._settings = settings = launch.settings
         source = template_of(read_header(launch.path), launch.path, launch.chat_template)
-        renderer = Renderer()  # Its process starts while the weights load.
+        renderer = TemplateRenderer()  # Its process starts while the weights load.
         self._weights = weights = load_weights(launch, report)
         prompts = _prompts(launch, renderer, source, weights.vocabulary)
         self._loaded, found = _measured(launch, weights, prompts, report, clock)
@@ -180,7 +180,7 @@ def _proposer_factories(loaded: LoadedModel) -> list[Callable[[], Proposer]]:
 
 
 def _prompts(
-    launch: Launch, renderer: Renderer, source: str, vocabulary: Vocabulary
+    launch: Launch, renderer: TemplateRenderer, source: str, vocabulary: Vocabulary
 ) -> PromptBuilder:
     template = SandboxedTemplate(renderer, source, vocabulary.bos_text, vocabulary.eos_text)
     try:
@@ -207,7 +207,7 @@ def _measured(
     threads: ThreadPolicy = ThreadCounts(max_threads, max_threads)
     yields = settings.threads is None and max_threads > 1
     if yields:
-        calibration.keep_to(free_cores)
+        calibration.limit_threads(free_cores)
         threads = _yielding(max_threads, calibration, clock)
     counts = threads.usual
     chunk = calibration.prefill_chunk(counts)
@@ -252,7 +252,7 @@ def _yielding(max_threads: int, calibration: Calibration, clock: Clock) -> Threa
         counts = ThreadCounts(max_threads, max_threads)
     worth = calibration.last_thread_worth(counts.decode)
     policy = YieldingThreads(counts, worth, cpus.IdleCpuMeter(), clock)
-    threading.Thread(target=policy.keep_looking, daemon=True).start()
+    threading.Thread(target=policy.sample_forever, daemon=True).start()
     return policy
 
 

@@ -17,7 +17,7 @@ from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest
 from splitsecond.worker.loop import DecodeLoop
 from splitsecond.worker.prompt.preprocess_pool import READ_AHEAD, SubmitWork
 from splitsecond.worker.prompt.preprocessor import Preprocessor
-from splitsecond.worker.prompt.tokenizer_queries import spelled, tokens_of
+from splitsecond.worker.prompt.prompt_builder import detokenize, tokens_of
 from splitsecond.worker.prompt.unsent_prompts import UnsentPrompts
 from splitsecond.worker.request import WorkerRequest
 from splitsecond.worker.spec_decode.draft_model_proposer import DraftModel
@@ -105,7 +105,7 @@ class InputProcessor:
             case TokenizeRequest():
                 return tokens_of(question, preprocessor.prompts, preprocessor.vocabulary)
         try:
-            return spelled(question, preprocessor.vocabulary)
+            return detokenize(question, preprocessor.vocabulary)
         except PlainError as error:
             return Failed(str(error))
 

@@ -9,7 +9,7 @@ import pytest
 from splitsecond.cli.score import MAX_CHARACTERS
 from splitsecond.worker.backend import BatchEntry
 from splitsecond.worker.output.logprobs import log_probabilities
-from splitsecond.worker.programs.scoring import scores
+from splitsecond.worker.programs.score import scores
 from tests.support.checkpoints import write_checkpoint
 from tests.support.commands import plain_error, splitsecond
 from tests.support.workers import RealWorker

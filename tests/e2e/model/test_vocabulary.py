@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from splitsecond.worker.llama import guarded_vocabulary
-from splitsecond.worker.llama.guarded_vocabulary import GuardedVocabulary
+from splitsecond.worker.llama import vocabulary as vocabulary_module
 from splitsecond.worker.llama.model import LlamaModel
-from splitsecond.worker.llama.vocabulary import LlamaVocabulary
+from splitsecond.worker.llama.vocabulary import GuardedVocabulary, LlamaVocabulary
 
 
 def assert_cuts_change_nothing(model, text):
@@ -14,6 +13,6 @@ def assert_cuts_change_nothing(model, text):
 
 
 def test_a_real_model_cuts_prose_and_code_as_it_would_whole(q8_model, monkeypatch):
-    monkeypatch.setattr(guarded_vocabulary, "MAX_PIECE", 211)
-    text = Path(guarded_vocabulary.__file__).read_text() + "中文。\n\n 12345678\0" * 100
+    monkeypatch.setattr(vocabulary_module, "MAX_PIECE", 211)
+    text = Path(vocabulary_module.__file__).read_text() + "中文。\n\n 12345678\0" * 100
     assert_cuts_change_nothing(LlamaModel(q8_model, lambda _done: None), text)

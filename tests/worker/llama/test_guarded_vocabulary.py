@@ -3,9 +3,8 @@
 import gguf
 import pytest
 
-from splitsecond.worker.llama.guarded_vocabulary import GuardedVocabulary
 from splitsecond.worker.llama.model import LlamaModel
-from splitsecond.worker.llama.vocabulary import LlamaVocabulary
+from splitsecond.worker.llama.vocabulary import GuardedVocabulary, LlamaVocabulary
 from tests.support.random_models import TOKENS, write_random_model
 
 PIECES = [*TOKENS, "▁", "▁a", "aa", "aaaa"]

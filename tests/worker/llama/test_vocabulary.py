@@ -1,7 +1,7 @@
 import llama_cpp
 
-from splitsecond.worker.llama.guarded_vocabulary import GuardedVocabulary
 from splitsecond.worker.llama.model import LlamaModel
+from splitsecond.worker.llama.vocabulary import GuardedVocabulary
 from tests.support.random_models import TOKENS, write_random_model
 
 TAG = "<|channel|>"  # The engine matches this tag even in plain text.

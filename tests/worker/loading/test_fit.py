@@ -8,7 +8,7 @@ import pytest
 from splitsecond.child.wire import Launch
 from splitsecond.errors import PlainError
 from splitsecond.settings import ALL_LAYERS, DeviceSettings, EngineSettings
-from splitsecond.worker.llama.context_params import open_context
+from splitsecond.worker.llama.context import open_context
 from splitsecond.worker.llama.header import read_header
 from splitsecond.worker.llama.log import EngineLog
 from splitsecond.worker.llama.model import LlamaModel
@@ -20,8 +20,8 @@ from splitsecond.worker.loading.fit import (
     Gpu,
     LoadSpec,
 )
-from splitsecond.worker.loading.memory import left_in_groups
 from splitsecond.worker.loading.model_sizes import Header, Layer, ModelSizes, sizes_of
+from splitsecond.worker.tuning.control_groups import left_in_groups
 from tests.support.random_models import write_random_model
 
 MB, GB = 10**6, 10**9

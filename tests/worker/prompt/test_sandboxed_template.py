@@ -10,7 +10,11 @@ from harness.fakes.vocabulary import ByteVocabulary
 from splitsecond.errors import PlainError
 from splitsecond.protocol.request import Message
 from splitsecond.worker.prompt.prompt_builder import PromptBuilder
-from splitsecond.worker.prompt.sandboxed_template import Renderer, RunawayError, SandboxedTemplate
+from splitsecond.worker.prompt.sandboxed_template import (
+    SandboxedTemplate,
+    TemplateLimitError,
+    TemplateRenderer,
+)
 
 CONTENT = "{{ messages[-1].content }}"
 LOOPS = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
@@ -27,7 +31,7 @@ RUNAWAYS = {
 
 @pytest.fixture(scope="module")
 def renderer():
-    return Renderer(min_cpu_s=0.15)
+    return TemplateRenderer(min_cpu_s=0.15)
 
 
 def builder_of(renderer, source):
@@ -38,14 +42,14 @@ def builder_of(renderer, source):
 def test_a_chat_that_sets_it_off_is_refused_and_the_next_is_rendered(renderer, runaway):
     source = f"{{% if messages[0].content == 'go' %}}{runaway}{{% endif %}}{CONTENT}"
     builder = builder_of(renderer, source)
-    with pytest.raises(RunawayError, match="too much time or memory"):
+    with pytest.raises(TemplateLimitError, match="too much time or memory"):
         builder.render([Message("user", "go")])
     assert builder.tokenize(builder.render([Message("user", "é<end>")])) == [*"é<end>".encode()]
 
 
 @pytest.mark.parametrize("source", ["{{ 9 ** (9 ** 9) }}", LOOPS])
 def test_compiling_and_probing_end_at_the_first_exceeded_limit(renderer, source):
-    with pytest.raises(RunawayError):
+    with pytest.raises(TemplateLimitError):
         builder_of(renderer, source).adapter.check()
 
 
@@ -72,7 +76,7 @@ def test_a_refusal_comes_back_as_brief_text(renderer, source, reason):
 
 def test_the_child_is_replaced_if_it_is_killed_and_ends_with_its_owner():
     others = set(psutil.Process().children())
-    template = SandboxedTemplate(Renderer(), "a", "", "")
+    template = SandboxedTemplate(TemplateRenderer(), "a", "", "")
     [child] = set(psutil.Process().children()) - others
     child.kill()
     child.wait()

@@ -13,10 +13,9 @@ from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint, Samplin
 from splitsecond.worker.output.tool_call_formats import HERMES
 from splitsecond.worker.structured import trial_compile
 from splitsecond.worker.structured.compiler import GrammarCompiler
-from splitsecond.worker.structured.digit_cap import MAX_DIGITS
 from splitsecond.worker.structured.gbnf import MAX_PARTS
 from splitsecond.worker.structured.grammars import AnswerGrammar, CallGrammar
-from splitsecond.worker.structured.guided_decoder import GuidedDecoder
+from splitsecond.worker.structured.guided_decoder import MAX_DIGITS, GuidedDecoder
 from splitsecond.worker.structured.schemas import MAX_LINKS
 from tests.support.tools import schema
 from tests.support.workers import ScriptedWorker

@@ -11,7 +11,7 @@ from splitsecond.worker.tuning.calibration import (
     Calibration,
     smallest_fast_chunk,
 )
-from splitsecond.worker.tuning.cpus import cpu_quotas
+from splitsecond.worker.tuning.control_groups import cpu_quotas
 from splitsecond.worker.tuning.threads import ThreadCounts, YieldingThreads
 
 
@@ -28,7 +28,7 @@ def threads_after(free_cores, most=2, worth=0.3, tokens=1):
     for cores in free_cores:
         clock.advance(1000)
         spare.append(cores)
-        policy.look()
+        policy.sample()
     return policy.for_step(tokens)
 
 
@@ -48,7 +48,7 @@ def test_a_thread_that_adds_little_is_given_up_sooner_but_not_in_prefill():
 def test_decoding_leaves_a_core_for_a_moment_while_a_page_draws_a_new_turn():
     clock = ManualClock()
     policy = YieldingThreads(ThreadCounts(2, 2), 0.3, lambda: 0, clock)
-    policy.make_way()
+    policy.yield_core()
     assert (policy.for_step(1), policy.for_step(128)) == (1, 2)
     clock.advance(60)
     assert policy.for_step(1) == 2
@@ -101,7 +101,7 @@ def test_timings_are_taken_on_the_cores_that_are_free(free_cores, most_used):
     backend = SimpleNamespace(decode=decode, truncate=lambda _seq_id, _count: 0)
     calibration = Calibration(backend, 4, clock)
     used.clear()
-    calibration.keep_to(lambda: free_cores)
+    calibration.limit_threads(lambda: free_cores)
     counts = calibration.fastest_counts(4)
     calibration.step_costs(counts)
     assert (max(used), counts) == (most_used, ThreadCounts(4, 4))

@@ -25,7 +25,7 @@ from splitsecond.protocol.request import MAX_TOOLS, Message, Request, Tool
 from splitsecond.protocol.sampling_params import ANY_OBJECT, SEEDS, Constraint, SamplingParams
 from splitsecond.validation import quoted
 from splitsecond.web.api.errors import ApiError
-from splitsecond.web.api.fields import CheckedSchema, Fields, to_api_error
+from splitsecond.web.api.fields import ApiModel, CheckedSchema, to_api_error
 from splitsecond.web.api.messages import ChatMessage, NamedToolChoice, ToolChoice, ToolDefinition
 
 MAX_CHOICES = 16
@@ -37,8 +37,8 @@ LogprobCount = Annotated[int, Field(ge=0, le=sampling_params.MAX_ALTERNATIVES)]
 TokenId = Annotated[int, Field(ge=0, lt=2**31)]
 
 _SAMPLING_PARAMS = TypeAdapter(SamplingParams)
-_TEXT = TypeAdapter(str, config=Fields.model_config)
-_TOKENS = TypeAdapter(list[TokenId], config=Fields.model_config)
+_TEXT = TypeAdapter(str, config=ApiModel.model_config)
+_TOKENS = TypeAdapter(list[TokenId], config=ApiModel.model_config)
 
 
 def _as_list(value: Any) -> Any:
@@ -61,14 +61,14 @@ def _schema_constraint(schema: CheckedSchema | None) -> Constraint | None:
     return None if schema is None else Constraint("json_schema", orjson.dumps(schema).decode())
 
 
-class JsonSchemaFormat(Fields):
+class JsonSchemaFormat(ApiModel):
     name: str = ""
     description: str = ""
     strict: bool = True  # The schema is always enforced.
     definition: CheckedSchema = Field(alias="schema")
 
 
-class ResponseFormat(Fields):
+class ResponseFormat(ApiModel):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: JsonSchemaFormat | None = None
     definition: CheckedSchema | None = Field(None, alias="schema")  # llama-server puts it here.
@@ -82,12 +82,12 @@ class ResponseFormat(Fields):
         return None if self.type == "text" else _schema_constraint(schema) or ANY_OBJECT
 
 
-class StreamOptions(Fields):
+class StreamOptions(ApiModel):
     include_usage: bool = False
     continuous_usage_stats: bool = False
 
 
-class BaseCompletionRequest(Fields):
+class BaseCompletionRequest(ApiModel):
     prompt_field: ClassVar[str] = "messages"
 
     # These fields ask for structured output. A request may give only one of them.
@@ -254,7 +254,7 @@ class CompletionRequest(BaseCompletionRequest):
         return Request(request_id, None, (), params.over(defaults), raw=raw)
 
 
-class TokenizeBody(Fields):
+class TokenizeBody(ApiModel):
     content: str
     model: str | None = None
     add_special: bool = False
@@ -262,6 +262,6 @@ class TokenizeBody(Fields):
     with_pieces: bool = False
 
 
-class DetokenizeBody(Fields):
+class DetokenizeBody(ApiModel):
     tokens: list[TokenId]
     model: str | None = None

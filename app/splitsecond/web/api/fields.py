@@ -41,7 +41,7 @@ _OFF_VALUES: dict[str, tuple[object, ...]] = {
 }
 
 
-class Fields(BaseModel):
+class ApiModel(BaseModel):
     # Any constraint on strings makes pydantic refuse a lone surrogate and name its field.
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, str_min_length=0)
 
@@ -70,10 +70,10 @@ def _check_schema(schema: dict[str, Any]) -> Any:
 
 
 CheckedSchema = Annotated[dict[str, Any], AfterValidator(_check_schema)]
-Body = TypeVar("Body", bound=Fields)
+Body = TypeVar("Body", bound=ApiModel)
 
 
-async def read(request: Request, body_type: type[Body]) -> Body:
+async def parse_body(request: Request, body_type: type[Body]) -> Body:
     async with hold_body(request, body_type) as body:
         return body
 

@@ -10,7 +10,7 @@ from pydantic_core import ValidationError, from_json
 from splitsecond.attachments.picture import picture_from_url
 from splitsecond.protocol.request import TOOL_NAME_PATTERN, InlineImage, Message, Tool, ToolCall
 from splitsecond.validation import quoted
-from splitsecond.web.api.fields import CheckedSchema, Fields
+from splitsecond.web.api.fields import ApiModel, CheckedSchema
 
 ToolName = Annotated[str, Field(pattern=f"^{TOOL_NAME_PATTERN}$")]
 
@@ -35,12 +35,12 @@ def _check_arguments(text: str) -> str:
     return text or "{}"
 
 
-class ImageUrl(Fields):
+class ImageUrl(ApiModel):
     url: str
     detail: Literal["auto", "low", "high", "original"] = "auto"  # The model's projector decides.
 
 
-class ContentPart(Fields):
+class ContentPart(ApiModel):
     type: Literal["text", "image_url"]
     text: str | None = None
     image_url: Annotated[ImageUrl | None, BeforeValidator(_as_url)] = None
@@ -52,20 +52,20 @@ class ContentPart(Fields):
         return self
 
 
-class FunctionCall(Fields):
+class FunctionCall(ApiModel):
     name: ToolName
     arguments: Annotated[str, AfterValidator(_check_arguments)]
     parsed_arguments: Any = None  # The openai client adds this field.
 
 
-class ToolCallParam(Fields):
+class ToolCallParam(ApiModel):
     id: str = ""
     type: Literal["function"] = "function"
     function: FunctionCall
     index: int = 0  # Clients copy this field from a streamed reply.
 
 
-class ChatMessage(Fields):
+class ChatMessage(ApiModel):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: Annotated[list[ContentPart] | None, BeforeValidator(_as_parts)] = None
     tool_calls: list[ToolCallParam] = Field(default_factory=list)
@@ -111,14 +111,14 @@ class ChatMessage(Fields):
         return Message(role, text, tuple(pictures), tuple(calls), self.tool_call_id)
 
 
-class FunctionDefinition(Fields):
+class FunctionDefinition(ApiModel):
     name: ToolName
     description: str = ""
     parameters: CheckedSchema = Field(default_factory=lambda: {"type": "object", "properties": {}})
     strict: bool = True  # The schema is always enforced.
 
 
-class ToolDefinition(Fields):
+class ToolDefinition(ApiModel):
     type: Literal["function"]
     function: FunctionDefinition
 
@@ -130,11 +130,11 @@ class ToolDefinition(Fields):
         return Tool(self.function.name, self.function.description, self.function.parameters)
 
 
-class FunctionName(Fields):
+class FunctionName(ApiModel):
     name: str
 
 
-class NamedToolChoice(Fields):
+class NamedToolChoice(ApiModel):
     type: Literal["function"]
     function: FunctionName
 

@@ -19,7 +19,7 @@ from splitsecond.web.access.accounts import cache_salt_of
 from splitsecond.web.api import completion_request as bodies
 from splitsecond.web.api.completion_response import NO_MODEL, CompletionResponse
 from splitsecond.web.api.errors import ApiError
-from splitsecond.web.api.fields import hold_body, read
+from splitsecond.web.api.fields import hold_body, parse_body
 from splitsecond.web.api.response_builder import JsonObject, ResponseBuilder
 from splitsecond.web.http import JSONResponse, client_address
 from splitsecond.web.services import Services
@@ -60,14 +60,14 @@ class ApiRoutes:
         return JSONResponse(card)
 
     async def tokenize(self, request: Request) -> Response:
-        body = await read(request, bodies.TokenizeBody)
+        body = await parse_body(request, bodies.TokenizeBody)
         limit = MAX_CHARACTERS_WITH_PIECES if body.with_pieces else MAX_PROMPT_CHARACTERS
         require_short(len(body.content), limit, "content")
         query = TokenizeRequest(**body.model_dump(exclude={"model"}))
         return JSONResponse({"tokens": await self.services.engine.tokenize(query)})
 
     async def detokenize(self, request: Request) -> Response:
-        tokens = (await read(request, bodies.DetokenizeBody)).tokens
+        tokens = (await parse_body(request, bodies.DetokenizeBody)).tokens
         return JSONResponse({"content": await self.services.engine.detokenize(tokens)})
 
     async def metrics(self, request: Request) -> Response:

@@ -16,7 +16,7 @@ from splitsecond.web.templating import Templates
 _LINK_TAG = re.compile(r"</?a\b[^>]*>")
 
 
-def scene_parts(
+def frame_parts(
     templates: Templates, frame: DemoFrame, status: Status, *, is_public: bool = False
 ) -> dict[str, Markup]:
     """Render the parts by element id. A public screen never gets a visitor's own words."""
@@ -25,7 +25,7 @@ def scene_parts(
     timelines = [lane.turn.timeline for lane in frame.lanes]
     replays = [timeline.replayed for timeline in timelines if timeline.replayed]
     origins = {(replay.model, replay.hardware): replay for replay in replays}
-    uncached = frame.first_time
+    uncached = frame.uncached
     screen = templates.render(
         "booth/screen",
         lanes=lanes,

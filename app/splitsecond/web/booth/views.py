@@ -15,7 +15,7 @@ from markupsafe import Markup
 from splitsecond.booth.booth import Booth, Visit
 from splitsecond.booth.demo import Demo, DemoFrame
 from splitsecond.protocol.quantities import NS_PER_S
-from splitsecond.web.booth.screen import scene_parts
+from splitsecond.web.booth.screen import frame_parts
 from splitsecond.web.services import Services
 
 POLL_S = 5  # Nothing announces a change of the date or of the network.
@@ -43,7 +43,7 @@ class VisitorView:
 
     def parts(self, frame: DemoFrame) -> dict[str, Markup]:
         templates = self.services.templates
-        return scene_parts(templates, frame, self.services.engine.status) | {
+        return frame_parts(templates, frame, self.services.engine.status) | {
             "lure": templates.render("booth/lure", **self.state),
             "action": templates.render("booth/action", config=self.booth.config, **self.state),
         }
@@ -70,7 +70,7 @@ class StageView:
         templates = self.services.templates
         totals, waiting, address = self.state
         code = address and _qr_code(address)
-        return scene_parts(templates, frame, self.services.engine.status, is_public=True) | {
+        return frame_parts(templates, frame, self.services.engine.status, is_public=True) | {
             "today": templates.render("booth/today", totals=totals, waiting=waiting),
             "join": templates.render("booth/join", address=address, code=code),
         }

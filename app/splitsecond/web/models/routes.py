@@ -12,23 +12,23 @@ from starlette.routing import BaseRoute, Route
 from splitsecond.models.catalogue import CatalogueEntry
 from splitsecond.models.model_manager import ModelBusyError, ModelManager, ModelTask
 from splitsecond.protocol.status import Ready, Unloaded
-from splitsecond.web.api.fields import Fields, read
+from splitsecond.web.api.fields import ApiModel, parse_body
 from splitsecond.web.http import JSONResponse
 from splitsecond.web.services import Services
 
 ACTIONS = ("load", "pull", "unload", "cancel")
 
 
-class ModelBody(Fields):
+class ModelBody(ApiModel):
     model: Annotated[str, Field(min_length=1, max_length=4096)]
     quant: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")] | None = None
 
 
-class UnloadBody(Fields):
+class UnloadBody(ApiModel):
     state: Unloaded = "cold"
 
 
-class CancelBody(Fields):
+class CancelBody(ApiModel):
     what: Literal["load", "pull"]
 
 
@@ -74,13 +74,13 @@ class ModelRoutes:
         manager = self._model_manager
         action = request.url.path.rpartition("/")[2]
         if action == "cancel":
-            what = (await read(request, CancelBody)).what
+            what = (await parse_body(request, CancelBody)).what
             task = manager.loading if what == "load" else manager.pulling
             if task:
                 await task.cancel()
             return None
         body = await (
-            _read_unload_body(request) if action == "unload" else read(request, ModelBody)
+            _read_unload_body(request) if action == "unload" else parse_body(request, ModelBody)
         )
         try:
             if self.services.lab_runner.progress:
@@ -117,7 +117,7 @@ class ModelRoutes:
 async def _read_unload_body(request: Request) -> UnloadBody:
     length = request.headers.get("content-length")
     has_body = "transfer-encoding" in request.headers if length is None else int(length) != 0
-    return await read(request, UnloadBody) if has_body else UnloadBody()
+    return await parse_body(request, UnloadBody) if has_body else UnloadBody()
 
 
 def _progress(task: ModelTask | None) -> dict[str, object] | None:

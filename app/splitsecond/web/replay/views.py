@@ -8,7 +8,7 @@ from markupsafe import Markup
 from splitsecond.booth.demo import DemoFrame, lane_at
 from splitsecond.chat.playback import Playback
 from splitsecond.protocol.status import Replaying
-from splitsecond.web.booth.screen import scene_parts
+from splitsecond.web.booth.screen import frame_parts
 from splitsecond.web.chat.text_view import TextView
 from splitsecond.web.chat.turn_view import TurnView
 from splitsecond.web.inspector.view import InspectorView
@@ -67,7 +67,7 @@ class BoothReplayView:
 
     def parts(self, at_ns: int) -> dict[str, Markup]:
         lanes = tuple(lane_at(playback, at_ns) for playback in self._playbacks)
-        parts = scene_parts(self._templates, DemoFrame(lanes, is_race=len(lanes) > 1), Replaying())
+        parts = frame_parts(self._templates, DemoFrame(lanes, is_race=len(lanes) > 1), Replaying())
         self._drawn = SentParts(parts)
         return parts
 

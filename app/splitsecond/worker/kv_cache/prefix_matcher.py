@@ -11,7 +11,7 @@ from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix, common_prefix_length
 from splitsecond.worker.kv_cache.slots import PrefixMatch, Slot, SlotTable
 from splitsecond.worker.prompt.images import PICTURE
-from splitsecond.worker.prompt.tokenizer_queries import spelled
+from splitsecond.worker.prompt.prompt_builder import detokenize
 from splitsecond.worker.request import WorkerRequest
 
 EXCERPT_TOKENS = 8
@@ -121,7 +121,9 @@ def _has_same_prompt(slot: Slot, request: WorkerRequest) -> bool:
 
 def _excerpt(tokens: list[int], vocabulary: Vocabulary) -> str:
     runs = groupby(tokens, key=lambda token: token < 0)
-    return "".join(PICTURE if is_tile else spelled(list(run), vocabulary) for is_tile, run in runs)
+    return "".join(
+        PICTURE if is_tile else detokenize(list(run), vocabulary) for is_tile, run in runs
+    )
 
 
 def _best(*matches: PrefixMatch) -> PrefixMatch:

@@ -19,7 +19,7 @@ from splitsecond.worker.output.partial_calls import CallStart, PartialCalls
 from splitsecond.worker.output.reasoning_parser import reasoning_parser_for
 from splitsecond.worker.prompt.images import ImageCache, RequestImages
 from splitsecond.worker.prompt.option_resolver import OptionResolver
-from splitsecond.worker.prompt.prompt_builder import PromptBuilder, readable, spelled
+from splitsecond.worker.prompt.prompt_builder import PromptBuilder, detokenize, readable
 from splitsecond.worker.request import WorkerRequest
 from splitsecond.worker.structured.compiler import GrammarCompiler
 from splitsecond.worker.structured.grammars import AnswerGrammar
@@ -216,7 +216,7 @@ class Preprocessor:
                 request.prompt_text = raw
                 request.prompt = self.prompts.tokenize(raw)
             else:
-                request.prompt_text = spelled(raw, self.vocabulary)
+                request.prompt_text = detokenize(raw, self.vocabulary)
                 request.prompt = list(raw)
         if not request.prompt:
             raise PlainError("The prompt is empty.")

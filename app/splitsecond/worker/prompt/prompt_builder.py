@@ -203,7 +203,7 @@ def tokens_of(text: TokenizeRequest, prompts: PromptBuilder, vocabulary: Vocabul
     return [Piece(token, text_or_bytes(vocabulary.spelling(token))) for token in tokens]
 
 
-def spelled(tokens: Sequence[int], vocabulary: Vocabulary) -> str:
+def detokenize(tokens: Sequence[int], vocabulary: Vocabulary) -> str:
     """Detokenise. Raise `PlainError` for an id out of range, which would crash llama.cpp."""
     for token in tokens:
         if not 0 <= token < vocabulary.size:

@@ -20,11 +20,11 @@ _MARSHAL_VERSION = 2
 Objects = Sequence[Mapping[str, object]]
 
 
-class RunawayError(PlainError):
+class TemplateLimitError(PlainError):
     """The template exceeded a limit of the sandbox."""
 
 
-class Renderer:
+class TemplateRenderer:
     """The children that render templates, which are kept alive between prompts.
 
     A thread that finds every child busy starts another, so that no prompt waits for a huge one.
@@ -44,7 +44,7 @@ class Renderer:
             return str(sandbox.call(limits, request))
         except SandboxError as error:
             sandbox = _start_sandbox()
-            raise RunawayError(
+            raise TemplateLimitError(
                 "The model's chat template was stopped: it took too much time or memory."
             ) from error
         finally:
@@ -60,7 +60,7 @@ class Renderer:
 
 @dataclass(frozen=True)
 class SandboxedTemplate:
-    renderer: Renderer
+    renderer: TemplateRenderer
     source: str
     bos_text: str
     eos_text: str

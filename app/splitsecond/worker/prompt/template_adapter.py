@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Protocol
 from splitsecond.errors import PlainError
 from splitsecond.protocol.request import Message, Tool, ToolCall
 from splitsecond.worker.output.tool_call_formats import HERMES, ToolCallFormat, format_in
-from splitsecond.worker.prompt.sandboxed_template import Objects, RunawayError
+from splitsecond.worker.prompt.sandboxed_template import Objects, TemplateLimitError
 from splitsecond.worker.prompt.tool_prompt import in_plain_turns
 
 _PROBE = "probe_text"
@@ -112,7 +112,7 @@ class TemplateAdapter:
     ) -> str:
         try:
             return self._render(messages, tools, quirks)
-        except RunawayError:  # Each further probe would take as long.
+        except TemplateLimitError:  # Each further probe would take as long.
             raise
         except PlainError:
             return ""

@@ -209,7 +209,7 @@ class Scheduler:
         interval_ns = self.config.report_interval_ns
         request.batcher.slow_down(interval_ns, is_from_page=request.body.is_from_page)
         if interval_ns and request.body.is_from_page:
-            self.threads.make_way()
+            self.threads.yield_core()
         proposers = self.spec_decoder.proposers_for(request.sampling_params)
         sequence = Sequence(request, allocation, self.config, proposers)
         request.spent("cache", started_ns)

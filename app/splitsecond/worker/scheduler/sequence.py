@@ -254,7 +254,7 @@ class Sequence:
             self.fault = "constraint" if self.request.sampling_params.constraint else "tools"
             raise
         token = self._sampler.pick(logits, allowed)
-        return guided.respelt(token, self._config.vocabulary.piece(token))
+        return guided.substitute(token, self._config.vocabulary.piece(token))
 
     def _pick_unconstrained(self, logits: Logits) -> int:
         """Return the likeliest token under no grammar, other than one that opens reasoning."""
