@@ -145,3 +145,11 @@ def test_the_fallback_prompt_is_quoted_as_it_is():
     tool = Tool("clock", "The time.", {})
     system, _ = in_plain_turns([Message("user", "Hi")], [tool])
     assert system.content in (DOCS / "reference/tools.md").read_text()
+
+
+def test_every_path_in_the_architecture_exists():
+    paths = [name for name in documented("architecture.md") if name.endswith((".py", "/"))]
+    root = DOCS.parent
+    folders = (root, root / "app/splitsecond", root / "app/splitsecond/web")
+    assert "worker/loop.py" in paths
+    assert [path for path in paths if not any((folder / path).exists() for folder in folders)] == []
