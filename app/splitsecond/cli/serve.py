@@ -29,7 +29,6 @@ from splitsecond.terminal import LogFormatter
 
 BUNDLED_NAME = "bundled"
 COMMANDS_WITH_SERVER_FLAGS = ("check", "kiosk")
-_COMMANDS_WITH_OWN_FLAGS = ("lab", "score")
 
 
 def _parse_seconds(value: str) -> float:
@@ -136,9 +135,9 @@ def serve(command: typer.Context, flags: ServerFlags) -> None:
     """Chat with a local language model, and see where each reply's time goes."""
     # Typer calls this before every subcommand too. Some of them take their settings from here.
     subcommand = command.invoked_subcommand
-    if subcommand in _COMMANDS_WITH_OWN_FLAGS and command.meta["first_word"] != subcommand:
-        raise typer.BadParameter(f"the flags of {subcommand} go after its name.")
-    if subcommand not in (None, *COMMANDS_WITH_SERVER_FLAGS):
+    if subcommand and subcommand not in COMMANDS_WITH_SERVER_FLAGS:
+        if command.meta["first_word"] != subcommand:
+            raise typer.BadParameter(f"the flags of {subcommand} go after its name.")
         return
     command.obj = flags.settings()
     handler = logging.StreamHandler()
