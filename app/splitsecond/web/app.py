@@ -6,6 +6,7 @@ from functools import partial
 from starlette.applications import Starlette
 from starlette.convertors import StringConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
+from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Mount
@@ -108,7 +109,7 @@ def _status_of(error: Exception, *, for_api: bool) -> int:
 def _static_mounts(versioned_url: str) -> list[Mount]:
     folder = asset_folder("static")
     return [
-        Mount(versioned_url, _ImmutableFiles(directory=folder)),
+        Mount(versioned_url, GZipMiddleware(_ImmutableFiles(directory=folder))),
         Mount("/static", StaticFiles(directory=folder)),
     ]
 
