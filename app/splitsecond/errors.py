@@ -2,7 +2,7 @@
 
 
 class PlainError(Exception):
-    """The message says what happened and what to do next, and is shown without a traceback."""
+    """An error that says what happened and what to do next, and is shown without a traceback."""
 
 
 class RefusalError(PlainError):

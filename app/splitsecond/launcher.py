@@ -60,7 +60,7 @@ class LabLauncher:
 
     @asynccontextmanager
     async def own_server(self) -> AsyncIterator[Engine]:
-        """Yield a client of --remote, or of our server in its own process, as the other has."""
+        """Yield a client of --remote, or else of our server, which runs as a child process."""
         settings = self.settings()
         if settings.remote:
             async with _client(settings.remote) as client:

@@ -204,7 +204,7 @@ def _engine_for(
         return recordings, None, []
     log_path = settings.data_dir / "engine.log"
     if not settings.is_booth:
-        # Only this engine offloads to disk. Those of a booth and of the lab never do.
+        # Only this engine offloads to disk. A booth's and the lab's engines never do.
         cache = replace(settings.engine.cache, folder=state_folder(settings.data_dir))
         settings = replace(settings, engine=replace(settings.engine, cache=cache))
         model = model_engine(settings, log_path)

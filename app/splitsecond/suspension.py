@@ -87,7 +87,7 @@ def running_clock() -> RunningClock:
 
 
 class SuspensionMarker:
-    """Reports each suspension of a request once, in the next event that has a field for it."""
+    """A marker that reports each suspension once, in a request's next event that can hold it."""
 
     def __init__(self, clock: RunningClock, since_ns: int) -> None:
         self._clock = clock

@@ -58,7 +58,7 @@ class _Bar:
 
 
 class _Lines:
-    """Prints one line for each quarter of an activity."""
+    """A display that prints one line for each quarter of an activity."""
 
     def __init__(self, console: Console) -> None:
         self._console = console

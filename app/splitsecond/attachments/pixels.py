@@ -90,7 +90,7 @@ def _encode(image: Image.Image, file_format: str, **options: int) -> bytes:
 
 
 def _is_normalised(jpeg: bytes, ours: bytes) -> bool:
-    """Return whether a JPEG has our size and quality and no metadata, so can be kept unchanged."""
+    """Return whether a JPEG can be kept as it is: it has our size and quality, and no metadata."""
     header = ours[: ours.index(_JPEG_SCAN) + len(_JPEG_SCAN)]
     return jpeg.startswith(header) and jpeg.find(_JPEG_END, len(header)) == len(jpeg) - 2
 

@@ -33,8 +33,8 @@ _ADVICE = {
 @dataclass(frozen=True)
 class Contents:
     text: str
-    remark: str = ""  # This tells the sender how the file was read.
-    code_page: str | None = None  # It is set if one was used, since another might be right.
+    remark: str = ""  # The sender sees this note on how the file was read.
+    code_page: str | None = None  # Any code page used is named, since it might be wrong.
 
 
 async def read_file(

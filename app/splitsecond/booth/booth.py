@@ -151,7 +151,7 @@ class Booth:
         return [runner.demo for runner in runners if runner.demo]
 
     def _admit(self, visit: Visit, now_ns: int) -> None:
-        """Apply the limits. The engine's queue is FIFO, so one place a phone makes it fair."""
+        """Apply the limits. Each phone gets one place in line, which keeps the FIFO queue fair."""
         others = [v for v in self._visits.values() if v.runner.is_working and v is not visit]
         if not visit.device.is_stand:
             if any(other.device == visit.device for other in others):

@@ -56,7 +56,7 @@ class Demo:
     began_ns: int
     is_prepared: bool
     is_race: bool = False
-    waited_ns: int = 0  # It waited this long for the previous demo to end.
+    waited_ns: int = 0  # The demo waited this long for the previous one to end.
     ends_ns: int | None = None  # This is set when the engine finishes. A race ends later.
     is_stopped: bool = False
     turns: list[Turn] = field(default_factory=list)

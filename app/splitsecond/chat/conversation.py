@@ -16,7 +16,7 @@ class Conversation:
     def __init__(self, record: ConversationRecord, *, is_stored: bool) -> None:
         self.id = record.id
         self.record = record
-        self.saved_record = record  # This is the record on disk, or the initial record.
+        self.saved_record = record  # Until the first save, this is the initial record.
         self.is_stored = is_stored
         self.is_kept = True  # It becomes false when deletion begins.
         self.is_deleted = asyncio.Event()

@@ -1,4 +1,4 @@
-"""Finds conversations, and makes every change to them that is not a reply.
+"""The manager that finds conversations, and makes every change to them that is not a reply.
 
 A conversation has one copy in memory, for as long as a page, a reply or a write refers to it.
 """

@@ -1,4 +1,4 @@
-"""Deletes a conversation from every place that holds its words."""
+"""The deletion of a conversation from every place that holds its words."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""Adds events to their replies at once, and writes them to disk in the background."""
+"""The history writer. It adds events to replies at once, and saves them in the background."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""The replies that are running. It checks what a page asks for, and starts a `ReplyTask` for it."""
+"""The manager of running replies. It checks a page's request, and starts a `ReplyTask` for it."""
 
 import asyncio
 from dataclasses import replace

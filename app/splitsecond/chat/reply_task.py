@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Trim:
-    """A way to make a prompt fit: leave out `leave_out` turns, which is `more` more than now."""
+    """A way to make a prompt fit: `leave_out` is the total of turns, and `more` the increase."""
 
     leave_out: int
     more: int

@@ -64,7 +64,7 @@ def new_turns(
     inherited = neighbour.left_out if neighbour else 0
     left_out = inherited if params.leave_out is None else params.leave_out
     # Pictures that were left out stay out, until a model that can see them is loaded.
-    is_still_blind = isinstance(status, Ready) and lacks_vision(status.model)
+    still_lacks_vision = isinstance(status, Ready) and lacks_vision(status.model)
     were_left_out = neighbour is not None and neighbour.question.without_pictures
     setup = conversation.record.setup
     turns = []
@@ -78,7 +78,7 @@ def new_turns(
             setup=replace(setup, options=params.options.over(setup.options).for_answer(index)),
             left_out=min(left_out, parent.depth + 1 if parent else 0),
             hardware=hardware,
-            without_pictures=params.without_pictures or (were_left_out and is_still_blind),
+            without_pictures=params.without_pictures or (were_left_out and still_lacks_vision),
         )
         turn = Turn(TurnRecord(question), parent, stored_events=list)
         turn.origin_ns = params.t0_ns

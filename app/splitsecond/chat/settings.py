@@ -16,7 +16,7 @@ from splitsecond.protocol.status import Ready
 from splitsecond.store.records import ChatSettings
 from splitsecond.tools.registered_tool import RegisteredTool
 
-TIMEOUT_S = 8  # This includes the wait for a turn. The limit on processor time is far lower.
+TIMEOUT_S = 8  # This includes the wait for a free sandbox. The CPU time limit is far lower.
 
 _PROGRAM = "splitsecond.worker.programs.check_grammar"
 _CONSTRAINT = "options.constraint"

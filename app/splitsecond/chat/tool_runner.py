@@ -1,4 +1,4 @@
-"""Runs the tool call between two rounds, after asking for approval if the tool needs it."""
+"""The tool runner. It runs the call between two rounds, after any approval that the tool needs."""
 
 import asyncio
 import logging

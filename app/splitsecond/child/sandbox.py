@@ -27,7 +27,7 @@ from splitsecond.errors import PlainError
 
 CHECK_INTERVAL_S = 0.02
 MAX_STALL_S = 10  # A child that uses no processor time for this long is taken to be stuck.
-MAX_CHILDREN = 2  # Each module has its own, so that a slow PDF holds up no picture.
+MAX_CHILDREN = 2  # The limit is for each module, so that a slow PDF holds up no picture.
 
 _Cause = Literal["time", "memory", "crash"]
 _CAUSES: dict[int, _Cause] = {-signal.SIGPROF: "time", OUT_OF_MEMORY_STATUS: "memory"}
@@ -102,7 +102,7 @@ class Sandbox:
 
 
 async def call_in_sandbox(module: str, limits: SandboxLimits, *arguments: object) -> Any:
-    """Wait for a turn, and make one call in a new child. Cancelling this ends the child."""
+    """Make one call in a new child, once `MAX_CHILDREN` allows. Cancelling this ends the child."""
     cancelled = Event()
 
     def call() -> Any:

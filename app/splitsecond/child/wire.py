@@ -22,8 +22,6 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class Launch:
-    """The worker's argument."""
-
     path: Path
     settings: EngineSettings
     draft_path: Path | None = None
@@ -33,8 +31,6 @@ class Launch:
 
 @dataclass(frozen=True, slots=True)
 class Quantize:
-    """The quantiser's argument."""
-
     source: Path
     target: Path
     quant: Quant

@@ -43,7 +43,7 @@ def _parse_url(value: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class EngineFlags:
-    """Each field declares one flag, and `settings` uses it."""
+    """The engine's flags. Each field declares one flag, which `settings` applies."""
 
     model: flags.ModelFlag = None
     quant: flags.QuantFlag = None
@@ -156,7 +156,7 @@ class EngineFlags:
 
 
 def read_template(path: Path | None) -> str | None:
-    """Read the file of --chat-template. It is read once, so a restarted worker has the same."""
+    """Read the file of --chat-template once, so that a restarted worker gets the same text."""
     if not (file := existing_file(path, "template", "chat-template")):
         return None
     try:

@@ -45,7 +45,7 @@ class PlainFormat:
 
 
 class JsonFormat:
-    """Writes one JSON document in parts, so that each token is printed as it is scored."""
+    """One JSON document, written in parts so that each token is printed as it is scored."""
 
     def head(self, scoring: Scoring) -> str:
         fields = {"model": scoring.model, "quant": scoring.quant, "context": scoring.context}

@@ -56,7 +56,7 @@ class ReplayEngine:
     async def _play(
         self, request: Request, t0_ns: int, stop: asyncio.Event
     ) -> AsyncIterator[EngineEvent]:
-        """Yield a recording's events. They keep their stamps, and so their figures, if late."""
+        """Yield a recording's events. A late event keeps its stamp, so that no figure changes."""
         if request.assistant_prefix or request.partial_call:
             yield Finished(self._clock(), "error", NO_CONTINUING, refused=True)
             return

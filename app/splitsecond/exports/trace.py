@@ -68,7 +68,7 @@ def _slices(round_: Round) -> Iterator[dict[str, Any]]:
             case Encoded(at_ns, took_ns):
                 yield _slice("Phases", "image", at_ns - took_ns, at_ns)
             case Prefilled(at_ns, tokens, took_ns):
-                start_ns = max(round_.t0_ns, at_ns - took_ns)  # A remote may claim more time.
+                start_ns = max(round_.t0_ns, at_ns - took_ns)  # A server may claim more time.
                 yield _slice("Phases", "prefill", start_ns, at_ns, tokens=tokens)
     if not emissions:
         return

@@ -17,7 +17,7 @@ from splitsecond.protocol.status import Loading
 from splitsecond.settings import EngineOverrides
 from splitsecond.timeline.following import once_ready
 
-# This lets one process's threads stop spinning, and another notice that its cores are free.
+# This lets one engine's threads stop spinning, and the next engine see that its cores are free.
 COOLDOWN_S = 0.6
 # By default, a run takes as many rounds as should end in this time. Its results play no part.
 BUDGET_NS = 150 * NS_PER_S

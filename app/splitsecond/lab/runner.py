@@ -23,7 +23,7 @@ from splitsecond.protocol.status import Loading
 
 MIN_UPDATE_GAP_NS = 2 * NS_PER_S
 DRAW_PAUSE_S = 0.3  # A page that drew during a request would take the model's cores.
-ACCEPT_TIMEOUT_S = 10  # A form waits no longer for engines to start.
+ACCEPT_TIMEOUT_S = 10  # A form waits at most this long for engines to start.
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ MIN_IN_LINE_MS = 100
 
 
 def times_reading_pace(timeline: Timeline) -> float | None:
-    """Return the words decoded per minute over a reader's. A token is no fixed part of a word."""
+    """Return the decoding speed as a multiple of reading speed, both in words per minute."""
     rounds = timeline.timed_rounds
     words = sum(len(r.text.split()) - len(r.emissions[0].text.split()) for r in rounds)
     if words < MIN_WORDS or not timeline.decode_ms:

@@ -60,7 +60,7 @@ def projector_beside(model: Path) -> Path | None:
 
 
 def projector_for(model: str, names: list[str], *, is_repository: bool) -> str | None:
-    """Return a model's projector, or None if in doubt: a wrong one may load and see nonsense."""
+    """Return a model's projector, or None if in doubt: a wrong one may load and give nonsense."""
     own = _family(model)
     others = {_family(name) for name in models_among(names)} - {own}
     projectors: dict[tuple[str, ...], list[str]] = {}

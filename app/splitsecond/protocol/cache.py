@@ -19,7 +19,7 @@ CacheOutcome = Literal[
     "seeded",  # A seeded request runs in a context of its own, with no cache.
 ]
 CacheMode = Literal["on", "off", "auto", "shadow"]
-CacheTier = Literal["memory", "disk"]  # These are where KV state is offloaded to.
+CacheTier = Literal["memory", "disk"]  # KV state is offloaded to these tiers.
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,5 +58,5 @@ class CacheUsage:
     pool_tokens: int
     memory: TierUsage
     disk: TierUsage | None  # A booth has no disk tier.
-    # Whether offloading saves time, as `auto` and `shadow` judge it. None means too little data.
+    # The `auto` and `shadow` modes judge whether offloading saves time. None means too little data.
     parking_pays: bool | None

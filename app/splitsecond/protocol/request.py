@@ -25,7 +25,7 @@ class Tool:
 @dataclass(frozen=True, slots=True)
 class ToolCall:
     name: str
-    arguments: str  # This is JSON.
+    arguments: str  # The arguments are JSON text.
     id: str = ""
 
 
@@ -73,7 +73,7 @@ class Request:
     is_from_page: bool = False  # A page draws its events, so a busy engine may batch them.
     assistant_prefix: str = ""  # The reply continues from this text.
     raw: str | tuple[int, ...] | None = None  # This prompt replaces the messages and the template.
-    t0_ns: int | None = None  # The server received it then, if that was before the engine did.
+    t0_ns: int | None = None  # This is when the server received it, if before the engine did.
     may_persist: bool = False  # Its conversation is in the history, so its state may go to disk.
     cache_salt: str = ""  # Only requests with the same salt share cached prefixes.
     group: str | None = None  # Answers to one prompt share a group, and it is prefilled once.

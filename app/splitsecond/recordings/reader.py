@@ -1,4 +1,4 @@
-"""The reader of traces. It checks a whole file before any is shown, and ignores stored figures."""
+"""The reader of traces. It checks a whole file before showing it, and ignores stored figures."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

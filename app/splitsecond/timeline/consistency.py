@@ -74,8 +74,8 @@ def _suspension_fits(round_: Round, event: events.Emission | events.Finished) ->
     earlier = [emission for emission in round_.emissions[-2:] if emission is not event]
     if not earlier:
         return round_.phases_ms_until(event.at_ns)["other"] >= 0
-    parking_ns = round_.parked.took_ns if round_.parked else 0
-    return event.suspended_ns + parking_ns <= event.at_ns - earlier[-1].at_ns
+    offload_ns = round_.parked.took_ns if round_.parked else 0
+    return event.suspended_ns + offload_ns <= event.at_ns - earlier[-1].at_ns
 
 
 def _can_follow(timeline: Timeline, event: events.Event) -> bool:

@@ -44,7 +44,7 @@ class Round:
         self.use: ToolUse | None = None  # The tool runs after the round has finished.
         self.pauses = Pauses()
         self.arrivals = Arrivals()  # Only a remote server's text is added.
-        self._set_aside: events.SetAside | None = None  # Each emission clears it.
+        self._preemption: events.SetAside | None = None  # Each emission clears it.
         self._suspended_wait_ns = 0
         self._min_tokens = 0  # A chunk without a count holds at least one token.
         self._has_uncounted = False
@@ -65,7 +65,7 @@ class Round:
             case events.Emission():
                 self._add_emission(event)
             case events.SetAside():
-                self._set_aside = self._set_aside or event
+                self._preemption = self._preemption or event
             case events.Spent():
                 self._spent_ns[event.phase] += event.took_ns
             case events.Prefilled():
@@ -99,11 +99,11 @@ class Round:
 
     def _add_emission(self, emission: events.Emission) -> None:
         if self.emissions:
-            self.pauses.add_gap(self.emissions[-1], emission, self._set_aside)
+            self.pauses.add_gap(self.emissions[-1], emission, self._preemption)
         if self.forwarded:
             self.arrivals.add(emission)
         self.emissions.append(emission)
-        self._set_aside = None
+        self._preemption = None
         self._min_tokens += emission.tokens or emission.chunks
         self._has_uncounted |= emission.tokens is None
         self._characters += len(emission.text)
@@ -220,7 +220,7 @@ class Round:
 
     @property
     def first_tokens_are_estimated(self) -> bool:
-        """Return whether k is an estimate: chunks were uncounted, and no total shows one each."""
+        """Return whether k is an estimate, because an uncounted chunk may hold several tokens."""
         return self._has_uncounted and self.tokens != self._min_tokens
 
     @property
@@ -241,8 +241,8 @@ class Round:
             return {}
         after_ns = {"parking": self.parked.took_ns} if self.parked else {}
         if self.finished.finish == "stop":
-            rest_ns = self.finished.at_ns - self.emissions[-1].at_ns - sum(after_ns.values())
-            after_ns = {"end_of_turn": rest_ns - self.finished.suspended_ns} | after_ns
+            remaining_ns = self.finished.at_ns - self.emissions[-1].at_ns - sum(after_ns.values())
+            after_ns = {"end_of_turn": remaining_ns - self.finished.suspended_ns} | after_ns
         return {work: ns / NS_PER_MS for work, ns in after_ns.items()}
 
     @property

@@ -49,7 +49,7 @@ class ToolRegistry:
 
     @property
     def tools(self) -> Mapping[str, RegisteredTool]:
-        """The tools by name. For the prefix cache, their order ignores who connected first."""
+        """Return the tools by name, in an order that is stable so that prompts stay cached."""
         tools = dict(_BUILT_IN)
         for connection in self._connections.values():
             tools |= connection.tools
@@ -57,7 +57,7 @@ class ToolRegistry:
 
     @property
     def servers(self) -> Sequence[ServerState]:
-        """The servers' states. An unusable config file is listed as a failed server of its name."""
+        """Return the servers' states. An unusable config file is listed as a failed server."""
         return [connection.state for connection in self._connections.values()]
 
     async def run(self) -> None:

@@ -260,9 +260,9 @@ def _cache_key(weights: Weights, projector_path: Path | None) -> str:
     # The number of cells is in the key because some models choose their RoPE scaling by it.
     model = weights.model
     attention = (weights.kv_cache, model.has_flash_attention)
-    sight = projector_path and engine_key(projector_path)
+    projector_key = projector_path and engine_key(projector_path)
     return engine_key(
-        model.path, ENGINE, weights.device, weights.exact, weights.cells, attention, sight
+        model.path, ENGINE, weights.device, weights.exact, weights.cells, attention, projector_key
     )
 
 

@@ -89,7 +89,7 @@ class LocalEngine:
         self._supervisor.forget(conversation)
 
     def read_ahead(self, request: Request) -> None:
-        """Keep a model active but wake none, because merely opening a chat calls this."""
+        """Send or hold the message. Never wake the model, as merely opening a chat calls this."""
         if not request.conversation:
             return
         if worker := self._requests.worker:

@@ -24,7 +24,7 @@ class _OpenRequest:
     active_ns: int = 0  # A worker last received the request, or sent an event for it, at this time.
     suspended_ns: int = 0  # This process was suspended for this long, and no event says so yet.
     is_cancelled: bool = False
-    is_unread: bool = True  # No worker has sent an event for it, and it was dispatched only once.
+    can_requeue: bool = True  # No worker has sent an event for it, and it was dispatched only once.
 
 
 class OpenRequests:
@@ -34,7 +34,7 @@ class OpenRequests:
         self._clock = clock
         self._suspended_between = running_clock().suspended_between
         self._open: dict[str, _OpenRequest] = {}
-        self._between_rounds: dict[str, Child] = {}  # Each stays with its worker.
+        self._between_rounds: dict[str, Child] = {}  # A reply's rounds all use one worker.
         self._is_draining = False
         self._ended = asyncio.Event()
 
@@ -74,7 +74,7 @@ class OpenRequests:
         entry.queue.put_nowait(event)
         entry.active_ns = event.at_ns
         if entry.worker:
-            entry.is_unread = False
+            entry.can_requeue = False
         match event:
             case events.Queued():
                 entry.waiting = entry.waiting or event
@@ -122,7 +122,7 @@ class OpenRequests:
         self._between_rounds.clear()
         self._ended.set()
         for entry in [entry for entry in self._open.values() if entry.worker]:
-            if entry.is_unread:
+            if entry.can_requeue:
                 entry.waiting = events.Queued(entry.active_ns, None)
             if entry.is_cancelled:
                 self._end(entry, "cancelled")

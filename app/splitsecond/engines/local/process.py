@@ -43,7 +43,7 @@ class WorkerProcess:
     def __init__(self, launch: wire.Launch, env: WorkerEnvironment) -> None:
         self.child: Child | None = None  # It is set while the process is alive.
         self.is_active = False
-        self.is_saving = False  # It is writing its chats' states to disk, on its way to sleep.
+        self.is_saving = False  # The worker is offloading its chats to disk before it sleeps.
         self.has_answered = False
         self.exit_reason = ""  # It stays empty if the worker was asked to end.
         self.progress_messages = 0

@@ -7,7 +7,7 @@ MAX_BACKOFF_S = 30
 
 @dataclass(frozen=True)
 class RestartPolicy:
-    keeps_trying: bool = False  # It retries even a model that has never started.
+    keeps_trying: bool = False  # Even a model that has never started is retried.
     frozen_after_s: float = 10  # This is one period of the watchdog's frozen rule.
     # An active worker may only be slow, which a person can judge. These are for unattended use.
     silence_timeout_s: float | None = None  # This limits the worker's silence on its replies.

@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 class WatchedWorker(Protocol):
     progress_messages: int
-    # When the wait for its next stage began, on the running clock. It is None outside such a wait.
+    # The wait for its next stage began at this time on the running clock, if there is such a wait.
     loading_since_ns: int | None
 
     @property

@@ -52,9 +52,8 @@ class RemoteEngine:
         self._connection = Connection(remote)
         self.status: Status = Loading(f"Asking {self._connection.server} for its model")
         self._status_changes = Changes()
-        self._discovered: tuple[str, RemoteModel] | None = (
-            None  # This has the model's id on the server.
-        )
+        # The string is the model's id on the server.
+        self._discovered: tuple[str, RemoteModel] | None = None
         self._progress_fields = PROGRESS_FIELDS
         self._running: dict[str, asyncio.Task[Finish]] = {}
 
@@ -71,7 +70,8 @@ class RemoteEngine:
         return EventStream(until_finished(events), partial(self.cancel, request.id))
 
     def cancel(self, request_id: str, finish: Finish = "cancelled") -> None:
-        if (task := self._running.get(request_id)) and not task.cancelling():
+        task = self._running.get(request_id)
+        if task and not task.cancelling():
             task.cancel(finish)
 
     async def estimate(self, passage: Passage) -> Estimate:

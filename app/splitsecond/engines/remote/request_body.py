@@ -40,7 +40,7 @@ def body_of(
     if "repeat_penalty" in fields and model.software in ("vLLM", "SGLang"):
         fields["repetition_penalty"] = fields.pop("repeat_penalty")
     if options.top_k == 0 and model.software in ("vLLM", "SGLang"):
-        fields["top_k"] = -1  # This is how they say "all".
+        fields["top_k"] = -1  # These servers write -1 for all tokens.
     if options.constraint:
         del fields["constraint"]
         fields |= _constraint(options.constraint, model)
@@ -60,7 +60,7 @@ def _prompt_of(request: Request, model: RemoteModel) -> dict[str, object]:
     messages = list(map(_message, request.messages))
     if not request.assistant_prefix:
         return {"messages": messages}
-    if not model.software:  # It might answer afresh, and that would pass for the continuation.
+    if not model.software:  # An unknown server might start afresh, which would go unnoticed.
         raise RefusalError(f"{model.server} is not known to be able to continue a reply.")
     return {
         "messages": [*messages, _message(Message("assistant", request.assistant_prefix))],

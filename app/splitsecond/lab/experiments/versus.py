@@ -68,7 +68,7 @@ class Versus(Experiment):
         ours.require_room(MAX_TOKENS)
         sides = {OURS: ours, THEIRS: theirs}
         seed = ctx.rng.getrandbits(64)
-        # Both sides get prompts of our size. Their counts only show if they tokenize differently.
+        # Our sizer serves both sides. Theirs is measured only to reveal a different tokenizer.
         sizer = await ours.measure_sizer(Texts(random.Random(seed)), OURS)
         await theirs.measure_sizer(Texts(random.Random(seed)), THEIRS)
         steps = [(pair, name) for pair in range(self.pairs) for name in self.workloads]

@@ -29,7 +29,7 @@ def answer(expression: str) -> str:
     parts, arithmetic = tokens(expression), Arithmetic()
     value = _value(parts, arithmetic)
     if not arithmetic.is_exact:
-        text = _about(value, _doubt(parts, value))
+        text = _about(value, _uncertainty(parts, value))
     elif (value * 10**MAX_EXACT_PLACES).denominator == 1:
         text = _in_full(value)
     else:
@@ -50,7 +50,7 @@ def _value(parts: Sequence[str], arithmetic: Arithmetic) -> Fraction:
         raise ToolError("A function was given a number outside its range.") from error
 
 
-def _doubt(parts: Sequence[str], value: Fraction) -> Fraction:
+def _uncertainty(parts: Sequence[str], value: Fraction) -> Fraction:
     """Return the furthest that jitter moves the value in several trials."""
     shifts = []
     for seed in range(TRIALS):
@@ -71,12 +71,12 @@ def _in_full(value: Fraction) -> str:
     return f"{sign}{whole}.{places:0{MAX_EXACT_PLACES}}".rstrip("0").removesuffix(".")
 
 
-def _about(value: Fraction, doubt: Fraction) -> str:
+def _about(value: Fraction, uncertainty: Fraction) -> str:
     # A large amount keeps its cents.
     wanted = max(ROUNDED_DIGITS, len(str(abs(int(value)))) + 2 if abs(value) < 10**20 else 0)
-    digits = sum(doubt * 10**place <= abs(value) for place in range(1, wanted + 1))
+    digits = sum(uncertainty * 10**place <= abs(value) for place in range(1, wanted + 1))
     if not digits:
-        if doubt < NEGLIGIBLE:
+        if uncertainty < NEGLIGIBLE:
             return "about 0"
         raise ToolError(_SENSITIVE)
     context = decimal.Context(digits, decimal.ROUND_HALF_UP)

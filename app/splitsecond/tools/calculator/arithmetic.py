@@ -23,7 +23,7 @@ _FLOAT_ERROR = Fraction(1, 2**48)
 
 
 class Arithmetic:
-    """This records whether anything was rounded. `jitter` adds random error to each rounding."""
+    """Arithmetic that records whether it has rounded. `jitter` adds random error to a rounding."""
 
     def __init__(self, jitter: Random | None = None) -> None:
         self.is_exact = True
@@ -139,7 +139,7 @@ def _count(x: Fraction, what: str) -> int:
 def _choose(_: Arithmetic, total: Fraction, chosen: Fraction) -> int:
     n, k = _count(total, "comb"), _count(chosen, "comb")
     fewer = min(k, n - k)
-    if fewer > 0 and fewer * math.log10(n // fewer) > MAX_DIGITS:  # It is at least (n/k)^k.
+    if fewer > 0 and fewer * math.log10(n // fewer) > MAX_DIGITS:  # C(n, k) is at least (n/k)^k.
         raise ToolError(TOO_LARGE)
     return math.comb(n, k)
 

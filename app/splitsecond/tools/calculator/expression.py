@@ -61,7 +61,7 @@ def tokens(expression: str) -> list[str]:
     found: list[str] = []
     for match in _TOKEN.finditer(text):
         token, rest = _SPELLINGS.get(match[0], match[0]), text[match.end() :]
-        if token == "x" and re.match(r"\s*[\d.(]", rest):  # In 2x+3 it is an unknown.
+        if token == "x" and re.match(r"\s*[\d.(]", rest):  # In 2x+3, x is a variable.
             token = "*"
         if token == "," and found and found[-1].isdecimal() and rest[:1].isdecimal():
             # Neither max(1,500) nor max(1,5, 2) can be told from a list of whole numbers.
@@ -102,13 +102,15 @@ class Expression:
 
     def _product(self) -> Fraction:
         value, last = self._signed(), "*"
-        while (sign := self._take(*_PRODUCTS)) or self._has_unwritten_times():
+        while True:
+            sign = self._take(*_PRODUCTS)
+            if not (sign or self._has_unwritten_times()):
+                return value
             is_tight = sign is None or self._tokens[self._at - 2 : self._at] == ["%", "of"]
             if is_tight and last not in ("*", "of"):
                 raise ToolError(_UNWRITTEN)
             last = sign or "*"
             value = self._arithmetic.bounded(_PRODUCTS[last](value, self._signed()))
-        return value
 
     def _signed(self) -> Fraction:
         # Every recursion passes through here, so this check bounds them all.

@@ -42,7 +42,7 @@ _TOOL = re.compile(r"[A-Za-z0-9_-]+")
 class ServerState:
     name: str
     status: McpStatus
-    reason: str = ""  # This says why it failed.
+    reason: str = ""  # This says why the server failed.
 
 
 class McpConnection:

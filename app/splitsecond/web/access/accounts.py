@@ -59,7 +59,7 @@ def cache_salt_of(connection: HTTPConnection) -> str:
 
 
 def _is_open_to_machine(path: str) -> bool:
-    """Say whether any account may use a path. /models is closed: it sets the owner's model."""
+    """Return whether any account may use a path. /models is closed: it sets the owner's model."""
     return path.startswith("/v1/") or path in ("/tokenize", "/detokenize", "/metrics")
 
 

@@ -32,7 +32,7 @@ def is_open_to_all(path: str) -> bool:
 
 
 def is_signed_in(connection: HTTPConnection) -> bool:
-    """Say whether a request that the guard let through came with a session."""
+    """Return whether a request that the guard let through came with a session."""
     return "splitsecond.signed_in" in connection.scope
 
 
@@ -170,6 +170,6 @@ def _secret_of(scope: Scope) -> str:
 
 
 def _cookie_name(connection: HTTPConnection) -> str:
-    """All ports of a host share its cookies, so two servers there need different names."""
+    """Return a name for this server alone, since all ports of a host share its cookies."""
     port = connection.headers.get("host", "").rpartition(":")[2]
     return f"splitsecond-{port}" if port.isascii() and port.isdecimal() else "splitsecond"

@@ -1,4 +1,4 @@
-"""Carries out the actions that change a conversation."""
+"""The handlers of the actions that change a conversation."""
 
 import dataclasses
 

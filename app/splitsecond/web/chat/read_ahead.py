@@ -1,4 +1,4 @@
-"""Gives a page's unsent message to the engine to prefill. None of it is stored or logged."""
+"""The sender of a page's unsent message to the engine, for prefill. It stores and logs nothing."""
 
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.requests import UnsentMessage
@@ -15,7 +15,7 @@ class ReadAheadSender:
         self._has_offered = False
 
     def offer(self, action: ReadAheadAction) -> None:
-        """Read the message ahead. Raise `PlainError` if sending it would."""
+        """Have the message prefilled. Raise `PlainError` if it could not be sent."""
         services = self._services
         if not (cache := services.read_ahead_cache):
             return

@@ -8,7 +8,7 @@ from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.chat.text_view import TextView
 from splitsecond.web.templating import Templates, swap
 
-LONG_REPLY = 500  # This counts emissions.
+LONG_REPLY = 500  # A reply with more emissions than this counts as long.
 _FENCE = "~" * 80
 
 
@@ -21,7 +21,7 @@ class ReplyView:
         self._reasoning = TextView(f"reasoning-{turn.id}")
         self._answer = TextView(f"text-{turn.id}")  # It holds the text since the last call.
         self._before_calls: dict[Round, Markup] = {}
-        self._owes_figures = False
+        self._skipped_figures = False
         if not caught_up:
             self._catch_up()
 
@@ -32,7 +32,7 @@ class ReplyView:
     @property
     def has_old_figures(self) -> bool:
         """Return whether the figures need redrawing. A running wait's clock always does."""
-        return self._owes_figures or self.shown.is_waiting
+        return self._skipped_figures or self.shown.is_waiting
 
     @property
     def has_new_stage(self) -> bool:
@@ -49,7 +49,7 @@ class ReplyView:
         shown = self.shown
         split = shown.split
         self._before_calls = self._text_before_calls()
-        self._owes_figures = False
+        self._skipped_figures = False
         first_piece = len(split.answer) if self._is_in_a_call else split.part_start
         self._answer = TextView(f"text-{self.turn.id}", first_piece, _opening(shown))
         if shown.finished:
@@ -73,7 +73,7 @@ class ReplyView:
             swaps += swap(f"thinking-{self.turn.id}", self._render("thinking", now_ns))
         if self._is_in_a_call:
             swaps += swap(f"calls-{self.turn.id}", self._render("calls", now_ns))
-        self._owes_figures = not with_figures
+        self._skipped_figures = not with_figures
         if with_figures:
             swaps += swap(f"figures-{self.turn.id}", self._render("figures", now_ns))
         return swaps

@@ -108,7 +108,7 @@ class ChatSocket:
             self._actions.task_done()
 
     def _refuse(self, about: Receipt, error: PlainError) -> None:
-        if about.get("action") != "draft":  # No user asked for read-ahead, or waits for it.
+        if about.get("action") != "draft":  # Read-ahead is automatic, so it fails silently.
             self._queue_receipt(about | refusal_of(error))
 
     async def _act(self, action: actions.ChatAction, received_ns: int) -> None:

@@ -1,4 +1,4 @@
-"""Limits what all open pages cost together. Under load, everything but the text slows down."""
+"""The limit on what all open pages cost together. Under load, all but the text slows down."""
 
 import asyncio
 import gc

@@ -15,7 +15,7 @@ HEIGHT = 100
 MIN_SLOTS = 40  # This keeps a short reply's bars narrow.
 MAX_SPACED_BARS = 120  # More bars than this are too thin to keep apart.
 MAX_LISTED_STALLS = 5
-SHARED_STEP_COST = 3  # A step that serves several replies counts as this many steps for one.
+SHARED_STEP_COST = 3  # A step that serves several replies counts as this many single steps.
 
 _CAUSES = {
     "displaced": "while other replies had all the room in the context",

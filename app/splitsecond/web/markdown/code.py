@@ -26,7 +26,7 @@ MAX_LEXING_S = 0.2  # This is CPU time. Many lexers backtrack on lines that repe
 # Past any of these limits, code stays plain.
 MAX_CHARACTERS = 100_000
 MAX_LINE = 1_000
-MAX_GAP = 1_000  # A gap is white space. C's lexer spends 9 s in one match on 8,000 blank lines.
+MAX_GAP = 1_000  # This limits white space, as C's lexer spends 9 s on 8,000 blank lines.
 
 StyledText = tuple[str, str]  # This pairs a CSS class with the text that has it.
 

@@ -86,7 +86,7 @@ def _completed(text: str, tokens: list[Token]) -> str:
 
 
 def has_open_marks(text: str) -> bool:
-    """Say whether emphasis, code, a link or a formula may go on past the end of this text."""
+    """Return whether emphasis, code, a link or a formula may go on past the end of this text."""
     return bool(_closing_marks(text) or _OPEN_BRACKET.search(text) or text.count("$") % 2)
 
 

@@ -115,7 +115,7 @@ class MarkdownStream:
 
 
 def _is_decided(open_tail: OpenTail, index: int) -> bool:
-    """Say whether a block is long enough that it cannot turn out to continue the one before it."""
+    """Return whether a block is too long to turn out to continue the block before it."""
     tokens = open_tail.parsed[index]
     line = line_of(tokens)
     if line + 2 < len(open_tail.line_starts):
@@ -159,7 +159,7 @@ def _fast_path_for(open_tail: OpenTail) -> _FastPath | None:
 
 
 def _ends_in_paragraph(open_tail: OpenTail) -> bool:
-    """Say whether the text ends in a paragraph. One that starts with "[" may yet define a link."""
+    """Return whether the text ends in a paragraph. After "[", it may yet define a link."""
     tokens = open_tail.parsed[-1]
     last = next((n for n in reversed(range(len(tokens))) if tokens[n].nesting >= 0), 0)
     opening, inline = tokens[last - 1], tokens[last]

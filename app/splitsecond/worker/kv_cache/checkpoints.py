@@ -1,4 +1,4 @@
-"""Checkpoints, for sliding-window and recurrent states that cannot be truncated. All are pure."""
+"""Checkpoints, for sliding-window and recurrent states, which cannot be truncated."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -7,7 +7,7 @@ from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix
 
 MAX_CHECKPOINTS = 12  # This limit is for each conversation.
 # More typing can change how a message's last word is cut into tokens.
-LOOSE_END = 4
+UNSTABLE_TOKENS = 4
 MAX_OPENING = 24  # A template puts at most this many tokens between the last message and the reply.
 
 
@@ -19,8 +19,8 @@ def lengths_for(prompt: Sequence[int], ends_turn: Callable[[int], bool]) -> set[
     """
     ends = [index + 1 for index, token in enumerate(prompt) if ends_turn(token)]
     is_closed = bool(ends) and len(prompt) - ends[-1] <= MAX_OPENING
-    text_end = ends.pop() - 1 if is_closed else len(prompt) - LOOSE_END
-    lengths = {*ends[:1], *ends[-1:], text_end - LOOSE_END, len(prompt)}
+    text_end = ends.pop() - 1 if is_closed else len(prompt) - UNSTABLE_TOKENS
+    lengths = {*ends[:1], *ends[-1:], text_end - UNSTABLE_TOKENS, len(prompt)}
     return {length for length in lengths if length > 0}
 
 

@@ -4,7 +4,7 @@ from splitsecond.protocol.cache import TierUsage
 from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix, OffloadedState
 from splitsecond.worker.kv_cache.disk_cache import DiskCache
 
-# Both are compared with every prompt, which must stay a small part of a millisecond.
+# Every prompt is compared with all kept and evicted states, in a small part of a millisecond.
 MAX_STATES = MAX_LOST = 128
 
 

@@ -12,7 +12,8 @@ try:
     from llama_cpp import mtmd_cpp  # noqa: F401
 
     from splitsecond.worker.llama import ggml  # noqa: F401
-except (ImportError, OSError, RuntimeError, AttributeError) as error:  # The last is a lost symbol.
+except (ImportError, OSError, RuntimeError, AttributeError) as error:
+    # A missing symbol raises the AttributeError.
     with attached_to_parent() as report:
         report(
             Failed(

@@ -12,9 +12,8 @@ _BLOCK = re.compile(r"blk\.(\d+)\.")
 @dataclass(frozen=True)
 class Header:
     texts: dict[str, str] = field(default_factory=dict)
-    numbers: dict[str, list[int]] = field(
-        default_factory=dict
-    )  # A key may have one for each layer.
+    # A key may have a number for each layer.
+    numbers: dict[str, list[int]] = field(default_factory=dict)
     tensor_bytes: dict[str, int] = field(default_factory=dict)
 
     def number(self, key: str, layer: int = 0) -> int:

@@ -57,10 +57,10 @@ HARMONY = ReasoningFormat(
     direct="<|channel|>final<|message|>",
 )
 _OTHERS = (
-    HARMONY,  # gpt-oss
-    _tagged("<|channel>", "<channel|>", "thought\n"),  # Gemma 4
-    _tagged("[THINK]", "[/THINK]"),  # Mistral
-    _tagged("<|START_THINKING|>", "<|END_THINKING|>"),  # Cohere
+    HARMONY,  # gpt-oss uses this format.
+    _tagged("<|channel>", "<channel|>", "thought\n"),  # Gemma 4 uses these tags.
+    _tagged("[THINK]", "[/THINK]"),  # Mistral uses these.
+    _tagged("<|START_THINKING|>", "<|END_THINKING|>"),  # Cohere uses these.
     _tagged("<seed:think>", "</seed:think>"),
 )
 

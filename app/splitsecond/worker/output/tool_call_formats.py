@@ -13,7 +13,7 @@ class ToolCallFormat:
     before_name: str
     before_arguments: str
     closing: str
-    # If there are any, a call that is the whole answer needs no marker, and may also start so.
+    # With these, a call that is the whole answer needs no marker. They can replace `before_name`.
     bare_starts: tuple[str, ...] = ()
     has_short_ids: bool = False  # Its templates accept only ids of nine letters and digits.
 

@@ -166,7 +166,7 @@ def _fold_systems(messages: Sequence[Message], *, keeps_first: bool) -> list[Mes
 
 
 def _alternating(messages: Sequence[Message]) -> list[Message]:
-    """Add blank turns so that the user starts and is always answered. A result is no answer."""
+    """Add blank turns so that the user starts, and never directly follows a tool's result."""
     turns: list[Message] = []
     for message in _merged(messages):
         previous = turns[-1].role if turns else "system"

@@ -1,4 +1,4 @@
-"""Chunked prefill: how many tokens each sequence gets in the next step. All of it is pure.
+"""Chunked prefill: how many tokens each sequence gets in the next step. The functions are pure.
 
 Decoding sequences go first, with one token each. The rest of the step goes to the prompt with the
 fewest tokens left. It runs at full speed if nothing is decoding, and otherwise on a time budget.

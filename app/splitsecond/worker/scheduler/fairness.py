@@ -1,4 +1,4 @@
-"""Fair scheduling, so that one caller's many requests cannot starve another's. All of it is pure.
+"""Fair scheduling, as pure functions. One caller's many requests must not starve another's.
 
 Each rule applies among clients first, and then among a client's users. With a single caller, the
 policy is first come, first served, and the newest sequence is preempted first.

@@ -68,7 +68,7 @@ class Scheduler:
         """Account for a step's time, sample from its logits, and finish the sequences that end."""
         self._charge(result.took_ns, but=batch.sequences)
         if batch.is_image:
-            self._next_tile_ns = result.ended_ns + result.took_ns  # Text now gets as much time.
+            self._next_tile_ns = result.ended_ns + result.took_ns  # Text gets an equal time next.
             self.needs_admission = True  # A request may be waiting to share this tile.
         if result.error:
             for sequence in batch.sequences:

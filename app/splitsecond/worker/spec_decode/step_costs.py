@@ -13,7 +13,7 @@ REMEMBERED = 5
 class StepCosts:
     def __init__(self, measured_ns: Mapping[int, float]) -> None:
         self.single_ns = measured_ns[1]
-        # Each starts with two samples, so that one slow step cannot rule a size out for good.
+        # Each size starts with two samples, so that one slow step cannot rule it out for good.
         self._seen = {n: deque([measured_ns[n] / self.single_ns] * 2, REMEMBERED) for n in SIZES}
         self._steps = self._interpolated()
 

@@ -100,7 +100,7 @@ class GuidedDecoder:
 
     @property
     def finish(self) -> Finish | None:
-        """Once nothing can follow, no step is spent on an end-of-turn token."""
+        """Return the finish reason once nothing can follow, which saves an end-of-turn step."""
         if len(self._matchers) != 1 or not self._matchers[0].is_complete:
             return None
         return "tool_calls" if self._is_in_call else "stop"

@@ -54,7 +54,7 @@ def lower_priority() -> None:
 
 
 def watch_free_cores(clock: Clock) -> Callable[[], float]:
-    """Return a function that gives the mean number of cores that others have left free since."""
+    """Return a function that gives the mean number of cores left free since this call."""
     spare = IdleCpuMeter()
     started_ns, spare_s = clock(), spare()
     return lambda: (spare() - spare_s) * NS_PER_S / max(1, clock() - started_ns)
