@@ -31,7 +31,7 @@ from splitsecond.store.history import History
 from splitsecond.store.opening import open_database
 from splitsecond.store.records import ChatSettings, ConversationRecord, PromptRecord, UserMessage
 from splitsecond.web.chat.conversation_view import ConversationView
-from splitsecond.web.inspector.depth_chart import depth_charts
+from splitsecond.web.chat.depth_chart import depth_charts
 from splitsecond.web.inspector.view import InspectorView
 from splitsecond.web.replay.views import earlier_messages, view_of
 from tests.support import events as made

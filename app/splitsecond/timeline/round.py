@@ -11,7 +11,7 @@ from splitsecond.protocol import events
 from splitsecond.protocol.quantities import NS_PER_MS, NS_PER_S
 from splitsecond.protocol.request import ToolCall
 from splitsecond.timeline.forecast import PrefillForecast
-from splitsecond.timeline.gaps import Arrivals, Pauses
+from splitsecond.timeline.pauses import Arrivals, Pauses
 from splitsecond.timeline.tool_use import ToolUse
 
 RoundState = Literal["queued", "prefill", "decoding", "done", "stopped", "failed"]

@@ -18,10 +18,10 @@ from splitsecond.protocol.status import Ready, Replaying
 from splitsecond.store.search import MAX_HITS
 from splitsecond.web.access.sign_in import is_signed_in
 from splitsecond.web.chat.conversation_view import ConversationView
+from splitsecond.web.chat.depth_chart import depth_charts
 from splitsecond.web.chat.sidebar_view import SidebarView
 from splitsecond.web.chat.socket import ChatSocket
 from splitsecond.web.http import JSONResponse, named_conversation, read_body
-from splitsecond.web.inspector.depth_chart import depth_charts
 from splitsecond.web.inspector.view import SECTIONS
 from splitsecond.web.services import Services
 from splitsecond.web.sockets import send_frame
