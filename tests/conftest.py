@@ -8,13 +8,13 @@ from hypothesis import settings
 
 from harness import MODEL
 from harness.browser import chromium
+from harness.commands import pulled
 from harness.fakes.clock import ManualClock
 from harness.fakes.simulated_engine import Costs, SimulatedEngine
 from harness.server import pull
 from splitsecond.booth.config import BoothConfig
 from splitsecond.cli.chromium import STEADY_FLAGS
 from tests.support.checkpoints import write_checkpoint
-from tests.support.commands import pulled
 from tests.support.scripted_app import scripted_app
 from tests.support.vision import vision_model, vision_projector  # noqa: F401
 

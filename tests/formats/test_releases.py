@@ -13,8 +13,8 @@ from harness.client import get, post
 from splitsecond.booth.config_file import read_config
 from splitsecond.metrics.figures import figures_of
 from splitsecond.recordings.reader import read_trace
+from tests.support.formats import assert_exports, projected
 from tests.support.scripted_app import scripted_app
-from tests.support.storage import assert_exports, projected
 
 RELEASES = Path(__file__).with_name("releases")
 

@@ -13,8 +13,8 @@ from harness.client import chatting, get, post
 from splitsecond.store.booth_days import BoothDays, Totals
 from splitsecond.store.migrations import MIGRATIONS
 from splitsecond.store.opening import open_database
+from tests.support.formats import assert_exports
 from tests.support.scripted_app import scripted_app
-from tests.support.storage import assert_exports
 
 
 @pytest.fixture(params=range(1, len(MIGRATIONS) + 1))

@@ -1,10 +1,8 @@
 """Helpers that delay, fail, search and check what an app stores."""
 
-import json
 import threading
 from contextlib import contextmanager, suppress
 
-from harness.client import get
 from splitsecond.protocol.state_files import state_folder, state_path
 from splitsecond.store.disk_space import RESERVE_NAME
 from splitsecond.store.history import History
@@ -60,24 +58,6 @@ def files_with(folder, word):
             if is_data and any(map(path.read_bytes().__contains__, forms)):
                 found.append(path)
     return found
-
-
-def projected(now, then):
-    """Return `now` without the fields that have been added since `then`."""
-    match now, then:
-        case dict(), dict():
-            return {name: projected(now[name], then[name]) for name in then if name in now}
-        case list(), list() if len(now) == len(then):
-            return list(map(projected, now, then))
-    return now
-
-
-def assert_exports(app, path):
-    """Assert that the app exports all that an earlier export holds, and return that export."""
-    then = json.loads(path.read_bytes())
-    del then["version"]
-    assert projected(get(f"{app.url}/export.json").json(), then) == then
-    return then
 
 
 def saved(app, conversation):

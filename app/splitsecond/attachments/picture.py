@@ -7,13 +7,13 @@ import re
 from functools import lru_cache
 from urllib.parse import unquote
 
-from splitsecond.child.sandbox import Reader, SandboxLimits
+from splitsecond.child.sandbox import SandboxedFileReader, SandboxLimits
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.protocol.request import Picture
 
 MAX_CACHED_PICTURES = 64
 
-_PIXELS = Reader(
+_PIXELS = SandboxedFileReader(
     "splitsecond.attachments.pixels",
     SandboxLimits(cpu_s=20, memory_mb=1500),  # A WebP with the most pixels takes 1,100 MB.
     over_limit_advice="Shrink it first",

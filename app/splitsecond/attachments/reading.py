@@ -6,12 +6,12 @@ from pathlib import PurePath
 
 from splitsecond.attachments.picture import is_picture
 from splitsecond.attachments.text import CODE_PAGES, WESTERN, decode_text
-from splitsecond.child.sandbox import Reader, SandboxLimits
+from splitsecond.child.sandbox import SandboxedFileReader, SandboxLimits
 from splitsecond.errors import PlainError
 
 MAX_FILE_BYTES = 25 * 2**20
 
-_PDF = Reader(
+_PDF = SandboxedFileReader(
     "splitsecond.attachments.pdf",
     SandboxLimits(cpu_s=60, memory_mb=500),
     over_limit_advice="Split it",

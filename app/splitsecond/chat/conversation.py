@@ -9,6 +9,7 @@ from splitsecond.changes import Changes
 from splitsecond.chat.turn import Turn
 from splitsecond.errors import PlainError
 from splitsecond.metrics.diagnosis import Past
+from splitsecond.protocol.events import Event, Replayed
 from splitsecond.store.records import ConversationRecord
 
 
@@ -66,6 +67,13 @@ class Conversation:
     def add(self, turn: Turn) -> None:
         self.turns[turn.id] = turn
         self.siblings(turn).append(turn)
+
+    def add_event(self, turn: Turn, event: Event) -> None:
+        """Add an event to the turn's timeline, and wake the pages that show it."""
+        turn.record(event)
+        self.changes.announce()
+        if isinstance(event, Replayed):
+            self.change()
 
     def remove(self, turn: Turn) -> list[Turn]:
         """Remove the turn and all that follow it, and return them."""

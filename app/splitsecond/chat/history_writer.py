@@ -1,4 +1,4 @@
-"""The history writer. It adds events to replies at once, and saves them in the background."""
+"""The history writer. It saves replies' events in the background, so no token waits for it."""
 
 import asyncio
 import logging
@@ -6,7 +6,6 @@ import logging
 from splitsecond.changes import Changes, is_set_within
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
-from splitsecond.protocol.events import Event, Replayed
 from splitsecond.store.failures import StorageError
 from splitsecond.store.history import History
 from splitsecond.store.records import ReplyDelta
@@ -27,13 +26,6 @@ class HistoryWriter:
         self._is_urgent = asyncio.Event()
         self._is_closing = False
         self._task: asyncio.Task[None] | None = None
-
-    def record(self, conversation: Conversation, turn: Turn, event: Event) -> None:
-        turn.record(event)
-        self.schedule(conversation, turn)
-        conversation.changes.announce()
-        if isinstance(event, Replayed):
-            conversation.change()
 
     def schedule(self, conversation: Conversation, turn: Turn) -> None:
         """Schedule a write of the turn's new events."""

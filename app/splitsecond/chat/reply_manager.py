@@ -102,7 +102,8 @@ class ReplyManager:
     def painted(self, conversation: Conversation, reply_id: str, on_screen_ms: float) -> None:
         turn = conversation.turns.get(reply_id)
         if turn and turn.awaits_paint:
-            self.history_writer.record(conversation, turn, Painted(self._clock(), on_screen_ms))
+            conversation.add_event(turn, Painted(self._clock(), on_screen_ms))
+            self.history_writer.schedule(conversation, turn)
 
     async def close(self) -> None:
         """Stop every reply and save what is left. Call it once the engine has shut down."""

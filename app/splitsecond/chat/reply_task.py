@@ -242,7 +242,8 @@ class ReplyTask:
             tool_call.result()
 
     def _record(self, turn: Turn, event: events.Event) -> None:
-        self._context.history_writer.record(self.conversation, turn, event)
+        self.conversation.add_event(turn, event)
+        self._context.history_writer.schedule(self.conversation, turn)
 
     async def _can_undo(self) -> bool:
         """Return whether a rollback would lose nothing.

@@ -116,7 +116,7 @@ async def call_in_sandbox(module: str, limits: SandboxLimits, *arguments: object
 
 
 @dataclass(frozen=True)
-class Reader:
+class SandboxedFileReader:
     """A sandboxed module that reads files. Its errors are worded to follow the file's name."""
 
     module: str

@@ -19,7 +19,7 @@ from splitsecond.cli.flags import flag
 from splitsecond.cli.runner import run
 from splitsecond.errors import PlainError
 from splitsecond.escapes import inert
-from splitsecond.models.model_manager import Picked, read_pick
+from splitsecond.models.model_manager import LastModelChoice, read_pick
 from splitsecond.models.obtain import obtain
 from splitsecond.protocol.status import Failed, Loading, OnLoading
 from splitsecond.protocol.tokens import Spelling, TokenizeRequest
@@ -80,7 +80,7 @@ def score(
     """Print each token's log-probability, and the text's perplexity."""
     text = run(_read_text(file.expanduser(), code_page))
     last_pick = None if model or quant else read_pick(data_dir.expanduser())
-    pick = last_pick or Picked(model or ModelChoice.name, quant)
+    pick = last_pick or LastModelChoice(model or ModelChoice.name, quant)
     choice = ModelChoice(pick.model, pick.quant, models_dir.expanduser())
     devices = DeviceSettings(gpu_layers)
     settings = EngineSettings(context, threads, choice.is_exact, devices=devices)

@@ -11,7 +11,7 @@ from typing import get_args
 from splitsecond.chat.conversation import Conversation
 from splitsecond.chat.turn import Turn
 from splitsecond.lab.run import LabRun
-from splitsecond.metrics.figures import Figures, figures_of
+from splitsecond.metrics.figures import Figures, Gaps, figures_of
 from splitsecond.protocol.events import Phase
 
 EXCERPT_CHARACTERS = 200
@@ -28,7 +28,8 @@ _OPTIONS = (
     *("frequency_penalty", "seed", "prefill"),
 )
 _FIGURE_COLUMNS = (
-    *(*_FIGURES, "gap_p50_ms", "gap_p95_ms", "gap_max_ms"),
+    *_FIGURES,
+    *(f"gap_{field.name}_ms" for field in fields(Gaps)),
     *(f"phase_{name}_ms" for name in _PHASES),
 )
 _HEADER = (
@@ -48,10 +49,9 @@ async def figures_table(conversation: Conversation) -> AsyncIterator[str]:
 
 
 def _figure_cells(figures: Figures) -> list[object]:
-    gaps = figures.gap_ms
     return [
         *(getattr(figures, key) for key in _FIGURES),
-        *(gaps.p50, gaps.p95, gaps.max),
+        *astuple(figures.gap_ms),
         *((figures.phases_ms or {}).get(name) for name in _PHASES),
     ]
 

@@ -37,7 +37,7 @@ def gaps_before(round_: Round) -> list[tuple[Emission, float]]:
 
 def gaps_of(rounds: Iterable[Round]) -> Gaps:
     gaps = sorted(ms for round_ in rounds for _, ms in gaps_before(round_))
-    return Gaps(*(percentile(gaps, percent) for percent in (50, 95, 100)))
+    return Gaps(p50=percentile(gaps, 50), p95=percentile(gaps, 95), max=percentile(gaps, 100))
 
 
 @dataclass(frozen=True)

@@ -173,7 +173,7 @@ class ModelManager:
         self.choice = model
         self.notice = None
         self._keep_listed(choice)
-        _write_pick(self._settings.data_dir, Picked(choice.name, choice.quant))
+        _write_pick(self._settings.data_dir, LastModelChoice(choice.name, choice.quant))
 
 
 def _without_problem(entry: CatalogueEntry) -> CatalogueEntry:
@@ -206,17 +206,17 @@ def _real_path(choice: ModelChoice) -> Path | None:
 
 
 @dataclass(frozen=True)
-class Picked:
+class LastModelChoice:
     """The model that was last picked, kept for the next start."""
 
     model: str
     quant: str | None = None
 
 
-def read_pick(data_dir: Path) -> Picked | None:
+def read_pick(data_dir: Path) -> LastModelChoice | None:
     path = data_dir / _LAST_PICK
     try:
-        return TypeAdapter(Picked).validate_json(path.read_bytes())
+        return TypeAdapter(LastModelChoice).validate_json(path.read_bytes())
     except FileNotFoundError:
         return None
     except (OSError, ValidationError):
@@ -224,7 +224,7 @@ def read_pick(data_dir: Path) -> Picked | None:
         return None
 
 
-def _write_pick(data_dir: Path, pick: Picked) -> None:
+def _write_pick(data_dir: Path, pick: LastModelChoice) -> None:
     try:
         with atomic_write(data_dir / _LAST_PICK) as partial:
             partial.touch(FILE_MODE)

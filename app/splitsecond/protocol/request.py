@@ -70,7 +70,7 @@ class Request:
     conversation: str | None  # Without one, the cache matches by the prompt alone.
     messages: tuple[Message, ...]
     options: SamplingParams = SamplingParams()
-    is_from_page: bool = False  # A page draws its events, so a busy engine may batch them.
+    is_from_page: bool = False  # A chat page or the booth sent it, rather than a program.
     assistant_prefix: str = ""  # The reply continues from this text.
     raw: str | tuple[int, ...] | None = None  # This prompt replaces the messages and the template.
     t0_ns: int | None = None  # This is when the server received it, if before the engine did.
@@ -81,7 +81,7 @@ class Request:
     must_call: tuple[str, ...] = ()  # The reply must be a call of one of these tools.
     # After a tool call, the model stays loaded until this id is submitted again or cancelled.
     has_rounds: bool = False
-    # Clients take turns, and so do each client's users, so that none can starve the others.
+    # A client is the pages, or the programs, at one address. Clients and their users take turns.
     client: str = ""
     user: str = ""
     # The reply continues inside this call, which follows `assistant_prefix`.

@@ -23,8 +23,9 @@ class SpecialToken:
 
     token: int
     is_control: bool
-    eats_space_before: bool = False
-    eats_space_after: bool = False
+    # As in llama.cpp, these say whether the token absorbs the white space on each side.
+    lstrip: bool = False
+    rstrip: bool = False
 
 
 class BatchEntry(NamedTuple):

@@ -1,7 +1,8 @@
 """The decode loop. Each step schedules a batch, decodes it, and updates the sequences.
 
 Prefill, decoding and verifying a draft are the same kind of step: the batch holds tokens that are
-not yet in the KV cache, and a sequence samples once all of its tokens are.
+not yet in the KV cache, and a sequence samples once all of its tokens are. With nothing to
+schedule, the loop offloads finished chats, and then prefills unsent messages in `read_ahead`.
 """
 
 from functools import partial

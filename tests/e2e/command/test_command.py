@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 from harness.client import chatting, get
+from harness.commands import plain_error, splitsecond
 from harness.server import COMMAND, has_ended, running, serving, wait_for
 from tests.support.checkpoints import write_checkpoint
-from tests.support.commands import plain_error, splitsecond
 
 
 @pytest.fixture

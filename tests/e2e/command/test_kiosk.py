@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from harness.client import get
+from harness.commands import splitsecond
 from harness.server import COMMAND, has_ended, running, wait_for
 from splitsecond.cli.chromium import find_chromium
-from tests.support.commands import splitsecond
 
 
 def command_line(process):

@@ -12,8 +12,8 @@ import httpx2
 import pytest
 
 from harness.client import chatting, get, post
+from harness.commands import plain_error, splitsecond
 from harness.server import COMMAND, environment, free_port, running, wait_for
-from tests.support.commands import plain_error, splitsecond
 
 LLAMA_SERVER = os.environ.get("LLAMA_SERVER") or shutil.which("llama-server")
 KEY = "sk-very-secret"

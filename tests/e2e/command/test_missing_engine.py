@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
+from harness.commands import plain_error, splitsecond
 from splitsecond.models.catalogue import Catalogue
 from splitsecond.settings import ModelChoice
 from tests.support.checkpoints import write_checkpoint
-from tests.support.commands import plain_error, splitsecond
 
 CAUSE = "The engine's library (llama-cpp-python) cannot be loaded"
 

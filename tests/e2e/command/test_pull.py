@@ -11,10 +11,10 @@ import psutil
 import pytest
 
 from harness import MODEL
+from harness.commands import plain_error, pulled, splitsecond
 from harness.server import COMMAND, environment, has_ended, wait_for
 from splitsecond.models.gguf_files import projector_beside
 from tests.support.checkpoints import write_checkpoint, write_idefics3
-from tests.support.commands import plain_error, pulled, splitsecond
 from tests.support.hub import stand_in_hub
 from tests.support.storage import files_in
 from tests.support.workers import RealWorker

@@ -9,9 +9,9 @@ from playwright.sync_api import expect
 
 from harness.browser import send
 from harness.client import chatting, fetch_trace, get
+from harness.commands import plain_error, splitsecond
 from harness.server import COMMAND, running, serving
 from splitsecond.recordings.reader import BUNDLED
-from tests.support.commands import plain_error, splitsecond
 from tests.support.pages import markup_of
 
 HOSTILE = '<img src=x onerror="alert(1)">'

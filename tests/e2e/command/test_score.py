@@ -6,12 +6,12 @@ import math
 import numpy as np
 import pytest
 
+from harness.commands import plain_error, splitsecond
 from splitsecond.cli.score import MAX_CHARACTERS
 from splitsecond.worker.backend import BatchEntry
 from splitsecond.worker.output.logprobs import log_probabilities
 from splitsecond.worker.programs.score import scores
 from tests.support.checkpoints import write_checkpoint
-from tests.support.commands import plain_error, splitsecond
 from tests.support.workers import RealWorker
 
 TEXT = "The capital of France is Paris. <|im_end|> Zoë saw a ☃.\n"

@@ -6,10 +6,10 @@ import socket
 import pytest
 
 from harness.client import chatting, fetch_trace, get
+from harness.commands import plain_error, splitsecond
 from harness.server import serving, wait_for
 from harness.visitor import watching
 from splitsecond.cli import check
-from tests.support.commands import plain_error, splitsecond
 from tests.support.scripted_app import scripted_app
 
 SECRET = "quokkaword"

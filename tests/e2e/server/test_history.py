@@ -6,8 +6,8 @@ from playwright.sync_api import expect
 
 from harness.browser import send
 from harness.client import chatting, fetch_trace, get, post
+from harness.commands import plain_error, splitsecond
 from harness.server import has_ended, serving, wait_for
-from tests.support.commands import plain_error, splitsecond
 from tests.support.pages import button
 
 SLOW = 60_000

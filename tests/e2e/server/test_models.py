@@ -9,10 +9,10 @@ from playwright.sync_api import expect
 
 from harness.browser import send
 from harness.client import chatting, get, post
+from harness.commands import plain_error, pulled, splitsecond
 from harness.server import COMMAND, running, serving, wait_for
 from splitsecond.settings import STARTER_MODEL
 from tests.support.checkpoints import TEMPLATE, write_checkpoint
-from tests.support.commands import plain_error, pulled, splitsecond
 from tests.support.hub import stand_in_hub
 from tests.support.pages import assert_usable, button
 from tests.support.random_models import write_random_model

@@ -13,8 +13,8 @@ from harness.fakes.scripted_engine import ScriptedCache
 from harness.server import wait_for
 from splitsecond.lab.experiments.ladder import Ladder
 from splitsecond.lab.run_store import RunStore
+from tests.support.formats import projected
 from tests.support.lab import run_experiment, saved_run
-from tests.support.storage import projected
 
 
 @pytest.mark.parametrize(

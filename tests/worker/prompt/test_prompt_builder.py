@@ -38,9 +38,7 @@ def test_a_required_bos_comes_exactly_once(source):
 
 
 def test_markers_that_swallow_spaces_do():
-    special_tokens = {
-        "<end>": SpecialToken(END, True, eats_space_before=True, eats_space_after=True)
-    }
+    special_tokens = {"<end>": SpecialToken(END, True, lstrip=True, rstrip=True)}
     assert tokens("a \n<end>\n b", special_tokens=special_tokens) == [*b"a", END, *b"b"]
 
 

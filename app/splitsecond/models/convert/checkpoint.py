@@ -17,7 +17,7 @@ from splitsecond.models.convert.tokenizer import Tokenizer
 from splitsecond.validation import Problem
 
 T = TypeVar("T")
-Objects = dict[str, dict[str, Any]]  # It holds each JSON file by name.
+JsonFiles = dict[str, dict[str, Any]]  # It holds each JSON file by name.
 
 CONFIG = "config.json"
 GENERATION = "generation_config.json"
@@ -113,7 +113,7 @@ def read(folder: Path, label: str) -> Checkpoint:
     return Checkpoint(label, folder, config, tokenizer, generation, vision)
 
 
-def _architecture(objects: Objects, folder: Path) -> tuple[LlamaConfig, idefics3.Vision | None]:
+def _architecture(objects: JsonFiles, folder: Path) -> tuple[LlamaConfig, idefics3.Vision | None]:
     if objects[CONFIG].get("model_type") not in idefics3.MODEL_TYPES:
         return _validated(LlamaConfig.parse, objects, folder / CONFIG), None
     config = _validated(idefics3.Idefics3Config.model_validate, objects, folder / CONFIG)
@@ -124,7 +124,7 @@ def _architecture(objects: Objects, folder: Path) -> tuple[LlamaConfig, idefics3
     return text, idefics3.Vision(config, steps)
 
 
-def _validated(parse: Callable[[dict[str, Any]], T], objects: Objects, path: Path) -> T:
+def _validated(parse: Callable[[dict[str, Any]], T], objects: JsonFiles, path: Path) -> T:
     try:
         return parse(objects.get(path.name, {}))
     except ValidationError as error:

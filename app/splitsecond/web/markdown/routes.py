@@ -9,14 +9,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from splitsecond.child.sandbox import Reader, SandboxLimits
+from splitsecond.child.sandbox import SandboxedFileReader, SandboxLimits
 from splitsecond.errors import PlainError
 from splitsecond.web.http import read_body
 from splitsecond.web.services import Services
 
 MAX_CODE_BYTES = 2**20
 
-_HIGHLIGHTER = Reader(
+_HIGHLIGHTER = SandboxedFileReader(
     "splitsecond.web.markdown.highlighter",
     SandboxLimits(cpu_s=15, memory_mb=300),
     over_limit_advice="It stays plain",

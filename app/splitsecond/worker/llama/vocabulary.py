@@ -35,8 +35,8 @@ class LlamaVocabulary:
                 self.special_tokens[self._text(token)] = SpecialToken(
                     token,
                     is_control=bool(attributes & _CONTROL),
-                    eats_space_before=bool(attributes & llama_cpp.LLAMA_TOKEN_ATTR_LSTRIP),
-                    eats_space_after=bool(attributes & llama_cpp.LLAMA_TOKEN_ATTR_RSTRIP),
+                    lstrip=bool(attributes & llama_cpp.LLAMA_TOKEN_ATTR_LSTRIP),
+                    rstrip=bool(attributes & llama_cpp.LLAMA_TOKEN_ATTR_RSTRIP),
                 )
         bos = llama_cpp.llama_vocab_bos(handle)
         self.bos_text = self._text(bos)

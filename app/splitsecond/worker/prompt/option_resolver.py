@@ -12,16 +12,16 @@ SEEDED_CHUNK = 128  # A seeded reply must repeat, and the measured size may diff
 
 @dataclass(frozen=True)
 class OptionResolver:
-    given: SamplingParams  # These come from the server's settings.
-    found: SamplingParams  # These were measured, or read from the model's file.
+    server_defaults: SamplingParams
+    model_defaults: SamplingParams  # These were measured, or read from the model's file.
     cache: CacheMode
 
     @property
     def defaults(self) -> SamplingParams:
-        return self.given.over(self.found)
+        return self.server_defaults.over(self.model_defaults)
 
-    def settle(self, request: WorkerRequest) -> None:
-        chosen = request.body.options.over(self.given)
+    def resolve(self, request: WorkerRequest) -> None:
+        chosen = request.body.options.over(self.server_defaults)
         if chosen.prefill == "autoregressive":
             chosen = replace(chosen, prefill_chunk=1)
         if request.is_seeded:
@@ -32,5 +32,5 @@ class OptionResolver:
         if self.cache == "off":
             chosen = replace(chosen, reuse=False)
         fallback = SamplingParams(seed=secrets.randbits(31), reuse=True, ignore_eos=False)
-        request.sampling_params = chosen.over(self.found).over(fallback)
+        request.sampling_params = chosen.over(self.model_defaults).over(fallback)
         request.has_fixed_chunks = chosen.prefill_chunk is not None

@@ -49,7 +49,7 @@ class Preprocessor:
 
     def prepare(self, request: WorkerRequest) -> Finished | None:
         """Make a request ready to schedule. Return its refusal if it cannot run."""
-        self.option_resolver.settle(request)
+        self.option_resolver.resolve(request)
         try:
             call = self._call_start(request)
             if request.body.raw is None:
@@ -66,7 +66,7 @@ class Preprocessor:
     def unsent_request(self, body: Request) -> WorkerRequest | None:
         """Prepare an unsent message. Return None if it would be refused or could not be reused."""
         request = WorkerRequest(body, lambda _report: None, self.clock, is_unsent=True)
-        self.option_resolver.settle(request)
+        self.option_resolver.resolve(request)
         characters = sum(len(message.content) for message in body.messages)
         params = request.sampling_params
         is_wanted = params.reuse and params.prefill != "autoregressive"

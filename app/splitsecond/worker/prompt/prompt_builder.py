@@ -114,9 +114,9 @@ class PromptBuilder:
         specials = [self._vocabulary.special_tokens[text] for text in pieces[1::2]]
         tokens: list[int] = []
         for before, text, after in zip([None, *specials], texts, [*specials, None], strict=True):
-            if before and before.eats_space_after:
+            if before and before.rstrip:
                 text = text.lstrip(_SPACE)
-            if after and after.eats_space_before:
+            if after and after.lstrip:
                 text = text.rstrip(_SPACE)
             for part in self._inside_tag.split(text.replace(_ESCAPE, "")):
                 is_cached = not is_unsent and len(part) <= _MAX_CACHED_CHARACTERS

@@ -1,7 +1,8 @@
 """Fair scheduling, as pure functions. One caller's many requests must not starve another's.
 
 Each rule applies among clients first, and then among a client's users. With a single caller, the
-policy is first come, first served, and the newest sequence is preempted first.
+policy is first come, first served, and the newest sequence is preempted first. `RequestQueue.pop`
+completes the round robin, by moving an admitted caller's other requests to the back.
 """
 
 from collections import Counter
@@ -28,7 +29,7 @@ def user_of(request: WorkerRequest) -> Hashable:
 FAIRNESS_KEYS: tuple[FairnessKey, ...] = (client_of, user_of)
 
 
-def in_turn(waiting: list[WorkerRequest], running: list[Sequence]) -> list[WorkerRequest]:
+def admission_order(waiting: list[WorkerRequest], running: list[Sequence]) -> list[WorkerRequest]:
     """Sort requests by how many of the same caller's are running or waiting ahead of each."""
     for key in reversed(FAIRNESS_KEYS):
         counts = _count_by(key, running)

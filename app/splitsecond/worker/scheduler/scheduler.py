@@ -66,7 +66,7 @@ class Scheduler:
 
     def update(self, batch: Batch, result: StepResult) -> None:
         """Account for a step's time, sample from its logits, and finish the sequences that end."""
-        self._charge(result.took_ns, but=batch.sequences)
+        self._add_wait(result.took_ns, but=batch.sequences)
         if batch.is_image:
             self._next_tile_ns = result.ended_ns + result.took_ns  # Text gets an equal time next.
             self.needs_admission = True  # A request may be waiting to share this tile.
@@ -86,7 +86,7 @@ class Scheduler:
             offset += scheduled.entry.num_logits
             if reason := self._advance(scheduled, logits, token_ns):
                 finished.append((scheduled.sequence, reason))
-            self._charge_briefly(self.clock() - started_ns, but=scheduled.sequence)
+            self._add_wait_before_first_token(self.clock() - started_ns, but=scheduled.sequence)
         # Finishing may offload a slot, which is slow, so every sequence gets its text first.
         for sequence, reason in finished:
             self.finish(sequence, reason)
@@ -116,7 +116,7 @@ class Scheduler:
             return None
         self.flush_events()
         if offload := self.kv_cache.offload_pending():
-            self._charge_briefly(offload.took_ns)
+            self._add_wait_before_first_token(offload.took_ns)
             for sequence in self.running:
                 sequence.stalls.note("evicting")
         return offload
@@ -145,7 +145,7 @@ class Scheduler:
         if self.preempted:
             started_ns = self.clock()
             self._resume()
-            self._charge_briefly(self.clock() - started_ns)
+            self._add_wait_before_first_token(self.clock() - started_ns)
         self._admit()
         # A client or user with nothing running takes room from one that has several sequences.
         for key in fairness.FAIRNESS_KEYS:
@@ -158,7 +158,7 @@ class Scheduler:
         blocked: list[WorkerRequest] = []
         place = 0
         uncharged_since_ns = self.clock()
-        for request in fairness.in_turn(self.waiting.requests, self.running):
+        for request in fairness.admission_order(self.waiting.requests, self.running):
             may_start = fairness.may_start(request, blocked, self.running, self.preempted)
             started_ns = self.clock()
             try:
@@ -180,7 +180,7 @@ class Scheduler:
             sequence = self._start(request, allocation, started_ns)
             logits = sequence.slot.logits  # These exist if the whole prompt was cached.
             reason = None if logits is None else sequence.sample_first(logits)
-            self._charge(self.clock() - uncharged_since_ns, but=[sequence])
+            self._add_wait(self.clock() - uncharged_since_ns, but=[sequence])
             if reason:
                 self.finish(sequence, reason)
             uncharged_since_ns = self.clock()
@@ -229,7 +229,7 @@ class Scheduler:
         self.preempted[sequence] = self.kv_cache.offload(sequence.slot)
         sequence.stalls.note("displaced")
         sequence.request.emit(SetAside(self.clock()))
-        self._charge_briefly(self.clock() - started_ns)
+        self._add_wait_before_first_token(self.clock() - started_ns)
 
     def _resume(self) -> None:
         for sequence, state in reversed(list(self.preempted.items())):
@@ -332,12 +332,12 @@ class Scheduler:
                 sequence.report_progress(Prefilled(result.ended_ns, len(entry.tokens), own_ns))
             self.needs_admission = True  # A request may be waiting to share this prefix.
 
-    def _charge(self, took_ns: int, but: list[Sequence]) -> None:
+    def _add_wait(self, took_ns: int, but: list[Sequence]) -> None:
         for sequence in (*self.running, *self.preempted):
             if sequence not in but:
                 sequence.add_wait(took_ns)
 
-    def _charge_briefly(self, took_ns: int, but: Sequence | None = None) -> None:
+    def _add_wait_before_first_token(self, took_ns: int, but: Sequence | None = None) -> None:
         """Charge a wait that delays a first token, but is too short to count as a stall."""
         for sequence in (*self.running, *self.preempted):
             if sequence is not but and not sequence.output.has_emitted:

@@ -6,20 +6,20 @@ from pathlib import Path
 from harness.server import COMMAND, environment
 
 
-def splitsecond(*arguments, **env):
+def splitsecond(*arguments: object, **env: str) -> subprocess.CompletedProcess[str]:
     command = [COMMAND, *map(str, arguments)]
     return subprocess.run(
         command, env=environment(**env), capture_output=True, text=True, timeout=120, check=False
     )
 
 
-def pulled(*arguments, **env):
+def pulled(*arguments: object, **env: str) -> Path:
     result = splitsecond("pull", *arguments, **env)
     assert result.returncode == 0, result.stderr
     return Path(result.stdout.splitlines()[-1])
 
 
-def plain_error(result):
+def plain_error(result: subprocess.CompletedProcess[str]) -> str:
     """Return a failed command's message, which must be brief and in our own words."""
     assert result.returncode == 1, result.stderr
     progress, _, message = result.stderr.partition("splitsecond: ")
