@@ -20,11 +20,11 @@ def taken(capacity, requests):
     return count
 
 
-def test_programs_and_their_users_leave_room_for_pages():
+def test_one_programs_users_leave_room_for_other_programs_and_those_for_pages():
     capacity, names = Capacity(64, []), [str(number) for number in range(100)]
     assert taken(capacity, (request(client="gateway") for _ in names)) == 64
-    assert taken(capacity, (request(client="gateway", user=name) for name in names[:6])) == 6
-    assert taken(capacity, (request(client=name, is_from_page=False) for name in names)) == 10
+    assert taken(capacity, (request(client="gateway", user=name) for name in names)) == 8
+    assert taken(capacity, (request(client=name, is_from_page=False) for name in names)) == 8
     assert taken(capacity, (request(client=f"page {n}", is_from_page=True) for n in names)) == 16
 
 

@@ -34,11 +34,13 @@ class Capacity:
 
     def _headroom(self, request: Request) -> int:
         """Return how far past the limit a caller may go. Programs leave room for pages."""
-        caller = (request.client, request.user)
-        if any((other.client, other.user) == caller for other in self.open_requests):
+        users = {other.user for other in self.open_requests if other.client == request.client}
+        if request.user in users:
             return 0
-        quarter = math.ceil(self.max_requests / 4)
-        return 2 * quarter if request.is_from_page else quarter
+        eighth = math.ceil(self.max_requests / 8)
+        if users:  # One program can name any number of users, and must not lock out the others.
+            return eighth
+        return 4 * eighth if request.is_from_page else 2 * eighth
 
 
 def require_few_values(json: bytes, what: str) -> None:
