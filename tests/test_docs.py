@@ -16,7 +16,8 @@ from splitsecond.booth.config import BoothConfig, Colours, Limits, Prompts
 from splitsecond.chat.requests import MAX_ATTACHMENTS
 from splitsecond.cli.app import app
 from splitsecond.exports.archive import MAX_IMPORT_BYTES
-from splitsecond.metrics.figures import Figures
+from splitsecond.metrics.figures import Figures, Gaps, Speculation
+from splitsecond.metrics.monitor import Monitor
 from splitsecond.protocol.events import Event, Phase
 from splitsecond.protocol.request import MAX_TOOLS, Message, Tool
 from splitsecond.protocol.sampling_params import MAX_CONSTRAINT_CHARACTERS, SamplingParams
@@ -86,7 +87,14 @@ PUBLIC_NAMES = {
         [get_args(action.__annotations__["action"])[0] for action in get_args(ChatAction)],
     ),
     "options": ("reference/routes.md", fields_of(SamplingParams)),
-    "figures": ("figures.md", [*fields_of(Figures), *get_args(Phase)]),
+    "figures": (
+        "figures.md",
+        [*fields_of(Figures), *fields_of(Gaps), *fields_of(Speculation), *get_args(Phase)],
+    ),
+    "metrics": (
+        "api.md",
+        re.findall(r"# TYPE (\w+(?<!_created)) ", Monitor().exposition().decode()),
+    ),
     "events": (
         "reference/formats.md",
         [dataclasses.fields(event)[-1].default for event in get_args(get_args(Event)[0])],
