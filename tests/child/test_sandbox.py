@@ -64,7 +64,13 @@ def test_native_code_that_spins_is_ended(sandbox):
 
 def test_a_child_that_waits_for_ever_is_ended(sandbox, monkeypatch):
     monkeypatch.setattr(sandbox_module, "MAX_STALL_S", 0.1)
-    assert cause_of_failure(sandbox, SLEEP) == "time"
+    assert cause_of_failure(sandbox, SLEEP) == "stall"
+
+
+def test_a_child_that_does_not_read_a_large_request_is_ended(sandbox, monkeypatch):
+    psutil.Process(sandbox.call(LIMITS, "os.getpid()")).suspend()
+    monkeypatch.setattr(sandbox_module, "MAX_STALL_S", 0.1)
+    assert cause_of_failure(sandbox, "0" * 10**6) == "stall"
 
 
 def test_the_parent_ends_a_child_that_holds_too_much_memory(sandbox):

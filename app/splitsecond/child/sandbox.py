@@ -8,6 +8,7 @@ The parent checks resident memory, because macOS ignores a process's own memory 
 import asyncio
 import marshal
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -16,7 +17,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cache
-from multiprocessing.connection import wait
 from threading import Event
 from typing import Any, Literal
 
@@ -29,7 +29,7 @@ CHECK_INTERVAL_S = 0.02
 MAX_STALL_S = 10  # A child that uses no processor time for this long is taken to be stuck.
 MAX_CHILDREN = 2  # The limit is for each module, so that a slow PDF holds up no picture.
 
-_Cause = Literal["time", "memory", "crash"]
+_Cause = Literal["time", "memory", "stall", "crash"]
 _CAUSES: dict[int, _Cause] = {-signal.SIGPROF: "time", OUT_OF_MEMORY_STATUS: "memory"}
 
 
@@ -62,6 +62,8 @@ class Sandbox:
             stderr=stderr,
             process_group=0,  # Otherwise Ctrl+C would end it, and the input would be blamed.
         )
+        assert self._process.stdin
+        os.set_blocking(self._process.stdin.fileno(), False)
         self.close = weakref.finalize(self, _close, self._process)
 
     @property
@@ -71,12 +73,12 @@ class Sandbox:
     def call(self, limits: SandboxLimits, *arguments: Any, cancelled: Event | None = None) -> Any:
         """Return the child's result, or raise its `PlainError`, or raise `SandboxError`."""
         process = self._process
-        assert process.stdin
         assert process.stdout
         try:
-            marshal.dump((limits.cpu_s, limits.memory_mb, arguments), process.stdin)
-            process.stdin.flush()
-            self._wait_for_reply(process.stdout.fileno(), limits, cancelled)
+            self._send(
+                marshal.dumps((limits.cpu_s, limits.memory_mb, arguments)), limits, cancelled
+            )
+            self._wait(process.stdout.fileno(), select.POLLIN, limits, cancelled)
             result, refusal = marshal.load(process.stdout)
         except (EOFError, OSError, psutil.Error) as error:
             self.close()
@@ -85,11 +87,21 @@ class Sandbox:
             raise PlainError(refusal)
         return result
 
-    def _wait_for_reply(self, pipe: int, limits: SandboxLimits, cancelled: Event | None) -> None:
-        """End the child if it outgrows its memory, stalls or is cancelled before it replies."""
+    def _send(self, request: bytes, limits: SandboxLimits, cancelled: Event | None) -> None:
+        assert self._process.stdin
+        pipe = self._process.stdin.fileno()
+        unsent = memoryview(request)
+        while unsent:
+            self._wait(pipe, select.POLLOUT, limits, cancelled)
+            unsent = unsent[os.write(pipe, unsent) :]
+
+    def _wait(self, pipe: int, event: int, limits: SandboxLimits, cancelled: Event | None) -> None:
+        """Wait for the pipe. End the child if it outgrows its memory, stalls or is cancelled."""
+        poller = select.poll()
+        poller.register(pipe, event)
         last_cpu_times = None
         stalled_s = 0.0
-        while not wait([pipe], CHECK_INTERVAL_S):
+        while not poller.poll(1000 * CHECK_INTERVAL_S):
             child = psutil.Process(self._process.pid)
             cpu_times = child.cpu_times()
             # Checks are counted instead of timed, so that a suspension adds only one.
@@ -98,7 +110,7 @@ class Sandbox:
             is_too_large = child.memory_info().rss > limits.memory_mb * 2**20
             if is_too_large or stalled_s > MAX_STALL_S or (cancelled and cancelled.is_set()):
                 self.close()
-                raise SandboxError("memory" if is_too_large else "time")
+                raise SandboxError("memory" if is_too_large else "stall")
 
 
 async def call_in_sandbox(module: str, limits: SandboxLimits, *arguments: object) -> Any:
@@ -132,6 +144,7 @@ class SandboxedFileReader:
             reasons = {
                 "time": f"was still being read after {self.limits.cpu_s} s. {advice}",
                 "memory": f"needs over {self.limits.memory_mb:,} MB to read. {advice}",
+                "stall": "could not be read just now. Try again.",
                 "crash": self.crash_reason,
             }
             raise PlainError(reasons[error.cause]) from error
