@@ -1,6 +1,5 @@
 """The Jinja environment, and the htmx swaps that carry what it renders to a page."""
 
-import inspect
 from collections.abc import Mapping
 from hashlib import blake2s
 from pathlib import Path
@@ -11,6 +10,12 @@ from markupsafe import Markup, escape
 from splitsecond.metrics import units
 from splitsecond.protocol.model import chooses_prefill
 from splitsecond.web import bar
+
+_FILTERS = (
+    *(units.duration, units.seconds, units.stopwatch, units.estimate, units.precise, units.rate),
+    *(units.share, units.chance, units.size, units.byte_size, units.count, units.counted),
+    *(units.setting, units.one_line, bar.time_segments, bar.wait_colour),
+)
 
 
 class Templates:
@@ -24,9 +29,7 @@ class Templates:
             lstrip_blocks=True,
             auto_reload=False,
         )
-        formats = inspect.getmembers(units, inspect.isfunction)
-        environment.filters |= {name: form for name, form in formats if not name.startswith("_")}
-        environment.filters |= {"time_segments": bar.time_segments, "wait_colour": bar.wait_colour}
+        environment.filters |= {function.__name__: function for function in _FILTERS}
         environment.tests["choosing_prefill"] = chooses_prefill
         self.static = _versioned_static_url()
         scripts = sorted(path.name for path in asset_folder("static").glob("scripts/*.js"))
