@@ -19,7 +19,7 @@ from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request, new_id
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import EngineOverrides, Remote, Settings
-from splitsecond.timeline.following import follow, once_ready
+from splitsecond.timeline.following import once_ready, run_request
 from splitsecond.timeline.timeline import Timeline
 from splitsecond.validation import checked
 
@@ -94,7 +94,9 @@ class Reply:
 
     async def _follow(self, t0_ns: int) -> None:
         try:
-            async for event in follow(self._connection.engine, self._request, Timeline(), t0_ns):
+            async for event in run_request(
+                self._connection.engine, self._request, Timeline(), t0_ns
+            ):
                 self._events.put(event)
         except Exception as error:  # The script's thread is waiting for a final event.
             self._events.put(Finished(system_clock() - t0_ns, "error", str(error)))

@@ -11,7 +11,7 @@ from splitsecond.engines.monitored import MonitoredEngine
 from splitsecond.engines.replay import ReplayEngine
 from splitsecond.metrics.monitor import Monitor
 from splitsecond.protocol.request import Request
-from splitsecond.timeline.following import follow
+from splitsecond.timeline.following import run_request
 from splitsecond.timeline.timeline import Timeline
 from tests.support.scripted_app import LIBRARY
 
@@ -27,7 +27,7 @@ async def closed_unread(engine):
 
 
 async def cancelled_while_followed(engine):
-    reader = asyncio.create_task(read(follow(engine, REQUEST, Timeline(), T0)))
+    reader = asyncio.create_task(read(run_request(engine, REQUEST, Timeline(), T0)))
     await asyncio.sleep(0)
     reader.cancel()
 

@@ -14,7 +14,7 @@ from splitsecond.protocol.model import Model, ModelInfo
 from splitsecond.protocol.quantities import NS_PER_MS, Clock
 from splitsecond.protocol.request import Message, Request, new_id
 from splitsecond.protocol.sampling_params import SamplingParams
-from splitsecond.timeline.following import follow
+from splitsecond.timeline.following import run_request
 from splitsecond.timeline.timeline import Timeline
 
 SIZING_WORDS = 200
@@ -83,7 +83,7 @@ class BenchmarkClient:
             asyncio.get_running_loop().call_later(abandon_after_s, self.engine.cancel, request.id)
         self.on_request()
         t0_ns = self.clock()
-        async for _ in follow(self.engine, request, timeline, t0_ns):
+        async for _ in run_request(self.engine, request, timeline, t0_ns):
             if timeline.replayed:
                 raise PlainError("The model has stopped running.")
             if on_event:

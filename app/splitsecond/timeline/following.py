@@ -27,27 +27,26 @@ async def once_ready(
     raise PlainError("No model is running, and recordings cannot be measured.")
 
 
-def follow(
+async def follow(events: EventStream, timeline: Timeline, t0_ns: int) -> AsyncIterator[Event]:
+    """Add each event to the timeline, with its time counted from t0, and then yield it."""
+    async for event in events:
+        if not isinstance(event, Prompted):
+            relative = dataclasses.replace(event, at_ns=event.at_ns - t0_ns)
+            timeline.add(relative)
+            yield relative
+
+
+async def run_request(
     engine: Engine, request: Request, timeline: Timeline, t0_ns: int
 ) -> AsyncIterator[Event]:
-    """Submit the request at once, and yield each event after adding it to the timeline.
-
-    The caller must start to iterate, or the request is never closed.
-    """
-    return _recorded(engine.submit(dataclasses.replace(request, t0_ns=t0_ns)), timeline, t0_ns)
-
-
-async def _recorded(events: EventStream, timeline: Timeline, t0_ns: int) -> AsyncIterator[Event]:
-    with closing(events):
-        async for event in events:
-            if not isinstance(event, Prompted):
-                relative = dataclasses.replace(event, at_ns=event.at_ns - t0_ns)
-                timeline.add(relative)
-                yield relative
+    """Submit the request and follow it. Leaving early cancels it."""
+    with closing(engine.submit(dataclasses.replace(request, t0_ns=t0_ns))) as events:
+        async for event in follow(events, timeline, t0_ns):
+            yield event
 
 
 async def whole_reply(engine: Engine, request: Request, t0_ns: int) -> Timeline:
     timeline = Timeline()
-    async for _ in follow(engine, request, timeline, t0_ns):
+    async for _ in run_request(engine, request, timeline, t0_ns):
         pass
     return timeline

@@ -18,7 +18,7 @@ from splitsecond.protocol.request import Message, Request
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import Remote
 from splitsecond.timeline.consistency import first_contradiction
-from splitsecond.timeline.following import follow, once_ready
+from splitsecond.timeline.following import once_ready, run_request
 from splitsecond.timeline.timeline import Timeline
 from tests.support.upstream import DONE, HANG, Refusal, delta, plain_reply, upstream, usage
 
@@ -175,7 +175,7 @@ def asked(url, *, stop_at=None, assistant_prefix="", model=None, timeout_s=30, *
             assistant_prefix=assistant_prefix,
         )
         async with running(engine):
-            async for event in follow(engine, request, timeline, system_clock()):
+            async for event in run_request(engine, request, timeline, system_clock()):
                 if event.kind == stop_at:
                     engine.cancel("r")
         return timeline

@@ -4,14 +4,15 @@ A stream's headers wait until the engine has accepted the request, so a refusal 
 """
 
 import asyncio
-from collections.abc import AsyncIterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
 
 import orjson
 from starlette.types import Message, Receive, Scope, Send
 
 from splitsecond.changes import is_set_within
 from splitsecond.protocol import events
-from splitsecond.protocol.engine import Engine
+from splitsecond.protocol.engine import Engine, EventStream
 from splitsecond.protocol.request import Request
 from splitsecond.timeline.following import follow
 from splitsecond.web.api.errors import ApiError
@@ -32,10 +33,13 @@ class CompletionResponse:
         self._engine = engine
         self._requests = requests
         self._builder = builder
-        self._streams = [
-            follow(engine, request, timeline, t0_ns)
-            for request, timeline in zip(requests, builder.timelines, strict=True)
-        ]
+        self._t0_ns = t0_ns
+        self._streams = []
+        with ExitStack() as stack:
+            for request in requests:
+                stream = engine.submit(replace(request, t0_ns=t0_ns))
+                self._streams.append(stack.enter_context(closing(stream)))
+            self._close_streams = stack.pop_all().close
         self._error: ApiError | None = None
         self._is_streaming = False  # The stream's headers are sent, or are about to be.
         self._unsent: list[bytes] = []
@@ -59,6 +63,7 @@ class CompletionResponse:
         finally:
             consumer.cancel()
             listener.cancel()
+            self._close_streams()
 
     async def _abort_on_disconnect(self, receive: Receive) -> None:
         while (await receive())["type"] != "http.disconnect":
@@ -66,18 +71,18 @@ class CompletionResponse:
         self._abort(ApiError(503, "The client hung up."))
 
     def _abort(self, error: ApiError) -> None:
-        if not self._error:
-            self._error = error
-            for request in self._requests:
-                self._engine.cancel(request.id)
+        self._error = self._error or error
+        # Each error cancels again, because a choice may have fallen back to a recording since.
+        for request in self._requests:
+            self._engine.cancel(request.id)
 
     async def _consume_all(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             for index, stream in enumerate(self._streams):
                 tasks.create_task(self._consume(index, stream))
 
-    async def _consume(self, index: int, stream: AsyncIterator[events.Event]) -> None:
-        async for event in stream:
+    async def _consume(self, index: int, stream: EventStream) -> None:
+        async for event in follow(stream, self._builder.timelines[index], self._t0_ns):
             if error := self._error_in(event):
                 self._abort(error)
             if self._builder.body.stream and not self._error:
