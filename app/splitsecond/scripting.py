@@ -93,10 +93,9 @@ class Reply:
         return self._timeline
 
     async def _follow(self, t0_ns: int) -> None:
+        engine = self._connection.engine
         try:
-            async for event in run_request(
-                self._connection.engine, self._request, Timeline(), t0_ns
-            ):
+            async for event in run_request(engine, self._request, Timeline(), t0_ns):
                 self._events.put(event)
         except Exception as error:  # The script's thread is waiting for a final event.
             self._events.put(Finished(system_clock() - t0_ns, "error", str(error)))

@@ -108,7 +108,9 @@ def test_no_tool_or_round_follows_once_a_deletion_has_begun(is_running):
                 )
             else:
                 script.play(*calling("clock", "{}"))
-            chat.until("stopped")
+            # The frame that carried the receipt may already have shown the stop.
+            while not any(frame.shows("stopped") for frame in chat.frames):
+                chat.receive()
             assert app.engine.forgotten == ["c"]
         chat.receipt("deleted")
         assert (app.engine.arrivals.empty(), len(tool_registry.calls)) == (True, int(is_running))

@@ -74,10 +74,9 @@ class Sandbox:
         """Return the child's result, or raise its `PlainError`, or raise `SandboxError`."""
         process = self._process
         assert process.stdout
+        request = marshal.dumps((limits.cpu_s, limits.memory_mb, arguments))
         try:
-            self._send(
-                marshal.dumps((limits.cpu_s, limits.memory_mb, arguments)), limits, cancelled
-            )
+            self._send(request, limits, cancelled)
             self._wait(process.stdout.fileno(), select.POLLIN, limits, cancelled)
             result, refusal = marshal.load(process.stdout)
         except (EOFError, OSError, psutil.Error) as error:
