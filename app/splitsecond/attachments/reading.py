@@ -1,9 +1,9 @@
 """Reading an attached file's text. A file that has none is refused with the reason."""
 
 import asyncio
-from dataclasses import dataclass
 from pathlib import PurePath
 
+from splitsecond.attachments.contents import Contents
 from splitsecond.attachments.picture import is_picture
 from splitsecond.attachments.text import CODE_PAGES, WESTERN, decode_text
 from splitsecond.child.sandbox import SandboxedFileReader, SandboxLimits
@@ -12,7 +12,7 @@ from splitsecond.errors import PlainError
 MAX_FILE_BYTES = 25 * 2**20
 
 _PDF = SandboxedFileReader(
-    "splitsecond.attachments.pdf",
+    "splitsecond.attachments.extractor",
     SandboxLimits(cpu_s=60, memory_mb=500),
     over_limit_advice="Split it",
     crash_reason="is damaged, or is not a PDF",
@@ -28,13 +28,6 @@ _ADVICE = {
     ),
     "is an archive. Unpack it first": (".zip", ".gz", ".tgz", ".7z", ".rar", ".tar", ".xz"),
 }
-
-
-@dataclass(frozen=True)
-class Contents:
-    text: str
-    remark: str = ""  # The sender sees this note on how the file was read.
-    code_page: str | None = None  # Any code page used is named, since it might be wrong.
 
 
 async def read_file(
@@ -55,8 +48,7 @@ async def _contents(suffix: str, data: bytes, max_characters: int, code_page: st
     if not data:
         return Contents("")
     if suffix == ".pdf" or data.startswith(b"%PDF-"):
-        text, remark = await _PDF.read(data, max_characters)
-        return Contents(text, remark)
+        return Contents(*await _PDF.read("pdf", data, max_characters))
     if is_picture(data):
         raise PlainError("is a picture, and not text")
     for advice, suffixes in _ADVICE.items():
@@ -68,7 +60,7 @@ async def _contents(suffix: str, data: bytes, max_characters: int, code_page: st
     if encoding is None:
         return Contents(text)
     name = CODE_PAGES[encoding].name if encoding in CODE_PAGES else encoding
-    return Contents(text, f"not UTF-8, so read as {name}. Open it to check", encoding)
+    return Contents(text, f"not UTF-8, so read as {name}. Open it to check", (), encoding)
 
 
 def _too_long(max_characters: int) -> PlainError:

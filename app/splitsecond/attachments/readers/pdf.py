@@ -1,11 +1,11 @@
-"""The sandboxed program that extracts a PDF's text."""
+"""The reader of PDFs."""
 
 import io
 import re
 
 from pypdf import PdfReader
 
-from splitsecond.child.sandboxed import serve
+from splitsecond.attachments.contents import Contents
 from splitsecond.errors import PlainError
 
 MAX_PAGES = 2000
@@ -14,8 +14,7 @@ MAX_PAGES = 2000
 _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
 
 
-def extract(data: bytes, max_characters: int) -> tuple[str, str]:
-    """Return the text, and a remark on the number of pages."""
+def read(data: bytes, max_characters: int) -> Contents:
     reader = PdfReader(io.BytesIO(data))
     if reader.is_encrypted and not reader.decrypt(""):
         raise PlainError("is locked with a password. Save a copy without one")
@@ -34,7 +33,7 @@ def extract(data: bytes, max_characters: int) -> tuple[str, str]:
     remark = "1 page" if len(texts) == 1 else f"{len(texts)} pages"
     if blank := texts.count(""):
         remark += f", {blank} without text"
-    return "\n\n".join(filter(None, texts)).translate(_LIGATURES), remark
+    return Contents("\n\n".join(filter(None, texts)).translate(_LIGATURES), remark)
 
 
 def _declared_pages(reader: PdfReader) -> int:
@@ -42,7 +41,3 @@ def _declared_pages(reader: PdfReader) -> int:
         case {"/Count": int(count)}:
             return count
     return 0
-
-
-if __name__ == "__main__":
-    serve(extract)

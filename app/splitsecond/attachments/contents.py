@@ -1,0 +1,24 @@
+"""What a file gives the model, and what its sender is told about the reading."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Contents:
+    text: str
+    remark: str = ""  # This is a few words on the file, such as "3 pages".
+    left_out: tuple[str, ...] = ()  # Each names what the text lacks, such as "2 pictures".
+    code_page: str | None = None  # Any code page used is named, since it might be wrong.
+
+
+def markdown_table(rows: Sequence[Sequence[str]]) -> str:
+    """Lay out cells so that each stays in its column. The first row is the header."""
+    width = max(map(len, rows))
+    header, *body = ([*row, *[""] * (width - len(row))] for row in rows)
+    return "\n".join(map(_table_row, [header, ["---"] * width, *body]))
+
+
+def _table_row(cells: Sequence[str]) -> str:
+    on_one_line = ("<br>".join(cell.strip().splitlines()) for cell in cells)
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in on_one_line) + " |"
