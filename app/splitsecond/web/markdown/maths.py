@@ -2,16 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from html import escape, unescape
-from xml.etree.ElementTree import Element
 
-from latex2mathml.converter import convert_to_element
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
-MAX_TEX_CHARACTERS = 4_000
+from splitsecond.web.markdown.formula import MAX_TEX_CHARACTERS, formula_html
 
 # A single dollar follows Pandoc's rule, which leaves "$5 and $10" alone.
 _INLINE = re.compile(
@@ -21,13 +18,6 @@ _INLINE = re.compile(
     r"|(?<![0-9A-Za-z$])\$(?P<dollars>(?!\s)(?:\\.|[^\\$`\n])+(?<!\s))\$(?![0-9A-Za-z$])"
 )
 _CLOSERS = {"$$": "$$", r"\[": r"\]"}
-# TeX commands can also set href, style, class and colours, which are not allowed through.
-_ATTRIBUTES = frozenset(
-    {"accent", "columnalign", "display", "displaystyle", "fence", "form", "largeop"}
-    | {"linethickness", "lspace", "mathvariant", "maxsize", "minsize", "movablelimits"}
-    | {"notation", "rspace", "scriptlevel", "separator", "stretchy"}
-)
-_SPACE_WIDTH = re.compile(r"-?\d?\.?\d*em")
 
 
 def plugin(parser: MarkdownIt) -> None:
@@ -82,34 +72,4 @@ def _block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 
 def _render(_renderer: object, tokens: Sequence[Token], index: int, *_rest: object) -> str:
     token = tokens[index]
-    tex = token.content.strip()
-    html = _mathml(tex, token.info) if 0 < len(tex) <= MAX_TEX_CHARACTERS else None
-    html = html or f'<code class="tex">{escape(token.markup)}</code>'
-    return f'<span class="formula" tabindex="0">{html}</span>' if token.info == "block" else html
-
-
-def _mathml(tex: str, display: str) -> str | None:
-    # The converter lines up the columns of align*, but not those of aligned.
-    known = re.sub(r"(?<=\\begin\{)aligned\}|(?<=\\end\{)aligned\}", "align*}", tex)
-    try:
-        return _serialise(convert_to_element(known, display=display))
-    except Exception:  # The converter's errors have no common base, and include built-in ones.
-        return None
-
-
-def _serialise(element: Element) -> str:
-    """Serialise MathML safely. The converter's serialiser lets the HTML in a \\text{} through."""
-    attributes = "".join(
-        f' {name}="{escape(value)}"'
-        for name, value in element.items()
-        if name in _ATTRIBUTES or (name == "width" and _SPACE_WIDTH.fullmatch(value))
-    )
-    text = unescape(element.text or "")
-    tag = element.tag
-    # The converter takes "±" and functions such as "sin" for identifiers, which get no spacing.
-    if tag == "mi" and text == "±":
-        tag = "mo"
-    elif tag == "mi" and len(text) > 1 and not attributes:
-        tag = "mo"
-        attributes = ' lspace="0.17em" rspace="0.17em"'
-    return f"<{tag}{attributes}>{escape(text)}{''.join(map(_serialise, element))}</{tag}>"
+    return formula_html(token.content.strip(), token.markup, token.info == "block")
