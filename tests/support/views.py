@@ -15,14 +15,14 @@ from splitsecond.web.chat.conversation_view import ConversationView
 from splitsecond.web.chat.text_view import TextView
 from splitsecond.web.templating import Templates
 
-_PLAIN_TAGS = "p br hr em strong s blockquote ul thead tbody h1 h2 h3 h4 h5 h6"
+_PLAIN_TAGS = "p br hr em strong s sup blockquote thead tbody h1 h2 h3 h4 h5 h6"
 _ATTRIBUTES = dict.fromkeys(_PLAIN_TAGS.split(), "") | {
     "a": "href title target rel",
     "button": "type class data-copy",
-    "code": "class",
-    "div": "id class data-chrome",
+    "code": "class dir",
+    "div": "id class dir data-chrome",
     "hx-partial": "hx-target hx-swap",
-    "li": "id",
+    "li": "id dir value",
     "ol": "start",
     "pre": "tabindex dir",
     "span": "id class tabindex",
@@ -30,6 +30,7 @@ _ATTRIBUTES = dict.fromkeys(_PLAIN_TAGS.split(), "") | {
     "td": "class",
     "th": "class",
     "tr": "id",
+    "ul": "class",
 }
 _MATHS_TAG = re.compile(
     "math|m(i|o|n|row|text|space|frac|sqrt|root|style|padded|phantom|enclose"

@@ -21,6 +21,16 @@ BLOCKS = [
     "```js\n" + "let x = 'a'; // b\n" * 25 + "```",
     "".join(f"{n}. item **{n}**\n" for n in range(1, 12)).strip(),
     "| a |\n|-|" + "\n| `1` |" * 9,
+    "| a | b |\n|-|-|" + "\n| 1<br>2 | $|x|$ | surplus |" * 4,
+    "```markdown\n"
+    + "# Step\n```sh\nmake\nmake test\n```\nOr:\n```\nninja\n```\nDone.\n" * 4
+    + "```",
+    "\\begin{align}\na &= 1 \\\\\n\n- b &= 2\n\\end{align} and so on",
+    "See www.example.org/a_b, https://example.org/x. The $n$th CO$_2$ is $ x + 1 $ or $5.",
+    "Otters.[^1] See [2] in a/__init__.py\n\n[^1]: Unconfirmed\n[2]: https://example.org",
+    "请先阅读**《安装指南》**。**캐시(cache)**는 빠릅니다",
+    "".join(f"{n}. item\n" for n in (10, 9, 8, 3, 2, 1)).strip(),
+    "def f():\n    return C:\\a\\_b",
 ]
 
 
@@ -54,13 +64,6 @@ def test_a_long_paragraph_keeps_its_text_and_marks_across_cuts(words):
     *_, last = shown(*cut_up(text, 7))
     assert "<span>" in last
     assert re.sub("</?span>", "", last) == render(text)
-
-
-@given(st.lists(st.sampled_from([*"-*`$|>#[]( \n\r\t", "```", "1.", "a" * 50, "\n\n", "\\["])))
-def test_no_run_of_marks_loses_a_word(marks):
-    text = "".join(marks) + "\n\nend"
-    *_, last = shown(*cut_up(text, 3))
-    assert "end" in last
 
 
 @pytest.mark.parametrize(
@@ -119,42 +122,13 @@ def test_code_is_highlighted_only_in_a_known_language():
 def test_code_with_a_long_gap_stays_plain(gap):
     assert 'class="keyword"' in render(f"```c\nint a;{gap[:50]}int b;\n```")
     [block] = parser.render(f"```c\nint a;{gap}int b;\n```")
-    assert "".join(block.parts) == f"int a;{gap}int b;\n"
+    assert re.sub("</?span>", "", "".join(block.parts)) == f"int a;{gap}int b;\n"
 
 
 def test_code_that_its_lexer_has_no_time_for_is_kept_as_text(monkeypatch):
     monkeypatch.setattr(code, "MAX_LEXING_S", -1)
     [block] = parser.render("```python\ndef f():\n    return a < b\n```")
-    assert block.parts == ['<span class="keyword">def</span> f():\n', "    return a &lt; b\n"]
-
-
-@pytest.mark.parametrize(
-    ("text", "display"),
-    [
-        ("So $x^2$.", "inline"),
-        (r"So \(x^2\).", "inline"),
-        ("$$x^2$$", "block"),
-        ("So:\n\\[\nx^2\n\\]", "block"),
-    ],
-)
-def test_maths_is_drawn_in_each_way_that_models_write_it(text, display):
-    assert f'<math display="{display}"><mrow><msup><mi>x</mi><mn>2</mn>' in render(text)
-
-
-@pytest.mark.parametrize("text", ["It costs $5 or $10.", "Run `echo $a$`", r"$\frac{$", "US$5 A$6"])
-def test_what_is_not_maths_keeps_its_dollars(text):
-    assert render(text).count("$") == 2
-
-
-@pytest.mark.parametrize(
-    ("text", "html"),
-    [
-        ("2*3*4 and (a)*(b)*c are *products*", "2*3*4 and (a)*(b)*c are <em>products</em>"),
-        ("**注意。**这是", "<strong>注意。</strong>这是"),
-        ("| a | b |\n|-|-|\n| `x|y` | 2 |", "<td><code>x|y</code></td>\n<td>2</td>"),
-        ("| a | b |\n|-|-|\n| $|x|$ | 2 |", "</math></td>\n<td>2</td>"),
-        ("| a | b |\n|-|-|\n| $5 | $6 |", "<td>$5</td>\n<td>$6</td>"),
-    ],
-)
-def test_what_models_write_against_the_specification_loses_nothing(text, html):
-    assert html in render(text)
+    assert block.parts == [
+        '<span><span class="keyword">def</span> f():\n</span>',
+        "<span>    return a &lt; b\n</span>",
+    ]

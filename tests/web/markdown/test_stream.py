@@ -1,11 +1,14 @@
 """The Markdown stream handles any text, wherever it is cut."""
 
+import re
+from operator import add
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from splitsecond.web.chat.text_view import TextView
-from splitsecond.web.markdown.parser import PARSER
+from splitsecond.web.markdown.parser import PARSER, render
 from splitsecond.web.markdown.stream import MarkdownStream
 from tests.support.strategies import cut_up, sizes
 from tests.support.views import follow, parsed
@@ -24,7 +27,8 @@ WORDS = [
 MARKS = [
     *"-*_~`$|>#=[]()\\&; \n\t",
     *("\n\n", "\r\n", "**", "```", "```py\n", "\n- ", "\n1. ", "\n    ", "\n> ", "$$\n", "\\("),
-    *("\n|a|b|\n|-|-|\n", "](b)"),
+    *("\n|a|b|\n|-|-|\n", "](b)", "](https://b)", "https://", "www.", "<br>", "[^1]", "\n[1]: "),
+    *("```md\n", "\\begin{align}", "\\end{align}", "\\[", "\\]", "__", "![", "> " * 60, "&amp;"),
 ]
 ACTIVE = [
     *(
@@ -87,6 +91,16 @@ def test_any_text_stays_text(text):
     follow(cut_up(text, [20]))
 
 
+@settings(max_examples=300)
+@given(st.lists(texts(MARKS, max_size=3), min_size=1, max_size=12), sizes(12))
+def test_no_word_is_lost_and_the_stream_ends_as_the_whole_does(marks, sizes):
+    words = [f"word{letter}" for letter in "abcdefghijkl"[: len(marks)]]
+    text = "".join(map(add, marks, words)) + "\n\nEnd.\n"
+    html = html_after(*cut_up(text, sizes))
+    assert html == "".join(block.html() for block in render(text))
+    assert re.findall("word[a-l]", "".join(parsed(html).itertext())) == words
+
+
 @settings(max_examples=200)
 @given(texts(WORDS[:-1], MARKS, max_size=12), st.lists(st.sampled_from(WORDS[:-1]), min_size=2))
 def test_a_word_at_a_time_shows_what_all_at_once_does(start, words):
@@ -135,7 +149,7 @@ def test_one_long_line_of_code_is_never_held_back():
     stream = MarkdownStream()
     stream.extend("```json\n" + "[0], " * 300)
     for number in range(600):
-        assert stream.extend(f"[{number}], ").blocks[0].end.endswith(f"[{number}], \n")
+        assert stream.extend(f"[{number}], ").blocks[0].end.endswith(f"[{number}], \n</span>")
 
 
 @given(texts(WORDS, MARKS, ["<b>", "&amp;", '"', "\t", "\0"]), sizes(12))
@@ -157,5 +171,5 @@ def test_words_at_the_end_of_a_paragraph_are_not_parsed(monkeypatch):
     stream.extend("- It is **very** simple")
     monkeypatch.delattr(type(PARSER), "parse")
     assert stream.extend(", isn't it?").blocks[0].parts == [
-        "It is <strong>very</strong> simple, isn't it?"
+        """<li dir="auto">It is <strong>very</strong> simple, isn't it?</li>"""
     ]

@@ -45,7 +45,7 @@ class TextView:
             first_part = before.first_part if index == before.first_block else 0
             if new is None:
                 yield swap(name, Markup(), "delete")
-            elif first_part or (old.parts and _is_same_shell(old, new)):
+            elif first_part or (old.parts and old.opening == new.opening):
                 yield from _part_swaps(name, first_part, old, new)
             elif new != old:
                 yield swap(name, _element(name, new))
@@ -58,7 +58,7 @@ class TextView:
 
 
 def _part_swaps(block_id: str, first: int, old: Block, new: Block) -> Iterator[Markup]:
-    parts = [Markup(new.part(html, f"{block_id}-{n}")) for n, html in enumerate(new.parts, first)]
+    parts = list(map(Markup, new.named_parts(block_id, first)))
     for index, html in enumerate(old.parts):
         if index >= len(parts):
             yield swap(f"{block_id}-{first + index}", Markup(), "delete")
@@ -68,9 +68,5 @@ def _part_swaps(block_id: str, first: int, old: Block, new: Block) -> Iterator[M
         yield swap(f"{block_id}-{first + len(old.parts) - 1}", Markup().join(added), "afterend")
 
 
-def _is_same_shell(old: Block, new: Block) -> bool:
-    return (old.opening, old.part_tag) == (new.opening, new.part_tag)
-
-
 def _element(name: str, block: Block) -> Markup:
-    return Markup(f'<div id="{name}">{block.html(name)}</div>')
+    return Markup(f'<div id="{name}" dir="auto">{block.html(name)}</div>')

@@ -6,18 +6,17 @@ from dataclasses import dataclass, field
 @dataclass(frozen=True)
 class Block:
     opening: str
-    part_tag: str = ""
-    parts: list[str] = field(default_factory=list)
+    parts: list[str] = field(default_factory=list)  # Each part is one element.
     closing: str = ""
 
     def html(self, name: str | None = None) -> str:
         """Render the block. If a name is given, each part gets an id that starts with it."""
-        parts = (self.part(html, name and f"{name}-{n}") for n, html in enumerate(self.parts))
+        parts = self.named_parts(name) if name else self.parts
         return self.opening + "".join(parts) + self.closing
 
-    def part(self, html: str, name: str | None) -> str:
-        attribute = f' id="{name}"' if name else ""
-        return f"<{self.part_tag}{attribute}>{html}</{self.part_tag}>"
+    def named_parts(self, name: str, first: int = 0) -> list[str]:
+        numbered = enumerate(self.parts, first)
+        return [part.replace(">", f' id="{name}-{n}">', 1) for n, part in numbered]
 
     @property
     def end(self) -> str:
@@ -27,10 +26,10 @@ class Block:
     def with_end(self, html: str) -> "Block":
         if self.parts:
             return self.with_parts([*self.parts[:-1], html])
-        return Block(html, self.part_tag, [], self.closing)
+        return Block(html, [], self.closing)
 
     def with_parts(self, parts: list[str]) -> "Block":
-        return Block(self.opening, self.part_tag, parts, self.closing)
+        return Block(self.opening, parts, self.closing)
 
 
 def before_closing_tags(html: str) -> str:

@@ -50,7 +50,7 @@ _CLASSES = {
     kinds.Name.Function: "name",
 }
 _OPENING = (
-    '<div class="code"><div class="code-bar" data-chrome><span>{language}</span>'
+    '<div class="code"><div class="code-bar" data-chrome><span>{info}</span>'
     '<button type="button" class="quiet" data-copy="code">Copy code</button></div>'
     '<pre tabindex="0" dir="ltr"><code{mark}>'
 )
@@ -75,8 +75,8 @@ def block_of(token: Token) -> Block:
     rest = text[sum(len(piece) for _, piece in runs) :]
     mark = f' data-highlight="{escape(language)}"' if lexer and rest else ""
     lines = _lines([*runs, ("", rest)]) if token.content else []
-    opening = _OPENING.format(language=escape(language), mark=mark)
-    return Block(opening, "span", lines, "</code></pre></div>")
+    opening = _OPENING.format(info=escape(token.info.strip()), mark=mark)
+    return Block(opening, [f"<span>{line}</span>" for line in lines], "</code></pre></div>")
 
 
 def highlighted_lines(text: str, language: str, max_s: float) -> list[str]:

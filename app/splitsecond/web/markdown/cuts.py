@@ -43,6 +43,8 @@ def cut_in(tail: OpenTail) -> Cut | None:
         head_lines = 1 if kind == "fence" else 0
         count = _code_lines_to_settle(tokens[0].content.split("\n")[:-1])
         line = first_line + head_lines + count
+        if line in tokens[0].meta.get("inner_lines", ()):
+            return None  # The rest would take an inner fence's end for its own.
     elif kind in (*LISTS, "table_open"):
         head_lines = 2 if kind == "table_open" else 0
         # The part that is kept has a whole first line, so it will stay a part.
@@ -90,4 +92,7 @@ def _paragraph_cut(tail: OpenTail, start: int) -> Cut | None:
     if not is_overdue and ("|" in source[start:] or has_open_marks(text)):
         return None
     parts = [PARSER.renderInline(text), PARSER.renderInline(prefix + source[offset:])]
-    return Cut(Block("<p>", "span", parts, "</p>"), 1, offset, prefix)
+    if not is_overdue and "".join(parts) != PARSER.renderInline(text + source[offset:]):
+        return None
+    spans = [f"<span>{part}</span>" for part in parts]
+    return Cut(Block("<p>", spans, "</p>"), 1, offset, prefix)

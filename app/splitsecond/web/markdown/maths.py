@@ -1,4 +1,4 @@
-"""A plugin that renders TeX as MathML. TeX that cannot be converted stays as it was written."""
+"""A plugin that finds the TeX in a text, and leaves prices and variables' dollars alone."""
 
 import re
 from collections.abc import Sequence
@@ -10,64 +10,143 @@ from markdown_it.token import Token
 
 from splitsecond.web.markdown.formula import MAX_TEX_CHARACTERS, formula_html
 
-# A single dollar follows Pandoc's rule, which leaves "$5 and $10" alone.
-_INLINE = re.compile(
-    r"\$\$(?P<display>[^$`]+)\$\$"
-    r"|\\\[(?P<bracketed>(?:(?!\\\[)[^`])+?)\\\]"
-    r"|\\\((?P<parenthesised>(?:(?!\\\()[^`])+?)\\\)"
-    r"|(?<![0-9A-Za-z$])\$(?P<dollars>(?!\s)(?:\\.|[^\\$`\n])+(?<!\s))\$(?![0-9A-Za-z$])"
+_BEGIN = (
+    r"\\begin\{(?P<name>(?:align(?:ed)?(?:at)?|flalign|gather(?:ed)?|equation|eqnarray|multline"
+    r"|split|displaymath|d?cases|array|(?:[pbBvV]|small)?matrix)\*?)\}"
 )
+_FORMULA = re.compile(
+    rf"""(?<!\$) \$\$ (?P<display> (?: \\. | [^\\$`] | \$(?!\$) )++ ) \$\$ (?!\$)
+      | (?<!\$) \$ (?P<dollars> (?: \\. | [^\\$`\n] )++ ) \$
+      | \\\[ (?P<bracketed> (?: \\[^\[\]] | [^\\`] )++ ) \\\]
+      | \\\( (?P<parenthesised> (?: \\[^()] | [^\\`] )++ ) \\\)
+      | (?P<environment> {_BEGIN} (?: (?!\\begin\{{(?P=name)\}}) [^`] )*? \\end\{{(?P=name)\}} )
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+_ESCAPED_BRACKETS = re.compile(r"\\\[\w[\w ,.-]*(?<! )\\\]|\\\([a-z]{4}[a-z ]*\\\)")
+
+# These judge the text between two dollars.
+_COMMAND = re.compile(r"\\[A-Za-z]{2}|\\[$%,;]")
+_SCRIPT = re.compile(r"\A[_^](?:\w\w?|[+*-]|\{.*\})\Z|\w[_^][\d{]")
+_BAD_START = re.compile(r"""\s*(?:[)\]},;:/"'”’?!]|\.(?!\d)|\Z)""")
+_BAD_END = re.compile(r"""(?:[(\[{/"“:;&]|[^\s^_]\s*[-–+=*<>]|^[^=]*,)\s*\Z""")
+_PROSE = re.compile(
+    r"""(?:^|[\w,.;:!?)]) \s [^\W\dA-Z_]{2,} [,.]? \s (?:[\w(]|\Z)  # A word has no operator by it.
+      | [^\W\d_]{3} [ ] [^\W\d_]{2}                                # Two words follow each other.
+      | [\u3000-\u9fff\uac00-\ud7af\uff00-\uffef] | \*\*
+    """,
+    re.VERBOSE,
+)
+# These tell that a dollar belongs to the word or number beside it, as in US$5, 5 $ or $name.
+_JOINED_BEFORE = re.compile(r"(?<=[0-9A-Za-z])|(?<=\d )\$ ")
+_JOINED_AFTER = re.compile(r"(?!(?:th|st|nd|rd|s)\b)[0-9A-Za-z_${]|(?<=\)\$)\(")
+
+_OPENER = re.compile(rf"\$\$(?=\Z|.*[\\^=])|\\\[(?=\Z|.*[\\^=])|{_BEGIN}")
 _CLOSERS = {"$$": "$$", r"\[": r"\]"}
+_STARTS_PROSE = re.compile(r"[-*>\d. ]*[^\W\d_]+[,:*]* [^\W\d_]{2,}[ ,.]|[^\W\d_]{5}|#+ |```")
 
 
 def plugin(parser: MarkdownIt) -> None:
     parser.inline.ruler.before("escape", "maths", _inline)
-    interrupts = ["paragraph", "reference", "blockquote", "list"]
+    interrupts = ["paragraph", "blockquote", "list"]
     parser.block.ruler.before("table", "maths", _block, {"alt": interrupts})
     parser.add_render_rule("maths", _render)
 
 
-def _inline(state: StateInline, silent: bool) -> bool:
-    if state.src[state.pos] not in "$\\":
+def line_text(state: StateBlock, number: int) -> str:
+    return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]].strip()
+
+
+def formula_at(text: str, start: int, end: int) -> re.Match[str] | None:
+    found = _FORMULA.match(text, start, min(end, start + MAX_TEX_CHARACTERS))
+    if not found or _ESCAPED_BRACKETS.fullmatch(found[0]):
+        return None
+    return found if found[0].startswith("\\") or _dollars_hold_maths(found) else None
+
+
+def _dollars_hold_maths(found: re.Match[str]) -> bool:
+    """Judge the text between two dollars, which may as well be two prices or two variables."""
+    tex = found["dollars"] or found["display"]
+    is_joined_after = bool(_JOINED_AFTER.match(found.string, found.end()))
+    if found["dollars"] and tex.endswith(" ") and is_joined_after:
+        return False  # The second dollar starts a word, as in "$5 \times $3".
+    if _BAD_START.match(tex):
         return False
-    found = _INLINE.match(state.src, state.pos, min(state.posMax, state.pos + MAX_TEX_CHARACTERS))
+    if _COMMAND.search(tex):
+        return not (found["dollars"] and tex[0].isdigit() and tex.endswith(" "))
+    if _PROSE.search(tex) or _BAD_END.search(tex):
+        return False
+    if found["display"]:
+        return True
+    if tex.startswith(" ") != tex.endswith(" "):
+        return False
+    is_joined = is_joined_after or _JOINED_BEFORE.match(found.string, found.start())
+    return not is_joined or bool(_SCRIPT.search(tex))
+
+
+def _inline(state: StateInline, silent: bool) -> bool:
+    found = formula_at(state.src, state.pos, state.posMax)
     if not found or not found.lastgroup:
         return False
     if not silent:
         token = state.push("maths", "", 0)
         token.content = found[found.lastgroup]
         token.markup = found[0]
-        token.info = "block" if found.lastgroup in ("display", "bracketed") else "inline"
+        token.info = "inline" if found.lastgroup in ("dollars", "parenthesised") else "block"
     state.pos = found.end()
     return True
 
 
 def _block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """Parse a formula whose opener has its own line, before it can become a list or a heading."""
-
-    def line(number: int) -> str:
-        return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]].strip()
-
-    closer = _CLOSERS.get(line(start))
-    if not closer or state.is_code_block(start):
+    """Parse a formula that starts a line and runs past it, before its lines can become a list."""
+    text = line_text(state, start)
+    opener = _OPENER.match(text)
+    if not opener or state.is_code_block(start) or _closing(opener, text):
         return False
     if silent:
         return True
-    lines = [line(start)]
+    state.line = start + 1
+    closing = 0
     for number in range(start + 1, end):
-        if not line(number):
+        if not (line := line_text(state, number)):
+            continue
+        gap = "\n" * (number + 1 - state.line)
+        # After a blank line, a sentence or a smaller indent shows that the formula was left open.
+        is_outside = _STARTS_PROSE.match(line) or state.sCount[number] < state.blkIndent
+        if len(gap) > 1 and (is_outside or len(text) > MAX_TEX_CHARACTERS):
             break
-        lines.append(line(number))
-        if lines[-1].endswith(closer):
+        text += gap + line
+        state.line = number + 1
+        if closing := _closing(opener, text):
             break
-    state.line = start + len(lines)
-    token = state.push("maths", "", 0)
-    token.info = "block"
-    token.map = [start, state.line]
-    token.markup = "\n".join(lines)
-    if len(lines) > 1 and lines[-1].endswith(closer):
-        token.content = "\n".join(lines[1:]).removesuffix(closer)
+    _push_block(state, start, text, opener, closing)
     return True
+
+
+def _closing(opener: re.Match[str], text: str) -> int:
+    """Return the offset at which the formula ends, if it does so in the text's last line."""
+    closer = _CLOSERS.get(opener[0]) or rf"\end{{{opener['name']}}}"
+    position = text.find(closer, max(opener.end(), text.rfind("\n")))
+    is_nested = position >= 0 and opener["name"] and text.count(opener[0]) > text.count(closer)
+    return 0 if position < 0 or is_nested else position + len(closer)
+
+
+def _push_block(
+    state: StateBlock, start: int, text: str, opener: re.Match[str], closing: int
+) -> None:
+    """Add one element that holds the formula, and any text after it on its last line."""
+    opening = state.push("maths_open", "", 1)
+    opening.map = [start, state.line]
+    opening.hidden = True
+    formula = state.push("maths", "", 0)
+    formula.info = "block"
+    formula.markup = text[: closing or None]
+    if closing:
+        formula.content = formula.markup if opener["name"] else formula.markup[2:-2]
+    rest = state.push("inline", "", 0)
+    rest.content = text[len(formula.markup) :].strip()
+    rest.children = []
+    state.push("maths_close", "", -1).hidden = True
 
 
 def _render(_renderer: object, tokens: Sequence[Token], index: int, *_rest: object) -> str:

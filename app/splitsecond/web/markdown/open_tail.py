@@ -17,8 +17,10 @@ _UNDECIDED_LANGUAGE = re.compile(r"[\w+#-]+")
 _UNDECIDED_END = "*` "
 _INLINE_MARKS = re.compile(r"\\.|`+|\*+")
 # The stars of "2 ** 3", "a*b" and "*.py" open nothing.
-_OPENING_MARK = re.compile(r"`|(?<!\w)(?:\*\*+[^\s*]|\*[^\W\d])")
-_OPEN_BRACKET = re.compile(r"\[[^\]]*\Z|\]\([^)]*\Z|\\\((?!.*\\\))", re.DOTALL)
+_OPENING_MARK = re.compile(r"`|(?<![0-9A-Za-z/])\*\*+[^\s*/]|(?<![\w./\\])\*[^\W\d_]")
+_OPEN_SPAN = re.compile(
+    r"\[[^\]]*\Z|\]\([^)]*\Z|\\\((?!.*\\\))|\\begin(?!.*\\end)|(?<!\S)(?:_+|~~)[^_~]*\Z", re.DOTALL
+)
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def _join(start: SettledStart, parsed: list[Sequence[Token]], blocks: list[Block
         parsed.insert(0, [Token("", "", 0)])
         blocks.insert(0, start.block.with_parts([]))
     elif start.kind == "paragraph_open":
-        blocks[0] = start.block.with_parts([html_of(parsed[0][1:-1])])
+        blocks[0] = start.block.with_parts([f"<span>{html_of(parsed[0][1:-1])}</span>"])
     else:
         blocks[0] = start.block.with_parts(blocks[0].parts)
 
@@ -87,7 +89,8 @@ def _completed(text: str, tokens: list[Token]) -> str:
 
 def has_open_marks(text: str) -> bool:
     """Return whether emphasis, code, a link or a formula may go on past the end of this text."""
-    return bool(_closing_marks(text) or _OPEN_BRACKET.search(text) or text.count("$") % 2)
+    has_open_dollar = text.count("$") % 2 or text.count("$$") % 2
+    return bool(_closing_marks(text) or _OPEN_SPAN.search(text) or has_open_dollar)
 
 
 def _closing_marks(content: str) -> str:

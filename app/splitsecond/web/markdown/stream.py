@@ -21,7 +21,10 @@ _NEXT_BLOCK = re.compile(rf"\n\n\S(?:.{{{UNDECIDED_CHARACTERS}}}|.*\n.*\n)")
 # None of these is escaped in HTML, or can begin or end a mark once its line has a letter.
 _PLAIN = r"(?:[^\W_]|[,.:?!'’\u3001\u3002\uff0c])"
 _WORDS = re.compile(rf"(?: ?{_PLAIN})+")
+# A mark earlier in the same word may depend on what follows, as in an address or "$n$th".
+_PLAIN_LAST_WORD = re.compile(rf"(?:^|[ \u3001\u3002\uff0c])(?:(?!www){_PLAIN})++\Z", re.IGNORECASE)
 _CODE = re.compile(r"[^\n\0`]+")
+_CODE_LINE_END = "\n</span>"
 _LETTER = re.compile(r"[^\W\d_]")
 
 
@@ -136,7 +139,8 @@ class _FastPath:
     def extend(self, text: str) -> str | None:
         """Return the last block's end with this text added, or None if that takes parsing."""
         self.room -= len(text)
-        if self.room < 0 or not self.pattern.fullmatch(text):
+        may_start_address = "www" in (self.html[-2:] + text).lower()
+        if self.room < 0 or may_start_address or not self.pattern.fullmatch(text):
             return None
         self.html += escape(text, quote=False)
         return self.html + self.closing
@@ -150,8 +154,8 @@ def _fast_path_for(open_tail: OpenTail) -> _FastPath | None:
     first = open_tail.parsed[-1][0]
     # A line this long, such as a JSON answer, is not highlighted.
     if first.type == "fence" and len(line) > MAX_LINE and first.content.endswith(line):
-        return _FastPath(end.removesuffix("\n"), "\n", _CODE, math.inf)
-    ends_in_word = _WORDS.match(line[-1:]) and _LETTER.search(line)
+        return _FastPath(end.removesuffix(_CODE_LINE_END), _CODE_LINE_END, _CODE, math.inf)
+    ends_in_word = _PLAIN_LAST_WORD.search(line) and _LETTER.search(line)
     if not (ends_in_word and _ends_in_paragraph(open_tail)):
         return None
     html = before_closing_tags(end)
@@ -159,9 +163,8 @@ def _fast_path_for(open_tail: OpenTail) -> _FastPath | None:
 
 
 def _ends_in_paragraph(open_tail: OpenTail) -> bool:
-    """Return whether the text ends in a paragraph. After "[", it may yet define a link."""
     tokens = open_tail.parsed[-1]
     last = next((n for n in reversed(range(len(tokens))) if tokens[n].nesting >= 0), 0)
-    opening, inline = tokens[last - 1], tokens[last]
+    opening = tokens[last - 1]
     reaches_end = opening.map is not None and opening.map[1] == len(open_tail.line_starts)
-    return opening.type == "paragraph_open" and reaches_end and not inline.content.startswith("[")
+    return opening.type == "paragraph_open" and reaches_end
