@@ -73,6 +73,22 @@ def test_a_code_page_that_does_not_fit_gives_way_to_a_named_guess():
     assert "Shift JIS" in contents.remark
 
 
+@pytest.mark.parametrize("code_page", ["cp1252", "cp1251", "gb18030"])
+@pytest.mark.parametrize(
+    ("data", "text", "left_out"),
+    [
+        (b"caf\xc3\xa9\nsent \xff\n", "café\nsent \ufffd\n", ("1 damaged character",)),
+        (b"\xef\xbb\xbfsent \xe9t", "sent \ufffdt", ("1 damaged character",)),
+        ("日志結束".encode()[:-1], "日志結\ufffd", ("1 damaged character",)),
+        (b"up\n" + bytes(500) + b"restarted\n", "up\n restarted\n", ("500 NULs",)),
+        (b"\x1b[32mok\x1b[m\x0f 14 pages\n" * 20, "\x1b[32mok\x1b[m\x0f 14 pages\n" * 20, ()),
+    ],
+    ids=["bad byte", "after a mark", "cut short", "power cut", "terminal"],
+)
+def test_a_log_with_stray_bytes_is_still_utf8(data, text, left_out, code_page):
+    assert read(data, "a.log", code_page) == Contents(text, "", left_out)
+
+
 def test_an_unknown_code_page_is_refused():
     with pytest.raises(PlainError, match="cannot be read as rot13"):
         read(b"text", code_page="rot13")

@@ -1,6 +1,6 @@
 """What a file gives the model, and what its sender is told about the reading."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 
@@ -10,6 +10,14 @@ class Contents:
     remark: str = ""  # This is a few words on the file, such as "3 pages".
     left_out: tuple[str, ...] = ()  # Each names what the text lacks, such as "2 pictures".
     code_page: str | None = None  # Any code page used is named, since it might be wrong.
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def all_counted(counts: Mapping[str, int]) -> tuple[str, ...]:
+    return tuple(counted(count, noun) for noun, count in counts.items() if count)
 
 
 def markdown_table(rows: Sequence[Sequence[str]]) -> str:

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from splitsecond.attachments.contents import Contents
 from splitsecond.attachments.picture import is_picture
-from splitsecond.attachments.text import CODE_PAGES, WESTERN, decode_text
+from splitsecond.attachments.text import WESTERN, read_text
 from splitsecond.child.sandbox import SandboxedFileReader, SandboxLimits
 from splitsecond.errors import PlainError
 
@@ -56,11 +56,7 @@ async def _contents(suffix: str, data: bytes, max_characters: int, code_page: st
             raise PlainError(advice)
     if len(data) > 4 * (max_characters + 1):  # No encoding takes over 4 bytes a character.
         raise _too_long(max_characters)
-    text, encoding = await asyncio.to_thread(decode_text, data, code_page)
-    if encoding is None:
-        return Contents(text)
-    name = CODE_PAGES[encoding].name if encoding in CODE_PAGES else encoding
-    return Contents(text, f"not UTF-8, so read as {name}. Open it to check", (), encoding)
+    return await asyncio.to_thread(read_text, data, code_page)
 
 
 def _too_long(max_characters: int) -> PlainError:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from bs4.dammit import UnicodeDammit
 
+from splitsecond.attachments.contents import Contents, all_counted
 from splitsecond.errors import PlainError
 
 
@@ -29,19 +30,32 @@ CODE_PAGES = {
     "cp950": CodePage("Chinese (Big5)", "zh-HK zh-TW"),
     "gb18030": CodePage("Chinese (GBK)", "zh"),
 }
-_BINARY = re.compile(r"[\x00-\x06\x0e-\x19]")
+# A log may have stray control characters, and a run of NULs after a power cut.
+MAX_STRAY_CONTROLS = 3
+MAX_CONTROL_SHARE = 0.05
+_CONTROLS = re.compile(r"\0+|[\x01-\x06\x0e-\x19]")
 
 
-def decode_text(data: bytes, code_page: str) -> tuple[str, str | None]:
-    """Return the text and its encoding, which is None for UTF-8 or after a byte order mark."""
+def read_text(data: bytes, code_page: str) -> Contents:
     if code_page not in CODE_PAGES:
         raise PlainError(f"cannot be read as {code_page}. Choose from {', '.join(CODE_PAGES)}")
-    if not data:  # UnicodeDammit would log a failure to decode.
-        return "", None
-    file = UnicodeDammit(data, user_encodings=["utf-8", code_page])
-    text = file.unicode_markup
-    encoding = file.original_encoding
-    if text is None or _BINARY.search(text):
+    file = UnicodeDammit(_decoded_if_utf8(data), user_encodings=[code_page])
+    text = re.sub(r"\r\n?", "\n", file.unicode_markup or "")
+    printable, controls = _CONTROLS.subn("", text)
+    if controls > MAX_STRAY_CONTROLS + MAX_CONTROL_SHARE * len(printable):
         raise PlainError("is not text in a known encoding. If it is text, save it as UTF-8")
-    is_certain = encoding in ("utf-8", file.detector.sniffed_encoding)
-    return re.sub(r"\r\n?", "\n", text), None if is_certain else encoding
+    left_out = all_counted({"damaged character": text.count("\ufffd"), "NUL": text.count("\0")})
+    text = re.sub(r"\0+", " ", text).removeprefix("\ufeff")
+    encoding = file.original_encoding
+    if encoding in (None, file.detector.sniffed_encoding):
+        return Contents(text, "", left_out)
+    name = CODE_PAGES[encoding].name if encoding in CODE_PAGES else encoding
+    return Contents(text, f"not UTF-8, so read as {name}. Open it to check", left_out, encoding)
+
+
+def _decoded_if_utf8(data: bytes) -> str | bytes:
+    """Accept UTF-8 with no more bad bytes than good letters. Detectors give up at the first one."""
+    good = data.decode(errors="ignore")
+    text = data.decode(errors="replace")
+    non_ascii = len(good) - len(good.encode("ascii", "ignore"))
+    return text if len(text) - len(good) <= non_ascii else data

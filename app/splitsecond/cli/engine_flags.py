@@ -9,7 +9,7 @@ from typing import Annotated, Literal, get_args
 import typer
 
 from splitsecond.addresses import api_address
-from splitsecond.attachments.text import WESTERN, decode_text
+from splitsecond.attachments.text import WESTERN, read_text
 from splitsecond.child.wire import encode
 from splitsecond.cli import flags
 from splitsecond.cli.flags import LOCAL_ONLY, bad_flag, existing_file, flag
@@ -171,9 +171,10 @@ def read_template(path: Path | None) -> str | None:
 def _template_text(file: Path) -> str:
     if file.stat().st_size > 4 * MAX_TEMPLATE_BYTES:  # No encoding is over four times as long.
         raise PlainError(_TOO_LONG)
-    text, guessed_encoding = decode_text(file.read_bytes(), WESTERN)
-    if guessed_encoding:  # A wrong guess would silently change every prompt.
-        raise PlainError("is not Unicode. Save it as UTF-8")
+    contents = read_text(file.read_bytes(), WESTERN)
+    if contents.code_page or contents.left_out:  # A wrong letter would change every prompt.
+        raise PlainError("is not text in Unicode. Save it as UTF-8")
+    text = contents.text
     if not text.strip():
         raise PlainError("is empty")
     with suppress(ValueError, RecursionError):
