@@ -35,28 +35,34 @@ function addChip(name) {
 
 function fill(chip, attachment) {
   contents.set(chip, attachment);
-  const { text, picture } = attachment;
-  chip.querySelector(".contents").textContent = text;
-  chip.querySelector("small").textContent = picture ? `${picture.width} × ${picture.height}` : "Counting tokens…";
+  const { text, picture, left_out: leftOut } = attachment;
+  const note = chip.querySelector(".left-out");
+  note.hidden = !leftOut?.length;
+  note.textContent = `Left out: ${leftOut?.join("; ")}.`;
   if (picture) {
-    const label = document.createElement("p");
-    label.append(Object.assign(new Image(), { src: picture.url, alt: "" }), " ", ...chip.querySelector("summary").childNodes);
-    chip.querySelector("details").replaceWith(label);
+    const image = () => Object.assign(new Image(), { src: picture.url, alt: "" });
+    chip.querySelector("summary").prepend(image(), " ");
+    chip.querySelector(".contents").replaceChildren(image());
+    chip.querySelector("[value=unpack]").remove();
+  } else {
+    chip.querySelector(".contents").textContent = text;
   }
+  chip.querySelector("small").textContent = picture ? `${picture.width} × ${picture.height}` : "Counting tokens…";
   estimate(chip);
   noteNewDraft();
 }
 
 async function estimate(chip) {
-  const { name, text, remark, picture } = contents.get(chip);
+  const { name, text, remark, picture, left_out: leftOut } = contents.get(chip);
   if (picture) return;
   const asked = { method: "POST", body: JSON.stringify({ name, text }) };
-  const { summary, fits } = await request(`/c/${conversation}/estimate`, asked)
+  const { summary, fits, fence } = await request(`/c/${conversation}/estimate`, asked)
     .then((answer) => answer.json())
     .catch((error) => ({ summary: error.message }));
   const label = chip.querySelector("small");
-  label.textContent = [summary, remark].filter(Boolean).join(" · ");
+  label.textContent = [summary, remark, leftOut?.length && "parts left out"].filter(Boolean).join(" · ");
   label.classList.toggle("problem", !fits);
+  if (fence) Object.assign(chip.querySelector(".contents").dataset, { name, fence });
 }
 
 // Windows saves in the code page of its user's language, which is most likely the browser's too.

@@ -23,10 +23,14 @@ def picture_left_out(name: str) -> str:
 
 
 def fenced(text: str) -> str:
-    longest = max(map(len, re.findall("`+", text)), default=0)
-    fence = "`" * max(3, longest + 1)
+    fence = fence_for(text)
     body = text.removesuffix("\n")
     return f"{fence}\n{body}\n{fence}"
+
+
+def fence_for(text: str) -> str:
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    return "`" * max(3, longest + 1)
 
 
 def title_of(message: str, attachments: Sequence[Attachment]) -> str:

@@ -151,6 +151,16 @@ def test_a_chat_is_renamed_exported_deleted_and_imported(page, app):
     expect(page.locator("#chats a")).to_have_text("New title")
 
 
+def test_an_attachment_opens_on_what_the_model_gets_and_what_is_left_out(page, app):
+    attach(page, "a.log", "café ```\n".encode() + b"\xff")
+    page.locator("#chips summary", has_text="parts left out").click()
+    expect(page.get_by_text("Left out: 1 damaged character.")).to_be_visible()
+    shown = page.locator("#chips .contents").evaluate(
+        "({dataset: {name, fence}, textContent}) => [name + ':', fence, textContent, fence]"
+    )
+    assert begin(page, app)[1].contents == ["\n".join([*shown, "", "Hi"])]
+
+
 def test_a_wrongly_guessed_code_page_can_be_put_right(page, app):
     attach(page, "a.csv", "id,name\n1,Łukasz".encode("cp1250"))
     page.locator("#chips summary", has_text="read as Western").click()

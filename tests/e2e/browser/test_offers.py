@@ -67,7 +67,7 @@ def test_a_notice_to_wait_goes_when_the_reply_ends(page, app):
 def test_no_new_chat_is_offered_to_a_message_that_has_the_picture_itself(page, app):
     app.engine.status = Ready(replace(MODEL, sees_pictures=True))
     attach(page, "disc.png", circle_png())
-    expect(page.locator("#chips img")).to_be_visible()
+    expect(page.locator("#chips summary img")).to_be_visible()
     load(app, exchange(page, app, "Look", "Red")[1], sees_pictures=False)
     button(page, "Regenerate").click()
     app.next_script().play(finished(1, "error", NO_PICTURES, refused=True))
@@ -78,7 +78,7 @@ def test_no_new_chat_is_offered_to_a_message_that_has_the_picture_itself(page, a
 def test_pictures_can_be_left_out_until_a_model_sees_them_again(page, app):
     app.engine.status = Ready(replace(MODEL, sees_pictures=True))
     attach(page, "disc.png", circle_png())
-    expect(page.locator("#chips img")).to_be_visible()
+    expect(page.locator("#chips summary img")).to_be_visible()
     _, script = exchange(page, app, "Look", "Red")
     load(app, script, sees_pictures=False)
     begin(page, app, "And?")[1].play(finished(1, "error", NO_PICTURES, refused=True))

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from harness.client import chatting
 from tests.support.events import emission, finished, started
-from tests.support.pages import begin, button, metric
+from tests.support.pages import begin, button, exchange, metric
 
 pytestmark = pytest.mark.usefixtures("opened")
 
@@ -107,3 +107,18 @@ def test_a_chat_of_long_turns_opens_with_the_last_and_then_gets_the_rest(page, a
     assert page.goto(f"{app.url}/c/long").text().count("<article") == 2
     expect(page.locator("article")).to_have_count(5)
     expect(page.get_by_text("End4")).to_be_in_viewport()
+
+
+def test_each_paragraph_line_and_item_starts_on_its_own_side(page, app):
+    hebrew = "הספרייה סגורה."
+    reply, _ = exchange(page, app, answer=f"A:\n{hebrew}\n\n`b` {hebrew}\n\n- {hebrew}\n- C.")
+    sides = reply.locator("[data-text]").evaluate(
+        """(prose) => [...prose.querySelectorAll("p, li")].flatMap((block) => [...block.childNodes])
+            .filter((node) => node.data?.trim()).map((node) => {
+                const range = new Range();
+                range.selectNode(node);
+                const offset = range.getBoundingClientRect().right - prose.offsetLeft;
+                return offset > prose.offsetWidth * 0.8 ? "right" : "left";
+            })"""
+    )
+    assert sides == ["left", "right", "right", "right", "left"]

@@ -15,7 +15,7 @@ from splitsecond.attachments.picture import is_picture, read_picture
 from splitsecond.attachments.reading import MAX_FILE_BYTES, read_file
 from splitsecond.attachments.text import WESTERN
 from splitsecond.chat.conversation import Conversation
-from splitsecond.chat.message_text import framed
+from splitsecond.chat.message_text import fence_for, framed
 from splitsecond.chat.turn import Turn
 from splitsecond.errors import PlainError
 from splitsecond.exports.archive import MAX_IMPORT_BYTES, archive, read_archive
@@ -119,7 +119,8 @@ class FileRoutes:
             cost = f"more than the context of {limit:,}"
         summary = f"{units.counted(estimate.tokens, 'token')} · {cost}"
         figures = {"tokens": estimate.tokens, "reading_ms": estimate.reading_ms}
-        return JSONResponse({**figures, "fits": fits, "summary": summary})
+        fence = fence_for(attachment.text)
+        return JSONResponse({**figures, "fits": fits, "summary": summary, "fence": fence})
 
     async def import_chats(self, request: Request) -> Response:
         async with read_body(request, MAX_IMPORT_BYTES, "This file") as data:
