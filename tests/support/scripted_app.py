@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import math
 import tempfile
 import threading
 from contextlib import contextmanager
@@ -53,6 +54,15 @@ class ScriptedApp:
         return script
 
 
+class EndingLoop(asyncio.SelectorEventLoop):
+    """A loop that can cut sleeps short. uvicorn's, at shutdown, would add a minute to a run."""
+
+    max_sleep_s = math.inf
+
+    def call_later(self, delay, *arguments, **options):
+        return super().call_later(min(delay, self.max_sleep_s), *arguments, **options)
+
+
 @contextmanager
 def scripted_app(
     folder=None,
@@ -72,6 +82,7 @@ def scripted_app(
     engine = engine or ScriptedEngine(clock)
     settings = ServerSettings(port=port, **server_settings)
     servers = []
+    loop = EndingLoop()
 
     async def serve(database, listener):
         templates = compiled_templates(is_starter_model=is_starter_model)
@@ -101,16 +112,22 @@ def scripted_app(
             if isinstance(engine, ScriptedEngine):
                 engine.shut_down()
             await services.replies.close()
+            if not servers[0].server_state.connections:
+                loop.max_sleep_s = 0.005
 
         servers.append(create_server(create_app(services, settings, opened), listener, shut_down))
         await servers[0].serve()
+
+    def run(database, listener):
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            runner.run(serve(database, listener))
 
     with (
         tempfile.TemporaryDirectory() as scratch,
         open_database(Path(folder or scratch)) as database,
         listen(settings, is_booth=bool(booth)) as listener,
     ):
-        thread = threading.Thread(target=asyncio.run, args=[serve(database, listener)], daemon=True)
+        thread = threading.Thread(target=run, args=[database, listener], daemon=True)
         thread.start()
         wait_for(lambda: servers and servers[0].started)
         try:
