@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sized
+from collections.abc import Callable, Sized
 from typing import Any, NamedTuple, TypeVar
 
 import orjson
@@ -62,6 +62,8 @@ _PATTERN_STARTS = {
 }
 _CUSTOM_ERRORS = ("value_error", "assertion_error")  # This program's own validators raise these.
 # These files are the ones most often given in place of JSON. The keys match their first bytes.
+# A file may start with a comment, or with a key that was pasted without its braces.
+_JSON_START = re.compile(r'\s*(?:[{[/]|"\w+":)')
 _OTHER_FILES = {
     rb"PK\x03\x04|PK\x05\x06": "a zip archive. Unpack it first",
     rb"\x1f\x8b|BZh|\xfd7zXZ|7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd|.{257}ustar": (
@@ -127,11 +129,17 @@ def validated(adapter: TypeAdapter[T], value: object, what: str) -> T:
         raise PlainError(f"{what} is damaged at {Problem.first_in(error)}.") from error
 
 
-def parsed_json(data: bytes, what: str, advice: str) -> object:
+def _strict_json(data: bytes) -> object:
+    # Unlike orjson, json reads byte order marks and UTF-16. The hook lets other threads run.
+    # NaN stays text, so that it is refused with its place. As a float it would become null.
+    return json.loads(data, object_hook=lambda fields: fields, parse_constant=str)
+
+
+def parsed_json(
+    data: bytes, what: str, advice: str, parse: Callable[[bytes], object] = _strict_json
+) -> object:
     try:
-        # Unlike orjson, json reads byte order marks and UTF-16. The hook lets other threads run.
-        # NaN stays text, so that it is refused with its place. As a float it would become null.
-        return json.loads(data, object_hook=lambda fields: fields, parse_constant=str)
+        return parse(data)
     except (ValueError, RecursionError) as error:
         raise PlainError(f"{what} is {_json_fault(data, error)}. {advice}") from error
 
@@ -143,7 +151,7 @@ def _json_fault(data: bytes, error: Exception) -> str:
     match error:
         case json.JSONDecodeError(doc=text) if not text.strip():
             return "not JSON: it is empty"
-        case json.JSONDecodeError(doc=text) if text.lstrip()[0] in "{[":
+        case json.JSONDecodeError(doc=text) if _JSON_START.match(text):
             reason = error.msg.removesuffix(" at")
             place = f"line {error.lineno}, column {error.colno}"
             return f"not JSON, or is cut short: {reason} at {place}"
@@ -151,7 +159,7 @@ def _json_fault(data: bytes, error: Exception) -> str:
             return "not JSON, but another kind of text"
         case UnicodeDecodeError() if error.end == len(error.object):
             return "not JSON, or is cut short: it ends in the middle of a character"
-        case UnicodeDecodeError() if data.lstrip().startswith((b"{", b"[")):
+        case UnicodeDecodeError() if data.lstrip().startswith((b"{", b"[", b"/")):
             line = data.count(b"\n", 0, error.start) + 1
             return f"not in Unicode at line {line}. Save it as UTF-8"
         case UnicodeDecodeError():

@@ -33,6 +33,22 @@ def test_reads_what_other_apps_write(path, form, encoding):
     }
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_comments_and_trailing_commas_are_ignored_outside_strings(path, encoding, newline):
+    text = r"""// Zoë's "servers
+    {"mcpServers": { /* one,
+        // two */
+        "web": {"url": "http://127.0.0.1:3000/mcp", /* last */ }, // "old": {},
+        "own": {"command": "C:\\bin\\", "args": ["src/**/*.py", "\"//", ",]", ], },
+    }, } // The end"""
+    path.write_text(text, encoding, newline=newline)
+    assert read_servers(path) == {
+        "web": HttpServerEntry(URL, {}, is_sse=False),
+        "own": StdioServerEntry("C:\\bin\\", ["src/**/*.py", '"//', ",]"], {}, path.parent),
+    }
+
+
 def test_expands_variables_and_the_home_folder(path, monkeypatch):
     monkeypatch.setenv("SOME_KEY", "k")
     args = ["${SOME_KEY}", "${UNSET_PORT:-80}", "${OWN}", "$1"]
@@ -42,7 +58,7 @@ def test_expands_variables_and_the_home_folder(path, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("text", ["", "\n", "{}", '{"mcpServers": {}}'])
+@pytest.mark.parametrize("text", ["", "\n", "\ufeff", "// {\n/* } */", "{}", '{"mcpServers": {}}'])
 def test_an_empty_file_has_no_servers(path, text):
     path.write_text(text)
     assert ToolRegistry(path).servers == []
@@ -51,11 +67,21 @@ def test_an_empty_file_has_no_servers(path, text):
 @pytest.mark.parametrize(
     ("data", "reason"),
     [
-        (b'{\n// mine\n"mcpServers": {}}', "line 2, column 1"),
+        (b'/* a\r\nb */ {\r\n"mcpServers" {}}', "line 3, column 14"),
+        (
+            b'{\n"mcpServers": {"a": {"command": "C:\\Apps"}}}',
+            "escape character in string at line 2",
+        ),
+        ('{"éééééé": 1 2,\n"a": 3}'.encode("utf-16"), "line 1, column 14"),
+        (b"{}\n/* open", "at line 2"),
+        (b'\n"mcpServers": {}', "at line 2"),
+        pytest.param(b"[" * 500_000, "nested too deeply", id="deep"),
+        (b"// a\n// caf\xe9\n{}", "not in Unicode at line 2"),
+        (b"{\\rtf1 {}}", "Save it as plain text"),
         (b'{"mcpServers": {"caf\xe9": {}}}', "Save it as UTF-8"),
         (b'{"mcpservers": {}}', "should have this form"),
         (b"[]", "should have this form"),
-        (b'{"mcpServers": {"\\ud800": {}}}', "cannot be shown"),
+        (b'{"mcpServers": {"\\u0007": {}}}', "cannot be shown"),
     ],
 )
 def test_a_bad_file_is_shown_with_its_reason(path, data, reason):

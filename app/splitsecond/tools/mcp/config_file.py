@@ -1,17 +1,21 @@
 """The JSON file of MCP servers, as other apps write it. A mistake in one entry spoils no other."""
 
+import io
+import json
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import httpx2
+import rapidjson
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from splitsecond.errors import PlainError
 from splitsecond.validation import Problem, parsed_json
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(?P<name>[^{}]+?)(?::-(?P<default>[^{}]*))?\}")
+_ONLY_COMMENTS = re.compile(r"(?:\s|//[^\n]*|/\*.*?\*/)*+", re.DOTALL)
 MAX_BYTES = 1_000_000
 
 
@@ -128,9 +132,7 @@ def read_servers(path: Path) -> dict[str, McpEntry]:
         raise PlainError(f"Cannot read {path}: {error.strerror}.") from error
     if len(data) > MAX_BYTES:
         raise PlainError(f"{path} is over the limit of {MAX_BYTES:,} bytes.")
-    if not data.strip():
-        return {}
-    document = parsed_json(data, str(path), "Save it as UTF-8, without comments or spare commas.")
+    document = parsed_json(data, str(path), "Correct it, and open Settings again.", _commented_json)
     listed = _listed(document)
     if listed is None:
         raise PlainError(f'{path} should have this form: {{"mcpServers": {{"name": {{…}}}}}}')
@@ -138,6 +140,21 @@ def read_servers(path: Path) -> dict[str, McpEntry]:
         raise PlainError(f"In {path}, a server's name has a character that cannot be shown.")
     entries = {name: entry_of(value, path.absolute().parent) for name, value in listed.items()}
     return {name: entry for name, entry in entries.items() if entry}
+
+
+def _commented_json(data: bytes) -> object:
+    """Parse JSON with comments and trailing commas. JSON5 would drop a path's backslashes."""
+    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+    if _ONLY_COMMENTS.fullmatch(text):
+        return {}
+    mode = rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS
+    try:
+        return rapidjson.loads(text, parse_mode=mode)
+    except rapidjson.JSONDecodeError as error:
+        # Only the message has the place, which it counts in bytes.
+        place, _, reason = str(error).partition(": ")
+        before = text.encode()[: int(place.split()[-1])].decode(errors="ignore")
+        raise json.JSONDecodeError(reason.removesuffix("."), text, len(before)) from error
 
 
 def _listed(document: object) -> dict[str, object] | None:
