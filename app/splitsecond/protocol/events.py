@@ -105,6 +105,7 @@ class Started:
     opens_reasoning: bool = False  # The template ended the prompt with "<think>".
     read_ahead_tokens: Count = 0  # These were prefilled before sending. They are not "reused".
     tiles: Count = 0  # This many image tiles are still to be encoded.
+    may_open_reasoning: bool = False  # A remote server's template may have ended in "<think>".
     kind: Literal["started"] = "started"
 
 

@@ -13,35 +13,45 @@ class ReasoningSplit:
     def __init__(self, *, is_open: bool = False) -> None:
         self.reasoning: list[str] = []
         self.answer: list[str] = []
-        self.has_reasoning = self._part_has_block = is_open
+        self.has_reasoning = self.part_has_block = is_open
         self._stage: Literal["start", "reasoning", "closed", "answer"] = "start"
         self._held = ""
         self.part_start = 0  # The current part begins at this index of `answer`.
+        self.reclassified_parts = 0  # Each one took back pieces of `answer`.
 
     def open(self) -> None:
         """Mark the current part as starting inside a reasoning block."""
-        self.has_reasoning = self._part_has_block = True
+        self.has_reasoning = self.part_has_block = True
+
+    def reclassify(self, reasoning: str, rest: str) -> None:
+        """Split the current part again, as a closing tag has shown that it began with reasoning."""
+        del self.answer[self.part_start :]
+        self.open()
+        self.reclassified_parts += 1
+        self.reasoning.append(reasoning)
+        self._stage, self._held = "closed", ""
+        self.add(rest)
 
     def end_part(self) -> str:
         """End the current part and return its answer. The next text starts a new paragraph."""
         answer = self.last_answer.strip()
         if self._held.strip():
             (self.reasoning if self.is_reasoning else self.answer).append(self._held)
-        self.reasoning += ["\n\n"] if self._part_has_block else []
+        self.reasoning += ["\n\n"] if self.part_has_block else []
         self.answer += ["\n\n"] if answer else []
         self._stage, self._held = "start", ""
-        self._part_has_block = False
+        self.part_has_block = False
         self.part_start = len(self.answer)
         return answer
 
     @property
     def last_answer(self) -> str:
-        is_held = self._stage == "start" and not self._part_has_block
+        is_held = self._stage == "start" and not self.part_has_block
         return "".join(self.answer[self.part_start :]) + (self._held if is_held else "")
 
     @property
     def is_reasoning(self) -> bool:
-        return self._part_has_block and self.may_be_reasoning
+        return self.part_has_block and self.may_be_reasoning
 
     @property
     def may_be_reasoning(self) -> bool:
@@ -75,7 +85,7 @@ class ReasoningSplit:
             self._stage, self._held = "reasoning", start.removeprefix(OPENING)
         elif OPENING.startswith(start):
             return
-        elif self._part_has_block:
+        elif self.part_has_block:
             self._stage = "reasoning"
         else:
             self.answer.append(self._held)

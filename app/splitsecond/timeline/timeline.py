@@ -4,6 +4,7 @@ Its clock starts at 0 with the first round, and does not run between an end and 
 """
 
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import NamedTuple
 
 from splitsecond.protocol.events import (
@@ -21,9 +22,10 @@ from splitsecond.protocol.model import Model
 from splitsecond.protocol.quantities import NS_PER_MS
 from splitsecond.protocol.request import ToolCall
 from splitsecond.protocol.sampling_params import Constraint
-from splitsecond.timeline.reasoning import ReasoningSplit
+from splitsecond.timeline.reasoning import CLOSING, ReasoningSplit
 from splitsecond.timeline.round import FINAL_STATES, Round, RoundState
 from splitsecond.timeline.tool_use import ToolUse
+from splitsecond.timeline.unopened_reasoning import ClosingFinder
 
 STOPPED_TOOL = "This call was stopped while it ran. It may have done some of its work."
 
@@ -38,6 +40,11 @@ class ToolExchange(NamedTuple):
     round: Round
 
 
+class _Piece(NamedTuple):
+    text: str
+    answering_ns: int = 0  # This is the gap before it, unless that has been counted as reasoning.
+
+
 class Timeline:
     def __init__(self, events: Iterable[Event] = ()) -> None:
         self.events: list[Event] = []
@@ -49,7 +56,8 @@ class Timeline:
         self.branched_text = ""
         self.exchanges: list[ToolExchange] = []
         self.calling_rounds: list[Round] = []
-        self._part: list[str] = []  # It holds the text since the last tool result.
+        self._part: list[_Piece] = []  # It holds the text since the last tool result.
+        self._closing_finder: ClosingFinder | None = None
         self._first_answer: Emission | None = None
         self._reasoning_ns = 0
         for event in events:
@@ -79,9 +87,12 @@ class Timeline:
     def _begin_part(self, started: Started) -> None:
         if started.opens_reasoning:
             self.split.open()
+        # A server that has once marked the start of reasoning would do so again.
+        marks_reasoning = self.split.has_reasoning and not self.split.reclassified_parts
+        may_be_open = started.may_open_reasoning and not marks_reasoning
+        self._closing_finder = ClosingFinder() if may_be_open else None
         if self.branched_text and not self.exchanges:
-            self._part.append(self.branched_text)
-            self.split.add(self.branched_text)
+            self._add_piece(_Piece(self.branched_text))
 
     def _end_part(self, result: str) -> None:
         if call := self.current.call:
@@ -90,16 +101,37 @@ class Timeline:
             self._part = []
 
     def _add_text(self, emission: Emission) -> None:
+        gap_ns = 0
         if emission.call:
             if self.current not in self.calling_rounds:
                 self.calling_rounds.append(self.current)
-        elif self.split.may_be_reasoning and self.current.emissions:
-            self._reasoning_ns += emission.at_ns - self.current.emissions[-1].at_ns
+        elif self.current.emissions:
+            gap_ns = emission.at_ns - self.current.emissions[-1].at_ns
+        if self.split.may_be_reasoning:
+            self._reasoning_ns += gap_ns
+            gap_ns = 0
         self.emissions.append(emission)
-        self._part.append(emission.text)
-        self.split.add(emission.text)
+        self._add_piece(_Piece(emission.text, gap_ns), is_before_call=bool(emission.call))
         if self._first_answer is None and self.split.answer:
             self._first_answer = emission
+
+    def _add_piece(self, piece: _Piece, *, is_before_call: bool = False) -> None:
+        self._part.append(piece)
+        self.split.add(piece.text)
+        if not self._closing_finder or self.split.part_has_block:
+            return
+        if texts := self._closing_finder.add(piece.text, is_before_call=is_before_call):
+            self._reclassify(*texts)
+
+    def _reclassify(self, reasoning: str, rest: str) -> None:
+        """Count the start of the part as reasoning, though it was taken for the answer."""
+        self.split.reclassify(reasoning, rest)
+        starts = accumulate((len(piece.text) for piece in self._part), initial=0)
+        for start, piece in zip(starts, self._part, strict=False):
+            if start < len(reasoning) + len(CLOSING):
+                self._reasoning_ns += piece.answering_ns
+        if not self.split.part_start:
+            self._first_answer = None
 
     @property
     def first(self) -> Round:
@@ -161,7 +193,7 @@ class Timeline:
     @property
     def open_text(self) -> str:
         """Return the text since the last tool result, which a further round would continue."""
-        return "".join(self._part)
+        return "".join(piece.text for piece in self._part)
 
     @property
     def answer(self) -> str:

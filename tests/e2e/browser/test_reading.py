@@ -84,6 +84,18 @@ def test_reasoning_has_its_own_clock_and_folds_when_the_answer_starts(page, app)
     expect(reply.get_by_text("Let me see.")).to_be_visible()
 
 
+def test_text_that_turns_out_to_be_reasoning_is_folded_away(page, app):
+    reply, script = begin(page, app)
+    script.play(started(0, may_open_reasoning=True), emission(100, "Six sevens.\n\nSo 42.\n</th"))
+    expect(reply.locator("[data-text]")).to_contain_text("Six sevens.")
+    script.play(emission(600, "ink>\n\n"), emission(700, "It is 42."))
+    for _ in ("live", "reloaded"):
+        expect(reply.locator("[data-text]")).to_have_text("It is 42.")
+        expect(reply.locator("summary").first).to_have_text("Reasoned for 500 ms")
+        expect(reply.get_by_text("Six sevens.")).to_be_hidden()
+        page.reload()
+
+
 def test_a_long_chat_opens_at_its_end_and_reaches_back_without_a_jump(page, app):
     with chatting(app.url, "long") as chat:
         for n in range(40):

@@ -15,7 +15,7 @@ from splitsecond.protocol.events import Finished, Forwarded
 from splitsecond.protocol.model import RemoteModel
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request
-from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.protocol.sampling_params import ANY_OBJECT, SamplingParams
 from splitsecond.settings import Remote
 from splitsecond.timeline.consistency import first_contradiction
 from splitsecond.timeline.following import once_ready, run_request
@@ -288,6 +288,17 @@ def test_one_of_several_models_must_be_named(server):
     assert asked(server.url, model="unlisted").text == "Hello"
     server.models = Refusal(503, {"error": {"message": "Loading model"}})
     assert "Loading model" in asked(server.url, model="unlisted").finished.error
+
+
+def test_a_template_may_have_opened_reasoning_unless_the_answer_is_constrained(server):
+    server.answer = plain_reply("Hm.", "</think>", "Yes")
+    assert asked(server.url).split.whole() == ("Hm.", "Yes")
+    assert asked(server.url, constraint=ANY_OBJECT).answer == "Hm.</think>Yes"
+
+
+def test_a_tag_after_reasoning_that_was_sent_separately_is_text():
+    reply = read((1, delta(reasoning="Hm.")), (2, delta(content="So.\n</think>\nYes")))
+    assert reply.split.whole() == ("Hm.", "So.\n</think>\nYes")
 
 
 def test_reasoning_that_is_continued_is_not_opened_again(server):

@@ -14,7 +14,7 @@ from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint
 from splitsecond.protocol.status import Ready
 from splitsecond.web.api import messages
 from tests.support.api import HI, chat
-from tests.support.events import emission, steady_reply
+from tests.support.events import emission, finished, started, steady_reply
 from tests.support.tools import ADD, WEATHER, calling
 
 TOOLS = [{"type": "function", "function": asdict(tool)} for tool in (WEATHER, ADD)]
@@ -55,6 +55,19 @@ def test_each_way_to_constrain_reaches_the_engine(app, fields, constraint):
 def test_each_tool_choice_reaches_the_engine(app, choice, tools, must_call):
     _, request = chat(app, steady_reply(), tools=TOOLS, tool_choice=choice)
     assert (request.tools, request.must_call) == (tools, must_call)
+
+
+def test_a_stream_leaves_reasoning_with_no_opening_tag_in_the_content(app):
+    words = ["Six sevens.", "\n</th", "ink>\n\n", "It is", " 42."]
+    emissions = (emission(10 + n, text) for n, text in enumerate(words))
+    events = [started(0, may_open_reasoning=True), *emissions, finished(20)]
+    chunks, _ = chat(app, events, tools=TOOLS, stream=True)
+    deltas = [choice.delta for chunk in chunks for choice in chunk.choices]
+    assert [delta.content for delta in deltas] == [*words, None]
+    assert not any(hasattr(delta, "reasoning_content") for delta in deltas)
+
+    message = chat(app, events, tools=TOOLS)[0].choices[0].message
+    assert (message.reasoning_content, message.content) == ("Six sevens.\n", "It is 42.")
 
 
 def test_reasoning_text_and_a_call_come_apart_and_can_be_sent_back(app):

@@ -76,7 +76,11 @@ class ReplyReader:
     ) -> Iterator[Event]:
         if not self._has_started:
             self._has_started = True
-            yield Started(at_ns, prompt, reused, self._model, self._options)
+            # A constraint binds the text from its start, so a tag in it belongs to the answer.
+            is_free = not self._options.constraint
+            yield Started(
+                at_ns, prompt, reused, self._model, self._options, may_open_reasoning=is_free
+            )
 
     def _prefill_events(self, now: chunks.PromptProgress, at_ns: int) -> Iterator[Event]:
         if not self._progress:

@@ -160,7 +160,7 @@ class _ChatChoice:
         delta: JsonObject = {"role": "assistant"} if len(self._timeline.emissions) == 1 else {}
         if self._has_tools:
             split = self._timeline.split
-            delta |= self._unsent("".join(split.reasoning), "".join(split.answer))
+            delta |= self._unstreamed("".join(split.reasoning), "".join(split.answer))
         else:
             delta["content"] = emission.text
         call = emission.call
@@ -173,8 +173,14 @@ class _ChatChoice:
     def last_delta(self) -> JsonObject:
         delta: JsonObject = {} if self._timeline.emissions else {"role": "assistant", "content": ""}
         if self._has_tools:
-            delta |= self._unsent(*self._timeline.split.whole())
+            delta |= self._unstreamed(*self._timeline.split.whole())
         return {"delta": delta, "logprobs": None}
+
+    def _unstreamed(self, reasoning: str, content: str) -> JsonObject:
+        """Leave reasoning that had no opening tag in the content, where it was already sent."""
+        if self._timeline.split.reclassified_parts:
+            return self._unsent("", self._timeline.text)
+        return self._unsent(reasoning, content)
 
     def _unsent(self, reasoning: str, content: str) -> JsonObject:
         """Return the text that each field has gained since the last call."""

@@ -129,4 +129,5 @@ def _stage(timeline: Timeline) -> object:
     use = timeline.current.use
     calling = len(timeline.calling_rounds), use and (use.awaits_approval, use.is_running)
     parts = len(timeline.rounds), len(timeline.exchanges), bool(timeline.constraint)
-    return parts, timeline.state, split.has_reasoning, split.is_reasoning, calling
+    reasoning = split.has_reasoning, split.is_reasoning, split.reclassified_parts
+    return parts, timeline.state, reasoning, calling
