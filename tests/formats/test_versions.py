@@ -45,6 +45,14 @@ def test_deletions_and_sessions_open_whole(sample, tmp_path):
         assert post(f"{app.url}/parts/deleted", b"trip gone", headers).json() == ["gone"]
 
 
+@pytest.mark.parametrize("sample", range(5, len(MIGRATIONS) + 1), indirect=True)
+def test_a_korean_reply_with_unopened_reasoning_opens_whole(sample, tmp_path):
+    shutil.copy(sample / "history.sqlite3", tmp_path)
+    with scripted_app(tmp_path) as app:
+        assert "<mark>학교</mark>에서" in get(f"{app.url}/parts/search?q=학교").text
+        assert 'class="reasoning"' in get(f"{app.url}/c/korean").text
+
+
 def test_an_export_is_imported_whole(sample, app):
     post(f"{app.url}/import", (sample / "export.json").read_bytes()).raise_for_status()
     assert_whole(app, sample)

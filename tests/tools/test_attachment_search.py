@@ -1,3 +1,5 @@
+from unicodedata import normalize
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -38,6 +40,11 @@ def test_gives_only_a_piece_of_one_long_line():
         ("締め切り", "提出の締め切りは金曜日です。"),
         ("猫", "我家的猫很胖。"),
         ("서울", "서울에서 만나요."),
+        ("책", "그 책을 읽었다."),
+        ("Python", "Python을 배운다."),
+        ("학교", normalize("NFD", "초등학교에서 만나요.")),
+        (normalize("NFD", "학교"), "초등학교에서 만나요."),
+        ("ข้าว", "ฉันกินข้าวแล้ว"),
         ("GPU", "需要一块GPU才能运行"),
         ("दिल्ली", "राजधानी दिल्ली है"),
         ("max_tokens", "The most tokens allowed"),
@@ -46,6 +53,11 @@ def test_gives_only_a_piece_of_one_long_line():
 def test_finds_words_in_other_scripts(query, text):
     found = search(query, Attachment("other", FILLER), Attachment("notes", text))
     assert found.text == f"notes, line 1:\n{text}"
+
+
+def test_finds_a_word_in_a_files_name():
+    name = normalize("NFD", "회의록.txt")
+    assert search("회의", Attachment(name, "owl")).text == f"{name}, line 1:\nowl"
 
 
 def test_a_file_attached_twice_is_searched_once():

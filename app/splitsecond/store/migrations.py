@@ -5,6 +5,8 @@ A released migration never changes, so add another instead.
 
 import sqlite3
 
+from splitsecond.store.words import searchable
+
 APPLICATION_ID = int.from_bytes(b"splt")
 
 MIGRATIONS = (
@@ -66,6 +68,12 @@ MIGRATIONS = (
     -- Earlier formats did not record a deletion that a crash cut short.
     INSERT INTO preferences VALUES ('erasure_owed', 'true');
     """,
+    """
+    -- Earlier formats indexed Korean by its spaces, and left letters in parts. They set two breaks
+    -- between unspaced characters, which would keep those parts from being joined.
+    UPDATE search SET text = searchable(replace(text, char(0x200b, 0x200b), ''))
+    WHERE text != searchable(text);
+    """,
 )
 
 
@@ -75,6 +83,9 @@ def version_of(connection: sqlite3.Connection) -> int:
 
 def migrate(connection: sqlite3.Connection, migrations: tuple[str, ...]) -> None:
     """Apply each new migration in one transaction, so that a crash leaves a whole version."""
+    # Replaced text would otherwise stay in free pages, where no deletion reaches it.
+    connection.execute("PRAGMA secure_delete = ON")
+    connection.create_function("searchable", 1, searchable)
     for version in range(version_of(connection), len(migrations)):
         connection.executescript(
             f"""

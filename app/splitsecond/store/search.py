@@ -6,6 +6,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from sqlite3 import Connection, connect
 
+from splitsecond.store.words import BREAK, readable, searchable
+
 # A row's number starts with its conversation's, so hits are grouped without reading any turn.
 TURN_BITS = 20
 MAX_HITS = 50
@@ -15,14 +17,11 @@ MIN_PREFIX = 3  # A shorter prefix matches much of the index, which is slow.
 MAX_SNIPPET_TEXT = 20_000  # Longer text is split, as snippet() is quadratic in its matches.
 
 _MATCH_MARK = "\x01"
-_WORD_BREAK = "\u200b"
-_EXCERPT = "snippet(search, 0, ?1, ?1, '…', 14)"
+# If over a third of a text is breaks, its tokens are single characters, and an excerpt needs more.
+_IS_UNSPACED = f"3 * length(replace(text, '{BREAK}', '')) < 2 * length(text)"
+_EXCERPT = f"snippet(search, 0, ?1, ?1, '…', iif({_IS_UNSPACED}, 32, 14))"
 # A segment overlaps the start of the next, so that a phrase may cross the boundary.
 _SEGMENT = re.compile(r"(.{1,2000}\w{0,100})(?=(.{0,200}\w{0,100}))", re.DOTALL)
-_CONTROLS = re.compile(r"[\x00-\x08]")
-# Thai, kana and Han are written without spaces. Each character is indexed as a word, and a word
-# of them is looked for as a phrase.
-_UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]")
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Hit:
 
 
 def index(db: Connection, number: int, texts: Iterable[str]) -> None:
-    text = _searchable("\n".join(texts))
+    text = searchable("\n".join(texts))
     db.execute("INSERT OR REPLACE INTO search (rowid, text) VALUES (?, ?)", [number, text])
 
 
@@ -76,7 +75,7 @@ def find(db: Connection, typed: str) -> list[Hit]:
     )
     excerpts = {hit: excerpt or _excerpt_of_long(text, terms) for hit, excerpt, text in rows}
     return [
-        Hit(conversation, title, turn, excerpts[hit].replace(_WORD_BREAK, "").split(_MATCH_MARK))
+        Hit(conversation, title, turn, readable(excerpts[hit]).split(_MATCH_MARK))
         for hit, conversation, title, turn in found
     ]
 
@@ -100,11 +99,7 @@ def _excerpt_of_long(text: str, terms: list[str]) -> str:
 def _terms(typed: str) -> list[str]:
     """Return the terms, quoted so that none is FTS syntax. The last may match as a prefix."""
     terms = [term for term in re.findall(r'"[^"]*"|[^\s"]+', typed) if re.search(r"[^\W_]", term)]
-    quoted = ['"{}"'.format(_searchable(term.strip('"'))) for term in terms[:MAX_TERMS]]
+    quoted = ['"{}"'.format(searchable(term.strip('"'))) for term in terms[:MAX_TERMS]]
     if re.search(rf"[^\W_]{{{MIN_PREFIX}}}\Z", typed):
         quoted[-1] += "*"
     return quoted
-
-
-def _searchable(text: str) -> str:
-    return _UNSPACED.sub(rf"{_WORD_BREAK}\g<0>{_WORD_BREAK}", _CONTROLS.sub(" ", text))

@@ -14,18 +14,14 @@ from typing import Any, NamedTuple
 
 from splitsecond.protocol.request import Tool
 from splitsecond.store.records import Attachment
+from splitsecond.store.words import UNSPACED, UNSPACED_RUN, composed, searchable
 from splitsecond.tools.registered_tool import Parameter, RegisteredTool, ToolContext, ToolError
 
 MAX_PASSAGES = 3
 PASSAGE_CHARACTERS = 500
 
 _QUERY = Parameter("query", "The words to look for", 120)
-# Thai, kana and Han have no spaces, and Hangul none before a particle. Each character is indexed
-# as a word, and a query looks for neighbouring pairs.
-_UNSPACED = "\u0e00-\u0e7f\u3041-\u30ff\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff"
-_CHARACTER = re.compile(f"([{_UNSPACED}])")
-_RUN = re.compile(f"[{_UNSPACED}]+")
-_WORD = re.compile(rf'[^\s"\x00{_UNSPACED}]+')
+_WORD = re.compile(rf'[^\s"\x00{UNSPACED}]+')
 _BREAKS = ("\n\n", "\n", ". ", "。", " ")  # The best come first.
 
 
@@ -59,21 +55,21 @@ def _best_passages(
 ) -> list[_Passage]:
     passages = (passage for file in files for passage in _passages(file))
     rows = (
-        (*passage, " ".join(_CHARACTER.split(passage.text)))
+        (searchable(passage.name), searchable(passage.text), *passage)
         for passage in takewhile(lambda _: not abandoned.is_set(), passages)
     )
     with closing(sqlite3.connect(":memory:")) as db:
         db.execute(
             """CREATE VIRTUAL TABLE passages USING fts5(
-                name, line UNINDEXED, text UNINDEXED, words,
+                name_words, words, name UNINDEXED, line UNINDEXED, text UNINDEXED,
                 tokenize = 'porter unicode61 remove_diacritics 2')"""
         )
-        db.executemany("INSERT INTO passages VALUES (?, ?, ?, ?)", rows)
+        db.executemany("INSERT INTO passages VALUES (?, ?, ?, ?, ?)", rows)
         # A file's name counts for little, since all its passages share it.
         found = db.execute(
             """SELECT name, line, text FROM passages WHERE passages MATCH ?
             ORDER BY bm25(passages, 0.1), rowid LIMIT ?""",
-            [_fts_query(query), MAX_PASSAGES],
+            [_fts_query(composed(query)), MAX_PASSAGES],
         )
         return [_Passage(*row) for row in found]
 
@@ -104,7 +100,9 @@ def _fts_query(query: str) -> str:
     words = _WORD.findall(query)
     # "max_tokens" is best found whole, and otherwise in parts.
     parts = [part for word in words for part in re.split(r"[!-/:-@\[-`{-~]", word)]
-    pairs = [" ".join(pair) for run in _RUN.findall(query) for pair in [*pairwise(run)] or [run]]
+    # Where nothing shows the ends of words, each pair of neighbouring characters is a term.
+    runs = UNSPACED_RUN.findall(query)
+    pairs = [" ".join(pair) for run in runs for pair in [*pairwise(run)] or [run]]
     return " OR ".join(f'"{term}"' for term in dict.fromkeys([*words, *parts, *pairs, ""]))
 
 
