@@ -8,6 +8,7 @@ import struct
 import subprocess
 import sys
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,6 +25,9 @@ from tests.support.vision import saved
 
 RED, BLUE, WHITE = (255, 0, 0), (0, 0, 255), (255, 255, 255)
 FORMATS = ["PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"]
+# The only HEIC encoder is under the GPL, so this was made once. It is `halves()` at 128 × 64,
+# turned a quarter both by EXIF and by its own box, with a profile that swaps red and blue.
+HEIC = Path(__file__).with_name("turned.heic").read_bytes()
 
 
 def read_picture(name, data):
@@ -122,6 +126,13 @@ def test_a_colour_profile_is_applied():
     assert_shows(saved(halves(), "JPEG", icc_profile=swapped), BLUE, RED)
 
 
+def test_a_phones_heic_is_turned_upright_once_and_made_srgb():
+    assert is_picture(HEIC)
+    _, upright, size = normalise(HEIC, "HEIF")
+    assert size == (64, 128)
+    assert_shows(upright, BLUE, RED)
+
+
 def test_metadata_is_dropped():
     exif, text = Image.Exif(), PngImagePlugin.PngInfo()
     exif[ExifTags.Base.Artist] = "secret"
@@ -170,7 +181,9 @@ def claiming(width, height):
         (claiming(60_000, 60_000), "has more than 70,000,000 pixels"),
         *((saved(photo((64, 64)), name)[:-150], "is truncated or damaged") for name in FORMATS),
         (b"\x89PNG\r\n\x1a\n", "is truncated or damaged"),
-        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "is in the HEIC format"),
+        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "is truncated or damaged"),
+        (HEIC[:-20], "is truncated or damaged"),
+        (b"8BPS\0\1", "is in the Photoshop format"),
         (b'<?xml version="1.0"?>\n<svg width="1"/>', "is in the SVG format"),
         (saved(halves(), "EPS"), "is in the PostScript format"),
         (saved(halves(), "PPM"), "is in none of the formats"),
@@ -206,7 +219,7 @@ def test_a_small_file_that_asks_too_much_is_ended(monkeypatch, data, limits, cau
 
 def test_text_is_no_picture_but_an_unreadable_picture_is_one():
     assert not any(map(is_picture, [b"", b"BMW makes cars, and motorcycles too.", b"<svg/>"]))
-    assert is_picture(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
+    assert is_picture(b"8BPS\0\1")
 
 
 def test_a_data_url_goes_by_its_bytes_however_it_is_spelt():

@@ -28,9 +28,9 @@ _READABLE = {
     "BMP": rb"BM.{13}\0\0\0",
     "TIFF": rb"II[*+]\0|MM\0[*+]",
     "AVIF": rb"\0\0\0.ftyp(?:avi[fs]|m[is]f1.{4,20}avi[fs])",
+    "HEIF": rb"\0\0\0.ftyp(?:he[iv][cxms]|m[is]f1)",
 }
 _UNREADABLE = {
-    "HEIC": rb"\0\0\0.ftyp(?:he[iv][cxms]|m[is]f1)",
     "JPEG XL": rb"\xff\x0a|\0\0\0\x0cJXL ",
     "JPEG 2000": rb"\0\0\0\x0cjP  ",
     "Photoshop": rb"8BPS\0",
