@@ -108,7 +108,7 @@ def test_a_pdf_gives_its_text_and_says_what_it_could_not_read(password):
         ("a.txt", b"a" * 1001, "more than 1,000 characters"),
         ("a.bin", bytes(range(256)), "is not text"),
         ("a.txt", "no mark".encode("utf-16-le"), "save it as UTF-8"),
-        ("a.XLSX", b"PK", "Save it as CSV"),
+        ("a.NUMBERS", b"PK", "Export it to Excel"),
         ("a.png", b"\x89PNG\r\n\x1a\n", "is a picture, and not text"),
         ("a.png", b"\x89PNG", "is damaged or cut short"),
         ("a.png", b"\x89PNG\n\x1a\n\0\0\0", "is damaged or cut short"),

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from splitsecond.errors import PlainError
+
 
 @dataclass(frozen=True)
 class Contents:
@@ -10,6 +12,10 @@ class Contents:
     remark: str = ""  # This is a few words on the file, such as "3 pages".
     left_out: tuple[str, ...] = ()  # Each names what the text lacks, such as "2 pictures".
     code_page: str | None = None  # Any code page used is named, since it might be wrong.
+
+
+def too_long(max_characters: int) -> PlainError:
+    return PlainError(f"has more than {max_characters:,} characters. Use a part of it")
 
 
 def counted(count: int, noun: str) -> str:

@@ -119,8 +119,8 @@ def test_a_drop_and_a_long_paste_become_attachments_with_their_cost(page, app):
     expect(page.locator("#chips summary")).to_have_text(
         ["t.csv 4 tokens · under 1 s to read", "Pasted text 1,000 tokens · about 10 s to read"]
     )
-    attach(page, "b.xlsx", b"PK")
-    expect(page.get_by_role("alert")).to_have_text("b.xlsx is a spreadsheet. Save it as CSV.")
+    attach(page, "b.zip", b"PK")
+    expect(page.get_by_role("alert")).to_have_text("b.zip is an archive. Unpack it first.")
     button(page, "Remove attachment").last.click()
     button(page, "Send").click()
     assert app.next_script().contents == ["t.csv:\n```\na,b\n```"]

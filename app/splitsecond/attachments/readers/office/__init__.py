@@ -1,0 +1,1 @@
+"""Word, Excel, PowerPoint and OpenDocument files. `reader.py` chooses among the modules."""

@@ -1,0 +1,65 @@
+"""A workbook's sheets, laid out as tables."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from splitsecond.attachments.contents import Contents, all_counted, counted, markdown_table
+
+MAX_EMPTY_ROWS = 1  # Longer gaps are closed up to these, so that a far-away cell costs little.
+MAX_EMPTY_COLUMNS = 10
+MIN_CELL_CHARACTERS = len(" | ")
+
+SheetCell = tuple[int, int, str]  # A row and a column, counted from 0, and the text.
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    is_hidden: bool
+    cells: Iterable[SheetCell]
+
+
+def workbook_contents(
+    sheets: Iterable[Sheet], left_out: Counter[str], max_characters: int
+) -> Contents:
+    """Lay out the sheets, and stop once the text is past the limit."""
+    sections: list[str] = []
+    has_cells = False
+    for sheet in sheets:
+        room = max_characters - sum(map(len, sections))
+        if room < 0:
+            break
+        table = _table(sheet.cells, room)
+        has_cells |= bool(table)
+        hidden = " (hidden)" if sheet.is_hidden else ""
+        sections.append(f"## Sheet: {sheet.name}{hidden}\n\n{table or '[Empty]'}")
+    text = "\n\n".join(sections) if has_cells else ""
+    return Contents(text, counted(len(sections), "sheet"), all_counted(left_out))
+
+
+def _table(cells: Iterable[SheetCell], room: int) -> str:
+    texts: dict[tuple[int, int], str] = {}
+    size = 0
+    for row, column, text in cells:
+        if text.strip():
+            texts[row, column] = text
+            size += len(text.strip()) + MIN_CELL_CHARACTERS
+            if size > room:
+                break
+    if not texts:
+        return ""
+    used_rows = sorted({row for row, _ in texts})
+    rows = _with_short_gaps(used_rows, used_rows[0], MAX_EMPTY_ROWS)
+    columns = list(_with_short_gaps(sorted({column for _, column in texts}), 0, MAX_EMPTY_COLUMNS))
+    max_rows = room // (MIN_CELL_CHARACTERS * len(columns)) + 1
+    return markdown_table(
+        [[texts.get((row, column), "") for column in columns] for row in islice(rows, max_rows)]
+    )
+
+
+def _with_short_gaps(used: list[int], start: int, max_gap: int) -> Iterator[int]:
+    for index in used:
+        yield from range(max(start, index - max_gap), index + 1)
+        start = index + 1
