@@ -8,7 +8,6 @@ import sys
 import docx
 import pptx
 import pytest
-from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from PIL import Image
 from pptx.chart.data import CategoryChartData, XyChartData
@@ -24,6 +23,10 @@ from tests.support import vision
 LIMIT = 10_000
 COMPOUND_FILE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 PLACE = (0, 0, 10**6, 10**6)
+# The template's styles are left out, since they are slow to read.
+WORD_PARTS = {
+    name: xml for name, xml in parts_of(saved(docx.Document())).items() if len(xml) < 5000
+}
 
 
 def picture():
@@ -31,10 +34,8 @@ def picture():
 
 
 def word(body):
-    document = docx.Document()
-    for block in list(parse_xml(f"<w:body {nsdecls('w', 'm')}>{body}</w:body>")):
-        document.element.body.insert(-1, block)
-    return saved(document)
+    document = f"<w:document {nsdecls('w', 'm')}><w:body>{body}</w:body></w:document>"
+    return zipped(WORD_PARTS | {"word/document.xml": document})
 
 
 def run(text):
