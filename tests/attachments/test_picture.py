@@ -8,9 +8,9 @@ import struct
 import subprocess
 import sys
 import zlib
-from pathlib import Path
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 from pydantic import TypeAdapter, ValidationError
@@ -24,10 +24,9 @@ from splitsecond.protocol.request import Picture
 from tests.support.vision import saved
 
 RED, BLUE, WHITE = (255, 0, 0), (0, 0, 255), (255, 255, 255)
-FORMATS = ["PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"]
-# The only HEIC encoder is under the GPL, so this was made once. It is `halves()` at 128 × 64,
-# turned a quarter both by EXIF and by its own box, with a profile that swaps red and blue.
-HEIC = Path(__file__).with_name("turned.heic").read_bytes()
+FORMATS = ["PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF"]
+
+pillow_heif.register_heif_opener()
 
 
 def read_picture(name, data):
@@ -120,17 +119,19 @@ def test_other_colour_models_look_as_they_should(data, left, right):
     assert_shows(data, left, right)
 
 
-def test_a_colour_profile_is_applied():
+@pytest.mark.parametrize("file_format", ["JPEG", "HEIF"])
+def test_a_colour_profile_is_applied(file_format):
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     swapped = srgb.replace(b"rXYZ", b"____").replace(b"bXYZ", b"rXYZ").replace(b"____", b"bXYZ")
-    assert_shows(saved(halves(), "JPEG", icc_profile=swapped), BLUE, RED)
+    assert_shows(saved(halves(), file_format, icc_profile=swapped), BLUE, RED)
 
 
-def test_a_phones_heic_is_turned_upright_once_and_made_srgb():
-    assert is_picture(HEIC)
-    _, upright, size = normalise(HEIC, "HEIF")
-    assert size == (64, 128)
-    assert_shows(upright, BLUE, RED)
+def test_a_phones_heic_is_turned_upright_once():
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6  # The writer repeats this in the format's own box.
+    _, upright, size = normalise(saved(halves(), "HEIF", exif=exif.tobytes()), "HEIF")
+    assert size == (32, 64)
+    assert_shows(upright, RED, BLUE)
 
 
 def test_metadata_is_dropped():
@@ -182,7 +183,6 @@ def claiming(width, height):
         *((saved(photo((64, 64)), name)[:-150], "is truncated or damaged") for name in FORMATS),
         (b"\x89PNG\r\n\x1a\n", "is truncated or damaged"),
         (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "is truncated or damaged"),
-        (HEIC[:-20], "is truncated or damaged"),
         (b"8BPS\0\1", "is in the Photoshop format"),
         (b'<?xml version="1.0"?>\n<svg width="1"/>', "is in the SVG format"),
         (saved(halves(), "EPS"), "is in the PostScript format"),

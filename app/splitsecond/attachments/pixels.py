@@ -24,9 +24,9 @@ def normalise(data: bytes, file_format: str) -> tuple[str, bytes, tuple[int, int
     if file_format == "AVIF" and not features.check("avif"):
         raise PlainError("is an AVIF, which this build of Pillow cannot read. Save it as JPEG")
     if file_format == "HEIF":
-        import pi_heif  # pillow-heif is the same with an encoder, which is under the GPL.
+        import pillow_heif
 
-        pi_heif.register_heif_opener()
+        pillow_heif.register_heif_opener()
     try:
         with Image.open(io.BytesIO(data), formats=[file_format]) as original:
             image = _as_shown(original)

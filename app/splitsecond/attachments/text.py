@@ -3,8 +3,6 @@
 import re
 from typing import NamedTuple
 
-from bs4.dammit import UnicodeDammit
-
 from splitsecond.attachments.contents import Contents, all_counted
 from splitsecond.errors import PlainError
 
@@ -37,9 +35,11 @@ _CONTROLS = re.compile(r"\0+|[\x01-\x06\x0e-\x19]")
 
 
 def read_text(data: bytes, code_page: str) -> Contents:
+    from bs4.dammit import UnicodeDammit  # It loads lxml, which would slow the server's start.
+
     if code_page not in CODE_PAGES:
         raise PlainError(f"cannot be read as {code_page}. Choose from {', '.join(CODE_PAGES)}")
-    file = UnicodeDammit(_decoded_if_utf8(data), user_encodings=[code_page])
+    file = UnicodeDammit(_decoded_if_utf8(data), user_encodings=[code_page])  # type: ignore[arg-type]
     text = re.sub(r"\r\n?", "\n", file.unicode_markup or "")
     printable, controls = _CONTROLS.subn("", text)
     if controls > MAX_STRAY_CONTROLS + MAX_CONTROL_SHARE * len(printable):
