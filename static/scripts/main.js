@@ -5,6 +5,7 @@ import "./composer.js";
 import "./confidence.js";
 import "./copying.js";
 import "./dialogs.js";
+import "./formulas.js";
 import "./highlighting.js";
 import "./inspector.js";
 import "./gap-chart.js"; // It must follow the inspector, which marks the reply on each frame.

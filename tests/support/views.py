@@ -28,15 +28,11 @@ _ATTRIBUTES = dict.fromkeys(_PLAIN_TAGS.split(), "") | {
     "span": "id class tabindex",
     "table": "tabindex",
     "td": "class",
+    "tex-formula": "class tabindex data-tex data-written",
     "th": "class",
     "tr": "id",
     "ul": "class",
 }
-_MATHS_TAG = re.compile(
-    "math|m(i|o|n|row|text|space|frac|sqrt|root|style|padded|phantom|enclose"
-    "|sub|sup|subsup|under|over|underover|table|tr|td)"
-)
-_ACTIVE_ATTRIBUTE = re.compile("on.*|hx-.*|.*href|src|style|class|id")
 _ACTIVE_ADDRESS = re.compile(r"(javascript|vbscript|file):|data:(?!image/)", re.IGNORECASE)
 
 
@@ -47,12 +43,9 @@ class _Reader(HTMLParser):
 
     def handle_starttag(self, tag, attrs):
         for name, value in attrs:
-            if _MATHS_TAG.fullmatch(tag):
-                assert not _ACTIVE_ATTRIBUTE.fullmatch(name), name
-            else:
-                assert name in _ATTRIBUTES[tag].split(), (tag, name)
+            assert name in _ATTRIBUTES[tag].split(), (tag, name)
             assert name != "href" or not _ACTIVE_ADDRESS.match(re.sub(r"[\0- ]", "", value)), value
-        assert tag in _ATTRIBUTES or _MATHS_TAG.fullmatch(tag), tag
+        assert tag in _ATTRIBUTES, tag
         self.tree.start(tag, {name: value or "" for name, value in attrs})
         self.opened.append(tag)
         if tag in ("br", "hr"):

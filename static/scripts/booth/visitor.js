@@ -1,6 +1,7 @@
 // A visitor's controls never touch the browser's storage.
 
 import "../announcer.js";
+import "../formulas.js";
 import "./lockdown.js";
 import "./presence.js";
 import { byId, on } from "../page.js";

@@ -53,6 +53,7 @@ def test_a_finished_reply_and_its_replay_have_the_same_markup(page, app, opened)
     script.play(finished(500))
     expect(reply).to_contain_text("On screen after")
     expect(reply).to_have_attribute("data-state", "done")
+    expect(reply.locator("math")).to_be_visible()
     live = markup_of(reply)
     page.goto(f"{app.url}/replay?trace={script.request.id}&at=1e9")
     assert markup_of(page.locator("article")) == live

@@ -1,51 +1,15 @@
-"""The HTML of a formula. TeX that cannot be converted stays as it was written."""
+"""The HTML of a formula. It is the text as written, until `scripts/formulas.js` typesets it."""
 
-import re
-from html import escape, unescape
-from xml.etree.ElementTree import Element
-
-from latex2mathml.converter import convert_to_element
+from html import escape
 
 MAX_TEX_CHARACTERS = 4_000
 
-# TeX commands can also set href, style, class and colours, which are not allowed through.
-_ATTRIBUTES = frozenset(
-    {"accent", "columnalign", "display", "displaystyle", "fence", "form", "largeop"}
-    | {"linethickness", "lspace", "mathvariant", "maxsize", "minsize", "movablelimits"}
-    | {"notation", "rspace", "scriptlevel", "separator", "stretchy"}
-)
-_SPACE_WIDTH = re.compile(r"-?\d?\.?\d*em")
-
 
 def formula_html(tex: str, as_written: str, is_block: bool) -> str:
-    display = "block" if is_block else "inline"
-    html = _mathml(tex, display) if 0 < len(tex) <= MAX_TEX_CHARACTERS else None
-    html = html or f'<code class="tex">{escape(as_written)}</code>'
-    return f'<span class="formula" tabindex="0">{html}</span>' if is_block else html
-
-
-def _mathml(tex: str, display: str) -> str | None:
-    # The converter lines up the columns of align*, but not those of aligned.
-    known = re.sub(r"(?<=\\begin\{)aligned\}|(?<=\\end\{)aligned\}", "align*}", tex)
-    try:
-        return _serialise(convert_to_element(known, display=display))
-    except Exception:  # The converter's errors have no common base, and include built-in ones.
-        return None
-
-
-def _serialise(element: Element) -> str:
-    """Serialise MathML safely. The converter's serialiser lets the HTML in a \\text{} through."""
-    attributes = "".join(
-        f' {name}="{escape(value)}"'
-        for name, value in element.items()
-        if name in _ATTRIBUTES or (name == "width" and _SPACE_WIDTH.fullmatch(value))
-    )
-    text = unescape(element.text or "")
-    tag = element.tag
-    # The converter takes "±" and functions such as "sin" for identifiers, which get no spacing.
-    if tag == "mi" and text == "±":
-        tag = "mo"
-    elif tag == "mi" and len(text) > 1 and not attributes:
-        tag = "mo"
-        attributes = ' lspace="0.17em" rspace="0.17em"'
-    return f"<{tag}{attributes}>{escape(text)}{''.join(map(_serialise, element))}</{tag}>"
+    written = escape(as_written)
+    code = f'<code class="tex" dir="ltr">{written}</code>'
+    block = ' class="formula" tabindex="0"' if is_block else ""
+    if not 0 < len(tex) <= MAX_TEX_CHARACTERS:
+        return f"<span{block}>{code}</span>" if is_block else code
+    source = f'data-tex="{escape(tex)}" data-written="{written}"'
+    return f"<tex-formula{block} {source}>{code}</tex-formula>"
