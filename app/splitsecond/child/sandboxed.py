@@ -19,7 +19,7 @@ from splitsecond.errors import PlainError
 
 OUT_OF_MEMORY_STATUS = 3
 # The system's limit only stops an allocation that outruns the parent's checks. It is well above
-# the parent's limit, because pypdf would catch a MemoryError and skip text.
+# the parent's limit, because a library might catch a MemoryError and skip text.
 MEMORY_HEADROOM_MB = 1024
 
 

@@ -1,0 +1,163 @@
+"""Putting values beside their labels. A file keeps a form's values apart, or draws them last."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+from splitsecond.attachments.readers.pdf.bidi import is_mostly_rtl
+from splitsecond.attachments.readers.pdf.geometry import Box, Line, Word, stack
+
+MAX_LABEL_WORDS = 6
+MAX_LABEL_GAP = 16  # A label above its field is at most this many points from it.
+MAX_LINE_HEIGHT = 24  # A taller field has several lines, and its text starts at the top.
+MAX_LEVEL_SENTENCES = 3
+MAX_RUNS = 200  # A page that goes back up more often is a drawing.
+FIELD_TEXT_SIZE = 10
+
+_BLANK = re.compile(r"[_.…]{3,}|[☐□❑❏○◯]")
+
+
+@dataclass(eq=False)
+class Field:
+    box: Box
+    text: str
+    name: str = ""  # This stands in for a missing label.
+    is_button: bool = False
+
+    @cached_property
+    def word(self) -> Word:
+        """Return the text as one glyph, since it is in reading order already."""
+        box = self.box
+        top = box.top + (min(box.height, MAX_LINE_HEIGHT) - FIELD_TEXT_SIZE) / 2
+        left, right = box.left + min(box.width / 4, 5), box.right - min(box.width / 4, 5)
+        return Word(left, top, right, top + FIELD_TEXT_SIZE, [self.text], is_field=True)
+
+
+def with_fields(lines: list[Line], fields: list[Field]) -> list[Line]:
+    """Return the lines with each field's value in its label's line, or in a line of its own."""
+    if not fields:
+        return lines
+    # A form is often drawn in no order, so it is read by rows unless it has columns of prose.
+    long = [line for line in lines if len(line.words) > MAX_LABEL_WORDS]
+    has_columns = len(long) - len(stack(line.words[0] for line in long)) > MAX_LEVEL_SENTENCES
+    lines = list(lines) if has_columns else stack(word for line in lines for word in line.words)
+    phrases = [phrase for line in lines for phrase in line.phrases]
+    for field in sorted(fields, key=lambda field: (field.box.top, field.box.left)):
+        if not field.text:
+            continue
+        box, word = field.box, field.word
+        others = [other.box for other in fields if other is not field]
+        beside, above = _beside(box, phrases), _above(box, phrases)
+        is_stacked = any(_are_stacked(box, other, phrases) for other in others)
+        if above and not is_stacked and _is_label_above(field, above, beside, others):
+            word = _after(above, word)
+        elif beside:
+            word = replace(word, top=beside.top, bottom=beside.bottom)
+        elif field.name and not above and not is_stacked:
+            word = replace(word, glyphs=[f"{field.name}: {field.text}"])
+        _insert(lines, Line([word]), box)
+    return lines
+
+
+def _is_label_above(field: Field, above: Line, beside: Line | None, others: list[Box]) -> bool:
+    """Say whether the text above a field is its label, rather than the text beside it."""
+    box = field.box
+    if beside is None or field.is_button or beside.x_gap(box) < 0:
+        return beside is None
+    left, right = sorted([beside.x, box.x])
+    is_cut_off = any(left < other.x < right and other.is_level_with(box) for other in others)
+    is_flush = min(abs(above.left - box.left), abs(above.right - box.right)) < FIELD_TEXT_SIZE
+    return is_flush and (is_cut_off or _is_after(beside, box))
+
+
+def _after(label: Line, word: Word) -> Word:
+    x = label.left - 0.1 if is_mostly_rtl(label.text()) else label.right
+    return replace(word, left=x, top=label.top, right=x, bottom=label.bottom, separator=" ")
+
+
+def _are_stacked(one: Box, other: Box, phrases: list[Line]) -> bool:
+    """Say whether two fields are in a column with no label between them, as in a table."""
+    if one.x_gap(other) >= 0 or one.y_gap(other) > MAX_LABEL_GAP:
+        return False
+    top, bottom = sorted([one.y, other.y])
+    return not any(top < phrase.y < bottom and phrase.x_gap(one) < 0 for phrase in phrases)
+
+
+def with_late_text_in_place(lines: list[Line]) -> list[Line]:
+    """Move text that goes back up the page to fill in what was drawn before.
+
+    That is a flattened form's values, or a table that is drawn column by column. An article's
+    second column goes back up too, so each downward run of lines is judged as a whole.
+    """
+    starts = [i + 1 for i, (one, two) in enumerate(pairwise(lines)) if two.y < one.top]
+    if not 0 < len(starts) <= MAX_RUNS:
+        return lines
+    placed = lines[: starts[0]]
+    for start, end in pairwise([*starts, len(lines)]):
+        run = lines[start:end]
+        phrases = [phrase for line in placed for phrase in line.phrases]
+        if 2 * sum(_is_value(line.phrases[0], phrases) for line in run) >= len(run):
+            is_form = 2 * sum(line.is_number for line in run) < len(run)
+            for line in run:
+                line.words[0].is_field = is_form
+                _insert(placed, line, line)
+        else:
+            placed += run
+    return placed
+
+
+def _is_value(phrase: Line, earlier: list[Line]) -> bool:
+    beside = _beside(phrase, earlier)
+    label = beside or _above(phrase, earlier)
+    if label is None:
+        return False
+    if beside and any(_fills(phrase, word) for word in label.words):
+        return True
+    is_short = max(len(label.words), len(phrase.words)) <= MAX_LABEL_WORDS
+    if beside and label.text().endswith((":", "\uff1a", "?")):
+        return is_short or label.words[0].font != phrase.words[0].font
+    is_figure = beside is not None and phrase.is_number
+    return is_short and (is_figure or label.words[0].font != phrase.words[0].font)
+
+
+def _fills(value: Box, word: Word) -> bool:
+    return word.x_gap(value) < 0 and bool(_BLANK.fullmatch(word.text))
+
+
+def _insert(lines: list[Line], value: Line, box: Box) -> None:
+    """Add a value to the line that is level with it, or else after the nearest line above."""
+    if line := _beside(value, lines):
+        kept = [word for word in line.words if not _fills(box, word)]
+        lines[lines.index(line)] = Line(kept + value.words)
+        return
+    higher = [line for line in lines if line.y < value.y]
+    nearest = min(
+        higher, key=lambda line: value.y - line.y + _x_distance(line, value), default=None
+    )
+    lines.insert(lines.index(nearest) + 1 if nearest else 0, value)
+
+
+def _x_distance(one: Box, other: Box) -> float:
+    return max(one.x_gap(other), 0) / 10
+
+
+def _beside(box: Box, lines: list[Line]) -> Line | None:
+    """Return the nearest of the lines that are level with the box. One before it is preferred."""
+
+    def distance(line: Line) -> float:
+        gap = max(line.x_gap(box), 0)
+        return gap + max(line.top - box.top, 0) + (3 * gap if _is_after(line, box) else 0)
+
+    level = (line for line in lines if line.top < box.bottom and line.bottom > box.top)
+    return min(filter(box.is_level_with, level), key=distance, default=None)
+
+
+def _is_after(line: Line, box: Box) -> bool:
+    return (line.x > box.x) != is_mostly_rtl(line.words[0].text)
+
+
+def _above(box: Box, lines: list[Line]) -> Line | None:
+    near = (line for line in lines if 0 < box.top - line.y < MAX_LABEL_GAP + line.height / 2)
+    over = (line for line in near if line.x_gap(box) < 0)
+    return max(over, key=lambda line: line.y, default=None)

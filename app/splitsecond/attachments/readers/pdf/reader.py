@@ -1,0 +1,92 @@
+"""The reader of PDFs."""
+
+import re
+from collections import Counter
+from contextlib import closing
+from itertools import groupby
+
+import pypdfium2 as pdfium
+from pypdfium2 import raw
+
+from splitsecond.attachments.contents import Contents, all_counted, counted
+from splitsecond.attachments.readers.pdf.annotations import open_form, read_annotations
+from splitsecond.attachments.readers.pdf.characters import UNREADABLE, read_lines, turn_upright
+from splitsecond.attachments.readers.pdf.geometry import Box
+from splitsecond.attachments.readers.pdf.graphics import read_graphics
+from splitsecond.attachments.readers.pdf.layout import page_text
+from splitsecond.errors import PlainError
+
+MAX_PAGES = 2000
+
+
+def read(data: bytes, max_characters: int) -> Contents:
+    texts: list[str] = []
+    scans: list[int] = []
+    unread: Counter[str] = Counter()
+    columns: list[Box] = []
+    has_fields = False
+    with closing(_open(data)) as document, open_form(document) as form:
+        if text := _text_past_limit(document, max_characters):
+            return Contents(text)
+        for number, page in enumerate(document, 1):
+            with closing(page):
+                upright = turn_upright(page)
+                lines = read_lines(page, upright)
+                graphics = read_graphics(page, upright)
+                fields, unread_annotations = read_annotations(page, form, upright)
+            text, columns = page_text(lines, fields, graphics, columns)
+            texts.append(text)
+            has_fields |= bool(fields)
+            unread += unread_annotations
+            if text:
+                unread["picture"] += graphics.pictures
+            elif not graphics.is_blank:
+                scans.append(number)
+            if sum(map(len, texts)) > max_characters:
+                break
+        unread["embedded file"] += document.count_attachments()
+        is_xfa = document.get_formtype() in (raw.FORMTYPE_XFA_FULL, raw.FORMTYPE_XFA_FOREGROUND)
+    text = "\n\n".join(filter(None, texts))
+    if not text.replace(UNREADABLE, "").strip():
+        raise PlainError("has no text in it: it may be a scan. Run it through OCR first")
+    unread["unreadable character"] = text.count(UNREADABLE)
+    left_out = all_counted(unread)
+    if scans:
+        left_out += (f"{counted(len(scans), 'scanned or drawn page')} ({_ranges(scans)})",)
+    if is_xfa and not has_fields:
+        left_out += ("the fields of an XFA form",)
+    remark = counted(len(texts), "page")
+    if blank := texts.count(""):
+        remark += f", {blank} without text"
+    return Contents(text, remark, left_out)
+
+
+def _open(data: bytes) -> pdfium.PdfDocument:
+    try:
+        document = pdfium.PdfDocument(data)
+    except pdfium.PdfiumError as error:
+        if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
+            raise PlainError("is locked with a password. Save a copy without one") from error
+        raise
+    # PDFium believes the count that a file declares, even if that is too low.
+    if len(document) > MAX_PAGES or len(re.findall(rb"/Type\s*/Page\b", data)) > MAX_PAGES:
+        document.close()
+        raise PlainError(f"has more than {MAX_PAGES:,} pages. Split it")
+    return document
+
+
+def _text_past_limit(document: pdfium.PdfDocument, max_characters: int) -> str:
+    """Return the bare text if even that is too long. It takes a tenth of the time of the layout."""
+    text = ""
+    for page in document:
+        with closing(page):
+            text += "".join(page.get_textpage().get_text_range().split())
+        if len(text) > max_characters:
+            return text
+    return ""
+
+
+def _ranges(numbers: list[int]) -> str:
+    runs = groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+    ranges = ([number for _, number in run] for _, run in runs)
+    return ", ".join(f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in ranges)

@@ -1,0 +1,236 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from splitsecond.attachments.contents import markdown_table
+from splitsecond.attachments.readers.pdf.reader import read
+from splitsecond.errors import PlainError
+from tests.attachments.pdf_files import PICTURE, annotation, button, field, grid, lines, pdf, text
+
+HARVEST = [
+    ["Crop", "Spring", "Summer", "Autumn"],
+    ["Runner beans", "12", "1,200.50", "7"],
+    ["Plums", "", "", "41"],
+    ["Leeks", "", "", ""],
+    ["Kale", "9", "", "26"],
+    ["", "3", "", ""],
+]
+PROSE = [
+    "The committee met on Tuesday to discuss",
+    "the harvest, and agreed on all of these points:",
+    "that the figures should be published in",
+    "2025",
+    "and that nobody would be blamed for them.",
+]
+DIGIT_WIDTH = 5.56
+
+
+def text_of(*pages, **options):
+    return read(pdf(*pages, **options), 10_000).text
+
+
+def cells(rows, y=700):
+    return [
+        text(50 + 90 * column, y - 18 * row, cell)
+        for row, strings in enumerate(rows)
+        for column, cell in enumerate(strings)
+        if cell
+    ]
+
+
+@pytest.mark.parametrize("appearance", [{}, {"AP": {"N": b"BT (Stale) Tj ET"}}])
+def test_a_fields_value_is_beside_its_label(appearance):
+    page = [
+        field("Tx", "f2", 350, 696, V="45.50", **appearance),
+        field("Tx", "f1", 120, 696, V="Zoë Lee", **appearance),
+        field("Tx", "f3", 120, 630, height=50, V="One\rTwo", Ff=1 << 12, **appearance),
+        field("Tx", "f4", 120, 596),
+        *[text(50, 600, "Phone:"), text(50, 665, "Notes:")],
+        *[text(50, 700, "Name:"), text(280, 700, "Deposit:")],
+    ]
+    assert text_of(page) == "Name: Zoë Lee Deposit: 45.50\nNotes: One\nTwo\nPhone:"
+
+
+def test_a_fields_value_follows_the_label_above_it():
+    page = [text(50, 700, "Street"), text(200, 700, "Town"), text(350, 700, "Postcode")]
+    page += [field("Tx", "a", 50, 680, V="High St"), field("Tx", "b", 200, 680)]
+    page += [field("Tx", "c", 350, 680, V="AB1")]
+    assert text_of(page) == "Street High St Town Postcode AB1"
+
+
+def test_buttons_and_choices_show_what_was_chosen():
+    options = [["k", "Kale"], ["b", "Beans"], ["p", "Plums"]]
+    page = [
+        *[button("a", 50, 699, True), text(65, 700, "Water")],
+        *[button("b", 150, 699, False), text(165, 700, "Shed")],
+        *[button("c", 50, 669, False, "S", Ff=1 << 15), text(65, 670, "Small")],
+        *[button("d", 150, 669, True, "L", Ff=1 << 15), text(165, 670, "Large")],
+        *[text(50, 640, "Crop"), field("Ch", "e", 100, 636, Opt=options, V="b", Ff=1 << 17)],
+        *[text(50, 610, "Also"), field("Ch", "f", 100, 606, Opt=options, V=["k", "p"], Ff=1 << 21)],
+    ]
+    expected = ["[x] Water [ ] Shed", "[ ] Small [x] Large", "Crop Beans", "Also Kale, Plums"]
+    assert text_of(page).splitlines() == expected
+
+
+def test_a_field_with_no_label_is_named_and_a_hidden_one_is_not_read():
+    page = [field("Tx", "f1", 50, 700, V="R-9", TU="Reference")]
+    page += [field("Tx", "f2", 50, 600, V="Hidden", F=2)]
+    page += [field("Tx", "PIN", 50, 500, V="1234", Ff=1 << 13)]
+    assert text_of(page) == "Reference: R-9\nPIN: ****"
+
+
+def test_a_grid_of_fields_is_a_table():
+    rows = [["Item", "Count", "Price"], ["Seeds", "", "4.50"], ["Twine", "2", ""]]
+    fields = [
+        field("Tx", f"{row}{column}", 50 + 90 * column, 696 - 18 * row, 80, V=rows[row][column])
+        for row in (1, 2)
+        for column in range(3)
+    ]
+    assert text_of(cells(rows[:1]) + fields) == markdown_table(rows)
+
+
+def test_values_that_are_drawn_or_typed_over_a_form_join_their_labels():
+    page = [text(50, 700, "Name:"), text(50, 675, "Crop: __________"), text(50, 650, "Plot:")]
+    page += [text(50, 600, "Thank you."), text(150, 701, "Ann Lee"), text(80, 676, "Beans")]
+    page += [annotation("FreeText", 150, 646, Contents="North 17")]
+    assert text_of(page) == "Name: Ann Lee\nCrop: Beans\nPlot: North 17\nThank you."
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        ["הספרייה פתוחה ", "12", " שעות ביום"],
+        ["הורידו את ", "Python 3.12", " מהאתר עד ", "31/12/2025", "."],
+        ["המחיר ", "1,250.50", " ₪, כולל ", "17%", " מס!"],
+        ["يفتح المتحف ", "9", " ساعات كل يوم"],
+        ["أرسل ملف ", "Google Chrome", " إلى المكتب ", "١٢٣", "؟"],
+    ],
+    ids=range(5),
+)
+def test_a_right_to_left_line_is_in_reading_order(pieces):
+    drawn = [piece if index % 2 else piece[::-1] for index, piece in enumerate(pieces)]
+    assert text_of([text(50, 700, "".join(reversed(drawn)), "Any")]) == "".join(pieces)
+
+
+def test_hebrew_in_an_english_line_is_reversed_alone():
+    drawn = "The words " + "שלום עולם"[::-1] + " are a greeting."
+    assert text_of([text(50, 700, drawn, "Any")]) == "The words שלום עולם are a greeting."
+
+
+def test_a_label_comes_first_whatever_the_direction_of_its_value():
+    english = [text(50, 700, "Name:"), field("Tx", "a", 100, 696, V="אברהם כהן")]
+    hebrew = [text(300, 700, "שם:"[::-1], "Any"), field("Tx", "b", 190, 696, V="Ann Lee")]
+    assert text_of(english, hebrew) == "Name: אברהם כהן\n\nשם: Ann Lee"
+
+
+def test_joined_shapes_become_ordinary_letters():
+    page = [text(50, 700, "\ufee1\ufefc\ufeb3", "Any"), text(50, 680, "o\ufb03ce ½ m²", "Any")]
+    assert text_of(page) == "سلام\noffice ½ m²"
+
+
+@pytest.mark.parametrize("rules", [[], grid(range(45, 406, 90), range(713, 604, -18))])
+def test_a_table_keeps_its_empty_cells(rules):
+    page = [text(50, 740, PROSE[0]), *rules, *cells(HARVEST), text(50, 570, PROSE[1])]
+    assert text_of(page) == f"{PROSE[0]}\n\n{markdown_table(HARVEST)}\n\n{PROSE[1]}"
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(st.lists(st.none() | st.integers(0, 999), min_size=3, max_size=3), max_size=5),
+    st.booleans(),
+)
+def test_no_number_changes_its_column(numbers, is_flush_right):
+    body = [["Kale", *("" if n is None else str(n) for n in row)] for row in [*numbers, [1, 2, 3]]]
+    page = cells(HARVEST[:1])
+    for row, (label, *strings) in enumerate(body, 1):
+        page.append(text(50, 700 - 18 * row, label))
+        for column, string in enumerate(strings, 1):
+            shift = 80 - DIGIT_WIDTH * len(string) if is_flush_right else 0
+            page.append(text(50 + 90 * column + shift, 700 - 18 * row, string))
+    assert text_of(page) == markdown_table([HARVEST[0], *body])
+
+
+def test_a_table_may_be_drawn_column_by_column():
+    rows = HARVEST[:5]
+    page = [text(50 + 90 * x, 700 - 18 * y, rows[y][x]) for x in range(4) for y in range(5)]
+    assert text_of(page) == markdown_table(rows)
+
+
+def test_a_table_keeps_its_columns_on_the_next_page():
+    more = [["Pears", "", "", "5"], ["Figs", "", "", "6"]]
+    assert text_of(cells(HARVEST), cells(more)).endswith(markdown_table(more))
+
+
+@pytest.mark.parametrize("rotation", [90, 180, 270])
+def test_a_turned_page_reads_the_same(rotation):
+    assert text_of(cells(HARVEST), rotation=rotation) == markdown_table(HARVEST)
+    assert text_of(["0 1 -1 0 800 0 cm", *cells(HARVEST)]) == markdown_table(HARVEST)
+
+
+def test_columns_of_prose_are_read_one_after_the_other():
+    page = lines(50, 700, PROSE) + lines(300, 700, PROSE[::-1])
+    assert text_of(page).splitlines() == PROSE + PROSE[::-1]
+
+
+@pytest.mark.parametrize("markers", [["1.", "2.", "3."], ["-"] * 3, ["(a)", "(b)", "(c)"]])
+def test_a_list_is_not_a_table(markers):
+    rows = [[marker, item] for marker, item in zip(markers, ["Dig", "Sow", "Reap"], strict=True)]
+    assert text_of(cells(rows)).splitlines() == [" ".join(row) for row in rows]
+
+
+def test_code_keeps_its_spaces():
+    code = ["def total(rows):", "    low  = 1    # first", "    high = 22   # last", "    return"]
+    assert text_of(lines(50, 700, code, font="Courier")).splitlines() == code
+
+
+def test_chinese_and_japanese_gain_no_spaces():
+    strings = ["図書館は12時間、開いています。", "图书馆欢迎 visitors 参观。"]
+    assert text_of(lines(50, 700, strings, font="Any")).splitlines() == strings
+
+
+def test_a_raised_digit_does_not_join_the_number_before_it():
+    assert text_of([text(50, 700, "10"), text(50 + 2 * DIGIT_WIDTH, 704, "6", size=7)]) == "10^6"
+
+
+def test_what_is_left_out_is_named():
+    first = [text(50, 700, "One"), PICTURE, annotation("Text", 50, 600, Contents="Why?")]
+    contents = read(pdf(first, [PICTURE], [PICTURE], [], [PICTURE]), 1000)
+    assert contents.remark == "5 pages, 4 without text"
+    assert contents.left_out == ("1 comment", "1 picture", "3 scanned or drawn pages (2–3, 5)")
+
+
+def test_a_scan_is_refused():
+    with pytest.raises(PlainError, match="may be a scan"):
+        text_of([PICTURE])
+
+
+def test_reading_stops_once_the_text_is_past_the_limit():
+    assert 200 < len(read(pdf(*[lines(50, 700, PROSE)] * 10), 200).text) < 400
+
+
+def test_a_browsers_print_reads_as_its_page(page):
+    sentences = [
+        "הורידו את Python 3.12 מהאתר (בחינם) עד 31/12/2025.",
+        "Windows היא מערכת הפעלה של Microsoft",
+        "הוסיפו 1½ כוסות, שָׁלוֹם",
+        "لا يمكن تشغيل Google Chrome على الأجهزة (القديمة) الآن.",
+        "تاريخ الإصدار 2024-03-15 والخصم 15% فقط",
+    ]
+    page.set_content("".join(f"<p dir=rtl>{sentence}</p>" for sentence in sentences))
+    assert read(page.pdf(), 1000).text.splitlines() == sentences
+
+
+@pytest.mark.parametrize("attributes", ["border=1", "width=100%", "cellpadding=8"])
+@pytest.mark.parametrize(
+    "rows", [HARVEST, [["מוצר", "אביב", "קיץ"], ["כרוב", "", "41"], ["סלק", "9", ""]]], ids="lr"
+)
+def test_a_browsers_table_keeps_its_empty_cells(page, rows, attributes):
+    body = "".join("<tr><td>" + "<td>".join(row) for row in rows)
+    direction = "ltr" if rows is HARVEST else "rtl"
+    page.set_content(f"<table dir={direction} {attributes}>{body}</table>")
+    assert read(page.pdf(), 1000).text == markdown_table(rows)
+
+
+def test_cells_are_told_apart_where_their_gap_is_no_wider_than_a_space(page):
+    page.set_content("<table>" + "".join("<tr><td>" + "<td>".join(row) for row in HARVEST))
+    assert read(page.pdf(), 1000).text == markdown_table(HARVEST)
