@@ -10,7 +10,7 @@ import typer
 
 from splitsecond import limits
 from splitsecond.attachments.pixels import MAX_PIXELS
-from splitsecond.attachments.readers.pdf import MAX_PAGES
+from splitsecond.attachments.readers.pdf.reader import MAX_PAGES
 from splitsecond.attachments.reading import MAX_FILE_BYTES
 from splitsecond.booth.config import BoothConfig, Colours, Limits, Prompts
 from splitsecond.chat.requests import MAX_ATTACHMENTS

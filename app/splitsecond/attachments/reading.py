@@ -12,7 +12,7 @@ from splitsecond.errors import PlainError
 
 MAX_FILE_BYTES = 25 * 2**20
 
-_READER_OF_SUFFIX = {".pdf": "pdf", ".eml": "mail", ".ipynb": "notebook"}
+_READER_OF_SUFFIX = {".pdf": "pdf.reader", ".eml": "mail", ".ipynb": "notebook"}
 _OFFICE_SUFFIXES = (
     *(".docx", ".docm", ".dotx", ".dotm", ".odt", ".ott", ".epub"),
     *(".xlsx", ".xlsm", ".xlsb", ".xltx", ".xltm", ".ods", ".ots"),
@@ -20,7 +20,7 @@ _OFFICE_SUFFIXES = (
 )
 _OFFICE_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")
 _KINDS = {
-    "pdf": "a PDF",
+    "pdf.reader": "a PDF",
     "office.reader": "an Office or OpenDocument file",
     "mail": "an e-mail",
     "notebook": "a Jupyter notebook",
@@ -69,7 +69,7 @@ async def _contents(suffix: str, data: bytes, max_characters: int, code_page: st
 def _reader_for(suffix: str, data: bytes) -> str | None:
     """Name the module in `readers/`. A file's first bytes count for more than its name."""
     if data.startswith(b"%PDF-"):
-        return "pdf"
+        return "pdf.reader"
     if is_picture(data) or any(suffix in suffixes for suffixes in _ADVICE.values()):
         return None
     if data.startswith(_OFFICE_SIGNATURES) or suffix in _OFFICE_SUFFIXES:
