@@ -10,6 +10,7 @@ import typer
 
 from splitsecond import limits
 from splitsecond.attachments.pixels import MAX_PIXELS
+from splitsecond.attachments.readers.office.package import MAX_UNPACKED_BYTES
 from splitsecond.attachments.readers.pdf.reader import MAX_PAGES
 from splitsecond.attachments.reading import MAX_FILE_BYTES
 from splitsecond.booth.config import BoothConfig, Colours, Limits, Prompts
@@ -128,7 +129,7 @@ def test_the_table_of_limits_has_those_of_the_code():
     assert [int(n.replace(",", "")) * (2**20 if mb else 1) for n, mb in rows] == [
         *(MAX_BODY_BYTES, MAX_FRAME_BYTES, limits.MAX_JSON_VALUES, limits.MAX_MESSAGE_CHARACTERS),
         *(limits.MAX_PROMPT_CHARACTERS, MAX_CHARACTERS_WITH_PIECES, MAX_SYSTEM_CHARACTERS),
-        *(MAX_ATTACHMENTS, MAX_PICTURES, MAX_FILE_BYTES, MAX_PIXELS),
+        *(MAX_ATTACHMENTS, MAX_PICTURES, MAX_FILE_BYTES, MAX_UNPACKED_BYTES, MAX_PIXELS),
         *(MAX_PAGES, MAX_IMPORT_BYTES, MAX_SCHEMA_DEPTH, MAX_CONSTRAINT_CHARACTERS, MAX_TOOLS),
         *(MAX_CHOICES, ServerSettings.max_requests, MAX_SOCKETS),
     ]
