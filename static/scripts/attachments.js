@@ -2,7 +2,7 @@
 
 import { request, upload } from "./http.js";
 import { notify, sameChat } from "./notice.js";
-import { byId, conversation, noteNewDraft, on } from "./page.js";
+import { byId, conversation, noteNewDraft, on, root } from "./page.js";
 import { afterFrame } from "./socket.js";
 
 const LONG_PASTE = 2500;
@@ -56,7 +56,7 @@ async function estimate(chip) {
   const { name, text, remark, picture, left_out: leftOut } = contents.get(chip);
   if (picture) return;
   const asked = { method: "POST", body: JSON.stringify({ name, text }) };
-  const { summary, fits, fence } = await request(`/c/${conversation}/estimate`, asked)
+  const { summary, fits, fence } = await request(`${root}/c/${conversation}/estimate`, asked)
     .then((answer) => answer.json())
     .catch((error) => ({ summary: error.message }));
   const label = chip.querySelector("small");
@@ -75,7 +75,7 @@ function usualCodePage({ options }) {
 async function read(chip, file, codePage) {
   const choice = chip.querySelector("select");
   const query = { name: file.name, code_page: codePage ?? usualCodePage(choice) };
-  const address = `/attachments?${new URLSearchParams(query)}`;
+  const address = `${root}/attachments?${new URLSearchParams(query)}`;
   const attachment = await upload(address, file, picker.dataset.maxBytes);
   fill(chip, attachment);
   if (!attachment.code_page) return;

@@ -4,7 +4,7 @@ import { request, upload } from "./http.js";
 import { clearProblem, showProblem } from "./field-problems.js";
 import { leaveDeletedChat } from "./handover.js";
 import { notify, sameChat, sameDraft } from "./notice.js";
-import { byId, conversation, on } from "./page.js";
+import { byId, conversation, on, root } from "./page.js";
 import { configurationOf } from "./settings.js";
 import { act, afterFrame, isOffline, onOpen } from "./socket.js";
 
@@ -64,7 +64,7 @@ afterFrame(({ deleted }) => deleted && !isDeletingThisChat() && leaveDeletedChat
 
 on("click", "#clear-cache", async () => {
   try {
-    const cleared = await (await request("/parts/cache", { method: "POST" })).text();
+    const cleared = await (await request(`${root}/parts/cache`, { method: "POST" })).text();
     if (!byId("clear-cache")) return; // Another dialog has opened.
     dialog.innerHTML = cleared;
     byId("clear-cache").focus();
@@ -79,7 +79,7 @@ on("change", "#import", async (input) => {
   if (!file) return;
   say(`Importing ${file.name}…`, { isProblem: false });
   try {
-    say(summary(await upload("/import", file, input.dataset.maxBytes)), { isProblem: false });
+    say(summary(await upload(`${root}/import`, file, input.dataset.maxBytes)), { isProblem: false });
   } catch (error) {
     say(error.message);
   }

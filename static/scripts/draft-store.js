@@ -6,14 +6,15 @@
 
 import { request } from "./http.js";
 import { notify } from "./notice.js";
-import { conversation, randomId } from "./page.js";
+import { conversation, randomId, root } from "./page.js";
 
 const MAX_ANSWER_MS = 500;
 const PARTS = "parts";
-const PREVIOUS = "previous draft";
+const DRAFT = `draft${root}`; // Apps under other prefixes share this origin's storage.
+const PREVIOUS = `previous ${DRAFT}`;
 const NOT_STORED = "The browser cannot store this draft, so closing the tab would lose it.";
 
-const newName = (chat) => `draft ${chat} ${randomId()}`;
+const newName = (chat) => `${DRAFT} ${chat} ${randomId()}`;
 const chatOf = (name) => name.split(" ")[1];
 
 const own = newName(conversation);
@@ -109,14 +110,14 @@ export async function leave(chat, left) {
 }
 
 const othersNames = async () =>
-  (await indexedDB.databases()).map(({ name }) => name).filter((name) => name.startsWith("draft ") && name !== own);
+  (await indexedDB.databases()).map(({ name }) => name).filter((name) => name.startsWith(`${DRAFT} `) && name !== own);
 
 /** Erase the drafts of chats that were deleted anywhere. */
 export async function dropDeleted() {
   const names = await othersNames();
   if (!names.length) return;
   const body = [...new Set(names.map(chatOf))].join(" ");
-  const deleted = await (await request("/parts/deleted", { method: "POST", body })).json();
+  const deleted = await (await request(`${root}/parts/deleted`, { method: "POST", body })).json();
   await Promise.all(names.filter((name) => deleted.includes(chatOf(name))).map(remove));
 }
 

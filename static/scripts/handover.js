@@ -3,8 +3,9 @@
 import * as draft from "./draft.js";
 import * as store from "./draft-store.js";
 import { leaveFor } from "./memory.js";
+import { home, root } from "./page.js";
 
-const addressOf = (chat) => (chat ? `/c/${chat}` : "/");
+const addressOf = (chat) => (chat ? `${root}/c/${chat}` : home);
 
 /** Go to a stored chat, or else a new one. `leaveBehind` runs once the draft is there. */
 export async function moveTo(chat, moved, leaveBehind = () => {}) {
@@ -18,7 +19,7 @@ export async function moveTo(chat, moved, leaveBehind = () => {}) {
 export async function leaveDeletedChat({ isDeletedHere }) {
   const unsent = draft.unsent();
   await store.discard();
-  if (isDeletedHere) return leaveFor("/");
+  if (isDeletedHere) return leaveFor(home);
   if (!draft.isEmpty(unsent)) await store.leave(null, { ...draft.asStored(unsent), isFromDeletedChat: true });
-  leaveFor("/", "That chat was deleted in another tab.");
+  leaveFor(home, "That chat was deleted in another tab.");
 }

@@ -2,7 +2,7 @@
 // Once its reply has ended, this asks for the rest.
 
 import { request } from "./http.js";
-import { byId, hasEnded } from "./page.js";
+import { byId, hasEnded, root } from "./page.js";
 import { keepingSelection } from "./selection.js";
 import { afterFrame } from "./socket.js";
 
@@ -31,7 +31,7 @@ function nextBatch() {
 
 async function highlight(blocks) {
   const asked = blocks.map((code) => [code.dataset.highlight, code.textContent]);
-  const answers = await request("/parts/highlight", { method: "POST", body: JSON.stringify(asked) })
+  const answers = await request(`${root}/parts/highlight`, { method: "POST", body: JSON.stringify(asked) })
     .then((answer) => answer.json())
     .catch(() => []); // The code can be read as it is.
   keepingSelection(() => {

@@ -1,8 +1,10 @@
 // This state outlasts a reload or a visit to another page. It never holds a chat's words,
 // since the browser writes it to its session files.
 
-const NOTICE = "notice";
-const LEFT_AT = "left at";
+import { home, root } from "./page.js";
+
+const NOTICE = `notice${root}`;
+const LEFT_AT = `left at${root}`;
 
 const parts = {};
 const recalled = JSON.parse(sessionStorage.getItem(location.pathname)) ?? {};
@@ -29,9 +31,9 @@ function save() {
 }
 
 // A new chat can get its own address after its reload has begun.
-const leftAt = sessionStorage.getItem(LEFT_AT) ?? "/";
+const leftAt = sessionStorage.getItem(LEFT_AT) ?? home;
 const isReload = performance.getEntriesByType("navigation")[0].type === "reload";
-export const isRedirecting = isReload && location.pathname === "/" && leftAt !== "/";
+export const isRedirecting = isReload && location.pathname === home && leftAt !== home;
 if (isRedirecting) location.replace(leftAt);
 
 // A hidden tab can be discarded with no further event.

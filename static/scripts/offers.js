@@ -5,7 +5,7 @@ import { moveTo } from "./handover.js";
 import { request } from "./http.js";
 import { notify, sameDraft } from "./notice.js";
 import { ask } from "./outbox.js";
-import { byId, conversation } from "./page.js";
+import { byId, conversation, root } from "./page.js";
 
 let retry = null; // This is the refused action, changed to be acceptable.
 
@@ -30,7 +30,7 @@ byId("leave-out").addEventListener("click", (event) => {
 byId("start-afresh").addEventListener("click", async () => {
   byId("choice").hidden = true;
   try {
-    const { chat } = await (await request(`/parts/${conversation}/afresh`, { method: "POST" })).json();
+    const { chat } = await (await request(`${root}/parts/${conversation}/afresh`, { method: "POST" })).json();
     await moveTo(chat, refused(), () => retry.action === "send" && draft.clear());
   } catch (error) {
     notify(error.message, sameDraft());

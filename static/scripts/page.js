@@ -1,5 +1,10 @@
 export const byId = (id) => document.getElementById(id);
 
+/** This is a proxy's prefix, or else empty. Every address and storage key includes it. */
+export const root = document.documentElement.dataset.root ?? "";
+
+export const home = `${root}/`;
+
 export const conversation = byId("app").dataset.conversation;
 
 const lastTurn = () => byId("turns")?.lastElementChild ?? byId("screen");
@@ -27,4 +32,4 @@ export const noteNewDraft = () => byId("box").dispatchEvent(new Event("redraft")
 export const randomId = () => crypto.getRandomValues(new BigUint64Array(1))[0].toString(16).padStart(16, "0");
 
 /** A chat has no address of its own until it has a message or settings. */
-export const isNewChat = () => byId("title").dataset.address === "/";
+export const isNewChat = () => byId("title").dataset.address === home;

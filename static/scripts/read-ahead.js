@@ -2,12 +2,12 @@
 
 import * as draft from "./draft.js";
 import { isAsking } from "./outbox.js";
-import { byId, lastReply } from "./page.js";
+import { byId, lastReply, root } from "./page.js";
 import { act, afterFrame, isSending, onOpen } from "./socket.js";
 
 const REST_MS = 300;
 const MOST_CHARACTERS = 200_000; // A longer draft would delay a message on the socket.
-const PREFERENCE = "read ahead";
+const PREFERENCE = `read ahead${root}`;
 
 const box = byId("box");
 const toggle = byId("read-ahead");

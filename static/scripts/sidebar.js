@@ -1,6 +1,6 @@
 import { dropDeleted } from "./draft-store.js";
 import { request } from "./http.js";
-import { byId, on } from "./page.js";
+import { byId, on, root } from "./page.js";
 import { act, afterFrame, onClose } from "./socket.js";
 
 const TYPING_PAUSE_MS = 100;
@@ -20,7 +20,7 @@ async function showResults() {
   const { signal } = (searching = new AbortController());
   if (!search.value.trim()) return results.replaceChildren();
   try {
-    const address = `/parts/search?${new URLSearchParams({ q: search.value })}`;
+    const address = `${root}/parts/search?${new URLSearchParams({ q: search.value })}`;
     results.innerHTML = await (await request(address, { signal })).text();
   } catch (error) {
     if (!signal.aborted) results.textContent = error.message;

@@ -1,6 +1,6 @@
 // htmx applies each frame of the page's socket. This sends actions, and reconnects.
 
-import { byId } from "./page.js";
+import { byId, home } from "./page.js";
 
 const RETRY_MS = 400;
 const REFUSED_RETRY_MS = 2000;
@@ -62,7 +62,7 @@ const reconnect = () => app.dispatchEvent(new Event("reconnect"));
 // They can also tell that the token has changed, and a reload then brings the sign-in form.
 async function awaitServer() {
   const asked = { method: "HEAD", signal: AbortSignal.timeout(1500) };
-  const answer = await fetch("/", asked).catch(() => null);
+  const answer = await fetch(home, asked).catch(() => null);
   if (answer?.status === 401) location.reload();
   else if (answer?.ok) reconnect();
   else setTimeout(awaitServer, RETRY_MS);

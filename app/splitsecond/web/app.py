@@ -30,6 +30,7 @@ from splitsecond.web.http import JSONResponse, body_slots
 from splitsecond.web.lab.routes import LabRoutes
 from splitsecond.web.markdown.routes import HighlightingRoutes
 from splitsecond.web.models.routes import ModelRoutes
+from splitsecond.web.prefix import ForwardedPrefix
 from splitsecond.web.replay.routes import ReplayRoutes
 from splitsecond.web.services import Services
 from splitsecond.web.sockets import SocketLimit
@@ -64,10 +65,11 @@ def create_app(services: Services, settings: ServerSettings, booth: Booth | None
     if token := settings.token:
         sessions = Sessions(services.sessions, token, services.chats.calendar)
         guard = TokenGuard(app, token, sessions, templates)
+    guarded: ASGIApp = guard or AccountGuard(app)
     if booth:
         booth_app = _starlette_app(BoothRoutes(services, booth, settings).table(), templates)
-        return SiteGuard(SocketLimit(BoothGate(booth_app, app, guard)), settings)
-    return SiteGuard(SocketLimit(guard or AccountGuard(app)), settings)
+        guarded = BoothGate(booth_app, app, guard)
+    return SiteGuard(ForwardedPrefix(SocketLimit(guarded)), settings)
 
 
 def _starlette_app(routes: list[BaseRoute], templates: Templates) -> Starlette:

@@ -10,6 +10,7 @@ from markupsafe import Markup, escape
 from splitsecond.metrics import units
 from splitsecond.protocol.model import chooses_prefill
 from splitsecond.web import bar
+from splitsecond.web.prefix import PrefixedPath
 
 _FILTERS = (
     *(units.duration, units.seconds, units.stopwatch, units.estimate, units.precise, units.rate),
@@ -36,7 +37,8 @@ class Templates:
         environment.globals.update(
             is_starter_model=is_starter_model,
             model_manager=None,
-            static=self.static,
+            root=PrefixedPath(""),
+            static=PrefixedPath(self.static),
             scripts=scripts,
             has_theme=theme is not None,
             scheme=None,  # A page may set "light" or "dark". Otherwise the browser chooses.

@@ -1,7 +1,7 @@
 // The model picker is fetched when first opened, and polls only while it is open.
 
 import { request } from "../http.js";
-import { byId, on } from "../page.js";
+import { byId, on, root } from "../page.js";
 
 const BUSY_MS = 300;
 const QUIET_MS = 1500;
@@ -35,7 +35,7 @@ const isOpen = () => byId("dialog").open && byId("picker");
 async function refresh() {
   if (!isOpen()) return;
   const mine = ++latest;
-  const html = await request("/parts/models").then((answer) => answer.text(), () => "");
+  const html = await request(`${root}/parts/models`).then((answer) => answer.text(), () => "");
   if (mine !== latest || !isOpen()) return;
   const fresh = new DOMParser().parseFromString(html, "text/html");
   for (const id of html ? PARTS : []) {
@@ -50,7 +50,7 @@ async function act(action, fields) {
   const notice = Object.assign(byId("dialog-notice"), { textContent: "", className: "problem" });
   refreshIn(BUSY_MS);
   try {
-    await request(`/parts/models/${action}`, { method: "POST", body: JSON.stringify(fields) });
+    await request(`${root}/parts/models/${action}`, { method: "POST", body: JSON.stringify(fields) });
   } catch (error) {
     notice.textContent = error.message;
     notice.scrollIntoView({ block: "nearest" });

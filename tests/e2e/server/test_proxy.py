@@ -2,8 +2,6 @@
 
 import os
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,12 +9,12 @@ from playwright.sync_api import expect
 
 from harness.browser import send
 from harness.client import get
+from harness.proxy import NGINX, example, nginx
 from harness.server import COMMAND, free_port, running, wait_for
 from tests.support.api import openai_client
 from tests.support.pages import button
 
 ROOT = Path(__file__).parents[3]
-NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
 SIGNED = {"Authorization": "Bearer sesame"}
 
 
@@ -37,29 +35,11 @@ def deployed(q8_model):
 
 
 @pytest.fixture(scope="module")
-def url(deployed, tmp_path_factory):
+def url(deployed):
     if not NGINX:
         pytest.skip("nginx is not installed")
-    folder, port = tmp_path_factory.mktemp("nginx"), free_port()
-    [location] = re.findall(
-        r"```nginx\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.DOTALL
-    )
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    (folder / "nginx.conf").write_text(f"""
-        daemon off; master_process off; pid nginx.pid; events {{}}
-        http {{
-            access_log off; {" ".join(f"{kind}_temp_path {kind};" for kind in kinds)}
-            server {{
-                listen 127.0.0.1:{port};
-                {location.replace("http://127.0.0.1:8080", deployed.url)}
-            }}
-        }}""")
-    with subprocess.Popen([NGINX, "-p", folder, "-c", "nginx.conf", "-e", "error.log"]) as nginx:
-        try:
-            wait_for((folder / "nginx.pid").exists)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            nginx.terminate()
+    with nginx(example("nginx", "", deployed.url)) as url:
+        yield url
 
 
 def test_the_procfile_honours_the_port_and_the_token(deployed):

@@ -16,7 +16,7 @@ from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from splitsecond.web.access.sign_in import is_open_to_all
-from splitsecond.web.api.errors import forbidden
+from splitsecond.web.api.errors import refusal
 from splitsecond.web.server import PEER
 
 SocketAddress = tuple[str, int]
@@ -49,7 +49,7 @@ class AccountGuard:
             if account not in (0, os.geteuid()):
                 scope[_SALT] = f"account {account}"
                 if not _is_open_to_machine(path):
-                    app = forbidden(path, _OWNER_ONLY)
+                    app = refusal(path, _OWNER_ONLY)
         await app(scope, receive, send)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import logging
+import re
 import secrets
 from datetime import timedelta
 
@@ -17,12 +18,15 @@ from splitsecond.store.failures import StorageError
 from splitsecond.store.sessions import SessionStore
 from splitsecond.web.api.errors import ApiError, is_api
 from splitsecond.web.http import read_form
+from splitsecond.web.prefix import cookie_name, cookie_path
 from splitsecond.web.templating import Templates
 
 SESSION_LIFE = timedelta(days=7)
 MAX_SESSIONS = 1000
 EXPIRY_CHECK_S = 60
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
+# Only these addresses are followed, so the form cannot lead to another site or out of a prefix.
+_DESTINATION = re.compile(r"/(c/|lab)[\w/-]*(\.\w+)?")
 
 log = logging.getLogger(__name__)
 
@@ -135,8 +139,7 @@ class TokenGuard:
         except (TooLargeError, ClientDisconnect):  # The app's error handlers do not cover a guard.
             return Response(status_code=413)
         wanted = form.get("next", "")
-        # Only these addresses are followed, so the form cannot lead to another site.
-        destination = wanted if wanted.startswith(("/c/", "/lab")) else "/"
+        destination = wanted if _DESTINATION.fullmatch(wanted) else "/"
         if not hmac.compare_digest(form.get("token", "").strip().encode(), self._token):
             return self._form(destination, was_wrong=True)
         response = RedirectResponse(destination, 303)
@@ -144,6 +147,7 @@ class TokenGuard:
             _cookie_name(request),
             await self._sessions.begin(),
             int(SESSION_LIFE.total_seconds()),
+            path=cookie_path(),
             httponly=True,
             secure=request.url.scheme == "https",
         )
@@ -156,7 +160,7 @@ class TokenGuard:
         except StorageError as error:
             reason = f"You are signed out here, but a restart would reopen the session. {error}"
             response = HTMLResponse(self._templates.render("problem", reason=reason), 500)
-        response.delete_cookie(_cookie_name(request))
+        response.delete_cookie(_cookie_name(request), cookie_path())
         return response
 
     def _form(self, destination: str, *, was_wrong: bool) -> Response:
@@ -172,4 +176,5 @@ def _secret_of(scope: Scope) -> str:
 def _cookie_name(connection: HTTPConnection) -> str:
     """Return a name for this server alone, since all ports of a host share its cookies."""
     port = connection.headers.get("host", "").rpartition(":")[2]
-    return f"splitsecond-{port}" if port.isascii() and port.isdecimal() else "splitsecond"
+    has_port = port.isascii() and port.isdecimal()
+    return cookie_name(f"splitsecond-{port}" if has_port else "splitsecond")

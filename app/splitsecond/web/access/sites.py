@@ -11,7 +11,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from splitsecond.settings import ServerSettings
-from splitsecond.web.api.errors import forbidden
+from splitsecond.web.api.errors import refusal
 
 _LOOPBACK_NAMES = {"localhost", "127.0.0.1", "::1"}
 _RESPONSE_STARTS = ("http.response.start", "websocket.http.response.start")
@@ -47,7 +47,7 @@ class SiteGuard:
             await send(message)
 
         reason = self._refusal_reason(scope)
-        app = forbidden(scope["path"], reason) if reason else self._app
+        app = refusal(scope["path"], reason) if reason else self._app
         await app(scope, receive, send_with_headers)
 
     def _refusal_reason(self, scope: Scope) -> str | None:
@@ -73,6 +73,10 @@ def _is_embedded_elsewhere(headers: Headers) -> bool:
     is_navigation = headers.get("sec-fetch-mode") == "navigate"
     is_whole_page = headers.get("sec-fetch-dest", "document") == "document"
     return is_foreign and not (is_navigation and is_whole_page)
+
+
+def is_loopback(origin: str) -> bool:
+    return _hostname(origin) in _LOOPBACK_NAMES
 
 
 def _hostname(address: str) -> str | None:

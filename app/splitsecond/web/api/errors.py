@@ -40,5 +40,5 @@ def is_api(path: str) -> bool:
     return path.startswith(("/v1/", "/models/")) or path in ("/models", "/tokenize", "/detokenize")
 
 
-def forbidden(path: str, reason: str) -> Response:
-    return ApiError(403, reason).response if is_api(path) else PlainTextResponse(reason, 403)
+def refusal(path: str, reason: str, status: int = 403) -> Response:
+    return ApiError(status, reason).response if is_api(path) else PlainTextResponse(reason, status)

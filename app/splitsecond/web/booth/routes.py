@@ -16,10 +16,11 @@ from splitsecond.exports.trace import trace_of
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.settings import ServerSettings
 from splitsecond.web.access.sign_in import TokenGuard, is_open_to_all
-from splitsecond.web.api.errors import forbidden
+from splitsecond.web.api.errors import refusal
 from splitsecond.web.booth.socket import COOKIE, FrameSender, serve_visitor
-from splitsecond.web.booth.views import BoothView, StageView, VisitorView
+from splitsecond.web.booth.views import BoothView, StageView, VisitorView, proxied_address
 from splitsecond.web.http import JSONResponse
+from splitsecond.web.prefix import cookie_name
 from splitsecond.web.services import Services
 from splitsecond.web.sockets import ignore_messages
 
@@ -63,7 +64,7 @@ class BoothRoutes:
         await FrameSender(websocket, self._stage_view(websocket)).run(ignore_messages(websocket))
 
     async def trace(self, request: Request) -> Response:
-        visit = self.booth.find(request.cookies.get(COOKIE))
+        visit = self.booth.find(request.cookies.get(cookie_name(COOKIE)))
         for turn in visit.runner.turns if visit else ():
             if turn.id == request.path_params["id"]:
                 return JSONResponse(trace_of(turn, "same" if turn.parent else "none"))
@@ -76,7 +77,8 @@ class BoothRoutes:
 
     def _stage_view(self, connection: HTTPConnection) -> StageView:
         port = connection.scope["server"][1]
-        return StageView(self.services, self.booth, self.settings.host, port)
+        chosen = self.booth.config.phone_address or proxied_address(connection)
+        return StageView(self.services, self.booth, self.settings.host, port, chosen)
 
 
 @dataclass(frozen=True)
@@ -99,4 +101,4 @@ class BoothGate:
             return self.guard
         if any(route.matches(scope)[0] == Match.FULL for route in self.visitor_app.routes):
             return self.visitor_app
-        return self.guard or forbidden(path, _CLOSED)
+        return self.guard or refusal(path, _CLOSED)

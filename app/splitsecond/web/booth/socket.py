@@ -17,6 +17,7 @@ from splitsecond.protocol.quantities import NS_PER_S, Clock
 from splitsecond.web import sockets
 from splitsecond.web.booth.views import POLL_S, BoothView, VisitorView
 from splitsecond.web.chat.conversation_view import CLOCK_TICK_NS, FRAME_NS
+from splitsecond.web.prefix import cookie_name, cookie_path
 from splitsecond.web.services import Services
 from splitsecond.web.templating import SentParts
 
@@ -103,12 +104,13 @@ async def serve_visitor(websocket: WebSocket, booth: Booth, services: Services) 
     address = websocket.scope["client"][0]
     device = Device(address, is_stand=address == websocket.scope["server"][0])
     try:
-        visit = booth.enter(websocket.cookies.get(COOKIE), device)
+        visit = booth.enter(websocket.cookies.get(cookie_name(COOKIE)), device)
     except PlainError as error:
         await sockets.reject_socket(websocket, str(error))
         return
     try:
-        cookie = f"{COOKIE}={visit.secret}; Path=/; HttpOnly; SameSite=Strict"
+        attributes = f"Path={cookie_path()}; HttpOnly; SameSite=Strict"
+        cookie = f"{cookie_name(COOKIE)}={visit.secret}; {attributes}"
         await websocket.accept(headers=[(b"set-cookie", cookie.encode())])
         sender = FrameSender(websocket, VisitorView(services, booth, visit))
         await sender.run(_receive(websocket, booth, visit, services.clock), lambda: visit.is_over)

@@ -11,11 +11,14 @@ from functools import lru_cache
 import psutil
 import segno
 from markupsafe import Markup
+from starlette.requests import HTTPConnection
 
 from splitsecond.booth.booth import Booth, Visit
 from splitsecond.booth.demo import Demo, DemoFrame
 from splitsecond.protocol.quantities import NS_PER_S
+from splitsecond.web.access.sites import is_loopback
 from splitsecond.web.booth.screen import frame_parts
+from splitsecond.web.prefix import current_prefix
 from splitsecond.web.services import Services
 
 POLL_S = 5  # Nothing announces a change of the date or of the network.
@@ -55,6 +58,7 @@ class StageView:
     booth: Booth
     host: str
     port: int
+    address: str | None  # Without one, phones are sent to the host and port.
 
     @property
     def demo(self) -> Demo | None:
@@ -63,7 +67,7 @@ class StageView:
     @property
     def state(self) -> tuple[object, int, str | None]:
         period = self.services.clock() // (POLL_S * NS_PER_S)
-        address = self.booth.config.phone_address or _polled_address(self.host, self.port, period)
+        address = self.address or _polled_address(self.host, self.port, period)
         return self.booth.daily_totals.today, self.booth.waiting, address
 
     def parts(self, frame: DemoFrame) -> dict[str, Markup]:
@@ -96,7 +100,17 @@ def phone_address(host: str, port: int) -> str | None:
     return f"http://{ip}:{port}/" if ip.version == 4 else f"http://[{ip}]:{port}/"
 
 
-@lru_cache(1)
+def proxied_address(connection: HTTPConnection) -> str | None:
+    """Return the booth's URL under a proxy's prefix, or None if no phone can reach it there."""
+    scheme = "https" if connection.url.is_secure else "http"
+    # A socket's Origin is the browser's own, whatever the proxy does to the scheme and the Host.
+    origin = connection.headers.get("origin", f"{scheme}://{connection.url.netloc}")
+    if not current_prefix() or is_loopback(origin):
+        return None
+    return f"{origin}{current_prefix()}/"
+
+
+@lru_cache
 def _qr_code(address: str) -> Markup:
     """Draw the code dark on light in every theme, since that is what cameras expect."""
     return Markup(segno.make_qr(address).svg_inline(light="#fff", border=3, omitsize=True))
