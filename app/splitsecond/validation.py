@@ -61,9 +61,9 @@ _PATTERN_STARTS = {
     "^http": 'an address such as "http://192.168.1.20:8000/"',
 }
 _CUSTOM_ERRORS = ("value_error", "assertion_error")  # This program's own validators raise these.
-# These files are the ones most often given in place of JSON. The keys match their first bytes.
 # A file may start with a comment, or with a key that was pasted without its braces.
 _JSON_START = re.compile(r'\s*(?:[{[/]|"\w+":)')
+# These files are the ones most often given in place of JSON. The keys match their first bytes.
 _OTHER_FILES = {
     rb"PK\x03\x04|PK\x05\x06": "a zip archive. Unpack it first",
     rb"\x1f\x8b|BZh|\xfd7zXZ|7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd|.{257}ustar": (

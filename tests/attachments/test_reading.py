@@ -58,6 +58,11 @@ def test_a_short_western_file_is_not_taken_for_another_alphabet(text):
         ("田中,東京", "cp932"),
         ("张三,北京", "gb18030"),
         ("Łódź", "cp1250"),
+        ("PŘÍŠERA", "cp1250"),  # These are partly UTF-8, by chance.
+        ("学校,时间", "gb18030"),
+        ("1,홍길동", "cp949"),
+        ("ราคา,จำนวน", "cp874"),
+        ("Від,Сім", "cp1251"),
     ],
 )
 def test_the_senders_code_page_is_used_for_all_but_unicode(text, code_page):
@@ -79,14 +84,27 @@ def test_a_code_page_that_does_not_fit_gives_way_to_a_named_guess():
     [
         (b"caf\xc3\xa9\nsent \xff\n", "café\nsent \ufffd\n", ("1 damaged character",)),
         (b"\xef\xbb\xbfsent \xe9t", "sent \ufffdt", ("1 damaged character",)),
-        ("日志結束".encode()[:-1], "日志結\ufffd", ("1 damaged character",)),
+        ("日志,結束".encode()[:-1], "日志,結\ufffd", ("1 damaged character",)),
+        (b"\x02W 12.5kg\x03\n" * 20, "\x02W 12.5kg\x03\n" * 20, ()),
         (b"up\n" + bytes(500) + b"restarted\n", "up\n restarted\n", ("500 NULs",)),
         (b"\x1b[32mok\x1b[m\x0f 14 pages\n" * 20, "\x1b[32mok\x1b[m\x0f 14 pages\n" * 20, ()),
     ],
-    ids=["bad byte", "after a mark", "cut short", "power cut", "terminal"],
+    ids=["bad byte", "after a mark", "cut short", "serial", "power cut", "terminal"],
 )
 def test_a_log_with_stray_bytes_is_still_utf8(data, text, left_out, code_page):
     assert read(data, "a.log", code_page) == Contents(text, "", left_out)
+
+
+def test_a_byte_that_is_in_no_encoding_of_the_senders_is_replaced():
+    assert read(b"bad \x81 here") == Contents("bad \ufffd here", "", ("1 damaged character",))
+
+
+def test_utf8_can_be_chosen_however_damaged_it_is():
+    assert read(b"\xc3\xa9 \xff\xff\xff\xff", code_page="utf-8").text == "é " + "\ufffd" * 4
+
+
+def test_a_byte_order_mark_outweighs_bytes_that_look_like_utf8():
+    assert read("a金金金金".encode("utf-16")) == Contents("a金金金金")
 
 
 def test_an_unknown_code_page_is_refused():

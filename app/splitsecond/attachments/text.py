@@ -1,6 +1,7 @@
 """Decoding a text file. Only Unicode can be recognised, so the sender names the code page."""
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 from splitsecond.attachments.contents import Contents, all_counted
@@ -13,6 +14,7 @@ class CodePage(NamedTuple):
 
 
 WESTERN = "cp1252"
+UTF8 = "utf-8"
 CODE_PAGES = {
     WESTERN: CodePage("Western (Windows-1252)", ""),
     "cp1250": CodePage("Central European (Windows-1250)", "bs cs hr hu pl ro sk sl sq"),
@@ -27,10 +29,13 @@ CODE_PAGES = {
     "cp949": CodePage("Korean (EUC-KR)", "ko"),
     "cp950": CodePage("Chinese (Big5)", "zh-HK zh-TW"),
     "gb18030": CodePage("Chinese (GBK)", "zh"),
+    UTF8: CodePage("Unicode (UTF-8)", ""),
 }
-# A log may have stray control characters, and a run of NULs after a power cut.
-MAX_STRAY_CONTROLS = 3
+# A log may have stray bytes, and a run of NULs after a power cut.
+MAX_STRAY_BYTES = 3
 MAX_CONTROL_SHARE = 0.05
+MAX_UNICODE_CONTROL_SHARE = 0.25  # Binary files are seldom valid Unicode.
+_BAD_BYTE = re.compile(r"[\udc80-\udcff]")
 _CONTROLS = re.compile(r"\0+|[\x01-\x06\x0e-\x19]")
 
 
@@ -39,23 +44,33 @@ def read_text(data: bytes, code_page: str) -> Contents:
 
     if code_page not in CODE_PAGES:
         raise PlainError(f"cannot be read as {code_page}. Choose from {', '.join(CODE_PAGES)}")
-    file = UnicodeDammit(_decoded_if_utf8(data), user_encodings=[code_page])  # type: ignore[arg-type]
-    text = re.sub(r"\r\n?", "\n", file.unicode_markup or "")
+    file = UnicodeDammit(data, user_encodings=[UTF8, code_page])
+    text = file.unicode_markup or ""
+    encoding = file.original_encoding
+    if encoding in (None, UTF8, file.detector.sniffed_encoding):
+        return _checked(text, is_unicode=not file.contains_replacement_characters)
+    if code_page == UTF8 or _is_damaged_utf8(data, fits_code_page=encoding == code_page):
+        return _checked(data.decode("utf-8-sig", "replace"), is_unicode=False)
+    contents = _checked(text, is_unicode=False)
+    name = CODE_PAGES[encoding].name if encoding in CODE_PAGES else encoding
+    remark = f"not UTF-8, so read as {name}. Open it to check"
+    return replace(contents, remark=remark, code_page=encoding)
+
+
+def _is_damaged_utf8(data: bytes, *, fits_code_page: bool) -> bool:
+    """Return whether most bytes past ASCII are UTF-8. Detectors give up at the first bad one."""
+    # A code page's letters can be UTF-8 by chance, so a word counts only if all of it is.
+    words = re.findall(r"[^\0-\x7f]{1,8}", data.decode(errors="surrogateescape"))
+    intact = sum(len(word.encode()) for word in words if not _BAD_BYTE.search(word))
+    damaged = sum(byte > 0x7F for byte in data) - intact
+    return damaged < intact or (damaged <= MAX_STRAY_BYTES and not fits_code_page)
+
+
+def _checked(text: str, *, is_unicode: bool) -> Contents:
+    max_control_share = MAX_UNICODE_CONTROL_SHARE if is_unicode else MAX_CONTROL_SHARE
+    text = re.sub(r"\r\n?", "\n", text)
     printable, controls = _CONTROLS.subn("", text)
-    if controls > MAX_STRAY_CONTROLS + MAX_CONTROL_SHARE * len(printable):
+    if controls > MAX_STRAY_BYTES + max_control_share * len(printable):
         raise PlainError("is not text in a known encoding. If it is text, save it as UTF-8")
     left_out = all_counted({"damaged character": text.count("\ufffd"), "NUL": text.count("\0")})
-    text = re.sub(r"\0+", " ", text).removeprefix("\ufeff")
-    encoding = file.original_encoding
-    if encoding in (None, file.detector.sniffed_encoding):
-        return Contents(text, "", left_out)
-    name = CODE_PAGES[encoding].name if encoding in CODE_PAGES else encoding
-    return Contents(text, f"not UTF-8, so read as {name}. Open it to check", left_out, encoding)
-
-
-def _decoded_if_utf8(data: bytes) -> str | bytes:
-    """Accept UTF-8 with no more bad bytes than good letters. Detectors give up at the first one."""
-    good = data.decode(errors="ignore")
-    text = data.decode(errors="replace")
-    non_ascii = len(good) - len(good.encode("ascii", "ignore"))
-    return text if len(text) - len(good) <= non_ascii else data
+    return Contents(re.sub(r"\0+", " ", text), "", left_out)

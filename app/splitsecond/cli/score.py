@@ -100,6 +100,8 @@ async def _read_text(path: Path, code_page: str) -> str:
     if contents.code_page:
         warning = "%s is not UTF-8, so it is read as %s. --code-page names another."
         log.warning(warning, path, contents.code_page)
+    if contents.left_out:
+        log.warning("Left out of %s: %s.", path, "; ".join(contents.left_out))
     return contents.text
 
 

@@ -2,7 +2,7 @@
 
 Chinese, Japanese and Thai have no spaces between words, and Korean has none before a particle or
 inside a compound. Each of their characters is indexed as a token, and a word is looked for as a
-phrase. A change here needs a migration that reindexes.
+phrase. A change here needs a migration that reindexes, from the `readable` text.
 """
 
 import re

@@ -18,8 +18,8 @@ _CODE = re.compile(
     re.VERBOSE | re.MULTILINE | re.DOTALL,
 )
 _COLONS = (":", "\N{FULLWIDTH COLON}")
-# Chinese, for one, has no space before a mention, so only Latin letters show the end of a text.
-_TEXT_END = re.compile(r"(?:[A-Za-z\d)]|[.!?。\uff01\uff1f][\"”*]*)\Z")
+# Chinese, for one, has no space before a mention, so its letters do not show the end of a text.
+_TEXT_END = re.compile(r"(?:[A-Za-z\d)}$\u00c0-\u06ff]|[.!?。\uff01\uff1f][\"”*]*)\Z")
 _SENTENCE_END = re.compile(r"\w\w[.!?]\Z")
 _LINE_START = re.compile(r"\n {0,3}\Z")
 _SENTENCE_START = re.compile(r"[ \t]*(?:[\r\nA-Z]|\Z)")
@@ -61,7 +61,7 @@ def _is_between_texts(before: str, after: str) -> bool:
     if not words:
         return starts_sentence
     if not space:
-        return bool(_TEXT_END.search(words))
+        return bool(_TEXT_END.search(words)) or (words[-1].isalpha() and after.startswith("\n"))
     if _LINE_START.search(space):
         return starts_sentence or not after[0].isspace()
     return starts_sentence and "\n" not in space and bool(_SENTENCE_END.search(words))
