@@ -15,21 +15,22 @@ from splitsecond.web.chat.conversation_view import ConversationView
 from splitsecond.web.chat.text_view import TextView
 from splitsecond.web.templating import Templates
 
-_PLAIN_TAGS = "p br hr em strong s sup blockquote thead tbody h1 h2 h3 h4 h5 h6"
+_PLAIN_TAGS = "br hr em strong s sup blockquote thead tbody"
 _ATTRIBUTES = dict.fromkeys(_PLAIN_TAGS.split(), "") | {
-    "a": "href title target rel",
+    **dict.fromkeys(("p", "h1", "h2", "h3", "h4", "h5", "h6"), "dir"),
+    "a": "href title target rel dir",
     "button": "type class data-copy",
     "code": "class dir",
     "div": "id class dir data-chrome",
     "hx-partial": "hx-target hx-swap",
     "li": "id dir value",
-    "ol": "start",
+    "ol": "start class",
     "pre": "tabindex dir",
     "span": "id class tabindex",
     "table": "tabindex",
-    "td": "class",
+    "td": "class dir",
     "tex-formula": "class tabindex data-tex data-written",
-    "th": "class",
+    "th": "class dir",
     "tr": "id",
     "ul": "class",
 }

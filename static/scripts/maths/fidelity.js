@@ -13,10 +13,13 @@ const REFUSED = [
   /\\sideset/, // This needs an inline style, which the page's policy forbids.
   /\\begin\{align(ed)?at\*?\}(?!\s*\{\d\})/, // Temml makes as many columns as this asks for.
   /\\begin(?!\{[a-zA-Z]+\*?\})/, // This name could expand to any other.
-  /(^|\s)~/, // This means "about" or "is distributed as", but would be a space.
-  /(^|=|\\in)\s*\{[^{}]+,[^{}]*\}/, // These are the braces of a set, but would be dropped.
+  /(^|\s)~|\w~(\d|[A-Z]\w*\()/, // This means "about" or "is distributed as", but would be a space.
+  /(^|=|\\in)\s*\{[^{}]+,[^{}]*\}|= \{[^{}\\]*\}(?![\^_])/, // These are the braces of a set, but would be dropped.
+  /(?<![\^_]|frac ?)\d \d/, // Without its space, 2 1/2 would be 21/2.
+  /\^(\d\d(?![^\s=+,)-])|-\d)/, // Only the first character of this power would be raised.
 ];
 
+const ROW_WITH_ONE_BACKSLASH = /&[^&\\]* \\ [^&\\]*&/;
 const NEGATIVE_SPACE = /\\!|\\neg(thin|med|thick)space/g;
 const REPEATING = /\\cancelto|\\bordermatrix|\\equilibrium|<=>>|<<=>/g;
 // A line break before `xy` looks like a command that was escaped twice, such as `\\frac` or `\\}`.
@@ -38,6 +41,7 @@ export function canBeConverted(tex, isCommand) {
   const unescaped = tex.replace(/\\[^a-z]/gi, "_");
   const isEscapedTwice = [...tex.matchAll(AFTER_TWO_BACKSLASHES)].some(([, name]) => name && isCommand(name));
   return !isEscapedTwice
+    && !ROW_WITH_ONE_BACKSLASH.test(tex)
     && !REFUSED.some((pattern) => pattern.test(unescaped))
     && count(NEGATIVE_SPACE, tex) <= MAX_NEGATIVE_SPACES
     && count(/&/g, tex) * count(/\\\\|\\cr|\\newline/g, tex) <= MAX_TABLE_CELLS

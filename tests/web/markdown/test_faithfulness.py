@@ -4,6 +4,8 @@ import re
 from html import escape
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from splitsecond.web.markdown import maths
 from splitsecond.web.markdown.parser import PARSER
@@ -42,6 +44,16 @@ Write &amp; and &lt; and <br> here
 >= 5
 >>> print(1)
 \begin{document} x \end{document}
+df$col_1 + df$col_2 and $dir_1.$ext
+From $ 5 → $ 10, or $ € £ $. Both $ (USD) and $ (CAD). Type $
+Ignore **/*.log and build/** or "*test*"
+char *name or char* name, __toString__
+base**exp and other**exp2, π**2 + τ**2
+~\_vimrc and DOMAIN\$user
+sed s/\(ab\)\(cd\)*/x/ or \[(.*?)\] or the class [^1]
+* * * * * backup.sh
+12500.
+2024. That was the year.
 """
 
 
@@ -72,6 +84,11 @@ def test_prices_paths_and_operators_stay_as_written(text):
         (r"$5 buys $\pi$ at $\$2$", r"$5 buys ⟨\pi⟩ at ⟨\$2⟩"),
         ("其中$x$是 $[0,1)$ $f'$ $Na^+$ $x, y$", "其中⟨x⟩是 ⟨[0,1)⟩ ⟨f'⟩ ⟨Na^+⟩ ⟨x, y⟩"),
         (r"\[a \\[2pt] b\] \[1\]", r"⟦a \\[2pt] b⟧ [1]"),
+        ("$v_{平均}$、$P(正面)=1$ $O(n log n)$", "⟨v_{平均}⟩、⟨P(正面)=1⟩ ⟨O(n log n)⟩"),
+        ("It is: \\[\nx\n=\na\n- b\n\\] *so*", "It is: ⟦x\n=\na\n- b⟧ <em>so</em>"),
+        ("1. It is $$2x\n- 3y$$", '<ol><li value="1">It is ⟦2x\n- 3y⟧</li></ol>'),
+        ("Price: $$\n- Thai food", "Price: $$<ul><li>Thai food</li></ul>"),
+        ("It is\n\\[42\\]", "It is<br>⟦42⟧"),
         (r"So \begin{cases}a\end{cases}.", r"So ⟦\begin{cases}a\end{cases}⟧."),
         ("So:\n\\begin{align*}\n- a\n\\end{align*}", "So:⟦\\begin{align*}\n- a\n\\end{align*}⟧"),
         ("$$ a = 1\n- b\n\n+ c $$ where *b*", "⟦a = 1\n- b\n\n+ c⟧where <em>b</em>"),
@@ -91,6 +108,7 @@ def test_maths_is_found_in_each_way_that_models_write_it(text, shown):
         "API**「接口」**是**a**、**b**",
         "**Yes**/**No**, **src/**, **.env**, **/help**, **$5**, **C++**, (**-5**)",
         "st**r**awbe**r**ry, **A**pple, **Note:**Text, **x**(y)",
+        "使用Python**3.12**版本、共有**3**个、H**2**O",
     ],
 )
 def test_bold_is_bold_beside_any_character(text):
@@ -110,6 +128,11 @@ def test_bold_is_bold_beside_any_character(text):
         ("[www.a.org](https://b.org)", '<a href="https://b.org">www.a.org</a>'),
         ("www.a.org", '<a href="https://www.a.org">www.a.org</a>'),
         ("3. a\n1. b", '<ol start="3"><li value="3">a</li><li value="1">b</li></ol>'),
+        ("1) a", '<ol class="brackets"><li value="1">a</li></ol>'),
+        ("- > 90%\n- # of rows", "<ul><li>&gt; 90%</li><li># of rows</li></ul>"),
+        ("  52\n- 17\n----\n  35", "52<br>- 17<hr>35"),
+        ("Result\n=\n7", "Result<br>=<br>7"),
+        ("Title\n=====", "<h1>Title</h1>"),
         ("+ 456", '<ul class="plus"><li>456</li></ul>'),
     ],
 )
@@ -126,6 +149,8 @@ def test_marks_keep_their_meaning(text, html):
         ("**", "http://localhost:8000/__init__.py", "**"),
         ("访问", "https://example.org/docs", "获取"),
         ("", "https://example.org/wiki/東京", "。次"),
+        ("", "https://example.org/#object.__init__", ""),
+        ("", "https://example.org", "'s page"),
         ("<", "https://example.org/a%20b", ">"),
     ],
 )
@@ -141,6 +166,7 @@ def test_a_bare_address_is_a_link_without_the_text_around_it(before, address, af
         ("| `x|y` | $|x|$ |", ["<code>x|y</code>", "⟨|x|⟩"]),
         ("| $5 | $6 | ($) | ($) |", ["$5", "$6", "($)", "($)"]),
         (r"a \| b | `", ["a | b", "`"]),
+        (r"| $\|x\|$ | `a\|b` |", [r"⟨\|x\|⟩", "<code>a|b</code>"]),
         ("| Weed<br>Water | a <BR /> b |", ["Weed<br>Water", "a<br>b"]),
         ("| <br> | Use `<br>` here |", ["&lt;br&gt;", "Use <code>&lt;br&gt;</code> here"]),
     ],
@@ -157,6 +183,7 @@ def test_a_row_keeps_each_cell(row, cells):
         ("sh", "cat >README.md <<END\n```python\nimport a\n```\nEND\n"),
         ("python", "never_closed()\n```python\nstarted_again()\n"),
         ("markdown", "Ends with a blank line.\n\n"),
+        ("python", "never_closed()\n```sh\nls\n"),
     ],
 )
 @pytest.mark.parametrize("indent", ["", "   "])
@@ -165,6 +192,48 @@ def test_a_fence_ends_at_its_own_closing_line(language, code, indent):
     text = ("1. Item\n" if indent else "") + "\n".join(indent + line for line in lines)
     contents = [token.content for token in PARSER.parse(text) if token.content]
     assert contents[-2:] == [code, "That is all."]
+
+
+@pytest.mark.parametrize("code", ["# Title\n", "Name:\n", "- a\n\n"])
+def test_text_may_follow_a_block_of_markdown_at_once(code):
+    contents = [token.content for token in PARSER.parse(f"```md\n{code}```\nThat is all.")]
+    assert contents == [code, "", "That is all.", ""]
+
+
+NAMES = st.sampled_from(["a", "src", "my_app", "_old", "__init__", "__tests__", "$x", ".git", "v2"])
+FILES = st.tuples(NAMES | st.just("*"), st.sampled_from([".py", ".d.ts"])).map("".join)
+PATHS = st.builds(
+    lambda root, folders, file: root + root[-1].join([*folders, file]),
+    st.sampled_from(["/", "./", "src/", "C:\\", "\\\\nas\\", ".\\"]),
+    st.lists(NAMES, max_size=3),
+    FILES,
+)
+SUMS = st.tuples(
+    st.sampled_from(["x", "2", "base", "(a+b)", "v[0]"]),
+    st.sampled_from(["*", "**", " * ", " ** "]),
+    st.sampled_from(["y", "3", "exp", "(n-1)"]),
+).map("".join)
+
+
+@settings(max_examples=300)
+@given(st.lists(PATHS | SUMS | st.sampled_from(["$5", "US$6", "($)"]), min_size=2, max_size=4))
+def test_any_sentence_of_paths_operators_and_prices_keeps_each_character(items):
+    text = f"Use {' and '.join(items)}."
+    assert render(text) == escape(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "directions"),
+    [
+        ("Python היא שפה קלה.", ["rtl"]),
+        ("- **API** نظام جديد\n- نظام API", ["rtl", "auto"]),
+        ("שלום means peace.", ["ltr"]),
+        ("It means שלום.\n\nשלום לך", []),  # noqa: RUF001
+        ("Hello\nשלום לך חבר", []),  # noqa: RUF001
+    ],
+)
+def test_a_foreign_first_word_does_not_turn_its_paragraph(text, directions):
+    assert re.findall('dir="(.*?)"', PARSER.render(text)) == directions
 
 
 def test_all_of_a_fences_first_line_is_shown():

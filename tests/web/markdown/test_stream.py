@@ -22,6 +22,7 @@ WORDS = [
     ".",
     ":",
     "字。",
+    " שלום",
     "a line of enough words to be decided " * 2,
 ]
 MARKS = [
@@ -97,7 +98,12 @@ def test_no_word_is_lost_and_the_stream_ends_as_the_whole_does(marks, sizes):
     words = [f"word{letter}" for letter in "abcdefghijkl"[: len(marks)]]
     text = "".join(map(add, marks, words)) + "\n\nEnd.\n"
     html = html_after(*cut_up(text, sizes))
-    assert html == "".join(block.html() for block in render(text))
+    whole = "".join(block.html() for block in render(text))
+    env = {}
+    PARSER.parse(text, env)
+    # Only the end of a text shows that a fence was never closed.
+    assert html == (html_after(text) if env.get("is_unbalanced") else whole)
+    assert re.findall("word[a-l]", "".join(parsed(whole).itertext())) == words
     assert re.findall("word[a-l]", "".join(parsed(html).itertext())) == words
 
 
@@ -129,7 +135,9 @@ def test_a_block_that_needs_parsing_whole_is_parsed_less_as_it_grows(text, monke
         return sum(lengths)
 
     lengths, parse, stream = [], PARSER.parse, MarkdownStream()
-    monkeypatch.setattr(PARSER, "parse", lambda text: lengths.append(len(text)) or parse(text))
+    monkeypatch.setattr(
+        PARSER, "parse", lambda text, *env: lengths.append(len(text)) or parse(text, *env)
+    )
     first, second = parses_of(cut_up(text, [50])), parses_of(cut_up(text[2:], [50]))
     assert 0 < second < 1.5 * first  # Quadratic parsing would give 3.
     parses_of(cut_up("\n\n" + "More words. " * 60 + "The end", [50]))
@@ -143,6 +151,22 @@ def test_what_follows_such_a_block_is_not_held_back(words):
     for piece in cut_up("|a|\n|-|\n|" + "word " * words + "|", [200]) + cut_up(after, [5]):
         stream.extend(piece)
     assert stream.blocks()[-1].html() == f"<p>{after.strip()}</p>"
+
+
+def test_a_block_is_cut_inside_an_inner_fence_and_still_ends_at_its_own():
+    text = "```md\n```text\n" + "x = 1\n" * 40 + "```\n\nWords.\n```\n\nEnd.\n"
+    stream = MarkdownStream()
+    for piece in cut_up(text[:200], [4]):
+        stream.extend(piece)
+    assert stream.tail.first_part > 20
+    for piece in cut_up(text[200:], [4]):
+        stream.extend(piece)
+    assert [len(block.parts) for block in stream.blocks()] == [44, 0]
+
+
+def test_a_formula_that_opens_inside_a_line_is_not_settled_as_a_list():
+    text = "It is: \\[\nx = a\n- b\n- c\n- d\n\\]\n\nEnd.\n"
+    assert html_after(*text) == "".join(block.html() for block in render(text))
 
 
 def test_one_long_line_of_code_is_never_held_back():

@@ -7,6 +7,7 @@ of a text's code is highlighted on the event loop, and `highlighter.py` does the
 import re
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from html import escape
 
@@ -109,10 +110,11 @@ def _runs(text: str, lexer: Lexer, max_s: float) -> list[StyledText]:
     """Lex as much of the start of the text as the time limit allows."""
     runs = []
     deadline_s = time.thread_time() + max_s
-    for kind, piece in lexer.get_tokens(text):
-        runs.append((_class_of(kind), piece))
-        if time.thread_time() > deadline_s:
-            break
+    with suppress(RecursionError):  # Markdown's lexer calls itself for each nested fence.
+        for kind, piece in lexer.get_tokens(text):
+            runs.append((_class_of(kind), piece))
+            if time.thread_time() > deadline_s:
+                break
     # A few lexers rewrite what they read, and code must be shown as it was written.
     return runs if text.startswith("".join(piece for _, piece in runs)) else []
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from markdown_it.token import Token
 
 from splitsecond.web.markdown.block import Block
+from splitsecond.web.markdown.fences import OPEN_FENCES
 from splitsecond.web.markdown.open_tail import OpenTail, has_open_marks
-from splitsecond.web.markdown.parser import LISTS, PARSER, parts_of
+from splitsecond.web.markdown.parser import LISTS, PARSER, html_of, parts_of
 
 # A cut changes how the rest is parsed, until the reply ends and is rendered whole. So between
 # each minimum and its maximum, a block is cut only at a safe place.
@@ -29,6 +30,7 @@ class Cut:
     settled_parts: int
     source_offset: int
     prefix: str = ""  # With this before it, the rest is parsed as more of the same block.
+    open_fences: int = 0  # This many fences are open inside a block of code.
 
 
 def cut_in(tail: OpenTail) -> Cut | None:
@@ -37,14 +39,16 @@ def cut_in(tail: OpenTail) -> Cut | None:
     tokens = tail.parsed[-1]
     first_line = line_of(tokens)
     kind = tokens[0].type
+    open_fences = 0
     if kind == "paragraph_open":
         return _paragraph_cut(tail, starts[first_line])
     if kind in ("fence", "code_block"):
         head_lines = 1 if kind == "fence" else 0
         count = _code_lines_to_settle(tokens[0].content.split("\n")[:-1])
         line = first_line + head_lines + count
-        if line in tokens[0].meta.get("inner_lines", ()):
-            return None  # The rest would take an inner fence's end for its own.
+        open_fences = tokens[0].meta.get(OPEN_FENCES, {}).get(line, 0)
+        if open_fences is None:
+            return None
     elif kind in (*LISTS, "table_open"):
         head_lines = 2 if kind == "table_open" else 0
         # The part that is kept has a whole first line, so it will stay a part.
@@ -58,7 +62,7 @@ def cut_in(tail: OpenTail) -> Cut | None:
     if not count:
         return None
     prefix = tail.source[starts[first_line] : starts[first_line + head_lines]]
-    return Cut(tail.blocks[-1], count, starts[line], prefix)
+    return Cut(tail.blocks[-1], count, starts[line], prefix, open_fences)
 
 
 def line_of(tokens: Sequence[Token]) -> int:
@@ -95,4 +99,4 @@ def _paragraph_cut(tail: OpenTail, start: int) -> Cut | None:
     if not is_overdue and "".join(parts) != PARSER.renderInline(text + source[offset:]):
         return None
     spans = [f"<span>{part}</span>" for part in parts]
-    return Cut(Block("<p>", spans, "</p>"), 1, offset, prefix)
+    return Cut(Block(html_of(tail.parsed[-1][:1]), spans, "</p>"), 1, offset, prefix)

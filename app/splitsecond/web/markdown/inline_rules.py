@@ -10,31 +10,36 @@ MAX_PATH_CHARACTERS = 260
 _ADDRESS_START = r"(?<![0-9A-Za-z@./-])(?i:https?://|www\.)"
 _TEXT = re.compile(rf"(?:(?!{_ADDRESS_START})[^\n$*<\[\\\]_`~])+")
 _LINE_BREAK = re.compile(r"\n([ \t]*)")
-_FOOTNOTE = re.compile(r"\[\^([1-9]\d*)\](?!\()")
+_FOOTNOTE = re.compile(r"(?<! )\[\^([1-9]\d*)\](?!\()")  # After a space, it may be a regex.
 
 _LINKABLE = re.compile(r"https?://.|ftp://.|mailto:.|tel:.", re.IGNORECASE)
 _ADDRESS = re.compile(
     rf"""{_ADDRESS_START} (?=\w) (?:
-        [0-9A-Za-z!#%&'+,./:;=?@~$_-] | \*(?!\*)
+        [0-9A-Za-z!#%&+./:;=?@~$_-] | \*(?!\*) | ,(?!https?:) | '(?!s\b)
       | (?=\w) [\x80-\u2e7f]      # A letter of an alphabet is always part of it.
       | (?<=[/=#_]) [^\W\0-\x7f]++  # A word in Chinese may follow it without a space.
       | \( [\w%,.'-]* \)          # A bracket that it did not open is the sentence's.
       | \[ [\w-]* \] (?==)
-    )+ (?<![!',.:;?~*_])""",
+    )+ (?<![!',.:;?~*]) (?<![^_]_)""",
     re.VERBOSE,
 )
 
 # Only a character that could be a mark at its place has any reason to be escaped.
 _ESCAPE = re.compile(r"\\[$*<>\[\]_`|~]|^\\[#+=-]|(?<=\d)\\[.)](?= )", re.MULTILINE)
-_PATH_WORD = re.compile(r"\\(?:[^\W_]|\\|__|\*\.\w|_\()|[.%]\\_|^\^")
+_PATH_WORD = re.compile(r"\\(?:[^\W_]|\\|__|\*\.\w|_\()|[.%~]\\_|\\\$[A-Za-z]|^\^|\.[*+]")
 _AFTER_DRIVE = re.compile(r"\b[A-Za-z]:(?:\\[^\n,;]*(?<!\s))?\Z")
 
 _NOT_EMPHASIS = re.compile(
-    r"""(?<=[0-9A-Za-z)\]]) \* (?=[0-9A-Za-z(])     # 2*3
-      | (?<=[0-9A-Za-z)\]]) \*\* (?=\d)             # x**2
-      | \*\* (?=/[^\s*]*/\*) | (?<=/) \*+ (?=/|\.\w)  # **/build/**/*.js
-      | __ [a-z0-9]+ (?:_[a-z0-9]+)* __             # __init__
-      | __ [A-Z0-9]+ (?:_[A-Z0-9]+)* __             # __FILE__
+    r"""# These are operators, as in 2*3 and x**2. H**2**O has none.
+        (?<=[0-9A-Za-z)\]]) \* (?=[0-9A-Za-z(])
+      | (?<=[0-9A-Za-z\u03b1-\u03c9)\]]) \*\* (?=\d) (?! [\w.%]+ \*\* (?![\d(]) )
+        # These are wildcards, as in **/build/**/*.js and "*test*".
+      | \*\* (?= /[^\s*]*/\* | /\*[^*] ) | (?<=/) \*+ (?=/|\.\w)
+      | (?<=["']) \* [a-z0-9._-]+ \* (?=["'])
+        # These are parts of names, as in char*, __init__ and __FILE__.
+      | (?: (?<=\bint) | (?<=\bchar|\bvoid) | (?<=\bfloat) ) \* (?!\*)
+      | __ [a-z0-9][0-9A-Za-z]* (?:_[a-z0-9]+)* __
+      | __ [A-Z0-9]+ (?:_[A-Z0-9]+)* __
     """,
     re.VERBOSE,
 )
@@ -43,7 +48,7 @@ _OPENS_EMPHASIS = re.compile(
         (?<![\w)\]./\\]) \* (?!\*|_\w+\.\w) (?= ["'(\[]* (?:[\w`$*]|[^\0-\x7f]) )
         # Two open anywhere but after an operand, as in x**n, but may mark a word's letters.
       | (?<![0-9A-Za-z)\]]) \*{2,}+ (?![\s)\],;])
-      | \*{2,}+ (?= [A-Za-z] (?:\w|\*\*) | [^\0-\x7f] )
+      | \*{2,}+ (?= [\w.%]+ \*\* | [^\0-\x7f] )
         # An underscore opens only at the start of a word that is no name, such as _config.yml.
       | (?<![^\s"'“«(\[*~—]) _++ (?= ["'“«(\[¿¡]* [\w`$*] ) (?! [^\W_]+ (?:[./_][^\W_]|[(/]) )
     """,
@@ -109,7 +114,7 @@ def _address(state: StateInline, silent: bool) -> bool:
     if silent or state.linkLevel:
         return _keep(found[0], state, silent)
     url = found[0] if _LINKABLE.match(found[0]) else f"https://{found[0]}"
-    state.push("link_open", "a", 1).attrs["href"] = state.md.normalizeLink(url)
+    state.push("link_open", "a", 1).attrs = {"href": state.md.normalizeLink(url), "dir": "ltr"}
     state.push("text", "", 0).content = found[0]
     state.push("link_close", "a", -1)
     state.pos = found.end()

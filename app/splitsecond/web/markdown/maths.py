@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
@@ -9,6 +10,9 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from splitsecond.web.markdown.formula import MAX_TEX_CHARACTERS, formula_html
+from splitsecond.web.markdown.lines import GROWING, line_text, mark_as_text
+
+MAX_FORMULA_LINES = 40  # This limits only a formula that starts inside a line.
 
 _BEGIN = (
     r"\\begin\{(?P<name>(?:align(?:ed)?(?:at)?|flalign|gather(?:ed)?|equation|eqnarray|multline"
@@ -23,25 +27,38 @@ _FORMULA = re.compile(
     """,
     re.DOTALL | re.VERBOSE,
 )
-_ESCAPED_BRACKETS = re.compile(r"\\\[\w[\w ,.-]*(?<! )\\\]|\\\([a-z]{4}[a-z ]*\\\)")
+_ESCAPED_BRACKETS = re.compile(
+    r"""# A citation has other text on its line.
+        (?: (?<=.) | (?=[^\]]*\].) ) \\\[ \w [\w ,.-]* (?<![ ]) \\\]
+      | \\\( [a-z]{4} [a-z ]* \\\)
+        # These are parts of regular expressions.
+      | (?: (?<=[/^]) | (?<=\\\)) ) \\\( | \\[(\[] [^\\]* \.[*+]
+    """,
+    re.VERBOSE,
+)
 
 # These judge the text between two dollars.
 _COMMAND = re.compile(r"\\[A-Za-z]{2}|\\[$%,;]")
-_SCRIPT = re.compile(r"\A[_^](?:\w\w?|[+*-]|\{.*\})\Z|\w[_^][\d{]")
+_SCRIPT = re.compile(r"[_^](?:\w\w?|[+*-]|\{.*\})\Z")
+_INNER_SCRIPT = re.compile(r"\w[_^][\d{]")
+_ARGUMENT = re.compile(r"(?<=[A-Za-z_^])(?:\([^()]*\)|\{[^{}]*\})")  # It may hold words.
 _BAD_START = re.compile(r"""\s*(?:[)\]},;:/"'”’?!]|\.(?!\d)|\Z)""")
 _BAD_END = re.compile(r"""(?:[(\[{/"“:;&]|[^\s^_]\s*[-–+=*<>]|^[^=]*,)\s*\Z""")
 _PROSE = re.compile(
     r"""(?:^|[\w,.;:!?)]) \s [^\W\dA-Z_]{2,} [,.]? \s (?:[\w(]|\Z)  # A word has no operator by it.
       | [^\W\d_]{3} [ ] [^\W\d_]{2}                                # Two words follow each other.
-      | [\u3000-\u9fff\uac00-\ud7af\uff00-\uffef] | \*\*
+      | [\u3000-\u9fff\uac00-\ud7af\uff00-\uffef] | [\u0400-\u08ff]{2}  # These scripts are prose.
+      | \*\* | [€£¥] | \.[ ][A-Z][a-z]{2}
     """,
     re.VERBOSE,
 )
 # These tell that a dollar belongs to the word or number beside it, as in US$5, 5 $ or $name.
 _JOINED_BEFORE = re.compile(r"(?<=[0-9A-Za-z])|(?<=\d )\$ ")
 _JOINED_AFTER = re.compile(r"(?!(?:th|st|nd|rd|s)\b)[0-9A-Za-z_${]|(?<=\)\$)\(")
+_SPACED_PRICES = re.compile(r"\$ \d[^$]* \$ \d")
 
 _OPENER = re.compile(rf"\$\$(?=\Z|.*[\\^=])|\\\[(?=\Z|.*[\\^=])|{_BEGIN}")
+_INNER_OPENER = re.compile(rf"\$\$|\\[(\[]|{_BEGIN}")
 _CLOSERS = {"$$": "$$", r"\[": r"\]"}
 _STARTS_PROSE = re.compile(r"[-*>\d. ]*[^\W\d_]+[,:*]* [^\W\d_]{2,}[ ,.]|[^\W\d_]{5}|#+ |```")
 
@@ -50,16 +67,13 @@ def plugin(parser: MarkdownIt) -> None:
     parser.inline.ruler.before("escape", "maths", _inline)
     interrupts = ["paragraph", "blockquote", "list"]
     parser.block.ruler.before("table", "maths", _block, {"alt": interrupts})
+    parser.block.ruler.before("lheading", "inner_maths", _mark_lines, {"alt": ["paragraph"]})
     parser.add_render_rule("maths", _render)
-
-
-def line_text(state: StateBlock, number: int) -> str:
-    return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]].strip()
 
 
 def formula_at(text: str, start: int, end: int) -> re.Match[str] | None:
     found = _FORMULA.match(text, start, min(end, start + MAX_TEX_CHARACTERS))
-    if not found or _ESCAPED_BRACKETS.fullmatch(found[0]):
+    if not found or _ESCAPED_BRACKETS.match(text, start, end):
         return None
     return found if found[0].startswith("\\") or _dollars_hold_maths(found) else None
 
@@ -72,16 +86,24 @@ def _dollars_hold_maths(found: re.Match[str]) -> bool:
         return False  # The second dollar starts a word, as in "$5 \times $3".
     if _BAD_START.match(tex):
         return False
+    has_prose = _PROSE.search(_ARGUMENT.sub("()", tex))
     if _COMMAND.search(tex):
-        return not (found["dollars"] and tex[0].isdigit() and tex.endswith(" "))
-    if _PROSE.search(tex) or _BAD_END.search(tex):
+        # The backslash may be a path's, between two prices or variables.
+        is_sentence = has_prose and (is_joined_after or tex.endswith(" ("))
+        starts_with_price = tex[0].isdigit() and tex.endswith(" ")
+        return not (found["dollars"] and (is_sentence or starts_with_price))
+    if has_prose or _BAD_END.search(tex):
         return False
     if found["display"]:
         return True
-    if tex.startswith(" ") != tex.endswith(" "):
+    if tex.startswith(" ") != tex.endswith(" ") or _SPACED_PRICES.match(
+        found.string, found.start()
+    ):
         return False
-    is_joined = is_joined_after or _JOINED_BEFORE.match(found.string, found.start())
-    return not is_joined or bool(_SCRIPT.search(tex))
+    if _SCRIPT.match(tex):
+        return True
+    is_joined_before = _JOINED_BEFORE.match(found.string, found.start())
+    return not is_joined_after and (not is_joined_before or bool(_INNER_SCRIPT.search(tex)))
 
 
 def _inline(state: StateInline, silent: bool) -> bool:
@@ -121,6 +143,31 @@ def _block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
             break
     _push_block(state, start, text, opener, closing)
     return True
+
+
+def _mark_lines(state: StateBlock, start: int, end: int, _silent: bool) -> bool:
+    """Keep a formula that opens inside this line in its paragraph. This rule makes no block."""
+    position = _unclosed_opener(line_text(state, start))
+    if position is None:
+        return False
+    numbers = range(start, min(end, start + MAX_FORMULA_LINES))
+    lines = list(takewhile(bool, (line_text(state, number) for number in numbers)))
+    text = "\n".join(lines)
+    if found := formula_at(text, position, len(text)):
+        mark_as_text(state, numbers[1 : 1 + found[0].count("\n")])
+    elif state.env.get(GROWING) and start + len(lines) == state.lineMax:
+        mark_as_text(state, numbers[1:])  # The formula's end may be yet to come.
+    return False
+
+
+def _unclosed_opener(line: str) -> int | None:
+    position = 0
+    while opener := _INNER_OPENER.search(line, position):
+        found = _FORMULA.match(line, opener.start(), opener.start() + MAX_TEX_CHARACTERS)
+        if not found:
+            return opener.start()
+        position = found.end()
+    return None
 
 
 def _closing(opener: re.Match[str], text: str) -> int:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from markdown_it.token import Token
 
 from splitsecond.web.markdown.block import Block
+from splitsecond.web.markdown.fences import OPEN_FENCES
+from splitsecond.web.markdown.lines import GROWING
 from splitsecond.web.markdown.parser import PARSER, block_of, elements, html_of
 
 # Such a line may yet become a list item, a rule, a fence or a table. Drawn now, a lone "-" would
@@ -29,6 +31,7 @@ class SettledStart:
 
     block: Block
     kind: str
+    open_fences: int = 0
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,11 @@ class OpenTail:
 
 def parse_tail(text: str, settled_start: SettledStart | None) -> OpenTail:
     decided = _without_undecided_line(text)
-    tokens = PARSER.parse(decided)
+    env = {GROWING: True, OPEN_FENCES: settled_start.open_fences if settled_start else 0}
+    tokens = PARSER.parse(decided, env)
     source = _completed(decided, tokens)
     if source != decided:
-        tokens = PARSER.parse(source)
+        tokens = PARSER.parse(source, env)
     parsed = list(elements(tokens))
     blocks = [block_of(tokens) for tokens in parsed]
     if settled_start:

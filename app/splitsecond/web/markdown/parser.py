@@ -11,8 +11,9 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
 
-from splitsecond.web.markdown import block_rules, code, inline_rules, maths
+from splitsecond.web.markdown import block_rules, code, fences, inline_rules, maths, tables
 from splitsecond.web.markdown.block import Block
+from splitsecond.web.markdown.direction import direction_of
 
 LISTS = ("bullet_list_open", "ordered_list_open")
 
@@ -26,6 +27,8 @@ def _adapt_to_page(state: StateCore) -> None:
             block.attrs["tabindex"] = 0  # A table may scroll, so the keyboard must reach it.
         if block.type == "bullet_list_open" and block.markup == "+":
             block.attrs["class"] = "plus"  # The sign may be part of a sum or a diff.
+        if block.type == "ordered_list_open" and block.markup == ")":
+            block.attrs["class"] = "brackets"
         if block.type == "list_item_open":
             block.attrs["dir"] = "auto"
             if block.info:  # The browser would otherwise count 1, 2, 3 whatever was written.
@@ -34,6 +37,10 @@ def _adapt_to_page(state: StateCore) -> None:
             # Every list is drawn tight. Otherwise a blank line would restyle the items above it.
             starts_item = state.tokens[index - 1].type == "list_item_open"
             block.hidden = state.tokens[index + 2].hidden = starts_item
+        if direction := direction_of(block):
+            opening = state.tokens[index - 1]
+            holder = state.tokens[index - 2] if opening.hidden else opening
+            holder.attrs["dir"] = direction
         for inline in block.children or []:
             if inline.type == "link_open":
                 inline.attrs |= {"target": "_blank", "rel": "noopener noreferrer"}
@@ -55,7 +62,8 @@ def _render_code(_renderer: object, tokens: Sequence[Token], index: int, *_rest:
 # References are off, as they hide footnotes and lists of sources. Entities stay text, as tags do.
 PARSER = MarkdownIt("js-default", {"maxNesting": block_rules.MAX_NESTING + 3})
 PARSER.disable(["image", "reference", "entity"])
-PARSER.use(maths.plugin).use(inline_rules.plugin).use(block_rules.plugin)
+for rules in (maths, inline_rules, block_rules, fences, tables):
+    PARSER.use(rules.plugin)
 PARSER.core.ruler.push("adapt_to_page", _adapt_to_page)
 PARSER.core.ruler.push("allot_highlighting", lambda state: code.allot_highlighting(state.tokens))
 PARSER.add_render_rule("link_close", _render_link_end)

@@ -2,12 +2,13 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 
 from splitsecond.web.markdown.block import Block, before_closing_tags
 from splitsecond.web.markdown.code import MAX_LINE
-from splitsecond.web.markdown.cuts import UNDECIDED_CHARACTERS, cut_in, line_of
+from splitsecond.web.markdown.cuts import UNDECIDED_CHARACTERS, Cut, cut_in, line_of
+from splitsecond.web.markdown.direction import RIGHT_TO_LEFT
 from splitsecond.web.markdown.open_tail import OpenTail, SettledStart, parse_tail
 
 # Reparsing a block that cannot be cut would take quadratic time. So each character that arrives
@@ -87,7 +88,7 @@ class MarkdownStream:
         if count:
             self._settle_blocks(count)
         if cut:
-            self._settle_parts(cut.settled_parts, parsed[-1][0].type)
+            self._settle_parts(cut, parsed[-1][0].type)
             self._unsettled = cut.prefix + self._unsettled[cut.source_offset :]
         elif count:
             self._unsettled = self._unsettled[open_tail.line_starts[line_of(parsed[count])] :]
@@ -102,12 +103,13 @@ class MarkdownStream:
         self._settled_start = None
         self.tail = Tail(len(self._settled), 0, self.tail.blocks[count:])
 
-    def _settle_parts(self, count: int, kind: str) -> None:
+    def _settle_parts(self, cut: Cut, kind: str) -> None:
         [block] = self.tail.blocks
-        self._settled_start = self._settled_start or SettledStart(block.with_parts([]), kind)
-        start = self._settled_start.block
-        start.parts.extend(block.parts[:count])
-        rest = start.with_parts(block.parts[count:])
+        settled = self._settled_start or SettledStart(block.with_parts([]), kind)
+        self._settled_start = replace(settled, open_fences=cut.open_fences)
+        start = settled.block
+        start.parts.extend(block.parts[: cut.settled_parts])
+        rest = start.with_parts(block.parts[cut.settled_parts :])
         self.tail = Tail(len(self._settled), len(start.parts), [rest])
 
     def _whole(self, tail: list[Block]) -> list[Block]:
@@ -140,7 +142,8 @@ class _FastPath:
         """Return the last block's end with this text added, or None if that takes parsing."""
         self.room -= len(text)
         may_start_address = "www" in (self.html[-2:] + text).lower()
-        if self.room < 0 or may_start_address or not self.pattern.fullmatch(text):
+        may_turn_line = self.pattern is _WORDS and RIGHT_TO_LEFT.search(self.html + text)
+        if self.room < 0 or may_start_address or may_turn_line or not self.pattern.fullmatch(text):
             return None
         self.html += escape(text, quote=False)
         return self.html + self.closing
