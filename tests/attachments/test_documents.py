@@ -38,8 +38,8 @@ def word(body):
     return zipped(WORD_PARTS | {"word/document.xml": document})
 
 
-def run(text):
-    return f"<w:r><w:t>{text}</w:t></w:r>"
+def run(text, properties=""):
+    return f"<w:r><w:rPr>{properties}</w:rPr><w:t xml:space='preserve'>{text}</w:t></w:r>"
 
 
 def test_a_word_document_keeps_its_structure_and_counts_its_pictures():
@@ -87,7 +87,8 @@ def test_a_word_document_keeps_its_structure_and_counts_its_pictures():
         ),
         (f"{run('5')}<w:r><w:sym w:font='Symbol' w:char='F06D'/></w:r>{run('g')}", "5μg"),
         (f"<w:r><w:noBreakHyphen/></w:r>{run('5')}", "-5"),
-        ("<w:r><w:rPr><w:strike/></w:rPr><w:t>May</w:t></w:r>", "~~May~~"),
+        (run("M", "<w:strike/>") + run("ay", "<w:b/><w:strike/>"), "~~May~~"),
+        (run("Sign with ~~~~"), "Sign with ~~~~"),
         (
             "<w:r><w:fldChar w:fldCharType='begin'><w:ffData><w:checkBox><w:checked/></w:checkBox>"
             f"</w:ffData></w:fldChar><w:fldChar w:fldCharType='end'/></w:r>{run('Yes')}",

@@ -1,9 +1,11 @@
 """What a file gives the model, and what its sender is told about the reading."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from splitsecond.errors import PlainError
+from splitsecond.metrics.units import counted as counted
 
 
 @dataclass(frozen=True)
@@ -18,12 +20,17 @@ def too_long(max_characters: int) -> PlainError:
     return PlainError(f"has more than {max_characters:,} characters. Use a part of it")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def all_counted(counts: Mapping[str, int]) -> tuple[str, ...]:
     return tuple(counted(count, noun) for noun, count in counts.items() if count)
+
+
+def picture_label(description: str | None) -> str:
+    return f"[Picture: {description}]" if description else "[Picture]"
+
+
+def code_block(text: str, language: str = "") -> str:
+    fence = max(["``", *re.findall("`+", text)], key=len) + "`"
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}" if text.strip() else ""
 
 
 def markdown_table(rows: Sequence[Sequence[str]]) -> str:

@@ -7,7 +7,7 @@ from itertools import product
 from bs4 import BeautifulSoup, Tag
 from markdownify import MarkdownConverter
 
-from splitsecond.attachments.contents import Contents, all_counted, markdown_table
+from splitsecond.attachments.contents import Contents, all_counted, markdown_table, picture_label
 
 MAX_SPAN = 1000  # This is HTML's own limit for columns.
 
@@ -23,7 +23,7 @@ def html_as_markdown(html: str | bytes, left_out: Counter[str]) -> str:
         page.title.decompose()
     for picture in page.select("img, svg"):
         left_out["picture"] += 1
-        picture.replace_with(f"[Picture: {picture['alt']}]" if picture.get("alt") else "[Picture]")
+        picture.replace_with(picture_label(str(picture.get("alt", ""))))
     # Mail is laid out with tables, whose cells are paragraphs rather than data.
     for table in page.select("table:has(table), table[role=presentation]"):
         table.name = "div"

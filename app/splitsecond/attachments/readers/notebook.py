@@ -6,7 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from splitsecond.attachments.contents import Contents, all_counted, counted
+from splitsecond.attachments.contents import (
+    Contents,
+    all_counted,
+    code_block,
+    counted,
+    picture_label,
+)
 from splitsecond.attachments.readers.html import html_as_markdown
 from splitsecond.errors import PlainError
 
@@ -35,13 +41,13 @@ def read(data: bytes, max_characters: int) -> Contents:
 def _cell(cell: dict[str, Any], language: str, left_out: Counter[str]) -> Iterator[str]:
     source = "".join(cell["source"])  # The format allows a string or a list of lines.
     if cell["cell_type"] == "code":
-        yield _fenced(source, language)
+        yield code_block(source, language)
     else:
         source, pictures = re.subn(_PICTURE_DATA, "picture", source)
         left_out["picture"] += pictures
         yield source.strip()
     outputs = "".join(_output(output, left_out) for output in cell.get("outputs", []))
-    yield _fenced(re.sub(_OVERWRITTEN, "", re.sub(_ANSI_CODE, "", outputs)), "output")
+    yield code_block(re.sub(_OVERWRITTEN, "", re.sub(_ANSI_CODE, "", outputs)), "output")
 
 
 def _output(output: dict[str, Any], left_out: Counter[str]) -> str:
@@ -61,7 +67,7 @@ def _display(forms: dict[str, Any], left_out: Counter[str]) -> str:
     is_typeset = "text/latex" in forms  # SymPy also draws each formula as a picture.
     if any(kind.startswith("image/") for kind in forms) and not is_typeset:
         left_out["picture"] += 1
-        return f"[Picture: {plain}]" if plain else "[Picture]"
+        return picture_label(plain)
     if any(kind.startswith("application/vnd.") for kind in forms) and not plain:
         left_out["interactive output"] += 1
         return "[Interactive output]"
@@ -77,8 +83,3 @@ def _display(forms: dict[str, Any], left_out: Counter[str]) -> str:
     if forms.keys() - {"text/plain"}:
         left_out["interactive output"] += 1
     return plain
-
-
-def _fenced(text: str, label: str) -> str:
-    fence = max(["``", *re.findall("`+", text)], key=len) + "`"
-    return f"{fence}{label}\n{text.rstrip()}\n{fence}" if text.strip() else ""

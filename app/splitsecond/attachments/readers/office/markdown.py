@@ -6,10 +6,11 @@ anydoc's own writer would put backslashes into paths and names, and drop picture
 import textwrap
 from collections import Counter
 from collections.abc import Iterable
+from itertools import groupby
 
 from anydoc import Block, Document, Inline, List, Table
 
-from splitsecond.attachments.contents import markdown_table
+from splitsecond.attachments.contents import code_block, markdown_table, picture_label
 
 _ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40}
 _ROMAN |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
@@ -43,7 +44,7 @@ class MarkdownWriter:
                 label = "Speaker notes: " if self.is_slides else ""
                 return quoted and textwrap.indent(label + quoted, "> ", lambda _line: True)
             case "code_block":
-                return f"```{block.lang or ''}\n{block.text}\n```"
+                return code_block(block.text or "", block.lang or "")
             case "math":
                 return f"$${block.text}$$"
             case "rule":
@@ -70,7 +71,11 @@ class MarkdownWriter:
         return markdown_table(rows)
 
     def _inlines(self, inlines: Iterable[Inline]) -> str:
-        return "".join(map(self._inline, inlines)).replace("~~~~", "")
+        pieces = []
+        for is_struck, group in groupby(inlines, _is_struck):
+            text = "".join(map(self._inline, group))
+            pieces.append(f"~~{text}~~" if is_struck and text else text)
+        return "".join(pieces)
 
     def _inline(self, inline: Inline) -> str:
         match inline.kind:
@@ -80,7 +85,7 @@ class MarkdownWriter:
                 return label if is_plain else f"[{label}]({address})"
             case "image":
                 self.left_out["picture"] += 1
-                return f"[Picture: {inline.alt}]" if inline.alt else "[Picture]"
+                return picture_label(inline.alt)
             case "note_ref":
                 return f"[^{self._note_numbers.get(inline.note_id, '?')}]"
             case "line_break":
@@ -89,8 +94,11 @@ class MarkdownWriter:
                 return f"${inline.text}$"
             case "checkbox":
                 return "☒" if inline.checked else "☐"
-        text = inline.text or ""
-        return f"~~{text}~~" if inline.style and inline.style.strike and text else text
+        return inline.text or ""
+
+
+def _is_struck(inline: Inline) -> bool:
+    return inline.style is not None and inline.style.strike
 
 
 def _list_label(marker: str, number: int) -> str:
