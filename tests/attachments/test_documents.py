@@ -217,7 +217,7 @@ def test_opendocument_slides_are_numbered():
     ids=["rtf", "web archive", "html", "misnamed", "template"],
 )
 def test_a_file_is_read_by_what_it_holds(name, data, text):
-    assert extract(reading._reader_for(name[1:], data), data, LIMIT)[0] == text
+    assert extract(reading._reader_for(name[1:], data).module, data, LIMIT)[0] == text
 
 
 def test_a_csv_file_named_as_a_workbook_is_text():

@@ -1,9 +1,11 @@
+import asyncio
 import base64
 from email.message import EmailMessage
 
 import pytest
 
 from splitsecond.attachments.readers.mail import read
+from splitsecond.attachments.reading import read_file
 from splitsecond.errors import PlainError
 
 
@@ -33,6 +35,8 @@ def test_headers_and_body_are_decoded(text, charset, transfer_encoding):
     [
         ("iso-8859-1", "“60 €”", "cp1252"),
         ("gb2312", "朱镕基", "gbk"),
+        ("x-sjis", "会場①", "cp932"),
+        ("utf-7", "60 €", "utf-7"),
         ("us-ascii", "café", "utf-8"),
         ("unknown-8bit", "café", "cp1252"),
     ],
@@ -40,6 +44,41 @@ def test_headers_and_body_are_decoded(text, charset, transfer_encoding):
 def test_a_charset_is_read_as_mail_programs_mean_it(label, text, encoding):
     data = f"To: a\r\nContent-Type: text/plain; charset={label}\r\n\r\n{text}".encode(encoding)
     assert contents_of(data).text == f"To: a\n\n{text}"
+
+
+@pytest.mark.parametrize(
+    ("label", "text", "encoding"),
+    [("GB2312", "朱镕基", "gbk"), ("iso-8859-8-i", "שלום", "cp1255"), ("latin1", "€", "cp1252")],
+)
+def test_a_headers_charset_is_read_as_mail_programs_mean_it(label, text, encoding):
+    word = f"=?{label}?B?{base64.b64encode(text.encode(encoding)).decode()}?="
+    data = f'To: {word} <a@x>\nContent-Disposition: attachment; filename="{word}"\n\n'
+    assert contents_of(data.encode()).text == f"To: {text} <a@x>\n\n[Attached file {text}]"
+
+
+@pytest.mark.parametrize(
+    ("text", "code_page"),
+    [("To: a\n\n1. Привет мир", "cp1251"), ("Subject: Grüße\n\nHi", "cp1252")],
+)
+def test_unlabelled_bytes_are_read_in_the_senders_code_page_which_is_named(text, code_page):
+    contents = read(text.encode(code_page), 10_000, code_page)
+    assert (contents.text, contents.code_page) == (text, code_page)
+    assert "so read as" in contents.remark
+    assert read(text.encode(), 10_000, code_page).code_page is None
+
+
+def test_the_code_page_goes_into_the_sandbox_and_comes_back():
+    contents = asyncio.run(read_file("a.eml", "To: Иван".encode("cp1251"), 100, "cp1251"))
+    assert (contents.text, contents.code_page) == ("To: Иван", "cp1251")
+
+
+@pytest.mark.parametrize(
+    ("html", "rest"), [("", ""), ("<title>Ad</title><p>&nbsp;</p>", ""), ("<img>", "\n\n[Picture]")]
+)
+def test_html_without_words_does_not_replace_the_plain_body(html, rest):
+    message = mail("The fee is 60.")
+    message.add_alternative(html, subtype="html")
+    assert contents_of(message).text == f"Subject: Hall\n\nThe fee is 60.{rest}"
 
 
 def test_a_bad_byte_costs_one_character_and_is_counted():

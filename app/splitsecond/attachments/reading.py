@@ -3,6 +3,7 @@
 import asyncio
 import re
 from pathlib import PurePath
+from typing import NamedTuple
 
 from splitsecond.attachments.contents import Contents, too_long
 from splitsecond.attachments.picture import is_picture
@@ -12,28 +13,36 @@ from splitsecond.errors import PlainError
 
 MAX_FILE_BYTES = 25 * 2**20
 
-_READER_OF_SUFFIX = {".pdf": "pdf.reader", ".eml": "mail", ".ipynb": "notebook"}
-_OFFICE_SUFFIXES = (
-    *(".docx", ".docm", ".dotx", ".dotm", ".odt", ".ott", ".epub"),
-    *(".xlsx", ".xlsm", ".xlsb", ".xltx", ".xltm", ".ods", ".ots"),
-    *(".pptx", ".pptm", ".ppsx", ".ppsm", ".potx", ".potm", ".ppt", ".pps", ".odp", ".otp"),
-)
-_OFFICE_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")
-_KINDS = {
-    "pdf.reader": "a PDF",
-    "office.reader": "an Office or OpenDocument file",
-    "mail": "an e-mail",
-    "notebook": "a Jupyter notebook",
-    "html": "a web page",
+
+class _Reader(NamedTuple):
+    module: str  # This is its name in `readers/`.
+    kind: str
+    takes_code_page: bool = False
+
+
+_PDF = _Reader("pdf.reader", "a PDF")
+_OFFICE = _Reader("office.reader", "an Office or OpenDocument file")
+_NOTEBOOK = _Reader("notebook", "a Jupyter notebook")
+_MAIL = _Reader("mail", "an e-mail", takes_code_page=True)
+_HTML = _Reader("html", "a web page", takes_code_page=True)
+_READER_OF_SUFFIX = {
+    ".pdf": _PDF,
+    ".ipynb": _NOTEBOOK,
+    ".eml": _MAIL,
+    **dict.fromkeys([".docx", ".docm", ".dotx", ".dotm", ".odt", ".ott", ".epub"], _OFFICE),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xltx", ".xltm", ".ods", ".ots"], _OFFICE),
+    **dict.fromkeys([".pptx", ".pptm", ".ppsx", ".ppsm", ".potx", ".potm"], _OFFICE),
+    **dict.fromkeys([".ppt", ".pps", ".odp", ".otp"], _OFFICE),
 }
-_ADVICE = {
-    "is a Numbers spreadsheet. Export it to Excel or CSV": (".numbers",),
-    "is a Pages document. Export it to Word or PDF": (".pages",),
-    "is a picture by its name, but is damaged or cut short. Save it again as PNG or JPEG": (
-        *(".png", ".jpg", ".jpeg", ".jfif", ".gif", ".webp", ".avif", ".heic", ".heif", ".jxl"),
-        *(".bmp", ".tif", ".tiff"),
-    ),
-    "is an archive. Unpack it first": (".zip", ".gz", ".tgz", ".7z", ".rar", ".tar", ".xz"),
+_OFFICE_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")
+_ARCHIVE = "is an archive. Unpack it first"
+_BAD_PICTURE = "is a picture by its name, but is damaged or cut short. Save it again as PNG or JPEG"
+_REFUSAL_OF_SUFFIX = {
+    ".numbers": "is a Numbers spreadsheet. Export it to Excel or CSV",
+    ".pages": "is a Pages document. Export it to Word or PDF",
+    **dict.fromkeys([".zip", ".gz", ".tgz", ".7z", ".rar", ".tar", ".xz"], _ARCHIVE),
+    **dict.fromkeys([".png", ".jpg", ".jpeg", ".jfif", ".gif", ".webp", ".avif"], _BAD_PICTURE),
+    **dict.fromkeys([".heic", ".heif", ".jxl", ".bmp", ".tif", ".tiff"], _BAD_PICTURE),
 }
 
 
@@ -55,39 +64,37 @@ async def _contents(suffix: str, data: bytes, max_characters: int, code_page: st
     if not data:
         return Contents("")
     if reader := _reader_for(suffix, data):
-        return await _extract(reader, data, max_characters)
-    if is_picture(data):
-        raise PlainError("is a picture, and not text")
-    for advice, suffixes in _ADVICE.items():
-        if suffix in suffixes:
-            raise PlainError(advice)
+        return await _extract(reader, data, max_characters, code_page)
     if len(data) > 4 * (max_characters + 1):  # No encoding takes over 4 bytes a character.
         raise too_long(max_characters)
     return await asyncio.to_thread(read_text, data, code_page)
 
 
-def _reader_for(suffix: str, data: bytes) -> str | None:
-    """Name the module in `readers/`. A file's first bytes count for more than its name."""
+def _reader_for(suffix: str, data: bytes) -> _Reader | None:
+    """Choose a reader, or none for plain text. A file's first bytes outweigh its name."""
     if data.startswith(b"%PDF-"):
-        return "pdf.reader"
-    if is_picture(data) or any(suffix in suffixes for suffixes in _ADVICE.values()):
-        return None
-    if data.startswith(_OFFICE_SIGNATURES) or suffix in _OFFICE_SUFFIXES:
-        return "office.reader"
+        return _PDF
+    if is_picture(data):
+        raise PlainError("is a picture, and not text")
+    if suffix in _REFUSAL_OF_SUFFIX:
+        raise PlainError(_REFUSAL_OF_SUFFIX[suffix])
+    if data.startswith(_OFFICE_SIGNATURES):
+        return _OFFICE
     # Web sites give these names to CSV, HTML and web archives, because Office then opens them.
     if suffix in (".xls", ".doc"):
         if re.search(rb"(?im)^MIME-Version:", data[:1000]):
-            return "mail"
+            return _MAIL
         if re.search(rb"(?i)<(html|table)\b", data[:2000].replace(b"\0", b"")):
-            return "html"
+            return _HTML
     return _READER_OF_SUFFIX.get(suffix)
 
 
-async def _extract(reader: str, data: bytes, max_characters: int) -> Contents:
+async def _extract(reader: _Reader, data: bytes, max_characters: int, code_page: str) -> Contents:
     extractor = SandboxedFileReader(
         "splitsecond.attachments.extractor",
         SandboxLimits(cpu_s=60, memory_mb=500),
         over_limit_advice="Split it",
-        crash_reason=f"is damaged, or is not {_KINDS[reader]}",
+        crash_reason=f"is damaged, or is not {reader.kind}",
     )
-    return Contents(*await extractor.read(reader, data, max_characters))
+    options = [code_page] if reader.takes_code_page else []
+    return Contents(*await extractor.read(reader.module, data, max_characters, *options))
