@@ -8,6 +8,7 @@ import sys
 import docx
 import pptx
 import pytest
+from docx.enum.style import WD_STYLE_TYPE
 from docx.oxml.ns import nsdecls
 from PIL import Image
 from pptx.chart.data import CategoryChartData, XyChartData
@@ -22,6 +23,7 @@ from tests.support import vision
 
 LIMIT = 10_000
 COMPOUND_FILE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
+SYMBOL = "<w:rFonts w:ascii='Symbol'/>"
 PLACE = (0, 0, 10**6, 10**6)
 # The template's styles are left out, since they are slow to read.
 WORD_PARTS = {
@@ -86,6 +88,14 @@ def test_a_word_document_keeps_its_structure_and_counts_its_pictures():
             "Box",
         ),
         (f"{run('5')}<w:r><w:sym w:font='Symbol' w:char='F06D'/></w:r>{run('g')}", "5μg"),
+        (run("5") + run("m", SYMBOL) + run("g") + run(" \uf0b3 2", SYMBOL), "5μg ≥ 2"),
+        (run("ü", "<w:rFonts w:ascii='Wingdings'/>"), "✓"),
+        (run("a", "<w:vanish/>") + run("b", "<w:vanish w:val='0'/>"), "[Hidden: a]b"),
+        (
+            run("10", "<w:position w:val='1'/>") + run("3", "<w:position w:val='8'/>"),
+            "10<sup>3</sup>",
+        ),
+        ("<w:r><w:tab/><w:t>9</w:t><w:tab/><w:ptab/><w:t>41</w:t></w:r>", "\t9\t\t41"),
         (f"<w:r><w:noBreakHyphen/></w:r>{run('5')}", "-5"),
         (run("M", "<w:strike/>") + run("ay", "<w:b/><w:strike/>"), "~~May~~"),
         (run("Sign with ~~~~"), "Sign with ~~~~"),
@@ -99,6 +109,24 @@ def test_a_word_document_keeps_its_structure_and_counts_its_pictures():
 )
 def test_what_stands_in_a_paragraph_is_read(paragraph, text):
     assert read(word(f"<w:p>{paragraph}</w:p>"), LIMIT).text == text
+
+
+def test_a_runs_look_may_come_from_a_style_and_counts_outside_the_body_too():
+    document = docx.Document()
+    greek = document.styles.add_style("Greek", WD_STYLE_TYPE.CHARACTER)
+    unit = document.styles.add_style("Unit", WD_STYLE_TYPE.CHARACTER)
+    greek.font.name = "Symbol"
+    unit.base_style = greek
+    document.styles.add_style("Answer", WD_STYLE_TYPE.PARAGRAPH).font.hidden = True
+    document.add_paragraph("42", "Answer")
+    document.sections[0].footer.paragraphs[0].add_run("m", unit)
+    assert read(saved(document), LIMIT).text == "[Hidden: 42]\n\n[Page footer: μ]"
+
+
+def test_an_unknown_symbol_is_counted():
+    sign = run("M", "<w:rFonts w:ascii='Webdings'/>")
+    contents = read(word(f"<w:p>{sign}</w:p>"), LIMIT)
+    assert (contents.text, contents.left_out) == ("\ufffd", ("1 symbol",))
 
 
 def test_tracked_changes_are_accepted_and_deletions_are_counted():
@@ -161,6 +189,51 @@ def test_a_slides_footer_is_read():
     deck.slides.add_slide(deck.slide_layouts[5]).shapes.title.text = "Draft"
     data = edited(saved(deck), b'<p:ph type="title"/>', b'<p:ph type="ftr"/>')
     assert read(data, LIMIT).text == "[Slide 1]\n\nDraft"
+
+
+@pytest.mark.parametrize(
+    ("style", "text"),
+    [
+        ('<a:rPr baseline="-25000"/><a:t>2', "<sub>2</sub>"),
+        ('<a:rPr><a:latin typeface="Symbol"/></a:rPr><a:t>m', "μ"),
+        ('<a:rPr><a:sym typeface="Wingdings"/></a:rPr><a:t>a \uf0e0 b', "a → b"),
+    ],
+)
+def test_a_slides_text_keeps_the_meaning_of_its_look(style, text):
+    deck = pptx.Presentation()
+    deck.slides.add_slide(deck.slide_layouts[6]).shapes.add_textbox(*PLACE).text = "Marker"
+    data = edited(saved(deck), b"<a:t>Marker", style.encode())
+    assert read(data, LIMIT).text == f"[Slide 1]\n\n{text}"
+
+
+@pytest.mark.parametrize(
+    ("setting", "text"),
+    [
+        ("style:font-name='Symbol'", "5μ λ"),
+        ("text:display='none'", "5[Hidden: m] [Hidden: l]"),
+        ("style:text-position='33% 58%'", "5<sup>m</sup> <sup>l</sup>"),
+    ],
+)
+def test_an_opendocument_text_keeps_the_meaning_of_its_look(setting, text):
+    style = f"<style:style style:name='A'><style:text-properties {setting}/></style:style>"
+    body = "<text:p>5<text:span text:style-name='A'>m<text:s/>l</text:span></text:p>"
+    assert read(opendocument("text", body, style), LIMIT).text == text
+
+
+def test_a_book_is_read_in_the_order_of_its_spine():
+    page = "<html xmlns='http://www.w3.org/1999/xhtml'><body><h1>{}</h1></body></html>".format
+    item = "<item id='{0}' href='{0}.xhtml' media-type='application/xhtml+xml'/>".format
+    parts = {
+        "mimetype": "application/epub+zip",
+        "META-INF/container.xml": """<container><rootfiles><rootfile full-path='book.opf'/>
+            </rootfiles></container>""",
+        "book.opf": f"""<package xmlns='http://www.idpf.org/2007/opf'>
+            <manifest>{item("a")}{item("b")}</manifest>
+            <spine><itemref idref='b'/><itemref idref='a'/></spine></package>""",
+        "a.xhtml": page("Sow"),
+        "b.xhtml": page("Dig"),
+    }
+    assert read(zipped(parts), LIMIT).text == "# Dig\n\n# Sow"
 
 
 def test_an_opendocument_shapes_text_stays_apart_from_the_paragraph():

@@ -1,12 +1,16 @@
 """Workbooks, whose cells must read as the sheet displays them."""
 
 import datetime
+from itertools import product
 
 import openpyxl
 import pytest
 import xlwt
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 from openpyxl.chart import BarChart
 from openpyxl.comments import Comment
+from openpyxl.styles import Font
 from openpyxl.utils.datetime import MAC_EPOCH
 
 from splitsecond.attachments.readers.office import package
@@ -51,6 +55,12 @@ def ods(rows):
         (1234.5, r"#,##0.00\ [$€-407]", "1,234.50 €"),
         (1234.5, "[$-10409]#,##0.00", "1,234.50"),
         (-1234.5, '"$"#,##0.00_);[Red]("$"#,##0.00)', "($1,234.50)"),
+        (-1234.5, "#,##0.00;[Red]#,##0.00", "-1,234.50"),
+        (-1234.5, '"$"#,##0.00_);[Color10]"$"#,##0', "-$1,235"),
+        (-12, "[Red][<=100]0;[Blue]0", "-12"),
+        (-12, '0" Dr";[Red]0" Cr"', "12 Cr"),
+        (-0.001, "0.00E+00", "-1.00E-03"),
+        (-0.001, "0.0;[Red]0.0", "0.0"),
         (45123, "dd/mm/yyyy", "16/07/2023"),
         (45123, "DD.MM.YYYY", "16.07.2023"),
         (45123.999, "ddd d mmm yy", "Sun 16 Jul 23"),
@@ -80,6 +90,50 @@ def test_each_type_of_cell_reads_as_in_the_sheet(is_1904):
     assert rows_of(saved(book)) == [
         ["2024-02-29", "9:05:00", "37:30:00", "£45.50", "TRUE", "#DIV/0!", "007", "a_b_<br>*c*"]
     ]
+
+
+def test_a_cells_text_keeps_the_meaning_of_its_look():
+    power = CellRichText("10", TextBlock(InlineFont(vertAlign="superscript"), "3"))
+    unit = CellRichText(
+        TextBlock(InlineFont(rFont="Symbol"), "m"), TextBlock(InlineFont(rFont="Arial"), "g")
+    )
+    book = workbook([power, unit, "ü", "103"])
+    book.active["B1"].font = Font(name="Symbol")
+    book.active["C1"].font = Font(name="Wingdings")
+    assert rows_of(saved(book)) == [["10<sup>3</sup>", "μg", "✓", "103"]]
+
+
+@pytest.mark.parametrize(
+    ("escaped", "text"),
+    [
+        ("a_x000D_\nb_x000A_c_x000B_d", "a<br>b<br>c<br>d"),
+        ("First_x005F_x0020_Name", "First_x0020_Name"),
+        ("_xD83C__xDF31_", "🌱"),
+    ],
+)
+def test_escaped_characters_are_decoded_once(escaped, text):
+    assert rows_of(saved(workbook([escaped]))) == [[text]]
+
+
+def test_hidden_rows_and_columns_are_marked_in_each_format():
+    rows = [["Crop", "Cost"], ["Kale", "9"]]
+    new = workbook(*rows)
+    new.active.row_dimensions[2].hidden = True
+    new.active.column_dimensions.group("B", "D", hidden=True)
+    old = xlwt.Workbook()
+    sheet = old.add_sheet("Old")
+    for row, column in product(range(2), repeat=2):
+        sheet.write(row, column, rows[row][column])
+    sheet.row(1).hidden = True
+    sheet.col(1).hidden = True
+    cell = "<table:table-cell><text:p>{}</text:p></table:table-cell>".format
+    opened = ods(
+        f"""<table:table-column/><table:table-column table:visibility="collapse"/>
+        <table:table-row>{cell("Crop")}{cell("Cost")}</table:table-row>
+        <table:table-row table:visibility="filter">{cell("Kale")}{cell(9)}</table:table-row>"""
+    )
+    for data in (saved(new), saved(old), opened):
+        assert rows_of(data) == [["Crop", "[Hidden column] Cost"], ["[Hidden row] Kale", "9"]]
 
 
 def test_empty_and_merged_cells_keep_their_columns():
@@ -148,8 +202,9 @@ def test_an_old_workbook_reads_like_a_new_one():
     row.write(2, 0.5, xlwt.easyxf(num_format_str="0%"))
     row.write(3, False)
     row.set_cell_error(4, "#REF!")
-    row.write(5, xlwt.Formula("C1*2"))
-    assert rows_of(saved(book)) == [["29 Feb 2024", "", "50%", "FALSE", "#REF!"]]
+    row.set_cell_rich_text(5, ["10", ("3", xlwt.easyfont("escapement superscript"))])
+    row.write(6, xlwt.Formula("C1*2"))
+    assert rows_of(saved(book)) == [["29 Feb 2024", "", "50%", "FALSE", "#REF!", "10<sup>3</sup>"]]
     assert "1 empty formula" in read(saved(book), LIMIT).left_out
 
 

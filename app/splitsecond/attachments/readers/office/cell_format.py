@@ -1,6 +1,7 @@
 """A number, written as its cell's format displays it. xlfmt does it, with its faults corrected."""
 
 import re
+from collections import Counter
 
 from xlfmt import format_value
 
@@ -21,12 +22,23 @@ def as_displayed(number: float, code: str, is_1904: bool) -> str:
         if re.search("[ymdhs]", symbols):
             text = _date_or_time(number, code, symbols, is_1904)
         else:
-            digits = re.sub(r"\d", "0", re.sub(r"^-?\d+", "0", general))
-            text = format_value(float(general), re.sub("(?i)General", digits, code))
+            text = _number(general, code)
     except (ArithmeticError, ValueError):
         return general
     is_unreadable = "###" in text or not text.strip()  # A format such as ";;;" hides the value.
     return general if is_unreadable else text.strip()
+
+
+def _number(general: str, code: str) -> str:
+    digits = re.sub(r"\d", "0", re.sub(r"^-?\d+", "0", general))
+    code = re.sub("(?i)General", digits, code)
+    number = float(general)
+    text = str(format_value(number, code)).strip()
+    if number >= 0 or not re.search("[1-9]", text):
+        return text
+    # A format may show the sign only by a colour, which plain text lacks.
+    marks = Counter(text) - Counter(str(format_value(-number, code)))
+    return f"-{text}" if set(marks) <= set("0123456789., ") else text
 
 
 def _date_or_time(days: float, code: str, symbols: str, is_1904: bool) -> str:

@@ -49,7 +49,8 @@ class MarkdownWriter:
                 return f"$${block.text}$$"
             case "rule":
                 return "---"
-        return self._inlines(block.content or []).strip()
+        # A tab at the start may stand for an empty column.
+        return self._inlines(block.content or []).rstrip().lstrip(" \n")
 
     def _list(self, items: List) -> str:
         lines = []

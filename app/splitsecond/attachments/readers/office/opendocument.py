@@ -14,6 +14,7 @@ from splitsecond.attachments.readers.office.package import (
     remove,
 )
 from splitsecond.attachments.readers.office.sheets import Sheet, SheetCell
+from splitsecond.attachments.readers.runs import run_text
 
 _TEXT = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}"
 _DRAW = "{urn:oasis:names:tc:opendocument:xmlns:drawing:1.0}"
@@ -21,6 +22,7 @@ _PRESENTATION = "{urn:oasis:names:tc:opendocument:xmlns:presentation:1.0}"
 _UNKNOWN_TO_ANYDOC = ("numbered-paragraph", "table-index", "object-index", "user-index")
 _OBJECTS = ("chart", "spreadsheet", "text", "graphics", "presentation", "oleobject")
 _CONTENT = r"content\.xml"
+_STYLED = r"(content|styles)\.xml"
 
 
 def prepare_document(package: Package) -> None:
@@ -73,7 +75,7 @@ def sheets(package: Package) -> Iterator[Sheet]:
     _prepare_text(package)
     package.left_out["picture"] += len(package.find_all(_CONTENT, f"{_DRAW}image"))
     shapes = package.find_all(_CONTENT, f"{_DRAW}*")
-    package.left_out["text box"] += sum(bool(_paragraphs(shape)) for shape in shapes)
+    package.left_out["text box"] += len(list(filter(_paragraphs, shapes)))
     used_pages = {attribute(s, "master-page-name") for s in package.find_all(_CONTENT, "{*}style")}
     for page in package.find_all(r"styles\.xml", "{*}master-page"):
         for margin in page.iterchildren("{*}header", "{*}footer"):
@@ -83,7 +85,19 @@ def sheets(package: Package) -> Iterator[Sheet]:
     hidden = _styles_with(package, "display", "false")
     for table in package.part("content.xml").iterfind("{*}body/*/{*}table"):
         is_hidden = attribute(table, "style-name") in hidden
-        yield Sheet(attribute(table, "name"), is_hidden, _cells(table, package))
+        rows, columns = _hidden(table, "row"), _hidden(table, "column")
+        yield Sheet(attribute(table, "name"), is_hidden, _cells(table, package), rows, columns)
+
+
+def _hidden(table: Element, kind: str) -> set[int]:
+    hidden = set[int]()
+    start = 0
+    for line in table.iter(f"{{*}}table-{kind}"):
+        end = start + int(attribute(line, f"number-{kind}s-repeated", "1"))
+        if attribute(line, "visibility") in ("collapse", "filter"):
+            hidden.update(range(start, end))
+        start = end
+    return hidden
 
 
 def _cells(table: Element, package: Package) -> Iterator[SheetCell]:
@@ -119,18 +133,13 @@ def _cell_text(cell: Element, package: Package) -> str:
     if cell.find(f"{_TEXT}p") is not None:  # The formula's result is empty text.
         return ""
     formula = attribute(cell, "formula").removeprefix("of:")
-    package.left_out["formula result"] += bool(formula)
+    if formula:
+        package.left_out["formula result"] += 1
     return formula
 
 
 def _prepare_text(package: Package) -> None:
-    raised = _styles_with(package, "text-position", r"super|[1-9]")
-    lowered = _styles_with(package, "text-position", r"sub|-")
-    for span in package.find_all(_CONTENT, f"{_TEXT}span"):
-        style = attribute(span, "style-name")
-        if span.text and span.text.strip() and (style in raised or style in lowered):
-            tag = "sup" if style in raised else "sub"
-            span.text = f"<{tag}>{span.text}</{tag}>"
+    _prepare_runs(package)
     for reading in package.find_all(_CONTENT, f"{_TEXT}ruby-text"):
         reading.text = f"({reading.text or ''})"
     package.left_out["form field"] += len(package.find_all(_CONTENT, f"{_DRAW}control"))
@@ -151,12 +160,36 @@ def _prepare_text(package: Package) -> None:
             package.left_out["chart" if kind == "chart" else "embedded object"] += 1
 
 
+def _prepare_runs(package: Package) -> None:
+    raised = _styles_with(package, "text-position", r"super|[1-9]")
+    lowered = _styles_with(package, "text-position", r"sub|-")
+    positions = dict.fromkeys(raised, "superscript") | dict.fromkeys(lowered, "subscript")
+    hidden = _styles_with(package, "display", "none")
+    faces = package.find_all(_STYLED, "{*}font-face")
+    families = {attribute(face, "name"): attribute(face, "font-family") for face in faces}
+    fonts = _style_values(package, "font-name") | _style_values(package, "font-family")
+    for run in package.find_all(_STYLED, f"{_TEXT}span", f"{_TEXT}p", f"{_TEXT}h"):
+        style = attribute(run, "style-name")
+        name = fonts.get(style, "")
+        font = families.get(name, name).strip("'")
+        look = (font, positions.get(style, ""), style in hidden)
+        run.text = run_text(run.text or "", package.left_out, *look)
+        for child in run:
+            child.tail = run_text(child.tail or "", package.left_out, *look)
+
+
 def _styles_with(package: Package, name: str, pattern: str) -> set[str]:
     """Return the names of the styles in which a property's value starts with the pattern."""
+    values = _style_values(package, name)
+    return {style for style, value in values.items() if re.match(pattern, value)}
+
+
+def _style_values(package: Package, name: str) -> dict[str, str]:
     return {
-        attribute(style, "name")
-        for style in package.find_all(r"(content|styles)\.xml", "{*}style")
-        if any(re.match(pattern, attribute(properties, name)) for properties in style)
+        attribute(style, "name"): attribute(properties, name)
+        for style in package.find_all(_STYLED, "{*}style")
+        for properties in style
+        if attribute(properties, name)
     }
 
 

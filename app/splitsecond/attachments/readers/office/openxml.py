@@ -1,8 +1,8 @@
 """Word and PowerPoint files, prepared for anydoc: what it would pass over is made plain text."""
 
 import posixpath
+import re
 from contextlib import suppress
-from string import ascii_letters
 
 from lxml import etree
 
@@ -15,23 +15,21 @@ from splitsecond.attachments.readers.office.package import (
     local_name,
     remove,
 )
+from splitsecond.attachments.readers.runs import SYMBOL_CODES, run_text, symbol
 
 _DRAWING = "http://schemas.openxmlformats.org/drawingml/2006/main"
 _WORD_TEXT = r"word/(document\d*|footnotes|endnotes)\.xml"
 _SLIDE_TEXT = r"ppt/(slides|notesSlides)/[^/]+\.xml"
-# Insert Symbol saves a font's name and a position in that font, rather than a character.
-_GREEK = "αβχδεφγηιϕκλμνοπθρστυϖωξψζΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ"
-_SYMBOL_FONTS = {
-    "Symbol": str.maketrans(
-        ascii_letters + "\xa3\xae\xb0\xb1\xb3\xb4\xb9\xbb", _GREEK + "≤→°±≥×≠≈"
-    ),
-    "Wingdings": str.maketrans("\x6f\xa8\xe0\xfb\xfc\xfd\xfe", "☐☐→✗✓☒☑"),
-}
+_WORD_ASIDES = r"word/(header\d*|footer\d*|comments)\.xml"
+_ON = ("1", "true", "on")
+MIN_SHIFT_HALF_POINTS = 4  # Text that is moved by less is only being aligned.
+
+_Properties = dict[str, str]
 
 
 def prepare_document(package: Package) -> None:
     deletions = package.find_all(_WORD_TEXT, "{*}del")
-    package.left_out["tracked deletion"] += sum(len(deletion) > 0 for deletion in deletions)
+    package.left_out["tracked deletion"] += len([mark for mark in deletions if len(mark) > 0])
     for element in package.find_all(_WORD_TEXT, "{*}tr", "{*}p"):
         if _is_deleted(element):
             remove(element)
@@ -41,8 +39,10 @@ def prepare_document(package: Package) -> None:
                 control.addprevious(row)
     comments = package.find_all(r"word/comments\.xml", "{*}comment")
     comment_of_id = {attribute(comment, "id"): comment for comment in comments}
-    for element in package.find_all(_WORD_TEXT, "{*}r"):
-        _prepare_run(element, comment_of_id, package)
+    styles = _styles(package)
+    # The comments come first, since their text is copied into the body.
+    for run in package.find_all(_WORD_ASIDES, "{*}r") + package.find_all(_WORD_TEXT, "{*}r"):
+        _prepare_run(run, _run_properties(run, styles), comment_of_id, package)
     for body in package.find_all(_WORD_TEXT, "{*}body"):
         for name in ("header", "footer"):
             paragraphs = package.find_all(rf"word/{name}\d*\.xml", "{*}p")
@@ -56,9 +56,8 @@ def prepare_document(package: Package) -> None:
 
 def prepare_slides(package: Package) -> None:
     for style in package.find_all(_SLIDE_TEXT, "{*}rPr"):
-        rise = float(style.get("baseline", "0").rstrip("%"))
-        for text in style.itersiblings("{*}t") if rise else ():
-            _wrap(text, "sup" if rise > 0 else "sub")
+        for text in style.itersiblings("{*}t"):
+            text.text = _slide_run(text.text or "", style, package)
     for placeholder in package.find_all(_SLIDE_TEXT, "{*}ph"):
         if placeholder.get("type") in ("hdr", "ftr", "dt"):  # It then is a plain text box.
             remove(placeholder)
@@ -76,6 +75,60 @@ def prepare_slides(package: Package) -> None:
     _prepare_charts(package)
 
 
+def _slide_run(text: str, style: Element, package: Package) -> str:
+    font = attribute(style.find("{*}latin"), "typeface")
+    symbol_font = attribute(style.find("{*}sym"), "typeface", font)
+    rise = float(style.get("baseline", "0").rstrip("%"))
+    text = run_text(text, package.left_out, font, _position(rise))
+    codes = f"[{SYMBOL_CODES}]"
+    return re.sub(codes, lambda code: symbol(ord(code[0]), symbol_font, package.left_out), text)
+
+
+def _position(rise: float) -> str:
+    if rise == 0:
+        return ""
+    return "superscript" if rise > 0 else "subscript"
+
+
+def _styles(package: Package) -> dict[str, _Properties]:
+    """Return the properties that each of Word's styles gives to text, with those it inherits."""
+    styles = {attribute(s, "styleId"): s for s in package.find_all(r"word/styles\.xml", "{*}style")}
+    resolved: dict[str, _Properties] = {}
+
+    def resolve(name: str) -> _Properties:
+        if name in styles and name not in resolved:
+            resolved[name] = {}  # A style may be based on itself.
+            base = resolve(attribute(styles[name].find("{*}basedOn"), "val"))
+            resolved[name] = base | _properties(styles[name])
+        return resolved.get(name, {})
+
+    return {name: resolve(name) for name in styles}
+
+
+def _run_properties(run: Element, styles: dict[str, _Properties]) -> _Properties:
+    paragraph = next(run.iterancestors("{*}p"), run)
+    inherited = styles.get(attribute(paragraph.find("{*}pPr/{*}pStyle"), "val"), {})
+    own = _properties(run)
+    return inherited | styles.get(own.get("rStyle", ""), {}) | own
+
+
+def _properties(owner: Element) -> _Properties:
+    settings = owner.iterfind("{*}rPr/{*}*")
+    properties = {local_name(setting): attribute(setting, "val", "1") for setting in settings}
+    if font := attribute(owner.find("{*}rPr/{*}rFonts"), "ascii"):
+        properties["font"] = font
+    return properties
+
+
+def _word_run(text: str, properties: _Properties, package: Package) -> str:
+    position = properties.get("vertAlign", "")
+    shift = properties.get("position", "")
+    if re.fullmatch(r"-?\d+", shift) and abs(int(shift)) >= MIN_SHIFT_HALF_POINTS:
+        position = _position(int(shift))
+    is_hidden = properties.get("vanish") in _ON
+    return run_text(text, package.left_out, properties.get("font", ""), position, is_hidden)
+
+
 def _is_deleted(element: Element) -> bool:
     """Return whether accepting the changes would remove this whole row or paragraph."""
     if element.find("{*}trPr/{*}del") is not None:
@@ -84,17 +137,21 @@ def _is_deleted(element: Element) -> bool:
     return any(mark is not None for mark in marks) and not _text_of(element)
 
 
-def _prepare_run(run: Element, comment_of_id: dict[str, Element], package: Package) -> None:
-    position = attribute(run.find("{*}rPr/{*}vertAlign"), "val")
+def _prepare_run(
+    run: Element, properties: _Properties, comment_of_id: dict[str, Element], package: Package
+) -> None:
     for child in run.iterchildren("{*}*"):
         match local_name(child):
+            case "t":
+                child.text = _word_run(child.text or "", properties, package)
+            case "tab" | "ptab":
+                _make_text(child, "\t")
             case "noBreakHyphen":
                 _make_text(child, "-")
             case "sym":
-                font = _SYMBOL_FONTS.get(attribute(child, "font"), {})
-                symbol = font.get(int(attribute(child, "char"), 16) % 256)
-                package.left_out["symbol"] += symbol is None
-                _make_text(child, chr(symbol) if symbol else "\ufffd")
+                code = int(attribute(child, "char"), 16)
+                sign = symbol(code, attribute(child, "font"), package.left_out)
+                _make_text(child, _word_run(sign, properties | {"font": ""}, package))
             case "commentReference" if attribute(child, "id") in comment_of_id:
                 comment = comment_of_id[attribute(child, "id")]
                 text = " ".join(map(_text_of, comment.iter("{*}p")))
@@ -106,15 +163,13 @@ def _prepare_run(run: Element, comment_of_id: dict[str, Element], package: Packa
             case "ruby":
                 base, reading = map(_text_of, [*child.iter("{*}rubyBase"), *child.iter("{*}rt")])
                 _make_text(child, f"{base}({reading})")
-            case "t" if position in ("superscript", "subscript"):
-                _wrap(child, position[:3])
 
 
 def _form_answer(field: Element) -> str:
     """Return the state of a tick box or a drop-down list, which is saved apart from the text."""
     for box in field.iter("{*}checkBox"):
         states = [*box.iter("{*}checked"), *box.iter("{*}default")]
-        return "☒" if states and attribute(states[0], "val", "1") in ("1", "true", "on") else "☐"
+        return "☒" if states and attribute(states[0], "val", "1") in _ON else "☐"
     choices = [attribute(entry, "val") for entry in field.iter("{*}listEntry")]
     return choices[int(attribute(field.find(".//{*}result"), "val", "0"))] if choices else ""
 
@@ -160,7 +215,7 @@ def _insert_label(slide: Element, label: str) -> None:
 
 def _text_of(element: Element) -> str:
     pieces = element.xpath(
-        ".//*[local-name()='t' or local-name()='tab' or local-name()='br']"
+        ".//*[local-name()='t' or local-name()='br']"
         "[not(ancestor::*[local-name()='moveFrom' or local-name()='Fallback'])]"
     )
     return "".join(piece.text or " " for piece in pieces).strip()
@@ -178,8 +233,3 @@ def _make_text(element: Element, text: str) -> None:
     element.tag = etree.QName(element, "t").text
     element.set("{http://www.w3.org/XML/1998/namespace}space", "preserve")
     element.text = text
-
-
-def _wrap(text: Element, tag: str) -> None:
-    if text.text and text.text.strip():
-        text.text = f"<{tag}>{text.text}</{tag}>"

@@ -20,17 +20,17 @@ _REFUSALS = {
     "__properties_version1.0": "is an Outlook message. Save it as .eml or as text",
 }
 # anydoc passes these over, and only in formats made of XML can they be put back or counted.
+_LOOKS = "the marks of any superscripts and hidden text, and the signs of any symbol fonts"
 _UNSEEN = {
-    "doc": (
-        "any headers, footers, comments and text boxes",
-        "the marks of any superscripts and tracked deletions",
-    ),
-    "rtf": ("any headers, footers, comments and shapes", "the marks of any superscripts"),
-    "ppt": ("slide numbers", "any pictures, charts, comments, footers and tables' layout"),
+    "doc": ("any headers, footers, comments and text boxes", "the marks of any deletions", _LOOKS),
+    "rtf": ("any headers, footers, comments and shapes", _LOOKS),
+    "ppt": ("slide numbers", "any pictures, charts, comments, footers and tables' layout", _LOOKS),
+    "epub": (_LOOKS,),
     "xlsx": (
         "any hidden cells, comments, charts and pictures",
         "any formulas without a saved result",
         "the formats of dates",
+        _LOOKS,
     ),
 }
 _PREPARE = {

@@ -1,7 +1,7 @@
 """A workbook's sheets, laid out as tables."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -19,6 +19,8 @@ class Sheet:
     name: str
     is_hidden: bool
     cells: Iterable[SheetCell]
+    hidden_rows: Container[int]
+    hidden_columns: Container[int]
 
 
 def workbook_contents(
@@ -31,7 +33,7 @@ def workbook_contents(
         room = max_characters - sum(map(len, sections))
         if room < 0:
             break
-        table = _table(sheet.cells, room)
+        table = _table(sheet, room)
         has_cells |= bool(table)
         hidden = " (hidden)" if sheet.is_hidden else ""
         sections.append(f"## Sheet: {sheet.name}{hidden}\n\n{table or '[Empty]'}")
@@ -39,10 +41,10 @@ def workbook_contents(
     return Contents(text, counted(len(sections), "sheet"), all_counted(left_out))
 
 
-def _table(cells: Iterable[SheetCell], room: int) -> str:
+def _table(sheet: Sheet, room: int) -> str:
     texts: dict[tuple[int, int], str] = {}
     size = 0
-    for row, column, text in cells:
+    for row, column, text in sheet.cells:
         if text.strip():
             texts[row, column] = text
             size += len(text.strip()) + MIN_CELL_CHARACTERS
@@ -53,6 +55,12 @@ def _table(cells: Iterable[SheetCell], room: int) -> str:
     used_rows = sorted({row for row, _ in texts})
     rows = _with_short_gaps(used_rows, used_rows[0], MAX_EMPTY_ROWS)
     columns = list(_with_short_gaps(sorted({column for _, column in texts}), 0, MAX_EMPTY_COLUMNS))
+    # The table has no row numbers or column letters, so the first cell of each carries the mark.
+    for row in used_rows:
+        if row in sheet.hidden_rows:
+            texts[row, columns[0]] = f"[Hidden row] {texts.get((row, columns[0]), '')}"
+    for column in {column for _, column in texts if column in sheet.hidden_columns}:
+        texts[used_rows[0], column] = f"[Hidden column] {texts.get((used_rows[0], column), '')}"
     max_rows = room // (MIN_CELL_CHARACTERS * len(columns)) + 1
     return markdown_table(
         [[texts.get((row, column), "") for column in columns] for row in islice(rows, max_rows)]
