@@ -216,8 +216,14 @@ def test_a_slides_text_keeps_the_meaning_of_its_look(style, text):
 )
 def test_an_opendocument_text_keeps_the_meaning_of_its_look(setting, text):
     style = f"<style:style style:name='A'><style:text-properties {setting}/></style:style>"
-    body = "<text:p>5<text:span text:style-name='A'>m<text:s/>l</text:span></text:p>"
+    spans = "<text:span text:style-name='A'><text:span>m</text:span><text:s/>l</text:span>"
+    body = f"<text:p>5{spans}</text:p>"
     assert read(opendocument("text", body, style), LIMIT).text == text
+
+
+def test_an_opendocuments_tabs_are_kept():
+    data = opendocument("text", "<text:p>Plums<text:tab/><text:tab/>41</text:p>")
+    assert read(data, LIMIT).text == "Plums\t\t41"
 
 
 def test_a_book_is_read_in_the_order_of_its_spine():
@@ -273,7 +279,7 @@ def test_opendocument_slides_are_numbered():
 @pytest.mark.parametrize(
     ("name", "data", "text"),
     [
-        ("a.rtf", rb"{\rtf1\ansi Caf\'e9 {\deleted 50}60\par}", "Café ~~50~~60"),
+        ("a.rtf", rb"{\rtf1\ansi Caf\'e9\tab {\deleted 50}60\par}", "Café\t~~50~~60"),
         ("a.doc", b"MIME-Version: 1.0\nContent-Type: text/html\n\n<p>Hello</p>", "Hello"),
         ("a.xls", b"<table><tr><td><td>007</table>", "|  | 007 |\n| --- | --- |"),
         ("a.xls", word(f"<w:p>{run('Hello')}</w:p>"), "Hello"),

@@ -52,13 +52,16 @@ def html_as_markdown(html: str | bytes, left_out: Counter[str]) -> str:
         sub_symbol="<sub>",
         sup_symbol="<sup>",
     )
-    text = converter.convert_soup(page)
-    return re.sub(_CODE_OR_BLANK_LINES, lambda match: match["code"] or "\n\n", text).strip()
+    return _compact(converter.convert_soup(page))
 
 
 def has_words(html: str) -> bool:
     body = BeautifulSoup(html, "lxml").body
     return body is not None and re.search(r"\w", body.get_text()) is not None
+
+
+def _compact(text: str) -> str:
+    return re.sub(_CODE_OR_BLANK_LINES, lambda match: match["code"] or "\n\n", text).strip()
 
 
 def _prepare_run(run: Tag, left_out: Counter[str]) -> None:
@@ -77,7 +80,7 @@ class _Converter(MarkdownConverter):
 
     def convert_cell(self, cell: Tag, text: str, parent_tags: set[str]) -> str:
         """Keep the text for `convert_table`, which then gets only what is outside the cells."""
-        cell["markdown"] = text.strip()
+        cell["markdown"] = _compact(text)
         return ""
 
     def convert_tr(self, row: Tag, text: str, parent_tags: set[str]) -> str:

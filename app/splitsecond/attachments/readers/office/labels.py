@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 SLIDE_LABEL = r"(?:## )?\[Slide \d+(?:, hidden)?\]"
+TAB_MARK = "\ufdd0"  # anydoc makes a space of OpenDocument's tabs. No text has this character.
 
 
 def slide_label(number: int, is_hidden: bool) -> str:

@@ -11,6 +11,7 @@ from itertools import groupby
 from anydoc import Block, Document, Inline, List, Table
 
 from splitsecond.attachments.contents import code_block, markdown_table, picture_label
+from splitsecond.attachments.readers.office.labels import TAB_MARK
 
 _ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40}
 _ROMAN |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
@@ -95,7 +96,7 @@ class MarkdownWriter:
                 return f"${inline.text}$"
             case "checkbox":
                 return "☒" if inline.checked else "☐"
-        return inline.text or ""
+        return (inline.text or "").replace(TAB_MARK, "\t")
 
 
 def _is_struck(inline: Inline) -> bool:

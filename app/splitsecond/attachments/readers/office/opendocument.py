@@ -5,7 +5,12 @@ from collections.abc import Iterator
 
 from lxml import etree
 
-from splitsecond.attachments.readers.office.labels import comment_label, margin_labels, slide_label
+from splitsecond.attachments.readers.office.labels import (
+    TAB_MARK,
+    comment_label,
+    margin_labels,
+    slide_label,
+)
 from splitsecond.attachments.readers.office.package import (
     Element,
     Package,
@@ -28,6 +33,7 @@ _STYLED = r"(content|styles)\.xml"
 def prepare_document(package: Package) -> None:
     """Make plain text of what anydoc would pass over, or would run into the text beside it."""
     _prepare_text(package)
+    _keep_tabs(package)
     package.left_out["tracked deletion"] += len(package.find_all(_CONTENT, f"{_TEXT}deletion"))
     for shape in package.find_all(_CONTENT, f"{_DRAW}*"):
         has_text = next(shape.iterchildren(f"{_TEXT}p", f"{_TEXT}list"), None) is not None
@@ -53,6 +59,7 @@ def prepare_document(package: Package) -> None:
 
 def prepare_slides(package: Package) -> None:
     _prepare_text(package)
+    _keep_tabs(package)
     hidden = _styles_with(package, "visibility", "hidden")
     for number, page in enumerate(package.find_all(_CONTENT, f"{_DRAW}page"), 1):
         label = slide_label(number, attribute(page, "style-name") in hidden)
@@ -160,19 +167,27 @@ def _prepare_text(package: Package) -> None:
             package.left_out["chart" if kind == "chart" else "embedded object"] += 1
 
 
+def _keep_tabs(package: Package) -> None:
+    for tab in package.find_all(_CONTENT, f"{_TEXT}tab"):
+        tab.tail = TAB_MARK + (tab.tail or "")
+        remove(tab)
+
+
 def _prepare_runs(package: Package) -> None:
     raised = _styles_with(package, "text-position", r"super|[1-9]")
     lowered = _styles_with(package, "text-position", r"sub|-")
-    positions = dict.fromkeys(raised, "superscript") | dict.fromkeys(lowered, "subscript")
+    positions = dict.fromkeys(_style_values(package, "text-position"), "")
+    positions |= dict.fromkeys(raised, "superscript") | dict.fromkeys(lowered, "subscript")
     hidden = _styles_with(package, "display", "none")
     faces = package.find_all(_STYLED, "{*}font-face")
     families = {attribute(face, "name"): attribute(face, "font-family") for face in faces}
     fonts = _style_values(package, "font-name") | _style_values(package, "font-family")
     for run in package.find_all(_STYLED, f"{_TEXT}span", f"{_TEXT}p", f"{_TEXT}h"):
-        style = attribute(run, "style-name")
-        name = fonts.get(style, "")
+        own, outer = attribute(run, "style-name"), attribute(run.getparent(), "style-name")
+        name = fonts.get(own, fonts.get(outer, ""))
         font = families.get(name, name).strip("'")
-        look = (font, positions.get(style, ""), style in hidden)
+        position = positions.get(own, positions.get(outer, ""))
+        look = (font, position, own in hidden or outer in hidden)
         run.text = run_text(run.text or "", package.left_out, *look)
         for child in run:
             child.tail = run_text(child.tail or "", package.left_out, *look)

@@ -121,9 +121,10 @@ def _properties(owner: Element) -> _Properties:
 
 
 def _word_run(text: str, properties: _Properties, package: Package) -> str:
-    position = properties.get("vertAlign", "")
+    position = properties.get("vertAlign", "baseline")
     shift = properties.get("position", "")
-    if re.fullmatch(r"-?\d+", shift) and abs(int(shift)) >= MIN_SHIFT_HALF_POINTS:
+    is_shifted = re.fullmatch(r"-?\d+", shift) and abs(int(shift)) >= MIN_SHIFT_HALF_POINTS
+    if is_shifted and position == "baseline":
         position = _position(int(shift))
     is_hidden = properties.get("vanish") in _ON
     return run_text(text, package.left_out, properties.get("font", ""), position, is_hidden)

@@ -95,6 +95,7 @@ def _document(data: bytes, file_format: anydoc.Format, package: Package | None) 
 def _prepared_rtf(data: bytes) -> bytes:
     if not data.rstrip(b"\0\t\r\n ").endswith(b"}"):
         raise PlainError("is cut short. Save it again")
+    data = re.sub(rb"(?<!\\)\\tab(?![a-z]) ?", rb"\\'09", data)  # anydoc would make a space of it.
     # Tracked deletions are struck through, since anydoc would join them to their replacements.
     return re.sub(rb"(?<!\\)\\deleted(?![a-z])", rb"\\strike", data)
 
