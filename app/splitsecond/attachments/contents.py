@@ -1,10 +1,10 @@
 """What a file gives the model, and what its sender is told about the reading."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from splitsecond.errors import PlainError
+from splitsecond.escapes import fenced
 from splitsecond.metrics.units import counted as counted
 
 
@@ -29,8 +29,7 @@ def picture_label(description: str | None) -> str:
 
 
 def code_block(text: str, language: str = "") -> str:
-    fence = max(["``", *re.findall("`+", text)], key=len) + "`"
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}" if text.strip() else ""
+    return fenced(text.rstrip(), language) if text.strip() else ""
 
 
 def markdown_table(rows: Sequence[Sequence[str]]) -> str:

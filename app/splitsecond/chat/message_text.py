@@ -1,8 +1,8 @@
 """The text that is made from a message: what the model reads, and the chat's title."""
 
-import re
 from collections.abc import Sequence
 
+from splitsecond.escapes import fenced
 from splitsecond.store.records import Attachment
 
 MAX_TITLE_LENGTH = 60
@@ -20,17 +20,6 @@ def framed(attachment: Attachment) -> str:
 
 def picture_left_out(name: str) -> str:
     return f"[The picture {name} is left out.]"
-
-
-def fenced(text: str) -> str:
-    fence = fence_for(text)
-    body = text.removesuffix("\n")
-    return f"{fence}\n{body}\n{fence}"
-
-
-def fence_for(text: str) -> str:
-    longest = max(map(len, re.findall("`+", text)), default=0)
-    return "`" * max(3, longest + 1)
 
 
 def title_of(message: str, attachments: Sequence[Attachment]) -> str:

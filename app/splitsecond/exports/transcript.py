@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from markdown_it import MarkdownIt
 
 from splitsecond.chat.conversation import Conversation
-from splitsecond.chat.message_text import as_prompt, fenced
+from splitsecond.chat.message_text import as_prompt
 from splitsecond.chat.turn import Turn
-from splitsecond.escapes import inert
+from splitsecond.escapes import fenced, inert
 from splitsecond.metrics import units
 from splitsecond.timeline.timeline import Timeline
 

@@ -131,6 +131,7 @@ def test_bold_is_bold_beside_any_character(text):
         ("1) a", '<ol class="brackets"><li value="1">a</li></ol>'),
         ("- > 90%\n- # of rows", "<ul><li>&gt; 90%</li><li># of rows</li></ul>"),
         ("  52\n- 17\n----\n  35", "52<br>- 17<hr>35"),
+        ("1. a\n\n42.", '<ol><li value="1">a</li></ol>42.'),
         ("Result\n=\n7", "Result<br>=<br>7"),
         ("Title\n=====", "<h1>Title</h1>"),
         ("+ 456", '<ul class="plus"><li>456</li></ul>'),

@@ -15,9 +15,10 @@ from splitsecond.attachments.picture import is_picture, read_picture
 from splitsecond.attachments.reading import MAX_FILE_BYTES, read_file
 from splitsecond.attachments.text import WESTERN
 from splitsecond.chat.conversation import Conversation
-from splitsecond.chat.message_text import fence_for, framed
+from splitsecond.chat.message_text import framed
 from splitsecond.chat.turn import Turn
 from splitsecond.errors import PlainError
+from splitsecond.escapes import fence_for
 from splitsecond.exports.archive import MAX_IMPORT_BYTES, archive, read_archive
 from splitsecond.exports.importing import import_archive
 from splitsecond.exports.table import figures_table

@@ -29,10 +29,13 @@ def plugin(parser: MarkdownIt) -> None:
     rules.at("list", _unless_text(list_block), {"alt": ["paragraph", "blockquote"]})
     rules.at("heading", _unless_text(heading), {"alt": ["paragraph", "blockquote"]})
     rules.at("lheading", _underlined_heading)
-    rules.before("table", "too_deep", _too_deep)
+    rules.before("table", "text_line", _text_line, {"alt": ["list"]})
 
 
-def _too_deep(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+def _text_line(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """End a list at a line that is no item, and parse whatever is nested too deep as text."""
+    if silent:
+        return _is_text(state, start)
     return state.level >= MAX_NESTING and paragraph(state, start, end, silent)
 
 
