@@ -199,6 +199,14 @@ def test_what_is_left_out_is_named():
     assert contents.left_out == ("1 comment", "1 picture", "3 scanned or drawn pages (2–3, 5)")
 
 
+def test_a_scan_with_a_stamp_is_named_as_a_scan():
+    scan = PICTURE.replace("100 0 0 100 300 300", "560 0 0 760 20 20")
+    stamped = [scan, text(50, 10, "Scanned on 3 May, page 1")]
+    recognised = [scan, *lines(50, 700, PROSE * 3)]
+    contents = read(pdf(stamped, recognised), 1000)
+    assert contents.left_out == ("1 picture", "1 scanned or drawn page (1)")
+
+
 def test_a_scan_is_refused():
     with pytest.raises(PlainError, match="may be a scan"):
         text_of([PICTURE])

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from splitsecond.attachments.readers.pdf.bidi import is_mostly_rtl
-from splitsecond.attachments.readers.pdf.geometry import Box, Line, bounds, stack
-from splitsecond.attachments.readers.pdf.ruled_tables import Cell, Table
+from splitsecond.attachments.readers.pdf.geometry import Box, Cell, Line, Table, bounds, stack
 
 MAX_CELL_LINES = 10
 MAX_ROW_GAP_EM = 3.5

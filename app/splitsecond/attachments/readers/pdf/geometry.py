@@ -1,4 +1,4 @@
-"""Words and lines at their places on an upright page, in points. The y axis points down."""
+"""Words, lines and tables at their places on an upright page, in points. The y axis points down."""
 
 import re
 from collections.abc import Iterable
@@ -97,6 +97,19 @@ class Line(Box):
                 groups.append([])
             groups[-1].append(word)
         return [self] if len(groups) == 1 else [Line(group) for group in groups]
+
+
+Cell = list[Line]
+
+
+@dataclass(eq=False)
+class Table:
+    rows: list[list[Cell]]
+    columns: list[Box]
+
+    @property
+    def words(self) -> list[Word]:
+        return [word for row in self.rows for cell in row for line in cell for word in line.words]
 
 
 def stack(words: Iterable[Word]) -> list[Line]:

@@ -1,6 +1,7 @@
 """What a page draws besides text: pictures, and the rules of tables."""
 
 import ctypes
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,7 @@ class Graphics:
     horizontals: list[Box]
     verticals: list[Box]
     pictures: int
+    pictured_share: float  # This much of the page is under pictures.
     is_blank: bool
 
 
@@ -28,16 +30,16 @@ def read_graphics(page: pdfium.PdfPage, upright: pdfium.PdfMatrix) -> Graphics:
     count = raw.FPDFPage_CountObjects(page)
     shapes = list(_shapes((raw.FPDFPage_GetObject(page, i) for i in range(count)), upright))
     strokes: list[Box] = []
-    pictures = 0
+    images: list[Box] = []
     for shape, kind, matrix in shapes:
         if kind == raw.FPDF_PAGEOBJ_IMAGE:
-            box = Box(*matrix.on_rect(0, 0, 1, 1))
-            if min(box.width, box.height) >= MIN_PICTURE_SIDE:
-                pictures += 1
+            images.append(Box(*matrix.on_rect(0, 0, 1, 1)))
         elif kind == raw.FPDF_PAGEOBJ_PATH and len(shapes) <= MAX_SHAPES:
             strokes += _strokes(shape, matrix)
     verticals = map(_transposed, _horizontal_rules(map(_transposed, strokes)))
-    return Graphics(_horizontal_rules(strokes), list(verticals), pictures, not shapes)
+    pictures = sum(min(image.width, image.height) >= MIN_PICTURE_SIDE for image in images)
+    share = sum(image.width * image.height for image in images) / math.prod(page.get_size())
+    return Graphics(_horizontal_rules(strokes), list(verticals), pictures, share, not shapes)
 
 
 def _shapes(

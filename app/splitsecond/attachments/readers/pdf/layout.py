@@ -6,9 +6,9 @@ from splitsecond.attachments.contents import markdown_table
 from splitsecond.attachments.readers.pdf.aligned_tables import with_aligned_tables
 from splitsecond.attachments.readers.pdf.bidi import is_mostly_rtl
 from splitsecond.attachments.readers.pdf.forms import Field, with_fields, with_late_text_in_place
-from splitsecond.attachments.readers.pdf.geometry import Box, Line, bounds
+from splitsecond.attachments.readers.pdf.geometry import Box, Line, Table, bounds
 from splitsecond.attachments.readers.pdf.graphics import Graphics
-from splitsecond.attachments.readers.pdf.ruled_tables import Table, ruled_tables
+from splitsecond.attachments.readers.pdf.ruled_tables import ruled_tables
 
 MAX_INDENT = 40
 

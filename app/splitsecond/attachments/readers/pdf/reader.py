@@ -12,11 +12,13 @@ from splitsecond.attachments.contents import Contents, all_counted, counted
 from splitsecond.attachments.readers.pdf.annotations import open_form, read_annotations
 from splitsecond.attachments.readers.pdf.characters import UNREADABLE, read_lines, turn_upright
 from splitsecond.attachments.readers.pdf.geometry import Box
-from splitsecond.attachments.readers.pdf.graphics import read_graphics
+from splitsecond.attachments.readers.pdf.graphics import Graphics, read_graphics
 from splitsecond.attachments.readers.pdf.layout import page_text
 from splitsecond.errors import PlainError
 
 MAX_PAGES = 2000
+MIN_SCANNED_SHARE = 0.6  # A scan may be fitted within margins.
+MAX_STAMP_CHARACTERS = 300  # A scanner, a fax or a court may add this much text to a scan.
 
 
 def read(data: bytes, max_characters: int) -> Contents:
@@ -38,10 +40,10 @@ def read(data: bytes, max_characters: int) -> Contents:
             texts.append(text)
             has_fields |= bool(fields)
             unread += unread_annotations
-            if text:
-                unread["picture"] += graphics.pictures
-            elif not graphics.is_blank:
+            if _is_scan(text, graphics):
                 scans.append(number)
+            else:
+                unread["picture"] += graphics.pictures
             if sum(map(len, texts)) > max_characters:
                 break
         unread["embedded file"] += document.count_attachments()
@@ -59,6 +61,12 @@ def read(data: bytes, max_characters: int) -> Contents:
     if blank := texts.count(""):
         remark += f", {blank} without text"
     return Contents(text, remark, left_out)
+
+
+def _is_scan(text: str, graphics: Graphics) -> bool:
+    if not text:
+        return not graphics.is_blank
+    return len(text) <= MAX_STAMP_CHARACTERS and graphics.pictured_share >= MIN_SCANNED_SHARE
 
 
 def _open(data: bytes) -> pdfium.PdfDocument:

@@ -3,26 +3,13 @@
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 
-from splitsecond.attachments.readers.pdf.geometry import Box, Line, Word, bounds, stack
+from splitsecond.attachments.readers.pdf.geometry import Box, Cell, Table, Word, bounds, stack
 from splitsecond.attachments.readers.pdf.graphics import MAX_RULE_WIDTH, Graphics
 
 MIN_COLUMN_WIDTH = 10  # A narrower gap with nothing in it is a double rule.
 MIN_RULED_SHARE = 0.33
-
-Cell = list[Line]
-
-
-@dataclass(eq=False)
-class Table:
-    rows: list[list[Cell]]
-    columns: list[Box]
-
-    @property
-    def words(self) -> list[Word]:
-        return [word for row in self.rows for cell in row for line in cell for word in line.words]
 
 
 def ruled_tables(words: list[Word], graphics: Graphics) -> Iterator[Table]:
