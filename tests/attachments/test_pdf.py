@@ -58,6 +58,39 @@ def test_a_fields_value_follows_the_label_above_it():
     assert text_of(page) == "Street High St Town Postcode AB1"
 
 
+SIGNATORIES = {"Landlord": "Ann Lee", "Tenant": "Bob Ray", "Guarantor": "", "Witness": "Cy Day"}
+
+
+def signatures(label_rise, pitch):
+    page = []
+    for index, (label, value) in enumerate(SIGNATORIES.items()):
+        y = 700 - pitch * index
+        page += [text(50, y + label_rise, label), field("Tx", label[0], 50, y, V=value)]
+    return page
+
+
+@pytest.mark.parametrize(
+    ("label_rise", "pitch", "other"),
+    [
+        (-9, 34, []),
+        (-14, 32, []),
+        (-9, 34, [text(50, 720, "Signed")]),
+        (20, 30, []),
+        (17, 34, [text(50, 583, "Signed")]),
+    ],
+    ids=["under", "under but far", "under a heading", "over but far", "over a remark"],
+)
+def test_a_label_between_two_fields_goes_with_its_own(label_rise, pitch, other):
+    found = text_of(signatures(label_rise, pitch) + other).splitlines()
+    expected = [f"{label} {value}".strip() for label, value in SIGNATORIES.items()]
+    assert [line for line in found if line != "Signed"] == expected
+
+
+def test_a_field_is_named_if_its_label_is_in_doubt():
+    found = text_of([text(50, 719, "Signed"), *signatures(-11, 30)]).splitlines()
+    assert found[:5] == ["Signed", "L: Ann Lee", "Landlord", "T: Bob Ray", "Tenant"]
+
+
 def test_buttons_and_choices_show_what_was_chosen():
     options = [["k", "Kale"], ["b", "Beans"], ["p", "Plums"]]
     page = [
@@ -96,6 +129,29 @@ def test_values_that_are_drawn_or_typed_over_a_form_join_their_labels():
     assert text_of(page) == "Name: Ann Lee\nCrop: Beans\nPlot: North 17\nThank you."
 
 
+@pytest.mark.parametrize(("pitch", "is_ruled"), [(25, False), (14, True)])
+def test_values_in_another_font_join_labels_that_have_no_colon(pitch, is_ruled):
+    ys = [700 - pitch * index for index in range(4)]
+    page = [text(50, y, label) for y, label in zip(ys, SIGNATORIES, strict=True)]
+    page += [f"150 {y - 3} m 300 {y - 3} l S" for y in ys if is_ruled]
+    values = zip(ys, SIGNATORIES.values(), strict=True)
+    page += [text(150, y, value, "Times-Roman") for y, value in values]
+    expected = [f"{label} {value}".strip() for label, value in SIGNATORIES.items()]
+    assert text_of(page).splitlines() == expected
+
+
+def test_blocks_side_by_side_in_two_fonts_are_read_one_after_the_other():
+    sender, recipient = ["Acme Ltd", "1 Mill Lane", "York"], ["Ann Lee", "12 High St", "Leeds"]
+    page = lines(50, 700, sender, font="Times-Roman") + lines(300, 700, recipient)
+    assert text_of(page).splitlines() == sender + recipient
+
+
+def test_a_numerator_follows_the_start_of_its_equation():
+    page = [text(50, 720, PROSE[0], "Times-Roman"), text(100, 690, "E = m +")]
+    page += [text(142, 697, "a + b"), text(150, 683, "2"), *lines(50, 660, PROSE[1:3])]
+    assert text_of(page).split() == f"{PROSE[0]} E = m + a + b 2 {PROSE[1]} {PROSE[2]}".split()
+
+
 @pytest.mark.parametrize(
     "pieces",
     [
@@ -110,6 +166,11 @@ def test_values_that_are_drawn_or_typed_over_a_form_join_their_labels():
 def test_a_right_to_left_line_is_in_reading_order(pieces):
     drawn = [piece if index % 2 else piece[::-1] for index, piece in enumerate(pieces)]
     assert text_of([text(50, 700, "".join(reversed(drawn)), "Any")]) == "".join(pieces)
+
+
+def test_a_number_is_read_before_its_unit():
+    drawn = "בלבד"[::-1] + " GB 512 " + "עם"[::-1] + " Windows 11 " + "מחשב"[::-1]
+    assert text_of([text(50, 700, drawn, "Any")]) == "מחשב Windows 11 עם 512 GB בלבד"
 
 
 def test_hebrew_in_an_english_line_is_reversed_alone():
@@ -223,6 +284,8 @@ def test_a_browsers_print_reads_as_its_page(page):
         "הוסיפו 1½ כוסות, שָׁלוֹם",
         "لا يمكن تشغيل Google Chrome على الأجهزة (القديمة) الآن.",
         "تاريخ الإصدار 2024-03-15 والخصم 15% فقط",
+        "יש לשלוח 3 PDF למשרד עם Windows 11 חדש",
+        "أرسل 3 PDF من نظام Windows 11 الآن",
     ]
     page.set_content("".join(f"<p dir=rtl>{sentence}</p>" for sentence in sentences))
     assert read(page.pdf(), 1000).text.splitlines() == sentences

@@ -2,13 +2,15 @@
 
 This undoes Unicode's bidirectional algorithm, which libraries run only forwards. Each glyph gets
 a one-letter class, so that regular expressions can find the runs: L and R for letters, D for
-digits, s for separators, h for signs, t for units such as %, the brackets, a space, and n.
+digits, s for separators, h for signs, t for units such as %, the brackets, a space,
+b for a space that ends a left-to-right run, and n.
 """
 
 import re
 import unicodedata
 
 RTL_LETTER = re.compile(r"[\u05d0-\u05f4\u0620-\u064a\u066e-\u06d5\u06fa-\u08c9\ufb1d-\ufdfc]")
+RTL_SPACE = "\u200f"  # This stands for a space that is known to have been set right to left.
 
 _CLASSES = {"L": "L", "R": "R", "AL": "R", "EN": "D", "AN": "D", "CS": "s", "ES": "h", "ET": "t"}
 _OPENING, _CLOSING = "([{«", ")]}»"
@@ -16,7 +18,7 @@ _MIRROR = dict(zip(_OPENING + _CLOSING, _CLOSING + _OPENING, strict=True))
 
 _BRACKETED = r"\([^R()]*\)"
 _NUMBER = r"t*D+(?:[sh]D+)*t*"
-_LATIN = rf"(?:{_NUMBER})?L(?:(?:[^R()]|{_BRACKETED})*(?:L|Dt*|{_BRACKETED}))?"
+_LATIN = rf"(?:{_NUMBER})?L(?:(?:[^Rb()]|{_BRACKETED})*(?:L|Dt*|{_BRACKETED}))?"
 _LTR_RUN = re.compile(rf"{_LATIN}|{_NUMBER}|.")
 # After an Arabic letter, signs and units are not part of a number. "After" is to the right here.
 _LTR_RUN_IN_ARABIC = re.compile(rf"{_LATIN}|{_NUMBER}(?!.*R)|D+(?:sD+)*|.")
@@ -44,8 +46,8 @@ def reading_order(glyphs: list[str], is_rtl_page: bool) -> str:
 def _class(glyph: str) -> str:
     if glyph in _MIRROR:
         return "(" if glyph in _OPENING else ")"
-    if glyph == " ":
-        return " "
+    if glyph in (" ", RTL_SPACE):
+        return " " if glyph == " " else "b"
     if RTL_LETTER.search(glyph):
         return "R"
     return _CLASSES.get(unicodedata.bidirectional(glyph[0]), "n")
@@ -83,8 +85,8 @@ def _with_brackets_as_drawn(glyphs: list[str]) -> list[str]:
     depth = 0
     for bracket in re.finditer("[()]", classes):
         index = bracket.start()
-        touches_left = bool(re.search(r"[LRD]\S*$", classes[:index]))
-        touches_right = bool(re.match(r"\S*[LRD]", classes[index + 1 :]))
+        touches_left = bool(re.search(r"[LRD][^ b]*$", classes[:index]))
+        touches_right = bool(re.match(r"[^ b]*[LRD]", classes[index + 1 :]))
         opens = depth == 0 if touches_left == touches_right else touches_right
         depth = depth + 1 if opens else max(0, depth - 1)
         if opens != (bracket[0] == "("):

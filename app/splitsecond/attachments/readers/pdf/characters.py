@@ -13,7 +13,7 @@ from typing import Any
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from splitsecond.attachments.readers.pdf.bidi import RTL_LETTER
+from splitsecond.attachments.readers.pdf.bidi import RTL_LETTER, RTL_SPACE
 from splitsecond.attachments.readers.pdf.geometry import MIN_COLUMN_GAP_EM, Line, Word
 
 UNREADABLE = "\ufffd"
@@ -21,14 +21,29 @@ FIRST_CJK = 0x3000
 MIN_SPACE_EM = 0.15
 MIN_SPACE_AFTER_MARK_EM = 0.24  # PDFium may give a letter only the width of its mark.
 MAX_LETTER_GAP_EM = 1
+MAX_BASELINE_DRIFT_EM = 0.3
+MAX_SCRIPT_SHIFT_EM = 0.55
+MIN_SUPERSCRIPT_RISE = 1  # This is in points.
+ASCENT_EM = 0.8
+MAX_SLOPE = 0.2  # Text at a greater angle, in radians, is sideways.
+MAX_GLYPH_HEIGHT_EM = 4
+DIRECTION_SAMPLES = 100
+MIN_SAME_PITCH_SHARE = 0.8
+MIN_SAME_PITCH_WORDS = 3
+MAX_ACTUAL_TEXT_BYTES = 1024
 
 # PDFium gives U+0002 for a hyphen at the end of a line.
 _CONTROLS = {2: "-", 9: " ", 10: "\n", 13: "\n", 0xA0: " "}
 _PRESENTATION_FORM = re.compile(r"[\ufb00-\ufdff\ufe70-\ufefc]")
 _BLANK = re.compile(r"_{3,}|\.{5,}")
+_UNIT = re.compile(
+    r"[KMGT]i?B|[kMG](Hz|bps|Wh?)|[kcm]m|[km]g|m[lL]|mAh|USD|EUR|GBP|ILS|NIS|SAR|AED"
+)
 # PDFium may spell these ligatures in either direction.
 _LIGATURES = {"لا", "لأ", "لإ", "لآ", "الله", "لله", "ریال"}
 _FRACTIONS = {unicodedata.normalize("NFKC", sign).replace("\u2044", "/"): sign for sign in "¼½¾⅓⅔"}
+
+_Style = tuple[int, float]  # This is a font and its size.
 
 
 @dataclass(slots=True)
@@ -40,6 +55,10 @@ class _Run:
     size: float
     font: int
     is_sideways: bool
+
+    @property
+    def style(self) -> _Style:
+        return self.font, self.size
 
 
 @dataclass(slots=True)
@@ -58,7 +77,7 @@ def turn_upright(page: pdfium.PdfPage) -> pdfium.PdfMatrix:
     characters = page.get_textpage()
     count = characters.count_chars()
     turns: Counter[int] = Counter()
-    for index in range(0, count, count // 100 + 1):
+    for index in range(0, count, count // DIRECTION_SAMPLES + 1):
         if not raw.FPDFText_IsGenerated(characters, index):
             turns[_quarter_turns(characters, index)] += 1
     rotation = 90 * max(turns, key=turns.__getitem__, default=0)
@@ -81,12 +100,13 @@ def read_lines(page: pdfium.PdfPage, upright: pdfium.PdfMatrix) -> list[Line]:
     characters = page.get_textpage()
     glyphs = list(_glyphs(characters.raw, upright))
     draws_spaces = _draws_spaces(glyphs)
+    styles = _styles_drawn_in_phrases(glyphs)
     glyph_lines = list(_lines(glyphs))
     if any(RTL_LETTER.match(glyph.text) for glyph in glyphs):
         # PDFium can reverse the lines of right-to-left text along with its words.
         order = {bytes(item.raw): index for index, item in enumerate(page.get_objects())}
         glyph_lines.sort(key=lambda line: order.get(bytes(line[0].run.source or b""), 0))
-    lines = list(filter(None, (_words(line, draws_spaces) for line in glyph_lines)))
+    lines = list(filter(None, (_words(line, draws_spaces, styles) for line in glyph_lines)))
     _find_fixed_widths([word for words in lines for word in words])
     return [Line(words) for words in lines]
 
@@ -99,6 +119,14 @@ def _draws_spaces(glyphs: list[_Glyph]) -> bool:
         if glyph.text == " "
     ]
     return 2 * sum(is_jump) <= len(is_jump)
+
+
+def _styles_drawn_in_phrases(glyphs: list[_Glyph]) -> set[_Style]:
+    """Return the styles in which a space is drawn in one piece with the text to its right."""
+    drawn = (glyph for glyph in glyphs if not glyph.is_generated)
+    pairs = ((one, two) for one, two in pairwise(drawn) if one.run is two.run)
+    lefts = (one if one.x < two.x else two for one, two in pairs)
+    return {left.run.style for left in lefts if left.text == " "}
 
 
 def _texts(characters: Any) -> list[str]:
@@ -129,8 +157,8 @@ def _glyphs(characters: Any, upright: pdfium.PdfMatrix) -> Iterator[_Glyph]:
             height = abs(b * (box.right - box.left) + d * (box.top - box.bottom))
             slope = math.atan2(b * matrix.a + d * matrix.b, a * matrix.a + c * matrix.b)
             # A Type 3 font's size may be in any unit.
-            size = max(size if size > height / 4 else height, 0.1)
-            is_sideways = abs(slope) > 0.2 and ord(text) < FIRST_CJK
+            size = max(size if size > height / MAX_GLYPH_HEIGHT_EM else height, 0.1)
+            is_sideways = abs(slope) > MAX_SLOPE and ord(text) < FIRST_CJK
             font = hash(bytes(raw.FPDFTextObj_GetFont(source)))
             run = _Run(source, b * x.value + d * y.value, size, font, is_sideways)
         one, other = a * box.left + c * box.top, a * box.right + c * box.bottom
@@ -159,24 +187,27 @@ def _continues(first: _Run, last: _Run, glyph: _Glyph, before: _Glyph) -> bool:
         return run.is_sideways == last.is_sideways and before.text != "\n"
     size = max(run.size, last.size)
     drop = abs(run.baseline - last.baseline)
-    is_near = abs(glyph.left - before.right) < size
-    is_script = drop < 0.55 * size and (is_near or run.size != last.size)
+    gap = glyph.left - before.right
+    # A subscript may go back to the start of the superscript over it.
+    is_near = gap < size and (gap > -size or run.size != last.size)
+    is_script = drop < MAX_SCRIPT_SHIFT_EM * size and is_near
     is_mark = drop < size and _is_mark(glyph.text)
-    return is_script or is_mark or abs(run.baseline - first.baseline) < 0.3 * size
+    return is_script or is_mark or abs(run.baseline - first.baseline) < MAX_BASELINE_DRIFT_EM * size
 
 
 def _is_mark(text: str) -> bool:
     return text >= "\u0300" and unicodedata.category(text[0]) == "Mn"
 
 
-def _words(line: list[_Glyph], draws_spaces: bool) -> list[Word]:
+def _words(line: list[_Glyph], draws_spaces: bool, styles: set[_Style]) -> list[Word]:
     inked = [glyph for glyph in line if not glyph.text.isspace()]
     if not inked:
         return []
     if inked[0].run.is_sideways:
         inked[0].text = "".join(glyph.text for glyph in line).strip()
         return [_word(inked[:1], "\t")]
-    if RTL_LETTER.search("".join(glyph.text for glyph in inked)):
+    is_rtl = any(RTL_LETTER.search(glyph.text) for glyph in inked)
+    if is_rtl:
         line, draws_spaces = _from_the_left(line), False
     words: list[Word] = []
     group: list[_Glyph] = []
@@ -187,8 +218,12 @@ def _words(line: list[_Glyph], draws_spaces: bool) -> list[Word]:
             spaces.append(glyph)
             continue
         if group and (following := _separator(group, spaces, glyph, draws_spaces)):
+            if is_rtl and following == " " and _is_number_first(group, spaces[0], glyph, styles):
+                following = RTL_SPACE
             words += _split_at_blanks(group, separator)
             group, separator = [], following
+        if group and not spaces and _is_raised_digit(group[-1], glyph):
+            glyph.text = "^" + glyph.text  # A power or a footnote must not change the number.
         group.append(glyph)
         spaces = []
     words += _split_at_blanks(group, separator)
@@ -203,9 +238,6 @@ def _separator(word: list[_Glyph], spaces: list[_Glyph], glyph: _Glyph, draws_sp
     last, size = word[-1], glyph.run.size
     gap = (glyph.left - last.right) / size
     if not spaces:
-        is_raised = glyph.run.size < last.run.size and glyph.run.baseline < last.run.baseline - 1
-        if is_raised and last.text.isdigit() and glyph.text.isdigit():
-            glyph.text = "^" + glyph.text  # A power or a footnote must not change the number.
         return "\t" if gap > MAX_LETTER_GAP_EM else ""
     if not all(space.is_generated for space in spaces):
         return " "
@@ -216,7 +248,31 @@ def _separator(word: list[_Glyph], spaces: list[_Glyph], glyph: _Glyph, draws_sp
     is_script_or_cjk = -1 < gap < MIN_SPACE_EM or ord(glyph.text[0]) >= FIRST_CJK
     if is_letter_spacing or (spaces[0].text == "\n" and is_script_or_cjk):
         return ""
-    return "\t" if draws_spaces and gap > MIN_SPACE_EM and glyph.run is not last.run else " "
+    # PDFium drops a space that is drawn alone, as each is in text that is drawn glyph by glyph.
+    is_piecemeal = len(word) > 2 and all(a.run is not b.run for a, b in pairwise(word[-3:]))
+    is_jump = draws_spaces and glyph.run is not last.run and not is_piecemeal
+    return "\t" if is_jump and gap > MIN_SPACE_EM else " "
+
+
+def _is_raised_digit(before: _Glyph, glyph: _Glyph) -> bool:
+    rise = before.run.baseline - glyph.run.baseline
+    is_raised = glyph.run.size < before.run.size and rise > MIN_SUPERSCRIPT_RISE
+    return is_raised and before.text.isdigit() and glyph.text.isdigit()
+
+
+def _is_number_first(word: list[_Glyph], space: _Glyph, glyph: _Glyph, styles: set[_Style]) -> bool:
+    """Say whether a number to the right of a Latin word is read before it.
+
+    In right-to-left text "512 GB" is shown as "GB 512", which is also how "Windows 11" is shown.
+    Only the name is drawn in one piece. Some programs draw both alike, and then a unit tells.
+    """
+    last = word[-1]
+    if not (last.text.isascii() and last.text.isalpha() and glyph.text.isdigit()):
+        return False
+    is_in_pieces = space.is_generated and bytes(last.run.source) != bytes(glyph.run.source)
+    if is_in_pieces and last.run.style == glyph.run.style and last.run.style in styles:
+        return True
+    return bool(_UNIT.fullmatch("".join(letter.text for letter in word)))
 
 
 def _split_at_blanks(glyphs: list[_Glyph], separator: str) -> list[Word]:
@@ -228,7 +284,7 @@ def _split_at_blanks(glyphs: list[_Glyph], separator: str) -> list[Word]:
 
 def _word(glyphs: list[_Glyph], separator: str) -> Word:
     run = glyphs[0].run
-    top = run.baseline - 0.8 * run.size
+    top = run.baseline - ASCENT_EM * run.size
     texts = [glyph.text if glyph.text < "\x80" else _plain(glyph.text) for glyph in glyphs]
     right = max(glyphs[0].right, glyphs[-1].right)
     return Word(glyphs[0].left, top, right, top + run.size, texts, separator, run.font)
@@ -275,10 +331,10 @@ def _spelling(parts: list[_Glyph]) -> str:
 
 
 def _actual_text(source: Any) -> str:
-    buffer, length = (ctypes.c_ubyte * 1024)(), ctypes.c_ulong()
+    buffer, length = (ctypes.c_ubyte * MAX_ACTUAL_TEXT_BYTES)(), ctypes.c_ulong()
     for index in range(raw.FPDFPageObj_CountMarks(source)):
         mark = raw.FPDFPageObj_GetMark(source, index)
-        if raw.FPDFPageObjMark_GetParamBlobValue(mark, b"ActualText", buffer, 1024, length):
+        if raw.FPDFPageObjMark_GetParamBlobValue(mark, b"ActualText", buffer, len(buffer), length):
             data = bytes(buffer[: length.value])
             return data.decode("utf-16", "replace") if data.startswith(b"\xfe\xff") else ""
     return ""
@@ -291,13 +347,16 @@ def _find_fixed_widths(words: list[Word]) -> None:
         fonts[word.font].append(word)
     known: set[float] = set()
     for same_font in sorted(fonts.values(), key=len, reverse=True):
-        latin = (word for word in same_font if re.search("[a-z]|[A-Z]{3}", word.text))
+        # Digits are equally wide in most fonts, so words that differ only in them count once.
         pitches = {
-            word.text: round(word.width / word.height / len(word.glyphs), 2) for word in latin
+            re.sub(r"\d", "", word.text): round(word.width / word.height / len(word.glyphs), 2)
+            for word in same_font
+            if re.search("[a-z]|[A-Z]{3}", word.text)
         }
         for pitch, count in Counter(pitches.values()).most_common(1):
             # A few bold keywords are enough, if their pitch is that of the code around them.
-            if pitch and count > 0.8 * len(pitches) and (count > 2 or pitch in known):
+            is_enough = count >= MIN_SAME_PITCH_WORDS or pitch in known
+            if pitch and is_enough and count > MIN_SAME_PITCH_SHARE * len(pitches):
                 known.add(pitch)
                 for word in same_font:
                     word.pitch = pitch * word.height

@@ -4,17 +4,21 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from statistics import median
 
 from splitsecond.attachments.readers.pdf.bidi import is_mostly_rtl
 from splitsecond.attachments.readers.pdf.geometry import Box, Line, Word, stack
 
 MAX_LABEL_WORDS = 6
-MAX_LABEL_GAP = 16  # A label above its field is at most this many points from it.
+MAX_LABEL_GAP = 16  # A label over or under its field is at most this many points from it.
+MIN_GAP_DIFFERENCE = 2  # A label has to be this many points nearer than another to be preferred.
+MIN_FORM_PITCH_EM = 1.7  # The rows of a form are further apart than the lines of a block of text.
 MAX_LINE_HEIGHT = 24  # A taller field has several lines, and its text starts at the top.
 MAX_LEVEL_SENTENCES = 3
 MAX_RUNS = 200  # A page that goes back up more often is a drawing.
 FIELD_TEXT_SIZE = 10
 
+_LABEL_ENDS = (":", "\uff1a", "?")
 _BLANK = re.compile(r"[_.…]{3,}|[☐□❑❏○◯]")
 
 
@@ -22,7 +26,7 @@ _BLANK = re.compile(r"[_.…]{3,}|[☐□❑❏○◯]")
 class Field:
     box: Box
     text: str
-    name: str = ""  # This stands in for a missing label.
+    name: str = ""  # This stands in for a label that is missing or in doubt.
     is_button: bool = False
 
     @cached_property
@@ -43,32 +47,74 @@ def with_fields(lines: list[Line], fields: list[Field]) -> list[Line]:
     has_columns = len(long) - len(stack(line.words[0] for line in long)) > MAX_LEVEL_SENTENCES
     lines = list(lines) if has_columns else stack(word for line in lines for word in line.words)
     phrases = [phrase for line in lines for phrase in line.phrases]
+    phrases = [phrase for phrase in phrases if not _BLANK.fullmatch(phrase.text())]
+    boxes = [field.box for field in fields]
+    labels = _labels_over_or_under(boxes, phrases)
     for field in sorted(fields, key=lambda field: (field.box.top, field.box.left)):
         if not field.text:
             continue
         box, word = field.box, field.word
-        others = [other.box for other in fields if other is not field]
-        beside, above = _beside(box, phrases), _above(box, phrases)
+        others = [other for other in boxes if other is not box]
+        beside, label = _beside(box, phrases), labels.get(box)
         is_stacked = any(_are_stacked(box, other, phrases) for other in others)
-        if above and not is_stacked and _is_label_above(field, above, beside, others):
-            word = _after(above, word)
+        if label and not is_stacked and _is_preferred(label, beside, field, others):
+            word = _after(label, word)
         elif beside:
             word = replace(word, top=beside.top, bottom=beside.bottom)
-        elif field.name and not above and not is_stacked:
+        elif field.name and not is_stacked:
             word = replace(word, glyphs=[f"{field.name}: {field.text}"])
         _insert(lines, Line([word]), box)
     return lines
 
 
-def _is_label_above(field: Field, above: Line, beside: Line | None, others: list[Box]) -> bool:
-    """Say whether the text above a field is its label, rather than the text beside it."""
+def _labels_over_or_under(boxes: list[Box], phrases: list[Line]) -> dict[Box, Line]:
+    """Return the label of each field that has one over or under it, unless that is in doubt.
+
+    Text between two fields could be the label of either, so a column of them is judged as a whole.
+    """
+    free = [p for p in phrases if not p.text().endswith(_LABEL_ENDS)]
+    free = [phrase for phrase in free if not any(map(phrase.is_level_with, boxes))]
+    over = {box: label for box in boxes if (label := _above(box, phrases))}
+    under = {box: label for box in boxes if (label := _below(box, free))}
+    columns: list[list[Box]] = []
+    open_columns: dict[Line | None, list[Box]] = {}
+    for box in sorted(boxes, key=lambda box: box.top):
+        column = open_columns.pop(over.get(box), [])
+        if not column:
+            columns.append(column)
+        column.append(box)
+        if box in under:
+            open_columns[under[box]] = column
+    labels = {}
+    for column in columns:
+        side = _labelled_side(column, over, under)
+        labels |= {box: side[box] for box in column if box in side}
+    return labels
+
+
+def _labelled_side(
+    column: list[Box], over: dict[Box, Line], under: dict[Box, Line]
+) -> dict[Box, Line]:
+    """Choose the side on which every field has text, or else the nearer, or else neither."""
+    if column[-1] not in under:
+        return over
+    if column[0] not in over:
+        return under
+    difference = median(box.y_gap(over[box]) - box.y_gap(under[box]) for box in column)
+    if difference < -MIN_GAP_DIFFERENCE or over[column[0]].text().endswith(_LABEL_ENDS):
+        return over
+    return under if difference > MIN_GAP_DIFFERENCE else {}
+
+
+def _is_preferred(label: Line, beside: Line | None, field: Field, others: list[Box]) -> bool:
+    """Say whether the text over or under a field is its label, rather than the text beside it."""
     box = field.box
     if beside is None or field.is_button or beside.x_gap(box) < 0:
         return beside is None
     left, right = sorted([beside.x, box.x])
     is_cut_off = any(left < other.x < right and other.is_level_with(box) for other in others)
-    is_flush = min(abs(above.left - box.left), abs(above.right - box.right)) < FIELD_TEXT_SIZE
-    return is_flush and (is_cut_off or _is_after(beside, box))
+    is_flush = min(abs(label.left - box.left), abs(label.right - box.right)) < FIELD_TEXT_SIZE
+    return is_flush and (is_cut_off or (label.y < box.y and _is_after(beside, box)))
 
 
 def _after(label: Line, word: Word) -> Word:
@@ -84,7 +130,7 @@ def _are_stacked(one: Box, other: Box, phrases: list[Line]) -> bool:
     return not any(top < phrase.y < bottom and phrase.x_gap(one) < 0 for phrase in phrases)
 
 
-def with_late_text_in_place(lines: list[Line]) -> list[Line]:
+def with_late_text_in_place(lines: list[Line], rules: list[Box]) -> list[Line]:
     """Move text that goes back up the page to fill in what was drawn before.
 
     That is a flattened form's values, or a table that is drawn column by column. An article's
@@ -97,7 +143,8 @@ def with_late_text_in_place(lines: list[Line]) -> list[Line]:
     for start, end in pairwise([*starts, len(lines)]):
         run = lines[start:end]
         phrases = [phrase for line in placed for phrase in line.phrases]
-        if 2 * sum(_is_value(line.phrases[0], phrases) for line in run) >= len(run):
+        is_spaced = _is_spaced_as_a_form(run, placed, rules)
+        if 2 * sum(_is_value(line.phrases[0], phrases, is_spaced) for line in run) >= len(run):
             is_form = 2 * sum(line.is_number for line in run) < len(run)
             for line in run:
                 line.words[0].is_field = is_form
@@ -107,7 +154,22 @@ def with_late_text_in_place(lines: list[Line]) -> list[Line]:
     return placed
 
 
-def _is_value(phrase: Line, earlier: list[Line]) -> bool:
+def _is_spaced_as_a_form(run: list[Line], earlier: list[Line], rules: list[Box]) -> bool:
+    """Tell values from a block of text, which is set close and may go on below what is there."""
+    ruled = [line for line in run if any(_is_written_on(rule, line) for rule in rules)]
+    if 2 * len(ruled) > len(run):
+        return True
+    pitches = [abs(two.y - one.y) / one.height for one, two in pairwise(run)]
+    close = [pitch for pitch in pitches if pitch < MIN_FORM_PITCH_EM]
+    is_within = run[-1].top < max(line.bottom for line in earlier) + MAX_LABEL_GAP
+    return is_within and 2 * len(close) <= len(pitches)
+
+
+def _is_written_on(rule: Box, line: Line) -> bool:
+    return line.y < rule.y < line.bottom + line.height / 2 and rule.x_gap(line) < 0
+
+
+def _is_value(phrase: Line, earlier: list[Line], is_spaced: bool) -> bool:
     beside = _beside(phrase, earlier)
     label = beside or _above(phrase, earlier)
     if label is None:
@@ -115,10 +177,11 @@ def _is_value(phrase: Line, earlier: list[Line]) -> bool:
     if beside and any(_fills(phrase, word) for word in label.words):
         return True
     is_short = max(len(label.words), len(phrase.words)) <= MAX_LABEL_WORDS
-    if beside and label.text().endswith((":", "\uff1a", "?")):
-        return is_short or label.words[0].font != phrase.words[0].font
+    is_other_font = label.words[0].font != phrase.words[0].font
+    if beside and label.text().endswith(_LABEL_ENDS):
+        return is_short or is_other_font
     is_figure = beside is not None and phrase.is_number
-    return is_short and (is_figure or label.words[0].font != phrase.words[0].font)
+    return is_short and (is_figure or (is_spaced and is_other_font))
 
 
 def _fills(value: Box, word: Word) -> bool:
@@ -161,3 +224,9 @@ def _above(box: Box, lines: list[Line]) -> Line | None:
     near = (line for line in lines if 0 < box.top - line.y < MAX_LABEL_GAP + line.height / 2)
     over = (line for line in near if line.x_gap(box) < 0)
     return max(over, key=lambda line: line.y, default=None)
+
+
+def _below(box: Box, lines: list[Line]) -> Line | None:
+    near = (line for line in lines if 0 < line.y - box.bottom < MAX_LABEL_GAP + line.height / 2)
+    under = (line for line in near if line.x_gap(box) < 0)
+    return min(under, key=lambda line: line.y, default=None)

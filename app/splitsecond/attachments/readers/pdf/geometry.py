@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-from splitsecond.attachments.readers.pdf.bidi import reading_order
+from splitsecond.attachments.readers.pdf.bidi import RTL_SPACE, reading_order
 
 MIN_COLUMN_GAP_EM = 0.7
 
@@ -50,7 +50,7 @@ class Word(Box):
     """A word, one em high. Its glyphs go from left to right, whatever its script."""
 
     glyphs: list[str]
-    separator: str = "\t"  # To its left is a space, a jump (a tab), or nothing.
+    separator: str = "\t"  # To its left is a space, an `RTL_SPACE`, a jump (a tab), or nothing.
     font: int = 0
     pitch: float = 0  # This is the width of a glyph, in a fixed-width font only.
     indent: int = 0
@@ -80,9 +80,10 @@ class Line(Box):
         glyphs = list(self.words[0].glyphs)
         for before, word in pairwise(self.words):
             spaces = round((word.left - before.right) / word.pitch) if self.is_fixed_width else 0
-            glyphs += " " * max(spaces, len(word.separator))
+            space = RTL_SPACE if word.separator == RTL_SPACE else " "
+            glyphs += space * max(spaces, len(word.separator))
             glyphs += word.glyphs
-        return reading_order(glyphs, is_rtl_page)
+        return reading_order(glyphs, is_rtl_page).replace(RTL_SPACE, " ")
 
     @cached_property
     def phrases(self) -> list["Line"]:

@@ -24,7 +24,7 @@ def page_text(
         free = ([word for word in line.words if word not in taken] for line in lines)
         lines = [Line(words) for words in free if words]
         fields = [field for field in fields if field.word not in taken]
-    lines = with_fields(with_late_text_in_place(lines), fields)
+    lines = with_fields(with_late_text_in_place(lines, graphics.horizontals), fields)
     blocks = list(with_aligned_tables(lines, carried))
     for table in sorted(ruled, key=lambda table: bounds(table.words).top):
         blocks.insert(_index_after_text_above(bounds(table.words), blocks), table)
