@@ -9,6 +9,7 @@ from pypdf.generic import (
     FloatObject,
     NameObject,
     NumberObject,
+    PdfObject,
     StreamObject,
     TextStringObject,
 )
@@ -26,8 +27,8 @@ def text(x, y, string, font="Helvetica", size=10):
     return f"BT /{font} {size} Tf {x} {y} Td <{codes}> Tj ET"
 
 
-def lines(x, y, strings, **style):
-    return [text(x, y - 12 * index, string, **style) for index, string in enumerate(strings)]
+def lines(x, y, strings, pitch=12, **style):
+    return [text(x, y - pitch * index, string, **style) for index, string in enumerate(strings)]
 
 
 def grid(xs, ys):
@@ -50,11 +51,13 @@ def button(name, x, y, is_on, option="Yes", **entries):
 
 
 def pdf(*pages, rotation=0, password=None):
-    """Each page is a list of drawing commands and annotations."""
+    """Each page is a list of drawing commands and annotations. Commands in bytes are a group."""
     writer = PdfWriter()
 
     def convert(value):
         match value:
+            case PdfObject():
+                return value
             case dict():
                 return DictionaryObject({NameObject(f"/{k}"): convert(v) for k, v in value.items()})
             case list():
@@ -76,13 +79,22 @@ def pdf(*pages, rotation=0, password=None):
         "ToUnicode": _TO_UNICODE.encode(),
         "DescendantFonts": [{"Subtype": "/CIDFontType2", "BaseFont": "/Any", "DW": 500}],
     }
-    resources = convert({"Font": fonts})
+    fonts = convert(fonts)
+
+    def group(drawing):
+        stream = convert(drawing)
+        entries = {"Subtype": "/Form", "BBox": [0, 0, 600, 800], "Resources": {"Font": fonts}}
+        stream.get_object().update(convert(entries))
+        return stream
+
     fields = ArrayObject()
     for items in pages:
         page = writer.add_blank_page(600, 800).rotate(rotation)
         drawing = "\n".join(item for item in items if isinstance(item, str))
         annotations = [writer._add_object(convert(i)) for i in items if isinstance(i, dict)]
-        page[NameObject("/Resources")] = resources
+        groups = {f"G{n}": group(item) for n, item in enumerate(items) if isinstance(item, bytes)}
+        drawing += "".join(f"\n/{name} Do" for name in groups)
+        page[NameObject("/Resources")] = convert({"Font": fonts, "XObject": groups})
         page[NameObject("/Contents")] = convert(drawing.encode())
         page[NameObject("/Annots")] = ArrayObject(annotations)
         fields += [one for one in annotations if "/FT" in one]

@@ -22,6 +22,7 @@ PROSE = [
     "2025",
     "and that nobody would be blamed for them.",
 ]
+ROTA = [["Name", "Monday", "Notes"], ["Ann", "", "Paid in full,"], ["Bob", "Late", "Call back:"]]
 DIGIT_WIDTH = 5.56
 
 
@@ -29,9 +30,9 @@ def text_of(*pages, **options):
     return read(pdf(*pages, **options), 10_000).text
 
 
-def cells(rows, y=700):
+def cells(rows, y=700, width=90):
     return [
-        text(50 + 90 * column, y - 18 * row, cell)
+        text(50 + width * column, y - 18 * row, cell)
         for row, strings in enumerate(rows)
         for column, cell in enumerate(strings)
         if cell
@@ -86,6 +87,16 @@ def test_a_label_between_two_fields_goes_with_its_own(label_rise, pitch, other):
     assert [line for line in found if line != "Signed"] == expected
 
 
+def test_a_hint_under_a_field_is_not_its_label():
+    page = [text(50, 720, "Born"), field("Tx", "a", 50, 700, V="3 May"), text(50, 691, "(day)")]
+    assert text_of(page) == "Born 3 May\n(day)"
+
+
+def test_a_label_within_a_field_comes_before_its_value():
+    page = [text(52, 702, "Given name"), field("Tx", "a", 50, 700, height=24, V="Ann")]
+    assert text_of(page) == "Given name Ann"
+
+
 def test_a_field_is_named_if_its_label_is_in_doubt():
     found = text_of([text(50, 719, "Signed"), *signatures(-11, 30)]).splitlines()
     assert found[:5] == ["Signed", "L: Ann Lee", "Landlord", "T: Bob Ray", "Tenant"]
@@ -129,20 +140,23 @@ def test_values_that_are_drawn_or_typed_over_a_form_join_their_labels():
     assert text_of(page) == "Name: Ann Lee\nCrop: Beans\nPlot: North 17\nThank you."
 
 
-@pytest.mark.parametrize(("pitch", "is_ruled"), [(25, False), (14, True)])
-def test_values_in_another_font_join_labels_that_have_no_colon(pitch, is_ruled):
-    ys = [700 - pitch * index for index in range(4)]
-    page = [text(50, y, label) for y, label in zip(ys, SIGNATORIES, strict=True)]
-    page += [f"150 {y - 3} m 300 {y - 3} l S" for y in ys if is_ruled]
-    values = zip(ys, SIGNATORIES.values(), strict=True)
-    page += [text(150, y, value, "Times-Roman") for y, value in values]
+@pytest.mark.parametrize("is_ruled", [False, True])
+def test_flattened_or_underlined_values_join_labels_that_have_no_colon(is_ruled):
+    page = []
+    values = []
+    for index, (label, value) in enumerate(SIGNATORIES.items()):
+        y = 700 - 20 * index
+        page.append(text(50, y, label))
+        drawn = text(150, y, value, "Times-Roman")
+        values.append(f"{drawn} 150 {y - 3} m 300 {y - 3} l S" if is_ruled else drawn.encode())
     expected = [f"{label} {value}".strip() for label, value in SIGNATORIES.items()]
-    assert text_of(page).splitlines() == expected
+    assert text_of(page + values).splitlines() == expected
 
 
-def test_blocks_side_by_side_in_two_fonts_are_read_one_after_the_other():
+@pytest.mark.parametrize("pitch", [12, 24])
+def test_blocks_side_by_side_in_two_fonts_are_read_one_after_the_other(pitch):
     sender, recipient = ["Acme Ltd", "1 Mill Lane", "York"], ["Ann Lee", "12 High St", "Leeds"]
-    page = lines(50, 700, sender, font="Times-Roman") + lines(300, 700, recipient)
+    page = lines(50, 700, sender, pitch, font="Times-Roman") + lines(300, 700, recipient, pitch)
     assert text_of(page).splitlines() == sender + recipient
 
 
@@ -217,9 +231,45 @@ def test_a_table_may_be_drawn_column_by_column():
     assert text_of(page) == markdown_table(rows)
 
 
-def test_a_table_keeps_its_columns_on_the_next_page():
-    more = [["Pears", "", "", "5"], ["Figs", "", "", "6"]]
-    assert text_of(cells(HARVEST), cells(more)).endswith(markdown_table(more))
+@pytest.mark.parametrize(
+    "more",
+    [
+        [["Pears", "", "", "5"], ["Figs", "", "", "6"]],
+        [["Row10", "", "", ""], ["Row11", "", "8", ""], ["Row12", "", "", ""]],
+        [["Pears", "", "", "Few"], ["Figs", "", "", "Many"]],
+    ],
+    ids=["figures", "sparse", "words"],
+)
+def test_a_table_keeps_its_columns_on_the_next_page(more):
+    assert text_of(cells(HARVEST), cells(more)).endswith("\n\n" + markdown_table(more))
+
+
+def test_a_cell_may_end_in_a_comma_or_a_colon():
+    assert text_of(cells(ROTA)) == markdown_table(ROTA)
+
+
+@pytest.mark.parametrize("style", [{"size": 13}, {"font": "Times-Roman"}, {}])
+def test_a_heading_between_two_tables_parts_them(style):
+    page = [*cells(ROTA), text(50, 646, "Harvest", **style), *cells(HARVEST, 628, width=100)]
+    assert text_of(page) == f"{markdown_table(ROTA)}\n\nHarvest\n\n{markdown_table(HARVEST)}"
+
+
+def test_a_subheading_stays_in_its_table():
+    rows = [*HARVEST[:3], ["Greens", "", "", ""], HARVEST[4]]
+    page = [*cells(rows[:3]), text(50, 640, "Greens", "Times-Roman"), *cells(rows[4:], 622)]
+    assert text_of(page) == markdown_table(rows)
+
+
+def test_a_caption_and_a_numbered_heading_are_not_rows():
+    page = [*cells(HARVEST), text(135, 592, "Table 1: Yield")]
+    page += [text(50, 574, "2", size=13), text(70, 574, "Method", size=13)]
+    assert text_of(page) == f"{markdown_table(HARVEST)}\n\nTable 1: Yield\n2 Method"
+
+
+def test_addresses_over_a_table_are_not_its_header():
+    page = lines(50, 742, ["Bill to", "Ann Lee"]) + lines(230, 742, ["Ship to", "Bob Ray"])
+    expected = f"Bill to\nAnn Lee\nShip to\nBob Ray\n\n{markdown_table(HARVEST)}"
+    assert text_of(page + cells(HARVEST)) == expected
 
 
 @pytest.mark.parametrize("rotation", [90, 180, 270])
@@ -305,3 +355,34 @@ def test_a_browsers_table_keeps_its_empty_cells(page, rows, attributes):
 def test_cells_are_told_apart_where_their_gap_is_no_wider_than_a_space(page):
     page.set_content("<table>" + "".join("<tr><td>" + "<td>".join(row) for row in HARVEST))
     assert read(page.pdf(), 1000).text == markdown_table(HARVEST)
+
+
+@pytest.mark.parametrize("alignment", ["left", "right"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        HARVEST,
+        [["Size", "10", "20"], ["Small", "", "4.5"], ["Large", "7", "9"]],
+        [["Crop", "Lost", "Sold"], ["Plums", "", "41"], ["Kale", "", "9"]],
+    ],
+    ids=["words", "figures", "empty column"],
+)
+def test_centred_headings_keep_their_cells(page, rows, alignment):
+    header = "<tr><th>" + "<th>".join(rows[0])
+    body = "".join("<tr><td>" + "<td>".join(row) for row in rows[1:])
+    style = f"<style>td + td {{ text-align: {alignment} }} td {{ padding: 4px 12px }}</style>"
+    page.set_content(f"{style}<table width=100%>{header}{body}</table>")
+    assert read(page.pdf(), 1000).text == markdown_table(rows)
+
+
+def test_cells_of_several_lines_stay_in_their_row(page):
+    rows = [
+        ["Item", "Sold<br>last year", "Sold<br>this year", "Change"],
+        ["Spade<br><small>Steel, with ash handle</small>", "2", "", "-2"],
+        ["Hose<br>green<br>long", "", "30", "30"],
+        ["Twine", "4<br>rolls", "5", ""],
+    ]
+    body = "".join("<tr><td>" + "<td>".join(row) for row in rows)
+    page.set_content(f"<table cellpadding=6>{body}</table><p>Thank you.")
+    table = markdown_table(rows).replace("<small>", "").replace("</small>", "")
+    assert read(page.pdf(), 1000).text == f"{table}\n\nThank you."

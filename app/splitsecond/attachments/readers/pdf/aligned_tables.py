@@ -18,6 +18,18 @@ MAX_SPANNING_SHARE = 0.2
 MIN_FILLED_SHARE = 0.25
 MIN_SET_OFF_SHARE = 0.7
 MIN_CLEAR_GAP_EM = 2
+MIN_HEADING_SCALE = 1.1
+LINE_PITCH_EM = 1.3
+MIN_LINE_OVERLAP_EM = 0.2  # Lines that overlap by less are one over the other.
+MAX_GAP_EXCESS_EM = 0.3  # A row is in step if its gap exceeds the earlier gaps by no more.
+MAX_FIGURE_GAP_EM = 2  # A total may stand this far under its table.
+MAX_HEADER_GAP_EM = 1.2  # The levels of a header are at most this far apart.
+MAX_WRAP_GAP_EM = 0.6
+MIN_ROW_PADDING_EM = 0.2  # Rows are this much further apart than the lines of a cell.
+MAX_TEXT_OFFSET_EM = 0.1
+MAX_FIGURE_OFFSET_EM = 0.5  # A bracket or a sign may hang outside a column of figures.
+MIN_CELL_OVERLAP = 1  # This is in points. Neighbouring cells may touch.
+MAX_OTHER_LAYOUT_SHARE = 1 / 3
 
 # These mark a form's label, code, a table of contents, a list and a formula.
 _OTHER_LAYOUT = re.compile(r"[:;{},]$|\.( ?\.){4}|^[•◦▪]|(^| )=")
@@ -31,14 +43,19 @@ class _Row:
         self.lines = lines
         self.box = bounds(lines)
         self.em = lines[0].height
+        self.fonts = {word.font for line in lines for word in line.words}
         self.phrases = [phrase for line in lines for phrase in line.phrases]
         self.cells: list[Box] = []
         for phrase in sorted(self.phrases, key=lambda phrase: phrase.left):
-            is_same_cell = self.cells and phrase.left < self.cells[-1].right - 1
+            is_same_cell = self.cells and phrase.left < self.cells[-1].right - MIN_CELL_OVERLAP
             self.cells.append(bounds([self.cells.pop(), phrase]) if is_same_cell else phrase)
         numbers = (phrase.text() for phrase in self.phrases if phrase.is_number)
         self.has_number = not all(map(_YEAR.fullmatch, numbers))  # A header may have years.
         self.is_terse = all(len(phrase.words) <= MAX_TERSE_WORDS for phrase in self.phrases)
+        self.is_other_layout = any(_OTHER_LAYOUT.search(phrase.text()) for phrase in self.phrases)
+
+    def gap_after(self, above: "_Row") -> float:
+        return (self.box.top - above.box.bottom) / self.em
 
 
 @dataclass(eq=False)
@@ -52,8 +69,8 @@ def with_aligned_tables(lines: list[Line], carried: list[Box]) -> Iterator[Line 
     rows = _rows(lines)
     start = 0
     while start < len(rows):
-        end = _table_end(rows, start)
-        if table := _table(rows[start:end], carried):
+        table, end = _continuation(rows, start, carried) or _table(rows, start)
+        if table:
             yield table
             start, carried = end, []
         else:
@@ -66,16 +83,70 @@ def _rows(lines: list[Line]) -> list[_Row]:
     rows: list[_Row] = []
     for line in lines:
         start = len(rows)
-        while start and rows[start - 1].box.bottom > line.top + 0.2 * line.height:
+        while start and rows[start - 1].box.bottom > line.top + MIN_LINE_OVERLAP_EM * line.height:
             start -= 1
+        start = _start_of_centred_cell(rows, start, line)
         beside = [other for row in rows[start:] for other in row.lines]
         is_one_row = all(len(row.cells) == 1 for row in rows[start + 1 :])
-        is_low = bounds([line, *beside]).height < 1.3 * MAX_CELL_LINES * line.height
+        is_low = bounds([line, *beside]).height < LINE_PITCH_EM * MAX_CELL_LINES * line.height
         if beside and is_one_row and is_low:
             rows[start:] = [_Row([*beside, line])]
         else:
             rows.append(_Row([line]))
     return rows
+
+
+def _start_of_centred_cell(rows: list[_Row], start: int, line: Line) -> int:
+    """A line that is level with the middle of a tall cell misses that cell's first lines."""
+    if len(rows) - start < 2:
+        return start
+    for first in reversed(range(max(start - MAX_CELL_LINES, 0), start)):
+        cell = rows[first:]
+        if not all(_is_next_line(above, below) for above, below in pairwise(cell)):
+            break
+        if abs(bounds(row.box for row in cell).y - line.y) < MIN_LINE_OVERLAP_EM * line.height:
+            return first
+    return start
+
+
+def _is_next_line(above: _Row, below: _Row) -> bool:
+    is_close = below.gap_after(above) < MAX_WRAP_GAP_EM and below.box.x_gap(above.box) < 0
+    return is_close and len(above.cells) == len(below.cells) == 1
+
+
+def _continuation(rows: list[_Row], start: int, carried: list[Box]) -> tuple[Table, int] | None:
+    """Return the rest of the last page's table and the index after it, if it starts here."""
+    first = start
+    # Its first rows may have one cell each, and those could not start a table.
+    for row, below in pairwise(rows[start:] if carried else []):
+        is_alike = row.fonts & below.fonts and below.gap_after(row) < MAX_FIGURE_GAP_EM
+        if len(row.cells) > 1 or not (is_alike and _is_in_line(row.cells[0], carried, row.em)):
+            break
+        first += 1
+    end = _table_end(rows, first) if carried else first
+    found = rows[start:end]
+    if end == first or len(found[0].cells) == sum(len(row.cells) for row in found) == 2:
+        return None
+    is_in_line = all(_is_in_line(cell, carried, row.em) for row in found for cell in row.cells)
+    is_body = rows[first].has_number and _are_set_off(rows[first:end])
+    if (is_in_line or is_body) and _are_among(_columns(rows[first:end])[0], carried):
+        return Table([_cells(row, carried) for row in _unwrapped(found)], carried), end
+    return None
+
+
+def _table(rows: list[_Row], start: int) -> tuple[Table | None, int]:
+    """Return any table that starts here, and the index after it."""
+    end = _table_end(rows, start)
+    rows = rows[start:end]
+    if not rows or not _are_set_off(rows):
+        return None, end
+    columns, spanning = _columns(rows)
+    count = sum(len(row.cells) for row in rows)
+    is_regular = spanning <= MAX_SPANNING_SHARE * count
+    is_filled = count >= MIN_FILLED_SHARE * len(rows) * len(columns)
+    if not (is_regular and is_filled and _is_tabular(rows, columns)):
+        return None, end
+    return Table([_cells(row, columns) for row in _unwrapped(rows)], columns), end
 
 
 def _table_end(rows: list[_Row], start: int) -> int:
@@ -88,40 +159,76 @@ def _table_end(rows: list[_Row], start: int) -> int:
         return start
     usual_gap = 0.0
     for index in range(start + 1, len(rows)):
-        row = rows[index]
-        gap = (row.box.top - rows[index - 1].box.bottom) / row.em
-        if not -1 < gap < MAX_ROW_GAP_EM or index - end > MAX_CELL_LINES:
+        row, above, table = rows[index], rows[index - 1], rows[start:end]
+        gap = row.gap_after(above)
+        if not -1 < gap < MAX_ROW_GAP_EM or index - end > MAX_CELL_LINES or _is_heading(row, table):
             break
         overlaps = [sum(cell.x_gap(other) < 0 for other in widest.cells) for cell in row.cells]
-        is_in_step = index == end and (index == start + 1 or gap < usual_gap + 0.3)
-        if len(row.cells) > 1:
-            is_header = not row.has_number and any(r.has_number for r in rows[start + 1 : end])
-            is_aligned = overlaps[0] < 2 and set(overlaps[1:]) == {1} and not is_header
+        is_second = index == start + 1
+        is_in_step = index == end and (is_second or gap < usual_gap + MAX_GAP_EXCESS_EM)
+        if is_second and len(row.cells) > len(above.cells) and not row.has_number:
+            if gap > MAX_HEADER_GAP_EM or _is_heading(above, [row]):
+                return start  # The table starts with this row.
+        elif len(row.cells) > 1:
             is_prose = max(overlaps) > 1 and not any(p.is_number for p in row.phrases[1:])
-            if not (is_in_step or is_aligned) or (is_prose and index > start + 1):
+            if len(above.cells) == 1 and _is_new_header(row, above, table):
+                return min(end, index - 1)
+            is_placed = is_in_step or _is_in_columns(row, overlaps, table)
+            if not is_placed or (is_prose and not is_second):
                 break
         elif max(overlaps) > 1 and index - end >= MAX_SUBHEADING_LINES:
             break
-        elif max(overlaps) > 1 or not (is_in_step or (row.has_number and index == end and gap < 2)):
-            continue  # This is a subheading if the table goes on, or else the text after it.
+        else:
+            is_total = row.has_number and index == end and gap < MAX_FIGURE_GAP_EM
+            is_in_line = is_second or _is_in_line(row.cells[0], _cells_of(table), row.em)
+            if max(overlaps) > 1 or not (is_total or (is_in_step and is_in_line)):
+                continue  # This is a subheading if the table goes on, or else the text after it.
         end = index + 1
         usual_gap = max(usual_gap, gap)
         widest = max(widest, row, key=lambda row: len(row.cells))
     return end
 
 
-def _table(rows: list[_Row], carried: list[Box]) -> Table | None:
-    if not rows or not _are_set_off(rows):
-        return None
-    columns, spanning = _columns(rows)
-    count = sum(len(row.cells) for row in rows)
-    is_regular = spanning <= MAX_SPANNING_SHARE * count
-    is_filled = count >= MIN_FILLED_SHARE * len(rows) * len(columns)
-    if rows[0].has_number and count > 2 and _are_among(columns, carried):
-        columns = carried
-    elif not (is_regular and is_filled and _is_tabular(rows, columns)):
-        return None
-    return Table([_cells(row, columns) for row in _unwrapped(rows)], columns)
+def _is_heading(row: _Row, table: list[_Row]) -> bool:
+    """A total may be in larger type too, but it has a figure after its label."""
+    is_larger = all(row.em > MIN_HEADING_SCALE * other.em for other in table)
+    return is_larger and not any(phrase.is_number for phrase in row.phrases[1:])
+
+
+def _is_new_header(row: _Row, above: _Row, table: list[_Row]) -> bool:
+    """Say whether a row under a lone line starts another table, by its font or by its edges."""
+    body = [other for other in table[1:] if len(other.cells) > 1]
+    fonts = {font for other in body for font in other.fonts}
+    if not body or (row.has_number and above.fonts & fonts):
+        return False
+    if not row.has_number and row.fonts <= table[0].fonts - fonts:
+        return True
+    known = _cells_of(table)
+    is_title = not (above.fonts & fonts and _is_in_line(above.cells[0], known, row.em))
+    # The first cell may be indented, and a cell in a column that was empty proves little.
+    cells = row.cells[:-1] if is_mostly_rtl(row.lines[0].text()) else row.cells[1:]
+    if row.has_number or not is_title:
+        cells = [cell for cell in cells if any(cell.x_gap(o) < 0 for o in _cells_of(body))]
+    return not all(_is_in_line(cell, known, row.em) for cell in cells)
+
+
+def _is_in_columns(row: _Row, overlaps: list[int], table: list[_Row]) -> bool:
+    """Say whether a row belongs to the table over it, although it is further away than usual."""
+    if all(_is_in_line(cell, _cells_of(table[1:]), row.em) for cell in row.cells):
+        return True
+    is_header = not row.has_number and any(other.has_number for other in table[1:])
+    return overlaps[0] < 2 and set(overlaps[1:]) == {1} and not is_header
+
+
+def _cells_of(rows: list[_Row]) -> list[Box]:
+    return [cell for row in rows for cell in row.cells]
+
+
+def _is_in_line(cell: Box, others: list[Box], em: float) -> bool:
+    """Say whether a cell has an edge or its middle in line with that of another."""
+    has_sign = isinstance(cell, Line) and cell.is_number and not cell.text()[-1].isdigit()
+    limit = em * (MAX_FIGURE_OFFSET_EM if has_sign else MAX_TEXT_OFFSET_EM)
+    return any(cell.offset_from(other) < limit for other in others)
 
 
 def _are_set_off(rows: list[_Row]) -> bool:
@@ -176,23 +283,43 @@ def _columns(rows: list[_Row]) -> tuple[list[Box], int]:
         else:
             columns = [merged, *(column for column in columns if column not in met)]
     columns.sort(key=lambda column: column.box.left)
-    if not rows[0].has_number:
-        for left, right in _split_columns(columns, set(range(len(top)))):
-            columns[columns.index(left)] = _merged([left, right])
-            columns.remove(right)
-    return [column.box for column in columns], spanning
+    if not rows[0].has_number or not any(rows[0].fonts & row.fonts for row in rows[1:]):
+        columns = _with_headings_joined(columns, top)
+    return sorted((column.box for column in columns), key=lambda box: box.left), spanning
 
 
-def _split_columns(columns: list[_Column], header: set[int]) -> list[tuple[_Column, _Column]]:
-    """Pair headings with cells that they miss, as when one is flush left and the others right."""
-    pairs = list(pairwise(columns))
-    heading_first = [(a, b) for a, b in pairs if a.rows <= header and not b.rows & header]
-    heading_last = [(a, b) for a, b in pairs if b.rows <= header and not a.rows & header]
-    # The first column often has no heading, so it proves little.
-    inner = [pair for pair in heading_last if pair[0] is not columns[0]]
-    if len(heading_first) > len(inner):
-        return heading_first
-    return heading_last if inner and len(heading_last) > len(heading_first) else []
+def _with_headings_joined(columns: list[_Column], top: list[Line]) -> list[_Column]:
+    """Join headings to cells that they miss, as when one is centred and the others flush right."""
+    header = set(range(len(top)))
+    if is_mostly_rtl("".join(line.text() for line in top)):
+        columns = columns[::-1]
+    runs = [columns[:1]]  # In a run, headings without cells alternate with cells without headings.
+    for before, column in pairwise(columns):
+        headings, cells = (before, column) if before.rows <= header else (column, before)
+        if not headings.rows <= header or cells.rows & header:
+            runs.append([])
+        runs[-1].append(column)
+    # The first column often has no heading, and the heading after it may have no cells.
+    if len(runs[0]) > 1 and not columns[0].rows & header and not _has_centred_heading(columns):
+        runs[:1] = [runs[0][:1], runs[0][1:]]
+    is_flush = bounds(top).offset_from(columns[0].box) < MIN_CELL_OVERLAP
+    joined = []
+    for run in runs:
+        # A heading is left over if its column is empty. Cells go to the nearer of centred ones.
+        if len(run) % 2 and len(run) > 1 and run[0].rows <= header and not is_flush:
+            before, middle, after = (column.box.x for column in run[:3])
+            if abs(after - middle) < abs(middle - before):
+                joined.append(run.pop(0))
+        joined += [_merged(run[index : index + 2]) for index in range(0, len(run), 2)]
+    return joined
+
+
+def _has_centred_heading(columns: list[_Column]) -> bool:
+    """Say whether the second column could be a heading that is centred over the first."""
+    cells, heading = columns[0].box, columns[1].box
+    reach = abs(heading.x - cells.x) + cells.width / 2
+    centred = Box(heading.x - reach, heading.top, heading.x + reach, heading.bottom)
+    return all(centred.x_gap(other.box) > 0 for other in columns[2:])
 
 
 def _merged(columns: list[_Column]) -> _Column:
@@ -210,8 +337,10 @@ def _is_tabular(rows: list[_Row], columns: list[Box]) -> bool:
         return False
     numbers = sum(phrase.is_number for phrase in values)
     is_numeric = 2 * numbers > len(values)
-    others = sum(any(_OTHER_LAYOUT.search(p.text()) for p in row.phrases) for row in rows)
-    if 3 * others > len(rows):
+    # Under a header of three plain cells, a comma or a colon is only punctuation.
+    has_header = len(rows[0].cells) > 2 and rows[0].is_terse and not rows[0].is_other_layout
+    others = sum(row.is_other_layout for row in rows)
+    if others > MAX_OTHER_LAYOUT_SHARE * len(rows) and not has_header:
         return is_numeric and len(columns) > 2
     is_terse = all(row.is_terse for row in rows)
     if len(columns) > 2:
@@ -222,7 +351,7 @@ def _is_tabular(rows: list[_Row], columns: list[Box]) -> bool:
 
 def _unwrapped(rows: list[_Row]) -> list[_Row]:
     """Join a line of text to a row that it is nearer to than rows are to each other."""
-    gaps = [(below.box.top - above.box.bottom) / below.em for above, below in pairwise(rows)]
+    gaps = [below.gap_after(above) for above, below in pairwise(rows)]
     is_full = [len(row.cells) > 1 or row.has_number for row in rows]
     may_wrap = [not all(pair) for pair in pairwise(is_full)]
     row_gaps = [gap for gap, is_unsure in zip(gaps, may_wrap, strict=True) if not is_unsure]
@@ -230,7 +359,11 @@ def _unwrapped(rows: list[_Row]) -> list[_Row]:
     joined = rows[:1]
     for row, gap, is_unsure in zip(rows[1:], gaps, may_wrap, strict=True):
         are_both_full = len(row.cells) > 1 and len(joined[-1].cells) > 1
-        is_wrapped = is_unsure and gap < min(row_gap - 0.2, 0.6) and not are_both_full
+        is_wrapped = (
+            is_unsure
+            and gap < min(row_gap - MIN_ROW_PADDING_EM, MAX_WRAP_GAP_EM)
+            and not are_both_full
+        )
         joined.append(_Row(joined.pop().lines + row.lines) if is_wrapped else row)
     return joined
 
@@ -239,6 +372,6 @@ def _cells(row: _Row, columns: list[Box]) -> list[Cell]:
     held: dict[Box, Cell] = {column: [] for column in columns}
     for phrase in row.phrases:
         # A heading over several columns goes in the first, and a number in the one it is most in.
-        slack = -phrase.width if phrase.is_number else -1
+        slack = -phrase.width if phrase.is_number else -MIN_CELL_OVERLAP
         held[min(columns, key=lambda column: max(column.x_gap(phrase), slack))].append(phrase)
     return [stack(word for phrase in cell for word in phrase.words) for cell in held.values()]

@@ -23,6 +23,7 @@ MIN_SPACE_AFTER_MARK_EM = 0.24  # PDFium may give a letter only the width of its
 MAX_LETTER_GAP_EM = 1
 MAX_BASELINE_DRIFT_EM = 0.3
 MAX_SCRIPT_SHIFT_EM = 0.55
+MAX_SCRIPT_GAP_EM = 0.5
 MIN_SUPERSCRIPT_RISE = 1  # This is in points.
 ASCENT_EM = 0.8
 MAX_SLOPE = 0.2  # Text at a greater angle, in radians, is sideways.
@@ -55,6 +56,8 @@ class _Run:
     size: float
     font: int
     is_sideways: bool
+    follows_space: bool = False
+    depth: int = 0
 
     @property
     def style(self) -> _Style:
@@ -99,16 +102,28 @@ def _quarter_turns(characters: pdfium.PdfTextPage, index: int) -> int:
 def read_lines(page: pdfium.PdfPage, upright: pdfium.PdfMatrix) -> list[Line]:
     characters = page.get_textpage()
     glyphs = list(_glyphs(characters.raw, upright))
+    depths = {bytes(item.raw): item.level for item in page.get_objects([raw.FPDF_PAGEOBJ_TEXT])}
+    _describe_runs(glyphs, depths)
     draws_spaces = _draws_spaces(glyphs)
     styles = _styles_drawn_in_phrases(glyphs)
     glyph_lines = list(_lines(glyphs))
     if any(RTL_LETTER.match(glyph.text) for glyph in glyphs):
         # PDFium can reverse the lines of right-to-left text along with its words.
-        order = {bytes(item.raw): index for index, item in enumerate(page.get_objects())}
+        order = {source: index for index, source in enumerate(depths)}
         glyph_lines.sort(key=lambda line: order.get(bytes(line[0].run.source or b""), 0))
     lines = list(filter(None, (_words(line, draws_spaces, styles) for line in glyph_lines)))
     _find_fixed_widths([word for words in lines for word in words])
     return [Line(words) for words in lines]
+
+
+def _describe_runs(glyphs: list[_Glyph], depths: dict[bytes, int]) -> None:
+    """Add what only the page's list of objects tells. A space drawn alone has no character."""
+    runs = {bytes(glyph.run.source): glyph.run for glyph in glyphs if not glyph.is_generated}
+    for source, run in runs.items():
+        run.depth = depths.get(source, 0)
+    for before, source in pairwise(depths):
+        if source in runs and before not in runs:
+            runs[source].follows_space = True
 
 
 def _draws_spaces(glyphs: list[_Glyph]) -> bool:
@@ -116,7 +131,7 @@ def _draws_spaces(glyphs: list[_Glyph]) -> bool:
     is_jump = [
         glyph.is_generated and after.left - before.right < MIN_COLUMN_GAP_EM * after.run.size
         for before, glyph, after in zip(glyphs, glyphs[1:], glyphs[2:], strict=False)
-        if glyph.text == " "
+        if glyph.text == " " and not after.run.follows_space
     ]
     return 2 * sum(is_jump) <= len(is_jump)
 
@@ -189,7 +204,7 @@ def _continues(first: _Run, last: _Run, glyph: _Glyph, before: _Glyph) -> bool:
     drop = abs(run.baseline - last.baseline)
     gap = glyph.left - before.right
     # A subscript may go back to the start of the superscript over it.
-    is_near = gap < size and (gap > -size or run.size != last.size)
+    is_near = gap < MAX_SCRIPT_GAP_EM * size and (gap > -size or run.size != last.size)
     is_script = drop < MAX_SCRIPT_SHIFT_EM * size and is_near
     is_mark = drop < size and _is_mark(glyph.text)
     return is_script or is_mark or abs(run.baseline - first.baseline) < MAX_BASELINE_DRIFT_EM * size
@@ -248,9 +263,7 @@ def _separator(word: list[_Glyph], spaces: list[_Glyph], glyph: _Glyph, draws_sp
     is_script_or_cjk = -1 < gap < MIN_SPACE_EM or ord(glyph.text[0]) >= FIRST_CJK
     if is_letter_spacing or (spaces[0].text == "\n" and is_script_or_cjk):
         return ""
-    # PDFium drops a space that is drawn alone, as each is in text that is drawn glyph by glyph.
-    is_piecemeal = len(word) > 2 and all(a.run is not b.run for a, b in pairwise(word[-3:]))
-    is_jump = draws_spaces and glyph.run is not last.run and not is_piecemeal
+    is_jump = draws_spaces and glyph.run is not last.run and not glyph.run.follows_space
     return "\t" if is_jump and gap > MIN_SPACE_EM else " "
 
 
@@ -287,7 +300,7 @@ def _word(glyphs: list[_Glyph], separator: str) -> Word:
     top = run.baseline - ASCENT_EM * run.size
     texts = [glyph.text if glyph.text < "\x80" else _plain(glyph.text) for glyph in glyphs]
     right = max(glyphs[0].right, glyphs[-1].right)
-    return Word(glyphs[0].left, top, right, top + run.size, texts, separator, run.font)
+    return Word(glyphs[0].left, top, right, top + run.size, texts, separator, run.font, run.depth)
 
 
 def _plain(text: str) -> str:

@@ -12,8 +12,9 @@ from splitsecond.attachments.readers.pdf.geometry import Box, Line, Word, stack
 MAX_LABEL_WORDS = 6
 MAX_LABEL_GAP = 16  # A label over or under its field is at most this many points from it.
 MIN_GAP_DIFFERENCE = 2  # A label has to be this many points nearer than another to be preferred.
-MIN_FORM_PITCH_EM = 1.7  # The rows of a form are further apart than the lines of a block of text.
+MAX_WRAP_PITCH_EM = 1.7
 MAX_LINE_HEIGHT = 24  # A taller field has several lines, and its text starts at the top.
+MAX_CELL_HEIGHT_EM = 4
 MAX_LEVEL_SENTENCES = 3
 MAX_RUNS = 200  # A page that goes back up more often is a drawing.
 FIELD_TEXT_SIZE = 10
@@ -59,6 +60,8 @@ def with_fields(lines: list[Line], fields: list[Field]) -> list[Line]:
         is_stacked = any(_are_stacked(box, other, phrases) for other in others)
         if label and not is_stacked and _is_preferred(label, beside, field, others):
             word = _after(label, word)
+        elif beside and box.holds(beside) and beside.width < box.width:
+            word = _after(beside, word)
         elif beside:
             word = replace(word, top=beside.top, bottom=beside.bottom)
         elif field.name and not is_stacked:
@@ -72,8 +75,7 @@ def _labels_over_or_under(boxes: list[Box], phrases: list[Line]) -> dict[Box, Li
 
     Text between two fields could be the label of either, so a column of them is judged as a whole.
     """
-    free = [p for p in phrases if not p.text().endswith(_LABEL_ENDS)]
-    free = [phrase for phrase in free if not any(map(phrase.is_level_with, boxes))]
+    free = [phrase for phrase in phrases if not any(map(phrase.is_level_with, boxes))]
     over = {box: label for box in boxes if (label := _above(box, phrases))}
     under = {box: label for box in boxes if (label := _below(box, free))}
     columns: list[list[Box]] = []
@@ -101,7 +103,9 @@ def _labelled_side(
     if column[0] not in over:
         return under
     difference = median(box.y_gap(over[box]) - box.y_gap(under[box]) for box in column)
-    if difference < -MIN_GAP_DIFFERENCE or over[column[0]].text().endswith(_LABEL_ENDS):
+    label, hint = over[column[0]].text(), under[column[0]].text()
+    has_hint = label.endswith(_LABEL_ENDS) or hint[0] == "(" or hint[0].islower()
+    if difference < -MIN_GAP_DIFFERENCE or (len(column) == 1 and has_hint):
         return over
     return under if difference > MIN_GAP_DIFFERENCE else {}
 
@@ -113,7 +117,7 @@ def _is_preferred(label: Line, beside: Line | None, field: Field, others: list[B
         return beside is None
     left, right = sorted([beside.x, box.x])
     is_cut_off = any(left < other.x < right and other.is_level_with(box) for other in others)
-    is_flush = min(abs(label.left - box.left), abs(label.right - box.right)) < FIELD_TEXT_SIZE
+    is_flush = label.offset_from(box) < FIELD_TEXT_SIZE
     return is_flush and (is_cut_off or (label.y < box.y and _is_after(beside, box)))
 
 
@@ -143,8 +147,9 @@ def with_late_text_in_place(lines: list[Line], rules: list[Box]) -> list[Line]:
     for start, end in pairwise([*starts, len(lines)]):
         run = lines[start:end]
         phrases = [phrase for line in placed for phrase in line.phrases]
-        is_spaced = _is_spaced_as_a_form(run, placed, rules)
-        if 2 * sum(_is_value(line.phrases[0], phrases, is_spaced) for line in run) >= len(run):
+        values = sum(_is_value(line.phrases[0], phrases, rules) for line in run)
+        is_next_cell = values == 1 and _is_beside_wrapped_cell(run[0], lines[:start])
+        if 2 * values >= len(run) and not is_next_cell:
             is_form = 2 * sum(line.is_number for line in run) < len(run)
             for line in run:
                 line.words[0].is_field = is_form
@@ -154,22 +159,15 @@ def with_late_text_in_place(lines: list[Line], rules: list[Box]) -> list[Line]:
     return placed
 
 
-def _is_spaced_as_a_form(run: list[Line], earlier: list[Line], rules: list[Box]) -> bool:
-    """Tell values from a block of text, which is set close and may go on below what is there."""
-    ruled = [line for line in run if any(_is_written_on(rule, line) for rule in rules)]
-    if 2 * len(ruled) > len(run):
-        return True
-    pitches = [abs(two.y - one.y) / one.height for one, two in pairwise(run)]
-    close = [pitch for pitch in pitches if pitch < MIN_FORM_PITCH_EM]
-    is_within = run[-1].top < max(line.bottom for line in earlier) + MAX_LABEL_GAP
-    return is_within and 2 * len(close) <= len(pitches)
+def _is_beside_wrapped_cell(line: Line, earlier: list[Line]) -> bool:
+    """Say whether the line goes back up only past a few words that were drawn just before."""
+    last = earlier[-1]
+    is_near = last.top - line.top < MAX_CELL_HEIGHT_EM * line.height
+    is_wrapped = len(earlier) > 1 and 0 < last.y - earlier[-2].y < MAX_WRAP_PITCH_EM * last.height
+    return is_near and is_wrapped and len(last.words) <= MAX_LABEL_WORDS
 
 
-def _is_written_on(rule: Box, line: Line) -> bool:
-    return line.y < rule.y < line.bottom + line.height / 2 and rule.x_gap(line) < 0
-
-
-def _is_value(phrase: Line, earlier: list[Line], is_spaced: bool) -> bool:
+def _is_value(phrase: Line, earlier: list[Line], rules: list[Box]) -> bool:
     beside = _beside(phrase, earlier)
     label = beside or _above(phrase, earlier)
     if label is None:
@@ -180,8 +178,15 @@ def _is_value(phrase: Line, earlier: list[Line], is_spaced: bool) -> bool:
     is_other_font = label.words[0].font != phrase.words[0].font
     if beside and label.text().endswith(_LABEL_ENDS):
         return is_short or is_other_font
+    # Another font is not enough, since blocks side by side often have one each.
+    is_flattened = phrase.words[0].depth > label.words[0].depth
+    is_on_rule = is_short and is_other_font and any(_is_on(rule, phrase) for rule in rules)
     is_figure = beside is not None and phrase.is_number
-    return is_short and (is_figure or (is_spaced and is_other_font))
+    return is_short and (is_figure or is_flattened or is_on_rule)
+
+
+def _is_on(rule: Box, line: Line) -> bool:
+    return line.y < rule.y < line.bottom + line.height and rule.x_gap(line) < 0
 
 
 def _fills(value: Box, word: Word) -> bool:

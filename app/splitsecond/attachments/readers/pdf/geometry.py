@@ -32,6 +32,12 @@ class Box:
     def y_gap(self, other: "Box") -> float:
         return max(self.top, other.top) - min(self.bottom, other.bottom)
 
+    def offset_from(self, other: "Box") -> float:
+        """Return how far the boxes are from having a side or their middles in line."""
+        return min(
+            abs(self.left - other.left), abs(self.x - other.x), abs(self.right - other.right)
+        )
+
     def is_level_with(self, other: "Box") -> bool:
         return self.y_gap(other) < -0.45 * min(self.height, other.height)
 
@@ -52,6 +58,7 @@ class Word(Box):
     glyphs: list[str]
     separator: str = "\t"  # To its left is a space, an `RTL_SPACE`, a jump (a tab), or nothing.
     font: int = 0
+    depth: int = 0  # It is drawn within this many groups. A flattened field becomes a group.
     pitch: float = 0  # This is the width of a glyph, in a fixed-width font only.
     indent: int = 0
     is_field: bool = False
