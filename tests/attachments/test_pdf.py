@@ -161,9 +161,14 @@ def test_blocks_side_by_side_in_two_fonts_are_read_one_after_the_other(pitch):
 
 
 def test_a_numerator_follows_the_start_of_its_equation():
-    page = [text(50, 720, PROSE[0], "Times-Roman"), text(100, 690, "E = m +")]
-    page += [text(142, 697, "a + b"), text(150, 683, "2"), *lines(50, 660, PROSE[1:3])]
-    assert text_of(page).split() == f"{PROSE[0]} E = m + a + b 2 {PROSE[1]} {PROSE[2]}".split()
+    page = [text(100, 690, "E = m +", "Times-Roman"), text(142, 697, "a")]
+    page += [
+        text(151, 697, "+ b"),
+        "142 694 m 165 694 l S",
+        text(150, 683, "c"),
+        text(280, 690, "(1)"),
+    ]
+    assert text_of(page).split()[:8] == ["E", "=", "m", "+", "a", "+", "b", "c"]
 
 
 @pytest.mark.parametrize(
@@ -254,10 +259,10 @@ def test_a_heading_between_two_tables_parts_them(style):
     assert text_of(page) == f"{markdown_table(ROTA)}\n\nHarvest\n\n{markdown_table(HARVEST)}"
 
 
-def test_a_subheading_stays_in_its_table():
-    rows = [*HARVEST[:3], ["Greens", "", "", ""], HARVEST[4]]
-    page = [*cells(rows[:3]), text(50, 640, "Greens", "Times-Roman"), *cells(rows[4:], 622)]
-    assert text_of(page) == markdown_table(rows)
+def test_a_subheading_stays_in_its_table_though_a_bracket_hangs():
+    rows = [["Item", "Last", "Now"], ["Cash", "10", "20"], ["Debts", "", ""], ["Loan", "(400)", ""]]
+    page = [*cells(rows[:2]), text(50, 664, "Debts", "Times-Roman"), text(50, 646, "Loan")]
+    assert text_of([*page, text(131.1, 646, "(400)")]) == markdown_table(rows)
 
 
 def test_a_caption_and_a_numbered_heading_are_not_rows():
@@ -386,3 +391,12 @@ def test_cells_of_several_lines_stay_in_their_row(page):
     page.set_content(f"<table cellpadding=6>{body}</table><p>Thank you.")
     table = markdown_table(rows).replace("<small>", "").replace("</small>", "")
     assert read(page.pdf(), 1000).text == f"{table}\n\nThank you."
+
+
+def test_a_header_starts_a_new_table_but_a_blank_row_does_not(page):
+    rows = "<tr><th>Name<th>Shift<tr><td>Ann<td>Late<tr><td>Cy<td>Off"
+    rows += "<tr><td>&nbsp;<tr><td>Bob<td>Early"
+    table = f"<table width=100% cellpadding=4>{rows}</table>"
+    page.set_content(f"{table}<b>Next week</b>{table}")
+    expected = markdown_table([["Name", "Shift"], ["Ann", "Late"], ["Cy", "Off"], ["Bob", "Early"]])
+    assert read(page.pdf(), 1000).text == f"{expected}\n\nNext week\n\n{expected}"

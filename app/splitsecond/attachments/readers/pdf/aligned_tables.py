@@ -167,7 +167,7 @@ def _table_end(rows: list[_Row], start: int) -> int:
         is_second = index == start + 1
         is_in_step = index == end and (is_second or gap < usual_gap + MAX_GAP_EXCESS_EM)
         if is_second and len(row.cells) > len(above.cells) and not row.has_number:
-            if gap > MAX_HEADER_GAP_EM or _is_heading(above, [row]):
+            if gap > MAX_HEADER_GAP_EM:
                 return start  # The table starts with this row.
         elif len(row.cells) > 1:
             is_prose = max(overlaps) > 1 and not any(p.is_number for p in row.phrases[1:])
@@ -203,13 +203,10 @@ def _is_new_header(row: _Row, above: _Row, table: list[_Row]) -> bool:
         return False
     if not row.has_number and row.fonts <= table[0].fonts - fonts:
         return True
-    known = _cells_of(table)
-    is_title = not (above.fonts & fonts and _is_in_line(above.cells[0], known, row.em))
     # The first cell may be indented, and a cell in a column that was empty proves little.
     cells = row.cells[:-1] if is_mostly_rtl(row.lines[0].text()) else row.cells[1:]
-    if row.has_number or not is_title:
-        cells = [cell for cell in cells if any(cell.x_gap(o) < 0 for o in _cells_of(body))]
-    return not all(_is_in_line(cell, known, row.em) for cell in cells)
+    met = (cell for cell in cells if any(cell.x_gap(other) < 0 for other in _cells_of(body)))
+    return not all(_is_in_line(cell, _cells_of(table), row.em) for cell in met)
 
 
 def _is_in_columns(row: _Row, overlaps: list[int], table: list[_Row]) -> bool:
@@ -307,8 +304,8 @@ def _with_headings_joined(columns: list[_Column], top: list[Line]) -> list[_Colu
     for run in runs:
         # A heading is left over if its column is empty. Cells go to the nearer of centred ones.
         if len(run) % 2 and len(run) > 1 and run[0].rows <= header and not is_flush:
-            before, middle, after = (column.box.x for column in run[:3])
-            if abs(after - middle) < abs(middle - before):
+            first, cells_x, second = (column.box.x for column in run[:3])
+            if abs(second - cells_x) < abs(first - cells_x):
                 joined.append(run.pop(0))
         joined += [_merged(run[index : index + 2]) for index in range(0, len(run), 2)]
     return joined

@@ -87,7 +87,7 @@ def _labels_over_or_under(boxes: list[Box], phrases: list[Line]) -> dict[Box, Li
         column.append(box)
         if box in under:
             open_columns[under[box]] = column
-    labels = {}
+    labels: dict[Box, Line] = {}
     for column in columns:
         side = _labelled_side(column, over, under)
         labels |= {box: side[box] for box in column if box in side}
@@ -147,7 +147,7 @@ def with_late_text_in_place(lines: list[Line], rules: list[Box]) -> list[Line]:
     for start, end in pairwise([*starts, len(lines)]):
         run = lines[start:end]
         phrases = [phrase for line in placed for phrase in line.phrases]
-        values = sum(_is_value(line.phrases[0], phrases, rules) for line in run)
+        values = sum(_is_value(line, phrases, rules) for line in run)
         is_next_cell = values == 1 and _is_beside_wrapped_cell(run[0], lines[:start])
         if 2 * values >= len(run) and not is_next_cell:
             is_form = 2 * sum(line.is_number for line in run) < len(run)
@@ -167,7 +167,8 @@ def _is_beside_wrapped_cell(line: Line, earlier: list[Line]) -> bool:
     return is_near and is_wrapped and len(last.words) <= MAX_LABEL_WORDS
 
 
-def _is_value(phrase: Line, earlier: list[Line], rules: list[Box]) -> bool:
+def _is_value(line: Line, earlier: list[Line], rules: list[Box]) -> bool:
+    phrase = line.phrases[0]
     beside = _beside(phrase, earlier)
     label = beside or _above(phrase, earlier)
     if label is None:
@@ -180,13 +181,15 @@ def _is_value(phrase: Line, earlier: list[Line], rules: list[Box]) -> bool:
         return is_short or is_other_font
     # Another font is not enough, since blocks side by side often have one each.
     is_flattened = phrase.words[0].depth > label.words[0].depth
-    is_on_rule = is_short and is_other_font and any(_is_on(rule, phrase) for rule in rules)
+    is_on_rule = is_other_font and any(_is_on(rule, line) for rule in rules)
     is_figure = beside is not None and phrase.is_number
     return is_short and (is_figure or is_flattened or is_on_rule)
 
 
 def _is_on(rule: Box, line: Line) -> bool:
-    return line.y < rule.y < line.bottom + line.height and rule.x_gap(line) < 0
+    """A form's rule is longer than its value, unlike an underline or a fraction's bar."""
+    is_under = line.y < rule.y < line.bottom + line.height and rule.x_gap(line) < 0
+    return is_under and rule.width > line.width + line.height
 
 
 def _fills(value: Box, word: Word) -> bool:
