@@ -265,6 +265,13 @@ def test_a_subheading_stays_in_its_table_though_a_bracket_hangs():
     assert text_of([*page, text(131.1, 646, "(400)")]) == markdown_table(rows)
 
 
+def test_a_figure_on_a_cells_second_line_stays_in_the_cell():
+    page = [*cells(HARVEST[:2]), text(50, 658, "Plums"), *lines(140, 664, ["Lot", "12"], 11)]
+    page += [text(320, 658, "41"), *cells(HARVEST[4:5], 635)]
+    rows = [*HARVEST[:2], ["Plums", "Lot<br>12", "", "41"], HARVEST[4]]
+    assert text_of(page) == markdown_table(rows)
+
+
 def test_a_caption_and_a_numbered_heading_are_not_rows():
     page = [*cells(HARVEST), text(135, 592, "Table 1: Yield")]
     page += [text(50, 574, "2", size=13), text(70, 574, "Method", size=13)]

@@ -13,6 +13,7 @@ MAX_CELL_LINES = 10
 MAX_ROW_GAP_EM = 3.5
 MAX_SUBHEADING_LINES = 2
 MAX_TERSE_WORDS = 4
+MIN_CARRIED_CELLS = 3  # Fewer may be a running header and a page number.
 MAX_MARKER_WIDTH_EM = 2
 MAX_SPANNING_SHARE = 0.2
 MIN_FILLED_SHARE = 0.25
@@ -125,7 +126,7 @@ def _continuation(rows: list[_Row], start: int, carried: list[Box]) -> tuple[Tab
         first += 1
     end = _table_end(rows, first) if carried else first
     found = rows[start:end]
-    if end == first or len(found[0].cells) == sum(len(row.cells) for row in found) == 2:
+    if end == first or len(_cells_of(found)) < MIN_CARRIED_CELLS:
         return None
     is_in_line = all(_is_in_line(cell, carried, row.em) for row in found for cell in row.cells)
     is_body = rows[first].has_number and _are_set_off(rows[first:end])

@@ -21,6 +21,7 @@ FIRST_CJK = 0x3000
 MIN_SPACE_EM = 0.15
 MIN_SPACE_AFTER_MARK_EM = 0.24  # PDFium may give a letter only the width of its mark.
 MAX_LETTER_GAP_EM = 1
+MAX_JUMP_SHARE = 0.8  # A tight table of figures has more jumps than spaces.
 MAX_BASELINE_DRIFT_EM = 0.3
 MAX_SCRIPT_SHIFT_EM = 0.55
 MAX_SCRIPT_GAP_EM = 0.5
@@ -133,7 +134,7 @@ def _draws_spaces(glyphs: list[_Glyph]) -> bool:
         for before, glyph, after in zip(glyphs, glyphs[1:], glyphs[2:], strict=False)
         if glyph.text == " " and not after.run.follows_space
     ]
-    return 2 * sum(is_jump) <= len(is_jump)
+    return sum(is_jump) <= MAX_JUMP_SHARE * len(is_jump)
 
 
 def _styles_drawn_in_phrases(glyphs: list[_Glyph]) -> set[_Style]:

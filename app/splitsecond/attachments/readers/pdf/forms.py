@@ -147,9 +147,10 @@ def with_late_text_in_place(lines: list[Line], rules: list[Box]) -> list[Line]:
     for start, end in pairwise([*starts, len(lines)]):
         run = lines[start:end]
         phrases = [phrase for line in placed for phrase in line.phrases]
-        values = sum(_is_value(line, phrases, rules) for line in run)
-        is_next_cell = values == 1 and _is_beside_wrapped_cell(run[0], lines[:start])
-        if 2 * values >= len(run) and not is_next_cell:
+        values = [line for line in run if _is_value(line, phrases, rules)]
+        # A table's next cell goes back up too, and may have a figure in one of its lines.
+        is_next_cell = len(values) == 1 and _is_in_wrapped_row(values[0], run, lines[:start])
+        if 2 * len(values) >= len(run) and not is_next_cell:
             is_form = 2 * sum(line.is_number for line in run) < len(run)
             for line in run:
                 line.words[0].is_field = is_form
@@ -159,12 +160,18 @@ def with_late_text_in_place(lines: list[Line], rules: list[Box]) -> list[Line]:
     return placed
 
 
-def _is_beside_wrapped_cell(line: Line, earlier: list[Line]) -> bool:
-    """Say whether the line goes back up only past a few words that were drawn just before."""
+def _is_in_wrapped_row(value: Line, run: list[Line], earlier: list[Line]) -> bool:
+    """Say whether a line is a cell's second, or goes back up only past the cell before it."""
+    if value is not run[0]:
+        return _are_set_close(run[0], value)
     last = earlier[-1]
-    is_near = last.top - line.top < MAX_CELL_HEIGHT_EM * line.height
-    is_wrapped = len(earlier) > 1 and 0 < last.y - earlier[-2].y < MAX_WRAP_PITCH_EM * last.height
+    is_near = last.top - value.top < MAX_CELL_HEIGHT_EM * value.height
+    is_wrapped = len(earlier) > 1 and _are_set_close(earlier[-2], last)
     return is_near and is_wrapped and len(last.words) <= MAX_LABEL_WORDS
+
+
+def _are_set_close(above: Line, below: Line) -> bool:
+    return 0 < below.y - above.y < MAX_WRAP_PITCH_EM * below.height
 
 
 def _is_value(line: Line, earlier: list[Line], rules: list[Box]) -> bool:
