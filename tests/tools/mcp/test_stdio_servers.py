@@ -66,10 +66,12 @@ def test_follows_pages_and_notices_despite_a_banner(tmp_path, logged):
     asyncio.run(scenario())
 
 
-def test_a_reason_has_no_character_that_a_page_cannot_hold(tmp_path):
+def test_a_reason_has_no_character_that_a_page_cannot_hold(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROGRAM", "\udc80")
+
     async def scenario():
-        async with running(tmp_path, {"odd": {"command": "\ud800"}}) as tool_registry:
-            assert r'no program "\ud800"' in tool_registry.servers[0].reason
+        async with running(tmp_path, {"odd": {"command": "${PROGRAM}"}}) as tool_registry:
+            assert r'no program "\udc80"' in tool_registry.servers[0].reason
 
     asyncio.run(scenario())
 
