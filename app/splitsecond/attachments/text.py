@@ -70,7 +70,7 @@ def _checked(text: str, *, is_unicode: bool) -> Contents:
     max_control_share = MAX_UNICODE_CONTROL_SHARE if is_unicode else MAX_CONTROL_SHARE
     text = re.sub(r"\r\n?", "\n", text)
     printable, controls = _CONTROLS.subn("", text)
-    if controls > MAX_STRAY_BYTES + max_control_share * len(printable):
+    if controls > min(len(printable), MAX_STRAY_BYTES + max_control_share * len(printable)):
         raise PlainError("is not text in a known encoding. If it is text, save it as UTF-8")
     left_out = all_counted({"damaged character": text.count("\ufffd"), "NUL": text.count("\0")})
     return Contents(re.sub(r"\0+", " ", text), "", left_out)
