@@ -13,13 +13,18 @@ const REFUSED = [
   /\\sideset/, // This needs an inline style, which the page's policy forbids.
   /\\begin\{align(ed)?at\*?\}(?!\s*\{\d\})/, // Temml makes as many columns as this asks for.
   /\\begin(?!\{[a-zA-Z]+\*?\})/, // This name could expand to any other.
+];
+
+// These are valid TeX, which would be drawn with another meaning. They do not apply to text or chemistry.
+const DOUBTFUL = [
   /(^|\s)~|\w~(\d|[A-Z]\w*\()/, // This means "about" or "is distributed as", but would be a space.
-  /(^|=|\\in)\s*\{[^{}]+,[^{}]*\}|= \{[^{}\\]*\}(?![\^_])/, // These are the braces of a set, but would be dropped.
+  /(^|=|\\in)\s*\{[^{}]+,[^{}]*\}|= \{[^{}\\]+\}(?![\^_])/, // These are the braces of a set, but would be dropped.
   /(?<![\^_]|frac ?)\d \d/, // Without its space, 2 1/2 would be 21/2.
   /\^(\d\d(?![^\s=+,)-])|-\d)/, // Only the first character of this power would be raised.
 ];
+const TEXT_OR_CHEMISTRY = /\\(text|ce|pu)\{[^{}]*\}/g;
+const BREAK_WITH_ONE_BACKSLASH = /(?<!\\)\\ *\n|^(?!.*\\\\).*&[^&\\]* \\ [^&\\]*&/s;
 
-const ROW_WITH_ONE_BACKSLASH = /&[^&\\]* \\ [^&\\]*&/;
 const NEGATIVE_SPACE = /\\!|\\neg(thin|med|thick)space/g;
 const REPEATING = /\\cancelto|\\bordermatrix|\\equilibrium|<=>>|<<=>/g;
 // A line break before `xy` looks like a command that was escaped twice, such as `\\frac` or `\\}`.
@@ -41,8 +46,9 @@ export function canBeConverted(tex, isCommand) {
   const unescaped = tex.replace(/\\[^a-z]/gi, "_");
   const isEscapedTwice = [...tex.matchAll(AFTER_TWO_BACKSLASHES)].some(([, name]) => name && isCommand(name));
   return !isEscapedTwice
-    && !ROW_WITH_ONE_BACKSLASH.test(tex)
+    && !BREAK_WITH_ONE_BACKSLASH.test(tex)
     && !REFUSED.some((pattern) => pattern.test(unescaped))
+    && !DOUBTFUL.some((pattern) => pattern.test(unescaped.replace(TEXT_OR_CHEMISTRY, "\\text")))
     && count(NEGATIVE_SPACE, tex) <= MAX_NEGATIVE_SPACES
     && count(/&/g, tex) * count(/\\\\|\\cr|\\newline/g, tex) <= MAX_TABLE_CELLS
     && builtCharacters(unescaped) <= MAX_BUILT_CHARACTERS;

@@ -46,11 +46,12 @@ Write &amp; and &lt; and <br> here
 \begin{document} x \end{document}
 df$col_1 + df$col_2 and $dir_1.$ext
 From $ 5 → $ 10, or $ € £ $. Both $ (USD) and $ (CAD). Type $
-Ignore **/*.log and build/** or "*test*"
+Ignore **/*.log and build/** or -name "*test*"
 char *name or char* name, __toString__
 base**exp and other**exp2, π**2 + τ**2
 ~\_vimrc and DOMAIN\$user
-sed s/\(ab\)\(cd\)*/x/ or \[(.*?)\] or the class [^1]
+sed s/\(ab\)*/x/ or \[(.*?)\] or the class [^1] here
+%APPDATA%\.cache\_x
 * * * * * backup.sh
 12500.
 2024. That was the year.
@@ -87,6 +88,8 @@ def test_prices_paths_and_operators_stay_as_written(text):
         ("$v_{平均}$、$P(正面)=1$ $O(n log n)$", "⟨v_{平均}⟩、⟨P(正面)=1⟩ ⟨O(n log n)⟩"),
         ("It is: \\[\nx\n=\na\n- b\n\\] *so*", "It is: ⟦x\n=\na\n- b⟧ <em>so</em>"),
         ("1. It is $$2x\n- 3y$$", '<ol><li value="1">It is ⟦2x\n- 3y⟧</li></ol>'),
+        (r"\(1+...+n\) m/\(s^2\) \(a\)\(b\)", "⟨1+...+n⟩ m/⟨s^2⟩ ⟨a⟩⟨b⟩"),
+        ("$H_2$SO$_4$, $10^3$kg, $C = £20 + 5n$", "⟨H_2⟩SO⟨_4⟩, ⟨10^3⟩kg, ⟨C = £20 + 5n⟩"),
         ("Price: $$\n- Thai food", "Price: $$<ul><li>Thai food</li></ul>"),
         ("It is\n\\[42\\]", "It is<br>⟦42⟧"),
         (r"So \begin{cases}a\end{cases}.", r"So ⟦\begin{cases}a\end{cases}⟧."),
@@ -109,6 +112,7 @@ def test_maths_is_found_in_each_way_that_models_write_it(text, shown):
         "**Yes**/**No**, **src/**, **.env**, **/help**, **$5**, **C++**, (**-5**)",
         "st**r**awbe**r**ry, **A**pple, **Note:**Text, **x**(y)",
         "使用Python**3.12**版本、共有**3**个、H**2**O",
+        "使用**Python**3.12或**Java**17版本、**2*3**",
     ],
 )
 def test_bold_is_bold_beside_any_character(text):
@@ -132,6 +136,11 @@ def test_bold_is_bold_beside_any_character(text):
         ("- > 90%\n- # of rows", "<ul><li>&gt; 90%</li><li># of rows</li></ul>"),
         ("  52\n- 17\n----\n  35", "52<br>- 17<hr>35"),
         ("1. a\n\n42.", '<ol><li value="1">a</li></ol>42.'),
+        ("Roots:\n- 2\n- 3", "Roots:<ul><li>2</li><li>3</li></ul>"),
+        ("1.\n    * a", '<ol><li value="1"><ul><li>a</li></ul></li></ol>'),
+        (r"**It is \$18.**", "<strong>It is $18.</strong>"),
+        ("An *int* is *null and void*", "An <em>int</em> is <em>null and void</em>"),
+        ("Yes [^1].", "Yes <sup>[1]</sup>."),
         ("Result\n=\n7", "Result<br>=<br>7"),
         ("Title\n=====", "<h1>Title</h1>"),
         ("+ 456", '<ul class="plus"><li>456</li></ul>'),
@@ -168,6 +177,7 @@ def test_a_bare_address_is_a_link_without_the_text_around_it(before, address, af
         ("| $5 | $6 | ($) | ($) |", ["$5", "$6", "($)", "($)"]),
         (r"a \| b | `", ["a | b", "`"]),
         (r"| $\|x\|$ | `a\|b` |", [r"⟨\|x\|⟩", "<code>a|b</code>"]),
+        (r"| $P(A\|B)$ | $KL(P\|Q)$ |", ["⟨P(A|B)⟩", r"⟨KL(P\|Q)⟩"]),
         ("| Weed<br>Water | a <BR /> b |", ["Weed<br>Water", "a<br>b"]),
         ("| <br> | Use `<br>` here |", ["&lt;br&gt;", "Use <code>&lt;br&gt;</code> here"]),
     ],
@@ -227,7 +237,8 @@ def test_any_sentence_of_paths_operators_and_prices_keeps_each_character(items):
     ("text", "directions"),
     [
         ("Python היא שפה קלה.", ["rtl"]),
-        ("- **API** نظام جديد\n- نظام API", ["rtl", "auto"]),
+        ("- **API** نظام جديد.\n- نظام API", ["rtl", "auto"]),
+        ("- ספריית React Native\n- Hello: שלום לך", ["auto", "auto"]),
         ("שלום means peace.", ["ltr"]),
         ("It means שלום.\n\nשלום לך", []),  # noqa: RUF001
         ("Hello\nשלום לך חבר", []),  # noqa: RUF001

@@ -164,8 +164,16 @@ def test_a_block_is_cut_inside_an_inner_fence_and_still_ends_at_its_own():
     assert [len(block.parts) for block in stream.blocks()] == [44, 0]
 
 
-def test_a_formula_that_opens_inside_a_line_is_not_settled_as_a_list():
-    text = "It is: \\[\nx = a\n- b\n- c\n- d\n\\]\n\nEnd.\n"
+@pytest.mark.parametrize(
+    "text",
+    [
+        "It is: \\[\nx = a\n- b\n- c\n- d\n\\]\n\nEnd.\n",
+        "- `$$` is the process\n- Joe's ($$) is cheap\n- So is this\n",
+        "It costs $$\n```\n" + "a line of code, one of many\n" * 30 + "```\n",
+    ],
+    ids=["formula", "list", "code"],
+)
+def test_an_opener_inside_a_line_holds_only_a_formulas_lines(text):
     assert html_after(*text) == "".join(block.html() for block in render(text))
 
 

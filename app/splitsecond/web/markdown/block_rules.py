@@ -12,14 +12,14 @@ MAX_NESTING = 24  # This must be below the parser's own limit, past which it dro
 
 _TEXT = re.compile(
     r"""> [\d=] | >>>[ ]    # These are comparisons, and Python's prompt.
-      | \d+ [.)] $          # This is an answer, and no empty item.
       | \d{4,} [.)]         # This is a year.
       | \*[ ]\*[ ]          # This is a crontab.
     """,
     re.VERBOSE,
 )
 _TEXT_IN_ITEM = re.compile(r"[-+>] ?[$€£]?\d|# ")  # Two are "- > 90%" and "- # of rows".
-_SUBTRACTION = re.compile(r"[\d.,]*\d\n[-*] +\d[\d.,]*")
+_NUMBER = re.compile(r"\d+[.)]")
+_SUBTRACTION = re.compile(r" *[\d.,]*\d *\n *[-*] +\d[\d.,]* *")
 _UNDERLINE = re.compile(r"={3,}|-{3,}")
 
 
@@ -48,11 +48,15 @@ def _unless_text(rule: RuleFuncBlockType) -> RuleFuncBlockType:
 
 def _is_text(state: StateBlock, number: int) -> bool:
     line = line_text(state, number)
+    if _TEXT.match(line):
+        return True
+    if _NUMBER.fullmatch(line):  # With nothing indented under it, this is an answer and no item.
+        return state.sCount[number + 1] <= state.sCount[number] or state.isEmpty(number + 1)
     last = state.tokens[-1] if state.tokens else None
     if last and last.type == "list_item_open" and last.map and last.map[0] == number:
-        return bool(_TEXT.match(line) or _TEXT_IN_ITEM.match(line))
-    above = line_text(state, number - 1) if number else ""
-    return bool(_TEXT.match(line) or _SUBTRACTION.fullmatch(f"{above}\n{line}"))
+        return bool(_TEXT_IN_ITEM.match(line))
+    start_above = state.eMarks[number - 2] + 1 if number > 1 else 0
+    return bool(_SUBTRACTION.fullmatch(state.src, start_above, state.eMarks[number]))
 
 
 def _underlined_heading(state: StateBlock, start: int, end: int, silent: bool) -> bool:

@@ -6,11 +6,13 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline, emphasis, escape
 
 MAX_PATH_CHARACTERS = 260
+MAX_WORD_CHARACTERS = 40
 
 _ADDRESS_START = r"(?<![0-9A-Za-z@./-])(?i:https?://|www\.)"
 _TEXT = re.compile(rf"(?:(?!{_ADDRESS_START})[^\n$*<\[\\\]_`~])+")
 _LINE_BREAK = re.compile(r"\n([ \t]*)")
-_FOOTNOTE = re.compile(r"(?<! )\[\^([1-9]\d*)\](?!\()")  # After a space, it may be a regex.
+# Between two spaces, it is more likely a regular expression.
+_FOOTNOTE = re.compile(r"(?!(?<= )\[\^\d+\] )\[\^([1-9]\d*)\](?!\()")
 
 _LINKABLE = re.compile(r"https?://.|ftp://.|mailto:.|tel:.", re.IGNORECASE)
 _ADDRESS = re.compile(
@@ -26,23 +28,24 @@ _ADDRESS = re.compile(
 
 # Only a character that could be a mark at its place has any reason to be escaped.
 _ESCAPE = re.compile(r"\\[$*<>\[\]_`|~]|^\\[#+=-]|(?<=\d)\\[.)](?= )", re.MULTILINE)
-_PATH_WORD = re.compile(r"\\(?:[^\W_]|\\|__|\*\.\w|_\()|[.%~]\\_|\\\$[A-Za-z]|^\^|\.[*+]")
+_PATH_WORD = re.compile(r"\\(?:\.?[^\W_]|\\|__|\*\.\w|_\()|[.%~]\\_|\\\$[A-Za-z]|^\^|\(\.[*+]")
 _AFTER_DRIVE = re.compile(r"\b[A-Za-z]:(?:\\[^\n,;]*(?<!\s))?\Z")
 
 _NOT_EMPHASIS = re.compile(
     r"""# These are operators, as in 2*3 and x**2. H**2**O has none.
         (?<=[0-9A-Za-z)\]]) \* (?=[0-9A-Za-z(])
       | (?<=[0-9A-Za-z\u03b1-\u03c9)\]]) \*\* (?=\d) (?! [\w.%]+ \*\* (?![\d(]) )
-        # These are wildcards, as in **/build/**/*.js and "*test*".
+        # These are wildcards, as in **/build/**/*.js and -name "*test*".
       | \*\* (?= /[^\s*]*/\* | /\*[^*] ) | (?<=/) \*+ (?=/|\.\w)
-      | (?<=["']) \* [a-z0-9._-]+ \* (?=["'])
+      | (?<=name[ ]["']) \*
         # These are parts of names, as in char*, __init__ and __FILE__.
-      | (?: (?<=\bint) | (?<=\bchar|\bvoid) | (?<=\bfloat) ) \* (?!\*)
+      | (?: (?<=[ (]int) | (?<=[ (]char|[ (]void) | (?<=[ (]float) ) \* (?=[),]|[ ]\w)
       | __ [a-z0-9][0-9A-Za-z]* (?:_[a-z0-9]+)* __
       | __ [A-Z0-9]+ (?:_[A-Z0-9]+)* __
     """,
     re.VERBOSE,
 )
+_BOLD_WORD = re.compile(r"(?<![0-9A-Za-z)\]])\*\*[0-9A-Za-z]+\*\*\Z")  # Its end is no operator.
 _OPENS_EMPHASIS = re.compile(
     r"""# One star opens only before a word, and not inside a name, as in test_*.py or *_test.go.
         (?<![\w)\]./\\]) \* (?!\*|_\w+\.\w) (?= ["'(\[]* (?:[\w`$*]|[^\0-\x7f]) )
@@ -159,7 +162,9 @@ def _emphasis(state: StateInline, silent: bool) -> bool:
     """
     if state.src[state.pos] not in "*_":
         return False
-    if found := _match(_NOT_EMPHASIS, state):
+    found = _match(_NOT_EMPHASIS, state)
+    word_start = max(0, state.pos - MAX_WORD_CHARACTERS)
+    if found and not _BOLD_WORD.search(state.src, word_start, found.end()):
         return _keep(found[0], state, silent)
     opens = bool(_match(_OPENS_EMPHASIS, state))
     closes = bool(_match(_CLOSES_EMPHASIS, state))

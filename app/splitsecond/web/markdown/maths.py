@@ -32,7 +32,7 @@ _ESCAPED_BRACKETS = re.compile(
         (?: (?<=.) | (?=[^\]]*\].) ) \\\[ \w [\w ,.-]* (?<![ ]) \\\]
       | \\\( [a-z]{4} [a-z ]* \\\)
         # These are parts of regular expressions.
-      | (?: (?<=[/^]) | (?<=\\\)) ) \\\( | \\[(\[] [^\\]* \.[*+]
+      | (?<=\bs/|/\^) \\\( | \\[(\[] \(? \.[*+]
     """,
     re.VERBOSE,
 )
@@ -40,15 +40,15 @@ _ESCAPED_BRACKETS = re.compile(
 # These judge the text between two dollars.
 _COMMAND = re.compile(r"\\[A-Za-z]{2}|\\[$%,;]")
 _SCRIPT = re.compile(r"[_^](?:\w\w?|[+*-]|\{.*\})\Z")
-_INNER_SCRIPT = re.compile(r"\w[_^][\d{]")
+_INNER_SCRIPT = re.compile(r"\w[_^][\d{](?!.*[./-]\Z)")
 _ARGUMENT = re.compile(r"(?<=[A-Za-z_^])(?:\([^()]*\)|\{[^{}]*\})")  # It may hold words.
 _BAD_START = re.compile(r"""\s*(?:[)\]},;:/"'”’?!]|\.(?!\d)|\Z)""")
 _BAD_END = re.compile(r"""(?:[(\[{/"“:;&]|[^\s^_]\s*[-–+=*<>]|^[^=]*,)\s*\Z""")
 _PROSE = re.compile(
     r"""(?:^|[\w,.;:!?)]) \s [^\W\dA-Z_]{2,} [,.]? \s (?:[\w(]|\Z)  # A word has no operator by it.
       | [^\W\d_]{3} [ ] [^\W\d_]{2}                                # Two words follow each other.
-      | [\u3000-\u9fff\uac00-\ud7af\uff00-\uffef] | [\u0400-\u08ff]{2}  # These scripts are prose.
-      | \*\* | [€£¥] | \.[ ][A-Z][a-z]{2}
+      | [\u3000-\u9fff\uac00-\ud7af\uff00-\uffef] | [\u0590-\u08ff]{2}  # These scripts are prose.
+      | \*\* | ^[ €£¥]+$ | \.[ ][A-Z][a-z]{2}
     """,
     re.VERBOSE,
 )
@@ -103,7 +103,9 @@ def _dollars_hold_maths(found: re.Match[str]) -> bool:
     if _SCRIPT.match(tex):
         return True
     is_joined_before = _JOINED_BEFORE.match(found.string, found.start())
-    return not is_joined_after and (not is_joined_before or bool(_INNER_SCRIPT.search(tex)))
+    if is_joined_before and is_joined_after:
+        return False
+    return not (is_joined_before or is_joined_after) or bool(_INNER_SCRIPT.search(tex))
 
 
 def _inline(state: StateInline, silent: bool) -> bool:
@@ -147,21 +149,24 @@ def _block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 
 def _mark_lines(state: StateBlock, start: int, end: int, _silent: bool) -> bool:
     """Keep a formula that opens inside this line in its paragraph. This rule makes no block."""
-    position = _unclosed_opener(line_text(state, start))
+    first_line = line_text(state, start)
+    position = _unclosed_opener(first_line)
     if position is None:
         return False
     numbers = range(start, min(end, start + MAX_FORMULA_LINES))
-    lines = list(takewhile(bool, (line_text(state, number) for number in numbers)))
+    below = (line_text(state, number) for number in numbers[1:])
+    lines = [first_line, *takewhile(lambda line: line and "`" not in line, below)]
     text = "\n".join(lines)
+    may_end_later = state.env.get(GROWING) and start + len(lines) == state.lineMax
     if found := formula_at(text, position, len(text)):
         mark_as_text(state, numbers[1 : 1 + found[0].count("\n")])
-    elif state.env.get(GROWING) and start + len(lines) == state.lineMax:
-        mark_as_text(state, numbers[1:])  # The formula's end may be yet to come.
+    elif may_end_later and _OPENER.match(first_line, position):
+        mark_as_text(state, numbers[1:])
     return False
 
 
 def _unclosed_opener(line: str) -> int | None:
-    position = 0
+    position = line.rfind("`") + 1  # No formula holds code.
     while opener := _INNER_OPENER.search(line, position):
         found = _FORMULA.match(line, opener.start(), opener.start() + MAX_TEX_CHARACTERS)
         if not found:

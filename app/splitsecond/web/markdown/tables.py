@@ -49,12 +49,15 @@ def _refilled(row: list[Token], line: str) -> list[Token]:
     for _ in range(len(cells) - columns):
         row += [token.copy(attrs={}, children=[]) for token in row[:3]]
     for inline, cell in zip(row[1::3], cells + [""] * (columns - len(cells)), strict=True):
-        inline.content = _CODE_OR_BREAK.sub(_replacement, cell)
+        # In a formula, a pair of escaped pipes is a norm, and one alone is a condition's bar.
+        is_condition = cell.count("\\|") == 1 and "KL" not in cell
+        text = cell.replace("\\|", "|") if is_condition else cell
+        inline.content = _CODE_OR_BREAK.sub(_replacement, text)
     return row
 
 
 def _replacement(found: re.Match[str]) -> str:
-    """Break the line at a tag, or unescape the pipes in code. In a formula, `\\|` is a norm."""
+    """Break the line at a tag, or unescape the pipes in code."""
     return "\n" if found["tag"] else found[0].replace("\\|", "|")
 
 
