@@ -73,7 +73,7 @@ def plugin(parser: MarkdownIt) -> None:
 
 def formula_at(text: str, start: int, end: int) -> re.Match[str] | None:
     found = _FORMULA.match(text, start, min(end, start + MAX_TEX_CHARACTERS))
-    if not found or _ESCAPED_BRACKETS.match(text, start, end):
+    if not found or _ESCAPED_BRACKETS.match(text, start, found.end() + 1):
         return None
     return found if found[0].startswith("\\") or _dollars_hold_maths(found) else None
 
