@@ -1,18 +1,16 @@
 """Finding tables without rules, in which an empty cell is known only by the gap it leaves."""
 
-import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import pairwise
 
 from splitsecond.attachments.readers.pdf.bidi import is_mostly_rtl
-from splitsecond.attachments.readers.pdf.geometry import Box, Cell, Line, Table, bounds, stack
+from splitsecond.attachments.readers.pdf.columns import cells_in, columns_of
+from splitsecond.attachments.readers.pdf.geometry import Box, Line, Table
+from splitsecond.attachments.readers.pdf.rows import MAX_CELL_LINES, TextRow, rows_of, unwrapped
 
-MAX_CELL_LINES = 10
 MAX_ROW_GAP_EM = 3.5
 MAX_SUBHEADING_LINES = 2
-MAX_TERSE_WORDS = 4
 MIN_CARRIED_CELLS = 3  # Fewer may be a running header and a page number.
 MAX_MARKER_WIDTH_EM = 2
 MAX_SPANNING_SHARE = 0.2
@@ -20,54 +18,17 @@ MIN_FILLED_SHARE = 0.25
 MIN_SET_OFF_SHARE = 0.7
 MIN_CLEAR_GAP_EM = 2
 MIN_HEADING_SCALE = 1.1
-LINE_PITCH_EM = 1.3
-MIN_LINE_OVERLAP_EM = 0.2  # Lines that overlap by less are one over the other.
 MAX_GAP_EXCESS_EM = 0.3  # A row is in step if its gap exceeds the earlier gaps by no more.
 MAX_FIGURE_GAP_EM = 2  # A total may stand this far under its table.
 MAX_HEADER_GAP_EM = 1.2  # The levels of a header are at most this far apart.
-MAX_WRAP_GAP_EM = 0.6
-MIN_ROW_PADDING_EM = 0.2  # Rows are this much further apart than the lines of a cell.
 MAX_TEXT_OFFSET_EM = 0.1
 MAX_FIGURE_OFFSET_EM = 0.5  # A bracket or a sign may hang outside a column of figures.
-MIN_CELL_OVERLAP = 1  # This is in points. Neighbouring cells may touch.
 MAX_OTHER_LAYOUT_SHARE = 1 / 3
-
-# These mark a form's label, code, a table of contents, a list and a formula.
-_OTHER_LAYOUT = re.compile(r"[:;{},]$|\.( ?\.){4}|^[•◦▪]|(^| )=")
-_YEAR = re.compile(r"(19|20)\d\d")
-
-
-class _Row:
-    """Lines that were drawn one after another, and that lie side by side as cells do."""
-
-    def __init__(self, lines: list[Line]) -> None:
-        self.lines = lines
-        self.box = bounds(lines)
-        self.em = lines[0].height
-        self.fonts = {word.font for line in lines for word in line.words}
-        self.phrases = [phrase for line in lines for phrase in line.phrases]
-        self.cells: list[Box] = []
-        for phrase in sorted(self.phrases, key=lambda phrase: phrase.left):
-            is_same_cell = self.cells and phrase.left < self.cells[-1].right - MIN_CELL_OVERLAP
-            self.cells.append(bounds([self.cells.pop(), phrase]) if is_same_cell else phrase)
-        numbers = (phrase.text() for phrase in self.phrases if phrase.is_number)
-        self.has_number = not all(map(_YEAR.fullmatch, numbers))  # A header may have years.
-        self.is_terse = all(len(phrase.words) <= MAX_TERSE_WORDS for phrase in self.phrases)
-        self.is_other_layout = any(_OTHER_LAYOUT.search(phrase.text()) for phrase in self.phrases)
-
-    def gap_after(self, above: "_Row") -> float:
-        return (self.box.top - above.box.bottom) / self.em
-
-
-@dataclass(eq=False)
-class _Column:
-    box: Box
-    rows: set[int]  # These have a cell in the column.
 
 
 def with_aligned_tables(lines: list[Line], carried: list[Box]) -> Iterator[Line | Table]:
     """`carried` has the columns of a table on the page before, which one here may continue."""
-    rows = _rows(lines)
+    rows = rows_of(lines)
     start = 0
     while start < len(rows):
         table, end = _continuation(rows, start, carried) or _table(rows, start)
@@ -79,43 +40,7 @@ def with_aligned_tables(lines: list[Line], carried: list[Box]) -> Iterator[Line 
             start += 1
 
 
-def _rows(lines: list[Line]) -> list[_Row]:
-    """Group lines into rows. A cell that wraps is drawn whole, and the next goes back up."""
-    rows: list[_Row] = []
-    for line in lines:
-        start = len(rows)
-        while start and rows[start - 1].box.bottom > line.top + MIN_LINE_OVERLAP_EM * line.height:
-            start -= 1
-        start = _start_of_centred_cell(rows, start, line)
-        beside = [other for row in rows[start:] for other in row.lines]
-        is_one_row = all(len(row.cells) == 1 for row in rows[start + 1 :])
-        is_low = bounds([line, *beside]).height < LINE_PITCH_EM * MAX_CELL_LINES * line.height
-        if beside and is_one_row and is_low:
-            rows[start:] = [_Row([*beside, line])]
-        else:
-            rows.append(_Row([line]))
-    return rows
-
-
-def _start_of_centred_cell(rows: list[_Row], start: int, line: Line) -> int:
-    """A line that is level with the middle of a tall cell misses that cell's first lines."""
-    if len(rows) - start < 2:
-        return start
-    for first in reversed(range(max(start - MAX_CELL_LINES, 0), start)):
-        cell = rows[first:]
-        if not all(_is_next_line(above, below) for above, below in pairwise(cell)):
-            break
-        if abs(bounds(row.box for row in cell).y - line.y) < MIN_LINE_OVERLAP_EM * line.height:
-            return first
-    return start
-
-
-def _is_next_line(above: _Row, below: _Row) -> bool:
-    is_close = below.gap_after(above) < MAX_WRAP_GAP_EM and below.box.x_gap(above.box) < 0
-    return is_close and len(above.cells) == len(below.cells) == 1
-
-
-def _continuation(rows: list[_Row], start: int, carried: list[Box]) -> tuple[Table, int] | None:
+def _continuation(rows: list[TextRow], start: int, carried: list[Box]) -> tuple[Table, int] | None:
     """Return the rest of the last page's table and the index after it, if it starts here."""
     first = start
     # Its first rows may have one cell each, and those could not start a table.
@@ -130,27 +55,27 @@ def _continuation(rows: list[_Row], start: int, carried: list[Box]) -> tuple[Tab
         return None
     is_in_line = all(_is_in_line(cell, carried, row.em) for row in found for cell in row.cells)
     is_body = rows[first].has_number and _are_set_off(rows[first:end])
-    if (is_in_line or is_body) and _are_among(_columns(rows[first:end])[0], carried):
-        return Table([_cells(row, carried) for row in _unwrapped(found)], carried), end
+    if (is_in_line or is_body) and _are_among(columns_of(rows[first:end])[0], carried):
+        return Table([cells_in(row, carried) for row in unwrapped(found)], carried), end
     return None
 
 
-def _table(rows: list[_Row], start: int) -> tuple[Table | None, int]:
+def _table(rows: list[TextRow], start: int) -> tuple[Table | None, int]:
     """Return any table that starts here, and the index after it."""
     end = _table_end(rows, start)
     rows = rows[start:end]
     if not rows or not _are_set_off(rows):
         return None, end
-    columns, spanning = _columns(rows)
+    columns, spanning = columns_of(rows)
     count = sum(len(row.cells) for row in rows)
     is_regular = spanning <= MAX_SPANNING_SHARE * count
     is_filled = count >= MIN_FILLED_SHARE * len(rows) * len(columns)
     if not (is_regular and is_filled and _is_tabular(rows, columns)):
         return None, end
-    return Table([_cells(row, columns) for row in _unwrapped(rows)], columns), end
+    return Table([cells_in(row, columns) for row in unwrapped(rows)], columns), end
 
 
-def _table_end(rows: list[_Row], start: int) -> int:
+def _table_end(rows: list[TextRow], start: int) -> int:
     """Return the index after the last row that lines up with those from `start` on."""
     end = start + 1
     widest = rows[start]
@@ -190,13 +115,13 @@ def _table_end(rows: list[_Row], start: int) -> int:
     return end
 
 
-def _is_heading(row: _Row, table: list[_Row]) -> bool:
+def _is_heading(row: TextRow, table: list[TextRow]) -> bool:
     """A total may be in larger type too, but it has a figure after its label."""
     is_larger = all(row.em > MIN_HEADING_SCALE * other.em for other in table)
     return is_larger and not any(phrase.is_number for phrase in row.phrases[1:])
 
 
-def _is_new_header(row: _Row, above: _Row, table: list[_Row]) -> bool:
+def _is_new_header(row: TextRow, above: TextRow, table: list[TextRow]) -> bool:
     """Say whether a row under a lone line starts another table, by its font or by its edges."""
     body = [other for other in table[1:] if len(other.cells) > 1]
     fonts = {font for other in body for font in other.fonts}
@@ -210,7 +135,7 @@ def _is_new_header(row: _Row, above: _Row, table: list[_Row]) -> bool:
     return not all(_is_in_line(cell, _cells_of(table), row.em) for cell in met)
 
 
-def _is_in_columns(row: _Row, overlaps: list[int], table: list[_Row]) -> bool:
+def _is_in_columns(row: TextRow, overlaps: list[int], table: list[TextRow]) -> bool:
     """Say whether a row belongs to the table over it, although it is further away than usual."""
     if all(_is_in_line(cell, _cells_of(table[1:]), row.em) for cell in row.cells):
         return True
@@ -218,7 +143,7 @@ def _is_in_columns(row: _Row, overlaps: list[int], table: list[_Row]) -> bool:
     return overlaps[0] < 2 and set(overlaps[1:]) == {1} and not is_header
 
 
-def _cells_of(rows: list[_Row]) -> list[Box]:
+def _cells_of(rows: list[TextRow]) -> list[Box]:
     return [cell for row in rows for cell in row.cells]
 
 
@@ -229,7 +154,7 @@ def _is_in_line(cell: Box, others: list[Box], em: float) -> bool:
     return any(cell.offset_from(other) < limit for other in others)
 
 
-def _are_set_off(rows: list[_Row]) -> bool:
+def _are_set_off(rows: list[TextRow]) -> bool:
     """Say whether the gaps are a table's, and not the loose spaces of prose or of a formula.
 
     A table's cell comes after a clear gap, or has an edge or its middle in line with another.
@@ -263,69 +188,7 @@ def _are_among(columns: list[Box], carried: list[Box]) -> bool:
     return all(len(others) == 1 for others in met) and len({m[0] for m in met}) == len(columns)
 
 
-def _columns(rows: list[_Row]) -> tuple[list[Box], int]:
-    """Return the columns from left to right, and the number of cells that span several."""
-    top = stack(word for line in rows[0].lines for word in line.words)
-    levels: list[Sequence[Box]] = [
-        *(line.phrases for line in top),
-        *(row.cells for row in rows[1:]),
-    ]
-    columns: list[_Column] = []
-    spanning = 0
-    cells = [_Column(cell, {index}) for index, row in enumerate(levels) for cell in row]
-    for cell in sorted(cells, key=lambda cell: cell.box.width):
-        met = [cell, *(column for column in columns if column.box.x_gap(cell.box) < 0)]
-        merged = _merged(met)
-        if len(merged.rows) < sum(len(column.rows) for column in met):
-            spanning += 1
-        else:
-            columns = [merged, *(column for column in columns if column not in met)]
-    columns.sort(key=lambda column: column.box.left)
-    if not rows[0].has_number or not any(rows[0].fonts & row.fonts for row in rows[1:]):
-        columns = _with_headings_joined(columns, top)
-    return sorted((column.box for column in columns), key=lambda box: box.left), spanning
-
-
-def _with_headings_joined(columns: list[_Column], top: list[Line]) -> list[_Column]:
-    """Join headings to cells that they miss, as when one is centred and the others flush right."""
-    header = set(range(len(top)))
-    if is_mostly_rtl("".join(line.text() for line in top)):
-        columns = columns[::-1]
-    runs = [columns[:1]]  # In a run, headings without cells alternate with cells without headings.
-    for before, column in pairwise(columns):
-        headings, cells = (before, column) if before.rows <= header else (column, before)
-        if not headings.rows <= header or cells.rows & header:
-            runs.append([])
-        runs[-1].append(column)
-    # The first column often has no heading, and the heading after it may have no cells.
-    if len(runs[0]) > 1 and not columns[0].rows & header and not _has_centred_heading(columns):
-        runs[:1] = [runs[0][:1], runs[0][1:]]
-    is_flush = bounds(top).offset_from(columns[0].box) < MIN_CELL_OVERLAP
-    joined = []
-    for run in runs:
-        # A heading is left over if its column is empty. Cells go to the nearer of centred ones.
-        if len(run) % 2 and len(run) > 1 and run[0].rows <= header and not is_flush:
-            first, cells_x, second = (column.box.x for column in run[:3])
-            if abs(second - cells_x) < abs(first - cells_x):
-                joined.append(run.pop(0))
-        joined += [_merged(run[index : index + 2]) for index in range(0, len(run), 2)]
-    return joined
-
-
-def _has_centred_heading(columns: list[_Column]) -> bool:
-    """Say whether the second column could be a heading that is centred over the first."""
-    cells, heading = columns[0].box, columns[1].box
-    reach = abs(heading.x - cells.x) + cells.width / 2
-    centred = Box(heading.x - reach, heading.top, heading.x + reach, heading.bottom)
-    return all(centred.x_gap(other.box) > 0 for other in columns[2:])
-
-
-def _merged(columns: list[_Column]) -> _Column:
-    rows = {row for column in columns for row in column.rows}
-    return _Column(bounds(column.box for column in columns), rows)
-
-
-def _is_tabular(rows: list[_Row], columns: list[Box]) -> bool:
+def _is_tabular(rows: list[TextRow], columns: list[Box]) -> bool:
     """Tell a table from columns of prose, a formula, a list, and labels with their values."""
     full_rows = sum(len(row.cells) > 1 for row in rows)
     phrases = [phrase for row in rows for phrase in row.phrases]
@@ -345,31 +208,3 @@ def _is_tabular(rows: list[_Row], columns: list[Box]) -> bool:
         return numbers > 0 or full_rows > 2 or is_terse
     is_list = labels.width < MAX_MARKER_WIDTH_EM * rows[0].em
     return len(rows) > 2 and (is_numeric or (is_terse and not is_list))
-
-
-def _unwrapped(rows: list[_Row]) -> list[_Row]:
-    """Join a line of text to a row that it is nearer to than rows are to each other."""
-    gaps = [below.gap_after(above) for above, below in pairwise(rows)]
-    is_full = [len(row.cells) > 1 or row.has_number for row in rows]
-    may_wrap = [not all(pair) for pair in pairwise(is_full)]
-    row_gaps = [gap for gap, is_unsure in zip(gaps, may_wrap, strict=True) if not is_unsure]
-    row_gap = min(row_gaps, default=max(gaps, default=0))
-    joined = rows[:1]
-    for row, gap, is_unsure in zip(rows[1:], gaps, may_wrap, strict=True):
-        are_both_full = len(row.cells) > 1 and len(joined[-1].cells) > 1
-        is_wrapped = (
-            is_unsure
-            and gap < min(row_gap - MIN_ROW_PADDING_EM, MAX_WRAP_GAP_EM)
-            and not are_both_full
-        )
-        joined.append(_Row(joined.pop().lines + row.lines) if is_wrapped else row)
-    return joined
-
-
-def _cells(row: _Row, columns: list[Box]) -> list[Cell]:
-    held: dict[Box, Cell] = {column: [] for column in columns}
-    for phrase in row.phrases:
-        # A heading over several columns goes in the first, and a number in the one it is most in.
-        slack = -phrase.width if phrase.is_number else -MIN_CELL_OVERLAP
-        held[min(columns, key=lambda column: max(column.x_gap(phrase), slack))].append(phrase)
-    return [stack(word for phrase in cell for word in phrase.words) for cell in held.values()]

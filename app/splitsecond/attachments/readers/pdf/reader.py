@@ -10,10 +10,11 @@ from pypdfium2 import raw
 
 from splitsecond.attachments.contents import Contents, all_counted, counted
 from splitsecond.attachments.readers.pdf.annotations import open_form, read_annotations
-from splitsecond.attachments.readers.pdf.characters import UNREADABLE, read_lines, turn_upright
 from splitsecond.attachments.readers.pdf.geometry import Box
+from splitsecond.attachments.readers.pdf.glyphs import UNREADABLE, turn_upright
 from splitsecond.attachments.readers.pdf.graphics import Graphics, read_graphics
 from splitsecond.attachments.readers.pdf.layout import page_text
+from splitsecond.attachments.readers.pdf.lines import read_lines
 from splitsecond.errors import PlainError
 
 MAX_PAGES = 2000
