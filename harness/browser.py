@@ -21,6 +21,7 @@ def message_box(page: Page) -> Locator:
 
 def send(page: Page, message: str) -> Locator:
     """Type a message, press Enter, and return the reply that it starts."""
+    page.wait_for_load_state()  # The box is drawn before the script that hears Enter has run.
     reply = page.locator("article").nth(page.locator("article").count())
     message_box(page).fill(message)
     message_box(page).press("Enter")

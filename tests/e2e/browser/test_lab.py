@@ -55,6 +55,7 @@ def test_two_runs_are_compared_and_one_is_deleted(page, lab):
     expect(page.get_by_role("row", name="The line's cost per token")).to_contain_text("0.7")
     assert_usable(page)
     page.get_by_role("link", name="ladder").first.click()
+    page.wait_for_load_state()
     assert_usable(page)
     page.get_by_text("Delete", exact=True).click()
     button(page, "Delete this run for good").click()

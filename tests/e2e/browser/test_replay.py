@@ -95,6 +95,7 @@ def test_a_stored_reply_is_replayed_from_the_inspector_and_raced(page, app, open
     script.play(*steady_reply())
     button(reply, "Details").click()
     page.get_by_role("link", name="Replay or race").click()
+    page.wait_for_url("**/replay?*")  # This also waits for the page's scripts.
     page.get_by_label("Race against").select_option("other")
     expect(page.locator("article")).to_have_count(2)
     page.wait_for_load_state()
