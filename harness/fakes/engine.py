@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from splitsecond.protocol.engine import Cache
 from splitsecond.protocol.model import ModelInfo
+from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Ready, Status
 from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest, Tokens
 
@@ -16,6 +17,12 @@ class FakeEngine:
 
     async def statuses(self) -> AsyncIterator[Status]:
         yield self.status
+
+    def end_reasoning(self, request_id: str) -> None:
+        raise NotImplementedError
+
+    async def apply_template(self, request: Request) -> str:
+        raise NotImplementedError
 
     async def estimate(self, passage: Passage) -> Estimate:
         raise NotImplementedError

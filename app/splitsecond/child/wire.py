@@ -59,6 +59,12 @@ class Cancel:
 
 
 @dataclass(frozen=True, slots=True)
+class EndReasoning:
+    request_id: str
+    kind: Literal["end_reasoning"] = "end_reasoning"
+
+
+@dataclass(frozen=True, slots=True)
 class Forget:
     conversation: str
     kind: Literal["forget"] = "forget"
@@ -90,9 +96,9 @@ class CacheQuery:
     clears_first: bool
 
 
-# A query estimates a passage, tokenises text, detokenises ids or inspects the cache.
-# The results are in the same order.
-QueryBody = Passage | TokenizeRequest | list[int] | CacheQuery
+# A query estimates a passage, tokenises text, detokenises ids, renders a request's prompt or
+# inspects the cache. The results are in the same order.
+QueryBody = Passage | TokenizeRequest | list[int] | Request | CacheQuery
 QueryResult = Estimate | Tokens | str | CacheUsage | Failed
 
 
@@ -179,7 +185,7 @@ class Listening:
     kind: Literal["listening"] = "listening"
 
 
-Command = Submit | Cancel | Forget | PrefillAhead | Query
+Command = Submit | Cancel | EndReasoning | Forget | PrefillAhead | Query
 ParentMessage = Annotated[Command | Sleep | Wake, Field(discriminator="kind")]
 WorkerStage = Loading | Ready | Asleep | Failed
 _WorkerMessage = EventBatch | QueryReply | Logged | WorkerStage

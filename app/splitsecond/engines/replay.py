@@ -41,6 +41,12 @@ class ReplayEngine:
         if stop := self._stops.get(request_id):
             stop.set()
 
+    def end_reasoning(self, request_id: str) -> None:
+        """Do nothing, because a recording cannot change."""
+
+    async def apply_template(self, request: Request) -> str:
+        raise PlainError(NO_TOKENIZER)
+
     async def estimate(self, passage: Passage) -> Estimate:
         raise PlainError("No model is running to count its tokens.")
 

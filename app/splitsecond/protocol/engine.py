@@ -88,6 +88,12 @@ class Engine(Protocol):
     def cancel(self, request_id: str) -> None:
         """End a request early; its events still arrive. Between rounds, release its model."""
 
+    def end_reasoning(self, request_id: str) -> None:
+        """Close a request's reasoning, so that it answers now. Only a local engine can."""
+
+    async def apply_template(self, request: Request) -> str:
+        """Return the prompt that a request would have. This waits and raises as `estimate` does."""
+
     async def estimate(self, passage: Passage) -> Estimate:
         """Estimate a text's prefill once the model has loaded. Raise `PlainError` if it cannot."""
 

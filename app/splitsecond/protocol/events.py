@@ -135,6 +135,7 @@ class CallPart:
 
     name: str = ""
     arguments: str = ""
+    index: Count = 0  # This numbers the calls of a round.
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,7 +151,21 @@ class Emission:
     picks: tuple[TokenLogprobs, ...] | None = None  # These are the logprobs, if requested.
     chunks: PositiveCount = 1  # This many chunks of a remote stream came in one read.
     suspended_ns: Count = 0
+    later_calls: tuple[CallPart, ...] = ()  # These follow `call`, if the output spans several.
     kind: Literal["emission"] = "emission"
+
+    @property
+    def calls(self) -> tuple[CallPart, ...]:
+        return (self.call, *self.later_calls) if self.call else ()
+
+
+@dataclass(frozen=True, slots=True)
+class ReasoningCut:
+    """The engine began to close the reasoning, because its budget ran out or the user asked."""
+
+    at_ns: int
+    by: Literal["budget", "user"]
+    kind: Literal["reasoning_cut"] = "reasoning_cut"
 
 
 @dataclass(frozen=True, slots=True)
@@ -270,6 +285,7 @@ Event = Annotated[
     | Encoded
     | Prefilled
     | Emission
+    | ReasoningCut
     | Drafted
     | SetAside
     | Parked

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from splitsecond.protocol.quantities import PositiveCount
-from splitsecond.protocol.sampling_params import Constraint
+from splitsecond.protocol.sampling_params import Constraint, ReasoningEffort
 
 NO_PICTURES = "This model cannot see pictures. Switch to one that can, or leave them out."
 # Any other server might ignore such a constraint, and answer freely.
@@ -38,6 +38,16 @@ class RemoteModel:
 
 
 Model = ModelInfo | RemoteModel
+
+
+@dataclass(frozen=True, slots=True)
+class Abilities:
+    """What a model's chat template can do."""
+
+    has_call_format: bool = False  # Without one, tools are described by our own prompt.
+    reasons: bool = False
+    has_thinking_switch: bool = False
+    efforts: tuple[ReasoningEffort, ...] = ()  # The lowest is first.
 
 
 def chooses_prefill(model: Model) -> bool:

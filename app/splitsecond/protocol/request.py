@@ -1,7 +1,7 @@
 """A request to an engine, and its messages, images, tools and tool calls."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -36,6 +36,7 @@ class PartialToolCall:
     name: str
     arguments: str
     tokens: Count  # Its round had generated this many.
+    earlier: tuple[ToolCall, ...] = ()  # These calls of its round were complete.
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +63,7 @@ class Message:
     pictures: tuple[InlineImage, ...] = ()
     calls: tuple[ToolCall, ...] = ()  # Only the assistant makes calls.
     call_id: str = ""  # A tool's message names the call that it answers.
+    reasoning: str = ""  # This came before an assistant's content and calls.
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +81,8 @@ class Request:
     group: str | None = None  # Answers to one prompt share a group, and it is prefilled once.
     tools: tuple[Tool, ...] = ()
     must_call: tuple[str, ...] = ()  # The reply must be a call of one of these tools.
+    parallel_calls: bool = True  # One round may make several calls, if the model can.
+    template_kwargs: dict[str, Any] = field(default_factory=dict)  # The chat template reads these.
     # After a tool call, the model stays loaded until this id is submitted again or cancelled.
     has_rounds: bool = False
     # A client is the pages, or the programs, at one address. Clients and their users take turns.

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field, with_config
 
 PrefillStrategy = Literal["batched", "autoregressive"]
+ReasoningEffort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
 StopString = Annotated[str, Field(min_length=1, max_length=200)]
 RepeatPenalty = Annotated[float, Field(ge=0.01, le=100)]
 
@@ -53,6 +54,9 @@ class SamplingParams:
     constraint: Constraint | None = None
     # This is OpenAI's `top_logprobs`. Any number, even 0, also asks for each token's own logprob.
     alternatives: Annotated[int, Field(ge=0, le=MAX_ALTERNATIVES)] | None = None
+    thinking: bool | None = None  # This switches reasoning on or off, if the model has a switch.
+    reasoning_effort: ReasoningEffort | None = None
+    reasoning_budget: Annotated[int, Field(ge=0, lt=2**31)] | None = None  # It counts tokens.
 
     def over(self, defaults: "SamplingParams") -> "SamplingParams":
         """Return these options, with each None replaced by its value in `defaults`."""

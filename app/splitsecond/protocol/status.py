@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from splitsecond.protocol.model import Model
+from splitsecond.protocol.model import Abilities, Model
 from splitsecond.protocol.sampling_params import SamplingParams
 
 Unloaded = Literal["warm", "cold"]  # A warm model has only its weights in memory, a cold one none.
@@ -28,6 +28,7 @@ class Ready:
     defaults: SamplingParams = SamplingParams()
     state: ModelState = "active"
     loading: Loading | None = None  # This is the progress of this model or of its replacement.
+    abilities: Abilities = Abilities()
     kind: Literal["ready"] = "ready"
 
     @property

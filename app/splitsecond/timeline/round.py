@@ -5,6 +5,7 @@ the number of tokens in all emissions, and k is the number in the first.
 """
 
 from collections import Counter
+from itertools import groupby
 from typing import Literal, get_args
 
 from splitsecond.protocol import events
@@ -145,6 +146,16 @@ class Round:
         return ToolCall(
             "".join(part.name for part in parts), "".join(part.arguments for part in parts)
         )
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        """Return the tool calls, as far as they have been generated."""
+        parts = (part for emission in self.emissions for part in emission.calls)
+        runs = (list(run) for _, run in groupby(parts, lambda part: part.index))
+        return [
+            ToolCall("".join(part.name for part in run), "".join(part.arguments for part in run))
+            for run in runs
+        ]
 
     def waited_ms(self, now_ns: int) -> float:
         return (now_ns - self.t0_ns) / NS_PER_MS

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol.request import Tool
+from splitsecond.protocol.request import Picture, Tool
 from splitsecond.store.records import Attachment
 
 
@@ -18,6 +18,8 @@ class ToolError(PlainError):
 class ToolContext:
     attachments: Sequence[Attachment]  # These cover the whole branch. An image's text is empty.
     now: datetime  # It has a time zone.
+    context_tokens: int | None = None  # This is the model's context, if it is known.
+    sees_pictures: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class RegisteredTool:
 class ToolResult:
     text: str
     is_error: bool = False
+    pictures: tuple[Picture, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ class LocalEngine:
         self.unload = self._supervisor.unload
         self.statuses = self._supervisor.status_tracker.statuses
         self.cancel = self._requests.cancel
+        self.end_reasoning = self._requests.end_reasoning
 
     @property
     def status(self) -> Status:
@@ -64,6 +65,9 @@ class LocalEngine:
         events = until_finished(self._requests.add(request))
         self._supervisor.wake()
         return EventStream(events, partial(self.cancel, request.id))
+
+    async def apply_template(self, request: Request) -> str:
+        return cast(str, await self._ask(request))
 
     async def estimate(self, passage: Passage) -> Estimate:
         return cast(Estimate, await self._ask(passage))

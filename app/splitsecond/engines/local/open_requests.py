@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from splitsecond.child.process import Child
-from splitsecond.child.wire import Cancel, Submit
+from splitsecond.child.wire import Cancel, EndReasoning, Submit
 from splitsecond.protocol import events
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
@@ -65,6 +65,11 @@ class OpenRequests:
             entry.worker.send(Cancel(request_id))
         else:
             self._end(entry, "cancelled")
+
+    def end_reasoning(self, request_id: str) -> None:
+        entry = self._open.get(request_id)
+        if entry and entry.worker:
+            entry.worker.send(EndReasoning(request_id))
 
     def deliver(self, request_id: str, event: events.EngineEvent) -> None:
         entry = self._open[request_id]

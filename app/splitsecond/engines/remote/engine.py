@@ -74,6 +74,12 @@ class RemoteEngine:
         if task and not task.cancelling():
             task.cancel(finish)
 
+    def end_reasoning(self, request_id: str) -> None:
+        """Do nothing, because a remote server's reasoning is out of reach."""
+
+    async def apply_template(self, request: Request) -> str:
+        raise PlainError("Only a local model's chat template can be applied.")
+
     async def estimate(self, passage: Passage) -> Estimate:
         raise PlainError("Its reading time is unknown, as the model is on another server.")
 
