@@ -11,6 +11,7 @@ from pydantic import Field, TypeAdapter
 
 from splitsecond.protocol.cache import CacheUsage
 from splitsecond.protocol.events import EngineEvent
+from splitsecond.protocol.model import Abilities
 from splitsecond.protocol.request import Request, Tool
 from splitsecond.protocol.sampling_params import Constraint
 from splitsecond.protocol.status import Failed, Loading, Ready
@@ -143,8 +144,7 @@ class Described:
     name: str
     quant: str | None = None
     context: int | None = None
-    has_tool_format: bool = False
-    reasons: bool = False
+    abilities: Abilities = Abilities()
     problem: str | None = None  # This says why the model cannot be used.
     kind: Literal["described"] = "described"
 

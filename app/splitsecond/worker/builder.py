@@ -153,12 +153,11 @@ def build_worker(
     queue = RequestQueue(clock)
     loop = DecodeLoop(Scheduler(queue, kv_cache, drafts, costs, loaded.threads, config, clock))
 
-    call_format = loaded.prompts.adapter.call_format
     preprocessor = Preprocessor(
         loaded.prompts,
         loaded.vocabulary,
-        GrammarCompiler(loaded.vocabulary, call_format),
-        PartialCalls(call_format),
+        GrammarCompiler(loaded.vocabulary, loaded.prompts.format.calls),
+        PartialCalls(),
         ImageCache(loaded.projector) if loaded.projector else None,
         option_resolver,
         loaded.info.context,

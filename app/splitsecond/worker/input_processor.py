@@ -40,6 +40,8 @@ class InputProcessor:
         match command:
             case wire.Cancel(request_id):
                 self.loop.queue.cancel(request_id)
+            case wire.EndReasoning(request_id):
+                self.loop.queue.end_reasoning(request_id)
             case wire.Submit(body, sent_ns):
                 request = WorkerRequest(body, report, self.clock)
                 request.spent("transit", sent_ns)
@@ -59,6 +61,8 @@ class InputProcessor:
             case wire.Query(_, Passage() | TokenizeRequest() | list() as question):
                 is_long = _size_of(question) > LONG_TEXT
                 self.submit_work(partial(self._reply, command, report), is_long=is_long)
+            case wire.Query(_, Request() as body):
+                self.submit_work(partial(self._reply, command, report), is_long=_is_large(body))
             case wire.Forget(conversation):
                 self.unsent.forget(conversation)
                 self.submit_work(partial(self._forget, conversation))
@@ -105,6 +109,8 @@ class InputProcessor:
             case TokenizeRequest():
                 return tokens_of(question, preprocessor.prompts, preprocessor.vocabulary)
         try:
+            if isinstance(question, Request):
+                return preprocessor.prompt_text(question)
             return detokenize(question, preprocessor.vocabulary)
         except PlainError as error:
             return Failed(str(error))
@@ -115,7 +121,7 @@ def _is_large(body: Request) -> bool:
     size = len(body.raw or body.assistant_prefix)
     size += len(body.partial_call.arguments) if body.partial_call else 0
     for message in body.messages:
-        size += MESSAGE_COST + len(message.content)
+        size += MESSAGE_COST + len(message.content) + len(message.reasoning)
         size += sum(len(call.arguments + call.id) for call in message.calls)
     return size > LONG_TEXT or body.has_pictures
 

@@ -12,7 +12,6 @@ from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.worker.output.event_batcher import EventBatcher
-from splitsecond.worker.output.reasoning_parser import ReasoningParser
 from splitsecond.worker.prompt.images import RequestImages
 from splitsecond.worker.structured.guided_decoder import GuidedDecoder
 
@@ -31,8 +30,7 @@ class WorkerRequest:
     prompt_text: str = ""
     opens_reasoning: bool = False
     images: RequestImages | None = None
-    guided_decoder: GuidedDecoder | None = None
-    reasoning_parser: ReasoningParser | None = None
+    guided_decoder: GuidedDecoder | None = None  # An unsent message has none.
 
     cancelled: bool = False
     times_overtaken: int = 0

@@ -83,7 +83,9 @@ class _Service:
         """Run the decode loop until it stops. Return True if it stopped only to sleep."""
         if self._worker and not self._is_over:
             processor = self._worker.input_processor
-            self._report(Ready(processor.model, processor.preprocessor.option_resolver.defaults))
+            defaults = processor.preprocessor.option_resolver.defaults
+            abilities = processor.preprocessor.prompts.adapter.abilities
+            self._report(Ready(processor.model, defaults, abilities=abilities))
             self._worker.loop.run()
         return not self._is_over
 

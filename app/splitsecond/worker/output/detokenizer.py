@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterable, Sequence
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from splitsecond.protocol.events import CallPart
@@ -12,18 +13,25 @@ class TextDelta(NamedTuple):
     tokens: int
     made_ns: int  # This is when the last of the tokens was sampled.
     drafted: int = 0
-    call: CallPart | None = None
+    calls: tuple[CallPart, ...] = ()
 
 
 def joined(deltas: Iterable[TextDelta | None]) -> TextDelta | None:
     parts = [delta for delta in deltas if delta]
     if len(parts) < 2:
         return parts[0] if parts else None
-    texts, tokens, _, drafted, _ = zip(*parts, strict=True)
-    call = None
-    if calls := [part.call for part in parts if part.call]:
-        call = CallPart("".join(c.name for c in calls), "".join(c.arguments for c in calls))
-    return TextDelta("".join(texts), sum(tokens), parts[-1].made_ns, sum(drafted), call)
+    texts, tokens, _, drafted, calls = zip(*parts, strict=True)
+    return TextDelta(
+        "".join(texts), sum(tokens), parts[-1].made_ns, sum(drafted), _merged(chain(*calls))
+    )
+
+
+def _merged(parts: Iterable[CallPart]) -> tuple[CallPart, ...]:
+    runs = (list(run) for _, run in groupby(parts, lambda part: part.index))
+    return tuple(
+        CallPart("".join(p.name for p in run), "".join(p.arguments for p in run), run[0].index)
+        for run in runs
+    )
 
 
 class IncrementalDetokenizer:
@@ -54,12 +62,18 @@ class IncrementalDetokenizer:
     def flush(self) -> TextDelta | None:
         return self._release(len(self._held))
 
-    def successor(self) -> "IncrementalDetokenizer":
-        """Return a detokenizer with no stop strings that takes over the tokens not yet counted."""
-        successor = IncrementalDetokenizer(())
-        successor._undecoded_tokens = self._undecoded_tokens
-        successor._undecoded_drafted = self._undecoded_drafted
-        return successor
+    def add_call(
+        self, piece: bytes, calls: Iterable[CallPart], now_ns: int, is_drafted: bool
+    ) -> TextDelta | None:
+        """Release a token that is part of a call, and all that is held. `piece` is its text."""
+        text = self.add(piece, now_ns, is_drafted)
+        if self.has_stopped:
+            return text
+        rest = TextDelta(
+            "", self._undecoded_tokens, now_ns, self._undecoded_drafted, _merged(calls)
+        )
+        self._undecoded_tokens = self._undecoded_drafted = 0
+        return joined([text, self.flush(), rest])
 
     def _stop_at(self, length: int) -> TextDelta | None:
         """Release the text before a stop string. Tokens wholly inside it are not counted."""

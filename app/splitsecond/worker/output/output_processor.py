@@ -2,11 +2,12 @@
 
 from collections import deque
 
-from splitsecond.protocol.events import Emission, Spent
+from splitsecond.protocol.events import Emission, ReasoningCut, Spent
 from splitsecond.protocol.tokens import Logprob, TokenLogprobs, text_or_bytes
 from splitsecond.worker.backend import Logits, Vocabulary
-from splitsecond.worker.output.detokenizer import IncrementalDetokenizer, TextDelta
+from splitsecond.worker.output.detokenizer import IncrementalDetokenizer, TextDelta, joined
 from splitsecond.worker.output.logprobs import logprobs_of
+from splitsecond.worker.output.reply_parser import ParsedToken
 from splitsecond.worker.request import WorkerRequest
 from splitsecond.worker.scheduler.stalls import StallWatch
 
@@ -15,24 +16,31 @@ class OutputProcessor:
     def __init__(self, request: WorkerRequest, vocabulary: Vocabulary, stalls: StallWatch) -> None:
         self.has_emitted = False
         self.sampling_since_ns: int | None = None
-        stop_strings = request.sampling_params.stop or ()
-        self.detokenizer = request.guided_decoder or IncrementalDetokenizer(stop_strings)
+        guided = request.guided_decoder
+        # A stop string would leave constrained text invalid.
+        is_bound = guided and guided.is_bound
+        self.detokenizer = IncrementalDetokenizer(
+            () if is_bound else request.sampling_params.stop or ()
+        )
         self._request = request
         self._vocabulary = vocabulary
         self._stalls = stalls
+        self._unparsed_logprobs: deque[TokenLogprobs] = deque()
         self._unemitted_logprobs: deque[TokenLogprobs] = deque()
 
     def add(self, token: int, logits: Logits, is_drafted: bool) -> TextDelta | None:
         """Return the text that becomes safe to show with this token, if there is any."""
         request = self._request
-        piece = self._piece(token)
-        if request.sampling_params.alternatives is not None:
-            logprobs = self._logprobs(token, piece, logits, request.sampling_params.alternatives)
-            self._unemitted_logprobs.append(logprobs)
-        now = request.clock()
-        if isinstance(self.detokenizer, IncrementalDetokenizer):
-            return self.detokenizer.add(piece, now, is_drafted)
-        return self.detokenizer.add(token, piece, now, is_drafted)
+        guided, params = request.guided_decoder, request.sampling_params
+        assert guided
+        if params.alternatives is not None:
+            fits = guided.fits_answer if params.constraint else None
+            logprobs = logprobs_of(token, logits, params.alternatives, self._vocabulary, fits)
+            self._unparsed_logprobs.append(logprobs)
+        if cut_by := guided.budget.unreported_cut:
+            guided.budget.unreported_cut = None
+            request.emit(ReasoningCut(request.clock(), cut_by))
+        return joined(map(self._detokenize, guided.add(token, request.clock(), is_drafted)))
 
     def emit(self, delta: TextDelta | None, *, is_last: bool) -> None:
         if delta is None:
@@ -51,32 +59,37 @@ class OutputProcessor:
         logprobs = None
         if self._unemitted_logprobs:
             logprobs = tuple(self._unemitted_logprobs.popleft() for _ in range(delta.tokens))
-        text, tokens, _, drafted, call = delta
-        request.emit(Emission(now, text, tokens, cause, drafted, call, logprobs))
+        text, tokens, _, drafted, calls = delta
+        call = calls[0] if calls else None
+        request.emit(
+            Emission(now, text, tokens, cause, drafted, call, logprobs, later_calls=calls[1:])
+        )
 
     def flush(self) -> None:
-        """Emit the text that was held back because it might have begun a stop string."""
-        self.emit(self.detokenizer.flush(), is_last=True)
-
-    def _piece(self, token: int) -> bytes:
-        piece = self._vocabulary.piece(token)
-        parser = self._request.reasoning_parser
+        """Emit the text that was held back because it might have begun a marker or a stop string."""
         guided = self._request.guided_decoder
-        # A grammar matches the token's own bytes, so reasoning tags are not rewritten under one.
-        if parser is None or (guided and guided.is_bound):
-            return piece
-        return parser.piece(token, piece)
+        deltas = list(map(self._detokenize, guided.flush() if guided else ()))
+        self.emit(joined([*deltas, self.detokenizer.flush()]), is_last=True)
 
-    def _logprobs(
-        self, token: int, piece: bytes, logits: Logits, alternatives: int
-    ) -> TokenLogprobs:
-        guided = self._request.guided_decoder
-        fits = guided.fits_answer if guided and self._request.sampling_params.constraint else None
-        logprobs = logprobs_of(token, logits, alternatives, self._vocabulary, fits)
-        if piece == self._vocabulary.piece(token):
+    def _detokenize(self, parsed: ParsedToken) -> TextDelta | None:
+        detokenizer = self.detokenizer
+        if detokenizer.has_stopped:
+            return None
+        if self._unparsed_logprobs:
+            self._unemitted_logprobs.append(
+                self._as_shown(self._unparsed_logprobs.popleft(), parsed)
+            )
+        if parsed.calls:
+            return detokenizer.add_call(
+                parsed.text, parsed.calls, parsed.made_ns, parsed.is_drafted
+            )
+        return detokenizer.add(parsed.text, parsed.made_ns, parsed.is_drafted)
+
+    def _as_shown(self, logprobs: TokenLogprobs, parsed: ParsedToken) -> TokenLogprobs:
+        """Spell a rewritten token as the reply has it, since a branch continues from that text."""
+        if parsed.calls or parsed.text == self._vocabulary.piece(parsed.token):
             return logprobs
-        # A branch continues from the logprobs' text, so that must match the rewritten reply.
-        text = text_or_bytes(piece or self._vocabulary.spelling(token))
-        chosen = Logprob(text, logprobs.token.logprob, not piece)
+        text = text_or_bytes(parsed.text or parsed.spelling)
+        chosen = Logprob(text, logprobs.token.logprob, not parsed.text)
         others = (chosen if other == logprobs.token else other for other in logprobs.alternatives)
         return TokenLogprobs(chosen, tuple(others), logprobs.forbidden)

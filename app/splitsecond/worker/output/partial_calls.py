@@ -1,42 +1,37 @@
-"""Resuming a tool call that the token limit or Stop cut short.
+"""Resuming tool calls that the token limit or Stop cut short.
 
-Events hold a call's name and arguments, but not its markup. A cut can fall inside the markup, so
-the worker remembers it. Otherwise a small limit would end every attempt at the same place.
+Events hold a call's name and arguments, but not its markup, so the worker remembers its tokens.
+Otherwise a small limit would end every attempt at the same place.
 """
 
+import threading
 from collections import OrderedDict
 from typing import NamedTuple
 
-from splitsecond.protocol.request import PartialToolCall
-from splitsecond.worker.output.tool_call_formats import ToolCallFormat
-
-MAX_REMEMBERED = 1024
+MAX_REMEMBERED = 64
 
 
 class CallStart(NamedTuple):
-    head: str = ""
-    arguments: str = ""
-    markup: str = ""  # This is an unfinished head or closing.
-
-    @property
-    def text(self) -> str:
-        return self.head + self.arguments + self.markup
+    text: str = ""
+    tokens: tuple[int, ...] = ()
 
 
 class PartialCalls:
-    def __init__(self, call_format: ToolCallFormat) -> None:
-        self._format = call_format
-        self._markup = OrderedDict[str, str]()  # The keys are request ids, oldest first.
+    def __init__(self) -> None:
+        self._starts = OrderedDict[str, CallStart]()  # The keys are request ids, oldest first.
+        self._lock = threading.Lock()
 
-    def note(self, request_id: str, markup: str) -> None:
-        self._markup.pop(request_id, None)
-        if markup:
-            self._markup[request_id] = markup
-        if len(self._markup) > MAX_REMEMBERED:
-            self._markup.popitem(last=False)
+    def note(self, request_id: str, start: CallStart | None) -> None:
+        with self._lock:
+            self._starts.pop(request_id, None)
+            if start:
+                self._starts[request_id] = start
+            if len(self._starts) > MAX_REMEMBERED:
+                self._starts.popitem(last=False)
 
-    def starts(self, request_id: str, call: PartialToolCall) -> list[CallStart]:
-        """List the points from which the call could resume, the furthest first."""
-        head = self._format.opening(call.name) if call.name else ""
-        markup = self._markup.get(request_id, "")
-        return [CallStart(head, call.arguments, markup), CallStart(head, call.arguments)]
+    def start_of(self, request_id: str) -> CallStart:
+        return self._starts.get(request_id, CallStart())
+
+    def forget(self) -> None:
+        with self._lock:
+            self._starts.clear()

@@ -1,155 +1,211 @@
-"""The tool call parser, which separates one reply's call from its text, token by token.
+"""The tool call parser, which turns the text of a round's calls into names and JSON, as it comes.
 
-Once a call has opened, a grammar enforces its format, so only the opening has to be searched for.
+A grammar has already held the text to its format. Each generator here reads one thing, and yields
+whenever it needs more text.
 """
 
+import json
 import re
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from pydantic_core import from_json
 
 from splitsecond.protocol.events import CallPart
-from splitsecond.timeline.reasoning import ReasoningSplit
-from splitsecond.worker.output.detokenizer import IncrementalDetokenizer, TextDelta, joined
-from splitsecond.worker.output.tool_call_formats import ToolCallFormat
+from splitsecond.protocol.request import Tool
+from splitsecond.worker.formats.call_format import CallFormat, TaggedArguments
+from splitsecond.worker.formats.markup import (
+    ANY_KEY,
+    any_of,
+    escaped,
+    filled,
+    leading_space,
+    regex_of,
+    trailing_space,
+)
+from splitsecond.worker.formats.parameters import members_of, type_of, types_of
 
+T = TypeVar("T")
+Reader = Generator[None, None, T]
 
-class _Token(NamedTuple):
-    piece: bytes
-    made_ns: int
-    is_drafted: bool
+_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
+_PUNCTUATION = {",": ", ", ":": ": "}
+_SCALAR = re.compile(r"[\w.+-]+(?=[^\w.+-])")
+_BARE_KEY = re.compile(r"([^:]+):")
+_SPACE = re.compile(r"\s*(?=\S)")
+_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 
 
 class ToolCallParser:
-    def __init__(
-        self,
-        call_format: ToolCallFormat,
-        names: Sequence[str],
-        text: IncrementalDetokenizer,
-        split: ReasoningSplit,
-        may_open: Callable[[str], bool],
-        *,
-        opens_late: bool,
-    ) -> None:
-        """`may_open` confirms what looks like a call. With `opens_late`, text may precede one."""
-        self.is_in_call = False
+    def __init__(self, call_format: CallFormat, tools: Sequence[Tool]) -> None:
+        self.named_calls = 0
         self._format = call_format
-        self._text = text
-        self._split = split
-        self._may_open = may_open
-        marker = call_format.marker.encode()
-        self._first_openings = (marker, *map(str.encode, call_format.bare_openings(names)))
-        self._later_openings = (marker,) if opens_late else ()
-        self._held: list[_Token] = []  # These tokens may be the start of an opening.
-        self._text_bytes = 0  # This many of the held bytes are known to be text.
-        self._call = IncrementalDetokenizer(())
-        heads = ("|".join(map(re.escape, call_format.heads(name))) for name in names)
-        self._head = re.compile("|".join(f"({head})" for head in heads))
-        self._names = names
-        self._is_named = False
-        self.markup = ""  # This is the call's unfinished head, or what may be its closing.
-        self._unreleased = CallPart()  # This has been parsed, but not yet released.
-        self._lead = b""  # An earlier round's last text may be the start of an opening.
+        self._tools = {tool.name: tool for tool in tools}
+        self._unread = ""
+        self._name = ""
+        self._arguments: list[str] = []
+        self._parts: list[CallPart] = []
+        self._reader = self._calls()
 
-    @property
-    def has_stopped(self) -> bool:
-        return self._text.has_stopped
+    def add(self, text: str) -> tuple[CallPart, ...]:
+        """Return what the text adds to the calls. That is one empty part if it is all markup."""
+        self._unread += text
+        next(self._reader)
+        self._end_part()
+        parts, self._parts = self._parts, []
+        return tuple(parts) or (CallPart(index=max(0, self.named_calls - 1)),)
 
-    def resume_call(self, written: str) -> None:
-        """Continue a call. The first delta repeats its start, so that each round has all of it."""
-        self.is_in_call = True
-        self._parse(written)
+    def _end_part(self) -> None:
+        if self._name or self._arguments:
+            self._parts.append(CallPart(self._name, "".join(self._arguments), self.named_calls - 1))
+        self._name, self._arguments = "", []
 
-    def resume_text(self, assistant_prefix: str) -> None:
-        self._split.add(assistant_prefix)
-        if self._split.is_reasoning:
-            return
-        answer = self._split.last_answer.lstrip().encode()
-        starts = [answer for opening in self._first_openings if opening.startswith(answer)]
-        for marker in self._later_openings:
-            starts += [marker[:end] for end in range(len(marker)) if answer.endswith(marker[:end])]
-        self._lead = max(starts, key=len, default=b"")
+    def _write(self, text: str) -> None:
+        if text:
+            self._arguments.append(text)
 
-    def add(self, piece: bytes, now_ns: int, is_drafted: bool = False) -> TextDelta | None:
-        if self.is_in_call:
-            return self._as_call(self._call.add(piece, now_ns, is_drafted))
-        self._held.append(_Token(piece, now_ns, is_drafted))
-        held = b"".join(token.piece for token in self._held)
-        if self._lead:
-            whole = self._lead + held
-            if any(start.startswith(whole) and start != whole for start in self._first_openings):
-                return None
-            lead, self._lead = self._lead, b""
-            opens = whole.startswith(self._first_openings)
-            if opens and self._may_open(whole.decode(errors="replace")):
-                self._parse(lead.decode())
-                return self.open()
-        deltas = []
-        # The scan goes byte by byte, since one token can end the reasoning and begin a call.
+    def _calls(self) -> Reader[None]:
+        heads, later_heads = self._heads(self._format.first), self._heads(self._format.next)
         while True:
-            while self._held and len(self._held[0].piece) <= self._text_bytes:
-                token = self._held.pop(0)
-                held = held[len(token.piece) :]
-                self._text_bytes -= len(token.piece)
-                deltas.append(self._text.add(*token))
-                if self.has_stopped:
-                    return joined(deltas)
-            rest = held[self._text_bytes :]
-            openings = self._openings()
-            if rest.startswith(openings):
-                if self._may_open(rest.decode(errors="replace")):
-                    return joined([*deltas, self.open()])
-            elif not rest or any(opening.startswith(rest) for opening in openings):
-                return joined(deltas)
-            self._split.add(rest[:1].decode(errors="replace"))
-            self._text_bytes += 1
+            head = yield from self._take(*heads)
+            self._end_part()
+            self._name = head[1]
+            self.named_calls += 1
+            heads = later_heads
+            if tagged := self._format.tagged:
+                yield from self._tagged(tagged, self._tools[head[1]].parameters, heads)
+            else:
+                yield from self._value()
 
-    def flush(self) -> TextDelta | None:
-        held, self._held = self._held, []
-        deltas = [self._text.add(*token) for token in held if not self.has_stopped]
-        return joined([*deltas, self._text.flush()])
+    def _heads(self, spellings: Iterable[str]) -> list[re.Pattern[str]]:
+        # One name may begin with another, so the character after it must have come.
+        name = rf"({any_of(self._tools)})(?=[^\w.-])"
+        return [re.compile(regex_of(text, is_exact=False, name=name)) for text in spellings]
 
-    def _openings(self) -> tuple[bytes, ...]:
-        if self._split.is_reasoning:
-            return ()
-        has_text = self._split.answer or self._split.last_answer.strip()
-        return self._later_openings if has_text else self._first_openings
+    def _tagged(
+        self, tagged: TaggedArguments, schema: dict[str, Any], heads: list[re.Pattern[str]]
+    ) -> Reader[None]:
+        members = members_of(schema, schema)
+        key = "|".join(filter(None, [any_of(members.properties), ANY_KEY]))
+        ends = [*heads, *(re.compile(regex_of(end, is_exact=False)) for end in self._format.last)]
+        gap, comma = tagged.opening, ""
+        self._write("{")
+        while True:
+            befores = (gap + text for text in (tagged.before, *tagged.before_types.values()))
+            starts = [re.compile(regex_of(b, is_exact=False, key=f"({key})")) for b in befores]
+            start = yield from self._see(*ends, *starts)
+            if start.re in ends:
+                break
+            self._unread = self._unread[start.end() :]
+            self._write(f"{comma}{json.dumps(start[1], ensure_ascii=False)}: ")
+            types = types_of(members.properties.get(start[1], members.others), schema)
+            if tagged.before_types:
+                types = ["string"] if start.re == starts[0] else []
+            after = filled(tagged.after, key=start[1])
+            if tagged.has_raw_strings and "string" in types:
+                yield from self._raw_value(tagged, after, types)
+            else:
+                yield from self._value()
+                yield from self._take(re.compile(regex_of(after, is_exact=False)))
+            gap, comma = tagged.separator, ", "
+        self._write("}")
 
-    def open(self) -> TextDelta | None:
-        """Take the held tokens as a call's start. A token that also holds text is counted once."""
-        if not self._held:
-            return None
-        first, *rest = self._held
-        self._held = []
-        text = first.piece[: self._text_bytes]
-        before = self._text.add(text, first.made_ns) if text else None
-        if self.has_stopped:
-            return before
-        self.is_in_call = True
-        before = joined([before, self._text.flush()])
-        self._call = self._text.successor()
-        tokens = [first._replace(piece=first.piece[len(text) :]), *rest]
-        opened = self._as_call(joined(self._call.add(*token) for token in tokens))
-        whole = joined([before, opened])
-        return whole._replace(tokens=whole.tokens - 1) if whole and text else whole
+    def _raw_value(self, tagged: TaggedArguments, after: str, types: list[str]) -> Reader[None]:
+        yield from self._take(re.compile(escaped(trailing_space(tagged.before))))
+        if types == ["string"] and not tagged.wrapper:
+            yield from self._raw_string(after)
+            return
+        # Only the whole text can show which type it has.
+        end = f"(?:{escaped(leading_space(after))})?{escaped(after.strip())}"
+        while after.strip() not in self._unread:
+            yield
+        text = (yield from self._take(re.compile(f"(.*?){end}", re.DOTALL)))[1]
+        if tagged.wrapper and text.startswith(tagged.wrapper[0]):
+            text = text.removeprefix(tagged.wrapper[0]).removesuffix(tagged.wrapper[1])
+        self._write(json.dumps(_typed(text, types), ensure_ascii=False))
 
-    def _as_call(self, delta: TextDelta | None) -> TextDelta | None:
-        if delta is None:
-            return None
-        self._parse(delta.text)
-        part, self._unreleased = self._unreleased, CallPart()
-        return delta._replace(text="", call=part)
+    def _value(self) -> Reader[None]:
+        notation = self._format.notation
+        brackets: list[str] = []
+        awaits_key = False
+        while True:
+            yield from self._take(_SPACE)
+            start = self._unread[0]
+            if start in "{[,:]}":
+                self._unread = self._unread[1:]
+                self._write(_PUNCTUATION.get(start, start))
+                if start in "{[":
+                    brackets.append(start)
+                elif start in "]}":
+                    brackets = brackets[:-1]
+            elif awaits_key and not notation.includes_json:
+                key = (yield from self._take(_BARE_KEY))[1]
+                self._write(f"{json.dumps(key, ensure_ascii=False)}: ")
+            else:
+                yield from self._scalar()
+            if not brackets:
+                return
+            awaits_key = start in "{," and brackets[-1] == "{"
 
-    def _parse(self, written: str) -> None:
-        self.markup += written
-        name, arguments = self._unreleased.name, self._unreleased.arguments
-        head = None if self._is_named else self._head.search(self.markup)
-        if head:
-            name = self._names[(head.lastindex or 0) - 1]
-            self._is_named = True
-            self.markup = self.markup[head.end() :]
-        if self._is_named:
-            text = self.markup
-            end = next(n for n in range(len(text) + 1) if self._format.closing.startswith(text[n:]))
-            arguments += text[:end]
-            self.markup = text[end:]
-        self._unreleased = CallPart(name, arguments)
+    def _scalar(self) -> Reader[None]:
+        notation = self._format.notation
+        quote = re.compile(any_of(notation.quotes))
+        start = yield from self._take(quote, _SCALAR)
+        if start.re is _SCALAR:
+            self._write(_CONSTANTS.get(start[0], start[0]))
+        elif notation.includes_json:
+            yield from self._escaped_string(start[0])
+        else:
+            yield from self._raw_string(start[0])
+
+    def _escaped_string(self, quote: str) -> Reader[None]:
+        text = re.compile(rf"[^\\{quote}]+|{quote}")
+        self._write('"')
+        while (part := (yield from self._take(text, _ESCAPE)))[0] != quote:
+            if part.re is text:
+                self._write(_in_json(part[0]))
+            else:
+                self._write("'" if part[1] == "'" else part[0])
+        self._write('"')
+
+    def _raw_string(self, end: str) -> Reader[None]:
+        """Read text up to `end`, whose leading white space is optional and no part of the text."""
+        ends = (end, end.lstrip())
+        self._write('"')
+        while ends[1] not in self._unread:
+            cuts = range(max(0, len(self._unread) - len(end)), len(self._unread) + 1)
+            cut = next(n for n in cuts if any(each.startswith(self._unread[n:]) for each in ends))
+            self._write(_in_json(self._unread[:cut]))
+            self._unread = self._unread[cut:]
+            yield
+        text, _, self._unread = self._unread.partition(ends[1])
+        self._write(_in_json(text.removesuffix(leading_space(end))) + '"')
+
+    def _see(self, *patterns: re.Pattern[str]) -> Reader[re.Match[str]]:
+        """Wait until the unread text starts with one of the patterns."""
+        while True:
+            for pattern in patterns:
+                if match := pattern.match(self._unread):
+                    return match
+            yield
+
+    def _take(self, *patterns: re.Pattern[str]) -> Reader[re.Match[str]]:
+        match = yield from self._see(*patterns)
+        self._unread = self._unread[match.end() :]
+        return match
+
+
+def _in_json(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)[1:-1]
+
+
+def _typed(text: str, types: list[str]) -> Any:
+    """Return the value that a text spells, if it may have that type, or else the text itself."""
+    with suppress(ValueError):
+        value = from_json(_CONSTANTS.get(text, text), allow_inf_nan=False)
+        kind = type_of(value)
+        if kind != "string" and (kind in types or (kind == "integer" and "number" in types)):
+            json.dumps(value, allow_nan=False)  # A huge number is read as infinity.
+            return value
+    return text

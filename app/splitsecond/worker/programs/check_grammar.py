@@ -5,7 +5,7 @@ from pydantic import TypeAdapter
 from splitsecond.child.sandboxed import serve
 from splitsecond.child.wire import GrammarCheck, decoder
 from splitsecond.errors import PlainError
-from splitsecond.worker.output.tool_call_formats import HERMES
+from splitsecond.worker.formats.call_format import HERMES
 from splitsecond.worker.structured.grammars import TOO_DEEP, AnswerGrammar, CallGrammar, Grammar
 from splitsecond.worker.structured.schema_errors import fault_in
 from splitsecond.worker.structured.schemas import parsed

@@ -17,8 +17,8 @@ _compile = lru_cache(1)(ChatTemplate)
 
 
 def render(request: bytes) -> str:
-    source, bos_text, eos_text, turns, tools = marshal.loads(request)
-    prompt = _compile(source, bos_text, eos_text).render(turns, tools)
+    source, bos_text, eos_text, turns, tools, variables = marshal.loads(request)
+    prompt = _compile(source, bos_text, eos_text).render(turns, tools, variables)
     if len(prompt) > MIN_CHARACTERS + CHARACTERS_PER_BYTE * len(request):
         raise MemoryError
     return prompt

@@ -9,7 +9,7 @@ from typing import NoReturn
 from jinja2 import TemplateError, TemplateSyntaxError, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.sandbox import SandboxedEnvironment
 
 from splitsecond.errors import PlainError
 
@@ -21,11 +21,12 @@ _Objects = Sequence[Mapping[str, object]]
 class ChatTemplate:
     def __init__(self, source: str, bos_text: str, eos_text: str) -> None:
         self.source = source
-        environment = ImmutableSandboxedEnvironment(
+        # Some templates append to lists. They get only copies, in a process of their own.
+        environment = SandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationTag]
         )
         # Jinja's own filter escapes HTML, and orjson omits the spaces that models were trained on.
-        environment.filters["tojson"] = partial(json.dumps, ensure_ascii=False)
+        environment.filters["tojson"] = partial(json.dumps, ensure_ascii=False, default=list)
         names = {
             "bos_token": bos_text,
             "eos_token": eos_text,
@@ -43,9 +44,11 @@ class ChatTemplate:
             line = f" at line {error.lineno}" if isinstance(error, TemplateSyntaxError) else ""
             raise _failure(f"is not valid Jinja{line}", error) from error
 
-    def render(self, turns: _Objects, tools: _Objects | None = None) -> str:
+    def render(
+        self, turns: _Objects, tools: _Objects | None, variables: Mapping[str, object]
+    ) -> str:
         try:
-            return self._template.render(messages=turns, tools=tools)
+            return self._template.render(variables, messages=turns, tools=tools)
         except MemoryError:
             raise
         except Exception as error:  # A template is untrusted code, and can raise anything.

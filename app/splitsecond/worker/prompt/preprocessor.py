@@ -5,6 +5,7 @@ It refuses a prompt that does not fit the context. It never drops turns: the use
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
@@ -16,7 +17,6 @@ from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Message, Request
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.output.partial_calls import CallStart, PartialCalls
-from splitsecond.worker.output.reasoning_parser import reasoning_parser_for
 from splitsecond.worker.prompt.images import ImageCache, RequestImages
 from splitsecond.worker.prompt.option_resolver import OptionResolver
 from splitsecond.worker.prompt.prompt_builder import PromptBuilder, detokenize, readable
@@ -25,9 +25,9 @@ from splitsecond.worker.structured.compiler import GrammarCompiler
 from splitsecond.worker.structured.grammars import AnswerGrammar
 from splitsecond.worker.structured.guided_decoder import (
     GuidedDecoder,
+    ReplyStart,
     call_matcher,
     follows_result,
-    is_bound_from_start,
 )
 
 MAX_CHARACTERS_PER_TOKEN = 12  # A longer unsent message is assumed not to fit.
@@ -49,15 +49,16 @@ class Preprocessor:
 
     def prepare(self, request: WorkerRequest) -> Finished | None:
         """Make a request ready to schedule. Return its refusal if it cannot run."""
-        self.option_resolver.resolve(request)
+        self._resolve(request)
         try:
             call = self._call_start(request)
             if request.body.raw is None:
-                self._build_prompt(request, call)
+                start = self._build_prompt(request, call)
             else:
+                start = ReplyStart()
                 self._use_raw_prompt(request, request.body.raw)
             if len(request.prompt) < self.limit:
-                return self._attach_guided_decoder(request, call)
+                return self._attach_guided_decoder(request, start)
             reason, leave_out = self._explain_overflow(request, call)
         except PlainError as error:
             return self._refusal("prompt", str(error))
@@ -66,7 +67,7 @@ class Preprocessor:
     def unsent_request(self, body: Request) -> WorkerRequest | None:
         """Prepare an unsent message. Return None if it would be refused or could not be reused."""
         request = WorkerRequest(body, lambda _report: None, self.clock, is_unsent=True)
-        self.option_resolver.resolve(request)
+        self._resolve(request)
         characters = sum(len(message.content) for message in body.messages)
         params = request.sampling_params
         is_wanted = params.reuse and params.prefill != "autoregressive"
@@ -78,25 +79,38 @@ class Preprocessor:
             return None
         return request if len(request.prompt) < self.limit else None
 
+    def prompt_text(self, body: Request) -> str:
+        """Return the prompt that a request would have. Raise `PlainError` if it has none."""
+        request = WorkerRequest(body, lambda _report: None, self.clock)
+        self._resolve(request)
+        return readable(self._render(request, body.messages)[0])
+
     def forget(self) -> None:
+        self.partial_calls.forget()
         self.prompts.forget()
         self.compiler.forget()
         if self.image_cache:
             self.image_cache.forget()
 
+    def _resolve(self, request: WorkerRequest) -> None:
+        self.option_resolver.resolve(request)
+        params = request.sampling_params
+        wanted = None if params.thinking is False else params.reasoning_effort
+        effort = self.prompts.adapter.thinking.effort_for(wanted)
+        request.sampling_params = replace(params, reasoning_effort=effort)
+
     def _call_start(self, request: WorkerRequest) -> CallStart:
-        """Return where a partial call resumes. It restarts if it no longer matches its tool."""
+        """Return where partial calls resume. They restart if they no longer match their tools."""
         body = request.body
-        if not body.partial_call:
+        if not (body.partial_call and body.tools):
             return CallStart()
         with request.timing("constraint"):
-            for start in self.partial_calls.starts(body.id, body.partial_call):
-                matcher = call_matcher(body, self.compiler)
-                if matcher.take_text(start.text) and not matcher.is_complete:
-                    return start
-        return CallStart()
+            start = self.partial_calls.start_of(body.id)
+            matcher = call_matcher(body, self.compiler)
+            can_resume = matcher.take_text(start.text) and not matcher.is_accepting
+        return start if can_resume else CallStart()
 
-    def _build_prompt(self, request: WorkerRequest, call: CallStart) -> None:
+    def _build_prompt(self, request: WorkerRequest, call: CallStart) -> ReplyStart:
         body = request.body
         if body.has_pictures:
             if not self.image_cache:
@@ -107,35 +121,34 @@ class Preprocessor:
                 with request.timing("image"):
                     request.images.cut_new()
         with request.timing("template"):
-            rendered, request.opens_reasoning = self._render(request, call, body.messages)
-            request.prompt_text = readable(rendered)
+            rendered, start = self._render(request, body.messages)
+            request.opens_reasoning = start.opens_reasoning
+            request.prompt_text = readable(rendered) + detokenize(call.tokens, self.vocabulary)
         with request.timing("tokenize"):
-            request.prompt = self._tokenize(request, rendered)
+            request.prompt = [*self._tokenize(request, rendered), *call.tokens]
         if not request.prompt:
             raise PlainError("The model's chat template made an empty prompt.")
-        request.reasoning_parser = reasoning_parser_for(
-            self.prompts.reasoning_format, self.vocabulary.special_tokens, body.assistant_prefix
-        )
+        return replace(start, call=call)
 
     def _render(
-        self, request: WorkerRequest, call: CallStart, messages: Sequence[Message]
-    ) -> tuple[str, bool]:
-        """Return the prompt's text, and whether the template opened a block of reasoning."""
+        self, request: WorkerRequest, messages: Sequence[Message]
+    ) -> tuple[str, ReplyStart]:
+        body, params = request.body, request.sampling_params
+        switched = self.prompts.adapter.thinking.variables(params.thinking, params.reasoning_effort)
         try:
-            rendered = self.prompts.render(messages, request.body.tools)
+            rendered = self.prompts.render(messages, body.tools, switched | body.template_kwargs)
         except RecursionError as error:
             raise PlainError("A tool's parameters are nested too deeply.") from error
-        reasoning_format = self.prompts.reasoning_format
-        assistant_prefix = request.body.assistant_prefix
-        is_open = reasoning_format.is_open_after(rendered)
-        if is_bound_from_start(request.body, request.sampling_params):
-            if is_open:
-                rendered += f"\n{reasoning_format.closing}\n\n"
-                is_open = False
-            elif not assistant_prefix:
-                rendered += reasoning_format.direct
-        rendered += self.prompts.render_prefix(assistant_prefix, is_open=is_open)
-        return rendered + self.prompts.render_call(call), is_open
+        reasoning = self.prompts.format.reasoning.after(rendered)
+        is_open = reasoning.is_open_after(rendered)
+        is_off = params.thinking is False
+        if is_open and is_off:  # The template has no switch of its own.
+            rendered += reasoning.closing
+            is_open = False
+        rendered += self.prompts.render_prefix(
+            body.assistant_prefix, reasoning, is_open=is_open, precedes_call=bool(body.partial_call)
+        )
+        return rendered, ReplyStart(reasoning, is_open, self.prompts.format.reasons and not is_off)
 
     def _tokenize(self, request: WorkerRequest, rendered: str) -> list[int]:
         pictures = request.images.tokens if request.images else None
@@ -149,7 +162,7 @@ class Preprocessor:
         earlier_turns = len(starts) - 1
 
         def size_of(kept: Sequence[Message]) -> int:
-            return len(self._tokenize(request, self._render(request, call, kept)[0]))
+            return len(self._tokenize(request, self._render(request, kept)[0])) + len(call.tokens)
 
         def size_without(turns: int) -> int:
             return size_of(messages[: starts[0]] + messages[starts[turns] :])
@@ -171,23 +184,21 @@ class Preprocessor:
         fewer = ", or give it fewer tools" if body.tools else ""
         return f"{sizes} Shorten the message{fewer}.", None
 
-    def _attach_guided_decoder(self, request: WorkerRequest, call: CallStart) -> Finished | None:
+    def _attach_guided_decoder(self, request: WorkerRequest, start: ReplyStart) -> Finished | None:
         body = request.body
         options = request.sampling_params
-        if not (options.constraint or body.tools):
-            return None
         if options.constraint and self._must_answer(body):
             body = replace(body, tools=())  # The tools stay in the prompt, which is cached.
-        note_markup = partial(self.partial_calls.note, body.id)
+        has_grammar = options.constraint or body.tools
         fault: Fault = "constraint"
         try:
-            with request.timing("constraint"):
+            with request.timing("constraint") if has_grammar else nullcontext():
                 # Compile the constraint alone first, to know which of the two is at fault.
                 if options.constraint and body.tools:
                     self.compiler.matcher_for(AnswerGrammar(options.constraint))
                 fault = "tools" if body.tools else fault
                 request.guided_decoder = GuidedDecoder(
-                    body, options, self.compiler, request.opens_reasoning, call.text, note_markup
+                    body, options, self.compiler, start, partial(self.partial_calls.note, body.id)
                 )
         except PlainError as error:
             return self._refusal(fault, str(error))
@@ -204,7 +215,7 @@ class Preprocessor:
         reply = takewhile(lambda message: message.role != "user", reversed(body.messages))
         calls = [(call.name, call.arguments) for message in reply for call in message.calls]
         has_repeated_a_call = len(set(calls)) < len(calls)
-        return has_repeated_a_call or not self.prompts.adapter.knows_tools
+        return has_repeated_a_call or not self.prompts.format.has_own_calls
 
     def _refusal(self, fault: Fault, reason: str, leave_out: int | None = None) -> Finished:
         now = self.clock()

@@ -18,12 +18,12 @@ from pydantic_core import from_json
 from splitsecond.errors import PlainError
 from splitsecond.protocol.request import Message, Tool, ToolCall
 from splitsecond.protocol.tokens import Piece, TokenizeRequest, Tokens, text_or_bytes
-from splitsecond.timeline.reasoning import CLOSING, ReasoningSplit
+from splitsecond.timeline.reasoning import CLOSING, OPENING, ReasoningSplit
 from splitsecond.worker.backend import Vocabulary
-from splitsecond.worker.output.partial_calls import CallStart
-from splitsecond.worker.output.reasoning_parser import HARMONY, THINK, reasoning_format_of
+from splitsecond.worker.formats.reasoning_format import ReasoningFormat
 from splitsecond.worker.prompt.images import PICTURE, digest_of
-from splitsecond.worker.prompt.template_adapter import Template, TemplateAdapter
+from splitsecond.worker.prompt.template_adapter import TemplateAdapter
+from splitsecond.worker.prompt.template_dialect import Template
 
 _ESCAPE = "\ud800"  # Half of a surrogate pair is never valid text.
 _IMAGE_MARK = "\ud801"
@@ -34,49 +34,57 @@ _MAX_CACHED_CHARACTERS = 16_384
 
 class PromptBuilder:
     def __init__(self, template: Template, vocabulary: Vocabulary) -> None:
-        self.adapter = TemplateAdapter(template)
-        self.reasoning_format = reasoning_format_of(template.source, vocabulary.special_tokens)
+        specials = vocabulary.special_tokens
+        turn_ends = [text for text, each in specials.items() if vocabulary.ends_turn(each.token)]
+        self.adapter = TemplateAdapter(template, turn_ends)
+        self.format = self.adapter.format
         self._vocabulary = vocabulary
         # A follow-up repeats all earlier messages, and each call to the tokenizer costs 0.2 ms.
         self._tokenize_cached = lru_cache(1024)(lambda text: array("i", vocabulary.tokenize(text)))
-        specials = vocabulary.special_tokens
+        markup = "\n".join(
+            (template.source, self.format.reasoning.markup, self.format.calls.markup)
+        )
         controls = [text for text, special in specials.items() if special.is_control]
         # Tags such as <think> are escaped too, though llama.cpp matches them even in plain text.
         self._tags = [
             text
             for text, special in specials.items()
-            if not special.is_control
-            and re.fullmatch(r"<.+>|\[.+\]", text)
-            and text in template.source
+            if not special.is_control and re.fullmatch(r"<.+>|\[.+\]", text) and text in markup
         ]
         # A stored reply has <think> in place of these markers, so any that it holds were text.
-        foreign = [] if self.reasoning_format is THINK else list(self.reasoning_format.markers)
-        self._tags += [text for text in foreign if text not in controls + self._tags]
+        in_reasoning = (tag for tag in self._tags if tag in self.format.reasoning.markup)
+        foreign = [tag for tag in in_reasoning if tag not in (OPENING, CLOSING)]
         self._whole_special = re.compile(f"({_any_of(controls + self._tags)})(?!{_ESCAPE})")
         self._control_start = _starts_of(controls + foreign)
         self._special_start = _starts_of(controls + self._tags)
         splits = (f"(?<={re.escape(tag[0])})(?={re.escape(tag[1:])})" for tag in self._tags)
         self._inside_tag = re.compile("|".join(splits) or "(?!)")
 
-    def render(self, messages: Sequence[Message], tools: Iterable[Tool] = ()) -> str:
+    def render(
+        self,
+        messages: Sequence[Message],
+        tools: Iterable[Tool] = (),
+        variables: Mapping[str, Any] | None = None,
+    ) -> str:
         escape = self._escape
         tools = [
             Tool(t.name, escape(t.description), _map_text(t.parameters, escape)) for t in tools
         ]
         last_user = max((n for n, m in enumerate(messages) if m.role == "user"), default=0)
         turns = [self._escape_message(m, is_past=n < last_user) for n, m in enumerate(messages)]
-        rendered = self.adapter.render(turns, tools)
+        rendered = self.adapter.render(
+            turns, tools, variables and _map_text(dict(variables), escape)
+        )
         bos = self._vocabulary.bos_text
         # A BOS after leading whitespace would not be first, and so would be added again.
         return rendered.lstrip() if bos and rendered.lstrip().startswith(bos) else rendered
 
-    def render_prefix(self, reply: str, *, is_open: bool) -> str:
+    def render_prefix(
+        self, reply: str, reasoning: ReasoningFormat, *, is_open: bool, precedes_call: bool = False
+    ) -> str:
         """Render the start of a reply. `is_open` says that the prompt has opened reasoning."""
-        return self.reasoning_format.written(reply, self._escape_controls, is_open=is_open)
-
-    def render_call(self, start: CallStart) -> str:
-        """Render the start of a tool call. Only its format's markup may become control tokens."""
-        return start.head + self._escape(start.arguments) + start.markup
+        escape = self._escape_controls
+        return reasoning.written(reply, escape, is_open=is_open, precedes_call=precedes_call)
 
     def count(self, text: str) -> int:
         """Count a text's tokens without caching it, since it may be unsent."""
@@ -132,24 +140,29 @@ class PromptBuilder:
         for picture in reversed(message.pictures):
             framed = f"{_IMAGE_MARK}{digest_of(picture.url)}{_IMAGE_MARK}"
             content = content[: picture.at] + framed + content[picture.at :]
-        is_reply = message.role == "assistant"
-        content = self._escape_reply(content, is_past) if is_reply else self._escape(content)
+        if message.role != "assistant":
+            return Message(
+                message.role, self._escape(content), call_id=self._escape(message.call_id)
+            )
+        reasoning = message.reasoning
+        if not reasoning:  # A client may have left it in the content.
+            split = ReasoningSplit(is_open=CLOSING in content and self._opens_reasoning)
+            split.add(content)
+            reasoning, content = split.whole()
         calls = tuple(map(self._escape_call, message.calls))
-        return Message(message.role, content, (), calls, self._escape(message.call_id))
-
-    def _escape_reply(self, reply: str, is_past: bool) -> str:
-        """Escape a reply, and drop a past one's reasoning, as was done when models were trained."""
-        is_open = CLOSING in reply and self._opens_reasoning
-        # Harmony's templates refuse reasoning in any reply.
-        if not is_past and self.reasoning_format is not HARMONY:
-            return self.render_prefix(reply, is_open=is_open)
-        split = ReasoningSplit(is_open=is_open)
-        split.add(reply)
-        return self._escape_controls(split.whole()[1])
+        content = self._escape_controls(content)
+        if self.format.renders_reasoning:  # The template adds its own white space.
+            reasoning = self._escape_controls(reasoning.strip())
+            return Message("assistant", content, calls=calls, reasoning=reasoning)
+        # Models are trained without the reasoning of past turns.
+        if reasoning and self.format.reasons and not is_past:
+            block = f"{OPENING}{reasoning}{CLOSING}"
+            content = self.render_prefix(block, self.format.reasoning, is_open=False) + content
+        return Message("assistant", content, calls=calls)
 
     @cached_property
     def _opens_reasoning(self) -> bool:
-        return self.reasoning_format.is_open_after(self.adapter.render([Message("user", "Hi")]))
+        return self.format.reasoning.is_open_after(self.adapter.render([Message("user", "Hi")]))
 
     def _escape_controls(self, reply: str) -> str:
         """Escape control tokens but not tags, which templates look for in a model's replies."""

@@ -65,8 +65,8 @@ class SandboxedTemplate:
     bos_text: str
     eos_text: str
 
-    def render(self, turns: Objects, tools: Objects | None = None) -> str:
-        request: Any = (self.source, self.bos_text, self.eos_text, turns, tools)
+    def render(self, turns: Objects, tools: Objects | None, variables: Mapping[str, object]) -> str:
+        request: Any = (self.source, self.bos_text, self.eos_text, turns, tools, dict(variables))
         return self.renderer.render(marshal.dumps(request, _MARSHAL_VERSION))
 
 

@@ -1,73 +1,64 @@
-"""The template adapter, which probes a chat template and reshapes messages to suit it.
+"""The template adapter, which probes a chat template and reshapes messages to suit it."""
 
-Reshaping a chat for a template that is strict about roles never loses any text.
-"""
-
-import hashlib
-import json
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
-from functools import cached_property
-from itertools import product, starmap, takewhile
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from splitsecond.errors import PlainError
-from splitsecond.protocol.request import Message, Tool, ToolCall
-from splitsecond.worker.output.tool_call_formats import HERMES, ToolCallFormat, format_in
-from splitsecond.worker.prompt.sandboxed_template import Objects, TemplateLimitError
-from splitsecond.worker.prompt.tool_prompt import in_plain_turns
-
-_PROBE = "probe_text"
-_PROBE_TOOL = Tool(
-    "probe_tool",
-    "probe_description",
-    {"type": "object", "properties": {"key": {"type": "string", "description": "A key"}}},
+from splitsecond.protocol.model import Abilities
+from splitsecond.protocol.request import Message, Tool
+from splitsecond.worker.formats import probes
+from splitsecond.worker.formats.reply_format import reply_format_of
+from splitsecond.worker.prompt.message_order import (
+    alternating,
+    with_single_calls,
+    with_systems_folded,
 )
-_PROBE_CALL = ToolCall(_PROBE_TOOL.name, '{"key": "value"}', "probe0001")
-
-_BLANK = " "  # Some templates refuse an empty turn.
-
-
-class Template(Protocol):
-    @property
-    def source(self) -> str: ...
-
-    def render(self, turns: Objects, tools: Objects | None = None) -> str: ...
-
-
-class _Quirks(NamedTuple):
-    wants_parts: bool = False  # Some vision models' templates skip content that is a string.
-    wants_tool_list: bool = False  # Some templates need a list even when there are no tools.
+from splitsecond.worker.prompt.template_dialect import Template, TemplateDialect
+from splitsecond.worker.prompt.thinking_switch import ThinkingSwitch
+from splitsecond.worker.prompt.tool_prompt import (
+    with_calls_written,
+    with_instructions,
+    with_results_as_user,
+)
 
 
 class TemplateAdapter:
-    def __init__(self, template: Template) -> None:
-        self._template = template
+    def __init__(self, template: Template, turn_ends: Collection[str] = ()) -> None:
+        """`turn_ends` holds the spellings of the tokens that end the model's turn."""
+        self._dialect = TemplateDialect(template)
         self._probed: dict[str, bool] = {}
+        self.format = reply_format_of(self._dialect.try_render, template.source, turn_ends)
+        self.thinking = ThinkingSwitch(self._dialect.try_render)
 
     @property
-    def call_format(self) -> ToolCallFormat:
-        return self._own_format or HERMES
-
-    @property
-    def knows_tools(self) -> bool:
-        """Return whether the template has a call format, which the model was then trained on."""
-        return self._own_format is not None
+    def abilities(self) -> Abilities:
+        reasons = self.format.reasons or self.thinking.is_present or bool(self.thinking.efforts)
+        return Abilities(
+            self.format.has_own_calls, reasons, self.thinking.is_present, self.thinking.efforts
+        )
 
     def check(self) -> None:
         """Raise `PlainError` if the template cannot render even the simplest chat."""
-        if _PROBE not in self._render([Message("user", _PROBE)]):
+        if probes.QUESTION not in self.render([probes.USER]):
             raise PlainError("The model's chat template leaves the user's message out.")
 
-    def render(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> str:
-        has_tools = tools or any(message.calls or message.role == "tool" for message in messages)
-        if not has_tools:
-            return self._render(self._arranged(messages))
-        if self._own_format:
-            has_short_ids = self._own_format.has_short_ids
-            return self._render(self._arranged(messages), tools, has_short_ids=has_short_ids)
-        return self._render(self._arranged(in_plain_turns(messages, tools)))
+    def render(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Tool] = (),
+        variables: Mapping[str, Any] | None = None,
+    ) -> str:
+        own = self.format
+        if not own.renders_calls:
+            messages = [with_calls_written(message, own.calls) for message in messages]
+        elif not own.calls.next:
+            messages = with_single_calls(messages)
+        if not own.has_own_calls:
+            messages = with_results_as_user(messages)
+        if tools and not own.describes_tools:
+            messages, tools = with_instructions(messages, tools, own.calls), ()
+        variables = self.thinking.variables(None, None) if variables is None else variables
+        return self._dialect.render(self._arranged(messages), tools, variables)
 
     def _arranged(self, messages: Sequence[Message]) -> Sequence[Message]:
         """Rearrange the messages only if the template would refuse them or leave one out."""
@@ -75,119 +66,22 @@ class TemplateAdapter:
             # A template that puts the system prompt in the last message may drop it after a tool.
             ending = " call tool" if messages[-1].role == "tool" else ""
             if not self._renders(f"system user{ending}"):
-                messages = _fold_systems(messages, keeps_first=False)
+                messages = with_systems_folded(messages, keeps_first=False)
             elif systems[-1] and not self._renders("system system user assistant system user"):
-                messages = _fold_systems(messages, keeps_first=True)
-        return (
-            messages
-            if self._renders("user user assistant assistant user")
-            else _alternating(messages)
-        )
+                messages = with_systems_folded(messages, keeps_first=True)
+        is_lenient = self._renders("user user assistant assistant user")
+        return messages if is_lenient else alternating(messages)
 
     def _renders(self, roles: str) -> bool:
         """Return whether the template renders every message of a chat with these roles."""
         if roles not in self._probed:
-            chat = [_probe(role, f"{_PROBE}{n}") for n, role in enumerate(roles.split())]
-            rendered = self._try(chat, [_PROBE_TOOL] if "tool" in roles else [])
+            chat = [_probe(role, f"probe_text{n}") for n, role in enumerate(roles.split())]
+            rendered = self._dialect.try_render(chat, probes.TOOLS if "tool" in roles else ())
             self._probed[roles] = all(message.content in rendered for message in chat)
         return self._probed[roles]
-
-    @cached_property
-    def _quirks(self) -> _Quirks:
-        for quirks in starmap(_Quirks, product((False, True), repeat=2)):
-            if _PROBE in self._try([Message("user", _PROBE)], quirks=quirks):
-                return quirks
-        return _Quirks()
-
-    @cached_property
-    def _own_format(self) -> ToolCallFormat | None:
-        """Return the template's call format, if it renders a tool, a call and its result."""
-        chat = [Message("user", "Hi"), _probe("call", ""), _probe("tool", _PROBE)]
-        rendered = self._try(chat, [_PROBE_TOOL])
-        shows_all = _PROBE in rendered and _PROBE_TOOL.description in rendered
-        return format_in(rendered, _PROBE_TOOL.name) if shows_all else None
-
-    def _try(
-        self, messages: Sequence[Message], tools: Sequence[Tool] = (), quirks: _Quirks | None = None
-    ) -> str:
-        try:
-            return self._render(messages, tools, quirks)
-        except TemplateLimitError:  # Each further probe would take as long.
-            raise
-        except PlainError:
-            return ""
-
-    def _render(
-        self,
-        messages: Sequence[Message],
-        tools: Sequence[Tool] = (),
-        quirks: _Quirks | None = None,
-        has_short_ids: bool = False,
-    ) -> str:
-        wants_parts, wants_tool_list = quirks or self._quirks
-        id_of = _short_id if has_short_ids else str
-        names: dict[str, str] = {}
-        turns = []
-        for message in messages:
-            turn: dict[str, Any] = {"role": message.role, "content": message.content}
-            if wants_parts:
-                turn["content"] = [{"type": "text", "text": message.content}]
-            if message.calls:
-                turn["tool_calls"] = [_call_dict(call, id_of(call.id)) for call in message.calls]
-                names |= {call.id: call.name for call in message.calls}
-            if message.role == "tool":
-                turn |= {"tool_call_id": id_of(message.call_id), "name": names.get(message.call_id)}
-            turns.append(turn)
-        listed = [{"type": "function", "function": asdict(tool)} for tool in tools]
-        return self._template.render(turns, listed if listed or wants_tool_list else None)
 
 
 def _probe(role: Any, text: str) -> Message:
     if role == "call":
-        return Message("assistant", "", calls=(_PROBE_CALL,))
-    return Message(role, text, call_id=_PROBE_CALL.id)
-
-
-def _call_dict(call: ToolCall, call_id: str) -> dict[str, Any]:
-    function = {"name": call.name, "arguments": json.loads(call.arguments)}
-    return {"id": call_id, "type": "function", "function": function}
-
-
-def _short_id(call_id: str) -> str:
-    is_short = re.fullmatch("[A-Za-z0-9]{9}", call_id)
-    return call_id if is_short else hashlib.sha256(ascii(call_id).encode()).hexdigest()[:9]
-
-
-def _fold_systems(messages: Sequence[Message], *, keeps_first: bool) -> list[Message]:
-    """Turn system messages into user messages in place, so the prompt's start is unchanged."""
-    kept = list(takewhile(lambda m: keeps_first and m.role == "system", messages))
-    rest = (replace(m, role="user") if m.role == "system" else m for m in messages[len(kept) :])
-    return _merged([*kept, *rest])
-
-
-def _alternating(messages: Sequence[Message]) -> list[Message]:
-    """Add blank turns so that the user starts, and never directly follows a tool's result."""
-    turns: list[Message] = []
-    for message in _merged(messages):
-        previous = turns[-1].role if turns else "system"
-        if message.role == "assistant" and previous == "system":
-            turns.append(Message("user", _BLANK))
-        elif message.role == "user" and previous == "tool":
-            turns.append(Message("assistant", _BLANK))
-        is_empty = message.role == "assistant" and not (message.content or message.calls)
-        turns.append(replace(message, content=_BLANK) if is_empty else message)
-    return turns
-
-
-def _merged(messages: Iterable[Message]) -> list[Message]:
-    """Join adjacent messages of one role, except tool results and those that follow a call."""
-    runs: list[list[Message]] = []
-    for message in messages:
-        last = runs[-1][-1] if runs else None
-        if last and last.role == message.role != "tool" and not last.calls:
-            runs[-1].append(message)
-        else:
-            runs.append([message])
-    return [
-        replace(run[-1], content="\n\n".join(m.content for m in run if m.content)) for run in runs
-    ]
+        return probes.reply("", probes.ARGUMENTS)
+    return Message(role, text, call_id=probes.IDS[0])

@@ -1,14 +1,14 @@
-"""The fallback for a template without tool support: tools, calls and results become plain text."""
+"""Tools, calls and results as plain text, for a template that cannot render them itself."""
 
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from itertools import groupby
 
-from splitsecond.protocol.request import Message, Tool
-from splitsecond.worker.output.tool_call_formats import HERMES
+from splitsecond.protocol.request import Message, Tool, ToolCall
+from splitsecond.worker.formats.call_format import CallFormat
 
-# docs/reference/tools.md quotes this text.
+# docs/reference/tools.md quotes these texts.
 INSTRUCTIONS = """\
 You can use these tools:
 <tools>
@@ -16,29 +16,37 @@ You can use these tools:
 </tools>
 To use one, write:
 {example}
-Its result comes back in <tool_response> tags. Use it to answer. If no tool helps, just answer."""
+You will then be told its result. Use it to answer. If no tool helps, just answer."""
+# A model that was not trained on tools repeats any tags around a result in its answer.
+RESULT = "The tool's result is: {result}"
+
+_EXAMPLE = ToolCall("NAME", '{"KEY": "VALUE"}')
 
 
-def in_plain_turns(messages: Iterable[Message], tools: Sequence[Tool]) -> list[Message]:
+def with_calls_written(message: Message, call_format: CallFormat) -> Message:
+    if not message.calls:
+        return message
+    content = "\n".join(filter(None, [message.content, call_format.written(message.calls)]))
+    return replace(message, content=content, calls=())
+
+
+def with_results_as_user(messages: Iterable[Message]) -> list[Message]:
     turns: list[Message] = []
     for are_results, run in groupby(messages, lambda message: message.role == "tool"):
         if are_results:  # Roles must alternate, so several results make one turn.
-            results = (f"<tool_response>\n{result.content}\n</tool_response>" for result in run)
-            turns.append(Message("user", "\n".join(results)))
+            results = (RESULT.format(result=result.content) for result in run)
+            turns.append(Message("user", "\n\n".join(results)))
         else:
-            turns += map(_with_calls_written, run)
-    return _with_instructions(turns, tools) if tools else turns
+            turns += run
+    return turns
 
 
-def _with_calls_written(message: Message) -> Message:
-    calls = (HERMES.written(call.name, call.arguments) for call in message.calls)
-    return Message(message.role, "\n".join(filter(None, [message.content, *calls])))
-
-
-def _with_instructions(turns: list[Message], tools: Sequence[Tool]) -> list[Message]:
+def with_instructions(
+    messages: Sequence[Message], tools: Sequence[Tool], call_format: CallFormat
+) -> list[Message]:
     listed = "\n".join(json.dumps(asdict(tool), ensure_ascii=False) for tool in tools)
-    text = INSTRUCTIONS.format(tools=listed, example=HERMES.written("NAME", '{"KEY": "VALUE"}'))
-    first, *rest = turns
+    text = INSTRUCTIONS.format(tools=listed, example=call_format.written([_EXAMPLE]))
+    first, *rest = messages
     if first.role == "system":
         return [replace(first, content=f"{first.content}\n\n{text}"), *rest]
-    return [Message("system", text), *turns]
+    return [Message("system", text), *messages]

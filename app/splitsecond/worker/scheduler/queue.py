@@ -99,6 +99,11 @@ class RequestQueue:
                 request.emit(Finished(self._clock(), "cancelled"))
         self.changed.set()
 
+    def end_reasoning(self, request_id: str) -> None:
+        admitted = self._admitted.get(request_id)
+        if admitted and admitted.guided_decoder:
+            admitted.guided_decoder.budget.is_ended_by_user = True
+
     def close(self) -> None:
         self.is_closed = True
         self.changed.set()

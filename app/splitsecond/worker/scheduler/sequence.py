@@ -8,14 +8,11 @@ from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 
-import numpy as np
-
 from splitsecond.protocol import events
 from splitsecond.protocol.events import Fault, Finish
 from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.sampling_params import SamplingParams
-from splitsecond.timeline.reasoning import OPENING
 from splitsecond.worker.backend import BatchEntry, ComputeError, Logits, Vocabulary
 from splitsecond.worker.kv_cache.cached_prefix import common_prefix_length
 from splitsecond.worker.kv_cache.manager import Allocation
@@ -26,7 +23,7 @@ from splitsecond.worker.request import WorkerRequest
 from splitsecond.worker.scheduler.chunked_prefill import TokenDemand
 from splitsecond.worker.scheduler.stalls import StallWatch
 from splitsecond.worker.spec_decode.speculative_decoder import Draft, Proposer
-from splitsecond.worker.structured.guided_decoder import GuidedDecoder
+from splitsecond.worker.structured.compiler import GrammarError
 
 # A request waits for another sequence's prefill only to reuse at least this many more tokens.
 MIN_SHARED_TOKENS = 32
@@ -229,49 +226,32 @@ class Sequence:
         self, logits: Logits, drafted_token: int | None = None
     ) -> tuple[TextDelta | None, Finish | None, bool]:
         """Append one token. Return its text, any finish reason, and whether it was drafted."""
-        assert self._sampler
         guided = self.request.guided_decoder
+        assert guided
+        assert self._sampler
         try:
-            token = self._pick_guided(guided, logits) if guided else self._sampler.pick(logits)
+            token = guided.pick(self._sampler, logits, self._likeliest)
         except ComputeError as error:
             self.error = error.explained
+            if isinstance(error, GrammarError):
+                self.fault = "constraint" if self.request.sampling_params.constraint else "tools"
             return None, "error", False
         is_drafted = token == drafted_token
-        if self._config.vocabulary.ends_turn(token):
-            return None, "stop", is_drafted
+        if finish := guided.finish_at(token):
+            return None, finish, is_drafted
         self.tokens.append(token)
         delta = self.output.add(token, logits, is_drafted)
-        return delta, self._finish_reason(), is_drafted
+        if self.output.detokenizer.has_stopped:
+            return delta, "stop", is_drafted
+        limit = self._limit_reached()
+        return delta, guided.finish(is_out_of_room=bool(limit)) or limit, is_drafted
 
-    def _pick_guided(self, guided: GuidedDecoder, logits: Logits) -> int:
-        assert self._sampler
-        if guided.may_call_again:
-            guided.keep_call_if_chosen(self._pick_unconstrained(logits))
-        try:
-            allowed = guided.allowed()
-        except ComputeError:
-            # Some grammars compile, and outgrow llguidance's limits only as they are followed.
-            self.fault = "constraint" if self.request.sampling_params.constraint else "tools"
-            raise
-        token = self._sampler.pick(logits, allowed)
-        return guided.substitute(token, self._config.vocabulary.piece(token))
-
-    def _pick_unconstrained(self, logits: Logits) -> int:
-        """Return the likeliest token under no grammar, other than one that opens reasoning."""
-        vocabulary = self._config.vocabulary
-        allowed = np.ones(vocabulary.size, bool)
-        if opening := vocabulary.special_tokens.get(OPENING):
-            allowed[opening.token] = False
+    def _likeliest(self, logits: Logits) -> int:
         greedy = self.backend.sampler(SamplingParams(temperature=0), self.request.prompt)
         with closing(greedy):
-            return greedy.pick(logits, allowed)
+            return greedy.pick(logits)
 
-    def _finish_reason(self) -> Finish | None:
-        if self.output.detokenizer.has_stopped:
-            return "stop"
-        guided = self.request.guided_decoder
-        if finish := guided and guided.finish:
-            return finish
+    def _limit_reached(self) -> Finish | None:
         if len(self.tokens) == self._max_length:
             return "length"
         return "context" if len(self.tokens) >= self._config.model.context else None

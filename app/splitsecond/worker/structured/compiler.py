@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from dataclasses import replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -9,28 +10,40 @@ from llguidance import LLMatcher, LLTokenizer, TokenizerWrapper
 
 from splitsecond.errors import PlainError
 from splitsecond.worker.backend import ComputeError, TokenMask, Vocabulary
-from splitsecond.worker.output.tool_call_formats import ToolCallFormat
+from splitsecond.worker.formats.call_format import CallFormat
+from splitsecond.worker.formats.markup import any_of
 from splitsecond.worker.structured.grammars import TOO_DEEP, Grammar, compiled, refusal
 from splitsecond.worker.structured.trial_compile import source_of
 
 MAX_CACHED_GRAMMARS = 16
 
 
+class GrammarError(ComputeError):
+    """A grammar compiled, and outgrew llguidance's limits only as it was followed."""
+
+
 class GrammarMatcher:
     def __init__(self, native: LLMatcher, tokenizer: LLTokenizer) -> None:
+        self.lead: list[int] = []  # These tokens must come before the grammar's own.
         self._native = native
         self._tokenizer = tokenizer
 
     @property
     def is_complete(self) -> bool:
         """Return whether the grammar has matched and no token can follow."""
-        return self._native.is_stopped() and self._native.is_accepting()
+        return self._native.is_stopped() and self.is_accepting
+
+    @property
+    def is_accepting(self) -> bool:
+        return not self.lead and self._native.is_accepting()
 
     def allowed(self) -> TokenMask:
+        if self.lead:
+            return np.equal(np.arange(self._tokenizer.vocab_size), self.lead[0])
         bits = np.frombuffer(self._native.compute_bitmask(), np.uint8)
         if self._native.is_error():
             reason = self._native.get_error().partition("\n")[0]
-            raise ComputeError(f"the constraint could not be followed ({reason})")
+            raise GrammarError(f"the constraint could not be followed ({reason})")
         return np.unpackbits(bits, count=self._tokenizer.vocab_size, bitorder="little").view(bool)
 
     def ending_from(self, token: int) -> list[int]:
@@ -40,7 +53,7 @@ class GrammarMatcher:
         ahead.consume_token(token)
         ending = self._tokenizer.decode_bytes([token]) + ahead.compute_ff_bytes()
         tokens = self._tokenizer.tokenize_bytes(ending)
-        return tokens if all(map(whole.take, tokens)) and whole.is_complete else []
+        return tokens if all(map(whole.take, tokens)) and whole.is_accepting else []
 
     def with_quote(self, token: int) -> int:
         """Return the token for this text plus a quote, if that fits and would not end a string."""
@@ -52,11 +65,11 @@ class GrammarMatcher:
         )
 
     def allows(self, token: int) -> bool:
-        return self._native.validate_tokens([token]) == 1
+        return token == self.lead[0] if self.lead else self._native.validate_tokens([token]) == 1
 
     def take(self, token: int) -> bool:
         """Consume a token and return whether it fits. If it does not, the matcher is unusable."""
-        return self._native.consume_token(token)
+        return token == self.lead.pop(0) if self.lead else self._native.consume_token(token)
 
     def take_text(self, text: str) -> bool:
         """Consume a text and return whether it fits. If it does not, the matcher is unchanged."""
@@ -66,21 +79,28 @@ class GrammarMatcher:
 
 
 class GrammarCompiler:
-    def __init__(self, vocabulary: Vocabulary, call_format: ToolCallFormat) -> None:
-        self.call_format = call_format
+    def __init__(self, vocabulary: Vocabulary, call_format: CallFormat) -> None:
         self.vocabulary = vocabulary
-        written = call_format.written("", "")
-        # Grammars match the control tokens in a call's markup as if they were text.
-        self.call_tokens = {
+        self.controls = {
             special.token: text.encode()
             for text, special in vocabulary.special_tokens.items()
-            if special.is_control and text and text in written
+            if special.is_control and text
         }
+        self._call_format = call_format
         # Copies share what their grammar's lexer has learnt, so later replies are cheaper.
         self._compiled = lru_cache(MAX_CACHED_GRAMMARS)(
             lambda source: compiled(source, self._tokenizer)
         )
         self._sources = lru_cache(MAX_CACHED_GRAMMARS)(source_of)
+
+    def call_format(self, *, is_parallel: bool) -> CallFormat:
+        return self._call_format if is_parallel else replace(self._call_format, next=())
+
+    def tokenize_markup(self, markup: str) -> list[int]:
+        """Tokenise markup that continues a reply, with its control tokens as such."""
+        return (
+            _tokenize_exactly(self.vocabulary, markup, self._controls_in(markup)) if markup else []
+        )
 
     def matcher_for(self, grammar: Grammar) -> GrammarMatcher:
         try:
@@ -99,8 +119,13 @@ class GrammarCompiler:
     @cached_property
     def _tokenizer(self) -> LLTokenizer:
         """Build the tokenizer on first use, since that takes a good part of a second."""
-        tokens = _TokenizerAdapter(self.vocabulary, self.call_tokens)
+        # Grammars match the control tokens in a call's markup as if they were text.
+        tokens = _TokenizerAdapter(self.vocabulary, self._controls_in(self._call_format.markup))
         return LLTokenizer(TokenizerWrapper(tokens), eos_token=tokens.turn_ends)
+
+    def _controls_in(self, markup: str) -> dict[str, int]:
+        data = markup.encode()
+        return {text.decode(): token for token, text in self.controls.items() if text in data}
 
 
 class _TokenizerAdapter:
@@ -108,7 +133,7 @@ class _TokenizerAdapter:
 
     bos_token_id = None
 
-    def __init__(self, vocabulary: Vocabulary, call_tokens: dict[int, bytes]) -> None:
+    def __init__(self, vocabulary: Vocabulary, call_tokens: dict[str, int]) -> None:
         self._vocabulary = vocabulary
         ids = range(vocabulary.size)
         self.turn_ends = [token for token in ids if vocabulary.ends_turn(token)]
@@ -118,28 +143,35 @@ class _TokenizerAdapter:
         self.tokens = [vocabulary.spelling(token) for token in ids]
         specials = vocabulary.special_tokens.values()
         controls = {special.token for special in specials if special.is_control}
-        self.special_token_ids = sorted(controls - call_tokens.keys() | {*self.turn_ends})
-        self._special_tokens = {text.decode(): token for token, text in call_tokens.items()}
-        pattern = "|".join(map(re.escape, self._special_tokens)) or "(?!)"
-        self._special_pattern = re.compile(f"({pattern})")
-        # SentencePiece adds a leading space, so a line break goes first and its tokens are dropped.
-        adds_space = b"".join(map(vocabulary.piece, vocabulary.tokenize("a"))) != b"a"
-        self._lead = "\n" if adds_space else ""
-        self._lead_tokens = len(vocabulary.tokenize(self._lead))
-        self._bytes = {text[0]: token for token, text in enumerate(self.tokens) if len(text) == 1}
+        self.special_token_ids = sorted(controls - {*call_tokens.values()} | {*self.turn_ends})
+        self._call_tokens = call_tokens
 
     def __call__(self, data: bytes) -> list[int]:
-        tokens = []
-        for index, part in enumerate(self._special_pattern.split(data.decode())):
-            if index % 2:
-                tokens.append(self._special_tokens[part])
-            elif part:
-                tokens += self._tokenize_exactly(part)
-        return tokens
+        return _tokenize_exactly(self._vocabulary, data.decode(), self._call_tokens)
 
-    def _tokenize_exactly(self, text: str) -> list[int]:
-        """Fall back to byte tokens if tokenising changes the text, as SentencePiece does to "▁"."""
-        tokens = self._vocabulary.tokenize(self._lead + text)[self._lead_tokens :]
-        if b"".join(self.tokens[token] for token in tokens) == text.encode():
+
+def _tokenize_exactly(vocabulary: Vocabulary, text: str, controls: dict[str, int]) -> list[int]:
+    """Tokenise text that goes on from earlier tokens, so that its tokens spell just that text."""
+    tokens = []
+    for index, part in enumerate(re.split(f"({any_of(controls) or '(?!)'})", text)):
+        if index % 2:
+            tokens.append(controls[part])
+        elif part:
+            tokens += _tokenize_plain(vocabulary, part)
+    return tokens
+
+
+def _tokenize_plain(vocabulary: Vocabulary, text: str) -> list[int]:
+    # SentencePiece adds a leading space, so a line break goes first and its tokens are dropped.
+    for lead in ("", "\n"):
+        tokens = vocabulary.tokenize(lead + text)[len(vocabulary.tokenize(lead)) if lead else 0 :]
+        if b"".join(map(vocabulary.piece, tokens)) == text.encode():
             return tokens
-        return [self._bytes[byte] for byte in text.encode() if byte in self._bytes]
+    # It also changes some text, such as "▁".
+    byte_tokens = _byte_tokens(vocabulary)
+    return [byte_tokens[byte] for byte in text.encode() if byte in byte_tokens]
+
+
+def _byte_tokens(vocabulary: Vocabulary) -> dict[int, int]:
+    spellings = map(vocabulary.spelling, range(vocabulary.size))
+    return {text[0]: token for token, text in enumerate(spellings) if len(text) == 1}

@@ -10,7 +10,8 @@ from llguidance import LLMatcher, LLTokenizer
 from splitsecond.errors import PlainError
 from splitsecond.protocol.request import Tool
 from splitsecond.protocol.sampling_params import MAX_CONSTRAINT_CHARACTERS, Constraint
-from splitsecond.worker.output.tool_call_formats import ToolCallFormat
+from splitsecond.worker.formats.call_format import CallFormat
+from splitsecond.worker.structured.call_rules import CallRules
 from splitsecond.worker.structured.gbnf import as_lark, check_parts
 from splitsecond.worker.structured.schema_errors import fault_in
 from splitsecond.worker.structured.schemas import Schema, enforceable, parsed
@@ -50,7 +51,7 @@ class AnswerGrammar:
 @dataclass(frozen=True)
 class CallGrammar:
     tools: Sequence[Tool]
-    call_format: ToolCallFormat
+    call_format: CallFormat
     is_forced: bool
     label = "The tools"
 
@@ -64,20 +65,9 @@ class CallGrammar:
             )
 
     def source(self) -> str:
-        call_format = self.call_format
-        # A model that opens a call by itself may have written its next character already.
-        gap = _quoted(call_format.gap) if self.is_forced and call_format.gap else "/[ \\n]/?"
-        opening = f"({_quoted(call_format.marker)} {gap}){'?' if call_format.bare_starts else ''}"
-        calls = []
-        schemas = []
-        for n, tool in enumerate(self.tools):
-            heads = (
-                [call_format.head(tool.name)] if self.is_forced else call_format.heads(tool.name)
-            )
-            calls.append(f"({' | '.join(map(_quoted, heads))}) @tool{n}")
-            schemas.append({"name": f"tool{n}", "json_schema": _arguments(tool)})
-        start = f"start: {opening} ({' | '.join(calls)}) {_quoted(call_format.closing)}"
-        return _joined({"lark_grammar": start}, *schemas)
+        # A model that calls by itself may have been trained on other spacing than its template's.
+        rules = CallRules(self.call_format, is_exact=self.is_forced)
+        return LLMatcher.grammar_from_lark(rules.lark({t.name: _arguments(t) for t in self.tools}))
 
     def fault(self, error: str) -> str:
         faults = (fault_in(_arguments(t), f"The parameters of {t.name}") for t in self.tools)
@@ -109,10 +99,6 @@ def _arguments(tool: Tool) -> Schema:
     is_bare = not schema.get("properties") and schema.keys() <= {"type", "properties", "title"}
     closed = schema | {"additionalProperties": False} if is_bare else schema
     return enforceable(closed, f"The parameters of {tool.name}")
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text) if text else ""
 
 
 def _regex_error(error: str) -> str:

@@ -1,7 +1,14 @@
-"""The guided decoder, which masks one reply's tokens to its constraint or its tool calls."""
+"""The guided decoder, which steers one reply's tokens.
 
+It masks them to a constraint or to tool calls, from where any reasoning ends. It also closes the
+reasoning when that must end.
+"""
+
+import codecs
 import operator
+from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import reduce
 
 from splitsecond.errors import PlainError
@@ -9,173 +16,247 @@ from splitsecond.protocol.events import Finish
 from splitsecond.protocol.request import Message, Request, Tool
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.timeline.reasoning import ReasoningSplit
-from splitsecond.worker.backend import TokenMask
-from splitsecond.worker.output.detokenizer import IncrementalDetokenizer, TextDelta, joined
+from splitsecond.worker.backend import Logits, Sampler
+from splitsecond.worker.formats.reasoning_format import ReasoningFormat
+from splitsecond.worker.formats.triggers import triggers_of
+from splitsecond.worker.output.partial_calls import CallStart
+from splitsecond.worker.output.reply_parser import CallReader, ParsedToken, ReplyParser
 from splitsecond.worker.output.tool_call_parser import ToolCallParser
 from splitsecond.worker.structured.compiler import GrammarCompiler, GrammarMatcher
+from splitsecond.worker.structured.digit_limit import DigitLimit
 from splitsecond.worker.structured.grammars import AnswerGrammar, CallGrammar
+from splitsecond.worker.structured.reasoning_budget import ReasoningBudget
 
-MAX_DIGITS = 20  # A run of this many digits holds any 64-bit number.
+
+@dataclass(frozen=True)
+class ReplyStart:
+    """Where the prompt leaves the reply."""
+
+    reasoning_format: ReasoningFormat | None = None  # A raw prompt's reply has none.
+    opens_reasoning: bool = False
+    may_reason: bool = False  # The model is one that may open reasoning itself.
+    call: CallStart = CallStart()  # noqa: RUF009
 
 
 def follows_result(messages: Sequence[Message]) -> bool:
     return bool(messages) and messages[-1].role == "tool"
 
 
-def is_bound_from_start(request: Request, options: SamplingParams) -> bool:
-    begins_with_call = request.must_call or (request.partial_call and not request.assistant_prefix)
-    return bool(options.constraint or begins_with_call)
-
-
 def call_matcher(request: Request, compiler: GrammarCompiler) -> GrammarMatcher:
-    grammar = CallGrammar(_callable_tools(request), compiler.call_format, bool(request.must_call))
-    return compiler.matcher_for(grammar)
+    call_format = compiler.call_format(is_parallel=request.parallel_calls)
+    return compiler.matcher_for(
+        CallGrammar(_callable(request), call_format, bool(request.must_call))
+    )
 
 
-def _callable_tools(request: Request) -> list[Tool]:
+def _callable(request: Request) -> list[Tool]:
     forced = request.must_call
     return [tool for tool in request.tools if not forced or tool.name in forced]
 
 
 class GuidedDecoder:
-    """One request's matchers and parser. Creating it raises `PlainError` for an invalid grammar.
-
-    A partial call resumes from `call_start`. `note_markup` receives the markup of one cut short.
-    """
+    """One request's matchers and parser. Creating it raises `PlainError` for an invalid grammar."""
 
     def __init__(
         self,
         request: Request,
         options: SamplingParams,
         compiler: GrammarCompiler,
-        is_reasoning: bool,
-        call_start: str = "",
-        note_markup: Callable[[str], None] = lambda _markup: None,
+        start: ReplyStart,
+        on_partial_call: Callable[[CallStart | None], None] = lambda _start: None,
     ) -> None:
         is_call = bool(request.must_call or request.partial_call)
-        is_bound = is_bound_from_start(request, options)
-        self._call_tokens = compiler.call_tokens
+        self.is_bound = bool(options.constraint or is_call)
+        self._format = reasoning_format = start.reasoning_format or ReasoningFormat()
+        self.budget = ReasoningBudget(options, reasoning_format)
+        self._compiler = compiler
         self._vocabulary = compiler.vocabulary
-        self._note_markup = note_markup
-        # These are the grammars that the reply can still match. With none, it is unconstrained.
-        self._matchers: list[GrammarMatcher] = []
-        self._answer: GrammarMatcher | None = None
-        self._trailing_digits = 0
-        self._count_digits((call_start or request.assistant_prefix).encode())
+        self._on_partial_call = on_partial_call
         self._has_schema = bool(options.constraint and options.constraint.kind == "json_schema")
         self._follows_result = follows_result(request.messages)
-        self._forced: list[int] = []  # These tokens come next, whatever is sampled.
-        if options.constraint:
+        self._digits = DigitLimit(compiler.vocabulary, start.call.text or request.assistant_prefix)
+        self._forced = deque[int]()  # These tokens come next, whatever the model would choose.
+        self._call_tokens = list(start.call.tokens)
+        self._complete_calls = 0  # The reply could have ended after this many.
+        self._has_ended = False
+        self._last_bytes = b""
+        # These are the grammars that the reply can still match. With none, it is unconstrained.
+        self._matchers: list[GrammarMatcher] = []
+        self._deferred: list[GrammarMatcher] = []  # These apply once the reasoning has ended.
+        self._answer: GrammarMatcher | None = None
+        self._call: GrammarMatcher | None = None
+
+        so_far = ReasoningSplit(is_open=start.opens_reasoning)
+        so_far.add(request.assistant_prefix)
+        answer = so_far.whole()[1] if start.reasoning_format else ""
+        if options.constraint and not is_call:
             self._answer = compiler.matcher_for(AnswerGrammar(options.constraint))
-            if not is_call:
-                if not self._answer.take_text(request.assistant_prefix):
-                    raise PlainError(
-                        "The reply cannot go on from a start that does not match its constraint."
-                    )
-                self._matchers.append(self._answer)
-        # A stop string would leave constrained text invalid.
-        text = IncrementalDetokenizer(() if is_bound else options.stop or ())
-        self._text: IncrementalDetokenizer | ToolCallParser = text
-        if names := [tool.name for tool in _callable_tools(request)]:
+            if not self._answer.take_text(answer):
+                raise PlainError(
+                    "The reply cannot go on from a start that does not match its constraint."
+                )
+            self._answer.lead += [] if answer else self._tokenize(reasoning_format.answer_start)
+            self._deferred.append(self._answer)
+        self._reader = None
+        if tools := _callable(request):
             self._call = call_matcher(request, compiler)
-            if is_call or (is_bound and not request.assistant_prefix):
-                self._matchers.append(self._call)
-            split = ReasoningSplit(is_open=is_reasoning)
-            self._text = ToolCallParser(
-                compiler.call_format, names, text, split, self._may_open, opens_late=not is_bound
-            )
-            if is_call:
-                self._call.take_text(call_start)
-                self._text.resume_call(call_start)
-            else:
-                self._text.resume_text(request.assistant_prefix)
+            self._call.take_text(start.call.text)
+            if is_call or (self.is_bound and not answer):
+                self._deferred.append(self._call)
+            call_format = compiler.call_format(is_parallel=request.parallel_calls)
+            triggers = triggers_of(call_format, reasoning_format, [tool.name for tool in tools])
+            self._reader = CallReader(triggers, ToolCallParser(call_format, tools), self._may_open)
+        self._parser = ReplyParser(
+            start.reasoning_format, self._reader, so_far, is_bound=self.is_bound
+        )
+        if request.partial_call:
+            self._parser.open_call(start.call.text.encode())
+        is_fresh = not (request.assistant_prefix or request.partial_call or start.opens_reasoning)
+        self._may_reason = self.is_bound and is_fresh and start.may_reason
 
-    @property
-    def has_stopped(self) -> bool:
-        return self._text.has_stopped
-
-    @property
-    def is_bound(self) -> bool:
-        return bool(self._matchers)
-
-    @property
-    def finish(self) -> Finish | None:
+    def finish(self, *, is_out_of_room: bool) -> Finish | None:
         """Return the finish reason once nothing can follow, which saves an end-of-turn step."""
-        if len(self._matchers) != 1 or not self._matchers[0].is_complete:
-            return None
-        return "tool_calls" if self._is_in_call else "stop"
+        is_complete = len(self._matchers) == 1 and self._matchers[0].is_complete
+        if is_complete or (is_out_of_room and self._could_end_calls):
+            return self._end()
+        return None
 
-    @property
-    def _is_in_call(self) -> bool:
-        return isinstance(self._text, ToolCallParser) and self._text.is_in_call
+    def finish_at(self, token: int) -> Finish | None:
+        """Return the finish reason if this token ends the turn, and so is no part of the reply."""
+        leaves_calls = self._could_end_calls and not self._matchers[0].allows(token)
+        return self._end() if leaves_calls or self._vocabulary.ends_turn(token) else None
 
-    @property
-    def may_call_again(self) -> bool:
-        """Return whether a reply that follows a tool's result can still be a call or the answer."""
-        return self._follows_result and len(self._matchers) > 1
-
-    def keep_call_if_chosen(self, favourite: int) -> None:
-        """Rule out a further call unless it allows the model's unconstrained choice of token."""
-        if not self._call.allows(favourite):
-            self._matchers.remove(self._call)
+    def _end(self) -> Finish:
+        self._has_ended = True
+        return "tool_calls" if self._parser.stage == "call" else "stop"
 
     def fits_answer(self, token: int) -> bool:
-        """Return whether the answer's constraint allows this token next."""
+        """Return whether the answer's constraint allows this token next, as it does in reasoning."""
+        if not self._matchers:
+            return True
         return any(matcher is self._answer and matcher.allows(token) for matcher in self._matchers)
 
-    def allowed(self) -> TokenMask | None:
-        """Return the token mask. Raise `ComputeError` if a grammar outgrows llguidance's limits."""
-        if not self._matchers:
-            return None
-        allowed = reduce(operator.or_, (matcher.allowed() for matcher in self._matchers))
-        is_json = self._is_in_call or self._has_schema
-        is_long_number = is_json and self._trailing_digits >= MAX_DIGITS
-        return self._without_digits(allowed) if is_long_number else allowed
+    def pick(self, sampler: Sampler, logits: Logits, likeliest: Callable[[Logits], int]) -> int:
+        """Return the next token. Raise `ComputeError` if there can be none."""
+        if self._may_reason:
+            self._may_reason = False
+            opening = self._tokenize(self._format.opening)
+            self._forced += opening if likeliest(logits) == opening[0] else []
+        if self._forced:
+            return self._forced.popleft()
+        if self._parser.stage == "reasoning" and not self._matchers:
+            return self._pick_reasoning(sampler, logits)
+        if self._deferred:
+            self._matchers, self._deferred = self._deferred, []
+        # After a call, a mask would turn whatever the model goes on to write into another.
+        if not self._matchers or self._could_end_calls:
+            return sampler.pick(logits)
+        # After a result, it would likewise turn an answer in words into a call.
+        may_call_again = self._follows_result and len(self._matchers) > 1
+        if may_call_again and not self._matchers[1].allows(likeliest(logits)):
+            del self._matchers[1]
+        return self._pick_masked(sampler, logits)
 
-    def substitute(self, token: int, piece: bytes) -> int:
-        """Return the token to use in place of the sampled one, which is usually the same."""
+    def add(self, token: int, now_ns: int, is_drafted: bool) -> Sequence[ParsedToken]:
+        control = self._compiler.controls.get(token)
+        spelling = control or self._vocabulary.piece(token)
+        self._last_bytes = self._last_bytes[-3:] + spelling
+        if not self._matchers:
+            parsed = ParsedToken(token, spelling, bool(control), now_ns, is_drafted)
+            return self._noted(self._parser.add(parsed))
+        # The last matcher is kept even if it fails, so that the next step reports its error.
+        self._matchers = [m for m in self._matchers if m.take(token)] or self._matchers[:1]
+        self._digits.add(spelling)
+        if self._matchers == [self._call] and self._parser.stage != "call":
+            self._parser.open_call()
+        # A grammar has matched this token as its spelling, even if it is a control token.
+        return self._noted(
+            self._parser.add(ParsedToken(token, spelling, False, now_ns, is_drafted))
+        )
+
+    def flush(self) -> Sequence[ParsedToken]:
+        if self._parser.stage == "call":
+            self._on_partial_call(None if self._has_ended else self._call_so_far())
+        return self._parser.flush()
+
+    def _noted(self, released: Sequence[ParsedToken]) -> Sequence[ParsedToken]:
+        if self._parser.stage != "call":
+            return released
+        assert self._call
+        assert self._reader
+        for each in released:
+            is_whole = each.call_bytes == each.spelling
+            rest = each.call_bytes.decode(errors="ignore")
+            self._call_tokens += [each.token] if is_whole else self._tokenize(rest)
+        if self._call.is_accepting:
+            self._complete_calls = self._reader.parser.named_calls
+        return released
+
+    def _call_so_far(self) -> CallStart:
+        """Return the calls' text and tokens, without any that end inside a character."""
+        written, tokens = bytes(self._parser.call_bytes), list(self._call_tokens)
+        while tokens and not _is_whole(written):
+            written = written.removesuffix(self._vocabulary.spelling(tokens.pop()))
+        return CallStart(written.decode(errors="ignore"), tuple(tokens))
+
+    @property
+    def _could_end_calls(self) -> bool:
+        """Return whether every call that has been named is complete."""
+        return bool(self._reader and 0 < self._complete_calls == self._reader.parser.named_calls)
+
+    def _pick_reasoning(self, sampler: Sampler, logits: Logits) -> int:
+        if not self.budget.spend() and _is_whole(self._last_bytes):
+            return self._force(self.budget.cut(must_choose=bool(self._deferred or self._call)))
+        token = sampler.pick(logits)
+        if not self._deferred:
+            return token
+        closing = self._format.closing
+        if self._vocabulary.ends_turn(token):  # The answer that was asked for has still to come.
+            return self._force(closing)
+        # The closing is completed as the template has it, so no token runs on into the answer.
+        pending = self._parser.pending
+        before, found, _ = (pending + self._vocabulary.spelling(token)).partition(
+            closing.strip().encode()
+        )
+        if not found:
+            return token
+        rest = (before + closing.lstrip().encode()).removeprefix(pending)
+        return self._force(rest.decode(errors="ignore"))
+
+    def _pick_masked(self, sampler: Sampler, logits: Logits) -> int:
+        call = self._call
+        is_in_call = self._parser.stage == "call"
+        allowed = reduce(operator.or_, (matcher.allowed() for matcher in self._matchers))
+        token = sampler.pick(
+            logits, self._digits.limited(allowed) if is_in_call or self._has_schema else allowed
+        )
+        piece = self._vocabulary.piece(token)
         # A lone brace usually precedes a line break. Denied that, a model starts keys with junk.
-        if self._has_schema and not self._is_in_call and piece.lstrip(b" [") == b"{":
+        if self._has_schema and not is_in_call and piece.lstrip(b" [") == b"{":
             return self._matchers[0].with_quote(token)
         # A call that ends `"}`, `}` would miss the cache in the next prompt, which has `"`, `}}`.
-        if self._is_in_call and not self._forced and piece.endswith(b"}") and piece.isascii():
-            self._forced = self._call.ending_from(token)
-        return self._forced.pop(0) if self._forced else token
+        if call and is_in_call and piece.endswith(b"}") and piece.isascii():
+            self._forced += call.ending_from(token)
+        return self._forced.popleft() if self._forced else token
 
-    def add(self, token: int, piece: bytes, now_ns: int, is_drafted: bool) -> TextDelta | None:
-        # The last matcher is kept even if it fails, so that the next step reports its error.
-        self._matchers = [
-            matcher for matcher in self._matchers if matcher.take(token)
-        ] or self._matchers[:1]
-        self._count_digits(piece)
-        return self._text.add(self._call_tokens.get(token, piece), now_ns, is_drafted)
+    def _force(self, text: str) -> int:
+        self._forced += self._tokenize(text)
+        return self._forced.popleft()
 
-    def flush(self) -> TextDelta | None:
-        if isinstance(self._text, IncrementalDetokenizer):
-            return self._text.flush()
-        # What can no longer be the answer is a call, even if the cut came inside its marker.
-        opened = self._text.open() if self._matchers == [self._call] else None
-        self._note_markup("" if self.finish else self._text.markup)
-        return joined([opened, self._text.flush()])
+    def _tokenize(self, markup: str) -> list[int]:
+        return self._compiler.tokenize_markup(markup)
 
     def _may_open(self, call_so_far: str) -> bool:
-        opens = (
-            self._call in self._matchers if self._matchers else self._call.take_text(call_so_far)
-        )
+        assert self._call
+        if self._matchers:
+            opens = self._call in self._matchers
+        else:
+            opens = self._call.take_text(call_so_far)
         if opens:
-            self._matchers = [self._call]
+            self._matchers, self._deferred = [self._call], []
         return opens
 
-    def _count_digits(self, piece: bytes) -> None:
-        digits = len(piece) - len(piece.rstrip(b"0123456789"))
-        self._trailing_digits = digits + (self._trailing_digits if digits == len(piece) else 0)
 
-    def _without_digits(self, allowed: TokenMask) -> TokenMask:
-        """End a number that runs on, since a schema can bound its value but not its digits."""
-        is_in_string = allowed[self._vocabulary.tokenize("x")[-1]]
-        if is_in_string:
-            return allowed
-        others = allowed.copy()
-        for token in allowed.nonzero()[0].tolist():
-            others[token] = not self._vocabulary.piece(token)[:1].isdigit()
-        return others if others.any() else allowed
+def _is_whole(data: bytes) -> bool:
+    """Return whether the bytes end between two characters."""
+    return codecs.utf_8_decode(data[-4:], "ignore")[1] == len(data[-4:])

@@ -10,7 +10,7 @@ from splitsecond.errors import PlainError
 Schema = dict[str, Any]
 
 # Whitespace is fixed, so that it cannot go on for ever. The separators are those of `tojson`.
-_STYLE = {
+STYLE = {
     "whitespace_flexible": False,
     "item_separator": ", ",
     "key_separator": ": ",
@@ -71,7 +71,7 @@ def enforceable(given: Schema, label: str) -> Schema:
         _narrow_huge_bounds(part)
         if can_close and _lists_its_keys(part):  # Otherwise a small model invents endless keys.
             part.setdefault("additionalProperties", False)
-    return schema | {"x-guidance": _STYLE}
+    return schema | {"x-guidance": STYLE}
 
 
 def _links_in(value: Any) -> int:

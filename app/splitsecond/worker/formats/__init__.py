@@ -1,0 +1,1 @@
+"""How a model marks its reasoning and its tool calls, as learnt from its chat template."""

@@ -1,0 +1,248 @@
+"""Lark rules for the values that a JSON Schema admits, in a model's own notation.
+
+llguidance's rules for a schema know only JSON, and fix the order of an object's keys. So objects,
+and the lists and choices that hold them, get rules here, and llguidance gets the rest.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from splitsecond.errors import PlainError
+from splitsecond.worker.formats.call_format import Notation
+from splitsecond.worker.formats.markup import ANY_KEY, SPACE, any_of, escaped
+from splitsecond.worker.formats.parameters import (
+    Members,
+    constants_of,
+    members_of,
+    referent,
+    types_of,
+)
+from splitsecond.worker.structured.schemas import STYLE, Schema
+
+MAX_COUNTED_KEYS = 64  # A rule's parameter has this many bits, one for each key that was written.
+
+_ANNOTATIONS = {
+    *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
+    *("$schema", "$id", "$comment", "$defs", "definitions", "x-guidance"),
+}
+_OF_CONTAINERS = {"properties", "required", "additionalProperties", "items", "minItems", "maxItems"}
+_OF_NUMBERS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
+_UNDERSTOOD = {"type", "minLength", "maxLength", *_OF_CONTAINERS, *_OF_NUMBERS}
+_PYTHON_SPELLINGS = {"true": "True", "false": "False", "null": "None"}
+
+# It is given a key's terminal, the value's schema, and whether the key is the object's first.
+Pair = Callable[[str, Any, bool], str]
+
+
+class ValueRules:
+    def __init__(self, notation: Notation, *, is_exact: bool) -> None:
+        self.root: Schema = {}  # References point into this schema.
+        self.lines: list[str] = []
+        self._notation = notation
+        self._names: dict[object, str] = {}
+        self._edge = "" if is_exact else SPACE
+        self._gap = SPACE if not is_exact else "" if notation.is_compact else " "
+
+    def rule(self, *choices: str) -> str:
+        return self._named("r", " | ".join(choices))
+
+    def terminal(self, *parts: str) -> str:
+        """Join regexes into one lexeme, within which llguidance can backtrack."""
+        return self._named("T", " ".join(part for part in parts if part != "//"))
+
+    def value(self, given: Any) -> str:
+        schema = _without_annotations(given)
+        notation = self._notation
+        if notation.is_json and not re.search(r'"(properties|\$ref)"', json.dumps(schema)):
+            return self._json(schema)
+        if not isinstance(schema, dict):
+            return self._json(schema)
+        if schema.keys() == {"$ref"} and referent(schema["$ref"], self.root) is not None:
+            return self._recursive(
+                (id(self.root), schema["$ref"]), referent(schema["$ref"], self.root)
+            )
+        choices = schema.get("anyOf") or (None if notation.includes_json else schema.get("oneOf"))
+        if len(schema) == 1 and isinstance(choices, list):
+            return self.rule(*map(self.value, choices))
+        if constants := constants_of(schema):
+            return self._constants(schema, constants)
+        if notation.includes_json and not _is_understood(schema):
+            return self._json(schema)
+        if not schema:
+            return self._recursive("any", {"type": types_of(schema, self.root)})
+        return self.rule(*(self._of_type(kind, schema) for kind in types_of(schema, self.root)))
+
+    def members(self, members: Members, pair: Pair) -> str:
+        """Return a rule for an object's members in any order, each required one once."""
+        required = dict.fromkeys(members.required)
+        if len(required) > MAX_COUNTED_KEYS:
+            raise PlainError(
+                f"A tool's parameters may require {MAX_COUNTED_KEYS} keys of an object."
+            )
+        keys = [
+            key for key in required | members.properties if members.properties[key] is not False
+        ]
+        pairs = [(key, members.properties[key]) for key in keys]
+        if members.others is not False:
+            pairs.append(("", members.others))
+        name = self._names[object()] = f"m{len(self._names)}"
+        firsts = [] if required else ['""']
+        laters = [f'"" %if is_ones([0:{len(required)}])' if required else '""']
+        for bit, (key, schema) in enumerate(pairs):
+            is_counted = bit < min(len(keys), MAX_COUNTED_KEYS)
+            unlisted = f"(/{ANY_KEY}/ & ~/{any_of(keys)}/)" if keys else f"/{ANY_KEY}/"
+            terminal = literal(key) if bit < len(keys) else unlisted
+            firsts.append(
+                f"{pair(terminal, schema, True)} {name}::{hex(1 << bit if is_counted else 0)}"
+            )
+            rest = f"set_bit({bit}) %if bit_clear({bit})" if is_counted else "_"
+            laters.append(f"{pair(terminal, schema, False)} {name}::{rest}")
+        self.lines.append(f"{name}::_: {' | '.join(laters)}")
+        return self.rule(*firsts)
+
+    def text(self, schema: Any, end: str) -> str:
+        """Return a terminal for a string without escapes, which cannot hold the text `end`."""
+        schema = _without_annotations(schema)
+        if not isinstance(schema, dict):
+            schema = {}
+        if isinstance(referred := referent(schema.get("$ref"), self.root), dict):
+            schema = referred
+        if isinstance(choices := schema.get("anyOf") or schema.get("oneOf"), list):
+            strings = [each for each in choices if "string" in types_of(each, self.root)]
+            return f"({' | '.join(self.text(each, end) for each in strings)})"
+        if constants := [each for each in constants_of(schema) if isinstance(each, str)]:
+            return f"({' | '.join(map(literal, constants))})"
+        parts = [f"/(?s:.{_count(schema, 'Length')})/", f"~(/(?s:.*)/ {end} /(?s:.*)/)"]
+        if isinstance(pattern := schema.get("pattern"), str):
+            parts.append(f"/{_unanchored(pattern)}/")
+        return f"({' & '.join(parts)})"
+
+    def _of_type(self, kind: str, schema: Schema) -> str:
+        if kind == "object":
+            return self._object(schema)
+        if kind == "array":
+            return self._array(schema)
+        if kind == "string":
+            return self.rule(*(self._string(schema, quote) for quote in self._notation.quotes))
+        if kind in ("integer", "number"):
+            return self._json({"type": kind} | {k: schema[k] for k in schema.keys() & _OF_NUMBERS})
+        return self._constants({"type": kind}, [None] if kind == "null" else [True, False])
+
+    def _object(self, schema: Schema) -> str:
+        members = members_of(schema, self.root)
+        quotes = self._notation.quotes if self._notation.includes_json else ("",)
+        if any(quotes) and re.search(r'["\\\x00-\x1f]', "".join(members.properties)):
+            return self._json(schema)
+        colon = f"/:{self._gap}/"
+
+        def pair(key: str, value: Any, is_first: bool) -> str:
+            comma = [] if is_first else [f"/,{self._gap}/"]
+            if any(quotes) and not members.properties:  # A map's key may be any string.
+                return " ".join([*comma, self._of_type("string", {}), colon, self.value(value)])
+            spellings = " | ".join(f"{literal(quote)} {key} {literal(quote)}" for quote in quotes)
+            return f"{self.terminal(*comma, f'({spellings})', colon)} {self.value(value)}"
+
+        return self.rule(f"/\\x7b{self._edge}/ {self.members(members, pair)} /{self._edge}\\x7d/")
+
+    def _array(self, schema: Schema) -> str:
+        items = schema.get("items", True)
+        item = self.value(items if isinstance(items, dict | bool) else True)
+        least, most = _bounds(schema, "Items")
+        more = f"{{{max(0, least - 1)},{'' if most is None else most - 1}}}"
+        listed = item if most == 1 else f"{item} (/,{self._gap}/ {item}){more}"
+        inside = "" if most == 0 else listed if least else f"({listed})?"
+        return self.rule(f"/\\x5b{self._edge}/ {inside} /{self._edge}\\x5d/")
+
+    def _string(self, schema: Schema, quote: str) -> str:
+        if not self._notation.includes_json:
+            return self.terminal(literal(quote), self.text(schema, literal(quote)), literal(quote))
+        if self._notation.is_json:
+            lengths = {word: schema[word] for word in ("minLength", "maxLength") if word in schema}
+            return self._json({"type": "string"} | lengths)
+        character = rf"""[^\\{quote}]|\\[\\'"nrtbf]"""
+        return self.terminal(f"/{quote}({character}){_count(schema, 'Length')}{quote}/")
+
+    def _constants(self, schema: Schema, constants: list[Any]) -> str:
+        notation = self._notation
+        spellings = []
+        for constant in constants:
+            text = json.dumps(constant, ensure_ascii=False)
+            if isinstance(constant, str):
+                quotes = (q for q in notation.quotes if q != '"' and q not in constant)
+                is_plain = text[1:-1] == constant or not notation.includes_json
+                spellings += [quote + constant + quote for quote in quotes if is_plain]
+            elif not notation.includes_json:
+                spellings.append(text)
+            elif not notation.is_json and text in _PYTHON_SPELLINGS:
+                spellings.append(_PYTHON_SPELLINGS[text])
+        in_json = [self._json(schema)] if notation.includes_json else []
+        return self.rule(*in_json, *map(literal, spellings))
+
+    def _json(self, schema: Any) -> str:
+        schema = schema if isinstance(schema, dict) else {"allOf": [schema]}
+        if '"$ref"' in json.dumps(schema):
+            root = {
+                key: value for key, value in self.root.items() if key not in ("x-guidance", "$id")
+            }
+            schema = _moved(schema) | {"$defs": {"root": _moved(root)}}
+        separators = {"item_separator": f",{self._gap}", "key_separator": f":{self._gap}"}
+        return self.rule(f"%json {json.dumps(schema | {'x-guidance': STYLE | separators})}")
+
+    def _recursive(self, key: object, schema: Any) -> str:
+        if key not in self._names:
+            name = self._names[key] = f"r{len(self._names)}"
+            self.lines.append(f"{name}: {self.value(schema)}")
+        return self._names[key]
+
+    def _named(self, prefix: str, body: str) -> str:
+        if (prefix, body) not in self._names:
+            name = self._names[prefix, body] = f"{prefix}{len(self._names)}"
+            self.lines.append(f"{name}: {body}")
+        return self._names[prefix, body]
+
+
+def literal(text: str) -> str:
+    return f"/{escaped(text)}/" if text else '""'
+
+
+def _without_annotations(schema: Any) -> Any:
+    if not isinstance(schema, dict):
+        return {} if schema is True else schema
+    return {key: value for key, value in schema.items() if key not in _ANNOTATIONS}
+
+
+def _is_understood(schema: Schema) -> bool:
+    return schema.keys() <= _UNDERSTOOD and isinstance(schema.get("items", True), dict | bool)
+
+
+def _moved(value: Any) -> Any:
+    """Make references point into a copy of the root, which is under `$defs`."""
+    if isinstance(value, list):
+        return list(map(_moved, value))
+    if not isinstance(value, dict):
+        return value
+    moved = {key: _moved(item) for key, item in value.items()}
+    if isinstance(value.get("$ref"), str):
+        moved["$ref"] = value["$ref"].replace("#", "#/$defs/root", 1)
+    return moved
+
+
+def _bounds(schema: Schema, noun: str) -> tuple[int, int | None]:
+    least, most = schema.get(f"min{noun}"), schema.get(f"max{noun}")
+    return least if isinstance(least, int) else 0, most if isinstance(most, int) else None
+
+
+def _count(schema: Schema, noun: str) -> str:
+    least, most = _bounds(schema, noun)
+    return f"{{{least},{'' if most is None else most}}}"
+
+
+def _unanchored(pattern: str) -> str:
+    """Turn a schema's pattern, which may match anywhere, into a regex for the whole text."""
+    start = "" if pattern.startswith("^") else "(?s:.*)"
+    is_anchored = pattern.endswith("$") and not pattern.endswith("\\$")
+    inner = (pattern[:-1] if is_anchored else pattern).removeprefix("^")
+    inner = re.sub(r"\\.|[/\n]", lambda m: m[0] if len(m[0]) > 1 else escaped(m[0]), inner)
+    return f"{start}({inner}){'' if is_anchored else '(?s:.*)'}"
