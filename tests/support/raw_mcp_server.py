@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-PAGES = [["pid", "show", "die"], ["hang", "grow", "a/b"]]
+PAGES = [["pid", "show", "die"], ["hang", "grow", "a/b", "work"]]
 
 
 def raw_entry(**env):
@@ -29,7 +29,7 @@ def listing(cursor="0"):
     return {"tools": tools} | ({"nextCursor": "1"} if cursor == "0" else {})
 
 
-def call(name, arguments):
+def call(name, arguments, progress_token):
     match name:
         case "show":
             return arguments
@@ -39,6 +39,11 @@ def call(name, arguments):
             signal.signal(signal.SIGTERM, signal.SIG_IGN if arguments else signal.SIG_DFL)
             print("hanging", file=sys.stderr, flush=True)
             time.sleep(60)
+        case "work":
+            for step in range(arguments["steps"]):
+                progress = {"progressToken": progress_token, "progress": step}
+                send(method="notifications/progress", params=progress)
+                time.sleep(arguments["pause_s"])
         case "grow":
             PAGES[1].append("grown")
             send(method="notifications/tools/list_changed")
@@ -57,7 +62,8 @@ def answer(method, params):
         case "tools/list":
             return listing(params.get("cursor", "0"))
         case "tools/call":
-            return call(params["name"], params.get("arguments"))
+            progress_token = params.get("_meta", {}).get("progressToken")
+            return call(params["name"], params.get("arguments"), progress_token)
     return None
 
 

@@ -67,8 +67,9 @@ FAMILIES = {
 NOW = datetime(2026, 7, 4, 23, 30, 5, tzinfo=UTC)
 
 
-async def use(tool_registry, name, files=(), /, **arguments):
-    return await tool_registry.use(name, json.dumps(arguments), ToolContext(files, NOW))
+async def use(tool_registry, name, files=(), sees_pictures=False, /, **arguments):
+    context = ToolContext(files, NOW, sees_pictures=sees_pictures)
+    return await tool_registry.use(name, json.dumps(arguments), context)
 
 
 def use_built_in(name, files=(), /, **arguments):

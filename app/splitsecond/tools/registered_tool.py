@@ -18,16 +18,34 @@ class ToolError(PlainError):
 class ToolContext:
     attachments: Sequence[Attachment]  # These cover the whole branch. An image's text is empty.
     now: datetime  # It has a time zone.
-    context_tokens: int | None = None  # This is the model's context, if it is known.
+    context_tokens: int | None = None  # This much of the context is still free, if it is known.
     sees_pictures: bool = False
+    on_progress: Callable[[], None] = lambda: None  # The registry sets it, to restart the timeout.
+
+
+@dataclass(frozen=True)
+class RawPicture:
+    """A picture as a server sent it. Neither its type nor its data has been checked."""
+
+    media_type: str
+    base64: str
+
+
+@dataclass(frozen=True)
+class ToolOutput:
+    """What a tool returned, before it is fitted to the model."""
+
+    parts: Sequence[str | RawPicture]
+    is_error: bool = False
 
 
 @dataclass(frozen=True)
 class RegisteredTool:
     tool: Tool
-    run: Callable[[dict[str, Any], ToolContext], Awaitable[str]]
+    run: Callable[[dict[str, Any], ToolContext], Awaitable[str | ToolOutput]]
     server: str | None = None  # A built-in tool has no server, and needs no approval.
     fingerprint: str = ""  # Trust is stored under it, and so lapses when the tool changes.
+    timeout_s: float | None = None  # Without one, the registry's default applies.
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +12,27 @@ import anyio
 from pydantic_core import from_json
 
 from splitsecond.errors import PlainError
-from splitsecond.suspension import running_timeout
+from splitsecond.protocol.quantities import NS_PER_S
+from splitsecond.suspension import running_clock, running_timeout
 from splitsecond.tools.attachment_search import SEARCH
 from splitsecond.tools.calculator.answer import CALCULATOR
 from splitsecond.tools.clock import CLOCK
 from splitsecond.tools.mcp.config_file import InvalidEntry, McpEntry, read_servers
 from splitsecond.tools.mcp.connection import McpConnection, ServerState
 from splitsecond.tools.mcp.log_file import ServerLog
-from splitsecond.tools.registered_tool import RegisteredTool, ToolContext, ToolError, ToolResult
+from splitsecond.tools.registered_tool import (
+    RegisteredTool,
+    ToolContext,
+    ToolError,
+    ToolOutput,
+    ToolResult,
+)
+from splitsecond.tools.result import fitted_result
 
-CALL_TIMEOUT_S = 30.0
+CALL_TIMEOUT_S = 60.0
+MAX_PROGRESS_S = 3600.0  # A stuck tool may report progress for ever.
 CONNECT_TIMEOUT_S = 30.0  # npx and uvx may have to download the server first.
 REFRESH_TIMEOUT_S = 2.0
-MAX_RESULT_CHARACTERS = 4000
 
 _BUILT_IN = {registered.tool.name: registered for registered in (CALCULATOR, CLOCK, SEARCH)}
 
@@ -37,11 +46,13 @@ class ToolRegistry:
         log_path: Path | None = None,
         *,
         call_s: float = CALL_TIMEOUT_S,
+        progress_s: float = MAX_PROGRESS_S,
         connect_s: float = CONNECT_TIMEOUT_S,
     ) -> None:
         self._config = config
         self.log = ServerLog(log_path)
         self._call_s = call_s
+        self._progress_s = progress_s
         self._connect_s = connect_s
         self._connections: dict[str, McpConnection] = {}
         self._unstarted: asyncio.Queue[McpConnection] = asyncio.Queue()
@@ -82,19 +93,22 @@ class ToolRegistry:
 
     async def use(self, name: str, arguments: str, context: ToolContext) -> ToolResult:
         try:
-            if not (registered := self.tools.get(name)):
-                raise ToolError(f'There is no tool "{name}".')
-            async with running_timeout(self._call_s):
-                text = await registered.run(_parsed(arguments), context)
-        except ToolError as error:
-            return ToolResult(_truncate(str(error)), is_error=True)
-        except TimeoutError:
-            text = f"The tool gave no result in {self._call_s:g} s, and was stopped."
-            return ToolResult(text, is_error=True)
+            return await fitted_result(await self._output(name, arguments, context), context)
         except Exception:
             log.exception("The tool %s failed.", name)
             return ToolResult("The tool failed unexpectedly.", is_error=True)
-        return ToolResult(_truncate(text) or "The tool finished, and returned nothing.")
+
+    async def _output(self, name: str, arguments: str, context: ToolContext) -> ToolOutput:
+        try:
+            if not (registered := self.tools.get(name)):
+                raise ToolError(f'There is no tool "{name}".')
+            timeout_s = registered.timeout_s or self._call_s
+            async with _time_limit(timeout_s, self._progress_s) as on_progress:
+                context = replace(context, on_progress=on_progress)
+                output = await registered.run(_parsed(arguments), context)
+        except ToolError as error:
+            return ToolOutput([str(error)], is_error=True)
+        return ToolOutput([output]) if isinstance(output, str) else output
 
     def _entries(self) -> dict[str, McpEntry]:
         if self._config is None:
@@ -125,6 +139,27 @@ class ToolRegistry:
                     await self._connections[names[0]].settled()
 
 
+@asynccontextmanager
+async def _time_limit(timeout_s: float, progress_s: float) -> AsyncIterator[Callable[[], None]]:
+    """Yield a function that restarts the timeout. It extends no call past `progress_s` in all."""
+    clock = running_clock()
+    start_ns = clock()
+    limit_s = timeout_s
+
+    def on_progress() -> None:
+        nonlocal limit_s
+        elapsed_s = (clock() - start_ns) / NS_PER_S
+        limit_s = max(timeout_s, min(elapsed_s + timeout_s, progress_s))
+        restart(limit_s - elapsed_s)
+
+    try:
+        async with running_timeout(timeout_s) as restart:
+            yield on_progress
+    except TimeoutError as error:
+        seconds = f"{round(limit_s, 1):,.10g}"
+        raise ToolError(f"The tool gave no result in {seconds} s, and was stopped.") from error
+
+
 def _parsed(arguments: str) -> dict[str, Any]:
     try:
         value = from_json(arguments.strip().encode() or b"{}", allow_inf_nan=False)
@@ -133,10 +168,3 @@ def _parsed(arguments: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise ToolError("The arguments must be a JSON object.")
     return value
-
-
-def _truncate(text: str) -> str:
-    if len(text) <= MAX_RESULT_CHARACTERS:
-        return text
-    notice = f"[Cut: these are the first {MAX_RESULT_CHARACTERS:,} of {len(text):,} characters.]"
-    return f"{text[:MAX_RESULT_CHARACTERS]}\n{notice}"

@@ -49,6 +49,23 @@ def test_comments_and_trailing_commas_are_ignored_outside_strings(path, encoding
     }
 
 
+@pytest.mark.parametrize("server", [{"command": "run"}, {"url": URL}])
+@pytest.mark.parametrize(
+    ("keys", "seconds"),
+    [
+        ({}, None),
+        ({"timeout": 0}, None),
+        ({"timeout": 60}, 60),
+        ({"timeout": 3600}, 3600),
+        ({"timeout": 5000}, 5),
+        ({"timeout": "600000"}, 600),
+        ({"tool_timeout_sec": 7200, "timeout": 60}, 7200),
+    ],
+)
+def test_a_timeout_is_read_in_the_unit_of_the_app_that_wrote_it(path, server, keys, seconds):
+    assert read_servers(write_mcp_config(path, a=server | keys))["a"].timeout_s == seconds
+
+
 def test_expands_variables_and_the_home_folder(path, monkeypatch):
     monkeypatch.setenv("SOME_KEY", "k")
     args = ["${SOME_KEY}", "${UNSET_PORT:-80}", "${OWN}", "$1"]
@@ -99,6 +116,9 @@ def test_a_bad_file_is_shown_with_its_reason(path, data, reason):
         ({"command": "run", "url": URL}, 'either a "command" or a "url"'),
         ({"command": "run", "args": "-v"}, "args: it must be a list, not text"),
         ({"command": "run", "env": {"KEY": "${input:key}"}}, "uses ${input:key}"),
+        ({"url": URL, "timeout": "2m"}, 'timeout: it must be a number, not "2m"'),
+        ({"url": URL, "timeout": -1}, "timeout: it must be at least 0, not -1"),
+        ({"url": URL, "tool_timeout_sec": "inf"}, "tool_timeout_sec: it must be a finite number"),
         ({"url": "localhost:3000"}, "in this form"),
         ({"url": URL, "headers": {"Key": "sec\nret"}}, "header Key has a character"),
     ],

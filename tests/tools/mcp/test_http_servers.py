@@ -6,8 +6,10 @@ import pytest
 import uvicorn
 from mcp.server.mcpserver import Context
 from starlette.datastructures import Headers
+from starlette.middleware.gzip import GZipMiddleware
 from starlette.responses import Response
 
+from splitsecond.tools.mcp import transports
 from splitsecond.tools.registered_tool import ToolResult
 from tests.support.mcp_server import demo_server
 from tests.support.tools import running, until, use
@@ -46,10 +48,7 @@ def entry(port, path="/mcp", headers=KEY):
 @pytest.mark.parametrize("kind", ["of 2026", "of 2025", "sse"])
 def test_calls_a_server_and_tells_it_of_a_stop(tmp_path, kind):
     said = []
-    server = demo_server(said.append)
-    app, path = (
-        (server.sse_app(), "/sse") if kind == "sse" else (server.streamable_http_app(), "/mcp")
-    )
+    app, path = served_as(kind, demo_server(said.append))
 
     async def scenario():
         async with (
@@ -64,6 +63,62 @@ def test_calls_a_server_and_tells_it_of_a_stop(tmp_path, kind):
             assert await use(tool_registry, "web__add", a=3, b=4) == ToolResult("7")
 
     asyncio.run(scenario())
+
+
+def served_as(kind, server):
+    """Return an app, and the path at which it serves."""
+    if kind == "sse":
+        return server.sse_app(), "/sse"
+    app = server.streamable_http_app(json_response=kind.endswith("json"))
+    return (GZipMiddleware(app) if kind == "gzipped json" else app), "/mcp"
+
+
+@pytest.mark.parametrize("kind", ["events", "json", "gzipped json", "sse"])
+def test_each_message_may_be_large_and_one_past_the_limit_is_named(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(transports, "MAX_MESSAGE_BYTES", 2 * 2**20)
+    server = demo_server()
+    server.add_tool(lambda size: "x" * size, name="fill", structured_output=False)
+    app, path = served_as(kind, server)
+
+    async def scenario():
+        async with (
+            serving(app, is_of_2025=True) as port,
+            running(tmp_path, {"web": entry(port, path)}) as tool_registry,
+        ):
+            sizes = (2_000_000, 2_000_000, 2_100_000, 1)
+            return [await use(tool_registry, "web__fill", size=size) for size in sizes]
+
+    first, second, too_large, after = asyncio.run(scenario())
+    assert first == second
+    assert first.text.endswith(" of 2,000,000 characters.]")
+    assert too_large == ToolResult(
+        "The server failed. It sent a message that is over the limit of 2 MB.", True
+    )
+    assert after == ToolResult("x")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["of 2026", "of 2025", "sse"])
+def test_progress_extends_the_timeout(tmp_path, kind):
+    server = demo_server()
+
+    @server.tool()
+    async def work(context: Context) -> str:
+        for step in range(15):
+            await context.report_progress(step)
+            await asyncio.sleep(0.1)
+        return "Done."
+
+    app, path = served_as(kind, server)
+
+    async def scenario():
+        async with (
+            serving(app, is_of_2025=kind == "of 2025") as port,
+            running(tmp_path, {"web": entry(port, path) | {"timeout": 1}}) as tool_registry,
+        ):
+            return await use(tool_registry, "web__work")
+
+    assert asyncio.run(scenario()) == ToolResult("Done.")
 
 
 def test_listens_for_new_tools(tmp_path):

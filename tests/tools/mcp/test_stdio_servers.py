@@ -1,13 +1,14 @@
 import asyncio
 import subprocess
 import sys
+from base64 import b64encode
 
 import psutil
 import pytest
 
+from harness.pictures import circle_png
 from harness.server import has_ended
 from splitsecond.tools.registered_tool import ToolResult
-from splitsecond.tools.registry import MAX_RESULT_CHARACTERS
 from tests.support.mcp_server import demo_entry, write_mcp_config
 from tests.support.raw_mcp_server import raw_entry
 from tests.support.tools import running, until, use
@@ -36,9 +37,9 @@ def test_calls_the_sdks_server_and_tells_it_of_a_stop(tmp_path, logged):
             assert failed.is_error
             assert "The well is dry." in failed.text
 
-            long = await use(tool_registry, "demo__echo", text="é" * 100_000)
-            notice = "\n[Cut: these are the first 4,000 of 100,000 characters.]"
-            assert long == ToolResult("é" * MAX_RESULT_CHARACTERS + notice)
+            long = await use(tool_registry, "demo__echo", text="é" * 1_000_000)
+            notice = "\n[Cut: these are the first 2,048 of 1,000,000 characters.]"
+            assert long == ToolResult("é" * 2048 + notice)
 
             slow = asyncio.create_task(use(tool_registry, "demo__slow"))
             await logged("slow: started")
@@ -113,6 +114,56 @@ def test_puts_every_kind_of_result_into_words(tmp_path):
     assert empty == ToolResult("The tool finished, and returned nothing.")
     assert failed == ToolResult("The tool failed, and gave no reason.", is_error=True)
     assert malformed.is_error
+
+
+def test_a_vision_model_gets_images_and_embedded_pictures_even_of_a_failure(tmp_path):
+    data = b64encode(circle_png()).decode()
+    image = {"type": "image", "data": data, "mimeType": "image/png"}
+    file = {"uri": "file:///a.png", "blob": data, "mimeType": "image/png"}
+    content = [image, {"type": "text", "text": "Then:"}, {"type": "resource", "resource": file}]
+
+    async def scenario():
+        async with running(tmp_path, {"raw": raw_entry()}) as tool_registry:
+            return await use(tool_registry, "raw__show", (), True, content=content, isError=True)
+
+    result = asyncio.run(scenario())
+    assert result.text == "[Picture 1: 400 × 200 pixels]\nThen:\n[Picture 2: 400 × 200 pixels]"
+    assert (len(result.pictures), result.is_error) == (2, True)
+
+
+@pytest.mark.slow
+def test_progress_extends_a_servers_own_timeout_but_not_for_ever(tmp_path):
+    servers = {name: raw_entry() | {"timeout": 1} for name in ("busy", "silent", "endless")}
+
+    async def scenario():
+        async with running(tmp_path, servers, progress_s=4) as tool_registry:
+            return await asyncio.gather(
+                use(tool_registry, "busy__work", steps=20, pause_s=0.1),
+                use(tool_registry, "silent__hang"),
+                use(tool_registry, "endless__work", steps=600, pause_s=0.1),
+            )
+
+    assert asyncio.run(scenario()) == [
+        ToolResult("work"),
+        ToolResult("The tool gave no result in 1 s, and was stopped.", True),
+        ToolResult("The tool gave no result in 4 s, and was stopped.", True),
+    ]
+
+
+@pytest.mark.slow
+def test_a_flood_of_progress_can_be_stopped_and_leaves_no_timer(tmp_path, caplog):
+    async def scenario():
+        async with running(tmp_path, {"raw": raw_entry() | {"timeout": 1}}) as tool_registry:
+            assert await use(tool_registry, "raw__work", steps=200, pause_s=0) == ToolResult("work")
+            flood = asyncio.create_task(use(tool_registry, "raw__work", steps=10**6, pause_s=0))
+            await asyncio.sleep(0.3)
+            flood.cancel()
+            await asyncio.wait([flood])
+            assert flood.cancelled()
+            await asyncio.sleep(1.2)
+
+    asyncio.run(scenario())
+    assert [record for record in caplog.records if record.name == "asyncio"] == []
 
 
 def test_servers_that_do_not_start_say_why_and_affect_no_other(tmp_path):

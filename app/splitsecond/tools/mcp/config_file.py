@@ -17,6 +17,9 @@ from splitsecond.validation import Problem, parsed_json
 _VARIABLE = re.compile(r"\$\{(?:env:)?(?P<name>[^{}]+?)(?::-(?P<default>[^{}]*))?\}")
 _ONLY_COMMENTS = re.compile(r"(?:\s|//[^\n]*|/\*.*?\*/)*+", re.DOTALL)
 MAX_BYTES = 1_000_000
+# "timeout" is in seconds for Cline, whose longest is an hour. For Claude Code and Gemini CLI it is
+# in milliseconds.
+MAX_TIMEOUT_IN_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class StdioServerEntry:
     args: list[str]
     env: dict[str, str]
     cwd: Path
+    timeout_s: float | None = None
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class HttpServerEntry:
     url: str
     headers: dict[str, str]
     is_sse: bool  # SSE is the transport that came before streamable HTTP.
+    timeout_s: float | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,13 @@ class _Fields(BaseModel, coerce_numbers_to_str=True, hide_input_in_errors=True):
     type: str = ""
     disabled: bool = False
     enabled: bool = True
+    timeout: float = Field(0, ge=0, allow_inf_nan=False)
+    tool_timeout_sec: float = Field(0, ge=0, allow_inf_nan=False)  # This is Codex's key.
+
+    @property
+    def timeout_s(self) -> float | None:
+        seconds = self.timeout if self.timeout <= MAX_TIMEOUT_IN_SECONDS else self.timeout / 1000
+        return self.tool_timeout_sec or seconds or None
 
 
 def entry_of(value: object, folder: Path) -> McpEntry | None:
@@ -85,7 +97,7 @@ def _stdio_entry(fields: _Fields, folder: Path) -> StdioServerEntry:
     command, cwd = (
         _expand_home(_expand_variables(path.strip())) for path in (fields.command, fields.cwd)
     )
-    return StdioServerEntry(command, args, env, folder / cwd)
+    return StdioServerEntry(command, args, env, folder / cwd, fields.timeout_s)
 
 
 def _http_entry(fields: _Fields) -> HttpServerEntry:
@@ -101,7 +113,7 @@ def _http_entry(fields: _Fields) -> HttpServerEntry:
         if not re.fullmatch("[ -~]*", value):
             raise PlainError(f"Its header {name} has a character that no header can have.")
     is_sse = fields.type.lower() == "sse" if fields.type else url.path.rstrip("/").endswith("/sse")
-    return HttpServerEntry(str(url), headers, is_sse)
+    return HttpServerEntry(str(url), headers, is_sse, fields.timeout_s)
 
 
 def _expand_variables(text: str, *kept: str) -> str:

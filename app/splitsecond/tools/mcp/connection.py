@@ -20,7 +20,7 @@ from splitsecond.escapes import inert
 from splitsecond.protocol.request import Tool
 from splitsecond.tools.mcp.config_file import HttpServerEntry, InvalidEntry, McpEntry, ServerEntry
 from splitsecond.tools.mcp.log_file import ServerLog
-from splitsecond.tools.registered_tool import RegisteredTool, ToolContext, ToolError
+from splitsecond.tools.registered_tool import RegisteredTool, ToolContext, ToolError, ToolOutput
 
 if TYPE_CHECKING:
     from mcp import types
@@ -114,19 +114,19 @@ class McpConnection:
             tool = Tool(name, description, mcp_tool.input_schema)
             digest = _fingerprint(entry, tool)
             run = partial(self._call, mcp_tool.name, digest)
-            self.tools[name] = RegisteredTool(tool, run, self.state.name, digest)
+            self.tools[name] = RegisteredTool(tool, run, self.state.name, digest, entry.timeout_s)
         self._set_status("ready")
 
-    async def _call(self, name: str, digest: str, arguments: dict[str, Any], _: ToolContext) -> str:
+    async def _call(
+        self, name: str, digest: str, arguments: dict[str, Any], context: ToolContext
+    ) -> ToolOutput:
         for _attempt in range(2):  # A server may forget a session that has been idle.
             session = await self._ready()
             # The user approved the tool as it was then, and it may have changed since.
             if all(tool.fingerprint != digest for tool in self.tools.values()):
                 raise ToolError("The server has changed or removed this tool, so it was not run.")
-            if result := await session.call(name, arguments):
-                if result.is_error:
-                    raise ToolError(result.text or "The tool failed, and gave no reason.")
-                return result.text
+            if output := await session.call(name, arguments, context.on_progress):
+                return output
         raise self._failure()
 
     async def _ready(self) -> "Session":

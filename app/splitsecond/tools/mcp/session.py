@@ -1,7 +1,6 @@
 """One session with an MCP server, from its handshake to the first reason for it to end."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from importlib.metadata import version
@@ -15,9 +14,10 @@ from mcp.shared.message import SessionMessage
 
 from splitsecond.errors import PlainError
 from splitsecond.tools.mcp.config_file import HttpServerEntry, ServerEntry, StdioServerEntry
+from splitsecond.tools.mcp.content import output_of
 from splitsecond.tools.mcp.log_file import ServerLog
 from splitsecond.tools.mcp.transports import Streams, http_transport, stdio_transport
-from splitsecond.tools.registered_tool import ToolResult
+from splitsecond.tools.registered_tool import ToolError, ToolOutput
 
 MAX_LISTED_TOOLS = 1000
 MAX_JUNK_LINES = 500  # This counts lines in a row. A server's banner is shorter.
@@ -68,11 +68,21 @@ class Session:
         except Exception as error:  # One server's failure must not affect the others.
             self._end(self._explain(error))
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> ToolResult | None:
+    async def call(
+        self, name: str, arguments: dict[str, Any], on_progress: Callable[[], None]
+    ) -> ToolOutput | None:
         """Call a tool. Return None if the server has forgotten this session, and did not run it."""
+
+        async def note_progress(progress: float, total: float | None, message: str | None) -> None:
+            # The SDK runs this in a task of its own, which may start after the call has ended.
+            if not call.done() and not call.cancelling():
+                on_progress()
+
         self._log.unmute()
         # The call has its own task, so that cancelling it at a stuck server does not delay a stop.
-        call = asyncio.create_task(self._client.call_tool(name, arguments))
+        call = asyncio.create_task(
+            self._client.call_tool(name, arguments, progress_callback=note_progress)
+        )
         self._calls.add(call)
         call.add_done_callback(self._calls.remove)
         try:
@@ -87,8 +97,8 @@ class Session:
         except Exception as error:
             if isinstance(error, ConnectionClosedError) or self._refusal is not None:
                 self._end(self._explain(error))
-            return ToolResult(f"The server failed. {self._reason or self._explain(error)}", True)
-        return ToolResult(_result_text(result), result.is_error)
+            raise ToolError(f"The server failed. {self._reason or self._explain(error)}") from error
+        return output_of(result)
 
     async def _list_tools(self) -> None:
         tools: list[types.Tool] = []
@@ -134,7 +144,7 @@ class Session:
         if isinstance(self._entry, StdioServerEntry):
             transport = stdio_transport(self._entry, self._log.stream)
         else:
-            transport = http_transport(self._entry, self._note_response)
+            transport = http_transport(self._entry, self._note_response, self._end)
         relay, relayed = anyio.create_memory_object_stream[SessionMessage | Exception]()
 
         async def pass_on() -> None:
@@ -215,29 +225,3 @@ class Session:
 def _is_callable(tool: types.Tool) -> bool:
     """Return False for a tool that must run as a task, as the server refuses a plain call."""
     return not (tool.execution and tool.execution.task_support == "required")
-
-
-def _result_text(result: types.CallToolResult) -> str:
-    parts = [_block_text(block) for block in result.content]
-    # Where there is text, it usually says the same as the structured content.
-    has_text = any(isinstance(block, types.TextContent) and block.text for block in result.content)
-    if result.structured_content is not None and not has_text:
-        parts.append(json.dumps(result.structured_content, ensure_ascii=False))
-    return "\n".join(filter(None, parts))
-
-
-def _block_text(block: types.ContentBlock) -> str:
-    """Return a block's text, or a description of what a model cannot read."""
-    match block:
-        case types.TextContent():
-            return block.text
-        case types.ImageContent():
-            return f"[A picture ({block.mime_type}), which cannot be shown here]"
-        case types.AudioContent():
-            return f"[A sound ({block.mime_type}), which cannot be played here]"
-        case types.ResourceLink():
-            return f"[A link to {block.name}: {block.uri}]"
-    file = block.resource
-    if isinstance(file, types.TextResourceContents):
-        return f"{file.uri}:\n{file.text}"
-    return f"[A file that is not text: {file.uri}]"
