@@ -73,6 +73,7 @@ def served_as(kind, server):
     return (GZipMiddleware(app) if kind == "gzipped json" else app), "/mcp"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["events", "json", "gzipped json", "sse"])
 def test_each_message_may_be_large_and_one_past_the_limit_is_named(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(transports, "MAX_MESSAGE_BYTES", 2 * 2**20)
