@@ -11,6 +11,7 @@ import pytest
 
 from harness.client import chatting, post
 from harness.server import environment, free_port, serving
+from harness.speaking_model import write_speaking_model
 from splitsecond import scripting
 from splitsecond.errors import PlainError
 from splitsecond.scripting import open_engine
@@ -96,6 +97,23 @@ def test_text_goes_to_tokens_and_back(server):
     ]
     assert b"".join(p.encode() if isinstance(p, str) else bytes(p) for p in pieces) == text.encode()
     assert "is no token" in posted(server, "detokenize", tokens=[2**31 - 1])["error"]["message"]
+
+
+@pytest.mark.slow
+def test_reasoning_that_the_template_opens_comes_apart_and_can_be_continued(tmp_path):
+    template = "{% for m in messages %}{{ m.content }}<|im_end|>{% endfor %}<think>"
+    text = "<think>\nIt is in the north.\n</think>\n\nParis."
+    model = write_speaking_model(
+        tmp_path / "speaking.gguf", text, template, user_defined=["<think>", "</think>"]
+    )
+    with serving(model, "--context", "512") as server, openai_client(server.url) as client:
+        [choice] = client.chat.completions.create(model="any", messages=CAPITAL).choices
+        begun = [*CAPITAL, {"role": "assistant", "reasoning_content": "\nIt is"}]
+        more = posted(server, "v1/chat/completions", messages=begun, continue_final_message=True)
+    assert choice.message.reasoning_content == "It is in the north."
+    rest = more["choices"][0]["message"]
+    assert rest["reasoning_content"] == " in the north."
+    assert choice.message.content == rest["content"] == "Paris."
 
 
 def test_one_splitsecond_in_front_of_another_has_its_counts_and_its_choices(server):

@@ -67,7 +67,7 @@ def test_a_stream_leaves_reasoning_with_no_opening_tag_in_the_content(app):
     assert not any(hasattr(delta, "reasoning_content") for delta in deltas)
 
     message = chat(app, events, tools=TOOLS)[0].choices[0].message
-    assert (message.reasoning_content, message.content) == ("Six sevens.\n", "It is 42.")
+    assert (message.reasoning_content, message.content) == ("Six sevens.", "It is 42.")
 
 
 def test_reasoning_text_and_a_call_come_apart_and_can_be_sent_back(app):

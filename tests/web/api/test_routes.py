@@ -125,7 +125,7 @@ def test_a_raw_prompt_is_text_or_tokens(app, prompt, raw):
         ({"json_schema": {"const": "\ud83d"}}, "json_schema"),
         ({"json_schema": {"maximum": math.inf}}, "json_schema"),
         ({"temperature": math.nan}, "temperature"),
-        ({"max_tokens": -1}, "max_tokens"),
+        ({"max_tokens": -2}, "max_tokens"),
         ({"top_k": 10**30}, "top_k"),
         ({"n": 0}, "n"),
         ({"n": 17}, "n"),
@@ -194,10 +194,15 @@ def test_every_error_has_openais_shape(app, path, body, status):
         ),
         ("v1/completions", {"prompt": "a," * 3 * 10**6}, "prompt is 6,000,000 characters"),
         ("tokenize", {"content": "a" * 10**7}, "content is"),
+        (
+            "apply-template",
+            {"messages": [{"role": "assistant", "reasoning": "a" * 2 * 10**6}]},
+            "messages.0",
+        ),
         ("v1/chat/completions", {"messages": HI, "tools": [WORDY_TOOL]}, "tools is"),
         ("v1/completions", {"prompt": [[]] * 10**6}, "500,000 values"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_too_much_gets_413_and_never_reaches_the_engine(app, path, body, named):
     response = post(f"{app.url}/{path}", json.dumps(body).encode())
@@ -313,9 +318,8 @@ def test_the_token_is_the_key():
         with openai_client(app.url) as client, pytest.raises(openai.AuthenticationError) as refusal:
             client.chat.completions.create(model="any", messages=HI)
         assert refusal.value.type == "authentication_error"
-        assert {
-            get(f"{app.url}/{path}").status_code for path in ("metrics", "lab", "tokenize")
-        } == {401}
+        paths = ("metrics", "lab", "tokenize", "apply-template")
+        assert {get(f"{app.url}/{path}").status_code for path in paths} == {401}
 
 
 def test_without_a_model_there_is_no_answer(app):

@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import orjson
 from pydantic import (
+    AfterValidator,
     AliasChoices,
     BeforeValidator,
     Field,
@@ -23,22 +24,39 @@ from splitsecond.protocol import sampling_params
 from splitsecond.protocol.events import Fault
 from splitsecond.protocol.request import MAX_TOOLS, Message, Request, Tool
 from splitsecond.protocol.sampling_params import ANY_OBJECT, SEEDS, Constraint, SamplingParams
+from splitsecond.timeline.reasoning import OPENING
 from splitsecond.validation import quoted
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import ApiModel, CheckedSchema, to_api_error
-from splitsecond.web.api.messages import ChatMessage, NamedToolChoice, ToolChoice, ToolDefinition
+from splitsecond.web.api.messages import (
+    ChatMessage,
+    NamedToolChoice,
+    ToolChoice,
+    ToolDefinition,
+    as_prefix,
+)
+from splitsecond.web.api.template_fields import TemplateFields
 
 MAX_CHOICES = 16
 MAX_PICTURES = 64
 RAW_MAX_TOKENS = 16  # This is OpenAI's default for /v1/completions.
+NO_TOKEN_LIMIT = -1
 
-TokenLimit = Annotated[int, Field(ge=1, lt=2**31)]
 LogprobCount = Annotated[int, Field(ge=0, le=sampling_params.MAX_ALTERNATIVES)]
 TokenId = Annotated[int, Field(ge=0, lt=2**31)]
 
 _SAMPLING_PARAMS = TypeAdapter(SamplingParams)
 _TEXT = TypeAdapter(str, config=ApiModel.model_config)
 _TOKENS = TypeAdapter(list[TokenId], config=ApiModel.model_config)
+
+
+def _check_token_limit(limit: int) -> int:
+    if limit < 1 and limit != NO_TOKEN_LIMIT:
+        raise ValueError(f"give at least 1, or {NO_TOKEN_LIMIT} for no limit")
+    return limit
+
+
+TokenLimit = Annotated[int, Field(lt=2**31), AfterValidator(_check_token_limit)]
 
 
 def _as_list(value: Any) -> Any:
@@ -104,6 +122,7 @@ class BaseCompletionRequest(ApiModel):
     stream_options: StreamOptions = StreamOptions()
     return_progress: bool = False
     timings_per_token: bool = False
+    parallel_tool_calls: bool = True  # Some clients send it to both endpoints.
 
     # These fields become `SamplingParams`.
     temperature: float | None = None
@@ -127,21 +146,24 @@ class BaseCompletionRequest(ApiModel):
     prefill_chunk: int | None = None
     speculation: bool | None = None
 
-    def to_sampling_params(self, top_logprobs: int | None) -> SamplingParams:
+    @property
+    def token_limit(self) -> int | None:
+        return self.max_completion_tokens or self.max_tokens
+
+    def to_sampling_params(self, **endpoint_params: object) -> SamplingParams:
         if self.min_tokens and (self.stop or not self.ignore_eos):
             reason = "min_tokens is supported only with ignore_eos, and without stop."
             raise ApiError(400, reason, param="min_tokens")
         params = self.model_dump(include=set(SamplingParams.__slots__)) | {
-            "max_tokens": self.max_completion_tokens or self.max_tokens,
+            "max_tokens": None if self.token_limit == NO_TOKEN_LIMIT else self.token_limit,
             "reuse": self.cache_prompt,
             "constraint": self._constraint(),
-            "alternatives": top_logprobs,
             # A value of -1 means any seed in llama-server, and all tokens in vLLM.
             "seed": None if self.seed is None or self.seed == -1 else self.seed % SEEDS,
             "top_k": 0 if self.top_k == -1 else self.top_k,
         }
         try:
-            return _SAMPLING_PARAMS.validate_python(params)
+            return _SAMPLING_PARAMS.validate_python(params | endpoint_params)
         except ValidationError as error:
             raise to_api_error(error) from error
 
@@ -176,7 +198,7 @@ class BaseCompletionRequest(ApiModel):
         return given[name]
 
 
-class ChatCompletionRequest(BaseCompletionRequest):
+class ChatCompletionRequest(BaseCompletionRequest, TemplateFields):
     messages: Annotated[list[ChatMessage], Field(min_length=1)]
     continue_final_message: bool = False
     add_generation_prompt: bool | None = None
@@ -193,9 +215,18 @@ class ChatCompletionRequest(BaseCompletionRequest):
         require_short(sizes[longest], MAX_MESSAGE_CHARACTERS, f"messages.{longest}")
         require_short(sum(sizes), MAX_PROMPT_CHARACTERS, "messages")
         require_short(sum(tool.characters for tool in self.tools), MAX_MESSAGE_CHARACTERS, "tools")
-        params = self.to_sampling_params(self.top_logprobs if self.logprobs else None)
+        kwargs = self.template_kwargs
+        require_short(
+            len(orjson.dumps(kwargs).decode()), MAX_MESSAGE_CHARACTERS, "chat_template_kwargs"
+        )
         tools, must_call = self._tools()
         messages, prefix = await self._messages()
+        # An answer that began without reasoning must not land in a block that the template opens.
+        has_skipped_reasoning = prefix and not prefix.lstrip().startswith(OPENING)
+        params = self.to_sampling_params(
+            alternatives=self.top_logprobs if self.logprobs else None,
+            **self.reasoning_params(default_thinking=False if has_skipped_reasoning else None),
+        )
         return Request(
             request_id,
             None,
@@ -204,6 +235,8 @@ class ChatCompletionRequest(BaseCompletionRequest):
             assistant_prefix=prefix,
             tools=tools,
             must_call=must_call,
+            parallel_calls=self.parallel_tool_calls,
+            template_kwargs=kwargs,
         )
 
     async def _messages(self) -> tuple[tuple[Message, ...], str]:
@@ -222,7 +255,7 @@ class ChatCompletionRequest(BaseCompletionRequest):
         if len(messages) < 2 or messages[-1].role != "assistant" or messages[-1].calls:
             param = "continue_final_message"
             raise ApiError(400, f"{param} needs the assistant's answer as the last.", param=param)
-        return messages[:-1], messages[-1].content
+        return messages[:-1], as_prefix(messages[-1])
 
     def _tools(self) -> tuple[tuple[Tool, ...], tuple[str, ...]]:
         """Return the tools for the prompt, and the names of which the model must call one."""
@@ -249,8 +282,8 @@ class CompletionRequest(BaseCompletionRequest):
     async def to_request(self, request_id: str) -> Request:
         require_short(len(self.prompt), MAX_PROMPT_CHARACTERS, "prompt")
         raw = self.prompt if isinstance(self.prompt, str) else tuple(self.prompt)
-        params = self.to_sampling_params(self.logprobs)
-        defaults = SamplingParams(max_tokens=RAW_MAX_TOKENS)
+        params = self.to_sampling_params(alternatives=self.logprobs)
+        defaults = SamplingParams(max_tokens=None if self.token_limit else RAW_MAX_TOKENS)
         return Request(request_id, None, (), params.over(defaults), raw=raw)
 
 

@@ -15,8 +15,9 @@ from splitsecond.protocol import events
 from splitsecond.protocol.engine import Engine, EventStream
 from splitsecond.protocol.request import Request
 from splitsecond.timeline.following import follow
+from splitsecond.web.api.choices import JsonObject
 from splitsecond.web.api.errors import ApiError
-from splitsecond.web.api.response_builder import JsonObject, ResponseBuilder
+from splitsecond.web.api.response_builder import ResponseBuilder
 from splitsecond.web.http import JSONResponse
 
 NO_MODEL = "No model is running. Recordings do not answer the API."

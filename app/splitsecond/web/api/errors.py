@@ -7,6 +7,7 @@ from starlette.responses import PlainTextResponse, Response
 
 from splitsecond.web.http import JSONResponse
 
+_OTHER_API_PATHS = ("/models", "/tokenize", "/detokenize", "/apply-template")
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
@@ -37,7 +38,7 @@ class ApiError(HTTPException):
 
 
 def is_api(path: str) -> bool:
-    return path.startswith(("/v1/", "/models/")) or path in ("/models", "/tokenize", "/detokenize")
+    return path.startswith(("/v1/", "/models/")) or path in _OTHER_API_PATHS
 
 
 def refusal(path: str, reason: str, status: int = 403) -> Response:

@@ -23,8 +23,7 @@ MAX_SCHEMA_DEPTH = 100
 _IGNORED_FIELDS = {
     *("metadata", "store", "service_tier", "safety_identifier", "prediction"),
     *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "cache_control"),
-    *("parallel_tool_calls", "return_token_ids", "include_obfuscation", "reasoning_content"),
-    *("parsed", "prompt_cache_breakpoint"),
+    *("return_token_ids", "include_obfuscation", "parsed", "prompt_cache_breakpoint"),
 }
 # These fields are dropped when they have a value that turns their feature off.
 _OFF_VALUES: dict[str, tuple[object, ...]] = {

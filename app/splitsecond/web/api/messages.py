@@ -9,6 +9,7 @@ from pydantic_core import ValidationError, from_json
 
 from splitsecond.attachments.picture import picture_from_url
 from splitsecond.protocol.request import TOOL_NAME_PATTERN, InlineImage, Message, Tool, ToolCall
+from splitsecond.timeline.reasoning import CLOSING, OPENING
 from splitsecond.validation import quoted
 from splitsecond.web.api.fields import ApiModel, CheckedSchema
 
@@ -68,13 +69,15 @@ class ToolCallParam(ApiModel):
 class ChatMessage(ApiModel):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: Annotated[list[ContentPart] | None, BeforeValidator(_as_parts)] = None
+    reasoning_content: str = ""
+    reasoning: str = ""  # This is Ollama's and vLLM's name. Some clients send both.
     tool_calls: list[ToolCallParam] = Field(default_factory=list)
     tool_call_id: str = ""
     name: str | None = None  # Agent frameworks name every message, but no template shows names.
 
     @model_validator(mode="after")
     def _check_role(self) -> "ChatMessage":
-        if self.content is None and not self.tool_calls:
+        if self.content is None and self.role != "assistant":
             raise ValueError("content is required")
         if self.tool_calls and self.role != "assistant":
             raise ValueError("only the assistant has tool_calls")
@@ -92,7 +95,11 @@ class ChatMessage(ApiModel):
     def characters(self) -> int:
         texts = (part.text or "" for part in self.content or ())
         calls = (call.id + call.function.arguments for call in self.tool_calls)
-        return sum(map(len, (*texts, *calls, self.tool_call_id)))
+        return sum(map(len, (*texts, *calls, self.tool_call_id, self._reasoning)))
+
+    @property
+    def _reasoning(self) -> str:
+        return (self.reasoning_content or self.reasoning) if self.role == "assistant" else ""
 
     async def to_message(self) -> Message:
         """Join the text and decode the pictures. Raise `RefusalError` if a picture is bad."""
@@ -108,7 +115,17 @@ class ChatMessage(ApiModel):
             follows_text = not part.image_url
         calls = (ToolCall(c.function.name, c.function.arguments, c.id) for c in self.tool_calls)
         role = "system" if self.role == "developer" else self.role
-        return Message(role, text, tuple(pictures), tuple(calls), self.tool_call_id)
+        return Message(
+            role, text, tuple(pictures), tuple(calls), self.tool_call_id, self._reasoning
+        )
+
+
+def as_prefix(message: Message) -> str:
+    """Return an unfinished reply as the model's text. Without content, its reasoning is open."""
+    if not message.reasoning:
+        return message.content
+    answer = CLOSING + message.content if message.content else ""
+    return OPENING + message.reasoning + answer
 
 
 class FunctionDefinition(ApiModel):

@@ -1,20 +1,12 @@
 """Replies in OpenAI's JSON, with llama-server's additions and ours, all built from timelines."""
 
-import secrets
-from collections.abc import Sequence
-from itertools import accumulate
-from typing import Any
-
 from splitsecond.metrics.figures import figures_of
 from splitsecond.protocol.events import Emission
 from splitsecond.protocol.request import Request
-from splitsecond.protocol.tokens import Logprob, TokenLogprobs
-from splitsecond.timeline.picks import bytes_of, spelling_of
 from splitsecond.timeline.round import Round
 from splitsecond.timeline.timeline import Timeline
+from splitsecond.web.api.choices import ChatChoice, JsonObject, TextChoice
 from splitsecond.web.api.completion_request import BaseCompletionRequest, ChatCompletionRequest
-
-JsonObject = dict[str, Any]
 
 # llama-server's prompt_ms runs from a request's admission to its first token.
 _PROMPT_PHASES = ("cache", "image", "prefill", "shared", "sample")
@@ -29,8 +21,7 @@ class ResponseBuilder:
         self._id = request.id
         self._created = created
         self._is_chat = isinstance(body, ChatCompletionRequest)
-        choice_type = _ChatChoice if self._is_chat else _TextChoice
-        self._choices = [choice_type(timeline, request) for timeline in timelines]
+        self._choices = [_choice_for(body, request, timeline) for timeline in timelines]
 
     def full_response(self) -> JsonObject:
         choices = [self._final_choice(n, choice.full()) for n, choice in enumerate(self._choices)]
@@ -105,119 +96,12 @@ class ResponseBuilder:
         }
 
 
-class _TextChoice:
-    def __init__(self, timeline: Timeline, request: Request) -> None:
-        self._timeline = timeline
-        self._has_logprobs = request.options.alternatives is not None
-        self._text_offset = 0
-
-    def full(self) -> JsonObject:
-        return self.delta(*self._timeline.emissions)
-
-    def delta(self, *emissions: Emission) -> JsonObject:
-        text = "".join(emission.text for emission in emissions)
-        return {"text": text, "logprobs": self._logprobs(emissions) if self._has_logprobs else None}
-
-    def last_delta(self) -> JsonObject:
-        return {"text": "", "logprobs": None}
-
-    def _logprobs(self, emissions: Sequence[Emission]) -> JsonObject:
-        picks = _picks_in(emissions)
-        lengths = (_character_count(pick.token) for pick in picks)
-        *offsets, self._text_offset = accumulate(lengths, initial=self._text_offset)
-        return {
-            "tokens": [spelling_of(pick.token) for pick in picks],
-            "token_logprobs": [pick.token.logprob for pick in picks],
-            "top_logprobs": [
-                {spelling_of(token): token.logprob for token in (*pick.alternatives, pick.token)}
-                for pick in picks
-            ],
-            "text_offset": offsets,
-        }
-
-
-class _ChatChoice:
-    """A chat's choice. Its reasoning is split from its content only if the request has tools."""
-
-    def __init__(self, timeline: Timeline, request: Request) -> None:
-        self._timeline = timeline
-        self._has_tools = bool(request.tools)
-        self._has_logprobs = request.options.alternatives is not None
-        self._call_id = f"call_{secrets.token_hex(12)}"
-        self._sent_lengths = {"reasoning_content": 0, "content": 0}
-
-    def full(self) -> JsonObject:
-        timeline = self._timeline
-        message: JsonObject = {"role": "assistant", "content": timeline.text, "refusal": None}
-        if self._has_tools:
-            call = timeline.first.call
-            message |= {"content": None if call else ""} | self._unsent(*timeline.split.whole())
-            if call and call.name:
-                message["tool_calls"] = [self._tool_call(call.name, call.arguments)]
-        return {"message": message, "logprobs": self._logprobs(timeline.emissions)}
-
-    def delta(self, emission: Emission) -> JsonObject:
-        delta: JsonObject = {"role": "assistant"} if len(self._timeline.emissions) == 1 else {}
-        if self._has_tools:
-            split = self._timeline.split
-            delta |= self._unstreamed("".join(split.reasoning), "".join(split.answer))
-        else:
-            delta["content"] = emission.text
-        call = emission.call
-        if call and call.name:
-            delta["tool_calls"] = [{"index": 0} | self._tool_call(call.name, call.arguments)]
-        elif call and call.arguments:
-            delta["tool_calls"] = [{"index": 0, "function": {"arguments": call.arguments}}]
-        return {"delta": delta, "logprobs": self._logprobs([emission])}
-
-    def last_delta(self) -> JsonObject:
-        delta: JsonObject = {} if self._timeline.emissions else {"role": "assistant", "content": ""}
-        if self._has_tools:
-            delta |= self._unstreamed(*self._timeline.split.whole())
-        return {"delta": delta, "logprobs": None}
-
-    def _unstreamed(self, reasoning: str, content: str) -> JsonObject:
-        """Leave reasoning that had no opening tag in the content, where it was already sent."""
-        if self._timeline.split.reclassified_parts:
-            return self._unsent("", self._timeline.text)
-        return self._unsent(reasoning, content)
-
-    def _unsent(self, reasoning: str, content: str) -> JsonObject:
-        """Return the text that each field has gained since the last call."""
-        unsent = {}
-        for field, text in (("reasoning_content", reasoning), ("content", content)):
-            if new_text := text[self._sent_lengths[field] :]:
-                unsent[field] = new_text
-            self._sent_lengths[field] = len(text)
-        return unsent
-
-    def _tool_call(self, name: str, arguments: str) -> JsonObject:
-        function = {"name": name, "arguments": arguments}
-        return {"id": self._call_id, "type": "function", "function": function}
-
-    def _logprobs(self, emissions: Sequence[Emission]) -> JsonObject | None:
-        if not self._has_logprobs:
-            return None
-        content = [
-            _chat_logprob(pick.token)
-            | {"top_logprobs": list(map(_chat_logprob, pick.alternatives))}
-            for pick in _picks_in(emissions)
-        ]
-        return {"content": content, "refusal": None}
-
-
-def _picks_in(emissions: Sequence[Emission]) -> list[TokenLogprobs]:
-    return [pick for emission in emissions for pick in emission.picks or ()]
-
-
-def _chat_logprob(token: Logprob) -> JsonObject:
-    data = [] if token.is_control else list(bytes_of(token))
-    return {"token": spelling_of(token), "logprob": token.logprob, "bytes": data}
-
-
-def _character_count(token: Logprob) -> int:
-    """Count the characters that start in a token, by skipping UTF-8's continuation bytes."""
-    return 0 if token.is_control else sum(byte >> 6 != 0b10 for byte in bytes_of(token))
+def _choice_for(
+    body: BaseCompletionRequest, request: Request, timeline: Timeline
+) -> ChatChoice | TextChoice:
+    if isinstance(body, ChatCompletionRequest):
+        return ChatChoice(timeline, request, separates_reasoning=body.reasoning_format != "none")
+    return TextChoice(timeline, request)
 
 
 def _figures(timeline: Timeline) -> JsonObject:

@@ -1,4 +1,4 @@
-"""The routes for programs: OpenAI's, llama-server's tokenizer, and Prometheus's."""
+"""The routes for programs: OpenAI's, llama-server's for prompts and tokens, and Prometheus's."""
 
 from dataclasses import dataclass, replace
 
@@ -9,7 +9,7 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp
 
 from splitsecond.limits import MAX_PROMPT_CHARACTERS, QueueFullError, require_short
-from splitsecond.protocol.events import Spent
+from splitsecond.protocol.events import Branched, Event, Spent
 from splitsecond.protocol.request import Request as EngineRequest
 from splitsecond.protocol.request import new_id
 from splitsecond.protocol.status import Failed, Loading, Ready, Replaying
@@ -17,10 +17,11 @@ from splitsecond.protocol.tokens import TokenizeRequest
 from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.access.accounts import cache_salt_of
 from splitsecond.web.api import completion_request as bodies
+from splitsecond.web.api.choices import JsonObject
 from splitsecond.web.api.completion_response import NO_MODEL, CompletionResponse
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import hold_body, parse_body
-from splitsecond.web.api.response_builder import JsonObject, ResponseBuilder
+from splitsecond.web.api.response_builder import ResponseBuilder
 from splitsecond.web.http import JSONResponse, client_address
 from splitsecond.web.services import Services
 
@@ -39,6 +40,7 @@ class ApiRoutes:
             Route("/v1/completions", self.create_completion, methods=["POST"]),
             Route("/v1/models", self.list_models),
             Route("/v1/models/{name:path}", self.retrieve_model),
+            Route("/apply-template", self.apply_template, methods=["POST"]),
             Route("/tokenize", self.tokenize, methods=["POST"]),
             Route("/detokenize", self.detokenize, methods=["POST"]),
             Route("/metrics", self.metrics),
@@ -58,6 +60,11 @@ class ApiRoutes:
         if card["id"] != request.path_params["name"]:
             raise ApiError(404, f"The only model here is {card['id']}.", param="model")
         return JSONResponse(card)
+
+    async def apply_template(self, http: Request) -> Response:
+        async with hold_body(http, bodies.ChatCompletionRequest) as body:
+            request = _from_caller(await body.to_request(new_id()), http, body.user)
+        return JSONResponse({"prompt": await self.services.engine.apply_template(request)})
 
     async def tokenize(self, request: Request) -> Response:
         body = await parse_body(request, bodies.TokenizeBody)
@@ -86,12 +93,15 @@ class ApiRoutes:
             parsed_ns = services.clock()
             request = await body.to_request(request_id)
         now_ns = services.clock()
-        spent = [Spent(now_ns - t0_ns, "image", now_ns - parsed_ns)] if request.has_pictures else []
-        client = f"program {client_address(http)}"
-        request = replace(request, client=client, user=body.user, cache_salt=cache_salt_of(http))
+        events: list[Event] = []
+        if request.assistant_prefix:  # It decides whether the first tokens count as reasoning.
+            events.append(Branched(0, request.assistant_prefix))
+        if request.has_pictures:
+            events.append(Spent(now_ns - t0_ns, "image", now_ns - parsed_ns))
+        request = _from_caller(request, http, body.user)
         requests = [request] if body.n == 1 else [_child(request, n) for n in range(body.n)]
         self._admit(requests)
-        builder = ResponseBuilder(body, request, [Timeline(spent) for _ in requests], self._now_s)
+        builder = ResponseBuilder(body, request, [Timeline(events) for _ in requests], self._now_s)
         return CompletionResponse(services.engine, requests, builder, t0_ns)
 
     def _admit(self, requests: list[EngineRequest]) -> None:
@@ -124,6 +134,11 @@ class ApiRoutes:
             case Failed(error):
                 raise ApiError(503, error)
         raise ApiError(503, NO_MODEL)
+
+
+def _from_caller(request: EngineRequest, http: Request, user: str) -> EngineRequest:
+    client = f"program {client_address(http)}"
+    return replace(request, client=client, user=user, cache_salt=cache_salt_of(http))
 
 
 def _child(parent: EngineRequest, index: int) -> EngineRequest:
