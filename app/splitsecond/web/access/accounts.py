@@ -60,7 +60,8 @@ def cache_salt_of(connection: HTTPConnection) -> str:
 
 def _is_open_to_machine(path: str) -> bool:
     """Return whether any account may use a path. /models is closed: it sets the owner's model."""
-    return path.startswith("/v1/") or path in ("/tokenize", "/detokenize", "/metrics")
+    others = ("/apply-template", "/tokenize", "/detokenize", "/metrics")
+    return path.startswith("/v1/") or path in others
 
 
 async def _account_of(peer: SocketAddress | None, server: SocketAddress) -> int | None:
