@@ -1,5 +1,6 @@
 """An OpenAI-compatible server on loopback that streams whatever a test gives it."""
 
+import asyncio
 import json
 import select
 import threading
@@ -12,9 +13,12 @@ from unittest.mock import patch
 import httpx2
 
 from splitsecond.engines.remote.engine import RemoteEngine
+from splitsecond.launcher import running
 from splitsecond.protocol.quantities import system_clock
+from splitsecond.protocol.request import Message, Request
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import Remote
+from splitsecond.timeline.following import once_ready, whole_reply
 from tests.support.scripted_app import scripted_app
 
 DONE = "[DONE]"
@@ -54,6 +58,8 @@ class Upstream(ThreadingHTTPServer):
         self.models = models
         # The answer is a list of chunks, a refusal, or a function from the request to either.
         self.answer = plain_reply("Hello")
+        self.routes = {}  # Each of these paths gives its document, whatever is asked.
+        self.paths = []
         self.requests = []
         self.keys = []
         self.was_left = threading.Event()
@@ -63,11 +69,15 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
+        if self._serve_route():
+            return
         models = self.server.models
         self._refuse(models if isinstance(models, Refusal) else Refusal(200, {"data": models}))
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if self._serve_route():
+            return None
         self.server.requests.append(body)
         self.server.keys.append(self.headers["authorization"])
         answer = self.server.answer(body) if callable(self.server.answer) else self.server.answer
@@ -83,6 +93,13 @@ class _Handler(BaseHTTPRequestHandler):
                 data = chunk if isinstance(chunk, str) else json.dumps(chunk)
                 self.wfile.write(f"data: {data}\n\n".encode())
         return None
+
+    def _serve_route(self):
+        path = self.path.partition("?")[0]
+        self.server.paths.append(path)
+        if path in self.server.routes:
+            self._refuse(Refusal(200, self.server.routes[path]))
+        return path in self.server.routes
 
     def _refuse(self, refusal):
         self._begin(refusal.status, refusal.headers)
@@ -107,6 +124,46 @@ def upstream(port=0, models=({"id": "far-away"},)):
             yield server
         finally:
             server.shutdown()
+
+
+def as_llama_server(server, template="{{ enable_thinking }}<think>", vision=False, **caps):
+    server.models = [{"id": "m", "owned_by": "llamacpp"}]
+    server.routes["/props"] = {
+        "chat_template": template,
+        "chat_template_caps": caps,
+        "modalities": {"vision": vision},
+    }
+
+
+def as_ollama(server, **shown):
+    server.models = [{"id": "m:latest", "owned_by": "library", "created": 1}]
+    server.routes |= {"/": "Ollama is running", "/api/show": shown, "/api/ps": {"models": []}}
+
+
+def chat_request(*messages, options=None, **fields):
+    messages = messages or (Message("user", "Hi"),)
+    return Request("r", None, messages, SamplingParams(**options or {}), **fields)
+
+
+def using(url, work):
+    """Return what an async function returns, when it is given a remote engine for `url`."""
+
+    async def run():
+        # Loading the system's certificates would take longer than most tests.
+        with patch.object(httpx2, "AsyncClient", partial(httpx2.AsyncClient, verify=False)):
+            engine = RemoteEngine(Remote(url), SamplingParams(), system_clock)
+        async with running(engine):
+            await once_ready(engine)
+            return await work(engine)
+
+    return asyncio.run(run())
+
+
+def replies_from(url, *requests):
+    async def ask(engine):
+        return [await whole_reply(engine, request, system_clock()) for request in requests]
+
+    return using(url, ask)
 
 
 def engine_reading(reads, software, clock):

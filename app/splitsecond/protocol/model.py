@@ -6,6 +6,8 @@ from typing import Literal
 from splitsecond.protocol.quantities import PositiveCount
 from splitsecond.protocol.sampling_params import Constraint, ReasoningEffort
 
+Software = Literal["splitsecond", "llama-server", "vLLM", "SGLang", "Ollama"]
+
 NO_PICTURES = "This model cannot see pictures. Switch to one that can, or leave them out."
 # Any other server might ignore such a constraint, and answer freely.
 _ENFORCED_BY = {"grammar": ("splitsecond", "llama-server"), "regex": ("splitsecond", "SGLang")}
@@ -32,7 +34,7 @@ class RemoteModel:
 
     name: str
     server: str  # This is the host and port.
-    software: Literal["splitsecond", "llama-server", "vLLM", "SGLang"] | None = None
+    software: Software | None = None
     quant: str | None = None
     context: PositiveCount | None = None
 

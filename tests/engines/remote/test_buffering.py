@@ -115,7 +115,7 @@ def test_the_parts_of_a_call_in_one_read_are_one_call():
     parts = [{"name": "add"}, {"arguments": '{"a"'}, {"arguments": ": 1}"}]
     chunks = [delta(tool_calls=[{"function": part}]) for part in parts]
     reply = reply_to([(50, b"".join(map(line, [*chunks, delta("tool_calls"), DONE])))])
-    assert (reply.first.call, len(reply.emissions)) == (ToolCall("add", '{"a": 1}'), 1)
+    assert (reply.first.calls, len(reply.emissions)) == ([ToolCall("add", '{"a": 1}')], 1)
 
 
 @pytest.mark.parametrize(

@@ -20,14 +20,23 @@ from splitsecond.settings import Remote
 from splitsecond.timeline.consistency import first_contradiction
 from splitsecond.timeline.following import once_ready, run_request
 from splitsecond.timeline.timeline import Timeline
-from tests.support.upstream import DONE, HANG, Refusal, delta, plain_reply, upstream, usage
+from tests.support.upstream import (
+    DONE,
+    HANG,
+    Refusal,
+    chat_request,
+    delta,
+    plain_reply,
+    upstream,
+    usage,
+)
 
 KEY = "sk-very-secret"
 
 
 def read(*timed, software=None, is_over=True):
     """Read a reply from chunks, each of which follows its time of arrival in milliseconds."""
-    reader = ReplyReader(RemoteModel("m", "far:1", software), SamplingParams())
+    reader = ReplyReader(RemoteModel("m", "far:1", software), SamplingParams(), chat_request())
     events = [Forwarded(1 * MS, "far:1")]
     for ms, chunk in timed:
         events += reader.add(StreamChunk.model_validate(chunk), ms * MS)

@@ -37,7 +37,7 @@ def chunk(text, kind, a, b, c, finish):
         {"usage": {"prompt_tokens": a, "prompt_tokens_details": {"cached_tokens": b}}},
         {"usage": {"completion_tokens": a, "completion_tokens_details": {"reasoning_tokens": b}}},
     ]
-    call = {"tool_calls": [{"function": {"name": text, "arguments": text}}]}
+    call = {"tool_calls": [{"index": a % 3, "function": {"name": text, "arguments": text}}]}
     said = [{"content": text}, {"reasoning": text}, call, {}][kind // len(extras) % 4]
     return delta(finish, **said) | extras[kind % len(extras)]
 

@@ -1,7 +1,8 @@
 """The fields that are read from a streamed chunk, whichever server wrote it."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
+import orjson
 from pydantic import BaseModel, Field
 
 from splitsecond.timeline.consistency import MAX_TOKENS
@@ -12,12 +13,23 @@ Milliseconds = Annotated[float, Field(ge=0, lt=1e12)]
 
 class FunctionDelta(BaseModel):
     name: str | None = None
-    arguments: str | None = None
+    arguments: str | dict[str, Any] | None = None  # Mistral may send an object.
 
 
 class ToolCallDelta(BaseModel):
-    index: int = 0
-    function: FunctionDelta = FunctionDelta()
+    index: int | None = None
+    id: str | None = None
+    function: FunctionDelta | None = None
+    extra_content: dict[str, Any] | None = None  # Gemini's thought signature is in this.
+
+    @property
+    def name(self) -> str:
+        return (self.function and self.function.name) or ""
+
+    @property
+    def arguments(self) -> str:
+        given = self.function.arguments if self.function else None
+        return orjson.dumps(given).decode() if isinstance(given, dict) else given or ""
 
 
 class Likelihood(BaseModel):
@@ -35,8 +47,16 @@ class Logprobs(BaseModel):
     top_logprobs: list[dict[str, float]] | None = None
 
 
+class ContentPart(BaseModel):
+    """One of Mistral's parts. Those of other kinds, such as references, have neither field."""
+
+    text: str = ""
+    thinking: list["ContentPart"] = []
+
+
 class Delta(BaseModel):
-    content: str | None = None
+    content: str | list[ContentPart] | None = None
+    refusal: str | None = None
     reasoning_content: str | None = None  # llama-server, SGLang and older vLLM use this name.
     reasoning: str | None = None  # Ollama and newer vLLM use this one.
     tool_calls: list[ToolCallDelta] | None = None

@@ -1,18 +1,20 @@
-"""The discovery of a remote server's model and software, from its /v1/models."""
+"""The discovery of a remote server's model and software, mainly from its /v1/models."""
 
+from dataclasses import dataclass, replace
 from pathlib import PureWindowsPath
-from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from splitsecond.engines.remote import model_details
 from splitsecond.engines.remote.connection import Connection, NoSuchRouteError
+from splitsecond.engines.remote.model_details import ModelDetails
 from splitsecond.errors import PlainError
-from splitsecond.protocol.model import RemoteModel
+from splitsecond.protocol.model import Abilities, RemoteModel, Software
 from splitsecond.protocol.quantities import PositiveCount
 
 MAX_NAMES_LISTED = 10
 
-_SOFTWARE: dict[str | None, Literal["splitsecond", "llama-server", "vLLM", "SGLang"]] = {
+_SOFTWARE: dict[str | None, Software] = {
     "splitsecond": "splitsecond",
     "llamacpp": "llama-server",
     "vllm": "vLLM",
@@ -23,10 +25,12 @@ _SOFTWARE: dict[str | None, Literal["splitsecond", "llama-server", "vLLM", "SGLa
 class _Meta(BaseModel):
     n_ctx: PositiveCount | None = None
     ftype: object = None
+    abilities: Abilities | None = None  # Only splitsecond lists these.
 
 
 class _Entry(BaseModel):
     id: str
+    created: object = None  # Ollama changes this when the model is replaced.
     owned_by: str | None = None
     max_model_len: PositiveCount | None = None
     meta: _Meta | None = None
@@ -36,8 +40,54 @@ class _Listing(BaseModel):
     data: list[_Entry] | None  # Ollama sends null when it has no models.
 
 
-async def discover(connection: Connection, wanted: str | None) -> tuple[str, RemoteModel]:
-    """Return the model's id and description. A model that is named need not be listed."""
+@dataclass(frozen=True)
+class ServedModel:
+    id: str  # The server knows the model by this name.
+    model: RemoteModel
+    details: ModelDetails
+    created: object = None
+
+
+async def discover(
+    connection: Connection, wanted: str | None, before: ServedModel | None
+) -> ServedModel:
+    """Describe the server's model. `before` saves asking again for what cannot have changed."""
+    entry = await _entry(connection, wanted)
+    meta = entry.meta or _Meta()
+    software = _SOFTWARE.get(entry.owned_by)
+    details: ModelDetails | None = ModelDetails(meta.abilities)
+    if software == "llama-server":
+        details = await model_details.llama_server_details(connection, entry.id)
+    elif not software and await _is_ollama(connection, before):
+        software = "Ollama"
+        details = await _ollama_details(connection, entry, before)
+    details = details or ModelDetails()
+    quant = meta.ftype if isinstance(meta.ftype, str) else details.quant
+    context = meta.n_ctx or entry.max_model_len or details.context
+    model = RemoteModel(shown_name(entry.id), connection.server, software, quant, context)
+    return ServedModel(entry.id, model, details, entry.created)
+
+
+async def _is_ollama(connection: Connection, before: ServedModel | None) -> bool:
+    if before:
+        return before.model.software == "Ollama"
+    return await model_details.is_ollama(connection)
+
+
+async def _ollama_details(
+    connection: Connection, entry: _Entry, before: ServedModel | None
+) -> ModelDetails | None:
+    # Ollama reads the model's file to describe it, which is too much work for every poll.
+    is_unchanged = before and (before.id, before.created) == (entry.id, entry.created)
+    details = before.details if before and is_unchanged else None
+    if not (details and details.abilities):
+        details = await model_details.ollama_details(connection, entry.id)
+    context = await model_details.ollama_context(connection, entry.id)
+    return replace(details or ModelDetails(), context=context) if context else details
+
+
+async def _entry(connection: Connection, wanted: str | None) -> _Entry:
+    """Return the model's entry. A model that is named need not be listed."""
     try:
         entries = await _entries(connection)
     except NoSuchRouteError:
@@ -51,7 +101,7 @@ async def discover(connection: Connection, wanted: str | None) -> tuple[str, Rem
         names = connection.quoted(", ".join(entry.id for entry in entries[:MAX_NAMES_LISTED]))
         listed = f"{len(entries)} models: {names}" if entries else "no model"
         raise PlainError(f"{connection.server} lists {listed}. Name one with --model.")
-    return entries[0].id, _describe(entries[0], connection.server)
+    return entries[0]
 
 
 def shown_name(model_id: str) -> str:
@@ -66,10 +116,3 @@ async def _entries(connection: Connection) -> list[_Entry]:
         raise NoSuchRouteError(
             f"{connection.server} does not list models as an OpenAI-compatible server does."
         ) from error
-
-
-def _describe(entry: _Entry, server: str) -> RemoteModel:
-    meta = entry.meta or _Meta()
-    quant = meta.ftype if isinstance(meta.ftype, str) else None
-    context = meta.n_ctx or entry.max_model_len
-    return RemoteModel(shown_name(entry.id), server, _SOFTWARE.get(entry.owned_by), quant, context)

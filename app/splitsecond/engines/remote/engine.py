@@ -5,20 +5,23 @@ import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from splitsecond.changes import Changes
 from splitsecond.engines.remote.connection import Connection, RemoteBusyError, UnreachableError
-from splitsecond.engines.remote.discovery import discover
+from splitsecond.engines.remote.discovery import ServedModel, discover
+from splitsecond.engines.remote.messages import continues_reasoning_apart
+from splitsecond.engines.remote.options import supported_options
+from splitsecond.engines.remote.quirks import REPORTING_FIELDS, ServerQuirks
 from splitsecond.engines.remote.remote_call import RemoteCall
 from splitsecond.engines.remote.reply_reader import ReplyReader
-from splitsecond.engines.remote.request_body import PROGRESS_FIELDS, body_of, supported_options
+from splitsecond.engines.remote.request_body import body_of
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.protocol.engine import EventStream, until_finished
 from splitsecond.protocol.events import EngineEvent, Event, Finish, Finished, Forwarded
-from splitsecond.protocol.model import RemoteModel
+from splitsecond.protocol.model import Abilities, Software
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.sampling_params import SamplingParams
@@ -42,6 +45,10 @@ class _Detokenized(BaseModel):
     content: str
 
 
+class _Templated(BaseModel):
+    prompt: str
+
+
 class RemoteEngine:
     cache = None
 
@@ -52,9 +59,8 @@ class RemoteEngine:
         self._connection = Connection(remote)
         self.status: Status = Loading(f"Asking {self._connection.server} for its model")
         self._status_changes = Changes()
-        # The string is the model's id on the server.
-        self._discovered: tuple[str, RemoteModel] | None = None
-        self._progress_fields = PROGRESS_FIELDS
+        self._discovered: ServedModel | None = None
+        self._quirks_by_model: dict[tuple[str, Software | None], ServerQuirks] = {}
         self._running: dict[str, asyncio.Task[Finish]] = {}
 
     def statuses(self) -> AsyncIterator[Status]:
@@ -78,17 +84,21 @@ class RemoteEngine:
         """Do nothing, because a remote server's reasoning is out of reach."""
 
     async def apply_template(self, request: Request) -> str:
-        raise PlainError("Only a local model's chat template can be applied.")
+        served = await self._model()
+        _require_route(served, "/apply-template")
+        options = supported_options(request, self._defaults_of(served), served)
+        body = body_of(request, options, served, self._quirks(served))
+        return (await self._ask("/apply-template", body, _Templated)).prompt
 
     async def estimate(self, passage: Passage) -> Estimate:
         raise PlainError("Its reading time is unknown, as the model is on another server.")
 
     async def tokenize(self, text: TokenizeRequest) -> Tokens:
-        return (await self._ask_tokenizer("../tokenize", text, _Tokenized)).tokens
+        return (await self._ask("/tokenize", text, _Tokenized)).tokens
 
     async def detokenize(self, tokens: Sequence[int]) -> str:
         body = {"tokens": tokens}
-        return (await self._ask_tokenizer("../detokenize", body, _Detokenized)).content
+        return (await self._ask("/detokenize", body, _Detokenized)).content
 
     def forget(self, conversation: str) -> None:
         """Do nothing, because the remote server's cache is out of reach."""
@@ -106,40 +116,59 @@ class RemoteEngine:
             await asyncio.gather(*self._running.values(), return_exceptions=True)
             await self._connection.close()
 
-    async def _model(self) -> tuple[str, RemoteModel]:
+    async def _model(self) -> ServedModel:
         return self._discovered or await self._discover()
 
-    async def _discover(self) -> tuple[str, RemoteModel]:
+    async def _discover(self) -> ServedModel:
         try:
-            self._discovered = await discover(self._connection, self._remote.model)
+            served = await discover(self._connection, self._remote.model, self._discovered)
         except PlainError as error:
             self._mark_failed(error)
             raise
-        self._set_status(Ready(self._discovered[1], self._defaults))
-        return self._discovered
+        self._discovered = served
+        abilities = served.details.abilities or Abilities()
+        self._set_status(Ready(served.model, self._defaults_of(served), abilities=abilities))
+        return served
+
+    def _defaults_of(self, served: ServedModel) -> SamplingParams:
+        return self._defaults.over(served.details.defaults)
+
+    def _quirks(self, served: ServedModel) -> ServerQuirks:
+        software = served.model.software
+        return self._quirks_by_model.setdefault((served.id, software), ServerQuirks(software))
 
     def _mark_failed(self, error: PlainError) -> None:
         self._discovered = None
         self._set_status(Failed(str(error)))
 
     async def _reply(self, request: Request, emit: Callable[[Event], None]) -> Finish:
-        model_id, model = await self._model()
-        options = supported_options(request, self._defaults, model)
-        body = body_of(request, options, model_id, model)
-        reader = ReplyReader(model, options, request.assistant_prefix)
+        served = await self._model()
+        quirks = self._quirks(served)
+        options = supported_options(request, self._defaults_of(served), served)
+        is_apart = continues_reasoning_apart(served, quirks)
+        reader = ReplyReader(served.model, options, request, continues_apart=is_apart)
         call = RemoteCall(self._connection, reader, emit, self._clock, self._remote.timeout_s)
         path = "chat/completions" if request.raw is None else "completions"
+
+        def current_body() -> dict[str, Any]:
+            body = body_of(request, options, served, quirks)
+            return quirks.adapted({**body, "stream": True, **REPORTING_FIELDS})
+
         try:
-            return await call.run(path, body | self._progress_fields)
-        except RefusalError as error:
-            if not any(name in str(error) for name in PROGRESS_FIELDS):
-                raise
-            self._progress_fields = {}  # This server refuses fields that it does not know.
-            return await call.run(path, body)
+            # This ends, because there are only a few things that a refusal can teach.
+            while True:
+                sent = current_body()
+                try:
+                    return await call.run(path, sent)
+                except RefusalError as error:
+                    quirks.learn_refusal(str(error))
+                    if current_body() == sent:
+                        raise
         except UnreachableError as error:
             self._mark_failed(error)
             raise
         finally:
+            quirks.learn_form(reader.reasoning_form)
             for event in reader.final_events(self._clock()):
                 emit(event)
 
@@ -162,14 +191,21 @@ class RemoteEngine:
             log.exception("A remote reply failed.")
             return Finished(now_ns, "error", "The reply could not be read. See the log.")
 
-    async def _ask_tokenizer(self, path: str, body: object, shape: type[Body]) -> Body:
-        _, model = await self._model()
-        if model.software in ("llama-server", "splitsecond"):
-            with suppress(ValidationError):
-                return shape.model_validate_json(await self._connection.ask(path, body))
-        raise RefusalError(f"{model.server} does not offer llama-server's tokenizer routes.")
+    async def _ask(self, route: str, body: object, shape: type[Body]) -> Body:
+        served = await self._model()
+        _require_route(served, route)
+        try:
+            return shape.model_validate_json(await self._connection.ask(f"..{route}", body))
+        except ValidationError as error:
+            server = served.model.server
+            raise RefusalError(f"{server} does not answer {route} as llama-server does.") from error
 
     def _set_status(self, status: Status) -> None:
         if status != self.status:
             self.status = status
             self._status_changes.announce()
+
+
+def _require_route(served: ServedModel, route: str) -> None:
+    if served.model.software not in ("llama-server", "splitsecond"):
+        raise RefusalError(f"{served.model.server} does not offer llama-server's {route}.")

@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from splitsecond.engines.remote.chunks import StreamChunk
 from splitsecond.engines.remote.connection import Connection, error_message
 from splitsecond.engines.remote.reply_reader import ReplyReader
+from splitsecond.engines.remote.tool_calls import CallSequencer, with_calls
 from splitsecond.errors import PlainError
-from splitsecond.protocol.events import CallPart, Emission, Event, Finish
+from splitsecond.protocol.events import Emission, Event, Finish
 from splitsecond.protocol.quantities import Clock
 from splitsecond.suspension import SuspensionMarker, running_clock, running_timeout
 
@@ -46,19 +47,17 @@ class _ReadMerger:
 
 def _merge(emissions: Sequence[Emission]) -> Emission:
     counts = [emission.tokens for emission in emissions if emission.tokens]
-    parts = [emission.call for emission in emissions if emission.call]
-    call = CallPart("".join(part.name for part in parts), "".join(part.arguments for part in parts))
     picks = tuple(pick for emission in emissions for pick in emission.picks or ())
     # Logprobs that skip a token would misspell the text of a branch.
     has_all_picks = all(emission.picks for emission in emissions)
-    return replace(
+    merged = replace(
         emissions[0],
         text="".join(emission.text for emission in emissions),
         tokens=sum(counts) if len(counts) == len(emissions) else None,
-        call=call if parts else None,
         picks=picks if has_all_picks else None,
         chunks=len(emissions),
     )
+    return with_calls(merged, [part for emission in emissions for part in emission.calls])
 
 
 @dataclass
@@ -73,7 +72,8 @@ class RemoteCall:
     async def run(self, path: str, body: object) -> Finish:
         """Stream the reply and return its finish reason. Raise `PlainError` if it is incomplete."""
         marker = SuspensionMarker(running_clock(), self.clock())
-        merger = _ReadMerger(lambda event: self.emit(marker.marked(event)))
+        sequencer = CallSequencer(self.emit)
+        merger = _ReadMerger(lambda event: sequencer.add(marker.marked(event)))
         try:
             async with (
                 running_timeout(self._timeout_s) as restart_timeout,
@@ -87,6 +87,7 @@ class RemoteCall:
                 raise self._failure(f"stalled: nothing came for {self._timeout_s:g} s") from error
         finally:
             merger.flush()
+            sequencer.flush()
         return self._finish()
 
     @property

@@ -5,9 +5,12 @@ from itertools import zip_longest
 
 from splitsecond.engines.remote import chunks
 from splitsecond.engines.remote.discovery import shown_name
-from splitsecond.protocol.events import CallPart, Emission, Event, Prefilled, Reported, Started
+from splitsecond.engines.remote.quirks import ReasoningForm
+from splitsecond.engines.remote.tool_calls import CallNumberer, with_calls
+from splitsecond.protocol.events import Emission, Event, Prefilled, Reported, Started
 from splitsecond.protocol.model import RemoteModel
 from splitsecond.protocol.quantities import NS_PER_MS
+from splitsecond.protocol.request import Request
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.tokens import MIN_LOGPROB, Logprob, TokenLogprobs, text_or_bytes
 from splitsecond.timeline.reasoning import CLOSING, OPENING, ReasoningSplit
@@ -18,19 +21,28 @@ _COUNT_THE_END = ("llama-server", "vLLM", "SGLang")
 
 class ReplyReader:
     def __init__(
-        self, model: RemoteModel, options: SamplingParams, assistant_prefix: str = ""
+        self,
+        model: RemoteModel,
+        options: SamplingParams,
+        request: Request,
+        *,
+        continues_apart: bool = False,
     ) -> None:
         so_far = ReasoningSplit()
-        so_far.add(assistant_prefix)
+        so_far.add(request.assistant_prefix)
         self.finish_reason: str | None = None
         self.chunks_of_text = 0
         self.has_called = False
+        self.reasoning_form: ReasoningForm | None = None
+        self._calls = CallNumberer(keeps_several=request.parallel_calls)
         self._logprobs: tuple[TokenLogprobs, ...] = ()  # Their tokens have produced no output yet.
         self._model = model
         self._options = options
         self._has_started = False
         self._is_reasoning = so_far.is_reasoning
         self._has_reasoned = False
+        self._continues_apart = continues_apart  # The server will not send the closing tag.
+        self._answer_end = ""  # This may be the start of a closing tag.
         self._progress: chunks.PromptProgress | None = None
         self._usage = chunks.Usage()
         self._timings = chunks.Timings()
@@ -49,16 +61,17 @@ class ReplyReader:
             self._timings = chunk.timings or self._timings
         elif not self.chunks_of_text:
             yield from self._prefill_events(chunk.prompt_progress, at_ns)
-        text = self._text_of(choice)
-        call = _call_in(choice)
+        delta = choice.delta or chunks.Delta(content=choice.text)
+        text = self._text_of(delta)
+        calls = [self._calls.part_of(call) for call in delta.tool_calls or ()]
         self._logprobs += _logprobs_in(choice)
-        if text or call:
-            self.has_called |= bool(call and call.name)
+        if text or calls:
+            self.has_called |= any(call.name for call in calls)
             picks = self._logprobs or None
             self._logprobs = ()
             yield from self._start(at_ns)
             self.chunks_of_text += 1
-            yield Emission(at_ns, text, self._count(chunk, choice), call=call, picks=picks)
+            yield with_calls(Emission(at_ns, text, self._count(chunk, choice), picks=picks), calls)
 
     def final_events(self, at_ns: int) -> Iterator[Event]:
         """Yield the server's final usage and timings, if it began or finished the reply."""
@@ -96,18 +109,40 @@ class ReplyReader:
             took_ns = round((now.time_ms - before.time_ms) * NS_PER_MS)
             yield Prefilled(at_ns, now.processed - before.processed, took_ns)
 
-    def _text_of(self, choice: chunks.Choice) -> str:
+    def _text_of(self, delta: chunks.Delta) -> str:
         """Return the chunk's text, with the reasoning tags that the server removed put back."""
-        delta = choice.delta or chunks.Delta(content=choice.text)
-        text = ""
-        if reasoning := delta.reasoning_content or delta.reasoning:
-            text = reasoning if self._is_reasoning else OPENING + reasoning
-            self._is_reasoning = self._has_reasoned = True
-        if delta.content:
-            closes = self._is_reasoning and self._has_reasoned
-            text += CLOSING + delta.content if closes else delta.content
-            self._is_reasoning = False
-        return text
+        text = self._reasoning(delta.reasoning_content, "reasoning_content")
+        text = text or self._reasoning(delta.reasoning, "reasoning")
+        if isinstance(delta.content, list):
+            for part in delta.content:
+                text += self._reasoning("".join(inner.text for inner in part.thinking), "parts")
+                text += self._answer(part.text)
+        else:
+            text += self._answer(delta.content)
+        text += self._answer(delta.refusal)
+        return text + self._end_reasoning() if delta.tool_calls else text
+
+    def _reasoning(self, text: str | None, form: ReasoningForm) -> str:
+        if not text:
+            return ""
+        opening = "" if self._is_reasoning else OPENING
+        self._is_reasoning = self._has_reasoned = True
+        self.reasoning_form = form
+        return opening + text
+
+    def _answer(self, text: str | None) -> str:
+        if not text:
+            return ""
+        recent = self._answer_end + text
+        self._answer_end = recent[-len(CLOSING) :]
+        if CLOSING in recent and not self.reasoning_form:
+            self.reasoning_form = "inline"
+        return self._end_reasoning() + text
+
+    def _end_reasoning(self) -> str:
+        closes = self._is_reasoning and (self._has_reasoned or self._continues_apart)
+        self._is_reasoning = False
+        return CLOSING if closes else ""
 
     def _count(self, chunk: chunks.StreamChunk, choice: chunks.Choice) -> int | None:
         """Return the chunk's token count, or None if it or any earlier count is unknown."""
@@ -169,13 +204,6 @@ class ReplyReader:
         if not prompt or prompt < 0:
             return None, None
         return prompt, reused if reused is not None and 0 <= reused <= prompt else None
-
-
-def _call_in(choice: chunks.Choice) -> CallPart | None:
-    """Return the first call's delta. A round has one call, so the model must repeat any others."""
-    calls = (choice.delta and choice.delta.tool_calls) or []
-    first = next((call.function for call in calls if call.index == 0), None)
-    return CallPart(first.name or "", first.arguments or "") if first else None
 
 
 def _logprobs_in(choice: chunks.Choice) -> tuple[TokenLogprobs, ...]:

@@ -5,36 +5,24 @@ from typing import Any
 
 import orjson
 
+from splitsecond.engines.remote.discovery import ServedModel
+from splitsecond.engines.remote.messages import chat_fields
+from splitsecond.engines.remote.options import BUDGET_FIELDS, TAKE_TEMPLATE_KWARGS
+from splitsecond.engines.remote.quirks import ServerQuirks
 from splitsecond.errors import RefusalError
-from splitsecond.protocol.model import RemoteModel, chooses_prefill, why_not_enforced
-from splitsecond.protocol.request import Message, Request
+from splitsecond.protocol.model import RemoteModel, why_not_enforced
+from splitsecond.protocol.request import Request
 from splitsecond.protocol.sampling_params import Constraint, SamplingParams
 
-# These change no answer, and make llama-server report more. Most other servers ignore them.
-PROGRESS_FIELDS = {"return_progress": True, "timings_per_token": True}
-
-
-def supported_options(
-    request: Request, defaults: SamplingParams, model: RemoteModel
-) -> SamplingParams:
-    """Refuse options that the server lacks. Drop batched prefill, which is every server's way."""
-    options = request.options.over(defaults)
-    if request.partial_call and options.max_tokens:  # A remote server must start the call again.
-        max_tokens = options.max_tokens + request.partial_call.tokens
-        options = dataclasses.replace(options, max_tokens=max_tokens)
-    if chooses_prefill(model):
-        return options
-    if options.speculation:
-        raise RefusalError(f"{model.server} cannot be told to speculate.")
-    if options.prefill == "autoregressive" or options.prefill_chunk:
-        raise RefusalError(f"{model.server} cannot be told how to read a prompt.")
-    return dataclasses.replace(options, prefill=None, speculation=None)
+_REASONING_OPTIONS = ("thinking", "reasoning_effort", "reasoning_budget")
 
 
 def body_of(
-    request: Request, options: SamplingParams, model_id: str, model: RemoteModel
+    request: Request, options: SamplingParams, served: ServedModel, quirks: ServerQuirks
 ) -> dict[str, Any]:
+    model = served.model
     fields = {k: v for k, v in dataclasses.asdict(options).items() if v is not None}
+    fields = {k: v for k, v in fields.items() if k not in _REASONING_OPTIONS}
     if "reuse" in fields:
         fields["cache_prompt"] = fields.pop("reuse")
     if "repeat_penalty" in fields and model.software in ("vLLM", "SGLang"):
@@ -50,23 +38,34 @@ def body_of(
         fields |= {"logprobs": True, "top_logprobs": count} if is_chat else {"logprobs": count}
     if request.tools:
         fields |= _tools(request)
-    stream = {"stream": True, "stream_options": {"include_usage": True}}
-    return {"model": model_id, **_prompt_of(request, model), **fields, **stream}
-
-
-def _prompt_of(request: Request, model: RemoteModel) -> dict[str, object]:
     if request.raw is not None:
-        return {"prompt": request.raw}
-    messages = list(map(_message, request.messages))
-    if not request.assistant_prefix:
-        return {"messages": messages}
-    if not model.software:  # An unknown server might start afresh, which would go unnoticed.
-        raise RefusalError(f"{model.server} is not known to be able to continue a reply.")
-    return {
-        "messages": [*messages, _message(Message("assistant", request.assistant_prefix))],
-        "continue_final_message": True,
-        "add_generation_prompt": False,
-    }
+        return {"model": served.id, "prompt": request.raw, **fields}
+    fields |= _reasoning(request, options, served)
+    return {"model": served.id, **chat_fields(request, served, quirks), **fields}
+
+
+def _reasoning(request: Request, options: SamplingParams, served: ServedModel) -> dict[str, object]:
+    software = served.model.software
+    effort = options.reasoning_effort
+    fields: dict[str, object] = {}
+    variables = dict(request.template_kwargs)
+    if software in TAKE_TEMPLATE_KWARGS and options.thinking is not None:
+        variables["enable_thinking"] = options.thinking
+    if software == "llama-server" and effort:  # An older one ignores the field of this name.
+        variables["reasoning_effort"] = effort
+    if variables:
+        fields["chat_template_kwargs"] = variables
+    if effort:
+        fields["reasoning_effort"] = effort
+    elif options.thinking is False and software not in ("vLLM", "SGLang"):  # They may refuse it.
+        fields["reasoning_effort"] = "none"
+    elif options.thinking and served.details.defaults.thinking is False:
+        # Ollama's OpenAI route has no word for "on", but takes any level to mean that.
+        offered = served.details.abilities.efforts if served.details.abilities else ()
+        fields["reasoning_effort"] = offered[0] if offered else "medium"
+    if software and options.reasoning_budget is not None:
+        fields[BUDGET_FIELDS[software]] = options.reasoning_budget
+    return fields
 
 
 def _constraint(constraint: Constraint, model: RemoteModel) -> dict[str, object]:
@@ -85,35 +84,10 @@ def _tools(request: Request) -> dict[str, object]:
     # llama-server takes no name in `tool_choice`, so the other tools are left out instead.
     forced = request.must_call
     tools = (tool for tool in request.tools if not forced or tool.name in forced)
-    return {
+    fields: dict[str, object] = {
         "tools": [{"type": "function", "function": tool} for tool in tools],
         "tool_choice": "required" if forced else "auto",
-        "parallel_tool_calls": False,
     }
-
-
-def _message(message: Message) -> dict[str, object]:
-    fields: dict[str, object] = {"role": message.role, "content": _content(message)}
-    if message.calls:
-        fields["tool_calls"] = [
-            {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
-            for c in message.calls
-        ]
-    if message.role == "tool":
-        fields["tool_call_id"] = message.call_id
+    if not request.parallel_calls:  # Otherwise the server knows best whether its model can.
+        fields["parallel_tool_calls"] = False
     return fields
-
-
-def _content(message: Message) -> str | list[dict[str, object]]:
-    if not message.pictures:
-        return message.content
-    parts: list[dict[str, object]] = []
-    start = 0
-    for picture in message.pictures:
-        if text := message.content[start : picture.at]:
-            parts.append({"type": "text", "text": text})
-        parts.append({"type": "image_url", "image_url": {"url": picture.url}})
-        start = picture.at
-    if text := message.content[start:]:
-        parts.append({"type": "text", "text": text})
-    return parts
