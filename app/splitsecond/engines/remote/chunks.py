@@ -47,15 +47,15 @@ class Logprobs(BaseModel):
     top_logprobs: list[dict[str, float]] | None = None
 
 
-class ContentPart(BaseModel):
+class ContentPartDelta(BaseModel):
     """One of Mistral's parts. Those of other kinds, such as references, have neither field."""
 
     text: str = ""
-    thinking: list["ContentPart"] = []
+    thinking: list["ContentPartDelta"] = []
 
 
 class Delta(BaseModel):
-    content: str | list[ContentPart] | None = None
+    content: str | list[ContentPartDelta] | None = None
     refusal: str | None = None
     reasoning_content: str | None = None  # llama-server, SGLang and older vLLM use this name.
     reasoning: str | None = None  # Ollama and newer vLLM use this one.
