@@ -208,6 +208,7 @@ class Reported:
     reused_tokens: Count | None = None
     prefill_ns: Count | None = None
     tokens_are_approximate: bool = False  # The count may include an end token or a stop string.
+    prompt_is_truncated: bool = False  # The server counted far fewer tokens than it was sent.
     kind: Literal["reported"] = "reported"
 
 

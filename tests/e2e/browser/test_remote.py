@@ -12,6 +12,7 @@ from tests.support.upstream import (
     DONE,
     HANG,
     KEY,
+    as_ollama,
     delta,
     in_front_of,
     upstream,
@@ -69,3 +70,14 @@ def test_a_booth_says_where_it_runs_and_offers_no_race(page, server):
         button(page, "Stop").click()
         expect(page.locator("article")).to_have_attribute("data-state", "stopped")
         assert server.was_left.wait(10)
+
+
+def test_a_reply_warns_if_ollama_left_out_part_of_the_chat(page, server):
+    as_ollama(server)  # It reports a prompt of 20 tokens.
+    with in_front_of(server) as app:
+        page.goto(app.url)
+        expect(page.locator("#status")).to_contain_text("Ollama at 127.0.0.1")
+        reply = send(page, "Hi")
+        expect(reply).to_have_attribute("data-state", "done")
+        expect(reply).not_to_contain_text("left out")
+        expect(send(page, "word " * 50)).to_contain_text("left out the start of this chat")

@@ -7,6 +7,7 @@ import pytest
 from splitsecond.engines.remote.connection import Connection
 from splitsecond.engines.remote.discovery import discover
 from splitsecond.protocol.model import Abilities
+from splitsecond.protocol.request import Message
 from splitsecond.settings import Remote
 from splitsecond.timeline.following import once_ready
 from tests.support.upstream import as_llama_server, as_ollama, chat_request, replies_from, using
@@ -87,3 +88,15 @@ def test_ollamas_context_is_the_one_that_it_loaded_and_its_model_is_described_on
 
     assert asyncio.run(poll_twice()) == (8192, 4096)
     assert (server.paths.count("/"), server.paths.count("/api/show")) == (1, 1)
+
+
+def test_a_prompt_with_too_many_words_for_ollamas_count_was_truncated(server):
+    as_ollama(server)  # It reports a prompt of 20 tokens.
+    messages = [
+        Message("user", "word " * 30),
+        Message("user", "字" * 90),
+        Message("user", "word " * 20 + " " * 1000),
+        Message("assistant", "<think>" + "word " * 30 + "</think>Yes"),
+    ]
+    replies = replies_from(server.url, *map(chat_request, messages))
+    assert [r.first.reported.prompt_is_truncated for r in replies] == [True, True, False, False]

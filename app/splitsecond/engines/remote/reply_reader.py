@@ -7,6 +7,7 @@ from splitsecond.engines.remote import chunks
 from splitsecond.engines.remote.discovery import shown_name
 from splitsecond.engines.remote.quirks import ReasoningForm
 from splitsecond.engines.remote.tool_calls import CallNumberer, with_calls
+from splitsecond.engines.remote.truncation import is_truncated
 from splitsecond.protocol.events import Emission, Event, Prefilled, Reported, Started
 from splitsecond.protocol.model import RemoteModel
 from splitsecond.protocol.quantities import NS_PER_MS
@@ -38,6 +39,7 @@ class ReplyReader:
         self._logprobs: tuple[TokenLogprobs, ...] = ()  # Their tokens have produced no output yet.
         self._model = model
         self._options = options
+        self._request = request
         self._has_started = False
         self._is_reasoning = so_far.is_reasoning
         self._has_reasoned = False
@@ -82,7 +84,10 @@ class ReplyReader:
         prefill_ms = self._timings.prompt_ms
         prefill_ns = round(prefill_ms * NS_PER_MS) if prefill_ms else None
         tokens = self._tokens()
-        yield Reported(at_ns, tokens, prompt, reused, prefill_ns, self._may_be_too_many(tokens))
+        is_approximate = self._may_be_too_many(tokens)
+        is_ollama = self._model.software == "Ollama"
+        is_cut = bool(is_ollama and prompt and is_truncated(self._request, prompt))
+        yield Reported(at_ns, tokens, prompt, reused, prefill_ns, is_approximate, is_cut)
 
     def _start(
         self, at_ns: int, prompt: int | None = None, reused: int | None = None
