@@ -12,7 +12,6 @@ from filelock import FileLock
 from splitsecond.errors import PlainError
 from splitsecond.models.cache import atomic_write
 from splitsecond.models.catalogue import Catalogue
-from splitsecond.models.gguf_files import models_among, pick
 from splitsecond.models.prepare import prepare, remove_leftovers
 from splitsecond.settings import ModelChoice
 from tests.support.checkpoints import write_checkpoint
@@ -21,32 +20,13 @@ from tests.support.storage import files_in
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize(
-    ("quant", "expected"),
-    [
-        (None, "m.Q4_K_M.gguf"),
-        ("f16", "m-fp16.gguf"),
-        ("bf16", "m-BF16.gguf"),
-        ("q4_0", "m-q4_0.gguf"),
-        ("q8_0", "Q8_0/m-00001-of-00002.gguf"),
-        ("ud-q4_k_xl", "m-UD-Q4_K_XL.gguf"),
-        ("m-q4_0_4_8.gguf", "m-Q4_0_4_8.gguf"),
-        ("q4_k", None),
-        ("f32", None),
-    ],
-)
-def test_a_tag_picks_its_own_file_and_no_look_alike(quant, expected):
-    names = [
-        *("m-BF16.gguf", "m-fp16.gguf", "m-Q4_0_4_8.gguf", "m-q4_0.gguf", "m.Q4_K_M.gguf"),
-        *("m-UD-Q4_K_XL.gguf", "mmproj-F32.gguf", "README.md"),
-        *("Q8_0/m-00002-of-00002.gguf", "Q8_0/m-00001-of-00002.gguf"),
-    ]
-    assert pick(models_among(names), quant) == expected
-
-
 def test_leftovers_are_removed_unless_someone_is_writing_them(tmp_path, monkeypatch):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-    gone = ["a--dead/m.unquantised.partial", "hub/models--a--dead/blobs/e1.r.incomplete"]
+    gone = [
+        "a--dead/m.unquantised.partial",
+        "a--dead/@v2/m.partial",
+        "hub/models--a--dead/blobs/e1.r.incomplete",
+    ]
     kept = [
         *("a--dead/m.gguf", "a--busy/m.partial", ".locks/a--dead"),
         *(

@@ -9,14 +9,20 @@ from urllib.parse import unquote, urlsplit
 
 import orjson
 
-COMMIT = "a" * 40
+_LISTING = re.compile(r"/api/models/([^/]+/[^/]+)(?:/revision/(.+))?")
+_FILE = re.compile(r"/([^/]+/[^/]+)/resolve/(\w+)/(.+)")
+
+
+def commit_of(key):
+    return hashlib.sha256(key.encode()).hexdigest()[:40]
 
 
 class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.repositories = {}
+        self.repositories = {}  # A revision other than main has the key OWNER/NAME@REVISION.
+        self.listing_status = 200
         self.requests = []
         self.file_headers = {}
         self.flowing = threading.Event()  # While it is clear, downloads stall halfway.
@@ -25,28 +31,32 @@ class Hub(ThreadingHTTPServer):
 
     @property
     def downloaded(self):
-        return [
-            path.split(f"{COMMIT}/")[1]
-            for verb, path in self.requests
-            if verb == "GET" and COMMIT in path
-        ]
+        paths = (path for verb, path in self.requests if verb == "GET")
+        return [route[3] for path in paths if (route := _FILE.fullmatch(path))]
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         path = unquote(urlsplit(self.path).path)
         self.server.requests.append((self.command, path))
-        route = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)(?:/resolve/\w+/(.+))?", path)
-        files = self.server.repositories.get(route[1]) if route else None
-        if files is None:
+        route = _LISTING.fullmatch(path) or _FILE.fullmatch(path)
+        repositories = self.server.repositories
+        if not route or route[1] not in repositories:
             self._answer(404, b"", {"X-Error-Code": "RepoNotFound"})
-        elif route[2]:
-            etag = hashlib.sha256(files[route[2]]).hexdigest()
-            headers = {"ETag": f'"{etag}"', "X-Repo-Commit": COMMIT}
-            self._answer(200, files[route[2]], headers | self.server.file_headers)
+            return
+        key = f"{route[1]}@{route[2]}" if route[2] else route[1]
+        key = next((known for known in repositories if commit_of(known) == route[2]), key)
+        files = repositories.get(key)
+        if files is None:
+            self._answer(404, b"", {"X-Error-Code": "RevisionNotFound"})
+        elif route.re is _FILE:
+            etag = hashlib.sha256(files[route[3]]).hexdigest()
+            headers = {"ETag": f'"{etag}"', "X-Repo-Commit": commit_of(key)}
+            self._answer(200, files[route[3]], headers | self.server.file_headers)
         else:
-            listing = {"id": route[1], "sha": COMMIT, "siblings": [{"rfilename": n} for n in files]}
-            self._answer(200, orjson.dumps(listing), {})
+            siblings = [{"rfilename": name} for name in files]
+            listing = {"id": route[1], "sha": commit_of(key), "siblings": siblings}
+            self._answer(self.server.listing_status, orjson.dumps(listing), {})
 
     do_HEAD = do_GET  # noqa: N815
 

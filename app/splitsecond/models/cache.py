@@ -1,13 +1,20 @@
-"""The models folder. A file appears in it under its own name only once it is complete."""
+"""The models folder. A file appears in it under its own name only once it is complete.
+
+A repository has the folder OWNER--NAME, and each revision but the default has @REVISION inside
+that. TAG.path points to a download. It lies in +PATH if the address named a file or a folder.
+"""
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import unquote
 
-from splitsecond.models.gguf_files import parts
-from splitsecond.models.source import Folder, Repository
+from splitsecond.models.gguf_files import is_model, parts
+from splitsecond.models.repository import DEFAULT_REVISION, Repository, escape
+from splitsecond.models.source import Folder
 
 DEFAULT_QUANT = "q8_0"
 LOCKS = ".locks"
@@ -16,12 +23,16 @@ LOCKS = ".locks"
 class ModelCache:
     def __init__(self, root: Path, source: Folder | Repository) -> None:
         self._quant = source.quant
+        self._repository = source if isinstance(source, Repository) else None
         if isinstance(source, Repository):
             self._name = source.id.partition("/")[2]
             self.folder = root.absolute() / source.id.replace("/", "--")
         else:
             self._name = source.path.name
             self.folder = root.absolute() / f"{self._name}-{_fingerprint(source.path)}"
+        self.lock = self.folder.parent / LOCKS / self.folder.name
+        if self._repository and self._repository.revision != DEFAULT_REVISION:
+            self.folder /= f"@{escape(self._repository.revision)}"
 
     @property
     def converted(self) -> Path:
@@ -34,17 +45,16 @@ class ModelCache:
         precision = projector_precision(self._quant or DEFAULT_QUANT)
         return self.folder / f"mmproj-{self._name}-{precision}.gguf"
 
-    @property
-    def lock(self) -> Path:
-        return self.folder.parent / LOCKS / self.folder.name
-
     def find(self) -> Path | None:
         """Return the model's path if all of its files are here. This never uses the network."""
-        if self._is_complete(self.converted):
+        repository = self._repository
+        if not (repository and repository.path) and self.is_complete(self.converted):
             return self.converted
-        if self._pointer.is_file():
+        if repository and self._pointer.is_file():
             path = Path(os.fsdecode(self._pointer.read_bytes()))
-            if self._is_complete(path):
+            # An earlier release may have taken a draft head for the model.
+            is_wanted = repository.names_its_file or is_model(path.name)
+            if is_wanted and self.is_complete(path):
                 return path
         return None
 
@@ -58,7 +68,20 @@ class ModelCache:
         with atomic_write(self._needs_file(model)) as partial:
             partial.write_bytes(os.fsencode(os.path.relpath(projector, model.parent)))
 
-    def _is_complete(self, model: Path) -> bool:
+    def remember_commit(self, commit: str) -> None:
+        """Record that a snapshot in the hub's cache is of this revision."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / f"{commit}.commit").touch()
+
+    @property
+    def commits(self) -> set[str]:
+        return {file.stem for file in self.folder.glob("*.commit")}
+
+    @property
+    def commits_of_named_revisions(self) -> set[str]:
+        return {file.stem for file in self.folder.glob("@*/*.commit")}
+
+    def is_complete(self, model: Path) -> bool:
         names = parts(model.name)
         needs_file = self._needs_file(model)
         if needs_file.is_file():
@@ -70,7 +93,25 @@ class ModelCache:
 
     @property
     def _pointer(self) -> Path:
-        return self.folder / f"{self._quant or 'default'}.path"
+        path = self._repository and self._repository.path
+        folder = self.folder / f"+{escape(path)}" if path else self.folder
+        return folder / f"{self._quant or 'default'}.path"
+
+
+def repositories_in(root: Path) -> Iterator[Repository]:
+    """Yield each repository that the folder's file names suggest, whether complete or not."""
+    # Of several names for one file, the plainest comes first.
+    for file in sorted(root.glob("*--*/**/*.*"), key=lambda file: (len(file.parts), file)):
+        if file.suffix == ".path":
+            quant = None if file.stem == "default" else file.stem
+        elif tag := re.search(r"-(\w+)\.gguf$", file.name):
+            quant = tag[1].lower()
+        else:
+            continue
+        name, *folders = file.parent.relative_to(root).parts
+        marked = {folder[0]: unquote(folder[1:]) for folder in folders}
+        revision = marked.get("@", DEFAULT_REVISION)
+        yield Repository(name.replace("--", "/", 1), quant, revision, marked.get("+", ""))
 
 
 def projector_precision(quant: str) -> str:

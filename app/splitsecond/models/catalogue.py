@@ -1,7 +1,6 @@
 """The models on this machine, with the metadata from their files."""
 
 import asyncio
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,9 +10,11 @@ from subprocess import DEVNULL
 from splitsecond.child.process import spawn
 from splitsecond.child.wire import Described
 from splitsecond.errors import PlainError
-from splitsecond.models.gguf_files import models_among, parts, projector_beside
+from splitsecond.models.cache import repositories_in
+from splitsecond.models.gguf_files import is_model, models_among, parts, projector_beside
 from splitsecond.models.obtain import find_local
-from splitsecond.models.source import Repository, identify
+from splitsecond.models.repository import Repository
+from splitsecond.models.source import identify
 from splitsecond.protocol.status import Failed
 from splitsecond.settings import ModelChoice
 
@@ -73,18 +74,15 @@ class Catalogue:
         for choice in (*self._repositories(), *others, *self._loose_files()):
             with suppress(PlainError, OSError):  # The model is incomplete, or was just deleted.
                 path = find_local(choice)
-                if path and (choice.mmproj or path.resolve() not in found):
+                if not path or not (choice in others or is_model(path.name)):
+                    continue
+                if choice.mmproj or path.resolve() not in found:
                     found[path.resolve()] = _model_file(choice, path)
         return list(found.values())
 
     def _repositories(self) -> Iterator[ModelChoice]:
-        """Yield each repository that the folder's file names suggest, whether complete or not."""
-        for file in sorted(self._folder.glob("*--*/*")):
-            name = file.parent.name.replace("--", "/", 1)
-            if file.suffix == ".path":
-                yield ModelChoice(name, None if file.stem == "default" else file.stem, self._folder)
-            elif tag := re.search(r"-(\w+)\.gguf$", file.name):
-                yield ModelChoice(name, tag[1].lower(), self._folder)
+        for repository in repositories_in(self._folder):
+            yield ModelChoice(repository.name, repository.quant, self._folder)
 
     def _loose_files(self) -> Iterator[ModelChoice]:
         files = (*self._folder.glob("*.gguf"), *self._folder.glob("*/*.gguf"))
@@ -96,16 +94,21 @@ class Catalogue:
 def _model_file(choice: ModelChoice, path: Path) -> _ModelFile:
     projector = choice.mmproj or projector_beside(path)
     files = [path.with_name(name).stat() for name in parts(path.name)]
-    is_repository = isinstance(identify(choice), Repository)
-    tag = f":{choice.quant.upper()}" if choice.quant and ":" not in choice.name else ""
     return _ModelFile(
-        choice.name + tag if is_repository else str(path),
+        _id_of(choice, path),
         path,
         path.resolve(),
         sum(file.st_size for file in files),
         max(file.st_mtime_ns for file in files),
         projector is not None,
     )
+
+
+def _id_of(choice: ModelChoice, path: Path) -> str:
+    source = identify(choice)
+    if not isinstance(source, Repository):
+        return str(path)
+    return f"{source.name}:{source.quant.upper()}" if source.quant else source.name
 
 
 async def _describe(files: Sequence[_ModelFile]) -> dict[_ModelFile, Described]:

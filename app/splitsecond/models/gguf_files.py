@@ -14,6 +14,7 @@ _SPLIT = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
 _QUANT = re.compile(r"(?<![a-z0-9])(?:ud-)?(?:[it]?q\d|b?fp?(?:16|32)|mxfp4)\w*")
 _WORD = re.compile(r"(?:[^\W_]|(?<=\d)\.(?=\d))+")  # A size such as 1.5b is one word.
 _FILLERS = {"mmproj", "model", "ggml", "gguf"}
+_DRAFT_HEADS = {"dflash", "eagle3", "dspark"}
 
 
 def parts(name: str) -> list[str]:
@@ -24,11 +25,30 @@ def parts(name: str) -> list[str]:
     return [f"{stem}-{n:05}-of-{count}.gguf" for n in range(1, max(int(count), 1) + 1)]
 
 
+def is_model(name: str) -> bool:
+    """Return whether a file is a GGUF, and no projector, draft head or importance matrix."""
+    words = _words(name)
+    if not name.endswith(".gguf") or _is_projector(name):
+        return False
+    # Later in a name, these words may describe a model: m-MTP-Q8_0.gguf has a built-in head.
+    if words[0] in ("mtp", "imatrix") or _DRAFT_HEADS.intersection(words):
+        return False
+    # A matrix is used to quantise, so m-Q4_K_M-imatrix.gguf is a model.
+    is_quantised = any(re.match(r"[it]?q\d", word) for word in words)
+    return is_quantised or "imatrix" not in words
+
+
+def _is_projector(name: str) -> bool:
+    return name.endswith(".gguf") and "mmproj" in PurePosixPath(name).name.lower()
+
+
+def _words(name: str) -> list[str]:
+    return re.split(r"[\W_]+", PurePosixPath(name).name.lower())
+
+
 def models_among(names: Iterable[str]) -> list[str]:
-    """Return the first file of each model, without projectors and importance matrices."""
-    ggufs = [name for name in names if name.endswith(".gguf")]
-    models = [name for name in ggufs if not re.search(r"mmproj|imatrix\.gguf$", name.lower())]
-    return sorted({parts(name)[0] for name in models})
+    """Return the first file of each model."""
+    return sorted({parts(name)[0] for name in names if is_model(name)})
 
 
 def quant_of(name: str) -> str:
@@ -36,13 +56,25 @@ def quant_of(name: str) -> str:
     return found[-1].replace("fp16", "f16").replace("fp32", "f32") if found else name
 
 
-def pick(models: list[str], quant: str | None) -> str | None:
-    """Return the model with a quantisation or file name. Of several, the shortest name wins."""
-    if quant is None and len(models) == 1:
-        return models[0]
-    for wanted in [quant] if quant else PREFERRED_QUANTS:
-        if matches := [m for m in models if wanted in (quant_of(m), Path(m).name.lower())]:
-            return min(matches, key=len)
+def pick(names: list[str], tag: str | None) -> str | None:
+    """Return the model with a quantisation, or any GGUF by its file name."""
+    if tag and tag.endswith(".gguf"):
+        named = [parts(name)[0] for name in names if PurePosixPath(name).name.lower() == tag]
+        return min(named, key=len, default=None)
+    models = models_among(names)
+    # Beside a model without "MTP" in its name, a file with it may be a separate head.
+    preferred = [name for name in models if "mtp" not in _words(name)] or models
+    if tag:
+        return _with_quant(preferred, [tag]) or _with_quant(models, [tag])
+    return preferred[0] if len(preferred) == 1 else _with_quant(preferred, PREFERRED_QUANTS)
+
+
+def _with_quant(names: list[str], quants: Iterable[str]) -> str | None:
+    """Return the shortest name with the first quantisation that any has, plain or as UD-."""
+    for quant in quants:
+        for wanted in (quant, f"ud-{quant}"):
+            if matches := [name for name in names if quant_of(name) == wanted]:
+                return min(matches, key=len)
     return None
 
 
@@ -65,7 +97,7 @@ def projector_for(model: str, names: list[str], *, is_repository: bool) -> str |
     others = {_family(name) for name in models_among(names)} - {own}
     projectors: dict[tuple[str, ...], list[str]] = {}
     for name in names:
-        if name.endswith(".gguf") and "mmproj" in name.lower():
+        if _is_projector(name):
             projectors.setdefault(_family(name), []).append(name)
     if own and own in projectors:
         return _best_projector(model, projectors[own])
@@ -81,8 +113,7 @@ def projector_for(model: str, names: list[str], *, is_repository: bool) -> str |
 
 def _best_projector(model: str, names: list[str]) -> str:
     exact = ["f32"] if quant_of(model) == "f32" else []
-    found = (pick(sorted(names), quant) for quant in [*exact, *_PROJECTOR_QUANTS])
-    return next(filter(None, found), min(names))
+    return _with_quant(sorted(names), [*exact, *_PROJECTOR_QUANTS]) or min(names)
 
 
 def _family(name: str) -> tuple[str, ...]:

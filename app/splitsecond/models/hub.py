@@ -16,6 +16,7 @@ from tqdm import tqdm
 from splitsecond.child.parent import Reporter
 from splitsecond.errors import PlainError
 from splitsecond.models.cache import fsync_file
+from splitsecond.models.repository import DEFAULT_REVISION, Repository
 from splitsecond.protocol.status import Loading
 
 LOOKUP_TIMEOUT_S = 8
@@ -24,16 +25,19 @@ _NO_ROOM = "Not enough free disk space"
 
 
 class HubRepository:
-    def __init__(self, repository_id: str, report: Reporter) -> None:
-        self.id = repository_id
+    def __init__(self, source: Repository, report: Reporter) -> None:
+        self.id = source.id
+        self._revision = source.revision
         self._report = report
         # The hub's retries and hints would otherwise be printed around our own message.
         logging.disable(logging.ERROR)
         # The hub would otherwise only warn, and then download until the disk is full.
         warnings.filterwarnings("error", _NO_ROOM, UserWarning)
+        # A repository's default branch may have another name.
+        revision = None if source.revision == DEFAULT_REVISION else source.revision
         with self._as_plain_errors():
-            info = huggingface_hub.model_info(self.id, timeout=LOOKUP_TIMEOUT_S)
-        self._revision = info.sha
+            info = huggingface_hub.model_info(self.id, revision=revision, timeout=LOOKUP_TIMEOUT_S)
+        self.commit = info.sha or source.revision
         # Skip unprintable names, because a name ends up in a path that is printed.
         self.files = [f.rfilename for f in info.siblings or [] if f.rfilename.isprintable()]
 
@@ -44,7 +48,7 @@ class HubRepository:
                 path = huggingface_hub.hf_hub_download(
                     self.id,
                     name,
-                    revision=self._revision,
+                    revision=self.commit,
                     tqdm_class=_progress_bar(f"Downloading {name}", self._report),
                 )
                 fsync_file(Path(path))
@@ -63,6 +67,8 @@ class HubRepository:
                 f"{self.id} is neither a path here nor a repository on Hugging Face.\n"
                 "Check its spelling. For a private repository, set HF_TOKEN."
             ) from error
+        except errors.RevisionNotFoundError as error:
+            raise PlainError(f"{self.id} has no branch, tag or commit {self._revision}.") from error
         except errors.EgressLimitError as error:
             raise PlainError(
                 f"{self.id} would exceed this account's download allowance on Hugging Face."

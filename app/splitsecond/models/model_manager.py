@@ -16,7 +16,8 @@ from splitsecond.errors import PlainError, RefusalError
 from splitsecond.models.cache import atomic_write
 from splitsecond.models.catalogue import Catalogue, CatalogueEntry
 from splitsecond.models.obtain import find_local, obtain
-from splitsecond.models.source import Repository, identify
+from splitsecond.models.repository import Repository
+from splitsecond.models.source import identify
 from splitsecond.private_files import FILE_MODE
 from splitsecond.protocol.status import Loading, OnLoading, Unloaded
 from splitsecond.settings import EngineSettings, ModelChoice, Settings
@@ -194,7 +195,7 @@ def _normalised(choice: ModelChoice) -> ModelChoice:
     except (OSError, RuntimeError, ValueError) as error:  # It is too long, or has a bad ~user.
         raise RefusalError(f"That cannot be a model's name: {error}") from error
     if isinstance(source, Repository):
-        return replace(choice, name=source.id, quant=source.quant)
+        return replace(choice, name=source.name, quant=source.quant)
     return replace(choice, name=str(source.path))
 
 

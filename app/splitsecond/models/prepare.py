@@ -5,7 +5,8 @@ import signal
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
 from typing import cast, get_args
 
 from filelock import FileLock
@@ -19,7 +20,9 @@ from splitsecond.models.cache import DEFAULT_QUANT, LOCKS, ModelCache
 from splitsecond.models.convert import checkpoint
 from splitsecond.models.convert.conversion import convert, convert_projector
 from splitsecond.models.hub import HubRepository
-from splitsecond.models.source import Folder, GgufFile, Repository, identify
+from splitsecond.models.repository import Repository
+from splitsecond.models.snapshots import CachedSnapshot, cached_snapshots
+from splitsecond.models.source import Folder, GgufFile, identify
 from splitsecond.protocol.status import Loading
 from splitsecond.settings import ModelChoice, Quant
 
@@ -49,7 +52,7 @@ def remove_leftovers(models_dir: Path) -> None:
     """Delete the partial files of killed pulls, which can be gigabytes. Skip those in use."""
     hub = Path(constants.HF_HUB_CACHE)
     for lock in (models_dir / LOCKS).glob("*"):
-        _remove_unless_held(lock, (models_dir / lock.name).glob("*.partial"))
+        _remove_unless_held(lock, (models_dir / lock.name).rglob("*.partial"))
         # The hub names each attempt ETAG.RANDOM.incomplete, and never resumes one.
         repository = f"models--{lock.name}"
         for file in (hub / repository / "blobs").glob("*.*.incomplete"):
@@ -68,26 +71,77 @@ def _fetch(source: Folder | Repository, cache: ModelCache, report: Reporter) -> 
         quant = _convertible(source.quant, str(source.path))
         return _convert(checkpoint.read(source.path, str(source.path)), quant, cache, report)
 
-    repository = HubRepository(source.id, report)
-    ggufs = gguf_files.models_among(repository.files)
-    if chosen := gguf_files.pick(ggufs, source.quant):
+    repository = _open_repository(source, cache, report)
+    if chosen := _choose_gguf(source, repository.files):
         return _download_gguf(repository, chosen, cache)
-    if checkpoint.CONFIG in repository.files and checkpoint.weights_among(repository.files):
-        quant = _convertible(source.quant, source.id)
-        return _convert(_download_checkpoint(repository), quant, cache, report)
-    if ggufs:
+    if _has_checkpoint(source, repository.files):
+        quant = _convertible(source.quant, source.name)
+        return _convert(_download_checkpoint(repository, source.name), quant, cache, report)
+    if tags := _tags(_within(source, repository.files)):
         missing = f"no {source.quant.upper()} file" if source.quant else "several models"
-        tags = ", ".join(sorted({gguf_files.quant_of(name).upper() for name in ggufs}))
-        raise PlainError(f"{source.id} has {missing}. Use {source.id}:TAG with one of {tags}.")
-    raise PlainError(f"{source.id} has neither GGUF files nor safetensors weights.")
+        raise PlainError(f"{source.name} has {missing}. Use {source.name}:TAG with one of {tags}.")
+    if source.path:
+        raise PlainError(f"{source.id} has no GGUF model at {source.path} in {source.revision}.")
+    if others := [name for name in repository.files if name.endswith(".gguf")]:
+        raise PlainError(
+            f"{source.name} has only projectors, draft heads or importance matrices.\n"
+            f"To fetch one anyway, name it, as in {replace(source, path=others[0]).name}."
+        )
+    raise PlainError(f"{source.name} has neither GGUF files nor safetensors weights.")
 
 
-def _download_gguf(repository: HubRepository, name: str, cache: ModelCache) -> Path:
-    folder = repository.download(gguf_files.parts(name))
-    if projector := gguf_files.projector_for(name, repository.files, is_repository=True):
-        cache.require_projector(folder / name, repository.download([projector]) / projector)
-    cache.remember(folder / name)
-    return folder / name
+def _open_repository(
+    source: Repository, cache: ModelCache, report: Reporter
+) -> HubRepository | CachedSnapshot:
+    """Return the repository, or if it cannot be listed, a cached snapshot that has the model."""
+    try:
+        repository = HubRepository(source, report)
+    except PlainError as error:
+        snapshots = cached_snapshots(source, cache)
+        can_convert = source.quant in (None, *get_args(Quant))
+        for snapshot in snapshots:
+            files = snapshot.files
+            if _choose_gguf(source, files) or (can_convert and _has_checkpoint(source, files)):
+                report(Loading(f"Using the cached files of {source.id}, as it cannot be listed"))
+                return snapshot
+        if tags := _tags([name for snapshot in snapshots for name in snapshot.files]):
+            raise PlainError(f"{error}\nThis machine has it as {tags}.") from error
+        raise
+    cache.remember_commit(repository.commit)
+    return repository
+
+
+def _within(source: Repository, files: list[str]) -> list[str]:
+    return [name for name in files if PurePosixPath(name).is_relative_to(source.path)]
+
+
+def _choose_gguf(source: Repository, files: list[str]) -> str | None:
+    if source.is_file:
+        return source.path if source.path in files else None
+    return gguf_files.pick(_within(source, files), source.quant)
+
+
+def _has_checkpoint(source: Repository, files: list[str]) -> bool:
+    return not source.path and checkpoint.CONFIG in files and bool(checkpoint.weights_among(files))
+
+
+def _tags(files: list[str]) -> str:
+    models = gguf_files.models_among(files)
+    return ", ".join(sorted({gguf_files.quant_of(name).upper() for name in models}))
+
+
+def _download_gguf(
+    repository: HubRepository | CachedSnapshot, name: str, cache: ModelCache
+) -> Path:
+    names = gguf_files.parts(name)
+    projector = gguf_files.projector_for(name, repository.files, is_repository=True)
+    if projector and gguf_files.is_model(name):
+        # This comes first, so that an interrupted download does not pass for a text model.
+        cache.require_projector(Path(name), Path(projector))
+        names.append(projector)
+    path = repository.download(names) / name
+    cache.remember(path)
+    return path
 
 
 def _convert(
@@ -100,10 +154,12 @@ def _convert(
     return convert(described, quant, cache.converted, report)
 
 
-def _download_checkpoint(repository: HubRepository) -> checkpoint.Checkpoint:
+def _download_checkpoint(
+    repository: HubRepository | CachedSnapshot, label: str
+) -> checkpoint.Checkpoint:
     # The small files come first, so that a model we cannot convert costs no large download.
     folder = repository.download([name for name in repository.files if name in checkpoint.TEXTS])
-    described = checkpoint.read(folder, repository.id)
+    described = checkpoint.read(folder, label)
     repository.download(checkpoint.weights_among(repository.files))
     return described
 

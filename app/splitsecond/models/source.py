@@ -1,16 +1,12 @@
 """The kinds of source that a model's name can refer to."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from splitsecond.errors import PlainError
+from splitsecond.models.repository import Repository, parse_repository
 from splitsecond.settings import ModelChoice
-
-_REPOSITORY = re.compile(
-    r"(?:(?:https://)?(?:huggingface|hf)\.co/)?(?P<id>\w[\w.-]*/\w[\w.-]*)/?(?::(?P<tag>[\w.-]+))?",
-    re.ASCII,
-)
 
 
 @dataclass(frozen=True)
@@ -26,12 +22,6 @@ class Folder:
     quant: str | None
 
 
-@dataclass(frozen=True)
-class Repository:
-    id: str
-    quant: str | None  # This is any tag that the repository's file names use, in lower case.
-
-
 def identify(choice: ModelChoice) -> GgufFile | Folder | Repository:
     if not choice.name:
         raise PlainError("The model's name is empty. Give a GGUF file, a folder or OWNER/NAME.")
@@ -42,13 +32,14 @@ def identify(choice: ModelChoice) -> GgufFile | Folder | Repository:
         return Folder(path.resolve(), choice.quant)
     if path.exists():
         return GgufFile(path.absolute())
-    match = _REPOSITORY.fullmatch(choice.name)
-    if not match or match["id"].endswith(".gguf"):
+    repository = parse_repository(choice.name)
+    if not repository:
         raise PlainError(
             f"There is no model at {choice.name}.\n"
             "Give a GGUF file, a folder of safetensors, or a Hugging Face repository as OWNER/NAME."
         )
-    tag = match["tag"] and match["tag"].lower()
-    if tag and choice.quant and tag != choice.quant:
+    if repository.is_file:  # Like a local file, it is used as it is.
+        return replace(repository, quant=None)
+    if repository.quant and choice.quant and repository.quant != choice.quant:
         raise PlainError(f"{choice.name} and --quant {choice.quant} disagree. Give one of them.")
-    return Repository(match["id"], tag or choice.quant)
+    return replace(repository, quant=repository.quant or choice.quant)

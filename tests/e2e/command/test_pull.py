@@ -184,9 +184,12 @@ def test_a_repository_that_will_not_do_is_named(hub, models, arguments, message)
     assert message in plain_error(splitsecond("pull", *arguments, *models))
 
 
-def test_no_network_names_the_repository(hub, models):
+def test_with_no_network_the_cache_is_used_or_the_repository_is_named(hub, models):
+    hub.repositories["acme/cached"] = {"m-Q8_0.gguf": b"GGUF"}
+    path = pulled("https://hf.co/acme/cached/resolve/main/m-Q8_0.gguf?download=true", *models)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         endpoint = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        assert pulled("acme/cached", *models, HF_ENDPOINT=endpoint) == path
         result = splitsecond("pull", "acme/m", *models, HF_ENDPOINT=endpoint)
     assert "Cannot reach Hugging Face to download acme/m" in plain_error(result)

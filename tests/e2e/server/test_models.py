@@ -147,6 +147,18 @@ def test_a_pull_leaves_the_model_serving_and_can_be_cancelled(start, hub):
         assert [entry["id"] for entry in listed if entry["in_use"]] == ["some/one"]
 
 
+def test_a_pasted_address_is_loaded_and_remembered_with_its_revision(start, hub, models):
+    hub.repositories["some/one@v2"] = {"one-F16.gguf": (models / "<b>other.gguf").read_bytes()}
+    with start(**hub.env) as server:
+        act(server, "pull", model="some/one").raise_for_status()
+        address = "https://huggingface.co/some/one/blob/v2/one-F16.gguf"
+        listed = act(server, "load", model=address).json()["data"]
+    in_use_by_id = {entry["id"]: entry["in_use"] for entry in listed if "some/" in entry["id"]}
+    assert in_use_by_id == {"some/one": False, "some/one@v2/one-F16.gguf": True}
+    with start(**hub.env) as server:
+        assert answerer(server) == "one-F16"  # The file in main calls itself "tiny".
+
+
 def test_the_lab_follows_the_model_in_use(start, models):
     with start() as server:
         act(server, "load", model=str(models / "<b>other.gguf")).raise_for_status()
