@@ -46,7 +46,10 @@ class Family(NamedTuple):
         return (
             "{% if tools %}{{ tools|tojson }}<end>{% endif %}"
             "{% for m in messages %}{{ m.role }}:{{ m.content }}"
-            "{% for c in m.tool_calls %}{{ '' }}" + call + "{% endfor %}<end>{% endfor %}assistant:"
+            "{% for c in (m.tool_calls or [])[:1] %}{{ '' }}"
+            + call
+            + "{% endfor %}<end>{% endfor %}"
+            "{{ 'assistant:' if add_generation_prompt }}"
         )
 
 

@@ -43,6 +43,8 @@ _OF_REQUEST = (
     "group",
     "tools",
     "must_call",
+    "parallel_calls",
+    "template_kwargs",
     "has_rounds",
     "client",
     "user",

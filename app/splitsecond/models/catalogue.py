@@ -31,10 +31,12 @@ class CatalogueEntry:
 
     @property
     def abilities(self) -> list[str]:
+        template = self.about.abilities
         has = {
             "pictures": self.sees_pictures,
-            "tools": self.about.has_tool_format,
-            "reasoning": self.about.reasons,
+            "own tool calls": template.has_call_format,
+            "tools by our prompt": not (template.has_call_format or self.about.problem),
+            "reasoning": template.reasons,
         }
         return [ability for ability in has if has[ability]]
 

@@ -8,7 +8,7 @@ import pytest
 
 from harness.schemas import SCHEMAS
 from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint
-from splitsecond.worker.output.tool_call_formats import HERMES
+from splitsecond.worker.formats.call_format import HERMES
 from splitsecond.worker.structured.compiler import GrammarCompiler
 from splitsecond.worker.structured.grammars import AnswerGrammar
 from tests.support.tools import schema

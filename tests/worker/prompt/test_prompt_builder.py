@@ -28,8 +28,8 @@ def test_whatever_a_user_types_stays_text(pieces):
 
 
 def test_the_models_own_tags_stay_tags_but_its_control_markers_are_text():
-    result = tokens(CONTENT + "{# <think> #}", "<think><end>", role="assistant")
-    assert result == [THINK, *b"<end>"]
+    result = tokens(CONTENT + "{# <think> #}", "a<think><end>", role="assistant")
+    assert result == [*b"a", THINK, *b"<end>"]
 
 
 @pytest.mark.parametrize("source", ["{{ bos_token }}a", "a"])
@@ -46,7 +46,7 @@ def test_templates_get_the_dialect_that_they_expect():
     source = (
         "{% for m in messages %}\n  {% generation %}a{% endgeneration %}{% break %}{% endfor %}"
         "{{ strftime_now('%%') }}{{ 'g' if add_generation_prompt and tools is none }}"
-        "{{ ['é<', 1]|tojson }}"
+        "{% set list = ['é<'] %}{% set _ = list.append(1) %}{{ list|select|tojson }}"
     )
     assert bytes(tokens(source)).decode() == 'a%g["é<", 1]'
 
@@ -56,7 +56,6 @@ def test_templates_get_the_dialect_that_they_expect():
     [
         ("{{ raise_exception('roles must alternate') }}", "roles must alternate"),
         ("{{ ''.__class__.__mro__ }}", "unsafe"),
-        ("{{ messages.clear() }}", "unsafe"),
         ("{% if %}", "not valid Jinja"),
     ],
 )

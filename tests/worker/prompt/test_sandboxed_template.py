@@ -80,7 +80,7 @@ def test_the_child_is_replaced_if_it_is_killed_and_ends_with_its_owner():
     [child] = set(psutil.Process().children()) - others
     child.kill()
     child.wait()
-    assert template.render([]) == "a"
+    assert template.render([], None, {}) == "a"
     del template
     assert set(psutil.Process().children()) <= others
 

@@ -1,6 +1,7 @@
 """Tests of which schemas, grammars and regexes are refused, and of what the others allow."""
 
 import re
+from contextlib import nullcontext
 
 import pytest
 
@@ -8,14 +9,14 @@ from harness.fakes.vocabulary import END, ByteVocabulary
 from harness.schemas import object_of
 from splitsecond.child.sandbox import SandboxLimits
 from splitsecond.errors import PlainError
-from splitsecond.protocol.request import Request, Tool
-from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint, SamplingParams
-from splitsecond.worker.output.tool_call_formats import HERMES
+from splitsecond.protocol.request import Tool, ToolCall
+from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint
+from splitsecond.worker.formats.call_format import HERMES
 from splitsecond.worker.structured import trial_compile
 from splitsecond.worker.structured.compiler import GrammarCompiler
+from splitsecond.worker.structured.digit_limit import MAX_DIGITS
 from splitsecond.worker.structured.gbnf import MAX_PARTS
 from splitsecond.worker.structured.grammars import AnswerGrammar, CallGrammar
-from splitsecond.worker.structured.guided_decoder import MAX_DIGITS, GuidedDecoder
 from splitsecond.worker.structured.schemas import MAX_LINKS
 from tests.support.tools import schema
 from tests.support.workers import ScriptedWorker
@@ -129,7 +130,7 @@ def test_large_tools_are_tried_once_and_have_a_limit_together(monkeypatch):
     compiler.matcher_for(CallGrammar(tools[:2], HERMES, True))
     monkeypatch.delattr(trial_compile, "Sandbox")
     call = compiler.matcher_for(CallGrammar(tools[:2], HERMES, True))
-    assert call.take_text(HERMES.written("t1", '{"a": 1}'))
+    assert call.take_text(HERMES.written([ToolCall("t1", '{"a": 1}')]))
     with pytest.raises(PlainError, match="may have 200,000"):
         compiler.matcher_for(CallGrammar(tools, HERMES, True))
 
@@ -172,14 +173,13 @@ def test_a_date_is_one_that_a_calendar_has(name, right, wrong):
     ],
 )
 def test_digits_end_where_they_are_not_text_and_may(given, opening, may_go_on):
-    request, options = Request("", None, ()), SamplingParams(constraint=schema(given))
-    guided_decoder = GuidedDecoder(
-        request, options, GrammarCompiler(ByteVocabulary(), HERMES), False
-    )
-    for byte in (opening + "3" * MAX_DIGITS).encode():
-        assert guided_decoder.allowed()[byte]
-        guided_decoder.add(byte, bytes([byte]), 0, False)
-    assert (guided_decoder.allowed()[ord("3")], guided_decoder.allowed().any()) == (may_go_on, True)
+    worker = ScriptedWorker()
+    worker.script.reply = (opening + "3" * (MAX_DIGITS + 1)).encode()
+    size = len(worker.script.reply)
+    assert worker.ask("Hi", constraint=schema(given), max_tokens=size - 1).tokens == size - 1
+    # The scripted sampler fails at a token that is not allowed.
+    with nullcontext() if may_go_on else pytest.raises(AssertionError):
+        worker.ask("Hi", constraint=schema(given), max_tokens=size)
 
 
 def test_a_listed_key_cannot_come_back_in_another_spelling():

@@ -12,7 +12,8 @@ NAME, KEY, ID, NUMBER = SLOTS = tuple("\ue000\ue001\ue002\ue003")
 
 # White space is bounded, since a model could otherwise write it for ever.
 SPACE = r"[ \n\t]{0,20}"
-ANY_KEY = r'[^\x00-\x1f"\\:=,<>{}()\[\]]{1,64}'
+_NOT_IN_KEY = r'\x00-\x1f"\\:=,<>{}()\[\]'
+ANY_KEY = f"[^ {_NOT_IN_KEY}][^{_NOT_IN_KEY}]{{0,63}}"
 
 _SLOT = f"[{''.join(SLOTS)}]"
 _GAP = re.compile(

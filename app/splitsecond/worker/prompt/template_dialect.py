@@ -59,7 +59,7 @@ class TemplateDialect:
         return self._template.render(turns, listed if has_list else None, variables)
 
     def try_render(
-        self, messages: Sequence[Message], tools: Sequence[Tool] = (), **variables: Any
+        self, messages: Sequence[Message], tools: Sequence[Tool] = (), /, **variables: Any
     ) -> str:
         """Render a probe. Return nothing if the template refuses it."""
         try:

@@ -18,7 +18,7 @@ To use one, write:
 {example}
 You will then be told its result. Use it to answer. If no tool helps, just answer."""
 # A model that was not trained on tools repeats any tags around a result in its answer.
-RESULT = "The tool's result is: {result}"
+RESULT = "Result: {result}\n\nUse this result to answer my question in plain words."
 
 _EXAMPLE = ToolCall("NAME", '{"KEY": "VALUE"}')
 
@@ -34,8 +34,8 @@ def with_results_as_user(messages: Iterable[Message]) -> list[Message]:
     turns: list[Message] = []
     for are_results, run in groupby(messages, lambda message: message.role == "tool"):
         if are_results:  # Roles must alternate, so several results make one turn.
-            results = (RESULT.format(result=result.content) for result in run)
-            turns.append(Message("user", "\n\n".join(results)))
+            results = "\n\n".join(result.content for result in run)
+            turns.append(Message("user", RESULT.format(result=results)))
         else:
             turns += run
     return turns

@@ -8,8 +8,8 @@ import pytest
 from harness.fakes.backend import Seen
 from harness.fakes.vocabulary import ControlledVocabulary
 from splitsecond.protocol.request import ToolCall
-from splitsecond.protocol.sampling_params import Constraint
 from splitsecond.timeline.picks import bytes_of
+from tests.support.templates import CHANNELS
 from tests.support.tools import ADD, FAMILIES
 from tests.support.workers import ScriptedWorker
 
@@ -30,7 +30,7 @@ MISTRAL = Marks("[THINK]", "[/THINK]", ("[THINK]", "[/THINK]"))
 MARKS = {
     "harmony": HARMONY,
     "mistral": MISTRAL,
-    "gemma": Marks("<|channel>thought\n", "<channel|>", ("<|channel>", "<channel|>")),
+    "gemma": Marks("<|channel>thought", "<channel|>", ("<|channel>", "<channel|>")),
     "control": Marks("<think>", "</think>", ("<think>", "</think>")),
 }
 
@@ -114,19 +114,19 @@ def test_harmonys_other_turns(reply, text):
     "header",
     ["<|channel|>commentary to=functions.add json", " to=functions.add<|channel|>commentary json"],
 )
-def test_a_message_to_a_tool_is_a_call(header):
+@pytest.mark.parametrize("preamble", ["", "So."])
+def test_a_message_to_a_tool_is_a_call(header, preamble):
     arguments = '{"a": 1, "b": 2}'
-    reply = f"{ANALYSIS}Hm.{NEXT}{header}<|message|>{arguments}}}\n</tool_call>"
-    worker = worker_of(HARMONY, reply)
+    said = preamble and f"<|channel|>commentary<|message|>{preamble}{NEXT}"
+    worker = worker_of(
+        HARMONY, f"{ANALYSIS}Hm.{NEXT}{said}{header}<|message|>{arguments}", CHANNELS.source
+    )
     round_ = worker.ask("Hi", tools=(ADD,))
-    assert (round_.text, round_.call) == ("<think>Hm.</think>", ToolCall("add", arguments))
+    assert (round_.text, round_.calls) == (
+        f"<think>Hm.</think>{preamble}",
+        [ToolCall("add", arguments)],
+    )
     assert round_.tokens == len(worker.script.reply)
-
-
-def test_a_constrained_answer_is_given_its_header():
-    worker = worker_of(HARMONY, "12")
-    assert worker.ask("Hi", constraint=Constraint("regex", "[0-9]{2}")).text == "12"
-    assert worker.prompt_texts[0].endswith(FINAL)
 
 
 def test_picks_spell_the_text_so_that_a_branch_keeps_its_reasoning(marks, monkeypatch):

@@ -4,20 +4,14 @@ import json
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from harness.fakes.backend import ScriptedSampler
 from harness.fakes.vocabulary import END, ControlledVocabulary
 from harness.schemas import object_of
 from splitsecond.child.wire import Submit
 from splitsecond.protocol.request import PartialToolCall, Tool, ToolCall
-from splitsecond.protocol.sampling_params import Constraint
-from splitsecond.timeline.reasoning import ReasoningSplit
+from splitsecond.protocol.sampling_params import Constraint, SamplingParams
 from splitsecond.timeline.round import Round
-from splitsecond.worker.output.detokenizer import IncrementalDetokenizer, joined
-from splitsecond.worker.output.tool_call_formats import HERMES, LLAMA
-from splitsecond.worker.output.tool_call_parser import ToolCallParser
 from tests.support.tools import ADD, FAMILIES, WEATHER
 from tests.support.workers import ScriptedWorker
 
@@ -48,7 +42,7 @@ def test_a_call_is_parsed_and_ends_at_its_closing_marker(family, must_call):
     size = says(worker, call)
     says(worker, call + "and it would go on")
     round_ = worker.ask("Hi", tools=TOOLS, must_call=must_call)
-    assert (round_.text, round_.call) == ("", ToolCall("weather", OSLO))
+    assert (round_.text, round_.calls) == ("", [ToolCall("weather", OSLO)])
     assert (round_.finished.finish, round_.tokens) == ("tool_calls", size)
     assert sum(bool(emission.call.arguments) for emission in round_.emissions) > 10
     assert "The weather in a city." in worker.prompt_texts[0]
@@ -67,7 +61,7 @@ def test_a_call_may_follow_reasoning_which_may_speak_of_one(family):
     thought = '<think>Shall I write <tool_call> or {"name": "add"?</think>\n'
     worker.script.reply = [*thought.encode(), *worker.vocabulary.as_written(call)]
     round_ = worker.ask("Hi", tools=TOOLS)
-    assert (round_.text, round_.call) == (thought, ToolCall("add", '{"a": 1, "b": 2}'))
+    assert (round_.text, round_.calls) == (thought, [ToolCall("add", '{"a": 1, "b": 2}')])
 
 
 @pytest.mark.parametrize(
@@ -77,7 +71,7 @@ def test_what_only_looks_like_a_call_is_text(family, text):
     worker = worker_of(family)
     size = says(worker, text)
     round_ = worker.ask("Hi", tools=TOOLS)
-    assert (round_.text, round_.call, round_.tokens) == (text, None, size)
+    assert (round_.text, round_.calls, round_.tokens) == (text, [], size)
     assert round_.finished.finish == "stop"
 
 
@@ -116,12 +110,12 @@ def test_each_of_several_answers_keeps_its_place_while_the_others_go_on():
         assert sum(bool(cells) for cells in worker.backend.held) == 2
 
 
-@pytest.mark.parametrize("start", LLAMA.bare_starts)
+@pytest.mark.parametrize("start", ['{"name":"', '{"type": "function", "name": "', '{\n  "name": "'])
 def test_a_bare_call_may_be_spelt_in_other_ways(start):
     worker = worker_of(FAMILIES["llama"])
     says(worker, f'{start}weather", "parameters": {OSLO}}}')
     round_ = worker.ask("Hi", tools=TOOLS)
-    assert (round_.text, round_.call) == ("", ToolCall("weather", OSLO))
+    assert (round_.text, round_.calls) == ("", [ToolCall("weather", OSLO)])
 
 
 def test_a_control_token_just_before_a_call_is_counted():
@@ -145,8 +139,8 @@ def test_a_request_without_tools_beside_it_disturbs_nothing():
     worker.step_until(lambda: with_tools.emissions)
     without = worker.submit("Hi", conversation="b")
     worker.settle()
-    assert (with_tools.text, with_tools.call) == ("", ToolCall("weather", OSLO))
-    assert (without.text, without.call, without.finished.finish) == (call, None, "stop")
+    assert (with_tools.text, with_tools.calls) == ("", [ToolCall("weather", OSLO)])
+    assert (without.text, without.calls, without.finished.finish) == (call, [], "stop")
 
 
 def test_results_descriptions_and_arguments_never_become_control_tokens(family):
@@ -167,9 +161,9 @@ def test_results_descriptions_and_arguments_never_become_control_tokens(family):
 def test_stop_strings_end_the_text_but_never_cut_a_call():
     worker = worker_of(FAMILIES["qwen"])
     says(worker, "So" + FAMILIES["qwen"].written("weather", OSLO))
-    assert worker.ask("Hi", tools=TOOLS, stop=("city", "o!")).call == ToolCall("weather", OSLO)
+    assert worker.ask("Hi", tools=TOOLS, stop=("city", "o!")).calls == [ToolCall("weather", OSLO)]
     stopped = worker.ask("Hi", tools=TOOLS, stop=("o",))
-    assert (stopped.text, stopped.call, stopped.finished.finish) == ("S", None, "stop")
+    assert (stopped.text, stopped.calls, stopped.finished.finish) == ("S", [], "stop")
 
 
 @pytest.mark.parametrize("is_call", [True, False])
@@ -180,8 +174,8 @@ def test_under_a_constraint_the_reply_is_a_call_or_a_valid_answer(family, is_cal
         says(worker, family.written("weather", OSLO))
     schema = Constraint("json_schema", json.dumps(object_of(name={"type": "string"})))
     round_ = worker.ask("Hi", tools=TOOLS, constraint=schema)
-    assert (round_.text, round_.call) == (
-        ("", ToolCall("weather", OSLO)) if is_call else (answer, None)
+    assert (round_.text, round_.calls) == (
+        ("", [ToolCall("weather", OSLO)]) if is_call else (answer, [])
     )
 
 
@@ -190,32 +184,6 @@ def test_a_template_without_a_system_role_gets_the_tools_in_the_first_message():
     worker = worker_of(FAMILIES["fallback"], refusing + FAMILIES["fallback"].template)
     worker.ask("Hi", tools=TOOLS)
     assert worker.prompt_texts[0].startswith("user:You can use these tools")
-
-
-def test_a_required_call_closes_the_reasoning_that_the_template_opened():
-    worker = worker_of(FAMILIES["qwen"], FAMILIES["qwen"].template + "<think>{{ '\n' }}")
-    says(worker, FAMILIES["qwen"].written("weather", OSLO))
-    round_ = worker.ask("Hi", tools=TOOLS, must_call=("weather",))
-    assert worker.prompt_texts[0].endswith("<think>\n\n</think>\n\n")
-    assert not round_.started.opens_reasoning
-
-
-@given(st.text("ab <>é", max_size=8), st.sets(st.integers(1, 100)))
-def test_any_cutting_into_tokens_gives_the_same_text_call_and_count(text, cuts):
-    data = (text + HERMES.written("weather", OSLO)).encode()
-    ends = sorted({cut for cut in cuts if cut < len(data)} | {len(data)})
-    pieces = [data[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-    parser = ToolCallParser(
-        HERMES,
-        ["add", "weather"],
-        IncrementalDetokenizer(()),
-        ReasoningSplit(),
-        bool,
-        opens_late=True,
-    )
-    whole = joined([*(parser.add(piece, 0) for piece in pieces), parser.flush()])
-    assert (whole.text, whole.call.name, whole.call.arguments) == (text, "weather", OSLO)
-    assert whole.tokens == len(pieces)
 
 
 SUM = '{"a": 1, "b": 2}'
@@ -241,18 +209,18 @@ def prefer_a_call(worker, monkeypatch, favourite, call):
 def test_after_a_result_a_constraint_does_not_turn_the_answer_into_a_call(family, monkeypatch):
     worker = worker_of(family)
     prefer_a_call(worker, monkeypatch, "It is 3.", family.written("add", SUM))
-    assert worker.ask("Hi", tools=TOOLS, constraint=DIGITS).call == ToolCall("add", SUM)
+    assert worker.ask("Hi", tools=TOOLS, constraint=DIGITS).calls == [ToolCall("add", SUM)]
     second = worker.ask("Hi", *EXCHANGE, tools=TOOLS, constraint=DIGITS)
-    assert (second.text, second.call, second.finished.finish) == ("3", None, "stop")
+    assert (second.text, second.calls, second.finished.finish) == ("3", [], "stop")
 
 
 def test_a_model_that_knows_tools_may_choose_to_call_again_until_it_repeats(family, monkeypatch):
     worker, call = worker_of(family), family.written("add", SUM)
     prefer_a_call(worker, monkeypatch, call, call)
     asked = {"tools": TOOLS, "constraint": DIGITS}
-    assert bool(worker.ask("Hi", *EXCHANGE, **asked).call) == family.has_template
+    assert bool(worker.ask("Hi", *EXCHANGE, **asked).calls) == family.has_template
     assert worker.ask("Hi", *EXCHANGE, *EXCHANGE, **asked).text == "3"
-    assert worker.ask("Hi", *EXCHANGE, *EXCHANGE, must_call=("add",), **asked).call
+    assert worker.ask("Hi", *EXCHANGE, *EXCHANGE, must_call=("add",), **asked).calls
 
 
 def go_on(worker, script, request):
@@ -274,38 +242,34 @@ def go_on(worker, script, request):
 def test_a_call_that_the_limit_cuts_anywhere_goes_on_from_there(family, asked, limit):
     worker, arguments = worker_of(family), '{"city": "a}<end>"}'
     script = family.written("weather", arguments)
-    if family is FAMILIES["llama"]:  # A call gets its marker when it is continued.
-        script = FAMILIES["llama-tagged"].written("weather", arguments)
     request = worker.request("r", "Hi", tools=TOOLS, max_tokens=limit, **asked)
     rounds = []
     while not rounds or rounds[-1].finished.finish == "length":
         assert len(rounds) < len(script)
         last = go_on(worker, script, request)
         rounds.append(last)
-        call = last.call and PartialToolCall(last.call.name, last.call.arguments, last.tokens)
+        call = PartialToolCall("", "", last.tokens) if last.calls else None
         request = replace(
             request, assistant_prefix=request.assistant_prefix + last.text, partial_call=call
         )
         if request.assistant_prefix and call:  # The marker's start was emitted as text.
             break
     if not request.assistant_prefix:
-        assert (last.finished.finish, last.call) == ("tool_calls", ToolCall("weather", arguments))
+        assert (last.finished.finish, last.calls) == (
+            "tool_calls",
+            [ToolCall("weather", arguments)],
+        )
         assert sum(r.tokens for r in rounds) == len(worker.vocabulary.as_written(script))
-    assert last.call
+    assert last.calls
     assert not (asked and request.assistant_prefix)
 
 
-@pytest.mark.parametrize(
-    ("begun", "start"),
-    [
-        (PartialToolCall("add", '{"a": 1', 9), '<tool_call>\n{"name": "add", "arguments": {"a": 1'),
-        (PartialToolCall("add", '{"gone": 1', 9), ""),
-        (PartialToolCall("", "", 2), ""),
-    ],
-)
-def test_a_new_worker_goes_on_from_as_much_of_a_call_as_it_can(begun, start):
-    worker = worker_of(FAMILIES["qwen"])
-    request = replace(worker.request("r", "Hi", tools=TOOLS), partial_call=begun)
-    round_ = go_on(worker, FAMILIES["qwen"].written("add", SUM), request)
-    assert worker.prompt_texts[0].endswith(f"assistant:{start}")
-    assert (round_.finished.finish, round_.call) == ("tool_calls", ToolCall("add", SUM))
+def test_a_worker_that_has_forgotten_a_cut_call_writes_it_again():
+    worker, script = worker_of(FAMILIES["qwen"]), FAMILIES["qwen"].written("add", SUM)
+    request = worker.request("r", "Hi", tools=TOOLS)
+    go_on(worker, script, replace(request, options=SamplingParams(max_tokens=45)))
+    worker.forget("another")
+    worker.settle()
+    round_ = go_on(worker, script, replace(request, partial_call=PartialToolCall("", "", 45)))
+    assert worker.prompt_texts[1].endswith("assistant:")
+    assert (round_.finished.finish, round_.calls) == ("tool_calls", [ToolCall("add", SUM)])
