@@ -13,7 +13,7 @@ that field. Instants include that time, and no `took_ns` does.
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -136,6 +136,8 @@ class CallPart:
     name: str = ""
     arguments: str = ""
     index: Count = 0  # This numbers the calls of a round.
+    id: str = ""  # A remote server gave the call this id. It comes once, and whole.
+    extra: dict[str, Any] | None = None  # This is a remote server's `extra_content` for the call.
 
 
 @dataclass(frozen=True, slots=True)

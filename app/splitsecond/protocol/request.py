@@ -27,6 +27,7 @@ class ToolCall:
     name: str
     arguments: str  # The arguments are JSON text.
     id: str = ""
+    extra: dict[str, Any] | None = None  # A remote server wants this back, as `extra_content`.
 
 
 @dataclass(frozen=True, slots=True)
