@@ -59,6 +59,7 @@ class ScriptedEngine(FakeEngine):
         self.arrivals: queue.Queue[Script] = queue.Queue()
         self.forgotten: list[str] = []
         self.cancelled: list[str] = []
+        self.ended_reasoning: list[str] = []
         self._clock = clock
         self._events: dict[str, asyncio.Queue[EngineEvent]] = {}
         self._status_changes = Changes()
@@ -89,6 +90,9 @@ class ScriptedEngine(FakeEngine):
         if events := self._events.get(request_id):
             self.cancelled.append(request_id)
             events.put_nowait(Finished(self._clock(), finish))
+
+    def end_reasoning(self, request_id: str) -> None:
+        self.ended_reasoning.append(request_id)
 
     async def estimate(self, passage: Passage) -> Estimate:
         """Count a token for each word, and 10 ms for each token."""

@@ -8,6 +8,7 @@ const LINGER_MS = 5000; // Later, a reader going down the page should not meet i
 const announcer = byId("announcer");
 let awaited = null;
 let asking = null; // This tool call waits for approval.
+let couldAnswerNow = false;
 let clearing = null;
 
 afterFrame(() => {
@@ -15,12 +16,15 @@ afterFrame(() => {
   if (!replies.every(hasEnded)) awaited = replies[0].id;
   else if (replies[0]?.id === awaited) announce(replies);
   const call = document.querySelector("[data-call=asking] > p");
-  if (call && call !== asking) announcer.textContent = call.innerText;
+  if (call && call !== asking) say(call.innerText);
   asking = call;
+  const canAnswerNow = Boolean(document.querySelector("[data-tool=answer_now]"));
+  if (canAnswerNow && !couldAnswerNow) say("Reasoning. The Answer now button cuts it short.");
+  couldAnswerNow = canAnswerNow;
 });
 
 function wordsOf(reply) {
-  const parts = reply.querySelectorAll("[data-text], .ending");
+  const parts = reply.querySelectorAll("[data-text], .cut, .ending");
   const bars = [...reply.querySelectorAll("[data-text] [data-chrome]")];
   const text = [...parts].map((part) => part.innerText).join("\n");
   return bars.reduce((rest, bar) => rest.replace(bar.innerText, ""), text);
@@ -29,7 +33,11 @@ function wordsOf(reply) {
 function announce(replies) {
   awaited = null;
   const name = (index) => (replies.length > 1 ? `Answer ${index + 1}: ` : "");
-  announcer.textContent = replies.map((reply, index) => name(index) + wordsOf(reply)).join("\n");
+  say(replies.map((reply, index) => name(index) + wordsOf(reply)).join("\n"));
+}
+
+function say(text) {
+  announcer.textContent = text;
   clearTimeout(clearing);
   clearing = setTimeout(() => announcer.replaceChildren(), LINGER_MS);
 }

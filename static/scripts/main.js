@@ -16,6 +16,7 @@ import "./scrolling.js";
 import "./selection.js";
 import "./sidebar.js";
 import "./tab.js";
+import "./thinking.js";
 import "./turns.js";
 
 import { restore } from "./draft.js";

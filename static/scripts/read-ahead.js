@@ -59,7 +59,8 @@ if (toggle) {
   // A reply has ended, or the branch, the settings or the model have changed.
   afterFrame(({ done }) => {
     const before = situation;
-    situation = [isBusy(), lastReply()?.id, byId("status").dataset.status].join();
+    const { thinks, effort } = byId("thinking").dataset;
+    situation = [isBusy(), lastReply()?.id, byId("status").dataset.status, thinks, effort].join();
     if (situation !== before || done === "configure") offerIn(0);
   });
 }

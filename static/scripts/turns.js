@@ -24,9 +24,15 @@ on("click", "[data-tool=keep]", (button, event) => {
   moveOn(event);
 });
 
+on("click", "[data-tool=answer_now]", (button, event) => {
+  if (act({ action: "answer_now", reply: turnOf(button).dataset.turn })) moveOn(event);
+});
+
 on("click", "[data-decision]", (button, event) => {
-  const [{ decision }, { round }] = [button.dataset, button.parentElement.dataset];
-  if (act({ action: "decide", reply: turnOf(button).dataset.turn, round: +round, decision })) moveOn(event);
+  if (event.detail > 1) return; // A double click must not also decide on the next call.
+  const [{ decision }, { round, index }] = [button.dataset, button.parentElement.dataset];
+  const reply = turnOf(button).dataset.turn;
+  if (act({ action: "decide", reply, round: +round, call: +index, decision })) moveOn(event);
 });
 
 on("click", "[data-tool=branch]", ({ name, value }) => {

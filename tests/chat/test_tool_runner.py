@@ -11,7 +11,7 @@ from splitsecond.protocol.request import Message, ToolCall
 from splitsecond.recordings.reader import read_trace
 from splitsecond.store import history
 from splitsecond.timeline.consistency import first_contradiction
-from splitsecond.timeline.timeline import STOPPED_TOOL
+from splitsecond.timeline.tool_exchange import STOPPED_TOOL
 from splitsecond.tools.registry import ToolRegistry
 from tests.support.events import emission, finished, started
 from tests.support.mcp_server import write_mcp_config
@@ -72,7 +72,7 @@ def test_a_call_is_run_and_its_result_starts_a_round_with_figures_of_its_own(app
 
     path = tmp_path / "trace.json"
     path.write_text(get(f"{app.url}/replies/{chat.reply_id}.json").text)
-    assert read_trace(path).timeline.exchanges[0].result == "42"
+    assert read_trace(path).timeline.exchanges[0].results[0].text == "42"
     later = app.exchange(chat, "Thanks", "Welcome").request.messages
     assert later[:4] == (*second.request.messages, Message("assistant", "It is 42"))
 
@@ -82,10 +82,13 @@ def test_each_round_may_reason_and_later_turns_get_none_of_that(app, chat):
     start, *rest = calling("calculator", SUM)
     app.next_script().play(start, emission(50, "<think>One</think>Let me see.\n"), *rest)
     second = app.next_script()
-    assert second.contents[1] == "<think>One</think>Let me see."
+    called = second.request.messages[1]
+    assert (called.reasoning, called.content) == ("One", "Let me see.")
     second.answer("<think>Two</think>42")
     chat.finish()
-    assert app.exchange(chat, "More", "No").contents == ["Hi", "Let me see.", "42", "42", "More"]
+    later = app.exchange(chat, "More", "No")
+    assert later.contents == ["Hi", "Let me see.", "42", "42", "More"]
+    assert not any(message.reasoning for message in later.request.messages)
     assert "> One\n> \n> Two" in get(f"{app.url}/c/{chat.conversation}/export.md").text
 
 

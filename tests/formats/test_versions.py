@@ -11,6 +11,7 @@ import pytest
 
 from harness.client import chatting, get, post
 from splitsecond.store.booth_days import BoothDays, Totals
+from splitsecond.store.failures import StorageError
 from splitsecond.store.migrations import MIGRATIONS
 from splitsecond.store.opening import open_database
 from tests.support.formats import assert_exports
@@ -51,6 +52,18 @@ def test_a_korean_reply_with_unopened_reasoning_opens_whole(sample, tmp_path):
     with scripted_app(tmp_path) as app:
         assert "<mark>학교</mark>에서" in get(f"{app.url}/parts/search?q=학교").text
         assert 'class="reasoning"' in get(f"{app.url}/c/korean").text
+
+
+@pytest.mark.parametrize("sample", range(6, len(MIGRATIONS) + 1), indirect=True)
+def test_cut_reasoning_and_several_calls_open_whole(sample, tmp_path):
+    shutil.copy(sample / "history.sqlite3", tmp_path)
+    with pytest.raises(StorageError, match="from a newer splitsecond"):
+        open_database(tmp_path, MIGRATIONS[:5]).__enter__()
+    with scripted_app(tmp_path) as app:
+        page = get(f"{app.url}/c/thought").text
+    assert page.count('data-call="done"') == 2
+    assert 'alt="Picture 1 from draw"' in page
+    assert "The thinking budget cut the reasoning short." in page
 
 
 def test_an_export_is_imported_whole(sample, app):

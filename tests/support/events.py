@@ -9,6 +9,7 @@ from harness.fakes.clock import MS, T0
 from harness.fakes.engine import MODEL
 from splitsecond.metrics.figures import figures_of, figures_of_round
 from splitsecond.protocol.events import (
+    CallPart,
     Continued,
     Emission,
     Finished,
@@ -44,6 +45,22 @@ def prefilled(ms, tokens, took_ms):
 
 def emission(ms, text="a", tokens=1, cause=None):
     return Emission(at(ms), text, tokens, cause)
+
+
+def call_of(ms, index, name, arguments, **details):
+    """Return an emission of 5 tokens that holds one whole call."""
+    return Emission(at(ms), "", 5, call=CallPart(name, arguments, index, **details))
+
+
+def several_calls(*calls):
+    """Return a round that ends in these calls, each a name and its arguments, 100 ms apart."""
+    emissions = [call_of(100 * (n + 1), n, *call) for n, call in enumerate(calls)]
+    return [started(0), *emissions, finished(100 * len(calls), "tool_calls")]
+
+
+def spoken(first_ms, *texts):
+    """Return an emission of one token for each text, 100 ms apart."""
+    return [emission(first_ms + 100 * n, text) for n, text in enumerate(texts)]
 
 
 def weighed(ms, chances):

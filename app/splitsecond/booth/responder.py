@@ -51,7 +51,12 @@ class BoothResponder:
 
     def new_turn(self, prompt: DemoPrompt, parent: Turn | None, t0_ns: int) -> Turn:
         limit = self.config.limits.reply_tokens
-        options = replace(prompt.options, max_tokens=min(limit, prompt.options.max_tokens or limit))
+        max_tokens = min(limit, prompt.options.max_tokens or limit)
+        options = replace(prompt.options, max_tokens=max_tokens)
+        status = self.engine.status
+        if isinstance(status, Ready) and status.abilities.reasons:
+            # Reasoning could otherwise use the whole limit, and leave the visitor no answer.
+            options = replace(options, reasoning_budget=max_tokens // 2)
         question = UserMessage(
             id=new_id(),
             parent=parent.id if parent else None,

@@ -11,7 +11,7 @@ from splitsecond.store.records import ConversationRecord, PromptRecord, TurnReco
 def recording_of(turn: Turn, past: Past) -> Recording:
     question = turn.question
     events = list(turn.timeline.events)
-    return Recording(question, turn.messages(question.left_out), past, turn.prompt_texts(), events)
+    return Recording(question, turn.given_messages, past, turn.prompt_texts(), events)
 
 
 class Playback(Conversation):

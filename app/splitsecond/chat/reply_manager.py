@@ -49,7 +49,7 @@ class ReplyManager:
         self, conversation: Conversation, unsent: UnsentMessage, params: SendParams
     ) -> ReplyTask:
         """Start a reply. A message that is sent again, as after a reconnect, gets the same one."""
-        earlier = self._earlier_task(unsent.id) if unsent.id else None
+        earlier = self._earlier_task(unsent.id, params) if unsent.id else None
         if earlier:
             return earlier
         saving_ns = self._clock()
@@ -57,11 +57,12 @@ class ReplyManager:
         unsent.check()
         tools = self.tool_runner.tools_of(conversation.record.setup)
         turns = self._new_turns(conversation, unsent, params)
-        requests = requests_for(conversation, turns, tools, params, unsent.assistant_prefix)
+        status = self._engine.status
+        requests = requests_for(conversation, turns, tools, params, status, unsent.assistant_prefix)
         self._capacity.require_room(requests)
         parent = turns[0].parent
         parent_task = self._running_task(parent.id) if parent else None
-        task = ReplyTask(self._context, conversation, turns)
+        task = ReplyTask(self._context, conversation, turns, params)
         self._track(task, task.send(requests, saving_ns, parent_task))
         return task
 
@@ -72,7 +73,7 @@ class ReplyManager:
         params = SendParams(self._clock())
         turns = self._new_turns(conversation, unsent, params)
         tools = self.tool_runner.tools_of(conversation.record.setup)
-        [request] = requests_for(conversation, turns, tools, params)
+        [request] = requests_for(conversation, turns, tools, params, self._engine.status)
         # A new chat may never reach the history, and then no deletion would remove its state.
         return replace(request, may_persist=conversation.is_stored)
 
@@ -86,10 +87,10 @@ class ReplyManager:
         options = params.options.over(conversation.record.setup.options)
         tools = self.tool_runner.tools_of(turn.question.setup)
         params = replace(params, options=options, leave_out=left_out)
-        request = next_request(conversation, turn, tools, params)
+        request = next_request(conversation, turn, tools, params, self._engine.status)
         self._capacity.require_room([request])
-        task = ReplyTask(self._context, conversation, [turn])
-        self._track(task, task.resume(request, params.t0_ns, left_out))
+        task = ReplyTask(self._context, conversation, [turn], params)
+        self._track(task, task.resume(request))
         return task
 
     def stop(self, reply_id: str) -> None:
@@ -98,6 +99,13 @@ class ReplyManager:
             task.stop()
         else:
             self._engine.cancel(reply_id)
+
+    def end_reasoning(self, turn: Turn) -> None:
+        """Have a reply answer now. It may have just begun to, and then nothing happens."""
+        if server := turn.timeline.server:
+            raise PlainError(f"The model is on {server}, so its reasoning cannot be ended.")
+        if turn.can_end_reasoning(turn.timeline):
+            self._engine.end_reasoning(turn.id)
 
     def painted(self, conversation: Conversation, reply_id: str, on_screen_ms: float) -> None:
         turn = conversation.turns.get(reply_id)
@@ -130,11 +138,11 @@ class ReplyManager:
                 return task
         return None
 
-    def _earlier_task(self, turn_id: str) -> ReplyTask | None:
+    def _earlier_task(self, turn_id: str, params: SendParams) -> ReplyTask | None:
         if task := self._running_task(turn_id):
             return task
         if not (conversation := self._chats.holding(turn_id)):
             return None
-        task = ReplyTask(self._context, conversation, [conversation.turn(turn_id)])
+        task = ReplyTask(self._context, conversation, [conversation.turn(turn_id)], params)
         task.is_over.set()
         return task

@@ -2,15 +2,15 @@
 
 A task adds its turns to the conversation and submits their requests. Only then is the message
 stored, so the disk is never part of the wait. Each turn records a round of events from the
-engine, and another round after each tool call. If the engine refuses the request, or the message
-cannot be stored, the task is rolled back.
+engine, and another once that round's tool calls are answered. If the engine refuses the request,
+or the message cannot be stored, the task is rolled back.
 """
 
 import asyncio
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from splitsecond.chat.conversation import Conversation
@@ -18,13 +18,13 @@ from splitsecond.chat.conversation_manager import ConversationManager
 from splitsecond.chat.history_writer import HistoryWriter
 from splitsecond.chat.log_line import log_line
 from splitsecond.chat.message_text import title_of
-from splitsecond.chat.requests import SendParams, next_request
+from splitsecond.chat.refusal import Refusal, engine_refusal
+from splitsecond.chat.requests import SendParams, gets_tool_pictures, next_request
 from splitsecond.chat.tool_runner import MAX_CALLS, ToolRunner
 from splitsecond.chat.turn import Turn
 from splitsecond.errors import PlainError
 from splitsecond.protocol import events
 from splitsecond.protocol.engine import Engine, EventStream
-from splitsecond.protocol.model import NO_PICTURES
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
 from splitsecond.store.failures import StorageError
@@ -33,21 +33,6 @@ UNEXPECTED = "This reply failed unexpectedly. The server's log has the details."
 PARENT_LOST = "It follows a message that could not be saved either."
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Trim:
-    """A way to make a prompt fit: `leave_out` is the total of turns, and `more` the increase."""
-
-    leave_out: int
-    more: int
-
-
-@dataclass(frozen=True)
-class Refusal:
-    reason: str
-    trim: Trim | None = None
-    is_for_pictures: bool = False  # The message would be accepted without its pictures.
 
 
 @dataclass(frozen=True)
@@ -63,7 +48,11 @@ class ReplyTask:
     """One reply, or several side by side. Start it with `send` or `resume`."""
 
     def __init__(
-        self, context: ReplyContext, conversation: Conversation, turns: Sequence[Turn]
+        self,
+        context: ReplyContext,
+        conversation: Conversation,
+        turns: Sequence[Turn],
+        params: SendParams,
     ) -> None:
         self.id = turns[0].id
         self.conversation = conversation
@@ -71,6 +60,7 @@ class ReplyTask:
         self.refusal: Refusal | None = None
         self.is_over = asyncio.Event()
         self._context = context
+        self._params = params
         self._left_out = turns[0].question.left_out
         self._storing: asyncio.Task[None] | None = None
         self._tool_calls: set[asyncio.Task[None]] = set()
@@ -102,10 +92,11 @@ class ReplyTask:
         self._storing = asyncio.create_task(self._store(parent_task))
         return running
 
-    def resume(self, request: Request, t0_ns: int, left_out: int) -> asyncio.Future[list[None]]:
+    def resume(self, request: Request) -> asyncio.Future[list[None]]:
         """Start another round of a reply that was cut short."""
         [turn] = self.turns
-        self._left_out = left_out
+        t0_ns = self._params.t0_ns
+        self._left_out = self._params.leave_out or 0
         self._resumed_at = len(turn.timeline.events)
         turn.origin_ns = t0_ns - turn.timeline.last_ns
         turn.record(events.Continued(t0_ns))
@@ -186,27 +177,34 @@ class ReplyTask:
     async def _run_rounds(self, turn: Turn, request: Request, stream: EventStream) -> None:
         # Once a tool has run, nothing is rolled back.
         await self._read_round(turn, stream, may_roll_back=True)
-        for _ in range(MAX_CALLS):
-            if self.refusal or not _awaits_tool(turn):
+        allowed = MAX_CALLS
+        while allowed and not self.refusal and _awaits_tool(turn):
+            calls = len(turn.timeline.current.calls)
+            for _ in range(min(calls, allowed)):
+                await self._call_tool(turn)
+                if self._stopped_as:
+                    break
+            if self._stopped_as or calls > allowed:
+                finish = self._stopped_as or "tool_calls"
+                self._record(turn, events.Finished(self._context.clock(), finish))
                 break
-            await self._call_tool(turn)
-            if self._stopped_as:
-                self._record(turn, events.Finished(self._context.clock(), self._stopped_as))
-                break
-            params = SendParams(
-                self._context.clock(),
-                request.options,
-                self._left_out,
-                client=request.client,
-                without_pictures=not request.has_pictures,
-            )
-            self._record(turn, events.Continued(params.t0_ns))
-            request = next_request(self.conversation, turn, request.tools, params, request.group)
+            allowed -= calls
+            request = self._continue(turn, request)
             stream = self._context.engine.submit(request)
             await self._read_round(turn, stream, may_roll_back=False)
         if turn.timeline.calling_rounds:
             # The engine keeps the model for another round until the request is cancelled.
             self._context.engine.cancel(turn.id)
+
+    def _continue(self, turn: Turn, before: Request) -> Request:
+        """Begin the round that follows the tools' results, and return its request."""
+        t0_ns = self._context.clock()
+        self._record(turn, events.Continued(t0_ns))
+        params = replace(
+            self._params, t0_ns=t0_ns, options=before.options, leave_out=self._left_out
+        )
+        status = self._context.engine.status
+        return next_request(self.conversation, turn, before.tools, params, status, before.group)
 
     async def _read_round(self, turn: Turn, stream: EventStream, *, may_roll_back: bool) -> None:
         with closing(stream):
@@ -215,26 +213,29 @@ class ReplyTask:
                     case events.Prompted():
                         turn.note_prompt(event.text, len(turn.timeline.rounds) - 1, self._left_out)
                     case events.Finished(refused=True) if may_roll_back and await self._can_undo():
-                        trim = _trim(turn, self._left_out, event.leave_out)
-                        self.refusal = Refusal(event.error or "", trim, event.error == NO_PICTURES)
+                        self.refusal = engine_refusal(event, turn, self._left_out)
                     case _:
                         self._record(turn, event)
 
     async def _call_tool(self, turn: Turn) -> None:
-        """Answer the call that ended the turn's round, unless the task is stopped first."""
+        """Answer the next call of the turn's round, unless the task is stopped first."""
         tool_runner = self._context.tool_runner
         call = tool_runner.pending_call(turn)
-        # This has the stamp of the round's end, so that the reply is never seen to have ended.
-        assert turn.timeline.finished
-        ended_ns = turn.origin_ns + turn.timeline.finished.at_ns
+        # This has the stamp of what it follows, so that the reply is never seen to have ended.
+        round_ = turn.timeline.current
+        before = round_.use.answered if round_.use else round_.finished
+        assert before
+        asked_ns = turn.origin_ns + before.at_ns
         server = call.tool.server if call.tool else None
-        self._record(turn, events.ToolAsked(ended_ns, server, call.needs_approval))
+        self._record(turn, events.ToolAsked(asked_ns, server, call.needs_approval))
         if call.needs_approval:
             # Release the model, because a change of model must not wait for a person.
             self._context.engine.cancel(turn.id)
         if self._stopped_as:
             return
-        tool_call = asyncio.create_task(tool_runner.run(turn, call, partial(self._record, turn)))
+        sees_pictures = gets_tool_pictures(turn, self._params, self._context.engine.status)
+        record = partial(self._record, turn)
+        tool_call = asyncio.create_task(tool_runner.run(turn, call, record, sees_pictures))
         self._tool_calls.add(tool_call)
         await asyncio.wait([tool_call])
         self._tool_calls.remove(tool_call)
@@ -302,14 +303,6 @@ class ReplyTask:
 
 
 def _awaits_tool(turn: Turn) -> bool:
-    """Return whether the round ended in a call. A recording's calls are already answered."""
+    """Return whether the round ended in calls. A recording's calls are already answered."""
     finished = turn.timeline.finished
     return finished is not None and finished.finish == "tool_calls" and not turn.timeline.replayed
-
-
-def _trim(turn: Turn, left_out: int, surplus: int | None) -> Trim | None:
-    """Convert the engine's surplus, which counts only answered turns, to a count of all turns."""
-    if not surplus:
-        return None
-    leave_out = turn.remembered(left_out)[surplus - 1].depth + 1
-    return Trim(leave_out, leave_out - left_out)

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from splitsecond.chat.conversation import Conversation
-from splitsecond.chat.turn import Turn
+from splitsecond.chat.tool_messages import tool_messages
+from splitsecond.chat.turn import Turn, sees_tool_pictures
 from splitsecond.errors import PlainError
 from splitsecond.limits import MAX_MESSAGE_CHARACTERS, require_short
 from splitsecond.protocol.model import Hardware, lacks_vision
@@ -45,6 +46,12 @@ class SendParams:
     answers: int = 1
     client: str = ""
     without_pictures: bool = False
+
+
+def gets_tool_pictures(turn: Turn, params: SendParams, status: Status) -> bool:
+    """Return whether tools' pictures go to the model. If not, they are only mentioned."""
+    is_declined = params.without_pictures or turn.question.without_pictures
+    return isinstance(status, Ready) and sees_tool_pictures(status.model) and not is_declined
 
 
 def new_turns(
@@ -91,13 +98,14 @@ def requests_for(
     turns: list[Turn],
     tools: tuple[Tool, ...],
     params: SendParams,
+    status: Status,
     assistant_prefix: str = "",
 ) -> list[Request]:
     """Return each answer's first request. They differ only in their ids and seeds."""
     first = turns[0]
     params = replace(params, leave_out=first.question.left_out)
     group = first.id if len(turns) > 1 else None
-    request = next_request(conversation, first, tools, params, group, assistant_prefix)
+    request = next_request(conversation, first, tools, params, status, group, assistant_prefix)
     return [replace(request, id=turn.id, options=turn.question.setup.options) for turn in turns]
 
 
@@ -106,18 +114,23 @@ def next_request(
     turn: Turn,
     tools: tuple[Tool, ...],
     params: SendParams,
+    status: Status,
     group: str | None = None,
     assistant_prefix: str = "",
 ) -> Request:
     """Return the request for a reply's next round. `params` must have its defaults applied."""
-    messages = turn.messages(params.leave_out or 0, without_pictures=params.without_pictures)
-    exchanges = turn.tool_messages(with_reasoning=True)
+    pictures = gets_tool_pictures(turn, params, status)
+    messages = turn.messages(
+        params.leave_out or 0, without_pictures=params.without_pictures, tool_pictures=pictures
+    )
+    exchanges = turn.timeline.exchanges
+    results = tool_messages(exchanges, turn.depth, with_reasoning=True, with_pictures=pictures)
     assistant_prefix = assistant_prefix or turn.timeline.open_text
     must_call = turn.question.setup.must_call and not (exchanges or assistant_prefix)
     return Request(
         turn.id,
         conversation.id,
-        (*messages, *exchanges),
+        (*messages, *results),
         params.options,
         is_from_page=True,
         assistant_prefix=assistant_prefix,
@@ -135,8 +148,7 @@ def next_request(
 def _partial_call_of(timeline: Timeline) -> PartialToolCall | None:
     """Return the call that the reply's output ends in, if that was never finished."""
     last = next((round_ for round_ in reversed(timeline.rounds) if round_.emissions), None)
-    if not last or not last.call:
+    if not last or not last.calls or (last.finished and last.finished.finish == "tool_calls"):
         return None
-    call = last.call
-    is_complete = last.finished is not None and last.finished.finish == "tool_calls"
-    return None if is_complete else PartialToolCall(call.name, call.arguments, last.likely_tokens)
+    *earlier, call = last.calls
+    return PartialToolCall(call.name, call.arguments, last.likely_tokens, tuple(earlier))

@@ -1,4 +1,4 @@
-"""The tool runner. It runs the call between two rounds, after any approval that the tool needs."""
+"""The tool runner. It runs the calls between two rounds, after any approval that each needs."""
 
 import asyncio
 import logging
@@ -13,11 +13,13 @@ from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Tool, ToolCall
 from splitsecond.store.failures import StorageError
 from splitsecond.store.records import ChatSettings
+from splitsecond.timeline.round import Round
 from splitsecond.tools.registered_tool import RegisteredTool, ToolContext
 from splitsecond.tools.registry import ToolRegistry
 
 MAX_CALLS = 8  # This applies to each message, and to each Continue.
 DENIED = "The user did not allow this call. Answer without it."
+BYTES_PER_TOKEN = 3  # Results have no token count yet. Prose has about four, and JSON fewer.
 
 Decision = Literal["once", "always", "deny"]
 
@@ -31,6 +33,7 @@ class PendingCall(NamedTuple):
 
 
 class _Approval(NamedTuple):
+    call: int  # This is its index in its round.
     fingerprint: str
     decision: asyncio.Future[Decision]
 
@@ -68,10 +71,10 @@ class ToolRunner:
         if trust := {tools[name].fingerprint: False for name in names if name in tools}:
             await self._chats.history.save_trust(trust)
 
-    def decide(self, turn: Turn, round_: int, decision: Decision) -> None:
-        """Approve or deny one round's call, so that a late click cannot approve the next call."""
+    def decide(self, turn: Turn, round_: int, call: int | None, decision: Decision) -> None:
+        """Approve or deny a call. It is named, so that a late click cannot approve the next one."""
         awaited = self._approvals.get((turn.id, round_))
-        if not awaited or awaited.decision.done():
+        if not awaited or awaited.decision.done() or call not in (None, awaited.call):
             raise PlainError("That call is not waiting for approval.")
         for other in self._approvals.values():
             is_covered = decision == "always" and other.fingerprint == awaited.fingerprint
@@ -79,16 +82,18 @@ class ToolRunner:
                 other.decision.set_result(decision)
 
     def pending_call(self, turn: Turn) -> PendingCall:
-        """Look up the call that ended the turn's round."""
-        call = turn.timeline.current.call
-        assert call
+        """Look up the first call of the turn's round that has not been taken up."""
+        round_ = turn.timeline.current
+        call = round_.calls[len(round_.uses)]
         # A remote model can name any tool at all.
         is_switched_on = call.name in turn.question.setup.tools
         tool = self.tool_registry.tools.get(call.name) if is_switched_on else None
         has_server = tool is not None and tool.server is not None
         return PendingCall(call, tool, has_server and call.name not in self.trusted())
 
-    async def run(self, turn: Turn, pending: PendingCall, record: Callable[[Event], None]) -> None:
+    async def run(
+        self, turn: Turn, pending: PendingCall, record: Callable[[Event], None], sees_pictures: bool
+    ) -> None:
         """Wait for any approval, run the tool, and record its start and its answer."""
         call, registered, needs_approval = pending
         if registered and needs_approval and not await self._is_approved(turn, registered):
@@ -101,13 +106,16 @@ class ToolRunner:
             record(ToolAnswered(self._clock(), f'There is no tool "{call.name}".', "failed"))
             return
         attachments = [one for earlier in turn.branch for one in earlier.question.attachments]
-        context = ToolContext(attachments, self._chats.calendar())
+        room = _room_for_result(turn.timeline.current)
+        context = ToolContext(attachments, self._chats.calendar(), room, sees_pictures)
         result = await self.tool_registry.use(call.name, call.arguments, context)
-        record(ToolAnswered(self._clock(), result.text, "failed" if result.is_error else "done"))
+        outcome: Literal["done", "failed"] = "failed" if result.is_error else "done"
+        record(ToolAnswered(self._clock(), result.text, outcome, result.pictures))
 
     async def _is_approved(self, turn: Turn, registered: RegisteredTool) -> bool:
         key = (turn.id, len(turn.timeline.rounds) - 1)
-        self._approvals[key] = _Approval(registered.fingerprint, asyncio.Future())
+        call = len(turn.timeline.current.uses) - 1
+        self._approvals[key] = _Approval(call, registered.fingerprint, asyncio.Future())
         try:
             decision = await self._approvals[key].decision
         finally:
@@ -118,3 +126,14 @@ class ToolRunner:
             except StorageError as error:  # The next call then asks again.
                 log.warning("The trust in %s was not saved. %s", registered.tool.name, error)
         return decision != "deny"
+
+
+def _room_for_result(round_: Round) -> int | None:
+    """Return the running call's share of the context's free tokens, or None if that is unknown."""
+    context = round_.started.model.context if round_.started else None
+    if not (context and round_.prompt_tokens):
+        return None
+    results = [use.answered.text for use in round_.uses if use.answered]
+    result_tokens = sum(len(text.encode()) for text in results) // BYTES_PER_TOKEN
+    free = context - round_.prompt_tokens - round_.likely_tokens - result_tokens
+    return max(0, free) // (len(round_.calls) - len(results))

@@ -7,13 +7,19 @@ from dataclasses import replace
 from functools import cached_property
 
 from splitsecond.chat.message_text import as_prompt, picture_left_out
+from splitsecond.chat.tool_messages import tool_messages
 from splitsecond.protocol.events import Event
-from splitsecond.protocol.model import Hardware
+from splitsecond.protocol.model import Hardware, Model, ModelInfo
 from splitsecond.protocol.request import InlineImage, Message
 from splitsecond.store.records import PromptRecord, TurnRecord
 from splitsecond.timeline.timeline import Timeline
 
 _CONTINUABLE = ("cancelled", "length", "context", "tool_calls", "interrupted", "error")
+
+
+def sees_tool_pictures(model: Model | None) -> bool:
+    """Return whether the model is known to take pictures. A remote server might refuse them."""
+    return isinstance(model, ModelInfo) and model.sees_pictures
 
 
 class Turn:
@@ -74,9 +80,17 @@ class Turn:
     @property
     def awaits_paint(self) -> bool:
         """Return whether this is a live reply whose first paint no page has reported yet."""
-        timeline = self.timeline
-        is_live = bool(self.origin_ns) and not timeline.replayed
-        return is_live and bool(timeline.emissions) and not timeline.on_screen_ms
+        return self._is_live and bool(self.timeline.emissions) and not self.timeline.on_screen_ms
+
+    def can_end_reasoning(self, timeline: Timeline) -> bool:
+        """Return whether a local model is reasoning, as of this copy of the turn's timeline."""
+        round_ = timeline.current
+        is_reasoning = round_.state == "decoding" and timeline.split.is_reasoning
+        return self._is_live and is_reasoning and not (round_.forwarded or round_.reasoning_cut)
+
+    @property
+    def _is_live(self) -> bool:
+        return bool(self.origin_ns) and not self.timeline.replayed
 
     @property
     def hardware(self) -> Hardware:
@@ -92,28 +106,30 @@ class Turn:
         """Count a tool that has run as a reply, or the model might call it again."""
         return bool(self.answer or (self.may_have_called and self.timeline.exchanges))
 
-    def messages(self, left_out: int, *, without_pictures: bool = False) -> tuple[Message, ...]:
+    def messages(
+        self, left_out: int, *, without_pictures: bool = False, tool_pictures: bool = False
+    ) -> tuple[Message, ...]:
         without_pictures = without_pictures or self.question.without_pictures
         system = self.question.setup.system
         messages = [Message("system", system)] if system.strip() else []
         for turn in self.remembered(left_out):
-            messages += [turn._user_message(without_pictures), *turn._reply_as_messages()]
+            messages.append(turn._user_message(without_pictures))
+            messages += turn._reply_as_messages(tool_pictures and not without_pictures)
         return (*messages, self._user_message(without_pictures))
 
-    def tool_messages(self, *, with_reasoning: bool) -> list[Message]:
-        """Return the reply's tool calls and their results, for the rounds and turns that follow."""
-        messages = []
-        for index, (text, answer, call, result, _) in enumerate(self.timeline.exchanges):
-            call_id = f"t{self.depth:04}c{index:03}"  # A stable id keeps the prompt cacheable.
-            content = text.strip() if with_reasoning else answer
-            messages.append(Message("assistant", content, calls=(replace(call, id=call_id),)))
-            messages.append(Message("tool", result, call_id=call_id))
-        return messages
+    @property
+    def given_messages(self) -> tuple[Message, ...]:
+        """Return the messages that the reply's first round was given."""
+        started = self.timeline.first.started
+        tool_pictures = sees_tool_pictures(started.model if started else None)
+        return self.messages(self.question.left_out, tool_pictures=tool_pictures)
 
-    def _reply_as_messages(self) -> list[Message]:
+    def _reply_as_messages(self, with_pictures: bool) -> list[Message]:
         if not (self.may_have_called and self.timeline.exchanges):
             return [Message("assistant", self.answer)]
-        exchanges = self.tool_messages(with_reasoning=False)
+        exchanges = tool_messages(
+            self.timeline.exchanges, self.depth, with_reasoning=False, with_pictures=with_pictures
+        )
         return [*exchanges, Message("assistant", self.timeline.split.last_answer)]
 
     @property

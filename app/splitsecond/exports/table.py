@@ -25,7 +25,7 @@ _FIGURES = tuple(field.name for field in fields(Figures) if field.name not in _N
 _PHASES = (*get_args(Phase), "other", "suspended")
 _OPTIONS = (
     *("temperature", "top_k", "top_p", "min_p", "repeat_penalty", "presence_penalty"),
-    *("frequency_penalty", "seed", "prefill"),
+    *("frequency_penalty", "seed", "prefill", "thinking", "reasoning_effort", "reasoning_budget"),
 )
 _FIGURE_COLUMNS = (
     *_FIGURES,

@@ -11,6 +11,7 @@ from splitsecond.protocol.events import Encoded, Prefilled, Spent
 from splitsecond.protocol.quantities import NS_PER_MS
 from splitsecond.recordings.reader import TRACE_VERSION
 from splitsecond.timeline.round import Round
+from splitsecond.timeline.tool_use import ToolUse
 
 _TRACKS = {"Reply": 1, "Phases": 2, "Tokens": 3}
 
@@ -29,7 +30,7 @@ def trace_of(turn: Turn, past: Past) -> dict[str, Any]:
         "attachments": question.attachments,
         "left_out": turn.left_out,
         "past": past,
-        "messages": turn.messages(question.left_out),
+        "messages": turn.given_messages,
         "text": timeline.text,
         "metrics": figures_of(timeline),
         "rounds": [
@@ -80,15 +81,17 @@ def _slices(round_: Round) -> Iterator[dict[str, Any]]:
         yield _slice("Tokens", emission.text or "call", before.at_ns, emission.at_ns, **details)
     if finished and round_.after_ms:
         yield _slice("Reply", "end_of_turn", emissions[-1].at_ns, finished.at_ns)
-    use, call = round_.use, round_.call
-    if not (use and call):
-        return
+    for call, use in zip(round_.calls, round_.uses, strict=False):
+        yield from _tool_slices(call.name, use)
+
+
+def _tool_slices(name: str, use: ToolUse) -> Iterator[dict[str, Any]]:
     if use.approval_ms is not None:
         end_ns = use.asked.at_ns + round(use.approval_ms * NS_PER_MS)
         yield _slice("Reply", "approval", use.asked.at_ns, end_ns)
     if use.started and use.tool_ms is not None:
         end_ns = use.started.at_ns + round(use.tool_ms * NS_PER_MS)
-        yield _slice("Reply", "tool", use.started.at_ns, end_ns, tool=call.name)
+        yield _slice("Reply", "tool", use.started.at_ns, end_ns, tool=name)
 
 
 def _slice(track: str, name: str, start_ns: int, end_ns: int, **details: object) -> dict[str, Any]:

@@ -56,9 +56,12 @@ def _parts(turn: Turn, last: Turn) -> Iterator[str]:
     if turn.left_out:
         yield f"*Written without the oldest {units.counted(turn.left_out, 'turn')}.*"
     yield textwrap.indent(_safe_markdown(reasoning.strip()), "> ", lambda _line: True)
-    for _, text, call, result, _ in timeline.exchanges:
-        yield _safe_markdown(text)
-        yield fenced(f"{call.name} {call.arguments}\n{result}")
+    for exchange in timeline.exchanges:
+        yield _safe_markdown(exchange.answer)
+        for call, result, shown in exchange.results:
+            yield fenced(f"{call.name} {call.arguments}\n{result}")
+            if shown:
+                yield f"*Pictures, which only the JSON export holds: {len(shown)}.*"
     answer = timeline.split.last_answer
     yield fenced(answer) if answer and timeline.constraint else _safe_markdown(answer)
     yield (
@@ -66,9 +69,19 @@ def _parts(turn: Turn, last: Turn) -> Iterator[str]:
         f"decoding {units.duration(timeline.decode_ms)} · "
         f"speed {units.rate(timeline.tokens_per_second, timeline.rate_is_approximate)} · "
         f"tokens {units.count(timeline.tokens, timeline.tokens_are_approximate)} · "
-        f"{' · '.join([*_caveats(timeline), _ending(timeline)])}"
+        f"{' · '.join([*_reasoning(timeline), *_caveats(timeline), _ending(timeline)])}"
         f"{_inline(f' · timed on arrival from {server}') if server else ''}*"
     )
+
+
+def _reasoning(timeline: Timeline) -> Iterator[str]:
+    if timeline.reasoning_ms is None:
+        return
+    tokens = units.count(timeline.reasoning_tokens, timeline.reasoning_tokens_are_approximate)
+    yield f"reasoning tokens {tokens}"
+    yield f"first answer word {units.duration(timeline.first_answer_ms)}"
+    if timeline.reasoning_cuts:
+        yield "the reasoning was cut short"
 
 
 def _caveats(timeline: Timeline) -> Iterator[str]:

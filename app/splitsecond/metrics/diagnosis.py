@@ -85,11 +85,13 @@ def largest_part(timeline: Timeline, now_ns: int) -> LargestPart | None:
         parts_ms["suspended"] += suspended_ms
         if round_.is_set_aside and round_.emissions:
             parts_ms["set_aside"] += _ms_since(round_.last_ns, now_ns)
-        if use := round_.use:
+        for use in round_.uses:
             running_ms = use.running_ms(now_ns) if use.is_running else use.tool_ms
             parts_ms["tools"] += running_ms or 0
             pending_ms = _ms_since(use.asked.at_ns, now_ns) if use.awaits_approval else 0
             parts_ms["approval"] += use.approval_ms or pending_ms
+    parts_ms["reasoning"] = timeline.unpaused_reasoning_ms
+    parts_ms["decode"] -= parts_ms["reasoning"]
     name = max(parts_ms, key=parts_ms.__getitem__)
     whole_ms = sum(parts_ms.values())
     return LargestPart(name, parts_ms[name] / whole_ms, whole_ms) if whole_ms else None

@@ -11,6 +11,7 @@ from splitsecond.protocol.events import Drafted, Emission, Finish
 from splitsecond.protocol.quantities import NS_PER_MS
 from splitsecond.timeline.round import Round
 from splitsecond.timeline.timeline import Timeline
+from splitsecond.timeline.tool_use import total_tool_ms
 
 STALL_FACTOR = 2
 STALL_MARGIN_MS = 10  # On a fast device, nobody notices a gap of twice the median.
@@ -74,6 +75,8 @@ class Figures:
     is_buffered: bool = False
     set_aside_ms: float | None = None
     suspended_ms: float | None = None
+    reasoning_tokens: int | None = None
+    reasoning_tokens_are_approximate: bool = False
 
 
 def is_cache_hit(figures: Figures) -> bool | None:
@@ -101,6 +104,8 @@ def figures_of(timeline: Timeline) -> Figures:
         on_screen_ms=timeline.on_screen_ms,
         first_answer_ms=timeline.first_answer_ms,
         reasoning_ms=timeline.reasoning_ms,
+        reasoning_tokens=timeline.reasoning_tokens,
+        reasoning_tokens_are_approximate=timeline.reasoning_tokens_are_approximate,
         timed_by="client" if timeline.server else "engine",
         rate_is_approximate=timeline.rate_is_approximate,
         speculation=_speculation([draft for r in timeline.rounds for draft in r.drafts]),
@@ -135,7 +140,7 @@ def figures_of_round(round_: Round) -> Figures:
         timed_by="client" if round_.forwarded else "engine",
         rate_is_approximate=round_.rate_is_approximate,
         speculation=_speculation(round_.drafts),
-        tools_ms=round_.use.tool_ms if round_.use else None,
+        tools_ms=total_tool_ms(round_.uses),
         tokens_are_approximate=round_.tokens_are_approximate,
         is_buffered=round_.arrivals.is_buffered,
         set_aside_ms=round_.set_aside_ms,

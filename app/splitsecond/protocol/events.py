@@ -20,6 +20,7 @@ from pydantic import Field
 from splitsecond.protocol.cache import CacheCheck
 from splitsecond.protocol.model import Hardware, Model
 from splitsecond.protocol.quantities import Count, PositiveCount
+from splitsecond.protocol.request import Picture
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.tokens import TokenLogprobs
 
@@ -246,7 +247,7 @@ class Branched:
 
 @dataclass(frozen=True, slots=True)
 class ToolAsked:
-    """The app is to run the round's tool call. If that is cut short, another `Finished` follows."""
+    """The app takes up the round's next call. If that is cut short, another `Finished` follows."""
 
     at_ns: int
     server: str | None = None  # This MCP server provides the tool.
@@ -262,17 +263,18 @@ class ToolStarted:
 
 @dataclass(frozen=True, slots=True)
 class ToolAnswered:
-    """The tool call ended, and `text` goes back to the model."""
+    """The tool call ended, and `text` and `pictures` go back to the model."""
 
     at_ns: int
     text: str
     outcome: Literal["done", "failed", "denied"] = "done"
+    pictures: tuple[Picture, ...] = ()
     kind: Literal["tool_answered"] = "tool_answered"
 
 
 @dataclass(frozen=True, slots=True)
 class Continued:
-    """A new round began, after a `Finished` or a tool's answer. `at_ns` is its t0."""
+    """A new round began, after a `Finished` or its tools' answers. `at_ns` is its t0."""
 
     at_ns: int
     kind: Literal["continued"] = "continued"

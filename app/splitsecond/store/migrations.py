@@ -74,6 +74,11 @@ MIGRATIONS = (
     UPDATE search SET text = searchable(replace(text, char(0x200b, 0x200b), ''))
     WHERE text != searchable(text);
     """,
+    """
+    -- No table changes. Earlier programs cannot read the options for thinking, the event that cuts
+    -- reasoning short, or a round with several calls.
+    SELECT 1
+    """,
 )
 
 

@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Iterable
 
+import orjson
+
 from splitsecond.protocol import events
 from splitsecond.protocol.model import Hardware, Model, RemoteModel
 from splitsecond.timeline.round import Round
@@ -40,7 +42,8 @@ def has_negative_size(described: Model | Hardware) -> bool:
 def _is_in_range(event: events.Event) -> bool:
     match event:
         case events.Emission():
-            return max(event.tokens or 0, event.chunks) < MAX_TOKENS
+            is_storable = all(_is_storable(part) for part in event.calls)
+            return is_storable and max(event.tokens or 0, event.chunks) < MAX_TOKENS
         case events.Drafted() | events.Reported():
             return (event.tokens or 0) < MAX_TOKENS
         case events.Queued():
@@ -49,6 +52,14 @@ def _is_in_range(event: events.Event) -> bool:
             return not has_negative_size(event.model)
         case events.Replayed():
             return not any(map(has_negative_size, filter(None, (event.model, event.hardware))))
+    return True
+
+
+def _is_storable(part: events.CallPart) -> bool:
+    try:
+        orjson.dumps(part)
+    except orjson.JSONEncodeError:
+        return False
     return True
 
 
@@ -81,9 +92,9 @@ def _suspension_fits(round_: Round, event: events.Emission | events.Finished) ->
 def _can_follow(timeline: Timeline, event: events.Event) -> bool:
     round_ = timeline.current
     if round_.use:
-        return _can_follow_use(round_.use, event)
+        return _can_follow_use(round_.use, len(round_.uses) < len(round_.calls), event)
     if round_.finished:
-        ended_in_call = round_.finished.finish == "tool_calls" and round_.call is not None
+        ended_in_call = round_.finished.finish == "tool_calls" and bool(round_.calls)
         asks_tool = ended_in_call and isinstance(event, events.ToolAsked)
         return asks_tool or isinstance(event, events.Continued)
     match event:
@@ -108,7 +119,10 @@ def _can_follow(timeline: Timeline, event: events.Event) -> bool:
             return (round_.computed_tokens or 0) + event.tokens <= (round_.new_tokens or 0)
         case events.Emission():
             is_decoding = round_.started is not None and not (round_.parked or round_.reported)
-            return is_decoding and event.drafted <= (event.tokens or 0)
+            has_first_call = event.call is not None or not event.later_calls
+            return is_decoding and has_first_call and event.drafted <= (event.tokens or 0)
+        case events.ReasoningCut():
+            return round_.started is not None and not round_.forwarded
         case events.Drafted():
             return bool(round_.emissions) and event.accepted <= event.tokens
         case events.Parked():
@@ -119,12 +133,14 @@ def _can_follow(timeline: Timeline, event: events.Event) -> bool:
     return True
 
 
-def _can_follow_use(use: ToolUse, event: events.Event) -> bool:
+def _can_follow_use(use: ToolUse, has_more_calls: bool, event: events.Event) -> bool:
     match event:
         case _ if use.finished:
             return isinstance(event, events.Continued)
         case events.Continued():
-            return use.answered is not None
+            return use.answered is not None and not has_more_calls
+        case events.ToolAsked() | events.Finished(finish="tool_calls"):
+            return use.answered is not None and has_more_calls
         case events.ToolStarted():
             return not (use.started or use.answered)
         case events.ToolAnswered():

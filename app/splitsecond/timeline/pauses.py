@@ -22,6 +22,10 @@ class Pauses:
     paused_gaps_ns: int = 0
     paused_tokens: int = 0
 
+    @property
+    def paused_ns(self) -> int:
+        return self.set_aside_ns + self.suspended_ns
+
     def add_gap(self, before: Emission, emission: Emission, set_aside: SetAside | None) -> None:
         gap_ns = emission.at_ns - before.at_ns
         self.suspended_ns += emission.suspended_ns

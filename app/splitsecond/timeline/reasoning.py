@@ -17,6 +17,7 @@ class ReasoningSplit:
         self._stage: Literal["start", "reasoning", "closed", "answer"] = "start"
         self._held = ""
         self.part_start = 0  # The current part begins at this index of `answer`.
+        self._reasoning_start = 0  # It begins at this index of `reasoning`.
         self.reclassified_parts = 0  # Each one took back pieces of `answer`.
 
     def open(self) -> None:
@@ -42,7 +43,13 @@ class ReasoningSplit:
         self._stage, self._held = "start", ""
         self.part_has_block = False
         self.part_start = len(self.answer)
+        self._reasoning_start = len(self.reasoning)
         return answer
+
+    @property
+    def last_reasoning(self) -> str:
+        held = self._held if self.is_reasoning else ""
+        return "".join(self.reasoning[self._reasoning_start :]) + held
 
     @property
     def last_answer(self) -> str:

@@ -5,12 +5,12 @@ the number of tokens in all emissions, and k is the number in the first.
 """
 
 from collections import Counter
-from itertools import groupby
 from typing import Literal, get_args
 
 from splitsecond.protocol import events
 from splitsecond.protocol.quantities import NS_PER_MS, NS_PER_S
 from splitsecond.protocol.request import ToolCall
+from splitsecond.timeline.call_parts import CallParts
 from splitsecond.timeline.forecast import PrefillForecast
 from splitsecond.timeline.pauses import Arrivals, Pauses
 from splitsecond.timeline.tool_use import ToolUse
@@ -42,7 +42,9 @@ class Round:
         self.parked: events.Parked | None = None
         self.finished: events.Finished | None = None
         self.encodings: list[events.Encoded] = []
-        self.use: ToolUse | None = None  # The tool runs after the round has finished.
+        self.reasoning_cut: events.ReasoningCut | None = None
+        self.uses: list[ToolUse] = []  # The calls are taken up in order, once the round has ended.
+        self._call_parts = CallParts()
         self.pauses = Pauses()
         self.arrivals = Arrivals()  # Only a remote server's text is added.
         self._preemption: events.SetAside | None = None  # Each emission clears it.
@@ -61,6 +63,8 @@ class Round:
         if self.is_waiting and isinstance(event, _ReportsSuspension):
             self._suspended_wait_ns += event.suspended_ns
         match event:
+            case events.ToolAsked():
+                self.uses.append(ToolUse(event))
             case _ if self.use:
                 self.use.add(event)
             case events.Emission():
@@ -95,8 +99,10 @@ class Round:
                 self.started = event
             case events.Finished():
                 self.finished = event
-            case events.ToolAsked():
-                self.use = ToolUse(event)
+                if event.finish == "tool_calls":
+                    self._call_parts.end()
+            case events.ReasoningCut():
+                self.reasoning_cut = event
 
     def _add_emission(self, emission: events.Emission) -> None:
         if self.emissions:
@@ -104,6 +110,7 @@ class Round:
         if self.forwarded:
             self.arrivals.add(emission)
         self.emissions.append(emission)
+        self._call_parts.add(emission)
         self._preemption = None
         self._min_tokens += emission.tokens or emission.chunks
         self._has_uncounted |= emission.tokens is None
@@ -139,23 +146,14 @@ class Round:
         return "".join(emission.text for emission in self.emissions)
 
     @property
-    def call(self) -> ToolCall | None:
-        """Return the tool call, as far as it has been generated."""
-        if not (parts := [emission.call for emission in self.emissions if emission.call]):
-            return None
-        return ToolCall(
-            "".join(part.name for part in parts), "".join(part.arguments for part in parts)
-        )
-
-    @property
     def calls(self) -> list[ToolCall]:
         """Return the tool calls, as far as they have been generated."""
-        parts = (part for emission in self.emissions for part in emission.calls)
-        runs = (list(run) for _, run in groupby(parts, lambda part: part.index))
-        return [
-            ToolCall("".join(part.name for part in run), "".join(part.arguments for part in run))
-            for run in runs
-        ]
+        return self._call_parts.calls
+
+    @property
+    def use(self) -> ToolUse | None:
+        """Return the use of the call that was taken up last."""
+        return self.uses[-1] if self.uses else None
 
     def waited_ms(self, now_ns: int) -> float:
         return (now_ns - self.t0_ns) / NS_PER_MS

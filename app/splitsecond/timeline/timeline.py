@@ -1,11 +1,9 @@
-"""A whole reply as of some event: one round, and another after each tool result or Continue.
+"""A whole reply as of some event: one round, and another after its tools' results or a Continue.
 
 Its clock starts at 0 with the first round, and does not run between an end and a Continue.
 """
 
 from collections.abc import Iterable
-from itertools import accumulate
-from typing import NamedTuple
 
 from splitsecond.protocol.events import (
     Branched,
@@ -20,29 +18,11 @@ from splitsecond.protocol.events import (
 )
 from splitsecond.protocol.model import Model
 from splitsecond.protocol.quantities import NS_PER_MS
-from splitsecond.protocol.request import ToolCall
 from splitsecond.protocol.sampling_params import Constraint
-from splitsecond.timeline.reasoning import CLOSING, ReasoningSplit
+from splitsecond.timeline.reply_text import ReplyText
 from splitsecond.timeline.round import FINAL_STATES, Round, RoundState
-from splitsecond.timeline.tool_use import ToolUse
-from splitsecond.timeline.unopened_reasoning import ClosingFinder
-
-STOPPED_TOOL = "This call was stopped while it ran. It may have done some of its work."
-
-
-class ToolExchange(NamedTuple):
-    """A tool call that was answered or had begun to run, and the text that came before it."""
-
-    text: str
-    answer: str  # This is the text without its reasoning.
-    call: ToolCall
-    result: str
-    round: Round
-
-
-class _Piece(NamedTuple):
-    text: str
-    answering_ns: int = 0  # This is the gap before it, unless that has been counted as reasoning.
+from splitsecond.timeline.tool_exchange import ToolExchange
+from splitsecond.timeline.tool_use import ToolUse, total_tool_ms
 
 
 class Timeline:
@@ -50,16 +30,13 @@ class Timeline:
         self.events: list[Event] = []
         self.rounds = [Round(0)]
         self.emissions: list[Emission] = []
-        self.split = ReasoningSplit()
+        self._text = ReplyText()
+        self.split = self._text.split
         self.on_screen_ms: float | None = None
         self.replayed: Replayed | None = None
         self.branched_text = ""
         self.exchanges: list[ToolExchange] = []
         self.calling_rounds: list[Round] = []
-        self._part: list[_Piece] = []  # It holds the text since the last tool result.
-        self._closing_finder: ClosingFinder | None = None
-        self._first_answer: Emission | None = None
-        self._reasoning_ns = 0
         for event in events:
             self.add(event)
 
@@ -67,15 +44,16 @@ class Timeline:
         self.events.append(event)
         match event:
             case Emission():
-                self._add_text(event)
+                self._add_emission(event)
+                return
             case Branched():
                 self.branched_text = event.text
-            case Started() if not self._part:
-                self._begin_part(event)
+            case Started() if not self._text.part:
+                self._text.begin_part(event, "" if self.exchanges else self.branched_text)
             case ToolAnswered():
-                self._end_part(event.text)
+                self._end_part()
             case Finished() if self.current.use and self.current.use.is_running:
-                self._end_part(STOPPED_TOOL)
+                self._end_part()
             case Continued():
                 self.rounds.append(Round(event.at_ns))
             case Painted():
@@ -84,54 +62,20 @@ class Timeline:
                 self.replayed = event
         self.current.add(event)
 
-    def _begin_part(self, started: Started) -> None:
-        if started.opens_reasoning:
-            self.split.open()
-        # A server that has once marked the start of reasoning would do so again.
-        marks_reasoning = self.split.has_reasoning and not self.split.reclassified_parts
-        may_be_open = started.may_open_reasoning and not marks_reasoning
-        self._closing_finder = ClosingFinder() if may_be_open else None
-        if self.branched_text and not self.exchanges:
-            self._add_piece(_Piece(self.branched_text))
-
-    def _end_part(self, result: str) -> None:
-        if call := self.current.call:
-            answer = self.split.end_part()
-            self.exchanges.append(ToolExchange(self.open_text, answer, call, result, self.current))
-            self._part = []
-
-    def _add_text(self, emission: Emission) -> None:
-        gap_ns = 0
-        if emission.call:
-            if self.current not in self.calling_rounds:
-                self.calling_rounds.append(self.current)
-        elif self.current.emissions:
-            gap_ns = emission.at_ns - self.current.emissions[-1].at_ns
-        if self.split.may_be_reasoning:
-            self._reasoning_ns += gap_ns
-            gap_ns = 0
+    def _add_emission(self, emission: Emission) -> None:
+        round_ = self.current
+        gap_ns = emission.at_ns - round_.emissions[-1].at_ns if round_.emissions else 0
+        paused_before_ns = round_.pauses.paused_ns
+        round_.add(emission)
         self.emissions.append(emission)
-        self._add_piece(_Piece(emission.text, gap_ns), is_before_call=bool(emission.call))
-        if self._first_answer is None and self.split.answer:
-            self._first_answer = emission
+        self._text.add(emission, gap_ns, round_.pauses.paused_ns - paused_before_ns)
+        if emission.call and round_ not in self.calling_rounds:
+            self.calling_rounds.append(round_)
 
-    def _add_piece(self, piece: _Piece, *, is_before_call: bool = False) -> None:
-        self._part.append(piece)
-        self.split.add(piece.text)
-        if not self._closing_finder or self.split.part_has_block:
-            return
-        if texts := self._closing_finder.add(piece.text, is_before_call=is_before_call):
-            self._reclassify(*texts)
-
-    def _reclassify(self, reasoning: str, rest: str) -> None:
-        """Count the start of the part as reasoning, though it was taken for the answer."""
-        self.split.reclassify(reasoning, rest)
-        starts = accumulate((len(piece.text) for piece in self._part), initial=0)
-        for start, piece in zip(starts, self._part, strict=False):
-            if start < len(reasoning) + len(CLOSING):
-                self._reasoning_ns += piece.answering_ns
-        if not self.split.part_start:
-            self._first_answer = None
+    def _end_part(self) -> None:
+        """End the text before the round's calls, when the first of them has a result."""
+        if len(self.current.uses) == 1:
+            self.exchanges.append(ToolExchange(*self._text.end_part(), self.current))
 
     @property
     def first(self) -> Round:
@@ -160,7 +104,7 @@ class Timeline:
 
     @property
     def uses(self) -> list[ToolUse]:
-        return [round_.use for round_ in self.calling_rounds if round_.use]
+        return [use for round_ in self.calling_rounds for use in round_.uses]
 
     @property
     def continuations(self) -> int:
@@ -169,9 +113,7 @@ class Timeline:
 
     @property
     def tools_ms(self) -> float | None:
-        """Return the time that tools ran, or None if none ran or any one's time is unknown."""
-        times = [use.tool_ms for use in self.uses if use.started]
-        return sum(filter(None, times)) if times and None not in times else None
+        return total_tool_ms(self.uses)
 
     @property
     def later_waits_ms(self) -> float | None:
@@ -193,7 +135,7 @@ class Timeline:
     @property
     def open_text(self) -> str:
         """Return the text since the last tool result, which a further round would continue."""
-        return "".join(piece.text for piece in self._part)
+        return self._text.open_text
 
     @property
     def answer(self) -> str:
@@ -285,12 +227,44 @@ class Timeline:
     def reasoning_ms(self) -> float | None:
         """Return the part of the decoding time that went to reasoning, up to its closing tag."""
         has_begun = self.split.has_reasoning and self.emissions
-        return self._reasoning_ns / NS_PER_MS if has_begun else None
+        return self._text.reasoning_ns / NS_PER_MS if has_begun else None
+
+    @property
+    def unpaused_reasoning_ms(self) -> float:
+        paused_ms = self._text.paused_reasoning_ns / NS_PER_MS
+        return max(0, (self.reasoning_ms or 0) - paused_ms)
+
+    @property
+    def reasoning_tokens(self) -> int | None:
+        """Return the reasoning's tokens, with its tags, or None if a server did not count them."""
+        may_be_hidden = self.server and not self.split.has_reasoning
+        return None if may_be_hidden else self._text.reasoning_tokens
+
+    @property
+    def reasoning_tokens_are_approximate(self) -> bool:
+        return self._text.tokens_are_estimated and self.reasoning_tokens is not None
+
+    @property
+    def answer_tokens(self) -> int | None:
+        """Return the tokens that were not reasoning, which include those of tool calls."""
+        if self.tokens is None or self.reasoning_tokens is None:
+            return None
+        return max(0, self.tokens - self.reasoning_tokens)
+
+    @property
+    def awaits_answer(self) -> bool:
+        """Return whether the reply has reasoned, and the answer's first word is still to come."""
+        return self.reasoning_ms is not None and not (self._text.first_answer or self.finished)
+
+    @property
+    def reasoning_cuts(self) -> set[str]:
+        """Return what closed the reasoning early in any round: "budget" or "user"."""
+        return {round_.reasoning_cut.by for round_ in self.rounds if round_.reasoning_cut}
 
     @property
     def first_answer_ms(self) -> float | None:
         """Return t0 to the first text after reasoning, with any tools and waits before it."""
-        answer = self._first_answer if self.split.has_reasoning else None
+        answer = self._text.first_answer if self.split.has_reasoning else None
         return answer.at_ns / NS_PER_MS if answer else None
 
     @property

@@ -1,5 +1,7 @@
 """The life of a tool call between two rounds: the wait for approval, and the tool's run."""
 
+from collections.abc import Iterable
+
 from splitsecond.protocol.events import Event, Finished, ToolAnswered, ToolAsked, ToolStarted
 from splitsecond.protocol.quantities import NS_PER_MS
 
@@ -45,3 +47,9 @@ class ToolUse:
         """Return the event that ended the call, or None if it is open or a crash hid its end."""
         is_seen = self.finished and self.finished.finish != "interrupted"
         return self.answered or (self.finished if is_seen else None)
+
+
+def total_tool_ms(uses: Iterable[ToolUse]) -> float | None:
+    """Return the time that tools ran, or None if none ran or any one's time is unknown."""
+    times = [use.tool_ms for use in uses if use.started]
+    return sum(filter(None, times)) if times and None not in times else None

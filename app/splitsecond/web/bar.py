@@ -23,7 +23,9 @@ def time_segments(timeline: Timeline) -> list[Segment]:
         return []
     paused_ms = timeline.paused_ms
     parts = _by_colour(phases)
-    parts |= {"decode": max(0, (timeline.decode_ms or 0) - paused_ms), "paused": paused_ms}
+    writing_ms = max(0, (timeline.decode_ms or 0) - paused_ms)
+    thinking_ms = min(writing_ms, timeline.unpaused_reasoning_ms)
+    parts |= {"thinking": thinking_ms, "decode": writing_ms - thinking_ms, "paused": paused_ms}
     # Text that arrived in one block has no decoding time, though it took a moment to come in.
     parts["waiting"] += sum(r.output_ms for r in timeline.rounds if r.decode_ms is None)
     segments = []

@@ -18,7 +18,7 @@ def test_the_trace_holds_the_reply_and_all_that_made_it(app):
         trace = chat.finish()
     assert script.request.options.temperature == 0.5
     assert (trace["version"], trace["text"], trace["model"]["name"]) == (1, "w0 w1 ", "Scripted")
-    plain = {"pictures": [], "calls": [], "call_id": ""}
+    plain = {"pictures": [], "calls": [], "call_id": "", "reasoning": ""}
     assert trace["messages"] == [{"role": "user", "content": "Hi"} | plain]
     last_text = {"kind": "emission", "at_ns": 2.1e9, "text": "w1 ", "tokens": 1, "cause": None}
     defaults = {"drafted": 0, "call": None, "picks": None, "chunks": 1, "suspended_ns": 0}

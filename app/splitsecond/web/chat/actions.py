@@ -9,7 +9,7 @@ from splitsecond.chat.settings import merged
 from splitsecond.chat.tool_runner import Decision
 from splitsecond.protocol.quantities import Count
 from splitsecond.protocol.request import MAX_TOOLS
-from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.protocol.sampling_params import ReasoningEffort, SamplingParams
 from splitsecond.store.records import (
     MAX_SYSTEM_CHARACTERS,
     MAX_TITLE_CHARACTERS,
@@ -60,6 +60,13 @@ class Decide:
     reply: Id
     round: Count
     decision: Decision
+    call: Count | None = None  # By default, it is the round's call that is waiting.
+
+
+@dataclass(frozen=True)
+class AnswerNow:
+    action: Literal["answer_now"]
+    reply: Id
 
 
 @dataclass(frozen=True)
@@ -142,6 +149,13 @@ class Configure:
 
 
 @dataclass(frozen=True)
+class Think:
+    action: Literal["think"]
+    thinking: bool | None = None
+    reasoning_effort: ReasoningEffort | None = None
+
+
+@dataclass(frozen=True)
 class Rename:
     action: Literal["rename"]
     conversation: Id
@@ -155,9 +169,9 @@ class Delete:
 
 
 StartReplyAction = Send | Regenerate | Branch | Continue
-ChangeAction = Keep | Configure | Rename | Delete
+ChangeAction = Keep | Configure | Think | Rename | Delete
 ViewAction = ShowAction | ShowEarlier | ShowMoreChats | Inspect
-ControlAction = ReadAheadAction | DropReadAhead | Stop | Decide | ReportPaint
+ControlAction = ReadAheadAction | DropReadAhead | Stop | AnswerNow | Decide | ReportPaint
 ChatAction = StartReplyAction | ViewAction | ChangeAction | ControlAction
 
 ACTIONS: TypeAdapter[ChatAction] = TypeAdapter(Annotated[ChatAction, Field(discriminator="action")])

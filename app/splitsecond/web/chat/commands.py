@@ -77,6 +77,12 @@ async def change(
                 default = merged(action.default_before, setup, chats.history.default_setup())
                 await chats.history.save_default_setup(default)
             await services.replies.tool_runner.distrust(action.distrust)
+        case actions.Think():
+            setup = conversation.record.setup
+            options = dataclasses.replace(
+                setup.options, thinking=action.thinking, reasoning_effort=action.reasoning_effort
+            )
+            await chats.configure(conversation, dataclasses.replace(setup, options=options))
         case actions.Rename():
             await chats.rename(action.conversation, action.title)
         case actions.Delete():

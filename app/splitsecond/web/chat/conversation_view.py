@@ -71,7 +71,7 @@ class ConversationView:
         self._wanted_start = max(0, min(self._wanted_start, wanted))
 
     def note_new_status(self) -> None:
-        """Redraw the context meter, which shows the limit of the model that is loaded now."""
+        """Redraw the context meter and the thinking switch, which follow the loaded model."""
         self._revision = -1
 
     def due_ns(self) -> int | None:
@@ -187,6 +187,7 @@ class ConversationView:
             "title": {"conversation": conversation, "basis": basis},
             "context": {"reply": next(counted, None), "model": model},
             "earlier": {"count": self._start},
+            "thinking": {"status": status, "options": conversation.record.setup.options},
             "action": {"running": running},
         }
         return {name: self._templates.render(f"chat/{name}", **v) for name, v in values.items()}

@@ -32,7 +32,7 @@ class ReplyView:
     @property
     def has_old_figures(self) -> bool:
         """Return whether the figures need redrawing. A running wait's clock always does."""
-        return self._skipped_figures or self.shown.is_waiting
+        return self._skipped_figures or self.shown.is_waiting or self.shown.awaits_answer
 
     @property
     def has_new_stage(self) -> bool:
@@ -71,7 +71,7 @@ class ReplyView:
             swaps += self._reasoning.advance(split.reasoning) + self._answer.advance(split.answer)
         if split.is_reasoning and self.shown.emissions:
             swaps += swap(f"thinking-{self.turn.id}", self._render("thinking", now_ns))
-        if self._is_in_a_call:
+        if self._is_in_a_call and not self._awaits_approval:
             swaps += swap(f"calls-{self.turn.id}", self._render("calls", now_ns))
         self._skipped_figures = not with_figures
         if with_figures:
@@ -81,6 +81,11 @@ class ReplyView:
     @property
     def _is_in_a_call(self) -> bool:
         return self.shown.current in self.shown.calling_rounds
+
+    @property
+    def _awaits_approval(self) -> bool:
+        use = self.shown.current.use
+        return bool(use and use.awaits_approval)
 
     def _text_before_calls(self) -> dict[Round, Markup]:
         answers = {exchange.round: exchange.answer for exchange in self.shown.exchanges}
@@ -111,6 +116,7 @@ class ReplyView:
             id=self.turn.id,
             reply=self.shown,
             before_calls=self._before_calls,
+            can_end_reasoning=self.turn.can_end_reasoning(self.shown),
             now_ns=now_ns - self.turn.origin_ns,
             **values,
         )
@@ -127,7 +133,8 @@ def _stage(timeline: Timeline) -> object:
     """Return a value that changes whenever the whole reply must be rendered again."""
     split = timeline.split
     use = timeline.current.use
-    calling = len(timeline.calling_rounds), use and (use.awaits_approval, use.is_running)
+    using = use and (len(timeline.current.uses), use.awaits_approval, use.is_running)
+    calling = len(timeline.calling_rounds), using, bool(use and use.answered)
     parts = len(timeline.rounds), len(timeline.exchanges), bool(timeline.constraint)
     reasoning = split.has_reasoning, split.is_reasoning, split.reclassified_parts
-    return parts, timeline.state, reasoning, calling
+    return parts, timeline.state, reasoning, timeline.current.reasoning_cut, calling

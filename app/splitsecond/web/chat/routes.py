@@ -120,6 +120,7 @@ class ChatRoutes:
             setup=setup,
             default_setup=asdict(self.services.chats.history.default_setup()),
             defaults=defaults,
+            status=status,
             any_object=ANY_OBJECT,
             offers=tool_runner.tool_registry.tools,
             servers=tool_runner.tool_registry.servers,

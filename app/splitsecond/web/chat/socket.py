@@ -121,7 +121,7 @@ class ChatSocket:
                 task = commands.start_reply(replies, conversation, action, received_ns, client)
                 self._has_just_submitted = True
                 self._tasks.create_task(self._report_reply(task, action.action))
-            case actions.Keep() | actions.Configure() | actions.Rename() | actions.Delete():
+            case _ if isinstance(action, actions.ChangeAction):
                 await commands.check(self._services, conversation, action)
                 change = commands.change(self._services, conversation, action)
                 await self._start_change(change, action.action)
@@ -131,10 +131,11 @@ class ChatSocket:
                 self._read_ahead.drop()
             case actions.Stop():
                 replies.stop(action.reply)
+            case actions.AnswerNow():
+                replies.end_reasoning(conversation.turn(action.reply))
             case actions.Decide():
-                replies.tool_runner.decide(
-                    conversation.turn(action.reply), action.round, action.decision
-                )
+                turn = conversation.turn(action.reply)
+                replies.tool_runner.decide(turn, action.round, action.call, action.decision)
             case actions.ReportPaint():
                 replies.painted(conversation, action.reply, action.on_screen_ms)
             case actions.ShowAction():

@@ -80,8 +80,8 @@ def _bars(round_: Round, gaps: Gaps) -> list[Bar]:
 
 
 def _text_of(emission: Emission) -> str:
-    call = emission.call
-    return emission.text or (call and (call.name or call.arguments)) or "…"
+    called = "".join(part.name or part.arguments for part in emission.calls)
+    return emission.text or called or "…"
 
 
 def _cause(emission: Emission, is_remote: bool, has_checked_draft: bool) -> str:

@@ -8,6 +8,7 @@ from splitsecond.chat.turn import Turn
 from splitsecond.metrics.diagnosis import Past, diagnose, largest_part
 from splitsecond.metrics.figures import figures_of
 from splitsecond.protocol.quantities import NS_PER_S
+from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.inspector.confidence import confidence
 from splitsecond.web.inspector.gap_chart import gap_chart
 from splitsecond.web.inspector.waterfall import tool_steps, waterfall
@@ -71,7 +72,7 @@ def _values(turn: Turn, past: Past, now_ns: int) -> dict[str, object]:
         {
             "round": round_,
             "waterfall": waterfall(round_, now_ns),
-            "tool_steps": tool_steps(round_, now_ns),
+            "tool_steps": [tool_steps(use, round_, now_ns) for use in round_.uses],
             "diagnosis": diagnose(round_, "same" if index else past),
             "prompt": prompts.get(index),
         }
@@ -83,6 +84,12 @@ def _values(turn: Turn, past: Past, now_ns: int) -> dict[str, object]:
         "reply": timeline,
         "figures": figures,
         "largest": largest_part(timeline, now_ns),
+        "tools_run": _tools_run(timeline),
         "rounds": rounds,
         "chart": gap_chart(timeline, figures.gap_ms),
     }
+
+
+def _tools_run(timeline: Timeline) -> list[str]:
+    pairs = (pair for r in timeline.calling_rounds for pair in zip(r.calls, r.uses, strict=False))
+    return list(dict.fromkeys(call.name for call, use in pairs if use.started))

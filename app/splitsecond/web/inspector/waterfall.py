@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from splitsecond.timeline.round import Round
+from splitsecond.timeline.tool_use import ToolUse
 
 # The phases happen in this order. A phase that comes in several pieces is drawn as one.
 _ORDER = (
@@ -40,10 +41,8 @@ def waterfall(round_: Round, now_ns: int) -> Waterfall:
     return _lay_out(parts)
 
 
-def tool_steps(round_: Round, now_ns: int) -> list[Step]:
-    """Lay out the tool use that follows a round. It is drawn to the round's scale, if it fits."""
-    if not (use := round_.use):
-        return []
+def tool_steps(use: ToolUse, round_: Round, now_ns: int) -> list[Step]:
+    """Lay out a tool use that follows a round. It is drawn to the round's scale, if it fits."""
     running_ms = use.running_ms(now_ns) if use.is_running else use.tool_ms
     parts = {"approval": use.approval_ms, "running": running_ms}
     known = {name: ms for name, ms in parts.items() if ms is not None}
