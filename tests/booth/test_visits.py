@@ -12,10 +12,11 @@ from harness.server import wait_for
 from harness.visitor import watching
 from splitsecond.booth.config import BoothConfig
 from splitsecond.booth.demo_runner import MAX_CHAT_TURNS
+from splitsecond.protocol.model import Abilities
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.store.booth_days import BoothDays
 from splitsecond.store.failures import StorageError
-from tests.support.events import emission, finished, prefilled, spent, started
+from tests.support.events import emission, finished, prefilled, spent, spoken, started
 from tests.support.scripted_app import scripted_app
 
 SECRET = "zebra-crossing"
@@ -38,6 +39,20 @@ def until_closed(visitor):
 def totals(booth):
     found = re.findall(r'data-total="(\w+)" data-value="(\d+)"', get(f"{booth.url}/stage").text)
     return {name: int(value) for name, value in found}
+
+
+def test_thinking_is_shown_apart_and_leaves_room_for_an_answer(open_booth):
+    booth = open_booth()
+    booth.engine.status = replace(booth.engine.status, abilities=Abilities(reasons=True))
+    with watching(booth.url) as visitor:
+        visitor.act("send", message="Why?")
+        script = booth.next_script()
+        script.play(started(0), *spoken(100, "<think>", "Hm"))
+        visitor.until("no answer after 0.2 s")
+        script.play(*spoken(300, "</think>", "So"), finished(400))
+        visitor.until("first word after 400 ms")
+    options = script.request.options
+    assert (options.reasoning_budget, options.max_tokens) == (60, 120)
 
 
 def test_a_trace_answers_only_to_its_visits_secret_and_only_during_it(open_booth):

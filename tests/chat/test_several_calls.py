@@ -103,6 +103,14 @@ def test_after_a_stop_the_model_is_told_what_became_of_every_call(app, chat):
     assert end(app, chat).contents[2:] == ["one", STOPPED_TOOL, UNRUN_TOOL]
 
 
+def test_a_picture_is_not_sent_again_while_a_later_call_runs(app, chat):
+    app.next_script().play(*several_calls(("draw", "A dot"), ("hang", "")))
+    while not (PICTURE.url in (html := chat.receive().html) and "running" in html):
+        pass
+    app.clock.advance(2000)
+    assert PICTURE.url not in until(chat, "running, 2.0 s")
+
+
 def test_the_limit_counts_calls_and_not_rounds(app, chat, tools):
     app.next_script().play(*several_calls(*[("echo", "a")] * (MAX_CALLS - 1)))
     app.next_script().play(*several_calls(("echo", "b"), ("echo", "c")))

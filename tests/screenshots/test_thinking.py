@@ -13,10 +13,7 @@ from tests.support.events import at, finished, prefilled, several_calls, spoken,
 from tests.support.pages import button
 from tests.support.scripted_app import scripted_app
 
-THOUGHT = [
-    "<think>",
-    *(f"{word} " for word in ["The", "Moon", "pulls", "on", "the", "near", "side", "most."]),
-]
+THOUGHT = ["<think>", "The", " Moon", " pulls", " on", " the", " near", " side", " most."]
 REASONING = [started(4, prompt=40, reused=12), prefilled(380, 28, 375), *spoken(400, *THOUGHT)]
 
 

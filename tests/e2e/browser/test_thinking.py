@@ -12,6 +12,7 @@ from harness.server import wait_for
 from splitsecond.chat.tool_runner import DENIED
 from splitsecond.protocol.events import ReasoningCut
 from splitsecond.protocol.model import Abilities
+from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Ready
 from tests.support.events import at, finished, several_calls, spoken, started
 from tests.support.pages import assert_usable, begin, button, exchange, metric
@@ -37,11 +38,9 @@ def test_the_switch_follows_the_model_outlasts_a_reload_and_is_read_ahead(page, 
     effort.select_option("high")
     wait_for(lambda: any(r.options.reasoning_effort == "high" for r in cache.read_ahead_requests))
 
-    other = page.context.new_page()
-    other.goto(page.url)
-    other.get_by_label("effort").select_option("low")
+    with chatting(app.url, page.url.rpartition("/")[2]) as other_tab:
+        other_tab.change(action="think", reasoning_effort="low")
     expect(effort).to_have_value("low")
-    other.close()
 
     switch.press("Space")
     expect(effort).to_have_count(0)
@@ -53,12 +52,8 @@ def test_the_switch_follows_the_model_outlasts_a_reload_and_is_read_ahead(page, 
     page.get_by_label("Thinking budget").fill("0")
     button(page, "Save").click()
     expect(page.get_by_role("dialog")).to_be_hidden()
-    options = exchange(page, app)[1].request.options
-    assert (options.thinking, options.reasoning_effort, options.reasoning_budget) == (
-        False,
-        "low",
-        0,
-    )
+    chosen = SamplingParams(thinking=False, reasoning_effort="low", reasoning_budget=0)
+    assert exchange(page, app)[1].request.options == chosen
 
     become(app, page, Ready(MODEL, abilities=Abilities(reasons=True, efforts=("medium", "max"))))
     expect(switch).to_have_count(0)
@@ -72,19 +67,19 @@ def test_the_wait_for_the_answer_runs_until_the_keyboard_ends_it(page, app):
     script.play(started(0), *spoken(100, "<think>", "Hm"))
     expect(page.locator("#announcer")).to_contain_text("Answer now")
     app.clock.advance(2800)
-    expect(metric(reply, "first_answer_ms")).to_have_text("3.0 s")
+    expect(metric(reply, "first_answer_ms")).to_have_text("3.0 s so far")
     assert metric(reply, "first_answer_ms").get_attribute("data-value") is None
     assert_usable(page)
 
     page.keyboard.press("Shift+Tab")
-    script.play(*spoken(3000, "m"))
+    script.play(*spoken(3100, "m"))
     expect(metric(reply, "reasoning_tokens")).to_have_text("3 tokens")
     expect(button(reply, "Answer now")).to_be_focused()
     page.keyboard.press("Enter")
     wait_for(lambda: app.engine.ended_reasoning == [script.request.id])
     expect(message_box(page)).to_be_focused()
-    script.play(ReasoningCut(at(3050), "user"), *spoken(3100, "</think>", "Yes"), finished(3200))
-    expect(metric(reply, "first_answer_ms")).to_have_attribute("data-value", "3200.0")
+    script.play(ReasoningCut(at(3150), "user"), *spoken(3200, "</think>", "Yes"), finished(3300))
+    expect(metric(reply, "first_answer_ms")).to_have_attribute("data-value", "3300.0")
     expect(page.locator("#announcer")).to_contain_text("You cut the reasoning short.")
     expect(button(reply, "Answer now")).to_have_count(0)
 

@@ -71,8 +71,7 @@ class ReplyView:
             swaps += self._reasoning.advance(split.reasoning) + self._answer.advance(split.answer)
         if split.is_reasoning and self.shown.emissions:
             swaps += swap(f"thinking-{self.turn.id}", self._render("thinking", now_ns))
-        if self._is_in_a_call and not self._awaits_approval:
-            swaps += swap(f"calls-{self.turn.id}", self._render("calls", now_ns))
+        swaps += self._call_swap(now_ns)
         self._skipped_figures = not with_figures
         if with_figures:
             swaps += swap(f"figures-{self.turn.id}", self._render("figures", now_ns))
@@ -82,10 +81,17 @@ class ReplyView:
     def _is_in_a_call(self) -> bool:
         return self.shown.current in self.shown.calling_rounds
 
-    @property
-    def _awaits_approval(self) -> bool:
-        use = self.shown.current.use
-        return bool(use and use.awaits_approval)
+    def _call_swap(self, now_ns: int) -> Markup:
+        """Redraw only the call that is being written or run, because others may hold pictures."""
+        round_ = self.shown.current
+        if round_.use and round_.use.is_running:
+            index = len(round_.uses) - 1
+        elif round_.calls and not round_.finished:
+            index = len(round_.calls) - 1
+        else:
+            return Markup()
+        html = self._render("call", now_ns, round=round_, index=index)
+        return swap(f"call-{self.turn.id}-{len(self.shown.rounds) - 1}-{index}", html)
 
     def _text_before_calls(self) -> dict[Round, Markup]:
         answers = {exchange.round: exchange.answer for exchange in self.shown.exchanges}
@@ -134,7 +140,7 @@ def _stage(timeline: Timeline) -> object:
     split = timeline.split
     use = timeline.current.use
     using = use and (len(timeline.current.uses), use.awaits_approval, use.is_running)
-    calling = len(timeline.calling_rounds), using, bool(use and use.answered)
+    calling = len(timeline.current.calls), using, bool(use and use.answered)
     parts = len(timeline.rounds), len(timeline.exchanges), bool(timeline.constraint)
     reasoning = split.has_reasoning, split.is_reasoning, split.reclassified_parts
     return parts, timeline.state, reasoning, timeline.current.reasoning_cut, calling
