@@ -61,6 +61,8 @@ def test_cut_reasoning_and_several_calls_open_whole(sample, tmp_path):
         open_database(tmp_path, MIGRATIONS[:5]).__enter__()
     with scripted_app(tmp_path) as app:
         page = get(f"{app.url}/c/thought").text
+        replay = get(f"{app.url}/replay?trace=thought-reply&at=250&view=inspector").text
+    assert ("First answer word" in replay, "Answer now" in replay) == (True, False)
     assert page.count('data-call="done"') == 2
     assert 'alt="Picture 1 from draw"' in page
     assert "The thinking budget cut the reasoning short." in page
