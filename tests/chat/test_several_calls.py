@@ -12,7 +12,7 @@ from splitsecond.chat.tool_messages import PICTURE_LEFT_OUT
 from splitsecond.chat.tool_runner import DENIED, MAX_CALLS
 from splitsecond.exports.archive import read_archive
 from splitsecond.protocol.model import RemoteModel
-from splitsecond.protocol.request import InlineImage, Message, PartialToolCall, ToolCall
+from splitsecond.protocol.request import InlineImage, Message, ToolCall
 from splitsecond.protocol.status import Ready
 from splitsecond.timeline.tool_exchange import STOPPED_TOOL, UNRUN_TOOL
 from tests.support.events import call_of, finished, several_calls, started
@@ -126,8 +126,7 @@ def test_continue_resumes_the_last_call_after_those_that_were_complete(app, chat
     chat.finish()
     chat.act(action="continue", reply=chat.reply_id)
     resumed = app.next_script()
-    earlier = (ToolCall("echo", "one"),)
-    assert resumed.request.partial_call == PartialToolCall("echo", "tw", 10, earlier)
+    assert resumed.request.cut_call_tokens == 10
     resumed.play(*several_calls(("echo", "one"), ("echo", "two")))
     assert end(app, chat).contents == ["Hi", "", "one", "two"]
     assert get(f"{app.url}/c/{chat.conversation}").text.count("data-call=") == 2

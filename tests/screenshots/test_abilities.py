@@ -16,6 +16,7 @@ from splitsecond.child.wire import Described
 from splitsecond.models.catalogue import CatalogueEntry
 from splitsecond.models.model_manager import ModelManager
 from splitsecond.protocol.events import Encoded
+from splitsecond.protocol.model import Abilities
 from splitsecond.protocol.status import Loading, Ready
 from splitsecond.settings import ModelChoice, Settings
 from tests.support.events import at, emission, finished, prefilled, started, weighed
@@ -126,7 +127,7 @@ class FakeCatalogue:
 
 def test_the_picker(page, tiny_model, matches):
     small = Described("Scripted", "Q8_0", 8192)
-    able = Described("Larger", "Q4_K_M", 40960, has_tool_format=True, reasons=True)
+    able = Described("Larger", "Q4_K_M", 40960, Abilities(has_call_format=True, reasons=True))
     catalogue = FakeCatalogue(
         CatalogueEntry("some/scripted:Q8_0", tiny_model.resolve(), 386 * MB, False, small),
         CatalogueEntry("some/larger:Q4_K_M", Path("larger"), 2500 * MB, True, able),

@@ -97,7 +97,8 @@ STYLES = {
             "{{ m.content }}"
             + _calls(
                 "[USE]{{ f.name }}/{{ c.id }}[WITH]",
-                "<{{ k }}>{{ '<![CDATA[' ~ v ~ ']]>' if v is string and '<' in v else v }}</{{ k }}>",
+                "<{{ k }}>{{ '<![CDATA[' ~ v ~ ']]>' if v is string and '<' in v else v }}"
+                "</{{ k }}>",
                 "[/USE]",
             )
         ),

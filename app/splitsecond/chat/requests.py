@@ -9,7 +9,7 @@ from splitsecond.chat.turn import Turn, sees_tool_pictures
 from splitsecond.errors import PlainError
 from splitsecond.limits import MAX_MESSAGE_CHARACTERS, require_short
 from splitsecond.protocol.model import Hardware, lacks_vision
-from splitsecond.protocol.request import PartialToolCall, Request, Tool, new_id
+from splitsecond.protocol.request import Request, Tool, new_id
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Ready, Status
 from splitsecond.store.records import Attachment, TurnRecord, UserMessage
@@ -134,7 +134,7 @@ def next_request(
         params.options,
         is_from_page=True,
         assistant_prefix=assistant_prefix,
-        partial_call=_partial_call_of(turn.timeline),
+        cut_call_tokens=_cut_call_tokens(turn.timeline),
         t0_ns=params.t0_ns,
         may_persist=True,
         group=group,
@@ -145,10 +145,9 @@ def next_request(
     )
 
 
-def _partial_call_of(timeline: Timeline) -> PartialToolCall | None:
-    """Return the call that the reply's output ends in, if that was never finished."""
+def _cut_call_tokens(timeline: Timeline) -> int:
+    """Return the tokens of the last round with output, if that ends inside its calls."""
     last = next((round_ for round_ in reversed(timeline.rounds) if round_.emissions), None)
     if not last or not last.calls or (last.finished and last.finished.finish == "tool_calls"):
-        return None
-    *earlier, call = last.calls
-    return PartialToolCall(call.name, call.arguments, last.likely_tokens, tuple(earlier))
+        return 0
+    return last.likely_tokens

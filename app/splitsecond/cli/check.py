@@ -1,6 +1,7 @@
 """`splitsecond check`, which tests a machine with a booth's flags. Nothing is downloaded."""
 
 import asyncio
+import shlex
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Sequence
@@ -104,7 +105,9 @@ def _model(settings: Settings) -> tuple[Path | None, Finding]:
     if path:
         return path, Finding("ok", f"{path.name}, {_size_of(path) / GB:.2f} GB, needs no network.")
     quant_flag = f" --quant {choice.quant}" if choice.quant else ""
-    advice = f"While there is a network, run: splitsecond pull {choice.name}{quant_flag}"
+    advice = (
+        f"While there is a network, run: splitsecond pull {shlex.quote(choice.name)}{quant_flag}"
+    )
     return None, Finding("FAIL", f"{choice.name} is not cached in {choice.models_dir}.", advice)
 
 

@@ -79,7 +79,7 @@ def _parse_layers(value: str) -> int | None:
     return int(value)
 
 
-MODEL_HELP = "A GGUF file, a Hugging Face repository (OWNER/NAME[:TAG]), or a safetensors folder."
+MODEL_HELP = "A GGUF file, a Hugging Face address or OWNER/NAME[:TAG], or a safetensors folder."
 ModelFlag = Annotated[
     str | None,
     flag("model", f"{MODEL_HELP} With --remote, a name there.", show_default=STARTER_MODEL),

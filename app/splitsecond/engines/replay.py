@@ -63,7 +63,7 @@ class ReplayEngine:
         self, request: Request, t0_ns: int, stop: asyncio.Event
     ) -> AsyncIterator[EngineEvent]:
         """Yield a recording's events. A late event keeps its stamp, so that no figure changes."""
-        if request.assistant_prefix or request.partial_call:
+        if request.assistant_prefix or request.cut_call_tokens:
             yield Finished(self._clock(), "error", NO_CONTINUING, refused=True)
             return
         for event in _events_of(self._choose(request)):

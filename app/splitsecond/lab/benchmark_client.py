@@ -39,7 +39,8 @@ class BenchmarkClient:
         The count is exact only if the server is known to take `ignore_eos`.
         A model that may not stop repeats itself, which speculation would make look fast.
         """
-        takes_ignore_eos = isinstance(self.model, ModelInfo) or self.model.software is not None
+        model = self.model
+        takes_ignore_eos = isinstance(model, ModelInfo) or model.software not in (None, "Ollama")
         return SamplingParams(
             temperature=0, max_tokens=tokens, ignore_eos=takes_ignore_eos or None, speculation=False
         )

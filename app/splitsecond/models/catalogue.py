@@ -34,8 +34,7 @@ class CatalogueEntry:
         template = self.about.abilities
         has = {
             "pictures": self.sees_pictures,
-            "own tool calls": template.has_call_format,
-            "tools by our prompt": not (template.has_call_format or self.about.problem),
+            "tools": template.has_call_format,
             "reasoning": template.reasons,
         }
         return [ability for ability in has if has[ability]]

@@ -31,16 +31,6 @@ class ToolCall:
 
 
 @dataclass(frozen=True, slots=True)
-class PartialToolCall:
-    """A tool call that was cut short. `name` is empty unless the whole name was generated."""
-
-    name: str
-    arguments: str
-    tokens: Count  # Its round had generated this many.
-    earlier: tuple[ToolCall, ...] = ()  # These calls of its round were complete.
-
-
-@dataclass(frozen=True, slots=True)
 class InlineImage:
     """An image's data URL, and the index in its message's text at which it is inserted."""
 
@@ -89,8 +79,8 @@ class Request:
     # A client is the pages, or the programs, at one address. Clients and their users take turns.
     client: str = ""
     user: str = ""
-    # The reply continues inside this call, which follows `assistant_prefix`.
-    partial_call: PartialToolCall | None = None
+    # The last round had this many tokens when it was cut inside calls. This one continues them.
+    cut_call_tokens: Count = 0
 
     @property
     def has_pictures(self) -> bool:

@@ -114,7 +114,7 @@ class Round:
         self._preemption = None
         self._min_tokens += emission.tokens or emission.chunks
         self._has_uncounted |= emission.tokens is None
-        self._characters += len(emission.text)
+        self._characters += _characters_in(emission)
 
     @property
     def state(self) -> RoundState:
@@ -218,7 +218,7 @@ class Round:
         first, tokens = self.emissions[0], self.likely_tokens
         if first.tokens or len(self.emissions) == 1:
             return first.tokens or tokens
-        share = len(first.text) / (self._characters or 1)
+        share = _characters_in(first) / (self._characters or 1)
         estimate = first.chunks + round((tokens - self._min_tokens) * share)
         return max(1, min(estimate, tokens - 1))
 
@@ -332,3 +332,7 @@ class Round:
         parts_ns["suspended"] = suspended_ns
         parts_ns["other"] = at_ns - self.t0_ns - sum(parts_ns.values())
         return {phase: ns / NS_PER_MS for phase, ns in parts_ns.items()}
+
+
+def _characters_in(emission: events.Emission) -> int:
+    return len(emission.text) + sum(len(part.name + part.arguments) for part in emission.calls)

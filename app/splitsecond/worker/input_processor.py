@@ -119,7 +119,6 @@ class InputProcessor:
 def _is_large(body: Request) -> bool:
     """Return whether the request's prompt may take long to build."""
     size = len(body.raw or body.assistant_prefix)
-    size += len(body.partial_call.arguments) if body.partial_call else 0
     for message in body.messages:
         size += MESSAGE_COST + len(message.content) + len(message.reasoning)
         size += sum(len(call.arguments + call.id) for call in message.calls)

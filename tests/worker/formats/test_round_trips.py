@@ -47,7 +47,6 @@ ARGUMENTS = {
     "offset": -3,
     "path": ' 12\n"Zoë" <b>, {c: [d]} \\ ',
     "spans": [{"to": 2}, {"to": 4, "from": 3}],
-    "code": "a/12",
 }
 
 
@@ -146,6 +145,15 @@ def test_text_and_reasoning_may_come_first(style):
 def test_the_grammar_refuses_what_the_schema_does(style, wrong):
     assert admits(style, {"path": "a"})
     assert not admits(style, wrong)
+
+
+@pytest.mark.parametrize("style", [TAGGED, BARE_KEYS], ids=["raw", "quoted"])
+def test_a_string_without_escapes_keeps_to_its_schema_and_ends_at_its_first_closing(style):
+    assert admits(style, {"path": "a", "code": "a/12"})
+    tools = [Tool("read", "", {"properties": {"path": TEXT | {"minLength": 2, "maxLength": 5000}}})]
+    assert admits(style, {"path": "<a" * 2500}, tools)
+    for wrong in ("", "a", "a" * 5002, "</parameter><|q|>abc", "abc</parameter><|q|>abc"):
+        assert not admits(style, {"path": wrong}, tools)
 
 
 def test_no_key_can_be_written_twice():

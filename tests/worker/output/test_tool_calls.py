@@ -9,7 +9,7 @@ from harness.fakes.backend import ScriptedSampler
 from harness.fakes.vocabulary import END, ControlledVocabulary
 from harness.schemas import object_of
 from splitsecond.child.wire import Submit
-from splitsecond.protocol.request import PartialToolCall, Tool, ToolCall
+from splitsecond.protocol.request import Tool, ToolCall
 from splitsecond.protocol.sampling_params import Constraint, SamplingParams
 from splitsecond.timeline.round import Round
 from tests.support.tools import ADD, FAMILIES, WEATHER
@@ -248,9 +248,9 @@ def test_a_call_that_the_limit_cuts_anywhere_goes_on_from_there(family, asked, l
         assert len(rounds) < len(script)
         last = go_on(worker, script, request)
         rounds.append(last)
-        call = PartialToolCall("", "", last.tokens) if last.calls else None
+        call = last.tokens if last.calls else 0
         request = replace(
-            request, assistant_prefix=request.assistant_prefix + last.text, partial_call=call
+            request, assistant_prefix=request.assistant_prefix + last.text, cut_call_tokens=call
         )
         if request.assistant_prefix and call:  # The marker's start was emitted as text.
             break
@@ -270,6 +270,6 @@ def test_a_worker_that_has_forgotten_a_cut_call_writes_it_again():
     go_on(worker, script, replace(request, options=SamplingParams(max_tokens=45)))
     worker.forget("another")
     worker.settle()
-    round_ = go_on(worker, script, replace(request, partial_call=PartialToolCall("", "", 45)))
+    round_ = go_on(worker, script, replace(request, cut_call_tokens=45))
     assert worker.prompt_texts[1].endswith("assistant:")
     assert (round_.finished.finish, round_.calls) == ("tool_calls", [ToolCall("add", SUM)])

@@ -73,7 +73,8 @@ def test_a_model_with_no_switch_has_its_reasoning_closed_as_it_opens():
         ("{{ reasoning_effort }}", "xhigh", "high"),
         ("{{ reasoning_effort }}", "minimal", "low"),
         (
-            "{{ {'low': 'low', 'max': 'max'}[reasoning_effort|default('low')] ~ 1 // (reasoning_effort|default('low') in ['low', 'max']) }}",
+            "{% set e = reasoning_effort|default('low') %}"
+            "{{ e if e in ['low', 'max'] else raise_exception('No') }}",
             "xhigh",
             "max",
         ),
@@ -167,7 +168,8 @@ def test_a_constrained_reply_goes_on_from_a_cut_in_its_reasoning_or_its_answer(c
     [
         (
             TAGGED,
-            "Hm.</think>\n\n<tool_call>\n<function=add>\n<parameter=b>\n2\n</parameter>\n<parameter=a>\n1\n</parameter>\n</function>\n</tool_call>",
+            "Hm.</think>\n\n<tool_call>\n<function=add>\n<parameter=b>\n2\n</parameter>"
+            "\n<parameter=a>\n1\n</parameter>\n</function>\n</tool_call>",
         ),
         (
             CHANNELS,

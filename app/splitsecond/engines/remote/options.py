@@ -22,8 +22,8 @@ def supported_options(
     """Refuse options that the server lacks, and drop those that it would ignore."""
     model = served.model
     options = _with_supported_reasoning(request.options.over(defaults), request, served)
-    if request.partial_call and options.max_tokens:  # A remote server must start the call again.
-        options = replace(options, max_tokens=options.max_tokens + request.partial_call.tokens)
+    if request.cut_call_tokens and options.max_tokens:  # A remote server must start the call again.
+        options = replace(options, max_tokens=options.max_tokens + request.cut_call_tokens)
     if model.software == "Ollama":
         if request.template_kwargs:
             raise RefusalError(f"{model.server} is Ollama, which takes no chat_template_kwargs.")

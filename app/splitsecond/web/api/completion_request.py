@@ -235,7 +235,8 @@ class ChatCompletionRequest(BaseCompletionRequest, TemplateFields):
             assistant_prefix=prefix,
             tools=tools,
             must_call=must_call,
-            parallel_calls=self.parallel_tool_calls,
+            # Clients that name a function expect exactly one call.
+            parallel_calls=self.parallel_tool_calls and isinstance(self.tool_choice, str),
             template_kwargs=kwargs,
         )
 

@@ -88,11 +88,14 @@ class ResponseBuilder:
             return None
         # Tokens that one choice prefilled for the others were not cached when the request came.
         cached = min((n for n in map(_cached_tokens, rounds) if n is not None), default=None)
+        reasoning = [timeline.reasoning_tokens for timeline in self.timelines]
+        reasoning_tokens = None if None in reasoning else sum(filter(None, reasoning))
         return {
             "prompt_tokens": prompt,
             "completion_tokens": sum(counts),
             "total_tokens": prompt + sum(counts),
             "prompt_tokens_details": {"cached_tokens": cached},
+            "completion_tokens_details": {"reasoning_tokens": reasoning_tokens},
         }
 
 

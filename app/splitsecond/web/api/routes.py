@@ -121,13 +121,13 @@ class ApiRoutes:
 
     def _model_card(self) -> JsonObject:
         match self.services.engine.status:
-            case Ready(model=model):
+            case Ready(model=model, abilities=abilities):
                 return {
                     "id": model.name,
                     "object": "model",
                     "created": self._now_s,
                     "owned_by": "splitsecond",
-                    "meta": {"n_ctx": model.context, "ftype": model.quant},
+                    "meta": {"n_ctx": model.context, "ftype": model.quant, "abilities": abilities},
                 }
             case Loading(activity):
                 raise ApiError(503, f"The model is not ready yet: {activity}.", headers=_RETRY)

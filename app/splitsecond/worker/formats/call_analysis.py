@@ -1,6 +1,6 @@
 """Deriving the markup of tool calls, by comparing what a template makes of probes.
 
-The probes' names, keys and values are found again in the text, and what lies between them is markup.
+A probe's names, keys and values are found again in the text, and what lies between them is markup.
 """
 
 import json
@@ -27,6 +27,7 @@ from splitsecond.worker.formats.markup import (
     trailing_space,
     units,
 )
+from splitsecond.worker.formats.parameters import type_of
 from splitsecond.worker.formats.probes import (
     ANSWER,
     ARGUMENTS,
@@ -45,7 +46,7 @@ _JSON_ARGUMENTS = re.compile(
 )
 _TAGGED_ARGUMENTS = re.compile(f"{KEY}(.*?){VALUES[0]}(.*?){VALUES[1]}", re.DOTALL)
 _NUMBER = 12345
-_SAMPLES = {"integer": 1, "number": 0.5, "boolean": True, "array": [1], "object": {"a": 1}, "null": None}  # fmt: skip
+_SAMPLES = (1, 0.5, True, None, [1], {"a": 1})
 _AWKWARD = "probe\n<text"
 
 
@@ -134,8 +135,8 @@ class CallAnalysis:
         if numeric != after_key:
             size = len(units(after_key))
             labels = {
-                kind: before_key + KEY + "".join(units(self._after_key(value))[:size])
-                for kind, value in _SAMPLES.items()
+                type_of(value): before_key + KEY + "".join(units(self._after_key(value))[:size])
+                for value in _SAMPLES
             }
             tagged = replace(tagged, before_types=labels)
         awkward = self._after_key(_AWKWARD).removeprefix(after_key).partition(after)[0]

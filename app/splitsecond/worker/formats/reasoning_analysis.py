@@ -40,7 +40,7 @@ class ReasoningAnalysis:
         return self._answer.removeprefix(self.header).partition(ANSWER)[0]
 
     def _with_answer_start(self, known: ReasoningFormat) -> ReasoningFormat:
-        """Add the header of an answer, if the model has to write one that is not about reasoning."""
+        """Add an answer's header, if the model must write one that is not about reasoning."""
         start = self._before_answer
         is_own = self.prompt == self.header and ANSWER in self._answer and start.strip()
         if not is_own or known.opening in start or known.closing.strip() in start:

@@ -39,7 +39,7 @@ class ReasoningFormat:
     def written(
         self, reply: str, as_text: Callable[[str], str], *, is_open: bool, precedes_call: bool
     ) -> str:
-        """Return the start of a reply in this format, with `as_text` applied to all but the tags."""
+        """Return a reply's start in this format, with `as_text` applied to all but the tags."""
         start = ""
         if opened := re.match(rf"(\s*){OPENING}", reply):
             start = "" if is_open else opened[1] + self.opening

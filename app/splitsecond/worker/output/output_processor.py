@@ -66,7 +66,7 @@ class OutputProcessor:
         )
 
     def flush(self) -> None:
-        """Emit the text that was held back because it might have begun a marker or a stop string."""
+        """Emit the text that was held back as the possible start of a marker or a stop string."""
         guided = self._request.guided_decoder
         deltas = list(map(self._detokenize, guided.flush() if guided else ()))
         self.emit(joined([*deltas, self.detokenizer.flush()]), is_last=True)

@@ -102,7 +102,7 @@ class Preprocessor:
     def _call_start(self, request: WorkerRequest) -> CallStart:
         """Return where partial calls resume. They restart if they no longer match their tools."""
         body = request.body
-        if not (body.partial_call and body.tools):
+        if not (body.cut_call_tokens and body.tools):
             return CallStart()
         with request.timing("constraint"):
             start = self.partial_calls.start_of(body.id)
@@ -145,8 +145,12 @@ class Preprocessor:
         if is_open and is_off:  # The template has no switch of its own.
             rendered += reasoning.closing
             is_open = False
+        precedes_call = body.cut_call_tokens > 0
         rendered += self.prompts.render_prefix(
-            body.assistant_prefix, reasoning, is_open=is_open, precedes_call=bool(body.partial_call)
+            body.assistant_prefix,
+            reasoning,
+            is_open=is_open,
+            precedes_call=precedes_call,
         )
         return rendered, ReplyStart(reasoning, is_open, self.prompts.format.reasons and not is_off)
 
@@ -210,7 +214,7 @@ class Preprocessor:
         The constraint rules out the words that a model would answer with, which often leaves a call
         likeliest for ever. A model not trained on tools echoes their markup, whatever it means.
         """
-        if body.must_call or body.partial_call or not follows_result(body.messages):
+        if body.must_call or body.cut_call_tokens or not follows_result(body.messages):
             return False
         reply = takewhile(lambda message: message.role != "user", reversed(body.messages))
         calls = [(call.name, call.arguments) for message in reply for call in message.calls]

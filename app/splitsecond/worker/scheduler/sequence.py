@@ -13,6 +13,7 @@ from splitsecond.protocol.events import Fault, Finish
 from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.timeline.reasoning import CLOSING
 from splitsecond.worker.backend import BatchEntry, ComputeError, Logits, Vocabulary
 from splitsecond.worker.kv_cache.cached_prefix import common_prefix_length
 from splitsecond.worker.kv_cache.manager import Allocation
@@ -169,7 +170,8 @@ class Sequence:
             deltas.append(delta)
             if is_accepted:
                 num_accepted += 1
-            if finish or not is_accepted:
+            # An emission ends with the reasoning, so that its tokens are counted exactly.
+            if finish or not is_accepted or (delta and CLOSING in delta.text):
                 break
         if draft:
             size = len(draft.tokens)

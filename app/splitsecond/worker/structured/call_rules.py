@@ -73,12 +73,9 @@ class CallRules:
         return rules.rule(*choices)
 
     def _raw_string(self, tagged: TaggedArguments, key: str, schema: Any) -> str:
-        """Return one terminal for a string and its end, which a greedy lexer could not part."""
         end = f" {key} ".join(map(literal, tagged.after.strip().split(KEY)))
-        text = self._rules.text(schema, end)
-        if tagged.wrapper:
-            text = f"({text} | {f' {text} '.join(map(literal, tagged.wrapper))})"
-        return self._rules.terminal(text, f"{literal(leading_space(tagged.after))}?", end)
+        # A wrapper is taken for part of the text, so it has room only in a string that is free.
+        return self._rules.raw_string(schema, end, leading_space(tagged.after))
 
     def _with_key(self, markup: str, key: str) -> str:
         regex = regex_of(markup, is_exact=self._is_exact, key=KEY)

@@ -65,7 +65,7 @@ class GuidedDecoder:
         start: ReplyStart,
         on_partial_call: Callable[[CallStart | None], None] = lambda _start: None,
     ) -> None:
-        is_call = bool(request.must_call or request.partial_call)
+        is_call = bool(request.must_call or request.cut_call_tokens)
         self.is_bound = bool(options.constraint or is_call)
         self._format = reasoning_format = start.reasoning_format or ReasoningFormat()
         self.budget = ReasoningBudget(options, reasoning_format)
@@ -109,9 +109,11 @@ class GuidedDecoder:
         self._parser = ReplyParser(
             start.reasoning_format, self._reader, so_far, is_bound=self.is_bound
         )
-        if request.partial_call:
+        if request.cut_call_tokens:
             self._parser.open_call(start.call.text.encode())
-        is_fresh = not (request.assistant_prefix or request.partial_call or start.opens_reasoning)
+        is_fresh = not (
+            request.assistant_prefix or request.cut_call_tokens or start.opens_reasoning
+        )
         self._may_reason = self.is_bound and is_fresh and start.may_reason
 
     def finish(self, *, is_out_of_room: bool) -> Finish | None:
@@ -131,7 +133,7 @@ class GuidedDecoder:
         return "tool_calls" if self._parser.stage == "call" else "stop"
 
     def fits_answer(self, token: int) -> bool:
-        """Return whether the answer's constraint allows this token next, as it does in reasoning."""
+        """Return whether the answer's constraint allows this token next. Reasoning is free."""
         if not self._matchers:
             return True
         return any(matcher is self._answer and matcher.allows(token) for matcher in self._matchers)

@@ -30,6 +30,7 @@ _ANNOTATIONS = {
 _OF_CONTAINERS = {"properties", "required", "additionalProperties", "items", "minItems", "maxItems"}
 _OF_NUMBERS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
 _UNDERSTOOD = {"type", "minLength", "maxLength", *_OF_CONTAINERS, *_OF_NUMBERS}
+_ANYTHING = "/(?s:.*)/"
 _PYTHON_SPELLINGS = {"true": "True", "false": "False", "null": "None"}
 
 # It is given a key's terminal, the value's schema, and whether the key is the object's first.
@@ -102,22 +103,27 @@ class ValueRules:
         self.lines.append(f"{name}::_: {' | '.join(laters)}")
         return self.rule(*firsts)
 
-    def text(self, schema: Any, end: str) -> str:
-        """Return a terminal for a string without escapes, which cannot hold the text `end`."""
-        schema = _without_annotations(schema)
-        if not isinstance(schema, dict):
-            schema = {}
+    def raw_string(self, schema: Any, end: str, space: str = "") -> str:
+        """Return a rule for a string without escapes, and for the terminal that ends it.
+
+        `space` may stand between the two. The parser stops at the first `end`, so this does too.
+        """
+        schema = _without_annotations(schema) or {}
         if isinstance(referred := referent(schema.get("$ref"), self.root), dict):
             schema = referred
         if isinstance(choices := schema.get("anyOf") or schema.get("oneOf"), list):
-            strings = [each for each in choices if "string" in types_of(each, self.root)]
-            return f"({' | '.join(self.text(each, end) for each in strings)})"
+            strings = (each for each in choices if "string" in types_of(each, self.root))
+            return self.rule(*(self.raw_string(each, end, space) for each in strings))
+        ending = f"{literal(space)}? {end}" if space else end
         if constants := [each for each in constants_of(schema) if isinstance(each, str)]:
-            return f"({' | '.join(map(literal, constants))})"
-        parts = [f"/(?s:.{_count(schema, 'Length')})/", f"~(/(?s:.*)/ {end} /(?s:.*)/)"]
+            return self.terminal(f"({' | '.join(map(literal, constants))})", ending)
+        conditions = [f"(/(?s:.{_count(schema, 'Length')})/ {ending})"]
+        if least := _bounds(schema, "Length")[0]:
+            conditions.append(f"~(/(?s:.{{0,{least - 1}}})/ {ending} {_ANYTHING})")
         if isinstance(pattern := schema.get("pattern"), str):
-            parts.append(f"/{_unanchored(pattern)}/")
-        return f"({' & '.join(parts)})"
+            without_end = f"~({_ANYTHING} {end} {_ANYTHING})"
+            conditions.append(f"((/{_unanchored(pattern)}/ & {without_end}) {ending})")
+        return self._named("r", " & ".join(conditions), "[lazy]")
 
     def _of_type(self, kind: str, schema: Schema) -> str:
         if kind == "object":
@@ -157,7 +163,7 @@ class ValueRules:
 
     def _string(self, schema: Schema, quote: str) -> str:
         if not self._notation.includes_json:
-            return self.terminal(literal(quote), self.text(schema, literal(quote)), literal(quote))
+            return f"{literal(quote)} {self.raw_string(schema, literal(quote))}"
         if self._notation.is_json:
             lengths = {word: schema[word] for word in ("minLength", "maxLength") if word in schema}
             return self._json({"type": "string"} | lengths)
@@ -196,10 +202,10 @@ class ValueRules:
             self.lines.append(f"{name}: {self.value(schema)}")
         return self._names[key]
 
-    def _named(self, prefix: str, body: str) -> str:
+    def _named(self, prefix: str, body: str, attributes: str = "") -> str:
         if (prefix, body) not in self._names:
             name = self._names[prefix, body] = f"{prefix}{len(self._names)}"
-            self.lines.append(f"{name}: {body}")
+            self.lines.append(f"{name}{attributes}: {body}")
         return self._names[prefix, body]
 
 
