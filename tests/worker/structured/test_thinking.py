@@ -173,7 +173,8 @@ def test_a_constrained_reply_goes_on_from_a_cut_in_its_reasoning_or_its_answer(c
         ),
         (
             CHANNELS,
-            f'{ANALYSIS}Hm.{NEXT}<|channel|>commentary to=functions.add <|constrain|>json<|message|>{{"b": 2, "a": 1}}',
+            f"{ANALYSIS}Hm.{NEXT}<|channel|>commentary to=functions.add "
+            f'<|constrain|>json<|message|>{{"b": 2, "a": 1}}',
         ),
     ],
 )

@@ -49,8 +49,10 @@ class CallRules:
         if not (tagged := self._format.tagged):
             return rules.value(schema)
 
-        def pair(key: str, value: Any, is_first: bool) -> str:
-            return self._pair(tagged, tagged.opening if is_first else tagged.separator, key, value)
+        def pair(key: str, value: Any) -> tuple[str, str]:
+            gaps = dict.fromkeys((tagged.opening, tagged.separator))
+            pairs = [self._pair(tagged, gap, key, value) for gap in gaps]
+            return pairs[0], pairs[-1]
 
         return rules.members(members_of(schema, schema), pair)
 

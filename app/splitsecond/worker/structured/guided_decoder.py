@@ -111,10 +111,8 @@ class GuidedDecoder:
         )
         if request.cut_call_tokens:
             self._parser.open_call(start.call.text.encode())
-        is_fresh = not (
-            request.assistant_prefix or request.cut_call_tokens or start.opens_reasoning
-        )
-        self._may_reason = self.is_bound and is_fresh and start.may_reason
+        has_begun = request.assistant_prefix or request.cut_call_tokens or start.opens_reasoning
+        self._may_reason = self.is_bound and start.may_reason and not has_begun
 
     def finish(self, *, is_out_of_room: bool) -> Finish | None:
         """Return the finish reason once nothing can follow, which saves an end-of-turn step."""

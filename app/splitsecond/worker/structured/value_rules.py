@@ -33,8 +33,8 @@ _UNDERSTOOD = {"type", "minLength", "maxLength", *_OF_CONTAINERS, *_OF_NUMBERS}
 _ANYTHING = "/(?s:.*)/"
 _PYTHON_SPELLINGS = {"true": "True", "false": "False", "null": "None"}
 
-# It is given a key's terminal, the value's schema, and whether the key is the object's first.
-Pair = Callable[[str, Any, bool], str]
+# Given a key's terminal and its value's schema, it returns a first pair and a later one.
+Pair = Callable[[str, Any], tuple[str, str]]
 
 
 class ValueRules:
@@ -82,24 +82,22 @@ class ValueRules:
             raise PlainError(
                 f"A tool's parameters may require {MAX_COUNTED_KEYS} keys of an object."
             )
-        keys = [
-            key for key in required | members.properties if members.properties[key] is not False
-        ]
-        pairs = [(key, members.properties[key]) for key in keys]
+        listed = {key: members.properties[key] for key in required | members.properties}
+        pairs = [pair(literal(key), value) for key, value in listed.items() if value is not False]
+        counted = min(len(pairs), MAX_COUNTED_KEYS)
         if members.others is not False:
-            pairs.append(("", members.others))
+            unlisted = f"(/{ANY_KEY}/ & ~/{any_of(listed)}/)" if listed else f"/{ANY_KEY}/"
+            pairs.append(pair(unlisted, members.others))
         name = self._names[object()] = f"m{len(self._names)}"
         firsts = [] if required else ['""']
         laters = [f'"" %if is_ones([0:{len(required)}])' if required else '""']
-        for bit, (key, schema) in enumerate(pairs):
-            is_counted = bit < min(len(keys), MAX_COUNTED_KEYS)
-            unlisted = f"(/{ANY_KEY}/ & ~/{any_of(keys)}/)" if keys else f"/{ANY_KEY}/"
-            terminal = literal(key) if bit < len(keys) else unlisted
-            firsts.append(
-                f"{pair(terminal, schema, True)} {name}::{hex(1 << bit if is_counted else 0)}"
-            )
-            rest = f"set_bit({bit}) %if bit_clear({bit})" if is_counted else "_"
-            laters.append(f"{pair(terminal, schema, False)} {name}::{rest}")
+        for bit, (first, later) in enumerate(pairs):
+            if bit < counted:
+                firsts.append(f"{first} {name}::{hex(1 << bit)}")
+                laters.append(f"{later} {name}::set_bit({bit}) %if bit_clear({bit})")
+            else:
+                firsts.append(f"{first} {name}::0x0")
+                laters.append(f"{later} {name}::_")
         self.lines.append(f"{name}::_: {' | '.join(laters)}")
         return self.rule(*firsts)
 
@@ -143,12 +141,14 @@ class ValueRules:
             return self._json(schema)
         colon = f"/:{self._gap}/"
 
-        def pair(key: str, value: Any, is_first: bool) -> str:
-            comma = [] if is_first else [f"/,{self._gap}/"]
+        def pair(key: str, value: Any) -> tuple[str, str]:
             if any(quotes) and not members.properties:  # A map's key may be any string.
-                return " ".join([*comma, self._of_type("string", {}), colon, self.value(value)])
-            spellings = " | ".join(f"{literal(quote)} {key} {literal(quote)}" for quote in quotes)
-            return f"{self.terminal(*comma, f'({spellings})', colon)} {self.value(value)}"
+                start = f"{self._of_type('string', {})} {colon}"
+            else:
+                spellings = " | ".join(f"{literal(q)} {key} {literal(q)}" for q in quotes)
+                start = self.terminal(f"({spellings})", colon)
+            first = f"{start} {self.value(value)}"
+            return first, f"/,{self._gap}/ {first}"
 
         return self.rule(f"/\\x7b{self._edge}/ {self.members(members, pair)} /{self._edge}\\x7d/")
 
