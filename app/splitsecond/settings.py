@@ -16,7 +16,6 @@ KvType = Literal["f32", "f16", "q8_0", "q4_0"]
 FlashAttention = Literal["auto", "on", "off"]
 
 STARTER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-DEFAULT_CONTEXT_CAP = 8192
 MIN_CONTEXT = 16
 MAX_CONTEXT = 2**24
 MAX_THREADS = 512

@@ -159,6 +159,9 @@ class ScriptedBackend:
         assert not self.held[target]
         self.held[target] = list(self.held[source])
 
+    def clear(self) -> None:
+        assert not any(self.held)
+
     def size(self, seq_id: int) -> int:
         return len(orjson.dumps(self.tokens(seq_id)))
 

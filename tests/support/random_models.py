@@ -44,8 +44,12 @@ _LAYERS = {
 }
 
 
-def write_random_model(path, kind, seed=0, tokens=TOKENS):
+def write_random_model(path, kind, seed=0, tokens=TOKENS, context=1024, window=WINDOW):
     writer = gguf.GGUFWriter(path, KINDS[kind])
+    writer.add_context_length(context)
+    if kind == "window":
+        writer.add_sliding_window(window)
+        writer.add_sliding_window_pattern([True, False])
     _describe(writer, kind)
     _add_tokenizer(writer, tokens)
     last_norm = "token_embd_norm" if kind == "hybrid" else "output_norm"
@@ -70,7 +74,6 @@ def write_random_model(path, kind, seed=0, tokens=TOKENS):
 
 def _describe(writer, kind):
     writer.add_file_type(gguf.LlamaFileType.ALL_F32)
-    writer.add_context_length(1024)
     writer.add_embedding_length(WIDTH)
     writer.add_block_count(LAYERS)
     writer.add_layer_norm_rms_eps(1e-5)
@@ -87,8 +90,6 @@ def _describe(writer, kind):
     writer.add_head_count_kv([0, HEADS] if kind == "hybrid" else HEADS)
     if kind == "hybrid":
         writer.add_shortconv_l_cache(3)
-    if kind == "window":
-        writer.add_sliding_window(WINDOW)
 
 
 def _add_tokenizer(writer, tokens):

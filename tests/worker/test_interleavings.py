@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 
 from splitsecond.metrics.figures import figures_of_round
+from splitsecond.protocol.events import SetAside
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.settings import CacheSettings
 from splitsecond.timeline.consistency import first_contradiction
 from splitsecond.worker.backend import BatchEntry
+from tests.support.random_models import write_random_model
 from tests.support.workers import RealWorker
 
 pytestmark = pytest.mark.slow
@@ -23,7 +25,8 @@ NEAR_TIE = 1e-3
 
 
 class Users:
-    def __init__(self, path, folder, seed):
+    def __init__(self, path, folder, seed, context=CONTEXT, max_words=5):
+        self.context, self.max_words = context, max_words
         self.dice = random.Random(seed)
         self.path, self.folder = path, folder
         self.chats = {f"chat{n}": [] for n in range(CHATS)}  # Each lists its messages and replies.
@@ -41,7 +44,7 @@ class Users:
         cache = CacheSettings(memory_mb=1, folder=self.folder)
         defaults = SamplingParams(prefill_chunk=self.dice.choice([None, 5, 32]))
         self.worker = RealWorker(
-            self.path, context=CONTEXT, threads=1, cache=cache, defaults=defaults
+            self.path, context=self.context, threads=1, cache=cache, defaults=defaults
         )
         self.worker.with_free_drafts()
 
@@ -60,7 +63,7 @@ class Users:
 
     def words(self):
         words = ["ab", "the cat", "a", "sat on the mat", "b", "why", "the cat sat"]
-        return " ".join(self.dice.choices(words, k=self.dice.randint(1, 5)))
+        return " ".join(self.dice.choices(words, k=self.dice.randint(1, self.max_words)))
 
     def messages(self, chat, message):
         turns = [(said, ("assistant", reply.text)) for said, reply in self.chats[chat]]
@@ -145,7 +148,37 @@ def cold_text(worker, messages, count):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_no_order_of_events_changes_a_greedy_reply_or_leaks_a_sequence(any_kind, tmp_path, seed):
-    users = Users(any_kind, tmp_path, seed)
+    seen = checked_run(Users(any_kind, tmp_path, seed))
+    assert bool(seen["drafted"]) == (any_kind.stem in ("plain", "window"))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_nor_does_any_when_a_windows_cache_is_smaller_than_the_context(tmp_path, seed):
+    path = write_random_model(tmp_path / "window.gguf", "window")
+    seen = checked_run(Users(path, tmp_path, seed, context=1280, max_words=40))
+    assert seen["drafted"]
+
+
+def test_three_answers_that_outgrow_such_a_cache_are_preempted_and_stay_right(tmp_path):
+    path = write_random_model(tmp_path / "window.gguf", "window")
+    worker = RealWorker(path, context=1536, threads=1).with_free_drafts()
+    messages = [SYSTEM, "the cat sat on the mat " * 10]
+    choices = {"conversation": "c", "group": "g", "max_tokens": 600, "ignore_eos": True}
+    replies = [worker.submit(*messages, **choices) for _ in range(3)]
+    worker.settle()
+    assert [reply.tokens for reply in replies] == [600] * 3
+    assert any(isinstance(event, SetAside) for event in replies[-1].events)
+
+    fresh = worker.backend.isolated_context(1024)
+    entry = BatchEntry(0, 0, worker.prompt, 1)
+    for logits in worker.logits:
+        np.testing.assert_allclose(logits, fresh.decode([entry], 1)[0], rtol=0, atol=1e-4)
+        logits[list(worker.vocabulary.turn_ends)] = -np.inf
+        entry = BatchEntry(0, entry.position + len(entry.tokens), [int(logits.argmax())], 1)
+
+
+def checked_run(users):
+    """Act, check every reply, and return a count of the features that the replies used."""
     for _ in range(ACTIONS):
         users.act()
     worker = users.worker
@@ -174,7 +207,7 @@ def test_no_order_of_events_changes_a_greedy_reply_or_leaks_a_sequence(any_kind,
         seen.update(restored=bool(reply.started and reply.started.cache.restored_from))
     assert seen["whole"] > 0.6 * len(users.asked)
     assert all(seen[feature] for feature in ("reused", "ahead", "restored"))
-    assert bool(seen["drafted"]) == (any_kind.stem in ("plain", "window"))
+    return seen
 
 
 def since_t0(reply):

@@ -133,7 +133,13 @@ class Backend(Protocol):
         """Return the shortest length to which the sequence can be truncated."""
 
     def copy_sequence(self, source: int, target: int) -> None:
-        """Let an empty sequence share all of another's cells."""
+        """Let an empty sequence share all of another's cells.
+
+        The caller must next truncate the copy, if only to its own length.
+        """
+
+    def clear(self) -> None:
+        """Empty every sequence, and give the memory of their cells back to the system."""
 
     def size(self, seq_id: int) -> int:
         """Return the size in bytes of the state that `save` would return."""

@@ -12,6 +12,7 @@ from splitsecond.errors import PlainError
 from splitsecond.models.convert import checkpoint
 from splitsecond.models.convert.conversion import convert
 from splitsecond.protocol.sampling_params import Constraint
+from splitsecond.settings import DeviceSettings
 from tests.support.checkpoints import (
     BYTE_LEVEL,
     bpe,
@@ -160,8 +161,9 @@ def test_defaults_come_from_the_model_and_else_from_llama_cpp(folder):
 
 
 def test_the_default_context_is_capped(folder):
-    write_checkpoint(folder, max_position_embeddings=131_072)
-    assert RealWorker(converted(folder), context=None).parts.input_processor.model.context == 8192
+    write_checkpoint(folder, max_position_embeddings=2**20)
+    worker = RealWorker(converted(folder), context=None, devices=DeviceSettings(memory_mb=8000))
+    assert worker.parts.input_processor.model.context == 131_072
 
 
 def test_files_saved_on_windows_give_the_same_model(folder):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from splitsecond.settings import CacheSettings
+from tests.support.random_models import write_random_model
 from tests.support.workers import RealWorker
 
 SYSTEM, FIRST, SECOND = ("system", "be brief " * 8), "the cat sat " * 8, "on the mat " * 8
@@ -29,3 +30,14 @@ def test_a_follow_up_an_edit_and_a_regeneration_are_cheap_even_after_a_restart(a
     assert computed(*chat) < NEW_TURN
     assert computed(*chat, ("assistant", "yes"), "why") < 1.5 * NEW_TURN
     assert computed(*chat[:-1], "an edit") < NEW_TURN
+
+
+def test_a_follow_up_and_an_edit_are_cheap_after_other_chats_recycle_a_windows_cells(tmp_path):
+    path = write_random_model(tmp_path / "window.gguf", "window")
+    worker, cold = RealWorker(path, context=2048, threads=1), RealWorker(path, threads=1)
+    worker.ask(SYSTEM, FIRST, conversation="c")
+    for chat in ([SYSTEM, FIRST, ("assistant", "yes"), "why"], [SYSTEM, "an edit"]):
+        worker.ask("mat " * 200, reuse=False, max_tokens=1)  # The window's cache has 768 cells.
+        assert worker.ask(*chat, conversation="c", max_tokens=1).computed_tokens < 1.5 * NEW_TURN
+        cold.ask(*chat, reuse=False, max_tokens=1)
+        np.testing.assert_allclose(worker.logits, cold.logits, rtol=0, atol=1e-4)

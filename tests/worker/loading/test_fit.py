@@ -21,6 +21,7 @@ from splitsecond.worker.loading.fit import (
     LoadSpec,
 )
 from splitsecond.worker.loading.model_sizes import Header, Layer, ModelSizes, sizes_of
+from splitsecond.worker.loading.weights import load_weights
 from splitsecond.worker.tuning.control_groups import left_in_groups
 from tests.support.random_models import write_random_model
 
@@ -109,6 +110,42 @@ def test_experts_tied_outputs_and_latent_attention_are_told_from_the_header():
 
 
 @pytest.mark.parametrize(
+    ("architecture", "pattern", "slides"),
+    [
+        ("gemma3", None, [True, True, True, True, True, False]),
+        ("gemma3", [3], [True, True, False] * 2),
+        ("unheard-of", [1, 0, 0, 1, 1, 0], [True, False, False, True, True, False]),
+        ("phi3", None, [False] * 6),
+    ],
+)
+def test_sliding_layers_and_their_head_sizes_are_told_from_the_header(
+    architecture, pattern, slides
+):
+    numbers = {"block_count": [6], "attention.head_count": [1], "attention.sliding_window": [64]}
+    for part in ("key", "value"):
+        numbers |= {f"attention.{part}_length": [512], f"attention.{part}_length_swa": [256]}
+    if pattern:
+        numbers["attention.sliding_window_pattern"] = pattern
+    header = Header(
+        {"general.architecture": architecture},
+        {f"{architecture}.{key}": values for key, values in numbers.items()},
+        {f"blk.{number}.attn_output.weight": 1 for number in range(6)},
+    )
+    sizes = sizes_of(header)
+    assert sizes.window == (64 if any(slides) else 0)
+    found = [(layer.slides, layer.cell_values) for layer in sizes.layers[:-1]]
+    assert found == [(each, 512 if each else 1024) for each in slides]
+
+
+def test_long_rope_depends_on_the_context_only_for_a_model_that_has_it():
+    numbers = {"a.context_length": [131_072], "a.rope.scaling.original_context_length": [4096]}
+    plain = Header({"general.architecture": "a"}, numbers)
+    scaled = replace(plain, tensor_bytes={"rope_factors_long.weight": 4})
+    assert [inspection.uses_long_rope(scaled, cells) for cells in (4096, 4097)] == [False, True]
+    assert not inspection.uses_long_rope(plain, 8192)
+
+
+@pytest.mark.parametrize(
     ("kind", "kv_cache"),
     [("plain", "f32"), ("window", None), ("hybrid", None), ("recurrent", None), ("q8", "q4_0")],
 )
@@ -124,7 +161,7 @@ def test_the_contexts_size_is_what_the_engine_allocates(request, tmp_path, kind,
     logged = re.findall(r"(?:KV|RS) buffer size = +([\d.]+) MiB", "".join(lines))
     needed = fit.in_memory(wanted, AvailableMemory(0), 0)
     assert needed.context / 2**20 == pytest.approx(sum(map(float, logged)), abs=0.03)
-    assert needed.working == WORKING_BYTES
+    assert needed.working == WORKING_BYTES + 2 * 512 * 8000  # The second part is the mask.
 
 
 @pytest.mark.parametrize(
@@ -137,9 +174,10 @@ def test_the_contexts_size_is_what_the_engine_allocates(request, tmp_path, kind,
     ],
 )
 def test_flash_attention_is_as_the_engine_says(tiny_model, devices, exact, expected):
-    model = LlamaModel(tiny_model, lambda _done: None, replace(devices, gpu_layers=0))
-    open_context(model, 256, 1, exact=exact)
-    assert model.has_flash_attention is expected
+    settings = EngineSettings(256, exact=exact, devices=replace(devices, gpu_layers=0))
+    weights = load_weights(Launch(tiny_model, settings), lambda _report: None)
+    weights.new_context()
+    assert weights.model.has_flash_attention is expected
 
 
 def test_a_containers_limit_counts_but_not_its_file_cache(tmp_path):

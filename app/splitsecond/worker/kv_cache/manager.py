@@ -153,6 +153,8 @@ class KVCacheManager:
 
     def clear(self) -> None:
         self._drop_idle()
+        if not self.slot_table.slots:
+            self.backend.clear()
         self.host_cache.clear()
         self.pending_offloads.clear()
 

@@ -17,12 +17,14 @@ from splitsecond.worker.backend import (
     Logits,
     Sampler,
 )
+from splitsecond.worker.llama.batch import LlamaBatch, micro_batches
+from splitsecond.worker.llama.lazy_buffers import clear_buffers_lazily
 from splitsecond.worker.llama.model import LlamaModel
 from splitsecond.worker.llama.positions import Positions
 from splitsecond.worker.llama.projector import EncodedTile
 from splitsecond.worker.llama.sampling import sampler_for
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
-from splitsecond.worker.loading.fit import CELL_BLOCK, attention_of
+from splitsecond.worker.loading.fit import CELL_BLOCK, MICRO_BATCH, attention_of, window_cells
 
 _ABORTED = 2
 
@@ -48,8 +50,11 @@ class LlamaContext:
         cells: int,
         sequences: int,
         exact: bool,
+        swa_full: bool = False,
     ) -> None:
-        self.handle = handle = open_context(model, cells, sequences, exact=exact)
+        """Open a context. With `swa_full`, sliding-window layers get as many cells as the rest."""
+        swa_full = swa_full or not model.can_shrink_window
+        self.handle = handle = open_context(model, cells, sequences, exact=exact, swa_full=swa_full)
         self.cells = cells
         self.sequences = sequences
         self.memory = model.memory
@@ -61,11 +66,14 @@ class LlamaContext:
         if not self._pool or _is_non_causal(model):
             llama_cpp.llama_free(handle)
             raise ComputeError("it is not a model that writes text")
-        self._batch = _Batch(llama_cpp.llama_n_batch(handle))
+        self._batch = LlamaBatch(llama_cpp.llama_n_batch(handle))
         self._positions = Positions()
         self._rows: list[Logits] = []
         self._rows_address = 0
         self._threads = 0
+        sliding_cells = window_cells(cells, self.window, sequences)
+        self._has_small_window = not swa_full and sliding_cells < cells
+        self._sharing_a_window: set[int] = set()
 
     def decode(
         self,
@@ -75,14 +83,16 @@ class LlamaContext:
     ) -> list[Logits] | None:
         if threads != self._threads:  # Setting the threads logs a line, which costs time.
             self._set_threads(threads)
-        num_logits = self._batch.fill(self._positions.placed(entries))
         # An abort would leave a recurrent state half updated, and lose the whole sequence.
         should_abort = None if self.memory == "recurrent" else should_abort
-        result = self._decode_abortably(should_abort) if should_abort else self._decode()
-        if result == _ABORTED:
-            return None
-        if result:
-            raise ComputeError(f"llama_decode returned {result}")
+        # As llama.cpp plans a step's later parts, it drops cells that the first part still needs.
+        for part in micro_batches(entries) if self.window else [entries]:
+            num_logits = self._batch.fill(self._positions.placed(part))
+            result = self._decode_abortably(should_abort) if should_abort else self._decode()
+            if result == _ABORTED:
+                return None
+            if result:
+                raise ComputeError(f"llama_decode returned {result}")
         return self._logits(num_logits) if num_logits else []
 
     def decode_image(self, entry: BatchEntry, encoded: Embedding, threads: int) -> None:
@@ -107,6 +117,10 @@ class LlamaContext:
             llama_cpp.llama_memory_seq_rm(self._pool, seq_id, -1, -1)
             count = 0
         self._positions.truncate(seq_id, count)
+        if seq_id in self._sharing_a_window:
+            # llama.cpp never recycles a shared cell, so shared windows would fill their cache.
+            has_own = self.restore(seq_id, self.save(seq_id, partial=True), partial=True)
+            return count if has_own else 0
         return count
 
     def min_kept(self, seq_id: int) -> int:
@@ -121,6 +135,12 @@ class LlamaContext:
     def copy_sequence(self, source: int, target: int) -> None:
         llama_cpp.llama_memory_seq_cp(self._pool, source, target, -1, -1)
         self._positions.copy(source, target)
+        if self._has_small_window:
+            self._sharing_a_window.add(target)
+
+    def clear(self) -> None:
+        llama_cpp.llama_memory_clear(self._pool, True)
+        self._positions = Positions()
 
     def size(self, seq_id: int) -> int:
         size: int = llama_cpp.llama_state_seq_get_size_ext(self.handle, seq_id, 0)
@@ -141,6 +161,7 @@ class LlamaContext:
         return state
 
     def restore(self, seq_id: int, state: KVState, *, partial: bool = False) -> bool:
+        self._sharing_a_window.discard(seq_id)
         flags = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY if partial else 0
         size = len(state) if partial else self._positions.take_trailer(seq_id, state)
         pointer = _pointer(state)
@@ -204,43 +225,18 @@ def _pointer(state: KVState) -> Any:
     return np.frombuffer(state, np.uint8).ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))
 
 
-class _Batch:
-    def __init__(self, capacity: int) -> None:
-        self.native = native = llama_cpp.llama_batch_init(capacity, 0, 1)
-        # Reading a pointer out of the struct makes a new object each time, so read each once.
-        self._tokens = native.token
-        self._positions = native.pos
-        self._logits = native.logits
-        self._sequences = [native.seq_id[row] for row in range(capacity)]
-        for row in range(capacity):
-            native.n_seq_id[row] = 1
-
-    def fill(self, entries: Sequence[BatchEntry]) -> int:
-        """Write the entries into the batch, and return how many rows will have logits."""
-        size = sum(len(entry.tokens) for entry in entries)
-        num_logits = sum(entry.num_logits for entry in entries)
-        if size > len(self._sequences) or num_logits > MAX_LOGITS:  # llama.cpp would abort.
-            raise ComputeError(f"a step of {size:,} tokens and {num_logits:,} outputs is too large")
-        row = 0
-        for seq_id, position, tokens, wanted in entries:
-            first_output = row + len(tokens) - wanted
-            for offset, token in enumerate(tokens):
-                self._sequences[row][0] = seq_id
-                self._tokens[row] = token
-                self._positions[row] = position + offset
-                self._logits[row] = row >= first_output
-                row += 1
-        self.native.n_tokens = row
-        return num_logits
-
-
-def open_context(model: LlamaModel, cells: int, sequences: int, *, exact: bool) -> Any:
+def open_context(
+    model: LlamaModel, cells: int, sequences: int, *, exact: bool, swa_full: bool = False
+) -> Any:
+    clear_buffers_lazily()
     params = llama_cpp.llama_context_default_params()
     params.n_ctx = max(cells, CELL_BLOCK)  # llama.cpp rounds the pool up, but not the batch limit.
     params.n_batch = MAX_PREFILL_CHUNK
+    params.n_ubatch = MICRO_BATCH
     params.n_seq_max = sequences
     params.n_outputs_max = MAX_LOGITS
     params.kv_unified = True
+    params.swa_full = swa_full
     kv_cache, flash = attention_of(model.devices, exact=exact)
     params.type_k = params.type_v = _KV_TYPES[kv_cache]
     params.flash_attn_type = _FLASH_TYPES[flash]

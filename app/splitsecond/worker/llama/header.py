@@ -20,6 +20,7 @@ _INTEGERS: dict[int, Any] = {
     2: ctypes.c_uint16,
     4: ctypes.c_uint32,
     5: ctypes.c_int32,
+    7: ctypes.c_uint8,  # This is a boolean.
     10: ctypes.c_uint64,
     11: ctypes.c_int64,
 }

@@ -71,6 +71,12 @@ class LlamaModel:
         return int(llama_cpp.llama_model_n_swa(self.handle))
 
     @property
+    def can_shrink_window(self) -> bool:
+        """Return whether the worker can run the sliding layers on fewer cells than the rest."""
+        # Llama 4's window is a fixed chunk of the text, so other rules say which cells it needs.
+        return self.memory == "sliding_window" and self.metadata("general.architecture") != "llama4"
+
+    @property
     def memory(self) -> MemoryKind:
         kinds = (llama_cpp.llama_model_is_recurrent, llama_cpp.llama_model_is_hybrid)
         if any(is_kind(self.handle) for is_kind in kinds):

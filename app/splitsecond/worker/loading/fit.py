@@ -11,7 +11,7 @@ from splitsecond.worker.loading.model_sizes import Layer, ModelSizes
 CELL_BLOCK = 256  # llama.cpp rounds the KV cache up to a multiple of this.
 WORKING_BYTES = 200 * 10**6  # This covers the process itself and a step's buffers.
 GPU_WORKING_BYTES = 2**30  # This covers each GPU's buffers and driver.
-_MICRO_BATCH = 512
+MICRO_BATCH = 512  # llama.cpp computes at most this many of a step's tokens at once.
 _VALUE_BYTES: dict[KvType, float] = {"f32": 4, "f16": 2, "q8_0": 34 / 32, "q4_0": 18 / 32}
 
 NO_GPU = (
@@ -34,6 +34,10 @@ class AvailableMemory:
     memory_bytes: int
     gpus: tuple[Gpu, ...] = ()
 
+    @property
+    def gpu_bytes(self) -> int:
+        return sum(gpu.free_bytes for gpu in self.gpus)
+
 
 @dataclass(frozen=True)
 class LoadSpec:
@@ -44,6 +48,7 @@ class LoadSpec:
     devices: DeviceSettings
     exact: bool = False
     companion_bytes: int = 0  # A projector and a draft model go to a GPU if any layer does.
+    companion_cell_bytes: int = 0  # The draft model's cache takes this much for each token.
 
 
 class MemoryEstimate(NamedTuple):
@@ -62,16 +67,10 @@ def attention_of(devices: DeviceSettings, *, exact: bool) -> tuple[KvType, Flash
 
 def gpu_layers(spec: LoadSpec, available: AvailableMemory) -> int:
     """Return how many layers go to the GPUs. Raise `PlainError` if the model cannot fit."""
-    asked = spec.devices.gpu_layers
-    total = len(spec.sizes.layers)
-    if asked and not available.gpus:
+    if spec.devices.gpu_layers and not available.gpus:
         raise PlainError(NO_GPU)
-    free_bytes = sum(gpu.free_bytes for gpu in available.gpus)
-    if asked is None:
-        counts = range(total, 0, -1) if available.gpus else ()
-        count = next((n for n in counts if sum(on_gpus(spec, available, n)) <= free_bytes), 0)
-    else:
-        count = min(asked, total)
+    free_bytes = available.gpu_bytes
+    count = layers_on_gpus(spec, available)
     needed = on_gpus(spec, available, count)
     if count and sum(needed) > free_bytes:
         raise PlainError(
@@ -88,6 +87,15 @@ def gpu_layers(spec: LoadSpec, available: AvailableMemory) -> int:
     return count
 
 
+def layers_on_gpus(spec: LoadSpec, available: AvailableMemory) -> int:
+    """Return as many layers as were asked for, or else as many as the GPUs have room for."""
+    total = len(spec.sizes.layers)
+    if spec.devices.gpu_layers is not None:
+        return min(spec.devices.gpu_layers, total)
+    counts = range(total, 0, -1) if available.gpus else ()
+    return next((n for n in counts if sum(on_gpus(spec, available, n)) <= available.gpu_bytes), 0)
+
+
 def on_gpus(spec: LoadSpec, available: AvailableMemory, count: int) -> MemoryEstimate:
     """Estimate the GPU memory for `count` layers and their KV. llama.cpp takes the last ones."""
     if not count:
@@ -98,7 +106,7 @@ def on_gpus(spec: LoadSpec, available: AvailableMemory, count: int) -> MemoryEst
     return MemoryEstimate(
         weights + spec.sizes.tied_bytes + spec.companion_bytes,
         context_bytes(spec, layers),
-        GPU_WORKING_BYTES * len(available.gpus) + _scores_bytes(spec),
+        GPU_WORKING_BYTES * len(available.gpus) + _attention_bytes(spec),
     )
 
 
@@ -108,7 +116,7 @@ def in_memory(spec: LoadSpec, available: AvailableMemory, count: int) -> MemoryE
     whole = MemoryEstimate(
         weights + spec.companion_bytes,
         context_bytes(spec, sizes.layers),
-        WORKING_BYTES + _scores_bytes(spec),
+        WORKING_BYTES + _attention_bytes(spec),
     )
     if not count or any(gpu.shares_memory for gpu in available.gpus):
         return whole
@@ -119,10 +127,21 @@ def in_memory(spec: LoadSpec, available: AvailableMemory, count: int) -> MemoryE
 
 def context_bytes(spec: LoadSpec, layers: tuple[Layer, ...]) -> int:
     kv_cache, _ = attention_of(spec.devices, exact=spec.exact)
-    cells = -(-spec.cells // CELL_BLOCK) * CELL_BLOCK
-    cell_bytes = _VALUE_BYTES[kv_cache] * sum(layer.cell_values for layer in layers)
+    cells = padded(spec.cells)
+    sliding_cells = window_cells(spec.cells, spec.sizes.window, spec.sequences)
+    values = sum(layer.cell_values * (sliding_cells if layer.slides else cells) for layer in layers)
+    kv_bytes = _VALUE_BYTES[kv_cache] * values + cells * spec.companion_cell_bytes
     state_bytes = _VALUE_BYTES["f32"] * sum(layer.state_values for layer in layers)
-    return int(cells * cell_bytes + spec.sequences * state_bytes)
+    return int(kv_bytes + spec.sequences * state_bytes)
+
+
+def window_cells(cells: int, window: int, sequences: int) -> int:
+    """Return how many cells llama.cpp gives a sliding-window layer, when `swa_full` is off."""
+    return padded(min(cells, window * sequences + MICRO_BATCH))
+
+
+def padded(cells: int) -> int:
+    return -(-cells // CELL_BLOCK) * CELL_BLOCK
 
 
 def device_name(spec: LoadSpec, available: AvailableMemory, count: int) -> str:
@@ -141,10 +160,11 @@ def device_name(spec: LoadSpec, available: AvailableMemory, count: int) -> str:
     return f"{names} ({share})"
 
 
-def _scores_bytes(spec: LoadSpec) -> int:
-    # Without flash attention, a step holds each head's score for each pair of tokens.
+def _attention_bytes(spec: LoadSpec) -> int:
+    # A step holds a mask for each pair of tokens and, without flash attention, each head's score.
     _, flash = attention_of(spec.devices, exact=spec.exact)
-    return 4 * _MICRO_BATCH * spec.cells * spec.sizes.heads if flash == "off" else 0
+    pair_bytes = 4 * (1 + spec.sizes.heads) if flash == "off" else 2
+    return pair_bytes * MICRO_BATCH * spec.cells
 
 
 def _sizes(spec: LoadSpec, needed: MemoryEstimate, kind: str, available_bytes: int) -> str:

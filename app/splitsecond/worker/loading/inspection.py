@@ -6,7 +6,7 @@ import psutil
 
 from splitsecond.child.wire import Launch
 from splitsecond.errors import PlainError
-from splitsecond.settings import DEFAULT_CONTEXT_CAP, DeviceSettings
+from splitsecond.settings import DeviceSettings
 from splitsecond.worker.llama.devices import gpus
 from splitsecond.worker.llama.header import read_header
 from splitsecond.worker.loading import fit
@@ -18,29 +18,40 @@ SEQUENCES = 16
 RECURRENT_SEQUENCES = 8  # Each recurrent state takes its memory even when it is unused.
 MB = 10**6
 MAX_TEMPLATE = 200_000
+_F16_BYTES = 2
 _ALL_F32 = [0]  # This is a value of `general.file_type`.
 
 
 def load_spec_of(launch: Launch) -> LoadSpec:
+    """Describe a load with the context that was given, or else with the model's whole context."""
     header = read_header(launch.path)
     settings = launch.settings
-    cells = settings.context or min(header.number(".context_length"), DEFAULT_CONTEXT_CAP)
-    companion_bytes = 0
+    sizes = sizes_of(header)
+    companion_bytes = companion_cell_bytes = 0
     if launch.projector_path:
         companion_bytes += sum(read_header(launch.projector_path).tensor_bytes.values())
     if launch.draft_path:
-        draft = LoadSpec("", sizes_of(read_header(launch.draft_path)), cells, 1, DeviceSettings())
-        needed = fit.in_memory(draft, AvailableMemory(0), 0)
-        companion_bytes += needed.weights + needed.context
+        draft = read_header(launch.draft_path)
+        companion_bytes += sum(draft.tensor_bytes.values())
+        values = sum(layer.cell_values for layer in sizes_of(draft).layers)
+        companion_cell_bytes = _F16_BYTES * values
     return LoadSpec(
         launch.path.name,
-        sizes_of(header),
-        cells,
-        RECURRENT_SEQUENCES,
+        sizes,
+        settings.context or header.number(".context_length"),
+        RECURRENT_SEQUENCES if any(layer.state_values for layer in sizes.layers) else SEQUENCES,
         settings.devices,
         settings.exact or header.numbers.get("general.file_type") == _ALL_F32,
         companion_bytes,
+        companion_cell_bytes,
     )
+
+
+def uses_long_rope(header: Header, cells: int) -> bool:
+    """Return whether a context of this size makes a LongRoPE model, such as Phi, scale its keys."""
+    original = header.number(".rope.scaling.original_context_length")
+    is_long = fit.padded(cells) > (original or header.number(".context_length"))
+    return is_long and any("rope_factors_long" in name for name in header.tensor_bytes)
 
 
 def template_of(header: Header, path: Path, given: str | None = None) -> str:

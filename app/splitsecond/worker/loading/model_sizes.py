@@ -6,6 +6,16 @@ from dataclasses import dataclass, field
 
 # This is the pattern of llama.cpp's --cpu-moe.
 EXPERTS = re.compile(r"\.ffn_(up|down|gate|gate_up)_(ch|)exps")
+# In these families every nth layer attends to all tokens, and the header need not say so.
+_WINDOW_PERIODS = {
+    "cohere2": 4,
+    "exaone4": 4,
+    "gemma2": 2,
+    "gemma3": 6,
+    "gemma3n": 5,
+    "gpt-oss": 2,
+    "olmo2": 4,
+}
 _BLOCK = re.compile(r"blk\.(\d+)\.")
 
 
@@ -29,6 +39,7 @@ class Layer:
     expert_bytes: int = 0
     cell_values: int = 0  # The KV cache holds this many values for each token.
     state_values: int = 0  # The recurrent state holds this many values for each sequence.
+    slides: bool = False  # The layer attends only to a window of the latest tokens.
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,7 @@ class ModelSizes:
     input_bytes: int  # The input embeddings stay on the CPU.
     tied_bytes: int = 0  # An output layer on a GPU needs its own copy of tied embeddings.
     heads: int = 0
+    window: int = 0  # This is 0 unless some layers are known to slide.
 
 
 def sizes_of(header: Header) -> ModelSizes:
@@ -53,7 +65,9 @@ def sizes_of(header: Header) -> ModelSizes:
     sizes = header.tensor_bytes
     tied_bytes = 0 if "output.weight" in sizes else sizes.get("token_embd.weight", 0)
     heads = header.number(".attention.head_count")
-    return ModelSizes((*layers, Layer(output_bytes)), input_bytes, tied_bytes, heads)
+    has_window = any(layer.slides for layer in layers)
+    window = header.number(".attention.sliding_window") if has_window else 0
+    return ModelSizes((*layers, Layer(output_bytes)), input_bytes, tied_bytes, heads, window)
 
 
 def _layer(header: Header, number: int, tensors: dict[str, int]) -> Layer:
@@ -65,7 +79,23 @@ def _layer(header: Header, number: int, tensors: dict[str, int]) -> Layer:
         sum(size for name, size in tensors.items() if EXPERTS.search(name)),
         _cell_values(header, number) if attends else 0,
         _state_values(header) if any(".ssm_" in name for name in tensors) else 0,
+        _slides(header, number),
     )
+
+
+def _slides(header: Header, layer: int) -> bool:
+    """Return whether a layer is known to slide. A pattern is a flag for each layer, or a period."""
+    # A hybrid model's window layers keep a full cache.
+    is_hybrid = header.number(".ssm.conv_kernel") or header.number(".shortconv.l_cache")
+    if is_hybrid or not header.number(".attention.sliding_window"):
+        return False
+    architecture = header.texts.get("general.architecture", "")
+    key = f"{architecture}.attention.sliding_window_pattern"
+    pattern = header.numbers.get(key, [_WINDOW_PERIODS.get(architecture, 1)])
+    if len(pattern) > 1:
+        return bool(header.number(key, layer))
+    [period] = pattern
+    return period == 0 or (layer + 1) % period != 0
 
 
 def _cell_values(header: Header, layer: int) -> int:
@@ -74,9 +104,9 @@ def _cell_values(header: Header, layer: int) -> int:
     kv_heads = header.number(".attention.head_count_kv", layer) if is_grouped else heads
 
     def length(of: str) -> int:
-        """Take the smaller length if sliding layers differ, since an estimate must not refuse."""
-        given = (header.number(f".attention.{of}_length{kind}") for kind in ("", "_swa"))
-        return min(filter(None, given), default=header.number(".embedding_length") // (heads or 1))
+        kinds = ("_swa", "") if _slides(header, layer) else ("",)
+        given = (header.number(f".attention.{of}_length{kind}") for kind in kinds)
+        return next(filter(None, given), header.number(".embedding_length") // (heads or 1))
 
     is_latent = header.number(".attention.key_length_mla")  # MLA's values are a part of its keys.
     return kv_heads * (length("key") + (0 if is_latent else length("value")))

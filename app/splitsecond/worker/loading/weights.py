@@ -7,12 +7,13 @@ from splitsecond.child.parent import Reporter
 from splitsecond.child.wire import Launch
 from splitsecond.errors import PlainError
 from splitsecond.protocol.status import Loading
-from splitsecond.settings import ALL_LAYERS, DEFAULT_CONTEXT_CAP, DeviceSettings, KvType
+from splitsecond.settings import ALL_LAYERS, DeviceSettings, KvType
 from splitsecond.worker.backend import ComputeError
 from splitsecond.worker.llama.context import LlamaContext
+from splitsecond.worker.llama.header import read_header
 from splitsecond.worker.llama.model import LlamaModel
 from splitsecond.worker.llama.vocabulary import GuardedVocabulary, LlamaVocabulary
-from splitsecond.worker.loading import fit, inspection
+from splitsecond.worker.loading import context_size, fit, inspection
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Weights:
     sequences: int
     exact: bool
     kv_cache: KvType | None = None  # A recurrent model has no KV cache.
+    uses_long_rope: bool = False  # In no other way does a saved state depend on `cells`.
+    swa_full: bool = False
 
     @property
     def limit(self) -> int:
@@ -40,31 +43,44 @@ class Weights:
                 cells=self.cells,
                 sequences=self.sequences,
                 exact=self.exact,
+                swa_full=self.swa_full,
             )
         except ComputeError as error:
             raise PlainError(f"The engine cannot run {self.model.path}: {error}.") from error
 
 
-def load_weights(launch: Launch, report: Reporter) -> Weights:
+def load_weights(
+    launch: Launch, report: Reporter, max_default_cells: int = context_size.MAX_DEFAULT_CELLS
+) -> Weights:
     """Load a model. Raise `PlainError` before reading any weights if they cannot fit."""
     settings = launch.settings
     spec = inspection.load_spec_of(launch)
     available = inspection.available_memory(settings.devices)
+    if settings.context:
+        spec = context_size.with_given_context(spec, available)
+    else:
+        spec = replace(spec, cells=min(spec.cells, max_default_cells))
+        spec = context_size.with_default_context(spec, available)
     layers = fit.gpu_layers(spec, available)
     devices = replace(settings.devices, gpu_layers=layers)
+    # Reading a header takes over the engine's log, so it must come before the model is loaded.
+    uses_long_rope = inspection.uses_long_rope(read_header(launch.path), spec.cells)
     model = LlamaModel(
         launch.path, lambda done: report(Loading("Loading the model", done)), devices
     )
     exact = settings.exact or model.quant == "F32"
     has_cells = any(layer.cell_values for layer in spec.sizes.layers)
+    is_recurrent = model.memory == "recurrent"
+    max_sequences = inspection.RECURRENT_SEQUENCES if is_recurrent else inspection.SEQUENCES
     return Weights(
         model,
         GuardedVocabulary(model),
         fit.device_name(spec, available, layers),
-        settings.context or min(model.trained_context, DEFAULT_CONTEXT_CAP),
-        inspection.RECURRENT_SEQUENCES if model.memory == "recurrent" else inspection.SEQUENCES,
+        spec.cells,
+        min(spec.sequences, max_sequences),
         exact,
         fit.attention_of(devices, exact=exact)[0] if has_cells else None,
+        uses_long_rope,
     )
 
 
@@ -82,4 +98,5 @@ def load_draft(path: Path, main: Weights) -> Weights:
             "tokens. Give --draft-model a smaller model of the same family."
         )
     cells = min(main.limit, model.trained_context)
-    return Weights(model, vocabulary, main.device, cells, sequences=1, exact=False)
+    # A draft model has no checkpoints to go back to, so it keeps the cells behind its window.
+    return Weights(model, vocabulary, main.device, cells, sequences=1, exact=False, swa_full=True)

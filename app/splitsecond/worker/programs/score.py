@@ -15,6 +15,9 @@ from splitsecond.worker.loading.weights import load_weights
 from splitsecond.worker.output.logprobs import bounded, log_probabilities
 from splitsecond.worker.tuning import cpus
 
+# Scores depend on the window, so its default does not grow with the free memory.
+DEFAULT_WINDOW = 8192
+
 
 def scores(
     start: Sequence[int], tokens: Sequence[int], backend: Backend, context: int, threads: int
@@ -43,7 +46,7 @@ def scores(
 
 
 def score(launch: Launch, text: str, report: Reporter) -> None:
-    weights = replace(load_weights(launch, report), sequences=1)
+    weights = replace(load_weights(launch, report, DEFAULT_WINDOW), sequences=1)
     vocabulary = weights.vocabulary
     threads = launch.settings.threads or cpus.usable_cores()
     start = [] if vocabulary.required_bos is None else [vocabulary.required_bos]

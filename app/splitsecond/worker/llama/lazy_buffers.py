@@ -1,0 +1,90 @@
+"""Keeping the unused part of the KV cache out of resident memory.
+
+llama.cpp fills a new cache with zeros, so that unused cells hold no NaNs, and that touches every
+page. This replaces the CPU buffers' `clear` with one that maps fresh pages instead. They read as
+zeros too, but take no memory until they are written.
+
+ggml has no setting for this, so the structs here follow its private `ggml-backend-impl.h`.
+"""
+
+import ctypes
+import mmap
+import os
+from ctypes import CFUNCTYPE, POINTER, c_int, c_int64, c_size_t, c_uint8, c_void_p
+from functools import cache
+from typing import Any
+
+from splitsecond.worker.llama.ggml import declared
+
+_MAP_FIXED = 0x10  # Python does not name it. Linux, macOS and the BSDs agree on its value.
+
+
+class _BufferType(ctypes.Structure):
+    _fields_ = (("get_name", c_void_p), ("alloc_buffer", c_void_p))
+
+
+class _Buffer(ctypes.Structure):
+    _fields_ = (
+        ("earlier_methods", c_void_p * 9),
+        ("clear", c_void_p),
+        ("later_methods", c_void_p * 4),
+        ("buffer_type", c_void_p),
+        ("data", c_void_p),
+        ("size", c_size_t),
+    )
+
+
+_Allocate = CFUNCTYPE(c_void_p, c_void_p, c_size_t)
+_Clear = CFUNCTYPE(None, POINTER(_Buffer), c_uint8)
+
+_cpu_buffers = _BufferType.from_address(declared("ggml_backend_cpu_buffer_type", c_void_p)())
+
+
+@cache
+def clear_buffers_lazily() -> object:
+    """Apply to every CPU buffer from now on. The cached result keeps the callbacks alive."""
+    if os.name != "posix":
+        return None
+    allocate = _Allocate(_cpu_buffers.alloc_buffer)
+    clear = _Clear(_clear)
+
+    def allocate_lazy(buffer_type: int, size: int) -> int | None:
+        address: int | None = allocate(buffer_type, size)
+        if address:
+            buffer = _Buffer.from_address(address)
+            # Another build of the library may lay the struct out differently.
+            if (buffer.buffer_type, buffer.size) == (buffer_type, size):
+                buffer.clear = ctypes.cast(clear, c_void_p)
+        return address
+
+    callback = _Allocate(allocate_lazy)
+    _cpu_buffers.alloc_buffer = ctypes.cast(callback, c_void_p)
+    return callback
+
+
+def fill(address: int, size: int, value: int) -> None:
+    """Do as `memset` does, but give whole pages of zeros back to the system."""
+    head = -address % mmap.PAGESIZE
+    whole = (size - head) // mmap.PAGESIZE * mmap.PAGESIZE
+    if value == 0 and whole > 0 and _map_zeros(address + head, whole):
+        ctypes.memset(address, 0, head)
+        ctypes.memset(address + head + whole, 0, size - head - whole)
+    else:
+        ctypes.memset(address, value, size)
+
+
+def _clear(buffer: Any, value: int) -> None:
+    fill(buffer.contents.data, buffer.contents.size, value)
+
+
+def _map_zeros(address: int, size: int) -> bool:
+    libc = ctypes.CDLL(None)
+    libc.mmap.restype = c_void_p
+    libc.mmap.argtypes = (c_void_p, c_size_t, c_int, c_int, c_int, c_int64)
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANON | _MAP_FIXED
+    if libc.mmap(address, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0) != address:
+        return False
+    # With huge pages, the first token would take 2 MB for each layer's keys, and for its values.
+    if advice := getattr(mmap, "MADV_NOHUGEPAGE", None):
+        libc.madvise(c_void_p(address), c_size_t(size), advice)
+    return True
