@@ -8,7 +8,7 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import abilities, ahead, history, inference, scaling, streaming, switching
+from benchmarks import abilities, ahead, history, inference, memory, scaling, streaming, switching
 from benchmarks.bare import BareEngine
 from benchmarks.bench import Bench
 from benchmarks.results import Result
@@ -42,6 +42,7 @@ GROUPS = {
         abilities.pictures,
         abilities.scoring,
         switching.switching,
+        memory.memory,
     )
 }
 
