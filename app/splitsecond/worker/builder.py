@@ -257,13 +257,11 @@ def _yielding(max_threads: int, calibration: Calibration, clock: Clock) -> Threa
 
 
 def _cache_key(weights: Weights, projector_path: Path | None) -> str:
-    # The number of cells is in the key because some models choose their RoPE scaling by it.
+    # The number of cells is not in the key, because its default follows the free memory.
     model = weights.model
-    attention = (weights.kv_cache, model.has_flash_attention)
+    attention = (weights.kv_cache, model.has_flash_attention, weights.uses_long_rope)
     projector_key = projector_path and engine_key(projector_path)
-    return engine_key(
-        model.path, ENGINE, weights.device, weights.exact, weights.cells, attention, projector_key
-    )
+    return engine_key(model.path, ENGINE, weights.device, weights.exact, attention, projector_key)
 
 
 def _host_cache(settings: CacheSettings, key: str) -> HostCache:

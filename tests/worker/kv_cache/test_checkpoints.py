@@ -11,8 +11,8 @@ NEW_TURN = 30  # A turn adds a few words, and the template's tokens.
 
 
 def test_a_follow_up_an_edit_and_a_regeneration_are_cheap_even_after_a_restart(any_kind, tmp_path):
-    def start():
-        return RealWorker(any_kind, cache=CacheSettings(folder=tmp_path))
+    def start(context=1024):
+        return RealWorker(any_kind, context=context, cache=CacheSettings(folder=tmp_path))
 
     def computed(*chat):
         warm = worker.ask(*chat, conversation="c", may_persist=True, ignore_eos=True)
@@ -26,7 +26,7 @@ def test_a_follow_up_an_edit_and_a_regeneration_are_cheap_even_after_a_restart(a
     assert computed(*chat) > 250
     assert computed(*chat) == 0
     worker.shut_down()
-    worker = start()
+    worker = start(context=2048)  # The default size may differ at each start.
     assert computed(*chat) < NEW_TURN
     assert computed(*chat, ("assistant", "yes"), "why") < 1.5 * NEW_TURN
     assert computed(*chat[:-1], "an edit") < NEW_TURN
