@@ -40,7 +40,8 @@ from splitsecond.web.booth.routes import BoothRoutes
 from splitsecond.web.chat.actions import ChatAction
 from splitsecond.web.server import MAX_FRAME_BYTES
 from splitsecond.web.sockets import MAX_SOCKETS
-from splitsecond.worker.prompt.tool_prompt import in_plain_turns
+from splitsecond.worker.formats.call_format import HERMES
+from splitsecond.worker.prompt.tool_prompt import RESULT, with_instructions
 
 DOCS = Path(__file__).parents[1] / "docs"
 README = DOCS.with_name("README.md")
@@ -155,8 +156,9 @@ def test_the_readme_lists_every_page():
 
 def test_the_fallback_prompt_is_quoted_as_it_is():
     tool = Tool("clock", "The time.", {})
-    system, _ = in_plain_turns([Message("user", "Hi")], [tool])
-    assert system.content in (DOCS / "reference/tools.md").read_text()
+    system, _ = with_instructions([Message("user", "Hi")], [tool], HERMES)
+    for text in (system.content, RESULT.format(result="RESULT")):
+        assert text in (DOCS / "reference/tools.md").read_text()
 
 
 def test_every_path_in_the_architecture_exists():

@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from harness.fakes.clock import MS, T0
 from harness.fakes.engine import MODEL
 from splitsecond.protocol.events import CallPart, Emission, Finished, Started
+from splitsecond.protocol.model import Abilities
 from splitsecond.protocol.request import Message, Tool
 from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.protocol.status import Ready
 from tests.support.scripted_app import scripted_app
 from tests.support.upstream import chat_request, replies_from
 
@@ -25,6 +27,7 @@ def test_reasoning_its_options_and_several_calls_pass_through_unchanged():
         template_kwargs={"persona": "a pirate"},
     )
     with scripted_app() as app, ThreadPoolExecutor() as pool:
+        app.engine.status = Ready(MODEL, abilities=Abilities(True, True, True, ("low", "high")))
         replies = pool.submit(replies_from, app.url, request)
         script = app.next_script()
         script.play(

@@ -12,8 +12,8 @@ from splitsecond.protocol.request import Message, Tool, ToolCall
 from splitsecond.worker.output.detokenizer import TextDelta, joined
 from splitsecond.worker.output.tool_call_parser import ToolCallParser
 from splitsecond.worker.structured.grammars import CallGrammar
-from tests.support.templates import BARE_KEYS, CHANNELS, STYLES, TAGGED, Style, chat_template
 from tests.support.workers import ScriptedWorker
+from tests.worker.templates import BARE_KEYS, CHANNELS, STYLES, TAGGED, Style, chat_template
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 SPAN = {"type": "object", "properties": {"from": WHOLE, "to": WHOLE}, "required": ["to"]}

@@ -9,9 +9,9 @@ from harness.fakes.backend import Seen
 from harness.fakes.vocabulary import ControlledVocabulary
 from splitsecond.protocol.request import ToolCall
 from splitsecond.timeline.picks import bytes_of
-from tests.support.templates import CHANNELS
 from tests.support.tools import ADD, FAMILIES
 from tests.support.workers import ScriptedWorker
+from tests.worker.templates import CHANNELS
 
 TURNS = "{% for m in messages %}{{ m.role }}:{{ m.content }}<end>{% endfor %}assistant:"
 NEXT = "<|end|><|start|>assistant"

@@ -7,9 +7,9 @@ from splitsecond.child.wire import EndReasoning
 from splitsecond.protocol.events import ReasoningCut
 from splitsecond.protocol.model import Abilities
 from splitsecond.protocol.sampling_params import Constraint
-from tests.support.templates import BARE_KEYS, CHANNELS, TAGGED, Style, chat_template
 from tests.support.tools import ADD
 from tests.support.workers import ScriptedWorker
+from tests.worker.templates import BARE_KEYS, CHANNELS, TAGGED, Style, chat_template
 
 DIGITS = Constraint("regex", "[0-9]{2}")
 ANALYSIS, FINAL = "<|channel|>analysis<|message|>", "<|channel|>final<|message|>"

@@ -8,7 +8,7 @@ from splitsecond.protocol.sampling_params import ReasoningEffort
 from splitsecond.validation import quoted
 from splitsecond.web.api.fields import ApiModel, CheckedSchema
 
-ReasoningBudget = Annotated[int, Field(ge=-1, lt=2**31)]  # A budget of -1 is none.
+BudgetTokens = Annotated[int, Field(ge=-1, lt=2**31)]  # A budget of -1 is none.
 
 _SERVERS_VARIABLES = (
     *("messages", "tools", "add_generation_prompt", "bos_token", "eos_token"),
@@ -31,8 +31,8 @@ class TemplateFields(ApiModel):
         default_factory=dict
     )
     reasoning_effort: Literal["none", ReasoningEffort] | None = None
-    reasoning_budget_tokens: ReasoningBudget | None = None
-    thinking_budget_tokens: ReasoningBudget = -1  # This is llama-server's older name.
+    reasoning_budget_tokens: BudgetTokens | None = None
+    thinking_budget_tokens: BudgetTokens = -1  # This is llama-server's older name.
     reasoning_format: Literal["auto", "deepseek", "deepseek-legacy", "none"] = "auto"
     verbosity: Literal["low", "medium", "high"] = "medium"  # No chat template has such a setting.
 
