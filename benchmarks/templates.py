@@ -13,11 +13,13 @@ import typer
 
 from harness.fakes.vocabulary import END, ControlledVocabulary
 from splitsecond.errors import PlainError
+from splitsecond.protocol.events import joined_parts
 from splitsecond.protocol.request import Message, Request, Tool, ToolCall
 from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.timeline.reasoning import ReasoningSplit
 from splitsecond.worker.backend import Logits, TokenMask
 from splitsecond.worker.formats.markup import common_start
-from splitsecond.worker.output.detokenizer import TextDelta, joined
+from splitsecond.worker.output.reply_parser import ParsedToken
 from splitsecond.worker.prompt.chat_template import ChatTemplate
 from splitsecond.worker.prompt.prompt_builder import PromptBuilder
 from splitsecond.worker.structured.compiler import GrammarCompiler
@@ -82,33 +84,37 @@ class _Speaker:
         pass
 
 
-def calls_in(prompts: PromptBuilder, calls: tuple[ToolCall, ...]) -> list[tuple[str, Any]]:
-    """Render a reply with these calls, and return the names and arguments that are read from it."""
+def read_back(prompts: PromptBuilder, reply: Message) -> tuple[str, str, list[tuple[str, Any]]]:
+    """Render a reply, and return the reasoning, the answer and the calls that are read from it."""
     vocabulary = _Vocabulary(TURN_ENDS)
     reasoning = prompts.format.reasoning
     prompt = prompts.render([QUESTION], TOOLS).partition(QUESTION.content)[2]
-    reply = Message("assistant", "", calls=calls, reasoning=REASONING)
     variables = {"enable_thinking": True, "add_generation_prompt": False}
     whole = prompts.render([QUESTION, reply], TOOLS, variables).partition(QUESTION.content)[2]
-    text = whole.removeprefix(common_start(prompt, whole))
-    is_open = reasoning.is_open_after(prompt)
+    shared = common_start(prompt, whole)
+    text = whole.removeprefix(shared)
+    is_open = reasoning.is_open_after(prompt) or reasoning.is_open_after(shared)
     if is_open and reasoning.closing.strip() not in text:
         text = reasoning.closing + text
 
     request = Request("", None, (QUESTION,), tools=TOOLS)
     compiler = GrammarCompiler(vocabulary, prompts.format.calls)
     guided = GuidedDecoder(request, SamplingParams(), compiler, ReplyStart(reasoning, is_open))
-    deltas = []
+    parsed: list[ParsedToken] = []
     for token in [*vocabulary.as_written(text), END]:
         logits: Any = None
         guided.pick(_Speaker(token), logits, lambda _logits: END)
         if guided.finish_at(token):
             break
-        deltas += [TextDelta("", 1, 0, calls=each.calls) for each in guided.add(token, 0, False)]
+        parsed += guided.add(token, 0, False)
         if guided.finish(is_out_of_room=False):
             break
-    parts = read.calls if (read := joined(deltas)) else ()
-    return [(part.name, json.loads(part.arguments)) for part in parts]
+    parsed += guided.flush()
+    split = ReasoningSplit(is_open=is_open)
+    split.add(b"".join(each.text for each in parsed).decode())
+    thought, answer = split.whole()
+    parts = joined_parts(part for each in parsed for part in each.calls)
+    return thought.strip(), answer.strip(), [(p.name, json.loads(p.arguments)) for p in parts]
 
 
 def row_of(prompts: PromptBuilder) -> tuple[str, str, str]:
@@ -120,9 +126,11 @@ def row_of(prompts: PromptBuilder) -> tuple[str, str, str]:
     kind = "JSON" if not tagged else "Tagged" if tagged.has_raw_strings else "Literals"
     calls = CALLS if own.calls.next else CALLS[:1]
     try:
-        found = calls_in(prompts, calls)
+        reply = Message("assistant", "", calls=calls, reasoning=REASONING)
+        thought, answer, found = read_back(prompts, reply)
         is_same = found == [(call.name, json.loads(call.arguments)) for call in calls]
-        outcome = "Yes" if is_same else "No: other calls are read"
+        is_clean = thought in ("", REASONING) and not answer
+        outcome = "Yes" if is_same and is_clean else "No: it is read differently"
     except PlainError as error:
         outcome = f"No: {error}"
     return (

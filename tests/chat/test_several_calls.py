@@ -88,9 +88,9 @@ def test_each_call_has_its_own_approval_and_a_late_click_decides_nothing(app, ch
     assert until(chat, 'data-index="0"').count('data-call="pending"') == 2
     decide("deny", call=0)
     until(chat, 'data-index="1"')
-    decide("once", call=0)
-    assert chat.receipt("refused")["refused"] == "That call is not waiting for approval."
     decide("once")
+    assert chat.receipt("refused")["refused"] == "That call is not waiting for approval."
+    decide("once", call=1)
     assert end(app, chat).contents[2:] == [DENIED, "two", "three"]
 
 

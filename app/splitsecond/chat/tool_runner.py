@@ -71,10 +71,10 @@ class ToolRunner:
         if trust := {tools[name].fingerprint: False for name in names if name in tools}:
             await self._chats.history.save_trust(trust)
 
-    def decide(self, turn: Turn, round_: int, call: int | None, decision: Decision) -> None:
+    def decide(self, turn: Turn, round_: int, call: int, decision: Decision) -> None:
         """Approve or deny a call. It is named, so that a late click cannot approve the next one."""
         awaited = self._approvals.get((turn.id, round_))
-        if not awaited or awaited.decision.done() or call not in (None, awaited.call):
+        if not awaited or awaited.decision.done() or call != awaited.call:
             raise PlainError("That call is not waiting for approval.")
         for other in self._approvals.values():
             is_covered = decision == "always" and other.fingerprint == awaited.fingerprint

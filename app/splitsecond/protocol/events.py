@@ -12,7 +12,9 @@ reply, and its t0 is the instant that its times are measured from.
 that field. Instants include that time, and no `took_ns` does.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -139,6 +141,21 @@ class CallPart:
     index: Count = 0  # This numbers the calls of a round.
     id: str = ""  # A remote server gave the call this id. It comes once, and whole.
     extra: dict[str, Any] | None = None  # This is a remote server's `extra_content` for the call.
+
+
+def joined_parts(parts: Iterable[CallPart]) -> tuple[CallPart, ...]:
+    """Join the neighbours that belong to one call."""
+    runs = (list(run) for _, run in groupby(parts, lambda part: part.index))
+    return tuple(
+        CallPart(
+            "".join(part.name for part in run),
+            "".join(part.arguments for part in run),
+            run[0].index,
+            next((part.id for part in run if part.id), ""),
+            next((part.extra for part in run if part.extra), None),
+        )
+        for run in runs
+    )
 
 
 @dataclass(frozen=True, slots=True)

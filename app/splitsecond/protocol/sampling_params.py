@@ -1,7 +1,7 @@
 """The sampling parameters of one reply, and the range of each."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import ConfigDict, Field, with_config
 
@@ -10,6 +10,7 @@ ReasoningEffort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
 StopString = Annotated[str, Field(min_length=1, max_length=200)]
 RepeatPenalty = Annotated[float, Field(ge=0.01, le=100)]
 
+EFFORTS: tuple[ReasoningEffort, ...] = get_args(ReasoningEffort)
 MAX_PREFILL_CHUNK = 2048
 MAX_CONSTRAINT_CHARACTERS = 200_000
 MAX_ALTERNATIVES = 20
@@ -69,3 +70,11 @@ class SamplingParams:
     def for_answer(self, index: int) -> "SamplingParams":
         """Give each of several answers to one prompt a different but reproducible seed."""
         return self if self.seed is None else replace(self, seed=(self.seed + index) % SEEDS)
+
+
+def nearest_effort(
+    wanted: ReasoningEffort, offered: tuple[ReasoningEffort, ...]
+) -> ReasoningEffort | None:
+    """Return the lowest offered level that is at least `wanted`, or else the highest."""
+    enough = (level for level in offered if EFFORTS.index(level) >= EFFORTS.index(wanted))
+    return next(enough, offered[-1] if offered else None)

@@ -1,6 +1,6 @@
 """A round's tool calls, put together from the parts in its emissions."""
 
-from splitsecond.protocol.events import CallPart, Emission
+from splitsecond.protocol.events import CallPart, Emission, joined_parts
 from splitsecond.protocol.request import ToolCall
 
 
@@ -26,9 +26,5 @@ class CallParts:
 
 
 def _joined(parts: list[CallPart]) -> ToolCall:
-    return ToolCall(
-        "".join(part.name for part in parts),
-        "".join(part.arguments for part in parts),
-        next((part.id for part in parts if part.id), ""),
-        next((part.extra for part in parts if part.extra), None),
-    )
+    [whole] = joined_parts(parts)
+    return ToolCall(whole.name, whole.arguments, whole.id, whole.extra)

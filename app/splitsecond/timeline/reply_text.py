@@ -108,7 +108,7 @@ class ReplyText:
         reasoned = len(piece.text) - answer_characters
         others = answer_characters + piece.call_characters
         # A remote server's closing tag is put back here, so a lone token is what follows it.
-        if others and (not reasoned or piece.tokens == 1):
+        if piece.tokens == 0 or (others and (not reasoned or piece.tokens == 1)):
             return
         if piece.tokens is None or self.reasoning_tokens is None:
             self.reasoning_tokens = None

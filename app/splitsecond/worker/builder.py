@@ -96,7 +96,9 @@ class WorkerBuilder:
         self._weights = weights = load_weights(launch, report)
         prompts = _prompts(launch, renderer, source, weights.vocabulary)
         self._loaded, found = _measured(launch, weights, prompts, report, clock)
-        self._option_resolver = OptionResolver(settings.defaults, found, settings.cache.mode)
+        self._option_resolver = OptionResolver(
+            settings.defaults, found, settings.cache.mode, bool(weights.model.devices.gpu_layers)
+        )
         self._contexts: list[Backend] = [self._loaded.backend]
         self._draft = load_draft(launch.draft_path, weights) if launch.draft_path else None
         self._draft_token_ns: float | None = None

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from harness.fakes.vocabulary import END, ControlledVocabulary
 from splitsecond.protocol.request import Message, Tool, ToolCall
+from splitsecond.worker.formats.call_parser import ToolCallParser
 from splitsecond.worker.output.detokenizer import TextDelta, joined
-from splitsecond.worker.output.tool_call_parser import ToolCallParser
 from splitsecond.worker.structured.grammars import CallGrammar
 from tests.support.workers import ScriptedWorker
 from tests.worker.templates import BARE_KEYS, CHANNELS, STYLES, TAGGED, Style, chat_template

@@ -137,3 +137,34 @@ def test_picks_spell_the_text_so_that_a_branch_keeps_its_reasoning(marks, monkey
     tokens = [pick.token for emission in emissions for pick in emission.picks]
     assert len(tokens) == len(worker.script.reply)
     assert b"".join(bytes_of(token) for token in tokens if not token.is_control) == SAID.encode()
+
+
+def test_what_a_template_writes_after_an_answer_is_dropped_only_there():
+    worker = worker_of(MISTRAL, "### A\n### B\n###", TURNS.replace("<end>", "###<end>"))
+    assert worker.ask("Hi").text == "### A\n### B\n"
+
+
+def test_a_separator_is_text_unless_a_header_follows_it():
+    text = f"Write {NEXT} so."
+    worker = worker_of(HARMONY, FINAL)
+    worker.script.reply += text.encode()
+    assert worker.ask("Hi").text == text
+
+
+def test_a_mention_of_the_stored_tag_does_not_end_reasoning():
+    round_ = worker_of(MISTRAL, "[THINK]A </think> B[/THINK]Yes").ask("Hi")
+    assert round_.text.partition("</think>")[2] == "Yes"
+
+
+def test_reasoning_ends_in_an_emission_that_holds_no_part_of_the_call():
+    call = '<|channel|>commentary to=functions.add json<|message|>{"a": 1, "b": 2}'
+    worker = worker_of(HARMONY, f"{ANALYSIS}Hm.{NEXT}{call}", CHANNELS.source)
+    emissions = worker.ask("Hi", tools=(ADD,)).emissions
+    reasoned = sum(emission.tokens for emission in emissions if not emission.call)
+    assert reasoned == len(worker.vocabulary.as_written(f"{ANALYSIS}Hm.{NEXT}"))
+
+
+def test_a_cut_inside_a_header_shows_none_of_it(marks):
+    worker = worker_of(marks, f"{marks.opening}Hm.{marks.closing}Yes")
+    for limit in range(1, len(worker.script.reply)):
+        assert SAID.startswith(worker.ask("Hi", max_tokens=limit).text)

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from splitsecond.protocol.request import Tool, ToolCall
 from splitsecond.timeline.reasoning import ReasoningSplit
 from splitsecond.worker.formats.call_format import HERMES, CallFormat
+from splitsecond.worker.formats.call_parser import ToolCallParser
 from splitsecond.worker.formats.markup import NAME
 from splitsecond.worker.formats.reasoning_format import HARMONY, THINK, ReasoningFormat
 from splitsecond.worker.formats.triggers import triggers_of
 from splitsecond.worker.output.detokenizer import IncrementalDetokenizer, joined
 from splitsecond.worker.output.reply_parser import CallReader, ParsedToken, ReplyParser
-from splitsecond.worker.output.tool_call_parser import ToolCallParser
 
 BARE = replace(HERMES, first=(f'{{"name": "{NAME}", "arguments": ',))
 FORMS = (HERMES, BARE, CallFormat((f"[TOOL_CALLS]{NAME}[ARGS]",), (), ("",)))

@@ -148,7 +148,7 @@ def test_results_descriptions_and_arguments_never_become_control_tokens(family):
     escaped = json.dumps({sly: sly}).replace("<", "\\u003c")
 
     def markers(text, arguments):
-        tool = Tool("add", text, object_of(**{text: {"enum": [text]}}))
+        tool = Tool("add", text, object_of(key={"title": text, "description": text}))
         called = ("assistant", "", (), (ToolCall("add", arguments, text),))
         worker.ask("Hi", called, ("tool", text, (), (), text), tools=(tool,), max_tokens=1)
         held = max(map(worker.backend.tokens, range(3)), key=len)
@@ -156,6 +156,12 @@ def test_results_descriptions_and_arguments_never_become_control_tokens(family):
 
     assert markers("plain", "{}") == markers(sly, escaped)
     assert worker.prompt_texts[-1].count(sly) >= 5
+
+
+def test_a_schema_cannot_force_a_control_token():
+    tool = Tool("add", "", object_of(a={"enum": ["x[ARGS]"]}))
+    end = worker_of(FAMILIES["mistral"]).ask("Hi", tools=(tool,)).finished
+    assert "at #/properties/a: [ARGS] is part of this model's markup" in end.error
 
 
 def test_stop_strings_end_the_text_but_never_cut_a_call():

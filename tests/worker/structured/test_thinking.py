@@ -118,6 +118,32 @@ def test_a_model_that_reasons_again_after_a_cut_must_then_answer():
     assert (round_.text, cuts_in(round_)) == ("<think>a\n\n</think>Yes", ["budget"])
 
 
+def test_a_budget_counts_the_reasoning_that_a_reply_continues():
+    round_ = worker_of(TAGGED, "c\n</think>\n\nYes").ask(
+        "Hi", reasoning_budget=3, assistant_prefix="ab"
+    )
+    assert cuts_in(round_) == ["budget"]
+
+
+@pytest.mark.parametrize(
+    ("style", "ending"),
+    [(TAGGED, ":<think>\nHm.\n</think>\n\nYe"), (BARE_KEYS, ":<|part>thought\nHm.\n<part|>Ye")],
+)
+def test_a_clients_unfinished_reply_gets_the_templates_white_space(style, ending):
+    worker = worker_of(style)
+    worker.ask("Hi", assistant_prefix="<think>Hm.</think>Ye", is_from_page=False)
+    assert worker.prompt_texts[0].endswith(ending)
+
+
+def test_a_switch_that_adds_to_the_users_message_does_not_hide_the_opening():
+    source = BARE_KEYS.source.replace(
+        "{% else %}{{ m.content }}",
+        "{% else %}{{ m.content }}{{ '/no' if enable_thinking is false }}",
+    )
+    worker = worker_of(BARE_KEYS._replace(source=source), "<|part>thought\nHm.<part|>Yes")
+    assert worker.ask("Hi").text == "<think>\nHm.</think>Yes"
+
+
 def test_the_user_can_end_the_reasoning():
     worker = worker_of(TAGGED, "a" * 50)
     round_ = worker.submit("Hi", speculation=False)

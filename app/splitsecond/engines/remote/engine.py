@@ -161,7 +161,7 @@ class RemoteEngine:
                 try:
                     return await call.run(path, sent)
                 except RefusalError as error:
-                    quirks.learn_refusal(str(error))
+                    quirks.learn_refusal(str(error), request)
                     if current_body() == sent:
                         raise
         except UnreachableError as error:

@@ -1,19 +1,16 @@
 """The options that a remote server will apply. The reply records no others."""
 
 from dataclasses import replace
-from typing import get_args
 
 from splitsecond.engines.remote.discovery import ServedModel
 from splitsecond.errors import RefusalError
 from splitsecond.protocol.model import Abilities, chooses_prefill
 from splitsecond.protocol.request import Request
-from splitsecond.protocol.sampling_params import ReasoningEffort, SamplingParams
+from splitsecond.protocol.sampling_params import SamplingParams, nearest_effort
 
 TAKE_TEMPLATE_KWARGS = ("splitsecond", "llama-server", "vLLM", "SGLang")
 # An older llama-server reads only its second name for the budget.
 BUDGET_FIELDS = {"splitsecond": "reasoning_budget_tokens", "llama-server": "thinking_budget_tokens"}
-
-_EFFORTS: tuple[ReasoningEffort, ...] = get_args(ReasoningEffort)
 
 
 def supported_options(
@@ -52,7 +49,7 @@ def _with_supported_reasoning(
     takes_budget = software in BUDGET_FIELDS
     if abilities:
         thinking = thinking if abilities.has_thinking_switch else None
-        effort = _nearest(effort, abilities.efforts) if effort and abilities.efforts else None
+        effort = effort and nearest_effort(effort, abilities.efforts)
         takes_budget = takes_budget and abilities.reasons
     elif thinking and software not in TAKE_TEMPLATE_KWARGS:
         thinking = None  # OpenAI's format can only switch it off.
@@ -62,9 +59,3 @@ def _with_supported_reasoning(
         reasoning_effort=None if thinking is False else effort,
         reasoning_budget=options.reasoning_budget if takes_budget else None,
     )
-
-
-def _nearest(effort: ReasoningEffort, offered: tuple[ReasoningEffort, ...]) -> ReasoningEffort:
-    """Return the lowest offered level that is at least `effort`, or else the highest."""
-    enough = _EFFORTS[_EFFORTS.index(effort) :]
-    return next((level for level in offered if level in enough), offered[-1])

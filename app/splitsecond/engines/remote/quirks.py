@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from splitsecond.protocol.model import Software
+from splitsecond.protocol.request import Request
 
 # Reasoning comes in a field of one of these names, in Mistral's parts, or between tags in the text.
 ReasoningForm = Literal["reasoning_content", "reasoning", "parts", "inline"]
@@ -52,9 +53,11 @@ class ServerQuirks:
         if form and not is_mention:
             self._seen_form = form
 
-    def learn_refusal(self, message: str) -> None:
+    def learn_refusal(self, message: str, request: Request) -> None:
         self.refused_fields |= {name for name in REPORTING_FIELDS if name in message}
-        self.refuses_pictures |= bool(_PICTURES.search(message) and _UNABLE.search(message))
+        # A user's picture may be refused for its own sake, but a tool's is always a plain one.
+        if {each.role for each in request.messages if each.pictures} == {"tool"}:
+            self.refuses_pictures |= bool(_PICTURES.search(message) and _UNABLE.search(message))
         if self.software:
             return
         names = set(re.findall(r"['\"`.](\w+)", message))

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 import orjson
 
 from splitsecond.engines.remote.chunks import ToolCallDelta
-from splitsecond.protocol.events import CallPart, Emission, Event
+from splitsecond.protocol.events import CallPart, Emission, Event, joined_parts
 
 
 @dataclass
@@ -112,18 +111,8 @@ class CallSequencer:
 
 def with_calls(emission: Emission, parts: Sequence[CallPart]) -> Emission:
     """Return the emission with these parts, of which neighbours from one call are joined."""
-    joined = [_joined(list(run)) for _, run in groupby(parts, lambda part: part.index)]
-    return replace(emission, call=joined[0] if joined else None, later_calls=tuple(joined[1:]))
-
-
-def _joined(parts: list[CallPart]) -> CallPart:
-    return CallPart(
-        "".join(part.name for part in parts),
-        "".join(part.arguments for part in parts),
-        parts[0].index,
-        "".join(part.id for part in parts),
-        next((part.extra for part in parts if part.extra), None),
-    )
+    joined = joined_parts(parts)
+    return replace(emission, call=joined[0] if joined else None, later_calls=joined[1:])
 
 
 def _is_complete(arguments: str) -> bool:

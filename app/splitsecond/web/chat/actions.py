@@ -60,7 +60,7 @@ class Decide:
     reply: Id
     round: Count
     decision: Decision
-    call: Count | None = None  # By default, it is the round's call that is waiting.
+    call: Count = 0
 
 
 @dataclass(frozen=True)

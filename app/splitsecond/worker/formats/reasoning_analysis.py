@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from splitsecond.worker.formats import probes
-from splitsecond.worker.formats.markup import common_start, leading_space, units
+from splitsecond.worker.formats.markup import common_start, leading_space, trailing_space, units
 from splitsecond.worker.formats.probes import ANSWER, ARGUMENTS, REASONING, reply
 from splitsecond.worker.formats.reasoning_format import (
     HARMONY,
@@ -21,9 +21,13 @@ class ReasoningAnalysis:
         self._answer = rendered(reply(ANSWER))
         self._reasoned_answer = rendered(reply(ANSWER, reasoning=REASONING))
         self._reasoned_call = rendered(reply("", ARGUMENTS, reasoning=REASONING))
-        others = (rendered(reply(ANSWER), probes.USER), rendered(**probes.THINKING_OFF))
+        past, off = rendered(reply(ANSWER), probes.USER), rendered(**probes.THINKING_OFF)
+        # A template may refuse one of these, or add to the user's message in it.
+        alike = (
+            text for text in (self._answer, past, off) if common_start(self.prompt, text).strip()
+        )
         # This ends the user's turn and starts the model's.
-        self.header = common_start(self.prompt, *filter(None, (self._answer, *others)))
+        self.header = common_start(self.prompt, *alike)
         self.turn_end = self._answer.partition(ANSWER)[2]
 
         derived = self._derived()
@@ -57,7 +61,7 @@ class ReasoningAnalysis:
         if not closing.strip():
             return None
         # If every turn has the opening, or only the generation prompt has, it follows no header.
-        openings = (before.removeprefix(self.header), self.prompt.removeprefix(self.header))
+        openings = (before[len(self.header) :], self.prompt[len(self.header) :])
         opening = next(filter(str.strip, openings), "".join(units(before.rstrip())[-1:]))
         if not opening.strip() or opening.isalpha():
             return None
@@ -65,7 +69,9 @@ class ReasoningAnalysis:
             return ReasoningFormat(
                 opening.rstrip(), closing, (answer_start,), separator=closing.strip()
             )
-        return ReasoningFormat(opening.strip(), closing + answer_start)
+        return ReasoningFormat(
+            opening.strip(), closing + answer_start, padding=trailing_space(before)
+        )
 
     def _split(self, between: str) -> tuple[str, str]:
         """Split the text between reasoning and answer into the end of one and the other's start."""

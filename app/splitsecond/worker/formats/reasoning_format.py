@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from splitsecond.timeline.reasoning import CLOSING, OPENING
+from splitsecond.worker.formats.markup import leading_space, trailing_space
 
 _OPENING_TAG = re.compile(r"<([\w|:]*think[\w|:]*)>\s*\Z")
 
@@ -17,6 +18,7 @@ class ReasoningFormat:
     answer_starts: tuple[str, ...] = ()
     answer_end: str = ""  # This comes before the end of the turn.
     separator: str = ""  # This comes between an answer and a further part.
+    padding: str = ""  # The template puts this white space after the opening.
 
     @property
     def answer_start(self) -> str:
@@ -36,6 +38,17 @@ class ReasoningFormat:
     def is_open_after(self, prompt: str) -> bool:
         return prompt.rstrip().endswith(self.opening)
 
+    def padded(self, reply: str, *, is_open: bool) -> str:
+        """Put back the template's white space around reasoning, which a client has not kept."""
+        if not reply.startswith(OPENING):
+            return reply
+        reasoning, closing, answer = reply.removeprefix(OPENING).partition(CLOSING)
+        start = OPENING + ("" if is_open else self.padding)
+        if not closing:
+            return start + reasoning.lstrip()
+        end = leading_space(self.closing) + CLOSING + trailing_space(self.closing)
+        return start + reasoning.strip() + end + answer.lstrip()
+
     def written(
         self, reply: str, as_text: Callable[[str], str], *, is_open: bool, precedes_call: bool
     ) -> str:
@@ -54,7 +67,7 @@ class ReasoningFormat:
         )
 
 
-THINK = ReasoningFormat()
+THINK = ReasoningFormat(padding="\n")
 
 _HARMONY_END = "<|end|><|start|>assistant"
 HARMONY = ReasoningFormat(
@@ -71,7 +84,7 @@ HARMONY = ReasoningFormat(
 
 # These are for templates that mention reasoning, but do not render it. A key is telltale text.
 UNRENDERED = {
-    "<|channel>": ReasoningFormat("<|channel>thought", "\n<channel|>"),
+    "<|channel>": ReasoningFormat("<|channel>thought", "\n<channel|>", padding="\n"),
     "[THINK]": ReasoningFormat("[THINK]", "[/THINK]"),
     "<|inner_prefix|>": ReasoningFormat("<|inner_prefix|>", "<|inner_suffix|>"),
     "<|START_THINKING|>": ReasoningFormat("<|START_THINKING|>", "<|END_THINKING|>"),

@@ -10,13 +10,14 @@ ggml has no setting for this, so the structs here follow its private `ggml-backe
 import ctypes
 import mmap
 import os
-from ctypes import CFUNCTYPE, POINTER, c_int, c_int64, c_size_t, c_uint8, c_void_p
+import sys
+from ctypes import CFUNCTYPE, POINTER, c_int64, c_size_t, c_uint8, c_void_p
 from functools import cache
 from typing import Any
 
 from splitsecond.worker.llama.ggml import declared
 
-_MAP_FIXED = 0x10  # Python does not name it. Linux, macOS and the BSDs agree on its value.
+_MAP_FIXED = 0x10  # Python does not name it. macOS and the BSDs agree on its value.
 
 
 class _BufferType(ctypes.Structure):
@@ -79,12 +80,12 @@ def _clear(buffer: Any, value: int) -> None:
 
 def _map_zeros(address: int, size: int) -> bool:
     libc = ctypes.CDLL(None)
+    pages = (c_void_p(address), c_size_t(size))
+    if sys.platform == "linux":
+        # With huge pages, the first token would take 2 MB for each layer's keys and values.
+        libc.madvise(*pages, mmap.MADV_NOHUGEPAGE)
+        return bool(libc.madvise(*pages, mmap.MADV_DONTNEED) == 0)
+    # Elsewhere, that advice does not promise zeros.
     libc.mmap.restype = c_void_p
-    libc.mmap.argtypes = (c_void_p, c_size_t, c_int, c_int, c_int, c_int64)
-    flags = mmap.MAP_PRIVATE | mmap.MAP_ANON | _MAP_FIXED
-    if libc.mmap(address, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0) != address:
-        return False
-    # With huge pages, the first token would take 2 MB for each layer's keys, and for its values.
-    if advice := getattr(mmap, "MADV_NOHUGEPAGE", None):
-        libc.madvise(c_void_p(address), c_size_t(size), advice)
-    return True
+    access, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANON | _MAP_FIXED
+    return bool(libc.mmap(*pages, access, flags, -1, c_int64(0)) == address)

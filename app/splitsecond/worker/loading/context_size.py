@@ -36,9 +36,11 @@ def with_default_context(spec: LoadSpec, available: AvailableMemory) -> LoadSpec
     """Return the largest context that suits the memory, up to `spec.cells`, or else the least."""
     is_eager = any(gpu.shares_memory for gpu in available.gpus)
     limit = min(spec.cells, MAX_EAGER_CELLS) if is_eager else spec.cells
+    # Sizes beyond the limit become the limit, with the largest of their shares.
+    shares = {min(cells, limit): share for cells, share in _SHARES.items()}
     sizes = [
-        _Candidate(replace(spec, cells=min(cells, limit)), share, min(cells, limit) <= AGENT_CELLS)
-        for cells, share in _SHARES.items()
+        _Candidate(replace(spec, cells=cells), share, cells <= AGENT_CELLS)
+        for cells, share in shares.items()
     ]
     return _first_fitting(sizes, replace(spec, cells=min(limit, CHAT_CELLS)), available)
 
@@ -60,7 +62,8 @@ def _first_fitting(
             keeps_speed = layers >= usual_layers or (is_split and is_essential)
             if keeps_speed and _has_room(spec, available, layers, share):
                 return spec
-    return spec
+    *_, least = _variants(sizes[-1].spec)
+    return least
 
 
 def _variants(spec: LoadSpec) -> Iterator[LoadSpec]:

@@ -2,10 +2,10 @@
 
 import codecs
 from collections.abc import Iterable, Sequence
-from itertools import chain, groupby
+from itertools import chain
 from typing import NamedTuple
 
-from splitsecond.protocol.events import CallPart
+from splitsecond.protocol.events import CallPart, joined_parts
 
 
 class TextDelta(NamedTuple):
@@ -22,15 +22,7 @@ def joined(deltas: Iterable[TextDelta | None]) -> TextDelta | None:
         return parts[0] if parts else None
     texts, tokens, _, drafted, calls = zip(*parts, strict=True)
     return TextDelta(
-        "".join(texts), sum(tokens), parts[-1].made_ns, sum(drafted), _merged(chain(*calls))
-    )
-
-
-def _merged(parts: Iterable[CallPart]) -> tuple[CallPart, ...]:
-    runs = (list(run) for _, run in groupby(parts, lambda part: part.index))
-    return tuple(
-        CallPart("".join(p.name for p in run), "".join(p.arguments for p in run), run[0].index)
-        for run in runs
+        "".join(texts), sum(tokens), parts[-1].made_ns, sum(drafted), joined_parts(chain(*calls))
     )
 
 
@@ -70,7 +62,7 @@ class IncrementalDetokenizer:
         if self.has_stopped:
             return text
         rest = TextDelta(
-            "", self._undecoded_tokens, now_ns, self._undecoded_drafted, _merged(calls)
+            "", self._undecoded_tokens, now_ns, self._undecoded_drafted, joined_parts(calls)
         )
         self._undecoded_tokens = self._undecoded_drafted = 0
         return joined([text, self.flush(), rest])

@@ -9,19 +9,24 @@ import re
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal
 
 from splitsecond.protocol.events import CallPart
 from splitsecond.timeline.reasoning import CLOSING, OPENING, ReasoningSplit
+from splitsecond.worker.formats.call_parser import ToolCallParser
 from splitsecond.worker.formats.reasoning_format import ReasoningFormat
 from splitsecond.worker.formats.triggers import Triggers
-from splitsecond.worker.output.tool_call_parser import ToolCallParser
 
 Stage = Literal["start", "reasoning", "answer", "call"]
 
 _OPENING, _CLOSING = OPENING.encode(), CLOSING.encode()
 _PARAGRAPH = b"\n\n"
+# A model with other markers may mention this tag, which must not end the block that is stored.
+_BROKEN_CLOSING = CLOSING.replace("<", "<\N{WORD JOINER}").encode()
+_TAG = re.compile(rb"<[^<>]+>")
+_END = "\0"  # This stands for the end of the turn.
+
+Action = Callable[[], bytes | None]  # It returns a marker's text, or else declines the marker.
 
 
 @dataclass(slots=True, eq=False)
@@ -55,6 +60,8 @@ class ReplyParser:
     ) -> None:
         """`so_far` holds the text that the reply continues. A bound answer has no markers."""
         self._has_headers = bool(reasoning_format and reasoning_format.answer_starts)
+        self._closing = reasoning_format.closing.strip().encode() if reasoning_format else b""
+        self._separator = reasoning_format.separator.encode() if reasoning_format else b""
         self._call_reader = call_reader
         self._is_block_open = so_far.is_reasoning
         self._has_reasoned = so_far.part_has_block
@@ -68,8 +75,14 @@ class ReplyParser:
         self.call_bytes = bytearray()
         self._repeated: tuple[CallPart, ...] = ()
         self._enter("reasoning" if so_far.is_reasoning else "start")
-        if not so_far.is_reasoning:
-            self._resume(so_far.last_answer.lstrip().encode())
+        self._resume(
+            (so_far.whole()[0] if so_far.is_reasoning else so_far.last_answer.lstrip()).encode()
+        )
+
+    @property
+    def is_reasoning(self) -> bool:
+        """Return whether the reasoning is open, and not merely waiting to see if it will resume."""
+        return self.stage == "reasoning" and not self.pending.startswith(self._closing)
 
     def add(self, token: ParsedToken) -> Sequence[ParsedToken]:
         """Return the tokens whose place has become certain."""
@@ -86,49 +99,76 @@ class ReplyParser:
 
     def flush(self) -> Sequence[ParsedToken]:
         while self.pending and self.stage != "call":
-            self._scan(may_wait=False)
+            if self._is_cut_markup():
+                self._drop(len(self.pending))
+            else:
+                self._scan(may_wait=False)
         return self._release()
+
+    def settle(self) -> None:
+        """Take a closing that has come for the end of the reasoning, whatever follows."""
+        if self.stage == "reasoning" and not self.is_reasoning:
+            self._scan(may_wait=False)
 
     def open_call(self, written: bytes = b"") -> None:
         """Take all that follows for calls. The first token repeats what is already `written`."""
+        self.settle()
         self._enter("call")
         if written:
             self._repeated = self._parse(written)
 
     def _markers_of(
         self, reasoning: ReasoningFormat | None, is_bound: bool
-    ) -> dict[Stage, dict[bytes, Callable[[], bytes | None]]]:
-        """Map each stage's markers to actions, which return a marker's text or else decline it."""
+    ) -> dict[Stage, dict[bytes, Action]]:
         triggers = self._call_reader.triggers if self._call_reader else Triggers()
-        start = dict.fromkeys(triggers.at_start, self._on_trigger)
-        inside = dict.fromkeys(triggers.in_reasoning, self._on_trigger)
-        answer = dict.fromkeys(triggers.in_answer, self._on_trigger)
+        start: dict[str, Action] = dict.fromkeys(triggers.at_start, self._on_trigger)
+        inside: dict[str, Action] = dict.fromkeys(triggers.in_reasoning, self._on_trigger)
+        answer: dict[str, Action] = dict.fromkeys(triggers.in_answer, self._on_trigger)
         if reasoning:
+            closing = reasoning.closing.strip()
             start[reasoning.opening] = self._on_opening
             start |= dict.fromkeys(reasoning.answer_starts, self._on_answer)
-            inside[reasoning.closing.strip()] = self._on_closing
-            answer[reasoning.answer_end] = start[reasoning.answer_end] = bytes
-            answer[reasoning.separator] = partial(self._enter, "start")
-        stages: dict[Stage, dict[str, Callable[[], bytes | None]]] = {
+            inside |= {CLOSING: lambda: _BROKEN_CLOSING, closing: self._on_closing}
+            if self._has_headers:
+                inside[closing + reasoning.opening] = lambda: _PARAGRAPH
+            # These two can be ordinary text too, so what follows them decides.
+            if reasoning.separator:
+                answer |= {reasoning.separator + head: self._on_separator for head in start}
+            if reasoning.answer_end:
+                answer[reasoning.answer_end + _END] = start[reasoning.answer_end + _END] = bytes
+        stages: dict[Stage, dict[str, Action]] = {
             "start": start,
             "reasoning": inside,
             "answer": {} if is_bound else answer,
             "call": {},
         }
         return {
-            stage: {text.encode(): action for text, action in markers.items() if text}
+            stage: {text.encode(): action for text, action in markers.items()}
             for stage, markers in stages.items()
         }
 
-    def _resume(self, answer: bytes) -> None:
-        """Go on after an earlier round's text, which may end in the start of a trigger."""
-        is_start = any(marker.startswith(answer) for marker in self._markers["start"])
-        if answer and (self._has_headers or not is_start):
+    def _resume(self, text: bytes) -> None:
+        """Go on after an earlier round's text, which may end in the start of a marker."""
+        is_start = any(marker.startswith(text) for marker in self._markers["start"])
+        if text and self.stage == "start" and (self._has_headers or not is_start):
             self._enter("answer")
         markers = self._markers[self.stage]
-        starts = (m[:end] for m in markers for end in range(len(m)) if answer.endswith(m[:end]))
+        starts = (m[:end] for m in markers for end in range(len(m)) if text.endswith(m[:end]))
         self.pending = max(starts, key=len, default=b"")
         self._owners = [None] * len(self.pending)
+
+    def _is_cut_markup(self) -> bool:
+        """Return whether the reply has ended inside markup, and not in text that looks alike."""
+        markers = self._markers[self.stage]
+        if self.pending + _END.encode() in markers:
+            return True
+        first = self._owners[0]
+        is_tag = first is not None and (first.is_hidden or bool(_TAG.fullmatch(first.spelling)))
+        is_header = self._has_headers and self.stage == "start"
+        is_unfinished = any(m.startswith(self.pending) for m in markers) and not any(
+            map(self.pending.startswith, markers)
+        )
+        return is_unfinished and (is_tag or is_header)
 
     def _enter(self, stage: Stage) -> bytes:
         self.stage = stage
@@ -142,12 +182,16 @@ class ReplyParser:
         markers = self._markers[self.stage]
         longer = [m for m in markers if m.startswith(self.pending) and m != self.pending]
         if longer and may_wait:
-            if longer in ([_OPENING], [_CLOSING]) and not any(t.is_hidden for t in self._held):
+            is_kept = longer == [_OPENING] or longer == [_CLOSING] == [self._closing]
+            if is_kept and not any(token.is_hidden for token in self._held):
                 self._show(len(self.pending))  # It stays as it is, so it need not be held.
             return False
         for marker in sorted(filter(self.pending.startswith, markers), key=len, reverse=True):
             if (text := markers[marker]()) is not None:
-                self._replace(marker, text)
+                # What follows a separator is left for the next part.
+                self._replace(
+                    self._separator if markers[marker] == self._on_separator else marker, text
+                )
                 return True
         self._take_as_text()
         return True
@@ -214,21 +258,21 @@ class ReplyParser:
         return self._enter("call") if opens else None
 
     def _on_opening(self) -> bytes | None:
-        if self._is_block_open:
-            return self._enter("reasoning") + _PARAGRAPH
         if self._has_reasoned or (self._has_answer and self._has_headers):
             return self._on_answer() if self._has_headers else None
         self._is_block_open = self._has_reasoned = True
         return self._enter("reasoning") + _OPENING
 
     def _on_closing(self) -> bytes:
-        # Where parts have headers, more reasoning may follow.
-        return self._enter("start") + (b"" if self._has_headers else self._close_block())
+        return self._enter("start") + self._close_block()
+
+    def _on_separator(self) -> bytes:
+        return self._enter("start")
 
     def _on_answer(self) -> bytes:
         gap = _PARAGRAPH if self._has_answer and self._has_headers else b""
         self._has_answer = True
-        return self._enter("answer") + self._close_block() + gap
+        return self._enter("answer") + gap
 
     def _close_block(self) -> bytes:
         was_open, self._is_block_open = self._is_block_open, False

@@ -8,6 +8,7 @@ from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.worker.request import WorkerRequest
 
 SEEDED_CHUNK = 128  # A seeded reply must repeat, and the measured size may differ after a restart.
+SEEDED_GPU_TOKENS = 8192  # It has a context of its own, which on a GPU takes its memory at once.
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class OptionResolver:
     server_defaults: SamplingParams
     model_defaults: SamplingParams  # These were measured, or read from the model's file.
     cache: CacheMode
+    is_on_gpu: bool = False
 
     @property
     def defaults(self) -> SamplingParams:
@@ -27,6 +29,8 @@ class OptionResolver:
         if request.is_seeded:
             chunk = chosen.prefill_chunk or SEEDED_CHUNK
             chosen = replace(chosen, prefill_chunk=chunk, reuse=False, speculation=False)
+            if self.is_on_gpu:
+                chosen = chosen.over(SamplingParams(max_tokens=SEEDED_GPU_TOKENS))
         if request.body.has_pictures:  # Drafts are made from text alone.
             chosen = replace(chosen, speculation=False)
         if self.cache == "off":

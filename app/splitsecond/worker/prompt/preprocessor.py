@@ -145,9 +145,11 @@ class Preprocessor:
         if is_open and is_off:  # The template has no switch of its own.
             rendered += reasoning.closing
             is_open = False
+        prefix = body.assistant_prefix
+        prefix = prefix if body.is_from_page else reasoning.padded(prefix, is_open=is_open)
         precedes_call = body.cut_call_tokens > 0
         rendered += self.prompts.render_prefix(
-            body.assistant_prefix,
+            prefix,
             reasoning,
             is_open=is_open,
             precedes_call=precedes_call,

@@ -155,8 +155,8 @@ class PromptBuilder:
             reasoning = self._escape_controls(reasoning.strip())
             return Message("assistant", content, calls=calls, reasoning=reasoning)
         # Models are trained without the reasoning of past turns.
-        if reasoning and self.format.reasons and not is_past:
-            block = f"{OPENING}{reasoning}{CLOSING}"
+        if reasoning and self.format.takes_inline_reasoning and not is_past:
+            block = self.format.reasoning.padded(OPENING + reasoning + CLOSING, is_open=False)
             content = self.render_prefix(block, self.format.reasoning, is_open=False) + content
         return Message("assistant", content, calls=calls)
 

@@ -1,12 +1,10 @@
 """The variables that switch a template's reasoning and set its effort, and which it obeys."""
 
-from typing import Any, get_args
+from typing import Any
 
-from splitsecond.protocol.sampling_params import ReasoningEffort
+from splitsecond.protocol.sampling_params import EFFORTS, ReasoningEffort, nearest_effort
 from splitsecond.worker.formats import probes
 from splitsecond.worker.formats.probes import THINKING_OFF, THINKING_ON
-
-EFFORTS: tuple[ReasoningEffort, ...] = get_args(ReasoningEffort)
 
 _USUAL_EFFORTS: tuple[ReasoningEffort, ...] = ("low", "medium", "high")
 _EFFORT_NAMES = ("reasoning_effort", "reasoning_strength", "thinking_effort")
@@ -30,8 +28,7 @@ class ThinkingSwitch:
         # A template that ignores other levels may name only those that differ from its default.
         if wanted is None or (self._ignores_unknown and wanted not in self.efforts):
             return None
-        rank = EFFORTS.index(wanted)
-        return min(self.efforts, key=lambda level: abs(EFFORTS.index(level) - rank), default=None)
+        return nearest_effort(wanted, self.efforts)
 
     def variables(self, thinking: bool | None, effort: ReasoningEffort | None) -> dict[str, Any]:
         if thinking is False:

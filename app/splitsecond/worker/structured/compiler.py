@@ -12,7 +12,7 @@ from splitsecond.errors import PlainError
 from splitsecond.worker.backend import ComputeError, TokenMask, Vocabulary
 from splitsecond.worker.formats.call_format import CallFormat
 from splitsecond.worker.formats.markup import any_of
-from splitsecond.worker.structured.grammars import TOO_DEEP, Grammar, compiled, refusal
+from splitsecond.worker.structured.grammars import TOO_DEEP, CallGrammar, Grammar, compiled, refusal
 from splitsecond.worker.structured.trial_compile import source_of
 
 MAX_CACHED_GRAMMARS = 16
@@ -105,6 +105,8 @@ class GrammarCompiler:
     def matcher_for(self, grammar: Grammar) -> GrammarMatcher:
         try:
             grammar.check_size()
+            if isinstance(grammar, CallGrammar):
+                grammar.check_literals(self._controls_in(self._call_format.markup))
             native = self._compiled(self._sources(pickle.dumps(grammar)))
             if native.is_error():
                 raise refusal(grammar, native)

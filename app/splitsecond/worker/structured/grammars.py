@@ -1,7 +1,7 @@
 """llguidance grammars for constraints and tool calls. An invalid one raises `PlainError`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from splitsecond.worker.formats.call_format import CallFormat
 from splitsecond.worker.structured.call_rules import CallRules
 from splitsecond.worker.structured.gbnf import as_lark, check_parts
 from splitsecond.worker.structured.schema_errors import fault_in
-from splitsecond.worker.structured.schemas import Schema, enforceable, parsed
+from splitsecond.worker.structured.schemas import Schema, enforceable, parsed, parts_of
 
 TOO_DEEP = "The schema is nested too deeply."
 
@@ -63,6 +63,19 @@ class CallGrammar:
                 f"The tools' parameters have {size:,} characters in all, and may have "
                 f"{MAX_CONSTRAINT_CHARACTERS:,}. Offer fewer tools."
             )
+
+    def check_literals(self, controls: Collection[str]) -> None:
+        """Refuse a key or a constant that the grammar would force as a control token."""
+        for tool in self.tools if controls else ():
+            for pointer, part in parts_of(tool.parameters):
+                keys = list(part["properties"]) if isinstance(part.get("properties"), dict) else []
+                literals = [keys, *map(part.get, ("const", "enum", "pattern", "required"))]
+                text = json.dumps(literals, ensure_ascii=False)
+                if control := next((each for each in controls if each in text), None):
+                    raise PlainError(
+                        f"The parameters of {tool.name} cannot be enforced, at {pointer}: "
+                        f"{control} is part of this model's markup for calls."
+                    )
 
     def source(self) -> str:
         # A model that calls by itself may have been trained on other spacing than its template's.

@@ -17,11 +17,11 @@ from splitsecond.protocol.request import Message, Request, Tool
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.timeline.reasoning import ReasoningSplit
 from splitsecond.worker.backend import Logits, Sampler
+from splitsecond.worker.formats.call_parser import ToolCallParser
 from splitsecond.worker.formats.reasoning_format import ReasoningFormat
 from splitsecond.worker.formats.triggers import triggers_of
 from splitsecond.worker.output.partial_calls import CallStart
 from splitsecond.worker.output.reply_parser import CallReader, ParsedToken, ReplyParser
-from splitsecond.worker.output.tool_call_parser import ToolCallParser
 from splitsecond.worker.structured.compiler import GrammarCompiler, GrammarMatcher
 from splitsecond.worker.structured.digit_limit import DigitLimit
 from splitsecond.worker.structured.grammars import AnswerGrammar, CallGrammar
@@ -68,7 +68,6 @@ class GuidedDecoder:
         is_call = bool(request.must_call or request.cut_call_tokens)
         self.is_bound = bool(options.constraint or is_call)
         self._format = reasoning_format = start.reasoning_format or ReasoningFormat()
-        self.budget = ReasoningBudget(options, reasoning_format)
         self._compiler = compiler
         self._vocabulary = compiler.vocabulary
         self._on_partial_call = on_partial_call
@@ -88,7 +87,9 @@ class GuidedDecoder:
 
         so_far = ReasoningSplit(is_open=start.opens_reasoning)
         so_far.add(request.assistant_prefix)
-        answer = so_far.whole()[1] if start.reasoning_format else ""
+        reasoning, answer = so_far.whole() if start.reasoning_format else ("", "")
+        spent = len(self._vocabulary.tokenize(reasoning)) if options.reasoning_budget else 0
+        self.budget = ReasoningBudget(options, reasoning_format, spent)
         if options.constraint and not is_call:
             self._answer = compiler.matcher_for(AnswerGrammar(options.constraint))
             if not self._answer.take_text(answer):
@@ -144,9 +145,10 @@ class GuidedDecoder:
             self._forced += opening if likeliest(logits) == opening[0] else []
         if self._forced:
             return self._forced.popleft()
-        if self._parser.stage == "reasoning" and not self._matchers:
+        if self._parser.is_reasoning and not self._matchers:
             return self._pick_reasoning(sampler, logits)
         if self._deferred:
+            self._parser.settle()
             self._matchers, self._deferred = self._deferred, []
         # After a call, a mask would turn whatever the model goes on to write into another.
         if not self._matchers or self._could_end_calls:

@@ -13,20 +13,21 @@ class ReasoningBudget:
         self,
         options: SamplingParams,
         reasoning_format: ReasoningFormat,
+        spent: int,
     ) -> None:
+        """`spent` counts the tokens of reasoning that the reply continues."""
         self.is_ended_by_user = False  # Another thread sets this.
         self.unreported_cut: CutBy | None = None
         self._is_off = options.thinking is False
-        self._tokens_left = 0 if self._is_off else options.reasoning_budget
+        self._limit = 0 if self._is_off else options.reasoning_budget
+        self._spent = spent
         self._format = reasoning_format
         self._has_cut = False
 
     def spend(self) -> bool:
         """Count one more token of reasoning. Return False if there may be none."""
-        if self._tokens_left is None:
-            return not self.is_ended_by_user
-        self._tokens_left -= 1
-        return self._tokens_left >= 0 and not self.is_ended_by_user
+        self._spent += 1
+        return not self.is_ended_by_user and (self._limit is None or self._spent <= self._limit)
 
     def cut(self, *, must_choose: bool) -> str:
         """Return the text that closes the reasoning.
