@@ -107,7 +107,7 @@ def read_back(prompts: PromptBuilder, reply: Message) -> tuple[str, str, list[tu
         if guided.finish_at(token):
             break
         parsed += guided.add(token, 0, False)
-        if guided.finish(is_out_of_room=False):
+        if guided.finish:
             break
     parsed += guided.flush()
     split = ReasoningSplit(is_open=is_open)

@@ -72,3 +72,4 @@ class TokenLogprobs:
     alternatives: tuple[Logprob, ...] = ()
     # These index the alternatives that the reply's constraint ruled out, if that is known.
     forbidden: tuple[int, ...] | None = None
+    is_forced: bool = False  # It closes reasoning that was cut short, and the model had no say.

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from splitsecond.protocol.tokens import Logprob, TokenLogprobs
+from splitsecond.timeline.reasoning import with_opening
 from splitsecond.timeline.timeline import Timeline
 
 
@@ -25,15 +26,18 @@ class Picks:
     all: list[TokenLogprobs]
     before: str  # The reply was given this text to start with.
     branchable: int  # This many leading tokens are plain text, with none missing between them.
+    opens_reasoning: bool
 
     @property
     def perplexity(self) -> float:
-        mean = sum(pick.token.logprob for pick in self.all) / len(self.all)
+        chosen = [pick.token.logprob for pick in self.all if not pick.is_forced]
+        mean = sum(chosen) / max(1, len(chosen))
         return math.exp(min(-mean, 700))  # A larger exponent would overflow.
 
     @property
     def least_sure(self) -> int:
-        return min(range(len(self.all)), key=lambda index: self.all[index].token.logprob)
+        ranks = [(pick.is_forced, pick.token.logprob) for pick in self.all]
+        return ranks.index(min(ranks))
 
     def is_forbidden(self, index: int, alternative: int) -> bool:
         return alternative in (self.all[index].forbidden or ())
@@ -47,9 +51,10 @@ class Picks:
             return None
         tokens = [*(pick.token for pick in self.all[:index]), other]
         try:
-            return self.before + b"".join(bytes_of(t) for t in tokens if not t.is_control).decode()
+            text = self.before + b"".join(bytes_of(t) for t in tokens if not t.is_control).decode()
         except UnicodeDecodeError:
             return None
+        return with_opening(text) if self.opens_reasoning else text
 
 
 def picks_of(timeline: Timeline) -> Picks:
@@ -59,4 +64,8 @@ def picks_of(timeline: Timeline) -> Picks:
         if branchable is None and (emission.call or not emission.picks):
             branchable = len(picks)
         picks += emission.picks or ()
-    return Picks(picks, timeline.branched_text, len(picks) if branchable is None else branchable)
+    branchable = len(picks) if branchable is None else branchable
+    started = timeline.first.started
+    return Picks(
+        picks, timeline.branched_text, branchable, bool(started and started.opens_reasoning)
+    )

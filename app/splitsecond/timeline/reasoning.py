@@ -9,6 +9,11 @@ from typing import Literal
 OPENING, CLOSING = "<think>", "</think>"
 
 
+def with_opening(text: str) -> str:
+    """Put back the tag that a template wrote, so that any model can tell that this is reasoning."""
+    return text if text.lstrip().startswith(OPENING) else OPENING + text
+
+
 class ReasoningSplit:
     def __init__(self, *, is_open: bool = False) -> None:
         self.reasoning: list[str] = []

@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from splitsecond.protocol.events import Emission, Started
-from splitsecond.timeline.reasoning import CLOSING, ReasoningSplit
+from splitsecond.timeline.reasoning import CLOSING, ReasoningSplit, with_opening
 from splitsecond.timeline.unopened_reasoning import ClosingFinder
 
 
@@ -34,7 +34,8 @@ class ReplyText:
 
     @property
     def open_text(self) -> str:
-        return "".join(piece.text for piece in self.part)
+        text = "".join(piece.text for piece in self.part)
+        return with_opening(text) if text and self.split.part_has_block else text
 
     def begin_part(self, started: Started, prefix: str) -> None:
         """Begin a part, whose first text is `prefix` if the model was given one."""

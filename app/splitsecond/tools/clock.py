@@ -9,7 +9,7 @@ from splitsecond.protocol.request import Tool
 from splitsecond.tools.registered_tool import Parameter, RegisteredTool, ToolContext, ToolError
 
 _ZONE = Parameter(
-    "zone", "A time zone such as Asia/Tokyo. Leave it out for local time", 40, is_required=False
+    "zone", "If not local time, a time zone such as Asia/Tokyo", 40, is_required=False
 )
 
 

@@ -1,6 +1,7 @@
 """A template writes calls, the real worker is made to say that text, and the calls come back."""
 
 import json
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -8,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness.fakes.vocabulary import END, ControlledVocabulary
+from splitsecond.child.wire import Submit
 from splitsecond.protocol.request import Message, Tool, ToolCall
+from splitsecond.timeline.round import Round
 from splitsecond.worker.formats.call_parser import ToolCallParser
 from splitsecond.worker.output.detokenizer import TextDelta, joined
 from splitsecond.worker.structured.grammars import CallGrammar
@@ -94,7 +97,7 @@ def admits(style, arguments, tools=TOOLS):
     matcher = compiler.matcher_for(
         CallGrammar(tools, compiler.call_format(is_parallel=True), False)
     )
-    tokens = worker.vocabulary.as_written(written(worker, call("read", arguments)))
+    tokens = worker.vocabulary.as_written(written(worker, call("read", arguments)).lstrip("\n"))
     return all(map(matcher.take, [*tokens, END]))
 
 
@@ -201,8 +204,70 @@ def test_whatever_follows_a_complete_call_ends_the_round(after):
     worker.script.reply = worker.vocabulary.as_written(text + after)
     round_ = worker.ask("Hi", tools=TOOLS)
     assert (read(round_.calls), round_.finished.finish) == ([("read_all", {})], "tool_calls")
-    size = len(worker.vocabulary.as_written(text))
-    assert worker.ask("Hi", tools=TOOLS, max_tokens=size).finished.finish == "tool_calls"
+
+
+@pytest.mark.parametrize("limit", [2, 9, 23])
+def test_a_limit_between_calls_drops_none_of_them(limit):
+    worker = worker_of(BARE_KEYS)
+    calls = [call("read_all", {}), call("read", {"path": "é"}), call("read_all", {})]
+    tokens = worker.vocabulary.as_written(written(worker, *calls))
+    request = worker.request(
+        "r", "Hi", tools=TOOLS, must_call=("read", "read_all"), max_tokens=limit
+    )
+    for _ in tokens:
+        worker.timelines["r"] = round_ = Round(worker.clock())
+        worker.handle(Submit(request, worker.clock()))
+        [queued] = worker.loop.queue.requests
+        so_far = queued.prompt_text.rpartition("assistant:")[2]
+        worker.script.reply = tokens[len(worker.vocabulary.as_written(so_far)) :]
+        worker.settle()
+        request = replace(request, cut_call_tokens=round_.tokens)
+        if round_.finished.finish != "length":
+            break
+    assert (round_.finished.finish, read(round_.calls)) == ("tool_calls", read(calls))
+
+
+OPTIONAL = {"anyOf": [TEXT, {"type": "null"}]}
+
+
+@pytest.mark.parametrize(
+    ("given", "value"),
+    [
+        (OPTIONAL, "    x = 1"),
+        (OPTIONAL, ""),
+        (OPTIONAL, None),
+        ({"enum": ["1", 2, None]}, "1"),
+        ({"enum": ["1", 2, None]}, 2),
+        ({"anyOf": [{}, {"type": "null"}]}, "words"),
+        ({"anyOf": [{"enum": ["auto"]}, TEXT]}, "automatic"),
+        ({"allOf": [{"$ref": "#/$defs/span"}]}, {"to": 1}),
+        ({"type": "object", "properties": {"dc:t": WHOLE}}, {}),
+    ],
+    ids=str,
+)
+def test_a_value_that_may_have_several_types_keeps_its_own(style, given, value):
+    worker, arguments = shared_worker(style), {"dc:v": value}
+    tools = [Tool("read", "", {"properties": {"dc:v": given}, "$defs": {"span": SPAN}})]
+    parser = ToolCallParser(preprocessor_of(worker).prompts.format.calls, tools)
+    assert admits(style, arguments, tools)
+    assert read(parser.add(written(worker, call("read", arguments)))) == [("read", arguments)]
+
+
+@pytest.mark.parametrize("given", ["string", 5, {"type": "dict"}, {"properties": []}], ids=str)
+def test_a_malformed_schema_is_refused_in_every_form(style, given):
+    tool = Tool("read", "", {"properties": {"v": given}})
+    end = shared_worker(style).ask("Hi", tools=(tool,)).finished
+    assert end.error.startswith("The parameters of read cannot be enforced, at #/properties/v")
+
+
+def test_json_arguments_may_use_what_only_llguidance_follows():
+    style = STYLES["name as key"]
+    anchored = {"properties": {"v": {"$ref": "#n"}}, "$defs": {"x": WHOLE | {"$anchor": "n"}}}
+    many = {f"k{n}": WHOLE for n in range(70)}
+    assert admits(style, {"v": 1}, [Tool("read", "", anchored)])
+    assert admits(style, {}, [Tool("read", "", {"properties": {"v": {"enum": []}}})])
+    tool = Tool("read", "", {"properties": many, "required": list(many)})
+    assert admits(style, dict.fromkeys(many, 1), [tool])
 
 
 def test_a_request_may_allow_only_one_call():

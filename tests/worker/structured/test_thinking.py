@@ -1,12 +1,16 @@
 """Switching, budgeting and ending reasoning, and constraints that begin where it ends."""
 
+import numpy as np
 import pytest
 
+from harness.fakes.backend import Seen
 from harness.fakes.vocabulary import ControlledVocabulary
 from splitsecond.child.wire import EndReasoning
 from splitsecond.protocol.events import ReasoningCut
 from splitsecond.protocol.model import Abilities
 from splitsecond.protocol.sampling_params import Constraint
+from splitsecond.timeline.picks import picks_of
+from splitsecond.timeline.timeline import Timeline
 from tests.support.tools import ADD
 from tests.support.workers import ScriptedWorker
 from tests.worker.templates import BARE_KEYS, CHANNELS, TAGGED, Style, chat_template
@@ -58,13 +62,23 @@ def test_a_template_shows_what_it_can_do():
 def test_thinking_is_on_unless_it_is_switched_off(style, on, off):
     worker = worker_of(style)
     worker.ask("Hi")
-    assert not worker.ask("Hi", thinking=False).started.opens_reasoning
+    assert not worker.ask("Hi", thinking=False, is_from_page=False).started.opens_reasoning
     assert worker.prompt_texts == [on, off]
 
 
 def test_a_model_with_no_switch_has_its_reasoning_closed_as_it_opens():
-    round_ = worker_of(CHANNELS, f"{ANALYSIS}{NEXT}{FINAL}Yes").ask("Hi", thinking=False)
+    round_ = worker_of(CHANNELS, f"{ANALYSIS}{NEXT}{FINAL}Yes").ask(
+        "Hi", thinking=False, is_from_page=False
+    )
     assert (round_.text, cuts_in(round_)) == ("<think></think>Yes", [])
+
+
+def test_a_page_that_shows_no_switch_cannot_leave_thinking_off():
+    round_ = worker_of(CHANNELS, f"{ANALYSIS}Hm.").ask(
+        "Hi", thinking=False, reasoning_effort="high"
+    )
+    options = round_.started.options
+    assert (round_.text, options.thinking, options.reasoning_effort) == ("<think>Hm.", None, "high")
 
 
 @pytest.mark.parametrize(
@@ -120,7 +134,7 @@ def test_a_model_that_reasons_again_after_a_cut_must_then_answer():
 
 def test_a_budget_counts_the_reasoning_that_a_reply_continues():
     round_ = worker_of(TAGGED, "c\n</think>\n\nYes").ask(
-        "Hi", reasoning_budget=3, assistant_prefix="ab"
+        "Hi", reasoning_budget=3, assistant_prefix="<think>ab"
     )
     assert cuts_in(round_) == ["budget"]
 
@@ -142,6 +156,30 @@ def test_a_switch_that_adds_to_the_users_message_does_not_hide_the_opening():
     )
     worker = worker_of(BARE_KEYS._replace(source=source), "<|part>thought\nHm.<part|>Yes")
     assert worker.ask("Hi").text == "<think>\nHm.</think>Yes"
+
+
+def test_a_reply_goes_on_as_what_it_was_whichever_model_began_it():
+    opening, other = worker_of(TAGGED), worker_of(BARE_KEYS)
+    assert not opening.ask("Hi", assistant_prefix="Ye").started.opens_reasoning
+    assert opening.prompt_texts[0].endswith("</think>\n\nYe")
+    other.ask("Hi", assistant_prefix="<think>Hm")
+    assert other.prompt_texts[0].endswith("<|part>thoughtHm")
+
+
+def test_a_closing_that_a_cut_divides_still_ends_the_reasoning():
+    round_ = worker_of(ALWAYS, "ink>\n\n123").ask(
+        "Hi", constraint=DIGITS, assistant_prefix="<think>Hm</th"
+    )
+    assert round_.text == "ink>\n\n12"
+
+
+def test_tokens_that_close_the_reasoning_are_no_part_of_its_perplexity(monkeypatch):
+    worker = worker_of(TAGGED, "a\n</think>\n\nb")
+    scores = np.zeros(worker.vocabulary.size, np.float32)
+    scores[[*b"ab"]] = 50
+    monkeypatch.setattr(Seen, "__array__", lambda *_, **__: scores, raising=False)
+    round_ = worker.ask("Hi", reasoning_budget=1, alternatives=0)
+    assert picks_of(Timeline(round_.events)).perplexity == pytest.approx(2)
 
 
 def test_the_user_can_end_the_reasoning():
@@ -180,12 +218,14 @@ def test_a_turn_cannot_end_before_its_constrained_answer():
     assert round_.text == "Hm.\n</think>\n\n12"
 
 
-@pytest.mark.parametrize("cut", range(1, len("Hm.</think>\n\n12")))
+@pytest.mark.parametrize("cut", range(1, 8))
 def test_a_constrained_reply_goes_on_from_a_cut_in_its_reasoning_or_its_answer(cut):
     pieces = ["H", "m", ".", "</think>", "\n", "\n", "1", "2"]
-    before, rest = "".join(pieces[:cut][:7]), "".join(pieces[min(cut, 7) :])
+    before, rest = "".join(pieces[:cut]), "".join(pieces[cut:])
     rest = rest.lstrip() if "</think>" in before else rest
-    round_ = worker_of(TAGGED, rest).ask("Hi", constraint=DIGITS, assistant_prefix=before)
+    round_ = worker_of(TAGGED, rest).ask(
+        "Hi", constraint=DIGITS, assistant_prefix="<think>" + before
+    )
     assert (round_.text, round_.finished.finish) == (rest, "stop")
 
 

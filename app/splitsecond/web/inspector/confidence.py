@@ -28,6 +28,7 @@ class Confidence:
     perplexity: float
     shown: int | None
     rows: list[Row]
+    is_forced: bool = False  # The model had no say in the token that is shown.
 
 
 def confidence(timeline: Timeline, token: int | None) -> Confidence | None:
@@ -53,7 +54,7 @@ def confidence(timeline: Timeline, token: int | None) -> Confidence | None:
         alternative = index if is_offered and picks.branch_text(token, index) else None
         probability = probability_of(one)
         rows.append(Row(spelling_of(one), probability, is_chosen, alternative, is_forbidden))
-    return Confidence(tokens, picks.perplexity, token, rows)
+    return Confidence(tokens, picks.perplexity, token, rows, pick.is_forced)
 
 
 def _level(probability: float) -> str:

@@ -78,7 +78,7 @@ class CallAnalysis:
             return None
         if found := _JSON_ARGUMENTS.search(one):
             [first, last], parts = one.split(found[0], 1), three.split(found[0])
-            call_format = CallFormat((), (), (), replace(JSON, is_compact=" " not in found[0]))
+            call_format = CallFormat((), (), (), JSON)
         elif tagged := self._tagged(one):
             call_format, arguments = tagged
             [first, last], parts = (
@@ -92,7 +92,7 @@ class CallAnalysis:
             second, third = _with_slots(parts[1], NAMES[1]), _with_slots(parts[2], NAMES[2])
             markup.append(second)
             if second != third:  # The calls are numbered.
-                markup = [re.sub(r"\b\d+\b", NUMBER, text) for text in markup]
+                markup = [re.sub(r"(?<![^\W_])\d+\b", NUMBER, text) for text in markup]
         first, last, *others = markup
         if NAME not in first or not all(NAME in text for text in others):
             return None
@@ -127,7 +127,7 @@ class CallAnalysis:
             tagged = TaggedArguments(
                 before.removesuffix(quote), after.removeprefix(quote), opening, separator
             )
-            notation = PYTHON if quote in PYTHON.quotes else Notation((quote,), is_compact=True)
+            notation = PYTHON if quote in PYTHON.quotes else Notation((quote,))
             return CallFormat((), (), (), notation, tagged), arguments
         if not after.strip():
             return None

@@ -14,7 +14,6 @@ class Notation:
     """How values are written. Numbers, lists and objects look as they do in JSON."""
 
     quotes: tuple[str, ...]
-    is_compact: bool = False  # No space follows a comma or a colon.
 
     @property
     def includes_json(self) -> bool:
@@ -56,6 +55,7 @@ class CallFormat:
     last: tuple[str, ...]
     notation: Notation = JSON
     tagged: TaggedArguments | None = None
+    is_trained: bool = True  # The model was trained on this format.
 
     @property
     def markup(self) -> str:

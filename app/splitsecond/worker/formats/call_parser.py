@@ -24,7 +24,13 @@ from splitsecond.worker.formats.markup import (
     regex_of,
     trailing_space,
 )
-from splitsecond.worker.formats.parameters import members_of, type_of, types_of
+from splitsecond.worker.formats.parameters import (
+    alternatives_of,
+    constants_of,
+    members_of,
+    type_of,
+    types_of,
+)
 
 T = TypeVar("T")
 Reader = Generator[None, None, T]
@@ -32,7 +38,7 @@ Reader = Generator[None, None, T]
 _CONSTANTS = {"True": "true", "False": "false", "None": "null"}
 _PUNCTUATION = {",": ", ", ":": ": "}
 _SCALAR = re.compile(r"[\w.+-]+(?=[^\w.+-])")
-_BARE_KEY = re.compile(r"([^:]+):")
+_BARE_KEY = re.compile(f"({ANY_KEY}):")
 _SPACE = re.compile(r"\s*(?=\S)")
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 
@@ -40,6 +46,7 @@ _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 class ToolCallParser:
     def __init__(self, call_format: CallFormat, tools: Sequence[Tool]) -> None:
         self.named_calls = 0
+        self.complete_calls = 0
         self._format = call_format
         self._tools = {tool.name: tool for tool in tools}
         self._unread = ""
@@ -77,41 +84,48 @@ class ToolCallParser:
                 yield from self._tagged(tagged, self._tools[head[1]].parameters, heads)
             else:
                 yield from self._value()
+            self.complete_calls += 1
 
     def _heads(self, spellings: Iterable[str]) -> list[re.Pattern[str]]:
         # One name may begin with another, so the character after it must have come.
         name = rf"({any_of(self._tools)})(?=[^\w.-])"
-        return [re.compile(regex_of(text, is_exact=False, name=name)) for text in spellings]
+        return [_pattern(text, name=name) for text in spellings]
 
     def _tagged(
         self, tagged: TaggedArguments, schema: dict[str, Any], heads: list[re.Pattern[str]]
     ) -> Reader[None]:
         members = members_of(schema, schema)
-        key = "|".join(filter(None, [any_of(members.properties), ANY_KEY]))
-        ends = [*heads, *(re.compile(regex_of(end, is_exact=False)) for end in self._format.last)]
+        unlisted = [] if members.others is False else [ANY_KEY]
+        key = "|".join(
+            [*map(escaped, sorted(members.properties, key=len, reverse=True)), *unlisted]
+        )
+        ends = [*heads, *map(_pattern, self._format.last)]
         gap, comma = tagged.opening, ""
         self._write("{")
         while True:
             befores = (gap + text for text in (tagged.before, *tagged.before_types.values()))
-            starts = [re.compile(regex_of(b, is_exact=False, key=f"({key})")) for b in befores]
+            starts = [_pattern(b, key=f"({key})") for b in befores]
             start = yield from self._see(*ends, *starts)
             if start.re in ends:
                 break
             self._unread = self._unread[start.end() :]
             self._write(f"{comma}{json.dumps(start[1], ensure_ascii=False)}: ")
-            types = types_of(members.properties.get(start[1], members.others), schema)
+            given = members.properties.get(start[1], members.others)
+            types = types_of(given, schema)
             if tagged.before_types:
                 types = ["string"] if start.re == starts[0] else []
             after = filled(tagged.after, key=start[1])
             if tagged.has_raw_strings and "string" in types:
-                yield from self._raw_value(tagged, after, types)
+                yield from self._raw_value(tagged, after, types, alternatives_of(given, schema))
             else:
                 yield from self._value()
-                yield from self._take(re.compile(regex_of(after, is_exact=False)))
+                yield from self._take(_pattern(after))
             gap, comma = tagged.separator, ", "
         self._write("}")
 
-    def _raw_value(self, tagged: TaggedArguments, after: str, types: list[str]) -> Reader[None]:
+    def _raw_value(
+        self, tagged: TaggedArguments, after: str, types: list[str], choices: list[dict[str, Any]]
+    ) -> Reader[None]:
         yield from self._take(re.compile(escaped(trailing_space(tagged.before))))
         if types == ["string"] and not tagged.wrapper:
             yield from self._raw_string(after)
@@ -123,7 +137,8 @@ class ToolCallParser:
         text = (yield from self._take(re.compile(f"(.*?){end}", re.DOTALL)))[1]
         if tagged.wrapper and text.startswith(tagged.wrapper[0]):
             text = text.removeprefix(tagged.wrapper[0]).removesuffix(tagged.wrapper[1])
-        self._write(json.dumps(_typed(text, types), ensure_ascii=False))
+        is_listed = any(text in constants_of(choice) for choice in choices)
+        self._write(json.dumps(text if is_listed else _typed(text, types), ensure_ascii=False))
 
     def _value(self) -> Reader[None]:
         notation = self._format.notation
@@ -139,7 +154,7 @@ class ToolCallParser:
                     brackets.append(start)
                 elif start in "]}":
                     brackets = brackets[:-1]
-            elif awaits_key and not notation.includes_json:
+            elif awaits_key and not notation.includes_json and start != notation.quotes[0][0]:
                 key = (yield from self._take(_BARE_KEY))[1]
                 self._write(f"{json.dumps(key, ensure_ascii=False)}: ")
             else:
@@ -194,6 +209,10 @@ class ToolCallParser:
         match = yield from self._see(*patterns)
         self._unread = self._unread[match.end() :]
         return match
+
+
+def _pattern(markup: str, **slots: str) -> re.Pattern[str]:
+    return re.compile(r"\s*" + regex_of(markup, is_exact=False, **slots))
 
 
 def _in_json(text: str) -> str:

@@ -13,7 +13,7 @@ NAME, KEY, ID, NUMBER = SLOTS = tuple("\ue000\ue001\ue002\ue003")
 # White space is bounded, since a model could otherwise write it for ever.
 SPACE = r"[ \n\t]{0,20}"
 _NOT_IN_KEY = r'\x00-\x1f"\\:=,<>{}()\[\]'
-ANY_KEY = f"[^ {_NOT_IN_KEY}][^{_NOT_IN_KEY}]{{0,63}}"
+ANY_KEY = f"[^ \\x2f{_NOT_IN_KEY}][^{_NOT_IN_KEY}]{{0,63}}"
 
 _SLOT = f"[{''.join(SLOTS)}]"
 _GAP = re.compile(
@@ -35,10 +35,10 @@ def any_of(texts: Iterable[str]) -> str:
 def regex_of(markup: str, *, is_exact: bool, name: str = "", key: str = ANY_KEY) -> str:
     """Return a regex for markup. `name` and `key` are the regexes of those slots.
 
-    Unless `is_exact`, white space may vary before the markup and between its tags.
+    Unless `is_exact`, white space may vary between its tags, and is left off its ends.
     """
     slots = {NAME: name, KEY: key, ID: "[A-Za-z0-9_.-]{1,64}", NUMBER: "[0-9]{1,4}"}
-    parts = [markup] if is_exact else ["", *filter(None, _GAP.split(markup.strip()))]
+    parts = [markup] if is_exact else filter(None, _GAP.split(markup.strip()))
     regex = SPACE.join(map(escaped, parts))
     return re.sub(_SLOT, lambda match: f"(?:{slots[match[0]]})", regex)
 

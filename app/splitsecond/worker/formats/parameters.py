@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 TYPES = ("string", "integer", "number", "boolean", "null", "array", "object")
 
+_JOINING = ("$ref", "allOf", "anyOf", "oneOf")
 _TYPE_OF = dict(zip((str, int, float, bool, type(None), list, dict), TYPES, strict=True))
 
 
@@ -31,17 +32,46 @@ def referent(reference: Any, root: Any) -> Any:
     return target
 
 
+def alternatives_of(schema: Any, root: Any) -> list[dict[str, Any]]:
+    """Resolve references and choices into plain schemas, of which a value matches at least one.
+
+    Joined schemas are merged by their keywords, so the result may admit more than they do.
+    """
+    plain: list[dict[str, Any]] = []
+    followed = set()
+    waiting = [schema]
+    for part in waiting:
+        if not isinstance(part, dict):
+            plain += [{}] if part else []
+            continue
+        word = next((word for word in _JOINING if word in part), None)
+        rest = {key: value for key, value in part.items() if key != word}
+        if word is None:
+            plain.append(part)
+        elif word == "$ref":
+            target = None if part[word] in followed else referent(part[word], root)
+            followed.add(part[word])
+            waiting.append(_merged(target, rest))
+        elif word == "allOf":
+            waiting.append(_merged(*part[word], rest))
+        else:
+            waiting += [_merged(rest, each) for each in part[word] if each is not False]
+    return plain
+
+
+def _merged(*schemas: Any) -> dict[str, Any]:
+    return {key: value for each in schemas if isinstance(each, dict) for key, value in each.items()}
+
+
 def types_of(schema: Any, root: Any) -> list[str]:
     """List the types that a value may have."""
     found: set[str] = set()
-    for part, _ in _joined(schema, root):
+    for part in alternatives_of(schema, root):
         if constants := constants_of(part):
             found.update(map(type_of, constants))
-        elif "type" in part:
-            found.update(map(str, _as_list(part["type"])))
-        elif "properties" in part:
-            found.add("object")
-    return [kind for kind in TYPES if kind in found or not found]
+        else:
+            found.update(_as_list(part.get("type", "object" if "properties" in part else [*TYPES])))
+    return [kind for kind in TYPES if kind in found]
 
 
 def constants_of(schema: dict[str, Any]) -> list[Any]:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+from splitsecond.protocol.events import joined_parts
 from splitsecond.protocol.request import Message
 from splitsecond.worker.formats import probes
 from splitsecond.worker.formats.call_analysis import CallAnalysis
@@ -14,7 +15,7 @@ from splitsecond.worker.formats.reasoning_analysis import ReasoningAnalysis
 from splitsecond.worker.formats.reasoning_format import THINK, ReasoningFormat
 
 # A model that was not trained on tools would go on calling, so our prompt allows one call.
-PROMPTED = replace(HERMES, next=())
+PROMPTED = replace(HERMES, next=(), is_trained=False)
 
 
 @dataclass(frozen=True)
@@ -66,5 +67,6 @@ def reply_format_of(render: probes.Render, source: str, turn_ends: Collection[st
 
 
 def _reads_back(call_format: CallFormat, text: str) -> bool:
-    [part, *_] = ToolCallParser(call_format, probes.TOOLS).add(text)
+    parser = ToolCallParser(call_format, probes.TOOLS)
+    [part, *_] = joined_parts(part for character in text + " " for part in parser.add(character))
     return (part.name, part.arguments) == (probes.NAMES[0], json.dumps(probes.ARGUMENTS))

@@ -10,6 +10,8 @@ from splitsecond.worker.formats.markup import ID, NAME
 # Mistral's models leave the id for the server to add.
 _CALL_ID = re.compile(rf', "id": "{ID}"|\[CALL_ID\]{ID}')
 
+_QWEN_OPENER = "<tool_call>\n"  # Qwen3-Coder sometimes leaves this out.
+
 _LLAMA = f'{{"name": "{NAME}", "parameters": '
 _LLAMA_STARTS = (
     '<|python_tag|>{"name": ',
@@ -41,6 +43,8 @@ def with_other_spellings(derived: CallFormat) -> CallFormat:
         between = (text.partition(_HARMONY)[0] for text in derived.next)
         later = (start + head for start in between for head in _HARMONY_HEADS)
         return replace(derived, first=(first, *_HARMONY_HEADS), next=(*derived.next, *later))
+    if first.startswith(f"{_QWEN_OPENER}<function="):
+        return replace(derived, first=(first, first.removeprefix(_QWEN_OPENER)))
     return replace(
         derived,
         first=_with_and_without_id(derived.first),

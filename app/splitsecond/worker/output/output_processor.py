@@ -1,6 +1,7 @@
 """The output processor, which turns one sequence's sampled tokens into text and events."""
 
 from collections import deque
+from dataclasses import replace
 
 from splitsecond.protocol.events import Emission, ReasoningCut, Spent
 from splitsecond.protocol.tokens import Logprob, TokenLogprobs, text_or_bytes
@@ -36,7 +37,7 @@ class OutputProcessor:
         if params.alternatives is not None:
             fits = guided.fits_answer if params.constraint else None
             logprobs = logprobs_of(token, logits, params.alternatives, self._vocabulary, fits)
-            self._unparsed_logprobs.append(logprobs)
+            self._unparsed_logprobs.append(replace(logprobs, is_forced=guided.is_closing))
         if cut_by := guided.budget.unreported_cut:
             guided.budget.unreported_cut = None
             request.emit(ReasoningCut(request.clock(), cut_by))
@@ -92,4 +93,4 @@ class OutputProcessor:
         text = text_or_bytes(parsed.text or parsed.spelling)
         chosen = Logprob(text, logprobs.token.logprob, not parsed.text)
         others = (chosen if other == logprobs.token else other for other in logprobs.alternatives)
-        return TokenLogprobs(chosen, tuple(others), logprobs.forbidden)
+        return replace(logprobs, token=chosen, alternatives=tuple(others))

@@ -14,6 +14,8 @@ MAX_REMEMBERED = 64
 class CallStart(NamedTuple):
     text: str = ""
     tokens: tuple[int, ...] = ()
+    forced: tuple[int, ...] = ()  # These tokens follow, and are generated again.
+    complete_calls: int = 0
 
 
 class PartialCalls:

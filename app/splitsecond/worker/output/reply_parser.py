@@ -113,6 +113,7 @@ class ReplyParser:
     def open_call(self, written: bytes = b"") -> None:
         """Take all that follows for calls. The first token repeats what is already `written`."""
         self.settle()
+        self._drop(self._owners.count(None))  # An earlier round gave these as text.
         self._enter("call")
         if written:
             self._repeated = self._parse(written)
@@ -131,6 +132,8 @@ class ReplyParser:
             inside |= {CLOSING: lambda: _BROKEN_CLOSING, closing: self._on_closing}
             if self._has_headers:
                 inside[closing + reasoning.opening] = lambda: _PARAGRAPH
+            elif closing != CLOSING:  # Gemma 4 may add an empty thought after its answer.
+                answer[reasoning.opening] = answer[closing] = self._on_stray_tag
             # These two can be ordinary text too, so what follows them decides.
             if reasoning.separator:
                 answer |= {reasoning.separator + head: self._on_separator for head in start}
@@ -162,13 +165,17 @@ class ReplyParser:
         markers = self._markers[self.stage]
         if self.pending + _END.encode() in markers:
             return True
-        first = self._owners[0]
-        is_tag = first is not None and (first.is_hidden or bool(_TAG.fullmatch(first.spelling)))
         is_header = self._has_headers and self.stage == "start"
         is_unfinished = any(m.startswith(self.pending) for m in markers) and not any(
             map(self.pending.startswith, markers)
         )
-        return is_unfinished and (is_tag or is_header)
+        return is_unfinished and (self._starts_with_tag or is_header)
+
+    @property
+    def _starts_with_tag(self) -> bool:
+        """Return whether the pending bytes start with a token that is a whole tag."""
+        first = self._owners[0]
+        return first is not None and (first.is_hidden or bool(_TAG.fullmatch(first.spelling)))
 
     def _enter(self, stage: Stage) -> bytes:
         self.stage = stage
@@ -265,6 +272,9 @@ class ReplyParser:
 
     def _on_closing(self) -> bytes:
         return self._enter("start") + self._close_block()
+
+    def _on_stray_tag(self) -> bytes | None:
+        return b"" if self._starts_with_tag else None
 
     def _on_separator(self) -> bytes:
         return self._enter("start")

@@ -48,7 +48,8 @@ class ChatTemplate:
         self, turns: _Objects, tools: _Objects | None, variables: Mapping[str, object]
     ) -> str:
         try:
-            return self._template.render(variables, messages=turns, tools=tools)
+            today = {"date_string": date.today().strftime("%d %b %Y")}  # Llama 3's reads this.
+            return self._template.render({**today, **variables}, messages=turns, tools=tools)
         except MemoryError:
             raise
         except Exception as error:  # A template is untrusted code, and can raise anything.

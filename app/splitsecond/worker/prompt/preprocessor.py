@@ -15,6 +15,7 @@ from splitsecond.protocol.events import Fault, Finished
 from splitsecond.protocol.model import NO_PICTURES
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Message, Request
+from splitsecond.timeline.reasoning import OPENING
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.output.partial_calls import CallStart, PartialCalls
 from splitsecond.worker.prompt.images import ImageCache, RequestImages
@@ -95,9 +96,11 @@ class Preprocessor:
     def _resolve(self, request: WorkerRequest) -> None:
         self.option_resolver.resolve(request)
         params = request.sampling_params
-        wanted = None if params.thinking is False else params.reasoning_effort
-        effort = self.prompts.adapter.thinking.effort_for(wanted)
-        request.sampling_params = replace(params, reasoning_effort=effort)
+        switch = self.prompts.adapter.thinking
+        # Without a switch on the page, nobody could undo a choice made for another model.
+        thinking = params.thinking if switch.is_present or not request.body.is_from_page else None
+        effort = switch.effort_for(None if thinking is False else params.reasoning_effort)
+        request.sampling_params = replace(params, thinking=thinking, reasoning_effort=effort)
 
     def _call_start(self, request: WorkerRequest) -> CallStart:
         """Return where partial calls resume. They restart if they no longer match their tools."""
@@ -107,7 +110,7 @@ class Preprocessor:
         with request.timing("constraint"):
             start = self.partial_calls.start_of(body.id)
             matcher = call_matcher(body, self.compiler)
-            can_resume = matcher.take_text(start.text) and not matcher.is_accepting
+            can_resume = matcher.take_text(start.text) and not matcher.is_complete
         return start if can_resume else CallStart()
 
     def _build_prompt(self, request: WorkerRequest, call: CallStart) -> ReplyStart:
@@ -142,10 +145,11 @@ class Preprocessor:
         reasoning = self.prompts.format.reasoning.after(rendered)
         is_open = reasoning.is_open_after(rendered)
         is_off = params.thinking is False
-        if is_open and is_off:  # The template has no switch of its own.
+        prefix = body.assistant_prefix
+        is_answer = prefix and not prefix.lstrip().startswith(OPENING)
+        if is_open and (is_off or is_answer):
             rendered += reasoning.closing
             is_open = False
-        prefix = body.assistant_prefix
         prefix = prefix if body.is_from_page else reasoning.padded(prefix, is_open=is_open)
         precedes_call = body.cut_call_tokens > 0
         rendered += self.prompts.render_prefix(

@@ -14,6 +14,7 @@ from splitsecond.worker.formats import probes
 from splitsecond.worker.prompt.sandboxed_template import Objects, TemplateLimitError
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
+_PRINTED_PART = re.compile(r"""["']thinking["']: ?["']probe""")
 
 
 class Template(Protocol):
@@ -29,6 +30,7 @@ class _Quirks(NamedTuple):
     wants_parts: bool = False  # Some vision models' templates skip content that is a string.
     wants_tool_list: bool = False  # Some templates need a list even when there are no tools.
     wants_reasoning: bool = False  # Some refuse a reply without that field, though it is empty.
+    wants_reasoning_part: bool = False  # Mistral's reads reasoning as a part of the content.
     wants_text_arguments: bool = False
     wants_short_ids: bool = False  # Mistral's templates take only nine letters and digits.
     wants_one_text: bool = False  # Some refuse or drop a call that has reasoning and content.
@@ -43,6 +45,8 @@ class TemplateDialect:
         call = ToolCall(probes.NAMES[0], json.dumps(probes.ARGUMENTS), "call_with_a_long_id")
         called = Message("assistant", "", calls=(call,))
         self._find(["wants_text_arguments", "wants_short_ids"], probes.VALUES[0], called)
+        reasoned = probes.reply("", probes.ARGUMENTS, reasoning=probes.REASONING)
+        self._find(["wants_reasoning_part"], probes.REASONING, reasoned)
         both = probes.reply(probes.ANSWER, probes.ARGUMENTS, reasoning=probes.REASONING)
         self._find(["wants_one_text"], probes.VALUES[0], both)
 
@@ -74,7 +78,8 @@ class TemplateDialect:
         before = self._quirks
         for values in product((False, True), repeat=len(names)):
             self._quirks = before._replace(**dict(zip(names, values, strict=True)))
-            if text in self.try_render([probes.USER, *replies], probes.TOOLS if replies else ()):
+            rendered = self.try_render([probes.USER, *replies], probes.TOOLS if replies else ())
+            if text in rendered and not _PRINTED_PART.search(rendered):
                 return
         self._quirks = before
 
@@ -85,6 +90,9 @@ class TemplateDialect:
         turn: dict[str, Any] = {"role": message.role, "content": content}
         if self._quirks.wants_parts:
             turn["content"] = [{"type": "text", "text": content}]
+        if reasoning and self._quirks.wants_reasoning_part:
+            thought = {"type": "thinking", "thinking": reasoning}
+            turn["content"] = [thought, {"type": "text", "text": content}]
         if reasoning or (self._quirks.wants_reasoning and message.role == "assistant"):
             turn |= dict.fromkeys(_REASONING_FIELDS, reasoning)
         if message.calls:

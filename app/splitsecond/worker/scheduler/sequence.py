@@ -228,16 +228,21 @@ class Sequence:
         self, logits: Logits, drafted_token: int | None = None
     ) -> tuple[TextDelta | None, Finish | None, bool]:
         """Append one token. Return its text, any finish reason, and whether it was drafted."""
-        guided = self.request.guided_decoder
-        assert guided
-        assert self._sampler
         try:
-            token = guided.pick(self._sampler, logits, self._likeliest)
+            return self._sample_guided(logits, drafted_token)
         except ComputeError as error:
             self.error = error.explained
             if isinstance(error, GrammarError):
                 self.fault = "constraint" if self.request.sampling_params.constraint else "tools"
             return None, "error", False
+
+    def _sample_guided(
+        self, logits: Logits, drafted_token: int | None
+    ) -> tuple[TextDelta | None, Finish | None, bool]:
+        guided = self.request.guided_decoder
+        assert guided
+        assert self._sampler
+        token = guided.pick(self._sampler, logits, self._likeliest)
         is_drafted = token == drafted_token
         if finish := guided.finish_at(token):
             return None, finish, is_drafted
@@ -245,8 +250,7 @@ class Sequence:
         delta = self.output.add(token, logits, is_drafted)
         if self.output.detokenizer.has_stopped:
             return delta, "stop", is_drafted
-        limit = self._limit_reached()
-        return delta, guided.finish(is_out_of_room=bool(limit)) or limit, is_drafted
+        return delta, guided.finish or self._limit_reached(), is_drafted
 
     def _likeliest(self, logits: Logits) -> int:
         greedy = self.backend.sampler(SamplingParams(temperature=0), self.request.prompt)

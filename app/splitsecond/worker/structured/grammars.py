@@ -78,13 +78,16 @@ class CallGrammar:
                     )
 
     def source(self) -> str:
-        # A model that calls by itself may have been trained on other spacing than its template's.
-        rules = CallRules(self.call_format, is_exact=self.is_forced)
-        return LLMatcher.grammar_from_lark(rules.lark({t.name: _arguments(t) for t in self.tools}))
+        schemas = {tool.name: _arguments(tool) for tool in self.tools}
+        for name, schema in schemas.items():  # The rules take a valid schema for granted.
+            if fault := fault_in(schema, f"The parameters of {name}"):
+                raise PlainError(fault)
+        rules = CallRules(self.call_format, is_forced=self.is_forced)
+        return LLMatcher.grammar_from_lark(rules.lark(schemas))
 
     def fault(self, error: str) -> str:
-        faults = (fault_in(_arguments(t), f"The parameters of {t.name}") for t in self.tools)
-        return next(filter(None, faults), f"{self.label} cannot be enforced: {error}")
+        reason, _, _grammar = error.partition("\n")
+        return f"{self.label} cannot be enforced: {reason}"
 
 
 Grammar = AnswerGrammar | CallGrammar

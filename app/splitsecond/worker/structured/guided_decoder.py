@@ -18,11 +18,12 @@ from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.timeline.reasoning import ReasoningSplit
 from splitsecond.worker.backend import Logits, Sampler
 from splitsecond.worker.formats.call_parser import ToolCallParser
+from splitsecond.worker.formats.markup import trailing_space
 from splitsecond.worker.formats.reasoning_format import ReasoningFormat
 from splitsecond.worker.formats.triggers import triggers_of
 from splitsecond.worker.output.partial_calls import CallStart
 from splitsecond.worker.output.reply_parser import CallReader, ParsedToken, ReplyParser
-from splitsecond.worker.structured.compiler import GrammarCompiler, GrammarMatcher
+from splitsecond.worker.structured.compiler import GrammarCompiler, GrammarError, GrammarMatcher
 from splitsecond.worker.structured.digit_limit import DigitLimit
 from splitsecond.worker.structured.grammars import AnswerGrammar, CallGrammar
 from splitsecond.worker.structured.reasoning_budget import ReasoningBudget
@@ -74,10 +75,11 @@ class GuidedDecoder:
         self._has_schema = bool(options.constraint and options.constraint.kind == "json_schema")
         self._follows_result = follows_result(request.messages)
         self._digits = DigitLimit(compiler.vocabulary, start.call.text or request.assistant_prefix)
-        self._forced = deque[int]()  # These tokens come next, whatever the model would choose.
+        self._forced = deque(start.call.forced)  # These come next, whatever the model would choose.
         self._call_tokens = list(start.call.tokens)
-        self._complete_calls = 0  # The reply could have ended after this many.
+        self._complete_calls = start.call.complete_calls  # The reply could end after this many.
         self._has_ended = False
+        self.is_closing = False  # The last token was forced, to close the reasoning.
         self._last_bytes = b""
         # These are the grammars that the reply can still match. With none, it is unconstrained.
         self._matchers: list[GrammarMatcher] = []
@@ -112,15 +114,14 @@ class GuidedDecoder:
         )
         if request.cut_call_tokens:
             self._parser.open_call(start.call.text.encode())
+            self._matchers, self._deferred = self._deferred, []
         has_begun = request.assistant_prefix or request.cut_call_tokens or start.opens_reasoning
         self._may_reason = self.is_bound and start.may_reason and not has_begun
 
-    def finish(self, *, is_out_of_room: bool) -> Finish | None:
+    @property
+    def finish(self) -> Finish | None:
         """Return the finish reason once nothing can follow, which saves an end-of-turn step."""
-        is_complete = len(self._matchers) == 1 and self._matchers[0].is_complete
-        if is_complete or (is_out_of_room and self._could_end_calls):
-            return self._end()
-        return None
+        return self._end() if len(self._matchers) == 1 and self._matchers[0].is_complete else None
 
     def finish_at(self, token: int) -> Finish | None:
         """Return the finish reason if this token ends the turn, and so is no part of the reply."""
@@ -129,7 +130,14 @@ class GuidedDecoder:
 
     def _end(self) -> Finish:
         self._has_ended = True
-        return "tool_calls" if self._parser.stage == "call" else "stop"
+        if self._parser.stage != "call" or not self._reader:
+            return "stop"
+        calls = self._reader.parser
+        if not 0 < calls.complete_calls == calls.named_calls:
+            raise GrammarError(
+                "a tool call could not be read, as its keys or values look like markup"
+            )
+        return "tool_calls"
 
     def fits_answer(self, token: int) -> bool:
         """Return whether the answer's constraint allows this token next. Reasoning is free."""
@@ -145,6 +153,7 @@ class GuidedDecoder:
             self._forced += opening if likeliest(logits) == opening[0] else []
         if self._forced:
             return self._forced.popleft()
+        self.is_closing = False
         if self._parser.is_reasoning and not self._matchers:
             return self._pick_reasoning(sampler, logits)
         if self._deferred:
@@ -197,9 +206,18 @@ class GuidedDecoder:
     def _call_so_far(self) -> CallStart:
         """Return the calls' text and tokens, without any that end inside a character."""
         written, tokens = bytes(self._parser.call_bytes), list(self._call_tokens)
-        while tokens and not _is_whole(written):
+        # These calls may be all. Repeating a token gives the next round an emission to hold them.
+        last = tokens[-1:] if self._could_end_calls else []
+        size = len(tokens) - len(last)
+        while tokens and (len(tokens) > size or not _is_whole(written)):
             written = written.removesuffix(self._vocabulary.spelling(tokens.pop()))
-        return CallStart(written.decode(errors="ignore"), tuple(tokens))
+        forced = last if len(tokens) == size else []
+        return CallStart(
+            written.decode(errors="ignore"),
+            tuple(tokens),
+            tuple(forced),
+            self._complete_calls if forced else 0,
+        )
 
     @property
     def _could_end_calls(self) -> bool:
@@ -208,6 +226,7 @@ class GuidedDecoder:
 
     def _pick_reasoning(self, sampler: Sampler, logits: Logits) -> int:
         if not self.budget.spend() and _is_whole(self._last_bytes):
+            self.is_closing = True
             return self._force(self.budget.cut(must_choose=bool(self._deferred or self._call)))
         token = sampler.pick(logits)
         if not self._deferred:
@@ -216,14 +235,13 @@ class GuidedDecoder:
         if self._vocabulary.ends_turn(token):  # The answer that was asked for has still to come.
             return self._force(closing)
         # The closing is completed as the template has it, so no token runs on into the answer.
-        pending = self._parser.pending
-        before, found, _ = (pending + self._vocabulary.spelling(token)).partition(
-            closing.strip().encode()
-        )
-        if not found:
-            return token
-        rest = (before + closing.lstrip().encode()).removeprefix(pending)
-        return self._force(rest.decode(errors="ignore"))
+        pending, spelling = self._parser.pending, self._vocabulary.spelling(token)
+        before, found, after = (pending + spelling).partition(closing.strip().encode())
+        rest = (before + found).removeprefix(pending).decode(errors="ignore")
+        if found and after and rest:
+            return self._force(rest + trailing_space(closing))
+        self._forced += self._tokenize(trailing_space(closing)) if found else []
+        return token
 
     def _pick_masked(self, sampler: Sampler, logits: Logits) -> int:
         call = self._call

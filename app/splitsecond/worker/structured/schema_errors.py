@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import unquote
 
 from llguidance import LLMatcher
 
 from splitsecond.validation import quoted
+from splitsecond.worker.formats.parameters import referent
 from splitsecond.worker.structured.schemas import Schema, parts_of, places_in
 
 # Each part is compiled with all that it could refer to, so the search needs a limit.
@@ -46,23 +46,11 @@ def _reachable(root: Schema) -> Iterator[tuple[str, Any]]:
     """Yield each place for a schema, also those that only a $ref leads to."""
     pending = ["#"]
     for start in pending:
-        for pointer, part in places_in(_at(root, start), start):
+        for pointer, part in places_in(referent(start, root) or {}, start):
             yield pointer, part
             target = part.get("$ref") if isinstance(part, dict) else None
             if isinstance(target, str) and target.startswith("#/") and target not in pending:
                 pending.append(target)
-
-
-def _at(root: Schema, pointer: str) -> Any:
-    """Follow a JSON Pointer. One that leads nowhere gives the empty schema, which is valid."""
-    part: Any = root
-    for step in unquote(pointer).split("/")[1:]:
-        key = step.replace("~1", "/").replace("~0", "~")
-        try:
-            part = part[int(key) if isinstance(part, list) else key]
-        except (LookupError, TypeError, ValueError):
-            return {}
-    return part
 
 
 def _is_cause(inner: str, outer: str) -> bool:

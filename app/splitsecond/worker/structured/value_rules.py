@@ -7,6 +7,7 @@ and the lists and choices that hold them, get rules here, and llguidance gets th
 import json
 import re
 from collections.abc import Callable
+from math import inf
 from typing import Any
 
 from splitsecond.errors import PlainError
@@ -14,12 +15,14 @@ from splitsecond.worker.formats.call_format import Notation
 from splitsecond.worker.formats.markup import ANY_KEY, SPACE, any_of, escaped
 from splitsecond.worker.formats.parameters import (
     Members,
+    alternatives_of,
     constants_of,
     members_of,
     referent,
+    type_of,
     types_of,
 )
-from splitsecond.worker.structured.schemas import STYLE, Schema
+from splitsecond.worker.structured.schemas import STYLE, Schema, parts_of
 
 MAX_COUNTED_KEYS = 64  # A rule's parameter has this many bits, one for each key that was written.
 
@@ -44,7 +47,7 @@ class ValueRules:
         self._notation = notation
         self._names: dict[object, str] = {}
         self._edge = "" if is_exact else SPACE
-        self._gap = SPACE if not is_exact else "" if notation.is_compact else " "
+        self._gap = " " if is_exact else SPACE
 
     def rule(self, *choices: str) -> str:
         return self._named("r", " | ".join(choices))
@@ -53,6 +56,15 @@ class ValueRules:
         """Join regexes into one lexeme, within which llguidance can backtrack."""
         return self._named("T", " ".join(part for part in parts if part != "//"))
 
+    def arguments(self, root: Schema) -> str:
+        """Return a rule for a tool's arguments as one JSON object."""
+        self.root = root
+        parts = [part for _, part in parts_of(root)]
+        # Only llguidance follows a reference to an anchor or an id.
+        if all(referent(part["$ref"], root) is not None for part in parts if "$ref" in part):
+            return self.value(root)
+        return self._styled(root)
+
     def value(self, given: Any) -> str:
         schema = _without_annotations(given)
         notation = self._notation
@@ -60,13 +72,17 @@ class ValueRules:
             return self._json(schema)
         if not isinstance(schema, dict):
             return self._json(schema)
-        if schema.keys() == {"$ref"} and referent(schema["$ref"], self.root) is not None:
-            return self._recursive(
-                (id(self.root), schema["$ref"]), referent(schema["$ref"], self.root)
-            )
-        choices = schema.get("anyOf") or (None if notation.includes_json else schema.get("oneOf"))
-        if len(schema) == 1 and isinstance(choices, list):
-            return self.rule(*map(self.value, choices))
+        # Where llguidance's JSON cannot stand in, keywords beside these are not enforced.
+        is_alone = len(schema) == 1 or not notation.includes_json
+        if is_alone and "$ref" in schema:
+            target = referent(schema["$ref"], self.root)
+            return self._recursive((id(self.root), schema["$ref"]), target or {})
+        if is_alone and "anyOf" in schema:
+            return self.rule(*map(self.value, schema["anyOf"]))
+        if not notation.includes_json and "oneOf" in schema:
+            return self.rule(*map(self.value, schema["oneOf"]))
+        if is_alone and len(schema.get("allOf", ())) == 1:
+            return self.value(schema["allOf"][0])
         if constants := constants_of(schema):
             return self._constants(schema, constants)
         if notation.includes_json and not _is_understood(schema):
@@ -83,7 +99,7 @@ class ValueRules:
                 f"A tool's parameters may require {MAX_COUNTED_KEYS} keys of an object."
             )
         listed = {key: members.properties[key] for key in required | members.properties}
-        pairs = [pair(literal(key), value) for key, value in listed.items() if value is not False]
+        pairs = [pair(literal(key), value) for key, value in listed.items() if _can_match(value)]
         counted = min(len(pairs), MAX_COUNTED_KEYS)
         if members.others is not False:
             unlisted = f"(/{ANY_KEY}/ & ~/{any_of(listed)}/)" if listed else f"/{ANY_KEY}/"
@@ -106,21 +122,20 @@ class ValueRules:
 
         `space` may stand between the two. The parser stops at the first `end`, so this does too.
         """
-        schema = _without_annotations(schema) or {}
-        if isinstance(referred := referent(schema.get("$ref"), self.root), dict):
-            schema = referred
-        if isinstance(choices := schema.get("anyOf") or schema.get("oneOf"), list):
-            strings = (each for each in choices if "string" in types_of(each, self.root))
-            return self.rule(*(self.raw_string(each, end, space) for each in strings))
+        choices = alternatives_of(schema, self.root)
+        strings = (each for each in choices if "string" in types_of(each, self.root))
+        return self.rule(*(self._raw_string(each, end, space) for each in strings))
+
+    def _raw_string(self, schema: Schema, end: str, space: str) -> str:
         ending = f"{literal(space)}? {end}" if space else end
         if constants := [each for each in constants_of(schema) if isinstance(each, str)]:
             return self.terminal(f"({' | '.join(map(literal, constants))})", ending)
         conditions = [f"(/(?s:.{_count(schema, 'Length')})/ {ending})"]
         if least := _bounds(schema, "Length")[0]:
             conditions.append(f"~(/(?s:.{{0,{least - 1}}})/ {ending} {_ANYTHING})")
-        if isinstance(pattern := schema.get("pattern"), str):
+        if regex := _whole_text_regex(schema.get("pattern", "")):
             without_end = f"~({_ANYTHING} {end} {_ANYTHING})"
-            conditions.append(f"((/{_unanchored(pattern)}/ & {without_end}) {ending})")
+            conditions.append(f"((/{regex}/ & {without_end}) {ending})")
         return self._named("r", " & ".join(conditions), "[lazy]")
 
     def _of_type(self, kind: str, schema: Schema) -> str:
@@ -137,8 +152,11 @@ class ValueRules:
     def _object(self, schema: Schema) -> str:
         members = members_of(schema, self.root)
         quotes = self._notation.quotes if self._notation.includes_json else ("",)
-        if any(quotes) and re.search(r'["\\\x00-\x1f]', "".join(members.properties)):
+        has_odd_keys = re.search(r"""["'\\\x00-\x1f]""", "".join(members.properties))
+        if any(quotes) and (has_odd_keys or len(members.required) > MAX_COUNTED_KEYS):
             return self._json(schema)
+        if not (any(quotes) or all(re.fullmatch(ANY_KEY, key) for key in members.properties)):
+            quotes = self._notation.quotes
         colon = f"/:{self._gap}/"
 
         def pair(key: str, value: Any) -> tuple[str, str]:
@@ -172,27 +190,28 @@ class ValueRules:
 
     def _constants(self, schema: Schema, constants: list[Any]) -> str:
         notation = self._notation
-        spellings = []
-        for constant in constants:
+        choices = [self._json(schema)] if notation.includes_json else []
+        for constant in () if notation.is_json else constants:
             text = json.dumps(constant, ensure_ascii=False)
-            if isinstance(constant, str):
-                quotes = (q for q in notation.quotes if q != '"' and q not in constant)
-                is_plain = text[1:-1] == constant or not notation.includes_json
-                spellings += [quote + constant + quote for quote in quotes if is_plain]
-            elif not notation.includes_json:
-                spellings.append(text)
-            elif not notation.is_json and text in _PYTHON_SPELLINGS:
-                spellings.append(_PYTHON_SPELLINGS[text])
-        in_json = [self._json(schema)] if notation.includes_json else []
-        return self.rule(*in_json, *map(literal, spellings))
+            if text in _PYTHON_SPELLINGS:
+                choices.append(literal(_PYTHON_SPELLINGS[text]))
+            if notation.includes_json:
+                is_plain = text[1:-1] == constant and "'" not in constant
+                choices += [literal(f"'{constant}'")] if is_plain else []
+            elif isinstance(constant, str | list | dict):
+                choices.append(self._of_type(type_of(constant), {"const": constant}))
+            else:
+                choices.append(literal(text))
+        return self.rule(*choices)
 
     def _json(self, schema: Any) -> str:
         schema = schema if isinstance(schema, dict) else {"allOf": [schema]}
         if '"$ref"' in json.dumps(schema):
-            root = {
-                key: value for key, value in self.root.items() if key not in ("x-guidance", "$id")
-            }
+            root = {k: v for k, v in self.root.items() if k not in ("x-guidance", "$id")}
             schema = _moved(schema) | {"$defs": {"root": _moved(root)}}
+        return self._styled(schema)
+
+    def _styled(self, schema: Schema) -> str:
         separators = {"item_separator": f",{self._gap}", "key_separator": f":{self._gap}"}
         return self.rule(f"%json {json.dumps(schema | {'x-guidance': STYLE | separators})}")
 
@@ -217,6 +236,15 @@ def _without_annotations(schema: Any) -> Any:
     if not isinstance(schema, dict):
         return {} if schema is True else schema
     return {key: value for key, value in schema.items() if key not in _ANNOTATIONS}
+
+
+def _can_match(schema: Any) -> bool:
+    """Return False for an optional value that plainly nothing matches, which is then left out."""
+    if not isinstance(schema, dict):
+        return bool(schema)
+    ranges = (("minimum", "maximum"), ("minLength", "maxLength"), ("minItems", "maxItems"))
+    is_reversed = any(schema.get(low, -inf) > schema.get(high, inf) for low, high in ranges)
+    return schema.get("enum") != [] and not is_reversed
 
 
 def _is_understood(schema: Schema) -> bool:
@@ -245,10 +273,19 @@ def _count(schema: Schema, noun: str) -> str:
     return f"{{{least},{'' if most is None else most}}}"
 
 
-def _unanchored(pattern: str) -> str:
-    """Turn a schema's pattern, which may match anywhere, into a regex for the whole text."""
+def _whole_text_regex(pattern: str) -> str:
+    """Turn a schema's pattern, which may match anywhere, into a regex for the whole text.
+
+    Return nothing for a pattern with anchors in its branches, which is then not enforced.
+    """
     start = "" if pattern.startswith("^") else "(?s:.*)"
     is_anchored = pattern.endswith("$") and not pattern.endswith("\\$")
     inner = (pattern[:-1] if is_anchored else pattern).removeprefix("^")
+    structure = re.sub(r"\\.|\[(\\.|[^\]])*\]", "", inner)
+    outermost = structure
+    while (flatter := re.sub(r"\([^()]*\)", "", outermost)) != outermost:
+        outermost = flatter
+    if not inner or re.search(r"[$^]", structure) or ("|" in outermost and inner != pattern):
+        return ""
     inner = re.sub(r"\\.|[/\n]", lambda m: m[0] if len(m[0]) > 1 else escaped(m[0]), inner)
     return f"{start}({inner}){'' if is_anchored else '(?s:.*)'}"
