@@ -14,6 +14,9 @@ import typer
 from harness import MODEL
 from harness.client import post
 from harness.server import pull, serving
+from splitsecond.errors import PlainError
+from splitsecond.worker.prompt.chat_template import ChatTemplate
+from splitsecond.worker.prompt.template_adapter import TemplateAdapter
 
 # Every value is bounded, since the model would not know how to end one.
 SCHEMA = {
@@ -33,12 +36,19 @@ Source = Annotated[Path, typer.Argument(help="llama-cpp-python's unpacked source
 Only = Annotated[str, typer.Option(help="A regular expression for the templates' names.")]
 
 
+def _is_for_tools(text: str) -> bool:
+    try:
+        TemplateAdapter(ChatTemplate(text, "<s>", "<end>")).check()
+    except PlainError:  # The server would not start with it.
+        return False
+    return bool(re.search(r"\{[{%][^}]*\b(tools|tool_calls)\b", text))
+
+
 def templates_with_tools(source: Path, only: str) -> list[Path]:
     paths = [
         path.resolve()
         for path in sorted(source.glob("vendor/llama.cpp/models/templates/*.jinja"))
-        if re.search(only, path.stem)
-        and re.search(r"\{[{%][^}]*\b(tools|tool_calls)\b", path.read_text())
+        if re.search(only, path.stem) and _is_for_tools(path.read_text())
     ]
     if not paths:
         raise typer.BadParameter(f"{source} has no such template.")
@@ -57,7 +67,10 @@ def outcome_at(url: str) -> str:
     if choice["finish_reason"] != "tool_calls":
         return f"The call ends with {choice['finish_reason']}"
     [call] = choice["message"]["tool_calls"]
-    arguments = json.loads(call["function"]["arguments"])
+    try:
+        arguments = json.loads(call["function"]["arguments"])
+    except ValueError:
+        return f"The arguments are not JSON: {call['function']['arguments']!r}"
     is_valid = jsonschema.Draft202012Validator(SCHEMA).is_valid(arguments)
     if call["function"]["name"] != FUNCTION["name"] or not is_valid:
         return "The call is wrong"
