@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import orjson
 from pydantic import TypeAdapter, ValidationError
@@ -19,7 +19,7 @@ from splitsecond.models.obtain import find_local, obtain
 from splitsecond.models.repository import Repository
 from splitsecond.models.source import identify
 from splitsecond.private_files import FILE_MODE
-from splitsecond.protocol.status import Loading, OnLoading, Unloaded
+from splitsecond.protocol.status import Loading, OnLoading, Ready, Status, Unloaded
 from splitsecond.settings import EngineSettings, ModelChoice, Settings
 
 _LAST_PICK = "model.json"
@@ -93,16 +93,24 @@ class ModelManager:
     def is_busy(self) -> bool:
         return any(task and task.progress for task in (self.pulling, self.loading))
 
-    async def entries(self) -> list[tuple[CatalogueEntry, bool]]:
+    async def entries(self, status: Status) -> list[tuple[CatalogueEntry, bool]]:
         """Return each model's entry, and whether that model is in use."""
         entries = await self._catalogue.entries(self._known)
         initial = self._settings.model
         if initial.chat_template:  # With --chat-template, the file needs no template of its own.
             path = _real_path(initial)
             entries = [
-                _without_problem(entry) if entry.path == path else entry for entry in entries
+                _described(entry, problem=None) if entry.path == path else entry
+                for entry in entries
             ]
         path_in_use = _real_path(self.choice)
+        if isinstance(status, Ready):  # The template in use may not be the file's.
+            entries = [
+                _described(entry, abilities=status.abilities)
+                if entry.path == path_in_use
+                else entry
+                for entry in entries
+            ]
         return [(entry, entry.path == path_in_use) for entry in entries]
 
     def pull(self, name: str, quant: str | None = None) -> ModelTask:
@@ -177,8 +185,8 @@ class ModelManager:
         _write_pick(self._settings.data_dir, LastModelChoice(choice.name, choice.quant))
 
 
-def _without_problem(entry: CatalogueEntry) -> CatalogueEntry:
-    return replace(entry, about=replace(entry.about, problem=None))
+def _described(entry: CatalogueEntry, **changes: Any) -> CatalogueEntry:
+    return replace(entry, about=replace(entry.about, **changes))
 
 
 def _require_ended(task: ModelTask | None, verb: str) -> None:

@@ -78,6 +78,7 @@ def test_it_serves_the_model_that_it_was_named_with_and_no_other(file, tmp_path)
     base = write_random_model(tmp_path / "base.gguf", "plain")
     base.write_bytes(base.read_bytes().replace(b".chat_template", b".something_new"))
     other = write_random_model(tmp_path / "other.gguf", "plain")
+    file.write_text("{# <think> #}" + SOURCE)
     flags = ["--chat-template", str(file), "--models-dir", str(tmp_path), "--threads", "1"]
 
     def prompt_of(model):
@@ -87,5 +88,7 @@ def test_it_serves_the_model_that_it_was_named_with_and_no_other(file, tmp_path)
 
     with serving(base, *flags) as server:
         assert prompt_of(base) == "«Hi»\n"
+        in_use = next(one for one in get(f"{server.url}/models").json()["data"] if one["in_use"])
+        assert in_use["abilities"] == ["reasoning"]
         assert "«" not in prompt_of(other)
         assert not any(entry["problem"] for entry in get(f"{server.url}/models").json()["data"])

@@ -46,7 +46,9 @@ class ModelRoutes:
 
     async def listing(self, request: Request) -> Response:
         manager = self._model_manager
-        entries = [self._document(*entry) for entry in await manager.entries()]
+        entries = [
+            self._document(*entry) for entry in await manager.entries(self.services.engine.status)
+        ]
         tasks = {"load": _progress(manager.loading), "pull": _progress(manager.pulling)}
         return JSONResponse({"data": entries, **tasks})
 
@@ -57,7 +59,7 @@ class ModelRoutes:
 
     async def dialog(self, request: Request) -> Response:
         manager = self._model_manager
-        entries = await manager.entries()
+        entries = await manager.entries(self.services.engine.status)
         status = self.services.engine.status
         values = {"model_manager": manager, "entries": entries, "status": status}
         return HTMLResponse(self.services.templates.render("dialogs/models", **values))
