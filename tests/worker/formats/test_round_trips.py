@@ -190,6 +190,18 @@ def test_any_cutting_of_the_text_gives_the_same_arguments(style, path, inner, si
     assert read(whole.calls) == [("read", arguments)]
 
 
+def test_a_model_may_space_its_arguments_in_its_own_way():
+    worker = worker_of(BARE_KEYS)
+    text = "<|use>call:read{\n path: <|q|>a<|q|> ,\n offset: 1, spans:[ {to: 2} ]\n}<use|>"
+    worker.script.reply = worker.vocabulary.as_written(text)
+    arguments = {"path": "a", "offset": 1, "spans": [{"to": 2}]}
+    assert read(worker.ask("Hi", tools=TOOLS).calls) == [("read", arguments)]
+
+
+def test_a_string_may_hold_a_control_character():
+    assert admits(STYLES["name as key"], {"path": "\x1b[0m"})
+
+
 def test_a_long_string_streams():
     worker = worker_of(TAGGED)
     say(worker, call("read", {"path": "x" * 50}), reasoning="Hm.")

@@ -103,8 +103,8 @@ class ToolCallParser:
         gap, comma = tagged.opening, ""
         self._write("{")
         while True:
-            befores = (gap + text for text in (tagged.before, *tagged.before_types.values()))
-            starts = [_pattern(b, key=f"({key})") for b in befores]
+            befores = (tagged.before, *tagged.before_types.values())
+            starts = [_pattern(b, gap, key=f"({key})") for b in befores]
             start = yield from self._see(*ends, *starts)
             if start.re in ends:
                 break
@@ -211,8 +211,9 @@ class ToolCallParser:
         return match
 
 
-def _pattern(markup: str, **slots: str) -> re.Pattern[str]:
-    return re.compile(r"\s*" + regex_of(markup, is_exact=False, **slots))
+def _pattern(markup: str, gap: str = "", **slots: str) -> re.Pattern[str]:
+    start = rf"\s*{escaped(gap.strip())}\s*" if gap.strip() else r"\s*"
+    return re.compile(start + regex_of(markup, is_exact=False, **slots))
 
 
 def _in_json(text: str) -> str:
@@ -222,7 +223,7 @@ def _in_json(text: str) -> str:
 def _typed(text: str, types: list[str]) -> Any:
     """Return the value that a text spells, if it may have that type, or else the text itself."""
     with suppress(ValueError):
-        value = from_json(_CONSTANTS.get(text, text), allow_inf_nan=False)
+        value = from_json(_CONSTANTS.get(text.strip(), text), allow_inf_nan=False)
         kind = type_of(value)
         if kind != "string" and (kind in types or (kind == "integer" and "number" in types)):
             json.dumps(value, allow_nan=False)  # A huge number is read as infinity.

@@ -93,7 +93,7 @@ class CallRules:
         for choice in alternatives_of(schema, rules.root):
             if kinds := [kind for kind in types_of(choice, rules.root) if kind != "string"]:
                 others = [each for each in constants_of(choice) if not isinstance(each, str)]
-                value = rules.value({"enum": others} if others else choice | {"type": kinds})
+                value = rules.value(choice | ({"enum": others} if others else {"type": kinds}))
                 choices.append(f"{before(kinds, space)} {value} {after}")
         return rules.rule(*choices)
 

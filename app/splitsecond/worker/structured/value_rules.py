@@ -212,8 +212,10 @@ class ValueRules:
         return self._styled(schema)
 
     def _styled(self, schema: Schema) -> str:
-        separators = {"item_separator": f",{self._gap}", "key_separator": f":{self._gap}"}
-        return self.rule(f"%json {json.dumps(schema | {'x-guidance': STYLE | separators})}")
+        style = STYLE | {"item_separator": f",{self._gap}", "key_separator": f":{self._gap}"}
+        if '"properties"' not in json.dumps(schema):  # There is no key that an escape could repeat.
+            del style["json_allowed_escapes"]
+        return self.rule(f"%json {json.dumps(schema | {'x-guidance': style})}")
 
     def _recursive(self, key: object, schema: Any) -> str:
         if key not in self._names:
