@@ -272,6 +272,11 @@ def test_a_malformed_schema_is_refused_in_every_form(style, given):
     assert end.error.startswith("The parameters of read cannot be enforced, at #/properties/v")
 
 
+@pytest.mark.parametrize("ignored", [{"minimum": "2020-01-01"}, {"maximum": None}])
+def test_a_keyword_of_another_type_does_no_harm(style, ignored):
+    assert admits(style, {"v": "a"}, [Tool("read", "", {"properties": {"v": TEXT | ignored}})])
+
+
 def test_json_arguments_may_use_what_only_llguidance_follows():
     style = STYLES["name as key"]
     anchored = {"properties": {"v": {"$ref": "#n"}}, "$defs": {"x": WHOLE | {"$anchor": "n"}}}

@@ -55,15 +55,16 @@ def test_it_reads_as_a_think_block_and_every_token_counts(marks):
     assert round_.emissions[0].text == "<think>"
 
 
-@pytest.mark.parametrize("cut", [len("<think>"), len("<think>H"), len("<think>Hm.</think>Y")])
-def test_a_reply_goes_on_from_the_tokens_that_it_wrote(marks, cut):
+@pytest.mark.parametrize("start", ["<think>", "<think>\nH", "<think>\nHm.</think>Y"])
+def test_a_reply_goes_on_from_the_tokens_that_it_wrote(marks, start):
     def written(text):
         return text.replace("<think>", marks.opening).replace("</think>", marks.closing)
 
-    worker = worker_of(marks, written(SAID[cut:]))
-    assert worker.ask("Hi", assistant_prefix=SAID[:cut]).text == SAID[cut:]
+    rest = "<think>\nHm.</think>Yes".removeprefix(start)
+    worker = worker_of(marks, written(rest))
+    assert worker.ask("Hi", assistant_prefix=start).text == rest
     held = max(map(worker.backend.tokens, range(3)), key=len)
-    whole = worker.vocabulary.as_written(written(SAID))
+    whole = worker.vocabulary.as_written(written(start + rest))
     assert held[-len(whole) :] == whole
 
 

@@ -163,7 +163,22 @@ def test_a_reply_goes_on_as_what_it_was_whichever_model_began_it():
     assert not opening.ask("Hi", assistant_prefix="Ye").started.opens_reasoning
     assert opening.prompt_texts[0].endswith("</think>\n\nYe")
     other.ask("Hi", assistant_prefix="<think>Hm")
-    assert other.prompt_texts[0].endswith("<|part>thoughtHm")
+    assert other.prompt_texts[0].endswith("<|part>thought\nHm")
+    opening.ask("Hi", assistant_prefix="<think>Hm</think>Ye", thinking=False)
+    assert opening.prompt_texts[1].endswith(":<think>\nHm</think>Ye")
+
+
+@pytest.mark.parametrize(
+    ("reply", "text"),
+    [
+        ("<part|>Yes", "Yes"),
+        ("Yes<part|>", "Yes"),
+        ("Yes<|part>thought\n<part|>", "Yes"),
+        ("<|part>thought\nHm<part|><|part>thought\n<part|>Yes", "<think>\nHm</think>Yes"),
+    ],
+)
+def test_an_empty_thought_or_a_stray_closing_is_dropped(reply, text):
+    assert worker_of(BARE_KEYS, reply).ask("Hi").text == text
 
 
 def test_a_closing_that_a_cut_divides_still_ends_the_reasoning():

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from splitsecond.timeline.reasoning import CLOSING, OPENING
-from splitsecond.worker.formats.markup import leading_space, trailing_space
+from splitsecond.worker.formats.markup import leading_space, trailing_space, units
 
 _OPENING_TAG = re.compile(r"<([\w|:]*think[\w|:]*)>\s*\Z")
 
@@ -28,6 +29,12 @@ class ReasoningFormat:
     def markup(self) -> str:
         return "\n".join((self.opening, self.closing, *self.answer_starts, self.separator))
 
+    @cached_property
+    def foreign_tags(self) -> frozenset[str]:
+        """Return the tags in the markup that a stored reply does not have."""
+        tags = (unit for unit in units(self.markup) if unit[0] in "<[" and len(unit) > 1)
+        return frozenset(tags) - {OPENING, CLOSING}
+
     def after(self, prompt: str) -> "ReasoningFormat":
         """Return the format of a reply to this prompt, which may end in a tag of its own choice."""
         tag = _OPENING_TAG.search(prompt[-100:])
@@ -38,16 +45,15 @@ class ReasoningFormat:
     def is_open_after(self, prompt: str) -> bool:
         return prompt.rstrip().endswith(self.opening)
 
-    def padded(self, reply: str, *, is_open: bool) -> str:
-        """Put back the template's white space around reasoning, which a client has not kept."""
+    def padded(self, reply: str) -> str:
+        """Put back the template's white space after reasoning, which a client has not kept."""
         if not reply.startswith(OPENING):
             return reply
         reasoning, closing, answer = reply.removeprefix(OPENING).partition(CLOSING)
-        start = OPENING + ("" if is_open else self.padding)
         if not closing:
-            return start + reasoning.lstrip()
+            return OPENING + reasoning.lstrip()
         end = leading_space(self.closing) + CLOSING + trailing_space(self.closing)
-        return start + reasoning.strip() + end + answer.lstrip()
+        return OPENING + reasoning.strip() + end + answer.lstrip()
 
     def written(
         self, reply: str, as_text: Callable[[str], str], *, is_open: bool, precedes_call: bool
@@ -57,6 +63,7 @@ class ReasoningFormat:
         if opened := re.match(rf"(\s*){OPENING}", reply):
             start = "" if is_open else opened[1] + self.opening
             reply = reply[opened.end() :]
+            start += self.padding if start and reply[:1].strip() else ""
         if opened or is_open:
             reasoning, closing, reply = reply.partition(CLOSING)
             start += as_text(reasoning) + (closing and self.closing.strip())

@@ -1,6 +1,7 @@
 """The output processor, which turns one sequence's sampled tokens into text and events."""
 
 from collections import deque
+from collections.abc import Collection
 from dataclasses import replace
 
 from splitsecond.protocol.events import Emission, ReasoningCut, Spent
@@ -37,7 +38,15 @@ class OutputProcessor:
         if params.alternatives is not None:
             fits = guided.fits_answer if params.constraint else None
             logprobs = logprobs_of(token, logits, params.alternatives, self._vocabulary, fits)
-            self._unparsed_logprobs.append(replace(logprobs, is_forced=guided.is_closing))
+            others = (_marked(each, guided.foreign_tags) for each in logprobs.alternatives)
+            self._unparsed_logprobs.append(
+                replace(
+                    logprobs,
+                    token=_marked(logprobs.token, guided.foreign_tags),
+                    alternatives=tuple(others),
+                    is_forced=guided.is_closing,
+                )
+            )
         if cut_by := guided.budget.unreported_cut:
             guided.budget.unreported_cut = None
             request.emit(ReasoningCut(request.clock(), cut_by))
@@ -94,3 +103,8 @@ class OutputProcessor:
         chosen = Logprob(text, logprobs.token.logprob, not parsed.text)
         others = (chosen if other == logprobs.token else other for other in logprobs.alternatives)
         return replace(logprobs, token=chosen, alternatives=tuple(others))
+
+
+def _marked(token: Logprob, tags: Collection[str]) -> Logprob:
+    """Mark a model's own tag for reasoning as a control token, since no branch could write it."""
+    return replace(token, is_control=True) if token.piece in tags else token

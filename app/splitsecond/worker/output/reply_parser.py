@@ -66,6 +66,7 @@ class ReplyParser:
         self._is_block_open = so_far.is_reasoning
         self._has_reasoned = so_far.part_has_block
         self._has_answer = bool(so_far.last_answer.strip())
+        self._strays: dict[bytes, Action] = {}
         self._markers = self._markers_of(reasoning_format, is_bound)
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._held = deque[ParsedToken]()
@@ -132,8 +133,11 @@ class ReplyParser:
             inside |= {CLOSING: lambda: _BROKEN_CLOSING, closing: self._on_closing}
             if self._has_headers:
                 inside[closing + reasoning.opening] = lambda: _PARAGRAPH
-            elif closing != CLOSING:  # Gemma 4 may add an empty thought after its answer.
-                answer[reasoning.opening] = answer[closing] = self._on_stray_tag
+            elif closing != CLOSING:  # Gemma 4 may write a lone closing, or an empty thought.
+                strays = (closing, reasoning.opening + reasoning.padding + closing)
+                self._strays = dict.fromkeys(map(str.encode, strays), self._on_stray_tag)
+                answer |= dict.fromkeys(strays, self._on_stray_tag)
+                start[closing] = self._on_stray_tag
             # These two can be ordinary text too, so what follows them decides.
             if reasoning.separator:
                 answer |= {reasoning.separator + head: self._on_separator for head in start}
@@ -271,6 +275,7 @@ class ReplyParser:
         return self._enter("reasoning") + _OPENING
 
     def _on_closing(self) -> bytes:
+        self._markers["start"] |= self._strays  # Any earlier, they would hold the opening back.
         return self._enter("start") + self._close_block()
 
     def _on_stray_tag(self) -> bytes | None:

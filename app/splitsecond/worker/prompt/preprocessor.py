@@ -17,6 +17,7 @@ from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Message, Request
 from splitsecond.timeline.reasoning import OPENING
 from splitsecond.worker.backend import Vocabulary
+from splitsecond.worker.formats.probes import THINKING_OFF
 from splitsecond.worker.output.partial_calls import CallStart, PartialCalls
 from splitsecond.worker.prompt.images import ImageCache, RequestImages
 from splitsecond.worker.prompt.option_resolver import OptionResolver
@@ -137,26 +138,26 @@ class Preprocessor:
         self, request: WorkerRequest, messages: Sequence[Message]
     ) -> tuple[str, ReplyStart]:
         body, params = request.body, request.sampling_params
+        prefix = body.assistant_prefix
+        has_reasoning = prefix.lstrip().startswith(OPENING)
         switched = self.prompts.adapter.thinking.variables(params.thinking, params.reasoning_effort)
+        variables = switched | body.template_kwargs
+        if has_reasoning:  # With thinking off, a template would write a second, empty block.
+            variables |= dict.fromkeys(variables.keys() & THINKING_OFF.keys(), True)
         try:
-            rendered = self.prompts.render(messages, body.tools, switched | body.template_kwargs)
+            rendered = self.prompts.render(messages, body.tools, variables)
         except RecursionError as error:
             raise PlainError("A tool's parameters are nested too deeply.") from error
         reasoning = self.prompts.format.reasoning.after(rendered)
         is_open = reasoning.is_open_after(rendered)
         is_off = params.thinking is False
-        prefix = body.assistant_prefix
-        is_answer = prefix and not prefix.lstrip().startswith(OPENING)
-        if is_open and (is_off or is_answer):
+        if is_open and (is_off or prefix) and not has_reasoning:
             rendered += reasoning.closing
             is_open = False
-        prefix = prefix if body.is_from_page else reasoning.padded(prefix, is_open=is_open)
+        prefix = prefix if body.is_from_page else reasoning.padded(prefix)
         precedes_call = body.cut_call_tokens > 0
         rendered += self.prompts.render_prefix(
-            prefix,
-            reasoning,
-            is_open=is_open,
-            precedes_call=precedes_call,
+            prefix, reasoning, is_open=is_open, precedes_call=precedes_call
         )
         return rendered, ReplyStart(reasoning, is_open, self.prompts.format.reasons and not is_off)
 

@@ -52,8 +52,7 @@ class PromptBuilder:
             if not special.is_control and re.fullmatch(r"<.+>|\[.+\]", text) and text in markup
         ]
         # A stored reply has <think> in place of these markers, so any that it holds were text.
-        in_reasoning = (tag for tag in self._tags if tag in self.format.reasoning.markup)
-        foreign = [tag for tag in in_reasoning if tag not in (OPENING, CLOSING)]
+        foreign = [tag for tag in self._tags if tag in self.format.reasoning.foreign_tags]
         self._whole_special = re.compile(f"({_any_of(controls + self._tags)})(?!{_ESCAPE})")
         self._control_start = _starts_of(controls + foreign)
         self._special_start = _starts_of(controls + self._tags)
@@ -156,7 +155,7 @@ class PromptBuilder:
             return Message("assistant", content, calls=calls, reasoning=reasoning)
         # Models are trained without the reasoning of past turns.
         if reasoning and self.format.takes_inline_reasoning and not is_past:
-            block = self.format.reasoning.padded(OPENING + reasoning + CLOSING, is_open=False)
+            block = self.format.reasoning.padded(OPENING + reasoning + CLOSING)
             content = self.render_prefix(block, self.format.reasoning, is_open=False) + content
         return Message("assistant", content, calls=calls)
 

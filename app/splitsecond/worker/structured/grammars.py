@@ -83,7 +83,11 @@ class CallGrammar:
             if fault := fault_in(schema, f"The parameters of {name}"):
                 raise PlainError(fault)
         rules = CallRules(self.call_format, is_forced=self.is_forced)
-        return LLMatcher.grammar_from_lark(rules.lark(schemas))
+        try:
+            return LLMatcher.grammar_from_lark(rules.lark(schemas))
+        # llguidance does not check the keywords that it ignores, and those can hold anything.
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise PlainError(self.fault(f"a keyword has an unusable value ({error}).")) from error
 
     def fault(self, error: str) -> str:
         reason, _, _grammar = error.partition("\n")

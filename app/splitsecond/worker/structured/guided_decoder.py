@@ -69,6 +69,7 @@ class GuidedDecoder:
         is_call = bool(request.must_call or request.cut_call_tokens)
         self.is_bound = bool(options.constraint or is_call)
         self._format = reasoning_format = start.reasoning_format or ReasoningFormat()
+        self.foreign_tags = reasoning_format.foreign_tags
         self._compiler = compiler
         self._vocabulary = compiler.vocabulary
         self._on_partial_call = on_partial_call

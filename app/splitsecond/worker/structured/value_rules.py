@@ -245,7 +245,8 @@ def _can_match(schema: Any) -> bool:
     if not isinstance(schema, dict):
         return bool(schema)
     ranges = (("minimum", "maximum"), ("minLength", "maxLength"), ("minItems", "maxItems"))
-    is_reversed = any(schema.get(low, -inf) > schema.get(high, inf) for low, high in ranges)
+    numbers = {key: value for key, value in schema.items() if isinstance(value, int | float)}
+    is_reversed = any(numbers.get(low, -inf) > numbers.get(high, inf) for low, high in ranges)
     return schema.get("enum") != [] and not is_reversed
 
 
