@@ -234,6 +234,7 @@ def test_always_also_frees_the_other_answers_that_wait_for_that_tool(served, ask
         script.answer("Done")
 
 
+@pytest.mark.slow
 def test_a_shutdown_interrupts_a_call_that_waits(tmp_path):
     config = write_mcp_config(tmp_path / "mcp.json")
     with (

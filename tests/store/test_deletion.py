@@ -25,6 +25,7 @@ FORMATS = Path(__file__).parents[1] / "formats"
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_no_word_of_a_deleted_chat_is_left_in_the_folder(app, seed, monkeypatch):
     # The purge then takes many steps.
     monkeypatch.setattr("splitsecond.store.search.PURGE_PAGES", 2)
@@ -165,6 +166,7 @@ def test_the_words_go_although_the_state_cannot(app):
     assert not files_with(app.folder, "nspeakable")
 
 
+@pytest.mark.slow
 def test_what_a_tools_server_printed_goes_with_the_chat(tmp_path):
     log = tmp_path / "mcp.log"
     log.write_text("From the last run")

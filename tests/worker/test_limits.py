@@ -46,6 +46,7 @@ def picked(backend, options, logits, allowed=None):
 
 
 @pytest.mark.parametrize("context", [16, 300, 2100])
+@pytest.mark.slow
 def test_the_largest_chunks_fit_beside_writers_and_slow_readers(any_kind, context):
     worker = RealWorker(any_kind, threads=1, context=context).with_free_drafts()
     ways = [{"prefill_chunk": MAX_PREFILL_CHUNK}, {}, {"prefill": "autoregressive"}]

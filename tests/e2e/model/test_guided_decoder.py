@@ -71,6 +71,7 @@ def test_grammars_and_regexes_hold(worker, constraint, pattern):
     assert round_.finished.finish == "stop"
 
 
+@pytest.mark.slow
 def test_drafts_are_checked_against_the_constraint_too(f32_model):
     worker, row = RealWorker(f32_model).with_free_drafts(), "red green blue black white "
     constraint = Constraint("regex", f"({row}){{2}}red green pink")

@@ -124,6 +124,7 @@ def test_a_seed_repeats_a_sampled_reply_and_another_seed_does_not(worker):
     assert texts[0] == texts[1] != texts[2]
 
 
+@pytest.mark.slow
 def test_with_quantised_weights_a_seed_gives_the_same_logits_in_any_crowd(q8_model, monkeypatch):
     worker, rows = RealWorker(q8_model), []
     pick = _Chain.pick

@@ -264,6 +264,7 @@ def test_refreshing_follows_the_file_and_leaves_the_rest_running(tmp_path):
     asyncio.run(scenario())
 
 
+@pytest.mark.slow
 def test_a_stuck_server_ends_when_we_are_killed(tmp_path, logged):
     script = """
 import asyncio, pathlib, sys

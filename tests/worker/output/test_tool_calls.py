@@ -245,6 +245,7 @@ def go_on(worker, script, request):
 @pytest.mark.parametrize(
     "asked", [{"must_call": ("weather", "add")}, {"constraint": DIGITS}, {}], ids=str
 )
+@pytest.mark.slow
 def test_a_call_that_the_limit_cuts_anywhere_goes_on_from_there(family, asked, limit):
     worker, arguments = worker_of(family), '{"city": "a}<end>"}'
     script = family.written("weather", arguments)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -103,6 +104,7 @@ def test_the_line_goes_by_turns():
         )
     )
 )
+@pytest.mark.slow
 def test_whoever_asks_whenever_each_gets_its_whole_reply(arrivals):
     worker = ScriptedWorker()
     worker.script.reply = REPLY.encode()
