@@ -12,10 +12,11 @@ from harness.client import chatting, get, post
 from harness.commands import plain_error, pulled, splitsecond
 from harness.server import COMMAND, running, serving, wait_for
 from splitsecond.settings import STARTER_MODEL
-from tests.support.checkpoints import TEMPLATE, write_checkpoint
+from tests.support.checkpoints import write_checkpoint
 from tests.support.hub import stand_in_hub
 from tests.support.pages import assert_usable, button
 from tests.support.random_models import write_random_model
+from tests.support.tools import FAMILIES
 
 BRIEF = ("--threads", "1", "--max-tokens", "4")
 
@@ -62,7 +63,7 @@ def answerer(server):
 
 
 def test_the_list_says_what_each_file_is(start, models, tiny_model, tmp_path):
-    template = "{% if tools %}{{ tools|tojson }}{% endif %}" + TEMPLATE + "<think>"
+    template = FAMILIES["qwen"].template + "<think>"
     write_checkpoint(tmp_path / "able", template=template)
     able = pulled(tmp_path / "able", "--quant", "f16", "--models-dir", models)
     shutil.copy(tiny_model, able.with_name("mmproj-able-F16.gguf"))

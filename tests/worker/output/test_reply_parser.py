@@ -169,3 +169,17 @@ def test_a_cut_inside_a_header_shows_none_of_it(marks):
     worker = worker_of(marks, f"{marks.opening}Hm.{marks.closing}Yes")
     for limit in range(1, len(worker.script.reply)):
         assert SAID.startswith(worker.ask("Hi", max_tokens=limit).text)
+
+
+def test_only_a_models_own_tag_is_marked_as_one_that_no_branch_can_write(monkeypatch):
+    worker = worker_of(MISTRAL, "é")
+    piece, [tag] = worker.vocabulary.piece, worker.vocabulary.as_written("[/THINK]")
+    # As in Gemma's vocabulary, the tag has text.
+    worker.vocabulary.piece = lambda token: b"[/THINK]" if token == tag else piece(token)
+    scores = np.zeros(worker.vocabulary.size, np.float32)
+    scores[tag] = 1
+    monkeypatch.setattr(Seen, "__array__", lambda *_, **__: scores, raising=False)
+    [emission] = worker.ask("Hi", alternatives=1).emissions
+    assert [(p.token.is_control, p.alternatives[0].is_control) for p in emission.picks] == [
+        (False, True)
+    ] * 2

@@ -51,9 +51,9 @@ class ReasoningFormat:
             return reply
         reasoning, closing, answer = reply.removeprefix(OPENING).partition(CLOSING)
         if not closing:
-            return OPENING + reasoning.lstrip()
+            return reply
         end = leading_space(self.closing) + CLOSING + trailing_space(self.closing)
-        return OPENING + reasoning.strip() + end + answer.lstrip()
+        return OPENING + reasoning.rstrip() + end + answer.lstrip()
 
     def written(
         self, reply: str, as_text: Callable[[str], str], *, is_open: bool, precedes_call: bool

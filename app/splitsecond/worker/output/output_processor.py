@@ -107,4 +107,5 @@ class OutputProcessor:
 
 def _marked(token: Logprob, tags: Collection[str]) -> Logprob:
     """Mark a model's own tag for reasoning as a control token, since no branch could write it."""
-    return replace(token, is_control=True) if token.piece in tags else token
+    is_tag = isinstance(token.piece, str) and token.piece in tags
+    return replace(token, is_control=True) if is_tag else token
