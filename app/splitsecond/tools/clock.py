@@ -8,9 +8,8 @@ from zoneinfo import ZoneInfo, available_timezones
 from splitsecond.protocol.request import Tool
 from splitsecond.tools.registered_tool import Parameter, RegisteredTool, ToolContext, ToolError
 
-_ZONE = Parameter(
-    "zone", "If not local time, a time zone such as Asia/Tokyo", 40, is_required=False
-)
+# A small model copies any example that a description gives.
+_ZONE = Parameter("zone", "local, or a city or time zone", 40, is_required=False)
 
 
 async def _current_time(arguments: dict[str, Any], context: ToolContext) -> str:
