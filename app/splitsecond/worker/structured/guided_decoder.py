@@ -101,13 +101,14 @@ class GuidedDecoder:
                 )
             self._answer.lead += [] if answer else self._tokenize(reasoning_format.answer_start)
             self._deferred.append(self._answer)
+        call_format = compiler.call_format(is_parallel=request.parallel_calls)
+        self._is_trained = call_format.is_trained
         self._reader = None
         if tools := _callable(request):
             self._call = call_matcher(request, compiler)
             self._call.take_text(start.call.text)
             if is_call or (self.is_bound and not answer):
                 self._deferred.append(self._call)
-            call_format = compiler.call_format(is_parallel=request.parallel_calls)
             triggers = triggers_of(call_format, reasoning_format, [tool.name for tool in tools])
             self._reader = CallReader(triggers, ToolCallParser(call_format, tools), self._may_open)
         self._parser = ReplyParser(
@@ -256,7 +257,9 @@ class GuidedDecoder:
         if self._has_schema and not is_in_call and piece.lstrip(b" [") == b"{":
             return self._matchers[0].with_quote(token)
         # A call that ends `"}`, `}` would miss the cache in the next prompt, which has `"`, `}}`.
-        if call and is_in_call and piece.endswith(b"}") and piece.isascii():
+        # A trained model ends its calls as its template does.
+        may_end_call = is_in_call and piece.endswith(b"}") and piece.isascii()
+        if call and may_end_call and not self._is_trained:
             self._forced += call.ending_from(token)
         return self._forced.popleft() if self._forced else token
 
