@@ -1,43 +1,24 @@
 """The lab's command, and --remote, on the real model and against a real llama-server."""
 
 import json
-import os
 import re
-import shutil
 import signal
 import subprocess
-from contextlib import suppress
 
-import httpx2
 import pytest
 
-from harness.client import chatting, get, post
+from harness.client import chatting, post
 from harness.commands import plain_error, splitsecond
-from harness.server import COMMAND, environment, free_port, running, wait_for
+from harness.server import COMMAND, environment, running
+from tests.e2e.llama_server import llama_server
 
-LLAMA_SERVER = os.environ.get("LLAMA_SERVER") or shutil.which("llama-server")
 KEY = "sk-very-secret"
 
 
 @pytest.fixture(scope="module")
 def peer(q8_model):
-    if not LLAMA_SERVER:
-        pytest.skip("llama-server is not installed")
-    port = free_port()
-    url = f"http://127.0.0.1:{port}"
-
-    def is_healthy():
-        with suppress(httpx2.TransportError):
-            return get(f"{url}/health").is_success
-
-    flags = ["--port", str(port), "-c", "4096", "-t", "2", "--api-key", KEY]
-    command = [LLAMA_SERVER, "-m", q8_model, *flags]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            wait_for(is_healthy)
-            yield url
-        finally:
-            server.kill()
+    with llama_server(q8_model, "-c", "4096", "-t", "2", "--api-key", KEY) as url:
+        yield url
 
 
 def lab(tmp_path, *arguments, **env):

@@ -1,22 +1,15 @@
 """The remote engine in front of a real llama-server, whose template reasons and calls tools."""
 
 import json
-import os
-import shutil
-import subprocess
-from contextlib import suppress
 
-import httpx2
 import pytest
 
-from harness.client import get
-from harness.server import free_port, wait_for
 from splitsecond.protocol.request import Message, Tool, ToolCall
 from splitsecond.protocol.sampling_params import Constraint
 from splitsecond.timeline.following import once_ready
+from tests.e2e.llama_server import llama_server
 from tests.support.upstream import chat_request, replies_from, using
 
-LLAMA_SERVER = os.environ.get("LLAMA_SERVER") or shutil.which("llama-server")
 TEMPLATE = r"""
 {%- for tool in tools or [] %}{{ tool | tojson }}{% endfor %}
 {%- for message in messages %}
@@ -38,23 +31,10 @@ QUESTION = Message("user", "What is the capital of France?")
 
 @pytest.fixture(scope="module")
 def peer(q8_model):
-    if not LLAMA_SERVER:
-        pytest.skip("llama-server is not installed")
-    port = free_port()
-    url = f"http://127.0.0.1:{port}"
-
-    def is_healthy():
-        with suppress(httpx2.TransportError):
-            return get(f"{url}/health").is_success
-
-    flags = ["--port", str(port), "-c", "1024", "-t", "1", "--jinja", "--chat-template", TEMPLATE]
-    command = [LLAMA_SERVER, "-m", q8_model, *flags]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            wait_for(is_healthy)
-            yield url
-        finally:
-            server.kill()
+    with llama_server(
+        q8_model, "-c", "1024", "-t", "1", "--jinja", "--chat-template", TEMPLATE
+    ) as url:
+        yield url
 
 
 def asking(*messages, options=None, **fields):
