@@ -20,6 +20,11 @@ class Tool:
     name: Annotated[str, Field(pattern=f"^{TOOL_NAME_PATTERN}$")]
     description: str
     parameters: dict[str, Any]
+    is_strict: bool = False  # A keyword that cannot be enforced refuses only a strict tool.
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, "parameters": self.parameters}
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +63,15 @@ class Message:
 
 
 @dataclass(frozen=True, slots=True)
+class ApiCall:
+    """How a program sent a request. No engine reads this, but the Requests page shows it."""
+
+    route: str
+    user_agent: str = ""
+    ignored_fields: tuple[str, ...] = ()  # Each is a path in the body, such as "messages.0.id".
+
+
+@dataclass(frozen=True, slots=True)
 class Request:
     id: str
     conversation: str | None  # Without one, the cache matches by the prompt alone.
@@ -71,6 +85,7 @@ class Request:
     cache_salt: str = ""  # Only requests with the same salt share cached prefixes.
     group: str | None = None  # Answers to one prompt share a group, and it is prefilled once.
     tools: tuple[Tool, ...] = ()
+    may_call: bool = True  # If not, the tools are still in the prompt, so that it stays cached.
     must_call: tuple[str, ...] = ()  # The reply must be a call of one of these tools.
     parallel_calls: bool = True  # One round may make several calls, if the model can.
     template_kwargs: dict[str, Any] = field(default_factory=dict)  # The chat template reads these.
@@ -81,6 +96,7 @@ class Request:
     user: str = ""
     # The last round had this many tokens when it was cut inside calls. This one continues them.
     cut_call_tokens: Count = 0
+    api_call: ApiCall | None = None
 
     @property
     def has_pictures(self) -> bool:

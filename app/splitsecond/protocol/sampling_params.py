@@ -9,11 +9,14 @@ PrefillStrategy = Literal["batched", "autoregressive"]
 ReasoningEffort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
 StopString = Annotated[str, Field(min_length=1, max_length=200)]
 RepeatPenalty = Annotated[float, Field(ge=0.01, le=100)]
+# This pairs a token with what is added to its logit. As in OpenAI's API, -100 bans the token.
+TokenBias = tuple[Annotated[int, Field(ge=0, lt=2**31)], Annotated[float, Field(ge=-100, le=100)]]
 
 EFFORTS: tuple[ReasoningEffort, ...] = get_args(ReasoningEffort)
 MAX_PREFILL_CHUNK = 2048
 MAX_CONSTRAINT_CHARACTERS = 200_000
 MAX_ALTERNATIVES = 20
+MAX_BIASES = 1024
 SEEDS = 2**32 - 1
 
 TOO_COSTLY = (
@@ -58,6 +61,7 @@ class SamplingParams:
     thinking: bool | None = None  # This switches reasoning on or off, if the model has a switch.
     reasoning_effort: ReasoningEffort | None = None
     reasoning_budget: Annotated[int, Field(ge=0, lt=2**31)] | None = None  # It counts tokens.
+    logit_bias: Annotated[tuple[TokenBias, ...], Field(max_length=MAX_BIASES)] | None = None
 
     def over(self, defaults: "SamplingParams") -> "SamplingParams":
         """Return these options, with each None replaced by its value in `defaults`."""

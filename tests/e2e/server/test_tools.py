@@ -2,7 +2,6 @@
 
 import json
 import math
-from dataclasses import asdict
 from itertools import takewhile
 
 import openai
@@ -14,7 +13,7 @@ from harness.server import COMMAND, running, serving
 from tests.support.api import openai_client
 from tests.support.tools import ADD, WEATHER
 
-TOOLS = [{"type": "function", "function": asdict(tool)} for tool in (WEATHER, ADD)]
+TOOLS = [{"type": "function", "function": tool.definition} for tool in (WEATHER, ADD)]
 CAPITAL = [{"role": "user", "content": "What is the capital of France?"}]
 OSLO = [{"role": "user", "content": "What is the weather in Oslo?"}]
 

@@ -14,7 +14,7 @@ from splitsecond.protocol.request import Message, Request, ToolCall
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.timeline.consistency import first_contradiction
 from splitsecond.timeline.following import whole_reply
-from splitsecond.web.api.response_builder import timings_of
+from splitsecond.web.api.timings import timings_of
 from tests.support.upstream import DONE, delta, engine_reading, usage
 
 TOKENS, TOKEN_MS = 100, 50

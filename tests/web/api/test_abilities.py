@@ -2,7 +2,7 @@
 
 import base64
 import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import pytest
 
@@ -17,7 +17,7 @@ from tests.support.api import HI, chat
 from tests.support.events import emission, finished, started, steady_reply
 from tests.support.tools import ADD, WEATHER, calling
 
-TOOLS = [{"type": "function", "function": asdict(tool)} for tool in (WEATHER, ADD)]
+TOOLS = [{"type": "function", "function": tool.definition} for tool in (WEATHER, ADD)]
 CIRCLE = f"data:image/png;base64,{base64.b64encode(circle_png()).decode()}"
 
 

@@ -4,16 +4,14 @@ import secrets
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
 
 from splitsecond.protocol.events import CallPart, Emission
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.tokens import Logprob, TokenLogprobs
 from splitsecond.timeline.picks import bytes_of, spelling_of
 from splitsecond.timeline.timeline import Timeline
+from splitsecond.web.api.generation import JsonObject
 from splitsecond.web.api.message_fields import InlineReasoning, SeparateReasoning, whole_fields
-
-JsonObject = dict[str, Any]
 
 
 class TextChoice:

@@ -28,6 +28,7 @@ from splitsecond.timeline.reasoning import OPENING
 from splitsecond.validation import quoted
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import ApiModel, CheckedSchema, to_api_error
+from splitsecond.web.api.generation import GenerationRequest
 from splitsecond.web.api.messages import (
     ChatMessage,
     NamedToolChoice,
@@ -105,7 +106,7 @@ class StreamOptions(ApiModel):
     continuous_usage_stats: bool = False
 
 
-class BaseCompletionRequest(ApiModel):
+class BaseCompletionRequest(GenerationRequest):
     prompt_field: ClassVar[str] = "messages"
 
     # These fields ask for structured output. A request may give only one of them.
@@ -114,11 +115,9 @@ class BaseCompletionRequest(ApiModel):
     grammar: str = ""
     regex: str = ""
 
-    # The routes and `ResponseBuilder` read these fields.
-    model: str | None = None
+    # The routes and `CompletionBuilder` read these fields.
     user: Annotated[str, Field(max_length=1000)] = ""  # The scheduler takes users in turn.
     n: Annotated[int, Field(ge=1, le=MAX_CHOICES)] = 1
-    stream: bool = False
     stream_options: StreamOptions = StreamOptions()
     return_progress: bool = False
     timings_per_token: bool = False
@@ -147,6 +146,10 @@ class BaseCompletionRequest(ApiModel):
     speculation: bool | None = None
 
     @property
+    def choice_count(self) -> int:
+        return self.n
+
+    @property
     def token_limit(self) -> int | None:
         return self.max_completion_tokens or self.max_tokens
 
@@ -168,7 +171,6 @@ class BaseCompletionRequest(ApiModel):
             raise to_api_error(error) from error
 
     def refusal(self, reason: str, fault: Fault | None) -> ApiError:
-        """Turn the engine's refusal into an error that names the field at fault."""
         if fault is None:
             return ApiError(400, reason)
         params = {"constraint": next(iter(self._constraints()), None), "tools": "tools"}
@@ -238,6 +240,7 @@ class ChatCompletionRequest(BaseCompletionRequest, TemplateFields):
             # Clients that name a function expect exactly one call.
             parallel_calls=self.parallel_tool_calls and isinstance(self.tool_choice, str),
             template_kwargs=kwargs,
+            user=self.user,
         )
 
     async def _messages(self) -> tuple[tuple[Message, ...], str]:
@@ -285,7 +288,7 @@ class CompletionRequest(BaseCompletionRequest):
         raw = self.prompt if isinstance(self.prompt, str) else tuple(self.prompt)
         params = self.to_sampling_params(alternatives=self.logprobs)
         defaults = SamplingParams(max_tokens=None if self.token_limit else RAW_MAX_TOKENS)
-        return Request(request_id, None, (), params.over(defaults), raw=raw)
+        return Request(request_id, None, (), params.over(defaults), raw=raw, user=self.user)
 
 
 class TokenizeBody(ApiModel):

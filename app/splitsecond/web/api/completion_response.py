@@ -6,8 +6,8 @@ A stream's headers wait until the engine has accepted the request, so a refusal 
 import asyncio
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from typing import Any
 
-import orjson
 from starlette.types import Message, Receive, Scope, Send
 
 from splitsecond.changes import is_set_within
@@ -15,9 +15,8 @@ from splitsecond.protocol import events
 from splitsecond.protocol.engine import Engine, EventStream
 from splitsecond.protocol.request import Request
 from splitsecond.timeline.following import follow
-from splitsecond.web.api.choices import JsonObject
 from splitsecond.web.api.errors import ApiError
-from splitsecond.web.api.response_builder import ResponseBuilder
+from splitsecond.web.api.generation import GenerationRequest, ResponseBuilder
 from splitsecond.web.http import JSONResponse
 
 NO_MODEL = "No model is running. Recordings do not answer the API."
@@ -28,7 +27,7 @@ _STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"x-accel-buffering
 
 class CompletionResponse:
     def __init__(
-        self, engine: Engine, requests: list[Request], builder: ResponseBuilder, t0_ns: int
+        self, engine: Engine, requests: list[Request], builder: ResponseBuilder[Any], t0_ns: int
     ) -> None:
         """Submit the requests, one for each choice."""
         self._engine = engine
@@ -43,7 +42,7 @@ class CompletionResponse:
             self._close_streams = stack.pop_all().close
         self._error: ApiError | None = None
         self._is_streaming = False  # The stream's headers are sent, or are about to be.
-        self._unsent: list[bytes] = []
+        self._unsent = bytearray()
         self._changed = asyncio.Event()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -88,8 +87,7 @@ class CompletionResponse:
                 self._abort(error)
             if self._builder.body.stream and not self._error:
                 self._is_streaming |= _is_accepted(event)
-                chunks = self._chunks(index, event)
-                self._unsent += (b"data: %s\n\n" % orjson.dumps(chunk) for chunk in chunks)
+                self._unsent += self._builder.stream_events(index, event)
             self._changed.set()
 
     def _error_in(self, event: events.Event) -> ApiError | None:
@@ -97,7 +95,8 @@ class CompletionResponse:
             case events.Replayed():
                 return ApiError(503, NO_MODEL)
             case events.Finished(refused=True) | events.Finished(fault=str()):
-                return self._builder.body.refusal(event.error or "", event.fault)
+                body: GenerationRequest = self._builder.body
+                return body.refusal(event.error or "", event.fault)
             case events.Finished(retry_after_s=int(wait_s)):
                 return ApiError(429, event.error or "", headers={"Retry-After": str(wait_s)})
             case events.Finished(finish="error"):
@@ -106,17 +105,6 @@ class CompletionResponse:
             case events.Finished(finish="interrupted" | "cancelled"):
                 return ApiError(503, event.error or "The reply was stopped.")
         return None
-
-    def _chunks(self, index: int, event: events.Event) -> list[JsonObject]:
-        match event:
-            case events.Emission():
-                return [self._builder.delta_chunk(index, event)]
-            case events.Started(prompt_tokens=int()) | events.Prefilled():
-                if index == 0 and self._builder.body.return_progress:
-                    return [self._builder.progress_chunk()]
-            case events.Finished():
-                return self._builder.final_chunks(index)
-        return []
 
     async def _stream(self, consumer: asyncio.Task[None], send: Send) -> None:
         """Send the chunks as server-sent events. Send nothing if the request fails at once."""
@@ -130,10 +118,9 @@ class CompletionResponse:
             if self._unsent:
                 await send(self._flush(b"", more=True))
             elif not await self._wait_for_change():
-                await send(self._flush(b": waiting\n\n", more=True))
+                await send(self._flush(self._builder.keep_alive(), more=True))
         consumer.result()  # An exception of ours must not look like the end of the stream.
-        last = orjson.dumps(self._error.body) if self._error else b"[DONE]"
-        await send(self._flush(b"data: %s\n\n" % last, more=False))
+        await send(self._flush(self._builder.stream_end(self._error), more=False))
 
     async def _wait_for_change(self) -> bool:
         """Wait for the next event. Return False if a keep-alive is due first."""
@@ -141,7 +128,7 @@ class CompletionResponse:
         return await is_set_within(self._changed, KEEP_ALIVE_S)
 
     def _flush(self, suffix: bytes, *, more: bool) -> Message:
-        body = b"".join([*self._unsent, suffix])
+        body = bytes(self._unsent) + suffix
         self._unsent.clear()
         return {"type": "http.response.body", "body": body, "more_body": more}
 

@@ -1,6 +1,8 @@
 """The routes for programs: OpenAI's, llama-server's for prompts and tokens, and Prometheus's."""
 
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.requests import Request
@@ -10,18 +12,18 @@ from starlette.types import ASGIApp
 
 from splitsecond.limits import MAX_PROMPT_CHARACTERS, QueueFullError, require_short
 from splitsecond.protocol.events import Branched, Event, Spent
+from splitsecond.protocol.request import ApiCall, new_id
 from splitsecond.protocol.request import Request as EngineRequest
-from splitsecond.protocol.request import new_id
 from splitsecond.protocol.status import Failed, Loading, Ready, Replaying
 from splitsecond.protocol.tokens import TokenizeRequest
 from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.access.accounts import cache_salt_of
 from splitsecond.web.api import completion_request as bodies
-from splitsecond.web.api.choices import JsonObject
+from splitsecond.web.api.completion_builder import CompletionBuilder
 from splitsecond.web.api.completion_response import NO_MODEL, CompletionResponse
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import hold_body, parse_body
-from splitsecond.web.api.response_builder import ResponseBuilder
+from splitsecond.web.api.generation import GenerationRequest, JsonObject, ResponseBuilder
 from splitsecond.web.http import JSONResponse, client_address
 from splitsecond.web.services import Services
 
@@ -30,14 +32,26 @@ MAX_CHARACTERS_WITH_PIECES = 100_000  # Pieces cost ten times as much as the tok
 _RETRY = {"Retry-After": "1"}
 
 
+class _Endpoint(NamedTuple):
+    path: str
+    body_type: type[GenerationRequest]
+    builder_type: type[ResponseBuilder[Any]]
+    id_prefix: str
+
+
+_ENDPOINTS = (
+    _Endpoint("/v1/chat/completions", bodies.ChatCompletionRequest, CompletionBuilder, "chatcmpl-"),
+    _Endpoint("/v1/completions", bodies.CompletionRequest, CompletionBuilder, "cmpl-"),
+)
+
+
 @dataclass(frozen=True)
 class ApiRoutes:
     services: Services
 
     def table(self) -> list[BaseRoute]:
         return [
-            Route("/v1/chat/completions", self.create_chat_completion, methods=["POST"]),
-            Route("/v1/completions", self.create_completion, methods=["POST"]),
+            *(Route(e.path, partial(self._generate, e), methods=["POST"]) for e in _ENDPOINTS),
             Route("/v1/models", self.list_models),
             Route("/v1/models/{name:path}", self.retrieve_model),
             Route("/apply-template", self.apply_template, methods=["POST"]),
@@ -45,12 +59,6 @@ class ApiRoutes:
             Route("/detokenize", self.detokenize, methods=["POST"]),
             Route("/metrics", self.metrics),
         ]
-
-    async def create_chat_completion(self, request: Request) -> ASGIApp:
-        return await self._generate(request, bodies.ChatCompletionRequest, f"chatcmpl-{new_id()}")
-
-    async def create_completion(self, request: Request) -> ASGIApp:
-        return await self._generate(request, bodies.CompletionRequest, f"cmpl-{new_id()}")
 
     async def list_models(self, request: Request) -> Response:
         return JSONResponse({"object": "list", "data": [self._model_card()]})
@@ -63,7 +71,7 @@ class ApiRoutes:
 
     async def apply_template(self, http: Request) -> Response:
         async with hold_body(http, bodies.ChatCompletionRequest) as body:
-            request = _from_caller(await body.to_request(new_id()), http, body.user)
+            request = _from_caller(await body.to_request(new_id()), http)
         return JSONResponse({"prompt": await self.services.engine.apply_template(request)})
 
     async def tokenize(self, request: Request) -> Response:
@@ -80,28 +88,25 @@ class ApiRoutes:
     async def metrics(self, request: Request) -> Response:
         return Response(self.services.monitor.exposition(), media_type=CONTENT_TYPE_LATEST)
 
-    async def _generate(
-        self,
-        http: Request,
-        body_type: type[bodies.ChatCompletionRequest] | type[bodies.CompletionRequest],
-        request_id: str,
-    ) -> ASGIApp:
+    async def _generate(self, endpoint: _Endpoint, http: Request) -> ASGIApp:
         services = self.services
         t0_ns = services.clock()
         # The body keeps its slot while its pictures wait to be decoded.
-        async with hold_body(http, body_type) as body:
+        async with hold_body(http, endpoint.body_type) as body:
             parsed_ns = services.clock()
-            request = await body.to_request(request_id)
+            request = await body.to_request(endpoint.id_prefix + new_id())
         now_ns = services.clock()
         events: list[Event] = []
         if request.assistant_prefix:  # It decides whether the first tokens count as reasoning.
             events.append(Branched(0, request.assistant_prefix))
         if request.has_pictures:
             events.append(Spent(now_ns - t0_ns, "image", now_ns - parsed_ns))
-        request = _from_caller(request, http, body.user)
-        requests = [request] if body.n == 1 else [_child(request, n) for n in range(body.n)]
+        request = _from_caller(request, http)
+        count = body.choice_count
+        requests = [request] if count == 1 else [_child(request, n) for n in range(count)]
         self._admit(requests)
-        builder = ResponseBuilder(body, request, [Timeline(events) for _ in requests], self._now_s)
+        timelines = [Timeline(events) for _ in requests]
+        builder = endpoint.builder_type(body, request, timelines, self._now_s)
         return CompletionResponse(services.engine, requests, builder, t0_ns)
 
     def _admit(self, requests: list[EngineRequest]) -> None:
@@ -136,9 +141,10 @@ class ApiRoutes:
         raise ApiError(503, NO_MODEL)
 
 
-def _from_caller(request: EngineRequest, http: Request, user: str) -> EngineRequest:
+def _from_caller(request: EngineRequest, http: Request) -> EngineRequest:
     client = f"program {client_address(http)}"
-    return replace(request, client=client, user=user, cache_salt=cache_salt_of(http))
+    call = ApiCall(http.url.path, http.headers.get("user-agent", ""))
+    return replace(request, client=client, cache_salt=cache_salt_of(http), api_call=call)
 
 
 def _child(parent: EngineRequest, index: int) -> EngineRequest:

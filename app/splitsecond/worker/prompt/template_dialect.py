@@ -4,7 +4,6 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from itertools import product
 from typing import Any, NamedTuple, Protocol
 
@@ -58,7 +57,7 @@ class TemplateDialect:
         for message in messages:
             names |= {call.id: call.name for call in message.calls}
             turns.append(self._turn(message, names.get(message.call_id)))
-        listed = [{"type": "function", "function": asdict(tool)} for tool in tools]
+        listed = [{"type": "function", "function": tool.definition} for tool in tools]
         has_list = listed or self._quirks.wants_tool_list
         return self._template.render(turns, listed if has_list else None, variables)
 

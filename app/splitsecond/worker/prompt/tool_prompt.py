@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import groupby
 
 from splitsecond.protocol.request import Message, Tool, ToolCall
@@ -44,7 +44,7 @@ def with_results_as_user(messages: Iterable[Message]) -> list[Message]:
 def with_instructions(
     messages: Sequence[Message], tools: Sequence[Tool], call_format: CallFormat
 ) -> list[Message]:
-    listed = "\n".join(json.dumps(asdict(tool), ensure_ascii=False) for tool in tools)
+    listed = "\n".join(json.dumps(tool.definition, ensure_ascii=False) for tool in tools)
     text = INSTRUCTIONS.format(tools=listed, example=call_format.written([_EXAMPLE]))
     first, *rest = messages
     if first.role == "system":
