@@ -19,11 +19,15 @@ from splitsecond.protocol.tokens import TokenizeRequest
 from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.access.accounts import cache_salt_of
 from splitsecond.web.api import completion_request as bodies
+from splitsecond.web.api.anthropic.builder import MessagesBuilder
+from splitsecond.web.api.anthropic.request import MessagesRequest
 from splitsecond.web.api.completion_builder import CompletionBuilder
 from splitsecond.web.api.completion_response import NO_MODEL, CompletionResponse
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import hold_body, parse_body
 from splitsecond.web.api.generation import GenerationRequest, JsonObject, ResponseBuilder
+from splitsecond.web.api.responses.builder import ResponsesBuilder
+from splitsecond.web.api.responses.request import ResponsesRequest
 from splitsecond.web.http import JSONResponse, client_address
 from splitsecond.web.services import Services
 
@@ -42,6 +46,8 @@ class _Endpoint(NamedTuple):
 _ENDPOINTS = (
     _Endpoint("/v1/chat/completions", bodies.ChatCompletionRequest, CompletionBuilder, "chatcmpl-"),
     _Endpoint("/v1/completions", bodies.CompletionRequest, CompletionBuilder, "cmpl-"),
+    _Endpoint("/v1/messages", MessagesRequest, MessagesBuilder, "msg_"),
+    _Endpoint("/v1/responses", ResponsesRequest, ResponsesBuilder, "resp_"),
 )
 
 
