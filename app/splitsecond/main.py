@@ -43,6 +43,7 @@ from splitsecond.protocol.quantities import Calendar, Clock, system_clock
 from splitsecond.protocol.state_files import state_folder
 from splitsecond.protocol.status import Failed, Loading
 from splitsecond.recordings.reader import BUNDLED, Library, read_library
+from splitsecond.request_log.log import RequestLog
 from splitsecond.settings import IdleSettings, ModelChoice, ServerSettings, Settings
 from splitsecond.store.booth_days import BoothDays
 from splitsecond.store.database import Database
@@ -158,7 +159,8 @@ async def connect(
     launcher = launcher or LabLauncher(Settings)
     # The lab gets the unwrapped engine, so that its requests are not monitored.
     lab_runner = LabRunner(run_store, launcher, clock, calendar, engine, monitor)
-    engine = MonitoredEngine(engine, monitor, clock)
+    request_log = RequestLog(calendar)
+    engine = MonitoredEngine(engine, monitor, request_log, clock)
     chats = ConversationManager(History(database), calendar)
     await chats.history.recover()
     tool_runner = ToolRunner(tool_registry or ToolRegistry(None), chats, clock)
@@ -175,6 +177,7 @@ async def connect(
         library,
         booth_config,
         monitor,
+        request_log,
         capacity,
         lab_runner,
         SessionStore(database),

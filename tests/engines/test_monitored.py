@@ -1,6 +1,7 @@
 """A request is open from `submit` until it ends or its stream is abandoned."""
 
 import asyncio
+from datetime import datetime
 
 import pytest
 
@@ -11,6 +12,7 @@ from splitsecond.engines.monitored import MonitoredEngine
 from splitsecond.engines.replay import ReplayEngine
 from splitsecond.metrics.monitor import Monitor
 from splitsecond.protocol.request import Request
+from splitsecond.request_log.log import RequestLog
 from splitsecond.timeline.following import run_request
 from splitsecond.timeline.timeline import Timeline
 from tests.support.scripted_app import LIBRARY
@@ -45,7 +47,7 @@ def run(scenario):
         clock = ManualClock()
         model, monitor = ScriptedEngine(clock), Monitor()
         fallback = FallbackEngine(model, ReplayEngine(LIBRARY, clock))
-        await scenario(MonitoredEngine(fallback, monitor, clock))
+        await scenario(MonitoredEngine(fallback, monitor, RequestLog(datetime.now), clock))
         for _ in range(5):
             await asyncio.sleep(0)
         return model.cancelled, monitor

@@ -18,7 +18,7 @@ from harness.server import has_ended
 from splitsecond.child.wire import CacheQuery, Cancel, Forget, Launch, PrefillAhead, Query, Submit
 from splitsecond.engines.local.engine import LocalEngine
 from splitsecond.engines.local.restart_policy import ATTENDED
-from splitsecond.protocol.events import Prompted
+from splitsecond.protocol.events import Generated, Prompted
 from splitsecond.protocol.quantities import system_clock
 from splitsecond.protocol.request import Message, Request
 from splitsecond.protocol.sampling_params import SamplingParams
@@ -138,7 +138,7 @@ class SteppedWorker:
             assert not timeline.finished
             if isinstance(event, Prompted):
                 self.prompt_texts.append(event.text)
-            else:
+            elif not isinstance(event, Generated):
                 timeline.add(event)
 
 

@@ -12,7 +12,7 @@ from splitsecond.changes import Changes
 from splitsecond.chat.log_line import log_line
 from splitsecond.chat.turn import Turn
 from splitsecond.protocol.engine import Engine
-from splitsecond.protocol.events import Prompted
+from splitsecond.protocol.events import Generated, Prompted
 from splitsecond.protocol.model import Hardware, chooses_prefill
 from splitsecond.protocol.quantities import Calendar, Clock
 from splitsecond.protocol.request import Request, new_id
@@ -88,6 +88,7 @@ class BoothResponder:
             async for event in events:
                 if isinstance(event, Prompted):
                     turn.note_prompt(event.text, len(turn.timeline.rounds) - 1, 0)
+                if isinstance(event, Prompted | Generated):
                     continue
                 for released in reply_filter.add(event):
                     turn.record(released)

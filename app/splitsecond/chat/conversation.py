@@ -14,6 +14,8 @@ from splitsecond.store.records import ConversationRecord
 
 
 class Conversation:
+    is_read_only = False
+
     def __init__(self, record: ConversationRecord, *, is_stored: bool) -> None:
         self.id = record.id
         self.record = record

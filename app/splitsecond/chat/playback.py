@@ -15,6 +15,8 @@ def recording_of(turn: Turn, past: Past) -> Recording:
 
 
 class Playback(Conversation):
+    is_read_only = True
+
     def __init__(self, recording: Recording) -> None:
         question = recording.question
         title = title_of(question.message, question.attachments)

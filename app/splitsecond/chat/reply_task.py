@@ -212,6 +212,8 @@ class ReplyTask:
                 match event:
                     case events.Prompted():
                         turn.note_prompt(event.text, len(turn.timeline.rounds) - 1, self._left_out)
+                    case events.Generated():
+                        pass
                     case events.Finished(refused=True) if may_roll_back and await self._can_undo():
                         self.refusal = engine_refusal(event, turn, self._left_out)
                     case _:

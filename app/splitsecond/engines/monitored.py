@@ -1,4 +1,4 @@
-"""A wrapper around any engine, which reports each request to the monitor."""
+"""A wrapper around any engine, which reports each request to the monitor and the request log."""
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -7,9 +7,17 @@ from typing import Any
 
 from splitsecond.metrics.monitor import Monitor
 from splitsecond.protocol.engine import Engine, EventStream
-from splitsecond.protocol.events import EngineEvent, Finished, Prompted, Replayed
+from splitsecond.protocol.events import (
+    EngineEvent,
+    Finished,
+    Generated,
+    Prompted,
+    Replayed,
+    Started,
+)
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
+from splitsecond.request_log.log import LoggedRequest, RequestLog
 from splitsecond.timeline.round import Round
 
 
@@ -17,6 +25,7 @@ from splitsecond.timeline.round import Round
 class MonitoredEngine:
     engine: Engine
     monitor: Monitor
+    request_log: RequestLog
     clock: Clock
 
     def __getattr__(self, name: str) -> Any:
@@ -26,19 +35,41 @@ class MonitoredEngine:
         round_ = Round(request.t0_ns or self.clock())
         events = self.engine.submit(request)
         self.monitor.begin(round_, request)
-        return EventStream(self._observe(round_, events), partial(self._abandon, round_, events))
+        entry = self.request_log.begin(request, round_)
+        return EventStream(self._observe(entry, events), partial(self._abandon, entry, events))
 
-    async def _observe(self, round_: Round, events: EventStream) -> AsyncIterator[EngineEvent]:
+    def forget(self, conversation: str) -> None:
+        self.request_log.forget(conversation)
+        self.engine.forget(conversation)
+
+    async def _observe(
+        self, entry: LoggedRequest, events: EventStream
+    ) -> AsyncIterator[EngineEvent]:
+        prompted = None
         async for event in events:
-            if not isinstance(event, Prompted):
-                round_.add(event)
-            if isinstance(event, Replayed):
-                self.monitor.drop(round_)
-            elif isinstance(event, Finished):
-                # The request's place must be free before its reader can submit another.
-                self.monitor.end(round_, self.clock())
+            if isinstance(event, Prompted):
+                prompted = event
+            elif isinstance(event, Generated):
+                self.request_log.note_reply(entry, event)
+            else:
+                entry.round.add(event)
+            match event:
+                case Started() if prompted:
+                    self.request_log.note_prompt(entry, prompted)
+                case Replayed():
+                    self.monitor.drop(entry.round)
+                    self.request_log.drop(entry)
+                case Finished():
+                    # The request's place must be free before its reader can submit another.
+                    self._end(entry)
             yield event
 
-    def _abandon(self, round_: Round, events: EventStream) -> None:
+    def _abandon(self, entry: LoggedRequest, events: EventStream) -> None:
         events.close()
-        self.monitor.end(round_, self.clock())
+        self._end(entry)
+
+    def _end(self, entry: LoggedRequest) -> None:
+        if not entry.round.finished:
+            entry.round.add(Finished(self.clock(), "cancelled"))
+        self.monitor.end(entry.round)
+        self.request_log.end(entry)

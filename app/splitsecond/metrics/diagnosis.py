@@ -15,11 +15,13 @@ PrefillRemedy = Literal[
     "leave_in",
     "same_branch",
     "more_context",
+    "avoid_miss",
     "shorter",
     "faster",
 ]
 # This says whether a prompt has earlier turns, and how they changed since the previous request.
-Past = Literal["none", "same", "new_system", "trimmed", "other_branch"]
+# The request log says "missed" of a prompt that was mostly read for a second time.
+Past = Literal["none", "same", "new_system", "trimmed", "other_branch", "missed"]
 
 _REMEDY_FOR_CHANGE: dict[Past, PrefillRemedy] = {
     "new_system": "same_start",
@@ -53,6 +55,8 @@ def _prefill_remedy(round_: Round, past: Past) -> PrefillRemedy:
         return "batching"
     if new_tokens < SHORT_PROMPT_TOKENS:
         return "faster"
+    if past == "missed":
+        return "avoid_miss"
     cache = started.cache if started else None
     if cache and past != "none":
         if cache.outcome == "evicted":

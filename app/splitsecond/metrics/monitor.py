@@ -70,19 +70,18 @@ class Monitor:
         """Forget a request without counting its figures, because a recording answered it."""
         self._open.pop(round_, None)
 
-    def end(self, round_: Round, now_ns: int) -> None:
+    def end(self, round_: Round) -> None:
         if not (request := self._open.pop(round_, None)):
             return
         end = round_.finished
-        finish: str = end.finish if end else "cancelled"
-        if end and end.refused:
-            finish = "refused"
+        assert end
+        finish = "refused" if end.refused else end.finish
         self._requests.labels(finish).inc()
         self._count_tokens(round_)
         operation = "chat" if request.raw is None else "text_completion"
         labels = (operation, "splitsecond", round_.started.model.name if round_.started else "")
         is_complete = round_.state == "done"
-        took_s = ((end.at_ns if end else now_ns) - round_.t0_ns) / NS_PER_S
+        took_s = (end.at_ns - round_.t0_ns) / NS_PER_S
         self._duration.labels(*labels, "" if is_complete else finish).observe(took_s)
         if is_complete and round_.ttft_ms is not None:
             self._first_token.labels(*labels).observe(round_.ttft_ms / 1000)

@@ -12,7 +12,7 @@ reply, and its t0 is the instant that its times are measured from.
 that field. Instants include that time, and no `took_ns` does.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Annotated, Any, Literal
@@ -92,7 +92,18 @@ class Prompted:
 
     at_ns: int
     text: str
+    tokens: Sequence[int] = ()  # A recording has none.
     kind: Literal["prompted"] = "prompted"
+
+
+@dataclass(frozen=True, slots=True)
+class Generated:
+    """The reply's tokens that the KV cache holds at its end, and their text with all its markup."""
+
+    at_ns: int
+    text: str
+    tokens: Sequence[int]
+    kind: Literal["generated"] = "generated"
 
 
 @dataclass(frozen=True, slots=True)
@@ -325,5 +336,5 @@ Event = Annotated[
     | Continued,
     Field(discriminator="kind"),
 ]
-# A prompt mostly repeats the previous one, so it is stored outside the timeline, as a difference.
-EngineEvent = Annotated[Event | Prompted, Field(discriminator="kind")]
+# These two are no part of a timeline. A prompt mostly repeats the last, and is stored apart.
+EngineEvent = Annotated[Event | Prompted | Generated, Field(discriminator="kind")]

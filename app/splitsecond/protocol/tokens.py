@@ -1,5 +1,6 @@
 """Tokens, their logprobs, and the queries that an engine's tokeniser answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -73,3 +74,12 @@ class TokenLogprobs:
     # These index the alternatives that the reply's constraint ruled out, if that is known.
     forbidden: tuple[int, ...] | None = None
     is_forced: bool = False  # It closes reasoning that was cut short, and the model had no say.
+
+
+def common_prefix_length(a: Sequence[object], b: Sequence[object]) -> int:
+    start = 0
+    end = min(len(a), len(b))
+    for block in (256, 16, 1):  # Slices are compared in C, so large blocks are fast.
+        while start + block <= end and a[start : start + block] == b[start : start + block]:
+            start += block
+    return start

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from splitsecond.errors import PlainError
 from splitsecond.protocol.engine import Engine, EventStream
-from splitsecond.protocol.events import Event, Prompted
+from splitsecond.protocol.events import Event, Generated, Prompted
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Failed, Loading, Ready
 from splitsecond.timeline.timeline import Timeline
@@ -30,7 +30,7 @@ async def once_ready(
 async def follow(events: EventStream, timeline: Timeline, t0_ns: int) -> AsyncIterator[Event]:
     """Add each event to the timeline, with its time counted from t0, and then yield it."""
     async for event in events:
-        if not isinstance(event, Prompted):
+        if not isinstance(event, Prompted | Generated):
             relative = dataclasses.replace(event, at_ns=event.at_ns - t0_ns)
             timeline.add(relative)
             yield relative

@@ -34,6 +34,7 @@ from splitsecond.web.markdown.routes import HighlightingRoutes
 from splitsecond.web.models.routes import ModelRoutes
 from splitsecond.web.prefix import ForwardedPrefix
 from splitsecond.web.replay.routes import ReplayRoutes
+from splitsecond.web.requests.routes import RequestRoutes
 from splitsecond.web.services import Services
 from splitsecond.web.sockets import SocketLimit
 from splitsecond.web.templating import Templates, asset_folder
@@ -63,6 +64,7 @@ def route_table(services: Services) -> list[BaseRoute]:
         ApiRoutes,
         ModelRoutes,
         LabRoutes,
+        RequestRoutes,
     )
     return [route for group in groups for route in group(services).table()]
 

@@ -13,6 +13,7 @@ from splitsecond.models.model_manager import ModelManager
 from splitsecond.protocol.engine import Cache, Engine
 from splitsecond.protocol.quantities import Clock
 from splitsecond.recordings.reader import Library
+from splitsecond.request_log.log import RequestLog
 from splitsecond.store.sessions import SessionStore
 from splitsecond.web.chat.throttle import Throttle
 from splitsecond.web.templating import Templates
@@ -29,6 +30,7 @@ class Services:
     library: Library
     booth_config: BoothConfig  # Replays have a booth view, even where there is no booth.
     monitor: Monitor
+    request_log: RequestLog
     capacity: Capacity
     lab_runner: LabRunner
     sessions: SessionStore

@@ -17,6 +17,7 @@ from splitsecond.protocol.sampling_params import ANY_OBJECT, SamplingParams
 from splitsecond.protocol.status import Ready, Replaying
 from splitsecond.store.search import MAX_HITS
 from splitsecond.web.access.sign_in import is_signed_in
+from splitsecond.web.chat.api_view import api_parts
 from splitsecond.web.chat.conversation_view import ConversationView
 from splitsecond.web.chat.depth_chart import depth_charts
 from splitsecond.web.chat.sidebar_view import SidebarView
@@ -153,6 +154,7 @@ class ChatRoutes:
         services = self.services
         view = ConversationView(conversation, services.templates, services.engine)
         parts = view.parts(services.clock()) | SidebarView(services, conversation.id).parts()
+        parts |= api_parts(services, conversation)
         return self._html(
             "chat/page",
             conversation=conversation,

@@ -15,6 +15,7 @@ from splitsecond.chat.reply_task import ReplyTask
 from splitsecond.errors import PlainError
 from splitsecond.protocol.quantities import NS_PER_S
 from splitsecond.web.chat import actions, commands
+from splitsecond.web.chat.api_view import api_parts
 from splitsecond.web.chat.conversation_view import ConversationView
 from splitsecond.web.chat.read_ahead import ReadAheadSender
 from splitsecond.web.chat.sidebar_view import SidebarView
@@ -28,6 +29,7 @@ from splitsecond.web.templating import SentParts, swap
 HEAD_START_S = 0.005
 # The status and the list of chats need few updates.
 SURROUNDINGS_INTERVAL_S = 0.1
+API_ACTIVITY_INTERVAL_S = 0.5
 MAX_ACTION_CHARACTERS = 40
 MAX_WAITING_ACTIONS = 4
 MAX_UNSENT_RECEIPTS = 100  # Past this, a client's actions wait until it reads its receipts.
@@ -66,6 +68,7 @@ class ChatSocket:
                 self._tasks.create_task(self._send_frames())
                 self._tasks.create_task(self._send_statuses())
                 self._tasks.create_task(self._send_sidebars())
+                self._tasks.create_task(self._send_api_activity())
                 self._tasks.create_task(self._report_deletion())
         except* (WebSocketDisconnect, WebSocketDisconnected):
             pass
@@ -232,3 +235,17 @@ class ChatSocket:
                     await self._send(content=swaps)
                 await changed.wait()
                 await asyncio.sleep(SURROUNDINGS_INTERVAL_S)
+
+    async def _send_api_activity(self) -> None:
+        request_log = self._services.request_log
+        drawn = SentParts()
+        with request_log.api_arrivals.watch() as has_arrived:
+            while True:
+                has_arrived.clear()
+                is_busy = bool(request_log.open_api_requests)
+                await self._send(
+                    content=drawn.swaps_to(api_parts(self._services, self._conversation))
+                )
+                if not is_busy:
+                    await has_arrived.wait()
+                await asyncio.sleep(API_ACTIVITY_INTERVAL_S)

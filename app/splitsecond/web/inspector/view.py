@@ -1,9 +1,10 @@
 """One page's inspector: the reply that it is open on, and when it should be drawn again."""
 
+from collections.abc import Mapping
+from typing import Protocol
+
 from markupsafe import Markup
 
-from splitsecond.chat.conversation import Conversation
-from splitsecond.chat.playback import Playback
 from splitsecond.chat.turn import Turn
 from splitsecond.metrics.diagnosis import Past, diagnose, largest_part
 from splitsecond.metrics.figures import figures_of, speculation_by_proposer
@@ -21,9 +22,20 @@ FRAME_NS_PER_EMISSION = 400_000
 SECTIONS = ("wait", "gaps", "confidence", "cache", "working", "origin")
 
 
+class TurnSource(Protocol):
+    """A chat, a playback or a logged request."""
+
+    is_read_only: bool  # Its turns cannot be regenerated, branched or downloaded.
+
+    @property
+    def turns(self) -> Mapping[str, Turn]: ...
+
+    def past_of(self, turn: Turn) -> Past: ...
+
+
 class InspectorView:
-    def __init__(self, conversation: Conversation, templates: Templates, reply: str | None) -> None:
-        self._conversation = conversation
+    def __init__(self, source: TurnSource, templates: Templates, reply: str | None) -> None:
+        self._source = source
         self._templates = templates
         self._reply = reply
         self.show(reply)
@@ -38,7 +50,7 @@ class InspectorView:
         self._last_frame_ns = 0
 
     def due_ns(self) -> int | None:
-        if not (turn := self._conversation.turns.get(self._reply or "")):
+        if not (turn := self._source.turns.get(self._reply or "")):
             return None
         timeline = turn.timeline
         has_new_events = len(timeline.events) != self._drawn_events
@@ -55,11 +67,11 @@ class InspectorView:
         return self._drawn.swaps_to(self.parts(now_ns))
 
     def parts(self, now_ns: int) -> dict[str, Markup]:
-        turn = self._conversation.turn(self._reply or "")
+        turn = self._source.turns[self._reply or ""]
         self._last_frame_ns = now_ns
         self._drawn_events = len(turn.timeline.events)
-        values = _values(turn, self._conversation.past_of(turn), now_ns - turn.origin_ns)
-        values["is_playback"] = isinstance(self._conversation, Playback)
+        values = _values(turn, self._source.past_of(turn), now_ns - turn.origin_ns)
+        values["is_read_only"] = self._source.is_read_only
         values["confidence"] = confidence(turn.timeline, self._token)
         render = self._templates.render
         return {f"inspector-{name}": render(f"inspector/{name}", **values) for name in SECTIONS}

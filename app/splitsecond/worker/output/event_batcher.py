@@ -8,7 +8,8 @@ so holding them changes no figure. The decode loop releases them before any long
 from splitsecond.protocol.events import EngineEvent
 
 CROWDED_INTERVAL_NS = 200_000_000
-_DEFERRED_KINDS = ("prompted", "drafted", "parked")  # Each is sent with the event that follows it.
+# Each of these is sent with the event that follows it.
+_DEFERRED_KINDS = ("prompted", "generated", "drafted", "parked")
 # A program's stream costs far less than a frame, but on a small model still a tenth of a step.
 # Its start is not held, so that a late last token cannot skew a rate that the client times.
 STREAM_INTERVAL_NS = 20_000_000

@@ -20,6 +20,7 @@ from splitsecond.worker.kv_cache.manager import Allocation
 from splitsecond.worker.output.detokenizer import TextDelta, joined
 from splitsecond.worker.output.output_processor import OutputProcessor
 from splitsecond.worker.prompt.images import tiles_in
+from splitsecond.worker.prompt.prompt_builder import detokenize
 from splitsecond.worker.request import WorkerRequest
 from splitsecond.worker.scheduler.chunked_prefill import TokenDemand
 from splitsecond.worker.scheduler.stalls import StallWatch
@@ -207,7 +208,7 @@ class Sequence:
     def report_start(self, allocation: Allocation) -> None:
         request = self.request
         now = request.clock()
-        request.emit(events.Prompted(now, request.prompt_text))
+        request.emit(events.Prompted(now, request.prompt_text, request.prompt))
         request.emit(
             events.Started(
                 now,
@@ -229,6 +230,9 @@ class Sequence:
     def close(self) -> None:
         self._report_wait(self.request.clock())
         self.output.flush()
+        if tokens := self.slot.tokens[len(self.request.prompt) :]:
+            text = detokenize(tokens, self._config.vocabulary)
+            self.request.emit(events.Generated(self.request.clock(), text, tokens))
         if self._sampler:
             self._sampler.close()
 
