@@ -10,10 +10,7 @@ from splitsecond.protocol.engine import Engine, EventStream
 from splitsecond.protocol.events import (
     EngineEvent,
     Finished,
-    Generated,
-    Prompted,
     Replayed,
-    Started,
 )
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
@@ -45,31 +42,18 @@ class MonitoredEngine:
     async def _observe(
         self, entry: LoggedRequest, events: EventStream
     ) -> AsyncIterator[EngineEvent]:
-        prompted = None
         async for event in events:
-            if isinstance(event, Prompted):
-                prompted = event
-            elif isinstance(event, Generated):
-                self.request_log.note_reply(entry, event)
-            else:
-                entry.round.add(event)
-            match event:
-                case Started() if prompted:
-                    self.request_log.note_prompt(entry, prompted)
-                case Replayed():
-                    self.monitor.drop(entry.round)
-                    self.request_log.drop(entry)
-                case Finished():
-                    # The request's place must be free before its reader can submit another.
-                    self._end(entry)
+            self._add(entry, event)
             yield event
 
     def _abandon(self, entry: LoggedRequest, events: EventStream) -> None:
         events.close()
-        self._end(entry)
+        self._add(entry, Finished(self.clock(), "cancelled"))
 
-    def _end(self, entry: LoggedRequest) -> None:
-        if not entry.round.finished:
-            entry.round.add(Finished(self.clock(), "cancelled"))
-        self.monitor.end(entry.round)
-        self.request_log.end(entry)
+    def _add(self, entry: LoggedRequest, event: EngineEvent) -> None:
+        self.request_log.add(entry, event)
+        if isinstance(event, Replayed):
+            self.monitor.drop(entry.round)
+        elif isinstance(event, Finished):
+            # The request's place must be free before its reader can submit another.
+            self.monitor.end(entry.round)

@@ -3,15 +3,23 @@
 import logging
 import re
 from datetime import datetime
+from itertools import islice
 
 from splitsecond.changes import Changes
 from splitsecond.metrics.log_line import figure_pairs
-from splitsecond.protocol.events import Emission, Generated, Prompted
+from splitsecond.protocol.events import (
+    Emission,
+    EngineEvent,
+    Finished,
+    Generated,
+    Prompted,
+    Replayed,
+    Started,
+)
 from splitsecond.protocol.quantities import Calendar
 from splitsecond.protocol.request import Request, new_id
 from splitsecond.request_log.cache_miss import CacheMiss, EarlierPrompt, explain_miss
 from splitsecond.request_log.prompt import LoggedPrompt
-from splitsecond.timeline.reasoning import OPENING
 from splitsecond.timeline.round import Round
 
 MAX_ENDED_REQUESTS = 200
@@ -98,46 +106,28 @@ class RequestLog:
             self.api_arrivals.announce()
         return entry
 
-    def note_prompt(self, entry: LoggedRequest, prompted: Prompted | None) -> None:
-        """Keep a started request's prompt, and compare it with those before it."""
-        if not (entry.has_text and (request := entry.open_request)):
+    def add(self, entry: LoggedRequest, event: EngineEvent) -> None:
+        if not (request := entry.open_request):
             return
-        suppliers = (other for other in reversed(self.requests.values()) if other.may_supply(entry))
-        earlier = [
-            EarlierPrompt(other.key, other.prompt, other.computed_length)
-            for other, _ in zip(suppliers, range(MAX_COMPARED), strict=False)
-            if other.prompt
-        ]
-        entry.prompt = LoggedPrompt(request, prompted)
-        entry.miss = explain_miss(request, entry.prompt, entry.round, earlier)
-
-    def note_reply(self, entry: LoggedRequest, generated: Generated) -> None:
-        if entry.prompt and (started := entry.round.started):
-            text = entry.round.text
-            has_reasoning = started.opens_reasoning or text.lstrip().startswith(OPENING)
-            entry.prompt.add_reply(generated, text if has_reasoning else "")
-
-    def end(self, entry: LoggedRequest) -> None:
-        if not entry.open_request:
-            return
-        # A remote reply is timed as it arrives, so this work must wait for its end.
-        if entry.round.forwarded and entry.round.started:
-            self.note_prompt(entry, None)
-        entry.open_request = None
-        if entry.api_call:  # A chat's reply has a line of its own.
-            log.info("%s", _log_line(entry, entry.api_call.route))
-        entry.size_bytes = _size_of(entry)
-        self._trim()
-        self.changes.announce()
-
-    def drop(self, entry: LoggedRequest) -> None:
-        self.requests.pop(entry.key, None)
-        self.changes.announce()
+        if isinstance(event, Prompted):
+            entry.prompt = LoggedPrompt(request, event) if entry.has_text else None
+        elif not isinstance(event, Generated):
+            entry.round.add(event)
+        elif entry.prompt:
+            entry.prompt.add_reply(event, entry.round)
+        match event:
+            case Started():
+                self._compare(entry, request)
+            case Replayed():  # No engine serves a recording.
+                entry.open_request = None
+                self._drop(entry)
+            case Finished():
+                self._end(entry, request)
 
     def forget(self, conversation: str) -> None:
         for entry in list(self.requests.values()):
             if entry.conversation == conversation:
-                self.drop(entry)
+                self._drop(entry)
 
     def clear(self) -> None:
         """Drop every prompt. An open request keeps its row until it ends, so it can be stopped."""
@@ -145,6 +135,33 @@ class RequestLog:
             entry.has_text = False
             entry.prompt = entry.miss = None
         self.requests = {key: e for key, e in self.requests.items() if e.open_request}
+        self.changes.announce()
+
+    def _compare(self, entry: LoggedRequest, request: Request) -> None:
+        if not entry.prompt:
+            return
+        earlier = (
+            EarlierPrompt(other.key, other.prompt, other.computed_length)
+            for other in reversed(self.requests.values())
+            if other.prompt and other is not entry and other.may_supply(entry)
+        )
+        latest = list(islice(earlier, MAX_COMPARED))
+        entry.miss = explain_miss(request, entry.prompt, entry.round, latest)
+
+    def _end(self, entry: LoggedRequest, request: Request) -> None:
+        # A remote reply is timed as it arrives, so this work must wait for its end.
+        if entry.round.forwarded and entry.round.started and entry.has_text:
+            entry.prompt = LoggedPrompt(request, None)
+            self._compare(entry, request)
+        entry.open_request = None
+        if entry.api_call:  # A chat's reply has a line of its own.
+            log.info("%s", _log_line(entry, entry.api_call.route))
+        entry.size_bytes = _size_of(entry)
+        self._trim()
+        self.changes.announce()
+
+    def _drop(self, entry: LoggedRequest) -> None:
+        self.requests.pop(entry.key, None)
         self.changes.announce()
 
     def _trim(self) -> None:

@@ -11,6 +11,7 @@ from splitsecond.protocol.events import Generated, Prompted
 from splitsecond.protocol.request import Message, Request
 from splitsecond.request_log.overlap import block_hashes
 from splitsecond.timeline.reasoning import OPENING
+from splitsecond.timeline.round import Round
 
 HEAD_CHARACTERS = 40  # This much of a reasoning is enough to recognise it.
 
@@ -39,10 +40,12 @@ class LoggedPrompt:
         self.tools = {tool.name: hash(orjson.dumps(tool.definition)) for tool in request.tools}
         self.reasonings = list(filter(None, map(_reasoning_head, request.messages)))
 
-    def add_reply(self, generated: Generated, reasoning: str) -> None:
+    def add_reply(self, generated: Generated, round_: Round) -> None:
         self.text += generated.text
         self.tokens.extend(generated.tokens)
-        self.reasonings += filter(None, [_head(reasoning)])
+        text = round_.text
+        if text.lstrip().startswith(OPENING) or (round_.started and round_.started.opens_reasoning):
+            self.reasonings += filter(None, [_head(text)])
 
     @property
     def size_bytes(self) -> int:
