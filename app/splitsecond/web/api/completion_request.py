@@ -27,7 +27,7 @@ from splitsecond.protocol.sampling_params import ANY_OBJECT, SEEDS, Constraint, 
 from splitsecond.timeline.reasoning import OPENING
 from splitsecond.validation import quoted
 from splitsecond.web.api.errors import ApiError
-from splitsecond.web.api.fields import ApiModel, CheckedSchema, to_api_error
+from splitsecond.web.api.fields import ApiModel, CheckedSchema, OpenModel, to_api_error
 from splitsecond.web.api.generation import GenerationRequest
 from splitsecond.web.api.messages import (
     ChatMessage,
@@ -80,14 +80,13 @@ def _schema_constraint(schema: CheckedSchema | None) -> Constraint | None:
     return None if schema is None else Constraint("json_schema", orjson.dumps(schema).decode())
 
 
-class JsonSchemaFormat(ApiModel):
+class JsonSchemaFormat(OpenModel):
     name: str = ""
-    description: str = ""
     strict: bool = True  # The schema is always enforced.
     definition: CheckedSchema = Field(alias="schema")
 
 
-class ResponseFormat(ApiModel):
+class ResponseFormat(OpenModel):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: JsonSchemaFormat | None = None
     definition: CheckedSchema | None = Field(None, alias="schema")  # llama-server puts it here.
@@ -101,7 +100,7 @@ class ResponseFormat(ApiModel):
         return None if self.type == "text" else _schema_constraint(schema) or ANY_OBJECT
 
 
-class StreamOptions(ApiModel):
+class StreamOptions(OpenModel):
     include_usage: bool = False
     continuous_usage_stats: bool = False
 
@@ -157,7 +156,7 @@ class BaseCompletionRequest(GenerationRequest):
         if self.min_tokens and (self.stop or not self.ignore_eos):
             reason = "min_tokens is supported only with ignore_eos, and without stop."
             raise ApiError(400, reason, param="min_tokens")
-        params = self.model_dump(include=set(SamplingParams.__slots__)) | {
+        params = self.model_dump(include=_SAME_NAMES) | {
             "max_tokens": None if self.token_limit == NO_TOKEN_LIMIT else self.token_limit,
             "reuse": self.cache_prompt,
             "constraint": self._constraint(),
@@ -200,6 +199,9 @@ class BaseCompletionRequest(GenerationRequest):
         return given[name]
 
 
+_SAME_NAMES = set(SamplingParams.__slots__) & set(BaseCompletionRequest.model_fields)
+
+
 class ChatCompletionRequest(BaseCompletionRequest, TemplateFields):
     messages: Annotated[list[ChatMessage], Field(min_length=1)]
     continue_final_message: bool = False
@@ -236,6 +238,7 @@ class ChatCompletionRequest(BaseCompletionRequest, TemplateFields):
             params,
             assistant_prefix=prefix,
             tools=tools,
+            may_call=self.tool_choice != "none",
             must_call=must_call,
             # Clients that name a function expect exactly one call.
             parallel_calls=self.parallel_tool_calls and isinstance(self.tool_choice, str),
@@ -269,7 +272,7 @@ class ChatCompletionRequest(BaseCompletionRequest, TemplateFields):
             raise ApiError(400, f"Two tools are named {repeated}.", param="tools")
         choice = self.tool_choice
         if choice in ("none", "auto"):
-            return tools if choice == "auto" else (), ()
+            return tools, ()
         must_call = (choice.function.name,) if isinstance(choice, NamedToolChoice) else names
         if not must_call or must_call[0] not in names:
             reason = "tool_choice asks for a tool that tools lacks."

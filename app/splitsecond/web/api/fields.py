@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
+import re
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from typing import Annotated, Any, TypeVar
 
@@ -11,33 +12,16 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, mod
 from starlette.requests import Request
 
 from splitsecond.limits import require_few_values
-from splitsecond.validation import Problem
+from splitsecond.validation import MAX_KEY_CHARACTERS, Problem
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.http import read_body
 
 MAX_BODY_BYTES = 32 * 2**20
 SMALL_BODY_BYTES = 2**18  # A larger body is parsed in a thread, so that it delays no tokens.
 MAX_SCHEMA_DEPTH = 100
+MAX_IGNORED_FIELDS = 50
 
-# These fields have no effect on this server, so they are accepted and dropped.
-_IGNORED_FIELDS = {
-    *("metadata", "store", "service_tier", "safety_identifier", "prediction"),
-    *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "cache_control"),
-    *("return_token_ids", "include_obfuscation", "parsed", "prompt_cache_breakpoint"),
-}
-# These fields are dropped when they have a value that turns their feature off.
-_OFF_VALUES: dict[str, tuple[object, ...]] = {
-    "best_of": (1,),
-    "echo": (False,),
-    "suffix": ("",),
-    "logprobs": (False,),
-    "logit_bias": ({},),
-    "tools": ([],),
-    "functions": ([],),
-    "annotations": ([],),
-    "function_call": ("none", "auto"),
-    "modalities": (["text"],),
-}
+_INDEX = re.compile(r"(?<=\.)\d+(?=\.|$)")
 
 
 class ApiModel(BaseModel):
@@ -46,10 +30,46 @@ class ApiModel(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _drop_ignored(cls, given: Any) -> Any:
+    def _drop_nulls(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        return {name: value for name, value in given.items() if not _is_ignored(name, value)}
+        return {name: value for name, value in given.items() if value is not None}
+
+
+class OpenModel(ApiModel):
+    """A part of a body that passes over unknown fields, since clients add some in each release."""
+
+    model_config = ConfigDict(extra="allow")
+
+    def passed_over(self) -> Iterator[str]:
+        """Yield what has no effect in this part. A subclass adds whatever else it skips.
+
+        The parts inside this one are asked in their turn, and their paths are put in front.
+        """
+        yield from self.model_extra or ()
+
+    @property
+    def ignored_fields(self) -> tuple[str, ...]:
+        """Return the paths of all that was passed over. A repeat has `*` for its indexes."""
+        paths: dict[str, str] = {}
+        for path in _passed_over_in(self, ""):
+            pattern = _INDEX.sub("*", path)
+            if pattern not in paths and len(paths) == MAX_IGNORED_FIELDS:
+                return (*paths.values(), "…")
+            paths[pattern] = path if paths.get(pattern, path) == path else pattern
+        return tuple(paths.values())
+
+
+def _passed_over_in(part: BaseModel, path: str) -> Iterator[str]:
+    if isinstance(part, OpenModel):
+        yield from (path + name[:MAX_KEY_CHARACTERS] for name in part.passed_over())
+    for name, value in vars(part).items():
+        if isinstance(value, BaseModel):
+            yield from _passed_over_in(value, f"{path}{name}.")
+        elif isinstance(value, list):
+            for index, item in enumerate(value):
+                if isinstance(item, BaseModel):
+                    yield from _passed_over_in(item, f"{path}{name}.{index}.")
 
 
 def _require_shallow(value: Any, depth: int = 0) -> None:
@@ -102,14 +122,6 @@ def to_api_error(error: ValidationError) -> ApiError:
     problem = Problem.first_in(error)
     if not (place := problem.place):
         return ApiError(400, "The request must be a JSON object, with text for its keys.")
-    if problem.kind != "extra_forbidden":
-        return ApiError(400, problem.sentence, param=place)
-    off_values = _OFF_VALUES.get(problem.path[-1])
-    exception = f", other than as {orjson.dumps(off_values[0]).decode()}" if off_values else ""
-    return ApiError(400, f"{place} is not supported{exception}.", param=place)
-
-
-def _is_ignored(name: str, value: object) -> bool:
-    # The type matters, since "logprobs": 0 equals False but asks for the sampled tokens' logprobs.
-    is_off = any(value == off and type(value) is type(off) for off in _OFF_VALUES.get(name, ()))
-    return value is None or name in _IGNORED_FIELDS or is_off
+    is_unknown = problem.kind == "extra_forbidden"
+    reason = f"{place} is not supported." if is_unknown else problem.sentence
+    return ApiError(400, reason, param=place)

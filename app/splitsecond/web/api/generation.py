@@ -9,12 +9,12 @@ from splitsecond.protocol.events import Event, Fault
 from splitsecond.protocol.request import Request
 from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.api.errors import ApiError
-from splitsecond.web.api.fields import ApiModel
+from splitsecond.web.api.fields import OpenModel
 
 JsonObject = dict[str, Any]
 
 
-class GenerationRequest(ApiModel):
+class GenerationRequest(OpenModel):
     model: str | None = None
     stream: bool = False
 

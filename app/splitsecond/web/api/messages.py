@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import orjson
-from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, model_validator
-from pydantic_core import ValidationError, from_json
+from pydantic import BeforeValidator, Field, WrapValidator, model_validator
+from pydantic_core import ValidationError
 
 from splitsecond.attachments.picture import picture_from_url
 from splitsecond.protocol.request import TOOL_NAME_PATTERN, InlineImage, Message, Tool, ToolCall
 from splitsecond.timeline.reasoning import CLOSING, OPENING
 from splitsecond.validation import quoted
-from splitsecond.web.api.fields import ApiModel, CheckedSchema
+from splitsecond.web.api.fields import OpenModel, CheckedSchema
 
 ToolName = Annotated[str, Field(pattern=f"^{TOOL_NAME_PATTERN}$")]
 
@@ -26,54 +26,43 @@ def _as_url(value: Any) -> Any:
     return {"url": value} if isinstance(value, str) else value
 
 
-def _check_arguments(text: str) -> str:
-    try:
-        arguments = from_json(text or "{}")
-    except ValueError as error:
-        raise ValueError(f"it is not JSON: {error}") from error
-    if not isinstance(arguments, dict):
-        raise ValueError(f"give a JSON object as text, not {quoted(arguments)}")
-    return text or "{}"
-
-
-class ImageUrl(ApiModel):
+class ImageUrl(OpenModel):
     url: str
-    detail: Literal["auto", "low", "high", "original"] = "auto"  # The model's projector decides.
 
 
-class ContentPart(ApiModel):
+class ContentPart(OpenModel):
     type: Literal["text", "image_url"]
     text: str | None = None
     image_url: Annotated[ImageUrl | None, BeforeValidator(_as_url)] = None
 
     @model_validator(mode="after")
     def _check_content(self) -> "ContentPart":
-        if self.model_fields_set != {"type", self.type}:
+        if self.model_fields_set & {"text", "image_url"} != {self.type}:
             raise ValueError(f"a part of this type has {self.type}, and nothing else")
         return self
 
 
-class FunctionCall(ApiModel):
+class FunctionCall(OpenModel):
     name: ToolName
-    arguments: Annotated[str, AfterValidator(_check_arguments)]
-    parsed_arguments: Any = None  # The openai client adds this field.
+    arguments: str  # It may be any text, since a call that was cut off comes back as it was.
 
 
-class ToolCallParam(ApiModel):
+class ToolCallParam(OpenModel):
     id: str = ""
     type: Literal["function"] = "function"
     function: FunctionCall
-    index: int = 0  # Clients copy this field from a streamed reply.
+
+    def to_call(self) -> ToolCall:
+        return ToolCall(self.function.name, self.function.arguments or "{}", self.id)
 
 
-class ChatMessage(ApiModel):
+class ChatMessage(OpenModel):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: Annotated[list[ContentPart] | None, BeforeValidator(_as_parts)] = None
     reasoning_content: str = ""
     reasoning: str = ""  # This is Ollama's and vLLM's name. Some clients send both.
     tool_calls: list[ToolCallParam] = Field(default_factory=list)
     tool_call_id: str = ""
-    name: str | None = None  # Agent frameworks name every message, but no template shows names.
 
     @model_validator(mode="after")
     def _check_role(self) -> "ChatMessage":
@@ -83,8 +72,8 @@ class ChatMessage(ApiModel):
             raise ValueError("only the assistant has tool_calls")
         if self.tool_call_id and self.role != "tool":
             raise ValueError("only a tool's message has tool_call_id")
-        if self.picture_count and self.role != "user":
-            raise ValueError("only a user's message has pictures")
+        if self.picture_count and self.role not in ("user", "tool"):
+            raise ValueError("only a user's or a tool's message has pictures")
         return self
 
     @property
@@ -113,11 +102,9 @@ class ChatMessage(ApiModel):
             else:
                 text += ("\n" if follows_text else "") + (part.text or "")
             follows_text = not part.image_url
-        calls = (ToolCall(c.function.name, c.function.arguments, c.id) for c in self.tool_calls)
+        calls = tuple(call.to_call() for call in self.tool_calls)
         role = "system" if self.role == "developer" else self.role
-        return Message(
-            role, text, tuple(pictures), tuple(calls), self.tool_call_id, self._reasoning
-        )
+        return Message(role, text, tuple(pictures), calls, self.tool_call_id, self._reasoning)
 
 
 def as_prefix(message: Message) -> str:
@@ -128,14 +115,14 @@ def as_prefix(message: Message) -> str:
     return OPENING + message.reasoning + answer
 
 
-class FunctionDefinition(ApiModel):
+class FunctionDefinition(OpenModel):
     name: ToolName
     description: str = ""
     parameters: CheckedSchema = Field(default_factory=lambda: {"type": "object", "properties": {}})
-    strict: bool = True  # The schema is always enforced.
+    strict: bool = False
 
 
-class ToolDefinition(ApiModel):
+class ToolDefinition(OpenModel):
     type: Literal["function"]
     function: FunctionDefinition
 
@@ -144,14 +131,15 @@ class ToolDefinition(ApiModel):
         return len(self.function.description) + len(orjson.dumps(self.function.parameters))
 
     def to_tool(self) -> Tool:
-        return Tool(self.function.name, self.function.description, self.function.parameters)
+        function = self.function
+        return Tool(function.name, function.description, function.parameters, function.strict)
 
 
-class FunctionName(ApiModel):
+class FunctionName(OpenModel):
     name: str
 
 
-class NamedToolChoice(ApiModel):
+class NamedToolChoice(OpenModel):
     type: Literal["function"]
     function: FunctionName
 

@@ -77,7 +77,7 @@ class ApiRoutes:
 
     async def apply_template(self, http: Request) -> Response:
         async with hold_body(http, bodies.ChatCompletionRequest) as body:
-            request = _from_caller(await body.to_request(new_id()), http)
+            request = _from_caller(await body.to_request(new_id()), http, body)
         return JSONResponse({"prompt": await self.services.engine.apply_template(request)})
 
     async def tokenize(self, request: Request) -> Response:
@@ -107,7 +107,7 @@ class ApiRoutes:
             events.append(Branched(0, request.assistant_prefix))
         if request.has_pictures:
             events.append(Spent(now_ns - t0_ns, "image", now_ns - parsed_ns))
-        request = _from_caller(request, http)
+        request = _from_caller(request, http, body)
         count = body.choice_count
         requests = [request] if count == 1 else [_child(request, n) for n in range(count)]
         self._admit(requests)
@@ -147,9 +147,9 @@ class ApiRoutes:
         raise ApiError(503, NO_MODEL)
 
 
-def _from_caller(request: EngineRequest, http: Request) -> EngineRequest:
+def _from_caller(request: EngineRequest, http: Request, body: GenerationRequest) -> EngineRequest:
     client = f"program {client_address(http)}"
-    call = ApiCall(http.url.path, http.headers.get("user-agent", ""))
+    call = ApiCall(http.url.path, http.headers.get("user-agent", ""), body.ignored_fields)
     return replace(request, client=client, cache_salt=cache_salt_of(http), api_call=call)
 
 

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field
 
 from splitsecond.protocol.sampling_params import ReasoningEffort
 from splitsecond.validation import quoted
-from splitsecond.web.api.fields import ApiModel, CheckedSchema
+from splitsecond.web.api.fields import OpenModel, CheckedSchema
 
 BudgetTokens = Annotated[int, Field(ge=-1, lt=2**31)]  # A budget of -1 is none.
 
@@ -26,7 +26,7 @@ def _check_kwargs(kwargs: dict[str, Any]) -> dict[str, Any]:
     return kwargs
 
 
-class TemplateFields(ApiModel):
+class TemplateFields(OpenModel):
     chat_template_kwargs: Annotated[CheckedSchema, AfterValidator(_check_kwargs)] = Field(
         default_factory=dict
     )
@@ -34,7 +34,6 @@ class TemplateFields(ApiModel):
     reasoning_budget_tokens: BudgetTokens | None = None
     thinking_budget_tokens: BudgetTokens = -1  # This is llama-server's older name.
     reasoning_format: Literal["auto", "deepseek", "deepseek-legacy", "none"] = "auto"
-    verbosity: Literal["low", "medium", "high"] = "medium"  # No chat template has such a setting.
 
     @property
     def template_kwargs(self) -> dict[str, Any]:
