@@ -11,7 +11,7 @@ from splitsecond.attachments.picture import picture_from_url
 from splitsecond.protocol.request import TOOL_NAME_PATTERN, InlineImage, Message, Tool, ToolCall
 from splitsecond.timeline.reasoning import CLOSING, OPENING
 from splitsecond.validation import quoted
-from splitsecond.web.api.fields import OpenModel, CheckedSchema
+from splitsecond.web.api.fields import CheckedSchema, OpenModel
 
 ToolName = Annotated[str, Field(pattern=f"^{TOOL_NAME_PATTERN}$")]
 

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field
 
 from splitsecond.protocol.sampling_params import ReasoningEffort
 from splitsecond.validation import quoted
-from splitsecond.web.api.fields import OpenModel, CheckedSchema
+from splitsecond.web.api.fields import CheckedSchema, OpenModel
 
 BudgetTokens = Annotated[int, Field(ge=-1, lt=2**31)]  # A budget of -1 is none.
 
