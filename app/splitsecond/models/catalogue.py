@@ -1,9 +1,11 @@
 """The models on this machine, with the metadata from their files."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from subprocess import DEVNULL
 
@@ -29,6 +31,31 @@ class CatalogueEntry:
     size_bytes: int
     sees_pictures: bool
     about: Described
+    file_name: str = ""  # In the hub's cache, the resolved path ends in a hash instead.
+
+    def is_named(self, name: str) -> bool:
+        return name.casefold() in self._folded_names
+
+    def shortest_name(self, entries: Sequence["CatalogueEntry"]) -> str:
+        """Return the plainest name that none of the other entries has."""
+        others = [entry for entry in entries if entry.path != self.path]
+        unique = (name for name in self._names if not any(e.is_named(name) for e in others))
+        return next(unique, self.id)
+
+    @property
+    def _names(self) -> list[str]:
+        tags = ("", f":{self.about.quant}") if self.about.quant else ("",)
+        untagged_id = re.sub(r":[\w.-]+$", "", self.id)
+        return [
+            *(self.about.name + tag for tag in tags),
+            *filter(None, (self.file_name.removesuffix(".gguf"), self.file_name)),
+            self.id,
+            *(untagged_id + tag for tag in tags),
+        ]
+
+    @cached_property
+    def _folded_names(self) -> set[str]:
+        return {name.casefold() for name in self._names}
 
     @property
     def abilities(self) -> list[str]:
@@ -51,11 +78,34 @@ class _ModelFile:
     sees_pictures: bool
 
 
+@dataclass(frozen=True)
+class _Listing:
+    others: Sequence[ModelChoice]
+    stamps: dict[Path, tuple[int, int] | None]
+    entries: list[CatalogueEntry]
+
+    @property
+    def is_current(self) -> bool:
+        return _stamps(self.stamps) == self.stamps
+
+
 class Catalogue:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._described: dict[_ModelFile, Described] = {}
         self._lock = asyncio.Lock()
+        self._listing: _Listing | None = None
+
+    async def alternatives(self, others: Sequence[ModelChoice]) -> list[CatalogueEntry]:
+        """Return `entries`, or none if there is only one. A repeat only looks for changed files."""
+        listing = self._listing
+        if not (listing and listing.others == others and listing.is_current):
+            stamps = await asyncio.to_thread(_stamps, self._watched())
+            files = await asyncio.to_thread(self._files, others)
+            stamps = _stamps(file.path for file in files) | stamps
+            entries = await self.entries(others) if len(files) > 1 else []
+            listing = self._listing = _Listing(others, stamps, entries)
+        return listing.entries
 
     async def entries(self, others: Sequence[ModelChoice]) -> list[CatalogueEntry]:
         """Return the models in the folder, and `others` wherever they are. Each is read once."""
@@ -66,7 +116,7 @@ class Catalogue:
                 known |= await _describe(unread)
             self._described = known
         entries = (
-            CatalogueEntry(f.id, f.real_path, f.size_bytes, f.sees_pictures, known[f])
+            CatalogueEntry(f.id, f.real_path, f.size_bytes, f.sees_pictures, known[f], f.path.name)
             for f in files
         )
         return sorted(entries, key=lambda entry: (entry.about.name.lower(), entry.size_bytes))
@@ -84,6 +134,12 @@ class Catalogue:
                     found[path.resolve()] = _model_file(choice, path)
         return list(found.values())
 
+    def _watched(self) -> Iterator[Path]:
+        """Yield the folders that a new model changes: the models', a repository's, a revision's."""
+        yield self._folder
+        for pattern in ("*/", "*/[@+]*/", "*/@*/+*/", "*.gguf", "*/*.gguf"):
+            yield from self._folder.glob(pattern)
+
     def _repositories(self) -> Iterator[ModelChoice]:
         for repository in repositories_in(self._folder):
             yield ModelChoice(repository.name, repository.quant, self._folder)
@@ -93,6 +149,15 @@ class Catalogue:
         for file in sorted(files):
             if file.name in models_among([file.name]):
                 yield ModelChoice(str(file.absolute()), None, self._folder)
+
+
+def _stamps(paths: Iterable[Path]) -> dict[Path, tuple[int, int] | None]:
+    stamps: dict[Path, tuple[int, int] | None] = dict.fromkeys(paths)
+    for path in stamps:
+        with suppress(OSError):
+            status = path.stat()
+            stamps[path] = status.st_mtime_ns, status.st_size
+    return stamps
 
 
 def _model_file(choice: ModelChoice, path: Path) -> _ModelFile:

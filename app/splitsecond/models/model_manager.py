@@ -4,71 +4,38 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
-
-import orjson
-from pydantic import TypeAdapter, ValidationError
+from typing import Any, NamedTuple, Protocol
 
 from splitsecond.errors import PlainError, RefusalError
-from splitsecond.models.cache import atomic_write
 from splitsecond.models.catalogue import Catalogue, CatalogueEntry
+from splitsecond.models.last_pick import LastModelChoice, forget_pick, read_pick, write_pick
+from splitsecond.models.model_task import ModelTask
 from splitsecond.models.obtain import find_local, obtain
 from splitsecond.models.repository import Repository
 from splitsecond.models.source import identify
-from splitsecond.private_files import FILE_MODE
 from splitsecond.protocol.status import Loading, OnLoading, Ready, Status, Unloaded
 from splitsecond.settings import EngineSettings, ModelChoice, Settings
 
-_LAST_PICK = "model.json"
-
 log = logging.getLogger(__name__)
-
-
-class ModelTask:
-    """A pull or a load. It outlives its request, and anyone may watch or cancel it."""
-
-    def __init__(self, name: str, work: Callable[[OnLoading], Awaitable[None]]) -> None:
-        self.name = name
-        self.progress: Loading | None = Loading("Starting")  # It becomes None when the task ends.
-        self.error: str | None = None
-        self._task = asyncio.create_task(self._run(work))
-        self._task.add_done_callback(lambda _task: setattr(self, "progress", None))
-
-    @property
-    def has_succeeded(self) -> bool:
-        return not (self.progress or self.error or self._task.cancelled())
-
-    async def cancel(self) -> None:
-        if not self._task.cancelling():  # A second cancellation would interrupt the cleanup.
-            self._task.cancel()
-        await asyncio.wait([self._task])
-
-    async def outcome(self) -> None:
-        """Wait for the task to end, and raise `RefusalError` unless it succeeded."""
-        await asyncio.wait([self._task])
-        if not self.has_succeeded:
-            raise RefusalError(self.error or "It was cancelled.")
-
-    async def _run(self, work: Callable[[OnLoading], Awaitable[None]]) -> None:
-        try:
-            await work(lambda progress: setattr(self, "progress", progress))
-        except PlainError as error:
-            self.error = str(error)
-        except Exception as error:  # Whoever is watching must learn that the task has ended.
-            self.error = f"It broke down: {error!r}."
-            log.exception("Getting %s broke down.", self.name)
 
 
 class ModelHost(Protocol):
     """An engine whose model can be changed."""
 
+    @property
+    def idle_ns(self) -> int:
+        """Return 0 while any request is open, or a reply is between its rounds."""
+
     async def switch(
         self, model: ModelChoice, settings: EngineSettings, on_progress: OnLoading
     ) -> None:
-        """Make a model active. After a `PlainError` or a cancellation, the old model serves."""
+        """Make a model active. After a `PlainError` or a cancellation, the old model serves.
+
+        If the model is installed, requests wait for it from the first report of progress.
+        """
 
     async def unload(self, state: Unloaded) -> None:
         """Unload the model once the running replies end. The next request loads it again."""
@@ -76,6 +43,12 @@ class ModelHost(Protocol):
 
 class ModelBusyError(RefusalError):
     pass
+
+
+class _Switch(NamedTuple):
+    task: ModelTask
+    choice: ModelChoice
+    path: Path | None
 
 
 class ModelManager:
@@ -88,22 +61,45 @@ class ModelManager:
         self._catalogue = catalogue
         self._settings = settings
         self._known = [settings.model]  # These may lie outside the models' folder.
+        self._switch: _Switch | None = None  # This is the latest.
 
     @property
     def is_busy(self) -> bool:
         return any(task and task.progress for task in (self.pulling, self.loading))
 
+    @property
+    def is_serving(self) -> bool:
+        return not self._host.idle_ns
+
+    @property
+    def switching(self) -> ModelTask | None:
+        """Return the switch that is under way. A load comes to it after any download."""
+        return self._switch.task if self._switch and self._switch.task.progress else None
+
+    @property
+    def path_in_use(self) -> Path | None:
+        return _real_path(self.choice)
+
+    @property
+    def path_to_serve(self) -> Path | None:
+        """Return the file of the model that is in use, or of the one that is replacing it."""
+        return self._switch.path if self._switch and self.switching else self.path_in_use
+
+    async def alternatives(self) -> list[CatalogueEntry]:
+        """Return the installed models, or none if there is only one. This is quick to repeat."""
+        incoming = [self._switch.choice] if self._switch and self.switching else []
+        others = list(dict.fromkeys([*self._known, *incoming]))
+        return self._with_template(await self._catalogue.alternatives(others))
+
+    def best_of(self, entries: list[CatalogueEntry]) -> CatalogueEntry:
+        """Choose among models of one name. The one that the server started with comes first."""
+        initial = _real_path(self._settings.model)
+        return min(entries, key=lambda entry: (bool(entry.about.problem), entry.path != initial))
+
     async def entries(self, status: Status) -> list[tuple[CatalogueEntry, bool]]:
         """Return each model's entry, and whether that model is in use."""
-        entries = await self._catalogue.entries(self._known)
-        initial = self._settings.model
-        if initial.chat_template:  # With --chat-template, the file needs no template of its own.
-            path = _real_path(initial)
-            entries = [
-                _described(entry, problem=None) if entry.path == path else entry
-                for entry in entries
-            ]
-        path_in_use = _real_path(self.choice)
+        entries = self._with_template(await self._catalogue.entries(self._known))
+        path_in_use = self.path_in_use
         if isinstance(status, Ready):  # The template in use may not be the file's.
             entries = [
                 _described(entry, abilities=status.abilities)
@@ -122,6 +118,13 @@ class ModelManager:
         self.loading = self._start_task(self.loading, "loaded", name, quant, self._load)
         return self.loading
 
+    def load_installed(self, entry: CatalogueEntry) -> ModelTask:
+        """Start to load a model for a program. The next start does not remember it."""
+        _require_ended(self.loading, "loaded")
+        choice = _normalised(ModelChoice(entry.id, None, self._settings.model.models_dir))
+        self.loading = self._start_switch(entry.about.name, choice, entry.path)
+        return self.loading
+
     async def unload(self, state: Unloaded) -> None:
         _require_ended(self.loading, "loaded")
         await self._host.unload(state)
@@ -134,8 +137,7 @@ class ModelManager:
         choice = ModelChoice(pick.model, pick.quant, self._settings.model.models_dir)
         try:
             if not _real_path(choice):
-                with suppress(OSError):  # Forget the pick, or every start would warn of it.
-                    (self._settings.data_dir / _LAST_PICK).unlink()
+                forget_pick(self._settings.data_dir)  # Otherwise every start would warn of it.
                 raise PlainError("Its file has gone.")
             await self._load(choice, lambda _progress: None)
         except PlainError as error:
@@ -152,6 +154,12 @@ class ModelManager:
         finally:
             tasks = filter(None, (self.pulling, self.loading))
             await asyncio.gather(*(task.cancel() for task in tasks))
+
+    def _with_template(self, entries: list[CatalogueEntry]) -> list[CatalogueEntry]:
+        """With --chat-template, the first model's file needs no template of its own."""
+        initial = self._settings.model
+        path = _real_path(initial) if initial.chat_template else None
+        return [_described(e, problem=None) if e.path == path else e for e in entries]
 
     def _start_task(
         self,
@@ -176,14 +184,38 @@ class ModelManager:
 
     async def _load(self, choice: ModelChoice, on_progress: OnLoading) -> None:
         await obtain(choice, on_progress)
+        switch = self._start_switch(choice.name, choice, _real_path(choice), on_progress)
+        try:
+            await switch.outcome()
+        finally:
+            await switch.cancel()
+        write_pick(self._settings.data_dir, LastModelChoice(choice.name, choice.quant))
+
+    def _start_switch(
+        self,
+        name: str,
+        choice: ModelChoice,
+        path: Path | None,
+        on_progress: OnLoading = lambda _progress: None,
+    ) -> ModelTask:
         # The model that the server started with keeps its draft model, projector and template.
         initial = self._settings.model
-        model = initial if _real_path(initial) == _real_path(choice) else choice
-        await self._host.switch(model, self._settings.with_model(model).engine, on_progress)
-        self.choice = model
-        self.notice = None
-        self._keep_listed(choice)
-        _write_pick(self._settings.data_dir, LastModelChoice(choice.name, choice.quant))
+        model = initial if _real_path(initial) == path else choice
+
+        async def switch(report: OnLoading) -> None:
+            def show(progress: Loading) -> None:
+                report(progress)
+                on_progress(progress)
+
+            if not path or _real_path(choice) != path:  # The host would download it.
+                raise PlainError("Its file has gone.")
+            await self._host.switch(model, self._settings.with_model(model).engine, show)
+            self.choice = model
+            self.notice = None
+            self._keep_listed(choice)
+
+        self._switch = _Switch(ModelTask(name, switch), choice, path)
+        return self._switch.task
 
 
 def _described(entry: CatalogueEntry, **changes: Any) -> CatalogueEntry:
@@ -213,31 +245,3 @@ def _real_path(choice: ModelChoice) -> Path | None:
         if path := find_local(choice):
             return path.resolve()
     return None
-
-
-@dataclass(frozen=True)
-class LastModelChoice:
-    """The model that was last picked, kept for the next start."""
-
-    model: str
-    quant: str | None = None
-
-
-def read_pick(data_dir: Path) -> LastModelChoice | None:
-    path = data_dir / _LAST_PICK
-    try:
-        return TypeAdapter(LastModelChoice).validate_json(path.read_bytes())
-    except FileNotFoundError:
-        return None
-    except (OSError, ValidationError):
-        log.warning("%s cannot be read, so the model that was last picked is unknown.", path)
-        return None
-
-
-def _write_pick(data_dir: Path, pick: LastModelChoice) -> None:
-    try:
-        with atomic_write(data_dir / _LAST_PICK) as partial:
-            partial.touch(FILE_MODE)
-            partial.write_bytes(orjson.dumps(pick))
-    except OSError as error:
-        log.warning("The next start will not remember this model: %s.", error)

@@ -47,7 +47,7 @@ def test_each_way_to_constrain_reaches_the_engine(app, fields, constraint):
     ("choice", "tools", "must_call"),
     [
         ("auto", (WEATHER, ADD), ()),
-        ("none", (), ()),
+        ("none", (WEATHER, ADD), ()),
         ("required", (WEATHER, ADD), ("weather", "add")),
         ({"type": "function", "function": {"name": "add"}}, (WEATHER, ADD), ("add",)),
     ],
@@ -55,6 +55,7 @@ def test_each_way_to_constrain_reaches_the_engine(app, fields, constraint):
 def test_each_tool_choice_reaches_the_engine(app, choice, tools, must_call):
     _, request = chat(app, steady_reply(), tools=TOOLS, tool_choice=choice)
     assert (request.tools, request.must_call) == (tools, must_call)
+    assert request.may_call == (choice != "none")
 
 
 def test_a_stream_leaves_reasoning_with_no_opening_tag_in_the_content(app):

@@ -131,7 +131,7 @@ def test_a_raw_prompt_is_text_or_tokens(app, prompt, raw):
         ({"n": 17}, "n"),
         ({"speculation": 1}, "speculation"),
         ({"logprobs": 0}, "logprobs"),
-        ({"logit_bias": {"5": 1}}, "logit_bias"),
+        ({"logit_bias": {"5": 101}}, "logit_bias"),
         ({"tools": [{"type": "function"}]}, "tools.0.function"),
         ({"response_format": {"type": "yaml"}}, "response_format.type"),
         ({"mirostat": 2}, "mirostat"),

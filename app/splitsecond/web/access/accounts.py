@@ -9,6 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from splitsecond.system.accounts import account_of, own_accounts
 from splitsecond.web.accept_loop import Peer
 from splitsecond.web.access.sign_in import is_open_to_all
+from splitsecond.web.access.sites import is_inference
 from splitsecond.web.api.errors import refusal
 from splitsecond.web.server import PEER
 
@@ -32,7 +33,7 @@ class AccountGuard:
                 peer.account = await account_of(peer.address, scope["server"])
             if peer.account not in own_accounts():
                 scope[_SALT] = f"account {peer.account}"
-                if not _is_open_to_machine(path):
+                if not (is_inference(path) or path == "/metrics"):
                     app = refusal(path, _OWNER_ONLY)
         await app(scope, receive, send)
 
@@ -42,7 +43,5 @@ def cache_salt_of(connection: HTTPConnection) -> str:
     return str(connection.scope.get(_SALT, ""))
 
 
-def _is_open_to_machine(path: str) -> bool:
-    """Return whether any account may use a path. /models is closed: it sets the owner's model."""
-    others = ("/apply-template", "/tokenize", "/detokenize", "/metrics")
-    return path.startswith("/v1/") or path in others
+def is_other_account(connection: HTTPConnection) -> bool:
+    return _SALT in connection.scope

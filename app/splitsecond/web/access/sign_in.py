@@ -1,4 +1,4 @@
-"""The guard for `--token`. Programs send a bearer header, and people sign in with a form."""
+"""The guard for `--token`. Programs send it in a header, and people sign in with a form."""
 
 import asyncio
 import hmac
@@ -103,7 +103,7 @@ class TokenGuard:
         elif self.admits(scope):
             app = self._serve_session
         elif is_api(path):
-            reason = "Give this server's token as the API key: Authorization: Bearer TOKEN."
+            reason = "Give this server's token as the API key: Authorization: Bearer, or X-Api-Key."
             app = ApiError(401, reason, headers=_CHALLENGE).response
         else:
             app = self._form(path, was_wrong=False)
@@ -113,9 +113,13 @@ class TokenGuard:
         return self._has_token(scope) or self._sessions.is_open(_secret_of(scope))
 
     def _has_token(self, scope: Scope) -> bool:
-        scheme, _, bearer = HTTPConnection(scope).headers.get("authorization", "").partition(" ")
-        is_token = hmac.compare_digest(bearer.strip().encode("latin-1"), self._token)
-        return scheme.lower() == "bearer" and is_token
+        """Take either header. Anthropic's clients may send both, one with another key."""
+        headers = HTTPConnection(scope).headers
+        keys = headers.getlist("x-api-key")
+        scheme, _, bearer = headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            keys.append(bearer)
+        return any(hmac.compare_digest(key.strip().encode("latin-1"), self._token) for key in keys)
 
     async def _serve_session(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Serve a signed-in request, and close a socket when its session ends."""

@@ -8,12 +8,16 @@ A request with no `Origin` cannot be read but can be timed, so `Sec-Fetch-Site` 
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from splitsecond.settings import ServerSettings
 from splitsecond.web.api.errors import refusal
 
 _LOOPBACK_NAMES = {"localhost", "127.0.0.1", "::1"}
+# Docker and Podman give a container these names for its host. No site can own a .internal name.
+_CONTAINER_NAMES = {"host.docker.internal", "host.containers.internal"}
+_TOKEN_PATHS = ("/apply-template", "/tokenize", "/detokenize")
 _RESPONSE_STARTS = ("http.response.start", "websocket.http.response.start")
 _DEFAULT_HEADERS = {
     "Content-Security-Policy": (
@@ -37,6 +41,15 @@ class SiteGuard:
         self._app = app
         self._allowed_hosts = set(filter(None, map(_hostname, settings.allowed_hosts)))
         self._own_hosts = _LOOPBACK_NAMES | self._allowed_hosts | {settings.host.lower()}
+        # This guard chooses the origins. Without credentials, a page needs the token itself.
+        self._with_cors = CORSMiddleware(
+            app,
+            allow_origin_regex=".*",
+            allow_methods=("GET", "POST"),
+            allow_headers=("*",),
+            allow_private_network=True,
+            expose_headers=("Retry-After", "X-Should-Retry"),
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -46,21 +59,29 @@ class SiteGuard:
                     headers.setdefault(name, value)
             await send(message)
 
-        reason = self._refusal_reason(scope)
-        app = refusal(scope["path"], reason) if reason else self._app
+        headers = Headers(scope=scope)
+        app = self._app
+        if reason := self._refusal_reason(scope, headers):
+            app = refusal(scope["path"], reason)
+        elif is_inference(scope["path"]) and self._is_allowed(headers.get("origin")):
+            app = self._with_cors
         await app(scope, receive, send_with_headers)
 
-    def _refusal_reason(self, scope: Scope) -> str | None:
-        headers = Headers(scope=scope)
+    def _is_allowed(self, origin: str | None) -> bool:
+        return origin is not None and _hostname(origin.partition("://")[2]) in self._allowed_hosts
+
+    def _refusal_reason(self, scope: Scope, headers: Headers) -> str | None:
         host = headers.get("host", "").lower()
         origin = headers.get("origin")
-        reached_at = scope["server"][0]
-        if _hostname(host) not in self._own_hosts | {reached_at}:
+        names = self._own_hosts | {scope["server"][0]}
+        if origin is None and is_inference(scope["path"]):
+            names |= _CONTAINER_NAMES
+        if _hostname(host) not in names:
             return f"This server does not answer to {host}. Add that name with --allowed-host."
         if origin is not None:
             site = origin.lower().partition("://")[2]
             # A proxy may change the Host or drop its port, so an allowed host is enough by itself.
-            if site != host and _hostname(site) not in self._allowed_hosts:
+            if site != host and not self._is_allowed(origin):
                 return f"Pages from {origin} may not use this server."
         elif _is_embedded_elsewhere(headers):
             return "Pages from other sites may not use this server."
@@ -73,6 +94,11 @@ def _is_embedded_elsewhere(headers: Headers) -> bool:
     is_navigation = headers.get("sec-fetch-mode") == "navigate"
     is_whole_page = headers.get("sec-fetch-dest", "document") == "document"
     return is_foreign and not (is_navigation and is_whole_page)
+
+
+def is_inference(path: str) -> bool:
+    """Return whether a path is in the API, apart from /models, which sets the owner's model."""
+    return path.startswith("/v1/") or path in _TOKEN_PATHS
 
 
 def is_loopback(origin: str) -> bool:

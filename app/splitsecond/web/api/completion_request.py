@@ -2,7 +2,8 @@
 
 To add a field, declare it on `BaseCompletionRequest`, or on one endpoint's class. A field that has
 the name of a `SamplingParams` field is passed on and range-checked there. Map any other field in
-`to_sampling_params` or `to_request`. A field that is not declared is refused: see `fields.py`.
+`to_sampling_params` or `to_request`. A field that is not declared is passed over, unless
+`unsupported_fields.py` refuses it.
 """
 
 from typing import Annotated, Any, ClassVar, Literal
@@ -27,8 +28,9 @@ from splitsecond.protocol.sampling_params import ANY_OBJECT, SEEDS, Constraint, 
 from splitsecond.timeline.reasoning import OPENING
 from splitsecond.validation import quoted
 from splitsecond.web.api.errors import ApiError
-from splitsecond.web.api.fields import ApiModel, CheckedSchema, OpenModel, to_api_error
+from splitsecond.web.api.fields import ApiModel, CheckedSchema, to_api_error
 from splitsecond.web.api.generation import GenerationRequest
+from splitsecond.web.api.logit_bias import LogitBias
 from splitsecond.web.api.messages import (
     ChatMessage,
     NamedToolChoice,
@@ -37,6 +39,7 @@ from splitsecond.web.api.messages import (
     as_prefix,
 )
 from splitsecond.web.api.template_fields import TemplateFields
+from splitsecond.web.api.unsupported_fields import REQUEST_FIELDS, CompletionPart
 
 MAX_CHOICES = 16
 MAX_PICTURES = 64
@@ -80,13 +83,13 @@ def _schema_constraint(schema: CheckedSchema | None) -> Constraint | None:
     return None if schema is None else Constraint("json_schema", orjson.dumps(schema).decode())
 
 
-class JsonSchemaFormat(OpenModel):
+class JsonSchemaFormat(CompletionPart):
     name: str = ""
     strict: bool = True  # The schema is always enforced.
     definition: CheckedSchema = Field(alias="schema")
 
 
-class ResponseFormat(OpenModel):
+class ResponseFormat(CompletionPart):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: JsonSchemaFormat | None = None
     definition: CheckedSchema | None = Field(None, alias="schema")  # llama-server puts it here.
@@ -100,12 +103,13 @@ class ResponseFormat(OpenModel):
         return None if self.type == "text" else _schema_constraint(schema) or ANY_OBJECT
 
 
-class StreamOptions(OpenModel):
+class StreamOptions(CompletionPart):
     include_usage: bool = False
     continuous_usage_stats: bool = False
 
 
-class BaseCompletionRequest(GenerationRequest):
+class BaseCompletionRequest(GenerationRequest, CompletionPart):
+    unsupported = REQUEST_FIELDS
     prompt_field: ClassVar[str] = "messages"
 
     # These fields ask for structured output. A request may give only one of them.
@@ -133,6 +137,7 @@ class BaseCompletionRequest(GenerationRequest):
     )
     presence_penalty: float | None = None
     frequency_penalty: float | None = None
+    logit_bias: LogitBias = None
     seed: int | None = None
     max_tokens: TokenLimit | None = None
     max_completion_tokens: TokenLimit | None = None
@@ -294,7 +299,7 @@ class CompletionRequest(BaseCompletionRequest):
         return Request(request_id, None, (), params.over(defaults), raw=raw, user=self.user)
 
 
-class TokenizeBody(ApiModel):
+class TokenizeBody(CompletionPart):
     content: str
     model: str | None = None
     add_special: bool = False
@@ -302,6 +307,6 @@ class TokenizeBody(ApiModel):
     with_pieces: bool = False
 
 
-class DetokenizeBody(ApiModel):
+class DetokenizeBody(CompletionPart):
     tokens: list[TokenId]
     model: str | None = None

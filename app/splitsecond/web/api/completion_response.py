@@ -11,15 +11,18 @@ from typing import Any
 from starlette.types import Message, Receive, Scope, Send
 
 from splitsecond.changes import is_set_within
+from splitsecond.models.model_task import ModelTask
 from splitsecond.protocol import events
 from splitsecond.protocol.engine import Engine, EventStream
 from splitsecond.protocol.request import Request
 from splitsecond.timeline.following import follow
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.generation import GenerationRequest, ResponseBuilder
+from splitsecond.web.api.model_switching import until_loaded
 from splitsecond.web.http import JSONResponse
 
 NO_MODEL = "No model is running. Recordings do not answer the API."
+STOPPED = "The request was stopped on the server."
 KEEP_ALIVE_S = 15  # nginx closes a connection that is silent for 60 s.
 
 _STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"x-accel-buffering", b"no")]
@@ -27,13 +30,19 @@ _STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"x-accel-buffering
 
 class CompletionResponse:
     def __init__(
-        self, engine: Engine, requests: list[Request], builder: ResponseBuilder[Any], t0_ns: int
+        self,
+        engine: Engine,
+        requests: list[Request],
+        builder: ResponseBuilder[Any],
+        t0_ns: int,
+        switch: ModelTask | None = None,
     ) -> None:
-        """Submit the requests, one for each choice."""
+        """Submit the requests, one for each choice. `switch` loads the model that they are for."""
         self._engine = engine
         self._requests = requests
         self._builder = builder
         self._t0_ns = t0_ns
+        self._switch = switch
         self._streams = []
         with ExitStack() as stack:
             for request in requests:
@@ -49,6 +58,7 @@ class CompletionResponse:
         # Another task consumes the events, so that a slow client holds no place in the queue.
         consumer = asyncio.create_task(self._consume_all())
         listener = asyncio.create_task(self._abort_on_disconnect(receive))
+        watcher = self._switch and asyncio.create_task(self._abort_on_failure(self._switch))
         consumer.add_done_callback(lambda _: self._changed.set())
         try:
             if self._builder.body.stream:
@@ -63,12 +73,20 @@ class CompletionResponse:
         finally:
             consumer.cancel()
             listener.cancel()
+            if watcher:
+                watcher.cancel()
             self._close_streams()
 
     async def _abort_on_disconnect(self, receive: Receive) -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
         self._abort(ApiError(503, "The client hung up."))
+
+    async def _abort_on_failure(self, switch: ModelTask) -> None:
+        try:
+            await until_loaded(switch)
+        except ApiError as error:
+            self._abort(error)
 
     def _abort(self, error: ApiError) -> None:
         self._error = self._error or error
@@ -102,8 +120,11 @@ class CompletionResponse:
             case events.Finished(finish="error"):
                 is_remote = any(timeline.server for timeline in self._builder.timelines)
                 return ApiError(502 if is_remote else 500, event.error or "")
-            case events.Finished(finish="interrupted" | "cancelled"):
-                return ApiError(503, event.error or "The reply was stopped.")
+            case events.Finished(finish="interrupted"):
+                return ApiError(503, event.error or "The reply was interrupted.")
+            case events.Finished(finish="cancelled"):
+                # Some clients ignore the header, and retry any 5xx.
+                return ApiError(400, STOPPED, code="stopped", headers={"x-should-retry": "false"})
         return None
 
     async def _stream(self, consumer: asyncio.Task[None], send: Send) -> None:

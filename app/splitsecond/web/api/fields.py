@@ -1,4 +1,4 @@
-"""The parsing of request bodies. A field that could change the reply is never silently ignored."""
+"""The parsing of request bodies. Whatever is passed over in one can be listed."""
 
 import asyncio
 import json

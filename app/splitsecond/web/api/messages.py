@@ -11,7 +11,8 @@ from splitsecond.attachments.picture import picture_from_url
 from splitsecond.protocol.request import TOOL_NAME_PATTERN, InlineImage, Message, Tool, ToolCall
 from splitsecond.timeline.reasoning import CLOSING, OPENING
 from splitsecond.validation import quoted
-from splitsecond.web.api.fields import CheckedSchema, OpenModel
+from splitsecond.web.api.fields import CheckedSchema
+from splitsecond.web.api.unsupported_fields import MESSAGE_FIELDS, CompletionPart
 
 ToolName = Annotated[str, Field(pattern=f"^{TOOL_NAME_PATTERN}$")]
 
@@ -26,11 +27,11 @@ def _as_url(value: Any) -> Any:
     return {"url": value} if isinstance(value, str) else value
 
 
-class ImageUrl(OpenModel):
+class ImageUrl(CompletionPart):
     url: str
 
 
-class ContentPart(OpenModel):
+class ContentPart(CompletionPart):
     type: Literal["text", "image_url"]
     text: str | None = None
     image_url: Annotated[ImageUrl | None, BeforeValidator(_as_url)] = None
@@ -42,12 +43,13 @@ class ContentPart(OpenModel):
         return self
 
 
-class FunctionCall(OpenModel):
-    name: ToolName
-    arguments: str  # It may be any text, since a call that was cut off comes back as it was.
+class FunctionCall(CompletionPart):
+    # These may be any text, since a call that was cut off or made up comes back as it was.
+    name: Annotated[str, Field(min_length=1)]
+    arguments: str = ""
 
 
-class ToolCallParam(OpenModel):
+class ToolCallParam(CompletionPart):
     id: str = ""
     type: Literal["function"] = "function"
     function: FunctionCall
@@ -56,7 +58,9 @@ class ToolCallParam(OpenModel):
         return ToolCall(self.function.name, self.function.arguments or "{}", self.id)
 
 
-class ChatMessage(OpenModel):
+class ChatMessage(CompletionPart):
+    unsupported = MESSAGE_FIELDS
+
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: Annotated[list[ContentPart] | None, BeforeValidator(_as_parts)] = None
     reasoning_content: str = ""
@@ -83,7 +87,7 @@ class ChatMessage(OpenModel):
     @property
     def characters(self) -> int:
         texts = (part.text or "" for part in self.content or ())
-        calls = (call.id + call.function.arguments for call in self.tool_calls)
+        calls = (call.id + call.function.name + call.function.arguments for call in self.tool_calls)
         return sum(map(len, (*texts, *calls, self.tool_call_id, self._reasoning)))
 
     @property
@@ -115,14 +119,14 @@ def as_prefix(message: Message) -> str:
     return OPENING + message.reasoning + answer
 
 
-class FunctionDefinition(OpenModel):
+class FunctionDefinition(CompletionPart):
     name: ToolName
     description: str = ""
     parameters: CheckedSchema = Field(default_factory=lambda: {"type": "object", "properties": {}})
     strict: bool = False
 
 
-class ToolDefinition(OpenModel):
+class ToolDefinition(CompletionPart):
     type: Literal["function"]
     function: FunctionDefinition
 
@@ -135,11 +139,11 @@ class ToolDefinition(OpenModel):
         return Tool(function.name, function.description, function.parameters, function.strict)
 
 
-class FunctionName(OpenModel):
+class FunctionName(CompletionPart):
     name: str
 
 
-class NamedToolChoice(OpenModel):
+class NamedToolChoice(CompletionPart):
     type: Literal["function"]
     function: FunctionName
 

@@ -14,7 +14,7 @@ from splitsecond.limits import MAX_PROMPT_CHARACTERS, QueueFullError, require_sh
 from splitsecond.protocol.events import Branched, Event, Spent
 from splitsecond.protocol.request import ApiCall, new_id
 from splitsecond.protocol.request import Request as EngineRequest
-from splitsecond.protocol.status import Failed, Loading, Ready, Replaying
+from splitsecond.protocol.status import Replaying
 from splitsecond.protocol.tokens import TokenizeRequest
 from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.access.accounts import cache_salt_of
@@ -25,9 +25,16 @@ from splitsecond.web.api.completion_builder import CompletionBuilder
 from splitsecond.web.api.completion_response import NO_MODEL, CompletionResponse
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import hold_body, parse_body
-from splitsecond.web.api.generation import GenerationRequest, JsonObject, ResponseBuilder
+from splitsecond.web.api.generation import GenerationRequest, ResponseBuilder
+from splitsecond.web.api.model_list import ModelListRoutes
+from splitsecond.web.api.model_switching import switch_for, until_loaded
 from splitsecond.web.api.responses.builder import ResponsesBuilder
 from splitsecond.web.api.responses.request import ResponsesRequest
+from splitsecond.web.api.system_messages import (
+    BILLING_HEADER,
+    with_systems_in_results,
+    without_billing_header,
+)
 from splitsecond.web.http import JSONResponse, client_address
 from splitsecond.web.services import Services
 
@@ -58,38 +65,38 @@ class ApiRoutes:
     def table(self) -> list[BaseRoute]:
         return [
             *(Route(e.path, partial(self._generate, e), methods=["POST"]) for e in _ENDPOINTS),
-            Route("/v1/models", self.list_models),
-            Route("/v1/models/{name:path}", self.retrieve_model),
+            *ModelListRoutes(self.services).table(),
+            Route("/v1/embeddings", self.embeddings, methods=["POST"]),
             Route("/apply-template", self.apply_template, methods=["POST"]),
             Route("/tokenize", self.tokenize, methods=["POST"]),
             Route("/detokenize", self.detokenize, methods=["POST"]),
             Route("/metrics", self.metrics),
         ]
 
-    async def list_models(self, request: Request) -> Response:
-        return JSONResponse({"object": "list", "data": [self._model_card()]})
-
-    async def retrieve_model(self, request: Request) -> Response:
-        card = self._model_card()
-        if card["id"] != request.path_params["name"]:
-            raise ApiError(404, f"The only model here is {card['id']}.", param="model")
-        return JSONResponse(card)
+    async def embeddings(self, request: Request) -> Response:
+        reason = "This server does not offer embeddings. It runs only models that write text."
+        raise ApiError(404, reason, code="not_supported")  # Clients would retry a 501.
 
     async def apply_template(self, http: Request) -> Response:
         async with hold_body(http, bodies.ChatCompletionRequest) as body:
             request = _from_caller(await body.to_request(new_id()), http, body)
+        await self._load_named(http, body.model)
         return JSONResponse({"prompt": await self.services.engine.apply_template(request)})
 
     async def tokenize(self, request: Request) -> Response:
         body = await parse_body(request, bodies.TokenizeBody)
         limit = MAX_CHARACTERS_WITH_PIECES if body.with_pieces else MAX_PROMPT_CHARACTERS
         require_short(len(body.content), limit, "content")
-        query = TokenizeRequest(**body.model_dump(exclude={"model"}))
+        query = TokenizeRequest(
+            body.content, body.add_special, body.parse_special, body.with_pieces
+        )
+        await self._load_named(request, body.model)
         return JSONResponse({"tokens": await self.services.engine.tokenize(query)})
 
     async def detokenize(self, request: Request) -> Response:
-        tokens = (await parse_body(request, bodies.DetokenizeBody)).tokens
-        return JSONResponse({"content": await self.services.engine.detokenize(tokens)})
+        body = await parse_body(request, bodies.DetokenizeBody)
+        await self._load_named(request, body.model)
+        return JSONResponse({"content": await self.services.engine.detokenize(body.tokens)})
 
     async def metrics(self, request: Request) -> Response:
         return Response(self.services.monitor.exposition(), media_type=CONTENT_TYPE_LATEST)
@@ -110,10 +117,12 @@ class ApiRoutes:
         request = _from_caller(request, http, body)
         count = body.choice_count
         requests = [request] if count == 1 else [_child(request, n) for n in range(count)]
+        switch = await switch_for(services, http, body.model)
         self._admit(requests)
         timelines = [Timeline(events) for _ in requests]
-        builder = endpoint.builder_type(body, request, timelines, self._now_s)
-        return CompletionResponse(services.engine, requests, builder, t0_ns)
+        created = int(services.chats.calendar().timestamp())
+        builder = endpoint.builder_type(body, request, timelines, created)
+        return CompletionResponse(services.engine, requests, builder, t0_ns, switch)
 
     def _admit(self, requests: list[EngineRequest]) -> None:
         if isinstance(self.services.engine.status, Replaying):
@@ -126,31 +135,24 @@ class ApiRoutes:
         except QueueFullError as error:
             raise ApiError(429, str(error), headers=_RETRY) from error
 
-    @property
-    def _now_s(self) -> int:
-        return int(self.services.chats.calendar().timestamp())
-
-    def _model_card(self) -> JsonObject:
-        match self.services.engine.status:
-            case Ready(model=model, abilities=abilities):
-                return {
-                    "id": model.name,
-                    "object": "model",
-                    "created": self._now_s,
-                    "owned_by": "splitsecond",
-                    "meta": {"n_ctx": model.context, "ftype": model.quant, "abilities": abilities},
-                }
-            case Loading(activity):
-                raise ApiError(503, f"The model is not ready yet: {activity}.", headers=_RETRY)
-            case Failed(error):
-                raise ApiError(503, error)
-        raise ApiError(503, NO_MODEL)
+    async def _load_named(self, http: Request, name: str | None) -> None:
+        """Wait for the model that a query names, since each has its own template and tokens."""
+        while switch := await switch_for(self.services, http, name):
+            await until_loaded(switch)
 
 
 def _from_caller(request: EngineRequest, http: Request, body: GenerationRequest) -> EngineRequest:
-    client = f"program {client_address(http)}"
-    call = ApiCall(http.url.path, http.headers.get("user-agent", ""), body.ignored_fields)
-    return replace(request, client=client, cache_salt=cache_salt_of(http), api_call=call)
+    """Make the changes that every protocol's request gets, and record who sent it."""
+    messages = without_billing_header(request.messages)
+    dropped = (BILLING_HEADER,) if messages != request.messages else ()
+    agent = http.headers.get("user-agent", "")
+    return replace(
+        request,
+        messages=with_systems_in_results(messages),
+        client=f"program {client_address(http)}",
+        cache_salt=cache_salt_of(http),
+        api_call=ApiCall(http.url.path, agent, (*dropped, *body.ignored_fields)),
+    )
 
 
 def _child(parent: EngineRequest, index: int) -> EngineRequest:

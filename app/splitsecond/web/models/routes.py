@@ -10,7 +10,8 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from splitsecond.models.catalogue import CatalogueEntry
-from splitsecond.models.model_manager import ModelBusyError, ModelManager, ModelTask
+from splitsecond.models.model_manager import ModelBusyError, ModelManager
+from splitsecond.models.model_task import ModelTask
 from splitsecond.protocol.status import Ready, Unloaded
 from splitsecond.web.api.fields import ApiModel, parse_body
 from splitsecond.web.http import JSONResponse
@@ -97,7 +98,7 @@ class ModelRoutes:
 
     @property
     def _model_manager(self) -> ModelManager:
-        if not self.services.model_manager:
+        if not self.services.model_manager or self.services.is_booth:
             raise HTTPException(404, "Models cannot be chosen with --remote, --replay or --booth.")
         return self.services.model_manager
 

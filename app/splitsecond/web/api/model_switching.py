@@ -1,0 +1,87 @@
+"""The model that a request names. Another installed one is loaded, or the request is refused."""
+
+from starlette.requests import Request
+
+from splitsecond.errors import RefusalError
+from splitsecond.models.catalogue import CatalogueEntry
+from splitsecond.models.model_manager import ModelManager
+from splitsecond.models.model_task import ModelTask
+from splitsecond.protocol.status import Loading, Ready
+from splitsecond.web.access.accounts import is_other_account
+from splitsecond.web.api.errors import ApiError
+from splitsecond.web.services import Services
+
+_RETRY = {"Retry-After": "2"}  # OpenAI's and Anthropic's clients retry a 409.
+
+
+def may_switch(services: Services, http: Request) -> bool:
+    return not (services.is_booth or is_other_account(http))
+
+
+async def switch_for(services: Services, http: Request, name: str | None) -> ModelTask | None:
+    """See that a request goes to the model that it names, if it is submitted with no `await` first.
+
+    Return any switch for which the engine will hold it. If that fails, the request must be ended,
+    or the old model would answer it.
+    """
+    manager = services.model_manager
+    while manager and name and not _is_loaded_name(services, manager, name):
+        named = [entry for entry in await manager.alternatives() if entry.is_named(name)]
+        if not named:
+            break
+        task = manager.switching
+        if manager.path_to_serve in (entry.path for entry in named):
+            if not task or task.has_reported.is_set():
+                return task
+        elif may_switch(services, http):
+            task = _start_switch(services, manager, manager.best_of(named))
+        else:
+            reason = f"{name} is not the loaded model, and only the server's owner may load it."
+            raise ApiError(403, reason, param="model")
+        await task.has_reported.wait()
+        if task.progress:
+            return task
+        await until_loaded(task)
+    return None
+
+
+async def until_loaded(task: ModelTask) -> None:
+    try:
+        await task.outcome()
+    except RefusalError as error:
+        raise _cannot_load(task.name, str(error)) from error
+
+
+def _is_loaded_name(services: Services, manager: ModelManager, name: str) -> bool:
+    status = services.engine.status
+    is_named = isinstance(status, Ready) and status.model.name.casefold() == name.casefold()
+    return is_named and not manager.switching
+
+
+def _start_switch(services: Services, manager: ModelManager, entry: CatalogueEntry) -> ModelTask:
+    name = entry.about.name
+    if entry.about.problem:
+        raise _cannot_load(name, entry.about.problem)
+    if obstacle := _obstacle(services, manager):
+        reason = f"{name} cannot be loaded now, because {obstacle}. Try again when that has ended."
+        raise ApiError(409, reason, param="model", code="model_busy", headers=_RETRY)
+    return manager.load_installed(entry)
+
+
+def _obstacle(services: Services, manager: ModelManager) -> str | None:
+    status = services.engine.status
+    for task in (manager.switching, manager.loading):
+        if task and task.progress:
+            return f"{task.name} is being loaded"
+    if services.lab_runner.progress:
+        return "the lab is measuring another model"
+    if manager.is_serving:
+        return "another model is answering a request"
+    if isinstance(status, Loading) or (isinstance(status, Ready) and status.loading):
+        return "another model is being loaded or unloaded"
+    return None
+
+
+def _cannot_load(name: str, cause: str) -> ApiError:
+    # Clients retry a 5xx, and each try would unload the model that works.
+    return ApiError(400, f"{name} cannot be loaded. {cause}", param="model", code="load_failed")
