@@ -24,6 +24,9 @@ class FakeEngine:
     async def apply_template(self, request: Request) -> str:
         raise NotImplementedError
 
+    async def count_tokens(self, request: Request) -> int:
+        raise NotImplementedError
+
     async def estimate(self, passage: Passage) -> Estimate:
         raise NotImplementedError
 

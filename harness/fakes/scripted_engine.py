@@ -58,6 +58,7 @@ class ScriptedEngine(FakeEngine):
     def __init__(self, clock: ManualClock) -> None:
         self.arrivals: queue.Queue[Script] = queue.Queue()
         self.forgotten: list[str] = []
+        self.counted: list[Request] = []
         self.cancelled: list[str] = []
         self.ended_reasoning: list[str] = []
         self._clock = clock
@@ -93,6 +94,11 @@ class ScriptedEngine(FakeEngine):
 
     def end_reasoning(self, request_id: str) -> None:
         self.ended_reasoning.append(request_id)
+
+    async def count_tokens(self, request: Request) -> int:
+        """Count a token for each word of the messages."""
+        self.counted.append(request)
+        return sum(len(message.content.split()) for message in request.messages)
 
     async def estimate(self, passage: Passage) -> Estimate:
         """Count a token for each word, and 10 ms for each token."""

@@ -8,11 +8,11 @@ import pytest
 from harness.client import chatting, get
 from harness.fakes.echo_tools import PICTURE, EchoTools
 from harness.fakes.engine import MODEL
-from splitsecond.chat.tool_messages import PICTURE_LEFT_OUT
 from splitsecond.chat.tool_runner import DENIED, MAX_CALLS
 from splitsecond.exports.archive import read_archive
 from splitsecond.protocol.model import RemoteModel
 from splitsecond.protocol.request import InlineImage, Message, ToolCall
+from splitsecond.protocol.result_pictures import PICTURE_LEFT_OUT
 from splitsecond.protocol.status import Ready
 from splitsecond.timeline.tool_exchange import STOPPED_TOOL, UNRUN_TOOL
 from tests.support.events import call_of, finished, several_calls, started

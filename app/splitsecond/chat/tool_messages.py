@@ -5,9 +5,8 @@ from dataclasses import replace
 from itertools import count
 
 from splitsecond.protocol.request import InlineImage, Message
+from splitsecond.protocol.result_pictures import with_notes
 from splitsecond.timeline.tool_exchange import CallResult, ToolExchange
-
-PICTURE_LEFT_OUT = "[A picture is left out.]"
 
 
 def tool_messages(
@@ -21,13 +20,10 @@ def tool_messages(
         calls = tuple(replace(result.call, id=result.call.id or id_) for result, id_ in pairs)
         reasoning = exchange.reasoning if with_reasoning else ""
         yield Message("assistant", exchange.answer, calls=calls, reasoning=reasoning)
-        for call, result in zip(calls, results, strict=True):
-            yield _result_message(result, call.id, with_pictures)
+        answers = list(map(_result_message, results, (call.id for call in calls)))
+        yield from answers if with_pictures else with_notes(answers)
 
 
-def _result_message(result: CallResult, call_id: str, with_pictures: bool) -> Message:
-    if with_pictures:
-        images = tuple(InlineImage(picture.url, len(result.text)) for picture in result.pictures)
-        return Message("tool", result.text, images, call_id=call_id)
-    parts = [result.text, *(PICTURE_LEFT_OUT for _ in result.pictures)]
-    return Message("tool", "\n\n".join(filter(None, parts)), call_id=call_id)
+def _result_message(result: CallResult, call_id: str) -> Message:
+    images = tuple(InlineImage(picture.url, len(result.text)) for picture in result.pictures)
+    return Message("tool", result.text, images, call_id=call_id)

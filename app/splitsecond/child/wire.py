@@ -110,10 +110,15 @@ class CacheQuery:
     clears_first: bool
 
 
-# A query estimates a passage, tokenises text, detokenises ids, renders a request's prompt or
-# inspects the cache. The results are in the same order.
-QueryBody = Passage | TokenizeRequest | list[int] | Request | CacheQuery
-QueryResult = Estimate | Tokens | str | CacheUsage | Failed
+@dataclass(frozen=True, slots=True)
+class CountQuery:
+    request: Request
+
+
+# A query estimates a passage, tokenises text, detokenises ids, renders a request's prompt, counts
+# that prompt's tokens or inspects the cache. The results are in the same order.
+QueryBody = Passage | TokenizeRequest | list[int] | Request | CountQuery | CacheQuery
+QueryResult = Estimate | Tokens | str | int | CacheUsage | Failed
 
 
 @dataclass(frozen=True, slots=True)

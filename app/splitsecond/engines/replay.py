@@ -47,6 +47,9 @@ class ReplayEngine:
     async def apply_template(self, request: Request) -> str:
         raise PlainError(NO_TOKENIZER)
 
+    async def count_tokens(self, request: Request) -> int:
+        raise PlainError(NO_TOKENIZER)
+
     async def estimate(self, passage: Passage) -> Estimate:
         raise PlainError("No model is running to count its tokens.")
 

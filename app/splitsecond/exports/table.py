@@ -36,6 +36,7 @@ _HEADER = (
     *("reply", "turn", "is_shown", "is_replay", "sent_at", "message", "model", "quant"),
     *_FIGURE_COLUMNS,
     *_OPTIONS,
+    "logit_bias",
 )
 _SAMPLE_COLUMNS = ("run", "lab", "series", "setting", "round", "role", "sent_ms")
 
@@ -58,6 +59,7 @@ def _figure_cells(figures: Figures) -> list[object]:
 
 def _row(turn: Turn, *, is_shown: bool) -> list[object]:
     question, started = turn.question, turn.timeline.first.started
+    biases = started.options.logit_bias if started else None
     return [
         *(turn.id, turn.depth + 1, is_shown, turn.timeline.replayed is not None),
         question.sent_at.isoformat(timespec="seconds"),
@@ -65,6 +67,7 @@ def _row(turn: Turn, *, is_shown: bool) -> list[object]:
         *((started.model.name, started.model.quant) if started else (None, None)),
         *_figure_cells(figures_of(turn.timeline)),
         *(getattr(started.options, name) if started else None for name in _OPTIONS),
+        " ".join(f"{token}:{bias:g}" for token, bias in biases or ()),
     ]
 
 

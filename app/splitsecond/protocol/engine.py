@@ -94,6 +94,9 @@ class Engine(Protocol):
     async def apply_template(self, request: Request) -> str:
         """Return the prompt that a request would have. This waits and raises as `estimate` does."""
 
+    async def count_tokens(self, request: Request) -> int:
+        """Return a request's `prompt_tokens`, even past the context. This waits and raises too."""
+
     async def estimate(self, passage: Passage) -> Estimate:
         """Estimate a text's prefill once the model has loaded. Raise `PlainError` if it cannot."""
 

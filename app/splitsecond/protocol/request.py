@@ -1,16 +1,20 @@
 """A request to an engine, and its messages, images, tools and tool calls."""
 
+import json
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
+from pydantic_core import from_json
 
 from splitsecond.protocol.quantities import Count, PositiveCount
 from splitsecond.protocol.sampling_params import SamplingParams
 
-MAX_TOOLS = 128
-TOOL_NAME_PATTERN = r"[A-Za-z0-9_.-]{1,64}"
+MAX_TOOLS = 1024
+# MCP allows 128 characters, and an agent puts its server's name before them.
+TOOL_NAME_PATTERN = r"[A-Za-z0-9_.-]{1,256}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,9 +34,24 @@ class Tool:
 @dataclass(frozen=True, slots=True)
 class ToolCall:
     name: str
-    arguments: str  # The arguments are JSON text.
+    arguments: str  # This is a JSON object, unless the call was cut off or another model made it.
     id: str = ""
     extra: dict[str, Any] | None = None  # A remote server wants this back, as `extra_content`.
+
+    @property
+    def object_text(self) -> str:
+        """Return the arguments as the JSON object that templates and servers insist on.
+
+        An object that was cut off is closed. Any other text becomes the value of one key.
+        """
+        text = self.arguments.strip() or "{}"
+        for partial in ("off", "trailing-strings"):
+            # Unlike orjson, `from_json` keeps any integer. Unlike json, it refuses a surrogate.
+            with suppress(ValueError):
+                if isinstance(value := from_json(text, allow_partial=partial), dict):
+                    closed = json.dumps(value, ensure_ascii=False, allow_nan=False)
+                    return text if partial == "off" else closed
+        return json.dumps({"arguments": self.arguments}, ensure_ascii=False)
 
 
 @dataclass(frozen=True, slots=True)

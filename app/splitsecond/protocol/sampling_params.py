@@ -17,6 +17,7 @@ MAX_PREFILL_CHUNK = 2048
 MAX_CONSTRAINT_CHARACTERS = 200_000
 MAX_ALTERNATIVES = 20
 MAX_BIASES = 1024
+BAN = -100
 SEEDS = 2**32 - 1
 
 TOO_COSTLY = (
@@ -70,6 +71,10 @@ class SamplingParams:
             value = getattr(self, name)
             chosen[name] = getattr(defaults, name) if value is None else value
         return SamplingParams(**chosen)
+
+    @property
+    def banned_tokens(self) -> list[int]:
+        return [token for token, bias in self.logit_bias or () if bias == BAN]
 
     def for_answer(self, index: int) -> "SamplingParams":
         """Give each of several answers to one prompt a different but reproducible seed."""

@@ -24,6 +24,7 @@ from splitsecond.worker.spec_decode.draft_model import DraftModel
 
 LONG_TEXT = 50_000  # Tokenising this many characters takes about 50 ms.
 MESSAGE_COST = 100  # Each message costs as much to render and tokenise as this many characters.
+TOOL_COST = 500  # A tool's parameters usually have about this many.
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class InputProcessor:
             case wire.Query(_, Passage() | TokenizeRequest() | list() as question):
                 is_long = _size_of(question) > LONG_TEXT
                 self.submit_work(partial(self._reply, command, report), is_long=is_long)
-            case wire.Query(_, Request() as body):
+            case wire.Query(_, (Request() as body) | wire.CountQuery(body)):
                 self.submit_work(partial(self._reply, command, report), is_long=_is_large(body))
             case wire.Forget(conversation):
                 self.unsent.forget(conversation)
@@ -111,6 +112,8 @@ class InputProcessor:
         try:
             if isinstance(question, Request):
                 return preprocessor.prompt_text(question)
+            if isinstance(question, wire.CountQuery):
+                return preprocessor.count_tokens(question.request)
             return detokenize(question, preprocessor.vocabulary)
         except PlainError as error:
             return Failed(str(error))
@@ -119,6 +122,7 @@ class InputProcessor:
 def _is_large(body: Request) -> bool:
     """Return whether the request's prompt may take long to build."""
     size = len(body.raw or body.assistant_prefix)
+    size += sum(TOOL_COST + len(tool.description) for tool in body.tools)
     for message in body.messages:
         size += MESSAGE_COST + len(message.content) + len(message.reasoning)
         size += sum(len(call.arguments + call.id) for call in message.calls)

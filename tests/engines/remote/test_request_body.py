@@ -226,7 +226,7 @@ def test_a_tools_picture_does_not_fail_a_model_that_cannot_see(server, software,
     refusing(server, lambda body: "image_url" in str(body), 400, "m is not a multimodal model")
     assert replies_from(server.url, chat_request(*SHOWN_PICTURE))[0].text == "Yes"
     assert len(server.requests) == attempts
-    assert "pictures are left out" in server.requests[-1]["messages"][2]["content"]
+    assert "A picture is left out" in server.requests[-1]["messages"][2]["content"]
 
 
 def test_a_template_is_applied_by_a_server_that_has_the_route(server):

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
-from splitsecond.child.wire import CacheQuery, PrefillAhead, QueryBody, QueryResult
+from splitsecond.child.wire import CacheQuery, CountQuery, PrefillAhead, QueryBody, QueryResult
 from splitsecond.engines.local.open_requests import OpenRequests
 from splitsecond.engines.local.restart_policy import ATTENDED, RestartPolicy
 from splitsecond.engines.local.supervisor import Supervisor
@@ -68,6 +68,9 @@ class LocalEngine:
 
     async def apply_template(self, request: Request) -> str:
         return cast(str, await self._ask(request))
+
+    async def count_tokens(self, request: Request) -> int:
+        return cast(int, await self._ask(CountQuery(request)))
 
     async def estimate(self, passage: Passage) -> Estimate:
         return cast(Estimate, await self._ask(passage))

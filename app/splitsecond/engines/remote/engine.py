@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -10,7 +10,12 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from splitsecond.changes import Changes
-from splitsecond.engines.remote.connection import Connection, RemoteBusyError, UnreachableError
+from splitsecond.engines.remote.connection import (
+    Connection,
+    NoSuchRouteError,
+    RemoteBusyError,
+    UnreachableError,
+)
 from splitsecond.engines.remote.discovery import ServedModel, discover
 from splitsecond.engines.remote.messages import continues_reasoning_apart
 from splitsecond.engines.remote.options import supported_options
@@ -22,7 +27,7 @@ from splitsecond.errors import PlainError, RefusalError
 from splitsecond.protocol.engine import EventStream, until_finished
 from splitsecond.protocol.events import EngineEvent, Event, Finish, Finished, Forwarded
 from splitsecond.protocol.model import Abilities, Software
-from splitsecond.protocol.quantities import Clock
+from splitsecond.protocol.quantities import Clock, Count
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Failed, Loading, Ready, Status
@@ -33,6 +38,7 @@ RETRY_INTERVAL_S = 2
 POLL_INTERVAL_S = 10
 
 Body = TypeVar("Body", bound=BaseModel)
+Answer = TypeVar("Answer")
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +53,10 @@ class _Detokenized(BaseModel):
 
 class _Templated(BaseModel):
     prompt: str
+
+
+class _Counted(BaseModel):
+    input_tokens: Count
 
 
 class RemoteEngine:
@@ -84,11 +94,11 @@ class RemoteEngine:
         """Do nothing, because a remote server's reasoning is out of reach."""
 
     async def apply_template(self, request: Request) -> str:
-        served = await self._model()
-        _require_route(served, "/apply-template")
-        options = supported_options(request, self._defaults_of(served), served)
-        body = body_of(request, options, served, self._quirks(served))
-        return (await self._ask("/apply-template", body, _Templated)).prompt
+        return (await self._ask_about(request, "/apply-template", _Templated)).prompt
+
+    async def count_tokens(self, request: Request) -> int:
+        route = "/v1/chat/completions/input_tokens"
+        return (await self._ask_about(request, route, _Counted)).input_tokens
 
     async def estimate(self, passage: Passage) -> Estimate:
         raise PlainError("Its reading time is unknown, as the model is on another server.")
@@ -155,15 +165,7 @@ class RemoteEngine:
             return quirks.adapted({**body, "stream": True, **REPORTING_FIELDS})
 
         try:
-            # This ends, because there are only a few things that a refusal can teach.
-            while True:
-                sent = current_body()
-                try:
-                    return await call.run(path, sent)
-                except RefusalError as error:
-                    quirks.learn_refusal(str(error), request)
-                    if current_body() == sent:
-                        raise
+            return await _until_accepted(request, quirks, current_body, partial(call.run, path))
         except UnreachableError as error:
             self._mark_failed(error)
             raise
@@ -191,12 +193,20 @@ class RemoteEngine:
             log.exception("A remote reply failed.")
             return Finished(now_ns, "error", "The reply could not be read. See the log.")
 
+    async def _ask_about(self, request: Request, route: str, shape: type[Body]) -> Body:
+        served = await self._model()
+        _require_route(served, route)
+        quirks = self._quirks(served)
+        options = supported_options(request, self._defaults_of(served), served)
+        body = partial(body_of, request, options, served, quirks)
+        return await _until_accepted(request, quirks, body, partial(self._ask, route, shape=shape))
+
     async def _ask(self, route: str, body: object, shape: type[Body]) -> Body:
         served = await self._model()
         _require_route(served, route)
         try:
             return shape.model_validate_json(await self._connection.ask(f"..{route}", body))
-        except ValidationError as error:
+        except (ValidationError, NoSuchRouteError) as error:
             server = served.model.server
             raise RefusalError(f"{server} does not answer {route} as llama-server does.") from error
 
@@ -204,6 +214,23 @@ class RemoteEngine:
         if status != self.status:
             self.status = status
             self._status_changes.announce()
+
+
+async def _until_accepted(
+    request: Request,
+    quirks: ServerQuirks,
+    current_body: Callable[[], dict[str, Any]],
+    send: Callable[[dict[str, Any]], Awaitable[Answer]],
+) -> Answer:
+    """Send again while refusals change the body. There are only a few things that they teach."""
+    while True:
+        sent = current_body()
+        try:
+            return await send(sent)
+        except RefusalError as error:
+            quirks.learn_refusal(str(error), request)
+            if current_body() == sent:
+                raise
 
 
 def _require_route(served: ServedModel, route: str) -> None:

@@ -1,16 +1,11 @@
 """The translation of a request's messages into those that a remote server expects."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import groupby
-
 from splitsecond.engines.remote.discovery import ServedModel
 from splitsecond.engines.remote.quirks import ReasoningForm, ServerQuirks
 from splitsecond.errors import RefusalError
-from splitsecond.protocol.request import InlineImage, Message, Request, ToolCall
+from splitsecond.protocol.request import Message, Request, ToolCall
+from splitsecond.protocol.result_pictures import with_notes, with_user_turns
 from splitsecond.timeline.reasoning import CLOSING, OPENING, ReasoningSplit
-
-_PICTURE_LEFT_OUT = "\n[The result's pictures are left out, as the model cannot see them.]"
 
 
 def chat_fields(request: Request, served: ServedModel, quirks: ServerQuirks) -> dict[str, object]:
@@ -18,7 +13,8 @@ def chat_fields(request: Request, served: ServedModel, quirks: ServerQuirks) -> 
     sees_pictures = served.details.sees_pictures
     if sees_pictures is None:
         sees_pictures = not quirks.refuses_pictures
-    turns = _with_pictures_moved(request.messages, sees_pictures)
+    # OpenAI's format allows pictures only from the user.
+    turns = (with_user_turns if sees_pictures else with_notes)(request.messages)
     messages = [_message(message, quirks) for message in turns]
     if not request.assistant_prefix:
         return {"messages": messages}
@@ -52,24 +48,6 @@ def continues_reasoning_apart(served: ServedModel, quirks: ServerQuirks) -> bool
     return quirks.reasoning_form != "inline" and (not abilities or abilities.reasons)
 
 
-def _with_pictures_moved(messages: Sequence[Message], sees_pictures: bool) -> Iterator[Message]:
-    """Move tools' pictures into a user's turn. It follows all of a round's results, as it must."""
-    for is_result, run in groupby(messages, lambda message: message.role == "tool"):
-        caption = ""
-        pictures: list[InlineImage] = []
-        for message in run:
-            if not (is_result and message.pictures):
-                yield message
-            elif sees_pictures:
-                caption += f"The result of call {message.call_id} has these pictures:\n"
-                pictures += [InlineImage(one.url, len(caption)) for one in message.pictures]
-                yield replace(message, pictures=())
-            else:
-                yield replace(message, content=message.content + _PICTURE_LEFT_OUT, pictures=())
-        if pictures:
-            yield Message("user", caption, tuple(pictures))
-
-
 def _message(message: Message, quirks: ServerQuirks) -> dict[str, object]:
     fields: dict[str, object] = {"role": message.role, "content": _content(message)}
     if message.reasoning and quirks.reasoning_form:
@@ -91,7 +69,7 @@ def _reasoning(message: Message, form: ReasoningForm) -> dict[str, object]:
 
 
 def _call(call: ToolCall, quirks: ServerQuirks) -> dict[str, object]:
-    function = {"name": call.name, "arguments": call.arguments}
+    function = {"name": call.name, "arguments": call.object_text}
     fields: dict[str, object] = {"id": call.id, "type": "function", "function": function}
     # A stored call may come from another server. None that is recognised has this field.
     if call.extra and not quirks.software and "extra_content" not in quirks.refused_fields:

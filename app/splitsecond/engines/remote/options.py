@@ -24,6 +24,8 @@ def supported_options(
     if model.software == "Ollama":
         if request.template_kwargs:
             raise RefusalError(f"{model.server} is Ollama, which takes no chat_template_kwargs.")
+        if options.logit_bias:
+            raise RefusalError(f"{model.server} is Ollama, which takes no logit_bias.")
         options = replace(
             options, top_k=None, min_p=None, repeat_penalty=None, reuse=None, ignore_eos=None
         )

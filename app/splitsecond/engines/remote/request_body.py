@@ -11,7 +11,7 @@ from splitsecond.engines.remote.options import BUDGET_FIELDS, TAKE_TEMPLATE_KWAR
 from splitsecond.engines.remote.quirks import ServerQuirks
 from splitsecond.errors import RefusalError
 from splitsecond.protocol.model import RemoteModel, why_not_enforced
-from splitsecond.protocol.request import Request
+from splitsecond.protocol.request import Request, Tool
 from splitsecond.protocol.sampling_params import Constraint, SamplingParams
 
 _REASONING_OPTIONS = ("thinking", "reasoning_effort", "reasoning_budget")
@@ -29,6 +29,9 @@ def body_of(
         fields["repetition_penalty"] = fields.pop("repeat_penalty")
     if options.top_k == 0 and model.software in ("vLLM", "SGLang"):
         fields["top_k"] = -1  # These servers write -1 for all tokens.
+    if biases := fields.pop("logit_bias", None):
+        # OpenAI takes only whole numbers, which must be written as such.
+        fields["logit_bias"] = {str(t): int(b) if b == int(b) else b for t, b in biases}
     if options.constraint:
         del fields["constraint"]
         fields |= _constraint(options.constraint, model)
@@ -36,7 +39,8 @@ def body_of(
     if count is not None:
         is_chat = request.raw is None
         fields |= {"logprobs": True, "top_logprobs": count} if is_chat else {"logprobs": count}
-    if request.tools:
+    # Ollama ignores `tool_choice`, so only a prompt without the tools prevents a call.
+    if request.tools and (request.may_call or model.software != "Ollama"):
         fields |= _tools(request)
     if request.raw is not None:
         return {"model": served.id, "prompt": request.raw, **fields}
@@ -85,9 +89,14 @@ def _tools(request: Request) -> dict[str, object]:
     forced = request.must_call
     tools = (tool for tool in request.tools if not forced or tool.name in forced)
     fields: dict[str, object] = {
-        "tools": [{"type": "function", "function": tool} for tool in tools],
-        "tool_choice": "required" if forced else "auto",
+        "tools": list(map(_tool, tools)),
+        "tool_choice": "required" if forced else "auto" if request.may_call else "none",
     }
     if not request.parallel_calls:  # Otherwise the server knows best whether its model can.
         fields["parallel_tool_calls"] = False
     return fields
+
+
+def _tool(tool: Tool) -> dict[str, object]:
+    strict = {"strict": True} if tool.is_strict else {}
+    return {"type": "function", "function": tool.definition | strict}

@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 from pydantic import TypeAdapter
 
-from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.protocol.sampling_params import SamplingParams, TokenBias
 from splitsecond.worker.backend import ComputeError, Logits, Sampler, TokenMask
 from splitsecond.worker.llama.model import LlamaModel
 from splitsecond.worker.llama.vocabulary import LlamaVocabulary
@@ -52,9 +52,26 @@ def sampler_for(
     vocabulary: LlamaVocabulary, options: SamplingParams, prompt: Sequence[int]
 ) -> Sampler:
     banned = [*vocabulary.suppressed(), *(vocabulary.turn_ends if options.ignore_eos else ())]
-    if not options.temperature and _penalties(options) == _NO_PENALTIES:
-        return _Greedy(banned)
-    return _Chain(vocabulary.size, banned, options, prompt)
+    banned += options.banned_tokens
+    is_greedy = not options.temperature and _penalties(options) == _NO_PENALTIES
+    sampler = _Greedy(banned) if is_greedy else _Chain(vocabulary.size, banned, options, prompt)
+    return _Biased(sampler, vocabulary.size, options.logit_bias) if options.logit_bias else sampler
+
+
+class _Biased:
+    """A sampler that adds its biases first, as llama.cpp does. Other requests share the logits."""
+
+    def __init__(self, sampler: Sampler, size: int, biases: Sequence[TokenBias]) -> None:
+        self._sampler = sampler
+        self._biases = np.zeros(size, np.float32)
+        for token, bias in biases:
+            self._biases[token] = bias
+
+    def pick(self, logits: Logits, allowed: TokenMask | None = None) -> int:
+        return self._sampler.pick(np.asarray(logits) + self._biases, allowed)
+
+    def close(self) -> None:
+        self._sampler.close()
 
 
 class _Greedy:

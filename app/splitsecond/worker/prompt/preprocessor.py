@@ -15,13 +15,19 @@ from splitsecond.protocol.events import Fault, Finished
 from splitsecond.protocol.model import NO_PICTURES
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Message, Request
+from splitsecond.protocol.result_pictures import with_notes
 from splitsecond.timeline.reasoning import OPENING
 from splitsecond.worker.backend import Vocabulary
 from splitsecond.worker.formats.probes import THINKING_OFF
 from splitsecond.worker.output.partial_calls import CallStart, PartialCalls
 from splitsecond.worker.prompt.images import ImageCache, RequestImages
 from splitsecond.worker.prompt.option_resolver import OptionResolver
-from splitsecond.worker.prompt.prompt_builder import PromptBuilder, detokenize, readable
+from splitsecond.worker.prompt.prompt_builder import (
+    PromptBuilder,
+    detokenize,
+    readable,
+    require_tokens,
+)
 from splitsecond.worker.request import WorkerRequest
 from splitsecond.worker.structured.compiler import GrammarCompiler
 from splitsecond.worker.structured.grammars import AnswerGrammar
@@ -53,12 +59,12 @@ class Preprocessor:
         """Make a request ready to schedule. Return its refusal if it cannot run."""
         self._resolve(request)
         try:
+            require_tokens(dict(request.sampling_params.logit_bias or ()), self.vocabulary)
+        except PlainError as error:
+            return self._refusal(None, f"logit_bias: {error}")
+        try:
             call = self._call_start(request)
-            if request.body.raw is None:
-                start = self._build_prompt(request, call)
-            else:
-                start = ReplyStart()
-                self._use_raw_prompt(request, request.body.raw)
+            start = self._build_prompt(request, call)
             if len(request.prompt) < self.limit:
                 return self._attach_guided_decoder(request, start)
             reason, leave_out = self._explain_overflow(request, call)
@@ -68,8 +74,7 @@ class Preprocessor:
 
     def unsent_request(self, body: Request) -> WorkerRequest | None:
         """Prepare an unsent message. Return None if it would be refused or could not be reused."""
-        request = WorkerRequest(body, lambda _report: None, self.clock, is_unsent=True)
-        self._resolve(request)
+        request = self._unreported(body, is_unsent=True)
         characters = sum(len(message.content) for message in body.messages)
         params = request.sampling_params
         is_wanted = params.reuse and params.prefill != "autoregressive"
@@ -83,9 +88,14 @@ class Preprocessor:
 
     def prompt_text(self, body: Request) -> str:
         """Return the prompt that a request would have. Raise `PlainError` if it has none."""
-        request = WorkerRequest(body, lambda _report: None, self.clock)
-        self._resolve(request)
-        return readable(self._render(request, body.messages)[0])
+        request = self._unreported(body)
+        return readable(self._render(request, request.body.messages)[0])
+
+    def count_tokens(self, body: Request) -> int:
+        """Return the length of a request's prompt. Raise `PlainError` if it has none."""
+        request = self._unreported(body)
+        self._build_prompt(request, CallStart())
+        return len(request.prompt)
 
     def forget(self) -> None:
         self.partial_calls.forget()
@@ -94,7 +104,14 @@ class Preprocessor:
         if self.image_cache:
             self.image_cache.forget()
 
+    def _unreported(self, body: Request, *, is_unsent: bool = False) -> WorkerRequest:
+        request = WorkerRequest(body, lambda _report: None, self.clock, is_unsent=is_unsent)
+        self._resolve(request)
+        return request
+
     def _resolve(self, request: WorkerRequest) -> None:
+        if not self.image_cache:  # A refusal would come again with each of an agent's later rounds.
+            request.body = replace(request.body, messages=with_notes(request.body.messages))
         self.option_resolver.resolve(request)
         params = request.sampling_params
         switch = self.prompts.adapter.thinking
@@ -116,6 +133,9 @@ class Preprocessor:
 
     def _build_prompt(self, request: WorkerRequest, call: CallStart) -> ReplyStart:
         body = request.body
+        if body.raw is not None:
+            self._use_raw_prompt(request, body.raw)
+            return ReplyStart()
         if body.has_pictures:
             if not self.image_cache:
                 raise PlainError(NO_PICTURES)
@@ -198,9 +218,9 @@ class Preprocessor:
     def _attach_guided_decoder(self, request: WorkerRequest, start: ReplyStart) -> Finished | None:
         body = request.body
         options = request.sampling_params
-        if options.constraint and self._must_answer(body):
+        if options.constraint and (not body.may_call or self._must_answer(body)):
             body = replace(body, tools=())  # The tools stay in the prompt, which is cached.
-        has_grammar = options.constraint or body.tools
+        has_grammar = options.constraint or (body.tools and body.may_call)
         fault: Fault = "constraint"
         try:
             with request.timing("constraint") if has_grammar else nullcontext():
@@ -228,7 +248,7 @@ class Preprocessor:
         has_repeated_a_call = len(set(calls)) < len(calls)
         return has_repeated_a_call or not self.prompts.format.has_own_calls
 
-    def _refusal(self, fault: Fault, reason: str, leave_out: int | None = None) -> Finished:
+    def _refusal(self, fault: Fault | None, reason: str, leave_out: int | None = None) -> Finished:
         now = self.clock()
         return Finished(now, "error", reason, refused=True, leave_out=leave_out, fault=fault)
 

@@ -13,13 +13,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
-from pydantic_core import from_json
-
 from splitsecond.errors import PlainError
 from splitsecond.protocol.request import Message, Tool, ToolCall
+from splitsecond.protocol.result_pictures import with_user_turns
 from splitsecond.protocol.tokens import Piece, TokenizeRequest, Tokens, text_or_bytes
 from splitsecond.timeline.reasoning import CLOSING, OPENING, ReasoningSplit
 from splitsecond.worker.backend import Vocabulary
+from splitsecond.worker.formats import probes
 from splitsecond.worker.formats.reasoning_format import ReasoningFormat
 from splitsecond.worker.prompt.images import PICTURE, digest_of
 from splitsecond.worker.prompt.template_adapter import TemplateAdapter
@@ -69,6 +69,8 @@ class PromptBuilder:
         tools = [
             Tool(t.name, escape(t.description), _map_text(t.parameters, escape)) for t in tools
         ]
+        if any(m.pictures for m in messages if m.role == "tool") and not self._keeps_results:
+            messages = with_user_turns(messages)
         last_user = max((n for n, m in enumerate(messages) if m.role == "user"), default=0)
         turns = [self._escape_message(m, is_past=n < last_user) for n, m in enumerate(messages)]
         rendered = self.adapter.render(
@@ -163,17 +165,21 @@ class PromptBuilder:
     def _opens_reasoning(self) -> bool:
         return self.format.reasoning.is_open_after(self.adapter.render([Message("user", "Hi")]))
 
+    @cached_property
+    def _keeps_results(self) -> bool:
+        """Return whether a picture's marks pass through the template in a tool's result."""
+        marked = f"{_IMAGE_MARK}{probes.RESULT}{_IMAGE_MARK}"
+        result = Message("tool", marked, call_id=probes.IDS[0])
+        chat = [probes.USER, probes.reply("", probes.ARGUMENTS), result]
+        return marked in self.adapter.render(chat, probes.TOOLS)
+
     def _escape_controls(self, reply: str) -> str:
         """Escape control tokens but not tags, which templates look for in a model's replies."""
         return self._control_start.sub(rf"\g<0>{_ESCAPE}", reply)
 
     def _escape_call(self, call: ToolCall) -> ToolCall:
         # The arguments are parsed first, since a JSON escape can spell a special token.
-        # Unlike orjson, `from_json` keeps any number. Unlike json, it refuses a lone surrogate.
-        try:
-            arguments = _map_text(from_json(call.arguments), self._escape)
-        except ValueError as error:
-            raise PlainError(f"A tool call's arguments cannot be read: {error}.") from error
+        arguments = _map_text(json.loads(call.object_text), self._escape)
         written = json.dumps(arguments, ensure_ascii=False)
         return ToolCall(self._escape(call.name), written, self._escape(call.id))
 
@@ -215,9 +221,13 @@ def tokens_of(text: TokenizeRequest, prompts: PromptBuilder, vocabulary: Vocabul
     return [Piece(token, text_or_bytes(vocabulary.spelling(token))) for token in tokens]
 
 
-def detokenize(tokens: Sequence[int], vocabulary: Vocabulary) -> str:
-    """Detokenise. Raise `PlainError` for an id out of range, which would crash llama.cpp."""
+def require_tokens(tokens: Iterable[int], vocabulary: Vocabulary) -> None:
+    """Raise `PlainError` for an id out of range, which would crash llama.cpp."""
     for token in tokens:
         if not 0 <= token < vocabulary.size:
             raise PlainError(f"{token} is no token: this model has 0 to {vocabulary.size - 1}.")
+
+
+def detokenize(tokens: Sequence[int], vocabulary: Vocabulary) -> str:
+    require_tokens(tokens, vocabulary)
     return b"".join(map(vocabulary.spelling, tokens)).decode(errors="replace")

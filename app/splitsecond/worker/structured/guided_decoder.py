@@ -23,6 +23,7 @@ from splitsecond.worker.formats.reasoning_format import ReasoningFormat
 from splitsecond.worker.formats.triggers import triggers_of
 from splitsecond.worker.output.partial_calls import CallStart
 from splitsecond.worker.output.reply_parser import CallReader, ParsedToken, ReplyParser
+from splitsecond.worker.structured.call_ban import CallBan
 from splitsecond.worker.structured.compiler import GrammarCompiler, GrammarError, GrammarMatcher
 from splitsecond.worker.structured.digit_limit import DigitLimit
 from splitsecond.worker.structured.grammars import AnswerGrammar, CallGrammar
@@ -79,6 +80,7 @@ class GuidedDecoder:
         self._forced = deque(start.call.forced)  # These come next, whatever the model would choose.
         self._call_tokens = list(start.call.tokens)
         self._complete_calls = start.call.complete_calls  # The reply could end after this many.
+        self._banned = set(options.banned_tokens)
         self._has_ended = False
         self.is_closing = False  # The last token was forced, to close the reasoning.
         self._last_bytes = b""
@@ -104,16 +106,21 @@ class GuidedDecoder:
         call_format = compiler.call_format(is_parallel=request.parallel_calls)
         self._is_trained = call_format.is_trained
         self._reader = None
-        if tools := _callable(request):
+        tools = _callable(request)
+        triggers = triggers_of(call_format, reasoning_format, [tool.name for tool in tools])
+        if tools:
+            self._reader = CallReader(triggers, ToolCallParser(call_format, tools), self._may_open)
+        if tools and request.may_call:
             self._call = call_matcher(request, compiler)
             self._call.take_text(start.call.text)
             if is_call or (self.is_bound and not answer):
                 self._deferred.append(self._call)
-            triggers = triggers_of(call_format, reasoning_format, [tool.name for tool in tools])
-            self._reader = CallReader(triggers, ToolCallParser(call_format, tools), self._may_open)
         self._parser = ReplyParser(
             start.reasoning_format, self._reader, so_far, is_bound=self.is_bound
         )
+        self._call_ban = None
+        if tools and not request.may_call:
+            self._call_ban = CallBan(triggers, reasoning_format, self._parser, self._vocabulary)
         if request.cut_call_tokens:
             self._parser.open_call(start.call.text.encode())
             self._matchers, self._deferred = self._deferred, []
@@ -159,7 +166,7 @@ class GuidedDecoder:
         if self._may_reason:
             self._may_reason = False
             opening = self._tokenize(self._format.opening)
-            self._forced += opening if likeliest(logits) == opening[0] else []
+            self._prefer(opening if likeliest(logits) == opening[0] else [])
         if self._forced:
             return self._forced.popleft()
         self.is_closing = False
@@ -170,7 +177,7 @@ class GuidedDecoder:
             self._matchers, self._deferred = self._deferred, []
         # After a call, a mask would turn whatever the model goes on to write into another.
         if not self._matchers or self._could_end_calls:
-            return sampler.pick(logits)
+            return self._pick_freely(sampler, logits)
         # After a result, it would likewise turn an answer in words into a call.
         may_call_again = self._follows_result and len(self._matchers) > 1
         if may_call_again and not self._matchers[1].allows(likeliest(logits)):
@@ -234,11 +241,14 @@ class GuidedDecoder:
         """Return whether every call that has been named is complete."""
         return bool(self._reader and 0 < self._complete_calls == self._reader.parser.named_calls)
 
+    def _pick_freely(self, sampler: Sampler, logits: Logits) -> int:
+        return self._call_ban.pick(sampler, logits) if self._call_ban else sampler.pick(logits)
+
     def _pick_reasoning(self, sampler: Sampler, logits: Logits) -> int:
         if not self.budget.spend() and _is_whole(self._last_bytes):
             self.is_closing = True
             return self._force(self.budget.cut(must_choose=bool(self._deferred or self._call)))
-        token = sampler.pick(logits)
+        token = self._pick_freely(sampler, logits)
         if not self._deferred:
             return token
         closing = self._format.closing
@@ -263,13 +273,17 @@ class GuidedDecoder:
         piece = self._vocabulary.piece(token)
         # A lone brace usually precedes a line break. Denied that, a model starts keys with junk.
         if self._has_schema and not is_in_call and piece.lstrip(b" [") == b"{":
-            return self._matchers[0].with_quote(token)
+            quoted = self._matchers[0].with_quote(token)
+            return token if quoted in self._banned else quoted
         # A call that ends `"}`, `}` would miss the cache in the next prompt, which has `"`, `}}`.
         # A trained model ends its calls as its template does.
         may_end_call = is_in_call and piece.endswith(b"}") and piece.isascii()
         if call and may_end_call and not self._is_trained:
-            self._forced += call.ending_from(token)
+            self._prefer(call.ending_from(token))
         return self._forced.popleft() if self._forced else token
+
+    def _prefer(self, tokens: list[int]) -> None:
+        self._forced += tokens if self._banned.isdisjoint(tokens) else []
 
     def _force(self, text: str) -> int:
         self._forced += self._tokenize(text)
@@ -279,7 +293,8 @@ class GuidedDecoder:
         return self._compiler.tokenize_markup(markup)
 
     def _may_open(self, call_so_far: str) -> bool:
-        assert self._call
+        if not self._call:
+            return False
         if self._matchers:
             opens = self._call in self._matchers
         else:
