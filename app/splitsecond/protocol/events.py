@@ -255,6 +255,7 @@ class Finished:
     retry_after_s: Count | None = None  # It is set if a remote server had too many requests.
     fault: Fault | None = None  # This part of the request is to blame.
     suspended_ns: Count = 0
+    stop_string: str | None = None  # This one ended the reply. A remote server does not say.
     kind: Literal["finished"] = "finished"
 
 

@@ -1,14 +1,16 @@
-"""Errors in the JSON format that OpenAI's clients expect."""
+"""Errors in the JSON format that a route's clients expect: Anthropic's, or else OpenAI's."""
 
 from collections.abc import Mapping
 
 from starlette.exceptions import HTTPException
 from starlette.responses import PlainTextResponse, Response
+from starlette.types import Receive, Scope, Send
 
 from splitsecond.web.http import JSONResponse
 
 _OTHER_API_PATHS = ("/models", "/tokenize", "/detokenize", "/apply-template")
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+_ANTHROPIC_TYPES = _TYPES | {404: "not_found_error", 408: "timeout_error", 413: "request_too_large"}
 
 
 class ApiError(HTTPException):
@@ -33,8 +35,28 @@ class ApiError(HTTPException):
         return {"error": error}
 
     @property
+    def anthropic_body(self) -> dict[str, object]:
+        default = "invalid_request_error" if self.status_code < 500 else "api_error"
+        kind = _ANTHROPIC_TYPES.get(self.status_code, default)
+        return {"type": "error", "error": {"type": kind, "message": self.detail}}
+
+    @property
     def response(self) -> Response:
-        return JSONResponse(self.body, self.status_code, self.headers)
+        return _ErrorResponse(self)
+
+
+class _ErrorResponse(Response):
+    """It chooses its format when it is sent, so that no guard or handler needs to know of two."""
+
+    def __init__(self, error: ApiError) -> None:
+        super().__init__(status_code=error.status_code)
+        self._error = error
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        error = self._error
+        is_anthropic = f"{scope['path']}/".startswith("/v1/messages/")
+        body = error.anthropic_body if is_anthropic else error.body
+        await JSONResponse(body, error.status_code, error.headers)(scope, receive, send)
 
 
 def is_api(path: str) -> bool:

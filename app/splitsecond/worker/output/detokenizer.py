@@ -30,11 +30,15 @@ def joined(deltas: Iterable[TextDelta | None]) -> TextDelta | None:
 
 class IncrementalDetokenizer:
     def __init__(self, stops: Sequence[str]) -> None:
-        self.has_stopped = False
+        self.stop_string: str | None = None  # It is set once one has ended the text.
         self._stops = stops
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._tokens = self._drafted = self._forced = 0
         self._held: list[TextDelta] = []
+
+    @property
+    def has_stopped(self) -> bool:
+        return self.stop_string is not None
 
     def add(
         self, piece: bytes, now_ns: int, is_drafted: bool = False, is_forced: bool = False
@@ -52,6 +56,7 @@ class IncrementalDetokenizer:
         # The stop string that ends first wins, as it would if each character were a token.
         if found := [stop for stop in self._stops if stop in held]:
             first = min(found, key=lambda stop: (held.find(stop) + len(stop), -len(stop)))
+            self.stop_string = first
             return self._stop_at(held.find(first))
         return self._release(self._parts_within(self._safe_length(held)))
 
@@ -80,7 +85,6 @@ class IncrementalDetokenizer:
 
     def _stop_at(self, length: int) -> TextDelta | None:
         """Release the text before a stop string. Tokens wholly inside it are not counted."""
-        self.has_stopped = True
         delta = self._release(self._parts_within(length - 1) + 1) if length else None
         self._held.clear()
         return delta and delta._replace(text=delta.text[:length])

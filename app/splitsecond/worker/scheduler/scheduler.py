@@ -9,7 +9,7 @@ Every sequence finishes exactly once. Time spent on one sequence is charged to t
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from splitsecond.protocol.events import Finish, Finished, Parked, Prefilled, SetAside
 from splitsecond.protocol.quantities import Clock
@@ -106,7 +106,8 @@ class Scheduler:
             if offload and offload.slot is sequence.slot:
                 request.emit(Parked(self.clock(), offload.took_ns))
         self.waiting.discard(request)
-        request.emit(Finished(self.clock(), reason, error or sequence.error, fault=sequence.fault))
+        end = Finished(self.clock(), reason, error or sequence.error, fault=sequence.fault)
+        request.emit(replace(end, stop_string=sequence.output.detokenizer.stop_string))
 
     def offload_finished(self, *, is_urgent: bool = False) -> Offload | None:
         """Copy one finished chat to host memory, unless that would delay a first token."""

@@ -1,7 +1,210 @@
-"""The body of a request."""
+"""The body of a Messages request. It becomes a chat request, whose limits it therefore shares."""
 
-from splitsecond.web.api.generation import GenerationRequest
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Annotated, Literal
+
+from pydantic import Field, ValidationError, model_validator
+
+from splitsecond.limits import MAX_MESSAGE_CHARACTERS, require_short
+from splitsecond.protocol.events import Fault
+from splitsecond.protocol.request import Request
+from splitsecond.protocol.sampling_params import ReasoningEffort, SamplingParams
+from splitsecond.web.api.anthropic.messages import InputMessage, SystemBlocks
+from splitsecond.web.api.anthropic.parts import (
+    MAX_PDFS,
+    DocumentBlock,
+    ImageBlock,
+    parts_of,
+    walk,
+)
+from splitsecond.web.api.completion_request import MAX_PICTURES, ChatCompletionRequest
+from splitsecond.web.api.errors import ApiError
+from splitsecond.web.api.fields import CheckedSchema, OpenModel, to_api_error
+from splitsecond.web.api.generation import GenerationRequest, JsonObject
+from splitsecond.web.api.messages import ChatMessage, ToolName
+
+TokenCount = Annotated[int, Field(ge=0, lt=2**31)]
+
+# The keys are a chat request's names for the fields that have others here.
+_OWN_NAMES = {"stop": "stop_sequences", "response_format": "output_config.format"}
+_CHAT_NAME = re.compile(rf"^({'|'.join(_OWN_NAMES)})\b")
+_THINKING = {"enabled": True, "disabled": False, "adaptive": None, "between_tools": None}
+# These match our own wording, then llama-server's, and then that of OpenAI and vLLM.
+_OVERFLOWS = (
+    r"prompt is (?P<size>[\d,]+) tokens, and the context holds (?P<limit>[\d,]+)",
+    r"\((?P<size>\d+) tokens\) exceeds the available context size \((?P<limit>\d+)",
+    r"maximum context length is (?P<limit>\d+) tokens\D+(?P<size>\d+)",
+)
 
 
-class MessagesRequest(GenerationRequest):
-    pass
+class ToolParam(OpenModel):
+    """A client's own tool. Any other type is one that Anthropic defines, and is passed over."""
+
+    type: str = "custom"
+    name: ToolName | None = None
+    description: str = ""
+    input_schema: CheckedSchema | None = None
+    strict: bool = False
+
+    @model_validator(mode="after")
+    def _check_custom(self) -> "ToolParam":
+        if self.is_custom and (self.name is None or self.input_schema is None):
+            raise ValueError("a tool needs a name and an input_schema")
+        return self
+
+    @property
+    def is_custom(self) -> bool:
+        return self.type == "custom"
+
+    def passed_over(self) -> Iterator[str]:
+        yield from super().passed_over() if self.is_custom else [f"type={self.type}"]
+
+    def to_chat(self) -> JsonObject:
+        function = self.model_dump(include={"name", "description", "strict"})
+        return {"type": "function", "function": function | {"parameters": self.input_schema}}
+
+
+class ToolChoiceParam(OpenModel):
+    type: Literal["auto", "any", "tool", "none"] = "auto"
+    name: str = ""
+    disable_parallel_tool_use: bool = False
+
+    def to_chat(self) -> str | JsonObject:
+        if self.type == "tool":
+            return {"type": "function", "function": {"name": self.name}}
+        return "required" if self.type == "any" else self.type
+
+
+class ThinkingConfig(OpenModel):
+    type: str = "adaptive"
+    budget_tokens: TokenCount | None = None
+
+    def passed_over(self) -> Iterator[str]:
+        yield from super().passed_over()
+        if self.type not in _THINKING:
+            yield f"type={self.type}"
+
+
+class OutputFormat(OpenModel):
+    type: Literal["json_schema"]
+    definition: CheckedSchema = Field(alias="schema")
+
+
+class OutputConfig(OpenModel):
+    effort: ReasoningEffort | None = None
+    format: OutputFormat | None = None
+
+
+class RequestMetadata(OpenModel):
+    user_id: Annotated[str, Field(max_length=1000)] = ""
+
+
+class CountTokensRequest(GenerationRequest):
+    messages: Annotated[list[InputMessage], Field(min_length=1)]
+    system: SystemBlocks = Field(default_factory=list)
+    tools: list[ToolParam] = Field(default_factory=list)
+    tool_choice: ToolChoiceParam = ToolChoiceParam()
+    thinking: ThinkingConfig = ThinkingConfig()
+    output_config: OutputConfig = OutputConfig()
+    output_format: OutputFormat | None = None  # This is the beta's name for `output_config.format`.
+
+    async def to_request(self, request_id: str) -> Request:
+        try:
+            chat = ChatCompletionRequest.model_validate(await self._chat_fields())
+            request = await chat.to_request(request_id)
+        except ValidationError as error:
+            raise _renamed(to_api_error(error)) from error
+        except ApiError as error:
+            raise _renamed(error) from error
+        reasoning = SamplingParams(
+            thinking=_THINKING.get(self.thinking.type),
+            reasoning_effort=self.output_config.effort,
+            reasoning_budget=self.thinking.budget_tokens,
+        )
+        return replace(request, options=request.options.over(reasoning))
+
+    def refusal(self, reason: str, fault: Fault | None) -> ApiError:
+        sizes = next(filter(None, (re.search(pattern, reason) for pattern in _OVERFLOWS)), None)
+        if sizes:  # Claude Code reads both numbers from this wording, and shortens its history.
+            size, limit = (sizes[name].replace(",", "") for name in ("size", "limit"))
+            return ApiError(400, f"prompt is too long: {size} tokens > {limit} maximum")
+        starts = {
+            "length": "prompt is too long",
+            "prompt": "messages",
+            "constraint": "output_config.format",
+            "tools": "tools",
+        }
+        return ApiError(400, f"{starts[fault]}: {reason}" if fault else reason)
+
+    async def _chat_fields(self) -> JsonObject:
+        choice = self.tool_choice
+        if choice.type == "tool" and any(
+            tool.name == choice.name and not tool.is_custom for tool in self.tools
+        ):
+            raise ApiError(400, f"tool_choice asks for {choice.name}, which this server lacks.")
+        output = self.output_config.format or self.output_format
+        return {
+            "messages": await self._chat_messages(),
+            "continue_final_message": self._has_prefill(),
+            "tools": [tool.to_chat() for tool in self.tools if tool.is_custom],
+            "tool_choice": choice.to_chat(),
+            "parallel_tool_calls": not choice.disable_parallel_tool_use,
+            "response_format": output and {"type": "json_schema", "schema": output.definition},
+        }
+
+    def _has_prefill(self) -> bool:
+        *earlier, last = self.messages
+        if last.role == "assistant" and (last.calls or not earlier):
+            need = "its tools' results after it" if last.calls else "a user's message before it"
+            raise ApiError(400, f"messages.{len(earlier)} needs {need}.")
+        return last.role == "assistant"
+
+    async def _chat_messages(self) -> list[ChatMessage]:
+        self._require_few_files()
+        system = {"role": "system", "content": await parts_of(self.system, None)}
+        messages = [_checked(system, "system")] if self.system else []
+        for index, message in enumerate(self.messages):
+            path = f"messages.{index}"
+            messages += [_checked(fields, path) for fields in await message.to_chat(path)]
+        return messages
+
+    def _require_few_files(self) -> None:
+        """Count the files before any is read."""
+        blocks = [block for message in self.messages for block in walk(message.content)]
+        pictures = sum(isinstance(block, ImageBlock) for block in blocks)
+        pdfs = sum(isinstance(block, DocumentBlock) and block.is_pdf for block in blocks)
+        if pictures > MAX_PICTURES or pdfs > MAX_PDFS:
+            raise ApiError(400, f"A request may have {MAX_PICTURES} pictures and {MAX_PDFS} PDFs.")
+
+
+class MessagesRequest(CountTokensRequest):
+    max_tokens: TokenCount
+    stop_sequences: list[str] | None = None
+    temperature: float | None = None
+    top_k: int | None = None
+    top_p: float | None = None
+    metadata: RequestMetadata = RequestMetadata()
+
+    async def _chat_fields(self) -> JsonObject:
+        return {
+            **await super()._chat_fields(),
+            **self.model_dump(include={"temperature", "top_k", "top_p"}),
+            # A limit of 0 asks only to fill the cache, but an engine makes at least one token.
+            "max_tokens": self.max_tokens or 1,
+            "stop": self.stop_sequences or None,
+            "user": self.metadata.user_id,
+        }
+
+
+def _checked(fields: JsonObject, path: str) -> ChatMessage:
+    """Check a message's length here, since it has another index among the chat messages."""
+    message = ChatMessage.model_validate(fields)
+    require_short(message.characters, MAX_MESSAGE_CHARACTERS, path)
+    return message
+
+
+def _renamed(error: ApiError) -> ApiError:
+    message = _CHAT_NAME.sub(lambda name: _OWN_NAMES[name[0]], error.detail)
+    return ApiError(error.status_code, message)

@@ -1,0 +1,190 @@
+"""The blocks that a user or a tool can send, as the parts of a chat message.
+
+An agent sends its whole history with every request, so refusing a block there would end its
+conversation. What cannot be read therefore becomes a note to the model.
+"""
+
+import asyncio
+import base64
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, PlainValidator
+
+from splitsecond.attachments.picture import picture_from_url
+from splitsecond.attachments.reading import read_file
+from splitsecond.errors import PlainError, RefusalError
+from splitsecond.limits import MAX_MESSAGE_CHARACTERS
+from splitsecond.validation import quoted
+from splitsecond.web.api.errors import ApiError
+from splitsecond.web.api.fields import OpenModel
+from splitsecond.web.api.generation import JsonObject
+
+MAX_PDFS = 32
+MAX_PDF_CHARACTERS = MAX_MESSAGE_CHARACTERS // 2
+
+
+class Block(OpenModel):
+    type: Annotated[str, Field(max_length=100)]
+
+    @property
+    def inner(self) -> Sequence["Block"]:
+        return ()
+
+    async def to_parts(self, path: str | None) -> list[JsonObject]:
+        """Given the block's `path`, refuse a bad picture in it. Otherwise leave a note."""
+        return [_note(f"A block of the type {self.type} cannot be read here.")]
+
+
+class UnknownBlock(Block):
+    def passed_over(self) -> Iterator[str]:
+        yield f"type={self.type}"
+
+
+def block_of(kinds: Mapping[str, type[Block]], given: Any) -> Block:
+    """Choose a block's class by its type. A tagged union would put the tag in an error's path."""
+    name = given.get("type") if isinstance(given, dict) else None
+    kind = kinds.get(name, UnknownBlock) if isinstance(name, str) else UnknownBlock
+    return kind.model_validate(given)
+
+
+def as_blocks(content: Any) -> Any:
+    if not isinstance(content, str | list):
+        raise ValueError(f"give text or a list of blocks, not {quoted(content)}")
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+async def parts_of(blocks: Sequence[Block], path: str | None) -> list[JsonObject]:
+    parts = []
+    for index, block in enumerate(blocks):
+        parts += await block.to_parts(path and f"{path}.{index}")
+    return parts
+
+
+def walk(blocks: Sequence[Block]) -> Iterator[Block]:
+    for block in blocks:
+        yield block
+        yield from walk(block.inner)
+
+
+def text_part(text: str) -> JsonObject:
+    return {"type": "text", "text": text}
+
+
+def _note(reason: str) -> JsonObject:
+    return text_part(f"[{reason}]")
+
+
+class TextBlock(Block):
+    text: str
+
+    async def to_parts(self, path: str | None) -> list[JsonObject]:
+        return [text_part(self.text)]
+
+
+class BlockSource(OpenModel):
+    type: str
+    media_type: str = ""  # The data's first bytes decide.
+    data: str = ""
+
+
+class ImageBlock(Block):
+    source: BlockSource
+
+    async def to_parts(self, path: str | None) -> list[JsonObject]:
+        url = f"data:;base64,{self.source.data}"
+        try:
+            if self.source.type != "base64":
+                raise RefusalError("A picture is never fetched. Send its bytes, as base64.")
+            await picture_from_url(url)  # The chat request then finds it in the cache.
+        except RefusalError as error:
+            if path:
+                raise ApiError(400, f"{path}: {error}", param=path) from error
+            return [_note(str(error))]
+        return [{"type": "image_url", "image_url": url}]
+
+
+_PLAIN_KINDS: dict[str, type[Block]] = {"text": TextBlock, "image": ImageBlock}
+PlainBlocks = Annotated[
+    list[Annotated[Block, PlainValidator(partial(block_of, _PLAIN_KINDS))]],
+    BeforeValidator(as_blocks),
+]
+
+
+class DocumentSource(BlockSource):
+    content: PlainBlocks = Field(default_factory=list)
+
+
+class DocumentBlock(Block):
+    source: DocumentSource
+    title: str = ""
+    context: str = ""
+
+    @property
+    def inner(self) -> Sequence[Block]:
+        return self.source.content
+
+    @property
+    def is_pdf(self) -> bool:
+        return self.source.type == "base64"
+
+    async def to_parts(self, path: str | None) -> list[JsonObject]:
+        heading = [text_part(line) for line in (self.title, self.context) if line]
+        if self.is_pdf:
+            return [*heading, await _pdf_part(self.source.data)]
+        if self.source.type == "text":
+            return [*heading, text_part(self.source.data)]
+        if self.source.type == "content":
+            return heading + await parts_of(self.inner, path and f"{path}.source.content")
+        return [*heading, _note("This document was not read, since no file is ever fetched.")]
+
+
+async def _pdf_part(encoded: str) -> JsonObject:
+    try:
+        data = await asyncio.to_thread(base64.b64decode, encoded + "==")
+    except ValueError:
+        return _note("The document's data is not valid base64.")
+    entry = _cache_entry((await asyncio.to_thread(hashlib.sha256, data)).digest())
+    if not entry:
+        try:
+            contents = await read_file("The document", data, MAX_PDF_CHARACTERS)
+            gaps = f"\n[Left out: {', '.join(contents.left_out)}.]" if contents.left_out else ""
+            entry.append(text_part(contents.text + gaps))
+        except PlainError as error:
+            entry.append(_note(str(error)))
+    return entry[0]
+
+
+@lru_cache(MAX_PDFS)
+def _cache_entry(_digest: bytes) -> list[JsonObject]:
+    """Return the list that caches a file's text, since clients resend it with each message."""
+    return []
+
+
+class SearchResultBlock(Block):
+    title: str
+    source: str
+    content: PlainBlocks
+
+    @property
+    def inner(self) -> Sequence[Block]:
+        return self.content
+
+    async def to_parts(self, path: str | None) -> list[JsonObject]:
+        return [text_part(f"{self.title} ({self.source})"), *await parts_of(self.content, None)]
+
+
+class ToolReferenceBlock(Block):
+    tool_name: str
+
+    async def to_parts(self, path: str | None) -> list[JsonObject]:
+        return [text_part(f"The tool {self.tool_name} is available.")]
+
+
+PART_KINDS: dict[str, type[Block]] = _PLAIN_KINDS | {
+    "document": DocumentBlock,
+    "search_result": SearchResultBlock,
+    "tool_reference": ToolReferenceBlock,
+}
