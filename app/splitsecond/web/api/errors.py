@@ -9,6 +9,7 @@ from starlette.types import Receive, Scope, Send
 from splitsecond.web.http import JSONResponse
 
 _OTHER_API_PATHS = ("/models", "/tokenize", "/detokenize", "/apply-template")
+_CANCELLED = 499  # This is the status that nginx and gRPC give a cancelled request.
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _ANTHROPIC_TYPES = _TYPES | {404: "not_found_error", 408: "timeout_error", 413: "request_too_large"}
 
@@ -26,6 +27,11 @@ class ApiError(HTTPException):
         super().__init__(status, message, headers)
         self.param = param
         self.code = code
+
+    @property
+    def is_stop(self) -> bool:
+        """Return whether a person stopped the request, so that it should not be sent again."""
+        return self.code == "stopped"
 
     @property
     def body(self) -> dict[str, object]:
@@ -54,9 +60,12 @@ class _ErrorResponse(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         error = self._error
-        is_anthropic = f"{scope['path']}/".startswith("/v1/messages/")
-        body = error.anthropic_body if is_anthropic else error.body
-        await JSONResponse(body, error.status_code, error.headers)(scope, receive, send)
+        body, status = error.body, error.status_code
+        if f"{scope['path']}/".startswith("/v1/messages/"):
+            body = error.anthropic_body
+            # Claude Code answers an unfamiliar 400 by sending the request again.
+            status = _CANCELLED if error.is_stop else status
+        await JSONResponse(body, status, error.headers)(scope, receive, send)
 
 
 def is_api(path: str) -> bool:

@@ -56,7 +56,8 @@ class MessagesBuilder(ResponseBuilder[MessagesRequest]):
 
     def stream_end(self, error: ApiError | None) -> bytes:
         if error:
-            return server_sent_event(error.anthropic_body, "error")
+            last_block = self._last_block() if error.is_stop else b""
+            return last_block + server_sent_event(error.anthropic_body, "error")
         figures = figure_fields(self._timeline)
         delta = _event("message_delta", delta=self._stop(), usage=self._usage(), **figures)
         return delta + _event("message_stop")
@@ -66,6 +67,18 @@ class MessagesBuilder(ResponseBuilder[MessagesRequest]):
             return b""
         self._has_started = True
         return _event("message_start", message=self._message([]))
+
+    def _last_block(self) -> bytes:
+        """End a block, since Claude Code sends a failed request again unless one has ended.
+
+        A call stays open, or it would be run. Without text or reasoning, an empty text serves.
+        """
+        items = self._splitter.items
+        if items and items[-1].kind != "call":
+            return self._block_events([ItemStep("end", items[-1])])
+        empty = OutputItem("text", len(items))
+        steps = [ItemStep("start", empty), ItemStep("end", empty)]
+        return self._start() + self._block_events(steps)
 
     def _block_events(self, steps: list[ItemStep]) -> bytes:
         return b"".join(map(_step_events, steps)) if self.body.max_tokens else b""
