@@ -2,7 +2,8 @@
 
 To add a field, declare it on `BaseCompletionRequest`, or on one endpoint's class. A field that has
 the name of a `SamplingParams` field is passed on and range-checked there. Map any other field in
-`to_sampling_params` or `to_request`. A field that is not declared is refused: see `fields.py`.
+`to_sampling_params` or `to_request`. A field that is not declared is passed over, unless
+`unsupported_fields.py` refuses it.
 """
 
 from typing import Annotated, Any, ClassVar, Literal
@@ -29,6 +30,7 @@ from splitsecond.validation import quoted
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import ApiModel, CheckedSchema, to_api_error
 from splitsecond.web.api.generation import GenerationRequest
+from splitsecond.web.api.logit_bias import LogitBias
 from splitsecond.web.api.messages import (
     ChatMessage,
     NamedToolChoice,
@@ -37,6 +39,7 @@ from splitsecond.web.api.messages import (
     as_prefix,
 )
 from splitsecond.web.api.template_fields import TemplateFields
+from splitsecond.web.api.unsupported_fields import REQUEST_FIELDS, CompletionPart
 
 MAX_CHOICES = 16
 MAX_PICTURES = 64
@@ -80,14 +83,13 @@ def _schema_constraint(schema: CheckedSchema | None) -> Constraint | None:
     return None if schema is None else Constraint("json_schema", orjson.dumps(schema).decode())
 
 
-class JsonSchemaFormat(ApiModel):
+class JsonSchemaFormat(CompletionPart):
     name: str = ""
-    description: str = ""
     strict: bool = True  # The schema is always enforced.
     definition: CheckedSchema = Field(alias="schema")
 
 
-class ResponseFormat(ApiModel):
+class ResponseFormat(CompletionPart):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: JsonSchemaFormat | None = None
     definition: CheckedSchema | None = Field(None, alias="schema")  # llama-server puts it here.
@@ -101,12 +103,13 @@ class ResponseFormat(ApiModel):
         return None if self.type == "text" else _schema_constraint(schema) or ANY_OBJECT
 
 
-class StreamOptions(ApiModel):
+class StreamOptions(CompletionPart):
     include_usage: bool = False
     continuous_usage_stats: bool = False
 
 
-class BaseCompletionRequest(GenerationRequest):
+class BaseCompletionRequest(GenerationRequest, CompletionPart):
+    unsupported = REQUEST_FIELDS
     prompt_field: ClassVar[str] = "messages"
 
     # These fields ask for structured output. A request may give only one of them.
@@ -134,6 +137,7 @@ class BaseCompletionRequest(GenerationRequest):
     )
     presence_penalty: float | None = None
     frequency_penalty: float | None = None
+    logit_bias: LogitBias = None
     seed: int | None = None
     max_tokens: TokenLimit | None = None
     max_completion_tokens: TokenLimit | None = None
@@ -157,7 +161,7 @@ class BaseCompletionRequest(GenerationRequest):
         if self.min_tokens and (self.stop or not self.ignore_eos):
             reason = "min_tokens is supported only with ignore_eos, and without stop."
             raise ApiError(400, reason, param="min_tokens")
-        params = self.model_dump(include=set(SamplingParams.__slots__)) | {
+        params = self.model_dump(include=_SAME_NAMES) | {
             "max_tokens": None if self.token_limit == NO_TOKEN_LIMIT else self.token_limit,
             "reuse": self.cache_prompt,
             "constraint": self._constraint(),
@@ -200,6 +204,9 @@ class BaseCompletionRequest(GenerationRequest):
         return given[name]
 
 
+_SAME_NAMES = set(SamplingParams.__slots__) & set(BaseCompletionRequest.model_fields)
+
+
 class ChatCompletionRequest(BaseCompletionRequest, TemplateFields):
     messages: Annotated[list[ChatMessage], Field(min_length=1)]
     continue_final_message: bool = False
@@ -236,6 +243,7 @@ class ChatCompletionRequest(BaseCompletionRequest, TemplateFields):
             params,
             assistant_prefix=prefix,
             tools=tools,
+            may_call=self.tool_choice != "none",
             must_call=must_call,
             # Clients that name a function expect exactly one call.
             parallel_calls=self.parallel_tool_calls and isinstance(self.tool_choice, str),
@@ -269,7 +277,7 @@ class ChatCompletionRequest(BaseCompletionRequest, TemplateFields):
             raise ApiError(400, f"Two tools are named {repeated}.", param="tools")
         choice = self.tool_choice
         if choice in ("none", "auto"):
-            return tools if choice == "auto" else (), ()
+            return tools, ()
         must_call = (choice.function.name,) if isinstance(choice, NamedToolChoice) else names
         if not must_call or must_call[0] not in names:
             reason = "tool_choice asks for a tool that tools lacks."
@@ -291,7 +299,7 @@ class CompletionRequest(BaseCompletionRequest):
         return Request(request_id, None, (), params.over(defaults), raw=raw, user=self.user)
 
 
-class TokenizeBody(ApiModel):
+class TokenizeBody(CompletionPart):
     content: str
     model: str | None = None
     add_special: bool = False
@@ -299,6 +307,6 @@ class TokenizeBody(ApiModel):
     with_pieces: bool = False
 
 
-class DetokenizeBody(ApiModel):
+class DetokenizeBody(CompletionPart):
     tokens: list[TokenId]
     model: str | None = None
