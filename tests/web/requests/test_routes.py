@@ -7,7 +7,7 @@ from websockets.sync.client import connect
 
 from harness.client import chatting, get
 from harness.server import wait_for
-from harness.visitor import visiting
+from harness.visitor import watching
 from tests.request_log.logged import rendered, round_events
 from tests.support.api import calling
 from tests.support.scripted_app import scripted_app
@@ -54,7 +54,7 @@ def test_the_page_needs_the_token():
 
 def test_a_booth_visitors_words_never_appear(open_booth):
     booth = open_booth({"token": "key"})
-    with visiting(booth.url) as visitor:
+    with watching(booth.url) as visitor:
         visitor.act(action="send", message=SECRET)
         answer(booth.next_script())
         wait_for(lambda: 'data-state="done"' in get(f"{booth.url}/requests", KEY).text)
