@@ -1,7 +1,8 @@
 // The Requests page: a row opens its Details, and buttons stop a request or clear the list.
 
+import { request } from "./http.js";
 import { byId, on, root } from "./page.js";
-import { act, addToAddress, afterFrame } from "./socket.js";
+import { act, addToAddress, afterFrame, onOpen } from "./socket.js";
 
 const panel = byId("inspector");
 const linkOf = (key) => byId(`request-${key}`)?.querySelector("a");
@@ -17,6 +18,10 @@ function inspect(key) {
   act({ action: "inspect", reply: key });
 }
 
+function post(path) {
+  request(`${root}/requests/${path}`, { method: "POST" }).catch((error) => (byId("offline").textContent = error.message));
+}
+
 function close() {
   const opener = linkOf(inspected);
   inspect(null);
@@ -25,7 +30,7 @@ function close() {
 
 on("click", "[data-request]", (row, event) => {
   const key = row.dataset.request;
-  if (event.target.closest("[data-stop]")) return act({ action: "stop", reply: key });
+  if (event.target.closest("[data-stop]")) return post(`${key}/stop`);
   if (!linkOf(key) || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   if (key === inspected) return event.target.closest("a") && close();
@@ -33,7 +38,7 @@ on("click", "[data-request]", (row, event) => {
   panel.focus();
 });
 
-byId("clear").addEventListener("click", () => act({ action: "clear" }));
+byId("clear").addEventListener("click", () => post("clear"));
 byId("close-inspector").addEventListener("click", close);
 panel.addEventListener("keydown", (event) => event.key === "Escape" && close());
 
@@ -41,3 +46,4 @@ panel.addEventListener("keydown", (event) => event.key === "Escape" && close());
 afterFrame(() => inspected && !linkOf(inspected) && inspect(null));
 
 addToAddress("details", () => inspected);
+onOpen(() => act({ action: "inspect", reply: inspected })); // A click may have come while it opened.

@@ -211,6 +211,14 @@ def test_moved_runs_are_found_whole():
     assert runs == [range(1, 51), range(52, 82)]
 
 
+@pytest.mark.parametrize("period", [1, 7, 9])
+@pytest.mark.parametrize("is_numbered", [False, True])
+def test_text_that_repeats_itself_is_found_whole(period, is_numbered):
+    text = [t for n in range(60) for t in (*range(period), *[100 + n % 10] * is_numbered)]
+    old, new = array("i", [-1, *text, 50]), array("i", [-2, *text, 50, *text])
+    assert sum(map(len, repeated_runs(old, new, 0))) == len(text) + 1
+
+
 @given(*[st.text("ab 1:\n学", max_size=30)] * 4)
 def test_both_excerpts_are_true_quotations(start, old, new, end):
     texts = start + old + end, start + new + end

@@ -11,13 +11,38 @@ from typing import TypeAlias
 from splitsecond.protocol.tokens import common_prefix_length
 
 BLOCK = 8  # A shorter run is often mere markup, or a common phrase.
+LONG_BLOCK = 48  # Long runs are matched first, or a phrase that recurs would break them up.
+MAX_SKIPPED = 40
 
 TokenArray: TypeAlias = "array[int]"
 
 
 def block_hashes(tokens: TokenArray, start: int = 0, step: int = BLOCK) -> Iterator[int]:
     """Hash the block that begins at every `step`th token."""
-    return (_hash_at(tokens, index) for index in range(start, len(tokens) - BLOCK + 1, step))
+    starts = range(start, len(tokens) - BLOCK + 1, step)
+    return (hash(tokens[index : index + BLOCK].tobytes()) for index in starts)
+
+
+class _Side:
+    """One prompt, and which of its tokens are matched."""
+
+    def __init__(self, tokens: TokenArray, start: int) -> None:
+        self.tokens = tokens
+        # The last mark stops a run at either end, since it is also the item before the first.
+        self.is_matched = bytearray(b"\1" * start + b"\0" * (len(tokens) - start) + b"\1")
+
+    def next_block(self, start: int, size: int) -> int:
+        """Return where the next block of unmatched tokens begins, or -1."""
+        return self.is_matched.find(bytes(size), start)
+
+    def block(self, start: int, size: int) -> bytes:
+        return self.tokens[start : start + size].tobytes()
+
+    def unmatched_from(self, start: int) -> TokenArray:
+        return self.tokens[start : self.is_matched.find(1, start)]
+
+    def match(self, start: int, length: int) -> None:
+        self.is_matched[start : start + length] = b"\1" * length
 
 
 def repeated_runs(old: TokenArray, new: TokenArray, start: int) -> list[range]:
@@ -25,31 +50,42 @@ def repeated_runs(old: TokenArray, new: TokenArray, start: int) -> list[range]:
 
     Each old token is matched once, so new text that merely repeats old text is not counted.
     """
-    places: dict[int, deque[int]] = defaultdict(deque)
-    for number, block in enumerate(block_hashes(old, start)):
-        places[block].append(start + number * BLOCK)
-    is_matched = bytearray(len(old) + 1)  # Its last item stops a run at either end of `old`.
-    is_matched[:start] = b"\1" * start
-    is_matched[-1] = 1
-    runs = []
-    index = floor = start
-    while places and index + BLOCK <= len(new):
-        candidates = places.get(_hash_at(new, index))
-        if not candidates:
+    sides = _Side(old, start), _Side(new, start)
+    runs = [*_nearest_run(*sides, start), *_runs(*sides, LONG_BLOCK), *_runs(*sides, BLOCK)]
+    return sorted(runs, key=lambda run: run.start)
+
+
+def _nearest_run(old: _Side, new: _Side, start: int) -> Iterator[range]:
+    """Match what directly follows a small edit. In text that repeats itself, blocks could slip."""
+    for skipped in range(MAX_SKIPPED):
+        for place in range(start, start + skipped + 1):
+            index = 2 * start + skipped - place
+            has_room = place + LONG_BLOCK <= len(old.tokens)
+            if has_room and old.block(place, LONG_BLOCK) == new.block(index, LONG_BLOCK):
+                yield _match_around(old, new, place, index)
+                return
+
+
+def _runs(old: _Side, new: _Side, size: int) -> Iterator[range]:
+    places: dict[bytes, deque[int]] = defaultdict(deque)
+    place = -size
+    while (place := old.next_block(place + size, size)) >= 0:
+        places[old.block(place, size)].append(place)
+    index = 0
+    while places and (index := new.next_block(index, size)) >= 0:
+        if not (candidates := places.get(new.block(index, size))):
             index += 1
-            continue
-        place = candidates.popleft()
-        if any(is_matched[place : place + BLOCK]):
-            continue
-        while index > floor and not is_matched[place - 1] and old[place - 1] == new[index - 1]:
-            place -= 1
-            index -= 1
-        length = common_prefix_length(old[place : is_matched.find(1, place)], new[index:])
-        is_matched[place : place + length] = b"\1" * length
-        runs.append(range(index, index + length))
-        index = floor = index + length
-    return runs
+        elif not any(old.is_matched[(place := candidates.popleft()) : place + size]):
+            yield _match_around(old, new, place, index)
 
 
-def _hash_at(tokens: TokenArray, index: int) -> int:
-    return hash(tokens[index : index + BLOCK].tobytes())
+def _match_around(old: _Side, new: _Side, place: int, index: int) -> range:
+    while not (old.is_matched[place - 1] or new.is_matched[index - 1]):
+        if old.tokens[place - 1] != new.tokens[index - 1]:
+            break
+        place -= 1
+        index -= 1
+    length = common_prefix_length(old.unmatched_from(place), new.unmatched_from(index))
+    old.match(place, length)
+    new.match(index, length)
+    return range(index, index + length)

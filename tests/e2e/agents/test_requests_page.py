@@ -59,8 +59,6 @@ def test_a_miss_is_explained_until_the_page_is_cleared(page, app, width):
         expect(details).to_contain_text("avoiding the cache miss would shorten it")
         assert_usable(page)
         page.reload()
-    expect(page.locator("#offline")).to_be_empty()
-    page.wait_for_function("document.querySelector('#app')._htmx?.ws?.socket?.readyState === 1")
     button(page, "Clear").click()
     expect(rows).to_have_count(0)
     expect(details).to_be_hidden()

@@ -2,9 +2,8 @@
 
 import asyncio
 from dataclasses import dataclass
-from typing import Annotated, Literal
 
-from pydantic import Field, TypeAdapter
+from pydantic import TypeAdapter
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
@@ -13,7 +12,7 @@ from starlette.websockets import WebSocket
 
 from splitsecond.changes import is_set_within
 from splitsecond.errors import PlainError
-from splitsecond.web.chat.actions import Inspect, Stop
+from splitsecond.web.chat.actions import Inspect
 from splitsecond.web.inspector.view import SECTIONS
 from splitsecond.web.requests.view import RequestsView
 from splitsecond.web.services import Services
@@ -30,14 +29,7 @@ from splitsecond.web.sockets import (
 TICK_S = 0.5
 MIN_FRAME_S = 0.1
 
-
-@dataclass(frozen=True)
-class ClearRequests:
-    action: Literal["clear"]
-
-
-_Action = Inspect | Stop | ClearRequests
-_ACTIONS: TypeAdapter[_Action] = TypeAdapter(Annotated[_Action, Field(discriminator="action")])
+_INSPECT = TypeAdapter(Inspect)
 
 
 @dataclass(frozen=True)
@@ -47,7 +39,9 @@ class RequestRoutes:
     def table(self) -> list[BaseRoute]:
         return [
             Route("/requests", self.page),
+            Route("/requests/clear", self.clear, methods=["POST"]),
             Route("/requests/{id:id}", self.page),
+            Route("/requests/{id:id}/stop", self.stop, methods=["POST"]),
             WebSocketRoute("/parts/requests/socket", self.socket),
         ]
 
@@ -59,6 +53,16 @@ class RequestRoutes:
         parts = self._view(key).parts(services.clock())
         values = {"parts": parts, "inspector_sections": ("request", *SECTIONS)}
         return HTMLResponse(services.templates.render("requests/page", **values))
+
+    async def stop(self, request: Request) -> Response:
+        entry = self.services.request_log.requests.get(request.path_params["id"])
+        if entry and entry.open_request:  # Once it has ended, a later round may have its id.
+            self.services.engine.cancel(entry.id)
+        return Response(status_code=204)
+
+    async def clear(self, request: Request) -> Response:
+        self.services.request_log.clear()
+        return Response(status_code=204)
 
     async def socket(self, websocket: WebSocket) -> None:
         view = self._view(websocket.query_params.get("details"))
@@ -87,17 +91,8 @@ class RequestRoutes:
     ) -> None:
         async for data in messages_of(websocket):
             try:
-                self._act(view, action_of(fields_of(data), _ACTIONS))
+                action = action_of(fields_of(data), _INSPECT)
+                view.inspect(action.reply, action.token)
             except PlainError as error:
                 await send_frame(websocket, **refusal_of(error))
             changed.set()
-
-    def _act(self, view: RequestsView, action: _Action) -> None:
-        request_log = self.services.request_log
-        match action:
-            case Inspect():
-                view.inspect(action.reply, action.token)
-            case ClearRequests():
-                request_log.clear()
-            case Stop() if (entry := request_log.requests.get(action.reply)) and entry.open_request:
-                self.services.engine.cancel(entry.id)
