@@ -3,6 +3,8 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import anthropic
+import httpx2
 import orjson
 import psutil
 import pytest
@@ -111,6 +113,38 @@ def test_the_api_loads_unloads_and_explains_refusals(start, models):
             refusal = act(server, "load", **fields)
             assert (refusal.status_code, cause in refusal.json()["error"]["message"]) == (400, True)
         assert answerer(server) == OTHER
+
+
+def test_a_request_loads_the_model_that_it_names_and_its_wait_says_so(start, models, tmp_path):
+    def ask(model):
+        body = orjson.dumps({"model": model, "messages": [{"role": "user", "content": "hi"}]})
+        return post(f"{server.url}/v1/chat/completions", body).json()
+
+    with start() as server, ThreadPoolExecutor() as pool:
+        for reply in pool.map(ask, [OTHER.upper(), f"{OTHER}.gguf"]):
+            assert reply["model"] == OTHER
+            assert reply["metrics"]["phases_ms"]["load"] > 0
+        listed = anthropic.Anthropic(
+            base_url=server.url, api_key="none", http_client=httpx2.Client(trust_env=False)
+        ).models.list()
+        assert [model.display_name for model in listed] == [OTHER, "tiny"]
+        assert ask(STARTER_MODEL)["model"] == "tiny"
+        # The file's header is sound, so only the load finds that a tensor is missing.
+        whole = (models / f"{OTHER}.gguf").read_bytes()
+        (models / "lacking.gguf").write_bytes(whole.replace(b"token_embd.", b"token_embx."))
+        assert ask("lacking")["error"]["code"] == "load_failed"
+        assert answerer(server) == "tiny"
+    assert not (tmp_path / "data" / "model.json").exists()
+
+
+def test_a_server_in_front_follows_the_loaded_model_and_never_changes_it(start, models):
+    with start() as server:
+        flags = ["--port", "0", "--no-browser", "--remote", f"{server.url}/v1"]
+        with running([COMMAND, *flags]) as front:
+            assert answerer(front) == "tiny"
+            act(server, "load", model=str(models / f"{OTHER}.gguf")).raise_for_status()
+            answerer(front)
+            assert answerer(server) == OTHER
 
 
 def test_a_file_from_elsewhere_is_listed_only_once_it_has_loaded(start, tiny_model, tmp_path):

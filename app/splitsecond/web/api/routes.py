@@ -1,4 +1,4 @@
-"""The routes for programs: OpenAI's, llama-server's for prompts and tokens, and Prometheus's."""
+"""The routes for programs: OpenAI's, Anthropic's, llama-server's for tokens, and Prometheus's."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,7 +20,7 @@ from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.access.accounts import cache_salt_of
 from splitsecond.web.api import completion_request as bodies
 from splitsecond.web.api.anthropic.builder import MessagesBuilder
-from splitsecond.web.api.anthropic.request import MessagesRequest
+from splitsecond.web.api.anthropic.request import CountTokensRequest, MessagesRequest
 from splitsecond.web.api.completion_builder import CompletionBuilder
 from splitsecond.web.api.completion_response import NO_MODEL, CompletionResponse
 from splitsecond.web.api.errors import ApiError
@@ -66,6 +66,7 @@ class ApiRoutes:
         return [
             *(Route(e.path, partial(self._generate, e), methods=["POST"]) for e in _ENDPOINTS),
             *ModelListRoutes(self.services).table(),
+            Route("/v1/messages/count_tokens", self.count_tokens, methods=["POST"]),
             Route("/v1/embeddings", self.embeddings, methods=["POST"]),
             Route("/apply-template", self.apply_template, methods=["POST"]),
             Route("/tokenize", self.tokenize, methods=["POST"]),
@@ -77,10 +78,12 @@ class ApiRoutes:
         reason = "This server does not offer embeddings. It runs only models that write text."
         raise ApiError(404, reason, code="not_supported")  # Clients would retry a 501.
 
+    async def count_tokens(self, http: Request) -> Response:
+        request = await self._prompt_query(http, CountTokensRequest)
+        return JSONResponse({"input_tokens": await self.services.engine.count_tokens(request)})
+
     async def apply_template(self, http: Request) -> Response:
-        async with hold_body(http, bodies.ChatCompletionRequest) as body:
-            request = _from_caller(await body.to_request(new_id()), http, body)
-        await self._load_named(http, body.model)
+        request = await self._prompt_query(http, bodies.ChatCompletionRequest)
         return JSONResponse({"prompt": await self.services.engine.apply_template(request)})
 
     async def tokenize(self, request: Request) -> Response:
@@ -134,6 +137,12 @@ class ApiRoutes:
             self.services.capacity.require_room(requests)
         except QueueFullError as error:
             raise ApiError(429, str(error), headers=_RETRY) from error
+
+    async def _prompt_query(self, http: Request, kind: type[GenerationRequest]) -> EngineRequest:
+        async with hold_body(http, kind) as body:
+            request = await body.to_request(new_id())
+        await self._load_named(http, body.model)
+        return _from_caller(request, http, body)
 
     async def _load_named(self, http: Request, name: str | None) -> None:
         """Wait for the model that a query names, since each has its own template and tokens."""
