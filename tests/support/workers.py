@@ -27,6 +27,7 @@ from splitsecond.settings import EngineSettings, ModelChoice
 from splitsecond.timeline.round import Round
 from splitsecond.worker.assembly import LoadedModel, build_worker
 from splitsecond.worker.builder import WorkerBuilder
+from splitsecond.worker.faults import INTERNAL_ERROR
 from splitsecond.worker.kv_cache.disk_cache import DiskCache
 from splitsecond.worker.kv_cache.host_cache import HostCache
 from splitsecond.worker.prompt.chat_template import ChatTemplate
@@ -44,6 +45,7 @@ _OF_REQUEST = (
     "cache_salt",
     "group",
     "tools",
+    "may_call",
     "must_call",
     "parallel_calls",
     "template_kwargs",
@@ -57,6 +59,7 @@ class SteppedWorker:
     """A worker that steps only when told to. A message is a user's text or a `Message`'s fields."""
 
     options = SamplingParams()
+    may_fail = False
 
     def __init__(self, parts, clock):
         self.parts, self.loop, self.clock = parts, parts.loop, clock
@@ -136,6 +139,8 @@ class SteppedWorker:
         for event in happened.events:
             timeline = self.timelines[happened.request_id]
             assert not timeline.finished
+            # The worker catches the scripted backend's failed checks, like any other exception.
+            assert self.may_fail or getattr(event, "error", None) != INTERNAL_ERROR
             if isinstance(event, Prompted):
                 self.prompt_texts.append(event.text)
             else:

@@ -9,11 +9,13 @@ from functools import partial
 from splitsecond.child import wire
 from splitsecond.child.parent import Reporter
 from splitsecond.errors import PlainError
+from splitsecond.protocol.events import Finished
 from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.status import Failed
 from splitsecond.protocol.tokens import Estimate, Passage, TokenizeRequest
+from splitsecond.worker.faults import logged
 from splitsecond.worker.loop import DecodeLoop
 from splitsecond.worker.prompt.preprocess_pool import READ_AHEAD, SubmitWork
 from splitsecond.worker.prompt.preprocessor import Preprocessor
@@ -72,7 +74,10 @@ class InputProcessor:
         if request.has_ended:
             return
         request.end_phase()
-        refusal = self.preprocessor.prepare(request)
+        try:
+            refusal = self.preprocessor.prepare(request)
+        except Exception as error:
+            refusal = Finished(self.clock(), "error", logged(error))
         if request.has_ended:
             # The chat may have been deleted meanwhile, and preprocessing has cached its texts.
             if request.body.conversation:
@@ -93,7 +98,13 @@ class InputProcessor:
             self.draft_model.forget()
 
     def _reply(self, query: wire.Query, report: Reporter) -> None:
-        report(wire.QueryReply(query.number, self._answer(query.body)))
+        try:
+            result = self._answer(query.body)
+        except PlainError as error:
+            result = Failed(str(error))
+        except Exception as error:
+            result = Failed(logged(error))
+        report(wire.QueryReply(query.number, result))
 
     def _answer(self, question: wire.QueryBody) -> wire.QueryResult:
         preprocessor = self.preprocessor
@@ -109,14 +120,11 @@ class InputProcessor:
                 return Estimate(tokens, self.loop.prefill_costs.prefill_ms(tokens, depth, strategy))
             case TokenizeRequest():
                 return tokens_of(question, preprocessor.prompts, preprocessor.vocabulary)
-        try:
-            if isinstance(question, Request):
+            case Request():
                 return preprocessor.prompt_text(question)
-            if isinstance(question, wire.CountQuery):
-                return preprocessor.count_tokens(question.request)
-            return detokenize(question, preprocessor.vocabulary)
-        except PlainError as error:
-            return Failed(str(error))
+            case wire.CountQuery(body):
+                return preprocessor.count_tokens(body)
+        return detokenize(question, preprocessor.vocabulary)
 
 
 def _is_large(body: Request) -> bool:

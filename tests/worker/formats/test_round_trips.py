@@ -266,8 +266,8 @@ def test_a_value_that_may_have_several_types_keeps_its_own(style, given, value):
 
 
 @pytest.mark.parametrize("given", ["string", 5, {"type": "dict"}, {"properties": []}], ids=str)
-def test_a_malformed_schema_is_refused_in_every_form(style, given):
-    tool = Tool("read", "", {"properties": {"v": given}})
+def test_a_malformed_strict_schema_is_refused_in_every_form(style, given):
+    tool = Tool("read", "", {"properties": {"v": given}}, is_strict=True)
     end = shared_worker(style).ask("Hi", tools=(tool,)).finished
     assert end.error.startswith("The parameters of read cannot be enforced, at #/properties/v")
 

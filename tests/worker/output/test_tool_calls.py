@@ -159,7 +159,7 @@ def test_results_descriptions_and_arguments_never_become_control_tokens(family):
 
 
 def test_a_schema_cannot_force_a_control_token():
-    tool = Tool("add", "", object_of(a={"enum": ["x[ARGS]"]}))
+    tool = Tool("add", "", object_of(a={"enum": ["x[ARGS]"]}), is_strict=True)
     end = worker_of(FAMILIES["mistral"]).ask("Hi", tools=(tool,)).finished
     assert "at #/properties/a: [ARGS] is part of this model's markup" in end.error
 

@@ -127,13 +127,13 @@ def test_what_would_take_minutes_or_all_memory_is_refused(constraint, monkeypatc
 
 
 def test_large_tools_are_tried_once_and_have_a_limit_together(monkeypatch):
-    tools = [Tool(f"t{n}", "", object_of(a={"title": "a" * 70_000})) for n in range(3)]
+    tools = [Tool(f"t{n}", "", object_of(a={"title": "a" * 340_000})) for n in range(3)]
     compiler = GrammarCompiler(ByteVocabulary(), HERMES)
     compiler.matcher_for(CallGrammar(tools[:2], HERMES, True))
     monkeypatch.delattr(trial_compile, "Sandbox")
     call = compiler.matcher_for(CallGrammar(tools[:2], HERMES, True))
     assert call.take_text(HERMES.written([ToolCall("t1", '{"a": 1}')]))
-    with pytest.raises(PlainError, match="may have 200,000"):
+    with pytest.raises(PlainError, match="may have 1,000,000"):
         compiler.matcher_for(CallGrammar(tools, HERMES, True))
 
 
@@ -191,8 +191,8 @@ def test_a_listed_key_cannot_come_back_in_another_spelling():
     assert not admits(given, r'{"a": 1, "\u0061": "x"}')
 
 
-def test_a_tool_that_cannot_be_enforced_is_named():
-    tools = (Tool("fine", "", {}), Tool("odd", "", object_of(tags=UNIQUE)))
+def test_a_strict_tool_that_cannot_be_enforced_is_named():
+    tools = (Tool("fine", "", {}), Tool("odd", "", object_of(tags=UNIQUE), is_strict=True))
     end = ScriptedWorker(2000).ask("Hi", tools=tools).finished
     assert end.error.startswith("The parameters of odd cannot be enforced, at #/properties/tags: ")
 

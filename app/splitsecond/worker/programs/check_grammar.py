@@ -32,7 +32,8 @@ def _check(check: GrammarCheck) -> None:
         AnswerGrammar(constraint) if constraint else CallGrammar(check.tools, HERMES, False)
     )
     grammar.check_size()
-    compile_over_bytes(grammar)
+    if constraint:  # A chat's tools are not strict, so only their size can refuse them.
+        compile_over_bytes(grammar)
 
 
 if __name__ == "__main__":

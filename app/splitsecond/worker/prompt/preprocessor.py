@@ -82,7 +82,7 @@ class Preprocessor:
             return None
         try:
             self._build_prompt(request, CallStart())
-        except PlainError:
+        except Exception:  # The message reports its error if it is sent.
             return None
         return request if len(request.prompt) < self.limit else None
 

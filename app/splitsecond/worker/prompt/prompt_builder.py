@@ -29,7 +29,8 @@ _ESCAPE = "\ud800"  # Half of a surrogate pair is never valid text.
 _IMAGE_MARK = "\ud801"
 _OTHER_SURROGATE = re.compile("[\ud802-\udfff]")
 _SPACE = " \t\n\v\f\r"
-_MAX_CACHED_CHARACTERS = 16_384
+_LONG_CHARACTERS = 16_384
+_MAX_CACHED_CHARACTERS = 1_000_000
 
 
 class PromptBuilder:
@@ -41,6 +42,8 @@ class PromptBuilder:
         self._vocabulary = vocabulary
         # A follow-up repeats all earlier messages, and each call to the tokenizer costs 0.2 ms.
         self._tokenize_cached = lru_cache(1024)(lambda text: array("i", vocabulary.tokenize(text)))
+        # An agent repeats a long system prompt with its tools.
+        self._tokenize_long = lru_cache(16)(self._tokenize_cached.__wrapped__)
         markup = "\n".join(
             (template.source, self.format.reasoning.markup, self.format.calls.markup)
         )
@@ -93,6 +96,7 @@ class PromptBuilder:
 
     def forget(self) -> None:
         self._tokenize_cached.cache_clear()
+        self._tokenize_long.cache_clear()
 
     def tokenize(
         self,
@@ -128,13 +132,16 @@ class PromptBuilder:
             if after and after.lstrip:
                 text = text.rstrip(_SPACE)
             for part in self._inside_tag.split(text.replace(_ESCAPE, "")):
-                is_cached = not is_unsent and len(part) <= _MAX_CACHED_CHARACTERS
-                tokens += (
-                    self._tokenize_cached(part) if is_cached else self._vocabulary.tokenize(part)
-                )
+                tokens += self._tokenize_plain(part, is_unsent=is_unsent)
             if after:
                 tokens.append(after.token)
         return tokens
+
+    def _tokenize_plain(self, text: str, *, is_unsent: bool) -> Sequence[int]:
+        if is_unsent or len(text) > _MAX_CACHED_CHARACTERS:
+            return self._vocabulary.tokenize(text)
+        is_long = len(text) > _LONG_CHARACTERS
+        return self._tokenize_long(text) if is_long else self._tokenize_cached(text)
 
     def _escape_message(self, message: Message, *, is_past: bool) -> Message:
         content = message.content

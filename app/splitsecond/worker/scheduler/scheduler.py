@@ -8,12 +8,14 @@ later, so nothing is computed twice. An image's tile is slow, so it gets a step 
 Every sequence finishes exactly once. Time spent on one sequence is charged to the others as a wait.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from typing import ParamSpec
 
 from splitsecond.protocol.events import Finish, Finished, Parked, Prefilled, SetAside
 from splitsecond.protocol.quantities import Clock
 from splitsecond.worker.backend import ComputeError, Logits
+from splitsecond.worker.faults import logged
 from splitsecond.worker.kv_cache.cached_prefix import OffloadedState
 from splitsecond.worker.kv_cache.manager import Allocation, KVCacheManager, Offload
 from splitsecond.worker.request import WorkerRequest
@@ -32,6 +34,8 @@ MIN_CELLS_TO_START = 128
 MIN_CELLS_TO_RESUME = 64
 # Counting cells is too slow to do for every token, so up to this many are reserved at once.
 MAX_LOOKAHEAD = 16
+
+P = ParamSpec("P")
 
 
 @dataclass(eq=False)
@@ -85,7 +89,7 @@ class Scheduler:
             started_ns = self.clock()
             logits = result.logits[offset : offset + scheduled.entry.num_logits]
             offset += scheduled.entry.num_logits
-            if reason := self._advance(scheduled, logits, step):
+            if reason := _guarded(scheduled.sequence, self._advance, scheduled, logits, step):
                 finished.append((scheduled.sequence, reason))
             self._add_wait_before_first_token(self.clock() - started_ns, but=scheduled.sequence)
         # Finishing may offload a slot, which is slow, so every sequence gets its text first.
@@ -94,7 +98,7 @@ class Scheduler:
 
     def finish(self, sequence: Sequence, reason: Finish, error: str | None = None) -> None:
         request = sequence.request
-        sequence.close()
+        reason = _guarded(sequence, sequence.close) or reason
         request.flush()
         self.needs_admission = True
         if self.preempted.pop(sequence, None) is None:
@@ -182,7 +186,7 @@ class Scheduler:
                 continue
             sequence = self._start(request, allocation, started_ns)
             logits = sequence.slot.logits  # These exist if the whole prompt was cached.
-            reason = None if logits is None else sequence.sample_first(logits)
+            reason = None if logits is None else _guarded(sequence, sequence.sample_first, logits)
             self._add_wait(self.clock() - uncharged_since_ns, but=[sequence])
             if reason:
                 self.finish(sequence, reason)
@@ -337,3 +341,14 @@ class Scheduler:
         for sequence in (*self.running, *self.preempted):
             if sequence is not but and not sequence.output.has_emitted:
                 sequence.add_wait(took_ns)
+
+
+def _guarded(
+    sequence: Sequence, work: Callable[P, Finish | None], *args: P.args, **kwargs: P.kwargs
+) -> Finish | None:
+    """Run one sequence's sampling, parsing or output. An exception finishes only that sequence."""
+    try:
+        return work(*args, **kwargs)
+    except Exception as error:
+        sequence.error = logged(error)
+        return "error"

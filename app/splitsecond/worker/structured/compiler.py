@@ -1,8 +1,8 @@
 """Compiling grammars over one model's vocabulary, into matchers that each follow one reply."""
 
-import pickle
 import re
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -13,6 +13,7 @@ from splitsecond.worker.backend import ComputeError, TokenMask, Vocabulary
 from splitsecond.worker.formats.call_format import CallFormat
 from splitsecond.worker.formats.markup import any_of
 from splitsecond.worker.structured.grammars import TOO_DEEP, CallGrammar, Grammar, compiled, refusal
+from splitsecond.worker.structured.schemas import Schema
 from splitsecond.worker.structured.trial_compile import source_of
 
 MAX_CACHED_GRAMMARS = 16
@@ -23,7 +24,10 @@ class GrammarError(ComputeError):
 
 
 class GrammarMatcher:
-    def __init__(self, native: LLMatcher, tokenizer: LLTokenizer) -> None:
+    def __init__(
+        self, native: LLMatcher, tokenizer: LLTokenizer, arguments: Mapping[str, Schema]
+    ) -> None:
+        self.arguments = arguments  # Calls must be parsed by these schemas, which are enforced.
         self.lead: list[int] = []  # These tokens must come before the grammar's own.
         self._native = native
         self._tokenizer = tokenizer
@@ -54,7 +58,7 @@ class GrammarMatcher:
     def ending_from(self, token: int) -> list[int]:
         """If all that follows this token is forced, return the ending as a prompt tokenises it."""
         ahead = self._native.deep_copy()
-        whole = GrammarMatcher(self._native.deep_copy(), self._tokenizer)
+        whole = GrammarMatcher(self._native.deep_copy(), self._tokenizer, self.arguments)
         ahead.consume_token(token)
         ending = self._tokenizer.decode_bytes([token]) + ahead.compute_ff_bytes()
         tokens = self._tokenizer.tokenize_bytes(ending)
@@ -83,6 +87,12 @@ class GrammarMatcher:
         return fits and self._native.consume_tokens(tokens)
 
 
+@dataclass(frozen=True)
+class _CacheKey:
+    text: str
+    grammar: Grammar = field(compare=False)
+
+
 class GrammarCompiler:
     def __init__(self, vocabulary: Vocabulary, call_format: CallFormat) -> None:
         self.vocabulary = vocabulary
@@ -93,10 +103,7 @@ class GrammarCompiler:
         }
         self._call_format = call_format
         # Copies share what their grammar's lexer has learnt, so later replies are cheaper.
-        self._compiled = lru_cache(MAX_CACHED_GRAMMARS)(
-            lambda source: compiled(source, self._tokenizer)
-        )
-        self._sources = lru_cache(MAX_CACHED_GRAMMARS)(source_of)
+        self._compiled = lru_cache(MAX_CACHED_GRAMMARS)(self._compile)
 
     def call_format(self, *, is_parallel: bool) -> CallFormat:
         return self._call_format if is_parallel else replace(self._call_format, next=())
@@ -108,20 +115,25 @@ class GrammarCompiler:
         )
 
     def matcher_for(self, grammar: Grammar) -> GrammarMatcher:
+        if isinstance(grammar, CallGrammar):
+            # A description may hold the date, and is no reason to compile again.
+            tools = [replace(tool, description="") for tool in grammar.tools]
+            controls = tuple(self._controls_in(self._call_format.markup))
+            grammar = replace(grammar, tools=tools, controls=controls)
         try:
-            grammar.check_size()
-            if isinstance(grammar, CallGrammar):
-                grammar.check_literals(self._controls_in(self._call_format.markup))
-            native = self._compiled(self._sources(pickle.dumps(grammar)))
+            native, arguments = self._compiled(_CacheKey(repr(grammar), grammar))
             if native.is_error():
                 raise refusal(grammar, native)
         except RecursionError as error:
             raise PlainError(TOO_DEEP) from error
-        return GrammarMatcher(native.deep_copy(), self._tokenizer)
+        return GrammarMatcher(native.deep_copy(), self._tokenizer, arguments)
 
     def forget(self) -> None:
         self._compiled.cache_clear()
-        self._sources.cache_clear()
+
+    def _compile(self, key: _CacheKey) -> tuple[LLMatcher, dict[str, Schema]]:
+        source, arguments = source_of(key.grammar)
+        return compiled(source, self._tokenizer, key.grammar.scale), arguments
 
     @cached_property
     def _tokenizer(self) -> LLTokenizer:

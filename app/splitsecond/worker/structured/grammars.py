@@ -3,25 +3,41 @@
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
-from llguidance import LLMatcher, LLTokenizer
+from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 
 from splitsecond.errors import PlainError
 from splitsecond.protocol.request import Tool
-from splitsecond.protocol.sampling_params import MAX_CONSTRAINT_CHARACTERS, Constraint
+from splitsecond.protocol.sampling_params import Constraint
 from splitsecond.worker.formats.call_format import CallFormat
 from splitsecond.worker.structured.call_rules import CallRules
 from splitsecond.worker.structured.gbnf import as_lark, check_parts
+from splitsecond.worker.structured.relaxation import relaxed
 from splitsecond.worker.structured.schema_errors import fault_in
 from splitsecond.worker.structured.schemas import Schema, enforceable, parsed, parts_of
 
 TOO_DEEP = "The schema is nested too deeply."
+MAX_TOOL_CHARACTERS = 1_000_000
+CHARACTERS_PER_SCALE, TOOLS_PER_SCALE = 100_000, 64
+
+_BARE = {"type", "properties", "title"}
+_SCALED_LIMITS = ("max_items_in_row", "initial_lexer_fuel", "step_lexer_fuel", "max_grammar_size")
 
 
 @dataclass(frozen=True)
 class AnswerGrammar:
     constraint: Constraint
+    scale = 1
+
+    @property
+    def text(self) -> str:
+        return self.constraint.source
+
+    @property
+    def arguments(self) -> dict[str, Schema]:
+        return {}
 
     @property
     def label(self) -> str:
@@ -53,35 +69,70 @@ class CallGrammar:
     tools: Sequence[Tool]
     call_format: CallFormat
     is_forced: bool
+    controls: Collection[str] = ()  # These control tokens are part of the markup.
     label = "The tools"
 
+    @cached_property
+    def text(self) -> str:
+        schemas = [tool.parameters for tool in self.tools]
+        return json.dumps(schemas, ensure_ascii=False, separators=(",", ":"))
+
+    @property
+    def scale(self) -> int:
+        """Return the factor on the limits of time and work, since each tool adds to both."""
+        return 1 + len(self.text) // CHARACTERS_PER_SCALE + len(self.tools) // TOOLS_PER_SCALE
+
     def check_size(self) -> None:
-        schemas = (tool.parameters for tool in self.tools)
-        size = sum(len(json.dumps(s, ensure_ascii=False, separators=(",", ":"))) for s in schemas)
-        if size > MAX_CONSTRAINT_CHARACTERS:
+        if (size := len(self.text)) > MAX_TOOL_CHARACTERS:
             raise PlainError(
                 f"The tools' parameters have {size:,} characters in all, and may have "
-                f"{MAX_CONSTRAINT_CHARACTERS:,}. Offer fewer tools."
+                f"{MAX_TOOL_CHARACTERS:,}. Offer fewer tools."
             )
 
-    def check_literals(self, controls: Collection[str]) -> None:
-        """Refuse a key or a constant that the grammar would force as a control token."""
-        for tool in self.tools if controls else ():
-            for pointer, part in parts_of(tool.parameters):
-                keys = list(part["properties"]) if isinstance(part.get("properties"), dict) else []
-                literals = [keys, *map(part.get, ("const", "enum", "pattern", "required"))]
-                text = json.dumps(literals, ensure_ascii=False)
-                if control := next((each for each in controls if each in text), None):
-                    raise PlainError(
-                        f"The parameters of {tool.name} cannot be enforced, at {pointer}: "
-                        f"{control} is part of this model's markup for calls."
-                    )
+    @cached_property
+    def arguments(self) -> dict[str, Schema]:
+        """Return the schema that is enforced for each tool."""
+        return {tool.name: self._arguments(tool) for tool in self.tools}
 
     def source(self) -> str:
-        schemas = {tool.name: _arguments(tool) for tool in self.tools}
-        for name, schema in schemas.items():  # The rules take a valid schema for granted.
-            if fault := fault_in(schema, f"The parameters of {name}"):
-                raise PlainError(fault)
+        return self._source(self.arguments)
+
+    def _arguments(self, tool: Tool) -> Schema:
+        schema = _closed_if_bare(tool.parameters)
+        if not tool.is_strict:
+            schema = relaxed(schema, partial(self._is_enforceable, tool.name))
+        return self._enforced(tool.name, schema)
+
+    def _is_enforceable(self, name: str, schema: Schema) -> bool:
+        try:
+            source = self._source({name: self._enforced(name, schema)})
+        except PlainError:
+            return False
+        return not LLMatcher.validate_grammar(source)
+
+    def _enforced(self, name: str, given: Schema) -> Schema:
+        label = f"The parameters of {name}"
+        if given.get("type", "object") != "object":
+            raise PlainError(f"{label} must be the schema of an object.")
+        self._check_literals(given, label)
+        schema = enforceable({"type": "object"} | given, label)
+        if fault := fault_in(schema, label):  # The rules take a valid schema for granted.
+            raise PlainError(fault)
+        return schema
+
+    def _check_literals(self, schema: Schema, label: str) -> None:
+        """Refuse a key or a constant that the grammar would force as a control token."""
+        for pointer, part in parts_of(schema) if self.controls else ():
+            keys = list(part["properties"]) if isinstance(part.get("properties"), dict) else []
+            literals = [keys, *map(part.get, ("const", "enum", "pattern", "required"))]
+            text = json.dumps(literals, ensure_ascii=False)
+            if control := next((each for each in self.controls if each in text), None):
+                raise PlainError(
+                    f"{label} cannot be enforced, at {pointer}: "
+                    f"{control} is part of this model's markup for calls."
+                )
+
+    def _source(self, schemas: dict[str, Schema]) -> str:
         rules = CallRules(self.call_format, is_forced=self.is_forced)
         try:
             return LLMatcher.grammar_from_lark(rules.lark(schemas))
@@ -97,8 +148,10 @@ class CallGrammar:
 Grammar = AnswerGrammar | CallGrammar
 
 
-def compiled(source: str, tokenizer: LLTokenizer) -> LLMatcher:
-    native = LLMatcher(tokenizer, source, log_level=0)
+def compiled(source: str, tokenizer: LLTokenizer, scale: int) -> LLMatcher:
+    usual = LLParserLimits()
+    limits = LLParserLimits(**{name: scale * getattr(usual, name) for name in _SCALED_LIMITS})
+    native = LLMatcher(tokenizer, source, log_level=0, limits=limits)
     native.compute_bitmask()  # Some errors appear only with the first mask.
     return native
 
@@ -112,13 +165,9 @@ def _joined(*grammars: dict[str, Any]) -> str:
     return json.dumps({"grammars": grammars})
 
 
-def _arguments(tool: Tool) -> Schema:
-    if tool.parameters.get("type", "object") != "object":
-        raise PlainError(f"The parameters of {tool.name} must be the schema of an object.")
-    schema = {"type": "object"} | tool.parameters
-    is_bare = not schema.get("properties") and schema.keys() <= {"type", "properties", "title"}
-    closed = schema | {"additionalProperties": False} if is_bare else schema
-    return enforceable(closed, f"The parameters of {tool.name}")
+def _closed_if_bare(schema: Schema) -> Schema:
+    is_bare = not schema.get("properties") and schema.keys() <= _BARE
+    return schema | {"additionalProperties": False} if is_bare else schema
 
 
 def _regex_error(error: str) -> str:

@@ -8,7 +8,7 @@ import codecs
 import operator
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 from splitsecond.errors import PlainError
@@ -108,13 +108,14 @@ class GuidedDecoder:
         self._reader = None
         tools = _callable(request)
         triggers = triggers_of(call_format, reasoning_format, [tool.name for tool in tools])
-        if tools:
-            self._reader = CallReader(triggers, ToolCallParser(call_format, tools), self._may_open)
         if tools and request.may_call:
             self._call = call_matcher(request, compiler)
             self._call.take_text(start.call.text)
             if is_call or (self.is_bound and not answer):
                 self._deferred.append(self._call)
+            tools = [replace(tool, parameters=self._call.arguments[tool.name]) for tool in tools]
+        if tools:
+            self._reader = CallReader(triggers, ToolCallParser(call_format, tools), self._may_open)
         self._parser = ReplyParser(
             start.reasoning_format, self._reader, so_far, is_bound=self.is_bound
         )

@@ -1,14 +1,11 @@
 """Finding the place in a schema that llguidance refuses, since its errors do not give one."""
 
 import json
-from collections.abc import Iterator
-from typing import Any
 
 from llguidance import LLMatcher
 
 from splitsecond.validation import quoted
-from splitsecond.worker.formats.parameters import referent
-from splitsecond.worker.structured.schemas import Schema, parts_of, places_in
+from splitsecond.worker.structured.schemas import Schema, parts_of, reachable
 
 # Each part is compiled with all that it could refer to, so the search needs a limit.
 _MAX_SEARCHED_CHARACTERS = 1_000_000
@@ -24,7 +21,7 @@ def fault_in(schema: Schema, label: str) -> str | None:
     if not (error := _error_of(schema)):
         return None
     if _NO_SCHEMA in error:
-        for pointer, part in _reachable(schema):
+        for pointer, part in reachable(schema):
             if not isinstance(part, dict | bool):
                 reason = f'{quoted(part)} is not a schema. Give one such as {{"type": "string"}}'
                 return f"{label} cannot be enforced, at {pointer}: {reason}."
@@ -40,17 +37,6 @@ def fault_in(schema: Schema, label: str) -> str | None:
                 place, suspect, error = pointer, part, part_error
     reason = next((text for fragment, text in _PLAINER.items() if fragment in error), error)
     return f"{label} cannot be enforced, at {place}: {reason}."
-
-
-def _reachable(root: Schema) -> Iterator[tuple[str, Any]]:
-    """Yield each place for a schema, also those that only a $ref leads to."""
-    pending = ["#"]
-    for start in pending:
-        for pointer, part in places_in(referent(start, root) or {}, start):
-            yield pointer, part
-            target = part.get("$ref") if isinstance(part, dict) else None
-            if isinstance(target, str) and target.startswith("#/") and target not in pending:
-                pending.append(target)
 
 
 def _is_cause(inner: str, outer: str) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from splitsecond.errors import PlainError
+from splitsecond.worker.formats.parameters import referent
 
 Schema = dict[str, Any]
 
@@ -123,6 +124,17 @@ def places_in(schema: Any, pointer: str = "#") -> Iterator[tuple[str, Any]]:
                 yield from places_in(part, f"{pointer}/{keyword}/{index}")
         elif keyword in _SINGLE:
             yield from places_in(value, f"{pointer}/{keyword}")
+
+
+def reachable(root: Schema) -> Iterator[tuple[str, Any]]:
+    """Yield each place for a schema, also those that only a $ref leads to."""
+    pending = ["#"]
+    for start in pending:
+        for pointer, part in places_in(referent(start, root) or {}, start):
+            yield pointer, part
+            target = part.get("$ref") if isinstance(part, dict) else None
+            if isinstance(target, str) and target.startswith("#/") and target not in pending:
+                pending.append(target)
 
 
 def _joins_objects(part: Schema) -> bool:

@@ -26,13 +26,15 @@ from splitsecond.worker.structured.schemas import STYLE, Schema, parts_of
 
 MAX_COUNTED_KEYS = 64  # A rule's parameter has this many bits, one for each key that was written.
 
-_ANNOTATIONS = {
-    *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
-    *("$schema", "$id", "$comment", "$defs", "definitions", "x-guidance"),
-}
 _OF_CONTAINERS = {"properties", "required", "additionalProperties", "items", "minItems", "maxItems"}
 _OF_NUMBERS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
 _UNDERSTOOD = {"type", "minLength", "maxLength", *_OF_CONTAINERS, *_OF_NUMBERS}
+# Any other keyword is an annotation, or has been refused or left out by now.
+_ASSERTIONS = {
+    *_UNDERSTOOD,
+    *("$ref", "allOf", "anyOf", "oneOf", "const", "enum", "format", "pattern", "prefixItems"),
+    *("additionalItems", "patternProperties", "minProperties", "maxProperties"),
+}
 _ANYTHING = "/(?s:.*)/"
 _PYTHON_SPELLINGS = {"true": "True", "false": "False", "null": "None"}
 
@@ -79,7 +81,7 @@ class ValueRules:
             return self._recursive((id(self.root), schema["$ref"]), target or {})
         if is_alone and "anyOf" in schema:
             return self.rule(*map(self.value, schema["anyOf"]))
-        if not notation.includes_json and "oneOf" in schema:
+        if is_alone and "oneOf" in schema:  # llguidance has found that its choices do not overlap.
             return self.rule(*map(self.value, schema["oneOf"]))
         if is_alone and len(schema.get("allOf", ())) == 1:
             return self.value(schema["allOf"][0])
@@ -237,7 +239,7 @@ def literal(text: str) -> str:
 def _without_annotations(schema: Any) -> Any:
     if not isinstance(schema, dict):
         return {} if schema is True else schema
-    return {key: value for key, value in schema.items() if key not in _ANNOTATIONS}
+    return {key: value for key, value in schema.items() if key in _ASSERTIONS}
 
 
 def _can_match(schema: Any) -> bool:
