@@ -8,14 +8,9 @@ later, so nothing is computed twice. An image's tile is slow, so it gets a step 
 Every sequence finishes exactly once. Time spent on one sequence is charged to the others as a wait.
 """
 
-<<<<<<< HEAD
-from collections.abc import Collection
-from dataclasses import dataclass, field, replace
-=======
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ParamSpec
->>>>>>> worker
 
 from splitsecond.protocol.events import Finish, Finished, Parked, Prefilled, SetAside
 from splitsecond.protocol.quantities import Clock
