@@ -11,7 +11,7 @@ from splitsecond.settings import Remote
 from tests.support.api import HI
 from tests.support.scripted_app import scripted_app
 from tests.support.upstream import DONE, delta, upstream, usage
-from tests.web.api.anthropic.client import TOOLS, ask
+from tests.web.api.anthropic.client import TOOLS, anthropic_client, ask
 
 
 def part(index, arguments, name=None):
@@ -48,6 +48,12 @@ def test_the_real_model_answers_continues_stops_calls_and_overflows(q8_model):
     with serving(q8_model, "--temperature", "0", "--context", "512") as server:
         first = ask(server.url, messages=question, max_tokens=10)
         assert "Paris" in first.content[0].text
+
+        with anthropic_client(server.url) as client:
+            counted = client.messages.count_tokens(model="any", messages=question)
+        assert (
+            counted.input_tokens == first.usage.input_tokens + first.usage.cache_read_input_tokens
+        )
 
         history = [*question, first.to_param(), *HI]
         later = ask(server.url, stream=True, messages=history, max_tokens=1)

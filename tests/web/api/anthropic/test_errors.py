@@ -4,6 +4,7 @@ import anthropic
 import httpx2
 import pytest
 
+from splitsecond.protocol.model import NO_PICTURES
 from splitsecond.web.api.completion_response import CompletionResponse
 from splitsecond.web.api.errors import ApiError
 from tests.support.api import HI, calling
@@ -67,6 +68,7 @@ def test_a_full_queue_is_a_rate_limit():
         ("maximum context length is 8192 tokens. However, it has 9000 tokens", None, TOO_LONG),
         ("Too much.", "length", "prompt is too long: Too much."),
         ("Bad.", "constraint", "output_config.format: Bad."),
+        (NO_PICTURES, "prompt", f"Could not process image. {NO_PICTURES}"),
         ("No.", None, "No."),
     ],
 )

@@ -169,7 +169,10 @@ def test_a_format_becomes_a_constraint(app):
         ({"messages": [user(USE)]}, "messages.0: the role user has no blocks of the type tool_use"),
         ({"messages": [*HI, assistant(USE)]}, "messages.1 needs its tools' results"),
         ({"messages": [assistant(text("A"))]}, "messages.0 needs a user's message"),
-        ({"messages": [user(inline("image", b""))]}, "messages.0.content.0: The picture is empty"),
+        (
+            {"messages": [user(inline("image", b""))]},
+            "Could not process image at messages.0.content.0. The picture is empty",
+        ),
         ({"messages": [user(result(*[inline("image", b"")] * 65))]}, "A request may have 64"),
         ({"messages": [user(*[inline("document", b"")] * 33)]}, "A request may have 64"),
         ({"system": "A", "messages": [user(text("a" * 1_000_001))]}, "messages.0 is 1,000,001"),

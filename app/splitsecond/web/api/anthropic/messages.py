@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from splitsecond.web.api.anthropic.parts import (
     PART_KINDS,
-    Block,
+    InputBlock,
     TextBlock,
     UnknownBlock,
     as_blocks,
@@ -24,12 +24,12 @@ from splitsecond.web.api.messages import ToolName
 _REMINDER = "<system-reminder>"  # Claude Code marks with this what is not the user's own text.
 
 
-class ThinkingBlock(Block):
+class ThinkingBlock(InputBlock):
     thinking: str
     signature: str = ""  # Ours proves nothing, so it is not checked.
 
 
-class ToolUseBlock(Block):
+class ToolUseBlock(InputBlock):
     id: str
     name: ToolName
     input: CheckedSchema
@@ -39,16 +39,16 @@ class ToolUseBlock(Block):
         return {"id": self.id, "function": {"name": self.name, "arguments": arguments}}
 
 
-class ToolResultBlock(Block):
+class ToolResultBlock(InputBlock):
     tool_use_id: str
     content: Annotated[
-        list[Annotated[Block, PlainValidator(partial(block_of, PART_KINDS))]],
+        list[Annotated[InputBlock, PlainValidator(partial(block_of, PART_KINDS))]],
         BeforeValidator(as_blocks),
     ] = Field(default_factory=list)
     is_error: bool = False
 
     @property
-    def inner(self) -> Sequence[Block]:
+    def inner(self) -> Sequence[InputBlock]:
         return self.content
 
     async def to_chat(self) -> JsonObject:
@@ -58,8 +58,11 @@ class ToolResultBlock(Block):
         return {"role": "tool", "tool_call_id": self.tool_use_id, "content": parts}
 
 
-_ASSISTANT_KINDS: dict[str, type[Block]] = {"thinking": ThinkingBlock, "tool_use": ToolUseBlock}
-_USER_KINDS: dict[str, type[Block]] = PART_KINDS | {"tool_result": ToolResultBlock}
+_ASSISTANT_KINDS: dict[str, type[InputBlock]] = {
+    "thinking": ThinkingBlock,
+    "tool_use": ToolUseBlock,
+}
+_USER_KINDS: dict[str, type[InputBlock]] = PART_KINDS | {"tool_result": ToolResultBlock}
 _KINDS_OF_ROLE = {"user": _USER_KINDS, "assistant": _ASSISTANT_KINDS, "system": {}}
 
 SystemBlocks = Annotated[list[TextBlock], BeforeValidator(as_blocks)]
@@ -68,7 +71,9 @@ SystemBlocks = Annotated[list[TextBlock], BeforeValidator(as_blocks)]
 class InputMessage(OpenModel):
     role: Literal["user", "assistant", "system"]
     content: Annotated[
-        list[Annotated[Block, PlainValidator(partial(block_of, _USER_KINDS | _ASSISTANT_KINDS))]],
+        list[
+            Annotated[InputBlock, PlainValidator(partial(block_of, _USER_KINDS | _ASSISTANT_KINDS))]
+        ],
         BeforeValidator(as_blocks),
     ]
 

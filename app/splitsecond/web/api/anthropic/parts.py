@@ -22,15 +22,16 @@ from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import OpenModel
 from splitsecond.web.api.generation import JsonObject
 
+BAD_PICTURE = "Could not process image"  # At these words, Claude Code goes on without it.
 MAX_PDFS = 32
 MAX_PDF_CHARACTERS = MAX_MESSAGE_CHARACTERS // 2
 
 
-class Block(OpenModel):
+class InputBlock(OpenModel):
     type: Annotated[str, Field(max_length=100)]
 
     @property
-    def inner(self) -> Sequence["Block"]:
+    def inner(self) -> Sequence["InputBlock"]:
         return ()
 
     async def to_parts(self, path: str | None) -> list[JsonObject]:
@@ -38,12 +39,12 @@ class Block(OpenModel):
         return [_note(f"A block of the type {self.type} cannot be read here.")]
 
 
-class UnknownBlock(Block):
+class UnknownBlock(InputBlock):
     def passed_over(self) -> Iterator[str]:
         yield f"type={self.type}"
 
 
-def block_of(kinds: Mapping[str, type[Block]], given: Any) -> Block:
+def block_of(kinds: Mapping[str, type[InputBlock]], given: Any) -> InputBlock:
     """Choose a block's class by its type. A tagged union would put the tag in an error's path."""
     name = given.get("type") if isinstance(given, dict) else None
     kind = kinds.get(name, UnknownBlock) if isinstance(name, str) else UnknownBlock
@@ -56,14 +57,14 @@ def as_blocks(content: Any) -> Any:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
-async def parts_of(blocks: Sequence[Block], path: str | None) -> list[JsonObject]:
+async def parts_of(blocks: Sequence[InputBlock], path: str | None) -> list[JsonObject]:
     parts = []
     for index, block in enumerate(blocks):
         parts += await block.to_parts(path and f"{path}.{index}")
     return parts
 
 
-def walk(blocks: Sequence[Block]) -> Iterator[Block]:
+def walk(blocks: Sequence[InputBlock]) -> Iterator[InputBlock]:
     for block in blocks:
         yield block
         yield from walk(block.inner)
@@ -77,7 +78,7 @@ def _note(reason: str) -> JsonObject:
     return text_part(f"[{reason}]")
 
 
-class TextBlock(Block):
+class TextBlock(InputBlock):
     text: str
 
     async def to_parts(self, path: str | None) -> list[JsonObject]:
@@ -90,7 +91,7 @@ class BlockSource(OpenModel):
     data: str = ""
 
 
-class ImageBlock(Block):
+class ImageBlock(InputBlock):
     source: BlockSource
 
     async def to_parts(self, path: str | None) -> list[JsonObject]:
@@ -101,14 +102,14 @@ class ImageBlock(Block):
             await picture_from_url(url)  # The chat request then finds it in the cache.
         except RefusalError as error:
             if path:
-                raise ApiError(400, f"{path}: {error}", param=path) from error
+                raise ApiError(400, f"{BAD_PICTURE} at {path}. {error}") from error
             return [_note(str(error))]
         return [{"type": "image_url", "image_url": url}]
 
 
-_PLAIN_KINDS: dict[str, type[Block]] = {"text": TextBlock, "image": ImageBlock}
+_PLAIN_KINDS: dict[str, type[InputBlock]] = {"text": TextBlock, "image": ImageBlock}
 PlainBlocks = Annotated[
-    list[Annotated[Block, PlainValidator(partial(block_of, _PLAIN_KINDS))]],
+    list[Annotated[InputBlock, PlainValidator(partial(block_of, _PLAIN_KINDS))]],
     BeforeValidator(as_blocks),
 ]
 
@@ -117,13 +118,13 @@ class DocumentSource(BlockSource):
     content: PlainBlocks = Field(default_factory=list)
 
 
-class DocumentBlock(Block):
+class DocumentBlock(InputBlock):
     source: DocumentSource
     title: str = ""
     context: str = ""
 
     @property
-    def inner(self) -> Sequence[Block]:
+    def inner(self) -> Sequence[InputBlock]:
         return self.source.content
 
     @property
@@ -163,27 +164,27 @@ def _cache_entry(_digest: bytes) -> list[JsonObject]:
     return []
 
 
-class SearchResultBlock(Block):
+class SearchResultBlock(InputBlock):
     title: str
     source: str
     content: PlainBlocks
 
     @property
-    def inner(self) -> Sequence[Block]:
+    def inner(self) -> Sequence[InputBlock]:
         return self.content
 
     async def to_parts(self, path: str | None) -> list[JsonObject]:
         return [text_part(f"{self.title} ({self.source})"), *await parts_of(self.content, None)]
 
 
-class ToolReferenceBlock(Block):
+class ToolReferenceBlock(InputBlock):
     tool_name: str
 
     async def to_parts(self, path: str | None) -> list[JsonObject]:
         return [text_part(f"The tool {self.tool_name} is available.")]
 
 
-PART_KINDS: dict[str, type[Block]] = _PLAIN_KINDS | {
+PART_KINDS: dict[str, type[InputBlock]] = _PLAIN_KINDS | {
     "document": DocumentBlock,
     "search_result": SearchResultBlock,
     "tool_reference": ToolReferenceBlock,

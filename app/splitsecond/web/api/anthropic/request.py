@@ -9,10 +9,12 @@ from pydantic import Field, ValidationError, model_validator
 
 from splitsecond.limits import MAX_MESSAGE_CHARACTERS, require_short
 from splitsecond.protocol.events import Fault
+from splitsecond.protocol.model import NO_PICTURES
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.sampling_params import ReasoningEffort, SamplingParams
 from splitsecond.web.api.anthropic.messages import InputMessage, SystemBlocks
 from splitsecond.web.api.anthropic.parts import (
+    BAD_PICTURE,
     MAX_PDFS,
     DocumentBlock,
     ImageBlock,
@@ -25,7 +27,7 @@ from splitsecond.web.api.fields import CheckedSchema, OpenModel, to_api_error
 from splitsecond.web.api.generation import GenerationRequest, JsonObject
 from splitsecond.web.api.messages import ChatMessage, ToolName
 
-TokenCount = Annotated[int, Field(ge=0, lt=2**31)]
+WholeTokens = Annotated[int, Field(ge=0, lt=2**31)]
 
 # The keys are a chat request's names for the fields that have others here.
 _OWN_NAMES = {"stop": "stop_sequences", "response_format": "output_config.format"}
@@ -79,7 +81,7 @@ class ToolChoiceParam(OpenModel):
 
 class ThinkingConfig(OpenModel):
     type: str = "adaptive"
-    budget_tokens: TokenCount | None = None
+    budget_tokens: WholeTokens | None = None
 
     def passed_over(self) -> Iterator[str]:
         yield from super().passed_over()
@@ -130,6 +132,8 @@ class CountTokensRequest(GenerationRequest):
         if sizes:  # Claude Code reads both numbers from this wording, and shortens its history.
             size, limit = (sizes[name].replace(",", "") for name in ("size", "limit"))
             return ApiError(400, f"prompt is too long: {size} tokens > {limit} maximum")
+        if reason == NO_PICTURES:
+            return ApiError(400, f"{BAD_PICTURE}. {reason}")
         starts = {
             "length": "prompt is too long",
             "prompt": "messages",
@@ -180,7 +184,7 @@ class CountTokensRequest(GenerationRequest):
 
 
 class MessagesRequest(CountTokensRequest):
-    max_tokens: TokenCount
+    max_tokens: WholeTokens
     stop_sequences: list[str] | None = None
     temperature: float | None = None
     top_k: int | None = None
