@@ -75,3 +75,12 @@ def test_its_full_prompt_only_grows(app, tmp_path):
     assert (tuple(earlier), second.request.tools) == (first.request.messages, first.request.tools)
     assert (reply.reasoning, result.role) == ("Hm.", "tool")
     assert "plum" in result.content
+
+
+@pytest.mark.parametrize("events", [[], [started(0)], [started(0), emission(1)]])
+def test_it_does_not_repeat_a_request_that_was_stopped(app, tmp_path, events):
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(run_claude, app.url, tmp_path)
+        app.next_script().play(*events, finished(2, "cancelled"))
+        assert running.result()[-1]["is_error"]
+    assert app.engine.arrivals.empty()

@@ -5,8 +5,6 @@ import httpx2
 import pytest
 
 from splitsecond.protocol.model import NO_PICTURES
-from splitsecond.web.api.completion_response import CompletionResponse
-from splitsecond.web.api.errors import ApiError
 from tests.support.api import HI, calling
 from tests.support.events import call_of, emission, finished, started
 from tests.support.scripted_app import scripted_app
@@ -82,20 +80,12 @@ def test_a_failure_in_a_reply_is_an_api_error(app, stream):
     assert error.body["error"] == {"type": "api_error", "message": "Oh."}
 
 
-@pytest.fixture
-def stopping(monkeypatch):
-    error = ApiError(400, "Stopped.", code="stopped")
-    monkeypatch.setattr(
-        CompletionResponse, "_error_in", lambda _, event: event.kind == "finished" and error
-    )
-
-
-def test_a_stopped_request_has_a_status_that_no_client_retries(app, stopping):
+def test_a_stopped_request_has_a_status_that_no_client_retries(app):
     assert raised_by(app, [finished(1, "cancelled")]).status_code == 499
 
 
 @pytest.mark.parametrize("output", [[], [emission(1)], [call_of(1, 0, "time", "{")]])
-def test_a_stopped_stream_ends_a_text_but_never_a_call(app, stopping, output):
+def test_a_stopped_stream_ends_a_text_but_never_a_call(app, output):
     seen = []
     raised_by(app, [started(0), *output, finished(2, "cancelled")], stream=True, seen=seen)
     assert [e.content_block.type for e in seen if e.type == "content_block_stop"] == ["text"]

@@ -41,7 +41,7 @@ _OVERFLOWS = (
 )
 
 
-class ToolParam(OpenModel):
+class MessagesTool(OpenModel):
     """A client's own tool. Any other type is one that Anthropic defines, and is passed over."""
 
     type: str = "custom"
@@ -51,7 +51,7 @@ class ToolParam(OpenModel):
     strict: bool = False
 
     @model_validator(mode="after")
-    def _check_custom(self) -> "ToolParam":
+    def _check_custom(self) -> "MessagesTool":
         if self.is_custom and (self.name is None or self.input_schema is None):
             raise ValueError("a tool needs a name and an input_schema")
         return self
@@ -68,7 +68,7 @@ class ToolParam(OpenModel):
         return {"type": "function", "function": function | {"parameters": self.input_schema}}
 
 
-class ToolChoiceParam(OpenModel):
+class MessagesToolChoice(OpenModel):
     type: Literal["auto", "any", "tool", "none"] = "auto"
     name: str = ""
     disable_parallel_tool_use: bool = False
@@ -106,8 +106,8 @@ class RequestMetadata(OpenModel):
 class CountTokensRequest(GenerationRequest):
     messages: Annotated[list[InputMessage], Field(min_length=1)]
     system: SystemBlocks = Field(default_factory=list)
-    tools: list[ToolParam] = Field(default_factory=list)
-    tool_choice: ToolChoiceParam = ToolChoiceParam()
+    tools: list[MessagesTool] = Field(default_factory=list)
+    tool_choice: MessagesToolChoice = MessagesToolChoice()
     thinking: ThinkingConfig = ThinkingConfig()
     output_config: OutputConfig = OutputConfig()
     output_format: OutputFormat | None = None  # This is the beta's name for `output_config.format`.
