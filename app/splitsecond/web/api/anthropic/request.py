@@ -9,10 +9,12 @@ from pydantic import Field, ValidationError, model_validator
 
 from splitsecond.limits import MAX_MESSAGE_CHARACTERS, require_short
 from splitsecond.protocol.events import Fault
+from splitsecond.protocol.model import NO_PICTURES
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.sampling_params import ReasoningEffort, SamplingParams
 from splitsecond.web.api.anthropic.messages import InputMessage, SystemBlocks
 from splitsecond.web.api.anthropic.parts import (
+    BAD_PICTURE,
     MAX_PDFS,
     DocumentBlock,
     ImageBlock,
@@ -25,7 +27,7 @@ from splitsecond.web.api.fields import CheckedSchema, OpenModel, to_api_error
 from splitsecond.web.api.generation import GenerationRequest, JsonObject
 from splitsecond.web.api.messages import ChatMessage, ToolName
 
-TokenCount = Annotated[int, Field(ge=0, lt=2**31)]
+WholeTokens = Annotated[int, Field(ge=0, lt=2**31)]
 
 # The keys are a chat request's names for the fields that have others here.
 _OWN_NAMES = {"stop": "stop_sequences", "response_format": "output_config.format"}
@@ -39,7 +41,7 @@ _OVERFLOWS = (
 )
 
 
-class ToolParam(OpenModel):
+class MessagesTool(OpenModel):
     """A client's own tool. Any other type is one that Anthropic defines, and is passed over."""
 
     type: str = "custom"
@@ -49,7 +51,7 @@ class ToolParam(OpenModel):
     strict: bool = False
 
     @model_validator(mode="after")
-    def _check_custom(self) -> "ToolParam":
+    def _check_custom(self) -> "MessagesTool":
         if self.is_custom and (self.name is None or self.input_schema is None):
             raise ValueError("a tool needs a name and an input_schema")
         return self
@@ -66,7 +68,7 @@ class ToolParam(OpenModel):
         return {"type": "function", "function": function | {"parameters": self.input_schema}}
 
 
-class ToolChoiceParam(OpenModel):
+class MessagesToolChoice(OpenModel):
     type: Literal["auto", "any", "tool", "none"] = "auto"
     name: str = ""
     disable_parallel_tool_use: bool = False
@@ -79,7 +81,7 @@ class ToolChoiceParam(OpenModel):
 
 class ThinkingConfig(OpenModel):
     type: str = "adaptive"
-    budget_tokens: TokenCount | None = None
+    budget_tokens: WholeTokens | None = None
 
     def passed_over(self) -> Iterator[str]:
         yield from super().passed_over()
@@ -104,8 +106,8 @@ class RequestMetadata(OpenModel):
 class CountTokensRequest(GenerationRequest):
     messages: Annotated[list[InputMessage], Field(min_length=1)]
     system: SystemBlocks = Field(default_factory=list)
-    tools: list[ToolParam] = Field(default_factory=list)
-    tool_choice: ToolChoiceParam = ToolChoiceParam()
+    tools: list[MessagesTool] = Field(default_factory=list)
+    tool_choice: MessagesToolChoice = MessagesToolChoice()
     thinking: ThinkingConfig = ThinkingConfig()
     output_config: OutputConfig = OutputConfig()
     output_format: OutputFormat | None = None  # This is the beta's name for `output_config.format`.
@@ -130,6 +132,8 @@ class CountTokensRequest(GenerationRequest):
         if sizes:  # Claude Code reads both numbers from this wording, and shortens its history.
             size, limit = (sizes[name].replace(",", "") for name in ("size", "limit"))
             return ApiError(400, f"prompt is too long: {size} tokens > {limit} maximum")
+        if reason == NO_PICTURES:
+            return ApiError(400, f"{BAD_PICTURE}. {reason}")
         starts = {
             "length": "prompt is too long",
             "prompt": "messages",
@@ -180,7 +184,7 @@ class CountTokensRequest(GenerationRequest):
 
 
 class MessagesRequest(CountTokensRequest):
-    max_tokens: TokenCount
+    max_tokens: WholeTokens
     stop_sequences: list[str] | None = None
     temperature: float | None = None
     top_k: int | None = None
