@@ -1,7 +1,185 @@
-"""The body of a request."""
+"""The body of a request. It is rewritten as a chat completion's, which has the limits."""
 
-from splitsecond.web.api.generation import GenerationRequest
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PrivateAttr, ValidationError, model_validator
+
+from splitsecond.errors import TooLargeError
+from splitsecond.protocol.events import Fault
+from splitsecond.protocol.request import Request
+from splitsecond.protocol.sampling_params import ReasoningEffort
+from splitsecond.web.api.completion_request import ChatCompletionRequest
+from splitsecond.web.api.errors import ApiError
+from splitsecond.web.api.fields import CheckedSchema, OpenModel, to_api_error
+from splitsecond.web.api.generation import GenerationRequest, JsonObject
+from splitsecond.web.api.messages import ToolDefinition
+from splitsecond.web.api.responses.input_items import (
+    NOTHING_STORED,
+    AdditionalToolsItem,
+    InputItem,
+    InputItems,
+    MessageItem,
+    to_messages,
+)
+from splitsecond.web.api.responses.tool_choice import (
+    AllowedTools,
+    ForcedTool,
+    ToolChoiceParam,
+    chosen,
+)
+from splitsecond.web.api.responses.tools import FlatTool, ToolParam, flatten
+
+# These fields mean what they do in a chat completion, which also checks them.
+_CHAT_FIELDS = {
+    *("temperature", "top_p", "top_k", "min_p", "seed", "stop", "ignore_eos", "logit_bias"),
+    *("repeat_penalty", "repetition_penalty", "presence_penalty", "frequency_penalty"),
+    *("cache_prompt", "prefill", "prefill_chunk", "speculation", "grammar", "regex", "user"),
+    *("chat_template_kwargs", "reasoning_budget_tokens"),
+}
+_NO_LOGPROBS = "only /v1/chat/completions and /v1/completions give logprobs"
+_REFUSED_FIELDS = {
+    "previous_response_id": NOTHING_STORED,
+    "conversation": NOTHING_STORED,
+    "prompt": NOTHING_STORED,
+    "background": "this server stores nothing, so wait for the response or stream it",
+    "top_logprobs": _NO_LOGPROBS,
+}
+_CHAT_NAME = re.compile(r"^messages(\.\d+)?\b|\bresponse_format\b")
+
+
+class ReasoningOptions(OpenModel):
+    effort: Literal["none", ReasoningEffort] | None = None
+    summary: str | None = None
+
+
+class TextFormat(OpenModel):
+    type: Literal["text", "json_object", "json_schema"] = "text"
+    name: str = ""
+    strict: bool = True  # The schema is always enforced.
+    definition: CheckedSchema | None = Field(default=None, alias="schema")
+
+
+class TextOptions(OpenModel):
+    format: TextFormat = TextFormat()
 
 
 class ResponsesRequest(GenerationRequest):
-    pass
+    instructions: str | None = None
+    input: InputItems
+    tools: list[ToolParam] = Field(default_factory=list)
+    tool_choice: ToolChoiceParam = "auto"
+    parallel_tool_calls: bool = True
+    reasoning: ReasoningOptions = ReasoningOptions()
+    text: TextOptions = TextOptions()
+    max_output_tokens: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+    include: list[str] = Field(default_factory=list)
+    store: bool = False
+
+    _chat: ChatCompletionRequest = PrivateAttr()
+    _tools: dict[str, FlatTool] = PrivateAttr()
+    _names: dict[str, str] = PrivateAttr()  # These are our names for the chat's fields.
+
+    def passed_over(self) -> Iterator[str]:
+        yield from (name for name in super().passed_over() if name not in _CHAT_FIELDS)
+        if self.store:
+            yield "store"
+        if set(self.include) - {"reasoning.encrypted_content"}:
+            yield "include"
+
+    def tool_named(self, name: str) -> FlatTool | None:
+        """Return the tool that the model calls by this name."""
+        return self._tools.get(name)
+
+    async def to_request(self, request_id: str) -> Request:
+        try:
+            request = await self._chat.to_request(request_id)
+        except ApiError as error:
+            raise self._renamed_error(error) from error
+        except TooLargeError as error:
+            raise TooLargeError(self._renamed(str(error))) from error
+        if not request.must_call:
+            return request
+        # The other tools stay in the prompt, so that it stays cached.
+        named = chosen(self.tool_choice, list(self._tools.values()))
+        return replace(request, must_call=tuple(tool.function.name for tool in named))
+
+    def refusal(self, reason: str, fault: Fault | None) -> ApiError:
+        error = self._chat.refusal(reason, fault)
+        return self._renamed_error(error) if fault else error
+
+    @model_validator(mode="after")
+    def _translate(self) -> Self:
+        """Translate while parsing, because a large body is parsed in a thread."""
+        self._refuse_unsupported()
+        messages = to_messages(self._placed_items())
+        if not messages:
+            raise ApiError(400, "input has no message.", param="input")
+        self._names = {f"messages.{n}": place for n, place in enumerate(messages)}
+        self._names |= {"messages": "input", "response_format": "text.format"}
+        extra = self.model_extra or {}
+        fields = {name: extra[name] for name in _CHAT_FIELDS & extra.keys()} | {
+            "messages": list(messages.values()),
+            "max_tokens": self.max_output_tokens,
+            "reasoning_effort": self.reasoning.effort,
+            "response_format": {
+                "type": self.text.format.type,
+                "schema": self.text.format.definition,
+            },
+        }
+        try:
+            self._chat = ChatCompletionRequest.model_validate(fields | self._tool_fields())
+        except ValidationError as error:
+            raise to_api_error(error) from error
+        return self
+
+    def _refuse_unsupported(self) -> None:
+        extra = self.model_extra or {}
+        for name, reason in _REFUSED_FIELDS.items():
+            if extra.get(name):
+                raise ApiError(400, f"{name}: {reason}.", param=name)
+        if "message.output_text.logprobs" in self.include:
+            raise ApiError(400, f"include: {_NO_LOGPROBS}.", param="include")
+
+    def _placed_items(self) -> Iterator[tuple[str, InputItem]]:
+        if self.instructions:
+            system = {"role": "system", "content": self.instructions}
+            yield "instructions", MessageItem.model_validate(system)
+        yield from ((f"input.{n}", item) for n, item in enumerate(self.input))
+
+    def _tool_fields(self) -> JsonObject:
+        tools = self._offered_tools()
+        choice = self.tool_choice
+        mode: Any = (
+            "required" if isinstance(choice, ForcedTool) else getattr(choice, "mode", choice)
+        )
+        named = chosen(choice, tools)
+        if mode == "required" and not named:
+            reason = "tool_choice asks for a tool that tools lacks."
+            raise ApiError(400, reason, param="tool_choice")
+        if isinstance(choice, AllowedTools) and mode == "auto":
+            tools = named  # An engine can limit the choice of tools only when it forces a call.
+        self._tools = {tool.function.name: tool for tool in tools}
+        return {
+            "tools": [ToolDefinition(type="function", function=tool.function) for tool in tools],
+            "tool_choice": mode,
+            "parallel_tool_calls": self.parallel_tool_calls and not isinstance(choice, ForcedTool),
+        }
+
+    def _offered_tools(self) -> list[FlatTool]:
+        """Return the request's tools and those that its items add. The last of a name counts."""
+        lists = (item.tools for item in self.input if isinstance(item, AdditionalToolsItem))
+        added = {tool.function.name: tool for tools in lists for tool in flatten(tools)}
+        kept = (tool for tool in flatten(self.tools) if tool.function.name not in added)
+        return [*kept, *added.values()]
+
+    def _renamed(self, text: str) -> str:
+        return _CHAT_NAME.sub(lambda name: self._names[name[0]], text, count=1)
+
+    def _renamed_error(self, error: ApiError) -> ApiError:
+        param = error.param and self._renamed(error.param)
+        return ApiError(
+            error.status_code, self._renamed(error.detail), param=param, code=error.code
+        )

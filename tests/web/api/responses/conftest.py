@@ -1,0 +1,9 @@
+import pytest
+
+from tests.support.scripted_app import scripted_app
+
+
+@pytest.fixture(scope="module")
+def app():
+    with scripted_app() as app:
+        yield app
