@@ -9,14 +9,10 @@ import pytest
 
 from splitsecond.protocol.events import Forwarded, Reported
 from splitsecond.protocol.request import Message, ToolCall
-from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.api import completion_response
-from splitsecond.web.api.errors import ApiError
-from splitsecond.web.api.responses.builder import ResponsesBuilder
-from splitsecond.web.api.responses.request import ResponsesRequest
 from tests.support.api import answered, openai_client
 from tests.support.events import at, call_of, emission, finished, prefilled, queued, spoken, started
-from tests.support.upstream import chat_request
+from tests.support.upstream import DONE, delta, in_front_of, upstream, usage
 from tests.web.api.responses.calls import (
     BUSES,
     QUESTION,
@@ -154,6 +150,7 @@ def test_a_silent_stream_begins_and_then_repeats_that_it_is_in_progress(app, mon
     [
         (finished(300, "error", "It broke."), "server_error"),
         (finished(300, "error", "It broke.", refused=True), "invalid_prompt"),
+        (finished(300, "cancelled"), "invalid_prompt"),
         (replace(finished(300, "error", "It broke."), retry_after_s=1), "rate_limit_exceeded"),
         (finished(300, "error", "It broke.", fault="length"), "context_length_exceeded"),
     ],
@@ -163,16 +160,25 @@ def test_a_stream_that_fails_ends_with_the_protocols_code_and_no_finished_call(a
     stream, _ = respond(app, events, stream=True, tools=TOOLS)
     response = stream[-1].response
     assert (stream[-1].type, response.error.code) == ("response.failed", code)
-    assert response.error.message.endswith("It broke.")
+    assert response.error.message.endswith(end.error or completion_response.STOPPED)
     assert [item.status for item in response.output] == ["incomplete"]
     assert "response.output_item.done" not in [event.type for event in stream]
 
 
-def test_a_persons_stop_has_a_code_that_codex_does_not_retry():
-    builder = ResponsesBuilder(ResponsesRequest(input="Hi"), chat_request(), [Timeline()], 0)
-    ending = builder.stream_end(ApiError(503, "Stopped.", code="stopped"))
-    error = json.loads(ending.rpartition(b"data: ")[2])["response"]["error"]
-    assert error == {"code": "invalid_prompt", "message": "Stopped."}
+def test_it_works_in_front_of_a_remote_server():
+    call = {"index": 0, "id": "far_1", "function": {"name": "town__buses", "arguments": "{}"}}
+    chunks = [delta(reasoning_content="Hm."), delta(tool_calls=[call]), delta("tool_calls")]
+    with upstream() as far, in_front_of(far) as app, openai_client(app.url) as client:
+        far.answer = [*chunks, usage(20, 6), DONE]
+        stream = list(client.responses.create(model="any", input="Hi", tools=[TOWN], stream=True))
+        response = stream[-1].response
+        call_id = response.output[1].call_id
+        result = {"type": "function_call_output", "call_id": call_id, "output": "12:05"}
+        client.responses.create(model="any", input=[QUESTION, *response.output, result])
+    assert (response.output[1].namespace, response.usage.total_tokens) == ("town", 26)
+    _, reply, result = far.requests[-1]["messages"]
+    [sent] = reply["tool_calls"]
+    assert (sent["function"], sent["id"]) == (call["function"], result["tool_call_id"])
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,15 @@ import base64
 import json
 
 import pytest
+from pydantic import ValidationError
 
 from harness.client import post
 from harness.pictures import circle_png
 from splitsecond.limits import MAX_MESSAGE_CHARACTERS
 from splitsecond.protocol.request import MAX_TOOLS, Message
 from splitsecond.protocol.sampling_params import ANY_OBJECT, SamplingParams
+from splitsecond.web.api.errors import ApiError
+from splitsecond.web.api.fields import to_api_error
 from splitsecond.web.api.responses.request import ResponsesRequest
 from tests.web.api.responses.calls import BUSES, QUESTION, SCHEMA, SEARCH, TOWN, request_for
 
@@ -174,6 +177,10 @@ def test_what_has_no_effect_is_passed_over_and_listed(app):
         ({"input": saying(PICTURE | {"image_url": "circle.png"})}, "input", "data"),
         ({"input": saying(*65 * [PICTURE])}, "input", "64 pictures"),
         ({"temperature": -1}, "temperature", "at least 0"),
+        ({"temprature": 0}, "temprature", "but temperature is"),
+        ({"max_tokens": 9}, "max_tokens", "not supported"),
+        ({"n": 2}, "n", "not supported"),
+        ({"tools": [TOWN | {"name": "a" * 250}]}, "tools.0", "too long"),
         ({"top_p": "high"}, "top_p", "a number"),
         ({"max_output_tokens": 0}, "max_output_tokens", "at least 1"),
         ({"reasoning": {"effort": "huge"}}, "reasoning.effort", '"high"'),
@@ -187,11 +194,19 @@ def test_what_has_no_effect_is_passed_over_and_listed(app):
         ({"tool_choice": "any"}, "tool_choice", '"required"'),
     ],
 )
-def test_an_error_names_the_field_that_was_sent(app, fields, param, words):
-    response = post(f"{app.url}/v1/responses", json.dumps({"input": "Hi"} | fields).encode())
-    error = response.json()["error"]
-    assert (response.status_code, error["param"]) == (400, param)
-    assert words in error["message"]
+def test_an_error_names_the_field_that_was_sent(fields, param, words):
+    with pytest.raises((ApiError, ValidationError)) as raised:
+        translated(**fields)
+    error = raised.value if isinstance(raised.value, ApiError) else to_api_error(raised.value)
+    assert (error.status_code, error.param) == (400, param)
+    assert words in error.detail
+
+
+def test_the_sdks_other_fields_are_not_taken_for_misspellings():
+    names = {"access_programs", "context_management", "image", "max_tool_calls", "metadata"}
+    names |= {"prompt_cache_options", "safety_identifier", "service_tier", "truncation"}
+    body = ResponsesRequest.model_validate({"input": "Hi"} | dict.fromkeys(names, "a"))
+    assert set(body.ignored_fields) == names
 
 
 @pytest.mark.parametrize("place", ["instructions", "input.1"])

@@ -152,5 +152,4 @@ def _code_of(error: ApiError) -> str:
         return error.code
     if error.status_code == 429:
         return "rate_limit_exceeded"
-    is_final = error.status_code < 500 or error.code == "stopped"
-    return "invalid_prompt" if is_final else "server_error"
+    return "invalid_prompt" if error.status_code < 500 else "server_error"

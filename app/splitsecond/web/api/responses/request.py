@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
@@ -31,13 +31,15 @@ from splitsecond.web.api.responses.tool_choice import (
     chosen,
 )
 from splitsecond.web.api.responses.tools import FlatTool, ToolParam, flatten
+from splitsecond.web.api.unsupported_fields import CompletionPart, OffValues
 
-# These fields mean what they do in a chat completion, which also checks them.
-_CHAT_FIELDS = {
-    *("temperature", "top_p", "top_k", "min_p", "seed", "stop", "ignore_eos", "logit_bias"),
-    *("repeat_penalty", "repetition_penalty", "presence_penalty", "frequency_penalty"),
-    *("cache_prompt", "prefill", "prefill_chunk", "speculation", "grammar", "regex", "user"),
-    *("chat_template_kwargs", "reasoning_budget_tokens"),
+# Other undeclared fields, such as `temperature`, are read and checked as a chat completion's.
+_CHAT_ONLY_FIELDS: OffValues = {
+    **dict.fromkeys(("messages", "max_tokens", "max_completion_tokens", "response_format"), ()),
+    **dict.fromkeys(("reasoning_effort", "reasoning_format"), ()),
+    **dict.fromkeys(("logprobs", "continue_final_message"), (False,)),
+    **dict.fromkeys(("return_progress", "timings_per_token"), (False,)),
+    "n": (1,),
 }
 _NO_LOGPROBS = "only /v1/chat/completions and /v1/completions give logprobs"
 _REFUSED_FIELDS = {
@@ -66,7 +68,9 @@ class TextOptions(OpenModel):
     format: TextFormat = TextFormat()
 
 
-class ResponsesRequest(GenerationRequest):
+class ResponsesRequest(GenerationRequest, CompletionPart):
+    unsupported = _CHAT_ONLY_FIELDS
+
     instructions: str | None = None
     input: InputItems
     tools: list[ToolParam] = Field(default_factory=list)
@@ -83,7 +87,7 @@ class ResponsesRequest(GenerationRequest):
     _names: dict[str, str] = PrivateAttr()  # These are our names for the chat's fields.
 
     def passed_over(self) -> Iterator[str]:
-        yield from (name for name in super().passed_over() if name not in _CHAT_FIELDS)
+        yield from self._chat.passed_over()
         if self.store:
             yield "store"
         if set(self.include) - {"reasoning.encrypted_content"}:
@@ -119,8 +123,7 @@ class ResponsesRequest(GenerationRequest):
             raise ApiError(400, "input has no message.", param="input")
         self._names = {f"messages.{n}": place for n, place in enumerate(messages)}
         self._names |= {"messages": "input", "response_format": "text.format"}
-        extra = self.model_extra or {}
-        fields = {name: extra[name] for name in _CHAT_FIELDS & extra.keys()} | {
+        fields = (self.model_extra or {}) | {
             "messages": list(messages.values()),
             "max_tokens": self.max_output_tokens,
             "reasoning_effort": self.reasoning.effort,
@@ -152,9 +155,7 @@ class ResponsesRequest(GenerationRequest):
     def _tool_fields(self) -> JsonObject:
         tools = self._offered_tools()
         choice = self.tool_choice
-        mode: Any = (
-            "required" if isinstance(choice, ForcedTool) else getattr(choice, "mode", choice)
-        )
+        mode = choice if isinstance(choice, str) else choice.mode
         named = chosen(choice, tools)
         if mode == "required" and not named:
             reason = "tool_choice asks for a tool that tools lacks."

@@ -1,7 +1,7 @@
 """The forms of `tool_choice`."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import WrapValidator
 
@@ -19,6 +19,8 @@ class ToolReference(OpenModel):
 
 
 class ForcedTool(ToolReference):
+    mode: ClassVar[str] = "required"
+
     type: Literal["function", "custom"]  # No other type of tool can be forced here.
     name: str
 
