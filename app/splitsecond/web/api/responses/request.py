@@ -88,6 +88,7 @@ class ResponsesRequest(GenerationRequest, CompletionPart):
 
     def passed_over(self) -> Iterator[str]:
         yield from self._chat.passed_over()
+        yield from self.model_fields_set & {"stream_options"}
         if self.store:
             yield "store"
         if set(self.include) - {"reasoning.encrypted_content"}:
