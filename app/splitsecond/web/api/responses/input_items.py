@@ -20,7 +20,7 @@ from splitsecond.web.api.messages import (
 from splitsecond.web.api.responses.tagged import by_type
 from splitsecond.web.api.responses.tools import (
     TOOL_SEARCH,
-    ToolParam,
+    ResponsesTool,
     flat_name,
     flatten,
     require_flat_name,
@@ -189,7 +189,7 @@ class CallOutputItem(InputItem):
 
 class AdditionalToolsItem(InputItem):
     role: str = ""
-    tools: list[ToolParam]
+    tools: list[ResponsesTool]
 
 
 class ToolSearchOutputItem(AdditionalToolsItem):

@@ -27,10 +27,10 @@ from splitsecond.web.api.responses.input_items import (
 from splitsecond.web.api.responses.tool_choice import (
     AllowedTools,
     ForcedTool,
-    ToolChoiceParam,
+    ResponsesToolChoice,
     chosen,
 )
-from splitsecond.web.api.responses.tools import FlatTool, ToolParam, flatten
+from splitsecond.web.api.responses.tools import FlatTool, ResponsesTool, flatten
 from splitsecond.web.api.unsupported_fields import CompletionPart, OffValues
 
 # Other undeclared fields, such as `temperature`, are read and checked as a chat completion's.
@@ -73,8 +73,8 @@ class ResponsesRequest(GenerationRequest, CompletionPart):
 
     instructions: str | None = None
     input: InputItems
-    tools: list[ToolParam] = Field(default_factory=list)
-    tool_choice: ToolChoiceParam = "auto"
+    tools: list[ResponsesTool] = Field(default_factory=list)
+    tool_choice: ResponsesToolChoice = "auto"
     parallel_tool_calls: bool = True
     reasoning: ReasoningOptions = ReasoningOptions()
     text: TextOptions = TextOptions()

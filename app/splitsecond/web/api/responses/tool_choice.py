@@ -40,12 +40,12 @@ def _validate(choice: Any, _: Callable[[Any], Any]) -> Any:
     return choice
 
 
-ToolChoiceParam = Annotated[
+ResponsesToolChoice = Annotated[
     Literal["auto", "none", "required"] | ForcedTool | AllowedTools, WrapValidator(_validate)
 ]
 
 
-def chosen(choice: ToolChoiceParam, tools: list[FlatTool]) -> list[FlatTool]:
+def chosen(choice: ResponsesToolChoice, tools: list[FlatTool]) -> list[FlatTool]:
     """Return the tools that the choice names, or all of them if it is only a mode."""
     if isinstance(choice, str):
         return tools

@@ -139,21 +139,21 @@ class NamespaceParam(OpenModel):
         return tools
 
 
-ToolParam = Annotated[
+ResponsesTool = Annotated[
     FunctionToolParam | CustomToolParam | NamespaceParam | ToolSearchParam | HostedTool,
     by_type(_MEMBERS | {"namespace": NamespaceParam, "tool_search": ToolSearchParam}, HostedTool),
 ]
 
 
-def flatten(tools: Iterable[ToolParam]) -> list[FlatTool]:
+def flatten(tools: Iterable[ResponsesTool]) -> list[FlatTool]:
     return [flat for tool in tools for flat in tool.flattened()]
 
 
-def echoed(tools: Iterable[ToolParam]) -> list[dict[str, Any]]:
+def echoed(tools: Iterable[ResponsesTool]) -> list[dict[str, Any]]:
     """Return the tools that the model was given, as a response repeats them."""
     return [_echoed(tool) for tool in tools if tool.flattened()]
 
 
-def _echoed(tool: ToolParam) -> dict[str, Any]:
+def _echoed(tool: ResponsesTool) -> dict[str, Any]:
     fields = tool.model_dump(exclude={"tools", *(tool.model_extra or ())})
     return fields | {"tools": echoed(tool.tools)} if isinstance(tool, NamespaceParam) else fields
