@@ -28,7 +28,7 @@ def test_every_choice_is_cancelled_when_recordings_take_over_from_a_failed_model
         model.become(Failed("It cannot load."))
         for _ in requests:
             model.arrivals.get().events.put_nowait(finished(0, "error", "It cannot load."))
-        await response({"type": "http"}, asyncio.Future, send)
+        await response({"type": "http", "path": "/v1/completions"}, asyncio.Future, send)
 
     asyncio.run(scenario())
     assert send.call_args_list[0].args[0]["status"] == 503
