@@ -5,10 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
-from splitsecond.protocol.sampling_params import MAX_BIASES
+from splitsecond.protocol.sampling_params import BAN, MAX_BIASES
 from splitsecond.validation import quoted
-
-MAX_BIAS = 100  # Its negative bans a token.
 
 
 def _as_pairs(given: Any) -> tuple[tuple[int, float], ...] | None:
@@ -33,9 +31,9 @@ def _as_pair(pair: Any) -> tuple[int, float]:
         case _:
             raise ValueError(f"give pairs of a token and its bias, not {quoted(pair)}")
     if bias is False:
-        return token, -MAX_BIAS
-    if type(bias) not in (int, float) or not -MAX_BIAS <= bias <= MAX_BIAS:
-        raise ValueError(f"a bias must be from -{MAX_BIAS} to {MAX_BIAS}, not {quoted(bias)}")
+        return token, BAN
+    if type(bias) not in (int, float) or not BAN <= bias <= -BAN:
+        raise ValueError(f"a bias must be from {BAN} to {-BAN}, not {quoted(bias)}")
     return token, bias
 
 

@@ -30,7 +30,7 @@ async def switch_for(services: Services, http: Request, name: str | None) -> Mod
         if not named:
             break
         task = manager.switching
-        if manager.path_to_serve in (entry.path for entry in named):
+        if manager.path_to_serve in [entry.path for entry in named]:
             if not task or task.has_reported.is_set():
                 return task
         elif may_switch(services, http):
