@@ -217,7 +217,10 @@ def _engine_for(
         return model, model_manager, [partial(model.run, model_manager.recall), model_manager.run]
     model = model_engine(settings, log_path, restart_policy or UNATTENDED)
     fallback = FallbackEngine(model, recordings)
-    return fallback, None, [fallback.follow_model, model.run]
+    # A booth changes no model, but must know a request that names another.
+    catalogue = Catalogue(settings.model.models_dir)
+    manager = ModelManager(model, catalogue, settings) if isinstance(model, LocalEngine) else None
+    return fallback, manager, [fallback.follow_model, model.run]
 
 
 @contextmanager

@@ -103,7 +103,9 @@ def marked_model_manager():
         ]
 
     model_manager = ModelManager(
-        None, SimpleNamespace(entries=entries), Settings(ModelChoice("/nowhere"))
+        None,
+        SimpleNamespace(entries=entries, alternatives=entries),
+        Settings(ModelChoice("/nowhere")),
     )
     model_manager.pulling = SimpleNamespace(
         name=marked("pull"), progress=Loading(marked("download"))

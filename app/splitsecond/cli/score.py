@@ -17,7 +17,7 @@ from splitsecond.cli.flags import flag
 from splitsecond.cli.runner import run
 from splitsecond.errors import PlainError
 from splitsecond.escapes import inert
-from splitsecond.models.model_manager import LastModelChoice, read_pick
+from splitsecond.models.last_pick import LastModelChoice, read_pick
 from splitsecond.models.obtain import obtain
 from splitsecond.protocol.status import Failed, Loading, OnLoading
 from splitsecond.protocol.tokens import Spelling

@@ -34,14 +34,14 @@ class Services:
     capacity: Capacity
     lab_runner: LabRunner
     sessions: SessionStore
-    model_manager: ModelManager | None = None  # It is set if the local model can be changed.
+    model_manager: ModelManager | None = None  # It is set if the model is local.
     is_booth: bool = False
     throttle: Throttle = field(default_factory=Throttle)
 
     @property
     def model_values(self) -> dict[str, object]:
         """Return the template values that depend on which model is chosen now."""
-        if not (model_manager := self.model_manager):
+        if self.is_booth or not (model_manager := self.model_manager):
             return {}
         return {"model_manager": model_manager, "is_starter_model": model_manager.choice.is_starter}
 

@@ -239,4 +239,4 @@ def test_a_template_is_applied_by_a_server_that_has_the_route(server):
     server.answer = Refusal(200, {"prompt": "<user>Hi"})
     assert using(server.url, apply) == "<user>Hi"
     assert server.paths[-1] == "/apply-template"
-    assert server.requests == [{"model": "m", "messages": [{"role": "user", "content": "Hi"}]}]
+    assert server.requests == [{"model": "", "messages": [{"role": "user", "content": "Hi"}]}]

@@ -30,6 +30,7 @@ class _Meta(BaseModel):
 
 class _Entry(BaseModel):
     id: str
+    display_name: str | None = None
     created: object = None  # Ollama changes this when the model is replaced.
     owned_by: str | None = None
     max_model_len: PositiveCount | None = None
@@ -64,8 +65,11 @@ async def discover(
     details = details or ModelDetails()
     quant = meta.ftype if isinstance(meta.ftype, str) else details.quant
     context = meta.n_ctx or entry.max_model_len or details.context
-    model = RemoteModel(shown_name(entry.id), connection.server, software, quant, context)
-    return ServedModel(entry.id, model, details, entry.created)
+    is_own = software == "splitsecond"
+    name = entry.display_name if is_own and entry.display_name else shown_name(entry.id)
+    model = RemoteModel(name, connection.server, software, quant, context)
+    # A name would make splitsecond load this model again after its owner has picked another.
+    return ServedModel("" if is_own and not wanted else entry.id, model, details, entry.created)
 
 
 async def _is_ollama(connection: Connection, before: ServedModel | None) -> bool:
@@ -96,7 +100,9 @@ async def _entry(connection: Connection, wanted: str | None) -> _Entry:
         entries = []
     if wanted:
         unlisted = _Entry(id=wanted, owned_by=entries[0].owned_by if entries else None)
-        entries = [next((entry for entry in entries if entry.id == wanted), unlisted)]
+        entries = [next((e for e in entries if wanted in (e.id, e.display_name)), unlisted)]
+    elif entries and entries[0].owned_by == "splitsecond":  # It lists its loaded model first.
+        entries = entries[:1]
     if len(entries) != 1:
         names = connection.quoted(", ".join(entry.id for entry in entries[:MAX_NAMES_LISTED]))
         listed = f"{len(entries)} models: {names}" if entries else "no model"
