@@ -240,3 +240,33 @@ def test_a_template_is_applied_by_a_server_that_has_the_route(server):
     assert using(server.url, apply) == "<user>Hi"
     assert server.paths[-1] == "/apply-template"
     assert server.requests == [{"model": "m", "messages": [{"role": "user", "content": "Hi"}]}]
+
+
+def test_tokens_are_counted_by_a_server_that_has_the_route(server):
+    def count(engine):
+        return engine.count_tokens(chat_request(*SHOWN_PICTURE))
+
+    with pytest.raises(RefusalError, match="does not offer"):
+        using(server.url, count)
+    become(server, "splitsecond")
+    server.answer = Refusal(404, {})
+    with pytest.raises(RefusalError, match="does not answer /v1/chat/completions/input_tokens"):
+        using(server.url, count)
+    blind = Refusal(400, "This model cannot see pictures.")
+    counted = Refusal(200, {"input_tokens": 7})
+    server.answer = lambda body: blind if "image_url" in str(body) else counted
+    assert using(server.url, count) == 7
+
+
+def test_biases_tools_and_cut_calls_go_in_openais_form(server):
+    called = Message("assistant", "", calls=(ToolCall("a", '{"b": "cu', "1"),))
+    tools = (Tool("a", "", {}), Tool("b", "", {}, is_strict=True))
+    options = {"logit_bias": ((5, -100.0), (6, 0.5))}
+    replies_from(server.url, chat_request(HI, called, options=options, tools=tools, may_call=False))
+    [sent] = server.requests
+    assert (str(sent["logit_bias"]), sent["tool_choice"]) == ("{'5': -100, '6': 0.5}", "none")
+    assert [tool["function"] for tool in sent["tools"]] == [
+        tools[0].definition,
+        tools[1].definition | {"strict": True},
+    ]
+    assert sent["messages"][1]["tool_calls"][0]["function"]["arguments"] == '{"b": "cu"}'

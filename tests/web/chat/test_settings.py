@@ -88,11 +88,16 @@ def test_a_check_that_takes_too_long_does_not_hold_up_the_save(app, monkeypatch)
     assert saved(app, chat.conversation).options.constraint.source == "a+"
 
 
-def test_a_servers_tool_that_cannot_be_enforced_is_named(app):
+def test_a_servers_tool_that_cannot_be_enforced_is_taken_unless_it_is_huge(app):
     clock = ToolRegistry(None).tools["clock"]
-    odd = replace(clock, server="far", tool=replace(clock.tool, parameters=json.loads(SLIP)))
-    with pytest.raises(FieldError, match=r"of clock cannot be enforced, at #/properties/a: "):
+
+    def check(parameters):
+        odd = replace(clock, server="far", tool=replace(clock.tool, parameters=parameters))
         asyncio.run(check_settings(ChatSettings(tools=("clock",)), {"clock": odd}, app.engine))
+
+    check(json.loads(SLIP))
+    with pytest.raises(FieldError, match="Offer fewer tools"):
+        check({"title": "a" * 1_000_000})
 
 
 def test_configure_replaces_all_unless_it_says_what_it_saw(app):

@@ -11,7 +11,9 @@ UNSTABLE_TOKENS = 4
 MAX_OPENING = 24  # A template puts at most this many tokens between the last message and the reply.
 
 
-def lengths_for(prompt: Sequence[int], ends_turn: Callable[[int], bool]) -> set[int]:
+def lengths_for(
+    prompt: Sequence[int], ends_turn: Callable[[int], bool], *, has_tools: bool = False
+) -> set[int]:
     """Return the lengths that later prompts are likely to share with this one.
 
     Other chats share its system prompt, an edit all but its last message, more typing or a
@@ -21,11 +23,13 @@ def lengths_for(prompt: Sequence[int], ends_turn: Callable[[int], bool]) -> set[
     is_closed = bool(ends) and len(prompt) - ends[-1] <= MAX_OPENING
     text_end = ends.pop() - 1 if is_closed else len(prompt) - UNSTABLE_TOKENS
     lengths = {*ends[:1], *ends[-1:], text_end - UNSTABLE_TOKENS, len(prompt)}
+    if has_tools and not is_closed:  # The next round may render the reply's opening differently.
+        lengths.add(len(prompt) - MAX_OPENING)
     return {length for length in lengths if length > 0}
 
 
 def thin_out(prefixes: Sequence[CachedPrefix], budget_bytes: int) -> None:
-    """Drop checkpoints down to the limits. The least recently used prefix must come first."""
+    """Drop checkpoints down to the limits. The prefix that matters least must come first."""
     for prefix in prefixes:
         while len(prefix.checkpoints) > MAX_CHECKPOINTS:
             _drop_one(prefix)

@@ -35,7 +35,7 @@ def compact(table: SlotTable, minimum: MinWaste) -> bool:
     if not busy or wasted < max(minimum.cells, minimum.share_of_moved * moved):
         return False
     superseded = _superseded(table.slots)
-    irreplaceable = (s for s in table.slots if s.is_busy or not (s.is_offloaded or s in superseded))
+    irreplaceable = (s for s in table.slots if s not in superseded and not _may_evict(s, table))
     if sum(slot.length for slot in irreplaceable) > backend.cells:
         return False
     for slot in superseded:
@@ -56,6 +56,11 @@ def compact(table: SlotTable, minimum: MinWaste) -> bool:
     return True
 
 
+def _may_evict(slot: Slot, table: SlotTable) -> bool:
+    is_safe = slot not in table.host_cache.agent_chats or table.host_cache.holds(slot)
+    return is_safe and slot.is_offloaded and not slot.is_busy
+
+
 def _superseded(slots: list[Slot]) -> list[Slot]:
     """Return a chat's other answers, which are not worth a copy of its prompt each."""
     answers = [slot for slot in slots if not (slot.is_busy or slot.is_unsent)]
@@ -65,7 +70,6 @@ def _superseded(slots: list[Slot]) -> list[Slot]:
 
 def _state_of(slot: Slot, table: SlotTable) -> KVState:
     """Return the slot's state, without another copy if it has been offloaded."""
-    offloaded = table.host_cache.states.get(slot.key)
-    if offloaded and offloaded.tokens == slot.tokens:
-        return offloaded.state
+    if table.host_cache.holds(slot):
+        return table.host_cache.states[slot.key].state
     return table.backend.save(slot.seq_id)

@@ -11,6 +11,7 @@ from splitsecond.protocol.cache import CacheCheck, CacheUsage
 from splitsecond.protocol.quantities import Clock
 from splitsecond.worker.backend import Backend, Vocabulary
 from splitsecond.worker.kv_cache import checkpoints, compaction
+from splitsecond.worker.kv_cache.agent_chats import has_calls
 from splitsecond.worker.kv_cache.cached_prefix import OffloadedState
 from splitsecond.worker.kv_cache.compaction import BEFORE_STARTING, WHILE_RUNNING
 from splitsecond.worker.kv_cache.host_cache import HostCache
@@ -50,8 +51,9 @@ class KVCacheManager:
 
     def __post_init__(self) -> None:
         self.mode = self.offload_policy.mode
+        self.agent_chats = self.host_cache.agent_chats
         self.slot_table = SlotTable(
-            self.backend, self.host_cache, self._compact_for_start, self._offload_if_put_off
+            self.backend, self.host_cache, self._compact_for_start, self._offload_before_losing
         )
         self.matcher = PrefixMatcher(self.slot_table)
 
@@ -68,11 +70,9 @@ class KVCacheManager:
         if check.outcome not in ("read_ahead", "fellow"):
             is_restored = match.tier and match.is_own
             self._record_saving(request, match.tokens if is_restored else lost_tokens)
+        lengths = self._checkpoint_lengths(request, match)
         slot, read_ahead_tokens = self._occupy(request, match)
         self._compact_for_start()
-        lengths = set()
-        if self.backend.memory != "full" and self.mode != "off":
-            lengths = checkpoints.lengths_for(request.prompt, self.vocabulary.ends_turn)
         return Allocation(self.backend, slot, check, lengths, read_ahead_tokens)
 
     def allocate_isolated(self, cells: int) -> Allocation | None:
@@ -102,7 +102,8 @@ class KVCacheManager:
 
     def checkpoint(self, slot: Slot) -> None:
         slot.checkpoints[len(slot.tokens)] = self.backend.save(slot.seq_id, partial=True)
-        checkpoints.thin_out(self.slot_table.slots, self.host_cache.budget_bytes)
+        slots = sorted(self.slot_table.slots, key=self.agent_chats.__contains__)
+        checkpoints.thin_out(slots, self.host_cache.budget_bytes)
 
     def free(self, slot: Slot, *, is_awaited: bool = False) -> None:
         """Make a slot idle. Its tokens stay cached until it is evicted.
@@ -149,7 +150,7 @@ class KVCacheManager:
         """Copy the most recently freed slot that needs it to host memory."""
         self.pending_offloads = self._still_pending()
         while self.pending_offloads:
-            if offload := self._copy_to_host(self.pending_offloads.pop()):
+            if offload := self._copy_if_allowed(self.pending_offloads.pop()):
                 return offload
         return None
 
@@ -208,6 +209,19 @@ class KVCacheManager:
             if prefix.may_persist
         )
 
+    def _checkpoint_lengths(self, request: WorkerRequest, match: PrefixMatch) -> set[int]:
+        if self.backend.memory == "full" or self.mode == "off":
+            return set()
+        has_tools = bool(request.body.tools)
+        lengths = checkpoints.lengths_for(
+            request.prompt, self.vocabulary.ends_turn, has_tools=has_tools
+        )
+        # Where a program's prompts have parted once, they are likely to part again.
+        may_branch = request.sampling_params.reuse and not request.body.conversation
+        if may_branch and (length := self.matcher.branch_point(request, match)):
+            lengths.add(length)
+        return lengths
+
     def _occupy(self, request: WorkerRequest, match: PrefixMatch) -> tuple[Slot, int]:
         """Return a busy slot with the matched tokens, and how many of them were read ahead."""
         body = request.body
@@ -219,6 +233,7 @@ class KVCacheManager:
             key = match.prefix.key
             # An unsent message works on a copy of its chat's slot, because it may never be sent.
             in_place = read_ahead_from is not None or not request.is_unsent
+        self.agent_chats.start(request, match.prefix)
         slot = self.slot_table.occupy(match, in_place=in_place)
         cached = len(slot.tokens)
         reused = cached if read_ahead_from is None else min(cached, read_ahead_from)
@@ -229,6 +244,8 @@ class KVCacheManager:
         slot.group = body.group
         slot.read_ahead_from = reused if request.is_unsent else None
         slot.is_offloaded = True
+        if has_calls(request):
+            self.agent_chats.add(slot)
         if cached < len(request.prompt):
             slot.prompt_length = len(request.prompt)
             slot.logits = None
@@ -239,8 +256,11 @@ class KVCacheManager:
         self.slot_table.reserve(slot, len(request.prompt))
         return slot, cached - reused
 
+    def _copy_if_allowed(self, slot: Slot) -> Offload | None:
+        return self._copy_to_host(slot) if self.offload_policy.allows_offload else None
+
     def _copy_to_host(self, slot: Slot) -> Offload | None:
-        if not (self.offload_policy.allows_offload and self._fits_a_tier(slot)):
+        if self.mode == "off" or not self._fits_a_tier(slot):
             return None
         started_ns = self.clock()
         self.host_cache.put(self.slot_table.save(slot))
@@ -249,9 +269,13 @@ class KVCacheManager:
         self.offload_policy.record_offload(len(slot.tokens), took_ns)
         return Offload(slot, took_ns)
 
-    def _offload_if_put_off(self, slot: Slot) -> None:
-        if self.attends_to_pool and slot in self._still_pending():
-            self._copy_to_host(slot)
+    def _offload_before_losing(self, slot: Slot) -> None:
+        if slot in self.agent_chats and not self.host_cache.holds(slot):
+            self._copy_to_host(
+                slot
+            )  # It is about to return, so this pays whatever the policy says.
+        elif self.attends_to_pool and slot in self._still_pending():
+            self._copy_if_allowed(slot)
 
     def _compact_for_start(self) -> None:
         if self.attends_to_pool:

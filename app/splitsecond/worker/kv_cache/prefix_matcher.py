@@ -15,6 +15,7 @@ from splitsecond.worker.prompt.prompt_builder import detokenize
 from splitsecond.worker.request import WorkerRequest
 
 EXCERPT_TOKENS = 8
+MIN_BRANCH_TOKENS = 32  # A checkpoint takes a step and a copy, so it must save more than this.
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,17 @@ class PrefixMatcher:
             if lost.is_own(request.body.conversation, prompt)
         )
         return max([best.tokens, *lengths]) - best.tokens if request.sampling_params.reuse else 0
+
+    def branch_point(self, request: WorkerRequest, best: PrefixMatch) -> int | None:
+        """Return where the prompt leaves a program's earlier one, if well past the match."""
+        prompt, least = request.prompt, best.tokens + MIN_BRANCH_TOKENS
+        shared = (
+            common_prefix_length(prefix.tokens, prompt)
+            for prefix in (*self.table.slots, *self.table.host_cache.states.values())
+            if _has_same_salt(request, prefix) and not prefix.conversation
+            if prefix.may_exceed(least, prompt)
+        )
+        return max((length for length in shared if length > least), default=None)
 
     def _match_slot(self, request: WorkerRequest, slot: Slot) -> PrefixMatch:
         tokens = slot.reusable_length(request.prompt, self.table.backend.min_kept(slot.seq_id))

@@ -175,9 +175,10 @@ class SlotTable:
         return not self.backend.window
 
     def _eviction_victim(self, sparing: Slot | None = None) -> Slot | None:
-        """Return the least recently used idle slot, preferring one that has been offloaded."""
+        """Return the least recently used idle slot, preferring an offloaded one and no agent's."""
         idle = [slot for slot in self.slots if not slot.is_busy and slot is not sparing]
-        return min(idle, key=lambda slot: not slot.is_offloaded, default=None)
+        agents = self.host_cache.agent_chats
+        return min(idle, key=lambda slot: (slot in agents, not slot.is_offloaded), default=None)
 
     def _evict(self, slot: Slot) -> None:
         self._give_up(slot)
@@ -205,8 +206,10 @@ class SlotTable:
         return slot
 
     def _copy_of(self, original: Slot) -> Slot:
-        if self._is_full and not self._eviction_victim(sparing=original):
-            # The original is the only idle slot, so it is taken over instead of copied.
+        agents = self.host_cache.agent_chats
+        victim = self._eviction_victim(sparing=original)
+        if self._is_full and (not victim or (victim in agents and original not in agents)):
+            # No other slot can be spared, so the original is taken over instead of copied.
             self._give_up(original)
             return original
         copy = self._empty_slot(sparing=original)

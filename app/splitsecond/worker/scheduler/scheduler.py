@@ -103,6 +103,8 @@ class Scheduler:
         self.needs_admission = True
         if self.preempted.pop(sequence, None) is None:
             self.running.remove(sequence)
+            if reason == "tool_calls":
+                self.kv_cache.agent_chats.add(sequence.slot)
             self.kv_cache.free(sequence.slot, is_awaited=self.waiting.has_group_of(request))
         if sequence.output.has_emitted:
             # A request that waits for room would evict this slot, so offloading cannot be put off.
