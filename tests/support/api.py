@@ -16,13 +16,11 @@ HI = [{"role": "user", "content": "Hi"}]
 
 
 @contextmanager
-def calling(app, **fields):
+def calling(app, path="/v1/chat/completions", **fields):
     """Leave a request open until the block ends, and then hang up."""
     body = json.dumps({"messages": HI} | fields)
     with socket.create_connection(("127.0.0.1", urlsplit(app.url).port), 30) as line:
-        head = (
-            f"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
-        )
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
         line.sendall(f"{head}\r\n\r\n{body}".encode())
         yield app.next_script(), line
 

@@ -1,6 +1,7 @@
 """The ASGI application. It wraps every route in the access guards."""
 
 import dataclasses
+import logging
 import mimetypes
 import os
 from functools import partial
@@ -48,6 +49,8 @@ _MEDIA_TYPES = {
     ".woff2": "font/woff2",
 }
 
+log = logging.getLogger(__name__)
+
 
 class _IdConvertor(StringConvertor):
     regex = ID_PATTERN
@@ -94,10 +97,14 @@ def _starlette_app(routes: list[BaseRoute], templates: Templates) -> Starlette:
 
 async def _on_error(templates: Templates, request: HTTPConnection, error: Exception) -> Response:
     """Report an error as a page to a browser that navigates, and as JSON to any other client."""
+    path = request.url.path
+    for_api = is_api(path)
+    status = _status_of(error, for_api=for_api)
+    # An unknown path is the client's own text, which the log must not hold.
+    if for_api and request.scope.get("method") == "POST" and status not in (404, 405):
+        log.info("request refused route=%s status=%d", path, status)
     if isinstance(error, ApiError):
         return error.response
-    for_api = is_api(request.url.path)
-    status = _status_of(error, for_api=for_api)
     reason = error.detail if isinstance(error, HTTPException) else str(error)
     headers = error.headers if isinstance(error, HTTPException) else None
     if for_api:

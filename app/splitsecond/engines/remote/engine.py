@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -25,7 +26,7 @@ from splitsecond.engines.remote.reply_reader import ReplyReader
 from splitsecond.engines.remote.request_body import body_of
 from splitsecond.errors import PlainError, RefusalError
 from splitsecond.protocol.engine import EventStream, until_finished
-from splitsecond.protocol.events import EngineEvent, Event, Finish, Finished, Forwarded
+from splitsecond.protocol.events import EngineEvent, Event, Fault, Finish, Finished, Forwarded
 from splitsecond.protocol.model import Abilities, Software
 from splitsecond.protocol.quantities import Clock, Count
 from splitsecond.protocol.request import Request
@@ -39,6 +40,9 @@ POLL_INTERVAL_S = 10
 
 Body = TypeVar("Body", bound=BaseModel)
 Answer = TypeVar("Answer")
+
+# llama-server, OpenAI, vLLM and splitsecond each say one of these of a prompt that is too long.
+_OVERFLOW = re.compile("context (size|length|window|holds)")
 
 log = logging.getLogger(__name__)
 
@@ -184,7 +188,8 @@ class RemoteEngine:
                 return Finished(now_ns, "interrupted", "The server was shut down.")
             return Finished(now_ns, "cancelled")
         except RefusalError as error:  # It is not logged, because it may quote the prompt.
-            return Finished(now_ns, "error", str(error), refused=True)
+            fault: Fault | None = "length" if _OVERFLOW.search(str(error)) else None
+            return Finished(now_ns, "error", str(error), refused=True, fault=fault)
         except PlainError as error:
             log.info("%s", error)  # The caller gets the error too, so this is no warning.
             wait_s = error.wait_s if isinstance(error, RemoteBusyError) else None

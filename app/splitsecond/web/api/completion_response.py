@@ -104,9 +104,12 @@ class CompletionResponse:
             if error := self._error_in(event):
                 self._abort(error)
             if self._builder.body.stream and not self._error:
-                self._is_streaming |= _is_accepted(event)
+                begins = not self._is_streaming and _is_accepted(event)
+                self._is_streaming |= begins
                 self._unsent += self._builder.stream_events(index, event)
-            self._changed.set()
+                # An event that sends nothing must not put off the keep-alive.
+                if begins or (self._is_streaming and self._unsent):
+                    self._changed.set()
 
     def _error_in(self, event: events.Event) -> ApiError | None:
         match event:
