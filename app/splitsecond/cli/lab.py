@@ -64,12 +64,12 @@ def lab(
     flags: EngineFlags,
     name: Annotated[str, typer.Argument(metavar="NAME", help=f"{', '.join(EXPERIMENTS)}.")],
     url: Annotated[
-        str | None, typer.Argument(metavar="[URL]", help="The other server, for versus.")
+        str | None, typer.Argument(metavar="[URL]", help="The other server, for versus or agent.")
     ] = None,
     json: Annotated[Path | None, _file("json", "the results and every sample")] = None,
     csv: Annotated[Path | None, _file("csv", "the samples")] = None,
     html: Annotated[Path | None, _file("html", "a report with charts")] = None,
-    rounds: Annotated[str | None, _choice("rounds", "Repeats.")] = None,
+    rounds: Annotated[str | None, _choice("rounds", "Repeats, or an agent's calls.")] = None,
     mode: Annotated[
         str | None, _choice("mode", "salted, or repeat for cache hits.", "MODE")
     ] = None,
@@ -84,6 +84,12 @@ def lab(
     reply_tokens: Annotated[str | None, _choice("reply_tokens", "Of each request.")] = None,
     pairs: Annotated[str | None, _choice("pairs", "An even number.")] = None,
     workloads: Annotated[str | None, _choice("workloads", "Only these.", "NAME,NAME")] = None,
+    protocols: Annotated[str | None, _choice("protocols", "Only these.", "NAME,NAME")] = None,
+    billing: Annotated[
+        str | None, _choice("billing", "Where the block goes: messages, all or none.", "WHERE")
+    ] = None,
+    sessions: Annotated[str | None, _choice("sessions", "On each protocol and server.")] = None,
+    system_tokens: Annotated[str | None, _choice("system_tokens", "The prompt's size.")] = None,
     their_model: Annotated[str | None, _choice("their_model", "If it has several.", "NAME")] = None,
 ) -> None:
     """Run an experiment, print what it found, and keep it for the /lab page."""

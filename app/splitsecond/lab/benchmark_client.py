@@ -79,9 +79,14 @@ class BenchmarkClient:
         """Send a request and record its sample, even if the reply fails."""
         messages = (Message("user", prompt),) if isinstance(prompt, str) else tuple(prompt)
         request = Request(new_id(), None, messages, options)
-        timeline = Timeline()
         if abandon_after_s is not None:
             asyncio.get_running_loop().call_later(abandon_after_s, self.engine.cancel, request.id)
+        return await self.send(label, request, on_event)
+
+    async def send(
+        self, label: Label, request: Request, on_event: Callable[[Timeline], None] | None = None
+    ) -> Sample:
+        timeline = Timeline()
         self.on_request()
         t0_ns = self.clock()
         async for _ in run_request(self.engine, request, timeline, t0_ns):

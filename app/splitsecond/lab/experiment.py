@@ -1,22 +1,25 @@
 """The base of every experiment. Its fields are the choices, which are fixed before it runs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
     ValidationError,
     ValidationInfo,
+    ValidatorFunctionWrapHandler,
     WrapValidator,
     field_validator,
 )
 
+from splitsecond.addresses import api_address
 from splitsecond.errors import PlainError
 from splitsecond.lab.context import ExperimentContext
-from splitsecond.lab.numbers import ungrouped, whole_numbers
+from splitsecond.lab.numbers import listed, ungrouped, whole_numbers
 from splitsecond.lab.report import Report
 from splitsecond.lab.run import LabRun
 from splitsecond.validation import Problem
@@ -28,6 +31,28 @@ OptionalRounds = Annotated[int | None, Field(ge=2, le=1000, title="Rounds, or as
 PromptTokens = Annotated[int, Field(ge=64, le=2**17, title="Prompt tokens")]
 ReplyTokens = Annotated[int, Field(ge=2, le=4096, title="Reply tokens")]
 Listed = WrapValidator(whole_numbers)
+
+
+def _without_secrets(url: str) -> str:
+    try:
+        return str(api_address(url))
+    except PlainError as error:
+        raise ValueError(str(error).rstrip(".")) from error
+
+
+ServerAddress = Annotated[str, AfterValidator(_without_secrets)]
+
+
+def some_of(known: Collection[str]) -> WrapValidator:
+    """Return a validator for a list of names, which takes each once and in any case."""
+
+    def validate(value: Any, handler: ValidatorFunctionWrapHandler) -> tuple[str, ...]:
+        names = handler(listed(value))
+        if unknown := [name for name in names if name.lower() not in known]:
+            raise ValueError(f'"{unknown[0]}" is none of {", ".join(known)}')
+        return tuple(dict.fromkeys(map(str.lower, names)))
+
+    return WrapValidator(validate)
 
 
 class Experiment(BaseModel, ABC):

@@ -13,6 +13,8 @@ from splitsecond.store.records import Id
 RUN_VERSION = 1
 MEASURED = "measured"
 SIZING = "ruler"  # This is the stored role of the requests that build a `PromptSizer`.
+OURS, THEIRS = "ours", "theirs"  # These are the series of a run with two servers.
+MAX_COUNTS_APART = 0.05  # Two servers whose token counts differ by more did unequal work.
 
 RunState = Literal["running", "done", "stopped", "failed"]
 

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import Field
 
-from splitsecond.addresses import api_address
 from splitsecond.errors import PlainError
 from splitsecond.lab.context import ExperimentContext
-from splitsecond.lab.experiment import Experiment
+from splitsecond.lab.experiment import Experiment, ServerAddress, some_of
 from splitsecond.lab.experiments.workloads import (
     ENDED_EARLY,
     MAX_TOKENS,
@@ -20,7 +19,6 @@ from splitsecond.lab.experiments.workloads import (
     WorkloadContext,
     new_long_chat,
 )
-from splitsecond.lab.numbers import listed
 from splitsecond.lab.report import (
     RatioChart,
     Report,
@@ -30,13 +28,11 @@ from splitsecond.lab.report import (
     times,
     verdict,
 )
-from splitsecond.lab.run import SIZING, Label, LabRun, Sample, pairs
+from splitsecond.lab.run import MAX_COUNTS_APART, OURS, SIZING, THEIRS, Label, LabRun, Sample, pairs
 from splitsecond.lab.texts import Texts
 from splitsecond.metrics.intervals import CONFIDENCE, is_significant, paired_ratio, typical
 from splitsecond.metrics.units import UNKNOWN
 
-OURS, THEIRS = "ours", "theirs"
-MAX_COUNTS_APART = 0.05
 _OPENINGS = {
     "faster": "We are faster at",
     "slower": "We are slower at",
@@ -48,27 +44,12 @@ class Versus(Experiment):
     name = "versus"
     question = "Is another server faster, and at what?"
 
-    url: str = Field(title="The other server's address")
+    url: ServerAddress = Field(title="The other server's address")
     their_model: str | None = Field(None, title="Its model, if it has several")
     pairs: int = Field(10, ge=2, le=1000, multiple_of=2, title="Pairs")
-    workloads: Annotated[tuple[str, ...], BeforeValidator(listed)] = Field(
+    workloads: Annotated[tuple[str, ...], some_of(WORKLOADS)] = Field(
         tuple(WORKLOADS), title="Workloads", min_length=1
     )
-
-    @field_validator("url")
-    @classmethod
-    def _without_secrets(cls, url: str) -> str:
-        try:
-            return str(api_address(url))
-        except PlainError as error:
-            raise ValueError(str(error).rstrip(".")) from error
-
-    @field_validator("workloads")
-    @classmethod
-    def _known(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        if unknown := [name for name in names if name.lower() not in WORKLOADS]:
-            raise ValueError(f'"{unknown[0]}" is none of {", ".join(WORKLOADS)}')
-        return tuple(dict.fromkeys(map(str.lower, names)))
 
     async def measure(self, ctx: ExperimentContext) -> None:
         other_server = ctx.launcher.other_server(self.url, self.their_model)
