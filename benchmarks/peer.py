@@ -1,4 +1,4 @@
-"""Our server against llama-server, beside the targets: `lab versus`, and what it cannot measure."""
+"""Our server against llama-server, beside the targets: the lab, and what it cannot measure."""
 
 import random
 import shlex
@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
-from typing import Annotated
+from typing import Annotated, Any
 
 import httpx2
 import orjson
@@ -84,23 +84,47 @@ def versus(setup: PeerSetup, counts: dict[str, int], data_dir: Path) -> Iterator
     groups = defaultdict(list)
     for name, pairs in counts.items():
         groups[pairs].append(name)
-    with setup.theirs() as (url, _), setup.ours() as ours, tempfile.TemporaryDirectory() as folder:
-        results = Path(folder, "run.json")
-        command = [COMMAND, "lab", "versus", url, "--remote", ours.url]
-        command += ["--data-dir", str(data_dir), "--json", str(results)]
+    with setup.theirs() as (url, _), setup.ours() as ours:
         for pairs, names in groups.items():
-            choices = ["--pairs", str(pairs), "--workloads", ",".join(names)]
-            lab = subprocess.run(
-                command + choices, env=environment(), capture_output=True, text=True, check=False
-            )
-            if lab.returncode:
-                raise RuntimeError(lab.stderr)
-            run = orjson.loads(results.read_bytes())
+            choices = ["--pairs", pairs, "--workloads", ",".join(names)]
+            run = _lab(data_dir, "versus", url, "--remote", ours.url, *choices)
             for key, found in run["workloads"].items():
-                ratio = found["ratio"] and Interval(found["ratio"], found["ratio_interval"])
                 sides = found["ours"], found["theirs"]
-                yield _line(key, found["unit"], sides, ratio, found["pairs"])
-            yield f"  Run {run['id']} took {run['took_s']:.0f} s. {' '.join(run['findings'])}"
+                yield _line(key, found["unit"], sides, _ratio_in(found), found["pairs"])
+            yield _summary(run)
+
+
+def agent(setup: PeerSetup, data_dir: Path) -> Iterator[str]:
+    with setup.theirs() as (url, _), setup.ours() as ours:
+        run = _lab(data_dir, "agent", url, "--remote", ours.url, "--sessions", setup.pairs)
+    for protocol, found in run["protocols"].items():
+        if found.get("ratio"):
+            sides = found["ours"], found["theirs"]
+            waits = sides[0]["wait_ms"], sides[1]["wait_ms"]
+            yield _line(f"agent {protocol}", "ms", waits, _ratio_in(found), setup.pairs)
+            for key in ("reused", "worst_round", "read_tokens"):
+                yield f"  {key}: {' against '.join(number(side[key]) for side in sides)}"
+    yield _summary(run)
+
+
+def _lab(data_dir: Path, *arguments: object) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        results = Path(folder, "run.json")
+        command = map(str, (COMMAND, "lab", *arguments, "--data-dir", data_dir, "--json", results))
+        lab = subprocess.run(
+            list(command), env=environment(), capture_output=True, text=True, check=False
+        )
+        if lab.returncode:
+            raise RuntimeError(lab.stderr)
+        return orjson.loads(results.read_bytes())
+
+
+def _ratio_in(found: Any) -> Interval | None:
+    return Interval(found["ratio"], found["ratio_interval"]) if found["ratio"] else None
+
+
+def _summary(run: Any) -> str:
+    return f"  Run {run['id']} took {run['took_s']:.0f} s. {' '.join(run['findings'])}"
 
 
 def busy(setup: PeerSetup) -> str:
@@ -175,7 +199,7 @@ def memory(setup: PeerSetup) -> str:
 
 
 MEASURES = {measure.__name__: measure for measure in (memory, busy, restart)}
-NAMES = (*WORKLOADS, *MEASURES)
+NAMES = (*WORKLOADS, "agent", *MEASURES)
 
 
 def main(
@@ -196,9 +220,13 @@ def main(
     )
     flags = f"ours with {our_flags or 'defaults'} ÷ llama-server with {their_flags or 'defaults'}"
     typer.echo(f"{setup.model.name}: {flags}")
-    if workloads := {name: count for name, count in counts.items() if name in WORKLOADS}:
-        with tempfile.TemporaryDirectory() as folder:
-            for line in versus(setup, workloads, data_dir or Path(folder)):
+    with tempfile.TemporaryDirectory() as folder:
+        data_dir = data_dir or Path(folder)
+        if workloads := {name: count for name, count in counts.items() if name in WORKLOADS}:
+            for line in versus(setup, workloads, data_dir):
+                typer.echo(line)
+        if "agent" in counts:
+            for line in agent(replace(setup, pairs=counts["agent"]), data_dir):
                 typer.echo(line)
     for name, measure in MEASURES.items():
         if name in counts:
@@ -260,7 +288,7 @@ def _line(
 ) -> str:
     ours, theirs = map(number, sides)
     detail = f"{ours} against {theirs} {unit} in {pairs} pairs"
-    return f"{key:<15}{shown(ratio, times):<25}{_against_target(key, ratio):<36}{detail}"
+    return f"{key:<17}{shown(ratio, times):<25}{_against_target(key, ratio):<36}{detail}"
 
 
 def _against_target(key: str, ratio: Interval | None) -> str:

@@ -183,6 +183,8 @@ def test_a_run_can_be_shown_at_any_point_and_gives_no_early_verdict(name):
         ("arms", {"arm": ["threads=0"]}, "threads: it must be at least 1, not"),
         ("arms", {"arm": ["threads"]}, "as NAME=VALUE"),
         ("arms", {"arm": ["top_k=1", "top-k=1"]}, "twice"),
+        ("agent", {"protocols": "chat, grpc"}, '"grpc" is none of chat'),
+        ("agent", {"url": "http://me:secret@host"}, "url: Give the server's address without"),
         ("versus", {}, "needs a url"),
         ("versus", {"url": "my server"}, "in this form"),
         ("versus", {"url": "http://me:secret@host"}, "without a password"),

@@ -77,7 +77,7 @@ class LabRun:
     error: str | None = None
     took_s: Annotated[float, Field(ge=0)] = 0
     subjects: list[Subject] = field(default_factory=list)
-    not_started: dict[str, str] = field(default_factory=dict)  # Arms or workloads, with errors.
+    not_started: dict[str, str] = field(default_factory=dict)  # These were skipped, with errors.
     other_requests: int = 0  # The server took these from other clients during the run.
     samples: list[Sample] = field(default_factory=list)
     version: int = RUN_VERSION

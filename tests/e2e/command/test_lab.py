@@ -13,6 +13,7 @@ from harness.server import COMMAND, environment, running
 from tests.e2e.llama_server import llama_server
 
 KEY = "sk-very-secret"
+SIDES = ("ours", "theirs")
 
 
 @pytest.fixture(scope="module")
@@ -71,11 +72,28 @@ def test_versus_drives_both_servers_with_the_same_prompts(peer, q8_model, tmp_pa
         side: [
             s["metrics"]["prompt_tokens"] for s in run["samples"] if s["label"]["series"] == side
         ]
-        for side in ("ours", "theirs")
+        for side in SIDES
     }
     assert sizes["ours"] == sizes["theirs"]
     assert run["workloads"]["copy"]["pairs"] == 2
     assert KEY not in json.dumps(run) + result.stdout
+
+
+def test_an_agents_prompt_is_reused_on_each_protocol_of_both_servers(peer, q8_model, tmp_path):
+    choices = ("--model", q8_model, "--sessions", "1", "--rounds", "2", "--system-tokens", "200")
+    run, _ = lab(tmp_path, "agent", peer, *choices, SPLITSECOND_VERSUS_KEY=KEY)
+    assert not run["not_started"]
+    found = run["protocols"]
+    assert all(sides[side]["meets_target"] for sides in found.values() for side in SIDES)
+    # llama-server overwrites only the block's `cch`, so its next session starts afresh.
+    ours, theirs = (found["messages"][side]["next_session_read_tokens"] for side in SIDES)
+    assert ours < 100 < theirs
+
+
+def test_a_billing_block_costs_us_nothing_on_any_protocol(q8_model, tmp_path):
+    choices = ("--model", q8_model, "--sessions", "1", "--rounds", "2", "--system-tokens", "64")
+    run, _ = lab(tmp_path, "agent", *choices, "--billing", "all")
+    assert [sides["ours"]["meets_target"] for sides in run["protocols"].values()] == [True] * 3
 
 
 def test_a_ladder_prints_its_table_and_keeps_every_sample(q8_model, tmp_path):

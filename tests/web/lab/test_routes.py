@@ -26,6 +26,7 @@ from tests.support.lab import run_experiment, saved_run
         ("load", "prompt_tokens", "9,000", "needs a context of"),
         ("prefill", "prompt_tokens", "9000", "needs a context of"),
         ("arms", "prompt_tokens", "9000", "needs a context of"),
+        ("agent", "protocols", "chat, grpc", "is none of chat"),
     ],
 )
 def test_an_impossible_choice_is_refused_on_the_form(lab, name, choice, typed, reason):

@@ -172,7 +172,7 @@ class MultiProtocolEngine(RemoteEngine):
             raise self._failure(f"sent something that is no part of a reply: {data}") from error
         if event.type == "response.failed":
             data = orjson.dumps(orjson.loads(data).get("response")).decode()
-        if event.error or event.type in ("error", "response.failed"):
+        if event.error or event.type == "response.failed" or isinstance(event.message, str):
             raise self._failure(f"failed: {error_message(data)}")
         return event
 
