@@ -37,7 +37,7 @@ _PARTS = {FIRST: FIRST, MEASURED: "later rounds", SIDE: "side requests", NEXT_SE
 _SERVERS = {OURS: "our server", THEIRS: "the other server"}
 _COLOURS: dict[str, SeriesColour] = {OURS: "prefill", THEIRS: "whole"}
 
-Session = dict[str, list[Figures]]  # These are its requests' figures, by role.
+_Session = dict[str, list[Figures]]  # These are its requests' figures, by role.
 
 
 def case_name(protocol: str, side: str) -> str:
@@ -48,11 +48,11 @@ def case_name(protocol: str, side: str) -> str:
 class _Case:
     """The whole sessions of one protocol on one server, by their numbers."""
 
-    sessions: dict[int, Session]
+    sessions: dict[int, _Session]
 
     @classmethod
     def of(cls, run: LabRun, protocol: str, side: str, rounds: int) -> "_Case":
-        found: dict[int, Session] = defaultdict(lambda: defaultdict(list))
+        found: dict[int, _Session] = defaultdict(lambda: defaultdict(list))
         for role in _PARTS:
             for sample in run.labelled(role, series=side, setting=protocol):
                 if not sample.error and sample.metrics.total_ms:
