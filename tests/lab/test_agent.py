@@ -69,7 +69,7 @@ def test_what_the_block_costs_a_server_that_keeps_it_is_named():
     assert (plain["meets_target"], billed["meets_target"]) == (True, False)
     more = billed["read_tokens"] - plain["read_tokens"]
     assert more > 3 * 250
-    assert f"our server read +{more:,.0f} tokens" in " ".join(report_of(run).findings)
+    assert f"block cost our server {more:,.0f} tokens" in " ".join(report_of(run).findings)
     run, _ = agent(sessions=1, billing="all")
     assert "any gain may be only that a server drops it" in " ".join(report_of(run).findings)
 
@@ -103,7 +103,7 @@ def test_prompts_that_the_servers_count_differently_are_named():
     run, _ = agent(COSTS, protocols=("chat",))
     assert "render tools differently" not in " ".join(report_of(run).findings)
     run = altered(run, lambda label: label.series == "theirs", prompt_tokens=100)
-    assert "and 700 on the other, so the two render tools" in " ".join(report_of(run).findings)
+    assert "and 700 on the other, so the waits are of unequal" in " ".join(report_of(run).findings)
 
 
 def test_a_protocol_that_a_server_lacks_is_skipped_there_alone(monkeypatch):

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise, product
 from typing import Any
 
 from splitsecond.lab.experiments.agent_script import FIRST, NEXT_SESSION, SIDE
@@ -123,7 +123,7 @@ def _percent(share: float | None) -> str:
 
 
 def _count(tokens: float | None) -> str:
-    return UNKNOWN if tokens is None else f"{tokens:,.0f}"
+    return UNKNOWN if tokens is None else f"{tokens:,.0f}".replace("-", "−")
 
 
 def _add_reuse(report: Report, results: dict[str, dict[str, Any]]) -> None:
@@ -212,29 +212,29 @@ def _reuse_findings(results: dict[str, dict[str, Any]]) -> Iterator[str]:
         if ours and theirs and abs(ours - theirs) > MAX_COUNTS_APART * ours:
             yield (
                 f"The same requests make {_count(ours)} tokens on our server and {_count(theirs)} "
-                "on the other, so the two render tools differently, or their models differ."
+                "on the other, so the waits are of unequal work. "
+                "The two render tools differently, or their models differ."
             )
             return
 
 
 def _block_findings(results: dict[str, dict[str, Any]], with_block: Sequence[str]) -> Iterator[str]:
     """Say what the block cost each server, against a protocol with the same texts but no block."""
-    control = next((protocol for protocol in results if protocol not in with_block), None)
-    if not control:
+    without_block = [protocol for protocol in results if protocol not in with_block]
+    if not without_block:
         yield (
             "Every request had the billing block, so any gain may be only that a server drops it. "
             'Compare with a run whose billing is "none".'
         )
-        return
-    for protocol in with_block:
-        for side, server in _SERVERS.items():
-            billed, plain = (results[name].get(side, {}) for name in (protocol, control))
-            keys = ("read_tokens", "next_session_read_tokens")
-            counts = [(billed.get(key), plain.get(key)) for key in keys]
-            if None in (*counts[0], *counts[1]) or billed["sessions"] != plain["sessions"]:
-                continue
-            within, after = (f"{round(a - b):+,}".replace("-", "−") for a, b in counts)
+    for protocol, (side, server) in product(with_block, _SERVERS.items()):
+        control = next((name for name in without_block if side in results[name]), None)
+        if not (control and side in results[protocol]):
+            continue
+        billed, plain = results[protocol][side], results[control][side]
+        counts = [(billed[key], plain[key]) for key in ("read_tokens", "next_session_read_tokens")]
+        if billed["sessions"] == plain["sessions"] and None not in chain(*counts):
+            within, after = (_count(round(a - b)) for a, b in counts)
             yield (
-                f"With the billing block ({protocol} against {control}), {server} read "
-                f"{within} tokens in a session, and {after} for the next."
+                f"The billing block cost {server} {within} tokens to read in a session, and "
+                f"{after} for the next ({protocol} less {control}, which has no block)."
             )
