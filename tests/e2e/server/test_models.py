@@ -124,9 +124,9 @@ def test_a_request_loads_the_model_that_it_names_and_its_wait_says_so(start, mod
         for reply in pool.map(ask, [OTHER.upper(), f"{OTHER}.gguf"]):
             assert reply["model"] == OTHER
             assert reply["metrics"]["phases_ms"]["load"] > 0
-        listed = anthropic.Anthropic(
-            base_url=server.url, api_key="none", http_client=httpx2.Client(trust_env=False)
-        ).models.list()
+        with httpx2.Client(trust_env=False, verify=False) as http:
+            client = anthropic.Anthropic(base_url=server.url, api_key="none", http_client=http)
+            listed = client.models.list()
         assert [model.display_name for model in listed] == [OTHER, "tiny"]
         assert ask(STARTER_MODEL)["model"] == "tiny"
         # The file's header is sound, so only the load finds that a tensor is missing.
