@@ -70,7 +70,7 @@ def test_what_the_block_costs_a_server_that_keeps_it_is_named():
     more = billed["read_tokens"] - plain["read_tokens"]
     assert more > 3 * 250
     assert f"block cost our server {more:,.0f} tokens" in " ".join(report_of(run).findings)
-    run, _ = agent(sessions=1, billing="all")
+    run, _ = agent(COSTS, sessions=1, billing="all")
     assert "any gain may be only that a server drops it" in " ".join(report_of(run).findings)
 
 

@@ -221,7 +221,7 @@ def _reuse_findings(results: dict[str, dict[str, Any]]) -> Iterator[str]:
 def _block_findings(results: dict[str, dict[str, Any]], with_block: Sequence[str]) -> Iterator[str]:
     """Say what the block cost each server, against a protocol with the same texts but no block."""
     without_block = [protocol for protocol in results if protocol not in with_block]
-    if not without_block:
+    if not without_block and any(THEIRS in sides for sides in results.values()):
         yield (
             "Every request had the billing block, so any gain may be only that a server drops it. "
             'Compare with a run whose billing is "none".'
