@@ -1,7 +1,7 @@
 """The forms of `tool_choice`."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import WrapValidator
 
@@ -19,6 +19,8 @@ class ToolReference(OpenModel):
 
 
 class ForcedTool(ToolReference):
+    mode: ClassVar[str] = "required"
+
     type: Literal["function", "custom"]  # No other type of tool can be forced here.
     name: str
 
@@ -38,12 +40,12 @@ def _validate(choice: Any, _: Callable[[Any], Any]) -> Any:
     return choice
 
 
-ToolChoiceParam = Annotated[
+ResponsesToolChoice = Annotated[
     Literal["auto", "none", "required"] | ForcedTool | AllowedTools, WrapValidator(_validate)
 ]
 
 
-def chosen(choice: ToolChoiceParam, tools: list[FlatTool]) -> list[FlatTool]:
+def chosen(choice: ResponsesToolChoice, tools: list[FlatTool]) -> list[FlatTool]:
     """Return the tools that the choice names, or all of them if it is only a mode."""
     if isinstance(choice, str):
         return tools
