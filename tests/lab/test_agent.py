@@ -100,7 +100,10 @@ def test_an_unfinished_session_is_in_no_figure():
 
 
 def test_prompts_that_the_servers_count_differently_are_named():
-    run, _ = agent(COSTS, protocols=("chat",))
+    run, _ = agent(COSTS, protocols=("messages", "chat"))
+    run = altered(
+        run, lambda at: (at.series, at.setting) == ("theirs", "messages"), prompt_tokens=9
+    )
     assert "render tools differently" not in " ".join(report_of(run).findings)
     run = altered(run, lambda label: label.series == "theirs", prompt_tokens=100)
     assert "and 700 on the other, so the waits are of unequal" in " ".join(report_of(run).findings)

@@ -108,10 +108,11 @@ def agent_report(
         protocol: {side: case.results() for side, case in sides.items() if case.sessions}
         for protocol, sides in cases.items()
     }
-    report = Report(results={"protocols": results}, findings=list(_reuse_findings(results)))
+    report = Report(results={"protocols": results})
     _add_reuse(report, results)
     _add_waits(report, run, cases)
     report.charts.append(_chart(cases))
+    report.findings += _reuse_findings(results, with_block)
     report.findings += _block_findings(results, with_block)
     report.findings += [f"{name} was skipped. {why}" for name, why in run.not_started.items()]
     return report
@@ -196,7 +197,7 @@ def _chart(cases: dict[str, dict[str, _Case]]) -> Chart:
     return Chart("First token from the second round on, in ms", "Round", series)
 
 
-def _reuse_findings(results: dict[str, dict[str, Any]]) -> Iterator[str]:
+def _reuse_findings(results: dict[str, dict[str, Any]], with_block: Sequence[str]) -> Iterator[str]:
     outcomes = {
         True: f"reused at least {TARGET:.0%} in every round",
         False: f"missed the target of {TARGET:.0%} reused in some round",
@@ -207,8 +208,9 @@ def _reuse_findings(results: dict[str, dict[str, Any]]) -> Iterator[str]:
         for is_met, outcome in outcomes.items():
             if names := [name for name, found in own.items() if found["meets_target"] is is_met]:
                 yield f"{server.capitalize()} {outcome}: {', '.join(names)}."
-    for sides in results.values():
-        ours, theirs = (sides.get(side, {}).get("sent_tokens") for side in _SERVERS)
+    # A server that keeps the block counts more, which says nothing about its template.
+    for protocol in [name for name in results if name not in with_block] or with_block:
+        ours, theirs = (results[protocol].get(side, {}).get("sent_tokens") for side in _SERVERS)
         if ours and theirs and abs(ours - theirs) > MAX_COUNTS_APART * ours:
             yield (
                 f"The same requests make {_count(ours)} tokens on our server and {_count(theirs)} "
