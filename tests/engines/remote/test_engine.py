@@ -327,3 +327,17 @@ def test_reasoning_that_is_continued_is_not_opened_again(server):
 )
 def test_an_address_may_be_typed_in_several_ways(typed, base):
     assert str(api_address(typed)) == base
+
+
+@pytest.mark.parametrize(
+    ("message", "fault"),
+    [
+        ("request (9000 tokens) exceeds the available context size (8192 tokens)", "length"),
+        ("This model's maximum context length is 8192 tokens.", "length"),
+        ("This prompt is 9,000 tokens, and the context holds 8,192: no reply would fit.", "length"),
+        ("Unknown field.", None),
+    ],
+)
+def test_a_servers_overflow_is_a_fault_of_length(server, message, fault):
+    server.answer = Refusal(400, {"error": {"message": message}})
+    assert asked(server.url).finished.fault == fault
