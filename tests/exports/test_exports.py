@@ -12,6 +12,7 @@ from markdown_it import MarkdownIt
 
 from harness.client import chatting, fetch_trace, get, post
 from harness.fakes.clock import MS
+from splitsecond.protocol.sampling_params import SamplingParams
 from tests.support.events import emission, finished, started, steady_reply
 from tests.support.scripted_app import scripted_app
 
@@ -160,6 +161,16 @@ def test_the_table_has_a_row_of_figures_for_each_reply(app, exported):
         *(("t1", "True"), ("t2", "False"), ("t3", "True"))
     ]
     assert [row["tokens_per_second"] for row in rows] == ["10.0", "", ""]
+
+
+def test_the_table_lists_a_replys_biases(app):
+    options = SamplingParams(logit_bias=((5, -100.0), (6, 0.5)))
+    with chatting(app.url, "c") as chat:
+        chat.request(action="send", message="Hi")
+        app.next_script().play(started(0, options=options), emission(1, "Yes"), finished(2))
+        chat.receipt("over")
+    table = get(f"{app.url}/c/c/figures.csv").content.decode("utf-8-sig")
+    assert next(csv.DictReader(io.StringIO(table)))["logit_bias"] == "5:-100 6:0.5"
 
 
 @pytest.mark.parametrize("separator", ",;\t")
