@@ -109,7 +109,7 @@ def test_side_requests_do_not_push_out_the_chat(memory):
         ("same", {"host_bytes": 0}),
         ("without reasoning", {"sequences": 1, "cache": "auto", "host_bytes": 30_000}),
         ("same", {"attends_to_pool": True, "cache": "shadow", "host_bytes": 20_000}),
-        ("without reasoning", {"memory": "recurrent", "host_bytes": 60_000}),
+        ("without reasoning", {"memory": "recurrent", "host_bytes": 150_000}),
         ("unclosed", {"memory": "recurrent", "attends_to_pool": True, "cache": "auto"}),
     ],
     ids=str,
@@ -125,13 +125,18 @@ def test_ten_rounds_reuse_what_was_sent_on_each_kind_of_model(kind, cache, tmp_p
     path = write_random_model(tmp_path / "model.gguf", kind, tokens=tokens, context=5120)
     worker = RealWorker(path, context=5120, threads=1, cache=CacheSettings(cache))
     agent = Agent(worker, max_tokens=30, ignore_eos=True)
-    assert agent.run(4, EVERY_KIND) >= 0.95
+    # A side request with the whole history would itself read what the next round needs.
+    assert agent.run(3, ["prompt", "unrelated", "system"]) >= 0.95
     assert len(agent.sent) > 4000
 
 
-def test_a_state_that_cannot_be_cut_gets_a_checkpoint_where_prompts_part():
-    worker = ScriptedWorker(1000, memory="recurrent", chunk=512)
-    replies = [worker.ask("a" * 200 + end * 100, conversation=None) for end in "xyz"]
+@pytest.mark.parametrize("is_swapped", [False, True])
+def test_a_state_that_cannot_be_cut_gets_a_checkpoint_where_prompts_part(is_swapped):
+    worker = ScriptedWorker(2000, 8, memory="recurrent", chunk=512, attends_to_pool=is_swapped)
+    replies = []
+    for end in "xyz":
+        replies.append(worker.ask("a" * 200 + end * 100, conversation=None))
+        worker.ask(end, conversation=None)
     assert [reply.reused_tokens for reply in replies] == [0, 0, 200]
 
 

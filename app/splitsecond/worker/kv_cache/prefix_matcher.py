@@ -77,16 +77,21 @@ class PrefixMatcher:
         return max((length for length in shared if length > least), default=None)
 
     def _match_slot(self, request: WorkerRequest, slot: Slot) -> PrefixMatch:
-        tokens = slot.reusable_length(request.prompt, self.table.backend.min_kept(slot.seq_id))
+        is_resident = slot.state is None  # The backend knows nothing of a slot that is swapped out.
+        min_kept = self.table.backend.min_kept(slot.seq_id) if is_resident else self._min_kept(slot)
+        tokens = slot.reusable_length(request.prompt, min_kept)
         is_own = slot.is_own(request.body.conversation, request.prompt)
         return PrefixMatch(slot, tokens, None, is_own)
 
     def _match_offloaded(
         self, request: WorkerRequest, prefix: CachedPrefix, tier: CacheTier
     ) -> PrefixMatch:
-        min_kept = 0 if self.table.backend.memory == "full" else len(prefix.tokens)
+        min_kept = self._min_kept(prefix)
         is_own = prefix.is_own(request.body.conversation, request.prompt)
         return PrefixMatch(prefix, prefix.reusable_length(request.prompt, min_kept), tier, is_own)
+
+    def _min_kept(self, saved: CachedPrefix) -> int:
+        return 0 if self.table.backend.memory == "full" else len(saved.tokens)
 
 
 def check_cache(
