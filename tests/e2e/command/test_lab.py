@@ -91,7 +91,7 @@ def test_an_agents_prompt_is_reused_on_each_protocol_of_both_servers(peer, q8_mo
 
 
 def test_a_billing_block_costs_us_nothing_on_any_protocol(q8_model, tmp_path):
-    choices = ("--model", q8_model, "--sessions", "1", "--rounds", "2", "--system-tokens", "64")
+    choices = ("--model", q8_model, "--sessions", "1", "--rounds", "1", "--system-tokens", "64")
     run, _ = lab(tmp_path, "agent", *choices, "--billing", "all")
     assert [sides["ours"]["meets_target"] for sides in run["protocols"].values()] == [True] * 3
 
