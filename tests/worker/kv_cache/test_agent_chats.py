@@ -4,9 +4,9 @@ import pytest
 
 from harness.fakes.vocabulary import ControlledVocabulary
 from splitsecond.protocol.request import Tool, ToolCall
+from splitsecond.protocol.tokens import common_prefix_length
 from splitsecond.settings import CacheSettings
 from splitsecond.worker.kv_cache.agent_chats import MAX_REQUESTS_BETWEEN
-from splitsecond.worker.kv_cache.cached_prefix import common_prefix_length
 from tests.support.checkpoints import MARKERS
 from tests.support.random_models import write_random_model
 from tests.support.tools import FAMILIES

@@ -56,6 +56,10 @@ _ENDPOINTS = (
     _Endpoint("/v1/messages", MessagesRequest, MessagesBuilder, "msg_"),
     _Endpoint("/v1/responses", ResponsesRequest, ResponsesBuilder, "resp_"),
 )
+_COUNTED_BODIES: dict[str, type[GenerationRequest]] = {
+    "/v1/messages/count_tokens": CountTokensRequest,
+    "/v1/chat/completions/input_tokens": bodies.ChatCompletionRequest,  # This is llama-server's.
+}
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class ApiRoutes:
         return [
             *(Route(e.path, partial(self._generate, e), methods=["POST"]) for e in _ENDPOINTS),
             *ModelListRoutes(self.services).table(),
-            Route("/v1/messages/count_tokens", self.count_tokens, methods=["POST"]),
+            *(Route(path, self.count_tokens, methods=["POST"]) for path in _COUNTED_BODIES),
             Route("/v1/embeddings", self.embeddings, methods=["POST"]),
             Route("/apply-template", self.apply_template, methods=["POST"]),
             Route("/tokenize", self.tokenize, methods=["POST"]),
@@ -79,7 +83,7 @@ class ApiRoutes:
         raise ApiError(404, reason, code="not_supported")  # Clients would retry a 501.
 
     async def count_tokens(self, http: Request) -> Response:
-        request = await self._prompt_query(http, CountTokensRequest)
+        request = await self._prompt_query(http, _COUNTED_BODIES[http.scope["route"].path])
         return JSONResponse({"input_tokens": await self.services.engine.count_tokens(request)})
 
     async def apply_template(self, http: Request) -> Response:

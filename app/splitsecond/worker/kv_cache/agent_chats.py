@@ -4,7 +4,8 @@ An agent names no conversation, and sends side requests between its rounds. By r
 would push out the long chat that is about to return.
 """
 
-from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix, common_prefix_length
+from splitsecond.protocol.tokens import common_prefix_length
+from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix
 from splitsecond.worker.kv_cache.checkpoints import MAX_OPENING
 from splitsecond.worker.request import WorkerRequest
 

@@ -1,18 +1,9 @@
 """A cached prefix: tokens whose KV state exists in some tier, and how much a prompt can reuse."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from splitsecond.protocol.tokens import common_prefix_length
 from splitsecond.worker.backend import KVState, Logits
-
-
-def common_prefix_length(a: Sequence[int], b: Sequence[int]) -> int:
-    start = 0
-    end = min(len(a), len(b))
-    for block in (256, 16, 1):  # Slices are compared in C, so large blocks are fast.
-        while start + block <= end and a[start : start + block] == b[start : start + block]:
-            start += block
-    return start
 
 
 @dataclass(eq=False, kw_only=True)

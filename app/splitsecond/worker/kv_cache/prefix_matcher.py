@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from splitsecond.protocol.cache import CacheCheck, CacheOutcome, CacheTier, Divergence
+from splitsecond.protocol.tokens import common_prefix_length
 from splitsecond.worker.backend import Vocabulary
-from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix, common_prefix_length
+from splitsecond.worker.kv_cache.cached_prefix import CachedPrefix
 from splitsecond.worker.kv_cache.slots import PrefixMatch, Slot, SlotTable
 from splitsecond.worker.prompt.images import PICTURE
 from splitsecond.worker.prompt.prompt_builder import detokenize

@@ -13,9 +13,9 @@ from splitsecond.protocol.events import Fault, Finish
 from splitsecond.protocol.model import ModelInfo
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.protocol.tokens import common_prefix_length
 from splitsecond.timeline.reasoning import CLOSING
 from splitsecond.worker.backend import BatchEntry, ComputeError, Logits, Vocabulary
-from splitsecond.worker.kv_cache.cached_prefix import common_prefix_length
 from splitsecond.worker.kv_cache.manager import Allocation
 from splitsecond.worker.output.detokenizer import TextDelta, joined
 from splitsecond.worker.output.output_processor import OutputProcessor
@@ -292,7 +292,8 @@ class Sequence:
         return delta, guided.finish or self._limit_reached(), is_drafted
 
     def _likeliest(self, logits: Logits) -> int:
-        greedy = self.backend.sampler(SamplingParams(temperature=0), self.request.prompt)
+        params = SamplingParams(temperature=0, logit_bias=self.request.sampling_params.logit_bias)
+        greedy = self.backend.sampler(params, self.request.prompt)
         with closing(greedy):
             return greedy.pick(logits)
 

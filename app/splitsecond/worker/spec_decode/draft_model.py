@@ -2,8 +2,8 @@
 
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.sampling_params import SamplingParams
+from splitsecond.protocol.tokens import common_prefix_length
 from splitsecond.worker.backend import Backend, BatchEntry, ComputeError, KVState
-from splitsecond.worker.kv_cache.cached_prefix import common_prefix_length
 from splitsecond.worker.spec_decode.model_proposer import CATCH_UP, MAX_DRAFT, DrafterEstimates
 from splitsecond.worker.spec_decode.proposer import DraftRequest, ProposerName
 from splitsecond.worker.tuning.threads import ThreadPolicy
