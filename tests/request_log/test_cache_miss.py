@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from splitsecond.protocol.events import Forwarded, Prompted
-from splitsecond.protocol.request import ApiCall, Message, Request, Tool
+from splitsecond.protocol.request import ApiCall, Message, Request, Tool, ToolCall
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.request_log.causes import Change
 from splitsecond.request_log.difference import first_difference
@@ -49,7 +49,7 @@ def test_a_clock_costs_the_tokens_that_were_read_before_and_not_the_new_ones(log
     assert (changed.change, changed.token) == (Change("clock", "system", 1), 4)
     assert (changed.difference.old.changed, changed.difference.new.changed) == ("10:01", "10:02")
     # These are the rules, the question, four marks between the turns, and the answer.
-    assert changed.rereading.cost(entry.round) == (200 + 20 + 4 + 40, 2640)
+    assert changed.rereading.done_tokens == 200 + 20 + 4 + 40
     assert entry.avoidable_ms == 2640
 
 
@@ -63,6 +63,8 @@ def test_a_clock_costs_the_tokens_that_were_read_before_and_not_the_new_ones(log
         ("Epoch 1798761600.", "Epoch 1798761607.", "clock"),
         ("现在是10:01，请回答。", "现在是10:02，请回答。", "clock"),  # noqa: RUF001
         ("At 10:01 you are in /a.", "At 10:01 you are in /b.", "edited"),
+        ("Version 2.1.358.", "Version 2.1.359.", "edited"),
+        ("Heute ist der 30.12.2026.", "Heute ist der 31.12.2026.", "clock"),
         ("You have 41 files.", "You have 42 files.", "edited"),
     ],
 )
@@ -117,10 +119,17 @@ def test_an_edited_turn_and_left_out_turns_are_told_apart(logged):
     history = [system(), QUESTION, Message("assistant", ANSWER), NEXT]
     logged.ask(*history)
     edited = logged.ask(history[0], Message("user", "Why?"), *history[2:], reused=205)
-    assert edited.miss.changed.change == Change("edited", "user", 2)
+    assert edited.miss.changed.change == Change("edited", "user", 1)
     logged.log.clear()
     logged.ask(*history)
     assert logged.ask(history[0], NEXT, reused=205).miss.changed.change.cause == "removed"
+
+
+def test_reordered_tools_are_named_though_a_later_call_differs(logged):
+    for tools, path in (((READ, GREP), "a"), ((GREP, READ), "b")):
+        called = Message("assistant", "", calls=(ToolCall("read", path),))
+        entry = logged.ask(system(), QUESTION, called, tools=tools)
+    assert entry.miss.changed.change.cause == "tools_reordered"
 
 
 def test_a_change_that_no_message_holds_is_the_templates(logged):
@@ -171,8 +180,8 @@ def test_only_what_was_read_counts_of_a_stopped_request(logged):
     prompted, began, *_ = round_events(rendered(request))
     logged.play(request, [prompted, began, prefilled(1000, 100, 1000), finished(1001, "cancelled")])
     entry = logged.play(request, [prompted, began, prefilled(100, 40, 100)])
-    assert entry.miss.lost.rereading.tokens == 100
-    assert entry.miss.lost.rereading.cost(entry.round) == (40, 100)
+    rereading = entry.miss.lost.rereading
+    assert (rereading.tokens, rereading.done_tokens, rereading.took_ms) == (100, 40, 100)
 
 
 def test_a_changed_picture_is_not_blamed_on_the_text(logged):

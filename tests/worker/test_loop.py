@@ -178,7 +178,8 @@ def test_on_a_crowded_machine_a_programs_stream_is_bunched_only_after_its_start(
     worker = ScriptedWorker(report_interval_ns=100 * MS)
     worker.script.reply = bytes(range(65, 105))
     worker.ask("hi", is_from_page=False)
-    sent = [len(batch) for batch in worker.batches if batch[0].kind == "emission"]
+    batches = (batch for batch in worker.batches if batch[0].kind == "emission")
+    sent = [sum(event.kind == "emission" for event in batch) for batch in batches]
     assert sent == [1] * 30 + [2] * 4 + [1]
 
 

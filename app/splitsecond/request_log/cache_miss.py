@@ -1,6 +1,6 @@
 """Why a request read tokens that an earlier one had read already, and what that cost."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -26,34 +26,24 @@ class EarlierPrompt(NamedTuple):
     length: int  # This many of its tokens had been computed when the later request started.
 
 
-class Cost(NamedTuple):
-    tokens: int
-    ms: float
-
-
-@dataclass(frozen=True)
 class Rereading:
-    """The runs of a prompt's tokens that had been computed before, and were not reused."""
+    """The tokens of a prompt that had been computed before, and what computing them again took."""
 
-    runs: Sequence[range]
+    def __init__(self, runs: Iterable[range], cached_tokens: int) -> None:
+        self._is_repeated = bytearray()  # This has a mark for each token that is still to be read.
+        for run in runs:
+            self._is_repeated += bytes(run.start - len(self._is_repeated)) + b"\1" * len(run)
+        del self._is_repeated[:cached_tokens]
+        self.tokens = self._is_repeated.count(1)
+        self.done_tokens = 0
+        self.took_ms = 0.0
 
-    @property
-    def tokens(self) -> int:
-        return sum(map(len, self.runs))
-
-    def cost(self, round_: Round) -> Cost:
-        """Return how much has been read so far. A chunk's time is shared among its tokens."""
-        tokens = 0
-        took_ns = 0.0
-        start = _cached_tokens(round_)
-        for chunk in round_.events:
-            if isinstance(chunk, Prefilled):
-                stop = start + chunk.tokens
-                count = sum(len(range(max(start, r.start), min(stop, r.stop))) for r in self.runs)
-                tokens += count
-                took_ns += chunk.took_ns * count / chunk.tokens
-                start = stop
-        return Cost(tokens, took_ns / NS_PER_MS)
+    def add(self, chunk: Prefilled) -> None:
+        """Count the next chunk of the prefill. Its time is shared equally among its tokens."""
+        count = self._is_repeated.count(1, 0, chunk.tokens)
+        del self._is_repeated[: chunk.tokens]
+        self.done_tokens += count
+        self.took_ms += chunk.took_ns * count / chunk.tokens / NS_PER_MS
 
 
 @dataclass(frozen=True)
@@ -105,7 +95,7 @@ def explain_miss(
     cached = _cached_tokens(round_)
     lost = changed = None
     if prompt.is_exact and prefix - cached >= MIN_LOST_TOKENS:
-        lost = LostPrefix(_loss_cause(round_), Rereading([range(cached, prefix)]))
+        lost = LostPrefix(_loss_cause(round_), Rereading([range(prefix)], cached))
     if prefix < min(closest.length, len(tokens)):
         difference = first_difference(closest.prompt.text, prompt.text[: prompt.prompt_characters])
         runs = repeated_runs(closest.prompt.tokens[: closest.length], tokens, prefix)
@@ -116,7 +106,7 @@ def explain_miss(
             else change_between(closest.prompt, prompt, request, difference),
             difference,
             prefix + 1 if prompt.is_exact else None,
-            Rereading([range(max(cached, run.start), run.stop) for run in runs]),
+            Rereading(runs, cached),
         )
     return CacheMiss(closest.key, lost, changed) if lost or changed else None
 

@@ -26,7 +26,8 @@ ChangeCause = Literal[
 MAX_MARKUP_CHARACTERS = 80  # A template puts no more than this between a difference and its text.
 
 _CLOCK = re.compile(
-    r"\d:\d\d|\d{4}[-/.]\d\d?[-/.]\d|\d\d?[/.]\d\d?[/.]\d\d|\b1\d{9}(\d{3})?\b"
+    r"\d:\d\d|\d{4}[-/.]\d\d?[-/.]\d|\b\d\d?/\d\d?/\d\d|\b\d\d?\.\d\d?\.20\d\d\b"
+    r"|\b1\d{9}(\d{3})?\b"
     r"|\b(Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b"
     r"|\b(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*\.? \d"
 )
@@ -37,7 +38,7 @@ _DATE_CHARACTERS = 12  # The changed word may be only the day, as in "30 Decembe
 class Change:
     cause: ChangeCause
     part: Role | Literal["tools"] | None = None
-    message: int = 0  # This counts from 1, if the part is a message.
+    message: int = 0  # This counts the messages of that role from 1, as each protocol would.
     tools: tuple[str, ...] = ()  # These were added, removed or edited.
 
 
@@ -64,15 +65,16 @@ def change_between(
         cause = "template" if request.messages else "edited"
         return Change("clock" if _is_clock(difference) else cause)
     if new.messages[index] in old.messages[index + 1 :]:
-        return Change("removed", old.messages[index].role, index + 1)
+        return Change("removed")
     role = new.messages[index].role
-    return Change("clock" if _is_clock(difference) else "edited", role, index + 1)
+    number = sum(message.role == role for message in new.messages[: index + 1])
+    return Change("clock" if _is_clock(difference) else "edited", role, number)
 
 
 def _is_at(part: str, text: str, offset: int) -> bool:
     """Return whether `part` stands in `text` at `offset`, or just beside it."""
     reach = len(part) + MAX_MARKUP_CHARACTERS
-    return text.find(part, max(0, offset - len(part) - 1), offset + reach) >= 0
+    return bool(part) and text.find(part, max(0, offset - len(part) - 1), offset + reach) >= 0
 
 
 def _is_clock(difference: Difference) -> bool:

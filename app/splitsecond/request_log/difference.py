@@ -9,6 +9,7 @@ from splitsecond.protocol.tokens import common_prefix_length
 BEFORE_CHARACTERS = 80
 AFTER_CHARACTERS = 120
 MAX_CHANGE_CHARACTERS = 400
+MAX_CHANGE_WORDS = 100  # Comparing words takes cubic time if they repeat.
 MIN_AGREEMENT = 10  # A change is over once the texts agree for this many characters.
 MAX_QUOTED_CHARACTERS = 40
 
@@ -44,7 +45,7 @@ def first_difference(old: str, new: str) -> Difference:
     )
     same = common_prefix_length(old_words, new_words)
     before = "".join(old_words[:same])
-    old_words, new_words = old_words[same:], new_words[same:]
+    old_words, new_words = (words[same:][:MAX_CHANGE_WORDS] for words in (old_words, new_words))
     old_count, new_count = _changed_counts(old_words, new_words)
 
     def excerpt(text: str, words: list[str]) -> Excerpt:

@@ -5,6 +5,8 @@ import re
 from datetime import datetime
 from itertools import islice
 
+import orjson
+
 from splitsecond.changes import Changes
 from splitsecond.metrics.log_line import figure_pairs
 from splitsecond.protocol.events import (
@@ -12,6 +14,7 @@ from splitsecond.protocol.events import (
     EngineEvent,
     Finished,
     Generated,
+    Prefilled,
     Prompted,
     Replayed,
     Started,
@@ -45,6 +48,7 @@ class LoggedRequest:
         self.tools = tuple(tool.name for tool in request.tools)
         self.must_call = bool(request.must_call)
         self.is_seeded = request.options.seed is not None
+        # Only a booth's requests come from neither a program nor a stored chat.
         self.is_from_booth = not (request.api_call or request.may_persist)
         self.has_text = not self.is_from_booth  # Without text, only the figures may be shown.
         self.prompt: LoggedPrompt | None = None
@@ -64,7 +68,7 @@ class LoggedRequest:
         """Return the time spent on tokens that had been read before, if that can be known."""
         if not (self.prompt and self.prompt.is_exact):
             return None
-        return sum(part.cost(self.round).ms for part in self.miss.rereadings) if self.miss else 0
+        return sum(part.took_ms for part in self.miss.rereadings) if self.miss else 0
 
     @property
     def computed_length(self) -> int:
@@ -118,6 +122,9 @@ class RequestLog:
         match event:
             case Started():
                 self._compare(entry, request)
+            case Prefilled() if entry.miss:
+                for rereading in entry.miss.rereadings:
+                    rereading.add(event)
             case Replayed():  # No engine serves a recording.
                 entry.open_request = None
                 self._drop(entry)
@@ -146,7 +153,11 @@ class RequestLog:
             if other.prompt and other is not entry and other.may_supply(entry)
         )
         latest = list(islice(earlier, MAX_COMPARED))
-        entry.miss = explain_miss(request, entry.prompt, entry.round, latest)
+        try:
+            entry.miss = explain_miss(request, entry.prompt, entry.round, latest)
+        except Exception as error:  # The request must go on. The message might quote its prompt.
+            log.error("Comparing a prompt failed: %s.", type(error).__name__)
+            entry.prompt = None
 
     def _end(self, entry: LoggedRequest, request: Request) -> None:
         # A remote reply is timed as it arrives, so this work must wait for its end.
@@ -168,9 +179,12 @@ class RequestLog:
         ended = [entry for entry in reversed(self.requests.values()) if not entry.open_request]
         size_bytes = 0
         for count, entry in enumerate(ended, 1):
-            size_bytes += entry.size_bytes
             is_cleared = not (entry.has_text or entry.is_from_booth)
-            if count > MAX_ENDED_REQUESTS or size_bytes > MAX_LOG_BYTES or is_cleared:
+            if is_cleared or entry.size_bytes > MAX_LOG_BYTES:
+                del self.requests[entry.key]
+                continue
+            size_bytes += entry.size_bytes
+            if count > MAX_ENDED_REQUESTS or size_bytes > MAX_LOG_BYTES:
                 del self.requests[entry.key]
 
 
@@ -179,7 +193,9 @@ def _size_of(entry: LoggedRequest) -> int:
     picks = (pick for e in events if isinstance(e, Emission) for pick in e.picks or ())
     items = len(events) + sum(1 + len(pick.alternatives) for pick in picks)
     prompt_bytes = entry.prompt.size_bytes if entry.prompt else 0
-    return EVENT_BYTES * items + prompt_bytes + len(entry.assistant_prefix)
+    started, finished = entry.round.started, entry.round.finished
+    texts = entry.assistant_prefix, entry.tools, entry.api_call, started, finished
+    return EVENT_BYTES * items + prompt_bytes + len(orjson.dumps(texts))
 
 
 def _log_line(entry: LoggedRequest, route: str) -> str:

@@ -38,8 +38,8 @@ class _Side:
     def block(self, start: int, size: int) -> bytes:
         return self.tokens[start : start + size].tobytes()
 
-    def unmatched_from(self, start: int) -> TokenArray:
-        return self.tokens[start : self.is_matched.find(1, start)]
+    def unmatched_from(self, start: int) -> memoryview:
+        return memoryview(self.tokens)[start : self.is_matched.find(1, start)]
 
     def match(self, start: int, length: int) -> None:
         self.is_matched[start : start + length] = b"\1" * length

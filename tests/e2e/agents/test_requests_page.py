@@ -9,7 +9,7 @@ from harness.client import post
 from harness.server import serving
 from tests.request_log.logged import RULES, rendered, round_events
 from tests.support.api import calling
-from tests.support.events import prefilled, started
+from tests.support.events import emission, prefilled, started
 from tests.support.pages import assert_usable, begin, button, metric
 
 
@@ -74,8 +74,10 @@ def test_a_chat_says_when_it_waits_behind_an_api_client(page, app, opened):
         _, script = begin(page, app)
         expect(notice).to_contain_text("Waiting behind an API client")
         expect(notice).to_contain_text("100 of its 1,000 new tokens are read.")
-        script.answer("Hello")
+        script.play(started(0))
+        program.play(prefilled(100, 900, 90), emission(101))
         expect(notice).to_be_hidden()
+        script.answer("Hello")
     expect(page.locator("#api-count")).to_be_empty()
     page.get_by_role("link", name="Requests").click()
     expect(page.locator("[data-request] strong")).to_have_text(["Chat", "API"])

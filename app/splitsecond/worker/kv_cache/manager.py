@@ -271,9 +271,8 @@ class KVCacheManager:
 
     def _offload_before_losing(self, slot: Slot) -> None:
         if slot in self.agent_chats and not self.host_cache.holds(slot):
-            self._copy_to_host(
-                slot
-            )  # It is about to return, so this pays whatever the policy says.
+            # It is about to return, so this pays whatever the policy says.
+            self._copy_to_host(slot)
         elif self.attends_to_pool and slot in self._still_pending():
             self._copy_if_allowed(slot)
 

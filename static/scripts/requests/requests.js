@@ -1,8 +1,8 @@
 // The Requests page: a row opens its Details, and buttons stop a request or clear the list.
 
-import { request } from "./http.js";
-import { byId, on, root } from "./page.js";
-import { act, addToAddress, afterFrame, onOpen } from "./socket.js";
+import { request } from "../http.js";
+import { byId, on, root } from "../page.js";
+import { act, addToAddress, afterFrame, onOpen } from "../socket.js";
 
 const panel = byId("inspector");
 const linkOf = (key) => byId(`request-${key}`)?.querySelector("a");
