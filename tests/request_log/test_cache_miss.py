@@ -3,6 +3,7 @@
 from array import array
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import pytest
 from hypothesis import given
@@ -26,7 +27,7 @@ from tests.request_log.logged import (
 )
 from tests.support.events import at, emission, finished, prefilled, started
 
-READ, GREP, EDIT = (Tool(name, words(name, 30), {}) for name in ("read", "grep", "edit"))
+READ, GREP, EDIT = (Tool(name, words(name, 40), {}) for name in ("read", "grep", "edit"))
 ANSWER = words("answer", 40)
 THOUGHT = f"<think> {words('thought', 30)} </think> {ANSWER}"
 NEXT = Message("user", words("next", 50))
@@ -45,7 +46,7 @@ def test_a_clock_costs_the_tokens_that_were_read_before_and_not_the_new_ones(log
         system("It is 10:02."), QUESTION, Message("assistant", ANSWER), NEXT, reused=3
     )
     changed = entry.miss.changed
-    assert (entry.miss.earlier_key, entry.miss.lost) == (earlier.key, None)
+    assert (changed.earlier_key, entry.miss.lost) == (earlier.key, None)
     assert (changed.change, changed.token) == (Change("clock", "system", 1), 4)
     assert (changed.difference.old.changed, changed.difference.new.changed) == ("10:01", "10:02")
     # These are the rules, the question, four marks between the turns, and the answer.
@@ -63,6 +64,7 @@ def test_a_clock_costs_the_tokens_that_were_read_before_and_not_the_new_ones(log
         ("Epoch 1798761600.", "Epoch 1798761607.", "clock"),
         ("现在是10:01，请回答。", "现在是10:02，请回答。", "clock"),  # noqa: RUF001
         ("At 10:01 you are in /a.", "At 10:01 you are in /b.", "edited"),
+        ("今天是2024年5月1日。", "今天是2024年5月2日。", "clock"),
         ("Version 2.1.358.", "Version 2.1.359.", "edited"),
         ("Heute ist der 30.12.2026.", "Heute ist der 31.12.2026.", "clock"),
         ("You have 41 files.", "You have 42 files.", "edited"),
@@ -167,12 +169,57 @@ def test_a_new_question_differs_but_costs_nothing(logged):
     [
         {"cache_salt": "another account"},
         {"conversation": "a chat", "may_persist": True, "api_call": None},
-        {"options": SamplingParams(seed=1)},
     ],
 )
 def test_a_request_that_could_not_have_been_reused_is_not_compared(logged, fields):
     logged.ask(system("It is 10:01."), QUESTION, **fields)
     assert logged.ask(system("It is 10:02."), QUESTION).miss is None
+
+
+def test_a_seed_is_the_cause_whichever_request_had_it_and_whatever_else_changed(logged):
+    seeded = {"options": SamplingParams(seed=1), "outcome": "seeded"}
+    logged.ask(system("10:01"), QUESTION, **seeded)
+    after = logged.ask(system("10:01"), QUESTION, outcome="cold")
+    changed = logged.ask(system("10:02"), QUESTION, **seeded)
+    for entry, tokens in ((after, 226), (changed, 225)):
+        lost = entry.miss.lost
+        assert (lost.cause, lost.rereading.tokens, entry.miss.changed) == ("seeded", tokens, None)
+
+
+def test_a_prompt_that_is_still_being_read_counts_whole_but_is_not_lost(logged):
+    request = Request("r", None, (system("10:01"), QUESTION), api_call=ApiCall("/v1/messages"))
+    logged.play(request, round_events(rendered(request))[:2])
+    assert logged.ask(system("10:02"), QUESTION, reused=1).miss.changed.rereading.tokens == 224
+    assert logged.ask(system("10:01"), QUESTION).miss is None
+
+
+def test_two_sessions_that_read_the_same_file_miss_nothing(logged):
+    for task in ("Fix the bug.", "Write a README."):
+        history = [system(), Message("user", task)]
+        logged.ask(*history, reused=205)
+        file = Message("tool", words("line", 500))
+        entry = logged.ask(*history, Message("assistant", "Yes."), file, reused=211)
+    assert entry.miss is None
+
+
+def test_a_clock_is_named_before_a_longer_new_question(logged):
+    logged.ask(system("10:01"), Message("user", words("one", 3000)))
+    entry = logged.ask(system("10:02"), Message("user", words("two", 3000)), reused=1)
+    assert (entry.miss.changed.change.cause, entry.avoidable_ms) == ("clock", 10 * 202)
+
+
+def test_another_question_is_no_dropped_reasoning_and_no_edit(logged):
+    logged.ask(system(), Message("user", "France?"), reply=THOUGHT)
+    entry = logged.ask(system(), Message("user", "Hamlet?"), reused=205)
+    assert entry.miss.changed.change == Change("last_message", "user", 1)
+    assert not entry.miss.changed.is_notable
+
+
+def test_two_logs_in_one_format_are_unrelated(logged):
+    for first in (100, 500):
+        lines = (f"{n} {words('fixed', 20)}" for n in range(first, first + 30))
+        entry = logged.ask(Message("user", "\n".join(lines)), reused=1)
+    assert entry.miss is None
 
 
 def test_only_what_was_read_counts_of_a_stopped_request(logged):
@@ -202,7 +249,8 @@ def test_a_remote_prompt_is_compared_as_text_and_has_no_known_cost(logged):
     assert entry.avoidable_ms is None
 
 
-TOKENS = st.lists(st.integers(0, 2), max_size=80).map(lambda tokens: array("i", tokens))
+PHRASES = [[0], [1, 2] * 9, list(range(20)), list(range(50))]
+TOKENS = st.lists(st.sampled_from(PHRASES), max_size=12).map(lambda p: array("i", chain(*p)))
 
 
 @given(TOKENS, TOKENS)
@@ -215,15 +263,15 @@ def test_repeated_runs_are_in_order_and_use_each_old_token_once(old, new):
 
 
 def test_moved_runs_are_found_whole():
-    a, b = list(range(100, 130)), list(range(200, 250))
+    a, b = list(range(100, 140)), list(range(200, 250))
     runs = repeated_runs(array("i", [1, *a, *b]), array("i", [1, *b, 2, *a, *a]), 1)
-    assert runs == [range(1, 51), range(52, 82)]
+    assert runs == [range(1, 51), range(52, 92)]
 
 
 @pytest.mark.parametrize("period", [1, 7, 9])
 @pytest.mark.parametrize("is_numbered", [False, True])
 def test_text_that_repeats_itself_is_found_whole(period, is_numbered):
-    text = [t for n in range(60) for t in (*range(period), *[100 + n % 10] * is_numbered)]
+    text = [t for n in range(90) for t in (*range(period), *[100 + n % 10] * is_numbered)]
     old, new = array("i", [-1, *text, 50]), array("i", [-2, *text, 50, *text])
     assert sum(map(len, repeated_runs(old, new, 0))) == len(text) + 1
 

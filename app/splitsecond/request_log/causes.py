@@ -12,6 +12,7 @@ from splitsecond.request_log.prompt import LoggedPrompt, Role
 ChangeCause = Literal[
     "clock",
     "edited",
+    "last_message",  # It may be another question, rather than an edit.
     "removed",  # Messages were left out.
     "picture",
     "tools_reordered",
@@ -28,7 +29,7 @@ MAX_MARKUP_CHARACTERS = 80  # A template puts no more than this between a differ
 _CLOCK = re.compile(
     r"\d:\d\d|\d{4}[-/.]\d\d?[-/.]\d|\b\d\d?/\d\d?/\d\d|\b\d\d?\.\d\d?\.20\d\d\b"
     r"|\b1\d{9}(\d{3})?\b"
-    r"|\b(Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b"
+    r"|\d[年月日时時]|\b(Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b"
     r"|\b(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*\.? \d"
 )
 _DATE_CHARACTERS = 12  # The changed word may be only the day, as in "30 December 2026".
@@ -43,19 +44,26 @@ class Change:
 
 
 def change_between(
-    old: LoggedPrompt, new: LoggedPrompt, request: Request, difference: Difference
+    old: LoggedPrompt, new: LoggedPrompt, request: Request, prefix: int, difference: Difference
 ) -> Change:
+    """Name the change at the token after `prefix`, where the texts have this difference."""
     offset = difference.offset
+    if max(old.tokens[prefix], new.tokens[prefix]) < 0:
+        return Change("picture")
     if offset >= min(len(old.text), new.prompt_characters):
         return Change("retokenized")
-    for head in old.reasonings:
-        if _is_at(head, old.text, offset) and not _is_at(head, new.text, offset):
-            return Change("reasoning_hidden" if head in new.reasonings else "reasoning_dropped")
-    if offset >= old.prompt_characters and request.messages:
-        return Change("reply_changed")
     index = common_prefix_length(old.messages, new.messages)
     is_edited = index < min(len(old.messages), len(new.messages))
     is_in_edit = is_edited and _is_at(request.messages[index].content.strip(), new.text, offset)
+    # A client may hold reasoning in a reply's content, so dropping it can look like an edit.
+    later = new.messages[index : index + 1] if is_in_edit else new.messages
+    has_reply = any(message.role == "assistant" for message in later)
+    for head in old.reasonings if has_reply else ():
+        if _is_at(head, old.text, offset) and not _is_at(head, new.text, offset):
+            was_sent = new.reasonings.count(head) >= old.reasonings.count(head)
+            return Change("reasoning_hidden" if was_sent else "reasoning_dropped")
+    if offset >= old.prompt_characters and request.messages:
+        return Change("reply_changed")
     if list(old.tools.items()) != list(new.tools.items()) and not is_in_edit:
         names = tuple(n for n in old.tools | new.tools if old.tools.get(n) != new.tools.get(n))
         is_clock = names and _is_clock(difference)
@@ -68,7 +76,8 @@ def change_between(
         return Change("removed")
     role = new.messages[index].role
     number = sum(message.role == role for message in new.messages[: index + 1])
-    return Change("clock" if _is_clock(difference) else "edited", role, number)
+    cause = "last_message" if index == len(new.messages) - 1 else "edited"
+    return Change("clock" if _is_clock(difference) else cause, role, number)
 
 
 def _is_at(part: str, text: str, offset: int) -> bool:

@@ -70,23 +70,16 @@ class LoggedRequest:
             return None
         return sum(part.took_ms for part in self.miss.rereadings) if self.miss else 0
 
-    @property
-    def computed_length(self) -> int:
-        """Return how many of the prompt's and the reply's tokens the engine has computed."""
+    def as_earlier(self, prompt: LoggedPrompt) -> EarlierPrompt:
         round_ = self.round
-        if not self.prompt:
-            return 0
         unread = (round_.new_tokens or 0) - (round_.computed_tokens or 0)
-        return len(self.prompt.tokens) - (unread if self.prompt.is_exact else 0)
-
-    def may_supply(self, later: "LoggedRequest") -> bool:
-        """Return whether the cache could have served the later request from this one."""
-        is_isolated = self.is_seeded and not later.is_seeded
-        return self._scope == later._scope and not is_isolated and self.computed_length > 0
+        computed = len(prompt.tokens) - (unread if prompt.is_exact else 0)
+        length = len(prompt.tokens) if self.open_request else computed
+        return EarlierPrompt(self.key, prompt, computed, length, self.is_seeded)
 
     @property
-    def _scope(self) -> object:
-        """A chat is compared only with itself, so that deleting it leaves no quotation behind."""
+    def scope(self) -> object:
+        """Only equal scopes are compared, so deleting a chat leaves no quotation of it behind."""
         model = self.round.started and self.round.started.model
         return self.conversation, self.cache_salt, model and (model.name, model.quant)
 
@@ -148,9 +141,9 @@ class RequestLog:
         if not entry.prompt:
             return
         earlier = (
-            EarlierPrompt(other.key, other.prompt, other.computed_length)
+            other.as_earlier(other.prompt)
             for other in reversed(self.requests.values())
-            if other.prompt and other is not entry and other.may_supply(entry)
+            if other.prompt and other is not entry and other.scope == entry.scope
         )
         latest = list(islice(earlier, MAX_COMPARED))
         try:

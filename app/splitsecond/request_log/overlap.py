@@ -10,8 +10,9 @@ from typing import TypeAlias
 
 from splitsecond.protocol.tokens import common_prefix_length
 
-BLOCK = 8  # A shorter run is often mere markup, or a common phrase.
-LONG_BLOCK = 48  # Long runs are matched first, or a phrase that recurs would break them up.
+MIN_RUN = 32  # A shorter run is often mere markup, or the fixed part of a log's lines.
+BLOCK = MIN_RUN // 2  # Any such run holds a whole block.
+LONG_BLOCK = 64  # Long runs are matched first, or a phrase that recurs would break them up.
 MAX_SKIPPED = 40
 
 TokenArray: TypeAlias = "array[int]"
@@ -52,7 +53,7 @@ def repeated_runs(old: TokenArray, new: TokenArray, start: int) -> list[range]:
     """
     sides = _Side(old, start), _Side(new, start)
     runs = [*_nearest_run(*sides, start), *_runs(*sides, LONG_BLOCK), *_runs(*sides, BLOCK)]
-    return sorted(runs, key=lambda run: run.start)
+    return sorted((run for run in runs if len(run) >= MIN_RUN), key=lambda run: run.start)
 
 
 def _nearest_run(old: _Side, new: _Side, start: int) -> Iterator[range]:

@@ -34,6 +34,7 @@ class LoggedPrompt:
             self.tokens = array("i", prompted.tokens)
         else:
             self.tokens = array("i", (hash(word) % 2**31 for word in self.text.split()))
+        self.prompt_tokens = len(self.tokens)
         self.prompt_characters = len(self.text)
         self.blocks = array("q", block_hashes(self.tokens))
         self.messages = [MessageDigest(m.role, _digest(m)) for m in request.messages]

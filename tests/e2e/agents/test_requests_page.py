@@ -55,7 +55,7 @@ def test_a_miss_is_explained_until_the_page_is_cleared(page, app, width):
     details = page.locator("#inspector")
     for _ in ("clicked", "reloaded"):
         expect(details.locator("del, ins")).to_have_text(["10:01", "10:02"])
-        expect(details).to_contain_text("This is a clock or a date")
+        expect(details).to_contain_text("This looks like a clock or a date")
         expect(details).to_contain_text("avoiding the cache miss would shorten it")
         assert_usable(page)
         page.reload()

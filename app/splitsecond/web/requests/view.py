@@ -81,6 +81,7 @@ class RequestsView:
             (sum(phases.values()), entry.avoidable_ms)
             for entry in self._log.requests.values()
             if entry.round.started and (phases := entry.round.phases_ms)
+            if not entry.round.shares_sibling_prompt  # Several answers have one wait.
         ]
         judged = [(ms, avoidable_ms) for ms, avoidable_ms in waits if avoidable_ms is not None]
         total = self._templates.render(
@@ -96,6 +97,7 @@ class RequestsView:
         if not self._inspected:
             return {"total": total}
         entry = self._inspected[0].entry
-        earlier = self._log.requests.get(entry.miss.earlier_key) if entry.miss else None
+        changed = entry.miss and entry.miss.changed
+        earlier = self._log.requests.get(changed.earlier_key) if changed else None
         about = self._templates.render("requests/about", entry=entry, earlier=earlier)
         return {"total": total, "inspector-request": about}
