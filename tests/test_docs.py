@@ -26,15 +26,15 @@ from splitsecond.settings import ServerSettings
 from splitsecond.store.records import MAX_SYSTEM_CHARACTERS
 from splitsecond.tools.mcp.transports import MAX_MESSAGE_BYTES
 from splitsecond.tools.result import MAX_RESULT_PICTURES
-from splitsecond.web.api.completion_request import (
+from splitsecond.web.api.completions.request import (
     MAX_CHOICES,
     MAX_PICTURES,
     ChatCompletionRequest,
     CompletionRequest,
-    TokenizeBody,
 )
 from splitsecond.web.api.fields import MAX_BODY_BYTES, MAX_SCHEMA_DEPTH
 from splitsecond.web.api.routes import MAX_CHARACTERS_WITH_PIECES
+from splitsecond.web.api.token_bodies import TokenizeBody
 from splitsecond.web.app import route_table
 from splitsecond.web.booth.routes import BoothRoutes
 from splitsecond.web.chat.actions import ChatAction

@@ -13,7 +13,7 @@ from splitsecond.child.wire import Listening
 from splitsecond.engines.local.engine import LocalEngine
 from splitsecond.engines.local.restart_policy import ATTENDED, RestartPolicy
 from splitsecond.engines.remote.engine import RemoteEngine
-from splitsecond.engines.remote.protocols import MultiProtocolEngine
+from splitsecond.engines.remote.lab_engine import LabEngine
 from splitsecond.errors import PlainError
 from splitsecond.protocol.engine import Engine
 from splitsecond.protocol.quantities import system_clock
@@ -84,4 +84,4 @@ class LabLauncher:
 
 
 def _client(remote: Remote) -> AbstractAsyncContextManager[Engine]:
-    return running(MultiProtocolEngine(remote, SamplingParams(), system_clock))
+    return running(LabEngine(remote, SamplingParams(), system_clock))

@@ -9,6 +9,7 @@ from splitsecond.lab.experiments.agent_script import SIDE
 from splitsecond.lab.results import report_of
 from splitsecond.lab.run import MEASURED
 from splitsecond.protocol.events import Finished
+from splitsecond.protocol.request import RoutedRequest
 from tests.support.lab import altered, run_experiment
 
 URL = "http://127.0.0.1:9"
@@ -18,6 +19,10 @@ COSTS = Costs()
 def agent(theirs=None, **choices):
     choices = {"url": theirs and URL, "system_tokens": 300, "rounds": 3} | choices
     return run_experiment(Agent(**choices), theirs=theirs)
+
+
+def routed(engine):
+    return [request for request in engine.requests if isinstance(request, RoutedRequest)]
 
 
 def results(run, protocol="chat"):
@@ -33,14 +38,14 @@ def test_the_defaults_fit_the_starter_model_and_need_no_other_server():
     assert [len(table.header) for table in report.tables[1:]] == [2, 2]
     roles = [sample.label.role for sample in run.samples if sample.label.setting == "chat"]
     assert roles[2:-1] == [SIDE, MEASURED] * 10
-    routes = {request.api_call.route for request in ours.requests if request.api_call}
+    routes = {request.route for request in routed(ours)}
     assert routes == {"/v1/chat/completions", "/v1/messages", "/v1/responses"}
 
 
 def test_both_servers_get_the_same_texts_in_turns_and_the_ratio_is_of_total_waits():
     slower = replace(COSTS, server_ms=42, prefill_ms=444, per_token_ms=1.54)
     run, (theirs, ours) = agent(slower, sessions=4, protocols=("chat",))
-    sent = [[(r.messages, r.tools) for r in e.requests if r.api_call] for e in (ours, theirs)]
+    sent = [[(r.messages, r.tools) for r in routed(e)] for e in (ours, theirs)]
     assert sent[0] == sent[1]
     assert [run.labelled(round=n)[0].label.series for n in range(4)] == ["ours", "theirs"] * 2
     found = results(run)
@@ -56,7 +61,7 @@ def test_the_block_changes_as_claude_codes_does_and_only_where_it_is_sent():
         for request in ours.requests
         if (first := request.messages[0]).content.startswith("x-")
     ]
-    assert {request.api_call.route for request, _ in blocks} == {"/v1/messages"}
+    assert {request.route for request, _ in blocks} == {"/v1/messages"}
     assert len({block[2] for _, block in blocks}) == len(blocks) == 8
     *session, following = (block[1] for request, block in blocks if request.tools)
     assert len(set(session)) == 1
@@ -113,7 +118,7 @@ def test_a_protocol_that_a_server_lacks_is_skipped_there_alone(monkeypatch):
     reply = SimulatedEngine._reply
 
     def refusing(engine, request):
-        is_lacking = engine._costs.step_ms == 1 and request.api_call.route == "/v1/responses"
+        is_lacking = engine._costs.step_ms == 1 and request.route == "/v1/responses"
         return [Finished(0, "error", "No such route.")] if is_lacking else reply(engine, request)
 
     monkeypatch.setattr(SimulatedEngine, "_reply", refusing)

@@ -88,6 +88,7 @@ class ApiCall:
     route: str
     user_agent: str = ""
     ignored_fields: tuple[str, ...] = ()  # Each is a path in the body, such as "messages.0.id".
+    image_ns: int = 0  # Decoding its pictures took this long, before any engine had the request.
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,6 +124,13 @@ class Request:
 
     def is_in(self, group: str | None) -> bool:
         return group is not None and group == self.group
+
+
+@dataclass(frozen=True, slots=True)
+class RoutedRequest(Request):
+    """A request of the lab's, which names the route of the server that it is to be posted to."""
+
+    route: str = field(kw_only=True)
 
 
 def new_id() -> str:

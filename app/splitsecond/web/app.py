@@ -24,7 +24,8 @@ from splitsecond.store.records import ID_PATTERN
 from splitsecond.web.access.accounts import AccountGuard
 from splitsecond.web.access.sign_in import Sessions, TokenGuard
 from splitsecond.web.access.sites import SiteGuard
-from splitsecond.web.api.errors import ApiError, is_api
+from splitsecond.web.api.errors import ApiError
+from splitsecond.web.api.paths import is_api
 from splitsecond.web.api.routes import ApiRoutes
 from splitsecond.web.booth.routes import BoothGate, BoothRoutes
 from splitsecond.web.chat.routes import ChatRoutes

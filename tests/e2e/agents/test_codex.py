@@ -10,7 +10,7 @@ import pytest
 
 from harness.server import serving
 from harness.speaking_model import write_speaking_model
-from splitsecond.web.api.completion_response import STOPPED
+from splitsecond.web.api.generation_response import STOPPED
 from tests.support.events import emission, finished, started
 from tests.support.mcp_server import demo_entry
 from tests.worker.templates import TAGGED

@@ -118,6 +118,11 @@ def test_signing_in_sets_a_cookie_that_opens_them_too(locked):
     assert statuses(locked, cookie=response.headers["set-cookie"].split(";")[0]) == (200, 101)
 
 
+@pytest.mark.parametrize("page", ["/c/a1", "/lab", "/requests", "/requests/msg_a1"])
+def test_signing_in_leads_to_the_page_that_was_wanted(locked, page):
+    assert sign_in(locked, token="sésame", next=page).headers["location"] == page
+
+
 def assert_is_strict(headers):
     directives = (part.split() for part in headers["content-security-policy"].split(";"))
     policy = {name: sources for name, *sources in directives}

@@ -161,3 +161,10 @@ def test_another_account_or_a_booth_sees_and_gets_only_the_loaded_model(start, s
     app = start(**server)
     assert (ask(app, "small").status_code, app.engine.loads.empty()) == (403, True)
     assert len(get(f"{app.url}/v1/models", {"x-api-key": "sesame"}).json()["data"]) == 1
+
+
+def test_more_choices_than_the_queue_holds_load_nothing(start):
+    app = start(max_requests=2)
+    body = orjson.dumps({"model": "small", "messages": HI, "n": 3})
+    assert post(f"{app.url}/v1/chat/completions", body).json()["error"]["param"] == "n"
+    assert app.engine.loads.empty()

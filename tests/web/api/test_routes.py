@@ -14,8 +14,8 @@ from harness.server import wait_for
 from splitsecond.protocol.request import Message
 from splitsecond.protocol.sampling_params import SamplingParams
 from splitsecond.protocol.status import Loading, Replaying
-from splitsecond.web.api import completion_response
 from splitsecond.web.api import fields as reading
+from splitsecond.web.api import generation_response
 from tests.support.api import HI, answered, calling, chat, monitored, openai_client
 from tests.support.events import emission, finished, prefilled, queued, spent, started, steady_reply
 from tests.support.scripted_app import scripted_app
@@ -305,7 +305,7 @@ def test_a_full_queue_still_takes_one_from_another_client_and_programs_leave_roo
 
 
 def test_a_silent_stream_is_kept_alive(app, monkeypatch):
-    monkeypatch.setattr(completion_response, "KEEP_ALIVE_S", 0.01)
+    monkeypatch.setattr(generation_response, "KEEP_ALIVE_S", 0.01)
     with calling(app, stream=True) as (_, line), line.makefile() as lines:
         assert any(text == ": waiting\n" for text in lines)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -28,6 +27,7 @@ from splitsecond.errors import PlainError, RefusalError
 from splitsecond.protocol.engine import EventStream, until_finished
 from splitsecond.protocol.events import EngineEvent, Event, Fault, Finish, Finished, Forwarded
 from splitsecond.protocol.model import Abilities, Software
+from splitsecond.protocol.overflow import overflow_in
 from splitsecond.protocol.quantities import Clock, Count
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.sampling_params import SamplingParams
@@ -40,9 +40,6 @@ POLL_INTERVAL_S = 10
 
 Body = TypeVar("Body", bound=BaseModel)
 Answer = TypeVar("Answer")
-
-# llama-server, OpenAI, vLLM and splitsecond each say one of these of a prompt that is too long.
-_OVERFLOW = re.compile("context (size|length|window|holds)")
 
 log = logging.getLogger(__name__)
 
@@ -188,7 +185,7 @@ class RemoteEngine:
                 return Finished(now_ns, "interrupted", "The server was shut down.")
             return Finished(now_ns, "cancelled")
         except RefusalError as error:  # It is not logged, because it may quote the prompt.
-            fault: Fault | None = "length" if _OVERFLOW.search(str(error)) else None
+            fault: Fault | None = "length" if overflow_in(str(error)) else None
             return Finished(now_ns, "error", str(error), refused=True, fault=fault)
         except PlainError as error:
             log.info("%s", error)  # The caller gets the error too, so this is no warning.

@@ -21,7 +21,7 @@ from splitsecond.lab.experiments.agent_script import (
 from splitsecond.lab.report import Report
 from splitsecond.lab.run import OURS, THEIRS, Label, LabRun
 from splitsecond.lab.texts import Texts
-from splitsecond.protocol.request import ApiCall, Message, Request, new_id
+from splitsecond.protocol.request import Message, RoutedRequest, new_id
 from splitsecond.protocol.sampling_params import SamplingParams
 
 _ONE_TOKEN = SamplingParams(temperature=0, max_tokens=1)
@@ -106,8 +106,8 @@ async def _ask(client: BenchmarkClient, label: Label, step: AgentStep) -> None:
     # Only Messages has system blocks. A gateway joins them for the other protocols.
     system = step.system if label.setting == "messages" else ("\n".join(step.system),)
     messages = (*(Message("system", text) for text in system), *step.turns)
-    call = ApiCall(PROTOCOLS[str(label.setting)])
-    request = Request(new_id(), None, messages, _ONE_TOKEN, tools=step.tools, api_call=call)
+    route = PROTOCOLS[str(label.setting)]
+    request = RoutedRequest(new_id(), None, messages, _ONE_TOKEN, tools=step.tools, route=route)
     sample = await client.send(replace(label, role=step.role), request)
     if sample.error:
         raise PlainError(sample.error)

@@ -9,8 +9,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from splitsecond.system.accounts import account_of, own_accounts
 from splitsecond.web.accept_loop import Peer
 from splitsecond.web.access.sign_in import is_open_to_all
-from splitsecond.web.access.sites import is_inference
 from splitsecond.web.api.errors import refusal
+from splitsecond.web.api.paths import is_inference
 from splitsecond.web.server import PEER
 
 _SALT = "splitsecond.cache_salt"

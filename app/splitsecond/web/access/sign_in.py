@@ -16,7 +16,8 @@ from splitsecond.errors import TooLargeError
 from splitsecond.protocol.quantities import Calendar
 from splitsecond.store.failures import StorageError
 from splitsecond.store.sessions import SessionStore
-from splitsecond.web.api.errors import ApiError, is_api
+from splitsecond.web.api.errors import ApiError
+from splitsecond.web.api.paths import is_api
 from splitsecond.web.http import read_form
 from splitsecond.web.prefix import cookie_name, cookie_path
 from splitsecond.web.templating import Templates
@@ -26,7 +27,7 @@ MAX_SESSIONS = 1000
 EXPIRY_CHECK_S = 60
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
 # Only these addresses are followed, so the form cannot lead to another site or out of a prefix.
-_DESTINATION = re.compile(r"/(c/|lab)[\w/-]*(\.\w+)?")
+_DESTINATION = re.compile(r"/(c/|lab|requests)[\w/-]*(\.\w+)?")
 
 log = logging.getLogger(__name__)
 

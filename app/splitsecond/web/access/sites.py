@@ -13,11 +13,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from splitsecond.settings import ServerSettings
 from splitsecond.web.api.errors import refusal
+from splitsecond.web.api.paths import is_inference
 
 _LOOPBACK_NAMES = {"localhost", "127.0.0.1", "::1"}
 # Docker and Podman give a container these names for its host. No site can own a .internal name.
 _CONTAINER_NAMES = {"host.docker.internal", "host.containers.internal"}
-_TOKEN_PATHS = ("/apply-template", "/tokenize", "/detokenize")
 _RESPONSE_STARTS = ("http.response.start", "websocket.http.response.start")
 _DEFAULT_HEADERS = {
     "Content-Security-Policy": (
@@ -94,11 +94,6 @@ def _is_embedded_elsewhere(headers: Headers) -> bool:
     is_navigation = headers.get("sec-fetch-mode") == "navigate"
     is_whole_page = headers.get("sec-fetch-dest", "document") == "document"
     return is_foreign and not (is_navigation and is_whole_page)
-
-
-def is_inference(path: str) -> bool:
-    """Return whether a path is in the API, apart from /models, which sets the owner's model."""
-    return path.startswith("/v1/") or path in _TOKEN_PATHS
 
 
 def is_loopback(origin: str) -> bool:

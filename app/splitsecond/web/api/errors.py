@@ -6,9 +6,9 @@ from starlette.exceptions import HTTPException
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
+from splitsecond.web.api.paths import is_api
 from splitsecond.web.http import JSONResponse
 
-_OTHER_API_PATHS = ("/models", "/tokenize", "/detokenize", "/apply-template")
 _CANCELLED = 499  # This is the status that nginx and gRPC give a cancelled request.
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _ANTHROPIC_TYPES = _TYPES | {404: "not_found_error", 408: "timeout_error", 413: "request_too_large"}
@@ -66,10 +66,6 @@ class _ErrorResponse(Response):
             # Claude Code answers an unfamiliar 400 by sending the request again.
             status = _CANCELLED if error.is_stop else status
         await JSONResponse(body, status, error.headers)(scope, receive, send)
-
-
-def is_api(path: str) -> bool:
-    return path.startswith(("/v1/", "/models/")) or path in _OTHER_API_PATHS
 
 
 def refusal(path: str, reason: str, status: int = 403) -> Response:

@@ -11,9 +11,9 @@ from splitsecond.models.catalogue import CatalogueEntry
 from splitsecond.protocol.model import Abilities
 from splitsecond.protocol.status import Failed, Loading, Ready
 from splitsecond.validation import quoted
-from splitsecond.web.api.completion_response import NO_MODEL
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.generation import JsonObject
+from splitsecond.web.api.generation_response import NO_MODEL
 from splitsecond.web.api.model_switching import may_switch
 from splitsecond.web.http import JSONResponse
 from splitsecond.web.services import Services

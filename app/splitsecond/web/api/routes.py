@@ -18,14 +18,14 @@ from splitsecond.protocol.status import Replaying
 from splitsecond.protocol.tokens import TokenizeRequest
 from splitsecond.timeline.timeline import Timeline
 from splitsecond.web.access.accounts import cache_salt_of
-from splitsecond.web.api import completion_request as bodies
 from splitsecond.web.api.anthropic.builder import MessagesBuilder
 from splitsecond.web.api.anthropic.request import CountTokensRequest, MessagesRequest
-from splitsecond.web.api.completion_builder import CompletionBuilder
-from splitsecond.web.api.completion_response import NO_MODEL, CompletionResponse
+from splitsecond.web.api.completions.builder import CompletionBuilder
+from splitsecond.web.api.completions.request import ChatCompletionRequest, CompletionRequest
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import hold_body, parse_body
 from splitsecond.web.api.generation import GenerationRequest, ResponseBuilder
+from splitsecond.web.api.generation_response import NO_MODEL, GenerationResponse
 from splitsecond.web.api.model_list import ModelListRoutes
 from splitsecond.web.api.model_switching import switch_for, until_loaded
 from splitsecond.web.api.responses.builder import ResponsesBuilder
@@ -35,6 +35,7 @@ from splitsecond.web.api.system_messages import (
     with_systems_in_results,
     without_billing_header,
 )
+from splitsecond.web.api.token_bodies import DetokenizeBody, TokenizeBody
 from splitsecond.web.http import JSONResponse, client_address
 from splitsecond.web.services import Services
 
@@ -51,14 +52,14 @@ class _Endpoint(NamedTuple):
 
 
 _ENDPOINTS = (
-    _Endpoint("/v1/chat/completions", bodies.ChatCompletionRequest, CompletionBuilder, "chatcmpl-"),
-    _Endpoint("/v1/completions", bodies.CompletionRequest, CompletionBuilder, "cmpl-"),
+    _Endpoint("/v1/chat/completions", ChatCompletionRequest, CompletionBuilder, "chatcmpl-"),
+    _Endpoint("/v1/completions", CompletionRequest, CompletionBuilder, "cmpl-"),
     _Endpoint("/v1/messages", MessagesRequest, MessagesBuilder, "msg_"),
     _Endpoint("/v1/responses", ResponsesRequest, ResponsesBuilder, "resp_"),
 )
 _COUNTED_BODIES: dict[str, type[GenerationRequest]] = {
     "/v1/messages/count_tokens": CountTokensRequest,
-    "/v1/chat/completions/input_tokens": bodies.ChatCompletionRequest,  # This is llama-server's.
+    "/v1/chat/completions/input_tokens": ChatCompletionRequest,  # This is llama-server's.
 }
 
 
@@ -87,11 +88,11 @@ class ApiRoutes:
         return JSONResponse({"input_tokens": await self.services.engine.count_tokens(request)})
 
     async def apply_template(self, http: Request) -> Response:
-        request = await self._prompt_query(http, bodies.ChatCompletionRequest)
+        request = await self._prompt_query(http, ChatCompletionRequest)
         return JSONResponse({"prompt": await self.services.engine.apply_template(request)})
 
     async def tokenize(self, request: Request) -> Response:
-        body = await parse_body(request, bodies.TokenizeBody)
+        body = await parse_body(request, TokenizeBody)
         limit = MAX_CHARACTERS_WITH_PIECES if body.with_pieces else MAX_PROMPT_CHARACTERS
         require_short(len(body.content), limit, "content")
         query = TokenizeRequest(
@@ -101,7 +102,7 @@ class ApiRoutes:
         return JSONResponse({"tokens": await self.services.engine.tokenize(query)})
 
     async def detokenize(self, request: Request) -> Response:
-        body = await parse_body(request, bodies.DetokenizeBody)
+        body = await parse_body(request, DetokenizeBody)
         await self._load_named(request, body.model)
         return JSONResponse({"content": await self.services.engine.detokenize(body.tokens)})
 
@@ -116,27 +117,27 @@ class ApiRoutes:
             parsed_ns = services.clock()
             request = await body.to_request(endpoint.id_prefix + new_id())
         now_ns = services.clock()
+        count = body.choice_count
+        if count > (limit := services.capacity.max_requests):
+            raise ApiError(400, f"n is more than the queue's {limit} requests.", param="n")
+        image_ns = now_ns - parsed_ns if request.has_pictures else 0
         events: list[Event] = []
         if request.assistant_prefix:  # It decides whether the first tokens count as reasoning.
             events.append(Branched(0, request.assistant_prefix))
         if request.has_pictures:
-            events.append(Spent(now_ns - t0_ns, "image", now_ns - parsed_ns))
-        request = _from_caller(request, http, body)
-        count = body.choice_count
+            events.append(Spent(now_ns - t0_ns, "image", image_ns))
+        request = _from_caller(request, http, body, image_ns)
         requests = [request] if count == 1 else [_child(request, n) for n in range(count)]
         switch = await switch_for(services, http, body.model)
         self._admit(requests)
         timelines = [Timeline(events) for _ in requests]
         created = int(services.chats.calendar().timestamp())
         builder = endpoint.builder_type(body, request, timelines, created)
-        return CompletionResponse(services.engine, requests, builder, t0_ns, switch)
+        return GenerationResponse(services.engine, requests, builder, t0_ns, switch)
 
     def _admit(self, requests: list[EngineRequest]) -> None:
         if isinstance(self.services.engine.status, Replaying):
             raise ApiError(503, NO_MODEL)
-        limit = self.services.capacity.max_requests
-        if len(requests) > limit:
-            raise ApiError(400, f"n is more than the queue's {limit} requests.", param="n")
         try:
             self.services.capacity.require_room(requests)
         except QueueFullError as error:
@@ -154,7 +155,9 @@ class ApiRoutes:
             await until_loaded(switch)
 
 
-def _from_caller(request: EngineRequest, http: Request, body: GenerationRequest) -> EngineRequest:
+def _from_caller(
+    request: EngineRequest, http: Request, body: GenerationRequest, image_ns: int = 0
+) -> EngineRequest:
     """Make the changes that every protocol's request gets, and record who sent it."""
     messages = without_billing_header(request.messages)
     dropped = (BILLING_HEADER,) if messages != request.messages else ()
@@ -164,7 +167,7 @@ def _from_caller(request: EngineRequest, http: Request, body: GenerationRequest)
         messages=with_systems_in_results(messages),
         client=f"program {client_address(http)}",
         cache_salt=cache_salt_of(http),
-        api_call=ApiCall(http.url.path, agent, (*dropped, *body.ignored_fields)),
+        api_call=ApiCall(http.url.path, agent, (*dropped, *body.ignored_fields), image_ns),
     )
 
 

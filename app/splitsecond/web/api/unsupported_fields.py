@@ -1,4 +1,4 @@
-"""The unknown fields of a completion request that are refused, since they would change the reply.
+"""The unknown fields of a request that are refused, since they would change the reply.
 
 They are other servers' fields that this one lacks, and misspellings of its own. A field that only
 tunes another, as `mirostat_tau` does, is passed over.
@@ -72,17 +72,18 @@ MESSAGE_FIELDS: OffValues = {
 }
 
 
-class CompletionPart(OpenModel):
-    """A part of a completion request. It passes over only what cannot change the reply."""
+class CheckedModel(OpenModel):
+    """A part of a body that passes over only what cannot change the reply."""
 
     unsupported: ClassVar[OffValues] = {}
+    refuses_misspellings: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _check_unknown_fields(self) -> Self:
         for name, value in (self.model_extra or {}).items():
             off_values = self.unsupported.get(name)
             if off_values is None:
-                meant = _field_meant_by(name, type(self))
+                meant = self.refuses_misspellings and _field_meant_by(name, type(self))
                 if meant and meant not in self.model_fields_set:
                     _refuse(name, f"it is not a known field, but {meant} is")
             elif value not in off_values:

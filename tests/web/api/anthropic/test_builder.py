@@ -8,7 +8,7 @@ import pytest
 
 from splitsecond.protocol.events import Reported
 from splitsecond.protocol.request import Message, ToolCall
-from splitsecond.web.api import completion_response
+from splitsecond.web.api import generation_response
 from tests.support.api import HI
 from tests.support.events import at, call_of, emission, finished, spoken, started, steady_reply
 from tests.web.api.anthropic.client import TOOLS, exchange, request_for
@@ -107,7 +107,7 @@ def test_a_count_is_unknown_until_a_server_reports_it(app, stream, counts):
 
 
 def test_a_silent_stream_gets_pings(app, monkeypatch):
-    monkeypatch.setattr(completion_response, "KEEP_ALIVE_S", 0.01)
+    monkeypatch.setattr(generation_response, "KEEP_ALIVE_S", 0.01)
     body = {"messages": HI, "max_tokens": 5, "stream": True}
     url = f"{app.url}/v1/messages?beta=true"
     with httpx2.stream("POST", url, json=body, trust_env=False, verify=False) as response:

@@ -137,6 +137,8 @@ def test_a_tool_choice_keeps_every_tool(app, choice, may_call, must_call, is_par
     [
         ({"temperature": 0, "top_k": 3, "top_p": 1}, {"temperature": 0, "top_k": 3, "top_p": 1}),
         ({"stop_sequences": ["a"]}, {"stop": ("a",)}),
+        ({"seed": 7, "logit_bias": {"5": 1}}, {"seed": 7, "logit_bias": ((5, 1),)}),
+        ({"repetition_penalty": 1.5, "n": 1, "stop": []}, {"repeat_penalty": 1.5}),
         ({"thinking": {"type": "disabled"}}, {"thinking": False}),
         ({"thinking": {"type": "adaptive", "display": "omitted"}}, {}),
         ({"thinking": {"type": "of_a_later_release"}}, {}),
@@ -151,6 +153,18 @@ def test_options_become_sampling_params(app, fields, params):
     assert request_for(app, **fields).options == SamplingParams(max_tokens=50, **params)
 
 
+def test_an_unknown_field_is_listed_even_if_it_is_near_a_known_one(app):
+    unknown = {"thinkings": {}, "max_token": 1, "logit_biases": 1, "speed": "fast"}
+    assert set(request_for(app, seed=1, **unknown).api_call.ignored_fields) == set(unknown)
+
+
+def test_any_call_that_a_model_made_is_taken_back(app):
+    use = USE | {"name": "functions/look up", "input": {"n": 123456789012345678901234}}
+    request = request_for(app, messages=[*HI, assistant(use), user(result())])
+    call = ToolCall("functions/look up", '{"n": 123456789012345678901234}', "a")
+    assert request.messages[1].calls == (call,)
+
+
 def test_a_format_becomes_a_constraint(app):
     request = request_for(app, output_config={"format": {"type": "json_schema", "schema": {}}})
     assert request.options.constraint.source == "{}"
@@ -162,6 +176,12 @@ def test_a_format_becomes_a_constraint(app):
         ({"max_tokens": None}, "max_tokens is missing"),
         ({"temperature": -1}, "temperature must be at least 0"),
         ({"stop_sequences": [""]}, "stop_sequences.0 must not be empty"),
+        ({"stop": ["a"]}, "stop: it is not supported"),
+        ({"n": 2}, "n: it is not supported"),
+        ({"mirostat": 2}, "mirostat: it is not supported"),
+        ({"seed": "a"}, "seed must be a whole number"),
+        ({"messages": [assistant(USE | {"input": []})]}, "messages.0.content.0.input must be an"),
+        ({"system": "a" * 1_000_001}, "system is 1,000,001"),
         ({"system": 3}, "system: give text or a list of blocks"),
         ({"messages": [user({"type": "text"})]}, "messages.0.content.0.text is missing"),
         ({"messages": [user({"type": []})]}, "messages.0.content.0.type must be text"),

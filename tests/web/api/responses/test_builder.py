@@ -9,7 +9,7 @@ import pytest
 
 from splitsecond.protocol.events import Forwarded, Reported
 from splitsecond.protocol.request import Message, ToolCall
-from splitsecond.web.api import completion_response
+from splitsecond.web.api import generation_response
 from tests.support.api import answered, openai_client
 from tests.support.events import at, call_of, emission, finished, prefilled, queued, spoken, started
 from tests.support.upstream import DONE, delta, in_front_of, upstream, usage
@@ -29,7 +29,7 @@ CALLS = [
     ("buses", '{"stop": "Quay"}'),
     ("town__buses", "{}"),
     ("town__patch", '{"input":"+ \\"é\\"\\n"}'),
-    ("tool_search", '{"query":"trams"}'),
+    ("tool_search", '{"query": "trams"}'),
 ]
 CALLING = [
     started(0, reused=60),
@@ -135,7 +135,7 @@ def test_the_clients_stream_and_parse_helpers_work(app):
 
 
 def test_a_silent_stream_begins_and_then_repeats_that_it_is_in_progress(app, monkeypatch):
-    monkeypatch.setattr(completion_response, "KEEP_ALIVE_S", 0.01)
+    monkeypatch.setattr(generation_response, "KEEP_ALIVE_S", 0.01)
     with (
         openai_client(app.url) as client,
         client.responses.create(model="any", input="Hi", stream=True) as stream,
@@ -160,7 +160,7 @@ def test_a_stream_that_fails_ends_with_the_protocols_code_and_no_finished_call(a
     stream, _ = respond(app, events, stream=True, tools=TOOLS)
     response = stream[-1].response
     assert (stream[-1].type, response.error.code) == ("response.failed", code)
-    assert response.error.message.endswith(end.error or completion_response.STOPPED)
+    assert response.error.message.endswith(end.error or generation_response.STOPPED)
     assert [item.status for item in response.output] == ["incomplete"]
     assert "response.output_item.done" not in [event.type for event in stream]
 

@@ -63,6 +63,17 @@ def test_a_message_and_a_tools_output_may_have_pictures(app):
     assert (result.role, result.call_id) == ("tool", "c")
 
 
+def test_any_call_that_a_model_made_is_taken_back():
+    items = [
+        QUESTION,
+        {"type": "function_call", "name": "functions/look up", "arguments": "{"},
+        {"type": "tool_search_call", "arguments": {"n": 123456789012345678901234}},
+    ]
+    made_up, search = translated(input=items).messages[1].calls
+    assert (made_up.name, made_up.arguments) == ("functions/look up", "{")
+    assert search.arguments == '{"n": 123456789012345678901234}'
+
+
 def test_options_become_sampling_parameters():
     request = translated(
         max_output_tokens=7,

@@ -1,25 +1,21 @@
 """A request's messages in Anthropic's format, and their conversion to chat messages."""
 
-import json
 from collections.abc import Sequence
-from functools import partial
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import Field, model_validator
 
 from splitsecond.web.api.anthropic.parts import (
+    AS_BLOCKS,
     PART_KINDS,
     InputBlock,
     TextBlock,
     UnknownBlock,
-    as_blocks,
-    block_of,
     parts_of,
-    text_part,
 )
-from splitsecond.web.api.fields import CheckedSchema, OpenModel
+from splitsecond.web.api.fields import OpenModel
 from splitsecond.web.api.generation import JsonObject
-from splitsecond.web.api.messages import ToolName
+from splitsecond.web.api.validators import CalledName, ObjectAsJson, by_type, text_part
 
 _REMINDER = "<system-reminder>"  # Claude Code marks with this what is not the user's own text.
 
@@ -31,19 +27,17 @@ class ThinkingBlock(InputBlock):
 
 class ToolUseBlock(InputBlock):
     id: str
-    name: ToolName
-    input: CheckedSchema
+    name: CalledName
+    input: ObjectAsJson
 
     def to_call(self) -> JsonObject:
-        arguments = json.dumps(self.input, ensure_ascii=False)
-        return {"id": self.id, "function": {"name": self.name, "arguments": arguments}}
+        return {"id": self.id, "function": {"name": self.name, "arguments": self.input}}
 
 
 class ToolResultBlock(InputBlock):
     tool_use_id: str
     content: Annotated[
-        list[Annotated[InputBlock, PlainValidator(partial(block_of, PART_KINDS))]],
-        BeforeValidator(as_blocks),
+        list[Annotated[InputBlock, by_type(PART_KINDS, UnknownBlock)]], AS_BLOCKS
     ] = Field(default_factory=list)
     is_error: bool = False
 
@@ -65,16 +59,14 @@ _ASSISTANT_KINDS: dict[str, type[InputBlock]] = {
 _USER_KINDS: dict[str, type[InputBlock]] = PART_KINDS | {"tool_result": ToolResultBlock}
 _KINDS_OF_ROLE = {"user": _USER_KINDS, "assistant": _ASSISTANT_KINDS, "system": {}}
 
-SystemBlocks = Annotated[list[TextBlock], BeforeValidator(as_blocks)]
+SystemBlocks = Annotated[list[TextBlock], AS_BLOCKS]
 
 
 class InputMessage(OpenModel):
     role: Literal["user", "assistant", "system"]
     content: Annotated[
-        list[
-            Annotated[InputBlock, PlainValidator(partial(block_of, _USER_KINDS | _ASSISTANT_KINDS))]
-        ],
-        BeforeValidator(as_blocks),
+        list[Annotated[InputBlock, by_type(_USER_KINDS | _ASSISTANT_KINDS, UnknownBlock)]],
+        AS_BLOCKS,
     ]
 
     @model_validator(mode="after")

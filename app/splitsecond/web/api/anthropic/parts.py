@@ -4,27 +4,23 @@ An agent sends its whole history with every request, so refusing a block there w
 conversation. What cannot be read therefore becomes a note to the model.
 """
 
-import asyncio
-import base64
-import hashlib
-from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache, partial
-from typing import Annotated, Any
+from collections.abc import Iterator, Sequence
+from typing import Annotated
 
-from pydantic import BeforeValidator, Field, PlainValidator
+from pydantic import Field
 
 from splitsecond.attachments.picture import picture_from_url
-from splitsecond.attachments.reading import read_file
 from splitsecond.errors import PlainError, RefusalError
-from splitsecond.limits import MAX_MESSAGE_CHARACTERS
-from splitsecond.validation import quoted
+from splitsecond.web.api.anthropic.pdfs import pdf_text
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.fields import OpenModel
 from splitsecond.web.api.generation import JsonObject
+from splitsecond.web.api.validators import by_type, text_or_list, text_part
 
 BAD_PICTURE = "Could not process image"  # At these words, Claude Code goes on without it.
 MAX_PDFS = 32
-MAX_PDF_CHARACTERS = MAX_MESSAGE_CHARACTERS // 2
+
+AS_BLOCKS = text_or_list("blocks", text_part)
 
 
 class InputBlock(OpenModel):
@@ -44,19 +40,6 @@ class UnknownBlock(InputBlock):
         yield f"type={self.type}"
 
 
-def block_of(kinds: Mapping[str, type[InputBlock]], given: Any) -> InputBlock:
-    """Choose a block's class by its type. A tagged union would put the tag in an error's path."""
-    name = given.get("type") if isinstance(given, dict) else None
-    kind = kinds.get(name, UnknownBlock) if isinstance(name, str) else UnknownBlock
-    return kind.model_validate(given)
-
-
-def as_blocks(content: Any) -> Any:
-    if not isinstance(content, str | list):
-        raise ValueError(f"give text or a list of blocks, not {quoted(content)}")
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
-
-
 async def parts_of(blocks: Sequence[InputBlock], path: str | None) -> list[JsonObject]:
     parts = []
     for index, block in enumerate(blocks):
@@ -68,10 +51,6 @@ def walk(blocks: Sequence[InputBlock]) -> Iterator[InputBlock]:
     for block in blocks:
         yield block
         yield from walk(block.inner)
-
-
-def text_part(text: str) -> JsonObject:
-    return {"type": "text", "text": text}
 
 
 def _note(reason: str) -> JsonObject:
@@ -108,10 +87,7 @@ class ImageBlock(InputBlock):
 
 
 _PLAIN_KINDS: dict[str, type[InputBlock]] = {"text": TextBlock, "image": ImageBlock}
-PlainBlocks = Annotated[
-    list[Annotated[InputBlock, PlainValidator(partial(block_of, _PLAIN_KINDS))]],
-    BeforeValidator(as_blocks),
-]
+PlainBlocks = Annotated[list[Annotated[InputBlock, by_type(_PLAIN_KINDS, UnknownBlock)]], AS_BLOCKS]
 
 
 class DocumentSource(BlockSource):
@@ -144,24 +120,9 @@ class DocumentBlock(InputBlock):
 
 async def _pdf_part(encoded: str) -> JsonObject:
     try:
-        data = await asyncio.to_thread(base64.b64decode, encoded + "==")
-    except ValueError:
-        return _note("The document's data is not valid base64.")
-    entry = _cache_entry((await asyncio.to_thread(hashlib.sha256, data)).digest())
-    if not entry:
-        try:
-            contents = await read_file("The document", data, MAX_PDF_CHARACTERS)
-            gaps = f"\n[Left out: {', '.join(contents.left_out)}.]" if contents.left_out else ""
-            entry.append(text_part(contents.text + gaps))
-        except PlainError as error:
-            entry.append(_note(str(error)))
-    return entry[0]
-
-
-@lru_cache(MAX_PDFS)
-def _cache_entry(_digest: bytes) -> list[JsonObject]:
-    """Return the list that caches a file's text, since clients resend it with each message."""
-    return []
+        return text_part(await pdf_text(encoded))
+    except PlainError as error:
+        return _note(str(error))
 
 
 class SearchResultBlock(InputBlock):

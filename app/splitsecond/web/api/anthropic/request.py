@@ -1,15 +1,14 @@
 """The body of a Messages request. It becomes a chat request, whose limits it therefore shares."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
-from splitsecond.limits import MAX_MESSAGE_CHARACTERS, require_short
 from splitsecond.protocol.events import Fault
 from splitsecond.protocol.model import NO_PICTURES
+from splitsecond.protocol.overflow import overflow_in
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.sampling_params import ReasoningEffort, SamplingParams
 from splitsecond.web.api.anthropic.messages import InputMessage, SystemBlocks
@@ -21,24 +20,27 @@ from splitsecond.web.api.anthropic.parts import (
     parts_of,
     walk,
 )
-from splitsecond.web.api.completion_request import MAX_PICTURES, ChatCompletionRequest
+from splitsecond.web.api.completions.request import MAX_PICTURES, ChatCompletionRequest
+from splitsecond.web.api.completions.translation import CHAT_ONLY_FIELDS, errors_renamed
 from splitsecond.web.api.errors import ApiError
-from splitsecond.web.api.fields import CheckedSchema, OpenModel, to_api_error
+from splitsecond.web.api.fields import CheckedSchema, OpenModel
 from splitsecond.web.api.generation import GenerationRequest, JsonObject
-from splitsecond.web.api.messages import ChatMessage, ToolName
+from splitsecond.web.api.unsupported_fields import REQUEST_FIELDS, CheckedModel
+from splitsecond.web.api.validators import ToolName
 
 WholeTokens = Annotated[int, Field(ge=0, lt=2**31)]
 
 # The keys are a chat request's names for the fields that have others here.
 _OWN_NAMES = {"stop": "stop_sequences", "response_format": "output_config.format"}
-_CHAT_NAME = re.compile(rf"^({'|'.join(_OWN_NAMES)})\b")
 _THINKING = {"enabled": True, "disabled": False, "adaptive": None, "between_tools": None}
-# These match our own wording, then llama-server's, and then that of OpenAI and vLLM.
-_OVERFLOWS = (
-    r"prompt is (?P<size>[\d,]+) tokens, and the context holds (?P<limit>[\d,]+)",
-    r"\((?P<size>\d+) tokens\) exceeds the available context size \((?P<limit>\d+)",
-    r"maximum context length is (?P<limit>\d+) tokens\D+(?P<size>\d+)",
-)
+_CHAT_FIELDS = {*ChatCompletionRequest.model_fields, "repetition_penalty"}
+_UNSUPPORTED = {
+    **{name: off for name, off in REQUEST_FIELDS.items() if name not in _CHAT_FIELDS},
+    **CHAT_ONLY_FIELDS,
+    "stop": ([],),
+    "parallel_tool_calls": (True,),
+    "top_logprobs": (0,),
+}
 
 
 class MessagesTool(OpenModel):
@@ -104,6 +106,9 @@ class RequestMetadata(OpenModel):
 
 
 class CountTokensRequest(GenerationRequest):
+    # These undeclared fields are read and checked as a chat completion's.
+    chat_extras: ClassVar[set[str]] = {"chat_template_kwargs"}
+
     messages: Annotated[list[InputMessage], Field(min_length=1)]
     system: SystemBlocks = Field(default_factory=list)
     tools: list[MessagesTool] = Field(default_factory=list)
@@ -112,14 +117,15 @@ class CountTokensRequest(GenerationRequest):
     output_config: OutputConfig = OutputConfig()
     output_format: OutputFormat | None = None  # This is the beta's name for `output_config.format`.
 
+    def passed_over(self) -> Iterator[str]:
+        return (name for name in super().passed_over() if name not in self.chat_extras)
+
     async def to_request(self, request_id: str) -> Request:
-        try:
-            chat = ChatCompletionRequest.model_validate(await self._chat_fields())
-            request = await chat.to_request(request_id)
-        except ValidationError as error:
-            raise _renamed(to_api_error(error)) from error
-        except ApiError as error:
-            raise _renamed(error) from error
+        placed = await self._chat_messages()
+        fields = self._chat_fields() | {"messages": [message for _, message in placed]}
+        names = _OWN_NAMES | {f"messages.{n}": place for n, (place, _) in enumerate(placed)}
+        with errors_renamed(names):
+            request = await ChatCompletionRequest.model_validate(fields).to_request(request_id)
         reasoning = SamplingParams(
             thinking=_THINKING.get(self.thinking.type),
             reasoning_effort=self.output_config.effort,
@@ -128,9 +134,10 @@ class CountTokensRequest(GenerationRequest):
         return replace(request, options=request.options.over(reasoning))
 
     def refusal(self, reason: str, fault: Fault | None) -> ApiError:
-        sizes = next(filter(None, (re.search(pattern, reason) for pattern in _OVERFLOWS)), None)
-        if sizes:  # Claude Code reads both numbers from this wording, and shortens its history.
-            size, limit = (sizes[name].replace(",", "") for name in ("size", "limit"))
+        overflow = overflow_in(reason)
+        if overflow and overflow.size:
+            # Claude Code reads both numbers from this wording, and shortens its history.
+            size, limit = overflow
             return ApiError(400, f"prompt is too long: {size} tokens > {limit} maximum")
         if reason == NO_PICTURES:
             return ApiError(400, f"{BAD_PICTURE}. {reason}")
@@ -142,15 +149,16 @@ class CountTokensRequest(GenerationRequest):
         }
         return ApiError(400, f"{starts[fault]}: {reason}" if fault else reason)
 
-    async def _chat_fields(self) -> JsonObject:
+    def _chat_fields(self) -> JsonObject:
         choice = self.tool_choice
         if choice.type == "tool" and any(
             tool.name == choice.name and not tool.is_custom for tool in self.tools
         ):
             raise ApiError(400, f"tool_choice asks for {choice.name}, which this server lacks.")
         output = self.output_config.format or self.output_format
+        extras = (self.model_extra or {}).items()
         return {
-            "messages": await self._chat_messages(),
+            **{name: value for name, value in extras if name in self.chat_extras},
             "continue_final_message": self._has_prefill(),
             "tools": [tool.to_chat() for tool in self.tools if tool.is_custom],
             "tool_choice": choice.to_chat(),
@@ -165,14 +173,15 @@ class CountTokensRequest(GenerationRequest):
             raise ApiError(400, f"messages.{len(earlier)} needs {need}.")
         return last.role == "assistant"
 
-    async def _chat_messages(self) -> list[ChatMessage]:
+    async def _chat_messages(self) -> list[tuple[str, JsonObject]]:
+        """Return the chat's messages, each after the place in this request that it comes from."""
         self._require_few_files()
         system = {"role": "system", "content": await parts_of(self.system, None)}
-        messages = [_checked(system, "system")] if self.system else []
+        placed: list[tuple[str, JsonObject]] = [("system", system)] if self.system else []
         for index, message in enumerate(self.messages):
             path = f"messages.{index}"
-            messages += [_checked(fields, path) for fields in await message.to_chat(path)]
-        return messages
+            placed += [(path, fields) for fields in await message.to_chat(path)]
+        return placed
 
     def _require_few_files(self) -> None:
         """Count the files before any is read."""
@@ -183,7 +192,11 @@ class CountTokensRequest(GenerationRequest):
             raise ApiError(400, f"A request may have {MAX_PICTURES} pictures and {MAX_PDFS} PDFs.")
 
 
-class MessagesRequest(CountTokensRequest):
+class MessagesRequest(CountTokensRequest, CheckedModel):
+    unsupported = _UNSUPPORTED
+    refuses_misspellings = False  # A field of Claude Code's next release may look like one.
+    chat_extras = _CHAT_FIELDS - {*_UNSUPPORTED, "user", "stream_options"}
+
     max_tokens: WholeTokens
     stop_sequences: list[str] | None = None
     temperature: float | None = None
@@ -191,24 +204,12 @@ class MessagesRequest(CountTokensRequest):
     top_p: float | None = None
     metadata: RequestMetadata = RequestMetadata()
 
-    async def _chat_fields(self) -> JsonObject:
+    def _chat_fields(self) -> JsonObject:
         return {
-            **await super()._chat_fields(),
+            **super()._chat_fields(),
             **self.model_dump(include={"temperature", "top_k", "top_p"}),
             # A limit of 0 asks only to fill the cache, but an engine makes at least one token.
             "max_tokens": self.max_tokens or 1,
             "stop": self.stop_sequences or None,
             "user": self.metadata.user_id,
         }
-
-
-def _checked(fields: JsonObject, path: str) -> ChatMessage:
-    """Check a message's length here, since it has another index among the chat messages."""
-    message = ChatMessage.model_validate(fields)
-    require_short(message.characters, MAX_MESSAGE_CHARACTERS, path)
-    return message
-
-
-def _renamed(error: ApiError) -> ApiError:
-    message = _CHAT_NAME.sub(lambda name: _OWN_NAMES[name[0]], error.detail)
-    return ApiError(error.status_code, message)

@@ -5,25 +5,28 @@ from itertools import groupby
 from typing import Annotated, Any, Literal, Self
 
 import orjson
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from splitsecond.validation import quoted
-from splitsecond.web.api.fields import CheckedSchema, OpenModel
-from splitsecond.web.api.messages import (
+from splitsecond.web.api.completions.messages import (
     ChatMessage,
     ContentPart,
     FunctionCall,
     ImageUrl,
     ToolCallParam,
-    ToolName,
 )
-from splitsecond.web.api.responses.tagged import by_type
+from splitsecond.web.api.fields import OpenModel
 from splitsecond.web.api.responses.tools import (
     TOOL_SEARCH,
     ResponsesTool,
     flat_name,
     flatten,
-    require_flat_name,
+)
+from splitsecond.web.api.validators import (
+    CalledName,
+    ObjectAsJson,
+    by_type,
+    text_or_list,
+    text_part,
 )
 
 # Clients keep `encrypted_content` without reading it. Ours is this prefix and the reasoning.
@@ -60,13 +63,7 @@ class InputPart(OpenModel):
         return ContentPart(type="text", text=self.text or self.refusal)
 
 
-def _as_parts(content: Any) -> Any:
-    if not isinstance(content, str | list):
-        raise ValueError(f"give text or a list of parts, not {quoted(content)}")
-    return [{"type": "input_text", "text": content}] if isinstance(content, str) else content
-
-
-Parts = Annotated[list[InputPart], BeforeValidator(_as_parts)]
+Parts = Annotated[list[InputPart], text_or_list("parts", text_part)]
 
 
 class InputItem(OpenModel):
@@ -141,13 +138,8 @@ class ReasoningItemParam(InputItem):
 
 class _NamedCall(InputItem):
     call_id: str = ""
-    name: ToolName
-    namespace: Annotated[ToolName | None, BeforeValidator(lambda name: name or None)] = None
-
-    @model_validator(mode="after")
-    def _check_name(self) -> Self:
-        require_flat_name(self.namespace, self.name)
-        return self
+    name: CalledName
+    namespace: str = ""
 
     def _with_arguments(self, arguments: str) -> ChatMessage:
         name = flat_name(self.namespace, self.name)
@@ -170,12 +162,12 @@ class CustomCallItem(_NamedCall):
 
 
 class ToolSearchCallItem(_NamedCall):
-    name: ToolName = TOOL_SEARCH
+    name: CalledName = TOOL_SEARCH
     execution: str = ""
-    arguments: CheckedSchema = Field(default_factory=dict)
+    arguments: ObjectAsJson = "{}"
 
     def to_message(self) -> ChatMessage:
-        return self._with_arguments(orjson.dumps(self.arguments).decode())
+        return self._with_arguments(self.arguments)
 
 
 class CallOutputItem(InputItem):
@@ -217,14 +209,9 @@ _ITEMS: dict[str | None, type[OpenModel]] = {
 }
 
 
-def _as_items(given: Any) -> Any:
-    if not isinstance(given, str | list):
-        raise ValueError(f"give text or a list of items, not {quoted(given)}")
-    return [{"role": "user", "content": given}] if isinstance(given, str) else given
-
-
 InputItems = Annotated[
-    list[Annotated[InputItem, by_type(_ITEMS, OtherItem)]], BeforeValidator(_as_items)
+    list[Annotated[InputItem, by_type(_ITEMS, OtherItem)]],
+    text_or_list("items", lambda text: {"role": "user", "content": text}),
 ]
 
 

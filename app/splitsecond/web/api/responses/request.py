@@ -1,21 +1,20 @@
 """The body of a request. It is rewritten as a chat completion's, which has the limits."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PrivateAttr, ValidationError, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
-from splitsecond.errors import TooLargeError
 from splitsecond.protocol.events import Fault
 from splitsecond.protocol.request import Request
 from splitsecond.protocol.sampling_params import ReasoningEffort
-from splitsecond.web.api.completion_request import ChatCompletionRequest
+from splitsecond.web.api.completions.messages import ToolDefinition
+from splitsecond.web.api.completions.request import ChatCompletionRequest
+from splitsecond.web.api.completions.translation import CHAT_ONLY_FIELDS, errors_renamed, renamed
 from splitsecond.web.api.errors import ApiError
-from splitsecond.web.api.fields import CheckedSchema, OpenModel, to_api_error
+from splitsecond.web.api.fields import CheckedSchema, OpenModel
 from splitsecond.web.api.generation import GenerationRequest, JsonObject
-from splitsecond.web.api.messages import ToolDefinition
 from splitsecond.web.api.responses.input_items import (
     NOTHING_STORED,
     AdditionalToolsItem,
@@ -31,16 +30,8 @@ from splitsecond.web.api.responses.tool_choice import (
     chosen,
 )
 from splitsecond.web.api.responses.tools import FlatTool, ResponsesTool, flatten
-from splitsecond.web.api.unsupported_fields import CompletionPart, OffValues
+from splitsecond.web.api.unsupported_fields import CheckedModel
 
-# Other undeclared fields, such as `temperature`, are read and checked as a chat completion's.
-_CHAT_ONLY_FIELDS: OffValues = {
-    **dict.fromkeys(("messages", "max_tokens", "max_completion_tokens", "response_format"), ()),
-    **dict.fromkeys(("reasoning_effort", "reasoning_format"), ()),
-    **dict.fromkeys(("logprobs", "continue_final_message"), (False,)),
-    **dict.fromkeys(("return_progress", "timings_per_token"), (False,)),
-    "n": (1,),
-}
 _NO_LOGPROBS = "only /v1/chat/completions and /v1/completions give logprobs"
 _REFUSED_FIELDS = {
     "previous_response_id": NOTHING_STORED,
@@ -49,7 +40,6 @@ _REFUSED_FIELDS = {
     "background": "this server stores nothing, so wait for the response or stream it",
     "top_logprobs": _NO_LOGPROBS,
 }
-_CHAT_NAME = re.compile(r"^messages(\.\d+)?\b|\bresponse_format\b")
 
 
 class ReasoningOptions(OpenModel):
@@ -68,8 +58,9 @@ class TextOptions(OpenModel):
     format: TextFormat = TextFormat()
 
 
-class ResponsesRequest(GenerationRequest, CompletionPart):
-    unsupported = _CHAT_ONLY_FIELDS
+class ResponsesRequest(GenerationRequest, CheckedModel):
+    # Other undeclared fields, such as `temperature`, are read and checked as a chat completion's.
+    unsupported = CHAT_ONLY_FIELDS
 
     instructions: str | None = None
     input: InputItems
@@ -99,12 +90,8 @@ class ResponsesRequest(GenerationRequest, CompletionPart):
         return self._tools.get(name)
 
     async def to_request(self, request_id: str) -> Request:
-        try:
+        with errors_renamed(self._names):
             request = await self._chat.to_request(request_id)
-        except ApiError as error:
-            raise self._renamed_error(error) from error
-        except TooLargeError as error:
-            raise TooLargeError(self._renamed(str(error))) from error
         if not request.must_call:
             return request
         # The other tools stay in the prompt, so that it stays cached.
@@ -113,7 +100,7 @@ class ResponsesRequest(GenerationRequest, CompletionPart):
 
     def refusal(self, reason: str, fault: Fault | None) -> ApiError:
         error = self._chat.refusal(reason, fault)
-        return self._renamed_error(error) if fault else error
+        return renamed(error, self._names) if fault else error
 
     @model_validator(mode="after")
     def _translate(self) -> Self:
@@ -133,10 +120,8 @@ class ResponsesRequest(GenerationRequest, CompletionPart):
                 "schema": self.text.format.definition,
             },
         }
-        try:
+        with errors_renamed(self._names):
             self._chat = ChatCompletionRequest.model_validate(fields | self._tool_fields())
-        except ValidationError as error:
-            raise to_api_error(error) from error
         return self
 
     def _refuse_unsupported(self) -> None:
@@ -176,12 +161,3 @@ class ResponsesRequest(GenerationRequest, CompletionPart):
         added = {tool.function.name: tool for tools in lists for tool in flatten(tools)}
         kept = (tool for tool in flatten(self.tools) if tool.function.name not in added)
         return [*kept, *added.values()]
-
-    def _renamed(self, text: str) -> str:
-        return _CHAT_NAME.sub(lambda name: self._names[name[0]], text, count=1)
-
-    def _renamed_error(self, error: ApiError) -> ApiError:
-        param = error.param and self._renamed(error.param)
-        return ApiError(
-            error.status_code, self._renamed(error.detail), param=param, code=error.code
-        )

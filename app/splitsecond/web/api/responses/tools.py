@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from splitsecond.protocol.request import TOOL_NAME_PATTERN
+from splitsecond.web.api.completions.messages import FunctionDefinition
 from splitsecond.web.api.fields import CheckedSchema, OpenModel
-from splitsecond.web.api.messages import FunctionDefinition, ToolName
-from splitsecond.web.api.responses.tagged import by_type
+from splitsecond.web.api.validators import ToolName, by_type
 
 ToolType = Literal["function", "custom", "tool_search"]
 
@@ -26,11 +26,6 @@ _CUSTOM_PARAMETERS = {
 
 def flat_name(namespace: str | None, name: str) -> str:
     return f"{namespace}__{name}" if namespace else name
-
-
-def require_flat_name(namespace: str | None, name: str) -> None:
-    if not re.fullmatch(TOOL_NAME_PATTERN, flat_name(namespace, name)):
-        raise ValueError(f"the name {name} is too long together with its namespace")
 
 
 @dataclass(frozen=True)
@@ -122,7 +117,8 @@ class NamespaceParam(OpenModel):
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         for tool in flatten(self.tools):
-            require_flat_name(self.name, tool.name)
+            if not re.fullmatch(TOOL_NAME_PATTERN, flat_name(self.name, tool.name)):
+                raise ValueError(f"the name {tool.name} is too long together with its namespace")
         return self
 
     def flattened(self) -> list[FlatTool]:

@@ -9,9 +9,10 @@ import pytest
 from harness.client import post
 from splitsecond.protocol.request import Message, ToolCall
 from splitsecond.web.api import fields as reading
-from splitsecond.web.api.completion_request import ChatCompletionRequest, CompletionRequest
+from splitsecond.web.api.completions.request import ChatCompletionRequest, CompletionRequest
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.system_messages import with_systems_in_results, without_billing_header
+from splitsecond.web.api.validators import text_part
 from tests.support.api import HI, chat, openai_client
 from tests.support.events import emission, finished, started, steady_reply
 from tests.support.tools import calling
@@ -166,3 +167,22 @@ def test_a_stopped_request_is_not_to_be_retried(app):
         chat(app, [started(0), emission(5), finished(9, "cancelled")])
     assert refusal.value.code == "stopped"
     assert refusal.value.response.headers["x-should-retry"] == "false"
+
+
+@pytest.mark.parametrize("kind", [ChatCompletionRequest, CompletionRequest])
+@pytest.mark.parametrize("function_call", ["none", "auto"])
+def test_fields_that_ask_for_nothing_change_nothing(kind, function_call):
+    fields = {"best_of": 1, "echo": False, "suffix": "", "logprobs": False, "logit_bias": {}}
+    fields |= {"tools": [], "functions": [], "annotations": [], "modalities": ["text"]}
+    names = ["metadata", "store", "service_tier", "safety_identifier", "prediction", "parsed"]
+    names += [f"prompt_cache_{end}" for end in ("key", "options", "retention", "breakpoint")]
+    names += ["cache_control", "return_token_ids", "include_obfuscation"]
+    fields |= dict.fromkeys(names, "a")
+    nested = {"stream_options": fields, "function_call": function_call}
+    if kind is ChatCompletionRequest:
+        nested["messages"] = [fields | {"role": "user", "content": [fields | text_part("Hi")]}]
+    assert request_of(kind=kind, **fields, **nested) == request_of(kind=kind)
+
+
+def test_a_text_completions_logprobs_of_zero_is_not_false():
+    assert request_of(kind=CompletionRequest, logprobs=0).options.alternatives == 0

@@ -8,30 +8,22 @@ from pydantic import BeforeValidator, Field, WrapValidator, model_validator
 from pydantic_core import ValidationError
 
 from splitsecond.attachments.picture import picture_from_url
-from splitsecond.protocol.request import TOOL_NAME_PATTERN, InlineImage, Message, Tool, ToolCall
+from splitsecond.protocol.request import InlineImage, Message, Tool, ToolCall
 from splitsecond.timeline.reasoning import CLOSING, OPENING
-from splitsecond.validation import quoted
 from splitsecond.web.api.fields import CheckedSchema
-from splitsecond.web.api.unsupported_fields import MESSAGE_FIELDS, CompletionPart
-
-ToolName = Annotated[str, Field(pattern=f"^{TOOL_NAME_PATTERN}$")]
-
-
-def _as_parts(content: Any) -> Any:
-    if not isinstance(content, str | list):
-        raise ValueError(f"give text or a list of parts, not {quoted(content)}")
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+from splitsecond.web.api.unsupported_fields import MESSAGE_FIELDS, CheckedModel
+from splitsecond.web.api.validators import CalledName, ToolName, text_or_list, text_part
 
 
 def _as_url(value: Any) -> Any:
     return {"url": value} if isinstance(value, str) else value
 
 
-class ImageUrl(CompletionPart):
+class ImageUrl(CheckedModel):
     url: str
 
 
-class ContentPart(CompletionPart):
+class ContentPart(CheckedModel):
     type: Literal["text", "image_url"]
     text: str | None = None
     image_url: Annotated[ImageUrl | None, BeforeValidator(_as_url)] = None
@@ -43,13 +35,12 @@ class ContentPart(CompletionPart):
         return self
 
 
-class FunctionCall(CompletionPart):
-    # These may be any text, since a call that was cut off or made up comes back as it was.
-    name: Annotated[str, Field(min_length=1)]
-    arguments: str = ""
+class FunctionCall(CheckedModel):
+    name: CalledName
+    arguments: str = ""  # This may be any text, since a call that was cut off comes back as it was.
 
 
-class ToolCallParam(CompletionPart):
+class ToolCallParam(CheckedModel):
     id: str = ""
     type: Literal["function"] = "function"
     function: FunctionCall
@@ -58,11 +49,11 @@ class ToolCallParam(CompletionPart):
         return ToolCall(self.function.name, self.function.arguments or "{}", self.id)
 
 
-class ChatMessage(CompletionPart):
+class ChatMessage(CheckedModel):
     unsupported = MESSAGE_FIELDS
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: Annotated[list[ContentPart] | None, BeforeValidator(_as_parts)] = None
+    content: Annotated[list[ContentPart] | None, text_or_list("parts", text_part)] = None
     reasoning_content: str = ""
     reasoning: str = ""  # This is Ollama's and vLLM's name. Some clients send both.
     tool_calls: list[ToolCallParam] = Field(default_factory=list)
@@ -119,14 +110,14 @@ def as_prefix(message: Message) -> str:
     return OPENING + message.reasoning + answer
 
 
-class FunctionDefinition(CompletionPart):
+class FunctionDefinition(CheckedModel):
     name: ToolName
     description: str = ""
     parameters: CheckedSchema = Field(default_factory=lambda: {"type": "object", "properties": {}})
     strict: bool = False
 
 
-class ToolDefinition(CompletionPart):
+class ToolDefinition(CheckedModel):
     type: Literal["function"]
     function: FunctionDefinition
 
@@ -139,11 +130,11 @@ class ToolDefinition(CompletionPart):
         return Tool(function.name, function.description, function.parameters, function.strict)
 
 
-class FunctionName(CompletionPart):
+class FunctionName(CheckedModel):
     name: str
 
 
-class NamedToolChoice(CompletionPart):
+class NamedToolChoice(CheckedModel):
     type: Literal["function"]
     function: FunctionName
 

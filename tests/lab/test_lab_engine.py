@@ -6,15 +6,15 @@ import pytest
 
 from harness.fakes.clock import MS, T0
 from harness.fakes.engine import MODEL
-from splitsecond.engines.remote.protocols import MultiProtocolEngine
+from splitsecond.engines.remote.lab_engine import LabEngine
 from splitsecond.lab.experiments.agent_report import PROTOCOLS
 from splitsecond.lab.experiments.agent_script import TOOLS
 from splitsecond.metrics.figures import figures_of
 from splitsecond.protocol.events import Emission, Finished, Prefilled, Started
-from splitsecond.protocol.request import ApiCall, Message, ToolCall
+from splitsecond.protocol.request import Message, RoutedRequest, ToolCall
 from splitsecond.protocol.sampling_params import SamplingParams
 from tests.support.scripted_app import scripted_app
-from tests.support.upstream import chat_request, replies_from, upstream
+from tests.support.upstream import replies_from, upstream
 
 TURNS = (
     Message("system", "Be brief."),
@@ -27,11 +27,11 @@ STOP = {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": 
 
 @pytest.fixture(autouse=True)
 def _lab_client(monkeypatch):
-    monkeypatch.setattr("tests.support.upstream.RemoteEngine", MultiProtocolEngine)
+    monkeypatch.setattr("tests.support.upstream.RemoteEngine", LabEngine)
 
 
 def request_to(route):
-    return chat_request(*TURNS, options={"max_tokens": 1}, tools=TOOLS, api_call=ApiCall(route))
+    return RoutedRequest("a", None, TURNS, SamplingParams(max_tokens=1), tools=TOOLS, route=route)
 
 
 def reply_to(*events):

@@ -27,19 +27,20 @@ from splitsecond.protocol.request import MAX_TOOLS, Message, Request, Tool
 from splitsecond.protocol.sampling_params import ANY_OBJECT, SEEDS, Constraint, SamplingParams
 from splitsecond.timeline.reasoning import OPENING
 from splitsecond.validation import quoted
-from splitsecond.web.api.errors import ApiError
-from splitsecond.web.api.fields import ApiModel, CheckedSchema, to_api_error
-from splitsecond.web.api.generation import GenerationRequest
-from splitsecond.web.api.logit_bias import LogitBias
-from splitsecond.web.api.messages import (
+from splitsecond.web.api.completions.logit_bias import LogitBias
+from splitsecond.web.api.completions.messages import (
     ChatMessage,
     NamedToolChoice,
     ToolChoice,
     ToolDefinition,
     as_prefix,
 )
-from splitsecond.web.api.template_fields import TemplateFields
-from splitsecond.web.api.unsupported_fields import REQUEST_FIELDS, CompletionPart
+from splitsecond.web.api.completions.template_fields import TemplateFields
+from splitsecond.web.api.errors import ApiError
+from splitsecond.web.api.fields import ApiModel, CheckedSchema, to_api_error
+from splitsecond.web.api.generation import GenerationRequest
+from splitsecond.web.api.unsupported_fields import REQUEST_FIELDS, CheckedModel
+from splitsecond.web.api.validators import TokenId, text_or_list
 
 MAX_CHOICES = 16
 MAX_PICTURES = 64
@@ -47,7 +48,6 @@ RAW_MAX_TOKENS = 16  # This is OpenAI's default for /v1/completions.
 NO_TOKEN_LIMIT = -1
 
 LogprobCount = Annotated[int, Field(ge=0, le=sampling_params.MAX_ALTERNATIVES)]
-TokenId = Annotated[int, Field(ge=0, lt=2**31)]
 
 _SAMPLING_PARAMS = TypeAdapter(SamplingParams)
 _TEXT = TypeAdapter(str, config=ApiModel.model_config)
@@ -63,10 +63,8 @@ def _check_token_limit(limit: int) -> int:
 TokenLimit = Annotated[int, Field(lt=2**31), AfterValidator(_check_token_limit)]
 
 
-def _as_list(value: Any) -> Any:
-    if not isinstance(value, str | list):
-        raise ValueError(f"give text or a list of texts, not {quoted(value)}")
-    return [value] if isinstance(value, str) else value
+def _false_as_none(value: Any) -> Any:
+    return None if value is False else value  # Unlike false, 0 asks for the tokens' own logprobs.
 
 
 def _as_single_prompt(prompt: Any) -> Any:
@@ -83,13 +81,13 @@ def _schema_constraint(schema: CheckedSchema | None) -> Constraint | None:
     return None if schema is None else Constraint("json_schema", orjson.dumps(schema).decode())
 
 
-class JsonSchemaFormat(CompletionPart):
+class JsonSchemaFormat(CheckedModel):
     name: str = ""
     strict: bool = True  # The schema is always enforced.
     definition: CheckedSchema = Field(alias="schema")
 
 
-class ResponseFormat(CompletionPart):
+class ResponseFormat(CheckedModel):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: JsonSchemaFormat | None = None
     definition: CheckedSchema | None = Field(None, alias="schema")  # llama-server puts it here.
@@ -103,12 +101,12 @@ class ResponseFormat(CompletionPart):
         return None if self.type == "text" else _schema_constraint(schema) or ANY_OBJECT
 
 
-class StreamOptions(CompletionPart):
+class StreamOptions(CheckedModel):
     include_usage: bool = False
     continuous_usage_stats: bool = False
 
 
-class BaseCompletionRequest(GenerationRequest, CompletionPart):
+class BaseCompletionRequest(GenerationRequest, CheckedModel):
     unsupported = REQUEST_FIELDS
     prompt_field: ClassVar[str] = "messages"
 
@@ -141,7 +139,7 @@ class BaseCompletionRequest(GenerationRequest, CompletionPart):
     seed: int | None = None
     max_tokens: TokenLimit | None = None
     max_completion_tokens: TokenLimit | None = None
-    stop: Annotated[list[str] | None, BeforeValidator(_as_list)] = None
+    stop: Annotated[list[str] | None, text_or_list("texts", str)] = None
     ignore_eos: bool | None = None
     min_tokens: int = 0  # Load testers send it with `ignore_eos`, where it has no effect.
     cache_prompt: bool | None = None
@@ -289,7 +287,7 @@ class CompletionRequest(BaseCompletionRequest):
     prompt_field = "prompt"
 
     prompt: Annotated[Any, PlainValidator(_as_single_prompt)]  # It is text or a list of tokens.
-    logprobs: LogprobCount | None = None
+    logprobs: Annotated[LogprobCount | None, BeforeValidator(_false_as_none)] = None
 
     async def to_request(self, request_id: str) -> Request:
         require_short(len(self.prompt), MAX_PROMPT_CHARACTERS, "prompt")
@@ -297,16 +295,3 @@ class CompletionRequest(BaseCompletionRequest):
         params = self.to_sampling_params(alternatives=self.logprobs)
         defaults = SamplingParams(max_tokens=None if self.token_limit else RAW_MAX_TOKENS)
         return Request(request_id, None, (), params.over(defaults), raw=raw, user=self.user)
-
-
-class TokenizeBody(CompletionPart):
-    content: str
-    model: str | None = None
-    add_special: bool = False
-    parse_special: bool = True
-    with_pieces: bool = False
-
-
-class DetokenizeBody(CompletionPart):
-    tokens: list[TokenId]
-    model: str | None = None

@@ -12,7 +12,7 @@ from harness.pictures import circle_png
 from splitsecond.protocol.request import Message, ToolCall
 from splitsecond.protocol.sampling_params import ANY_OBJECT, Constraint
 from splitsecond.protocol.status import Ready
-from splitsecond.web.api import messages
+from splitsecond.web.api.completions import messages
 from tests.support.api import HI, chat
 from tests.support.events import emission, finished, started, steady_reply
 from tests.support.tools import ADD, WEATHER, calling
@@ -106,7 +106,9 @@ def test_decoding_a_picture_is_part_of_its_phase(app, monkeypatch):
     monkeypatch.setattr(
         messages, "picture_from_url", lambda url: app.clock.advance(3) or decode(url)
     )
-    assert chat(app, steady_reply(), showing(CIRCLE))[0].metrics["phases_ms"]["image"] == 3
+    response, request = chat(app, steady_reply(), showing(CIRCLE))
+    assert (response.metrics["phases_ms"]["image"], request.api_call.image_ns) == (3, 3_000_000)
+    assert chat(app, steady_reply())[1].api_call.image_ns == 0
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The lab's client, which also speaks the Messages and Responses APIs.
+"""The lab's remote engine, which also speaks the Messages and Responses APIs.
 
 It covers what the `agent` experiment sends and measures: text, tools, first output and usage.
 """
@@ -16,7 +16,7 @@ from splitsecond.engines.remote.engine import RemoteEngine
 from splitsecond.engines.remote.remote_call import FIRST_TEXT_TIMEOUT_FACTOR
 from splitsecond.errors import PlainError
 from splitsecond.protocol.events import Emission, Event, Finish, Reported, Started
-from splitsecond.protocol.request import Message, Request
+from splitsecond.protocol.request import Message, Request, RoutedRequest
 from splitsecond.suspension import SuspensionMarker, running_clock, running_timeout
 
 Json = dict[str, Any]
@@ -128,11 +128,11 @@ class _StreamEvent(_Reply):
         return "stop" if self.type == "response.completed" else None
 
 
-class MultiProtocolEngine(RemoteEngine):
-    """A remote engine that posts each request to the route in its `api_call`."""
+class LabEngine(RemoteEngine):
+    """A remote engine that posts a `RoutedRequest` to its route."""
 
     async def _reply(self, request: Request, emit: Callable[[Event], None]) -> Finish:
-        route = request.api_call.route if request.api_call else ""
+        route = request.route if isinstance(request, RoutedRequest) else ""
         if route not in _BODIES:
             return await super()._reply(request, emit)
         served = await self._model()

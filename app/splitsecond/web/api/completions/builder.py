@@ -3,8 +3,8 @@
 from splitsecond.protocol.events import Emission, Event, Finished, Prefilled, Started
 from splitsecond.protocol.request import Request
 from splitsecond.timeline.timeline import Timeline
-from splitsecond.web.api.choices import ChatChoice, TextChoice
-from splitsecond.web.api.completion_request import BaseCompletionRequest, ChatCompletionRequest
+from splitsecond.web.api.completions.choices import ChatChoice, TextChoice
+from splitsecond.web.api.completions.request import BaseCompletionRequest, ChatCompletionRequest
 from splitsecond.web.api.errors import ApiError
 from splitsecond.web.api.generation import JsonObject, ResponseBuilder, server_sent_event
 from splitsecond.web.api.timings import cached_tokens, figure_fields, timings_of

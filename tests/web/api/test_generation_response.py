@@ -16,8 +16,8 @@ from splitsecond.protocol.request import Message, Request
 from splitsecond.protocol.status import Failed
 from splitsecond.recordings.reader import BUNDLED, read_library
 from splitsecond.timeline.timeline import Timeline
-from splitsecond.web.api import completion_response
-from splitsecond.web.api.completion_response import CompletionResponse
+from splitsecond.web.api import generation_response
+from splitsecond.web.api.generation_response import GenerationResponse
 from tests.support.api import calling
 from tests.support.events import finished, prefilled, started
 
@@ -31,7 +31,7 @@ def test_every_choice_is_cancelled_when_recordings_take_over_from_a_failed_model
         engine = FallbackEngine(model, ReplayEngine(read_library(BUNDLED), system_clock))
         requests = [Request(f"r{n}", None, (Message("user", "Hi"),)) for n in range(3)]
         builder = SimpleNamespace(timelines=timelines, body=SimpleNamespace(stream=False))
-        response = CompletionResponse(engine, requests, builder, 0)
+        response = GenerationResponse(engine, requests, builder, 0)
         model.become(Failed("It cannot load."))
         for _ in requests:
             model.arrivals.get().events.put_nowait(finished(0, "error", "It cannot load."))
@@ -53,7 +53,7 @@ def test_every_choice_is_cancelled_when_recordings_take_over_from_a_failed_model
 def test_progress_that_is_not_streamed_does_not_put_off_the_keep_alive(
     app, monkeypatch, path, fields, keep_alive
 ):
-    monkeypatch.setattr(completion_response, "KEEP_ALIVE_S", 0.05)
+    monkeypatch.setattr(generation_response, "KEEP_ALIVE_S", 0.05)
     received = b""
     with calling(app, path, stream=True, **fields) as (script, line):
         script.play(started(0, 5000))

@@ -1,4 +1,4 @@
-"""The ASGI response that runs one completion. A client cancels it by disconnecting.
+"""The ASGI response that runs one generation. A client cancels it by disconnecting.
 
 A stream's headers wait until the engine has accepted the request, so a refusal gets its own status.
 """
@@ -28,7 +28,7 @@ KEEP_ALIVE_S = 15  # nginx closes a connection that is silent for 60 s.
 _STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"x-accel-buffering", b"no")]
 
 
-class CompletionResponse:
+class GenerationResponse:
     def __init__(
         self,
         engine: Engine,
