@@ -11,6 +11,7 @@ from splitsecond.protocol.events import (
     EngineEvent,
     Finished,
     Replayed,
+    Spent,
 )
 from splitsecond.protocol.quantities import Clock
 from splitsecond.protocol.request import Request
@@ -30,6 +31,8 @@ class MonitoredEngine:
 
     def submit(self, request: Request) -> EventStream:
         round_ = Round(request.t0_ns or self.clock())
+        if request.api_call and request.api_call.image_ns:
+            round_.add(Spent(self.clock(), "image", request.api_call.image_ns))
         events = self.engine.submit(request)
         self.monitor.begin(round_, request)
         entry = self.request_log.begin(request, round_)

@@ -12,6 +12,7 @@ from starlette.websockets import WebSocket
 
 from splitsecond.changes import is_set_within
 from splitsecond.errors import PlainError
+from splitsecond.web.api.anthropic.pdfs import forget_pdfs
 from splitsecond.web.chat.actions import Inspect
 from splitsecond.web.inspector.view import SECTIONS
 from splitsecond.web.requests.view import RequestsView
@@ -62,6 +63,7 @@ class RequestRoutes:
 
     async def clear(self, request: Request) -> Response:
         self.services.request_log.clear()
+        forget_pdfs()
         return Response(status_code=204)
 
     async def socket(self, websocket: WebSocket) -> None:

@@ -32,12 +32,17 @@ class _TextCache:
         while self._bytes > MAX_CACHED_BYTES:
             self._bytes -= _size(self._texts.popitem(last=False)[1])
 
+    def clear(self) -> None:
+        self._texts.clear()
+        self._bytes = 0
+
 
 def _size(text: str) -> int:
     return len(text) * 4 + _ENTRY_BYTES  # No character takes more than 4 bytes.
 
 
 _cache = _TextCache()
+forget_pdfs = _cache.clear
 
 
 async def pdf_text(encoded: str) -> str:
