@@ -19,7 +19,7 @@ def asking(time):
 
 
 def test_requests(page, matches, monkeypatch):
-    monkeypatch.setattr(routes, "new_id", lambda: "0123456789abcdef")
+    monkeypatch.setattr(routes, "new_id", lambda: "example")
     with scripted_app(calendar=datetime(2026, 3, 2, 10, 2).astimezone) as app:
         for time, reused in (("10:01", 0), ("10:02", 4)):
             with calling(app, messages=asking(time), metadata={"a": "b"}) as (script, line):
@@ -33,4 +33,5 @@ def test_requests(page, matches, monkeypatch):
             expect(page.locator("progress")).to_be_visible()
             page.locator("[data-request]").nth(1).click()
             expect(page.locator("ins")).to_be_visible()
+            page.mouse.move(0, 0)
             matches("requests")
