@@ -83,6 +83,7 @@ def scripted_app(
     settings = ServerSettings(port=port, **server_settings)
     servers = []
     loop = EndingLoop()
+    is_serving, is_left = threading.Event(), asyncio.Event()
 
     async def serve(database, listener):
         templates = compiled_templates(is_starter_model=is_starter_model)
@@ -115,7 +116,14 @@ def scripted_app(
             if not servers[0].server_state.connections:
                 loop.max_sleep_s = 0.005
 
+        async def until_left():
+            """Stand in for uvicorn's main loop, which looks for an exit only every 0.1 s."""
+            await servers[0].on_tick(0)
+            is_serving.set()
+            await is_left.wait()
+
         servers.append(create_server(create_app(services, settings, opened), listener, shut_down))
+        servers[0].main_loop = until_left
         await servers[0].serve()
 
     def run(database, listener):
@@ -129,12 +137,13 @@ def scripted_app(
     ):
         thread = threading.Thread(target=run, args=[database, listener], daemon=True)
         thread.start()
-        wait_for(lambda: servers and servers[0].started)
+        assert is_serving.wait(60)
         try:
             url = url_of(listener).rstrip("/")
             yield ScriptedApp(url, engine, clock, Path(folder or scratch), database)
         finally:
             servers[0].should_exit = True
+            loop.call_soon_threadsafe(is_left.set)
             thread.join()
 
 
