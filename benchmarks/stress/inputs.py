@@ -48,7 +48,10 @@ def odd_input(model: Path, folder: Path) -> Iterator[Finding]:
 
 
 def bad_input(model: Path, folder: Path) -> Iterator[Finding]:
-    bad_tool = {"type": "function", "function": {"name": "a", "parameters": {"type": "string"}}}
+    bad_tool = {
+        "type": "function",
+        "function": {"name": "a", "strict": True, "parameters": {"type": "string"}},
+    }
     cases = {
         "A lone surrogate": ("messages.0.content", _chat_body("\ud83d")),
         "max_tokens of 0": ("max_tokens", _chat_body(max_tokens=0)),

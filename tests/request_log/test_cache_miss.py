@@ -233,7 +233,7 @@ def test_only_what_was_read_counts_of_a_stopped_request(logged):
 
 def test_a_changed_picture_is_not_blamed_on_the_text(logged):
     request = Request("r", None, (system(), QUESTION), api_call=ApiCall("/v1/messages"))
-    for tile in (-7, -9):
+    for tile in (-(2**61) - 1, -9):
         tokens = [1, tile, *tokens_of(RULES)]
         events = [Prompted(at(0), RULES, tokens), started(0, 202), prefilled(9, 202, 9)]
         entry = logged.play(request, events)

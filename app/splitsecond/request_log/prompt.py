@@ -31,9 +31,9 @@ class LoggedPrompt:
         self.is_exact = bool(prompted and prompted.tokens)
         self.text = prompted.text if prompted else _flattened(request)
         if prompted and prompted.tokens:
-            self.tokens = array("i", prompted.tokens)
+            self.tokens = array("q", prompted.tokens)  # A picture's tokens take 62 bits.
         else:
-            self.tokens = array("i", (hash(word) % 2**31 for word in self.text.split()))
+            self.tokens = array("q", (hash(word) % 2**63 for word in self.text.split()))
         self.prompt_tokens = len(self.tokens)
         self.prompt_characters = len(self.text)
         self.blocks = array("q", block_hashes(self.tokens))
