@@ -106,23 +106,19 @@ class RequestLog:
     def add(self, entry: LoggedRequest, event: EngineEvent) -> None:
         if not (request := entry.open_request):
             return
-        if isinstance(event, Prompted):
-            entry.prompt = LoggedPrompt(request, event) if entry.has_text else None
-        elif not isinstance(event, Generated):
+        if not isinstance(event, Prompted | Generated):
             entry.round.add(event)
-        elif entry.prompt:
-            entry.prompt.add_reply(event, entry.round)
-        match event:
-            case Started():
-                self._compare(entry, request)
-            case Prefilled() if entry.miss:
-                for rereading in entry.miss.rereadings:
-                    rereading.add(event)
-            case Replayed():  # No engine serves a recording.
-                entry.open_request = None
-                self._drop(entry)
-            case Finished():
-                self._end(entry, request)
+        try:
+            if entry.has_text:
+                self._follow_prompt(entry, request, event)
+        except Exception as error:  # The request must go on. The message might quote its prompt.
+            log.error("Comparing a prompt failed: %s.", type(error).__name__)
+            entry.prompt = entry.miss = None
+        if isinstance(event, Replayed):  # No engine serves a recording.
+            entry.open_request = None
+            self._drop(entry)
+        elif isinstance(event, Finished):
+            self._end(entry)
 
     def forget(self, conversation: str) -> None:
         for entry in list(self.requests.values()):
@@ -137,26 +133,31 @@ class RequestLog:
         self.requests = {key: e for key, e in self.requests.items() if e.open_request}
         self.changes.announce()
 
-    def _compare(self, entry: LoggedRequest, request: Request) -> None:
-        if not entry.prompt:
-            return
+    def _follow_prompt(self, entry: LoggedRequest, request: Request, event: EngineEvent) -> None:
+        match event:
+            case Prompted():
+                entry.prompt = LoggedPrompt(request, event)
+            case Started() if entry.prompt:
+                entry.miss = explain_miss(request, entry.prompt, entry.round, self._earlier(entry))
+            case Prefilled() if entry.miss:
+                for rereading in entry.miss.rereadings:
+                    rereading.add(event)
+            case Generated() if entry.prompt:
+                entry.prompt.add_reply(event, entry.round)
+            # A remote reply is timed as it arrives, so this work must wait for its end.
+            case Finished() if entry.round.forwarded and entry.round.started:
+                entry.prompt = LoggedPrompt(request, None)
+                entry.miss = explain_miss(request, entry.prompt, entry.round, self._earlier(entry))
+
+    def _earlier(self, entry: LoggedRequest) -> list[EarlierPrompt]:
         earlier = (
             other.as_earlier(other.prompt)
             for other in reversed(self.requests.values())
             if other.prompt and other is not entry and other.scope == entry.scope
         )
-        latest = list(islice(earlier, MAX_COMPARED))
-        try:
-            entry.miss = explain_miss(request, entry.prompt, entry.round, latest)
-        except Exception as error:  # The request must go on. The message might quote its prompt.
-            log.error("Comparing a prompt failed: %s.", type(error).__name__)
-            entry.prompt = None
+        return list(islice(earlier, MAX_COMPARED))
 
-    def _end(self, entry: LoggedRequest, request: Request) -> None:
-        # A remote reply is timed as it arrives, so this work must wait for its end.
-        if entry.round.forwarded and entry.round.started and entry.has_text:
-            entry.prompt = LoggedPrompt(request, None)
-            self._compare(entry, request)
+    def _end(self, entry: LoggedRequest) -> None:
         entry.open_request = None
         if entry.api_call:  # A chat's reply has a line of its own.
             log.info("%s", _log_line(entry, entry.api_call.route))
