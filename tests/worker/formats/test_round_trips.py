@@ -18,6 +18,8 @@ from splitsecond.worker.structured.grammars import CallGrammar
 from tests.support.workers import ScriptedWorker
 from tests.worker.templates import BARE_KEYS, CHANNELS, STYLES, TAGGED, Style, chat_template
 
+pytestmark = pytest.mark.slow
+
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 SPAN = {"type": "object", "properties": {"from": WHOLE, "to": WHOLE}, "required": ["to"]}
 READ = Tool(

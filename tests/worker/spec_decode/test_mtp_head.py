@@ -18,6 +18,8 @@ from splitsecond.worker.spec_decode.ngram_proposer import NgramProposer
 from splitsecond.worker.spec_decode.step_costs import SIZES, StepCosts
 from tests.support.workers import RealWorker
 
+pytestmark = pytest.mark.slow
+
 LONG = {"max_tokens": 60, "ignore_eos": True}
 
 
