@@ -42,7 +42,6 @@ class ChatSocket:
         self, websocket: WebSocket, conversation: Conversation, services: Services
     ) -> None:
         self._websocket = websocket
-        self._send = partial(send_frame, websocket)
         self._conversation = conversation
         self._services = services
         query = websocket.query_params
@@ -75,6 +74,11 @@ class ChatSocket:
         finally:
             self._read_ahead.drop()
             self._services.throttle.forget(self)
+
+    async def _send(self, **fields: object) -> None:
+        """Ignore a closed socket. `_listen` ends the tasks, once the client's actions are done."""
+        with suppress(WebSocketDisconnect, WebSocketDisconnected):
+            await send_frame(self._websocket, **fields)
 
     async def _listen(self) -> None:
         with suppress(WebSocketDisconnect):
@@ -238,14 +242,14 @@ class ChatSocket:
 
     async def _send_api_activity(self) -> None:
         request_log = self._services.request_log
+        render = partial(api_parts, self._services, self._conversation)
         drawn = SentParts()
         with request_log.api_arrivals.watch() as has_arrived:
             while True:
                 has_arrived.clear()
                 is_busy = bool(request_log.open_api_requests)
-                await self._send(
-                    content=drawn.swaps_to(api_parts(self._services, self._conversation))
-                )
+                parts = await self._services.throttle.rate_limited(render)
+                await self._send(content=drawn.swaps_to(parts))
                 if not is_busy:
                     await has_arrived.wait()
                 await asyncio.sleep(API_ACTIVITY_INTERVAL_S)
